@@ -1,0 +1,117 @@
+//! What a loop and its agents have at hand, and the ways that their work can be cut short.
+
+use std::time::Duration;
+
+use loopyard_core::{
+    Ending, Fault, Heading, Message, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec, Transcript,
+};
+use loopyard_models::{Answer, ModelError, Models};
+use loopyard_sandbox::{SandboxError, Workspace};
+
+/// Why a step did not end in the usual way.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Halt {
+    /// The work is over, and is graded as it stands.
+    Stop(Ending),
+    /// The work must wait, and goes on from this step.
+    Suspend(Suspension),
+    /// The infrastructure failed.
+    Fault(Fault),
+}
+
+impl Halt {
+    /// The limit with this name was reached.
+    pub fn limit(name: impl Into<String>) -> Self {
+        Self::Stop(Ending::new(Stop::Limit, name))
+    }
+
+    /// A model broke the rules in this way.
+    pub fn violation(detail: impl Into<String>) -> Self {
+        Self::Stop(Ending::new(Stop::Violation, detail))
+    }
+}
+
+impl From<SandboxError> for Halt {
+    fn from(error: SandboxError) -> Self {
+        match error {
+            SandboxError::Destroyed(_) => Self::violation(error.to_string()),
+            other => Self::Fault(other.into()),
+        }
+    }
+}
+
+impl From<Fault> for Halt {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// One trial's workspace, models and conversations.
+pub struct Desk<'a> {
+    /// The repository, in its sandbox.
+    pub workspace: &'a mut Workspace,
+    /// The models that may be called.
+    pub models: &'a Models,
+    /// Every conversation so far.
+    pub transcript: &'a mut Transcript,
+    /// The counted work so far.
+    pub tally: &'a mut Tally,
+    /// The trial's limit on the cost of that work.
+    pub cost_limit: Option<Money>,
+}
+
+impl Desk<'_> {
+    /// Opens a conversation, and returns its index.
+    pub fn open(&mut self, role: &str, model: &Model, system: &str, tools: Vec<ToolSpec>) -> usize {
+        let max_tokens_field = self.models.max_tokens_field(&model.provider);
+        self.transcript.open(Heading {
+            role: role.into(),
+            model: model.clone(),
+            max_tokens_field,
+            system: system.into(),
+            tools,
+        })
+    }
+
+    /// A conversation's messages.
+    pub fn messages(&self, conversation: usize) -> &[Message] {
+        &self.transcript.0[conversation].messages
+    }
+
+    /// Adds a message to a conversation.
+    pub fn add(&mut self, conversation: usize, message: Message) {
+        self.transcript.0[conversation].messages.push(message);
+    }
+
+    /// Gets a conversation's next reply within `time`, adds it, and returns it with the time that it took.
+    pub async fn ask(&mut self, conversation: usize, time: Duration) -> Result<(Reply, Duration), Halt> {
+        if self.cost_limit.zip(self.tally.cost()).is_some_and(|(limit, cost)| cost >= limit) {
+            return Err(Halt::limit("cost_usd"));
+        }
+
+        let so_far = &self.transcript.0[conversation];
+        let role = &so_far.heading.role;
+        let Answer { reply, elapsed } =
+            self.models.call(so_far, time, self.tally).await.map_err(|error| match error {
+                ModelError::Overflow(message) => {
+                    Halt::Stop(Ending::new(Stop::Context, format!("{role}: {message}")))
+                }
+                ModelError::OutOfTime => Halt::limit(limit_name(role, "time")),
+                ModelError::Suspended(why) => Halt::Suspend(why),
+                ModelError::Fault(fault) => Halt::Fault(fault),
+            })?;
+
+        self.add(conversation, Message::Assistant(reply.clone()));
+        Ok((reply, elapsed))
+    }
+
+    /// Whether the last call took the trial past its limit on cost.
+    pub fn is_overspent(&self) -> bool {
+        self.cost_limit.zip(self.tally.cost()).is_some_and(|(limit, cost)| cost > limit)
+    }
+}
+
+/// A limit's key in a sweep file. The reporter has limits of its own.
+pub(crate) fn limit_name(role: &str, limit: &str) -> String {
+    if role == "reporter" { format!("{role}_{limit}") } else { limit.to_owned() }
+}

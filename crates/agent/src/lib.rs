@@ -1,0 +1,43 @@
+//! Agents: models at work in a sandbox, one resumable step at a time.
+
+mod desk;
+mod react;
+mod tools;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    desk::{Desk, Halt},
+    react::React,
+    tools::Toolset,
+};
+
+/// Something that can be given assignments in a workspace. All that it remembers is in a [`Thread`] and
+/// the [`Desk`], so another worker can carry on after any step.
+#[async_trait]
+pub trait Agent: Send + Sync {
+    /// Opens a conversation with a first assignment.
+    fn begin(&self, desk: &mut Desk<'_>, assignment: String) -> Thread;
+
+    /// Gives the next assignment, once the last has been handed back.
+    fn assign(&self, thread: &mut Thread, desk: &mut Desk<'_>, assignment: String);
+
+    /// Works a little. It returns the agent's last words once it hands the assignment back.
+    async fn step(&self, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<Option<String>, Halt>;
+}
+
+/// An agent's place in its conversation, and what it has used of its limits.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    /// The conversation's index in the transcript.
+    pub conversation: usize,
+    /// Its model calls.
+    pub turns: u32,
+    /// Its time in model calls and tools.
+    pub elapsed: Duration,
+    /// How many of its latest replies in a row could not be acted on.
+    pub mistakes: u32,
+}

@@ -1,0 +1,132 @@
+//! The built-in agent: ask the model, run the tools that it calls, and again until it calls none.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use loopyard_core::{Message, Model, Reply, ToolCall};
+use tokio::time::Instant;
+
+use crate::{
+    Agent, Desk, Halt, Thread, Toolset,
+    desk::limit_name,
+    tools::{Call, Mistake},
+};
+
+/// After this many replies in a row that cannot be acted on, a model is not going to recover.
+const MAX_MISTAKES: u32 = 5;
+
+/// The result of a call that came after the one that ended the work.
+const NOT_RUN: &str = "This call was not run.";
+
+/// A model with tools, in a ReAct loop.
+#[derive(Debug, Clone)]
+pub struct React<'a> {
+    /// Its role in the loop.
+    pub role: &'a str,
+    /// Its model.
+    pub model: &'a Model,
+    /// Its system prompt.
+    pub system: &'a str,
+    /// Its tools.
+    pub tools: Toolset,
+    /// The most model calls that it may make.
+    pub turns: u32,
+    /// The most time that it may take.
+    pub time: Duration,
+    /// The most time that one command may take.
+    pub command: Duration,
+    /// Whether several tool calls in one reply are a violation, as in LoopArena's own harness.
+    pub one_tool_call: bool,
+}
+
+#[async_trait]
+impl Agent for React<'_> {
+    fn begin(&self, desk: &mut Desk<'_>, assignment: String) -> Thread {
+        let conversation = desk.open(self.role, self.model, self.system, self.tools.specs());
+        desk.add(conversation, Message::User(assignment));
+        Thread { conversation, ..Thread::default() }
+    }
+
+    fn assign(&self, thread: &mut Thread, desk: &mut Desk<'_>, assignment: String) {
+        desk.add(thread.conversation, Message::User(assignment));
+    }
+
+    async fn step(&self, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<Option<String>, Halt> {
+        if thread.turns >= self.turns {
+            return Err(Halt::limit(limit_name(self.role, "turns")));
+        }
+        if thread.elapsed >= self.time {
+            return Err(Halt::limit(limit_name(self.role, "time")));
+        }
+
+        let (reply, elapsed) = desk.ask(thread.conversation, self.time - thread.elapsed).await?;
+        thread.turns += 1;
+        thread.elapsed += elapsed;
+
+        if reply.calls.is_empty() && !reply.cut {
+            thread.mistakes = 0;
+            return Ok(Some(reply.text));
+        }
+        if self.one_tool_call && reply.calls.len() > 1 {
+            return Err(Halt::violation(format!(
+                "the {} made {} tool calls in one reply",
+                self.role,
+                reply.calls.len()
+            )));
+        }
+
+        let mistake = self.act(&reply, thread, desk).await?;
+        thread.mistakes = if mistake.is_some() { thread.mistakes + 1 } else { 0 };
+        match mistake.filter(|_| thread.mistakes >= MAX_MISTAKES) {
+            Some(last) => Err(Halt::violation(format!(
+                "the {} gave {MAX_MISTAKES} unusable replies in a row, the last with {}",
+                self.role,
+                last.name()
+            ))),
+            None => Ok(None),
+        }
+    }
+}
+
+impl React<'_> {
+    /// Answers each of a reply's calls, whatever happens, so that the conversation can always go on.
+    /// It returns a mistake only if nothing in the reply could be acted on.
+    async fn act(
+        &self,
+        reply: &Reply,
+        thread: &mut Thread,
+        desk: &mut Desk<'_>,
+    ) -> Result<Option<Mistake>, Halt> {
+        if reply.calls.is_empty() {
+            desk.add(thread.conversation, Message::User(Mistake::Cut.correction(self.tools)));
+            return Ok(Some(Mistake::Cut));
+        }
+
+        let (mut mistakes, mut halt) = (Vec::new(), None);
+        for (number, call) in (1..).zip(&reply.calls) {
+            let output = match self.read(call, reply.cut && number == reply.calls.len()) {
+                Err(mistake) => mistakes.push_mut(mistake).correction(self.tools),
+                Ok(_) if halt.is_some() || thread.elapsed >= self.time => NOT_RUN.into(),
+                Ok(call) => self.run(call, thread, desk).await.unwrap_or_else(|why| {
+                    halt = Some(why);
+                    "The sandbox failed during this call.".into()
+                }),
+            };
+            desk.add(thread.conversation, Message::Tool { call: call.id.clone(), output });
+        }
+
+        let is_unusable = mistakes.len() == reply.calls.len();
+        halt.map_or(Ok(mistakes.pop().filter(|_| is_unusable)), Err)
+    }
+
+    fn read(&self, call: &ToolCall, is_cut: bool) -> Result<Call, Mistake> {
+        if is_cut { Err(Mistake::Cut) } else { self.tools.read(call) }
+    }
+
+    async fn run(&self, call: Call, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<String, Halt> {
+        let started = Instant::now();
+        let output = call.run(desk.workspace, self.command.min(self.time - thread.elapsed)).await;
+        thread.elapsed += started.elapsed();
+        Ok(output?)
+    }
+}

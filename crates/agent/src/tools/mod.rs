@@ -1,0 +1,130 @@
+//! The tools: which there are, how a call is read, and what a model is told of a mistake.
+
+mod browse;
+mod files;
+mod shell;
+
+use std::{sync::LazyLock, time::Duration};
+
+use loopyard_core::{JsonMap, ToolCall, ToolSpec, text};
+use loopyard_sandbox::{SandboxError, Workspace};
+use serde::Deserialize;
+use serde_json::json;
+
+/// About the most that one call returns, in bytes. It is shortened once, as it is added, because some
+/// providers sign a conversation's past and refuse one that has changed.
+const OUTPUT_BYTES: usize = 20_000;
+
+static SPECS: LazyLock<Vec<ToolSpec>> =
+    LazyLock::new(|| serde_json::from_str(include_str!("specs.json")).expect("the embedded file is valid"));
+
+/// The tools that an agent has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Toolset {
+    /// A shell, and tools to read and change files.
+    Full,
+    /// Tools that run nothing and change nothing.
+    ReadOnly,
+}
+
+/// A call that can be run.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Call {
+    Bash { command: String, timeout: Option<f64> },
+    ReadFile { path: String, offset: Option<f64>, limit: Option<f64> },
+    WriteFile { path: String, content: String },
+    EditFile { path: String, old_text: String, new_text: String },
+    ListFiles { path: Option<String> },
+    Search { pattern: String, path: Option<String> },
+}
+
+/// A call, or a reply, that cannot be acted on.
+#[derive(Debug)]
+pub(crate) enum Mistake {
+    Cut,
+    UnknownTool(String),
+    BadArguments(String),
+}
+
+impl Toolset {
+    fn names(self) -> &'static [&'static str] {
+        match self {
+            Self::Full => &["bash", "read_file", "write_file", "edit_file", "list_files", "search"],
+            Self::ReadOnly => &["read_file", "list_files", "search"],
+        }
+    }
+
+    pub(crate) fn specs(self) -> Vec<ToolSpec> {
+        SPECS.iter().filter(|spec| self.names().contains(&spec.name.as_str())).cloned().collect()
+    }
+
+    pub(crate) fn read(self, call: &ToolCall) -> Result<Call, Mistake> {
+        if !self.names().contains(&call.name.as_str()) {
+            return Err(Mistake::UnknownTool(call.name.clone()));
+        }
+        let arguments = serde_json::from_str::<JsonMap>(&call.arguments);
+        let call = arguments.and_then(|arguments| serde_json::from_value(json!({ &call.name: arguments })));
+        call.map_err(|error| Mistake::BadArguments(error.to_string()))
+    }
+}
+
+impl Call {
+    /// Runs it, giving a command at most `time`, and returns what the model is told.
+    pub(crate) async fn run(self, workspace: &mut Workspace, time: Duration) -> Result<String, SandboxError> {
+        let sandbox = &mut workspace.sandbox;
+        let output = match self {
+            Self::Bash { command, timeout } => shell::run(sandbox, &command, timeout, time).await?,
+            Self::ReadFile { path, offset, limit } => files::read(sandbox, &path, offset, limit).await?,
+            Self::WriteFile { path, content } => files::write(sandbox, &path, content).await?,
+            Self::EditFile { path, old_text, new_text } => {
+                files::edit(sandbox, &path, &old_text, &new_text).await?
+            }
+            Self::ListFiles { path } => browse::list(workspace, path.as_deref()).await?,
+            Self::Search { pattern, path } => browse::search(workspace, &pattern, path.as_deref()).await?,
+        };
+        Ok(output.unwrap_or_else(|refused| format!("Error: {}", text::shorten(&refused.0, OUTPUT_BYTES))))
+    }
+}
+
+impl Mistake {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Cut => "its end cut off at the token cap",
+            Self::UnknownTool(_) => "an unknown tool",
+            Self::BadArguments(_) => "malformed arguments",
+        }
+    }
+
+    pub(crate) fn correction(&self, tools: Toolset) -> String {
+        let correction = match self {
+            Self::Cut => {
+                "Your reply reached the limit on its length and was cut off, so its last part was not \
+                          acted on. Go on in smaller steps."
+                    .into()
+            }
+            Self::UnknownTool(name) => {
+                format!("There is no tool `{name}`. Your tools are: {}.", tools.names().join(", "))
+            }
+            Self::BadArguments(error) => {
+                format!(
+                    "The arguments are not valid JSON for this tool ({error}), so it was not run. Call it again."
+                )
+            }
+        };
+        text::abridge(&correction, OUTPUT_BYTES).into_owned()
+    }
+}
+
+/// Joins lines while they fit in one output, and tells how many did.
+fn page(lines: impl Iterator<Item = String>) -> (String, usize) {
+    let (mut page, mut count) = (String::new(), 0);
+    for line in lines {
+        if count > 0 && page.len() + line.len() > OUTPUT_BYTES {
+            break;
+        }
+        page.extend([&text::shorten(&line, OUTPUT_BYTES), "\n"]);
+        count += 1;
+    }
+    (page, count)
+}

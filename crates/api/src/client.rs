@@ -1,0 +1,224 @@
+//! The calls that users make, in Loopyard's own types.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use loopyard_core::{
+    Catalog, Controls, Digest, Invalid, Money, News, Plan, Round, Row, Setting, Stop, SweepStatus, Task,
+    Verdict,
+};
+use tonic::{
+    Status,
+    transport::{Channel, Endpoint},
+};
+
+use crate::{
+    MAX_MESSAGE_BYTES, Wire,
+    pb::{self, result_service_client::ResultServiceClient, sweep_service_client::SweepServiceClient},
+};
+
+/// How long a connection may take to open, and a ping to be answered.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// How long a call may take to begin its answer. It covers the upload of the largest blob.
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A connection to a coordinator. It reconnects by itself, and is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Client(Channel);
+
+/// The answer to a submitted plan.
+#[derive(Debug, Clone)]
+pub struct Submitted {
+    /// The sweep that runs it.
+    pub sweep: SweepStatus,
+    /// Whether that is an earlier one.
+    pub resumed: bool,
+    /// What the submitter should know.
+    pub notes: Vec<String>,
+}
+
+/// Which of a sweep's trials to list. Each field that is set must match.
+#[derive(Debug, Clone, Default)]
+pub struct TrialFilter {
+    /// The arm's name.
+    pub arm: Option<String>,
+    /// The task's id.
+    pub task: Option<String>,
+    /// The setting.
+    pub setting: Option<Setting>,
+    /// The verdict.
+    pub verdict: Option<Verdict>,
+    /// The stop reason.
+    pub stop: Option<Stop>,
+}
+
+impl Client {
+    /// A client over a channel that the caller made.
+    pub fn new(channel: Channel) -> Self {
+        Self(channel)
+    }
+
+    /// A client of `http://HOST:PORT`, `HOST:PORT` or `unix:PATH`, which connects on its first call.
+    pub fn to(address: &str) -> Result<Self, Invalid> {
+        let url = match address.split_once("://") {
+            None if !address.starts_with("unix:") => format!("http://{address}"),
+            None | Some(("http" | "unix", _)) => address.to_owned(),
+            Some((scheme, _)) => {
+                return Err(Invalid(format!("a coordinator is reached by http, not {scheme}")));
+            }
+        };
+        let endpoint = Endpoint::from_shared(url)
+            .map_err(|_| Invalid(format!("`{address}` is not an address like http://127.0.0.1:7700")))?
+            .connect_timeout(PATIENCE)
+            .timeout(CALL_TIMEOUT)
+            .http2_keep_alive_interval(PATIENCE)
+            .keep_alive_timeout(PATIENCE);
+        Ok(Self(endpoint.connect_lazy()))
+    }
+
+    /// The channel, for the services that users do not call.
+    pub fn channel(&self) -> Channel {
+        self.0.clone()
+    }
+
+    fn sweeps(&self) -> SweepServiceClient<Channel> {
+        SweepServiceClient::new(self.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    fn results(&self) -> ResultServiceClient<Channel> {
+        ResultServiceClient::new(self.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// The providers, aliases and prices that a plan may name.
+    pub async fn catalog(&self) -> Result<Catalog, Status> {
+        received(self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.into_inner().catalog)
+    }
+
+    /// Submits a plan whose trees are stored. With `resume`, an unfinished sweep of it goes on instead.
+    pub async fn submit(
+        &self,
+        request_id: String,
+        plan: Plan,
+        controls: Controls,
+        resume: bool,
+    ) -> Result<Submitted, Status> {
+        let request =
+            pb::SubmitSweepRequest { request_id, plan: plan.to_wire(), controls: controls.to_wire(), resume };
+        let answer = self.sweeps().submit_sweep(request).await?.into_inner();
+        Ok(Submitted { sweep: received(answer.sweep)?, resumed: answer.resumed, notes: answer.notes })
+    }
+
+    /// One sweep's progress.
+    pub async fn sweep(&self, sweep: &str) -> Result<SweepStatus, Status> {
+        let request = pb::GetSweepRequest { sweep: sweep.into(), with_plan: false };
+        received(self.sweeps().get_sweep(request).await?.into_inner().sweep)
+    }
+
+    /// One sweep's plan.
+    pub async fn plan(&self, sweep: &str) -> Result<Plan, Status> {
+        let request = pb::GetSweepRequest { sweep: sweep.into(), with_plan: true };
+        received(self.sweeps().get_sweep(request).await?.into_inner().plan)
+    }
+
+    /// Every sweep, the latest first.
+    pub async fn list(&self) -> Result<Vec<SweepStatus>, Status> {
+        received(self.sweeps().list_sweeps(pb::ListSweepsRequest {}).await?.into_inner().sweeps)
+    }
+
+    /// A sweep's news after a cursor, or from now on, each with its own cursor.
+    pub async fn watch(
+        &self,
+        sweep: &str,
+        after: Option<u64>,
+    ) -> Result<impl Stream<Item = Result<(u64, News), Status>> + use<>, Status> {
+        let stream = self.sweeps().watch_sweep(pb::WatchSweepRequest { sweep: sweep.into(), after }).await?;
+        Ok(stream.into_inner().map(|item| item.and_then(|item| Ok((item.cursor, received(item.news)?)))))
+    }
+
+    /// Pauses a sweep.
+    pub async fn pause(&self, sweep: &str) -> Result<SweepStatus, Status> {
+        received(
+            self.sweeps()
+                .pause_sweep(pb::PauseSweepRequest { sweep: sweep.into() })
+                .await?
+                .into_inner()
+                .sweep,
+        )
+    }
+
+    /// Resumes a sweep, perhaps with a new budget.
+    pub async fn resume(&self, sweep: &str, budget: Option<Money>) -> Result<SweepStatus, Status> {
+        let request = pb::ResumeSweepRequest { sweep: sweep.into(), budget_usd: budget.to_wire() };
+        received(self.sweeps().resume_sweep(request).await?.into_inner().sweep)
+    }
+
+    /// Cancels the named arms of a sweep, or with none named, all of it.
+    pub async fn cancel(&self, sweep: &str, arms: Vec<String>) -> Result<SweepStatus, Status> {
+        let request = pb::CancelSweepRequest { sweep: sweep.into(), arms };
+        received(self.sweeps().cancel_sweep(request).await?.into_inner().sweep)
+    }
+
+    /// Queues a sweep's ungraded trials again.
+    pub async fn retry(&self, sweep: &str) -> Result<SweepStatus, Status> {
+        received(
+            self.sweeps()
+                .retry_sweep(pb::RetrySweepRequest { sweep: sweep.into() })
+                .await?
+                .into_inner()
+                .sweep,
+        )
+    }
+
+    /// Queues a sweep's stored work for grading, by the new tests of these tasks.
+    pub async fn regrade(&self, sweep: &str, tasks: Vec<Task>) -> Result<SweepStatus, Status> {
+        let request = pb::RegradeSweepRequest { sweep: sweep.into(), tasks: tasks.to_wire() };
+        received(self.sweeps().regrade_sweep(request).await?.into_inner().sweep)
+    }
+
+    /// All of a sweep's trials that match, from every page.
+    pub async fn trials(&self, sweep: &str, filter: TrialFilter) -> Result<Vec<Row>, Status> {
+        let mut request = pb::ListTrialsRequest {
+            sweep: sweep.into(),
+            arm: filter.arm,
+            task: filter.task,
+            setting: filter.setting.to_wire(),
+            verdict: filter.verdict.to_wire(),
+            stop: filter.stop.to_wire(),
+            ..Default::default()
+        };
+
+        let mut rows = Vec::new();
+        loop {
+            let page = self.results().list_trials(request.clone()).await?.into_inner();
+            rows.append(&mut received(page.trials)?);
+            if page.next_page_token.is_empty() {
+                return Ok(rows);
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// One trial, and its latest record.
+    pub async fn trial(&self, trial: &str) -> Result<(Row, Option<Digest>), Status> {
+        let answer =
+            self.results().get_trial(pb::GetTrialRequest { trial: trial.into() }).await?.into_inner();
+        Ok((received(answer.trial)?, received(answer.record)?))
+    }
+
+    /// One trial's rounds.
+    pub async fn rounds(&self, trial: &str) -> Result<Vec<Round>, Status> {
+        received(
+            self.results()
+                .list_rounds(pb::ListRoundsRequest { trial: trial.into() })
+                .await?
+                .into_inner()
+                .rounds,
+        )
+    }
+}
+
+fn received<W, T: Wire<W>>(wire: W) -> Result<T, Status> {
+    T::from_wire(wire)
+        .map_err(|error| Status::internal(format!("cannot read the coordinator's answer: {error}")))
+}

@@ -1,0 +1,126 @@
+//! Which of Loopyard's types travels as which message.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use loopyard_core::*;
+
+use crate::{Malformed, Wire, pb};
+
+// plan.proto
+
+message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms });
+message!(Controls => Controls { concurrency, budget, labels });
+message!(Task => Task { id, source, environment, tests, workspace, stages, slice });
+message!(Environment => Environment { image, setup, env, workdir, user, cpus, memory, processes, network });
+message!(Tests => Tests { command, timeout, protected });
+message!(Stage => Stage { name, instruction, grading, solution });
+message!(Slice => Slice { workspace, after, stage });
+message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits });
+message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost });
+message!(Model => Model { provider, id, api, params, max_output_tokens, price });
+message!(Price => Price { rates, tiers });
+message!(Rates => Rates { input, cache_read, cache_write, output });
+message!(Tier => Tier { above, rates });
+enumeration!(Setting { Full, Slice });
+enumeration!(SandboxKind { Auto, Local, Docker });
+enumeration!(Api { Chat, Responses, Messages });
+
+// catalog.proto
+
+message!(Catalog => Catalog { providers, models });
+message!(Listing => Listing { model, params, max_output_tokens, price });
+message!(Provider => Provider {
+    api, base_url, api_key_env, api_key_file, api_key_header, headers, query, ca_file, proxy,
+    max_tokens_field, idle_timeout, retries,
+});
+
+// outcome.proto
+
+message!(Ending => Ending { stop, detail });
+message!(Usage => Usage { input, cache_read, cache_write, output });
+message!(Call => Call { role, returned_model, usage, billed, greatest });
+message!(Round => Round { number, stage, action, note, turns, cost, tests_passed, tests_required, record });
+message!(RoleTally => RoleTally { returned_models, turns, usage, cost });
+message!(Outcome => Outcome {
+    verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
+    exceptions, sandbox, record,
+});
+enumeration!(Verdict { Passed, Failed });
+enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled });
+custom!(Tally => BTreeMap<String, pb::RoleTally>, |tally| tally.0.to_wire(), |wire| Wire::from_wire(wire).map(Self));
+custom!(Box<Outcome> => pb::Outcome, |boxed| (*boxed).to_wire(), |wire| Outcome::from_wire(wire).map(Self::new));
+
+// job.proto and worker_service.proto
+
+message!(LeaseId => LeaseId { sweep, number });
+message!(Update => Update { lease, number, progress });
+message!(Prepared => Prepared { system, env, references });
+message!(Fault => Fault { reason, lasting });
+message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots });
+message!(Assignment => Assignment {
+    lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted,
+});
+oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
+oneof!(Progress in progress {
+    values: [Call, Round, Checkpoint, Prepared, Outcome, Suspended, Fault],
+    units: [],
+    structs: [],
+});
+oneof!(Suspension in suspension {
+    values: [Budget],
+    units: [Drained],
+    structs: [Provider => ProviderTrouble { name, reason }],
+});
+
+// journal.proto
+
+message!(Event => Event { at, trial, change });
+message!(Grant => Grant { lease, job, worker });
+message!(Expiry => Expiry { lease, vanished });
+message!(StoredWork => StoredWork { trial, record });
+message!(Ungraded => Ungraded { trial, ending });
+oneof!(Change in change {
+    values: [Submitted, Adjusted, Leased, Delivered, Expired, Ungraded, Cancelled],
+    units: [Paused, Resumed, Retried, Finished],
+    structs: [
+        Allowed => Allowance { lease, total },
+        TaskFailed => TaskFailure { task, reason },
+        Regraded => Regrading { tasks, work },
+    ],
+});
+oneof!(ControlEvent in control_event {
+    values: [ProviderResumed],
+    units: [],
+    structs: [
+        Registered => Registration { sweep, name, request },
+        ProviderPaused => ProviderPause { name, reason, until },
+    ],
+});
+custom!(
+    Arc<Plan> => pb::Plan,
+    |plan| Self::unwrap_or_clone(plan).to_wire(),
+    |wire| Plan::from_wire(wire).map(Self::new),
+);
+custom!(Vec<u32> => pb::ArmIndices, |arms| pb::ArmIndices { arms }, |wire| Ok(wire.arms));
+
+// sweep_service.proto
+
+message!(SweepStatus => Sweep {
+    id, name, phase, notices, trials, graded, successes, ungraded, running, preparing, unpriced_calls,
+    concurrency, labels, started_at, finished_at,
+} { billed => billed_usd, budget => budget_usd });
+message!(TrialName => TrialName { trial, arm, task, setting, repeat });
+message!(TrialRound => TrialRound { name, round });
+message!(TrialEnd => TrialEnd { name, verdict, stop, stop_detail });
+enumeration!(Phase { Running, Paused, Blocked, Interrupted, Finished, Cancelled });
+oneof!(News in news { values: [Status, Round, Result], units: [], structs: [] });
+
+// result_service.proto
+
+message!(Row => Trial {
+    trial, arm, task, task_hash, setting, repeat, source, role, verdict, stop, stop_detail, success,
+    unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,
+    duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions,
+} { cost => cost_usd, billed => billed_usd });
+message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
+enumeration!(Role { Reference });

@@ -1,0 +1,37 @@
+//! The `loopyard.v1` API: code generated from `proto/`, its conversions, and a client.
+
+#[macro_use]
+mod wire;
+
+mod client;
+mod convert;
+
+pub use client::{Client, Submitted, TrialFilter};
+pub use wire::{Malformed, Wire};
+
+/// The generated messages, clients and servers.
+#[allow(missing_docs, clippy::all)]
+pub mod pb {
+    tonic::include_proto!("loopyard.v1");
+}
+
+/// The API's descriptors, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The largest message, in bytes. A plan holds every instruction and prompt, and can pass tonic's 4 MiB.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+/// The largest piece of a blob that travels in one message, in bytes.
+pub const CHUNK_BYTES: usize = 1 << 20;
+
+/// Cuts a blob into the pieces that it travels in.
+pub fn chunks(mut blob: bytes::Bytes) -> impl Iterator<Item = bytes::Bytes> {
+    std::iter::from_fn(move || (!blob.is_empty()).then(|| blob.split_to(blob.len().min(CHUNK_BYTES))))
+}
+
+/// Whether a call failed on its way, so that making it again may succeed.
+pub fn is_passing(status: &tonic::Status) -> bool {
+    use tonic::Code::{Cancelled, DeadlineExceeded, Unavailable, Unknown};
+    let from_transport = std::error::Error::source(status).is_some();
+    from_transport || matches!(status.code(), Unavailable | Cancelled | DeadlineExceeded | Unknown)
+}

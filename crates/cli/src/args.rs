@@ -1,0 +1,112 @@
+//! The commands, and the flags that they share.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{commands::*, exit::Exit};
+
+const AFTER_HELP: &str = "\
+To begin:  loopyard init demo && loopyard run demo/sweep.toml
+
+SWEEP is an id, a unique prefix of one, or a name, which means the latest sweep under it.
+Exit status: 0 done, whatever the scores; 1 an unexpected failure; 2 bad input, nothing was run; 3 incomplete.";
+
+/// Runs coding-agent benchmarks, and tells which model is better, how sure that is, and what it cost.
+#[derive(Parser)]
+#[command(name = "loopyard", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    pub(crate) place: Place,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+/// Where the sweeps are.
+#[derive(Args)]
+#[command(next_help_heading = "Where the data is")]
+pub(crate) struct Place {
+    /// The folder for Loopyard's data [default: loopyard, in your data folder]
+    #[arg(long, global = true, env = "LOOPYARD_HOME", value_name = "DIR")]
+    pub(crate) home: Option<PathBuf>,
+    /// Use the coordinator at this address, in place of an embedded one
+    #[arg(long, global = true, env = "LOOPYARD_SERVER", value_name = "URL")]
+    pub(crate) server: Option<String>,
+    /// Keep the journal in this Redis, in place of SQLite
+    #[arg(long, global = true, env = "LOOPYARD_REDIS", hide_env_values = true, value_name = "URL")]
+    pub(crate) redis: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Write a working sweep and task to start from
+    Init(init::Init),
+    /// Check a sweep, and print its trials and likely cost. Calls no model
+    Plan(plan::Plan),
+    /// Run a sweep to its end and print its report, or resume it if it is unfinished
+    Run(run::Run),
+    /// List the sweeps
+    List(list::List),
+    /// Follow a sweep's rounds and results until it ends
+    Watch(watch::Watch),
+    /// Report on a sweep or a results file
+    Report(report::Report),
+    /// Find a sweep's trials
+    Trials(trials::Trials),
+    /// Show a trial's rounds, tests, diff and transcript
+    Show(show::Show),
+    /// Write a sweep's results, one row a trial
+    Export(export::Export),
+    /// Have a sweep's trials store their work and stop
+    Pause(steer::Pause),
+    /// Go on with a sweep that was paused or interrupted, or whose budget ran out
+    Resume(steer::Resume),
+    /// End a sweep's unfinished trials, with no verdict
+    Cancel(steer::Cancel),
+    /// Run again the trials that ended with no verdict
+    Retry(steer::Retry),
+    /// Grade a sweep's stored work by its tasks' tests as they are now. Calls no model
+    Regrade(steer::Regrade),
+    /// Prove tasks sound, or make them from a package's releases
+    #[command(subcommand)]
+    Task(task::Task),
+    /// Write out the built-in prompts, to start your own from
+    Prompts(prompts::Prompts),
+    /// Run a coordinator, for workers to join
+    Serve(serve::Serve),
+    /// Run trials for a coordinator
+    Worker(worker::Work),
+    /// Check the sandbox, Redis, the server and providers, and say how to mend each
+    Doctor(doctor::Doctor),
+}
+
+impl Command {
+    /// Whether it runs unattended, so that its log is its only voice.
+    pub(crate) fn is_service(&self) -> bool {
+        matches!(self, Self::Serve(_) | Self::Worker(_))
+    }
+
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        match self {
+            Self::Init(command) => command.run(),
+            Self::Plan(command) => command.run(place).await,
+            Self::Run(command) => command.run(place).await,
+            Self::List(command) => command.run(place).await,
+            Self::Watch(command) => command.run(place).await,
+            Self::Report(command) => command.run(place).await,
+            Self::Trials(command) => command.run(place).await,
+            Self::Show(command) => command.run(place).await,
+            Self::Export(command) => command.run(place).await,
+            Self::Pause(command) => command.run(place).await,
+            Self::Resume(command) => command.run(place).await,
+            Self::Cancel(command) => command.run(place).await,
+            Self::Retry(command) => command.run(place).await,
+            Self::Regrade(command) => command.run(place).await,
+            Self::Task(command) => command.run(place).await,
+            Self::Prompts(command) => command.run(),
+            Self::Serve(command) => command.run(place).await,
+            Self::Worker(command) => command.run(place).await,
+            Self::Doctor(command) => command.run(place).await,
+        }
+    }
+}

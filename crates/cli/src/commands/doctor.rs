@@ -1,0 +1,205 @@
+//! `loopyard doctor`.
+
+use std::{fmt::Display, path::PathBuf};
+
+use bytesize::ByteSize;
+use clap::Args;
+use loopyard_core::{Catalog, Environment, Provider, SandboxKind};
+use loopyard_models::Endpoint;
+use loopyard_report::Document;
+use loopyard_sandbox::{Command, Purpose, Sandboxes};
+use serde::Serialize;
+
+use super::{sweep_file::Providers, worker::LEAST_FREE_BYTES};
+use crate::{
+    args::Place,
+    connection,
+    exit::{self, Exit},
+    home::Home,
+    journal,
+    terminal::Form,
+};
+
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// A sweep file, whose own providers are then checked too
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    providers: Providers,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: String,
+    status: Health,
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Health {
+    Ok,
+    /// It does not work, or not fully, and is not needed.
+    Warning,
+    Failed,
+}
+
+fn check(name: &str, status: Health, detail: impl Display) -> Check {
+    Check { check: name.to_owned(), status, detail: detail.to_string() }
+}
+
+impl Doctor {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let mut catalog = self.providers.catalog(place)?;
+        if let Some(file) = &self.file {
+            catalog = loopyard_plan::catalog_of_sweep(file, catalog)?;
+        }
+
+        let mut checks = sandboxes(&Home::open(place)?, place.server.is_none()).await;
+        checks.extend(redis(place).await);
+        match connection::server(place)? {
+            Some(client) => checks.push(match client.list().await {
+                Ok(sweeps) => {
+                    check("server", Health::Ok, format!("It answers, and has {} sweeps.", sweeps.len()))
+                }
+                Err(status) => check("server", Health::Failed, exit::of_status(&status).0),
+            }),
+            None => checks.extend(providers(&catalog).await),
+        }
+
+        self.form.print(&checks, || document(&checks))?;
+        Ok(if checks.iter().any(|check| check.status == Health::Failed) { Exit::Failed } else { Exit::Done })
+    }
+}
+
+async fn sandboxes(home: &Home, is_needed: bool) -> Vec<Check> {
+    let kinds = [SandboxKind::Local, SandboxKind::Docker];
+    let found = futures::future::join_all(kinds.map(|kind| home.sandboxes(kind, &[]))).await;
+    let absence =
+        if is_needed && found.iter().all(Result::is_err) { Health::Failed } else { Health::Warning };
+
+    let mut checks = Vec::from_iter(found.iter().flatten().next().map(|sandboxes| disk(home, sandboxes)));
+    for (kind, found) in kinds.into_iter().zip(found) {
+        let name = format!("{kind} sandbox");
+        let Ok(sandboxes) =
+            found.inspect_err(|error| checks.push(check(&name, absence, format!("Not usable: {error}"))))
+        else {
+            continue;
+        };
+
+        checks.push(match &sandboxes.caveats()[..] {
+            [] => check(&name, Health::Ok, "It works, and enforces every limit."),
+            caveats => check(
+                &name,
+                Health::Warning,
+                format!("It works, but {}. The docker sandbox can do better.", caveats.join("; ")),
+            ),
+        });
+        if kind == SandboxKind::Local {
+            checks.push(python(&sandboxes).await);
+        }
+        sandboxes.close().await;
+    }
+    checks
+}
+
+fn disk(home: &Home, sandboxes: &Sandboxes) -> Check {
+    match sandboxes.free_bytes() {
+        Ok(free) if free >= LEAST_FREE_BYTES => {
+            check("home", Health::Ok, format!("{} has {} free.", home.path.display(), ByteSize(free)))
+        }
+        Ok(free) => check(
+            "home",
+            Health::Failed,
+            format!("Only {} is free. Make room, or give --home another disk.", ByteSize(free)),
+        ),
+        Err(error) => check("home", Health::Failed, error),
+    }
+}
+
+/// Most tasks' `setup` makes a virtual environment, which Debian's and Ubuntu's Python cannot by itself.
+async fn python(sandboxes: &Sandboxes) -> Check {
+    let script = "python3 -c 'import ensurepip, venv' && python3 --version";
+    let ran = async {
+        let mut sandbox = sandboxes.open(&Environment::default(), Purpose::Work(None)).await.ok()?;
+        sandbox
+            .run(Command { script, timeout: std::time::Duration::from_secs(30), keep: 200, env: &[] })
+            .await
+            .ok()?
+            .ok()
+    };
+    match ran.await.filter(|output| output.exit == loopyard_sandbox::Exit::Status(0)) {
+        Some(output) => check(
+            "local python",
+            Health::Ok,
+            format!("{} can make virtual environments.", output.text.trim()),
+        ),
+        None => check(
+            "local python",
+            Health::Warning,
+            "Python tasks need the system's python3 with venv. Install the package `python3-venv`.",
+        ),
+    }
+}
+
+async fn redis(place: &Place) -> Option<Check> {
+    let address = place.redis.as_ref()?;
+    let warnings = async { anyhow::Ok(journal::redis(address).await?.check_durability().await?) };
+    Some(match warnings.await {
+        Ok(warnings) if warnings.is_empty() => {
+            check("redis", Health::Ok, "It answers, and syncs every write.")
+        }
+        Ok(warnings) => check("redis", Health::Warning, warnings.join(" ")),
+        Err(error) => check("redis", Health::Failed, error),
+    })
+}
+
+/// Contacts only the providers that the user has set up, with a table or with a key.
+async fn providers(catalog: &Catalog) -> Vec<Check> {
+    let builtin = loopyard_plan::builtin_catalog().providers;
+    let has_key = |provider: &Provider| {
+        provider.api_key_env.as_ref().and_then(std::env::var_os).is_some_and(|key| !key.is_empty())
+    };
+    let wanted = catalog
+        .providers
+        .iter()
+        .filter(|(name, provider)| builtin.get(*name) != Some(provider) || has_key(provider));
+
+    let checks = wanted.map(async |(name, provider)| {
+        match async { Endpoint::new(name, provider)?.check().await }.await {
+            Ok(()) => check(
+                &format!("provider {name}"),
+                Health::Ok,
+                "It can be reached, and any key is at hand. No model was called.",
+            ),
+            Err(error) => check(&format!("provider {name}"), Health::Failed, format!("Not usable: {error}.")),
+        }
+    });
+    let checks = futures::future::join_all(checks).await;
+    if !checks.is_empty() {
+        return checks;
+    }
+
+    let variables: Vec<_> = builtin.values().filter_map(|provider| provider.api_key_env.as_deref()).collect();
+    vec![check(
+        "providers",
+        Health::Warning,
+        format!("No key is set. Baselines need none. For a model, set one of {}.", variables.join(", ")),
+    )]
+}
+
+fn document(checks: &[Check]) -> Document {
+    let lines = checks.iter().map(|Check { check, status, detail }| {
+        let word = match status {
+            Health::Ok => "ok",
+            Health::Warning => "warning",
+            Health::Failed => "FAILED",
+        };
+        format!("{word:<8} {check:<15} {detail}\n")
+    });
+    let mut document = Document::default();
+    document.verbatim(lines.collect::<String>());
+    document
+}

@@ -1,0 +1,61 @@
+//! `loopyard init`.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Context;
+use clap::Args;
+use loopyard_core::Refusal;
+
+use crate::{
+    exit::Exit,
+    terminal::{self, say},
+};
+
+/// Each file's path, with its content.
+macro_rules! embedded {
+    ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("starter/", $path)))),*] };
+}
+
+const STARTER: [(&str, &str); 6] = embedded![
+    "sweep.toml",
+    "tasks/slugify/task.toml",
+    "tasks/slugify/instruction.md",
+    "tasks/slugify/workspace/slugs.py",
+    "tasks/slugify/grading/test_slugs.py",
+    "tasks/slugify/solution/slugs.py",
+];
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// The folder to write into
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+impl Init {
+    pub(crate) fn run(self) -> anyhow::Result<Exit> {
+        write_new(&STARTER.map(|(path, text)| (self.dir.join(path), text)))?;
+
+        let sweep = self.dir.join("sweep.toml");
+        let sweep = sweep.strip_prefix(".").unwrap_or(&sweep).display();
+        say(format!("\nRun the baselines, which need no key:  loopyard run {sweep}"));
+        say(format!(
+            "Then add a model:                      loopyard run {sweep} --model anthropic/claude-haiku-4-5"
+        ));
+        Ok(Exit::Done)
+    }
+}
+
+/// Writes files and lists them, unless any of them exists.
+pub(crate) fn write_new(files: &[(PathBuf, &str)]) -> anyhow::Result<()> {
+    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+        return Err(Refusal::of(path, "this file already exists, so nothing was written")
+            .help("Name another folder.")
+            .into());
+    }
+    for (path, text) in files {
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(terminal::print(&files.iter().map(|(path, _)| format!("{}\n", path.display())).collect::<String>())?)
+}

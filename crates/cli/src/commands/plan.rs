@@ -1,0 +1,206 @@
+//! `loopyard plan`.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use loopyard_core::{Arm, Grid as Trials, Money, Price, Setting, Usage, text};
+use loopyard_plan::Sweep;
+use loopyard_report::{Document, Grid};
+use loopyard_store::{Blobs, ObjectBlobs};
+use serde::Serialize;
+
+use super::sweep_file::SweepFile;
+use crate::{args::Place, exit::Exit, terminal::Form};
+
+/// What the rough cost assumes of each role in a stage: a short and a long stage's turns.
+const AGENT_TURNS: [u32; 2] = [10, 60];
+const OTHER_TURNS: [u32; 2] = [2, 20];
+
+/// It also assumes a first prompt of so many tokens, which each turn lengthens, and so long a reply.
+const FIRST_PROMPT_TOKENS: u64 = 3000;
+const TOKENS_ADDED_A_TURN: u64 = 1000;
+const REPLY_TOKENS: u64 = 400;
+
+#[derive(Args)]
+pub(crate) struct Plan {
+    #[command(flatten)]
+    sweep: SweepFile,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Serialize)]
+struct Outline<'a> {
+    name: &'a str,
+    trials: u64,
+    repeats: u32,
+    settings: &'a [Setting],
+    tasks: Vec<&'a str>,
+    arms: Vec<ArmOutline<'a>>,
+    /// Dollars a million tokens, by `PROVIDER/ID`.
+    prices: BTreeMap<String, Option<Rates>>,
+    budget_usd: Option<f64>,
+    cost_low_usd: Option<f64>,
+    cost_high_usd: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct ArmOutline<'a> {
+    arm: &'a str,
+    #[serde(rename = "loop")]
+    loop_name: &'a str,
+    models: BTreeMap<&'a str, String>,
+    trials: u64,
+    cost_low_usd: Option<f64>,
+    cost_high_usd: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Rates {
+    input: f64,
+    output: f64,
+    cache_read: f64,
+    cache_write: f64,
+}
+
+impl Plan {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let sweep = self.sweep.read(place, &Blobs::new(ObjectBlobs::memory())).await?;
+        let outline = Outline::of(&sweep);
+        self.form.print(&outline, || outline.document())?;
+        Ok(Exit::Done)
+    }
+}
+
+impl<'a> Outline<'a> {
+    fn of(Sweep { plan, controls, .. }: &'a Sweep) -> Self {
+        let grid = Trials::new(plan);
+        let courses = plan
+            .tasks
+            .iter()
+            .flat_map(|task| plan.settings.iter().filter_map(|setting| task.course(*setting)));
+        let stages: Vec<_> = courses.map(|course| course.stages.len() as u64).collect();
+
+        let outline = |arm: &'a Arm| {
+            let cost = |end| {
+                Some(
+                    (stages.iter().map(|stages| rough_cost(arm, *stages, end)).sum::<Option<Money>>()?
+                        * plan.repeats.into())
+                    .usd(),
+                )
+            };
+            ArmOutline {
+                arm: &arm.name,
+                loop_name: &arm.loop_name,
+                models: arm.models.iter().map(|(role, model)| (role.as_str(), model.name())).collect(),
+                trials: grid.heats(),
+                cost_low_usd: cost(0),
+                cost_high_usd: cost(1),
+            }
+        };
+        let arms: Vec<_> = plan.arms.iter().map(outline).collect();
+        let models = plan.arms.iter().flat_map(|arm| arm.models.values());
+
+        Self {
+            name: &plan.name,
+            trials: grid.trials(),
+            repeats: plan.repeats,
+            settings: &plan.settings,
+            tasks: plan.tasks.iter().map(|task| task.id.as_str()).collect(),
+            prices: models.map(|model| (model.name(), model.price.as_ref().map(Rates::of))).collect(),
+            budget_usd: controls.budget.map(Money::usd),
+            cost_low_usd: arms.iter().map(|arm| arm.cost_low_usd).sum(),
+            cost_high_usd: arms.iter().map(|arm| arm.cost_high_usd).sum(),
+            arms,
+        }
+    }
+
+    fn document(&self) -> Document {
+        let settings: Vec<_> = self.settings.iter().map(|setting| setting.as_str()).collect();
+        let mut document = Document::default();
+        document.heading(format!(
+            "{}: {}, from {} on {}, in {}, with {}",
+            self.name,
+            text::count(self.trials, "trial"),
+            text::count(self.arms.len(), "arm"),
+            text::count(self.tasks.len(), "task"),
+            settings.join(" and "),
+            text::count(self.repeats, "repeat"),
+        ));
+        document
+            .paragraph(format!("Tasks: {}", text::shorten(&self.tasks.join(", "), 600)))
+            .grid(self.arms_grid());
+
+        if self.prices.is_empty() {
+            document.paragraph("No arm calls a model, so the sweep costs nothing.");
+        } else {
+            document.grid(self.prices_grid()).paragraph(self.cost_in_words());
+        }
+        document
+    }
+
+    fn arms_grid(&self) -> Grid {
+        let mut grid = Grid::new(["Arm", "Loop", "Models", ">Trials", ">Rough cost"]);
+        for arm in &self.arms {
+            let models: Vec<_> = arm.models.iter().map(|(role, model)| format!("{role} {model}")).collect();
+            let cost =
+                if models.is_empty() { String::new() } else { range(arm.cost_low_usd, arm.cost_high_usd) };
+            grid.row([arm.arm.into(), arm.loop_name.into(), models.join(", "), arm.trials.to_string(), cost]);
+        }
+        grid
+    }
+
+    fn prices_grid(&self) -> Grid {
+        let mut grid =
+            Grid::new(["Dollars a million tokens", ">Input", ">Output", ">Cache read", ">Cache write"]);
+        for (model, rates) in &self.prices {
+            let rates =
+                rates.as_ref().map(|rates| [rates.input, rates.output, rates.cache_read, rates.cache_write]);
+            let cells =
+                rates.map_or(["unknown"; 4].map(String::from), |rates| rates.map(|rate| rate.to_string()));
+            grid.row([model.clone()].into_iter().chain(cells));
+        }
+        grid
+    }
+
+    fn cost_in_words(&self) -> String {
+        let ([fewest, most], cost) = (AGENT_TURNS, range(self.cost_low_usd, self.cost_high_usd));
+        let cap = self.budget_usd.map_or("Set `budget_usd` to cap the spending.".into(), |budget| {
+            format!("The budget caps the spending at {}.", text::dollars(budget))
+        });
+        format!(
+            "Rough cost: {cost}. That is a guess, not a measurement: list prices with no caching, every stage run, and \
+             {fewest} to {most} of the agent's turns in each. Run one task to learn what yours take. {cap}"
+        )
+    }
+}
+
+impl Rates {
+    fn of(Price { rates, .. }: &Price) -> Self {
+        let [input, output, cache_read, cache_write] =
+            [rates.input, rates.output, rates.cache_read, rates.cache_write]
+                .map(|rate| (rate * 1_000_000).usd());
+        Self { input, output, cache_read, cache_write }
+    }
+}
+
+fn range(low: Option<f64>, high: Option<f64>) -> String {
+    low.zip(high)
+        .map_or("unknown".into(), |(low, high)| format!("{} to {}", text::dollars(low), text::dollars(high)))
+}
+
+/// The cost of one trial of so many stages, at the short (0) or the long (1) end of what is assumed.
+fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
+    let mut stage = Money::ZERO;
+    for (role, model) in &arm.models {
+        let turns = if role == "agent" { AGENT_TURNS[end].min(arm.limits.turns) } else { OTHER_TURNS[end] };
+        let usage = |turn| Usage {
+            input: FIRST_PROMPT_TOKENS + turn * TOKENS_ADDED_A_TURN,
+            output: REPLY_TOKENS,
+            ..Usage::default()
+        };
+        let price = model.price.as_ref()?;
+        stage += (0..u64::from(turns)).map(|turn| price.listed(usage(turn))).sum();
+    }
+    Some(arm.limits.cost.map_or(stage * stages, |limit| limit.min(stage * stages)))
+}

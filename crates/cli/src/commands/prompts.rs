@@ -1,0 +1,38 @@
+//! `loopyard prompts`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use clap::Args;
+use loopyard_loops::LOOPS;
+
+use super::init::write_new;
+use crate::{
+    exit::Exit,
+    terminal::{self, Form, say},
+};
+
+#[derive(Args)]
+pub(crate) struct Prompts {
+    /// The folder to write them into. With --json they are printed instead
+    #[arg(default_value = "prompts", conflicts_with = "json")]
+    dir: PathBuf,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Prompts {
+    pub(crate) fn run(self) -> anyhow::Result<Exit> {
+        let prompts: BTreeMap<_, _> =
+            LOOPS.iter().flat_map(|definition| definition.prompts).copied().collect();
+        if self.form.json {
+            terminal::print(&(serde_json::to_string_pretty(&prompts)? + "\n"))?;
+            return Ok(Exit::Done);
+        }
+
+        let files: Vec<_> =
+            prompts.iter().map(|(name, text)| (self.dir.join(format!("{name}.md")), *text)).collect();
+        write_new(&files)?;
+        say(format!("\nEdit one, and name it in an arm: prompts.agent = {:?}", self.dir.join("agent.md")));
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,190 @@
+//! A trial as people read it.
+
+use loopyard_core::{Conversation, Message, Money, Reply, Round, Row, ToolCall, Verdict, text};
+use loopyard_report::{Document, Grid};
+
+use super::{Evidence, GradedStage, Parts};
+use crate::commands::trials;
+
+/// How much of a long text the overview shows, in bytes.
+const MESSAGE_BYTES: usize = 800;
+const LOG_BYTES: usize = 1500;
+const DIFF_BYTES: usize = 6000;
+const NOTE_BYTES: usize = 70;
+
+pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
+    let is_overview = only == Parts::default();
+    let room = |bytes| if is_overview { bytes } else { usize::MAX };
+    let mut document = Document::default();
+
+    if is_overview {
+        summary(&mut document, &evidence.row);
+    }
+    if only.rounds || (is_overview && !evidence.round_results.is_empty()) {
+        document.heading("Rounds").grid(rounds(&evidence.round_results, room(NOTE_BYTES)));
+    }
+    for stage in evidence.stages.iter().filter(|_| is_overview || only.tests) {
+        tests(
+            &mut document,
+            stage,
+            (only.tests || stage.grade.verdict == Verdict::Failed).then(|| room(LOG_BYTES)),
+        );
+    }
+
+    if is_overview && !evidence.diff.is_empty() {
+        document.heading("Diff").verbatim(text::abridge(&evidence.diff, DIFF_BYTES));
+    } else if only.diff {
+        document.verbatim(&evidence.diff);
+    }
+
+    let mut turns = 0;
+    for each in evidence.transcript.iter().filter(|_| is_overview || only.transcript) {
+        conversation(&mut document, each, &mut turns, room(MESSAGE_BYTES));
+    }
+    if is_overview && !evidence.round_results.is_empty() {
+        document.paragraph(
+            "--tests, --diff and --transcript show each in full, and --request N what was sent for turn N.",
+        );
+    }
+    document
+}
+
+fn dollars(amount: Option<Money>) -> String {
+    amount.map_or("unknown".into(), |amount| amount.to_string())
+}
+
+fn summary(document: &mut Document, row: &Row) {
+    let (trial, setting) =
+        (row.trial.as_deref().unwrap_or_default(), row.setting.as_deref().unwrap_or_default());
+    document.heading(format!(
+        "Trial {trial}: {} on {}, {setting}, repeat {}",
+        row.arm,
+        row.task,
+        row.repeat.unwrap_or_default()
+    ));
+
+    let mut facts = vec![
+        ("Verdict", row.verdict.map_or("none".into(), |verdict| verdict.to_string())),
+        ("Stop", trials::stop(row, usize::MAX)),
+        ("Attempts", row.attempts.unwrap_or_default().to_string()),
+        ("Time", row.duration_seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default()),
+        ("Tampered", row.tampered.join(", ")),
+        ("Exceptions", row.exceptions.join(", ")),
+    ];
+    if !row.models.is_empty() {
+        facts.push(("Cost", format!("{} at list price, {} billed", dollars(row.cost), dollars(row.billed))));
+    }
+    let lines =
+        facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| format!("  {name:<12}{fact}\n"));
+    document.verbatim(lines.collect::<String>());
+
+    let mut grid = Grid::new([
+        "Role",
+        "Model",
+        "Returned as",
+        ">Turns",
+        ">Prompt tokens",
+        ">Cached",
+        ">Output tokens",
+        ">Cost",
+    ]);
+    for (role, used) in &row.models {
+        let counts = [used.turns.into(), used.tokens.prompt(), used.tokens.cache_read, used.tokens.output]
+            .map(|count| count.to_string());
+        grid.row(
+            [role.clone(), used.model.clone(), used.returned.join(", ")]
+                .into_iter()
+                .chain(counts)
+                .chain([dollars(used.cost)]),
+        );
+    }
+    if !row.models.is_empty() && row.verdict.is_some() {
+        document.grid(grid);
+    }
+}
+
+fn rounds(rounds: &[Round], note_bytes: usize) -> Grid {
+    let mut grid = Grid::new([">Round", "Stage", "Action", ">Turns", ">Cost", ">Tests", "Note"]);
+    for round in rounds {
+        grid.row([
+            round.number.to_string(),
+            round.stage.clone(),
+            round.action.clone(),
+            round.turns.to_string(),
+            dollars(round.cost),
+            round
+                .tests_passed
+                .zip(round.tests_required)
+                .map(|(passed, all)| format!("{passed}/{all}"))
+                .unwrap_or_default(),
+            text::shorten(&round.note, note_bytes),
+        ]);
+    }
+    grid
+}
+
+fn tests(
+    document: &mut Document,
+    GradedStage { stage, grade, run, .. }: &GradedStage,
+    log_bytes: Option<usize>,
+) {
+    document.heading(format!(
+        "Tests of the stage {stage}: {} of {} required passed",
+        grade.passed, grade.required
+    ));
+    if let Some(reason) = &grade.reason {
+        document.paragraph(format!("It failed because {reason}."));
+    }
+
+    let mut grid = Grid::new(["Not passed", "Status"]);
+    for id in &grade.not_passed {
+        grid.row([id.clone(), run.tests.get(id).map_or("not run".into(), ToString::to_string)]);
+    }
+    if !grade.not_passed.is_empty() {
+        document.grid(grid);
+    }
+    if let Some(bytes) = log_bytes.filter(|_| !run.log.trim().is_empty()) {
+        document.verbatim(indented(&text::abridge(&run.log, bytes)));
+    }
+}
+
+fn conversation(
+    document: &mut Document,
+    Conversation { heading, messages }: &Conversation,
+    turns: &mut usize,
+    bytes: usize,
+) {
+    document.heading(format!("Conversation of the {} ({})", heading.role, heading.model.name()));
+    let mut add = |title: &str, text: &str| {
+        document.verbatim(format!("[{title}]\n{}", indented(&text::abridge(text, bytes))));
+    };
+
+    if bytes == usize::MAX {
+        add("system", &heading.system);
+    }
+    for message in messages {
+        match message {
+            Message::User(text) => add("user", text),
+            Message::Tool { output, .. } => add("tool result", output),
+            Message::Assistant(reply) => {
+                *turns += 1;
+                add(&format!("turn {turns}{}", if reply.cut { ", cut off" } else { "" }), &said(reply));
+            }
+        }
+    }
+}
+
+fn said(reply: &Reply) -> String {
+    let calls = reply.calls.iter().map(|ToolCall { name, arguments, .. }| format!("{name} {arguments}"));
+    [reply.text.trim().to_owned()]
+        .into_iter()
+        .filter(|text| !text.is_empty())
+        .chain(calls)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// Keeps a model's or a program's text from passing for a heading.
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}\n")).collect()
+}

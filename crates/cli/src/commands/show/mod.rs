@@ -1,0 +1,154 @@
+//! `loopyard show`.
+
+mod layout;
+
+use clap::Args;
+use loopyard_core::{Conversation, Ending, Grade, Message, Record, Refusal, Round, Row, TestRun, text};
+use loopyard_store::Blobs;
+use serde::Serialize;
+
+use crate::{
+    args::Place,
+    connection::Connection,
+    exit::Exit,
+    terminal::{self, Form},
+};
+
+#[derive(Args)]
+pub(crate) struct Show {
+    /// A trial's id, as `loopyard trials` lists it
+    trial: String,
+    #[command(flatten)]
+    only: Parts,
+    /// Print only the body of the request behind the turn with this number
+    #[arg(long, value_name = "N", conflicts_with = "Parts")]
+    request: Option<usize>,
+    /// Show the trial as it stood at the end of this round, and only that round's diff
+    #[arg(long, value_name = "N")]
+    round: Option<u32>,
+    #[command(flatten)]
+    form: Form,
+}
+
+/// With none of these, all are shown, and long texts are shortened.
+#[derive(Args, Clone, Copy, Default, PartialEq)]
+struct Parts {
+    /// Only the rounds
+    #[arg(long)]
+    rounds: bool,
+    /// Only the tests, with their whole log
+    #[arg(long)]
+    tests: bool,
+    /// Only the diff
+    #[arg(long)]
+    diff: bool,
+    /// Only the transcript, in full
+    #[arg(long)]
+    transcript: bool,
+}
+
+/// All that is known of a trial.
+#[derive(Serialize)]
+struct Evidence {
+    #[serde(flatten)]
+    row: Row,
+    /// `rounds` is the row's own count of them.
+    round_results: Vec<Round>,
+    stages: Vec<GradedStage>,
+    diff: String,
+    transcript: Vec<Conversation>,
+}
+
+#[derive(Serialize)]
+struct GradedStage {
+    stage: String,
+    ending: Option<Ending>,
+    grade: Grade,
+    run: TestRun,
+}
+
+impl Show {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let evidence = self.gather(&Connection::to_read(place).await?).await?;
+        match self.request {
+            Some(number) => terminal::print(&format!("{}\n", request(&evidence.transcript, number)?))?,
+            None => self.form.print(&evidence, || layout::document(&evidence, self.only))?,
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn gather(&self, Connection { client, blobs, .. }: &Connection) -> anyhow::Result<Evidence> {
+        let ((row, mut latest), mut rounds) =
+            (client.trial(&self.trial).await?, client.rounds(&self.trial).await?);
+        let mut earlier = None;
+        if let Some(number) = self.round {
+            if !(1..=rounds.len()).contains(&(number as usize)) {
+                return Err(Refusal::new(format!(
+                    "the trial has {}, numbered from 1",
+                    text::count(rounds.len(), "round")
+                ))
+                .into());
+            }
+            rounds.truncate(number as usize);
+            let mut records = rounds.iter().rev().map(|round| round.record);
+            (latest, earlier) = (records.next(), records.next());
+        }
+
+        let mut evidence = Evidence {
+            row,
+            round_results: rounds,
+            stages: Vec::new(),
+            diff: String::new(),
+            transcript: Vec::new(),
+        };
+        let Some(latest) = latest else { return Ok(evidence) };
+        let record = blobs.get_record(latest).await?;
+
+        let before = match earlier {
+            Some(earlier) => blobs.get_tree(blobs.get_record(earlier).await?.layers()).await?,
+            None => blobs.get_tree([record.start]).await?,
+        };
+        evidence.diff = loopyard_tasks::unified_diff(&before, &blobs.get_tree(record.layers()).await?);
+        evidence.transcript = blobs.get_transcript(&record).await?.0;
+        evidence.stages = graded_stages(blobs, record).await?;
+        Ok(evidence)
+    }
+}
+
+async fn graded_stages(blobs: &Blobs, record: Record) -> anyhow::Result<Vec<GradedStage>> {
+    let mut stages = Vec::new();
+    for stage in record.stages {
+        if let Some(grade) = stage.grade {
+            stages.push(GradedStage {
+                stage: stage.name,
+                ending: stage.ending,
+                run: blobs.get_json(grade.run).await?,
+                grade,
+            });
+        }
+    }
+    Ok(stages)
+}
+
+/// The body that was sent for a turn. History only grows, so it can be written again to the byte.
+fn request(transcript: &[Conversation], number: usize) -> Result<String, Refusal> {
+    let turns = transcript.iter().flat_map(|conversation| {
+        let replies = conversation
+            .messages
+            .iter()
+            .enumerate()
+            .filter(|(_, message)| matches!(message, Message::Assistant(_)));
+        replies.map(move |(place, _)| (conversation, place))
+    });
+    let turns: Vec<_> = turns.collect();
+
+    let found = number.checked_sub(1).and_then(|index| turns.get(index));
+    let (conversation, place) = found.ok_or_else(|| {
+        Refusal::new(format!("the trial has {}, numbered from 1", text::count(turns.len(), "turn")))
+    })?;
+    Ok(String::from_utf8_lossy(&loopyard_models::request_body(
+        &conversation.heading,
+        &conversation.messages[..*place],
+    ))
+    .into_owned())
+}

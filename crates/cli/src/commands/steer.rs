@@ -1,0 +1,213 @@
+//! `loopyard pause`, `resume`, `cancel`, `retry` and `regrade`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use loopyard_core::{Catalog, Money, Plan, SweepStatus, Task};
+use loopyard_store::{Blobs, ObjectBlobs};
+
+use super::{
+    list,
+    sweep_file::{Providers, dollars},
+};
+use crate::{
+    args::Place,
+    connection::Connection,
+    drive::{self, Driver},
+    exit::Exit,
+    home::Home,
+    terminal::{Form, say},
+};
+
+#[derive(Args)]
+pub(crate) struct Pause {
+    /// An id, a unique prefix of one, or a name
+    sweep: String,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Args)]
+pub(crate) struct Cancel {
+    /// An id, a unique prefix of one, or a name
+    sweep: String,
+    /// Cancel only this arm's trials
+    #[arg(long = "arm", value_name = "NAME")]
+    arms: Vec<String>,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Args)]
+pub(crate) struct Resume {
+    #[command(flatten)]
+    again: Again,
+    /// A new budget, which includes what has been spent
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget_usd: Option<Money>,
+    #[command(flatten)]
+    providers: Providers,
+}
+
+#[derive(Args)]
+pub(crate) struct Retry {
+    #[command(flatten)]
+    again: Again,
+    #[command(flatten)]
+    providers: Providers,
+}
+
+#[derive(Args)]
+pub(crate) struct Regrade {
+    #[command(flatten)]
+    again: Again,
+}
+
+/// What the commands that set a sweep going again share.
+#[derive(Args)]
+struct Again {
+    /// An id, a unique prefix of one, or a name
+    sweep: String,
+    /// The sweep file, if it has moved since the sweep began
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Only queue the trials
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Pause {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let connection = Connection::to_steer(place, Catalog::default()).await?;
+        let status = connection.client.pause(&self.sweep).await;
+        show(connection, status.map_err(Into::into), self.form).await
+    }
+}
+
+impl Cancel {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let connection = Connection::to_steer(place, Catalog::default()).await?;
+        let status = connection.client.cancel(&self.sweep, self.arms).await;
+        show(connection, status.map_err(Into::into), self.form).await
+    }
+}
+
+impl Resume {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let found = self.again.find(place).await?;
+        let catalog = self.again.catalog(place, &found, &self.providers).await?;
+        self.again
+            .go(place, &found, catalog, async |connection, id| {
+                Ok(connection.client.resume(id, self.budget_usd).await?)
+            })
+            .await
+    }
+}
+
+impl Retry {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let found = self.again.find(place).await?;
+        if found.status.ungraded == 0 {
+            say("No trial has ended without a verdict.");
+        }
+        let catalog = self.again.catalog(place, &found, &self.providers).await?;
+        self.again
+            .go(place, &found, catalog, async |connection, id| Ok(connection.client.retry(id).await?))
+            .await
+    }
+}
+
+impl Regrade {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let found = self.again.find(place).await?;
+        let trees = Blobs::new(ObjectBlobs::memory());
+        let tasks = loopyard_plan::reread_tasks(self.again.file(&found.plan), &found.plan, &trees).await?;
+
+        let regrade = async |connection: &Connection, id: &str| {
+            trees.copy_to(&connection.blobs, &tasks.iter().flat_map(Task::trees).collect::<Vec<_>>()).await?;
+            Ok(connection.client.regrade(id, tasks).await?)
+        };
+        self.again.go(place, &found, Catalog::default(), regrade).await
+    }
+}
+
+struct Found {
+    status: SweepStatus,
+    plan: Plan,
+}
+
+impl Again {
+    async fn find(&self, place: &Place) -> anyhow::Result<Found> {
+        let reader = Connection::to_read(place).await?;
+        let status = reader.client.sweep(&self.sweep).await?;
+        Ok(Found { plan: reader.client.plan(&status.id.to_string()).await?, status })
+    }
+
+    fn file<'a>(&'a self, plan: &'a Plan) -> &'a Path {
+        self.file.as_deref().unwrap_or(Path::new(&plan.file))
+    }
+
+    /// Addresses and keys are never stored, so an embedded coordinator reads them from the sweep file again.
+    async fn catalog(
+        &self,
+        place: &Place,
+        Found { status, plan }: &Found,
+        providers: &Providers,
+    ) -> anyhow::Result<Catalog> {
+        let mut catalog = providers.catalog(place)?;
+        let calls_models =
+            status.graded < status.trials && plan.arms.iter().any(|arm| !arm.models.is_empty());
+        if place.server.is_some() || self.detach || !calls_models || Home::open(place)?.is_running(status.id)
+        {
+            return Ok(catalog);
+        }
+
+        // Without the file, a provider that it had redirected would be taken for the built-in one.
+        if self.file(plan).exists() || providers.file.is_none() {
+            let read = loopyard_plan::catalog_of_sweep(self.file(plan), catalog);
+            catalog = read.map_err(|refusal| {
+                refusal.help("The sweep's providers are read from it. Give --file or --providers.")
+            })?;
+        }
+        drive::check_providers(plan, &catalog).await?;
+        Ok(catalog)
+    }
+
+    async fn go(
+        &self,
+        place: &Place,
+        Found { status, plan }: &Found,
+        catalog: Catalog,
+        request: impl AsyncFnOnce(&Connection, &str) -> anyhow::Result<SweepStatus>,
+    ) -> anyhow::Result<Exit> {
+        let id = status.id.to_string();
+        let connection = Connection::to_steer(place, catalog).await?;
+
+        let is_anothers = place.server.is_none() && connection.leadership.is_none();
+        if is_anothers && !self.detach && !Home::open(place)?.is_running(status.id) {
+            return Err(Home::open(place)?.in_use().into());
+        }
+        if self.detach || is_anothers {
+            let status = request(&connection, &id).await;
+            return show(connection, status, self.form).await;
+        }
+
+        let folder = self.file(plan).parent().map(Path::to_owned);
+        let driver = Driver::new(connection, plan, status.concurrency, folder.as_slice()).await?;
+        let started = request(&driver.connection, &id).await;
+        driver.finish(started, self.form).await
+    }
+}
+
+async fn show(
+    connection: Connection,
+    status: anyhow::Result<SweepStatus>,
+    form: Form,
+) -> anyhow::Result<Exit> {
+    connection.close().await;
+    let status = status?;
+    form.print(&status, || list::document(std::slice::from_ref(&status)))?;
+    Ok(Exit::Done)
+}

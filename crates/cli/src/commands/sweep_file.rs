@@ -1,0 +1,100 @@
+//! The flags that name and adjust a sweep file, which `plan` and `run` share.
+
+use std::{num::NonZeroU32, path::PathBuf};
+
+use clap::Args;
+use loopyard_core::{Catalog, Money, Refusal, SandboxKind};
+use loopyard_plan::{Operator, Overrides, Sweep};
+use loopyard_store::Blobs;
+
+use crate::{args::Place, connection, terminal::say};
+
+#[derive(Args)]
+pub(crate) struct SweepFile {
+    /// The sweep file
+    file: PathBuf,
+    /// Add a solo arm with this model
+    #[arg(long = "model", value_name = "PROVIDER/ID")]
+    models: Vec<String>,
+    /// Keep only the tasks whose ids match
+    #[arg(long = "task", value_name = "GLOB")]
+    tasks: Vec<String>,
+    /// Keep only those of the file's arms whose names match
+    #[arg(long = "arm", value_name = "GLOB")]
+    arms: Vec<String>,
+    /// How often each arm meets each task
+    #[arg(long, value_name = "N")]
+    repeats: Option<NonZeroU32>,
+    /// Trials at once
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroU32>,
+    /// auto, local or docker
+    #[arg(long, value_name = "KIND")]
+    sandbox: Option<SandboxKind>,
+    /// The most that the sweep may be billed
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget_usd: Option<Money>,
+    /// Tag the sweep's results
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    #[command(flatten)]
+    providers: Providers,
+}
+
+/// An operator's providers and prices.
+#[derive(Args)]
+pub(crate) struct Providers {
+    /// A file of [providers] and [models] tables, beside the built-in ones
+    #[arg(long = "providers", id = "providers", value_name = "FILE")]
+    pub(crate) file: Option<PathBuf>,
+}
+
+impl Providers {
+    pub(crate) fn catalog(&self, place: &Place) -> Result<Catalog, Refusal> {
+        match &self.file {
+            Some(_) if place.server.is_some() => Err(Refusal::new("a server has its own providers")
+                .help("Give --providers to `loopyard serve` instead.")),
+            Some(file) => loopyard_plan::read_catalog(file),
+            None => Ok(loopyard_plan::builtin_catalog()),
+        }
+    }
+}
+
+impl SweepFile {
+    /// Reads the file and its tasks, and passes on what its user should know.
+    pub(crate) async fn read(self, place: &Place, blobs: &Blobs) -> anyhow::Result<Sweep> {
+        let Self {
+            file,
+            models,
+            tasks,
+            arms,
+            repeats,
+            concurrency,
+            sandbox,
+            budget_usd: budget,
+            labels,
+            providers,
+        } = self;
+        let own = providers.catalog(place)?;
+        let operator = match connection::server(place)? {
+            Some(client) => Operator::Server(client.catalog().await?),
+            None => Operator::User(own),
+        };
+
+        let overrides = Overrides { models, tasks, arms, repeats, concurrency, sandbox, budget, labels };
+        let sweep = loopyard_plan::read(&file, &overrides, operator, blobs).await?;
+        sweep.notes.iter().for_each(say);
+        Ok(sweep)
+    }
+}
+
+pub(crate) fn dollars(text: &str) -> Result<Money, String> {
+    let amount =
+        text.trim_start_matches('$').parse().map_err(|_| "write a number of dollars, such as 25 or 0.5")?;
+    Money::from_usd(amount).map_err(|error| error.0)
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,248 @@
+//! `loopyard task check` and `loopyard task mine`.
+
+use std::{num::NonZeroU32, path::PathBuf};
+
+use clap::{Args, Subcommand};
+use futures::{StreamExt, TryStreamExt};
+use loopyard_core::{Refusal, SandboxKind, text};
+use loopyard_report::{Document, Grid};
+use loopyard_tasks::{
+    Lab, TaskCheck,
+    mine::{self, Index, Mined, Range, Recipe},
+};
+
+use super::worker::usual_slots;
+use crate::{
+    args::Place,
+    exit::Exit,
+    home::Home,
+    signals,
+    terminal::{Form, say},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Task {
+    /// Prove that each stage's solution passes, every time, and that doing nothing fails
+    Check(Check),
+    /// Make a task from a project's history
+    #[command(subcommand)]
+    Mine(Mine),
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// Tasks' folders, or folders of them
+    #[arg(required = true, value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// How often to run each solution, to find tests that flicker
+    #[arg(long, default_value = "3", value_name = "N")]
+    runs: NonZeroU32,
+    #[command(flatten)]
+    bench: Bench,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Mine {
+    /// From a Python package's releases, a stage for each that mends a test
+    Pypi {
+        /// The package's name
+        name: String,
+        /// The release to start from and the last to consider, such as 5.2.0..5.5.2
+        #[arg(value_name = "FROM..TO", value_parser = releases)]
+        range: (String, String),
+        /// A further package that the tests need
+        #[arg(long = "with", value_name = "REQUIREMENT")]
+        requirements: Vec<String>,
+        /// A folder or file that holds the tests [default: found by name]
+        #[arg(long, value_name = "PATH")]
+        tests: Vec<String>,
+        #[command(flatten)]
+        mining: Mining,
+    },
+    /// From the recipes of tasks that were mined before, which pin each release by its hash
+    Recipe {
+        /// Recipes
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        mining: Mining,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Mining {
+    /// The folder to write each task's own folder into
+    #[arg(long, default_value = "tasks", value_name = "DIR")]
+    out: PathBuf,
+    /// The package index [default: the one that pip uses]
+    #[arg(long, value_name = "URL")]
+    index_url: Option<String>,
+    #[command(flatten)]
+    bench: Bench,
+}
+
+/// Where the tests are run, and how the findings are printed.
+#[derive(Args)]
+struct Bench {
+    /// auto, local or docker
+    #[arg(long, default_value = "auto", value_name = "KIND")]
+    sandbox: SandboxKind,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Task {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        match self {
+            Self::Check(check) => check.run(place).await,
+            Self::Mine(Mine::Pypi { name, range: (from, to), requirements, tests, mining }) => {
+                let range = Range { package: name, from, to, requirements, tests };
+                let index = Index::new(mining.index_url.clone()).await?;
+                say(format!(
+                    "Fetching {} {} to {}, and running each release's tests.",
+                    range.package, range.from, range.to
+                ));
+
+                let mined = mining.bench.with_lab(place, async |lab| {
+                    Ok(vec![mine::from_range(lab, &index, &range, &mining.out).await?])
+                });
+                mining.print(&mined.await?)
+            }
+            Self::Mine(Mine::Recipe { files, mining }) => {
+                let recipes = files.iter().map(|file| Recipe::read(file)).collect::<Result<Vec<_>, _>>()?;
+                let index = Index::new(mining.index_url.clone()).await?;
+
+                let mined = mining.bench.with_lab(place, async |lab| {
+                    let each = futures::stream::iter(recipes)
+                        .map(|recipe| mine::from_recipe(lab, &index, recipe, &mining.out));
+                    Ok(each.buffered(usual_slots(false) as usize).try_collect::<Vec<_>>().await?)
+                });
+                mining.print(&mined.await?)
+            }
+        }
+    }
+}
+
+impl Bench {
+    /// Does some work in a lab, and leaves no sandbox behind even on Ctrl-C.
+    async fn with_lab<T>(
+        &self,
+        place: &Place,
+        work: impl AsyncFnOnce(&Lab) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let home = Home::open(place)?;
+        let lab = home.lab(self.sandbox, &[], home.blobs()?).await?;
+        let done = signals::stop_token()?.run_until_cancelled(work(&lab)).await;
+        lab.close().await;
+        done.unwrap_or_else(|| Err(anyhow::anyhow!("interrupted")))
+    }
+}
+
+impl Check {
+    async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let checks = self.bench.with_lab(place, async |lab| {
+            let mut tasks = Vec::new();
+            for folder in self.folders.iter().flat_map(tasks_in) {
+                tasks.push(loopyard_tasks::load(&folder, &lab.blobs).await?);
+            }
+            say(format!(
+                "Checking {}, with {} of each solution.",
+                text::count(tasks.len(), "task"),
+                text::count(self.runs.get(), "run")
+            ));
+
+            let each =
+                futures::stream::iter(&tasks).map(|task| loopyard_tasks::check(lab, task, self.runs.get()));
+            Ok(each.buffered(usual_slots(false) as usize).collect::<Vec<_>>().await)
+        });
+        let checks = checks.await?;
+
+        self.bench.form.print(&checks, || findings(&checks))?;
+        match checks.iter().filter(|check| !check.sound).count() {
+            0 => Ok(Exit::Done),
+            unsound => Err(Refusal::new(format!(
+                "{unsound} of {} cannot be measured with",
+                text::count(checks.len(), "task")
+            ))
+            .into()),
+        }
+    }
+}
+
+/// A task's own folder, or else the tasks that a folder holds.
+fn tasks_in(folder: &PathBuf) -> Vec<PathBuf> {
+    let is_task = |folder: &PathBuf| folder.join("task.toml").exists();
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut inside: Vec<_> = entries.map(|entry| entry.path()).filter(is_task).collect();
+    inside.sort();
+    if is_task(folder) || inside.is_empty() { vec![folder.clone()] } else { inside }
+}
+
+fn findings(checks: &[TaskCheck]) -> Document {
+    let mut grid = Grid::new(["Task", "Stage", ">Required tests", ">Pass at the start", "Finding"]);
+    let mut remarks = Vec::new();
+
+    for TaskCheck { task, stages, error, .. } in checks {
+        if let Some(error) = error {
+            grid.row([task.clone(), String::new(), String::new(), String::new(), "UNSOUND".into()]);
+            remarks.push(format!("{task}: {error}"));
+        }
+        for stage in stages {
+            let finding = if stage.problems.is_empty() { "sound" } else { "UNSOUND" };
+            grid.row([
+                task.clone(),
+                stage.stage.clone(),
+                stage.required.to_string(),
+                stage.passed_at_start.to_string(),
+                finding.into(),
+            ]);
+            remarks.extend(
+                stage
+                    .problems
+                    .iter()
+                    .chain(&stage.warnings)
+                    .map(|remark| format!("{task}, stage {}: {remark}", stage.stage)),
+            );
+        }
+    }
+
+    let mut document = Document::default();
+    document.grid(grid);
+    for remark in remarks {
+        document.verbatim(remark);
+    }
+    document
+}
+
+impl Mining {
+    fn print(&self, mined: &[Mined]) -> anyhow::Result<Exit> {
+        let mut document = Document::default();
+        for Mined { folder, releases } in mined {
+            let mut grid = Grid::new(["Release", ">Tests that pass", ">Newly", "Stage"]);
+            for release in releases {
+                let fate = if release.newly_passing > 0 { "yes" } else { "no: it mends no test" };
+                grid.row([
+                    release.version.clone(),
+                    release.required.to_string(),
+                    release.newly_passing.to_string(),
+                    fate.into(),
+                ]);
+            }
+            if releases.is_empty() {
+                document.heading(format!("{} is already there.", folder.display()));
+            } else {
+                document.heading(format!("Wrote {}", folder.display())).grid(grid);
+            }
+        }
+        self.bench.form.print(&mined, || document)?;
+        Ok(Exit::Done)
+    }
+}
+
+fn releases(text: &str) -> Result<(String, String), &'static str> {
+    let (from, to) = text
+        .split_once("..")
+        .filter(|(from, to)| !from.is_empty() && !to.is_empty())
+        .ok_or("write FROM..TO, such as 5.2.0..5.5.2")?;
+    Ok((from.to_owned(), to.to_owned()))
+}

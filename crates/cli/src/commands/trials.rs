@@ -1,0 +1,146 @@
+//! `loopyard trials`.
+
+use clap::Args;
+use futures::{StreamExt, TryStreamExt};
+use loopyard_api::TrialFilter;
+use loopyard_core::{Message, Refusal, Row, Setting, Stop, Verdict, text};
+use loopyard_report::{Document, Grid};
+
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
+
+const TRANSCRIPTS_AT_ONCE: usize = 16;
+
+/// How much of a stop's detail the table shows, in bytes. `show` has all of it.
+const DETAIL_BYTES: usize = 60;
+
+#[derive(Args)]
+pub(crate) struct Trials {
+    /// An id, a unique prefix of one, or a name
+    sweep: String,
+    /// Only this arm's
+    #[arg(long, value_name = "NAME")]
+    arm: Option<String>,
+    /// Only this task's
+    #[arg(long, value_name = "ID")]
+    task: Option<String>,
+    /// slice or full
+    #[arg(long)]
+    setting: Option<Setting>,
+    /// passed or failed
+    #[arg(long)]
+    verdict: Option<Verdict>,
+    /// finished, limit, violation, context, error or cancelled
+    #[arg(long)]
+    stop: Option<Stop>,
+    /// Only those whose transcript holds this text, in any case
+    #[arg(long, visible_alias = "text", value_name = "TEXT")]
+    grep: Option<String>,
+    /// List the trials that have not begun too
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Trials {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let Self { sweep, arm, task, setting, verdict, stop, grep, all, form } = self;
+        let connection = Connection::to_read(place).await?;
+
+        let plan = connection.client.plan(&sweep).await?;
+        refuse_unknown("arm", arm.as_ref(), plan.arms.iter().map(|arm| &arm.name))?;
+        refuse_unknown("task", task.as_ref(), plan.tasks.iter().map(|task| &task.id))?;
+
+        let mut rows =
+            connection.client.trials(&sweep, TrialFilter { arm, task, setting, verdict, stop }).await?;
+        rows.retain(|row| all || row.stop.is_some() || row.attempts > Some(0));
+
+        if let Some(text) = grep.map(|text| text.to_lowercase()) {
+            let searched = futures::stream::iter(rows)
+                .map(async |row| anyhow::Ok(says(&connection, &row, &text).await?.then_some(row)));
+            rows = searched
+                .buffered(TRANSCRIPTS_AT_ONCE)
+                .try_collect::<Vec<_>>()
+                .await?
+                .into_iter()
+                .flatten()
+                .collect();
+        }
+        form.print(&rows, || document(&rows))?;
+        Ok(Exit::Done)
+    }
+}
+
+fn refuse_unknown<'a>(
+    kind: &str,
+    wanted: Option<&String>,
+    known: impl Iterator<Item = &'a String> + Clone,
+) -> Result<(), Refusal> {
+    match wanted.filter(|wanted| !known.clone().any(|name| name == *wanted)) {
+        Some(wanted) => {
+            Err(Refusal::new(format!("the sweep has no {kind} `{wanted}`"))
+                .help(text::choices(wanted, known)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whether a trial's transcript holds some text, which is in lower case.
+async fn says(connection: &Connection, row: &Row, wanted: &str) -> anyhow::Result<bool> {
+    let (_, Some(record)) = connection.client.trial(row.trial.as_deref().unwrap_or_default()).await? else {
+        return Ok(false);
+    };
+    let transcript = connection.blobs.get_transcript(&connection.blobs.get_record(record).await?).await?;
+
+    let holds = |text: &String| text.to_lowercase().contains(wanted);
+    Ok(transcript.0.iter().flat_map(|conversation| &conversation.messages).any(|message| match message {
+        Message::User(text) | Message::Tool { output: text, .. } => holds(text),
+        Message::Assistant(reply) => {
+            holds(&reply.text) || reply.calls.iter().any(|call| holds(&call.name) || holds(&call.arguments))
+        }
+    }))
+}
+
+fn document(rows: &[Row]) -> Document {
+    let mut grid = Grid::new([
+        "Trial", "Arm", "Task", "Setting", ">Repeat", "Verdict", ">Tests", ">Rounds", ">Turns", ">Cost",
+        "Stop",
+    ]);
+    for row in rows {
+        let of_models =
+            |cell: String| if row.models.is_empty() || row.verdict.is_none() { String::new() } else { cell };
+        grid.row([
+            row.trial.clone().unwrap_or_default(),
+            row.arm.clone(),
+            row.task.clone(),
+            row.setting.clone().unwrap_or_default(),
+            row.repeat.unwrap_or_default().to_string(),
+            row.verdict.map_or("-".into(), |verdict| verdict.to_string()),
+            row.tests_passed
+                .zip(row.tests_required)
+                .map(|(passed, all)| format!("{passed}/{all}"))
+                .unwrap_or_default(),
+            row.rounds.unwrap_or_default().to_string(),
+            of_models(row.turns.unwrap_or_default().to_string()),
+            of_models(row.cost.map_or("unknown".into(), |cost| cost.to_string())),
+            stop(row, DETAIL_BYTES),
+        ]);
+    }
+
+    let mut document = Document::default();
+    if rows.is_empty() {
+        document.paragraph("No trial matches.");
+    } else {
+        document.grid(grid);
+    }
+    document
+}
+
+/// Why a trial ended, with so many bytes of the particulars.
+pub(crate) fn stop(row: &Row, detail_bytes: usize) -> String {
+    match (row.stop, &row.stop_detail) {
+        (None, _) => "no result yet".into(),
+        (Some(stop), None) => stop.to_string(),
+        (Some(stop), Some(detail)) => format!("{stop}: {}", text::shorten(detail, detail_bytes)),
+    }
+}

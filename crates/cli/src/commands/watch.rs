@@ -1,0 +1,83 @@
+//! `loopyard watch`.
+
+use clap::Args;
+use loopyard_core::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, text};
+
+use crate::{
+    args::Place,
+    connection::Connection,
+    exit::Exit,
+    progress,
+    terminal::{self, Form, say},
+};
+
+#[derive(Args)]
+pub(crate) struct Watch {
+    /// An id, a unique prefix of one, or a name
+    sweep: String,
+    /// Begin with the rounds and results that have already come
+    #[arg(long)]
+    from_start: bool,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Watch {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let connection = Connection::to_read(place).await?;
+        let id = connection.client.sweep(&self.sweep).await?.id;
+
+        let hear = |news: &News| {
+            let line = if self.form.json { Some(serde_json::to_string(news)?) } else { describe(news) };
+            Ok(line.map_or(Ok(()), |line| terminal::print(&(line + "\n")))?)
+        };
+        // Without a server, a sweep that has stopped does not start again by itself.
+        let has_stopped = |status: &SweepStatus| {
+            place.server.is_none() && status.phase != Phase::Running && status.running == 0
+        };
+        let status =
+            progress::follow(&connection.client, id, self.from_start.then_some(0), hear, has_stopped).await?;
+
+        let SweepStatus { name, phase, graded, trials, .. } = &status;
+        say(format!(
+            "{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.",
+            progress::spending(&status)
+        ));
+        Ok(if graded == trials { Exit::Done } else { Exit::Incomplete })
+    }
+}
+
+fn describe(news: &News) -> Option<String> {
+    let (TrialName { trial, arm, task, setting, .. }, what) = match news {
+        News::Status(_) => return None,
+        News::Round(TrialRound { name, round }) => {
+            let tests = round
+                .tests_passed
+                .zip(round.tests_required)
+                .map(|(passed, all)| format!(", {passed}/{all} tests"));
+            let cost = round.cost.map_or("unknown cost".into(), |cost| cost.to_string());
+            let turns = text::count(round.turns, "turn");
+            (
+                name,
+                format!(
+                    "round {}: {}, {turns}, {cost}{}",
+                    round.number,
+                    round.action,
+                    tests.unwrap_or_default()
+                ),
+            )
+        }
+        News::Result(TrialEnd { name, verdict, stop, stop_detail }) => {
+            let detail = stop_detail.as_ref().map(|detail| format!(" ({})", text::shorten(detail, 100)));
+            (
+                name,
+                format!(
+                    "{}, {stop}{}",
+                    verdict.map_or("no verdict", |verdict| verdict.as_str()),
+                    detail.unwrap_or_default()
+                ),
+            )
+        }
+    };
+    Some(text::one_line(&format!("{trial}  {arm}  {task}  {setting}  {what}")))
+}

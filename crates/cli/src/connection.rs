@@ -1,0 +1,209 @@
+//! The way to a coordinator: a server's, or one that is embedded in this process. Both speak gRPC.
+
+use std::{io, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use hyper_util::rt::TokioIo;
+use loopyard_api::Client;
+use loopyard_coordinator::{Coordinator, Mode};
+use loopyard_core::{Catalog, Refusal};
+use loopyard_store::{Blobs, JournalError, RemoteBlobs};
+use tokio::{
+    net::{TcpListener, UnixListener},
+    sync::mpsc,
+    task::JoinSet,
+};
+use tokio_stream::{
+    StreamExt,
+    wrappers::{ReceiverStream, UnixListenerStream},
+};
+use tonic::{
+    service::Routes,
+    transport::{Endpoint, Server, server::TcpIncoming},
+};
+
+use crate::{
+    args::Place,
+    home::{Home, Lock},
+    journal::{self, Mark},
+};
+
+/// An embedded worker cannot vanish without its coordinator, so its leases need never run out.
+const EMBEDDED_LEASE_TIME: Duration = Duration::from_secs(3600);
+
+/// How long a command waits for a coordinator's blobs.
+const BLOB_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How often a server pings a quiet client, to notice one that is gone.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+const PIPE_BYTES: usize = 1 << 20;
+
+pub(crate) struct Connection {
+    pub(crate) client: Client,
+    pub(crate) blobs: Blobs,
+    /// Set if this process leads the home's journal.
+    pub(crate) leadership: Option<Leadership>,
+    /// An embedded coordinator and its listeners. They end when this is dropped.
+    tasks: JoinSet<anyhow::Result<()>>,
+}
+
+pub(crate) struct Leadership {
+    pub(crate) home: Home,
+    pub(crate) lock: Lock,
+    routes: Routes,
+    mark: Option<Mark>,
+}
+
+/// The client of `--server`, if that is given.
+pub(crate) fn server(place: &Place) -> Result<Option<Client>, Refusal> {
+    let Some(address) = &place.server else { return Ok(None) };
+    if std::env::var_os("LOOPYARD_TOKEN").is_some_and(|token| !token.is_empty()) {
+        return Err(Refusal::new("tokens are not available in this version of Loopyard")
+            .help("Unset LOOPYARD_TOKEN."));
+    }
+    Client::to(address).map(Some).map_err(|error| Refusal::new(format!("--server: {error}")))
+}
+
+impl Connection {
+    pub(crate) fn remote(client: Client) -> Self {
+        Self {
+            blobs: Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE)),
+            client,
+            leadership: None,
+            tasks: JoinSet::new(),
+        }
+    }
+
+    /// For queries. It takes no lock, so it neither waits for a `run` nor holds one up.
+    pub(crate) async fn to_read(place: &Place) -> anyhow::Result<Self> {
+        if let Some(client) = server(place)? {
+            return Ok(Self::remote(client));
+        }
+        let home = Home::open(place)?;
+        let (journal, blobs) = (journal::to_read(place, &home).await?, home.blobs()?);
+
+        // A journal in Redis may be led from another machine.
+        let is_shared = place.redis.is_some();
+        let mode = Mode::Read(Arc::new(move |sweep| is_shared || home.is_running(sweep)));
+        Ok(Self::embed(Coordinator::new(journal, blobs.clone(), mode).await?, blobs))
+    }
+
+    /// For changing a sweep, through whichever process leads the home's journal, or else as its leader.
+    pub(crate) async fn to_steer(place: &Place, catalog: Catalog) -> anyhow::Result<Self> {
+        if let Some(client) = server(place)? {
+            return Ok(Self::remote(client));
+        }
+        let home = Home::open(place)?;
+        match home.lock().await? {
+            Some(lock) => {
+                Self::lead(
+                    place,
+                    home,
+                    lock,
+                    Mode::Lead { catalog, lease_time: EMBEDDED_LEASE_TIME, is_embedded: true },
+                )
+                .await
+            }
+            None => Ok(Self::remote(Client::to(&format!("unix:{}", home.socket().display()))?)),
+        }
+    }
+
+    /// For running a sweep: on `--server`, or else as the home's leader.
+    pub(crate) async fn to_run(place: &Place, catalog: Catalog) -> anyhow::Result<Self> {
+        match Self::to_steer(place, catalog).await? {
+            Self { leadership: None, .. } if place.server.is_none() => {
+                Err(Home::open(place)?.in_use().into())
+            }
+            connection => Ok(connection),
+        }
+    }
+
+    /// Becomes the home's coordinator.
+    pub(crate) async fn lead(place: &Place, home: Home, lock: Lock, mode: Mode) -> anyhow::Result<Self> {
+        let ((journal, mark), blobs) = (journal::to_lead(place, &home).await?, home.blobs()?);
+        let coordinator = Coordinator::new(journal, blobs.clone(), mode).await?;
+        let routes = coordinator.routes();
+        let mut connection = Self::embed(coordinator, blobs);
+
+        let listener =
+            listen(&home).with_context(|| format!("cannot make a socket in {}", home.path.display()))?;
+        let serving = Server::builder()
+            .add_routes(routes.clone())
+            .serve_with_incoming(UnixListenerStream::new(listener));
+        connection.tasks.spawn(async { Ok(serving.await?) });
+
+        connection.leadership = Some(Leadership { home, lock, routes, mark });
+        Ok(connection)
+    }
+
+    /// Serves a coordinator over pipes in memory, which no other process can reach.
+    fn embed(coordinator: Coordinator, blobs: Blobs) -> Self {
+        let (connect, accept) = mpsc::channel(1);
+        let connector = tower::service_fn(move |_| {
+            let (connect, (ours, theirs)) = (connect.clone(), tokio::io::duplex(PIPE_BYTES));
+            async move { connect.send(theirs).await.map(|()| TokioIo::new(ours)).map_err(io::Error::other) }
+        });
+        let client =
+            Client::new(Endpoint::from_static("http://embedded").connect_with_connector_lazy(connector));
+
+        let incoming = ReceiverStream::new(accept).map(Ok::<_, io::Error>);
+        let serving = Server::builder().add_routes(coordinator.routes()).serve_with_incoming(incoming);
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async { Ok(serving.await?) });
+        tasks.spawn(async { coordinator.run().await.map_err(explain_loss) });
+        Self { client, blobs, leadership: None, tasks }
+    }
+
+    /// Serves the coordinator that this process leads on a port too.
+    pub(crate) fn serve(&mut self, listener: TcpListener) {
+        if let Some(leadership) = &self.leadership {
+            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+            let mut server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+            let serving = server.add_routes(leadership.routes.clone()).serve_with_incoming(incoming);
+            self.tasks.spawn(async { Ok(serving.await?) });
+        }
+    }
+
+    /// Waits for an embedded coordinator to fail, which it may never do.
+    pub(crate) async fn failure(&mut self) -> anyhow::Error {
+        match self.tasks.join_next().await {
+            Some(Ok(Err(error))) => error,
+            Some(Ok(Ok(()))) => anyhow::anyhow!("the coordinator stopped"),
+            Some(Err(error)) => anyhow::Error::from(error).context("the coordinator met a bug in Loopyard"),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Stops an embedded coordinator, and only then frees its journal for the next.
+    pub(crate) async fn close(mut self) {
+        self.tasks.shutdown().await;
+        if let Some(Leadership { home, mark, lock: _lock, .. }) = self.leadership {
+            // The next leader removes a socket that is left.
+            std::fs::remove_file(home.socket()).unwrap_or_default();
+            if let Some(mark) = mark {
+                mark.lift().await;
+            }
+        }
+    }
+}
+
+fn listen(home: &Home) -> io::Result<UnixListener> {
+    let socket = home.socket();
+    if socket.exists() {
+        std::fs::remove_file(&socket)?;
+    }
+    let listener = UnixListener::bind(&socket)?;
+    std::fs::set_permissions(&socket, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    Ok(listener)
+}
+
+fn explain_loss(error: JournalError) -> anyhow::Error {
+    match error {
+        JournalError::Diverged { .. } => {
+            anyhow::anyhow!("{error}. Start again to go on from what the journal holds")
+        }
+        other => other.into(),
+    }
+}

@@ -1,0 +1,167 @@
+//! Sees a sweep to its end, with an embedded worker if no server runs it, and prints its report.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+
+use loopyard_api::Client;
+use loopyard_coordinator::EMBEDDED_WORKER;
+use loopyard_core::{Catalog, Phase, Plan, Refusal, SandboxKind, SweepStatus, text};
+use loopyard_models::Endpoint;
+use loopyard_store::{Blobs, RemoteBlobs};
+use loopyard_tasks::Lab;
+use loopyard_worker::{Options, Worker};
+
+use crate::{
+    commands::{report, worker},
+    connection::Connection,
+    exit::Exit,
+    progress, signals,
+    terminal::{Form, say},
+};
+
+/// How long an embedded worker waits for the blob store. Only a full or failing disk holds it up.
+const BLOB_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Refuses a plan whose providers lack a key or cannot be reached.
+pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<(), Refusal> {
+    let names: BTreeSet<_> =
+        plan.arms.iter().flat_map(|arm| arm.models.values()).map(|model| &model.provider).collect();
+    let checks = names.into_iter().map(async |name| {
+        let Some(provider) = catalog.providers.get(name) else {
+            return Err(Refusal::new(format!("the provider `{name}` is not defined"))
+                .help("Define it in a file, and give --providers."));
+        };
+        let checked = async { Endpoint::new(name, provider)?.check().await };
+        checked.await.map_err(|error| Refusal::new(format!("the provider `{name}` cannot be used: {error}.")))
+    });
+    futures::future::try_join_all(checks).await.map(drop)
+}
+
+/// A connection, with the means to run trials in this process if it leads the journal.
+pub(crate) struct Driver {
+    pub(crate) connection: Connection,
+    lab: Option<Arc<Lab>>,
+    slots: u32,
+}
+
+impl Driver {
+    /// Finds a sandbox before anything is submitted. `private` are folders that it must never show.
+    pub(crate) async fn new(
+        connection: Connection,
+        plan: &Plan,
+        concurrency: Option<u32>,
+        private: &[PathBuf],
+    ) -> Result<Self, Refusal> {
+        let mut lab = None;
+        if let Some(leadership) = &connection.leadership {
+            let blobs = Blobs::new(RemoteBlobs::new(&connection.client, BLOB_PATIENCE));
+            lab = Some(leadership.home.lab(plan.sandbox, private, blobs).await?);
+        }
+
+        let calls_models = plan.arms.iter().any(|arm| !arm.models.is_empty());
+        Ok(Self { connection, lab, slots: concurrency.unwrap_or_else(|| worker::usual_slots(calls_models)) })
+    }
+
+    /// Follows the sweep that a request started, or cleans up if that request failed.
+    pub(crate) async fn finish(
+        mut self,
+        started: anyhow::Result<SweepStatus>,
+        form: Form,
+    ) -> anyhow::Result<Exit> {
+        let exit = async {
+            let status = self.follow(started?).await?;
+            conclude(&self.connection.client, &status, self.lab.is_some(), form).await
+        };
+        let exit = exit.await;
+
+        if let Some(lab) = &self.lab {
+            lab.close().await;
+        }
+        self.connection.close().await;
+        exit
+    }
+
+    async fn follow(&mut self, status: SweepStatus) -> anyhow::Result<SweepStatus> {
+        let (client, id, stop) = (self.connection.client.clone(), status.id, signals::stop_token()?);
+        if status.phase.is_over() {
+            return Ok(status);
+        }
+        let worker = self.worker(&status)?;
+
+        let is_stuck =
+            |status: &SweepStatus| status.phase != Phase::Running && status.running + status.preparing == 0;
+        let following = async {
+            let followed =
+                stop.run_until_cancelled(progress::follow(&client, id, None, |_| Ok(()), is_stuck)).await;
+            stop.cancel();
+            followed.transpose()
+        };
+        let working = futures::future::OptionFuture::from(worker.map(|worker| worker.run(stop.clone())));
+
+        tokio::select! {
+            (followed, _) = async { tokio::join!(following, working) } => followed?,
+            error = self.connection.failure() => return Err(error),
+        };
+        Ok(client.sweep(&id.to_string()).await?)
+    }
+
+    fn worker(&self, status: &SweepStatus) -> anyhow::Result<Option<Worker>> {
+        let Some((lab, leadership)) = self.lab.as_ref().zip(self.connection.leadership.as_ref()) else {
+            return Ok(None);
+        };
+        leadership.lock.announce(&status.id.to_string())?;
+
+        let programs =
+            if lab.sandboxes.kind() == SandboxKind::Local { ", with this machine's programs" } else { "" };
+        say(format!("Running {} at a time in the {} sandbox{programs}.", self.slots, lab.sandboxes.kind()));
+
+        let options = Options {
+            label: EMBEDDED_WORKER.into(),
+            slots: self.slots,
+            sweep: Some(status.id),
+            least_free_bytes: worker::LEAST_FREE_BYTES,
+        };
+        Ok(Some(Worker::new(&self.connection.client, Arc::clone(lab), options)))
+    }
+}
+
+/// Prints the report, and says what to do about anything that is missing from it.
+async fn conclude(
+    client: &Client,
+    status: &SweepStatus,
+    is_embedded: bool,
+    form: Form,
+) -> anyhow::Result<Exit> {
+    let report = report::of_sweep(client, status).await?;
+    if form.json || status.graded > 0 {
+        form.print(&report, || report.document())?;
+    }
+    if report.is_complete() {
+        return Ok(Exit::Done);
+    }
+
+    let id = status.id;
+    let next = match status.phase {
+        Phase::Finished => format!(
+            "`loopyard trials {id} --stop error` lists them, and `loopyard retry {id}` runs them again."
+        ),
+        Phase::Cancelled => format!("The sweep was cancelled. `loopyard retry {id}` runs them after all."),
+        Phase::Paused if status.budget.is_some() => {
+            format!("The sweep is paused. `loopyard resume {id} --budget-usd N` goes on.")
+        }
+        Phase::Paused => format!("The sweep is paused. `loopyard resume {id}` goes on."),
+        Phase::Blocked if is_embedded => "Mend the provider, and run the same command again to go on.".into(),
+        Phase::Blocked => {
+            format!("The server tries the provider again each minute. `loopyard watch {id}` follows it.")
+        }
+        Phase::Running | Phase::Interrupted if is_embedded => "Run the same command again to go on.".into(),
+        Phase::Running | Phase::Interrupted => {
+            format!("The sweep goes on. `loopyard watch {id}` follows it, and `cancel` ends it.")
+        }
+    };
+    say(format!(
+        "No verdict for {} of {}. {next}",
+        status.trials - status.graded,
+        text::count(status.trials, "trial")
+    ));
+    Ok(Exit::Incomplete)
+}

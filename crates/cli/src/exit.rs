@@ -1,0 +1,57 @@
+//! Exit statuses, and the one place where an error becomes a message.
+
+use std::{io, process::ExitCode};
+
+use loopyard_core::{Refusal, text};
+use loopyard_tasks::mine::MineError;
+use tonic::{Code, Status};
+
+use crate::terminal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// Whatever the scores.
+    Done = 0,
+    Failed = 1,
+    /// Bad input. Nothing was run.
+    Refused = 2,
+    /// Some trials have no verdict.
+    Incomplete = 3,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// Tells the user of an error.
+pub(crate) fn explain(error: &anyhow::Error) -> Exit {
+    // The reader has what it wanted, as `head` has.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return Exit::Done;
+    }
+
+    let (message, exit) = match error.downcast_ref::<Status>() {
+        Some(status) => of_status(status),
+        None if error.is::<Refusal>() || matches!(error.downcast_ref(), Some(MineError::Refused(_))) => {
+            (error.to_string(), Exit::Refused)
+        }
+        None => (text::causes(&**error), Exit::Failed),
+    };
+    terminal::say(format!("error: {message}"));
+    exit
+}
+
+pub(crate) fn of_status(status: &Status) -> (String, Exit) {
+    match (status.code(), std::error::Error::source(status)) {
+        (_, Some(cause)) => {
+            let help = "Check --server, and that `loopyard serve` is running there.";
+            (format!("cannot reach the coordinator: {}\n  help: {help}", text::causes(cause)), Exit::Failed)
+        }
+        (Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition | Code::OutOfRange, _) => {
+            (status.message().to_owned(), Exit::Refused)
+        }
+        _ => (status.message().to_owned(), Exit::Failed),
+    }
+}

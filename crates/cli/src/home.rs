@@ -1,0 +1,163 @@
+//! The folder that holds Loopyard's data, and the lock that gives it one coordinator at a time.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io,
+    os::{fd::AsRawFd, unix::fs::DirBuilderExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use loopyard_core::{Refusal, SandboxKind, SweepId};
+use loopyard_sandbox::{SandboxError, Sandboxes};
+use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_tasks::Lab;
+
+use crate::args::Place;
+
+/// A reader holds the lock for an instant, to see whether anyone else does.
+const LOCK_TRIES: u32 = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
+
+/// The longest path of a socket that every system accepts, in bytes.
+const SOCKET_PATH_BYTES: usize = 100;
+
+/// What the lock's file says when its holder runs every sweep.
+pub(crate) const EVERY_SWEEP: &str = "all";
+
+#[derive(Clone)]
+pub(crate) struct Home {
+    pub(crate) path: PathBuf,
+    folder: Arc<File>,
+}
+
+/// The right to write a home's journal. The kernel takes it back however the process ends.
+pub(crate) struct Lock {
+    _file: File,
+    path: PathBuf,
+}
+
+impl Home {
+    /// Opens the home, making it if need be. Only its owner may enter it, since it holds the solutions.
+    pub(crate) fn open(place: &Place) -> Result<Self, Refusal> {
+        let help = "Give --home a folder that you can write to.";
+        let path = place.home.clone().or_else(|| Some(dirs::data_dir()?.join("loopyard")));
+        let path = path.ok_or_else(|| Refusal::new("this user has no data folder").help(help))?;
+
+        let open = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+            Ok(Self { path: path.canonicalize()?, folder: Arc::new(File::open(&path)?) })
+        };
+        open().map_err(|error: io::Error| {
+            Refusal::of(&path, format!("cannot use this as a home: {error}")).help(help)
+        })
+    }
+
+    pub(crate) fn blobs(&self) -> anyhow::Result<Blobs> {
+        Ok(Blobs::new(ObjectBlobs::folder(&self.path.join("blobs"))?))
+    }
+
+    /// Finds a sandbox that works. `private` are further folders that it must never show.
+    pub(crate) async fn sandboxes(
+        &self,
+        kind: SandboxKind,
+        private: &[PathBuf],
+    ) -> Result<Sandboxes, SandboxError> {
+        let mut options = loopyard_sandbox::Options::new(kind, &self.path);
+        options.private.extend_from_slice(private);
+        Sandboxes::connect(&options).await
+    }
+
+    /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
+    pub(crate) async fn lab(
+        &self,
+        kind: SandboxKind,
+        private: &[PathBuf],
+        blobs: Blobs,
+    ) -> Result<Arc<Lab>, Refusal> {
+        raise_descriptor_limit();
+        let sandboxes = self.sandboxes(kind, private).await;
+        let sandboxes = sandboxes
+            .map_err(|error| Refusal::new(error).help("`loopyard doctor` checks each kind of sandbox."))?;
+
+        if let caveats @ [_, ..] = &sandboxes.caveats()[..] {
+            tracing::warn!("in the {} sandbox on this machine, {}", sandboxes.kind(), caveats.join("; "));
+        }
+        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path)))
+    }
+
+    /// Where the lock's holder serves the other commands that are run on this home.
+    pub(crate) fn socket(&self) -> PathBuf {
+        let name = "coordinator.sock";
+        match self.path.join(name) {
+            path if path.as_os_str().len() <= SOCKET_PATH_BYTES => path,
+            _ => Path::new("/proc/self/fd").join(self.folder.as_raw_fd().to_string()).join(name),
+        }
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        self.path.join("coordinator.lock")
+    }
+
+    /// Takes the lock, unless another process has it.
+    pub(crate) async fn lock(&self) -> Result<Option<Lock>, Refusal> {
+        let path = self.lock_path();
+        let unusable = |error| {
+            Refusal::of(&path, format!("cannot lock the home: {error}"))
+                .help("Give --home a folder that you can write to.")
+        };
+        let file = File::options().create(true).append(true).open(&path).map_err(unusable)?;
+
+        for _ in 0..LOCK_TRIES {
+            match file.try_lock() {
+                Ok(()) => {
+                    return file
+                        .set_len(0)
+                        .map(|()| Some(Lock { _file: file, path: path.clone() }))
+                        .map_err(unusable);
+                }
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
+                Err(TryLockError::Error(error)) => return Err(unusable(error)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether some process is running a sweep in this home.
+    pub(crate) fn is_running(&self, sweep: SweepId) -> bool {
+        let is_held = File::open(self.lock_path())
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        // A holder that has not yet said which sweep it runs may be about to run this one.
+        is_held
+            && fs::read_to_string(self.lock_path())
+                .is_ok_and(|which| ["", EVERY_SWEEP, &sweep.to_string()].contains(&&*which))
+    }
+
+    /// The refusal of a second coordinator.
+    pub(crate) fn in_use(&self) -> Refusal {
+        Refusal::of(&self.path, "another `loopyard run` or `loopyard serve` is using this home")
+            .help("Wait for it, or give this command another --home. Sweeps can share one `loopyard serve`, through --server.")
+    }
+}
+
+impl Lock {
+    /// Tells other commands which sweep is being run: an id, or [`EVERY_SWEEP`].
+    pub(crate) fn announce(&self, sweep: &str) -> io::Result<()> {
+        fs::write(&self.path, sweep)
+    }
+}
+
+/// Each live trial holds a few descriptors, and the usual soft limit of 1,024 is soon reached.
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const ENOUGH: u64 = 65_536;
+
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::debug!("cannot raise the limit on open files: {error}");
+    }
+}

@@ -1,0 +1,30 @@
+//! Ctrl-C and SIGTERM.
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{exit::Exit, terminal};
+
+/// A token that the first signal cancels. A second one ends the process at once, which loses nothing that
+/// was acknowledged.
+pub(crate) fn stop_token() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let token = CancellationToken::new();
+    let stop = token.clone();
+
+    // This task lasts as long as the process.
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if stop.is_cancelled() {
+                std::process::exit(Exit::Incomplete as i32);
+            }
+            terminal::say("Stopping. Press Ctrl-C again to quit at once.");
+            stop.cancel();
+        }
+    });
+    Ok(token)
+}

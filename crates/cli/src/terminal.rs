@@ -1,0 +1,91 @@
+//! Results go to standard output, and all else to standard error, above any progress bar.
+
+use std::{
+    fmt::{self, Display},
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use clap::Args;
+use indicatif::MultiProgress;
+use loopyard_core::text;
+use loopyard_report::Document;
+use serde::Serialize;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    EnvFilter,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
+
+pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Whether results are for a person or a program.
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Form {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Form {
+    pub(crate) fn print(
+        self,
+        value: &impl Serialize,
+        document: impl FnOnce() -> Document,
+    ) -> anyhow::Result<()> {
+        let text = if self.json { serde_json::to_string_pretty(value)? + "\n" } else { document().to_text() };
+        Ok(print(&text)?)
+    }
+}
+
+/// Prints results.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    BARS.suspend(|| io::stdout().write_all(text.as_bytes()))
+}
+
+/// Tells the user something that is not a result.
+pub(crate) fn say(message: impl Display) {
+    // With standard error gone, there is nobody left to tell.
+    AboveBars.write_all(format!("{message}\n").as_bytes()).unwrap_or_default();
+}
+
+/// Logs to standard error, at the level that `LOOPYARD_LOG` names.
+pub(crate) fn start_logging(is_service: bool) {
+    let usual = if is_service { "warn,loopyard=info" } else { "warn" };
+    let filter = EnvFilter::try_from_env("LOOPYARD_LOG").unwrap_or_else(|_| usual.into());
+    let logger =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| AboveBars).with_target(false);
+    if is_service { logger.init() } else { logger.event_format(Plain).init() }
+}
+
+struct AboveBars;
+
+impl Write for AboveBars {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let text = text::printable(&String::from_utf8_lossy(bytes));
+        BARS.suspend(|| io::stderr().write_all(text.as_bytes())).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A log line as a command's own message.
+struct Plain;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N>
+    for Plain
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        writer.write_str(if *event.metadata().level() <= Level::WARN { "warning: " } else { "note: " })?;
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}

@@ -1,0 +1,109 @@
+//! Keeps a fold abreast of its stream, starting from a snapshot where there is one.
+
+use loopyard_api::pb;
+use loopyard_core::{ControlEvent, Event, Grid, SweepId};
+use loopyard_store::{Journal, JournalError, Snapshot, Stored, Stream};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    entries,
+    state::{Control, Results, Sweep},
+};
+
+/// How many entries are read at once.
+pub(crate) const PAGE: usize = 2000;
+
+/// A snapshot is used only by the version that wrote it. Any other replays the stream.
+const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+
+pub(crate) trait Fold {
+    fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError>;
+}
+
+impl Fold for Control {
+    fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
+        entries::decode::<pb::ControlEvent, ControlEvent>(stream, entry).map(|event| self.apply(&event))
+    }
+}
+
+impl Fold for Sweep {
+    fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
+        entries::decode::<pb::Event, Event>(stream, entry).map(|event| self.apply(&event))
+    }
+}
+
+impl Fold for Results {
+    fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
+        entries::decode::<pb::Event, Event>(stream, entry).map(|event| self.apply(&event))
+    }
+}
+
+pub(crate) struct Follower<F> {
+    stream: Stream,
+    /// How many entries the state includes.
+    pub(crate) length: u64,
+    pub(crate) state: F,
+}
+
+impl<F: Fold> Follower<F> {
+    pub(crate) fn new(stream: Stream, state: F) -> Self {
+        Self { stream, length: 0, state }
+    }
+
+    /// Takes in all that has been appended. Dropping the future leaves the fold whole, only behind.
+    pub(crate) async fn catch_up(&mut self, journal: &dyn Journal) -> Result<(), JournalError> {
+        loop {
+            let page = journal.read(self.stream, self.length, PAGE).await?;
+            let is_last = page.len() < PAGE;
+            for entry in page {
+                self.state.take_in(self.stream, entry)?;
+                self.length += 1;
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<V, S> {
+    version: V,
+    sweep: S,
+}
+
+impl Follower<Sweep> {
+    /// Catches up, from the stream's snapshot if nothing has been read yet.
+    pub(crate) async fn recover(&mut self, journal: &dyn Journal) -> Result<(), JournalError> {
+        if self.length == 0
+            && let Some(Snapshot { sequence, state }) = journal.snapshot(self.stream).await?
+            && let Ok(Versioned::<String, Sweep> { version, sweep }) = serde_json::from_slice(&state)
+            && version == SNAPSHOT_VERSION
+        {
+            self.state = Sweep { grid: Grid::new(&sweep.plan), ..sweep };
+            self.length = sequence;
+        }
+        self.catch_up(journal).await?;
+
+        if self.length == 0 {
+            return Err(JournalError::Damaged {
+                stream: self.stream,
+                sequence: 1,
+                reason: "the stream is gone".into(),
+            });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn of_sweep(id: SweepId) -> Self {
+        Self::new(Stream::Sweep(id), Sweep::new(id))
+    }
+}
+
+/// A snapshot of a sweep that has taken in so many entries.
+pub(crate) fn snapshot(sweep: &Sweep, sequence: u64) -> serde_json::Result<Snapshot> {
+    Ok(Snapshot {
+        sequence,
+        state: serde_json::to_vec(&Versioned { version: SNAPSHOT_VERSION, sweep })?.into(),
+    })
+}

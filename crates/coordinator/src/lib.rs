@@ -1,0 +1,16 @@
+//! The coordinator: it shards trials over workers, journals what they tell, and answers queries.
+//!
+//! `state` folds the journal, and `scheduler` decides what to add to it. Both are pure. `leader` is the
+//! shell that makes the scheduler's decisions durable, and `views` answers queries from the journal alone.
+
+mod entries;
+mod follower;
+mod leader;
+mod scheduler;
+mod server;
+mod services;
+mod state;
+mod views;
+
+pub use scheduler::EMBEDDED_WORKER;
+pub use server::{Coordinator, Mode};

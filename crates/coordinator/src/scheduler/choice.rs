@@ -1,0 +1,88 @@
+//! Chooses a sweep's next job for a worker.
+
+use jiff::Timestamp;
+use loopyard_core::{Arm, Job, Offer, SandboxKind};
+
+use crate::state::{Control, Readiness, Standing, Sweep};
+
+/// How many heats past the head of the queue a worker may reach for an environment that it already has.
+/// The window moves only when its head is taken, so no trial is passed over for long.
+const LOOK_AHEAD: u64 = 8;
+
+/// How many heats that cannot start yet are looked past. It keeps one choice quick in a vast sweep.
+const MAX_HELD_UP: u32 = 4096;
+
+/// Whether a worker could ever run some of a sweep.
+pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
+    offer.sweep.is_none_or(|only| only == sweep.id)
+        && [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox)
+        && sweep.plan.arms.iter().any(|arm| has_loop(offer, arm))
+}
+
+fn has_loop(offer: &Offer, arm: &Arm) -> bool {
+    offer.loops.get(&arm.loop_name) == Some(&arm.loop_version)
+}
+
+pub(super) fn next_job(sweep: &Sweep, offer: &Offer, control: &Control, now: Timestamp) -> Option<Job> {
+    let is_full = sweep.controls.concurrency.is_some_and(|most| sweep.leases.len() >= most as usize);
+    if sweep.is_paused || is_full || !suits(sweep, offer) {
+        return None;
+    }
+
+    let arms = startable_arms(sweep, offer, control, now);
+    let start = arms.iter().filter_map(|arm| sweep.queue.head(*arm)).min()?;
+
+    let (mut head, mut held_up) = (None, 0);
+    for heat in sweep.grid.heat_of(start)..sweep.grid.heats() {
+        if head.is_some_and(|(first, _)| heat > first + LOOK_AHEAD) || held_up > MAX_HELD_UP {
+            break;
+        }
+        let trials = arms.iter().map(|arm| sweep.grid.index(heat, *arm));
+        let mut waiting =
+            trials.filter(|trial| sweep.queue.get(*trial) == Some(Standing::Waiting)).peekable();
+        let Some(task) = waiting.peek().map(|trial| sweep.grid.cell(*trial).task) else { continue };
+
+        match job_in_heat(sweep, task, waiting, now) {
+            Some(job) if is_warm(sweep, task, offer) => return Some(job),
+            Some(job) => head = head.or(Some((heat, job))),
+            None => held_up += 1,
+        }
+    }
+    head.map(|(_, job)| job)
+}
+
+fn startable_arms(sweep: &Sweep, offer: &Offer, control: &Control, now: Timestamp) -> Vec<usize> {
+    let is_short = sweep.is_short();
+    let can_start = |(index, arm): &(usize, &Arm)| {
+        let Some(head) = sweep.queue.head(*index) else { return false };
+        let is_free = arm.models.is_empty() || job_of(sweep, head) == Job::Grade(head);
+        has_loop(offer, arm) && (is_free || (!is_short && control.pauses_of(arm, now).next().is_none()))
+    };
+    sweep.plan.arms.iter().enumerate().filter(can_start).map(|(index, _)| index).collect()
+}
+
+fn job_in_heat(
+    sweep: &Sweep,
+    task: usize,
+    waiting: impl Iterator<Item = u64>,
+    now: Timestamp,
+) -> Option<Job> {
+    let is_due = |job: &Job| sweep.setbacks(*job).not_before <= now;
+    match sweep.tasks[task] {
+        Readiness::Waiting(_) => Some(Job::Prepare(task as u32)).filter(is_due),
+        Readiness::Ready(_) => waiting.map(|trial| job_of(sweep, trial)).find(is_due),
+        Readiness::Leased(_) | Readiness::Failed => None,
+    }
+}
+
+fn job_of(sweep: &Sweep, trial: u64) -> Job {
+    if sweep.begun.get(&trial).is_some_and(|begun| begun.is_regrade) {
+        Job::Grade(trial)
+    } else {
+        Job::Trial(trial)
+    }
+}
+
+fn is_warm(sweep: &Sweep, task: usize, offer: &Offer) -> bool {
+    offer.environments.is_empty() || offer.environments.contains(&sweep.plan.tasks[task].environment.key())
+}

@@ -1,0 +1,184 @@
+//! Grants leases, keeps them alive, and takes them back.
+
+use std::time::Duration;
+
+use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Money, Offer, SweepId};
+
+use super::{Presence, Scheduler, choice};
+use crate::state::{Readiness, Sweep};
+
+/// Heartbeats also carry the news of a pause or a cancel, so they are never rarer than this.
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// So many heartbeats can be missed before a lease is lost.
+const HEARTBEATS_PER_LEASE: u32 = 6;
+
+/// A worker that has just started may not have called yet.
+const GRACE_FOR_WORKERS: Duration = Duration::from_secs(3);
+
+/// An allowance covers about so many calls, if the budget is ample, so that few calls wait for one.
+const CALLS_PER_ALLOWANCE: u64 = 4;
+
+/// What a worker is told of its leases.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Orders {
+    pub(crate) revoked: Vec<LeaseId>,
+    pub(crate) recalled: Vec<LeaseId>,
+    pub(crate) interval: Duration,
+}
+
+impl Scheduler {
+    /// Notes that a worker has asked for jobs.
+    pub(crate) fn greet(&mut self, offer: &Offer) {
+        self.workers.insert(offer.worker.clone(), Presence { seen: self.now, offer: Some(offer.clone()) });
+    }
+
+    /// Whether a worker has been heard from lately, and has not left.
+    pub(crate) fn knows(&self, worker: &str) -> bool {
+        self.workers.contains_key(worker)
+    }
+
+    /// Leases one job, from the sweep that has the fewest running, so that sweeps share the fleet evenly.
+    pub(crate) fn lease(&mut self, offer: &Offer) -> Option<Assignment> {
+        let mut open: Vec<_> = self.sweeps.values().filter(|sweep| sweep.finished_at.is_none()).collect();
+        open.sort_by_key(|sweep| (sweep.leases.len(), sweep.started_at));
+        let (sweep, job) = open
+            .into_iter()
+            .find_map(|sweep| Some((sweep, choice::next_job(sweep, offer, &self.control, self.now)?)))?;
+
+        let lease = LeaseId { sweep: sweep.id, number: sweep.last_lease + 1 };
+        let assignment = self.assignment(sweep, lease, job);
+        self.emit(
+            lease.sweep,
+            Change::Leased(Grant { lease: lease.number, job, worker: offer.worker.clone() }),
+        );
+        self.renewed.insert(lease, self.now);
+        Some(assignment)
+    }
+
+    fn assignment(&self, sweep: &Sweep, lease: LeaseId, job: Job) -> Assignment {
+        let cell = job.trial().map(|trial| sweep.grid.cell(trial));
+        let task = match job {
+            Job::Prepare(task) => task as usize,
+            Job::Trial(trial) | Job::Grade(trial) => sweep.grid.cell(trial).task,
+        };
+        let arm = cell.map(|cell| sweep.plan.arms[cell.arm].clone());
+        let models = arm.iter().flat_map(|arm| arm.models.values());
+        let providers = models.filter_map(|model| self.catalog.providers.get_key_value(&model.provider));
+
+        Assignment {
+            lease,
+            job,
+            task: sweep.plan.tasks[task].clone(),
+            settings: cell.map_or_else(|| sweep.plan.settings.clone(), |cell| vec![cell.setting]),
+            prepared: if let Readiness::Ready(prepared) = &sweep.tasks[task] {
+                Some(prepared.clone())
+            } else {
+                None
+            },
+            seed: sweep.plan.seed,
+            repeat: cell.map_or(0, |cell| cell.repeat),
+            record: job.trial().and_then(|trial| sweep.begun.get(&trial)?.record),
+            providers: providers.map(|(name, provider)| (name.clone(), provider.clone())).collect(),
+            budgeted: sweep.controls.budget.is_some(),
+            arm,
+        }
+    }
+
+    pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> Orders {
+        self.workers.entry(worker.to_owned()).or_insert(Presence { seen: self.now, offer: None }).seen =
+            self.now;
+
+        let mut orders = Orders {
+            interval: LONGEST_HEARTBEAT.min(self.lease_time / HEARTBEATS_PER_LEASE),
+            ..Orders::default()
+        };
+        for &id in leases {
+            let sweep = self.sweeps.get(&id.sweep);
+            let Some((sweep, lease)) = sweep.and_then(|sweep| Some((sweep, sweep.leases.get(&id.number)?)))
+            else {
+                orders.revoked.push(id);
+                continue;
+            };
+
+            self.renewed.insert(id, self.now);
+            // A lease from before there was a budget would not keep to it.
+            if sweep.is_paused || (sweep.controls.budget.is_some() && !lease.is_budgeted) {
+                orders.recalled.push(id);
+            }
+        }
+        orders
+    }
+
+    /// Frees the leases that were granted to a worker as it stopped.
+    pub(crate) fn leave(&mut self, worker: &str) {
+        for lease in self.leases_where(|_, holder| holder == worker) {
+            self.expire(lease, false);
+        }
+        self.workers.remove(worker);
+    }
+
+    /// Takes back the leases whose time is up.
+    pub(crate) fn expire_overdue(&mut self) {
+        let (now, term) = (self.now, self.lease_time);
+        let overdue: Vec<_> =
+            self.renewed.extract_if(.., |_, renewed| *renewed + term < now).map(|(id, _)| id).collect();
+
+        // A worker that is alive, and does not claim a lease, never received it.
+        for id in overdue {
+            let holder = self
+                .sweeps
+                .get(&id.sweep)
+                .and_then(|sweep| self.workers.get(&sweep.leases.get(&id.number)?.worker));
+            self.expire(id, holder.is_none_or(|worker| worker.seen + term / 2 < now));
+        }
+        self.workers.retain(|_, worker| worker.seen + term >= now);
+    }
+
+    pub(super) fn expire(&mut self, id: LeaseId, vanished: bool) {
+        let Some(job) = self.sweeps.get(&id.sweep).and_then(|sweep| Some(sweep.leases.get(&id.number)?.job))
+        else {
+            return;
+        };
+        self.emit(id.sweep, Change::Expired(Expiry { lease: id.number, vanished }));
+        self.give_up_if_exhausted(id.sweep, job, None);
+    }
+
+    /// Raises a lease's allowance to at least `least` if the budget has room, and returns it.
+    pub(crate) fn allow(&mut self, id: LeaseId, least: Money) -> Money {
+        let Some(sweep) = self.sweeps.get(&id.sweep) else { return Money::ZERO };
+        let Some(lease) = sweep.leases.get(&id.number) else { return Money::ZERO };
+
+        let (needed, available) = (least - lease.allowance, sweep.available().unwrap_or(Money(u64::MAX)));
+        if needed == Money::ZERO || needed > available {
+            return lease.allowance;
+        }
+
+        // As the budget runs low, allowances shrink, so that none sits on what another trial needs.
+        let fair_share = Money((available - needed).0 / (2 * sweep.leases.len() as u64));
+        let total = least + fair_share.min((least - lease.charged) * (CALLS_PER_ALLOWANCE - 1));
+        self.emit(id.sweep, Change::Allowed { lease: id.number, total });
+        total
+    }
+
+    /// Why a sweep that could run does not, if no worker suits it.
+    pub(crate) fn lack_of_workers(&self, id: SweepId) -> Option<String> {
+        let sweep = self.sweeps.get(&id)?;
+        let mut offers = self.workers.values().filter_map(|worker| worker.offer.as_ref());
+        if !sweep.leases.is_empty()
+            || self.now < sweep.started_at + GRACE_FOR_WORKERS
+            || offers.any(|offer| choice::suits(sweep, offer))
+        {
+            return None;
+        }
+
+        Some(if self.workers.is_empty() {
+            "No worker is connected. Start one with `loopyard worker`.".into()
+        } else {
+            format!(
+                "No worker is free that has this sweep's loop versions and sandbox ({}).",
+                sweep.plan.sandbox
+            )
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! The scheduler: a pure state machine. A request and the time go in; an answer and events come out.
+//!
+//! It applies its own events at once. Whoever drives it must make them durable, in order, before passing
+//! on any answer that followed them.
+
+mod choice;
+mod leases;
+mod steering;
+#[cfg(test)]
+mod tests;
+mod updates;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use loopyard_core::{Catalog, Change, ControlEvent, Event, Expiry, LeaseId, Offer, SweepId};
+
+pub(crate) use self::steering::{Denial, Submission};
+use crate::state::{Control, Sweep};
+
+/// The start of the name of a worker that shares its coordinator's process, and so dies with it.
+pub const EMBEDDED_WORKER: &str = "embedded-";
+
+pub(crate) struct Scheduler {
+    pub(crate) control: Control,
+    pub(crate) sweeps: BTreeMap<SweepId, Sweep>,
+    catalog: Catalog,
+    /// How long a lease lasts without a heartbeat.
+    lease_time: Duration,
+    now: Timestamp,
+
+    // Heartbeats are not journalled. A new leader gives every lease a whole term to be claimed.
+    renewed: BTreeMap<LeaseId, Timestamp>,
+    workers: BTreeMap<String, Presence>,
+
+    output: Output,
+}
+
+struct Presence {
+    seen: Timestamp,
+    offer: Option<Offer>,
+}
+
+/// Events that are waiting to be made durable.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    pub(crate) sweeps: BTreeMap<SweepId, Vec<Event>>,
+    /// These come after the others, so that a sweep is never registered before it has a stream.
+    pub(crate) control: Vec<ControlEvent>,
+}
+
+impl Scheduler {
+    /// Takes over from the folds of a journal.
+    pub(crate) fn new(
+        control: Control,
+        sweeps: Vec<Sweep>,
+        catalog: Catalog,
+        lease_time: Duration,
+        now: Timestamp,
+    ) -> Self {
+        let mut scheduler = Self {
+            control,
+            sweeps: sweeps.into_iter().map(|sweep| (sweep.id, sweep)).collect(),
+            catalog,
+            lease_time,
+            now,
+            renewed: BTreeMap::new(),
+            workers: BTreeMap::new(),
+            output: Output::default(),
+        };
+        for lease in scheduler.leases_where(|_, worker| worker.starts_with(EMBEDDED_WORKER)) {
+            scheduler.expire(lease, true);
+        }
+        scheduler.renew_all();
+        scheduler
+    }
+
+    /// Moves the clock on. It must be called often, whether or not there is a request.
+    pub(crate) fn advance(&mut self, now: Timestamp) {
+        // After a stall of our own, such as an outage of the journal, silence says nothing about a worker.
+        let has_stalled = now > self.now + self.lease_time / 2;
+        self.now = now;
+        if has_stalled {
+            self.renew_all();
+        }
+    }
+
+    pub(crate) fn output(&self) -> &Output {
+        &self.output
+    }
+
+    pub(crate) fn take_output(&mut self) -> Output {
+        std::mem::take(&mut self.output)
+    }
+
+    fn renew_all(&mut self) {
+        self.renewed = self.leases_where(|_, _| true).into_iter().map(|lease| (lease, self.now)).collect();
+    }
+
+    fn leases_where(&self, condition: impl Fn(LeaseId, &str) -> bool) -> Vec<LeaseId> {
+        let all = self.sweeps.values().flat_map(|sweep| {
+            sweep
+                .leases
+                .iter()
+                .map(|(number, lease)| (LeaseId { sweep: sweep.id, number: *number }, lease.worker.as_str()))
+        });
+        all.filter(|(id, worker)| condition(*id, worker)).map(|(id, _)| id).collect()
+    }
+
+    fn emit(&mut self, id: SweepId, change: Change) {
+        let sweep = self.sweeps.entry(id).or_insert_with(|| Sweep::new(id));
+        let of_lease = |number: &u64| sweep.leases.get(number).or(sweep.stale.get(number))?.job.trial();
+        let trial = match &change {
+            Change::Leased(grant) => grant.job.trial(),
+            Change::Allowed { lease, .. } | Change::Expired(Expiry { lease, .. }) => of_lease(lease),
+            Change::Delivered(update) => of_lease(&update.lease.number),
+            Change::Ungraded(ungraded) => Some(ungraded.trial),
+            _ => None,
+        };
+
+        let event = Event { at: self.now, trial, change };
+        sweep.apply(&event);
+        self.output.sweeps.entry(id).or_default().push(event);
+    }
+
+    fn emit_control(&mut self, event: ControlEvent) {
+        self.control.apply(&event);
+        self.output.control.push(event);
+    }
+
+    /// Ends a sweep that has no trial left to run.
+    fn finish_if_done(&mut self, id: SweepId) {
+        let Some(sweep) =
+            self.sweeps.get(&id).filter(|sweep| sweep.open_trials() == 0 && sweep.finished_at.is_none())
+        else {
+            return;
+        };
+
+        // A task may still be in preparation for trials that were cancelled.
+        for lease in sweep.leases.keys().copied().collect::<Vec<_>>() {
+            self.emit(id, Change::Expired(Expiry { lease, vanished: false }));
+        }
+        self.emit(id, Change::Finished);
+    }
+}

@@ -1,0 +1,225 @@
+//! What users ask of the scheduler: to start, pause, resume, cancel, retry and regrade.
+
+use std::sync::Arc;
+
+use loopyard_core::{
+    Change, ControlEvent, Controls, Model, Money, Plan, Setting, StoredWork, SweepId, Task, text,
+};
+
+use super::Scheduler;
+use crate::state::{Standing, Sweep};
+
+/// How many differences from an earlier sweep are spelt out.
+const NAMED_DIFFERENCES: usize = 5;
+
+/// A request that is not carried out.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Denial {
+    /// It is wrong in itself.
+    Invalid(String),
+    /// The sweep is in no state for it.
+    Untimely(String),
+}
+
+pub(crate) struct Submission {
+    pub(crate) request: String,
+    pub(crate) plan: Plan,
+    pub(crate) controls: Controls,
+    pub(crate) resume: bool,
+    /// The id that a new sweep would get, drawn by the caller so that this stays pure.
+    pub(crate) fresh_id: SweepId,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Accepted {
+    pub(crate) id: SweepId,
+    pub(crate) resumed: bool,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Scheduler {
+    pub(crate) fn submit(&mut self, submission: Submission) -> Result<Accepted, Denial> {
+        let Submission { request, mut plan, controls, resume, fresh_id: id } = submission;
+        if let Some(known) =
+            self.control.sweeps.iter().find(|known| !request.is_empty() && known.request == request)
+        {
+            return Ok(Accepted { id: known.id, resumed: false, notes: Vec::new() });
+        }
+        plan.validate().map_err(|error| Denial::Invalid(error.0))?;
+        self.price(&mut plan)?;
+
+        let unfinished = self.control.sweeps.iter().rev().filter(|known| resume && known.name == plan.name);
+        let unfinished = unfinished
+            .filter_map(|known| self.sweeps.get(&known.id))
+            .filter(|sweep| sweep.finished_at.is_none());
+        let compared: Vec<_> = unfinished.map(|sweep| (sweep.id, plan.differences(&sweep.plan))).collect();
+
+        if let Some((same, _)) = compared.iter().find(|(_, differences)| differences.is_empty()) {
+            return self.take_up(*same, &plan, controls);
+        }
+        check_controls(&plan, &controls)?;
+
+        let name = plan.name.clone();
+        self.emit(id, Change::Submitted(Arc::new(plan)));
+        self.emit(id, Change::Adjusted(controls));
+        self.emit_control(ControlEvent::Registered { sweep: id, name, request });
+        self.resume_providers(id);
+
+        let notes = compared.first().map(|(earlier, differences)| why_not_resumed(*earlier, differences));
+        Ok(Accepted { id, resumed: false, notes: notes.into_iter().collect() })
+    }
+
+    /// Prices are the operator's, whatever the submitter says of them.
+    fn price(&self, plan: &mut Plan) -> Result<(), Denial> {
+        for model in plan.arms.iter_mut().flat_map(|arm| arm.models.values_mut()) {
+            let listed = self.catalog.resolve(&model.name()).map_err(|error| Denial::Invalid(error.0))?;
+            if listed.name() != model.name() || listed.provider != model.provider {
+                return Err(Denial::Invalid(format!("`{}` is not a provider's own model", model.name())));
+            }
+            (model.api, model.price) = (listed.api, listed.price);
+        }
+        Ok(())
+    }
+
+    fn take_up(&mut self, id: SweepId, plan: &Plan, controls: Controls) -> Result<Accepted, Denial> {
+        let frozen = &self.sweeps[&id].plan;
+        let is_repriced =
+            |new: &Model| models(frozen).any(|old| old.name() == new.name() && old.price != new.price);
+        let note = models(plan)
+            .any(is_repriced)
+            .then(|| "Prices have changed, and this sweep keeps those that it began with.".to_owned());
+
+        self.go_on(id, controls)?;
+        Ok(Accepted { id, resumed: true, notes: note.into_iter().collect() })
+    }
+
+    fn go_on(&mut self, id: SweepId, controls: Controls) -> Result<(), Denial> {
+        check_controls(&self.sweeps[&id].plan, &controls)?;
+        self.emit(id, Change::Adjusted(controls));
+        self.emit(id, Change::Resumed);
+        self.resume_providers(id);
+        Ok(())
+    }
+
+    /// Whoever starts or resumes a sweep has perhaps mended its providers, so they are tried at once.
+    fn resume_providers(&mut self, id: SweepId) {
+        let plan = Arc::clone(&self.sweeps[&id].plan);
+        for model in models(&plan) {
+            if self.control.pauses.contains_key(&model.provider) {
+                self.emit_control(ControlEvent::ProviderResumed(model.provider.clone()));
+            }
+        }
+    }
+
+    fn sweep(&self, id: SweepId) -> Result<&Sweep, Denial> {
+        self.sweeps
+            .get(&id)
+            .ok_or_else(|| Denial::Untimely(format!("the sweep {id} is not this coordinator's")))
+    }
+
+    pub(crate) fn pause(&mut self, id: SweepId) -> Result<(), Denial> {
+        match self.sweep(id)? {
+            Sweep { finished_at: Some(_), .. } => {
+                return Err(Denial::Untimely(format!("the sweep {id} is over")));
+            }
+            Sweep { is_paused: true, .. } => {}
+            _ => self.emit(id, Change::Paused),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn resume(&mut self, id: SweepId, budget: Option<Money>) -> Result<(), Denial> {
+        let controls = self.sweep(id)?.controls.clone();
+        self.go_on(id, Controls { budget: budget.or(controls.budget), ..controls })
+    }
+
+    /// Cancels the arms with these names, or with none, all of them.
+    pub(crate) fn cancel(&mut self, id: SweepId, names: &[String]) -> Result<(), Denial> {
+        let sweep = self.sweep(id)?;
+        let known = || sweep.plan.arms.iter().map(|arm| &arm.name);
+        if let Some(unknown) = names.iter().find(|name| !known().any(|known| known == *name)) {
+            return Err(Denial::Invalid(format!(
+                "the sweep has no arm `{unknown}`. {}",
+                text::choices(unknown, known())
+            )));
+        }
+
+        if sweep.finished_at.is_none() {
+            let arms = (0..).zip(known()).filter(|(_, name)| names.is_empty() || names.contains(name));
+            self.emit(id, Change::Cancelled(arms.map(|(index, _)| index).collect()));
+            self.finish_if_done(id);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn retry(&mut self, id: SweepId) -> Result<(), Denial> {
+        let queue = &self.sweep(id)?.queue;
+        if queue.count(Standing::Error) + queue.count(Standing::Cancelled) > 0 {
+            self.emit(id, Change::Retried);
+        }
+        self.resume_providers(id);
+        Ok(())
+    }
+
+    pub(crate) fn regrade(
+        &mut self,
+        id: SweepId,
+        mut tasks: Vec<Task>,
+        work: Vec<StoredWork>,
+    ) -> Result<(), Denial> {
+        let sweep = self.sweep(id)?;
+        let graded = sweep.queue.count(Standing::Succeeded) + sweep.queue.count(Standing::Failed);
+        if sweep.finished_at.is_none() || graded != work.len() as u64 {
+            return Err(Denial::Untimely(format!(
+                "the sweep {id} is not over. Let it finish, or cancel it, first"
+            )));
+        }
+
+        for new in &tasks {
+            let old = sweep.plan.tasks.iter().find(|old| old.id == new.id);
+            let is_same_work = |old: &Task| {
+                sweep.plan.settings.iter().all(|it: &Setting| old.work_key(*it) == new.work_key(*it))
+            };
+            if !old.is_some_and(is_same_work) {
+                return Err(Denial::Invalid(format!(
+                    "the task `{}` has changed in more than its tests, so the stored work does not answer it. Run a new sweep",
+                    new.id
+                )));
+            }
+        }
+        tasks.retain(|new| !sweep.plan.tasks.contains(new));
+
+        if !work.is_empty() {
+            self.emit(id, Change::Regraded { tasks, work });
+        }
+        Ok(())
+    }
+}
+
+fn models(plan: &Plan) -> impl Iterator<Item = &Model> {
+    plan.arms.iter().flat_map(|arm| arm.models.values())
+}
+
+fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Denial> {
+    if controls.concurrency == Some(0) {
+        return Err(Denial::Invalid("a concurrency of 0 would run nothing".into()));
+    }
+    let limited = plan.arms.iter().filter(|arm| controls.budget.is_some() || arm.limits.cost.is_some());
+    match limited.flat_map(|arm| arm.models.values()).find(|model| model.price.is_none()) {
+        Some(model) => Err(Denial::Invalid(format!(
+            "`{}` has no price in this sweep, so no limit on spending could hold",
+            model.name()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn why_not_resumed(earlier: SweepId, differences: &[String]) -> String {
+    let mut named = differences[..differences.len().min(NAMED_DIFFERENCES)].join("; ");
+    if differences.len() > NAMED_DIFFERENCES {
+        named += &format!("; and {} more", differences.len() - NAMED_DIFFERENCES);
+    }
+    format!(
+        "This is a new sweep, because it differs from the unfinished {earlier}: {named}. That one is kept as it is."
+    )
+}

@@ -1,0 +1,90 @@
+//! The gRPC services: thin translations between messages, the scheduler and the views.
+
+mod blobs;
+mod results;
+mod sweeps;
+mod watch;
+mod workers;
+
+use std::{ops::Deref, sync::Arc};
+
+use loopyard_core::{Catalog, Phase, SweepId, SweepStatus};
+use loopyard_store::Blobs;
+use tonic::{Response, Status};
+
+use crate::{leader::Handle, scheduler::Denial, views::Views};
+
+type Answer<T> = Result<Response<T>, Status>;
+
+/// What the services may do.
+pub(crate) enum Authority {
+    Leader { handle: Handle, catalog: Catalog, is_embedded: bool },
+    Reader(Arc<dyn Fn(SweepId) -> bool + Send + Sync>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Services(Arc<Shared>);
+
+pub(crate) struct Shared {
+    views: Views,
+    blobs: Blobs,
+    authority: Authority,
+    /// Changes whenever this process has written to the journal.
+    written: tokio::sync::watch::Sender<()>,
+}
+
+impl Deref for Services {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Services {
+    pub(crate) fn new(
+        views: Views,
+        blobs: Blobs,
+        authority: Authority,
+        written: tokio::sync::watch::Sender<()>,
+    ) -> Self {
+        Self(Arc::new(Shared { views, blobs, authority, written }))
+    }
+
+    fn leader(&self) -> Result<&Handle, Status> {
+        match &self.authority {
+            Authority::Leader { handle, .. } => Ok(handle),
+            Authority::Reader(_) => Err(Status::failed_precondition("this coordinator only reads")),
+        }
+    }
+
+    /// A sweep's status, with what the journal cannot tell: whether anything is there to run it.
+    async fn status(&self, id: SweepId) -> Result<(SweepStatus, u64), Status> {
+        let (mut status, sequence) = self.views.status(id).await?;
+        match &self.authority {
+            _ if status.phase != Phase::Running => {}
+            Authority::Leader { handle, is_embedded: false, .. }
+                if status.running + status.preparing == 0 =>
+            {
+                status.notices.extend(handle.decide(move |scheduler| scheduler.lack_of_workers(id)).await?);
+            }
+            // It may have finished since it was read, so it is read again once nothing can be writing it.
+            Authority::Reader(is_running) if !is_running(id) => {
+                let (status, sequence) = self.views.status(id).await?;
+                let phase = if status.phase == Phase::Running { Phase::Interrupted } else { status.phase };
+                return Ok((SweepStatus { phase, running: 0, preparing: 0, ..status }, sequence));
+            }
+            _ => {}
+        }
+        Ok((status, sequence))
+    }
+}
+
+impl From<Denial> for Status {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Invalid(reason) => Self::invalid_argument(reason),
+            Denial::Untimely(reason) => Self::failed_precondition(reason),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Where each of a sweep's trials stands, in a byte apiece.
+
+use serde::{Deserialize, Serialize};
+
+/// The letters keep a snapshot of a million trials small.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Standing {
+    #[serde(rename = "w")]
+    Waiting,
+    #[serde(rename = "l")]
+    Leased,
+    #[serde(rename = "s")]
+    Succeeded,
+    /// It was graded, and is not a success.
+    #[serde(rename = "f")]
+    Failed,
+    #[serde(rename = "e")]
+    Error,
+    #[serde(rename = "c")]
+    Cancelled,
+}
+
+impl Standing {
+    pub(crate) fn is_open(self) -> bool {
+        matches!(self, Self::Waiting | Self::Leased)
+    }
+
+    pub(crate) fn is_ungraded(self) -> bool {
+        matches!(self, Self::Error | Self::Cancelled)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Queue {
+    standings: Vec<Standing>,
+    /// How many trials have each standing.
+    counts: [u64; 6],
+    /// For each arm, the index of its first waiting trial, or one past the end. Each arm has its own, so
+    /// that one whose provider is paused does not make the others' trials slow to find.
+    heads: Vec<u64>,
+}
+
+impl Queue {
+    pub(crate) fn new(trials: u64, arms: usize) -> Self {
+        let mut counts = [0; 6];
+        counts[Standing::Waiting as usize] = trials;
+        Self {
+            standings: vec![Standing::Waiting; trials as usize],
+            counts,
+            heads: (0..arms as u64).collect(),
+        }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.standings.len() as u64
+    }
+
+    pub(crate) fn get(&self, trial: u64) -> Option<Standing> {
+        self.standings.get(trial as usize).copied()
+    }
+
+    pub(crate) fn count(&self, standing: Standing) -> u64 {
+        self.counts[standing as usize]
+    }
+
+    /// An arm's first waiting trial.
+    pub(crate) fn head(&self, arm: usize) -> Option<u64> {
+        self.heads.get(arm).copied().filter(|head| *head < self.len())
+    }
+
+    pub(crate) fn set(&mut self, trial: u64, standing: Standing) {
+        let Some(slot) = self.standings.get_mut(trial as usize) else { return };
+        self.counts[std::mem::replace(slot, standing) as usize] -= 1;
+        self.counts[standing as usize] += 1;
+
+        let arms = self.heads.len() as u64;
+        let head = &mut self.heads[(trial % arms) as usize];
+        if standing == Standing::Waiting {
+            *head = trial.min(*head);
+        } else if *head == trial {
+            while self.standings.get(*head as usize).is_some_and(|standing| *standing != Standing::Waiting) {
+                *head += arms;
+            }
+        }
+    }
+
+    /// Gives a standing to every trial that meets a condition.
+    pub(crate) fn set_where(&mut self, standing: Standing, condition: impl Fn(u64, Standing) -> bool) {
+        for trial in 0..self.len() {
+            if condition(trial, self.standings[trial as usize]) {
+                self.set(trial, standing);
+            }
+        }
+    }
+}

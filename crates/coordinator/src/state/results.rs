@@ -1,0 +1,166 @@
+//! The fold of one sweep's stream that queries need: each trial's rounds, spending and latest result.
+
+use std::collections::BTreeMap;
+
+use loopyard_core::{
+    Change, Digest, Ending, Event, Job, ModelUse, Money, Outcome, Progress, Role, Round, Row, Stop,
+    StoredWork, SweepId,
+};
+
+use super::{Standing, Sweep};
+
+pub(crate) struct Results {
+    pub(crate) sweep: Sweep,
+    trials: BTreeMap<u64, History>,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub(crate) rounds: Vec<Round>,
+    pub(crate) record: Option<Digest>,
+    attempts: u32,
+    /// Whether its next lease carries on an attempt that was only suspended.
+    is_in_attempt: bool,
+    billed: Money,
+    unpriced_calls: u32,
+    /// The latest of each. The trial's standing tells which holds now.
+    outcome: Option<Box<Outcome>>,
+    error: Option<Ending>,
+}
+
+impl Results {
+    pub(crate) fn new(id: SweepId) -> Self {
+        Self { sweep: Sweep::new(id), trials: BTreeMap::new() }
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event) {
+        self.sweep.apply(event);
+        if let Some(trial) = event.trial {
+            self.trials.entry(trial).or_default().apply(&event.change);
+        }
+    }
+
+    pub(crate) fn history(&self, trial: u64) -> Option<&History> {
+        self.trials.get(&trial)
+    }
+
+    /// The latest outcome of a trial that has a verdict, or else the reason that it has none, if it is over.
+    pub(crate) fn result(&self, trial: u64) -> (Option<&Outcome>, Option<Ending>) {
+        let history = self.history(trial);
+        match self.sweep.queue.get(trial) {
+            Some(Standing::Succeeded | Standing::Failed) => {
+                let outcome = history.and_then(|history| history.outcome.as_deref());
+                (outcome, outcome.map(|outcome| outcome.ending.clone()))
+            }
+            Some(Standing::Error) => (None, history.and_then(|history| history.error.clone())),
+            Some(Standing::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
+            Some(Standing::Waiting | Standing::Leased) | None => (None, None),
+        }
+    }
+
+    pub(crate) fn graded_work(&self) -> Vec<StoredWork> {
+        self.trials
+            .keys()
+            .filter_map(|&trial| Some(StoredWork { trial, record: self.result(trial).0?.record }))
+            .collect()
+    }
+
+    pub(crate) fn row(&self, trial: u64) -> Row {
+        let Sweep { plan, grid, controls, .. } = &self.sweep;
+        let (cell, name) = (grid.cell(trial), self.sweep.name_of(trial));
+        let (task, arm) = (&plan.tasks[cell.task], &plan.arms[cell.arm]);
+
+        let untouched = History::default();
+        let history = self.history(trial).unwrap_or(&untouched);
+        let (outcome, ending) = self.result(trial);
+        let cost = outcome.and_then(|outcome| outcome.tally.cost());
+
+        // A sum that leaves out the very calls that did the work would mislead more than it told.
+        let is_unknown = history.unpriced_calls > 0
+            && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
+        let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
+
+        Row {
+            trial: Some(name.trial.to_string()),
+            arm: name.arm,
+            task: name.task,
+            task_hash: Some(task.hash(cell.setting).to_string()),
+            setting: Some(cell.setting.to_string()),
+            repeat: Some(cell.repeat),
+            source: task.source.clone(),
+            role: is_unranked.then_some(Role::Reference),
+            verdict: outcome.map(|outcome| outcome.verdict),
+            stop: ending.as_ref().map(|ending| ending.stop),
+            stop_detail: ending.and_then(|ending| ending.detail),
+            success: outcome.map(Outcome::success),
+            cost,
+            billed: (!is_unknown).then_some(history.billed),
+            unpriced_calls: Some(history.unpriced_calls),
+            attempts: Some(history.attempts),
+            rounds: Some(outcome.map_or(history.rounds.len() as u32, |outcome| outcome.rounds)),
+            turns: outcome.map(|outcome| outcome.tally.turns()),
+            stages_passed: outcome.map(|outcome| outcome.stages_passed),
+            tests_passed: outcome.map(|outcome| outcome.tests_passed),
+            tests_required: outcome.map(|outcome| outcome.tests_required),
+            duration_seconds: outcome.map(|outcome| outcome.duration.as_millis() as f64 / 1000.0),
+            loop_name: Some(arm.loop_name.clone()),
+            sandbox: outcome.map(|outcome| outcome.sandbox),
+            trial_key: Some(plan.trial_key(cell).to_string()),
+            models: arm
+                .models
+                .iter()
+                .map(|(role, model)| (role.clone(), model_use(model.name(), role, outcome)))
+                .collect(),
+            labels: controls.labels.clone(),
+            tampered: outcome.map(|outcome| outcome.tampered.clone()).unwrap_or_default(),
+            exceptions: outcome.map(|outcome| outcome.exceptions.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+fn model_use(model: String, role: &str, outcome: Option<&Outcome>) -> ModelUse {
+    let Some(outcome) = outcome else { return ModelUse { model, ..ModelUse::default() } };
+    let tally = outcome.tally.0.get(role).cloned().unwrap_or_default();
+    ModelUse {
+        model,
+        returned: tally.returned_models.into_iter().collect(),
+        turns: tally.turns,
+        tokens: tally.usage,
+        cost: tally.cost,
+    }
+}
+
+impl History {
+    fn apply(&mut self, change: &Change) {
+        match change {
+            Change::Leased(grant) if matches!(grant.job, Job::Trial(_)) && !self.is_in_attempt => {
+                self.attempts += 1;
+                self.is_in_attempt = true;
+            }
+            Change::Expired(expiry) if expiry.vanished => self.is_in_attempt = false,
+            Change::Ungraded(ungraded) => self.error = Some(ungraded.ending.clone()),
+            Change::Delivered(update) => self.advance(&update.progress),
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self, progress: &Progress) {
+        match progress {
+            Progress::Call(call) => {
+                self.billed += call.billed.unwrap_or_default();
+                self.unpriced_calls += u32::from(!call.is_priced());
+            }
+            Progress::Round(round) => {
+                self.record = Some(round.record);
+                self.rounds.push(round.clone());
+            }
+            Progress::Checkpoint(record) => self.record = Some(*record),
+            Progress::Outcome(outcome) => {
+                self.record = Some(outcome.record);
+                self.outcome = Some(outcome.clone());
+            }
+            Progress::Fault(_) => self.is_in_attempt = false,
+            Progress::Prepared(_) | Progress::Suspended(_) => {}
+        }
+    }
+}

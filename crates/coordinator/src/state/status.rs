@@ -1,0 +1,98 @@
+//! A sweep's state, as its users are told it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use loopyard_core::{Arm, Money, Phase, SweepStatus, TrialId, TrialName};
+
+use super::{Control, Lease, Standing, Sweep};
+
+impl Sweep {
+    pub(crate) fn name_of(&self, index: u64) -> TrialName {
+        let cell = self.grid.cell(index);
+        TrialName {
+            trial: TrialId { sweep: self.id, index },
+            arm: self.plan.arms[cell.arm].name.clone(),
+            task: self.plan.tasks[cell.task].id.clone(),
+            setting: cell.setting,
+            repeat: cell.repeat,
+        }
+    }
+
+    pub(crate) fn status(&self, control: &Control, now: Timestamp) -> SweepStatus {
+        let count = |standing| self.queue.count(standing);
+        SweepStatus {
+            id: self.id,
+            name: self.plan.name.clone(),
+            phase: self.phase(control, now),
+            notices: self.notices(control, now),
+            trials: self.queue.len(),
+            graded: count(Standing::Succeeded) + count(Standing::Failed),
+            successes: count(Standing::Succeeded),
+            ungraded: count(Standing::Error) + count(Standing::Cancelled),
+            running: count(Standing::Leased),
+            preparing: self.leases.len() as u64 - count(Standing::Leased),
+            billed: self.spending.billed,
+            unpriced_calls: self.spending.unpriced_calls,
+            budget: self.controls.budget,
+            concurrency: self.controls.concurrency,
+            labels: self.controls.labels.clone(),
+            started_at: self.started_at,
+            finished_at: self.finished_at,
+        }
+    }
+
+    fn waiting_arms(&self) -> impl Iterator<Item = &Arm> {
+        self.plan
+            .arms
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.queue.head(*index).is_some())
+            .map(|(_, arm)| arm)
+    }
+
+    fn is_out_of_money(&self) -> bool {
+        self.leases.is_empty() && self.is_short() && self.waiting_arms().all(|arm| !arm.models.is_empty())
+    }
+
+    fn phase(&self, control: &Control, now: Timestamp) -> Phase {
+        if self.finished_at.is_some() {
+            if self.queue.count(Standing::Cancelled) > 0 { Phase::Cancelled } else { Phase::Finished }
+        } else if self.is_paused || self.is_out_of_money() {
+            Phase::Paused
+        } else if self.leases.is_empty()
+            && self.waiting_arms().all(|arm| control.pauses_of(arm, now).next().is_some())
+        {
+            Phase::Blocked
+        } else {
+            Phase::Running
+        }
+    }
+
+    fn notices(&self, control: &Control, now: Timestamp) -> Vec<String> {
+        let paused: BTreeMap<_, _> =
+            self.waiting_arms().flat_map(|arm| control.pauses_of(arm, now)).collect();
+        let mut notices: Vec<_> = paused
+            .iter()
+            .map(|(name, reason)| format!("The provider `{name}` is paused: {reason}"))
+            .collect();
+
+        notices
+            .extend(self.first_error.as_ref().map(|reason| format!("A trial ended in an error: {reason}")));
+        if self.open_trials() > 0 && self.is_out_of_money() {
+            let (left, needed) = (self.available().unwrap_or_default(), self.spending.shortfall);
+            notices.push(format!(
+                "The budget has {left} left, and the next call may cost up to {needed}. Raise the budget, or cap \
+                 replies with `max_output_tokens`."
+            ));
+        }
+
+        let lost: Money = self.stale.values().map(Lease::unspent).sum();
+        if lost > Money::ZERO {
+            notices.push(format!(
+                "Workers that were lost may have spent up to {lost} more, which the budget counts."
+            ));
+        }
+        notices
+    }
+}

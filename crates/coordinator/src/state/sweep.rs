@@ -1,0 +1,335 @@
+//! The fold of one sweep's stream: all that scheduling needs to know of it.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use loopyard_core::{
+    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress,
+    SandboxKind, StoredWork, Suspension, SweepId, Task, Update,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Standing, queue::Queue};
+
+/// The wait before a job's second attempt. It doubles with each further one.
+const BACKOFF: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Sweep {
+    pub(crate) id: SweepId,
+    pub(crate) plan: Arc<Plan>,
+    /// It follows from the plan, so a snapshot leaves it out.
+    #[serde(skip)]
+    pub(crate) grid: Grid,
+    pub(crate) controls: Controls,
+    pub(crate) started_at: Timestamp,
+    pub(crate) finished_at: Option<Timestamp>,
+    pub(crate) is_paused: bool,
+
+    pub(crate) tasks: Vec<Readiness>,
+    pub(crate) queue: Queue,
+    /// The trials that were begun and have no verdict.
+    pub(crate) begun: BTreeMap<u64, Begun>,
+    /// The first reason that a trial was given up for, since the last retry.
+    pub(crate) first_error: Option<String>,
+
+    pub(crate) leases: BTreeMap<u64, Lease>,
+    /// Leases that were taken back, whose workers may yet tell of what they spent.
+    pub(crate) stale: BTreeMap<u64, Lease>,
+    pub(crate) last_lease: u64,
+
+    pub(crate) spending: Spending,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Readiness {
+    Waiting(Setbacks),
+    Leased(Setbacks),
+    Ready(Prepared),
+    Failed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Begun {
+    pub(crate) setbacks: Setbacks,
+    /// The record to go on from.
+    pub(crate) record: Option<Digest>,
+    /// Whether its work is done, and only wants grading again.
+    pub(crate) is_regrade: bool,
+}
+
+/// A job's failed attempts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Setbacks {
+    pub(crate) faults: u32,
+    pub(crate) vanishings: u32,
+    pub(crate) not_before: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lease {
+    pub(crate) job: Job,
+    pub(crate) worker: String,
+    /// Whether its worker was told to spend from an allowance.
+    pub(crate) is_budgeted: bool,
+    /// The number of its last update.
+    pub(crate) delivered: u64,
+    pub(crate) allowance: Money,
+    pub(crate) charged: Money,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spending {
+    /// The sum of the charges that are known.
+    pub(crate) billed: Money,
+    pub(crate) unpriced_calls: u64,
+    /// The most that the calls so far can have cost.
+    pub(crate) charged: Money,
+    /// The dearest call that the budget has had no room for.
+    pub(crate) shortfall: Money,
+}
+
+impl Lease {
+    /// What it may still spend.
+    pub(crate) fn unspent(&self) -> Money {
+        self.allowance - self.charged
+    }
+}
+
+impl Sweep {
+    /// A sweep before its first event.
+    pub(crate) fn new(id: SweepId) -> Self {
+        let plan = Plan {
+            name: String::new(),
+            file: String::new(),
+            seed: 0,
+            repeats: 0,
+            settings: Vec::new(),
+            sandbox: SandboxKind::Auto,
+            tasks: Vec::new(),
+            arms: Vec::new(),
+        };
+        Self::of(id, Arc::new(plan), Timestamp::UNIX_EPOCH)
+    }
+
+    fn of(id: SweepId, plan: Arc<Plan>, started_at: Timestamp) -> Self {
+        let grid = Grid::new(&plan);
+        Self {
+            id,
+            controls: Controls::default(),
+            started_at,
+            finished_at: None,
+            is_paused: false,
+            tasks: vec![Readiness::Waiting(Setbacks::default()); plan.tasks.len()],
+            queue: Queue::new(grid.trials(), plan.arms.len()),
+            begun: BTreeMap::new(),
+            first_error: None,
+            leases: BTreeMap::new(),
+            stale: BTreeMap::new(),
+            last_lease: 0,
+            spending: Spending::default(),
+            grid,
+            plan,
+        }
+    }
+
+    pub(crate) fn open_trials(&self) -> u64 {
+        self.queue.count(Standing::Waiting) + self.queue.count(Standing::Leased)
+    }
+
+    /// What is left of the budget, once every allowance that is out has been spent.
+    pub(crate) fn available(&self) -> Option<Money> {
+        let budget = self.controls.budget?;
+        Some(
+            budget
+                - self.spending.charged
+                - self.leases.values().chain(self.stale.values()).map(Lease::unspent).sum(),
+        )
+    }
+
+    /// Whether the budget is too low to start a trial that calls a model.
+    pub(crate) fn is_short(&self) -> bool {
+        self.spending.shortfall > Money::ZERO
+            && self.available().is_some_and(|left| left < self.spending.shortfall)
+    }
+
+    pub(crate) fn setbacks(&self, job: Job) -> Setbacks {
+        match job {
+            Job::Prepare(task) => match self.tasks.get(task as usize) {
+                Some(Readiness::Waiting(setbacks) | Readiness::Leased(setbacks)) => *setbacks,
+                _ => Setbacks::default(),
+            },
+            Job::Trial(trial) | Job::Grade(trial) => {
+                self.begun.get(&trial).map(|begun| begun.setbacks).unwrap_or_default()
+            }
+        }
+    }
+
+    pub(crate) fn apply(&mut self, event: &Event) {
+        match &event.change {
+            Change::Submitted(plan) => *self = Self::of(self.id, Arc::clone(plan), event.at),
+            Change::Adjusted(controls) => {
+                self.controls = controls.clone();
+                self.spending.shortfall = Money::ZERO;
+            }
+            Change::Leased(grant) => self.lease(grant),
+            Change::Allowed { lease, total } => {
+                self.leases.entry(*lease).and_modify(|lease| lease.allowance = *total);
+            }
+            Change::Delivered(update) => self.deliver(update, event.at),
+            Change::Expired(expiry) => self.expire(expiry),
+            Change::Ungraded(ungraded) => {
+                self.queue.set(ungraded.trial, Standing::Error);
+                self.first_error = self.first_error.take().or_else(|| ungraded.ending.detail.clone());
+            }
+            Change::TaskFailed { task, .. } => self.set_readiness(*task, Readiness::Failed),
+            Change::Paused => self.is_paused = true,
+            Change::Resumed => self.is_paused = false,
+            Change::Cancelled(arms) => self.cancel(arms),
+            Change::Retried => self.retry(),
+            Change::Regraded { tasks, work } => self.regrade(tasks, work),
+            Change::Finished => self.finished_at = Some(event.at),
+        }
+    }
+
+    fn lease(&mut self, Grant { lease, job, worker }: &Grant) {
+        match *job {
+            Job::Prepare(task) => self.set_readiness(task, Readiness::Leased(self.setbacks(*job))),
+            Job::Trial(trial) | Job::Grade(trial) => self.queue.set(trial, Standing::Leased),
+        }
+        let held = Lease {
+            job: *job,
+            worker: worker.clone(),
+            is_budgeted: self.controls.budget.is_some(),
+            delivered: 0,
+            allowance: Money::ZERO,
+            charged: Money::ZERO,
+        };
+        self.leases.insert(*lease, held);
+        self.last_lease = *lease;
+    }
+
+    fn deliver(&mut self, Update { lease, number, progress }: &Update, at: Timestamp) {
+        let Some(held) = self.leases.get_mut(&lease.number).or(self.stale.get_mut(&lease.number)) else {
+            return;
+        };
+        let job = held.job;
+        held.delivered = *number;
+        if let Progress::Call(call) = progress {
+            held.charged += call.greatest;
+            self.spending.add(call);
+        }
+
+        // Of a stale lease only the spending counts. Its last update frees what is left of its allowance.
+        let is_stale = self.stale.contains_key(&lease.number);
+        if progress.is_last() {
+            self.leases.remove(&lease.number);
+            self.stale.remove(&lease.number);
+        }
+        if !is_stale {
+            self.advance(job, progress, at);
+        }
+    }
+
+    fn advance(&mut self, job: Job, progress: &Progress, at: Timestamp) {
+        let setbacks = self.setbacks(job);
+        match (progress, job) {
+            (Progress::Prepared(prepared), Job::Prepare(task)) => {
+                self.set_readiness(task, Readiness::Ready(prepared.clone()))
+            }
+            (Progress::Outcome(outcome), Job::Trial(trial) | Job::Grade(trial)) => {
+                self.queue.set(trial, if outcome.success() { Standing::Succeeded } else { Standing::Failed });
+                self.begun.remove(&trial);
+            }
+            (
+                Progress::Round(loopyard_core::Round { record, .. }) | Progress::Checkpoint(record),
+                Job::Trial(trial) | Job::Grade(trial),
+            ) => {
+                self.begun.entry(trial).or_default().record = Some(*record);
+            }
+            (Progress::Suspended(why), _) => {
+                if let Suspension::Budget(needed) = why {
+                    self.spending.shortfall = self.spending.shortfall.max(*needed);
+                }
+                self.requeue(job, setbacks);
+            }
+            (Progress::Fault(_), _) => {
+                let not_before = at + BACKOFF * 2_u32.pow(setbacks.faults.min(8));
+                self.requeue(job, Setbacks { faults: setbacks.faults + 1, not_before, ..setbacks });
+            }
+            _ => {}
+        }
+    }
+
+    fn expire(&mut self, expiry: &Expiry) {
+        let Some(lease) = self.leases.remove(&expiry.lease) else { return };
+        let setbacks = self.setbacks(lease.job);
+        self.requeue(
+            lease.job,
+            Setbacks { vanishings: setbacks.vanishings + u32::from(expiry.vanished), ..setbacks },
+        );
+        self.stale.insert(expiry.lease, lease);
+    }
+
+    fn requeue(&mut self, job: Job, setbacks: Setbacks) {
+        match job {
+            Job::Prepare(task) => self.set_readiness(task, Readiness::Waiting(setbacks)),
+            Job::Trial(trial) | Job::Grade(trial) => {
+                self.queue.set(trial, Standing::Waiting);
+                self.begun.entry(trial).or_default().setbacks = setbacks;
+            }
+        }
+    }
+
+    fn set_readiness(&mut self, task: u32, readiness: Readiness) {
+        if let Some(slot) = self.tasks.get_mut(task as usize) {
+            *slot = readiness;
+        }
+    }
+
+    fn cancel(&mut self, arms: &[u32]) {
+        let is_dropped = |trial| arms.contains(&(self.grid.cell(trial).arm as u32));
+        self.queue.set_where(Standing::Cancelled, |trial, standing| standing.is_open() && is_dropped(trial));
+        self.stale.extend(self.leases.extract_if(.., |_, lease| lease.job.trial().is_some_and(is_dropped)));
+    }
+
+    /// Work that was checkpointed is kept, since it has been paid for.
+    fn retry(&mut self) {
+        for (trial, begun) in &mut self.begun {
+            if self.queue.get(*trial).is_some_and(Standing::is_ungraded) {
+                *begun = Begun { record: begun.record, ..Begun::default() };
+            }
+        }
+        for readiness in self.tasks.iter_mut().filter(|readiness| **readiness == Readiness::Failed) {
+            *readiness = Readiness::Waiting(Setbacks::default());
+        }
+        self.queue.set_where(Standing::Waiting, |_, standing| standing.is_ungraded());
+        self.reopen();
+    }
+
+    fn regrade(&mut self, changed: &[Task], work: &[StoredWork]) {
+        for (task, readiness) in Arc::make_mut(&mut self.plan).tasks.iter_mut().zip(&mut self.tasks) {
+            if let Some(new) = changed.iter().find(|new| new.id == task.id) {
+                *task = new.clone();
+                *readiness = Readiness::Waiting(Setbacks::default());
+            }
+        }
+        for StoredWork { trial, record } in work {
+            self.queue.set(*trial, Standing::Waiting);
+            self.begun.insert(*trial, Begun { record: Some(*record), is_regrade: true, ..Begun::default() });
+        }
+        self.reopen();
+    }
+
+    fn reopen(&mut self) {
+        (self.finished_at, self.first_error, self.is_paused) = (None, None, false);
+    }
+}
+
+impl Spending {
+    fn add(&mut self, call: &Call) {
+        self.billed += call.billed.unwrap_or_default();
+        self.unpriced_calls += u64::from(!call.is_priced());
+        self.charged += call.greatest;
+    }
+}

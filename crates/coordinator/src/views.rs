@@ -1,0 +1,102 @@
+//! Answers queries from the journal alone, so that they never hold up the scheduler, nor need one.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use jiff::Timestamp;
+use loopyard_core::{SweepId, SweepStatus, text};
+use loopyard_store::{Journal, JournalError, Stream};
+use lru::LruCache;
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+use tonic::Status;
+
+use crate::{
+    follower::Follower,
+    state::{Control, Results, Sweep},
+};
+
+/// How many sweeps' results are kept in memory.
+const KEPT_RESULTS: NonZeroUsize = NonZeroUsize::new(8).expect("it is not zero");
+
+type Shared<F> = Arc<AsyncMutex<Follower<F>>>;
+
+/// A fold that is abreast of the journal, held for as long as it is read.
+pub(crate) type View<F> = OwnedMutexGuard<Follower<F>>;
+
+pub(crate) struct Views {
+    pub(crate) journal: Arc<dyn Journal>,
+    control: Shared<Control>,
+    sweeps: Mutex<HashMap<SweepId, Shared<Sweep>>>,
+    results: Mutex<LruCache<SweepId, Shared<Results>>>,
+}
+
+pub(crate) fn unreadable(error: JournalError) -> Status {
+    match error {
+        JournalError::Unavailable { .. } => Status::unavailable(error.to_string()),
+        _ => Status::data_loss(error.to_string()),
+    }
+}
+
+impl Views {
+    pub(crate) fn new(journal: Arc<dyn Journal>) -> Self {
+        Self {
+            journal,
+            control: Arc::new(Follower::new(Stream::Control, Control::default()).into()),
+            sweeps: Mutex::default(),
+            results: Mutex::new(LruCache::new(KEPT_RESULTS)),
+        }
+    }
+
+    pub(crate) async fn control(&self) -> Result<View<Control>, Status> {
+        let mut view = Arc::clone(&self.control).lock_owned().await;
+        view.catch_up(&*self.journal).await.map_err(unreadable)?;
+        Ok(view)
+    }
+
+    pub(crate) async fn sweep(&self, id: SweepId) -> Result<View<Sweep>, Status> {
+        let new = || Arc::new(Follower::of_sweep(id).into());
+        let shared = Arc::clone(
+            self.sweeps.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(new),
+        );
+
+        let mut view = shared.lock_owned().await;
+        view.recover(&*self.journal).await.map_err(unreadable)?;
+        Ok(view)
+    }
+
+    pub(crate) async fn results(&self, id: SweepId) -> Result<View<Results>, Status> {
+        let new = || Arc::new(Follower::new(Stream::Sweep(id), Results::new(id)).into());
+        let shared =
+            Arc::clone(self.results.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(id, new));
+
+        let mut view = shared.lock_owned().await;
+        view.catch_up(&*self.journal).await.map_err(unreadable)?;
+        Ok(view)
+    }
+
+    /// A sweep's status, and the number of the last entry that it reflects.
+    pub(crate) async fn status(&self, id: SweepId) -> Result<(SweepStatus, u64), Status> {
+        let sweep = self.sweep(id).await?;
+        Ok((sweep.state.status(&self.control().await?.state, Timestamp::now()), sweep.length))
+    }
+
+    /// The sweep that an id, a unique prefix of one, or a name means.
+    pub(crate) async fn resolve(&self, wanted: &str) -> Result<SweepId, Status> {
+        let control = self.control().await?;
+        match control.state.find(wanted)[..] {
+            [id] => Ok(id),
+            [] => {
+                let hint = text::suggestion(wanted, control.state.sweeps.iter().map(|sweep| &sweep.name));
+                let hint = hint.unwrap_or("`loopyard list` shows those that there are.".into());
+                Err(Status::not_found(format!("there is no sweep `{wanted}`. {hint}")))
+            }
+            ref several => Err(Status::invalid_argument(format!(
+                "{} sweeps' ids start with `{wanted}`. Give more of one.",
+                several.len()
+            ))),
+        }
+    }
+}

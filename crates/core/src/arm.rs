@@ -1,0 +1,67 @@
+//! An arm: a loop with its models, prompts, options and limits.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{JsonMap, Model, Money};
+
+/// A loop with its models and options. Arms are what a report ranks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Arm {
+    /// Its name, unique in the sweep.
+    pub name: String,
+    /// The loop that drives it.
+    pub loop_name: String,
+    /// The version of that loop's behaviour.
+    pub loop_version: u32,
+    /// The model in each role. A baseline has none.
+    pub models: BTreeMap<String, Model>,
+    /// The full text of every prompt that the loop uses, built in or replaced.
+    pub prompts: BTreeMap<String, String>,
+    /// The loop's own options.
+    pub options: JsonMap,
+    /// Where its trials are stopped.
+    pub limits: Limits,
+}
+
+impl Arm {
+    /// Whether a model manages the agent.
+    pub fn has_controller(&self) -> bool {
+        self.models.contains_key("controller")
+    }
+}
+
+/// Where a trial is stopped. All but `cost` apply to each stage afresh.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The agent's model calls.
+    pub turns: u32,
+    /// Cycles of the loop.
+    pub rounds: u32,
+    /// The agent's time in model calls and tools. Waiting for a provider is not counted.
+    pub time: Duration,
+    /// The time that one command may take.
+    pub command: Duration,
+    /// Each reporter's model calls.
+    pub reporter_turns: u32,
+    /// Each reporter's time.
+    pub reporter_time: Duration,
+    /// The whole trial's cost at list price.
+    pub cost: Option<Money>,
+}
+
+impl Default for Limits {
+    /// LoopArena's limits.
+    fn default() -> Self {
+        Self {
+            turns: 600,
+            rounds: 128,
+            time: Duration::from_secs(7200),
+            command: Duration::from_secs(120),
+            reporter_turns: 50,
+            reporter_time: Duration::from_secs(900),
+            cost: None,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The events of the journal. All other state is a fold of them.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{Controls, Digest, Ending, Job, Money, Plan, SweepId, Task, Update};
+
+/// One entry of a sweep's stream.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    /// When the coordinator accepted it.
+    pub at: Timestamp,
+    /// The index of the trial that it is about, so that a reader need not know the leases.
+    pub trial: Option<u64>,
+    /// What happened.
+    pub change: Change,
+}
+
+/// Something that happened to a sweep.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    /// It was accepted. This is the first event of its stream.
+    Submitted(Arc<Plan>),
+    /// Its controls were set. This is the second, and may come again.
+    Adjusted(Controls),
+    /// A worker took a job.
+    Leased(Grant),
+    /// A lease's allowance was raised.
+    Allowed {
+        /// The lease's number.
+        lease: u64,
+        /// All that it may now spend, from its start.
+        total: Money,
+    },
+    /// A worker told of its job.
+    Delivered(Update),
+    /// A lease was taken back.
+    Expired(Expiry),
+    /// A trial ended without a verdict.
+    Ungraded(Ungraded),
+    /// A task could not be prepared. Each of its trials ends in an event of its own.
+    TaskFailed {
+        /// Its index in the plan.
+        task: u32,
+        /// The last fault.
+        reason: String,
+    },
+    /// The user paused it.
+    Paused,
+    /// The user resumed it.
+    Resumed,
+    /// The user dropped the unfinished trials of the arms at these indices.
+    Cancelled(Vec<u32>),
+    /// The user put its ungraded trials back in the queue.
+    Retried,
+    /// The user asked for its stored work to be graded again.
+    Regraded {
+        /// The tasks whose tests have changed.
+        tasks: Vec<Task>,
+        /// The trials to grade.
+        work: Vec<StoredWork>,
+    },
+    /// No trial is left to run.
+    Finished,
+}
+
+/// A lease as it was granted.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Grant {
+    /// The lease's number.
+    pub lease: u64,
+    /// The job.
+    pub job: Job,
+    /// The worker's name.
+    pub worker: String,
+}
+
+/// A lease as it was taken back.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Expiry {
+    /// The lease's number.
+    pub lease: u64,
+    /// Whether its worker vanished, which costs an attempt. If not, the worker never received it.
+    pub vanished: bool,
+}
+
+/// The end of a trial that has no verdict.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ungraded {
+    /// Its index in the grid.
+    pub trial: u64,
+    /// Why.
+    pub ending: Ending,
+}
+
+/// A graded trial's work.
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoredWork {
+    /// The trial's index in the grid.
+    pub trial: u64,
+    /// Its [`Record`](crate::Record).
+    pub record: Digest,
+}
+
+/// One entry of the control stream, which holds what is not about a single sweep's trials.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ControlEvent {
+    /// A sweep was accepted, and has a stream.
+    Registered {
+        /// Its id.
+        sweep: SweepId,
+        /// Its name.
+        name: String,
+        /// The submitter's id for the request, which makes submitting safe to repeat.
+        request: String,
+    },
+    /// No trial that needs this provider is to be started for a while.
+    ProviderPaused {
+        /// The provider's name.
+        name: String,
+        /// What is wrong, and how to mend it.
+        reason: String,
+        /// When it is tried again.
+        until: Timestamp,
+    },
+    /// The provider is worth trying again at once.
+    ProviderResumed(String),
+}

@@ -1,0 +1,170 @@
+//! What passes between a coordinator and a worker: offers, assignments and updates.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Arm, Call, Digest, LeaseId, Money, Outcome, Provider, Round, SandboxKind, Setting, SweepId, Task,
+};
+
+/// A piece of a sweep that a worker can lease.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Job {
+    /// Run `setup` and find the required tests, for the task at this index of the plan.
+    Prepare(u32),
+    /// Run the trial at this index of the grid.
+    Trial(u64),
+    /// Grade the stored work of the trial at this index of the grid, calling no model.
+    Grade(u64),
+}
+
+impl Job {
+    /// The index of the trial that the job is about, if it is about one.
+    pub fn trial(self) -> Option<u64> {
+        match self {
+            Self::Prepare(_) => None,
+            Self::Trial(index) | Self::Grade(index) => Some(index),
+        }
+    }
+}
+
+/// What a worker can do, and how much more of it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Offer {
+    /// The worker's name, which is new each time that it starts.
+    pub worker: String,
+    /// Its kind of sandbox.
+    pub sandbox: SandboxKind,
+    /// The version of each loop that it has.
+    pub loops: BTreeMap<String, u32>,
+    /// The [keys](crate::Environment::key) of the environments that it has ready.
+    pub environments: BTreeSet<Digest>,
+    /// The only sweep that it serves, if it is embedded in a `run`.
+    pub sweep: Option<SweepId>,
+    /// How many more jobs it can take.
+    pub slots: u32,
+}
+
+/// A leased job, with all that a worker needs to do it.
+#[derive(Clone, PartialEq)]
+pub struct Assignment {
+    /// The lease.
+    pub lease: LeaseId,
+    /// The job.
+    pub job: Job,
+    /// The task.
+    pub task: Task,
+    /// A trial's one setting, or all those that a task is to be prepared for.
+    pub settings: Vec<Setting>,
+    /// A trial's arm.
+    pub arm: Option<Arm>,
+    /// What came of preparing a trial's task.
+    pub prepared: Option<Prepared>,
+    /// The sweep's seed.
+    pub seed: u64,
+    /// A trial's repeat.
+    pub repeat: u32,
+    /// The record to go on from, or to grade.
+    pub record: Option<Digest>,
+    /// How to reach the arm's providers.
+    pub providers: BTreeMap<String, Provider>,
+    /// Whether calls must be paid for from an allowance.
+    pub budgeted: bool,
+}
+
+/// What all the trials of a task share.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    /// A hash of the programs that it was made with. A worker that has others must make its own.
+    pub system: Digest,
+    /// The layers of `/env`, as `setup` left it.
+    pub env: Vec<Digest>,
+    /// For each stage with a solution, by name: the [`TestRun`](crate::TestRun) of that solution.
+    pub references: BTreeMap<String, Digest>,
+}
+
+/// One message from the holder of a lease.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Update {
+    /// The lease.
+    pub lease: LeaseId,
+    /// Its place among that lease's updates, from 1, so that one sent twice counts once.
+    pub number: u64,
+    /// What happened.
+    pub progress: Progress,
+}
+
+/// What a worker tells of its job. The first three keep the lease, and the others end it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Progress {
+    /// A model was called.
+    Call(Call),
+    /// A round ended.
+    Round(Round),
+    /// The trial's record was stored inside a round.
+    Checkpoint(Digest),
+    /// The task is ready for its trials.
+    Prepared(Prepared),
+    /// The trial was graded.
+    Outcome(Box<Outcome>),
+    /// The job is handed back, through no fault.
+    Suspended(Suspension),
+    /// The infrastructure failed.
+    Fault(Fault),
+}
+
+impl Progress {
+    /// Whether this is the last update of its lease.
+    pub fn is_last(&self) -> bool {
+        !matches!(self, Self::Call(_) | Self::Round(_) | Self::Checkpoint(_))
+    }
+}
+
+/// Why a job was handed back. It costs no attempt.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Suspension {
+    /// The worker is stopping, or the sweep was paused or cancelled.
+    Drained,
+    /// The next call may cost this much, and the budget does not have it.
+    Budget(Money),
+    /// A provider cannot be used until someone acts, or until it is back.
+    Provider {
+        /// The provider's name.
+        name: String,
+        /// What is wrong, and how to mend it.
+        reason: String,
+    },
+}
+
+/// A failure of the infrastructure, which is never scored against a model.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fault {
+    /// What went wrong.
+    pub reason: String,
+    /// Whether another attempt would fail in the same way.
+    pub lasting: bool,
+}
+
+impl Fault {
+    /// A fault that another attempt may not meet.
+    pub fn passing(reason: impl fmt::Display) -> Self {
+        Self { reason: reason.to_string(), lasting: false }
+    }
+
+    /// A fault that every attempt would meet.
+    pub fn lasting(reason: impl fmt::Display) -> Self {
+        Self { reason: reason.to_string(), lasting: true }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Fault {}

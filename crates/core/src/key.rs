@@ -1,0 +1,132 @@
+//! Keys: hashes of what can change an outcome, and of nothing else.
+//!
+//! Prices, budgets, concurrency, addresses, labels and an arm's name and position are left out. Each
+//! field is listed by hand, so that adding one to a type does not change the keys of stored sweeps.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::{Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Setting, Task};
+
+impl Environment {
+    /// Equal for tasks that can share an image and a `setup` command.
+    pub fn key(&self) -> Digest {
+        Digest::of_json(json!([self.image, self.setup, self.env, self.workdir, self.user]))
+    }
+}
+
+impl Task {
+    /// A hash of all that an agent meets in one setting.
+    pub fn work_key(&self, setting: Setting) -> Digest {
+        let Environment { cpus, memory, processes, network, .. } = self.environment;
+        let course = self.course(setting).map(|course| {
+            let stages = course.earlier.iter().chain(course.stages);
+            json!([course.start, stages.map(|stage| &stage.instruction).collect::<Vec<_>>()])
+        });
+        Digest::of_json(json!([self.id, self.environment.key(), cpus, memory, processes, network, course]))
+    }
+
+    /// A hash of all that judges the work in one setting.
+    pub fn grading_key(&self, setting: Setting) -> Digest {
+        let stages = self.course(setting).map_or(&[][..], |course: Course<'_>| course.stages);
+        let trees: Vec<_> = stages.iter().map(|stage| (stage.grading, stage.solution)).collect();
+        Digest::of_json(json!([
+            self.tests.command,
+            self.tests.timeout.as_millis(),
+            self.tests.protected,
+            trees
+        ]))
+    }
+
+    /// A hash of the whole task as one setting runs it.
+    pub fn hash(&self, setting: Setting) -> Digest {
+        Digest::of_json(json!([self.work_key(setting), self.grading_key(setting)]))
+    }
+}
+
+impl Arm {
+    /// A hash of the arm's behaviour.
+    pub fn key(&self) -> Digest {
+        Digest::of_json(json!(self.aspects()))
+    }
+
+    fn aspects(&self) -> BTreeMap<&'static str, Value> {
+        let model = |model: &Model| json!([model.name(), model.api, model.params, model.max_output_tokens]);
+        let models: BTreeMap<_, _> = self.models.iter().map(|(role, each)| (role, model(each))).collect();
+
+        let Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost } = self.limits;
+        let times = [time, command, reporter_time].map(|limit| limit.as_millis());
+
+        BTreeMap::from([
+            ("loop", json!([self.loop_name, self.loop_version])),
+            ("models", json!(models)),
+            ("prompts", json!(self.prompts)),
+            ("options", json!(self.options)),
+            ("limits", json!([turns, rounds, reporter_turns, times, cost])),
+        ])
+    }
+}
+
+impl Plan {
+    /// A hash of all that can change the work done in one trial. Its grading is hashed apart.
+    pub fn trial_key(&self, cell: Cell) -> Digest {
+        let work = self.tasks[cell.task].work_key(cell.setting);
+        let arm = self.arms[cell.arm].key();
+        Digest::of_json(json!([work, arm, self.sandbox, cell.setting, cell.repeat, self.seed]))
+    }
+
+    /// How this plan's trials differ from an earlier one's, in words. It is empty if they are the same.
+    pub fn differences(&self, earlier: &Self) -> Vec<String> {
+        let settings = |plan: &Self| plan.settings.iter().copied().collect::<BTreeSet<_>>();
+        let general = [
+            ("the seed", self.seed != earlier.seed),
+            ("the number of repeats", self.repeats != earlier.repeats),
+            ("the list of settings", settings(self) != settings(earlier)),
+            ("the kind of sandbox", self.sandbox != earlier.sandbox),
+        ];
+        let mut found: Vec<_> = general
+            .iter()
+            .filter(|(_, differs)| *differs)
+            .map(|(what, _)| format!("{what} changed"))
+            .collect();
+
+        found.extend(compare("arm", &self.arm_aspects(), &earlier.arm_aspects()));
+        found.extend(compare("task", &self.task_aspects(), &earlier.task_aspects()));
+        found
+    }
+
+    fn arm_aspects(&self) -> Aspects<'_> {
+        self.arms.iter().map(|arm| (arm.name.as_str(), arm.aspects())).collect()
+    }
+
+    fn task_aspects(&self) -> Aspects<'_> {
+        let aspects = |task: &Task| {
+            let settings = [Setting::Slice, Setting::Full];
+            BTreeMap::from([
+                ("workspace, instruction or environment", json!(settings.map(|each| task.work_key(each)))),
+                ("tests or solution", json!(settings.map(|each| task.grading_key(each)))),
+            ])
+        };
+        self.tasks.iter().map(|task| (task.id.as_str(), aspects(task))).collect()
+    }
+}
+
+/// For each arm or task, by name: its aspects, by the words that tell a user of them.
+type Aspects<'a> = BTreeMap<&'a str, BTreeMap<&'static str, Value>>;
+
+fn compare(kind: &str, now: &Aspects<'_>, before: &Aspects<'_>) -> Vec<String> {
+    let mut found = Vec::new();
+    for (name, aspects) in now {
+        let Some(old) = before.get(name) else {
+            found.push(format!("the {kind} `{name}` is new"));
+            continue;
+        };
+        let changed = aspects.iter().filter(|(aspect, value)| old.get(*aspect) != Some(value));
+        found.extend(changed.map(|(aspect, _)| format!("the {aspect} of the {kind} `{name}` changed")));
+    }
+
+    let gone = before.keys().filter(|name| !now.contains_key(*name));
+    found.extend(gone.map(|name| format!("the {kind} `{name}` is gone")));
+    found
+}

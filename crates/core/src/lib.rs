@@ -1,0 +1,58 @@
+//! Loopyard's vocabulary as types. Nothing here reads a file, a socket or a clock.
+
+#[macro_use]
+mod words;
+
+mod archive;
+mod arm;
+mod digest;
+mod event;
+mod grid;
+mod ids;
+mod job;
+mod key;
+mod model;
+mod money;
+mod outcome;
+mod plan;
+mod price;
+mod record;
+mod refusal;
+mod row;
+mod source;
+mod status;
+mod task;
+pub mod text;
+mod transcript;
+mod tree;
+pub mod units;
+
+pub use archive::ArchiveError;
+pub use arm::{Arm, Limits};
+pub use digest::Digest;
+pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
+pub use grid::{Cell, Grid};
+pub use ids::{LeaseId, SweepId, TrialId};
+pub use job::{Assignment, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
+pub use model::{Api, Catalog, Listing, Model, Provider};
+pub use money::Money;
+pub use outcome::{Call, Ending, Outcome, RoleTally, Round, Stop, Tally, Verdict};
+pub use plan::{Controls, Plan, SandboxKind, Setting};
+pub use price::{Price, Rates, Tier, Usage};
+pub use record::{Grade, Record, StageRecord, StoredConversation, TestRun, TestStatus};
+pub use refusal::Refusal;
+pub use row::{ModelUse, Role, Row};
+pub use source::Source;
+pub use status::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound};
+pub use task::{Course, Environment, Slice, Stage, Task, Tests};
+pub use transcript::{Conversation, Heading, Message, Reply, ToolCall, ToolSpec, Transcript};
+pub use tree::{Changes, Node, Tree, TreePath};
+pub use words::Invalid;
+
+/// A JSON object that keeps its keys in the order that they were written.
+pub type JsonMap = serde_json::Map<String, serde_json::Value>;
+
+/// The version of everything that is stored: journal events, records and the home's layout.
+///
+/// It rises only when an older Loopyard could misread what a newer one writes.
+pub const FORMAT_VERSION: u32 = 1;

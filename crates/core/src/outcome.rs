@@ -1,0 +1,181 @@
+//! What comes of a trial: its calls, its rounds and its outcome.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Money, SandboxKind, Usage};
+
+words! {
+    /// What the tests said.
+    Verdict {
+        /// Every required test passed.
+        Passed = "passed",
+        /// One did not.
+        Failed = "failed",
+    }
+}
+
+words! {
+    /// Why the work ended.
+    Stop {
+        /// The loop came to its own end.
+        Finished = "finished",
+        /// It reached a limit.
+        Limit = "limit",
+        /// A model broke the loop's protocol, or destroyed its sandbox.
+        Violation = "violation",
+        /// A conversation outgrew its model's context window.
+        Context = "context",
+        /// Faults of the infrastructure used up the attempts.
+        Error = "error",
+        /// The user cancelled it.
+        Cancelled = "cancelled",
+    }
+}
+
+/// A stop reason with its particulars.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    /// The reason.
+    pub stop: Stop,
+    /// Which limit, which violation or which error.
+    pub detail: Option<String>,
+}
+
+impl Ending {
+    /// The loop's own end.
+    pub const FINISHED: Self = Self { stop: Stop::Finished, detail: None };
+
+    /// Any other end.
+    pub fn new(stop: Stop, detail: impl Into<String>) -> Self {
+        Self { stop, detail: Some(detail.into()) }
+    }
+}
+
+/// One request that a provider may have charged for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Call {
+    /// The role that made it.
+    pub role: String,
+    /// The model's id, as the provider returned it.
+    pub returned_model: Option<String>,
+    /// Its tokens, if the provider told them.
+    pub usage: Option<Usage>,
+    /// What those tokens are charged, if their price is known.
+    pub billed: Option<Money>,
+    /// The most that it can have been charged, which is what a budget counts. For a whole reply whose
+    /// tokens were told, that is `billed`.
+    pub greatest: Money,
+}
+
+impl Call {
+    /// Whether its whole charge is known.
+    pub fn is_priced(&self) -> bool {
+        self.billed == Some(self.greatest)
+    }
+}
+
+/// The result of one cycle of a loop.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Round {
+    /// Its number in the trial, from 1.
+    #[serde(rename = "round")]
+    pub number: u32,
+    /// The stage that it is in.
+    pub stage: String,
+    /// What the loop did at its end, such as `advance` or `stop`.
+    pub action: String,
+    /// The reason that was given for that, shortened.
+    pub note: String,
+    /// The agent's model calls in it.
+    pub turns: u32,
+    /// The cost of all its calls at list price, if that is known.
+    #[serde(rename = "cost_usd", with = "crate::money::as_usd")]
+    pub cost: Option<Money>,
+    /// How many required tests passed, if the round was graded.
+    pub tests_passed: Option<u32>,
+    /// How many tests are required, if the round was graded.
+    pub tests_required: Option<u32>,
+    /// The trial's [`Record`](crate::Record) as it stood when the round ended.
+    pub record: Digest,
+}
+
+/// The counted work of one role.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RoleTally {
+    /// The model's ids, as the provider returned them.
+    pub returned_models: BTreeSet<String>,
+    /// Model calls.
+    pub turns: u32,
+    /// Tokens, as far as the provider told them.
+    pub usage: Usage,
+    /// The cost at list price. It is unknown once one call's is.
+    pub cost: Option<Money>,
+}
+
+impl Default for RoleTally {
+    fn default() -> Self {
+        Self { returned_models: BTreeSet::new(), turns: 0, usage: Usage::default(), cost: Some(Money::ZERO) }
+    }
+}
+
+/// The counted work of a trial, by role.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally(pub BTreeMap<String, RoleTally>);
+
+impl Tally {
+    /// The cost of every role at list price, if it is known.
+    pub fn cost(&self) -> Option<Money> {
+        self.0.values().map(|role| role.cost).sum()
+    }
+
+    /// The model calls of every role.
+    pub fn turns(&self) -> u32 {
+        self.0.values().map(|role| role.turns).sum()
+    }
+
+    /// The model calls of one role.
+    pub fn turns_of(&self, role: &str) -> u32 {
+        self.0.get(role).map_or(0, |role| role.turns)
+    }
+}
+
+/// How a trial came out, once its work was graded.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outcome {
+    /// What the tests said of the last stage that was run.
+    pub verdict: Verdict,
+    /// Why the work ended.
+    pub ending: Ending,
+    /// Cycles of the loop, over all stages.
+    pub rounds: u32,
+    /// The counted work.
+    pub tally: Tally,
+    /// The time that it took, grading included.
+    pub duration: Duration,
+    /// How many stages passed.
+    pub stages_passed: u32,
+    /// How many required tests passed in the last stage that was run.
+    pub tests_passed: u32,
+    /// How many tests that stage requires.
+    pub tests_required: u32,
+    /// Protected paths that the agent changed, and that were restored for grading.
+    pub tampered: Vec<String>,
+    /// Ways in which the trial was not sealed or not run in one piece.
+    pub exceptions: Vec<String>,
+    /// The kind of sandbox that it ran in.
+    pub sandbox: SandboxKind,
+    /// Its [`Record`](crate::Record).
+    pub record: Digest,
+}
+
+impl Outcome {
+    /// Strict success: the tests passed, and the loop came to its own end.
+    pub fn success(&self) -> bool {
+        self.verdict == Verdict::Passed && self.ending.stop == Stop::Finished
+    }
+}

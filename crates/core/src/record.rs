@@ -1,0 +1,137 @@
+//! A trial's record: the stored document that is both its checkpoint and its evidence.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Ending, FORMAT_VERSION, Tally, Verdict};
+
+/// All that a trial has done so far. Any worker can go on from it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The [`FORMAT_VERSION`] that wrote it.
+    pub format: u32,
+    /// The tree that the trial started from.
+    pub start: Digest,
+    /// The [grading key](crate::Task::grading_key) of the tests behind its grades.
+    pub graded_by: Digest,
+    /// The stages that were begun.
+    pub stages: Vec<StageRecord>,
+    /// Every conversation, in the order that they were opened.
+    pub conversations: Vec<StoredConversation>,
+    /// The loop's own state, while a stage is under way.
+    pub loop_state: Option<serde_json::Value>,
+    /// The rounds that have ended.
+    pub rounds: u32,
+    /// The counted work.
+    pub tally: Tally,
+    /// The counted work when the last round ended.
+    pub tally_at_round: Tally,
+    /// The time that has been spent.
+    pub elapsed: Duration,
+    /// Whether an agent went on in a new sandbox, where only its workspace was restored.
+    pub resumed: bool,
+}
+
+impl Record {
+    /// The record of a trial that has done nothing yet.
+    pub fn new(start: Digest, graded_by: Digest) -> Self {
+        Self {
+            format: FORMAT_VERSION,
+            start,
+            graded_by,
+            stages: Vec::new(),
+            conversations: Vec::new(),
+            loop_state: None,
+            rounds: 0,
+            tally: Tally::default(),
+            tally_at_round: Tally::default(),
+            elapsed: Duration::ZERO,
+            resumed: false,
+        }
+    }
+
+    /// The layers that make the workspace as it stands, from the bottom up.
+    pub fn layers(&self) -> impl Iterator<Item = Digest> {
+        [self.start].into_iter().chain(self.stages.iter().flat_map(|stage| stage.layers.iter().copied()))
+    }
+}
+
+/// What was done in one stage.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StageRecord {
+    /// The stage's name.
+    pub name: String,
+    /// The changes to the workspace, one layer a snapshot.
+    pub layers: Vec<Digest>,
+    /// The rounds that have ended in it.
+    pub rounds: u32,
+    /// The action and note of its last round, which is told only once the work is graded.
+    pub closing: Option<(String, String)>,
+    /// Why the work ended, once it has.
+    pub ending: Option<Ending>,
+    /// How it was graded, once it has been.
+    pub grade: Option<Grade>,
+}
+
+/// A conversation as append-only chunks of messages.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredConversation {
+    /// Its [`Heading`](crate::Heading), which is the same in many trials and so is a blob of its own.
+    pub heading: Digest,
+    /// Blobs that each hold a list of messages.
+    pub chunks: Vec<Digest>,
+}
+
+impl StoredConversation {
+    /// A conversation with no stored messages, under the blob of this [`Heading`](crate::Heading).
+    pub fn new(heading: Digest) -> Self {
+        Self { heading, chunks: Vec::new() }
+    }
+}
+
+/// The judgement of one stage's work.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grade {
+    /// What the tests said.
+    pub verdict: Verdict,
+    /// How many required tests passed.
+    pub passed: u32,
+    /// How many tests are required.
+    pub required: u32,
+    /// Why the work failed, where the list of tests does not tell.
+    pub reason: Option<String>,
+    /// The first of the required tests that did not pass.
+    pub not_passed: Vec<String>,
+    /// The first of the protected paths that the agent changed.
+    pub tampered: Vec<String>,
+    /// The [`TestRun`] behind it.
+    pub run: Digest,
+}
+
+words! {
+    /// How one test came out, from best to worst.
+    TestStatus {
+        /// It passed.
+        Passed = "passed",
+        /// It was skipped, or was expected to fail.
+        Skipped = "skipped",
+        /// An assertion failed.
+        Failed = "failed",
+        /// It could not be run.
+        Error = "error",
+    }
+}
+
+/// One run of a task's test command.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestRun {
+    /// Each reported test, by id.
+    pub tests: BTreeMap<String, TestStatus>,
+    /// The command's exit status, if it came to an end.
+    pub exit_status: Option<i32>,
+    /// Why there is no usable report, if there is none.
+    pub trouble: Option<String>,
+    /// The head and tail of the command's output.
+    pub log: String,
+}

@@ -1,0 +1,99 @@
+//! One row of results: all that a report needs to know of a trial.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Money, SandboxKind, Stop, Usage, Verdict, money::as_usd};
+
+words! {
+    /// An arm's part in a ranking.
+    Role {
+        /// It is shown but not ranked: it has no controller, in a sweep that has controllers.
+        Reference = "reference",
+    }
+}
+
+/// A trial's result, as `export` writes it. What is not known is `None`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Row {
+    /// The trial's id.
+    pub trial: Option<String>,
+    /// The arm's name.
+    pub arm: String,
+    /// The task's id.
+    pub task: String,
+    /// A hash of the task as this setting runs it, tests included.
+    pub task_hash: Option<String>,
+    /// The setting. It is text, since other people's results have settings of their own.
+    pub setting: Option<String>,
+    /// The repeat, from 0.
+    pub repeat: Option<u32>,
+    /// The task's group.
+    pub source: Option<String>,
+    /// Set if the arm is not ranked.
+    pub role: Option<Role>,
+    /// What the tests said.
+    pub verdict: Option<Verdict>,
+    /// Why the work ended. It is `None` until it has.
+    pub stop: Option<Stop>,
+    /// Which limit, violation or error.
+    pub stop_detail: Option<String>,
+    /// Strict success. It is `None` without a verdict.
+    pub success: Option<bool>,
+    /// The counted work at list price, with no caching.
+    #[serde(rename = "cost_usd", with = "as_usd")]
+    pub cost: Option<Money>,
+    /// What was really spent, with cache prices applied and lost attempts included.
+    #[serde(rename = "billed_usd", with = "as_usd")]
+    pub billed: Option<Money>,
+    /// Calls that may have been charged, and that `billed_usd` leaves out because their charge is unknown.
+    pub unpriced_calls: Option<u32>,
+    /// How often the trial was begun, not counting pauses.
+    pub attempts: Option<u32>,
+    /// Cycles of the loop.
+    pub rounds: Option<u32>,
+    /// Model calls, in all roles.
+    pub turns: Option<u32>,
+    /// How many stages passed.
+    pub stages_passed: Option<u32>,
+    /// How many required tests passed in the last stage that was run.
+    pub tests_passed: Option<u32>,
+    /// How many tests that stage requires.
+    pub tests_required: Option<u32>,
+    /// The time that it took, in seconds.
+    pub duration_seconds: Option<f64>,
+    /// The arm's loop.
+    #[serde(rename = "loop")]
+    pub loop_name: Option<String>,
+    /// The kind of sandbox that it ran in.
+    pub sandbox: Option<SandboxKind>,
+    /// A hash of all that can change the work.
+    pub trial_key: Option<String>,
+    /// Each role's model and what it used.
+    pub models: BTreeMap<String, ModelUse>,
+    /// The sweep's labels.
+    pub labels: BTreeMap<String, String>,
+    /// Protected paths that the agent changed.
+    pub tampered: Vec<String>,
+    /// Ways in which the trial was not sealed or not run in one piece.
+    pub exceptions: Vec<String>,
+}
+
+/// One role's model in one trial.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelUse {
+    /// The `PROVIDER/ID` that was asked for.
+    pub model: String,
+    /// The ids that the provider returned.
+    pub returned: Vec<String>,
+    /// Model calls.
+    pub turns: u32,
+    /// Tokens.
+    pub tokens: Usage,
+    /// The cost at list price.
+    #[serde(rename = "cost_usd", with = "as_usd")]
+    pub cost: Option<Money>,
+}

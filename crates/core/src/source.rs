@@ -1,0 +1,155 @@
+//! A file that a user wrote, and refusals that point into it.
+
+use std::{
+    fmt,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use serde::de::DeserializeOwned;
+
+use crate::{Refusal, text};
+
+/// The text of a user's file, with its path.
+#[derive(Debug, Clone)]
+pub struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    /// Decodes what came of reading a file: UTF-8, or UTF-16 with a byte-order mark, as Windows saves it.
+    pub fn new(path: &Path, read: std::io::Result<Vec<u8>>) -> Result<Self, Refusal> {
+        let bytes = read.map_err(|error| {
+            Refusal::of(path, format!("cannot read the file: {error}"))
+                .help("Check the path and its permissions.")
+        })?;
+        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+            let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
+            String::from_utf16(&units).map_err(|_| Refusal::of(path, "the file is not valid UTF-16"))
+        };
+
+        let text = match bytes.as_slice() {
+            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+            [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).map_err(|error| {
+                let line = 1 + rest[..error.utf8_error().valid_up_to()]
+                    .iter()
+                    .filter(|byte| **byte == b'\n')
+                    .count();
+                Refusal::at(path, line, "", "the file is not UTF-8").help("Save it with the encoding UTF-8.")
+            })?,
+        };
+        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file's text, with line feeds for its line ends.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The folder that paths in the file are relative to.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// A refusal of the line where this range of bytes starts.
+    pub fn refuse(&self, span: Range<usize>, message: impl fmt::Display) -> Refusal {
+        let before = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+        self.refuse_line(before + 1, message)
+    }
+
+    /// A refusal of a line, counted from 1.
+    pub fn refuse_line(&self, line: usize, message: impl fmt::Display) -> Refusal {
+        let excerpt = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        Refusal::at(&self.path, line, excerpt, message)
+    }
+
+    /// Reads the file as TOML.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        toml::from_str(&self.text).map_err(|error| {
+            let (message, help) = explain(error.message());
+            self.refuse(error.span().unwrap_or_default(), message).help(help)
+        })
+    }
+}
+
+/// Turns serde's wording into a message and a remedy.
+fn explain(message: &str) -> (String, String) {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let first = quoted.next().unwrap_or_default();
+
+    if message.starts_with("unknown field") {
+        (format!("unknown key `{first}`"), text::choices(first, quoted))
+    } else if message.starts_with("unknown variant") {
+        (format!("unknown value `{first}`"), text::choices(first, quoted))
+    } else if message.starts_with("missing field") {
+        (format!("the key `{first}` is missing"), format!("Add `{first} = …` to this table."))
+    } else if let Some((found, expected)) =
+        message.split_once(", expected ").filter(|_| message.starts_with("invalid "))
+    {
+        let plain = match expected {
+            "u32" | "u64" | "a nonzero u32" => "a whole number above zero, without quotes",
+            "f64" => "a number, without quotes",
+            "a string" => "text in quotes",
+            "a boolean" => "true or false",
+            "a sequence" => "a list in [brackets]",
+            other if other == "a map" || other.starts_with("struct ") => "a table",
+            other => other,
+        };
+        (found.to_owned(), format!("Write {plain}."))
+    } else {
+        (
+            message.to_owned(),
+            "The file must be valid TOML: text stands in straight quotes, and a key is given once.".into(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct File {
+        name: String,
+        repeats: Option<u32>,
+    }
+
+    fn parse(bytes: &[u8]) -> Result<File, String> {
+        let source = Source::new(Path::new("sweep.toml"), Ok(bytes.to_vec()));
+        source.and_then(|source| source.parse()).map_err(|refusal| refusal.to_string())
+    }
+
+    #[test]
+    fn a_misspelt_key_is_refused_with_its_line_and_the_likely_key() {
+        assert_eq!(
+            parse(b"name = 'a'\nrepeets = 3\n").unwrap_err(),
+            "sweep.toml:2: unknown key `repeets`\n    | repeets = 3\n  help: Did you mean `repeats`?"
+        );
+    }
+
+    #[test]
+    fn files_saved_on_windows_are_read() {
+        let text = "\u{feff}name = 'é'\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+        assert_eq!(parse(text.as_bytes()).unwrap().name, "é");
+        assert_eq!(parse(&utf16).unwrap().name, "é");
+    }
+
+    #[test]
+    fn another_encoding_is_refused_with_its_line() {
+        assert!(
+            parse(b"repeats = 1\nname = '\xe9'")
+                .unwrap_err()
+                .starts_with("sweep.toml:2: the file is not UTF-8")
+        );
+    }
+}

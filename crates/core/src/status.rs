@@ -1,0 +1,131 @@
+//! How far a sweep has come.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{Money, Round, Setting, Stop, SweepId, TrialId, Verdict, money::as_usd};
+
+words! {
+    /// Where a sweep stands.
+    Phase {
+        /// It has trials left, and they can run.
+        Running = "running",
+        /// The user paused it, or its budget ran out.
+        Paused = "paused",
+        /// All that is left of it waits for a provider that is failing.
+        Blocked = "blocked",
+        /// It has trials left, and no coordinator is running it.
+        Interrupted = "interrupted",
+        /// Every trial has a result.
+        Finished = "finished",
+        /// Every trial has a result, and the user cancelled some.
+        Cancelled = "cancelled",
+    }
+}
+
+impl Phase {
+    /// Whether every trial has a result.
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Finished | Self::Cancelled)
+    }
+}
+
+/// A sweep's progress and spending.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SweepStatus {
+    /// Its id.
+    #[serde(rename = "sweep")]
+    pub id: SweepId,
+    /// Its name.
+    pub name: String,
+    /// Where it stands.
+    pub phase: Phase,
+    /// What holds it up or has gone wrong, in words.
+    pub notices: Vec<String>,
+    /// All its trials.
+    pub trials: u64,
+    /// Those with a verdict.
+    pub graded: u64,
+    /// Those that are strict successes.
+    pub successes: u64,
+    /// Those that ended without a verdict.
+    pub ungraded: u64,
+    /// Those that a worker holds.
+    pub running: u64,
+    /// The tasks that a worker is preparing.
+    pub preparing: u64,
+    /// The sum of the charges that are known.
+    #[serde(rename = "billed_usd", serialize_with = "dollars")]
+    pub billed: Money,
+    /// The calls whose charge is not known.
+    pub unpriced_calls: u64,
+    /// The most that it may be billed.
+    #[serde(rename = "budget_usd", with = "as_usd")]
+    pub budget: Option<Money>,
+    /// The most trials at once.
+    pub concurrency: Option<u32>,
+    /// The user's own tags.
+    pub labels: BTreeMap<String, String>,
+    /// When it was accepted.
+    pub started_at: Timestamp,
+    /// When its last trial ended.
+    pub finished_at: Option<Timestamp>,
+}
+
+/// What a watcher of a sweep is told.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum News {
+    /// The sweep's progress changed.
+    Status(SweepStatus),
+    /// A round ended.
+    Round(TrialRound),
+    /// A trial ended.
+    Result(TrialEnd),
+}
+
+/// Which trial something is about.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct TrialName {
+    /// Its id.
+    pub trial: TrialId,
+    /// Its arm's name.
+    pub arm: String,
+    /// Its task's id.
+    pub task: String,
+    /// Its setting.
+    pub setting: Setting,
+    /// Its repeat, from 0.
+    pub repeat: u32,
+}
+
+/// A round, with the trial that it is in.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct TrialRound {
+    /// The trial.
+    #[serde(flatten)]
+    pub name: TrialName,
+    /// The round.
+    #[serde(flatten)]
+    pub round: Round,
+}
+
+/// The end of a trial, in short.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct TrialEnd {
+    /// The trial.
+    #[serde(flatten)]
+    pub name: TrialName,
+    /// What the tests said.
+    pub verdict: Option<Verdict>,
+    /// Why the work ended.
+    pub stop: Stop,
+    /// Which limit, violation or error.
+    pub stop_detail: Option<String>,
+}
+
+fn dollars<S: serde::Serializer>(money: &Money, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(money.usd())
+}

@@ -1,0 +1,140 @@
+//! A task as it travels: its settings, with its files named by digest.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Setting};
+
+/// A repository, an instruction and the tests that judge it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    /// The name of its folder.
+    pub id: String,
+    /// A group that reports can split by.
+    pub source: Option<String>,
+    /// What its sandboxes are like.
+    pub environment: Environment,
+    /// How it is graded.
+    pub tests: Tests,
+    /// The tree that the first stage starts from.
+    pub workspace: Digest,
+    /// Its stages in order. There is at least one.
+    pub stages: Vec<Stage>,
+    /// What the `slice` setting runs.
+    pub slice: Option<Slice>,
+}
+
+/// What a task's sandboxes are like.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    /// The container image. The `local` sandbox shows the host's programs instead.
+    pub image: Option<String>,
+    /// A command that fills `/env`, once for all trials.
+    pub setup: Option<String>,
+    /// Variables that every command sees.
+    pub env: BTreeMap<String, String>,
+    /// Where the workspace is.
+    pub workdir: String,
+    /// The image's user that commands run as.
+    pub user: Option<String>,
+    /// Processor time, in cores.
+    pub cpus: Option<f64>,
+    /// Memory, in bytes.
+    pub memory: u64,
+    /// Processes and threads at once.
+    pub processes: u32,
+    /// Whether the agent and the tests may use the network.
+    pub network: bool,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self {
+            image: None,
+            setup: None,
+            env: BTreeMap::new(),
+            workdir: "/repo".into(),
+            user: None,
+            cpus: None,
+            memory: 2 << 30,
+            processes: 1024,
+            network: false,
+        }
+    }
+}
+
+/// How a task's tests are run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tests {
+    /// The shell command.
+    pub command: String,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// Globs of the paths that an agent's edits do not reach.
+    pub protected: Vec<String>,
+}
+
+/// One step of a task, with its own instruction and tests.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// The name of its folder.
+    pub name: String,
+    /// What the agent is asked to do.
+    pub instruction: String,
+    /// The tree that is laid over the workspace before each test run.
+    pub grading: Digest,
+    /// The whole workspace as the reference left it.
+    pub solution: Option<Digest>,
+}
+
+/// The one stage that the `slice` setting runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Slice {
+    /// The tree that it starts from.
+    pub workspace: Digest,
+    /// How many of the task's stages came before it. Their instructions stay in view.
+    pub after: u32,
+    /// The stage.
+    pub stage: Stage,
+}
+
+/// The part of a task that one trial runs.
+#[derive(Debug, Clone, Copy)]
+pub struct Course<'a> {
+    /// The tree that the trial starts from.
+    pub start: Digest,
+    /// Stages that are done before the trial starts.
+    pub earlier: &'a [Stage],
+    /// The stages to run.
+    pub stages: &'a [Stage],
+}
+
+impl Task {
+    /// What a setting runs of this task, if anything.
+    pub fn course(&self, setting: Setting) -> Option<Course<'_>> {
+        match setting {
+            Setting::Full => Some(Course { start: self.workspace, earlier: &[], stages: &self.stages }),
+            Setting::Slice => {
+                let slice = self.slice.as_ref()?;
+                let earlier = self.stages.get(..slice.after as usize)?;
+                Some(Course { start: slice.workspace, earlier, stages: std::slice::from_ref(&slice.stage) })
+            }
+        }
+    }
+
+    /// Every tree that the task names.
+    pub fn trees(&self) -> impl Iterator<Item = Digest> {
+        let stages = self.stages.iter().chain(self.slice.iter().map(|slice| &slice.stage));
+        let starts = self.slice.iter().map(|slice| slice.workspace).chain([self.workspace]);
+        stages.flat_map(|stage| stage.solution.into_iter().chain([stage.grading])).chain(starts)
+    }
+}
+
+impl Course<'_> {
+    /// The tree whose protected paths replace the agent's when the stage at this index is graded: its
+    /// solution, or else the latest one before it, or else the start.
+    pub fn trusted(&self, index: usize) -> Digest {
+        self.stages.iter().take(index + 1).rev().find_map(|stage| stage.solution).unwrap_or(self.start)
+    }
+}

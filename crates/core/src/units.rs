@@ -1,0 +1,123 @@
+//! Quantities as users write them in TOML: times, sizes and dollars.
+
+use std::{fmt, time::Duration};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, Unexpected},
+};
+
+use crate::Money;
+
+/// A year. A longer limit is surely a mistake, and could overflow a deadline.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// No interpreter starts in less, so a smaller size is a number whose unit was forgotten.
+const LEAST_BYTES: u64 = 4 << 20;
+
+/// A length of time: `90`, `"90s"` or `"1.5h"`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Time(pub Duration);
+
+/// An amount of memory: `"2GiB"`, `"512MB"` or a number of bytes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Size(pub u64);
+
+/// An amount of dollars, as a number.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Dollars(pub Money);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| {
+            let time = match text.parse() {
+                Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+                Err(_) => humantime::parse_duration(text).ok()?,
+            };
+            (!time.is_zero() && time <= LONGEST).then_some(Self(time))
+        };
+        deserializer.deserialize_any(Quantity {
+            expected: r#"a time above zero, such as "90s", "10m" or "2h""#,
+            parse,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| {
+            let bytes = text.parse::<bytesize::ByteSize>().ok()?.as_u64();
+            (LEAST_BYTES..=i64::MAX as u64).contains(&bytes).then_some(Self(bytes))
+        };
+        deserializer
+            .deserialize_any(Quantity { expected: r#"a size of 4 MiB or more, such as "2GiB""#, parse })
+    }
+}
+
+impl<'de> Deserialize<'de> for Dollars {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| Money::from_usd(text.parse().ok()?).ok().map(Self);
+        deserializer
+            .deserialize_any(Quantity { expected: "a number of dollars from 0 up, such as 2.5", parse })
+    }
+}
+
+/// Reads a number or a string through one parser.
+struct Quantity<F> {
+    expected: &'static str,
+    parse: F,
+}
+
+impl<T, F: Fn(&str) -> Option<T>> Quantity<F> {
+    fn read<E: de::Error>(self, text: &str, found: Unexpected<'_>) -> Result<T, E> {
+        (self.parse)(text.trim()).ok_or_else(|| E::invalid_value(found, &self))
+    }
+}
+
+impl<T, F: Fn(&str) -> Option<T>> de::Visitor<'_> for Quantity<F> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.expected)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        self.read(&number.to_string(), Unexpected::Signed(number))
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
+        self.read(&number.to_string(), Unexpected::Float(number))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        self.read(text, Unexpected::Str(text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn read<T: de::DeserializeOwned>(value: &str) -> Option<T> {
+        toml::from_str::<BTreeMap<String, T>>(&format!("key = {value}")).ok()?.remove("key")
+    }
+
+    #[test]
+    fn times_are_read_as_people_write_them() {
+        for (text, seconds) in [("90", 90), ("'90'", 90), ("'90s'", 90), ("'1.5h'", 5400), ("'1h 30m'", 5400)]
+        {
+            assert_eq!(read(text), Some(Time(Duration::from_secs(seconds))), "{text}");
+        }
+        for text in ["0", "-1", "nan", "1e18", "'soon'", "true"] {
+            assert_eq!(read::<Time>(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_without_its_unit_is_refused() {
+        assert_eq!(read("'2GiB'"), Some(Size(2 << 30)));
+        assert_eq!(read::<Size>("2048"), None);
+    }
+}

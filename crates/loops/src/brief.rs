@@ -1,0 +1,76 @@
+//! What a loop is told of its arm and its stage.
+
+use std::sync::Arc;
+
+use loopyard_agent::{Agent, React, Toolset};
+use loopyard_core::{Arm, Course, Digest, Fault, Model, Tree};
+use serde_json::Value;
+
+use crate::{Role, Switch};
+
+pub(crate) const AGENT: Role = Role { name: "agent", default: None };
+pub(crate) const AGENT_PROMPT: (&str, &str) = ("agent", include_str!("agent.md"));
+
+pub(crate) const ONE_TOOL_CALL: Switch = Switch {
+    name: "one_tool_call",
+    expects: "true or false",
+    read: |value| value.as_bool().map(Value::from),
+};
+
+/// An arm and one stage of a task.
+pub struct Brief<'a> {
+    /// The arm.
+    pub arm: &'a Arm,
+    /// What is to be done, with the instructions of earlier stages in view.
+    pub goal: String,
+    /// The stage's solution, for a loop that [sees it](crate::Definition::sees_solution).
+    pub solution: Option<Arc<Tree>>,
+    /// The seed of this task, stage and repeat. It is the same in every arm.
+    pub seed: Digest,
+}
+
+impl Brief<'_> {
+    /// The goal of the stage at this index of a course.
+    pub fn goal_of(course: Course<'_>, index: usize) -> String {
+        let current = &course.stages[index].instruction;
+        let earlier = course.earlier.iter().chain(&course.stages[..index]);
+        let earlier: String = earlier
+            .map(|stage| format!("<earlier_instruction>\n{}\n</earlier_instruction>\n\n", stage.instruction))
+            .collect();
+
+        if earlier.is_empty() {
+            return current.clone();
+        }
+        format!(
+            "The repository already meets these earlier instructions.\n\n{earlier}Your task now:\n\n{current}"
+        )
+    }
+
+    pub(crate) fn model(&self, role: &str) -> Result<&Model, Fault> {
+        self.arm.models.get(role).ok_or_else(|| Fault::lasting(format!("the arm has no model as its {role}")))
+    }
+
+    pub(crate) fn prompt(&self, name: &str) -> Result<&str, Fault> {
+        let prompt = self.arm.prompts.get(name).map(|text| text.trim());
+        prompt.ok_or_else(|| Fault::lasting(format!("the arm has no prompt `{name}`")))
+    }
+
+    /// The agent that edits the code.
+    pub(crate) fn agent(&self) -> Result<Box<dyn Agent + '_>, Fault> {
+        Ok(Box::new(self.react(AGENT.name)?))
+    }
+
+    /// A role's model with its prompt, and with the agent's tools and limits.
+    pub(crate) fn react(&self, role: &'static str) -> Result<React<'_>, Fault> {
+        Ok(React {
+            role,
+            model: self.model(role)?,
+            system: self.prompt(role)?,
+            tools: Toolset::Full,
+            turns: self.arm.limits.turns,
+            time: self.arm.limits.time,
+            command: self.arm.limits.command,
+            one_tool_call: self.arm.options.get(ONE_TOOL_CALL.name) == Some(&Value::Bool(true)),
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! What a loop is: the keys that an arm gives it, and the steps that it takes.
+
+use async_trait::async_trait;
+use loopyard_agent::{Desk, Halt};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::Brief;
+
+/// The state of one stage of one trial.
+#[async_trait]
+pub trait Loop: Send + Sync {
+    /// Makes at most one model call. After a [`Halt`] that is not a stop, the same step can be taken again.
+    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt>;
+}
+
+/// A [`Loop`] whose state can be stored.
+pub trait Resumable: Loop {
+    /// Its state.
+    fn save(&self) -> serde_json::Result<Value>;
+}
+
+impl<T: Loop + Serialize> Resumable for T {
+    fn save(&self) -> serde_json::Result<Value> {
+        serde_json::to_value(self)
+    }
+}
+
+/// What a step came to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    /// The round goes on.
+    Working,
+    /// The round is over, and another follows.
+    Round {
+        /// What the loop does next.
+        action: &'static str,
+        /// The reason that was given.
+        note: String,
+    },
+    /// The round is over, and the work is ready for grading.
+    Finished {
+        /// The reason that was given.
+        note: String,
+    },
+}
+
+/// A loop, as a sweep file names and sets it.
+pub struct Definition {
+    /// The value of an arm's `loop`.
+    pub name: &'static str,
+    /// Raised with any change that can alter an outcome: to its steps, its state, or its agent's tools.
+    pub version: u32,
+    /// The keys that name a model.
+    pub roles: &'static [Role],
+    /// Its prompts by name, with their built-in text.
+    pub prompts: &'static [(&'static str, &'static str)],
+    /// Its other keys.
+    pub options: &'static [Switch],
+    /// Whether it is shown the solution. Only a loop that calls no model may be.
+    pub sees_solution: bool,
+    /// Restores a stored state, or makes the first one.
+    pub restore: fn(Option<Value>) -> serde_json::Result<Box<dyn Resumable>>,
+}
+
+/// A part that a model plays.
+pub struct Role {
+    /// Its key.
+    pub name: &'static str,
+    /// The role whose model it takes if the arm names none.
+    pub default: Option<&'static str>,
+}
+
+/// An option of a loop.
+pub struct Switch {
+    /// Its key.
+    pub name: &'static str,
+    /// The values that it takes, in words.
+    pub expects: &'static str,
+    /// Gives a value its one form, so that equal arms have equal keys, or refuses it.
+    pub read: fn(&Value) -> Option<Value>,
+}
+
+pub(crate) fn restore<T>(state: Option<Value>) -> serde_json::Result<Box<dyn Resumable>>
+where
+    T: Loop + Serialize + DeserializeOwned + Default + 'static,
+{
+    Ok(Box::new(state.map_or_else(|| Ok(T::default()), serde_json::from_value)?))
+}

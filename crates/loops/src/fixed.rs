@@ -1,0 +1,48 @@
+//! `fixed`, LoopArena's "fixed control": each round restates the goal, until the agent declares it met.
+
+use async_trait::async_trait;
+use loopyard_agent::{Desk, Halt, Thread};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Brief, Definition, Loop, Step,
+    brief::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL},
+    definition::restore,
+};
+
+const DECLARATION: &str = "Goal complete.";
+
+pub(crate) static FIXED: Definition = Definition {
+    name: "fixed",
+    version: 1,
+    roles: &[AGENT],
+    prompts: &[AGENT_PROMPT, ("restatement", include_str!("fixed.md"))],
+    options: &[ONE_TOOL_CALL],
+    sees_solution: false,
+    restore: restore::<Fixed>,
+};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Fixed {
+    agent: Option<Thread>,
+    rounds: u32,
+}
+
+#[async_trait]
+impl Loop for Fixed {
+    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        let (agent, restatement) = (brief.agent()?, brief.prompt("restatement")?);
+        let goal = || format!("{}\n\n{restatement}", brief.goal);
+        let thread = self.agent.get_or_insert_with(|| agent.begin(desk, goal()));
+
+        let Some(note) = agent.step(thread, desk).await? else { return Ok(Step::Working) };
+        self.rounds += 1;
+
+        // The goal is restated at least once, so a declaration in the first round does not count.
+        if self.rounds > 1 && note.trim_end().lines().next_back().map(str::trim) == Some(DECLARATION) {
+            return Ok(Step::Finished { note });
+        }
+        agent.assign(thread, desk, goal());
+        Ok(Step::Round { action: "restate", note })
+    }
+}

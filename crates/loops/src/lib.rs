@@ -1,0 +1,21 @@
+//! The loops. Each is a small state machine, written against an agent and a model, that knows nothing of
+//! the cluster. Its state can be stored after any step, and another worker can go on from it.
+
+mod baselines;
+mod brief;
+mod controlled;
+mod definition;
+mod fixed;
+mod solo;
+
+pub use brief::Brief;
+pub use definition::{Definition, Loop, Resumable, Role, Step, Switch};
+
+/// Every loop. A new one is a module and a line here.
+pub static LOOPS: &[&Definition] =
+    &[&solo::SOLO, &fixed::FIXED, &controlled::CONTROLLED, &baselines::IDLE, &baselines::REFERENCE];
+
+/// The loop with this name.
+pub fn find(name: &str) -> Option<&'static Definition> {
+    LOOPS.iter().copied().find(|definition| definition.name == name)
+}

@@ -1,0 +1,190 @@
+//! One provider's address, key and HTTP connections.
+
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use loopyard_core::{Api, Invalid, Provider, text};
+use reqwest::{
+    Certificate, Method, Proxy, RequestBuilder, Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+    redirect::Policy,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a provider gets to show that it is there.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
+
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+/// A header's or parameter's value of this many bytes may be a secret, and is kept out of messages.
+const SECRET_BYTES: usize = 16;
+
+/// A provider that can be called.
+pub struct Endpoint {
+    pub(crate) name: String,
+    pub(crate) provider: Provider,
+    base: Url,
+    http: reqwest::Client,
+    has_answered: AtomicBool,
+}
+
+/// A process's endpoints, which its trials share so that they share connections.
+#[derive(Default)]
+pub struct Endpoints(Mutex<BTreeMap<String, Arc<Endpoint>>>);
+
+impl Endpoints {
+    /// The endpoint for a provider, made anew if its settings have changed.
+    pub fn get(&self, name: &str, provider: &Provider) -> Result<Arc<Endpoint>, Invalid> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(endpoint) = known.get(name).filter(|endpoint| endpoint.provider == *provider) {
+            return Ok(Arc::clone(endpoint));
+        }
+
+        let endpoint = Arc::new(Endpoint::new(name, provider)?);
+        known.insert(name.to_owned(), Arc::clone(&endpoint));
+        Ok(endpoint)
+    }
+}
+
+impl Endpoint {
+    /// Checks a provider's settings, and sends nothing.
+    pub fn new(name: &str, provider: &Provider) -> Result<Self, Invalid> {
+        let base = Url::parse(&provider.base_url).map_err(|error| invalid("`base_url`", &error))?;
+
+        // A redirect would carry the key to an address that nobody chose.
+        let mut http = reqwest::Client::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(Policy::none())
+            .user_agent(concat!("loopyard/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers(provider)?);
+
+        if let Some(proxy) = &provider.proxy {
+            http = http.proxy(Proxy::all(proxy).map_err(|error| invalid("`proxy`", &error.without_url()))?);
+        } else if is_loopback(&base) {
+            // Such a server is beyond any proxy's reach.
+            http = http.no_proxy();
+        }
+        if let Some(file) = &provider.ca_file {
+            http = http.tls_certs_merge(certificates(file)?);
+        }
+
+        let http = http.build().map_err(|error| invalid("the HTTP settings", &error))?;
+        Ok(Self {
+            name: name.to_owned(),
+            provider: provider.clone(),
+            base,
+            http,
+            has_answered: AtomicBool::new(false),
+        })
+    }
+
+    /// Checks that the key is at hand, and that the provider answers. No model is called.
+    pub async fn check(&self) -> Result<(), Invalid> {
+        // Any answer will do: not every gateway lists its models, nor may every key.
+        let answer = self.request(Method::GET, "models")?.timeout(CHECK_TIMEOUT).send().await;
+        answer.map(drop).map_err(|error| Invalid(self.unreachable(error)))
+    }
+
+    /// A request for one of the API's paths, with the key as it is now.
+    pub(crate) fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Invalid> {
+        let mut url = self.base.clone();
+        let base = self.base.path().trim_end_matches('/');
+        // Anthropic's own clients take an address without the version.
+        let version = if self.provider.api == Api::Messages && !base.ends_with("/v1") { "/v1" } else { "" };
+        url.set_path(&format!("{base}{version}/{path}"));
+
+        let request = self.http.request(method, url).query(&self.provider.query);
+        let Some(key) = self.key()? else { return Ok(request) };
+
+        let usual = if self.provider.api == Api::Messages { "x-api-key" } else { "authorization" };
+        let name = self.provider.api_key_header.as_deref().unwrap_or(usual);
+        let value = if name.eq_ignore_ascii_case("authorization") { format!("Bearer {key}") } else { key };
+        let (name, value) = header(name, &value)?;
+        Ok(request.header(name, value))
+    }
+
+    fn key(&self) -> Result<Option<String>, Invalid> {
+        let (key, missing) = match (&self.provider.api_key_file, &self.provider.api_key_env) {
+            (Some(file), _) => {
+                let key = std::fs::read_to_string(file)
+                    .map_err(|error| invalid(&format!("the key file {file}"), &error))?;
+                (key, format!("the key file {file} is empty"))
+            }
+            (None, Some(variable)) => {
+                let missing =
+                    format!("its key is missing. Set the environment variable {variable} where trials run");
+                (std::env::var(variable).unwrap_or_default(), missing)
+            }
+            (None, None) => return Ok(None),
+        };
+        if key.trim().is_empty() { Err(Invalid(missing)) } else { Ok(Some(key.trim().to_owned())) }
+    }
+
+    /// Takes secrets out of a provider's words, since some quote the key that they refuse.
+    pub(crate) fn redact(&self, message: &str) -> String {
+        let values = self.provider.headers.values().chain(self.provider.query.values());
+        let secrets =
+            values.filter(|value| value.len() >= SECRET_BYTES).cloned().chain(self.key().ok().flatten());
+        secrets.fold(message.to_owned(), |message, secret| message.replace(&secret, "[secret]"))
+    }
+
+    pub(crate) fn unreachable(&self, error: reqwest::Error) -> String {
+        let origin = self.base.origin().ascii_serialization();
+        format!(
+            "cannot reach {origin} ({}). Check `base_url`, the network and any proxy",
+            text::causes(&error.without_url())
+        )
+    }
+
+    pub(crate) fn note_answer(&self) {
+        self.has_answered.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it has ever answered this process, which tells an outage from a wrong address.
+    pub(crate) fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+}
+
+fn headers(provider: &Provider) -> Result<HeaderMap, Invalid> {
+    let version = (provider.api == Api::Messages).then_some(("anthropic-version", ANTHROPIC_VERSION));
+    let own = provider.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+
+    let mut headers = HeaderMap::new();
+    for (name, value) in version.into_iter().chain(own) {
+        let (name, value) = header(name, value)?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Invalid> {
+    let what = format!("the header `{name}`");
+    let mut value = HeaderValue::from_str(value).map_err(|error| invalid(&what, &error))?;
+    value.set_sensitive(true);
+    Ok((name.parse().map_err(|error| invalid(&what, &error))?, value))
+}
+
+fn certificates(file: &str) -> Result<Vec<Certificate>, Invalid> {
+    let what = format!("the `ca_file` {file}");
+    let pem = std::fs::read(file).map_err(|error| invalid(&what, &error))?;
+    let found = Certificate::from_pem_bundle(&pem).map_err(|error| invalid(&what, &error))?;
+    if found.is_empty() { Err(Invalid(format!("{what} holds no PEM certificate"))) } else { Ok(found) }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+fn invalid(what: &str, error: &dyn std::error::Error) -> Invalid {
+    Invalid(format!("cannot use {what}: {}", text::causes(error)))
+}

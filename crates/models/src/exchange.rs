@@ -1,0 +1,133 @@
+//! One HTTP request to a model, and the reading of its answer.
+
+use std::time::Duration;
+
+use eventsource_stream::{EventStreamError, Eventsource};
+use futures::{Stream, StreamExt, TryStreamExt};
+use loopyard_core::{Api, text};
+use reqwest::{Body, Method, Response, header::CONTENT_TYPE};
+use tokio::time::timeout;
+
+use crate::{
+    Endpoint,
+    failure::{Failure, Kind},
+    wire::{self, Assembler},
+};
+
+/// The most that is read of one answer, in bytes. A stream spends some hundreds of bytes on each token.
+const MAX_ANSWER_BYTES: usize = 256 << 20;
+
+/// A request under way. What it has learnt stays readable even if it is abandoned.
+pub(crate) struct Exchange {
+    pub(crate) assembler: Box<dyn Assembler>,
+    /// Whether the provider may charge for it: it was sent, and not turned away.
+    pub(crate) is_chargeable: bool,
+    /// Whether the answer was read to its end, so that its usage is final.
+    pub(crate) is_whole: bool,
+}
+
+impl Exchange {
+    pub(crate) fn new(api: Api) -> Self {
+        Self { assembler: wire::assembler(api), is_chargeable: false, is_whole: false }
+    }
+
+    pub(crate) async fn run(&mut self, endpoint: &Endpoint, body: impl Into<Body>) -> Result<(), Failure> {
+        let idle = endpoint.provider.idle_timeout;
+        let request = endpoint.request(Method::POST, wire::path(endpoint.provider.api));
+        let request = request.map_err(|error| Failure::new(Kind::Blocked, error.0))?;
+
+        self.is_chargeable = true;
+        let sent = timeout(idle, request.header(CONTENT_TYPE, "application/json").body(body).send()).await;
+        let response = match sent.map_err(|_| silence(idle))? {
+            Ok(response) => response,
+            Err(error) if error.is_connect() => {
+                self.is_chargeable = false;
+                return Err(Failure::new(Kind::Unreachable, endpoint.unreachable(error)));
+            }
+            Err(error) => return Err(broken(error)),
+        };
+        endpoint.note_answer();
+
+        if !response.status().is_success() {
+            self.is_chargeable = false;
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let body = read_all(response, idle).await.unwrap_or_else(|failure| failure.message);
+            return Err(Failure::of_status(status, &headers, &body));
+        }
+
+        // Some servers and gateways answer in one piece, whatever was asked.
+        let kind =
+            response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        if kind.contains("application/json") || kind.contains("text/html") {
+            let body = read_all(response, idle).await?;
+            self.is_whole = true;
+            return self.assembler.whole(serde_json::from_str(&body).map_err(|_| unreadable(&body))?);
+        }
+        self.read_events(response, idle).await
+    }
+
+    async fn read_events(&mut self, response: Response, idle: Duration) -> Result<(), Failure> {
+        let mut events = std::pin::pin!(pieces(response, idle).eventsource());
+        // The rest is still read after a bad event, for the usage at its end.
+        let mut garbled = None;
+
+        while let Some(event) = events.next().await {
+            let data = match event {
+                Ok(event) => event.data,
+                // The answer has come, and only the connection's goodbye is missing.
+                Err(_) if self.is_whole => break,
+                Err(EventStreamError::Transport(failure)) => return Err(failure),
+                Err(_) => return Err(Failure::new(Kind::Passing, "the answer is not an event stream")),
+            };
+            match serde_json::from_str(&data) {
+                Ok(event) => self.assembler.event(event)?,
+                Err(_) if data.trim() == "[DONE]" => self.assembler.done(),
+                Err(_) if data.trim().is_empty() => {}
+                Err(_) => garbled = Some(unreadable(&data)),
+            }
+            self.is_whole = self.assembler.has_ended() && self.assembler.usage().is_some();
+        }
+
+        self.is_whole = self.assembler.has_ended();
+        match garbled {
+            Some(failure) => Err(failure),
+            None if self.is_whole => Ok(()),
+            None => Err(Failure::new(Kind::Passing, "the answer ended early")),
+        }
+    }
+}
+
+/// A body's pieces, each within the idle timeout, and not too many bytes in all.
+fn pieces(response: Response, idle: Duration) -> impl Stream<Item = Result<impl AsRef<[u8]>, Failure>> {
+    futures::stream::try_unfold((response, 0), move |(mut response, read)| async move {
+        if read > MAX_ANSWER_BYTES {
+            return Err(Failure::new(Kind::Rejected, "the answer is longer than 256 MiB"));
+        }
+        let piece = timeout(idle, response.chunk()).await.map_err(|_| silence(idle))?.map_err(broken)?;
+        Ok(piece.map(|piece| {
+            let read = read + piece.len();
+            (piece, (response, read))
+        }))
+    })
+}
+
+async fn read_all(response: Response, idle: Duration) -> Result<String, Failure> {
+    let mut pieces = std::pin::pin!(pieces(response, idle));
+    let mut body = Vec::new();
+    while let Some(piece) = pieces.try_next().await? {
+        body.extend_from_slice(piece.as_ref());
+    }
+    Ok(String::from_utf8_lossy(&body).into_owned())
+}
+
+fn silence(idle: Duration) -> Failure {
+    Failure::new(Kind::Passing, format!("it was silent for {idle:?}"))
+}
+
+fn broken(error: reqwest::Error) -> Failure {
+    Failure::new(Kind::Passing, text::causes(&error.without_url()))
+}
+
+fn unreadable(data: &str) -> Failure {
+    Failure::new(Kind::Passing, format!("the answer is not JSON: {data}"))
+}

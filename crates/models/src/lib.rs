@@ -1,0 +1,11 @@
+//! Calls to models: three wire formats, streamed, retried and priced.
+
+mod endpoint;
+mod exchange;
+mod failure;
+mod models;
+mod wire;
+
+pub use endpoint::{Endpoint, Endpoints};
+pub use models::{Answer, Meter, ModelError, Models};
+pub use wire::{RESERVED_PARAMS, reply_cap, request_body};

@@ -1,0 +1,236 @@
+//! A trial's calls to its models: reserved for, recorded, and tried again.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use loopyard_core::{Call, Conversation, Fault, Heading, Money, Reply, Suspension, Tally};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Endpoint,
+    exchange::Exchange,
+    failure::{Failure, Kind},
+    wire,
+};
+
+/// The first wait before a call is tried again. Each is twice the last, up to the longest.
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// A provider that asks for a longer wait than this is paused, so that the trial frees its sandbox.
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(600);
+
+/// A provider that has never answered is more likely misnamed than down, so it gets only these retries.
+const RETRIES_FOR_A_STRANGER: u32 = 1;
+
+/// The reply that a budget reckons with when nothing caps it, in tokens: the most that frontier models give.
+const UNCAPPED_REPLY_TOKENS: u64 = 128_000;
+
+/// A bound on what a provider adds to a prompt, in tokens: its chat template, and how to use tools.
+const PROMPT_OVERHEAD_TOKENS: u64 = 1024;
+
+/// Where a trial's spending is accounted for.
+#[async_trait]
+pub trait Meter: Send + Sync {
+    /// Makes sure that a call which may cost this much can be paid for.
+    async fn reserve(&self, greatest: Money) -> Result<(), Suspension>;
+
+    /// Records a call.
+    async fn record(&self, call: Call);
+}
+
+/// A call that gave no reply.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum ModelError {
+    /// The conversation does not fit in the context window.
+    #[error("{0}")]
+    Overflow(String),
+    /// The caller's time ran out.
+    #[error("the time ran out")]
+    OutOfTime,
+    /// The trial must wait, through no fault of its own.
+    #[error("the trial is suspended")]
+    Suspended(Suspension),
+    /// The provider failed.
+    #[error("{0}")]
+    Fault(Fault),
+}
+
+/// A reply, and the time that it took, leaving out failed tries and the waits between them.
+#[derive(Debug, Clone)]
+pub struct Answer {
+    /// The reply.
+    pub reply: Reply,
+    /// The time.
+    pub elapsed: Duration,
+}
+
+/// The models that one trial can call.
+pub struct Models {
+    /// Endpoints by their provider's name.
+    pub endpoints: BTreeMap<String, Arc<Endpoint>>,
+    /// Where calls are accounted for.
+    pub meter: Arc<dyn Meter>,
+    /// Abandons a call, and suspends the trial, once it is cancelled.
+    pub interrupt: CancellationToken,
+}
+
+/// Why one try gave no reply.
+enum Setback {
+    Failed(Failure),
+    Over(ModelError),
+}
+
+impl Models {
+    /// The request field that caps a reply, if this provider has one of its own.
+    pub fn max_tokens_field(&self, provider: &str) -> Option<String> {
+        self.endpoints.get(provider)?.provider.max_tokens_field.clone()
+    }
+
+    /// Asks a conversation's model for its next reply, within `time`, and counts it in `tally`.
+    pub async fn call(
+        &self,
+        conversation: &Conversation,
+        time: Duration,
+        tally: &mut Tally,
+    ) -> Result<Answer, ModelError> {
+        let provider = &conversation.heading.model.provider;
+        let unknown =
+            || ModelError::Fault(Fault::lasting(format!("the provider `{provider}` is not defined")));
+        let endpoint = self.endpoints.get(provider).ok_or_else(unknown)?;
+
+        let mut retries = 0;
+        loop {
+            let failure = match self.try_once(endpoint, conversation, time, tally).await {
+                Ok(answer) => return Ok(answer),
+                Err(Setback::Over(error)) => return Err(error),
+                Err(Setback::Failed(failure)) => failure,
+            };
+            let reason = failure.describe(|message| endpoint.redact(message));
+            let Some(wait) = next_wait(endpoint, &failure, retries) else {
+                return Err(give_up(endpoint, failure.kind, reason));
+            };
+
+            tracing::info!(provider, ?wait, "a model call failed, and will be tried again: {reason}");
+            self.interrupt
+                .run_until_cancelled(sleep(wait))
+                .await
+                .ok_or(ModelError::Suspended(Suspension::Drained))?;
+            retries += 1;
+        }
+    }
+
+    async fn try_once(
+        &self,
+        endpoint: &Endpoint,
+        conversation: &Conversation,
+        time: Duration,
+        tally: &mut Tally,
+    ) -> Result<Answer, Setback> {
+        let Conversation { heading, messages } = conversation;
+        let body = wire::request_body(heading, messages);
+        let greatest = greatest_cost(heading, body.len());
+        self.meter.reserve(greatest).await.map_err(|why| Setback::Over(ModelError::Suspended(why)))?;
+
+        let mut exchange = Exchange::new(heading.model.api);
+        let started = Instant::now();
+        let ended = self.interrupt.run_until_cancelled(timeout(time, exchange.run(endpoint, body))).await;
+        let elapsed = started.elapsed();
+
+        if exchange.is_chargeable {
+            self.meter.record(account(&exchange, heading, greatest)).await;
+        }
+        let usage = exchange.assembler.usage();
+        if exchange.is_whole && (usage.is_some() || matches!(ended, Some(Ok(Ok(()))))) {
+            count(&exchange, heading, tally);
+        }
+
+        match ended {
+            None => Err(Setback::Over(ModelError::Suspended(Suspension::Drained))),
+            Some(Err(_)) => Err(Setback::Over(ModelError::OutOfTime)),
+            Some(Ok(read)) => {
+                let reply =
+                    read.and_then(|()| exchange.assembler.reply(messages.len())).map_err(Setback::Failed)?;
+                Ok(Answer { reply, elapsed })
+            }
+        }
+    }
+}
+
+/// No tokeniser makes more tokens than there are bytes.
+fn greatest_cost(heading: &Heading, request_bytes: usize) -> Money {
+    let reply = wire::reply_cap(&heading.model).unwrap_or(UNCAPPED_REPLY_TOKENS);
+    let prompt = request_bytes as u64 + PROMPT_OVERHEAD_TOKENS;
+    heading.model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(prompt, reply))
+}
+
+/// What the provider may charge for an exchange, whether or not it gave a reply.
+fn account(exchange: &Exchange, heading: &Heading, greatest: Money) -> Call {
+    let usage = exchange.assembler.usage();
+    let billed = heading.model.price.as_ref().and_then(|price| match usage {
+        Some(usage) => Some(price.billed(usage)),
+        None => price.is_free().then_some(Money::ZERO),
+    });
+    Call {
+        role: heading.role.clone(),
+        returned_model: exchange.assembler.model(),
+        usage,
+        billed,
+        greatest: billed.filter(|_| exchange.is_whole).unwrap_or(greatest),
+    }
+}
+
+/// Adds a whole answer to the trial's counted work.
+fn count(exchange: &Exchange, heading: &Heading, tally: &mut Tally) {
+    let usage = exchange.assembler.usage();
+    let cost = heading.model.price.as_ref().and_then(|price| match usage {
+        Some(usage) => Some(price.listed(usage)),
+        None => price.is_free().then_some(Money::ZERO),
+    });
+
+    let role = tally.0.entry(heading.role.clone()).or_default();
+    role.turns += 1;
+    role.usage += usage.unwrap_or_default();
+    role.cost = role.cost.zip(cost).map(|(before, cost)| before + cost);
+    role.returned_models.extend(exchange.assembler.model());
+}
+
+/// How long to wait before trying again, if that is worth doing.
+fn next_wait(endpoint: &Endpoint, failure: &Failure, retries: u32) -> Option<Duration> {
+    let allowed = match failure.kind {
+        Kind::Unreachable if !endpoint.has_answered() => {
+            RETRIES_FOR_A_STRANGER.min(endpoint.provider.retries)
+        }
+        Kind::Passing | Kind::Throttled | Kind::Unreachable => endpoint.provider.retries,
+        Kind::Blocked | Kind::Overflow | Kind::Rejected => 0,
+    };
+    if retries >= allowed {
+        return None;
+    }
+
+    // The jitter keeps trials that failed together from coming back together.
+    match failure.retry_after {
+        Some(asked) => (asked <= LONGEST_ASKED_WAIT).then(|| asked.mul_f64(rand::random_range(1.0..1.25))),
+        None => {
+            let doubled = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(retries));
+            Some(doubled.min(LONGEST_WAIT).mul_f64(rand::random_range(0.75..1.25)))
+        }
+    }
+}
+
+fn give_up(endpoint: &Endpoint, kind: Kind, reason: String) -> ModelError {
+    let name = endpoint.name.clone();
+    match kind {
+        Kind::Overflow => ModelError::Overflow(reason),
+        Kind::Passing => {
+            ModelError::Fault(Fault::passing(format!("the provider `{name}` kept failing: {reason}")))
+        }
+        Kind::Rejected => {
+            ModelError::Fault(Fault::lasting(format!("the provider `{name}` refused a request: {reason}")))
+        }
+        Kind::Throttled | Kind::Unreachable | Kind::Blocked => {
+            ModelError::Suspended(Suspension::Provider { name, reason })
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! OpenAI Chat Completions, as OpenAI and the many servers that imitate it speak it.
+
+use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall, Usage};
+use serde_json::{Value, json};
+
+use super::{
+    Assembler, History, Item, ensure_id, inclusive_usage, no_message, object, raw, take_arguments, text_of,
+};
+use crate::failure::Failure;
+
+/// Fields that some servers repeat whole in every chunk. All other text arrives in pieces.
+const REPEATED: [&str; 5] = ["role", "id", "type", "format", "name"];
+
+/// Finish reasons that stand for an error.
+const FAILURES: [&str; 4] =
+    ["error", "network_error", "insufficient_system_resource", "model_context_window_exceeded"];
+
+pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+    let tools: Vec<_> =
+        heading.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+
+    let mut items = vec![Item::Own(json!({"role": "system", "content": heading.system}))];
+    for message in messages {
+        match message {
+            Message::User(text) => items.push(Item::Own(json!({"role": "user", "content": text}))),
+            Message::Assistant(reply) => items.extend(reply.native.iter().map(|native| Item::Native(native))),
+            Message::Tool { call, output } => {
+                items.push(Item::Own(json!({"role": "tool", "tool_call_id": call, "content": output})));
+            }
+        }
+    }
+    (object(json!({"tools": tools, "stream_options": {"include_usage": true}})), History::Messages(items))
+}
+
+#[derive(Default)]
+pub(super) struct Completion {
+    message: Option<JsonMap>,
+    calls: Vec<JsonMap>,
+    finish: Option<String>,
+    is_done: bool,
+    usage: Option<Usage>,
+    model: Option<String>,
+}
+
+impl Completion {
+    /// Takes in what a chunk or a whole answer says beside its message, and returns its first choice.
+    fn envelope(&mut self, mut body: Value) -> Result<JsonMap, Failure> {
+        self.usage = usage(&body["usage"]).or(self.usage);
+        if let Some(model) = body["model"].as_str().filter(|model| !model.is_empty()) {
+            self.model = Some(model.to_owned());
+        }
+        if !body["error"].is_null() {
+            return Err(Failure::of_event(&body));
+        }
+
+        let choice = object(body.pointer_mut("/choices/0").map(Value::take).unwrap_or_default());
+        if let Some(finish) =
+            choice.get("finish_reason").and_then(Value::as_str).filter(|finish| !finish.is_empty())
+        {
+            self.finish = Some(finish.to_owned());
+        }
+        Ok(choice)
+    }
+
+    /// Takes in a message or a piece of one, and returns its tool calls.
+    fn absorb(&mut self, piece: Option<Value>) -> Vec<Value> {
+        let Some(Value::Object(mut piece)) = piece else { return Vec::new() };
+        let calls = piece.shift_remove("tool_calls");
+        merge(self.message.get_or_insert_default(), piece);
+        if let Some(Value::Array(calls)) = calls { calls } else { Vec::new() }
+    }
+
+    /// Adds a piece to the call that it continues, or starts one. Some servers number no call, and some
+    /// give them all the same number.
+    fn add_call_piece(&mut self, piece: Value) {
+        let index = piece.get("index").filter(|index| !index.is_null());
+        let (id, name) = (text_of(&piece["id"]), text_of(&piece["function"]["name"]));
+
+        let earlier = self.calls.iter_mut().rev().find(|call| index.is_none() || call.get("index") == index);
+        let continued = earlier.filter(|call| match call.get("id").map(text_of) {
+            Some(known) if !known.is_empty() && !id.is_empty() => known == id,
+            _ => index.is_some() || name.is_empty(),
+        });
+        match continued {
+            Some(call) => merge(call, object(piece)),
+            None => self.calls.push(object(piece)),
+        }
+    }
+}
+
+impl Assembler for Completion {
+    fn event(&mut self, event: Value) -> Result<(), Failure> {
+        let delta = self.envelope(event)?.shift_remove("delta");
+        for piece in self.absorb(delta) {
+            self.add_call_piece(piece);
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, body: Value) -> Result<(), Failure> {
+        let message = self.envelope(body)?.shift_remove("message");
+        self.calls = self.absorb(message).into_iter().map(object).collect();
+        Ok(())
+    }
+
+    fn done(&mut self) {
+        self.is_done = true;
+    }
+
+    fn has_ended(&self) -> bool {
+        self.is_done || self.finish.is_some()
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    fn model(&self) -> Option<String> {
+        self.model.clone()
+    }
+
+    fn reply(self: Box<Self>, place: usize) -> Result<Reply, Failure> {
+        let finish = self.finish.unwrap_or_default();
+        if FAILURES.contains(&finish.as_str()) {
+            return Err(Failure::of_event(&json!({"message": format!("the answer ended with `{finish}`")})));
+        }
+
+        let mut message = Value::Object(self.message.ok_or_else(no_message)?);
+        message["role"] = "assistant".into();
+
+        let (native_calls, calls): (Vec<_>, Vec<_>) =
+            self.calls.into_iter().enumerate().map(|(number, call)| settle(call, place, number)).unzip();
+        if !calls.is_empty() {
+            message["tool_calls"] = native_calls.into();
+        } else if message["content"].is_null() {
+            message["content"] = "".into();
+        }
+
+        let text = match &message["content"] {
+            Value::Array(parts) => parts.iter().map(|part| text_of(&part["text"])).collect(),
+            content => text_of(content).to_owned(),
+        };
+        Ok(Reply { text, calls, cut: finish == "length", usage: self.usage, native: vec![raw(&message)] })
+    }
+}
+
+/// Makes an assembled call fit to be sent back.
+fn settle(mut call: JsonMap, place: usize, number: usize) -> (Value, ToolCall) {
+    call.shift_remove("index");
+    let mut function = Value::Object(object(call.shift_remove("function").unwrap_or_default()));
+    let name = text_of(&function["name"]).to_owned();
+    let arguments = take_arguments(&mut function["arguments"]);
+
+    let mut call = Value::Object(call);
+    let id = ensure_id(&mut call["id"], place, number);
+    call["type"] = "function".into();
+    call["function"] = function;
+    (call, ToolCall { id, name, arguments })
+}
+
+fn usage(usage: &Value) -> Option<Usage> {
+    let prompt = usage["prompt_tokens"].as_u64()?;
+    // Gemini leaves thinking out of `completion_tokens`, but not out of the total.
+    let by_total = usage["total_tokens"].as_u64().map(|total| total.saturating_sub(prompt));
+    let output = usage["completion_tokens"].as_u64().max(by_total)?;
+
+    let details = &usage["prompt_tokens_details"];
+    let deepseeks = json!({"cached_tokens": usage["prompt_cache_hit_tokens"]});
+    Some(inclusive_usage(prompt, if details.is_object() { details } else { &deepseeks }, output))
+}
+
+/// Adds a streamed piece to what has come before it, whatever its fields are.
+fn merge(whole: &mut JsonMap, piece: JsonMap) {
+    for (key, value) in piece {
+        match (whole.get_mut(&key), value) {
+            (Some(_), Value::Null) => {}
+            (Some(Value::String(text)), Value::String(more)) => {
+                if !(REPEATED.contains(&key.as_str()) && *text == more) {
+                    text.push_str(&more);
+                }
+            }
+            (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
+            (Some(Value::Array(items)), Value::Array(more)) => {
+                more.into_iter().for_each(|item| append(items, item))
+            }
+            (_, value) => {
+                whole.insert(key, value);
+            }
+        }
+    }
+}
+
+/// Adds to a list, such as OpenRouter's `reasoning_details`, whose items may come in numbered pieces.
+fn append(items: &mut Vec<Value>, item: Value) {
+    let is_piece_of = |last: &Value| {
+        item["index"].is_u64() && ["index", "type", "id"].iter().all(|key| last[key] == item[key])
+    };
+    match items.last_mut().filter(|last| is_piece_of(last)).and_then(Value::as_object_mut) {
+        Some(last) => merge(last, object(item)),
+        None => items.push(item),
+    }
+}

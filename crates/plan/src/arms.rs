@@ -1,0 +1,225 @@
+//! Expands a sweep's `[[arms]]`, crossing their lists.
+
+use std::{collections::BTreeMap, fs, ops::Range, path::Path};
+
+use loopyard_core::{Arm, Catalog, JsonMap, Limits, Model, Refusal, Source, text};
+use loopyard_loops::{Definition, LOOPS};
+use toml::{Spanned, Value};
+
+use crate::{
+    catalog::MODEL_HELP,
+    file::{ArmTable, Keys, unbuilt},
+    names::Naming,
+};
+
+/// The keys of [`ArmTable`].
+const COMMON_KEYS: [&str; 3] = ["name", "limits", "prompts"];
+
+/// Loops that a sweep file may name, and that this version lacks.
+const UNBUILT_LOOPS: [&str; 3] = ["evolve", "audit", "history"];
+
+/// More than anyone can pay for, and few enough to expand at once.
+const MAX_CROSSINGS: usize = 10_000;
+
+/// An arm that has no name yet.
+pub(crate) struct Draft {
+    pub(crate) arm: Arm,
+    pub(crate) naming: Naming,
+    /// Its table in the file, or nothing for one that a flag added.
+    pub(crate) span: Option<Range<usize>>,
+}
+
+/// One value of one key.
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    key: &'a Spanned<String>,
+    value: &'a Value,
+    is_prompt: bool,
+    varies: bool,
+}
+
+pub(crate) struct Expander<'a> {
+    pub(crate) source: &'a Source,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) limits: Limits,
+}
+
+impl Expander<'_> {
+    pub(crate) fn expand(&self, table: &Spanned<ArmTable>, keys: &Keys) -> Result<Vec<Draft>, Refusal> {
+        let own = keys
+            .iter()
+            .filter(|(key, _)| !COMMON_KEYS.contains(&key.get_ref().as_str()))
+            .map(|entry| (entry, false));
+        let mut axes: Vec<_> = own.chain(table.get_ref().prompts.iter().map(|entry| (entry, true))).collect();
+        axes.sort_by_key(|((key, _), _)| key.span().start);
+
+        let mut crossings = vec![Vec::new()];
+        for ((key, value), is_prompt) in axes {
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            if values.is_empty() || crossings.len() * values.len() > MAX_CROSSINGS {
+                let refusal = self.source.refuse(key.span(), "this list makes no arm, or more than 10,000");
+                return Err(refusal.help("Each value of each list is crossed with those of the others."));
+            }
+            let choices =
+                || values.iter().map(|each| Choice { key, value: each, is_prompt, varies: value.is_array() });
+            crossings = crossings
+                .iter()
+                .flat_map(|so_far| choices().map(|choice| [&so_far[..], &[choice]].concat()))
+                .collect();
+        }
+        crossings.iter().map(|choices| self.draft(table, choices)).collect()
+    }
+
+    /// The arm that `--model` adds.
+    pub(crate) fn solo(&self, name: &str) -> Result<Draft, Refusal> {
+        let model = self
+            .catalog
+            .resolve(name)
+            .map_err(|error| Refusal::new(format!("--model: {error}")).help(MODEL_HELP))?;
+        let definition =
+            loopyard_loops::find("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
+
+        let arm = Arm {
+            models: BTreeMap::from([("agent".into(), model)]),
+            ..blank(definition, self.limits.clone())
+        };
+        Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None })
+    }
+
+    fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, Refusal> {
+        let definition = self.definition(table, choices)?;
+        let mut arm = blank(definition, table.get_ref().limits.over(&self.limits));
+        let mut naming =
+            Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
+
+        for choice in choices {
+            let word = self.choose(&mut arm, definition, choice)?;
+            naming.add(word, choice.varies);
+        }
+
+        for role in definition.roles {
+            let named = arm.models.get(role.name).or_else(|| arm.models.get(role.default?)).cloned();
+            let model = named.ok_or_else(|| {
+                let refusal = self.source.refuse(
+                    table.span(),
+                    format!("a `{}` arm needs a model as its `{}`", definition.name, role.name),
+                );
+                refusal.help(format!("Add `{} = \"PROVIDER/ID\"`.", role.name))
+            })?;
+            arm.models.insert(role.name.into(), model);
+        }
+        Ok(Draft { arm, naming, span: Some(table.span()) })
+    }
+
+    fn definition(
+        &self,
+        table: &Spanned<ArmTable>,
+        choices: &[Choice<'_>],
+    ) -> Result<&'static Definition, Refusal> {
+        let names = || LOOPS.iter().map(|definition| definition.name);
+        let Some(choice) = choices.iter().find(|choice| choice.key.get_ref() == "loop" && !choice.is_prompt)
+        else {
+            let help =
+                format!("Add `loop = \"…\"`, with one of: {}.", names().collect::<Vec<_>>().join(", "));
+            return Err(self.source.refuse(table.span(), "the arm has no `loop`").help(help));
+        };
+
+        let name = self.text(choice)?;
+        if UNBUILT_LOOPS.contains(&name) {
+            return Err(unbuilt(self.source, choice.key.span(), &format!("the loop `{name}`")));
+        }
+        loopyard_loops::find(name).ok_or_else(|| {
+            self.source
+                .refuse(choice.key.span(), format!("unknown loop `{name}`"))
+                .help(text::choices(name, names()))
+        })
+    }
+
+    /// Gives an arm one key's value, and returns the word for it in the arm's name.
+    fn choose(&self, arm: &mut Arm, definition: &Definition, choice: &Choice<'_>) -> Result<String, Refusal> {
+        let (key, span) = (choice.key.get_ref(), choice.key.span());
+
+        if choice.is_prompt {
+            let file = Path::new(self.text(choice)?);
+            arm.prompts.insert(key.clone(), self.prompt(definition, choice.key, file)?);
+            return Ok(file.with_extension("").display().to_string());
+        }
+        if key == "loop" {
+            return Ok(definition.name.into());
+        }
+        if definition.roles.iter().any(|role| role.name == key) {
+            arm.models.insert(key.clone(), self.model(choice)?);
+            return Ok(self.text(choice)?.into());
+        }
+
+        let Some(option) = definition.options.iter().find(|option| option.name == key) else {
+            let known = definition
+                .roles
+                .iter()
+                .map(|role| role.name)
+                .chain(definition.options.iter().map(|option| option.name));
+            let refusal =
+                self.source.refuse(span, format!("unknown key `{key}` for the loop `{}`", definition.name));
+            return Err(refusal.help(text::choices(key, known.chain(COMMON_KEYS))));
+        };
+        let value =
+            serde_json::to_value(choice.value).ok().as_ref().and_then(option.read).ok_or_else(|| {
+                self.source
+                    .refuse(span, format!("`{key}` cannot be {}", choice.value))
+                    .help(format!("Write {}.", option.expects))
+            })?;
+        let word = format!("{key}={value}");
+        arm.options.insert(key.clone(), value);
+        Ok(word)
+    }
+
+    fn model(&self, choice: &Choice<'_>) -> Result<Model, Refusal> {
+        self.catalog
+            .resolve(self.text(choice)?)
+            .map_err(|error| self.source.refuse(choice.key.span(), error).help(MODEL_HELP))
+    }
+
+    fn prompt(&self, definition: &Definition, key: &Spanned<String>, file: &Path) -> Result<String, Refusal> {
+        let name = key.get_ref();
+        if definition.prompts.iter().all(|(known, _)| known != name) {
+            let refusal = self
+                .source
+                .refuse(key.span(), format!("the loop `{}` has no prompt `{name}`", definition.name));
+            return Err(refusal.help(text::choices(name, definition.prompts.iter().map(|(known, _)| known))));
+        }
+
+        let path = self.source.folder().join(file);
+        let help =
+            "Name a text file, relative to the sweep file. `loopyard prompts` writes the built-in ones.";
+        let refuse =
+            |reason: &str| self.source.refuse(key.span(), format!("{}: {reason}", path.display())).help(help);
+
+        let prompt = Source::new(&path, fs::read(&path)).map_err(|refusal| refuse(&refusal.message))?;
+        if prompt.text().trim().is_empty() {
+            Err(refuse("the prompt is empty"))
+        } else {
+            Ok(prompt.text().to_owned())
+        }
+    }
+
+    fn text<'a>(&self, choice: &Choice<'a>) -> Result<&'a str, Refusal> {
+        choice.value.as_str().ok_or_else(|| {
+            let refusal = self
+                .source
+                .refuse(choice.key.span(), format!("`{}` cannot be {}", choice.key.get_ref(), choice.value));
+            refusal.help("Write text in quotes, or a list of such.")
+        })
+    }
+}
+
+fn blank(definition: &Definition, limits: Limits) -> Arm {
+    Arm {
+        name: String::new(),
+        loop_name: definition.name.into(),
+        loop_version: definition.version,
+        models: BTreeMap::new(),
+        prompts: definition.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect(),
+        options: JsonMap::new(),
+        limits,
+    }
+}

@@ -1,0 +1,279 @@
+//! The `[providers]` and `[models]` tables, of a sweep file or of an operator's own.
+
+use std::{collections::BTreeMap, fs, num::NonZeroU32, path::Path};
+
+use loopyard_core::{
+    Api, Catalog, JsonMap, Listing, Money, Price, Provider, Rates, Refusal, Source, Tier, text,
+    units::{Dollars, Time},
+};
+use loopyard_models::RESERVED_PARAMS;
+use serde::{Deserialize, de::IgnoredAny};
+use toml::Spanned;
+
+use crate::{file::unbuilt, litellm};
+
+/// The keys of a file that describe providers and models. It passes over any others.
+#[derive(Deserialize)]
+pub(crate) struct CatalogFile {
+    prices: Option<Spanned<String>>,
+    #[serde(default)]
+    providers: BTreeMap<Spanned<String>, ProviderTable>,
+    #[serde(default)]
+    models: BTreeMap<Spanned<String>, ModelTable>,
+}
+
+/// An operator's file has no other keys.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "it is parsed only to refuse other keys")]
+struct OperatorFile {
+    prices: Option<IgnoredAny>,
+    providers: Option<IgnoredAny>,
+    models: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProviderTable {
+    api: Option<Api>,
+    base_url: Option<Spanned<String>>,
+    api_key_env: Option<Spanned<String>>,
+    api_key_file: Option<String>,
+    api_key_header: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    query: BTreeMap<String, String>,
+    ca_file: Option<String>,
+    proxy: Option<String>,
+    max_tokens_field: Option<String>,
+    idle_timeout: Option<Time>,
+    retries: Option<u32>,
+    requests_per_minute: Option<Spanned<IgnoredAny>>,
+    tokens_per_minute: Option<Spanned<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ModelTable {
+    model: Option<Spanned<String>>,
+    #[serde(default)]
+    params: JsonMap,
+    max_output_tokens: Option<NonZeroU32>,
+    price: Option<PriceTable>,
+}
+
+/// Dollars a million tokens.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PriceTable {
+    input: Dollars,
+    output: Dollars,
+    cache_read: Option<Dollars>,
+    cache_write: Option<Dollars>,
+    #[serde(default)]
+    tiers: Vec<TierTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TierTable {
+    above: u64,
+    input: Dollars,
+    output: Dollars,
+    cache_read: Option<Dollars>,
+    cache_write: Option<Dollars>,
+}
+
+/// The providers and prices that need no setting up.
+pub fn builtin_catalog() -> Catalog {
+    let mut catalog = Catalog::default();
+    Source::new(Path::new("builtin.toml"), Ok(include_bytes!("builtin.toml").to_vec()))
+        .and_then(|source| amend(&mut catalog, &source))
+        .expect("the embedded file is valid");
+    catalog
+}
+
+/// The built-in catalog, with an operator's file laid over it.
+pub fn read_catalog(path: &Path) -> Result<Catalog, Refusal> {
+    let source = Source::new(path, fs::read(path))?;
+    source.parse::<OperatorFile>()?;
+
+    let mut catalog = builtin_catalog();
+    amend(&mut catalog, &source)?;
+    Ok(catalog)
+}
+
+/// A catalog with a sweep file's own tables laid over it. The file's tasks and arms are not read.
+pub fn catalog_of_sweep(path: &Path, mut catalog: Catalog) -> Result<Catalog, Refusal> {
+    amend(&mut catalog, &Source::new(path, fs::read(path))?)?;
+    Ok(catalog)
+}
+
+/// Refuses what only an operator may set.
+pub(crate) fn refuse_operators_keys(source: &Source) -> Result<(), Refusal> {
+    let file: CatalogFile = source.parse()?;
+    let priced = file.models.iter().filter(|(_, table)| table.price.is_some()).map(|(name, _)| name);
+
+    match file.providers.keys().chain(&file.prices).chain(priced).next() {
+        Some(key) => Err(source
+            .refuse(key.span(), "on a server, providers and prices belong to its operator")
+            .help("Move this to the file that `loopyard serve --providers` reads.")),
+        None => Ok(()),
+    }
+}
+
+/// Lays a file's tables over a catalog.
+pub(crate) fn amend(catalog: &mut Catalog, source: &Source) -> Result<(), Refusal> {
+    let file: CatalogFile = source.parse()?;
+
+    for (name, table) in &file.providers {
+        let provider = table.over(catalog.providers.get(name.get_ref()), name, source)?;
+        catalog.providers.insert(name.get_ref().clone(), provider);
+    }
+    if let Some(path) = &file.prices {
+        litellm::fill(catalog, &source.folder().join(path.get_ref())).map_err(|error| {
+            let refusal = source.refuse(path.span(), format!("cannot read these prices: {error}"));
+            refusal.help("Name a copy of LiteLLM's model_prices_and_context_window.json.")
+        })?;
+    }
+
+    for (name, table) in &file.models {
+        table.check(name, source)?;
+        table.amend(catalog.models.entry(name.get_ref().clone()).or_default());
+    }
+    for (name, table) in &file.models {
+        let span = table.model.as_ref().unwrap_or(name).span();
+        catalog.resolve(name.get_ref()).map_err(|error| source.refuse(span, error).help(MODEL_HELP))?;
+    }
+    Ok(())
+}
+
+pub(crate) const MODEL_HELP: &str = "A model is PROVIDER/ID, or an alias: a table in [models] with `model = \"PROVIDER/ID\"`. [providers] defines a provider.";
+
+impl ProviderTable {
+    fn over(
+        &self,
+        known: Option<&Provider>,
+        name: &Spanned<String>,
+        source: &Source,
+    ) -> Result<Provider, Refusal> {
+        self.check(name, source)?;
+        let address = self.base_url.as_ref().map(|url| url.get_ref().clone());
+
+        // A key that is meant for one address is never sent to another unasked.
+        let mut provider = match (known, address) {
+            (Some(known), None) => known.clone(),
+            (_, Some(address)) => Provider::new(known.map_or(Api::Chat, |known| known.api), address),
+            (None, None) => {
+                let refusal =
+                    source.refuse(name.span(), format!("the provider `{}` has no address", name.get_ref()));
+                return Err(refusal.help("Add `base_url = \"http://127.0.0.1:8000/v1\"`, or wherever it is."));
+            }
+        };
+        let beside_file = |path: &String| {
+            let joined = source.folder().join(path);
+            std::path::absolute(&joined).unwrap_or(joined).display().to_string()
+        };
+
+        provider.api = self.api.unwrap_or(provider.api);
+        provider.api_key_env = self.api_key_env.clone().map(Spanned::into_inner).or(provider.api_key_env);
+        provider.api_key_file = self.api_key_file.as_ref().map(beside_file).or(provider.api_key_file);
+        provider.api_key_header = self.api_key_header.clone().or(provider.api_key_header);
+        provider.headers.extend(self.headers.clone());
+        provider.query.extend(self.query.clone());
+        provider.ca_file = self.ca_file.as_ref().map(beside_file).or(provider.ca_file);
+        provider.proxy = self.proxy.clone().or(provider.proxy);
+        provider.max_tokens_field = self.max_tokens_field.clone().or(provider.max_tokens_field);
+        provider.idle_timeout = self.idle_timeout.map_or(provider.idle_timeout, |time| time.0);
+        provider.retries = self.retries.unwrap_or(provider.retries);
+        Ok(provider)
+    }
+
+    fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
+        if let Some(limit) = self.requests_per_minute.as_ref().or(self.tokens_per_minute.as_ref()) {
+            return Err(unbuilt(source, limit.span(), "a rate limit")
+                .help("Remove it, and set `concurrency` low enough."));
+        }
+        if name.get_ref().contains('/') {
+            return Err(source.refuse(name.span(), "a provider's name cannot hold a `/`").help("Rename it."));
+        }
+
+        let is_web = |address: &str| {
+            url::Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+        };
+        if let Some(address) = self.base_url.as_ref().filter(|address| !is_web(address.get_ref())) {
+            let refusal = source.refuse(address.span(), "`base_url` is not a web address");
+            return Err(refusal.help("Write it whole, such as \"http://127.0.0.1:8000/v1\"."));
+        }
+
+        // This is most likely the key itself, so the line is not quoted.
+        let is_name = |name: &str| {
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        if let Some(variable) = self.api_key_env.as_ref().filter(|variable| !is_name(variable.get_ref())) {
+            let refusal =
+                source.refuse(variable.span(), "`api_key_env` is not the name of an environment variable");
+            return Err(Refusal { excerpt: None, ..refusal }
+                .help("Write a name, such as \"LAB_KEY\", and put the key in it."));
+        }
+        Ok(())
+    }
+}
+
+impl ModelTable {
+    fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
+        if let Some(model) = self.model.as_ref().filter(|_| self.price.is_some()) {
+            let refusal = source.refuse(name.span(), "an alias has its model's price");
+            return Err(refusal.help(format!("Move `price` to [models.\"{}\"].", model.get_ref())));
+        }
+        match self.params.keys().find(|key| RESERVED_PARAMS.contains(&key.as_str())) {
+            Some(key) => Err(source
+                .refuse(name.span(), format!("Loopyard itself fills the field `{key}`"))
+                .help("Take it out of `params`.")),
+            None => Ok(()),
+        }
+    }
+
+    fn amend(&self, listing: &mut Listing) {
+        listing.model = self.model.clone().map(Spanned::into_inner).or(listing.model.take());
+        listing.params.extend(self.params.clone());
+        listing.max_output_tokens = self.max_output_tokens.map(NonZeroU32::get).or(listing.max_output_tokens);
+        listing.price = self.price.as_ref().map(PriceTable::price).or(listing.price.take());
+    }
+}
+
+impl PriceTable {
+    fn price(&self) -> Price {
+        let tier = |tier: &TierTable| Tier {
+            above: tier.above,
+            rates: rates(tier.input, tier.output, tier.cache_read, tier.cache_write),
+        };
+        Price {
+            rates: rates(self.input, self.output, self.cache_read, self.cache_write),
+            tiers: self.tiers.iter().map(tier).collect(),
+        }
+    }
+}
+
+/// Cached tokens with no price of their own are charged as any others.
+fn rates(
+    input: Dollars,
+    output: Dollars,
+    cache_read: Option<Dollars>,
+    cache_write: Option<Dollars>,
+) -> Rates {
+    let each = |per_million: Dollars| Money(per_million.0.0.div_ceil(1_000_000));
+    Rates {
+        input: each(input),
+        output: each(output),
+        cache_read: each(cache_read.unwrap_or(input)),
+        cache_write: each(cache_write.unwrap_or(input)),
+    }
+}
+
+/// The known model whose name is nearest to one that has no price, as a hint.
+pub(crate) fn nearest_priced(catalog: &Catalog, name: &str) -> String {
+    let priced = catalog.models.iter().filter(|(_, listing)| listing.price.is_some()).map(|(name, _)| name);
+    text::suggestion(name, priced).unwrap_or_default()
+}

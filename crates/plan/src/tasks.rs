@@ -1,0 +1,104 @@
+//! Finds and reads the tasks that a sweep file names.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use glob::{MatchOptions, Pattern};
+use loopyard_core::{Plan, Refusal, Source, Task, text};
+use loopyard_store::Blobs;
+use toml::Spanned;
+
+use crate::file::SweepFile;
+
+/// The folder of each task, by its id.
+pub(crate) fn find(
+    source: &Source,
+    patterns: &Spanned<Vec<Spanned<String>>>,
+) -> Result<BTreeMap<String, PathBuf>, Refusal> {
+    let mut found = BTreeMap::<String, PathBuf>::new();
+    for pattern in patterns.get_ref() {
+        for folder in matches(source, pattern)? {
+            let resolved = folder.canonicalize().unwrap_or_default();
+            let id = folder
+                .file_name()
+                .or(resolved.file_name())
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
+
+            if let Some(other) =
+                found.get(&id).filter(|other| other.canonicalize().unwrap_or_default() != resolved)
+            {
+                let message =
+                    format!("two tasks have the id `{id}`: {} and {}", other.display(), folder.display());
+                return Err(source
+                    .refuse(pattern.span(), message)
+                    .help("A task's id is its folder's name. Rename one."));
+            }
+            found.insert(id, folder);
+        }
+    }
+
+    if found.is_empty() {
+        return Err(source
+            .refuse(patterns.span(), "the sweep has no task")
+            .help("Write `tasks = [\"tasks/*\"]`."));
+    }
+    Ok(found)
+}
+
+fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, Refusal> {
+    let whole = Path::new(&Pattern::escape(&source.folder().to_string_lossy())).join(pattern.get_ref());
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let refuse = |message: String| {
+        source
+            .refuse(pattern.span(), message)
+            .help("Write a glob of tasks' folders, relative to this file, such as \"tasks/*\".")
+    };
+
+    let paths = glob::glob_with(&whole.to_string_lossy(), options)
+        .map_err(|error| refuse(format!("not a valid glob: {}", error.msg)))?;
+    let paths = paths.collect::<Result<Vec<_>, _>>().map_err(|error| refuse(error.to_string()))?;
+    let folders: Vec<_> = paths.into_iter().filter(|path| path.is_dir()).collect();
+
+    if folders.is_empty() {
+        Err(refuse(format!("no folder matches `{}`", pattern.get_ref())))
+    } else {
+        Ok(folders)
+    }
+}
+
+/// Tells which names a flag's globs keep, and refuses a glob that keeps none. With no globs, all are kept.
+pub(crate) fn narrow<'a>(
+    flag: &str,
+    globs: &'a [String],
+    names: &[&str],
+) -> Result<impl Fn(&str) -> bool + use<'a>, Refusal> {
+    let keeps = |glob: &str, name: &str| {
+        glob == name || Pattern::new(glob).is_ok_and(|pattern| pattern.matches(name))
+    };
+
+    if let Some(glob) = globs.iter().find(|glob| !names.iter().any(|name| keeps(glob, name))) {
+        return Err(Refusal::new(format!("--{flag} `{glob}` matches no {flag} of the sweep"))
+            .help(text::choices(glob, names)));
+    }
+    Ok(move |name: &str| globs.is_empty() || globs.iter().any(|glob| keeps(glob, name)))
+}
+
+/// A plan's tasks, as the sweep file at `path` has them now.
+pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec<Task>, Refusal> {
+    let source = Source::new(path, fs::read(path))?;
+    let file: SweepFile = source.parse()?;
+    let folders = find(&source, &file.tasks)?;
+
+    let mut tasks = Vec::new();
+    for Task { id, .. } in &plan.tasks {
+        let gone =
+            || source.refuse(file.tasks.span(), format!("the task `{id}` is gone")).help("Put it back.");
+        tasks.push(loopyard_tasks::load(folders.get(id).ok_or_else(gone)?, blobs).await?);
+    }
+    Ok(tasks)
+}

@@ -1,0 +1,12 @@
+//! Results into reports, and results files in and out.
+
+mod correlation;
+mod document;
+mod files;
+mod layout;
+mod summary;
+
+pub use correlation::Correlation;
+pub use document::{Document, Grid};
+pub use files::{read_rows, write_csv, write_json_lines};
+pub use summary::{ArmSummary, Report};

@@ -1,0 +1,206 @@
+//! A report's figures, from rows of results.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use loopyard_core::{Money, Role, Row, Setting, Stop};
+use loopyard_stats::{Cluster, mean_rate, rate_interval};
+use serde::Serialize;
+
+use crate::Correlation;
+
+/// What a sweep, or a file of results, shows. Rates run from 0 to 1, and what is unknown is `None`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Report {
+    /// The sweep's id, or the file's path.
+    pub sweep: String,
+    /// The sweep's name.
+    pub name: Option<String>,
+    /// How many tasks there are.
+    pub tasks: usize,
+    /// Each arm in each setting, the best first within a setting.
+    pub arms: Vec<ArmSummary>,
+    /// How each two settings agree.
+    pub correlations: Vec<Correlation>,
+}
+
+/// One arm in one setting.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ArmSummary {
+    /// The arm's name.
+    pub arm: String,
+    /// The setting.
+    pub setting: String,
+    /// Set if the arm is not ranked.
+    pub role: Option<Role>,
+    /// Whether it is a baseline, if the results tell.
+    pub calls_model: Option<bool>,
+    /// All its trials.
+    pub trials: u64,
+    /// Those with a verdict. The rate and the costs are of these alone.
+    pub graded: u64,
+    /// The share that is graded.
+    pub coverage: f64,
+    /// Strict successes.
+    pub successes: u64,
+    /// The strict success rate: the mean over tasks of each task's rate.
+    pub ssr: Option<f64>,
+    /// The lower end of its 95% interval.
+    pub ssr_low: Option<f64>,
+    /// The upper end.
+    pub ssr_high: Option<f64>,
+    /// The rate if every ungraded trial had failed.
+    pub ssr_worst: f64,
+    /// The rate if every ungraded trial had succeeded.
+    pub ssr_best: f64,
+    /// How many trials ended for each reason.
+    pub stops: BTreeMap<Stop, u64>,
+    /// The mean cost of a trial at list price.
+    pub cost_per_trial_usd: Option<f64>,
+    /// The whole cost at list price, over the successes.
+    pub cost_per_success_usd: Option<f64>,
+    /// What was really spent, on ungraded trials too.
+    pub billed_usd: Option<f64>,
+    /// Calls that `billed_usd` leaves out, because their charge is unknown.
+    pub unpriced_calls: u64,
+    /// Trials whose agent changed a protected path.
+    pub tampered: u64,
+    /// How many trials had each exception.
+    pub exceptions: BTreeMap<String, u64>,
+}
+
+/// One arm's rows in one setting.
+pub(crate) struct Group<'a> {
+    pub(crate) arm: &'a str,
+    pub(crate) setting: &'a str,
+    pub(crate) rows: Vec<&'a Row>,
+    /// By the task's id.
+    pub(crate) tasks: BTreeMap<&'a str, TaskScore>,
+}
+
+/// One arm's trials of one task.
+#[derive(Clone, Copy)]
+pub(crate) struct TaskScore {
+    pub(crate) graded: Cluster,
+    ungraded: u32,
+    /// Of the graded trials.
+    pub(crate) cost: Option<Money>,
+}
+
+impl Report {
+    /// Sums up some results.
+    pub fn new(sweep: String, name: Option<String>, rows: &[Row]) -> Self {
+        let groups = groups(rows);
+        let mut arms: Vec<_> = groups.iter().map(Group::summary).collect();
+        arms.sort_by(|a, b| {
+            let rate = |arm: &ArmSummary| arm.ssr.unwrap_or(-1.0);
+            let by_kind = (setting_order(&a.setting), a.role).cmp(&(setting_order(&b.setting), b.role));
+            by_kind.then(rate(b).total_cmp(&rate(a))).then(a.arm.cmp(&b.arm))
+        });
+
+        let tasks = groups.iter().flat_map(|group| group.tasks.keys()).collect::<BTreeSet<_>>().len();
+        Self { sweep, name, tasks, arms, correlations: Correlation::all(&groups) }
+    }
+
+    /// Whether every trial has a verdict.
+    pub fn is_complete(&self) -> bool {
+        self.arms.iter().all(|arm| arm.graded == arm.trials)
+    }
+}
+
+/// Settings go from the cheapest to `full`.
+pub(crate) fn setting_order(setting: &str) -> (bool, &str) {
+    (setting == Setting::Full.as_str(), setting)
+}
+
+/// Sorted by name, so that the order of the rows changes nothing.
+fn groups(rows: &[Row]) -> Vec<Group<'_>> {
+    let mut groups = HashMap::new();
+    for row in rows {
+        let (arm, setting) = (row.arm.as_str(), row.setting.as_deref().unwrap_or(Setting::Full.as_str()));
+        groups
+            .entry((arm, setting))
+            .or_insert_with(|| Group { arm, setting, rows: Vec::new(), tasks: BTreeMap::new() })
+            .add(row);
+    }
+
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| (group.arm, group.setting));
+    groups
+}
+
+impl<'a> Group<'a> {
+    fn add(&mut self, row: &'a Row) {
+        self.rows.push(row);
+        let task = self.tasks.entry(&row.task).or_insert(TaskScore {
+            graded: Cluster::default(),
+            ungraded: 0,
+            cost: Some(Money::ZERO),
+        });
+
+        let Some(success) = row.success else {
+            task.ungraded += 1;
+            return;
+        };
+        task.graded.trials += 1;
+        task.graded.successes += u32::from(success);
+        task.cost = task.cost.zip(row.cost).map(|(sum, cost)| sum + cost);
+    }
+
+    pub(crate) fn role(&self) -> Option<Role> {
+        self.rows.iter().find_map(|row| row.role)
+    }
+
+    fn summary(&self) -> ArmSummary {
+        let clusters: Vec<_> =
+            self.tasks.values().map(|task| task.graded).filter(|graded| graded.trials > 0).collect();
+        let graded: u64 = clusters.iter().map(|cluster| u64::from(cluster.trials)).sum();
+        let successes = clusters.iter().map(|cluster| u64::from(cluster.successes)).sum();
+
+        let interval = rate_interval(&clusters);
+        let cost: Option<Money> = self.tasks.values().map(|task| task.cost).sum();
+        let cost_per = |count: u64| cost.filter(|_| count > 0).map(|cost| cost.usd() / count as f64);
+
+        ArmSummary {
+            arm: self.arm.to_owned(),
+            setting: self.setting.to_owned(),
+            role: self.role(),
+            calls_model: self
+                .rows
+                .iter()
+                .find(|row| row.loop_name.is_some())
+                .map(|row| !row.models.is_empty()),
+            trials: self.rows.len() as u64,
+            graded,
+            coverage: graded as f64 / self.rows.len() as f64,
+            successes,
+            ssr: mean_rate(clusters.iter().copied()),
+            ssr_low: interval.map(|interval| interval.low),
+            ssr_high: interval.map(|interval| interval.high),
+            ssr_worst: self.rate_if_ungraded(false),
+            ssr_best: self.rate_if_ungraded(true),
+            stops: tally(self.rows.iter().filter_map(|row| row.stop)),
+            cost_per_trial_usd: cost_per(graded),
+            cost_per_success_usd: cost_per(successes),
+            billed_usd: self.rows.iter().map(|row| row.billed).sum::<Option<Money>>().map(Money::usd),
+            unpriced_calls: self.rows.iter().filter_map(|row| row.unpriced_calls).map(u64::from).sum(),
+            tampered: self.rows.iter().filter(|row| !row.tampered.is_empty()).count() as u64,
+            exceptions: tally(self.rows.iter().flat_map(|row| row.exceptions.iter().cloned())),
+        }
+    }
+
+    fn rate_if_ungraded(&self, succeeded: bool) -> f64 {
+        let filled = self.tasks.values().map(|TaskScore { graded, ungraded, .. }| Cluster {
+            successes: graded.successes + if succeeded { *ungraded } else { 0 },
+            trials: graded.trials + ungraded,
+        });
+        mean_rate(filled).unwrap_or_default()
+    }
+}
+
+fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, u64> {
+    let mut counts = BTreeMap::new();
+    for item in items {
+        *counts.entry(item).or_default() += 1;
+    }
+    counts
+}

@@ -1,0 +1,46 @@
+//! How a sandbox fails, and whose fault that is.
+
+use std::{fmt::Display, path::Path};
+
+use loopyard_core::Fault;
+
+/// A sandbox that cannot be used any further.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum SandboxError {
+    /// This machine cannot run this kind of sandbox. The message says how to mend that.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The infrastructure failed.
+    #[error("the sandbox failed while {phase}: {reason}")]
+    Lost {
+        /// What was being done.
+        phase: &'static str,
+        /// What went wrong.
+        reason: String,
+    },
+    /// The commands that ran in it wrecked it. That is their own failure, and earns no retry.
+    #[error("the sandbox was destroyed: {0}")]
+    Destroyed(String),
+}
+
+impl SandboxError {
+    pub(crate) fn lost(phase: &'static str, reason: impl Display) -> Self {
+        Self::Lost { phase, reason: reason.to_string() }
+    }
+
+    /// Converts an error of the worker's own files.
+    pub(crate) fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self::lost("preparing its files", format!("{}: {error}", path.display()))
+    }
+}
+
+impl From<SandboxError> for Fault {
+    fn from(error: SandboxError) -> Self {
+        Self { lasting: !matches!(error, SandboxError::Lost { .. }), reason: error.to_string() }
+    }
+}
+
+/// Why a request was not carried out, such as a file that does not exist. The sandbox is still sound.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(pub String);

@@ -1,0 +1,40 @@
+//! Sandboxes: places where commands run with no network, no home and no keys.
+//!
+//! A backend only starts the supervisor and removes what it made. All else goes over one open stream
+//! to that supervisor, and so behaves alike in every backend.
+
+mod backend;
+mod cgroup;
+mod channel;
+mod docker;
+mod entries;
+mod error;
+mod local;
+mod mirrors;
+mod sandbox;
+mod sandboxes;
+mod scratch;
+mod workspace;
+
+#[path = "../supervisor"]
+#[allow(dead_code, unreachable_pub, reason = "the supervisor uses the other half")]
+mod supervisor {
+    pub mod files;
+    pub mod frames;
+    pub mod messages;
+}
+
+pub use backend::Purpose;
+pub use error::{Refused, SandboxError};
+pub use sandbox::{Command, Exit, Output, Sandbox};
+pub use sandboxes::{Options, Sandboxes};
+pub use workspace::Workspace;
+
+/// The supervisor's statically linked program.
+const SUPERVISOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));
+
+/// Where a sandbox has it.
+const SUPERVISOR_PATH: &str = "/.loopyard/supervisor";
+
+/// Where a sandbox has what `setup` left.
+pub const ENV_PATH: &str = "/env";

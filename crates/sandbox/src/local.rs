@@ -1,0 +1,280 @@
+//! The `local` backend: bubblewrap, showing the host's programs read-only.
+
+use std::{
+    fs,
+    os::unix::process::ExitStatusExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use loopyard_core::{Environment, SandboxKind};
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, Command},
+    time::timeout,
+};
+
+use crate::{
+    ENV_PATH, SUPERVISOR_PATH, SandboxError,
+    backend::{Backend, Death, Enclosure, Spec, Started},
+    cgroup::{self, Cgroups, Controller, Group},
+    scratch::{self, Scratch},
+};
+
+/// The host's programs and libraries.
+const PROGRAMS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// Places among those where people keep projects of their own.
+const PROJECTS: [&str; 2] = ["/usr/src", "/usr/local/src"];
+
+/// What programs need of `/etc`. The rest stays out, since it may hold secrets.
+const SETTINGS: [&str; 14] = [
+    "/etc/alternatives",
+    "/etc/ca-certificates",
+    "/etc/crypto-policies",
+    "/etc/debian_version",
+    "/etc/ld.so.cache",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+];
+
+/// Files that stand in for the host's, with their content.
+const STAND_INS: [(&str, &str); 3] = [
+    ("passwd", "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n"),
+    ("group", "root:x:0:\nagent:x:1000:\n"),
+    ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
+];
+
+/// Joins the control groups whose files come before `--`, and then becomes what comes after.
+const JOIN_GROUPS: &str =
+    r#"while [ "$1" != -- ]; do echo 0 > "$1" || exit 125; shift; done; shift; exec "$@""#;
+
+/// The file in a sandbox's folder that lists its control groups.
+const LEDGER: &str = "cgroups";
+
+/// How long a supervisor whose stream has closed gets to exit.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+const LAST_WORDS_BYTES: u64 = 4096;
+
+pub(crate) struct Local {
+    bwrap: PathBuf,
+    cgroups: Cgroups,
+    hidden: Vec<PathBuf>,
+}
+
+impl Local {
+    /// `private` are folders that must stay out of sight, even if they lie among the host's programs.
+    pub(crate) fn new(
+        scratch: &Scratch,
+        private: &[PathBuf],
+        cgroups: Cgroups,
+    ) -> Result<Self, SandboxError> {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let bwrap =
+            std::env::split_paths(&path).map(|folder| folder.join("bwrap")).find(|file| file.is_file());
+        let bwrap = bwrap.ok_or_else(|| {
+            SandboxError::Unavailable("bubblewrap is not installed. Install the package `bubblewrap`.".into())
+        })?;
+
+        for (name, content) in STAND_INS {
+            let file = scratch.folder().join(name);
+            fs::write(&file, content).map_err(SandboxError::at(&file))?;
+        }
+
+        let candidates =
+            private.iter().cloned().chain(PROJECTS.map(PathBuf::from)).chain(std::env::home_dir());
+        let is_shown = |folder: &PathBuf| folder.starts_with("/usr") && folder.components().count() > 2;
+        let mut hidden: Vec<_> =
+            candidates.filter_map(|folder| folder.canonicalize().ok()).filter(is_shown).collect();
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+
+        Ok(Self { bwrap, cgroups, hidden })
+    }
+
+    fn command(&self, spec: &Spec, folder: &Path, group: &Group, scratch: &Scratch) -> Command {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", JOIN_GROUPS, "sh"]).args(&group.doors).arg("--").arg(&self.bwrap);
+        command
+            .env_clear()
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
+            .env("HOME", "/tmp")
+            .env("LANG", "C.UTF-8");
+
+        command.args([
+            "--unshare-all",
+            "--unshare-user",
+            "--uid",
+            "1000",
+            "--gid",
+            "1000",
+            "--cap-drop",
+            "ALL",
+        ]);
+        command.args(["--as-pid-1", "--new-session", "--die-with-parent", "--hostname", "sandbox"]);
+
+        self.show_host(&mut command, scratch);
+        if spec.network {
+            command.arg("--share-net");
+            for file in ["/etc/resolv.conf", "/etc/hosts"] {
+                command.args(["--ro-bind-try", file, file]);
+            }
+        }
+
+        command.args(["--proc", "/proc", "--dev", "/dev"]);
+        for (name, place) in writable(spec) {
+            command.arg("--bind").arg(folder.join(name)).arg(place);
+        }
+        for (path, place) in &spec.mounts {
+            command.arg("--ro-bind").arg(path).arg(place);
+        }
+        command.arg("--ro-bind").arg(scratch.supervisor()).arg(SUPERVISOR_PATH);
+        command.args(["--remount-ro", "/", "--chdir", "/", SUPERVISOR_PATH]);
+
+        if !self.cgroups.has(Controller::Memory) {
+            command.arg("--memory").arg(spec.environment.memory.to_string());
+        }
+        if !self.cgroups.has(Controller::Pids) {
+            command.arg("--processes").arg(spec.environment.processes.to_string());
+        }
+        command
+    }
+
+    fn show_host(&self, command: &mut Command, scratch: &Scratch) {
+        for path in PROGRAMS {
+            match fs::read_link(path) {
+                Ok(target) => command.arg("--symlink").arg(target).arg(path),
+                Err(_) => command.args(["--ro-bind-try", path, path]),
+            };
+        }
+        for folder in &self.hidden {
+            command.arg("--tmpfs").arg(folder).arg("--remount-ro").arg(folder);
+        }
+        for path in SETTINGS {
+            command.args(["--ro-bind-try", path, path]);
+        }
+        for (name, _) in STAND_INS {
+            command.arg("--ro-bind").arg(scratch.folder().join(name)).arg(Path::new("/etc").join(name));
+        }
+    }
+
+    fn launch(&self, spec: &Spec, folder: &Path, scratch: &Scratch) -> std::io::Result<Started> {
+        for (name, _) in writable(spec) {
+            fs::create_dir_all(folder.join(name))?;
+        }
+        let group = self.cgroups.create(&spec.name, &spec.environment, &folder.join(LEDGER))?;
+
+        // A process group of its own keeps Ctrl-C from reaching it before its work is stored.
+        let mut command = self.command(spec, folder, &group, scratch);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true);
+
+        let mut child = command.spawn()?;
+        let (input, output) =
+            child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+        let enclosure = Box::new(Bubble { child, group, folder: folder.to_owned() });
+        Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure })
+    }
+}
+
+/// The folders that a sandbox can write to: each one's name on the host, and its place inside.
+fn writable(spec: &Spec) -> impl Iterator<Item = (&'static str, &str)> {
+    let env = spec.writable_env.then_some(("env", ENV_PATH));
+    [("tmp", "/tmp"), ("work", spec.environment.workdir.as_str())].into_iter().chain(env)
+}
+
+#[async_trait]
+impl Backend for Local {
+    fn kind(&self) -> SandboxKind {
+        SandboxKind::Local
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        // The kernel does not apply the resource limit on processes to root.
+        let is_root = rustix::process::getuid().is_root();
+        let caveats = [
+            (!self.cgroups.has(Controller::Memory), "`memory` bounds each process, and not their sum"),
+            (!self.cgroups.has(Controller::Pids) && is_root, "`processes` is not enforced"),
+            (!self.cgroups.has(Controller::Cpu), "`cpus` is not enforced"),
+        ];
+        caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into()).collect()
+    }
+
+    async fn fingerprint(&self, _: &Environment) -> Result<String, SandboxError> {
+        // What `setup` builds is tied to the system's release, and most often to its Python.
+        let release = fs::read_to_string("/etc/os-release").ok();
+        let pythons = ["/usr/local/bin/python3", "/usr/bin/python3"].map(|path| fs::canonicalize(path).ok());
+        Ok(format!("local {} {release:?} {pythons:?}", std::env::consts::ARCH))
+    }
+
+    async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
+        let folder = scratch.folder().join(&spec.name);
+        match self.launch(spec, &folder, scratch) {
+            Ok(started) => Ok(started),
+            Err(error) => {
+                clear(folder).await?;
+                Err(SandboxError::lost("starting", error))
+            }
+        }
+    }
+
+    /// A bubble ends with its worker. Its folder and groups go with that worker's scratch folder.
+    async fn reap(&self, _: &Scratch) -> Result<usize, SandboxError> {
+        Ok(0)
+    }
+}
+
+/// Removes what one sandbox left on the host.
+pub(crate) async fn clear(folder: PathBuf) -> Result<(), SandboxError> {
+    cgroup::remove(&folder.join(LEDGER)).await.map_err(|error| SandboxError::lost("being removed", error))?;
+    scratch::remove(folder).await
+}
+
+struct Bubble {
+    child: Child,
+    group: Group,
+    folder: PathBuf,
+}
+
+#[async_trait]
+impl Enclosure for Bubble {
+    async fn autopsy(&mut self) -> Death {
+        let Ok(Ok(exit)) = timeout(EXIT_TIMEOUT, self.child.wait()).await else { return Death::default() };
+
+        let mut said = Vec::new();
+        if let Some(stderr) = self.child.stderr.take()
+            && !matches!(
+                timeout(EXIT_TIMEOUT, stderr.take(LAST_WORDS_BYTES).read_to_end(&mut said)).await,
+                Ok(Ok(_))
+            )
+        {
+            tracing::debug!("cannot read all that bubblewrap said");
+        }
+        Death {
+            status: exit.code().or(exit.signal().map(|signal| 128 + signal)).map(i64::from),
+            out_of_memory: self.group.ran_out_of_memory(),
+            last_words: String::from_utf8_lossy(&said).into_owned(),
+        }
+    }
+
+    async fn remove(mut self: Box<Self>) -> Result<(), SandboxError> {
+        if timeout(EXIT_TIMEOUT, self.child.wait()).await.is_err() {
+            self.child.kill().await.map_err(|error| SandboxError::lost("being removed", error))?;
+        }
+        clear(self.folder).await
+    }
+}

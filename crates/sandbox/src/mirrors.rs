@@ -1,0 +1,91 @@
+//! The host's package-mirror settings, which `setup` gets and nothing else does.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+/// Variables that say where packages come from, and whom to trust for them, in any case.
+const VARIABLES: [&str; 28] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "PIP_CLIENT_CERT",
+    "PIP_CONFIG_FILE",
+    "PIP_DEFAULT_TIMEOUT",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_FIND_LINKS",
+    "PIP_INDEX_URL",
+    "PIP_NO_INDEX",
+    "PIP_PROXY",
+    "PIP_TRUSTED_HOST",
+    "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_FIND_LINKS",
+    "UV_INDEX",
+    "UV_INDEX_URL",
+    "UV_NATIVE_TLS",
+    "NPM_CONFIG_CAFILE",
+    "NPM_CONFIG_REGISTRY",
+    "GOPROXY",
+    "GOSUMDB",
+];
+
+/// Settings files that are read where they stand.
+const SYSTEM_FILES: [&str; 2] = ["/etc/pip.conf", "/etc/uv/uv.toml"];
+
+/// Settings files under the user's home, each with the variable that points its program at a copy.
+const USER_FILES: [(&str, &str); 4] = [
+    ("PIP_CONFIG_FILE", ".config/pip/pip.conf"),
+    ("PIP_CONFIG_FILE", ".pip/pip.conf"),
+    ("UV_CONFIG_FILE", ".config/uv/uv.toml"),
+    ("NPM_CONFIG_USERCONFIG", ".npmrc"),
+];
+
+#[derive(Default)]
+pub(crate) struct Mirrors {
+    pub(crate) env: BTreeMap<String, String>,
+    /// Paths of the host, each with its place in the sandbox.
+    pub(crate) mounts: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Mirrors {
+    pub(crate) fn of_host() -> Self {
+        let mut mirrors = Self::default();
+        for path in SYSTEM_FILES.map(PathBuf::from).into_iter().filter(|path| path.is_file()) {
+            mirrors.mounts.push((path.clone(), path));
+        }
+
+        for (name, value) in std::env::vars_os() {
+            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+            if VARIABLES.contains(&name.to_uppercase().as_str()) {
+                mirrors.pass(name, value);
+            }
+        }
+
+        for (name, file) in USER_FILES {
+            let path = std::env::home_dir().map(|home| home.join(file)).filter(|path| path.is_file());
+            if let Some(path) = path.filter(|_| !mirrors.env.contains_key(name)) {
+                mirrors.pass(name, &path.to_string_lossy());
+            }
+        }
+        mirrors
+    }
+
+    /// Passes a variable on. If it names a file or folder, that is mounted and the variable follows it.
+    fn pass(&mut self, name: &str, value: &str) {
+        let path = Path::new(value);
+        let mut value = value.to_owned();
+        if path.is_absolute() && (path.is_file() || path.is_dir()) {
+            value = format!("/.loopyard/mirrors/{name}");
+            self.mounts.push((path.to_owned(), value.clone().into()));
+        }
+        self.env.insert(name.to_owned(), value);
+    }
+}

@@ -1,0 +1,277 @@
+//! One open sandbox.
+
+use std::{collections::BTreeMap, io, time::Duration};
+
+use loopyard_core::Changes;
+use rustix::io::Errno;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Refused, SandboxError,
+    backend::{Enclosure, Started},
+    channel::Channel,
+    entries,
+    supervisor::messages::{self, Request, Response, Run},
+};
+
+/// So many heartbeats are due within the time that the stream may be silent.
+const HEARTBEATS_PER_PATIENCE: u32 = 8;
+
+/// A shell command to run in the working directory, with its standard input closed.
+#[derive(Debug, Clone)]
+pub struct Command<'a> {
+    /// The command, for `bash` if the sandbox has it and else for `sh`.
+    pub script: &'a str,
+    /// When it is killed, with all its descendants.
+    pub timeout: Duration,
+    /// How many bytes of output to keep, half from its start and half from its end.
+    pub keep: usize,
+    /// Variables beside the sandbox's own.
+    pub env: &'a [(&'a str, &'a str)],
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    /// With this exit status, or 128 plus the signal that killed it.
+    Status(i32),
+    /// It ran out of time.
+    TimedOut,
+    /// It was killed because the worker is stopping.
+    Interrupted,
+}
+
+/// What came of a command.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Output {
+    /// How it ended.
+    pub exit: Exit,
+    /// Both its streams, in the order that they were written, with a count of any bytes left out.
+    pub text: String,
+}
+
+/// An open sandbox. Dropping it removes it.
+pub struct Sandbox {
+    channel: Channel,
+    enclosure: Removal,
+    workdir: String,
+    env: BTreeMap<String, String>,
+    interrupt: CancellationToken,
+    /// Only once it has run a command can a sandbox's end be that command's doing.
+    has_run: bool,
+}
+
+/// Removes an enclosure when it is dropped, on a task that the sandbox's maker waits for.
+struct Removal(Option<Box<dyn Enclosure>>, TaskTracker);
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        if let Some(enclosure) = self.0.take() {
+            self.1.spawn(async {
+                if let Err(error) = enclosure.remove().await {
+                    tracing::warn!("{error}; the next reaper will try again");
+                }
+            });
+        }
+    }
+}
+
+/// How a sandbox is to be driven.
+pub(crate) struct Wiring {
+    pub(crate) workdir: String,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) patience: Duration,
+    pub(crate) removals: TaskTracker,
+}
+
+impl Sandbox {
+    /// Waits for a supervisor's greeting.
+    pub(crate) async fn attach(started: Started, wiring: Wiring) -> Result<Self, SandboxError> {
+        let mut sandbox = Self {
+            channel: Channel::new(started.output, started.input, wiring.patience),
+            enclosure: Removal(Some(started.enclosure), wiring.removals),
+            workdir: wiring.workdir,
+            env: wiring.env,
+            interrupt: CancellationToken::new(),
+            has_run: false,
+        };
+        match sandbox.channel.receive().await {
+            Ok(Response::Ready) => Ok(sandbox),
+            Ok(_) => Err(out_of_turn("starting")),
+            Err(error) => Err(sandbox.broken("starting", error).await),
+        }
+    }
+
+    /// Has a running command killed once this token is cancelled.
+    pub fn interrupt_on(&mut self, token: CancellationToken) {
+        self.interrupt = token;
+    }
+
+    /// The folder that commands start in.
+    pub fn workdir(&self) -> &str {
+        &self.workdir
+    }
+
+    /// Runs a command. It returns when the shell does, whatever that left running in the background.
+    pub async fn run(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
+        const PHASE: &str = "running a command";
+
+        let response = match self.converse(&command).await {
+            Ok(response) => response,
+            Err(error) => return Err(self.broken(PHASE, error).await),
+        };
+        match response {
+            Response::Ran { exit, head, dropped, tail } => Ok(Ok(output(exit, head, dropped, &tail))),
+            Response::Failed { errno, .. } if is(errno, Errno::AGAIN) => {
+                Err(SandboxError::Destroyed("it has used up its processes".into()))
+            }
+            other => refusal(PHASE, other).map(Err),
+        }
+    }
+
+    async fn converse(&mut self, command: &Command<'_>) -> io::Result<Response> {
+        let own = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let run = Run {
+            script: command.script.into(),
+            workdir: self.workdir.as_str().into(),
+            env: own
+                .chain(command.env.iter().copied())
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            timeout_millis: command.timeout.as_millis().try_into().unwrap_or(u64::MAX),
+            heartbeat_millis: (self.channel.patience / HEARTBEATS_PER_PATIENCE).as_millis() as u64,
+            keep: command.keep as u64,
+        };
+        self.has_run = true;
+        self.channel.send(Request::Run(run)).await?;
+
+        if let Some(response) = self.interrupt.run_until_cancelled(self.channel.receive()).await {
+            return response;
+        }
+        self.channel.send(Request::Interrupt).await?;
+        self.channel.receive().await
+    }
+
+    /// Reads a regular file of at most `limit` bytes. A relative path starts at the working directory.
+    pub async fn read(&mut self, path: &str, limit: u64) -> Result<Result<Vec<u8>, Refused>, SandboxError> {
+        const PHASE: &str = "reading a file";
+        match self.ask(PHASE, Request::Read { file: self.absolute(path), limit }).await? {
+            Response::Content(content) => Ok(Ok(content)),
+            other => refusal(PHASE, other).map(Err),
+        }
+    }
+
+    /// Writes a file, making its folders. A relative path starts at the working directory.
+    pub async fn write(&mut self, path: &str, content: Vec<u8>) -> Result<Result<(), Refused>, SandboxError> {
+        const PHASE: &str = "writing a file";
+        match self.ask(PHASE, Request::Write { file: self.absolute(path), content }).await? {
+            Response::Done => Ok(Ok(())),
+            other => refusal(PHASE, other).map(Err),
+        }
+    }
+
+    /// Lays changes over the working directory, following no link.
+    pub async fn apply(&mut self, changes: &Changes) -> Result<(), SandboxError> {
+        for entries in entries::batches(changes) {
+            self.order(
+                "receiving its workspace",
+                Request::Apply { root: self.workdir.as_str().into(), entries },
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Notes the state of a folder, for [`Self::changes`].
+    pub async fn track(&mut self, folder: &str) -> Result<(), SandboxError> {
+        self.order("listing its files", Request::Track { root: folder.into() }).await
+    }
+
+    /// A batch of what has changed in the tracked folder since it was last told, and whether there is more.
+    pub async fn changes(&mut self) -> Result<(Changes, bool), SandboxError> {
+        const PHASE: &str = "taking a snapshot";
+        match self.ask(PHASE, Request::Changes).await? {
+            Response::Changed { entries, more } => {
+                Ok((entries::layer(entries).map_err(|error| SandboxError::lost(PHASE, error))?, more))
+            }
+            other => Err(SandboxError::Destroyed(format!(
+                "its files cannot be stored: {}",
+                refusal(PHASE, other)?
+            ))),
+        }
+    }
+
+    fn absolute(&self, path: &str) -> Vec<u8> {
+        if path.starts_with('/') { path.into() } else { format!("{}/{path}", self.workdir).into() }
+    }
+
+    /// Makes a request that must succeed.
+    async fn order(&mut self, phase: &'static str, request: Request) -> Result<(), SandboxError> {
+        match self.ask(phase, request).await? {
+            Response::Done => Ok(()),
+            other => Err(SandboxError::lost(phase, refusal(phase, other)?)),
+        }
+    }
+
+    async fn ask(&mut self, phase: &'static str, request: Request) -> Result<Response, SandboxError> {
+        let exchange = async {
+            self.channel.send(request).await?;
+            self.channel.receive().await
+        };
+        match exchange.await {
+            Ok(response) => Ok(response),
+            Err(error) => Err(self.broken(phase, error).await),
+        }
+    }
+
+    /// Decides whose fault a broken stream is.
+    async fn broken(&mut self, phase: &'static str, error: io::Error) -> SandboxError {
+        let death = match &mut self.enclosure.0 {
+            Some(enclosure) => enclosure.autopsy().await,
+            None => Default::default(),
+        };
+        match (death.own_doing().filter(|_| self.has_run), death.last_words.trim()) {
+            (Some(cause), _) => SandboxError::Destroyed(cause.into()),
+            (None, "") if death.out_of_memory => {
+                SandboxError::lost(phase, "it ran out of memory; raise `memory`")
+            }
+            (None, "") => SandboxError::lost(phase, error),
+            (None, last_words) => SandboxError::lost(phase, last_words),
+        }
+    }
+}
+
+fn output(exit: messages::Exit, mut bytes: Vec<u8>, dropped: u64, tail: &[u8]) -> Output {
+    if dropped > 0 {
+        bytes.extend_from_slice(format!("\n[{dropped} bytes left out]\n").as_bytes());
+    }
+    bytes.extend_from_slice(tail);
+
+    let exit = match exit {
+        messages::Exit::Status(status) => Exit::Status(status as i32),
+        messages::Exit::TimedOut => Exit::TimedOut,
+        messages::Exit::Interrupted => Exit::Interrupted,
+    };
+    Output { exit, text: String::from_utf8_lossy(&bytes).into_owned() }
+}
+
+/// Reads a response that is not the one hoped for. A failing disk is the host's fault, and no refusal.
+fn refusal(phase: &'static str, response: Response) -> Result<Refused, SandboxError> {
+    let Response::Failed { errno, reason } = response else { return Err(out_of_turn(phase)) };
+    let reason = String::from_utf8_lossy(&reason).into_owned();
+    if is(errno, Errno::NOSPC) || is(errno, Errno::IO) {
+        return Err(SandboxError::lost(phase, reason));
+    }
+    Ok(Refused(reason))
+}
+
+fn is(errno: u64, known: Errno) -> bool {
+    errno == known.raw_os_error() as u64
+}
+
+fn out_of_turn(phase: &'static str) -> SandboxError {
+    SandboxError::lost(phase, "its supervisor answered out of turn")
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,257 @@
+//! A worker's source of sandboxes, which also sees to it that none is left behind.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use loopyard_core::{Changes, Environment, SandboxKind};
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    ENV_PATH, Purpose, SUPERVISOR, Sandbox, SandboxError,
+    backend::{Backend, Spec},
+    cgroup::Cgroups,
+    docker::Docker,
+    entries,
+    local::{self, Local},
+    mirrors::Mirrors,
+    sandbox::Wiring,
+    scratch::{self, Scratch},
+    supervisor::files,
+};
+
+/// How to make sandboxes.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The kind. `Auto` is `Local` if bubblewrap works here, and else `Docker`.
+    pub kind: SandboxKind,
+    /// Loopyard's home, under which scratch folders are made.
+    pub home: PathBuf,
+    /// Folders of the host that no sandbox may see, wherever they are.
+    pub private: Vec<PathBuf>,
+    /// The Docker engine's address, in place of `DOCKER_HOST` or the usual socket.
+    pub docker_host: Option<String>,
+    /// Whether `local` makes control groups, where it may.
+    pub cgroups: bool,
+    /// How long a supervisor may be silent before its sandbox counts as lost.
+    pub patience: Duration,
+}
+
+impl Options {
+    /// The usual options.
+    pub fn new(kind: SandboxKind, home: &Path) -> Self {
+        let private = std::env::current_dir().into_iter().chain([home.to_owned()]).collect();
+        Self {
+            kind,
+            home: home.to_owned(),
+            private,
+            docker_host: None,
+            cgroups: true,
+            patience: Duration::from_secs(120),
+        }
+    }
+}
+
+/// Makes sandboxes of one kind. It is cheap to clone.
+#[derive(Clone)]
+pub struct Sandboxes {
+    backend: Arc<dyn Backend>,
+    scratch: Arc<Scratch>,
+    patience: Duration,
+    /// Every start and removal that is under way.
+    tasks: TaskTracker,
+}
+
+impl Sandboxes {
+    /// Finds a backend that works, and removes what dead workers have left.
+    pub async fn connect(options: &Options) -> Result<Self, SandboxError> {
+        if SUPERVISOR.is_empty() {
+            return Err(SandboxError::Unavailable(
+                "trials run on Linux. Submit to a cluster with --server.".into(),
+            ));
+        }
+        let scratch = Arc::new(Scratch::create(&options.home)?);
+
+        let found = match options.kind {
+            SandboxKind::Local => Self::local(options, &scratch).await,
+            SandboxKind::Docker => Self::docker(options, &scratch).await,
+            SandboxKind::Auto => match Self::local(options, &scratch).await {
+                Err(local) => Self::docker(options, &scratch).await.map_err(|docker| {
+                    SandboxError::Unavailable(format!(
+                        "no sandbox works here.\n  local: {local}\n  docker: {docker}"
+                    ))
+                }),
+                found => found,
+            },
+        };
+        match &found {
+            Ok(sandboxes) => sandboxes.reap().await,
+            Err(_) => scratch::remove(scratch.folder()).await?,
+        }
+        found
+    }
+
+    fn new(backend: impl Backend + 'static, options: &Options, scratch: &Arc<Scratch>) -> Self {
+        let (backend, scratch) = (Arc::new(backend), Arc::clone(scratch));
+        Self { backend, scratch, patience: options.patience, tasks: TaskTracker::new() }
+    }
+
+    async fn docker(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
+        Ok(Self::new(Docker::connect(options.docker_host.as_deref()).await?, options, scratch))
+    }
+
+    async fn local(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
+        // Control groups can look usable and not be, so the last word is a sandbox that really starts.
+        if options.cgroups {
+            let bounded =
+                Self::new(Local::new(scratch, &options.private, Cgroups::find())?, options, scratch);
+            match bounded.probe().await {
+                Ok(()) => return Ok(bounded),
+                Err(error) => tracing::debug!("with control groups, {error}"),
+            }
+        }
+
+        let plain = Self::new(Local::new(scratch, &options.private, Cgroups::default())?, options, scratch);
+        plain.probe().await.map(|()| plain).map_err(|error| {
+            SandboxError::Unavailable(format!(
+                "{error}. Bubblewrap needs user namespaces, which a container's seccomp profile or Ubuntu's \
+                 AppArmor rules may deny. Allow them, or use the docker sandbox."
+            ))
+        })
+    }
+
+    async fn probe(&self) -> Result<(), SandboxError> {
+        let environment = Environment { cpus: Some(1.0), ..Environment::default() };
+        let opened = self.open(&environment, Purpose::Work(None)).await.map(drop);
+        if opened.is_err() {
+            self.settle().await;
+        }
+        opened
+    }
+
+    /// The kind that was found.
+    pub fn kind(&self) -> SandboxKind {
+        self.backend.kind()
+    }
+
+    /// The limits that cannot be enforced on this machine, in words.
+    pub fn caveats(&self) -> Vec<String> {
+        self.backend.caveats()
+    }
+
+    /// Text that changes when the programs that an environment shows do. An image is pulled if need be.
+    pub async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError> {
+        self.backend.fingerprint(environment).await
+    }
+
+    /// Opens a sandbox, with nothing in its working directory but what its image has there.
+    pub async fn open(&self, environment: &Environment, purpose: Purpose) -> Result<Sandbox, SandboxError> {
+        let is_setup = matches!(purpose, Purpose::Setup);
+        let Mirrors { mut env, mounts } = match purpose {
+            Purpose::Setup => Mirrors::of_host(),
+            Purpose::Work(folder) => Mirrors {
+                mounts: folder.map(|it| (it, ENV_PATH.into())).into_iter().collect(),
+                ..Mirrors::default()
+            },
+        };
+        env.extend(environment.env.clone());
+
+        let spec = Spec {
+            name: format!("loopyard-{}", scratch::random_name()),
+            environment: environment.clone(),
+            network: is_setup || environment.network,
+            writable_env: is_setup,
+            mounts,
+        };
+        let wiring = Wiring {
+            workdir: environment.workdir.clone(),
+            env,
+            patience: self.patience,
+            removals: self.tasks.clone(),
+        };
+
+        // On a task of its own, a start that its caller gave up on still ends in a sandbox, which is dropped.
+        let Self { backend, scratch, .. } = self.clone();
+        let start = self
+            .tasks
+            .spawn(async move { Sandbox::attach(backend.start(&spec, &scratch).await?, wiring).await });
+        start.await.map_err(|error| SandboxError::lost("starting", error))?
+    }
+
+    /// Makes an empty folder for [`Purpose::Work`], which lasts as long as this worker.
+    pub fn new_env(&self) -> Result<PathBuf, SandboxError> {
+        let folder = self.scratch.folder().join(format!("env-{}", scratch::random_name()));
+        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        std::fs::create_dir(&folder)
+            .and_then(|()| std::fs::set_permissions(&folder, readable))
+            .map_err(SandboxError::at(&folder))?;
+        Ok(folder)
+    }
+
+    /// Lays files into a folder from [`Self::new_env`].
+    pub async fn fill_env(&self, folder: &Path, layer: Changes) -> Result<(), SandboxError> {
+        let folder = folder.to_owned();
+        let fill = self.tasks.spawn_blocking(move || {
+            entries::batches(&layer)
+                .try_for_each(|batch| files::apply(&folder, &batch))
+                .map_err(SandboxError::at(&folder))
+        });
+        fill.await.map_err(|error| SandboxError::lost("preparing its files", error))?
+    }
+
+    /// Removes a folder from [`Self::new_env`], in the background.
+    pub fn discard_env(&self, folder: PathBuf) {
+        self.tasks.spawn(async { report(scratch::remove(folder).await) });
+    }
+
+    /// The bytes that are free on the disk that holds the scratch folders.
+    pub fn free_bytes(&self) -> Result<u64, SandboxError> {
+        let folder = self.scratch.folder();
+        let disk = rustix::fs::statvfs(&folder).map_err(|errno| SandboxError::at(&folder)(errno.into()))?;
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    /// Removes the containers, control groups and scratch folders of this home's dead workers.
+    pub async fn reap(&self) {
+        let reap = async {
+            let containers = self.backend.reap(&self.scratch).await?;
+            let folders = self.scratch.abandoned()?;
+            if containers + folders.len() > 0 {
+                tracing::info!(containers, workers = folders.len(), "removing what dead workers left");
+            }
+            for folder in folders {
+                clear_worker(folder).await?;
+            }
+            Ok(())
+        };
+        report(reap.await);
+    }
+
+    /// Waits until every sandbox that was dropped is gone.
+    pub async fn settle(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Removes this worker's scratch folder. Its sandboxes must have been dropped.
+    pub async fn close(&self) {
+        self.settle().await;
+        report(clear_worker(self.scratch.folder()).await);
+    }
+}
+
+async fn clear_worker(folder: PathBuf) -> Result<(), SandboxError> {
+    // Another reaper may have got there first.
+    for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+        local::clear(entry.path()).await?;
+    }
+    scratch::remove(folder).await
+}
+
+fn report(cleaning: Result<(), SandboxError>) {
+    if let Err(error) = cleaning {
+        tracing::warn!("cannot clean up: {error}");
+    }
+}

@@ -1,0 +1,212 @@
+//! What a worker and a supervisor say to each other. Both sides compile this file.
+//!
+//! The supervisor is embedded in the worker that talks to it, so the encoding has no version.
+
+use std::io;
+
+use super::frames::garbled;
+
+/// A batch of entries is closed once it holds this many bytes, which bounds the supervisor's memory.
+pub const BATCH_BYTES: usize = 16 << 20;
+
+/// The largest file that is moved into or out of a sandbox.
+pub const MAX_FILE_BYTES: u64 = 960 << 20;
+
+/// A value with a binary form.
+pub trait Codec: Sized {
+    /// Appends that form.
+    fn put(&self, out: &mut Vec<u8>);
+
+    /// Reads that form from the front of the input.
+    fn take(input: &mut &[u8]) -> io::Result<Self>;
+}
+
+/// Declares an enumeration and its binary form: a tag, then each field in order.
+macro_rules! tagged {
+    ($(#[$doc:meta])* $name:ident {
+        $($(#[$variant_doc:meta])* $tag:literal => $variant:ident
+            $(($value:ident: $value_type:ty))? $({ $($field:ident: $type:ty),* })?,)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Debug, PartialEq)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant $(($value_type))? $({ $($field: $type),* })?,)*
+        }
+
+        impl Codec for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                match self {
+                    $(Self::$variant $(($value))? $({ $($field),* })? => {
+                        ($tag as u64).put(out);
+                        $($value.put(out);)?
+                        $($($field.put(out);)*)?
+                    })*
+                }
+            }
+
+            fn take(input: &mut &[u8]) -> io::Result<Self> {
+                match u64::take(input)? {
+                    $($tag => Ok(Self::$variant $((<$value_type>::take(input)?))? $({ $($field: Codec::take(input)?),* })?),)*
+                    _ => Err(garbled("a message is of an unknown kind")),
+                }
+            }
+        }
+    };
+}
+
+tagged! {
+    /// What a worker asks. Each but `Interrupt` gets one response.
+    Request {
+        /// Runs a shell command.
+        0 => Run(run: Run),
+        /// Ends the command that is running.
+        1 => Interrupt,
+        /// Writes and deletes paths below a folder, following no link.
+        2 => Apply { root: Vec<u8>, entries: Vec<Entry> },
+        /// Notes the state of a folder, to tell later what has changed in it.
+        3 => Track { root: Vec<u8> },
+        /// Asks for a batch of what has changed in that folder since it was last told.
+        4 => Changes,
+        /// Reads a regular file of at most so many bytes.
+        5 => Read { file: Vec<u8>, limit: u64 },
+        /// Writes a file, making its folders.
+        6 => Write { file: Vec<u8>, content: Vec<u8> },
+    }
+}
+
+tagged! {
+    /// What a supervisor answers.
+    Response {
+        /// It has started. This comes unasked.
+        0 => Ready,
+        /// The request was carried out.
+        1 => Done,
+        /// It was not, for this `errno` (or 0) and reason.
+        2 => Failed { errno: u64, reason: Vec<u8> },
+        /// A command ended. Of its output, so many bytes were dropped between head and tail.
+        3 => Ran { exit: Exit, head: Vec<u8>, dropped: u64, tail: Vec<u8> },
+        /// A batch of changes, and whether there are more.
+        4 => Changed { entries: Vec<Entry>, more: bool },
+        /// A file's content.
+        5 => Content(content: Vec<u8>),
+    }
+}
+
+tagged! {
+    /// How a command ended.
+    #[derive(Clone, Copy)]
+    Exit {
+        /// With this exit status, or 128 plus the signal that killed it.
+        0 => Status(status: u64),
+        /// It ran out of time, and was killed with all its descendants.
+        1 => TimedOut,
+        /// The worker had it killed.
+        2 => Interrupted,
+    }
+}
+
+tagged! {
+    /// What stands at a path.
+    Content {
+        /// A regular file.
+        0 => File { mode: u64, bytes: Vec<u8> },
+        /// A symbolic link.
+        1 => Link(target: Vec<u8>),
+        /// A folder.
+        2 => Folder,
+        /// Nothing.
+        3 => Deleted,
+    }
+}
+
+/// A relative path, and what stands at it.
+pub type Entry = (Vec<u8>, Content);
+
+/// A shell command to run.
+#[derive(Debug, PartialEq)]
+pub struct Run {
+    pub script: Vec<u8>,
+    pub workdir: Vec<u8>,
+    pub env: Vec<(Vec<u8>, Vec<u8>)>,
+    pub timeout_millis: u64,
+    pub heartbeat_millis: u64,
+    /// How many bytes of output to keep, half from its start and half from its end.
+    pub keep: u64,
+}
+
+impl Response {
+    /// The response to a request that met this error.
+    pub fn failed(error: &io::Error) -> Self {
+        Self::Failed { errno: error.raw_os_error().unwrap_or(0) as u64, reason: error.to_string().into() }
+    }
+}
+
+impl Codec for Run {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.script.put(out);
+        self.workdir.put(out);
+        self.env.put(out);
+        self.timeout_millis.put(out);
+        self.heartbeat_millis.put(out);
+        self.keep.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        Ok(Self {
+            script: Codec::take(input)?,
+            workdir: Codec::take(input)?,
+            env: Codec::take(input)?,
+            timeout_millis: Codec::take(input)?,
+            heartbeat_millis: Codec::take(input)?,
+            keep: Codec::take(input)?,
+        })
+    }
+}
+
+impl Codec for u64 {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.to_le_bytes());
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        let (bytes, rest) = input.split_first_chunk().ok_or_else(|| garbled("a message is too short"))?;
+        *input = rest;
+        Ok(Self::from_le_bytes(*bytes))
+    }
+}
+
+impl Codec for bool {
+    fn put(&self, out: &mut Vec<u8>) {
+        u64::from(*self).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        Ok(u64::take(input)? != 0)
+    }
+}
+
+impl Codec for Vec<u8> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        out.extend_from_slice(self);
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        let length = u64::take(input)? as usize;
+        Ok(input.split_off(..length).ok_or_else(|| garbled("a message is too short"))?.to_vec())
+    }
+}
+
+impl<A: Codec, B: Codec> Codec for Vec<(A, B)> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        for (first, second) in self {
+            first.put(out);
+            second.put(out);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        (0..u64::take(input)?).map(|_| Ok((A::take(input)?, B::take(input)?))).collect()
+    }
+}

@@ -1,0 +1,193 @@
+//! Blobs: large things, compressed, and named by the digest of their content.
+
+mod object;
+mod remote;
+
+use std::{io::Read, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use loopyard_core::{
+    Changes, Conversation, Digest, FORMAT_VERSION, Fault, Message, Record, Transcript, Tree,
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::{object::ObjectBlobs, remote::RemoteBlobs};
+
+/// The largest blob, in bytes before compression. One is held in memory whole.
+pub const MAX_BLOB_BYTES: u64 = 4 << 30;
+
+/// Zstandard's own default, which compresses source code about fourfold at hundreds of megabytes a second.
+const COMPRESSION_LEVEL: i32 = 3;
+
+/// Below this size, in bytes, handing work to another thread costs more than doing it.
+const INLINE_BYTES: usize = 64 << 10;
+
+/// A blob that cannot be stored or read.
+#[derive(Debug, thiserror::Error)]
+pub enum BlobError {
+    /// It is not in the store.
+    #[error("the blob {0} is not stored")]
+    Missing(Digest),
+    /// Its content is not what its name or its reader expects.
+    #[error("the blob {0} is damaged: {1}")]
+    Damaged(Digest, String),
+    /// It cannot be made into a blob.
+    #[error("cannot store a blob: {0}")]
+    Unfit(String),
+    /// The store did not answer, or failed.
+    #[error("cannot use the blob store: {0}")]
+    Unavailable(String),
+}
+
+impl From<BlobError> for Fault {
+    fn from(error: BlobError) -> Self {
+        Self { lasting: !matches!(error, BlobError::Unavailable(_)), reason: error.to_string() }
+    }
+}
+
+/// A place that keeps compressed blobs.
+#[async_trait]
+pub trait BlobStore: Send + Sync + 'static {
+    /// Stores one, durably.
+    async fn put(&self, digest: Digest, packed: Bytes) -> Result<(), BlobError>;
+
+    /// Fetches one.
+    async fn get(&self, digest: Digest) -> Result<Bytes, BlobError>;
+
+    /// Those of these that are not stored.
+    async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError>;
+}
+
+/// Stores and reads Loopyard's blobs, checking each against its name. It is cheap to clone.
+#[derive(Clone)]
+pub struct Blobs(Arc<dyn BlobStore>);
+
+impl Blobs {
+    /// Blobs kept in a store.
+    pub fn new(store: impl BlobStore) -> Self {
+        Self(Arc::new(store))
+    }
+
+    /// The store beneath, for moving blobs that are already compressed.
+    pub fn store(&self) -> &dyn BlobStore {
+        &*self.0
+    }
+
+    /// Stores some bytes.
+    pub async fn put(&self, content: Vec<u8>) -> Result<Digest, BlobError> {
+        if content.len() as u64 > MAX_BLOB_BYTES {
+            return Err(BlobError::Unfit(format!("{} bytes is more than the limit of 4 GiB", content.len())));
+        }
+        let (digest, packed) = compute(content.len(), move || {
+            let packed = zstd::bulk::compress(&content, COMPRESSION_LEVEL);
+            Ok((Digest::of(&content), packed.map_err(|error| BlobError::Unfit(error.to_string()))?))
+        })
+        .await?;
+        self.0.put(digest, packed.into()).await?;
+        Ok(digest)
+    }
+
+    /// Stores a blob that another process compressed, once its content is seen to match its name.
+    pub async fn put_packed(&self, digest: Digest, packed: Bytes) -> Result<(), BlobError> {
+        unpack(digest, packed.clone()).await?;
+        self.0.put(digest, packed).await
+    }
+
+    /// Reads some bytes.
+    pub async fn get(&self, digest: Digest) -> Result<Bytes, BlobError> {
+        unpack(digest, self.0.get(digest).await?).await
+    }
+
+    /// Copies to another store those of these blobs that it lacks.
+    pub async fn copy_to(&self, other: &Self, digests: &[Digest]) -> Result<(), BlobError> {
+        for digest in other.0.missing(digests).await? {
+            other.0.put(digest, self.0.get(digest).await?).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores a value as JSON.
+    pub async fn put_json(&self, value: &(impl Serialize + ?Sized)) -> Result<Digest, BlobError> {
+        self.put(serde_json::to_vec(value).map_err(|error| BlobError::Unfit(error.to_string()))?).await
+    }
+
+    /// Reads a value that was stored as JSON.
+    pub async fn get_json<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, BlobError> {
+        serde_json::from_slice(&self.get(digest).await?)
+            .map_err(|error| BlobError::Damaged(digest, error.to_string()))
+    }
+
+    /// Stores a layer of files.
+    pub async fn put_layer(&self, changes: &Changes) -> Result<Digest, BlobError> {
+        self.put(changes.to_tar().map_err(|error| BlobError::Unfit(error.to_string()))?).await
+    }
+
+    /// Reads a layer of files.
+    pub async fn get_layer(&self, digest: Digest) -> Result<Changes, BlobError> {
+        Changes::from_tar(&self.get(digest).await?)
+            .map_err(|error| BlobError::Damaged(digest, error.to_string()))
+    }
+
+    /// Stores a whole tree, as one layer.
+    pub async fn put_tree(&self, tree: &Tree) -> Result<Digest, BlobError> {
+        self.put_layer(&tree.to_changes()).await
+    }
+
+    /// Builds the tree that these layers make, from the bottom up.
+    pub async fn get_tree(&self, layers: impl IntoIterator<Item = Digest>) -> Result<Tree, BlobError> {
+        let mut tree = Tree::default();
+        for layer in layers.into_iter().collect::<Vec<_>>() {
+            tree.apply(&self.get_layer(layer).await?);
+        }
+        Ok(tree)
+    }
+
+    /// Reads a trial's record.
+    pub async fn get_record(&self, digest: Digest) -> Result<Record, BlobError> {
+        let record: Record = self.get_json(digest).await?;
+        if record.format > FORMAT_VERSION {
+            return Err(BlobError::Damaged(digest, "a newer Loopyard wrote it".into()));
+        }
+        Ok(record)
+    }
+
+    /// Reads the conversations that a record names.
+    pub async fn get_transcript(&self, record: &Record) -> Result<Transcript, BlobError> {
+        let mut transcript = Transcript::default();
+        for stored in &record.conversations {
+            let mut messages = Vec::new();
+            for chunk in &stored.chunks {
+                messages.append(&mut self.get_json::<Vec<Message>>(*chunk).await?);
+            }
+            transcript.0.push(Conversation { heading: self.get_json(stored.heading).await?, messages });
+        }
+        Ok(transcript)
+    }
+}
+
+async fn unpack(digest: Digest, packed: Bytes) -> Result<Bytes, BlobError> {
+    compute(packed.len(), move || {
+        let mut content = Vec::new();
+        zstd::Decoder::with_buffer(&packed[..])
+            .and_then(|decoder| decoder.take(MAX_BLOB_BYTES).read_to_end(&mut content))
+            .map_err(|error| BlobError::Damaged(digest, error.to_string()))?;
+
+        if Digest::of(&content) != digest {
+            return Err(BlobError::Damaged(digest, "its content does not match its name".into()));
+        }
+        Ok(content.into())
+    })
+    .await
+}
+
+/// Does work on so many bytes, off the runtime's own threads if they are many.
+async fn compute<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T, BlobError> + Send + 'static,
+) -> Result<T, BlobError> {
+    if bytes < INLINE_BYTES {
+        return work();
+    }
+    tokio::task::spawn_blocking(work).await.map_err(|error| BlobError::Unavailable(error.to_string()))?
+}

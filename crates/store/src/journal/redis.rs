@@ -1,0 +1,188 @@
+//! The journal in Redis Streams, where any Redis client can follow it.
+//!
+//! A stream's keys share the tag `{NAME}`, so that one script may touch them all in a Redis Cluster.
+
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
+
+use async_trait::async_trait;
+use loopyard_core::{FORMAT_VERSION, text};
+use redis::{
+    AsyncCommands, RedisError, Script,
+    aio::{ConnectionManager, ConnectionManagerConfig},
+    streams::StreamRangeReply,
+};
+
+use super::{Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream, batch_name, unbroken};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The crate's default of half a second is less than a large batch takes on a busy disk.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
+
+static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
+static OCCUPY: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("occupy.lua")));
+static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("claim.lua")));
+
+/// A journal in a Redis database.
+pub struct RedisJournal {
+    connection: ConnectionManager,
+    place: String,
+}
+
+fn key(stream: Stream, part: &str) -> String {
+    format!("loopyard:{{{stream}}}:{part}")
+}
+
+impl RedisJournal {
+    /// Connects to `redis://HOST:PORT/DB`.
+    pub async fn connect(address: &str) -> Result<Self, JournalError> {
+        // A socket's password is in the query.
+        let place = text::without_credentials(address.split('?').next().unwrap_or_default());
+        let failed =
+            |error: RedisError| JournalError::Unavailable { place: place.clone(), reason: error.to_string() };
+
+        // Callers retry, with waits of their own, so the connection reports each failure at once.
+        let config = ConnectionManagerConfig::new()
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT))
+            .set_number_of_retries(0);
+        let client = redis::Client::open(address).map_err(failed)?;
+        let mut connection = ConnectionManager::new_with_config(client, config).await.map_err(failed)?;
+
+        let format: Option<u32> =
+            connection.hget(key(Stream::Control, "head"), "format").await.map_err(failed)?;
+        match format {
+            Some(format) if format > FORMAT_VERSION => Err(JournalError::Newer(format)),
+            _ => Ok(Self { connection, place }),
+        }
+    }
+
+    /// Checks the server's settings. One that may evict results is refused; lesser risks are returned as
+    /// warnings, each with its remedy.
+    pub async fn check_durability(&self) -> Result<Vec<String>, JournalError> {
+        let mut settings = HashMap::new();
+        for name in ["maxmemory-policy", "appendonly", "appendfsync"] {
+            let mut connection = self.connection.clone();
+            match redis::cmd("CONFIG")
+                .arg("GET")
+                .arg(name)
+                .query_async::<HashMap<String, String>>(&mut connection)
+                .await
+            {
+                Ok(found) => settings.extend(found),
+                Err(error) if error.is_io_error() => return Err(self.failed(&error)),
+                Err(_) => {
+                    let unchecked = "Redis does not show its settings. Make sure that it has `appendonly yes`, \
+                                     `appendfsync always` and `maxmemory-policy noeviction`.";
+                    return Ok(vec![unchecked.into()]);
+                }
+            }
+        }
+
+        let differs = |name: &str, safe: &str| settings.get(name).filter(|value| *value != safe);
+        if let Some(policy) = differs("maxmemory-policy", "noeviction") {
+            return Err(JournalError::Unsafe(format!(
+                "Redis has `maxmemory-policy {policy}`, and so may drop results. Set it to `noeviction`."
+            )));
+        }
+        let warning = if differs("appendonly", "yes").is_some() {
+            Some(
+                "Redis has no append-only file, so a restart loses results. Set `appendonly yes` and `appendfsync always`.",
+            )
+        } else {
+            differs("appendfsync", "always").map(
+                |_| "Redis can lose its last second of results in a power cut. Set `appendfsync always`.",
+            )
+        };
+        Ok(warning.into_iter().map(String::from).collect())
+    }
+
+    /// Marks the journal as in use by `holder` for a while, and tells whether it was free or already theirs.
+    ///
+    /// Epochs keep the journal sound whoever takes it over. This keeps that from happening by mistake.
+    pub async fn occupy(&self, holder: &str, time: Duration) -> Result<bool, JournalError> {
+        let mut call = OCCUPY.key(key(Stream::Control, "holder"));
+        call.arg(holder).arg(time.as_millis().max(1) as u64);
+        call.invoke_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))
+    }
+
+    fn failed(&self, error: &RedisError) -> JournalError {
+        JournalError::Unavailable { place: self.place.clone(), reason: error.to_string() }
+    }
+}
+
+#[async_trait]
+impl Journal for RedisJournal {
+    async fn lead(&self) -> Result<Epoch, JournalError> {
+        let head = key(Stream::Control, "head");
+        let mut both = redis::pipe();
+        both.atomic().hset_nx(&head, "format", FORMAT_VERSION).ignore().hincr(&head, "epoch", 1);
+
+        let (epoch,) =
+            both.query_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))?;
+        Ok(Epoch(epoch))
+    }
+
+    async fn append(
+        &self,
+        stream: Stream,
+        epoch: Epoch,
+        length: u64,
+        batch: &[Entry],
+    ) -> Result<(), JournalError> {
+        let mut call = APPEND.key(key(stream, "head"));
+        call.key(key(stream, "events")).arg(epoch.0).arg(length).arg(batch_name(epoch, length, batch));
+        for entry in batch {
+            call.arg(2 * entry.fields.len() + 2).arg(&entry.fields).arg("payload").arg(&entry.payload[..]);
+        }
+
+        let answer = call.invoke_async::<(String, u64)>(&mut self.connection.clone()).await;
+        let (word, found) = answer.map_err(|error| self.failed(&error))?;
+        match word.as_str() {
+            "done" => Ok(()),
+            "fenced" => Err(JournalError::Fenced),
+            _ => Err(JournalError::Diverged { stream, expected: length, found }),
+        }
+    }
+
+    async fn claim(&self, stream: Stream, epoch: Epoch) -> Result<(), JournalError> {
+        let claimed =
+            CLAIM.key(key(stream, "head")).arg(epoch.0).invoke_async(&mut self.connection.clone()).await;
+        if claimed.map_err(|error| self.failed(&error))? { Ok(()) } else { Err(JournalError::Fenced) }
+    }
+
+    async fn read(&self, stream: Stream, after: u64, limit: usize) -> Result<Vec<Stored>, JournalError> {
+        let from = after.saturating_add(1);
+        let range = self.connection.clone().xrange_count(key(stream, "events"), from, "+", limit).await;
+        let range: StreamRangeReply = range.map_err(|error| self.failed(&error))?;
+
+        let entries = (from..).zip(&range.ids).map(|(expected, entry)| {
+            let sequence = entry.id.strip_suffix("-0").and_then(|number| number.parse().ok());
+            match (sequence, entry.get::<Vec<u8>>("payload")) {
+                (Some(sequence), Some(payload)) => Ok(Stored { sequence, payload: payload.into() }),
+                _ => Err(JournalError::Damaged {
+                    stream,
+                    sequence: expected,
+                    reason: "Loopyard did not write it".into(),
+                }),
+            }
+        });
+        unbroken(stream, after, entries.collect::<Result<_, _>>()?)
+    }
+
+    async fn save_snapshot(&self, stream: Stream, snapshot: Snapshot) -> Result<(), JournalError> {
+        let mut set = redis::cmd("HSET");
+        set.arg(key(stream, "snapshot"))
+            .arg("sequence")
+            .arg(snapshot.sequence)
+            .arg("state")
+            .arg(&snapshot.state[..]);
+        set.exec_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))
+    }
+
+    async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
+        let found = self.connection.clone().hmget(key(stream, "snapshot"), &["sequence", "state"]).await;
+        let (sequence, state): (Option<u64>, Option<Vec<u8>>) = found.map_err(|error| self.failed(&error))?;
+        Ok(sequence.zip(state).map(|(sequence, state)| Snapshot { sequence, state: state.into() }))
+    }
+}

@@ -1,0 +1,9 @@
+//! What Loopyard keeps: the journal, which is the truth, and the blobs that its events name.
+
+mod blobs;
+mod journal;
+
+pub use blobs::{BlobError, BlobStore, Blobs, MAX_BLOB_BYTES, ObjectBlobs, RemoteBlobs};
+pub use journal::{
+    Entry, Epoch, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stored, Stream,
+};

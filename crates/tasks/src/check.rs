@@ -1,0 +1,133 @@
+//! Proves a task sound before a token is spent on it.
+
+use std::collections::BTreeSet;
+
+use loopyard_core::{Course, Digest, Fault, Setting, Task, TestRun, TestStatus, Verdict, text};
+use serde::Serialize;
+
+use crate::{
+    Lab, Site,
+    judge::{judge, passing},
+    lab::flaw_of_reference,
+};
+
+/// How many test ids a message names.
+const NAMED: usize = 3;
+
+/// What checking a task found.
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskCheck {
+    /// The task's id.
+    pub task: String,
+    /// Whether it has no problem.
+    pub sound: bool,
+    /// Each stage's findings.
+    pub stages: Vec<StageCheck>,
+    /// What kept the stages from being checked.
+    pub error: Option<String>,
+}
+
+/// What checking one stage found.
+#[derive(Debug, Clone, Serialize)]
+pub struct StageCheck {
+    /// The stage's name.
+    pub stage: String,
+    /// How many tests it requires.
+    pub required: u32,
+    /// How many of those pass with nothing done.
+    pub passed_at_start: u32,
+    /// What makes it unfit to measure with.
+    pub problems: Vec<String>,
+    /// What its author should know.
+    pub warnings: Vec<String>,
+}
+
+/// Checks that each stage's solution passes the same tests in each of `runs` runs, and that doing nothing fails.
+pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
+    let (stages, error) = match check_stages(lab, task, runs).await {
+        Ok(stages) => (stages, None),
+        Err(fault) => (Vec::new(), Some(fault.reason)),
+    };
+    let sound = error.is_none() && stages.iter().all(|stage| stage.problems.is_empty());
+    TaskCheck { task: task.id.clone(), sound, stages, error }
+}
+
+async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageCheck>, Fault> {
+    let site = lab.site(task, &lab.setup(task).await?).await?;
+
+    let mut checks: Vec<StageCheck> = Vec::new();
+    for course in [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.course(setting)) {
+        for (index, stage) in course.stages.iter().enumerate() {
+            if checks.iter().all(|check| check.stage != stage.name) {
+                checks.push(check_stage(lab, &site, course, index, runs).await?);
+            }
+        }
+    }
+    Ok(checks)
+}
+
+async fn check_stage(
+    lab: &Lab,
+    site: &Site<'_>,
+    course: Course<'_>,
+    index: usize,
+    runs: u32,
+) -> Result<StageCheck, Fault> {
+    let stage = &course.stages[index];
+    let mut references = Vec::new();
+    if let Some(solution) = stage.solution {
+        for _ in 0..runs {
+            references.push(site.test(course, index, &*lab.tree(solution).await?).await?.0);
+        }
+    }
+    let start = index.checked_sub(1).map_or(course.start, |before| course.trusted(before));
+    let (idle, _) = site.test(course, index, &*lab.tree(start).await?).await?;
+
+    Ok(findings(&stage.name, &references, &idle))
+}
+
+fn findings(stage: &str, references: &[TestRun], idle: &TestRun) -> StageCheck {
+    let grade = judge(idle, Digest::of([]), references.first(), Vec::new());
+    let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+
+    problems.extend(references.iter().find_map(flaw_of_reference).map(|flaw| format!("the solution {flaw}")));
+    if grade.verdict == Verdict::Passed {
+        problems.push("doing nothing already passes every required test".into());
+    }
+
+    let sometimes: BTreeSet<_> = references.iter().flat_map(passing).collect();
+    let always = |id: &&str| references.iter().all(|run| run.tests.get(*id) == Some(&TestStatus::Passed));
+    let flickering: Vec<_> = sometimes.iter().copied().filter(|id| !always(id)).collect();
+    if !flickering.is_empty() {
+        problems.push(format!("the solution passes {} only some of the time", name_some(&flickering)));
+    }
+
+    match references.first() {
+        None => warnings.push("it has no solution, so nothing shows that it can be passed".into()),
+        Some(run) => {
+            let failed = run
+                .tests
+                .iter()
+                .filter(|(id, status)| **status >= TestStatus::Failed && !sometimes.contains(id.as_str()));
+            let failed: Vec<_> = failed.map(|(id, _)| id.as_str()).collect();
+            if !failed.is_empty() {
+                warnings.push(format!(
+                    "the solution fails {}, which no agent is then asked to pass",
+                    name_some(&failed)
+                ));
+            }
+        }
+    }
+    StageCheck {
+        stage: stage.to_owned(),
+        required: grade.required,
+        passed_at_start: grade.passed,
+        problems,
+        warnings,
+    }
+}
+
+fn name_some(ids: &[&str]) -> String {
+    let more = if ids.len() > NAMED { ", …" } else { "" };
+    format!("{} ({}{more})", text::count(ids.len(), "test"), ids[..ids.len().min(NAMED)].join(", "))
+}

@@ -1,0 +1,78 @@
+//! Trees to and from the user's own folders.
+
+use std::{
+    ffi::OsStr,
+    fs, io,
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        fs::{PermissionsExt, symlink},
+    },
+    path::Path,
+};
+
+use loopyard_core::{Node, Refusal, Tree, TreePath};
+use walkdir::{DirEntry, WalkDir};
+
+/// The most that one of a task's folders may hold, in bytes. A worker holds a workspace in memory.
+pub(crate) const MAX_TREE_BYTES: u64 = 1 << 30;
+
+/// Version control's own folders, where a fix can hide in a branch, a tag, a log or a loose object.
+const HISTORY: [&str; 6] = [".git", ".hg", ".svn", ".bzr", ".jj", ".pijul"];
+
+/// Whether a path has no place in a task: history, or a cache that may hold another version's code.
+pub(crate) fn is_left_out(path: &TreePath) -> bool {
+    path.is_cache() || path.parts().any(|part| HISTORY.iter().any(|name| name.as_bytes() == part))
+}
+
+/// Reads a folder, following no link inside it, and leaving out history and caches.
+pub fn read_tree(root: &Path) -> Result<Tree, Refusal> {
+    let relative =
+        |entry: &DirEntry| TreePath::new(entry.path().strip_prefix(root).ok()?.as_os_str().as_bytes()).ok();
+    let walk = WalkDir::new(root).min_depth(1).into_iter();
+
+    let (mut tree, mut bytes) = (Tree::default(), 0);
+    for entry in walk.filter_entry(|entry| !relative(entry).is_some_and(|path| is_left_out(&path))) {
+        let entry = entry.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
+        let unreadable = |error| Refusal::of(entry.path(), format!("cannot read it: {error}"));
+
+        let metadata = entry.path().symlink_metadata().map_err(unreadable)?;
+        bytes += metadata.len();
+        if bytes > MAX_TREE_BYTES {
+            return Err(Refusal::of(root, "the folder holds more than 1 GiB")
+                .help("Move data and tools into the image."));
+        }
+        if let (Some(path), Some(node)) =
+            (relative(&entry), node(entry.path(), &metadata).map_err(unreadable)?)
+        {
+            tree.insert(path, node);
+        }
+    }
+    Ok(tree)
+}
+
+fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
+    Ok(if metadata.is_symlink() {
+        Some(Node::Link(fs::read_link(path)?.into_os_string().into_vec().into()))
+    } else if metadata.is_file() {
+        Some(Node::portable_file(metadata.permissions().mode(), fs::read(path)?))
+    } else {
+        metadata.is_dir().then_some(Node::Folder)
+    })
+}
+
+/// Writes a tree into a folder that is new or empty.
+pub(crate) fn write_tree(root: &Path, tree: &Tree) -> io::Result<()> {
+    fs::create_dir_all(root)?;
+    for (path, node) in tree.iter() {
+        let path = root.join(OsStr::from_bytes(path.as_bytes()));
+        match node {
+            Node::File { mode, bytes } => {
+                fs::write(&path, bytes)?;
+                fs::set_permissions(&path, fs::Permissions::from_mode(*mode))?;
+            }
+            Node::Link(target) => symlink(OsStr::from_bytes(target), &path)?,
+            Node::Folder => fs::create_dir(&path)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! The settings in `task.toml`.
+
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
+
+use loopyard_core::{
+    Environment, Refusal, Source, Tests, TreePath,
+    units::{Size, Time},
+};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::protect;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Folders that a sandbox needs for itself.
+const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TaskFile {
+    pub(crate) source: Option<String>,
+    pub(crate) slice: Option<Spanned<String>>,
+    pub(crate) workspace: Option<Spanned<WorkspaceTable>>,
+    #[serde(default)]
+    environment: EnvironmentTable,
+    tests: TestsTable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WorkspaceTable {
+    pub(crate) git: String,
+    pub(crate) commit: Spanned<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EnvironmentTable {
+    image: Option<String>,
+    setup: Option<String>,
+    #[serde(default)]
+    env: BTreeMap<String, Spanned<String>>,
+    workdir: Option<Spanned<String>>,
+    user: Option<String>,
+    cpus: Option<Spanned<f64>>,
+    memory: Option<Size>,
+    processes: Option<NonZeroU32>,
+    #[serde(default)]
+    network: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TestsTable {
+    command: Spanned<String>,
+    timeout: Option<Time>,
+    #[serde(default)]
+    protected: Vec<Spanned<String>>,
+}
+
+impl TaskFile {
+    pub(crate) fn environment(&self, source: &Source) -> Result<Environment, Refusal> {
+        let table = &self.environment;
+        if let Some(cpus) = table.cpus.as_ref().filter(|cpus| !(0.01..=4096.0).contains(cpus.get_ref())) {
+            return Err(source
+                .refuse(cpus.span(), "`cpus` is out of range")
+                .help("Write a number of cores from 0.01 up."));
+        }
+        if let Some(workdir) = table.workdir.as_ref().filter(|workdir| !is_fit_workdir(workdir.get_ref())) {
+            let refusal = source.refuse(workdir.span(), "`workdir` cannot hold a workspace");
+            return Err(refusal.help("Write an absolute path that is the workspace's own, such as \"/app\"."));
+        }
+        for (name, value) in &table.env {
+            if name.is_empty() || name.contains(['=', '\0']) || value.get_ref().contains('\0') {
+                let refusal =
+                    source.refuse(value.span(), format!("`{name}` cannot be an environment variable"));
+                return Err(refusal.help("Take out any `=` from its name, and any null character."));
+            }
+        }
+
+        let usual = Environment::default();
+        Ok(Environment {
+            image: table.image.clone(),
+            setup: table.setup.clone(),
+            env: table.env.iter().map(|(name, value)| (name.clone(), value.get_ref().clone())).collect(),
+            workdir: table.workdir.clone().map_or(usual.workdir, Spanned::into_inner),
+            user: table.user.clone(),
+            cpus: table.cpus.clone().map(Spanned::into_inner),
+            memory: table.memory.map_or(usual.memory, |size| size.0),
+            processes: table.processes.map_or(usual.processes, NonZeroU32::get),
+            network: table.network,
+        })
+    }
+
+    pub(crate) fn tests(&self, source: &Source) -> Result<Tests, Refusal> {
+        let TestsTable { command, timeout, protected } = &self.tests;
+        if command.get_ref().trim().is_empty() {
+            let refusal = source.refuse(command.span(), "the test command is empty");
+            return Err(
+                refusal.help(r#"Write one, such as 'python3 -m pytest --junitxml="$LOOPYARD_JUNIT"'."#)
+            );
+        }
+        for pattern in protected {
+            protect::glob(pattern.get_ref()).map_err(|error| {
+                source
+                    .refuse(pattern.span(), error)
+                    .help("Write a glob relative to the workspace, such as \"tests/**\".")
+            })?;
+        }
+
+        Ok(Tests {
+            command: command.get_ref().clone(),
+            timeout: timeout.map_or(DEFAULT_TIMEOUT, |time| time.0),
+            protected: protected.iter().map(|pattern| pattern.get_ref().clone()).collect(),
+        })
+    }
+}
+
+fn is_fit_workdir(path: &str) -> bool {
+    let Some(Ok(path)) = path.strip_prefix('/').map(TreePath::new) else { return false };
+    path.as_bytes() != b"usr" && !RESERVED.iter().any(|name| path.parts().next() == Some(name.as_bytes()))
+}

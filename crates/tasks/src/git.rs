@@ -1,0 +1,60 @@
+//! Trees that the user's own `git` makes: a commit of a repository, or a patch applied.
+
+use std::{io, path::Path, process::Stdio, time::Duration};
+
+use loopyard_core::Tree;
+use tokio::process::Command;
+
+use crate::disk;
+
+/// Long enough to fetch a large repository's whole history.
+const TIMEOUT: Duration = Duration::from_secs(1800);
+
+/// The files of one commit, fetched with the user's credentials, and with none of the history.
+pub(crate) async fn commit(repository: &str, commit: &str) -> io::Result<Tree> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    git(folder, &["init", "--quiet"]).await?;
+
+    // Not every server hands out a single commit, nor does any by a shortened id.
+    let shallow = git(folder, &["fetch", "--quiet", "--depth=1", "--", repository, commit]).await;
+    if shallow.is_err() {
+        git(folder, &["fetch", "--quiet", "--", repository, "+refs/*:refs/fetched/*"]).await?;
+    }
+    git(folder, &["checkout", "--quiet", "--detach", commit]).await?;
+
+    disk::read_tree(folder).map_err(io::Error::other)
+}
+
+/// A tree with a patch applied.
+pub(crate) async fn patched(tree: &Tree, patch: &Path) -> io::Result<Tree> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    disk::write_tree(folder, tree)?;
+
+    // Inside another repository, `git apply` would take the patch's paths as that one's.
+    git(folder, &["init", "--quiet"]).await?;
+    git(folder, &["apply", "--whitespace=nowarn", &std::path::absolute(patch)?.to_string_lossy()]).await?;
+
+    disk::read_tree(folder).map_err(io::Error::other)
+}
+
+async fn git(folder: &Path, arguments: &[&str]) -> io::Result<()> {
+    let mut command = Command::new("git");
+    command.args(["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]).args(arguments);
+    command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    // Inside a git hook, these name the user's own repository.
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"] {
+        command.env_remove(variable);
+    }
+
+    let output = tokio::time::timeout(TIMEOUT, command.output()).await?;
+    let output = output.map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(
+            String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" "),
+        ))
+    }
+}

@@ -1,0 +1,291 @@
+//! Where tasks are prepared and their tests are run.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::Hash,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use loopyard_core::{Course, Digest, Fault, Grade, Prepared, Setting, Task, TestRun, TestStatus, Tree, text};
+use loopyard_sandbox::{Command, Exit, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
+use loopyard_store::Blobs;
+use lru::LruCache;
+use tokio::sync::{OnceCell, Semaphore};
+
+use crate::{judge, junit, protect, setup};
+
+/// The variable that tells a test command where to write its report, and that place. It is outside the
+/// workspace, so nothing that an agent left can be there.
+const REPORT: (&str, &str) = ("LOOPYARD_JUNIT", "/tmp/loopyard-junit.xml");
+
+/// The id of the one test of a command that writes no report.
+const WHOLE_COMMAND: &str = "command";
+
+/// Room for some hundred thousand tests with their tracebacks, in bytes.
+const MAX_REPORT_BYTES: u64 = 256 << 20;
+
+/// How much of a test command's output is kept, and how much of that a fault quotes, in bytes.
+const LOG_BYTES: usize = 256 << 10;
+const QUOTED_BYTES: usize = 1500;
+
+/// More than one, since tests also sleep and wait.
+const GRADERS_PER_CORE: usize = 2;
+
+/// How many unpacked trees and `/env` folders are kept. The queue keeps a task's trials together, so few do.
+const KEPT_TREES: NonZeroUsize = NonZeroUsize::new(32).expect("it is not zero");
+const KEPT_ENVS: NonZeroUsize = NonZeroUsize::new(16).expect("it is not zero");
+
+/// A worker's means to prepare, open and grade tasks.
+pub struct Lab {
+    /// Its sandboxes.
+    pub sandboxes: Sandboxes,
+    /// Its blobs.
+    pub blobs: Blobs,
+    setup_cache: PathBuf,
+    /// Bounds the test runs at once, so that a crowded machine does not time out sound work.
+    graders: Semaphore,
+    trees: Memo<Digest, Tree>,
+    /// By the environment's key, and the layers that `setup` made of it.
+    envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
+    /// By the task's hash, and this machine's system.
+    rebuilt: Memo<(Digest, Digest), Prepared>,
+}
+
+/// One prepared task, ready for sandboxes.
+pub struct Site<'a> {
+    lab: &'a Lab,
+    task: &'a Task,
+    env: Arc<Option<EnvFolder>>,
+}
+
+struct EnvFolder {
+    path: PathBuf,
+    sandboxes: Sandboxes,
+}
+
+impl Drop for EnvFolder {
+    fn drop(&mut self) {
+        self.sandboxes.discard_env(std::mem::take(&mut self.path));
+    }
+}
+
+/// The latest values made, each made once however many callers want it at the same time.
+struct Memo<K, V>(Mutex<LruCache<K, Arc<OnceCell<Arc<V>>>>>);
+
+impl<K: Hash + Eq + Clone, V> Memo<K, V> {
+    fn new(capacity: NonZeroUsize) -> Self {
+        Self(Mutex::new(LruCache::new(capacity)))
+    }
+
+    async fn get(&self, key: K, make: impl Future<Output = Result<V, Fault>>) -> Result<Arc<V>, Fault> {
+        let cell = Arc::clone(
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(key, Arc::default),
+        );
+        cell.get_or_try_init(|| async { make.await.map(Arc::new) }).await.cloned()
+    }
+
+    fn keys(&self) -> Vec<K> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().map(|(key, _)| key.clone()).collect()
+    }
+}
+
+impl Lab {
+    /// A lab that remembers under `home` which `setup` commands it has run.
+    pub fn new(sandboxes: Sandboxes, blobs: Blobs, home: &Path) -> Self {
+        let (trees, envs, rebuilt) = (Memo::new(KEPT_TREES), Memo::new(KEPT_ENVS), Memo::new(KEPT_TREES));
+        let graders = Semaphore::new(
+            GRADERS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+        );
+        Self { sandboxes, blobs, setup_cache: home.join("setups"), graders, trees, envs, rebuilt }
+    }
+
+    /// One of a task's trees.
+    pub async fn tree(&self, digest: Digest) -> Result<Arc<Tree>, Fault> {
+        self.trees.get(digest, async { Ok(self.blobs.get_tree([digest]).await?) }).await
+    }
+
+    /// The keys of the environments that are ready here.
+    pub fn environments(&self) -> BTreeSet<Digest> {
+        self.envs.keys().into_iter().map(|(environment, _)| environment).collect()
+    }
+
+    /// Runs a task's `setup`, unless that has been done, and returns the layers of its `/env`.
+    pub async fn setup(&self, task: &Task) -> Result<Vec<Digest>, Fault> {
+        setup::env_layers(
+            task,
+            &*self.tree(task.workspace).await?,
+            &self.sandboxes,
+            &self.blobs,
+            &self.setup_cache,
+        )
+        .await
+    }
+
+    /// Runs `setup`, and finds the required tests of every stage that these settings run.
+    pub async fn prepare(&self, task: &Task, settings: &[Setting]) -> Result<Prepared, Fault> {
+        let env = self.setup(task).await?;
+        let site = self.site(task, &env).await?;
+
+        let mut references = BTreeMap::new();
+        for course in settings.iter().filter_map(|setting| task.course(*setting)) {
+            for (index, stage) in course.stages.iter().enumerate() {
+                let Some(solution) = stage.solution.filter(|_| !references.contains_key(&stage.name)) else {
+                    continue;
+                };
+
+                let (run, _) = site.test(course, index, &*self.tree(solution).await?).await?;
+                if let Some(flaw) = flaw_of_reference(&run) {
+                    return Err(Fault::lasting(format!("the solution of the stage `{}` {flaw}", stage.name)));
+                }
+                references.insert(stage.name.clone(), self.blobs.put_json(&run).await?);
+            }
+        }
+        Ok(Prepared { system: self.system(task).await?, env, references })
+    }
+
+    /// What another worker prepared, unless this one has other programs: another image, or another system
+    /// under `local`. There that `/env` might not run, and sound work would fail, so it prepares its own.
+    pub async fn adopt(
+        &self,
+        task: &Task,
+        setting: Setting,
+        prepared: &Prepared,
+    ) -> Result<Arc<Prepared>, Fault> {
+        let system = self.system(task).await?;
+        if system == prepared.system {
+            return Ok(Arc::new(prepared.clone()));
+        }
+        self.rebuilt.get((task.hash(setting), system), self.prepare(task, &[setting])).await
+    }
+
+    async fn system(&self, task: &Task) -> Result<Digest, Fault> {
+        Ok(Digest::of(self.sandboxes.fingerprint(&task.environment).await?))
+    }
+
+    /// Unpacks a task's `/env` on this machine, unless that has been done.
+    pub async fn site<'a>(&'a self, task: &'a Task, layers: &[Digest]) -> Result<Site<'a>, Fault> {
+        let unpack = async {
+            if layers.is_empty() {
+                return Ok(None);
+            }
+            let folder = EnvFolder { path: self.sandboxes.new_env()?, sandboxes: self.sandboxes.clone() };
+            for layer in layers {
+                self.sandboxes.fill_env(&folder.path, self.blobs.get_layer(*layer).await?).await?;
+            }
+            Ok(Some(folder))
+        };
+        Ok(Site {
+            lab: self,
+            task,
+            env: self.envs.get((task.environment.key(), layers.to_vec()), unpack).await?,
+        })
+    }
+
+    /// Removes all that the lab has on disk but its memory of `setup`.
+    pub async fn close(&self) {
+        self.envs.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.sandboxes.close().await;
+    }
+}
+
+/// Why the run of a solution cannot set the required tests, if it cannot.
+pub(crate) fn flaw_of_reference(run: &TestRun) -> Option<String> {
+    let flaw = match &run.trouble {
+        Some(trouble) => format!("cannot be tested: {trouble}"),
+        None if judge::passing(run).is_empty() => "passes no test".into(),
+        None => return None,
+    };
+    Some(format!("{flaw}\n{}", text::abridge(run.log.trim(), QUOTED_BYTES)).trim_end().to_owned())
+}
+
+impl Site<'_> {
+    async fn sandbox(&self) -> Result<Sandbox, SandboxError> {
+        let env = (*self.env).as_ref().map(|folder| folder.path.clone());
+        self.lab.sandboxes.open(&self.task.environment, Purpose::Work(env)).await
+    }
+
+    /// Opens a sandbox for an agent, with these files in it.
+    pub async fn workspace(&self, tree: Tree) -> Result<Workspace, SandboxError> {
+        Workspace::fill(self.sandbox().await?, tree).await
+    }
+
+    /// Grades `work` for one stage of a course. `before` is the workspace as that stage began.
+    pub async fn grade(
+        &self,
+        course: Course<'_>,
+        index: usize,
+        prepared: &Prepared,
+        before: &Tree,
+        work: &Tree,
+    ) -> Result<Grade, Fault> {
+        let reference = match prepared.references.get(&course.stages[index].name) {
+            Some(stored) => Some(self.lab.blobs.get_json(*stored).await?),
+            None => None,
+        };
+        let (run, graded) = self.test(course, index, work).await?;
+        let stored = self.lab.blobs.put_json(&run).await?;
+        Ok(judge::judge(&run, stored, reference.as_ref(), protect::tampered(before, work, &graded)))
+    }
+
+    /// Runs one stage's tests on `work`, and returns the tree that they really ran on too.
+    pub(crate) async fn test(
+        &self,
+        course: Course<'_>,
+        index: usize,
+        work: &Tree,
+    ) -> Result<(TestRun, Tree), Fault> {
+        let trusted = self.lab.tree(course.trusted(index)).await?;
+        let grading = self.lab.tree(course.stages[index].grading).await?;
+        let graded = protect::assemble(self.task, work, &trusted, &grading).map_err(Fault::lasting)?;
+        Ok((self.run_tests(&graded).await?, graded))
+    }
+
+    /// Runs the test command on a tree, in a fresh sandbox.
+    pub(crate) async fn run_tests(&self, tree: &Tree) -> Result<TestRun, Fault> {
+        let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
+        let mut sandbox = self.sandbox().await?;
+        sandbox.apply(&tree.to_changes()).await?;
+
+        match self.run_command(&mut sandbox).await {
+            Err(SandboxError::Destroyed(cause)) => Ok(TestRun {
+                trouble: Some(format!("the tests destroyed their sandbox: {cause}")),
+                ..TestRun::default()
+            }),
+            other => Ok(other?),
+        }
+    }
+
+    async fn run_command(&self, sandbox: &mut Sandbox) -> Result<TestRun, SandboxError> {
+        let tests = &self.task.tests;
+        let command =
+            Command { script: &tests.command, timeout: tests.timeout, keep: LOG_BYTES, env: &[REPORT] };
+        let output = sandbox.run(command).await?;
+        let output = output
+            .map_err(|refused| SandboxError::Unavailable(format!("the tests cannot start: {refused}")))?;
+
+        let mut run = TestRun { log: output.text, ..TestRun::default() };
+        let Exit::Status(status) = output.exit else {
+            return Ok(TestRun {
+                trouble: Some(format!("the tests did not end within {:?}", tests.timeout)),
+                ..run
+            });
+        };
+        run.exit_status = Some(status);
+
+        if !tests.command.contains(REPORT.0) {
+            run.tests.insert(
+                WHOLE_COMMAND.into(),
+                if status == 0 { TestStatus::Passed } else { TestStatus::Failed },
+            );
+            return Ok(run);
+        }
+        match sandbox.read(REPORT.1, MAX_REPORT_BYTES).await?.map(|report| junit::parse(&report)) {
+            Ok(Ok(tests)) => run.tests = tests,
+            Ok(Err(error)) => run.trouble = Some(format!("the test report cannot be read: {error}")),
+            Err(refused) => run.trouble = Some(format!("the tests left no report: {refused}")),
+        }
+        Ok(run)
+    }
+}

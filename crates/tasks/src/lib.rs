@@ -1,0 +1,21 @@
+//! Tasks: reading them from folders, preparing and grading them, proving them sound, and mining new ones.
+
+mod check;
+mod diff;
+mod disk;
+mod file;
+mod git;
+mod judge;
+pub mod junit;
+mod lab;
+mod load;
+pub mod mine;
+mod protect;
+mod runner_settings;
+mod setup;
+
+pub use check::{StageCheck, TaskCheck, check};
+pub use diff::{share_of_hunks, unified_diff};
+pub use disk::read_tree;
+pub use lab::{Lab, Site};
+pub use load::load;

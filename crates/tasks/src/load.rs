@@ -1,0 +1,220 @@
+//! Reads a task's folder.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use loopyard_core::{Digest, Refusal, Slice, Source, Stage, Task, Tree, text};
+use loopyard_store::Blobs;
+use toml::Spanned;
+
+use crate::{
+    disk,
+    file::{TaskFile, WorkspaceTable},
+    git,
+};
+
+/// The name of the stage of a task that has no `stages/`.
+const ONLY_STAGE: &str = "main";
+
+/// What belongs to a stage, and so not beside `stages/`.
+const STAGE_PARTS: [&str; 3] = ["grading", "solution", "solution.patch"];
+
+/// Reads and checks the task in a folder, and stores its trees.
+pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
+    let path = folder.join("task.toml");
+    if !path.exists() {
+        let refusal = Refusal::of(folder, "this is not a task: it has no task.toml");
+        return Err(refusal.help("Name a task's folder. `loopyard init` writes an example."));
+    }
+    let source = Source::new(&path, fs::read(&path))?;
+    let file: TaskFile = source.parse()?;
+    let (environment, tests) = (file.environment(&source)?, file.tests(&source)?);
+
+    let reader = Reader { blobs };
+    let start = reader.workspace(folder, file.workspace.as_ref(), &source).await?;
+    let workspace = reader.store(folder, &start).await?;
+    let stages = reader.stages(folder, start).await?;
+
+    let slice = if folder.join("slice").is_dir() {
+        Some(reader.own_slice(&folder.join("slice"), file.slice.as_ref(), &source).await?)
+    } else {
+        slice_of(&stages, workspace, file.slice.as_ref(), &source)?
+    };
+    Ok(Task { id: id_of(folder)?, source: file.source, environment, tests, workspace, stages, slice })
+}
+
+fn id_of(folder: &Path) -> Result<String, Refusal> {
+    // A link keeps its own name. Only `.` and `..` need resolving.
+    let resolved = folder.canonicalize().unwrap_or_default();
+    let name = folder.file_name().or(resolved.file_name()).and_then(|name| name.to_str());
+    name.map(String::from)
+        .ok_or_else(|| Refusal::of(folder, "the folder's name is not UTF-8").help("Rename it."))
+}
+
+/// The stage that `slice` runs, starting from the solution of the one before.
+fn slice_of(
+    stages: &[Stage],
+    start: Digest,
+    named: Option<&Spanned<String>>,
+    source: &Source,
+) -> Result<Option<Slice>, Refusal> {
+    let index = match named {
+        Some(name) => stages.iter().position(|stage| stage.name == *name.get_ref()).ok_or_else(|| {
+            let help = text::choices(name.get_ref(), stages.iter().map(|stage| &stage.name));
+            source.refuse(name.span(), format!("there is no stage `{}`", name.get_ref())).help(help)
+        })?,
+        None => stages.len() - 1,
+    };
+    let workspace = index.checked_sub(1).map_or(Some(start), |before| stages[before].solution);
+
+    if let Some(name) = named.filter(|_| workspace.is_none()) {
+        let refusal = source
+            .refuse(name.span(), "a slice starts from the solution of the stage before, which has none");
+        return Err(refusal.help(format!("Add stages/{}/solution/.", stages[index - 1].name)));
+    }
+    let workspace = workspace.filter(|_| stages.len() > 1);
+    Ok(workspace.map(|workspace| Slice { workspace, after: index as u32, stage: stages[index].clone() }))
+}
+
+struct Reader<'a> {
+    blobs: &'a Blobs,
+}
+
+impl Reader<'_> {
+    async fn store(&self, folder: &Path, tree: &Tree) -> Result<Digest, Refusal> {
+        self.blobs.put_tree(tree).await.map_err(|error| Refusal::of(folder, error))
+    }
+
+    async fn workspace(
+        &self,
+        folder: &Path,
+        table: Option<&Spanned<WorkspaceTable>>,
+        source: &Source,
+    ) -> Result<Tree, Refusal> {
+        let path = folder.join("workspace");
+        match table {
+            Some(table) if path.exists() => {
+                Err(source.refuse(table.span(), "the task has both [workspace] and workspace/").help("Remove one."))
+            }
+            Some(table) => fetch(folder, table.get_ref(), source).await,
+            None if path.is_dir() => disk::read_tree(&path),
+            None => Err(Refusal::of(&path, "the starting repository is missing")
+                .help("Make this folder, even if it is empty, or add [workspace] with `git` and `commit` to task.toml.")),
+        }
+    }
+
+    async fn stages(&self, folder: &Path, mut latest: Tree) -> Result<Vec<Stage>, Refusal> {
+        if !folder.join("stages").is_dir() {
+            return Ok(vec![self.stage(folder, ONLY_STAGE, &mut latest).await?]);
+        }
+        if let Some(stray) = STAGE_PARTS.iter().map(|part| folder.join(part)).find(|path| path.exists()) {
+            return Err(Refusal::of(&stray, "a task with stages/ does not use this")
+                .help("Move it into a stage's folder."));
+        }
+
+        let mut stages = Vec::new();
+        for (name, path) in stage_folders(&folder.join("stages"))? {
+            stages.push(self.stage(&path, &name, &mut latest).await?);
+        }
+
+        // An instruction beside `stages/` introduces the first stage's, and so stays in view throughout.
+        if folder.join("instruction.md").exists() {
+            stages[0].instruction = format!("{}\n\n{}", instruction(folder)?, stages[0].instruction);
+        }
+        Ok(stages)
+    }
+
+    /// Reads one stage. `latest` is the tree that its patch applies to, and becomes its solution.
+    async fn stage(&self, folder: &Path, name: &str, latest: &mut Tree) -> Result<Stage, Refusal> {
+        let instruction = instruction(folder)?;
+        let hidden = folder.join("grading");
+        let grading = if hidden.exists() { disk::read_tree(&hidden)? } else { Tree::default() };
+
+        let mut stage = Stage {
+            name: name.to_owned(),
+            instruction,
+            grading: self.store(folder, &grading).await?,
+            solution: None,
+        };
+        if let Some(solution) = solution(folder, latest).await? {
+            stage.solution = Some(self.store(folder, &solution).await?);
+            *latest = solution;
+        }
+        Ok(stage)
+    }
+
+    async fn own_slice(
+        &self,
+        folder: &Path,
+        named: Option<&Spanned<String>>,
+        source: &Source,
+    ) -> Result<Slice, Refusal> {
+        if let Some(name) = named {
+            return Err(source
+                .refuse(name.span(), "the task has both `slice` and slice/")
+                .help("Remove one."));
+        }
+        let mut start = self.workspace(folder, None, source).await?;
+        let workspace = self.store(folder, &start).await?;
+        // No folder in `stages/` can have this name.
+        Ok(Slice { workspace, after: 0, stage: self.stage(folder, "slice/", &mut start).await? })
+    }
+}
+
+async fn fetch(folder: &Path, table: &WorkspaceTable, source: &Source) -> Result<Tree, Refusal> {
+    let (commit, span) = (table.commit.get_ref(), table.commit.span());
+    if commit.len() < 7 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let refusal = source.refuse(span, format!("`{commit}` is not a commit's id"));
+        return Err(refusal.help("A branch or a tag can move. Write the id that `git rev-parse` prints."));
+    }
+
+    let local = folder.join(&table.git).canonicalize().map(|path| path.display().to_string());
+    git::commit(local.as_ref().unwrap_or(&table.git), commit).await.map_err(|error| {
+        let refusal = source.refuse(span, format!("cannot fetch this commit: {error}"));
+        refusal.help("Check that `git clone` of the repository works here, and that it has the commit.")
+    })
+}
+
+fn stage_folders(stages: &Path) -> Result<Vec<(String, PathBuf)>, Refusal> {
+    let entries = fs::read_dir(stages).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.map_err(|error| Refusal::of(stages, format!("cannot read the folder: {error}")))?;
+
+    let named = entries.iter().map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()));
+    let mut folders: Vec<_> = named.filter(|(name, path)| path.is_dir() && !name.starts_with('.')).collect();
+    folders.sort_by(|a, b| natord::compare(&a.0, &b.0));
+
+    if folders.is_empty() {
+        return Err(Refusal::of(stages, "the folder holds no stage")
+            .help("Add a folder for each stage, or remove it."));
+    }
+    Ok(folders)
+}
+
+fn instruction(folder: &Path) -> Result<String, Refusal> {
+    let path = folder.join("instruction.md");
+    let text = if path.exists() {
+        Source::new(&path, fs::read(&path))?.text().trim().to_owned()
+    } else {
+        String::new()
+    };
+    if text.is_empty() {
+        return Err(Refusal::of(&path, "the instruction is missing")
+            .help("Write in this file what the agent is to do."));
+    }
+    Ok(text)
+}
+
+async fn solution(folder: &Path, before: &Tree) -> Result<Option<Tree>, Refusal> {
+    let (whole, patch) = (folder.join("solution"), folder.join("solution.patch"));
+    match (whole.exists(), patch.exists()) {
+        (true, true) => Err(Refusal::of(&patch, "there is a solution/ too").help("Remove one.")),
+        (true, false) => disk::read_tree(&whole).map(Some),
+        (false, true) => git::patched(before, &patch).await.map(Some).map_err(|error| {
+            let refusal = Refusal::of(&patch, format!("the patch does not apply: {error}"));
+            refusal.help("Make it with `git diff --binary`, against the workspace or the solution of the stage before.")
+        }),
+        (false, false) => Ok(None),
+    }
+}

@@ -1,0 +1,129 @@
+//! A scripted model behind real HTTP, which speaks all three APIs.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    http::{HeaderMap, Uri},
+    routing::post,
+};
+use loopyard_core::Api;
+use serde_json::Value;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::Answer;
+
+/// A request that the server got.
+#[derive(Debug, Clone)]
+pub struct Asked {
+    /// The API that its path names.
+    pub api: Api,
+    /// Its path and query.
+    pub uri: Uri,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Its body.
+    pub body: Value,
+    /// How many requests came before it.
+    pub number: usize,
+}
+
+impl Asked {
+    /// The model's id.
+    pub fn model(&self) -> &str {
+        self.body["model"].as_str().unwrap()
+    }
+
+    /// The conversation so far, in the API's own form.
+    pub fn history(&self) -> &[Value] {
+        self.body.get("messages").unwrap_or(&self.body["input"]).as_array().unwrap()
+    }
+
+    /// How many replies the conversation has had.
+    pub fn turn(&self) -> usize {
+        self.history().iter().filter(|item| item["role"] == "assistant").count()
+    }
+
+    /// The text of the conversation's last message, or of the last tool's result.
+    pub fn last(&self) -> &str {
+        let item = self.history().last().unwrap();
+        let part = item["content"].as_array().and_then(|parts| parts.last()).unwrap_or(item);
+        ["content", "text", "output"].iter().find_map(|key| part[key].as_str()).unwrap()
+    }
+
+    /// The names of the tools that are offered.
+    pub fn tools(&self) -> Vec<&str> {
+        let tools = self.body["tools"].as_array().into_iter().flatten();
+        tools.map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str().unwrap()).collect()
+    }
+
+    /// Whether some text is anywhere in the request.
+    pub fn mentions(&self, text: &str) -> bool {
+        let escaped = Value::from(text).to_string();
+        self.body.to_string().contains(&escaped[1..escaped.len() - 1])
+    }
+}
+
+/// A server on a loopback port, which lasts until this is dropped.
+pub struct ModelServer {
+    address: SocketAddr,
+    asked: Arc<Mutex<Vec<Asked>>>,
+    _stop: DropGuard,
+}
+
+impl ModelServer {
+    /// Starts a server that answers each request as the script says.
+    pub fn start<A: Into<Answer>>(script: impl Fn(&Asked) -> A + Send + Sync + 'static) -> Self {
+        let (asked, script) = (Arc::<Mutex<Vec<Asked>>>::default(), Arc::new(script));
+        let log = Arc::clone(&asked);
+
+        let handler = move |uri: Uri, headers: HeaderMap, Json(body): Json<Value>| {
+            let mut log = log.lock().unwrap();
+            let number = log.len();
+            let asked = log.push_mut(Asked { api: api_of(&uri), uri, headers, body, number }).clone();
+            drop(log);
+
+            let answer: Answer = script(&asked).into();
+            async move { answer.respond(&asked).await }
+        };
+        let router = Router::new().fallback(post(handler)).layer(DefaultBodyLimit::disable());
+
+        let (listener, stop) = (TcpListener::bind("127.0.0.1:0").unwrap(), CancellationToken::new());
+        let server =
+            Self { address: listener.local_addr().unwrap(), asked, _stop: stop.clone().drop_guard() };
+        thread::spawn(move || serve(listener, router, &stop));
+        server
+    }
+
+    /// Its `base_url`.
+    pub fn url(&self) -> String {
+        format!("http://{}/v1", self.address)
+    }
+
+    /// Every request so far.
+    pub fn asked(&self) -> Vec<Asked> {
+        self.asked.lock().unwrap().clone()
+    }
+}
+
+fn api_of(uri: &Uri) -> Api {
+    match uri.path() {
+        "/v1/chat/completions" => Api::Chat,
+        "/v1/responses" => Api::Responses,
+        "/v1/messages" => Api::Messages,
+        other => panic!("no API has the path {other}"),
+    }
+}
+
+fn serve(listener: TcpListener, router: Router, stop: &CancellationToken) {
+    listener.set_nonblocking(true).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(stop.run_until_cancelled(async {
+        axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), router).await.unwrap();
+    }));
+}

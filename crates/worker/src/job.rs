@@ -1,0 +1,77 @@
+//! Does one leased job, and ends its lease with exactly one last update whatever happens.
+
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use loopyard_core::{Assignment, Fault, Job, Progress, Suspension};
+use loopyard_models::{Endpoints, Models};
+use loopyard_tasks::Lab;
+
+use crate::{
+    lease::Lease,
+    trial::{Break, Trial},
+};
+
+/// How long a recalled job's step may run on. Most commands and many calls end within it.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// What a worker's jobs share.
+pub(crate) struct Means {
+    pub(crate) lab: Arc<Lab>,
+    pub(crate) endpoints: Endpoints,
+}
+
+pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Means>) {
+    let interrupter = async {
+        lease.recall.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+        lease.interrupt.cancel();
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
+        ended = AssertUnwindSafe(work(&assignment, &lease, &means)).catch_unwind() => ended,
+        never = interrupter => never,
+    };
+
+    let progress = match ended {
+        Ok(Ok(progress)) => progress,
+        Ok(Err(Break::Suspend(why))) => Progress::Suspended(why),
+        Ok(Err(Break::Fault(fault))) => Progress::Fault(fault),
+        Err(_) => {
+            Progress::Fault(Fault::passing("the worker met a bug in Loopyard; its log has the particulars"))
+        }
+    };
+    if let Progress::Fault(fault) = &progress {
+        tracing::info!(task = assignment.task.id, job = ?assignment.job, "{fault}");
+    }
+    lease.close(progress).await;
+}
+
+async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
+    if let Job::Prepare(_) = assignment.job {
+        let prepared =
+            lease.unless_recalled(means.lab.prepare(&assignment.task, &assignment.settings)).await?;
+        return Ok(Progress::Prepared(prepared));
+    }
+
+    let mut endpoints = BTreeMap::new();
+    for (name, provider) in &assignment.providers {
+        let unusable = |reason| Break::Suspend(Suspension::Provider { name: name.clone(), reason });
+        endpoints
+            .insert(name.clone(), means.endpoints.get(name, provider).map_err(|error| unusable(error.0))?);
+    }
+    let models = Models { endpoints, meter: Arc::<Lease>::clone(lease), interrupt: lease.interrupt.clone() };
+
+    let trial = lease.unless_recalled(Trial::open(assignment, lease, &means.lab, models)).await?;
+    Ok(Progress::Outcome(Box::new(trial.run().await?)))
+}
+
+impl Lease {
+    /// Does work that costs nothing to do again, and so is simply dropped if the lease is recalled.
+    pub(crate) async fn unless_recalled<T>(
+        &self,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Break> {
+        Ok(self.recall.run_until_cancelled(work).await.ok_or(Break::Suspend(Suspension::Drained))??)
+    }
+}

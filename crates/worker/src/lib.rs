@@ -1,0 +1,11 @@
+//! The worker: it takes leases from a coordinator, runs their jobs, and ships what comes of them.
+
+mod job;
+mod lease;
+mod link;
+mod outbox;
+mod recorder;
+mod trial;
+mod worker;
+
+pub use worker::{Options, Worker};

@@ -1,0 +1,57 @@
+//! A worker's calls to its coordinator. Each is safe to repeat.
+
+use std::time::Duration;
+
+use loopyard_api::{
+    Client, MAX_MESSAGE_BYTES, Wire,
+    pb::{self, worker_service_client::WorkerServiceClient},
+};
+use loopyard_core::{Assignment, LeaseId, Money, Offer, Update};
+use tonic::{Status, transport::Channel};
+
+/// The wait before a call that failed is made again.
+pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub(crate) struct Link(WorkerServiceClient<Channel>);
+
+/// The answer to a heartbeat.
+pub(crate) struct Orders {
+    pub(crate) revoked: Vec<LeaseId>,
+    pub(crate) recalled: Vec<LeaseId>,
+    pub(crate) interval: Duration,
+}
+
+impl Link {
+    pub(crate) fn new(client: &Client) -> Self {
+        Self(WorkerServiceClient::new(client.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    }
+
+    pub(crate) async fn lease(&self, offer: Offer) -> Result<Vec<Assignment>, Status> {
+        let request: pb::LeaseRequest = offer.to_wire();
+        Ok(Wire::from_wire(self.0.clone().lease(request).await?.into_inner().assignments)?)
+    }
+
+    pub(crate) async fn heartbeat(&self, worker: &str, leases: Vec<LeaseId>) -> Result<Orders, Status> {
+        let request = pb::HeartbeatRequest { worker: worker.into(), leases: leases.to_wire() };
+        let answer = self.0.clone().heartbeat(request).await?.into_inner();
+        Ok(Orders {
+            revoked: Wire::from_wire(answer.revoked)?,
+            recalled: Wire::from_wire(answer.recalled)?,
+            interval: Wire::from_wire(answer.interval)?,
+        })
+    }
+
+    pub(crate) async fn deliver(&self, updates: Vec<Update>) -> Result<(), Status> {
+        self.0.clone().deliver(pb::DeliverRequest { updates: updates.to_wire() }).await.map(drop)
+    }
+
+    pub(crate) async fn allow(&self, lease: LeaseId, least: Money) -> Result<Money, Status> {
+        let request = pb::AllowRequest { lease: lease.to_wire(), least: least.to_wire() };
+        Ok(Wire::from_wire(self.0.clone().allow(request).await?.into_inner().total)?)
+    }
+
+    pub(crate) async fn leave(&self, worker: &str) -> Result<(), Status> {
+        self.0.clone().leave(pb::LeaveRequest { worker: worker.into() }).await.map(drop)
+    }
+}

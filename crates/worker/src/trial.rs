@@ -1,0 +1,376 @@
+//! Takes a trial through its stages: step the loop, store each round, grade, and go on or end.
+//!
+//! All that it does follows from the record, so a fresh trial, a resumed one and a regrade are one path.
+
+use std::{sync::Arc, time::Duration};
+
+use loopyard_agent::{Desk, Halt};
+use loopyard_core::{
+    Arm, Assignment, Course, Digest, Ending, Fault, Grade, Job, Outcome, Prepared, Progress, Record, Round,
+    StageRecord, Stop, Suspension, Verdict, text,
+};
+use loopyard_loops::{Brief, Definition, Resumable, Step};
+use loopyard_models::Models;
+use loopyard_sandbox::{SandboxError, Workspace};
+use loopyard_tasks::{Lab, Site};
+use serde_json::json;
+
+use crate::{lease::Lease, recorder::Recorder};
+
+/// The most work inside a round that a crash can lose.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// How much of a model's words goes into the journal, in bytes. The transcript has them all.
+const NOTE_BYTES: usize = 500;
+
+/// Why a trial ends its lease without an outcome.
+pub(crate) enum Break {
+    Suspend(Suspension),
+    Fault(Fault),
+}
+
+impl From<Fault> for Break {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+pub(crate) struct Trial<'a> {
+    assignment: &'a Assignment,
+    arm: &'a Arm,
+    definition: &'static Definition,
+    course: Course<'a>,
+    lease: &'a Lease,
+    lab: &'a Lab,
+    prepared: Arc<Prepared>,
+    site: Site<'a>,
+    models: Models,
+    recorder: Recorder<'a>,
+}
+
+/// How a stage's work ended, with the action and note of its last round.
+struct Closing {
+    ending: Ending,
+    action: &'static str,
+    note: String,
+}
+
+impl From<Ending> for Closing {
+    fn from(ending: Ending) -> Self {
+        Self { action: ending.stop.as_str(), note: ending.detail.clone().unwrap_or_default(), ending }
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub(crate) async fn open(
+        assignment: &'a Assignment,
+        lease: &'a Lease,
+        lab: &'a Lab,
+        models: Models,
+    ) -> Result<Self, Fault> {
+        let Assignment { task, arm: Some(arm), prepared: Some(prepared), settings, .. } = assignment else {
+            return Err(Fault::lasting("the trial has no arm, or its task is not prepared"));
+        };
+        let (setting, course) =
+            (settings.first().and_then(|setting| Some((*setting, task.course(*setting)?))))
+                .ok_or_else(|| Fault::lasting("the task has nothing to run in this setting"))?;
+        let definition =
+            loopyard_loops::find(&arm.loop_name).filter(|definition| definition.version == arm.loop_version);
+        let definition = definition.ok_or_else(|| {
+            Fault::passing(format!(
+                "this worker lacks version {} of the loop `{}`",
+                arm.loop_version, arm.loop_name
+            ))
+        })?;
+
+        let prepared = lab.adopt(task, setting, prepared).await?;
+        let site = lab.site(task, &prepared.env).await?;
+
+        let graded_by = task.grading_key(setting);
+        let mut recorder =
+            Recorder::open(lab, assignment.record, Record::new(course.start, graded_by)).await?;
+        if recorder.record.graded_by != graded_by || matches!(assignment.job, Job::Grade(_)) {
+            recorder.record.graded_by = graded_by;
+            recorder.record.stages.iter_mut().for_each(|stage| stage.grade = None);
+        }
+        Ok(Self { assignment, arm, definition, course, lease, lab, prepared, site, models, recorder })
+    }
+
+    pub(crate) async fn run(mut self) -> Result<Outcome, Break> {
+        // The agent's sandbox lasts from one stage to the next.
+        let (mut index, mut kept) = (0, None);
+        loop {
+            let ending = match self.recorder.record.stages.get(index).and_then(|stage| stage.ending.clone()) {
+                Some(ending) => ending,
+                None => self.work(index, &mut kept).await?,
+            };
+            let (grade, record) = self.grade(index).await?;
+
+            let has_succeeded = grade.verdict == Verdict::Passed && ending.stop == Stop::Finished;
+            if !has_succeeded || index + 1 == self.course.stages.len() {
+                return Ok(self.outcome(index, ending, &grade, record));
+            }
+            index += 1;
+        }
+    }
+
+    /// Runs the loop on one stage, until its work is over.
+    async fn work(&mut self, index: usize, kept: &mut Option<Workspace>) -> Result<Ending, Break> {
+        let name = self.course.stages[index].name.clone();
+        if let Job::Grade(_) = self.assignment.job {
+            let reason = format!(
+                "the stages before `{name}` now pass, and it was never run. `loopyard retry` runs it"
+            );
+            return Err(Fault::lasting(reason).into());
+        }
+        if self.recorder.record.stages.len() == index {
+            self.recorder.record.stages.push(StageRecord { name, ..StageRecord::default() });
+        }
+
+        let brief = self.brief(index).await?;
+        let state = (self.definition.restore)(self.recorder.record.loop_state.take());
+        let mut state = state.map_err(|error| Fault::lasting(format!("cannot restore the loop: {error}")))?;
+        let mut workspace = match kept.take() {
+            Some(workspace) => workspace,
+            None => self.lease.unless_recalled(self.open_workspace(index)).await?,
+        };
+
+        let closing = match self.drive(index, &brief, &mut *state, &mut workspace).await {
+            Ok(closing) => closing,
+            Err(Halt::Stop(ending)) => ending.into(),
+            Err(Halt::Suspend(why)) => {
+                return Err(self.break_off(index, &*state, &mut workspace, Break::Suspend(why)).await);
+            }
+            Err(Halt::Fault(fault)) => {
+                return Err(self.break_off(index, &*state, &mut workspace, fault.into()).await);
+            }
+        };
+        let ending = self.close(index, closing, &mut workspace).await?;
+        *kept =
+            Some(workspace).filter(|_| ending.stop == Stop::Finished && index + 1 < self.course.stages.len());
+        Ok(ending)
+    }
+
+    async fn brief(&self, index: usize) -> Result<Brief<'a>, Fault> {
+        let (Assignment { seed, task, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
+        let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
+            Some(solution) => Some(self.lab.tree(solution).await?),
+            None => None,
+        };
+        let seed = Digest::of_json(json!([seed, task.id, stage.name, repeat]));
+        Ok(Brief { arm: self.arm, goal: Brief::goal_of(self.course, index), solution, seed })
+    }
+
+    async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
+        self.recorder.record.resumed |= self.recorder.record.tally.turns() > 0;
+        let mut workspace = self.site.workspace(self.recorder.tree_after(index + 1).await?).await?;
+        workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
+        Ok(workspace)
+    }
+
+    async fn drive(
+        &mut self,
+        index: usize,
+        brief: &Brief<'_>,
+        state: &mut dyn Resumable,
+        workspace: &mut Workspace,
+    ) -> Result<Closing, Halt> {
+        loop {
+            if self.lease.recall.is_cancelled() {
+                return Err(Halt::Suspend(Suspension::Drained));
+            }
+            let Recorder { transcript, record, .. } = &mut self.recorder;
+            let mut desk = Desk {
+                workspace,
+                models: &self.models,
+                transcript,
+                tally: &mut record.tally,
+                cost_limit: self.arm.limits.cost,
+            };
+            let step = state.step(brief, &mut desk).await?;
+            if desk.is_overspent() {
+                return Err(Halt::limit("cost_usd"));
+            }
+
+            match step {
+                Step::Finished { note } => {
+                    return Ok(Closing { ending: Ending::FINISHED, action: "stop", note });
+                }
+                Step::Round { action, note }
+                    if self.recorder.stage(index).rounds + 1 >= self.arm.limits.rounds =>
+                {
+                    return Ok(Closing { ending: Ending::new(Stop::Limit, "rounds"), action, note });
+                }
+                Step::Round { action, note } => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.end_round(index, action.into(), &note, None).await?;
+                }
+                Step::Working if self.recorder.saved_at.elapsed() >= CHECKPOINT_INTERVAL => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.checkpoint().await?;
+                }
+                Step::Working => {}
+            }
+        }
+    }
+
+    /// Puts the workspace and the loop's state into the record.
+    async fn snapshot(
+        &mut self,
+        index: usize,
+        state: Option<&dyn Resumable>,
+        workspace: &mut Workspace,
+    ) -> Result<(), Halt> {
+        let state = state.map(Resumable::save).transpose().map_err(Fault::lasting)?;
+        let looked = workspace.look().await.map(drop);
+
+        // Even a sandbox that was destroyed leaves what was last seen in it.
+        if let Ok(()) | Err(SandboxError::Destroyed(_)) = looked {
+            self.recorder.add_layer(index, &workspace.take_layer()).await?;
+        }
+        self.recorder.record.loop_state = state;
+        Ok(looked?)
+    }
+
+    async fn checkpoint(&mut self) -> Result<(), Fault> {
+        self.lease.tell(Progress::Checkpoint(self.recorder.save().await?)).await;
+        Ok(())
+    }
+
+    /// Stores what has been paid for, if the sandbox still lets it, so that the next lease goes on from here.
+    async fn break_off(
+        &mut self,
+        index: usize,
+        state: &dyn Resumable,
+        workspace: &mut Workspace,
+        why: Break,
+    ) -> Break {
+        if self.lease.revoke.is_cancelled() || self.recorder.record.tally.turns() == 0 {
+            return why;
+        }
+        let stored = async {
+            self.snapshot(index, Some(state), workspace).await?;
+            Ok::<_, Halt>(self.checkpoint().await?)
+        };
+        if let Err(halt) = stored.await {
+            tracing::info!("the trial will go on from its last checkpoint: {halt:?}");
+        }
+        why
+    }
+
+    async fn close(
+        &mut self,
+        index: usize,
+        mut closing: Closing,
+        workspace: &mut Workspace,
+    ) -> Result<Ending, Break> {
+        match self.snapshot(index, None, workspace).await {
+            Err(Halt::Stop(destroyed)) if closing.ending.stop == Stop::Finished => closing = destroyed.into(),
+            Ok(()) | Err(Halt::Stop(_)) => {}
+            Err(Halt::Suspend(why)) => return Err(Break::Suspend(why)),
+            Err(Halt::Fault(fault)) => return Err(fault.into()),
+        }
+
+        let ending = Ending {
+            detail: closing.ending.detail.map(|detail| text::shorten(&detail, NOTE_BYTES)),
+            ..closing.ending
+        };
+        let stage = self.recorder.stage(index);
+        stage.ending = Some(ending.clone());
+        stage.closing = Some((closing.action.into(), closing.note));
+
+        // From here on, a fault in grading does not buy the work again.
+        if !self.arm.models.is_empty() {
+            self.checkpoint().await?;
+        }
+        Ok(ending)
+    }
+
+    /// Grades a stage, unless that has been done, and stores the record.
+    async fn grade(&mut self, index: usize) -> Result<(Grade, Digest), Break> {
+        let grade = match self.recorder.stage(index).grade.clone() {
+            Some(grade) => grade,
+            None => {
+                let (before, work) =
+                    (self.recorder.tree_after(index).await?, self.recorder.tree_after(index + 1).await?);
+                self.lease
+                    .unless_recalled(self.site.grade(self.course, index, &self.prepared, &before, &work))
+                    .await?
+            }
+        };
+        self.recorder.stage(index).grade = Some(grade.clone());
+
+        let record = match self.recorder.stage(index).closing.take() {
+            Some((action, note)) => self.end_round(index, action, &note, Some(&grade)).await?,
+            None => self.recorder.save().await?,
+        };
+        Ok((grade, record))
+    }
+
+    async fn end_round(
+        &mut self,
+        index: usize,
+        action: String,
+        note: &str,
+        grade: Option<&Grade>,
+    ) -> Result<Digest, Fault> {
+        self.recorder.stage(index).rounds += 1;
+        let Record { rounds, tally, tally_at_round, .. } = &mut self.recorder.record;
+        let before = std::mem::replace(tally_at_round, tally.clone());
+        *rounds += 1;
+
+        let round = Round {
+            number: *rounds,
+            stage: self.course.stages[index].name.clone(),
+            action,
+            note: text::shorten(note.trim(), NOTE_BYTES),
+            turns: tally.turns_of("agent") - before.turns_of("agent"),
+            cost: tally.cost().zip(before.cost()).map(|(now, before)| now - before),
+            tests_passed: grade.map(|grade| grade.passed),
+            tests_required: grade.map(|grade| grade.required),
+            record: self.recorder.save().await?,
+        };
+        let record = round.record;
+        self.lease.tell(Progress::Round(round)).await;
+        Ok(record)
+    }
+
+    fn outcome(&self, index: usize, ending: Ending, last: &Grade, stored: Digest) -> Outcome {
+        let record = &self.recorder.record;
+        let mut tampered: Vec<_> = record
+            .stages
+            .iter()
+            .flat_map(|stage| &stage.grade)
+            .flat_map(|grade| grade.tampered.clone())
+            .collect();
+        tampered.sort();
+        tampered.dedup();
+
+        Outcome {
+            verdict: last.verdict,
+            ending,
+            rounds: record.rounds,
+            tally: record.tally.clone(),
+            duration: record.elapsed,
+            stages_passed: index as u32 + u32::from(last.verdict == Verdict::Passed),
+            tests_passed: last.passed,
+            tests_required: last.required,
+            tampered,
+            exceptions: self.exceptions(),
+            sandbox: self.lab.sandboxes.kind(),
+            record: stored,
+        }
+    }
+
+    fn exceptions(&self) -> Vec<String> {
+        let environment = &self.assignment.task.environment;
+        let is_local = self.lab.sandboxes.kind() == loopyard_core::SandboxKind::Local;
+        let exceptions = [
+            ("network", environment.network),
+            ("resumed", self.recorder.record.resumed),
+            ("rebuilt environment", self.assignment.prepared.as_ref() != Some(&self.prepared)),
+            ("user ignored", environment.user.is_some() && is_local),
+        ];
+        exceptions.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.into()).collect()
+    }
+}

@@ -1,0 +1,196 @@
+//! A worker's life: ask for jobs while it has room, keep their leases alive, and drain when told to.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use loopyard_api::Client;
+use loopyard_core::{Assignment, LeaseId, Offer, SweepId};
+use loopyard_loops::LOOPS;
+use loopyard_tasks::Lab;
+use tokio::{
+    sync::Semaphore,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    job::{self, Means},
+    lease::Lease,
+    link::{Link, RETRY_INTERVAL},
+    outbox::{self, Outbox},
+};
+
+/// How long jobs get to store their work and hand their leases back.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// How long a heartbeat, or the goodbye, may take.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+const REAP_INTERVAL: Duration = Duration::from_secs(60);
+const DISK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How a worker is to work.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The start of its name.
+    pub label: String,
+    /// How many jobs it runs at once.
+    pub slots: u32,
+    /// The only sweep that it serves.
+    pub sweep: Option<SweepId>,
+    /// With fewer bytes than this free on its disk, it takes no job.
+    pub least_free_bytes: u64,
+}
+
+/// A worker.
+pub struct Worker {
+    name: String,
+    options: Options,
+    link: Link,
+    means: Arc<Means>,
+    held: Arc<Held>,
+}
+
+/// The leases in hand.
+#[derive(Default)]
+struct Held(Mutex<BTreeMap<LeaseId, Arc<Lease>>>);
+
+impl Held {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<LeaseId, Arc<Lease>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Worker {
+    /// A worker for the coordinator behind a client.
+    pub fn new(client: &Client, lab: Arc<Lab>, options: Options) -> Self {
+        Self {
+            name: format!("{}{:08x}", options.label, rand::random::<u32>()),
+            options,
+            link: Link::new(client),
+            means: Arc::new(Means { lab, endpoints: Default::default() }),
+            held: Arc::default(),
+        }
+    }
+
+    /// Works until `stop` is cancelled. Then its jobs store their work and hand their leases back.
+    pub async fn run(self, stop: CancellationToken) {
+        let (outbox, shipping) = outbox::open(self.link.clone());
+        let mut jobs = JoinSet::new();
+
+        let working = async {
+            stop.run_until_cancelled(self.take_jobs(&outbox, &mut jobs)).await;
+            self.held.lock().values().for_each(|lease| lease.recall.cancel());
+            timeout(DRAIN_TIMEOUT, async { while jobs.join_next().await.is_some() {} }).await.is_ok()
+        };
+        let has_drained = tokio::select! {
+            has_drained = working => has_drained,
+            _ = async { tokio::join!(shipping, self.keep_alive(), self.reap()) } => false,
+        };
+        jobs.shutdown().await;
+
+        if !has_drained {
+            tracing::warn!(
+                "some jobs could not be handed back, and will be run again from their last checkpoints"
+            );
+        } else if !matches!(timeout(CALL_TIMEOUT, self.link.leave(&self.name)).await, Ok(Ok(()))) {
+            tracing::debug!("the coordinator did not hear this worker leave");
+        }
+    }
+
+    async fn take_jobs(&self, outbox: &Outbox, jobs: &mut JoinSet<()>) {
+        let slots = Arc::new(Semaphore::new(self.options.slots as usize));
+        while slots.acquire().await.is_ok() {
+            while jobs.try_join_next().is_some() {}
+            self.wait_for_disk().await;
+
+            let Ok(assignments) = self.link.lease(self.offer(slots.available_permits() as u32)).await else {
+                // The heartbeat reports an outage.
+                sleep(RETRY_INTERVAL).await;
+                continue;
+            };
+            for assignment in assignments {
+                let (slot, job) = (Arc::clone(&slots).try_acquire_owned(), self.start(assignment, outbox));
+                jobs.spawn(async move {
+                    job.await;
+                    drop(slot);
+                });
+            }
+        }
+    }
+
+    fn offer(&self, slots: u32) -> Offer {
+        Offer {
+            worker: self.name.clone(),
+            sandbox: self.means.lab.sandboxes.kind(),
+            loops: LOOPS.iter().map(|definition| (definition.name.to_owned(), definition.version)).collect(),
+            environments: self.means.lab.environments(),
+            sweep: self.options.sweep,
+            slots,
+        }
+    }
+
+    fn start(&self, assignment: Assignment, outbox: &Outbox) -> impl Future<Output = ()> + use<> {
+        let id = assignment.lease;
+        let lease = Arc::new(Lease::new(id, assignment.budgeted, self.link.clone(), outbox.clone()));
+        self.held.lock().insert(id, Arc::clone(&lease));
+
+        let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
+        async move {
+            job::run(assignment, lease, means).await;
+            held.lock().remove(&id);
+        }
+    }
+
+    /// A job on a full disk would fail through no fault of its own, and use up its attempts.
+    async fn wait_for_disk(&self) {
+        let least = self.options.least_free_bytes;
+        let shortage = || self.means.lab.sandboxes.free_bytes().ok().filter(|free| *free < least);
+        let Some(free) = shortage() else { return };
+
+        tracing::warn!(
+            "the disk is nearly full, with {} MiB free. No trial starts here until it has {} MiB.",
+            free >> 20,
+            least >> 20
+        );
+        while shortage().is_some() {
+            sleep(DISK_CHECK_INTERVAL).await;
+        }
+        tracing::warn!("the disk has room again");
+    }
+
+    async fn keep_alive(&self) {
+        let mut is_cut_off = false;
+        loop {
+            let leases = self.held.lock().keys().copied().collect();
+            let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases)).await;
+            let answer =
+                answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("it does not answer")));
+
+            match (&answer, std::mem::replace(&mut is_cut_off, answer.is_err())) {
+                (Err(status), false) => {
+                    tracing::warn!("cannot reach the coordinator, and will keep trying: {}", status.message())
+                }
+                (Ok(_), true) => tracing::warn!("the coordinator can be reached"),
+                _ => {}
+            }
+            if let Ok(orders) = &answer {
+                let held = self.held.lock();
+                orders.revoked.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.revoke.cancel());
+                orders.recalled.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.recall.cancel());
+            }
+            sleep(answer.map_or(RETRY_INTERVAL, |orders| orders.interval)).await;
+        }
+    }
+
+    async fn reap(&self) {
+        loop {
+            sleep(REAP_INTERVAL).await;
+            self.means.lab.sandboxes.reap().await;
+        }
+    }
+}
