@@ -3,12 +3,18 @@
 //! Times and owners are left out, so equal layers give equal bytes. A deletion is a character device,
 //! as in an overlay file system: a workspace never holds a real one.
 
-use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt};
+use std::io;
 
 use bytes::Bytes;
 use tar::{EntryType, Header};
 
 use crate::{Changes, Invalid, Node, TreePath};
+
+/// The room for a name in a header. A longer one, and any link's target, has an entry of its own before it.
+const NAME_BYTES: usize = 100;
+
+/// The name that GNU tar gives to such an entry.
+const EXTENSION: &[u8] = b"././@LongLink";
 
 /// A layer that cannot be written or read.
 #[derive(Debug, thiserror::Error)]
@@ -32,19 +38,13 @@ impl Changes {
                 Some(Node::Link(_)) => (EntryType::Symlink, 0o777, &[][..]),
                 None => (EntryType::Char, 0, &[][..]),
             };
-            let mut header = Header::new_gnu();
-            header.set_entry_type(kind);
-            header.set_mode(mode);
-            header.set_size(content.len() as u64);
-
-            // The header's own field is short, and its setter tidies the target.
             if let Some(Node::Link(target)) = node {
-                let mut long_link = Header::new_gnu();
-                long_link.set_entry_type(EntryType::GNULongLink);
-                long_link.set_size(target.len() as u64);
-                archive.append_data(&mut long_link, "@LongLink", &target[..])?;
+                append(&mut archive, EntryType::GNULongLink, EXTENSION, 0, target)?;
             }
-            archive.append_data(&mut header, OsStr::from_bytes(path.as_bytes()), content)?;
+            if path.as_bytes().len() > NAME_BYTES {
+                append(&mut archive, EntryType::GNULongName, EXTENSION, 0, path.as_bytes())?;
+            }
+            append(&mut archive, kind, path.as_bytes(), mode, content)?;
         }
         Ok(archive.into_inner()?)
     }
@@ -74,4 +74,21 @@ impl Changes {
         }
         Ok(changes)
     }
+}
+
+/// Fills the name in by hand, since the crate's own setters tidy a path and refuse some that are not UTF-8.
+fn append(
+    archive: &mut tar::Builder<Vec<u8>>,
+    kind: EntryType,
+    name: &[u8],
+    mode: u32,
+    content: &[u8],
+) -> io::Result<()> {
+    let (mut header, length) = (Header::new_gnu(), name.len().min(NAME_BYTES));
+    header.as_old_mut().name[..length].copy_from_slice(&name[..length]);
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(content.len() as u64);
+    header.set_cksum();
+    archive.append(&header, content)
 }

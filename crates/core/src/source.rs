@@ -83,6 +83,7 @@ impl Source {
 fn explain(message: &str) -> (String, String) {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let first = quoted.next().unwrap_or_default();
+    let is_mistyped = message.starts_with("invalid type") || message.starts_with("invalid value");
 
     if message.starts_with("unknown field") {
         (format!("unknown key `{first}`"), text::choices(first, quoted))
@@ -90,9 +91,7 @@ fn explain(message: &str) -> (String, String) {
         (format!("unknown value `{first}`"), text::choices(first, quoted))
     } else if message.starts_with("missing field") {
         (format!("the key `{first}` is missing"), format!("Add `{first} = …` to this table."))
-    } else if let Some((found, expected)) =
-        message.split_once(", expected ").filter(|_| message.starts_with("invalid "))
-    {
+    } else if let Some((found, expected)) = message.split_once(", expected ").filter(|_| is_mistyped) {
         let plain = match expected {
             "u32" | "u64" | "a nonzero u32" => "a whole number above zero, without quotes",
             "f64" => "a number, without quotes",

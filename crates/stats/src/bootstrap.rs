@@ -8,17 +8,23 @@ use crate::{Interval, TAIL};
 /// Enough that an interval's ends move by about a hundredth from one seed to another.
 const DRAWS: usize = 2000;
 
+/// Resampling fewer tasks than this gives intervals that are far too narrow.
+const FEWEST_TASKS: usize = 10;
+
 /// Any fixed seed will do. It makes the same results give the same report.
 const SEED: u64 = 1;
 
 /// Intervals for several statistics of the same resamples. `statistics` is given the indices of the tasks
 /// that were drawn, and a draw in which one is undefined is left out of that one's interval.
 ///
-/// There is no interval where resampling shows no spread, which means too few tasks and not certainty.
+/// There is no interval for a handful of tasks, nor where resampling shows no spread, which is not certainty.
 pub fn bootstrap<const N: usize>(
     tasks: usize,
     statistics: impl Fn(&[usize]) -> [Option<f64>; N],
 ) -> [Option<Interval>; N] {
+    if tasks < FEWEST_TASKS {
+        return [None; N];
+    }
     let mut random = ChaCha8Rng::seed_from_u64(SEED);
     let mut values = [const { Vec::new() }; N];
 

@@ -1,1 +1,193 @@
+//! The scheduler, driven by hand and by a seeded simulation, with the clock in the test's hands.
 
+mod cases;
+mod simulation;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use loopyard_core::*;
+
+use super::{Scheduler, Submission};
+use crate::{
+    entries,
+    follower::Fold,
+    state::{Control, Results},
+};
+
+const LEASE_TIME: Duration = Duration::from_secs(30);
+
+/// A scheduler, and the journal of what it has decided.
+struct Rig {
+    scheduler: Scheduler,
+    now: Timestamp,
+    journal: BTreeMap<SweepId, Vec<loopyard_store::Entry>>,
+    control: Control,
+}
+
+fn catalog() -> Catalog {
+    let price = Price { rates: Rates { input: Money(1), ..Rates::default() }, tiers: vec![] };
+    let providers = ["p0", "p1"].map(|name| (name.to_owned(), Provider::new(Api::Chat, "")));
+    let models = ["p0/m", "p1/m"]
+        .map(|name| (name.to_owned(), Listing { price: Some(price.clone()), ..Listing::default() }));
+    Catalog { providers: providers.into(), models: models.into() }
+}
+
+/// Two arms, each on a provider of its own, and tasks that each have an environment of their own.
+fn plan(tasks: usize, repeats: u32) -> Plan {
+    let task = |index| Task {
+        id: format!("task{index}"),
+        source: None,
+        environment: Environment { image: Some(format!("image{index}")), ..Environment::default() },
+        tests: Tests { command: "true".into(), timeout: LEASE_TIME, protected: vec![] },
+        workspace: Digest::of(""),
+        stages: vec![Stage {
+            name: "main".into(),
+            instruction: "Do.".into(),
+            grading: Digest::of(""),
+            solution: None,
+        }],
+        slice: None,
+    };
+    let arm = |index| Arm {
+        name: format!("arm{index}"),
+        loop_name: "solo".into(),
+        loop_version: 1,
+        models: [("agent".into(), catalog().resolve(&format!("p{index}/m")).unwrap())].into(),
+        prompts: BTreeMap::new(),
+        options: JsonMap::new(),
+        limits: Limits::default(),
+    };
+    let (tasks, arms) = ((0..tasks).map(task).collect(), (0..2).map(arm).collect());
+    Plan {
+        name: "test".into(),
+        file: String::new(),
+        seed: 0,
+        repeats,
+        settings: vec![Setting::Full],
+        sandbox: SandboxKind::Auto,
+        tasks,
+        arms,
+    }
+}
+
+fn offer(worker: &str) -> Offer {
+    let loops = [("solo".into(), 1)].into();
+    Offer {
+        worker: worker.into(),
+        sandbox: SandboxKind::Local,
+        loops,
+        environments: Default::default(),
+        sweep: None,
+        slots: 1,
+    }
+}
+
+fn prepared() -> Progress {
+    Progress::Prepared(Prepared { system: Digest::of(""), env: vec![], references: BTreeMap::new() })
+}
+
+fn call(cost: u64) -> Progress {
+    Progress::Call(Call {
+        role: "agent".into(),
+        returned_model: None,
+        usage: None,
+        billed: Some(Money(cost)),
+        greatest: Money(cost),
+    })
+}
+
+fn outcome(verdict: Verdict) -> Progress {
+    Progress::Outcome(Box::new(Outcome {
+        verdict,
+        ending: Ending::FINISHED,
+        rounds: 1,
+        tally: Tally::default(),
+        duration: Duration::ZERO,
+        stages_passed: 0,
+        tests_passed: 0,
+        tests_required: 0,
+        tampered: vec![],
+        exceptions: vec![],
+        sandbox: SandboxKind::Local,
+        record: Digest::of(""),
+    }))
+}
+
+impl Rig {
+    fn new() -> Self {
+        let now = Timestamp::UNIX_EPOCH;
+        let scheduler = Scheduler::new(Control::default(), vec![], catalog(), LEASE_TIME, now);
+        Self { scheduler, now, journal: BTreeMap::new(), control: Control::default() }
+    }
+
+    fn submit(&mut self, plan: Plan, controls: Controls) -> SweepId {
+        let fresh_id = SweepId::from_bytes([self.scheduler.sweeps.len() as u8; 6]);
+        self.scheduler
+            .submit(Submission { request: String::new(), plan, controls, resume: false, fresh_id })
+            .unwrap()
+            .id
+    }
+
+    /// Makes what has been decided durable.
+    fn commit(&mut self) {
+        let output = self.scheduler.take_output();
+        for (id, events) in output.sweeps {
+            let entries =
+                events.into_iter().map(|event| entries::of_event(event, &self.scheduler.sweeps[&id]));
+            self.journal.entry(id).or_default().extend(entries);
+        }
+        output.control.iter().for_each(|event| self.control.apply(event));
+    }
+
+    fn replay(&self, id: SweepId) -> Results {
+        let mut results = Results::new(id);
+        for (sequence, entry) in (1..).zip(&self.journal[&id]) {
+            let stored = loopyard_store::Stored { sequence, payload: entry.payload.clone() };
+            results.take_in(loopyard_store::Stream::Sweep(id), stored).unwrap();
+        }
+        results
+    }
+
+    /// Loses all that was not committed, and starts again from the journal.
+    fn crash(&mut self) {
+        let sweeps = self.journal.keys().map(|id| self.replay(*id).sweep).collect();
+        self.scheduler = Scheduler::new(self.control.clone(), sweeps, catalog(), LEASE_TIME, self.now);
+    }
+
+    fn wait(&mut self, seconds: u32) {
+        for _ in 0..seconds {
+            self.now += Duration::from_secs(1);
+            self.scheduler.advance(self.now);
+            self.scheduler.expire_overdue();
+        }
+    }
+
+    fn tell(&mut self, lease: LeaseId, number: u64, progress: Progress) {
+        self.scheduler.deliver(Update { lease, number, progress });
+    }
+
+    /// Leases the next trial, preparing tasks on the way.
+    fn trial_for(&mut self, offer: &Offer) -> Option<Assignment> {
+        loop {
+            let assignment = self.scheduler.lease(offer)?;
+            match assignment.job {
+                Job::Prepare(_) => self.tell(assignment.lease, 1, prepared()),
+                _ => return Some(assignment),
+            }
+        }
+    }
+
+    fn trial(&mut self) -> Assignment {
+        self.trial_for(&offer("worker")).unwrap()
+    }
+
+    fn row(&mut self, id: SweepId, trial: u64) -> Row {
+        self.commit();
+        self.replay(id).row(trial)
+    }
+
+    fn status(&self, id: SweepId) -> SweepStatus {
+        self.scheduler.sweeps[&id].status(&self.scheduler.control, self.now)
+    }
+}

@@ -128,7 +128,8 @@ mod tests {
 
     #[test]
     fn each_departure_from_the_form_is_invalid() {
-        let departures: [(&str, fn(&mut Value)); 7] = [
+        type Departure = fn(&mut Value);
+        let departures: [(&str, Departure); 7] = [
             ("unknown variant", |it| it["action"] = json!("retry")),
             ("unknown field", |it| it["confidence"] = json!(1)),
             ("missing field", |it| drop(it.as_object_mut().unwrap().remove("worker_instruction"))),

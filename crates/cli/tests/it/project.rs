@@ -1,0 +1,162 @@
+//! A user's folder, with a quick task and a sweep, and the binary run in it.
+
+use std::{fs, process::Command};
+
+use loopyard_testkit::{Asked, Folder, ModelServer, Process, Say, eventually, processes_mentioning};
+use serde_json::Value;
+
+pub(crate) const SOLO: &str = "[[arms]]\nname = 'solo'\nloop = 'solo'\nagent = 'lab/agent'\n";
+
+/// The command that makes the task pass.
+pub(crate) const MEND: &str = "echo mended > answer";
+
+/// A model that mends the task, and hands back.
+pub(crate) fn diligent(asked: &Asked) -> Say {
+    if asked.turn() == 0 { Say::bash(MEND) } else { Say::text("Done.") }
+}
+
+pub(crate) struct Project(pub(crate) Folder);
+
+/// A command that has ended.
+pub(crate) struct Ran {
+    pub(crate) status: i32,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl Ran {
+    pub(crate) fn of(mut process: Process) -> Self {
+        Self { status: process.wait(), out: process.stdout(), err: process.stderr() }
+    }
+
+    #[track_caller]
+    pub(crate) fn expect(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}\n{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, text: &str) -> Self {
+        assert!(
+            self.err.contains(text) || self.out.contains(text),
+            "no `{text}` in:\n{}\n{}",
+            self.out,
+            self.err
+        );
+        self
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+impl Project {
+    /// A project whose sweep has these top-level keys and these arms. A usual call costs $0.003.
+    pub(crate) fn new(server: &ModelServer, keys: &str, arms: &str) -> Self {
+        let project = Self(Folder::with(&[]));
+        project.add_task("one");
+        project.set_sweep(&server.url(), keys, arms);
+        project
+    }
+
+    pub(crate) fn add_task(&self, id: &str) {
+        for (path, text) in [
+            ("task.toml", "[tests]\ncommand = 'sh check.sh'\n"),
+            ("instruction.md", "Mend the answer."),
+            ("workspace/answer", "broken\n"),
+            ("solution/answer", "mended\nsecret-solution\n"),
+            ("grading/check.sh", "grep -q mended answer # secret-test\n"),
+        ] {
+            self.0.write(&format!("tasks/{id}/{path}"), text);
+        }
+    }
+
+    pub(crate) fn set_sweep(&self, url: &str, keys: &str, arms: &str) {
+        self.0.write(
+            "sweep.toml",
+            format!("name = 'test'\ntasks = ['tasks/*']\n{keys}\n{arms}\n{}", providers(url)),
+        );
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_loopyard"));
+        command
+            .args(line.split_whitespace())
+            .current_dir(self.0.path())
+            .env("LOOPYARD_HOME", self.0.join("home"));
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.ends_with("_API_KEY") || name.starts_with("LOOPYARD_"))
+        {
+            if name != "LOOPYARD_HOME" {
+                command.env_remove(name);
+            }
+        }
+        // The user's own engine is never touched.
+        command.env(
+            "DOCKER_HOST",
+            std::env::var("LOOPYARD_TEST_DOCKER").unwrap_or("unix:///nonexistent".into()),
+        );
+        command
+    }
+
+    pub(crate) fn start(&self, line: &str) -> Process {
+        Process::start(&mut self.command(line))
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Ran {
+        Ran::of(self.start(line))
+    }
+
+    /// Starts a coordinator, and returns its address too.
+    pub(crate) fn serve(&self, flags: &str) -> (Process, String) {
+        let mut server = self.start(&format!("serve {flags}"));
+        let address = server.wait_to_say("listening on ");
+        (server, address)
+    }
+
+    /// The results so far of the latest sweep.
+    pub(crate) fn rows(&self, flags: &str) -> Vec<Value> {
+        self.run(&format!("export test {flags}"))
+            .out
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Runs the sweep, which has one trial, and returns its result.
+    #[track_caller]
+    pub(crate) fn only_row(&self) -> Value {
+        self.run("run sweep.toml").expect(0);
+        let [row] = self.rows("").try_into().unwrap();
+        row
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_clean(&self) {
+        assert_eq!(fs::read_dir(self.0.join("home/scratch")).unwrap().count(), 0);
+        eventually("no sandbox is left", || {
+            processes_mentioning(&self.0.path().to_string_lossy()).is_empty().then_some(())
+        });
+    }
+}
+
+pub(crate) fn providers(url: &str) -> String {
+    let priced = ["agent", "controller"].map(|id| {
+        format!("[models.'lab/{id}']\nprice = {{ input = 2, output = 10 }}\nmax_output_tokens = 100\n")
+    });
+    format!("[providers.lab]\nbase_url = '{url}'\nretries = 0\n{}", priced.concat())
+}
+
+/// Some fields of a JSON object, as one line.
+pub(crate) fn fields(value: &Value, names: &str) -> String {
+    let shown =
+        names.split(' ').map(|name| value[name].as_str().map_or(value[name].to_string(), String::from));
+    shown.collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn wait_for_requests(server: &ModelServer, count: usize) {
+    eventually(&format!("the model has been asked {count} times"), || {
+        (server.asked().len() >= count).then_some(())
+    });
+}

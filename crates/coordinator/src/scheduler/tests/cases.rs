@@ -1,0 +1,246 @@
+//! One behaviour at a time.
+
+use super::*;
+use crate::scheduler::Denial;
+
+fn started(tasks: usize, controls: Controls) -> (Rig, SweepId) {
+    let mut rig = Rig::new();
+    let id = rig.submit(plan(tasks, 1), controls);
+    (rig, id)
+}
+
+#[test]
+fn a_stale_workers_result_is_refused_and_its_spending_counts() {
+    let (mut rig, id) = started(1, Controls::default());
+    let stale = rig.trial().lease;
+    rig.tell(stale, 1, call(1));
+    rig.wait(31);
+    let fresh = rig.trial();
+
+    rig.tell(stale, 2, call(10));
+    rig.tell(stale, 3, outcome(Verdict::Passed));
+    assert_eq!((fresh.job, rig.row(id, 0).verdict), (Job::Trial(0), None));
+
+    rig.tell(fresh.lease, 1, call(100));
+    rig.tell(fresh.lease, 2, outcome(Verdict::Failed));
+    let row = rig.row(id, 0);
+    assert_eq!((row.verdict, row.billed, row.attempts), (Some(Verdict::Failed), Some(Money(111)), Some(2)));
+    assert_eq!(rig.scheduler.heartbeat("worker", &[stale]).revoked, [stale]);
+}
+
+#[test]
+fn faults_earn_three_attempts_with_a_wait_between_and_then_an_error() {
+    let (mut rig, id) = started(1, Controls::default());
+    rig.scheduler.cancel(id, &["arm1".into()]).unwrap();
+
+    for _ in 0..3 {
+        let lease = rig.trial().lease;
+        rig.tell(lease, 1, Progress::Fault(Fault::passing("no sandbox")));
+        assert!(rig.trial_for(&offer("worker")).is_none());
+        rig.wait(5);
+    }
+
+    let row = rig.row(id, 0);
+    assert_eq!(
+        (row.stop, row.stop_detail.as_deref(), row.success, row.attempts),
+        (Some(Stop::Error), Some("no sandbox"), None, Some(3))
+    );
+    assert!(rig.status(id).phase.is_over());
+}
+
+#[test]
+fn a_trial_that_kills_every_worker_ends_in_an_error() {
+    let (mut rig, id) = started(1, Controls::default());
+    rig.scheduler.cancel(id, &["arm1".into()]).unwrap();
+
+    while rig.trial_for(&offer("doomed")).is_some() {
+        rig.wait(31);
+    }
+
+    assert_eq!(rig.row(id, 0).stop_detail.unwrap(), "5 workers vanished while they ran it");
+}
+
+#[test]
+fn a_drain_or_a_lease_that_never_arrived_costs_no_attempt_and_keeps_the_checkpoint() {
+    let (mut rig, id) = started(1, Controls::default());
+    let first = rig.trial().lease;
+    rig.tell(first, 1, Progress::Checkpoint(Digest::of("record")));
+    rig.tell(first, 2, Progress::Suspended(Suspension::Drained));
+
+    rig.trial();
+    for _ in 0..31 {
+        rig.scheduler.heartbeat("worker", &[]);
+        rig.wait(1);
+    }
+
+    assert_eq!((rig.trial().record, rig.row(id, 0).attempts), (Some(Digest::of("record")), Some(1)));
+}
+
+#[test]
+fn the_coordinators_own_stall_expires_no_lease() {
+    let (mut rig, _) = started(1, Controls::default());
+    let lease = rig.trial().lease;
+
+    rig.now += LEASE_TIME * 10;
+    rig.wait(1);
+
+    assert_eq!(rig.scheduler.heartbeat("worker", &[lease]).revoked, []);
+}
+
+#[test]
+fn a_task_that_cannot_be_prepared_ends_only_its_own_trials_until_they_are_retried() {
+    let (mut rig, id) = started(2, Controls::default());
+    let lease = rig.scheduler.lease(&offer("worker")).unwrap().lease;
+
+    rig.tell(lease, 1, Progress::Fault(Fault::lasting("no such package")));
+    assert_eq!(
+        [0, 1, 2, 3].map(|trial| rig.row(id, trial).stop),
+        [Some(Stop::Error), Some(Stop::Error), None, None]
+    );
+
+    rig.scheduler.retry(id).unwrap();
+    assert_eq!(rig.trial().job, Job::Trial(0));
+}
+
+#[test]
+fn a_worker_gets_its_own_environment_first_but_only_within_the_look_ahead() {
+    let (mut rig, id) = started(20, Controls::default());
+    let sweep = rig.scheduler.sweeps[&id].clone();
+    let having = |trial| Offer {
+        environments: [sweep.plan.tasks[sweep.grid.cell(trial).task].environment.key()].into(),
+        ..offer("worker")
+    };
+
+    assert_eq!(rig.trial_for(&having(6)).unwrap().job, Job::Trial(6));
+    assert_eq!(rig.trial_for(&having(38)).unwrap().job, Job::Trial(0));
+}
+
+#[test]
+fn sweeps_share_the_fleet_and_each_keeps_to_its_concurrency() {
+    let (mut rig, large) = started(50, Controls::default());
+    (0..4).for_each(|_| drop(rig.trial()));
+    let small = rig.submit(plan(9, 1), Controls { concurrency: Some(3), ..Controls::default() });
+
+    let next: Vec<_> = (0..4).map(|_| rig.trial().lease.sweep).collect();
+
+    assert_eq!(next, [small, small, small, large]);
+}
+
+#[test]
+fn a_worker_gets_no_loop_version_or_sandbox_that_it_lacks() {
+    let mut rig = Rig::new();
+    rig.submit(Plan { sandbox: SandboxKind::Docker, ..plan(1, 1) }, Controls::default());
+    let fit = Offer { sandbox: SandboxKind::Docker, ..offer("worker") };
+
+    assert!(rig.scheduler.lease(&offer("worker")).is_none());
+    assert!(rig.scheduler.lease(&Offer { loops: [("solo".into(), 2)].into(), ..fit.clone() }).is_none());
+    assert!(rig.scheduler.lease(&fit).is_some());
+}
+
+#[test]
+fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
+    let (mut rig, id) = started(2, Controls::default());
+    let lease = rig.trial().lease;
+    rig.tell(
+        lease,
+        1,
+        Progress::Suspended(Suspension::Provider { name: "p0".into(), reason: "HTTP 401".into() }),
+    );
+
+    while let Some(assignment) = rig.trial_for(&offer("worker")) {
+        assert_eq!(assignment.arm.unwrap().name, "arm1");
+        rig.tell(assignment.lease, 1, outcome(Verdict::Passed));
+    }
+
+    let status = rig.status(id);
+    assert_eq!((status.phase, status.graded, status.ungraded), (Phase::Blocked, 2, 0));
+    assert_eq!(status.notices, ["The provider `p0` is paused: HTTP 401"]);
+    rig.wait(60);
+    assert_eq!(rig.trial().job, Job::Trial(0));
+}
+
+#[test]
+fn a_lost_workers_allowance_stays_charged_until_it_is_heard_from() {
+    let (mut rig, id) = started(1, Controls { budget: Some(Money(100)), ..Controls::default() });
+    let lost = rig.trial().lease;
+    assert!(rig.scheduler.allow(lost, Money(90)) >= Money(90));
+    rig.wait(31);
+
+    let next = rig.trial().lease;
+    assert_eq!(rig.scheduler.allow(next, Money(20)), Money::ZERO);
+    rig.tell(next, 1, Progress::Suspended(Suspension::Budget(Money(20))));
+    assert!(rig.trial_for(&offer("worker")).is_none() && rig.status(id).phase == Phase::Paused);
+
+    rig.tell(lost, 1, call(30));
+    rig.tell(lost, 2, Progress::Suspended(Suspension::Drained));
+    let last = rig.trial().lease;
+    assert_eq!([71, 70].map(|least| rig.scheduler.allow(last, Money(least))), [Money::ZERO, Money(70)]);
+}
+
+#[test]
+fn a_request_submitted_twice_is_one_sweep_at_the_operators_prices() {
+    let mut rig = Rig::new();
+    let mut free = plan(1, 1);
+    free.arms[0].models.get_mut("agent").unwrap().price = Some(Price::default());
+    let submission = |byte| Submission {
+        request: "same".into(),
+        plan: free.clone(),
+        controls: Controls::default(),
+        resume: false,
+        fresh_id: SweepId::from_bytes([byte; 6]),
+    };
+
+    let [first, second] = [1, 2].map(|byte| rig.scheduler.submit(submission(byte)).unwrap().id);
+
+    assert_eq!((first, rig.scheduler.sweeps.len()), (second, 1));
+    assert_eq!(*rig.scheduler.sweeps[&first].plan, plan(1, 1));
+}
+
+#[test]
+fn a_plan_that_would_break_the_scheduler_is_refused() {
+    let twins = Plan { arms: vec![plan(1, 1).arms.remove(0); 2], ..plan(1, 1) };
+    for plan in [plan(0, 1), plan(1, 0), plan(9, u32::MAX), Plan { arms: vec![], ..plan(1, 1) }, twins] {
+        let submission = Submission {
+            request: String::new(),
+            plan,
+            controls: Controls::default(),
+            resume: true,
+            fresh_id: SweepId::from_bytes([0; 6]),
+        };
+
+        assert!(matches!(Rig::new().scheduler.submit(submission), Err(Denial::Invalid(_))));
+    }
+}
+
+#[tokio::test]
+async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_read() {
+    use loopyard_store::{Journal, Snapshot, SqliteJournal, Stream};
+
+    let (mut rig, id) = started(3, Controls::default());
+    let lease = rig.trial().lease;
+    rig.commit();
+    let (early, length) = (rig.scheduler.sweeps[&id].clone(), rig.journal[&id].len() as u64);
+    rig.tell(lease, 1, outcome(Verdict::Passed));
+    rig.commit();
+
+    let folder = loopyard_testkit::Folder::with(&[]);
+    let journal = SqliteJournal::open(&folder.join("journal")).unwrap();
+    journal.append(Stream::Sweep(id), journal.lead().await.unwrap(), 0, &rig.journal[&id]).await.unwrap();
+
+    // Only the snapshot says that it is paused, which shows whether it was used.
+    let marked =
+        crate::follower::snapshot(&crate::state::Sweep { is_paused: true, ..early }, length).unwrap();
+    for (snapshot, is_paused) in [(marked, true), (Snapshot { sequence: length, state: "{}".into() }, false)]
+    {
+        journal.save_snapshot(Stream::Sweep(id), snapshot).await.unwrap();
+        let mut follower = crate::follower::Follower::of_sweep(id);
+
+        follower.recover(&journal).await.unwrap();
+
+        assert_eq!(
+            (follower.state.is_paused, &follower.state.queue),
+            (is_paused, &rig.scheduler.sweeps[&id].queue)
+        );
+        assert_eq!(follower.state.name_of(5), rig.scheduler.sweeps[&id].name_of(5));
+    }
+}

@@ -1,0 +1,107 @@
+//! Tokens and money.
+
+use std::time::Duration;
+
+use loopyard_core::{Api, Money, Usage};
+use loopyard_models::ModelError;
+use loopyard_testkit::{Answer, Say};
+use serde_json::{Value, json};
+
+use crate::{APIS, Talk, chat};
+
+#[tokio::test]
+async fn each_api_gives_the_same_tokens_and_the_same_bill() {
+    let usage = Usage { input: 10, cache_write: 20_000, cache_read: 100_000, output: 500 };
+    for api in APIS {
+        let mut talk = Talk::new(api, [Say::text("Done, é.").using(usage)]);
+
+        let reply = talk.turn().await.unwrap();
+
+        assert_eq!((reply.text.as_str(), reply.usage), ("Done, é.", Some(usage)), "{api}");
+        let [call] = &talk.calls()[..] else { panic!("one call was made") };
+        assert_eq!((call.billed.unwrap().usd(), call.is_priced()), (0.11253, true));
+        assert_eq!(call.returned_model.as_deref(), Some("scripted-m"));
+        assert_eq!(talk.tally.cost().unwrap().usd(), 0.36753);
+    }
+}
+
+#[tokio::test]
+async fn geminis_thinking_and_deepseeks_cache_are_counted() {
+    for (told, expected) in [
+        (
+            json!({"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 400, "prompt_tokens_details": {"cached_tokens": 60}}),
+            Usage { input: 40, cache_read: 60, cache_write: 0, output: 300 },
+        ),
+        (
+            json!({"prompt_tokens": 100, "completion_tokens": 5, "prompt_cache_hit_tokens": 64}),
+            Usage { input: 36, cache_read: 64, cache_write: 0, output: 5 },
+        ),
+    ] {
+        let mut talk = Talk::new(Api::Chat, [chat(&[json!({"content": "a"})], "stop", told)]);
+
+        assert_eq!(talk.turn().await.unwrap().usage, Some(expected));
+    }
+}
+
+#[tokio::test]
+async fn missing_usage_or_a_missing_price_is_unknown_and_never_zero() {
+    let mut unmetered = Talk::new(Api::Chat, [chat(&[json!({"content": "a"})], "stop", Value::Null)]);
+    let mut unpriced = Talk::new(Api::Chat, [Say::text("a")]);
+    unpriced.conversation.heading.model.price = None;
+
+    for talk in [&mut unmetered, &mut unpriced] {
+        talk.turn().await.unwrap();
+
+        assert_eq!((talk.tally.turns(), talk.tally.cost(), talk.calls()[0].billed), (1, None, None));
+    }
+    assert!(unmetered.calls()[0].greatest > Money::ZERO);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_billed_but_cannot_be_parsed_still_costs() {
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 100});
+    let garbled = Answer::events(&[
+        json!("{\"choices\": [{\"del"),
+        json!({"choices": [], "usage": usage}),
+        json!("[DONE]"),
+    ]);
+    let empty = Answer::Raw(
+        200,
+        vec![("content-type", "application/json".into())],
+        json!({"usage": usage}).to_string(),
+    );
+
+    for unusable in [garbled, empty] {
+        let mut talk = Talk::new(Api::Chat, [unusable, Say::text("a").into()]);
+
+        talk.turn().await.unwrap();
+
+        assert_eq!(
+            talk.calls().iter().map(|call| call.billed.unwrap().usd()).collect::<Vec<_>>(),
+            [0.0045, 0.0045]
+        );
+        assert_eq!(talk.tally.cost().unwrap().usd(), 0.009);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_ends_early_is_billed_as_far_as_is_known_and_is_not_counted_work() {
+    let start =
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 1000, "output_tokens": 0}}});
+    let mut talk = Talk::new(Api::Messages, [Answer::events(&[start]), Say::text("a").into()]);
+
+    talk.turn().await.unwrap();
+
+    let lost = &talk.calls()[0];
+    assert_eq!((lost.billed.unwrap().usd(), lost.is_priced()), (0.003, false));
+    assert_eq!((talk.tally.turns(), talk.tally.cost().unwrap().usd()), (1, 0.0045));
+}
+
+#[tokio::test]
+async fn a_call_that_outlasts_its_callers_time_is_recorded() {
+    let mut talk = Talk::new(Api::Chat, [Answer::Stall(String::new())]);
+    talk.time = Duration::from_millis(200);
+
+    assert_eq!(talk.turn().await.unwrap_err(), ModelError::OutOfTime);
+    assert!(matches!(&talk.calls()[..], [call] if !call.is_priced()));
+}

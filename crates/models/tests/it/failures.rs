@@ -1,0 +1,132 @@
+//! What is tried again, what pauses a provider, and what ends a trial.
+
+use std::time::{Duration, Instant};
+
+use loopyard_core::{Api, Suspension};
+use loopyard_models::{Endpoint, ModelError};
+use loopyard_testkit::{Answer, Folder, Say, free_port};
+use serde_json::json;
+
+use crate::{APIS, Talk};
+
+fn pause_reason(error: ModelError) -> String {
+    match error {
+        ModelError::Suspended(Suspension::Provider { reason, .. }) => reason,
+        other => panic!("the provider was not paused: {other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn passing_statuses_are_tried_again_and_cost_nothing() {
+    let soon = |status| Answer::Raw(status, vec![("retry-after-ms", "1".into())], "<html>busy</html>".into());
+    let mut talk = Talk::new(
+        Api::Chat,
+        [408, 409, 429, 500, 502, 503, 529].map(soon).into_iter().chain([Say::text("a").into()]),
+    );
+    talk.provider.retries = 7;
+
+    assert_eq!(talk.turn().await.unwrap().text, "a");
+    assert_eq!((talk.server.asked().len(), talk.calls().len()), (8, 1));
+}
+
+#[tokio::test]
+async fn an_error_or_an_early_end_inside_a_200_is_tried_again() {
+    for api in APIS {
+        let overloaded =
+            json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}});
+        for broken in [Answer::events(&[overloaded]), Answer::events(&[json!({"type": "ping"})])] {
+            let mut talk = Talk::new(api, [broken, Say::text("whole").into()]);
+
+            assert_eq!(talk.turn().await.unwrap().text, "whole", "{api}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_wait_that_a_provider_asks_for_is_kept_and_is_off_the_callers_clock() {
+    let mut talk = Talk::new(
+        Api::Chat,
+        [Answer::Raw(429, vec![("retry-after", "2".into())], String::new()), Say::text("a").into()],
+    );
+    let started = Instant::now();
+
+    let answer = talk.answer().await.unwrap();
+
+    assert!(started.elapsed() >= answer.elapsed + Duration::from_secs(2));
+}
+
+#[tokio::test]
+async fn a_silent_stream_is_given_up_and_tried_again() {
+    let mut talk = Talk::new(Api::Chat, [Answer::Stall("data: {}\n\n".into()), Say::text("a").into()]);
+    talk.provider.idle_timeout = Duration::from_secs(1);
+    talk.provider.retries = 5;
+
+    assert_eq!(talk.turn().await.unwrap().text, "a");
+}
+
+#[tokio::test]
+async fn a_provider_that_keeps_failing_is_a_fault_and_one_that_keeps_throttling_is_paused() {
+    let failing = Talk::new(Api::Chat, [Answer::error(500, "down")]).turn().await.unwrap_err();
+    let throttling = Talk::new(Api::Chat, [Answer::error(429, "slow down")]).turn().await.unwrap_err();
+
+    assert!(matches!(failing, ModelError::Fault(fault) if !fault.lasting));
+    assert_eq!(pause_reason(throttling), "HTTP 429: slow down");
+}
+
+#[tokio::test]
+async fn an_empty_account_or_a_refused_key_pauses_the_provider_at_once() {
+    for (status, body) in [
+        (429, json!({"error": {"code": "insufficient_quota", "message": "No."}}).to_string()),
+        (400, json!([{"error": {"message": "API key not valid."}}]).to_string()),
+        (401, "no".into()),
+        (403, "<html><title>Forbidden</title></html>".into()),
+        (404, String::new()),
+    ] {
+        let mut talk = Talk::new(Api::Chat, [Answer::error(status, body)]);
+
+        assert!(pause_reason(talk.turn().await.unwrap_err()).starts_with(&format!("HTTP {status}")));
+        assert_eq!((talk.server.asked().len(), talk.calls().len()), (1, 0));
+    }
+}
+
+#[tokio::test]
+async fn an_overflow_is_told_from_other_refusals() {
+    let error = |message| Answer::error(400, json!({"error": {"message": message}}));
+    let inside = json!({"type": "response.failed", "response": {"status": "failed", "error": {"code": "context_length_exceeded"}}});
+
+    let overflow = Talk::new(Api::Messages, [error("prompt is too long: 9 tokens > 8 maximum")]).turn().await;
+    let streamed = Talk::new(Api::Responses, [Answer::events(&[inside])]).turn().await;
+    let other = Talk::new(Api::Chat, [error("Unknown parameter")]).turn().await;
+
+    assert!(matches!((overflow, streamed), (Err(ModelError::Overflow(_)), Err(ModelError::Overflow(_)))));
+    assert!(matches!(other, Err(ModelError::Fault(fault)) if fault.lasting));
+}
+
+#[tokio::test]
+async fn a_key_that_the_provider_quotes_is_taken_out() {
+    let folder = Folder::with(&[("key", "sk-planted-secret\n")]);
+    let mut talk = Talk::new(Api::Chat, [Answer::error(401, "Incorrect key: sk-planted-secret")]);
+    talk.provider.api_key_file = Some(folder.join("key").display().to_string());
+
+    assert_eq!(
+        pause_reason(talk.turn().await.unwrap_err()),
+        "HTTP 401 (check the key): Incorrect key: [secret]"
+    );
+}
+
+#[tokio::test]
+async fn a_missing_key_and_a_wrong_address_are_found_without_calling_a_model() {
+    let mut talk = Talk::new(Api::Chat, [Say::text("a")]);
+    let check = async |talk: &Talk| {
+        Endpoint::new("lab", &talk.provider).unwrap().check().await.map_err(|error| error.0)
+    };
+    assert_eq!(check(&talk).await, Ok(()));
+
+    talk.provider.base_url = format!("http://127.0.0.1:{}/v1", free_port());
+    assert!(check(&talk).await.unwrap_err().starts_with("cannot reach http://127.0.0.1"));
+    assert!(pause_reason(talk.turn().await.unwrap_err()).starts_with("cannot reach"));
+
+    talk.provider.api_key_env = Some("LOOPYARD_TEST_UNSET".into());
+    assert!(check(&talk).await.unwrap_err().contains("Set the environment variable LOOPYARD_TEST_UNSET"));
+    assert!(talk.server.asked().is_empty() && talk.calls().is_empty());
+}

@@ -1,0 +1,87 @@
+//! Bad sweep files.
+
+use crate::{IDLE, read_with};
+
+#[tokio::test]
+async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
+    let solo = "[[arms]]\nloop = 'solo'\n";
+    let cases = [
+        (format!("repeets = 3\n{IDLE}"), "2: unknown key `repeets`", "`repeats`"),
+        (format!("repeats = '3'\n{IDLE}"), "2: invalid type", "without quotes"),
+        (format!("repeats = 0\n{IDLE}"), "2: invalid value", "above zero"),
+        (format!("budget_usd = -1\n{IDLE}"), "2: invalid value", "dollars"),
+        (format!("sandbox = 'none'\n{IDLE}"), "2: `none` is not one of", "always run in a sandbox"),
+        (format!("settings = ['slice']\n{IDLE}"), "2: no task has a slice", "\"full\""),
+        (format!("name = 'unclosed\n{IDLE}"), "2: ", "valid TOML"),
+        (format!("{IDLE}limits.tunrs = 1"), "4: unknown key `tunrs`", "`turns`"),
+        (format!("{IDLE}{IDLE}"), "4: two arms are named `idle`", "`name`"),
+        (format!("{IDLE}agent = 'openai/x'"), "4: unknown key `agent` for the loop `idle`", "choices"),
+        ("[[arms]]\nloop = 'sollo'".into(), "3: unknown loop `sollo`", "`solo`"),
+        ("[[arms]]\nloop = 'reference'\nshare = 80".into(), "4: `share` cannot be 80", "from 0 to 1"),
+        ("[[arms]]\nloop = 'reference'".into(), "2: this arm applies the solution", "solution/"),
+        (solo.into(), "2: a `solo` arm needs a model as its `agent`", "PROVIDER/ID"),
+        (
+            format!("{solo}agent = 'opneai/x'"),
+            "4: there is no provider `opneai`. Did you mean `openai`?",
+            "[providers]",
+        ),
+        (format!("{solo}agent = []"), "4: this list makes no arm", "crossed"),
+        (format!("{solo}agent = 'openai/x'\nprompts.agent = 'lost.md'"), "5: ", "loopyard prompts"),
+        (
+            format!("{solo}agent = 'openai/x'\nprompts.controller = 'terse.md'"),
+            "5: the loop `solo` has no prompt",
+            "agent",
+        ),
+        (
+            format!("[providers.lab]\nbase_url = 'localhost:80'\n{IDLE}"),
+            "3: `base_url` is not a web address",
+            "http://",
+        ),
+        (
+            format!("[providers.openai]\napi = 'antropic'\n{IDLE}"),
+            "3: unknown value `antropic`",
+            "`anthropic`",
+        ),
+        (
+            format!("[models.fast]\nparams.a = 1\n{IDLE}"),
+            "2: `fast` is neither PROVIDER/ID nor an alias",
+            "model =",
+        ),
+    ];
+
+    for (text, message, help) in cases {
+        let refusal = read_with(&text, &Default::default()).await.err().unwrap();
+
+        assert!(refusal.to_string().contains(&format!("sweep.toml:{message}")), "{refusal}");
+        assert!(refusal.help.as_ref().unwrap().contains(help), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn what_is_not_built_is_refused_and_never_ignored() {
+    for text in [
+        "settings = ['choice']",
+        "questions = 'q.jsonl'",
+        "sandbox = 'kubernetes'",
+        "providers.openai.requests_per_minute = 5",
+        "providers.openai.tokens_per_minute = 5",
+        "[[arms]]\nloop = 'evolve'",
+        "[[arms]]\nloop = 'audit'",
+        "[[arms]]\nloop = 'history'",
+    ] {
+        let refusal = read_with(&format!("{text}\n{IDLE}"), &Default::default()).await.err().unwrap();
+
+        assert!(refusal.message.ends_with("is not available in this version of Loopyard"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_pasted_in_place_of_its_variable_is_not_repeated() {
+    let refusal =
+        read_with(&format!("[providers.openai]\napi_key_env = 'sk-secret'\n{IDLE}"), &Default::default())
+            .await
+            .err()
+            .unwrap();
+
+    assert!(refusal.to_string().contains("sweep.toml:3") && !refusal.to_string().contains("sk-secret"));
+}

@@ -1,0 +1,182 @@
+//! Reports and results files.
+
+#![allow(clippy::unwrap_used)]
+
+use std::path::Path;
+
+use loopyard_core::{Money, Role, Row, Source, Stop};
+use loopyard_report::{Report, read_rows, write_csv, write_json_lines};
+
+/// Each arm's successes of 81 and its dollars a trial, on slices and then on full tasks, from the table in
+/// LoopArena (arXiv 2608.28281).
+const PAPER: [(&str, [(u32, f64); 2]); 7] = [
+    ("No control", [(32, 1.04), (15, 2.01)]),
+    ("Fixed control", [(38, 1.08), (15, 5.58)]),
+    ("Qwen3.7-Plus", [(39, 4.30), (19, 6.89)]),
+    ("DeepSeek-V4-Flash", [(37, 2.10), (16, 10.24)]),
+    ("GLM 5.2", [(30, 1.63), (13, 4.86)]),
+    ("GPT-5.5", [(42, 5.00), (20, 18.84)]),
+    ("Claude Opus 4.8", [(39, 5.87), (17, 16.82)]),
+];
+
+fn row(arm: &str, task: &str, success: Option<bool>, dollars: Option<f64>) -> Row {
+    let (cost, stop) = (
+        dollars.map(|dollars| Money::from_usd(dollars).unwrap()),
+        if success.is_some() { Stop::Finished } else { Stop::Error },
+    );
+    Row {
+        arm: arm.into(),
+        task: task.into(),
+        success,
+        cost,
+        billed: cost,
+        stop: Some(stop),
+        ..Row::default()
+    }
+}
+
+/// Made-up trials that have the paper's totals.
+fn papers_rows() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (arm, settings) in PAPER {
+        for (setting, (successes, dollars)) in ["slice", "full"].into_iter().zip(settings) {
+            rows.extend((0..81).map(|trial| Row {
+                setting: Some(setting.into()),
+                repeat: Some(trial % 3),
+                role: arm.ends_with("control").then_some(Role::Reference),
+                ..row(arm, &format!("task {}", trial / 3), Some(trial < successes), Some(dollars))
+            }));
+        }
+    }
+    rows
+}
+
+fn report(rows: &[Row]) -> Report {
+    Report::new("results".into(), None, rows)
+}
+
+fn read(text: impl Into<Vec<u8>>) -> Result<Vec<Row>, String> {
+    read_rows(&Source::new(Path::new("results"), Ok(text.into())).unwrap())
+        .map_err(|refusal| refusal.to_string())
+}
+
+#[test]
+fn the_papers_totals_give_its_correlations_and_its_saving() {
+    let report = report(&papers_rows());
+
+    let [found] = &report.correlations[..] else { panic!("there are two settings") };
+    let figures = [found.spearman, found.kendall].map(|figure| format!("{:.6}", figure.unwrap()));
+    assert_eq!(
+        (found.a.as_str(), found.arms, figures),
+        ("slice", 5, ["0.974679", "0.948683"].map(String::from))
+    );
+    assert_eq!(format!("{:.3}", found.cost_saving.unwrap()), "0.644");
+
+    let best = report.arms.iter().find(|arm| arm.setting == "full").unwrap();
+    assert_eq!((best.arm.as_str(), best.ssr), ("GPT-5.5", Some(20.0 / 81.0)));
+    assert_eq!(format!("{:.1}", best.cost_per_success_usd.unwrap()), "76.3");
+}
+
+#[test]
+fn ungraded_trials_are_left_out_of_a_rate_which_shows_its_coverage_and_its_bounds() {
+    let rows: Vec<_> =
+        (0..10).map(|task| row("a", &task.to_string(), (task < 7).then_some(task < 5), Some(1.0))).collect();
+
+    let arm = &report(&rows).arms[0];
+
+    assert_eq!((arm.ssr, arm.coverage, arm.ssr_worst, arm.ssr_best), (Some(5.0 / 7.0), 0.7, 0.5, 0.8));
+    assert_eq!((arm.cost_per_trial_usd, arm.billed_usd, arm.stops[&Stop::Error]), (Some(1.0), Some(10.0), 3));
+}
+
+#[test]
+fn one_unknown_cost_makes_an_arms_cost_unknown() {
+    let arm = &report(&[row("a", "1", Some(true), Some(1.0)), row("a", "2", Some(true), None)]).arms[0];
+
+    assert_eq!((arm.cost_per_trial_usd, arm.cost_per_success_usd, arm.billed_usd), (None, None, None));
+}
+
+#[test]
+fn settings_are_compared_only_on_the_tasks_that_have_both() {
+    let mut rows = papers_rows();
+    let before = report(&rows).correlations;
+    rows.extend((0..50).map(|task| Row {
+        setting: Some("full".into()),
+        ..row("GLM 5.2", &format!("no slice {task}"), Some(true), Some(0.0))
+    }));
+
+    assert_eq!(report(&rows).correlations, before);
+}
+
+#[test]
+fn a_report_reads_well() {
+    let mut rows = papers_rows();
+    rows[0] = Row { success: None, stop: Some(Stop::Error), ..rows[0].clone() };
+
+    insta::assert_snapshot!(report(&rows).document().to_text());
+}
+
+#[test]
+fn names_stay_text_in_a_terminal_in_markdown_and_in_a_spreadsheet() {
+    let rows = [row("=cmd|<b>\x1b[2J", "@task", Some(true), None)];
+    let (document, mut csv) = (report(&rows).document(), Vec::new());
+    write_csv(&rows, &mut csv).unwrap();
+
+    assert!(document.to_text().contains(r"=cmd|<b>\u{1b}[2J"));
+    assert!(document.to_markdown().contains(r"| =cmd\|\<b\>\\u{1b}\[2J |"));
+    assert!(String::from_utf8(csv).unwrap().contains(",'=cmd|<b>\x1b[2J,'@task,"));
+}
+
+#[test]
+fn rows_come_back_from_either_format_as_they_went() {
+    let mut rows = papers_rows();
+    rows[0].arm = "'=\"odd\",\n;arm".into();
+    rows[1].labels.insert("team".into(), "a,b".into());
+    rows[2] = Row {
+        success: None,
+        cost: Some(Money(1)),
+        task: "007".into(),
+        tampered: vec!["conftest.py".into()],
+        ..rows[2].clone()
+    };
+
+    let (mut csv, mut lines) = (Vec::new(), Vec::new());
+    write_csv(&rows, &mut csv).unwrap();
+    write_json_lines(&rows, &mut lines).unwrap();
+
+    assert!(read(csv).unwrap() == rows && read(lines).unwrap() == rows);
+}
+
+#[test]
+fn files_are_read_as_people_save_them() {
+    let expected = read("arm,task,success,cost_usd\na,1,true,1.5\na,2,false,\n").unwrap();
+
+    for text in [
+        "\u{feff}My results\r\n\r\nArm;Task;Success;Cost USD\r\na;1;TRUE;1,5\r\n;;;\r\na;2;0;\r\n",
+        "task\tarm\tsuccess\tcost_usd\tnotes\n1\t a \tyes\t$1.50\tfine\n2\ta\tfail\tNA\t\n",
+        "{\"arm\": \"a\", \"task\": 1, \"success\": 1, \"cost_usd\": 1.5}\n\n{\"arm\": \"a\", \"task\": \"2\", \"success\": \"no\"}",
+    ] {
+        assert_eq!(read(text).unwrap(), expected, "{text}");
+    }
+}
+
+#[test]
+fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
+    for (text, expected) in [
+        ("arm,task\na,1", "results:1: there is no column `success`"),
+        ("arm,task,success\n\na,1,maybe", "results:3: `success` cannot be `maybe`"),
+        ("arm,task,success\na,1", "results:2: the row has no `success`"),
+        ("arm,task,success\na,b,1,1", "results:2: the row has 4 cells"),
+        ("arm;task;success;cost_usd\na;1;1;1,234", "results:2: `1,234` may or may not group thousands"),
+        ("arm,task,repeat,success\na,1,0,1\na,1,0,0", "results:3: this trial is also on line 2"),
+        ("arm,task,stop,success\na,1,limit,1", "results:2: a success must have passed and finished"),
+        (
+            "{\"arm\": \"a\", \"task\": \"t\", \"success\": true}\n{\"arm\": ",
+            "results:2: this line is not a JSON object",
+        ),
+        ("", "results: the file is empty"),
+    ] {
+        let refusal = read(text).unwrap_err();
+
+        assert!(refusal.starts_with(expected), "{refusal}");
+    }
+}

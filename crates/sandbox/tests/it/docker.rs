@@ -1,0 +1,100 @@
+//! What is the `docker` backend's own.
+
+use std::collections::HashMap;
+
+use bollard::{
+    Docker,
+    models::ContainerCreateBody,
+    query_parameters::{ListContainersOptionsBuilder, RemoveContainerOptionsBuilder},
+};
+use loopyard_core::{Environment, SandboxKind};
+use loopyard_sandbox::{Purpose, SandboxError};
+use loopyard_testkit::{DOCKER_IMAGE, docker_host};
+
+use crate::{LONG, Rig, run, try_run};
+
+async fn engine() -> Docker {
+    Docker::connect_with_host(&docker_host().unwrap()).unwrap().negotiate_version().await.unwrap()
+}
+
+async fn containers(installation: &str) -> Vec<String> {
+    let filters = HashMap::from([("label", vec![format!("loopyard.installation={installation}")])]);
+    let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
+    engine()
+        .await
+        .list_containers(Some(options))
+        .await
+        .unwrap()
+        .into_iter()
+        .filter_map(|container| container.id)
+        .collect()
+}
+
+async fn leave_behind(installation: &str) -> String {
+    let labels = [("loopyard.installation", installation), ("loopyard.owner", "dead-worker")];
+    let container = ContainerCreateBody {
+        image: Some(DOCKER_IMAGE.into()),
+        cmd: Some(vec!["true".into()]),
+        labels: Some(labels.map(|(name, value)| (name.into(), value.into())).into()),
+        ..Default::default()
+    };
+    engine().await.create_container(None, container).await.unwrap().id
+}
+
+#[tokio::test]
+async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let (ours, theirs) = (rig.home.read("installation"), format!("not-{}", rig.home.read("installation")));
+    let mut live = rig.open().await;
+    let (orphan, stranger) = (leave_behind(&ours).await, leave_behind(&theirs).await);
+
+    rig.sandboxes.reap().await;
+
+    assert!(matches!(&containers(&ours).await[..], [only] if *only != orphan));
+    assert_eq!(containers(&theirs).await, [stranger.as_str()]);
+    assert_eq!(run(&mut live, "echo alive").await.text, "alive\n");
+
+    drop(live);
+    rig.sandboxes.close().await;
+    assert!(containers(&ours).await.is_empty());
+    engine().await.remove_container(&stranger, None).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_eviction_is_the_infrastructures_fault() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let mut sandbox = rig.open().await;
+    run(&mut sandbox, "true").await;
+
+    let force = RemoveContainerOptionsBuilder::new().force(true).build();
+    engine()
+        .await
+        .remove_container(&containers(&rig.home.read("installation")).await[0], Some(force))
+        .await
+        .unwrap();
+
+    assert!(matches!(try_run(&mut sandbox, "true", LONG).await, Err(SandboxError::Lost { .. })));
+}
+
+#[tokio::test]
+async fn any_user_of_the_image_can_work_in_any_folder() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let environment =
+        Environment { user: Some("1234".into()), workdir: "/srv/app".into(), ..Environment::default() };
+
+    assert_eq!(
+        run(&mut rig.open_with(environment).await, "touch file && pwd && id -u").await.text,
+        "/srv/app\n1234\n"
+    );
+    rig.sandboxes.close().await;
+}
+
+#[tokio::test]
+async fn an_image_that_cannot_be_pulled_is_named() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let environment = Environment { image: Some("127.0.0.1:1/none".into()), ..Environment::default() };
+
+    let error = rig.sandboxes.open(&environment, Purpose::Work(None)).await.err().unwrap().to_string();
+
+    assert!(error.starts_with("the sandbox failed while pulling its image: 127.0.0.1:1/none"), "{error}");
+}

@@ -1,0 +1,55 @@
+//! Real sandboxes: one suite that every backend must pass, and what is each backend's own.
+
+#![allow(clippy::unwrap_used)]
+
+mod conformance;
+mod docker;
+mod local;
+
+use std::time::Duration;
+
+use loopyard_core::{Environment, SandboxKind};
+use loopyard_sandbox::{Command, Options, Output, Purpose, Sandbox, SandboxError, Sandboxes};
+use loopyard_testkit::{DOCKER_IMAGE, Folder, docker_host};
+
+const LONG: Duration = Duration::from_secs(120);
+
+struct Rig {
+    home: Folder,
+    sandboxes: Sandboxes,
+}
+
+impl Rig {
+    /// Nothing, if there is no Docker engine to test.
+    async fn new(kind: SandboxKind, adjust: impl FnOnce(&mut Options)) -> Option<Self> {
+        let home = Folder::with(&[]);
+        let mut options = Options::new(kind, home.path());
+        if kind == SandboxKind::Docker {
+            options.docker_host = Some(docker_host()?);
+        }
+        adjust(&mut options);
+        Some(Self { sandboxes: Sandboxes::connect(&options).await.unwrap(), home })
+    }
+
+    async fn open(&self) -> Sandbox {
+        self.open_with(Environment::default()).await
+    }
+
+    async fn open_with(&self, environment: Environment) -> Sandbox {
+        let environment = Environment { image: Some(DOCKER_IMAGE.into()), ..environment };
+        self.sandboxes.open(&environment, Purpose::Work(None)).await.unwrap()
+    }
+}
+
+async fn try_run(sandbox: &mut Sandbox, script: &str, timeout: Duration) -> Result<Output, SandboxError> {
+    Ok(sandbox.run(Command { script, timeout, keep: 1000, env: &[] }).await?.unwrap())
+}
+
+async fn run(sandbox: &mut Sandbox, script: &str) -> Output {
+    try_run(sandbox, script, LONG).await.unwrap()
+}
+
+/// The command lines of all the processes in a sandbox.
+async fn processes(sandbox: &mut Sandbox) -> String {
+    run(sandbox, r"cat /proc/[0-9]*/cmdline | tr '\0' ' '").await.text
+}

@@ -1,0 +1,186 @@
+//! What holds of every journal, and what is each one's own.
+
+use std::time::Duration;
+
+use loopyard_core::SweepId;
+use loopyard_store::{Entry, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stream};
+use loopyard_testkit::{Folder, RedisServer};
+use redis::Commands;
+
+macro_rules! in_each_journal {
+    ($($case:ident),* $(,)?) => {
+        mod in_sqlite {
+            $(#[tokio::test]
+            async fn $case() {
+                let folder = super::Folder::with(&[]);
+                super::$case(&super::SqliteJournal::open(&folder.join("journal")).unwrap()).await;
+            })*
+        }
+
+        mod in_redis {
+            $(#[tokio::test]
+            async fn $case() {
+                let server = super::RedisServer::start(&[]);
+                super::$case(&super::RedisJournal::connect(&server.url()).await.unwrap()).await;
+            })*
+        }
+    };
+}
+
+in_each_journal!(
+    entries_are_read_back_in_order_from_any_cursor,
+    a_repeated_append_adds_nothing,
+    an_append_at_the_wrong_length_is_refused_whole,
+    a_deposed_leader_is_fenced,
+    a_snapshot_replaces_the_one_before,
+);
+
+fn sweep() -> Stream {
+    Stream::Sweep(SweepId::from_bytes([1; 6]))
+}
+
+fn batch(payloads: &[&[u8]]) -> Vec<Entry> {
+    payloads
+        .iter()
+        .map(|payload| Entry { payload: payload.to_vec().into(), fields: vec![("kind", "round".into())] })
+        .collect()
+}
+
+async fn read(journal: &dyn Journal, after: u64, limit: usize) -> Vec<(u64, Vec<u8>)> {
+    let entries = journal.read(sweep(), after, limit).await.unwrap();
+    entries.into_iter().map(|entry| (entry.sequence, entry.payload.into())).collect()
+}
+
+async fn entries_are_read_back_in_order_from_any_cursor(journal: &dyn Journal) {
+    let epoch = journal.lead().await.unwrap();
+    journal.append(sweep(), epoch, 0, &batch(&[b"a", b"\0\xff"])).await.unwrap();
+    journal.append(Stream::Control, epoch, 0, &batch(&[b"elsewhere"])).await.unwrap();
+    journal.append(sweep(), epoch, 2, &batch(&[&b""[..]; 5000])).await.unwrap();
+
+    assert_eq!(read(journal, 0, 3).await, [(1, b"a".into()), (2, b"\0\xff".into()), (3, vec![])]);
+    assert_eq!(read(journal, 5001, 9).await, [(5002, vec![])]);
+    assert_eq!(read(journal, 5002, 9).await, []);
+}
+
+async fn a_repeated_append_adds_nothing(journal: &dyn Journal) {
+    let epoch = journal.lead().await.unwrap();
+    for _ in 0..2 {
+        journal.append(sweep(), epoch, 0, &batch(&[b"once"])).await.unwrap();
+    }
+
+    assert_eq!(read(journal, 0, 9).await, [(1, b"once".into())]);
+}
+
+async fn an_append_at_the_wrong_length_is_refused_whole(journal: &dyn Journal) {
+    let epoch = journal.lead().await.unwrap();
+    journal.append(sweep(), epoch, 0, &batch(&[b"a"])).await.unwrap();
+
+    for length in [0, 2] {
+        let refused = journal.append(sweep(), epoch, length, &batch(&[b"b", b"c"])).await;
+        assert!(matches!(refused, Err(JournalError::Diverged { found: 1, .. })), "{refused:?}");
+    }
+    assert_eq!(read(journal, 0, 9).await.len(), 1);
+}
+
+async fn a_deposed_leader_is_fenced(journal: &dyn Journal) {
+    let old = journal.lead().await.unwrap();
+    journal.append(sweep(), old, 0, &batch(&[b"old"])).await.unwrap();
+
+    let new = journal.lead().await.unwrap();
+    journal.claim(sweep(), new).await.unwrap();
+
+    for (stream, length) in [(sweep(), 1), (Stream::Control, 0)] {
+        assert!(matches!(
+            journal.append(stream, old, length, &batch(&[b"late"])).await,
+            Err(JournalError::Fenced)
+        ));
+    }
+    assert!(matches!(journal.claim(sweep(), old).await, Err(JournalError::Fenced)));
+    journal.append(sweep(), new, 1, &batch(&[b"new"])).await.unwrap();
+    assert_eq!(read(journal, 0, 9).await, [(1, b"old".into()), (2, b"new".into())]);
+}
+
+async fn a_snapshot_replaces_the_one_before(journal: &dyn Journal) {
+    let snapshot = |sequence| Snapshot { sequence, state: vec![0xff, sequence as u8].into() };
+    assert_eq!(journal.snapshot(sweep()).await.unwrap(), None);
+
+    journal.save_snapshot(sweep(), snapshot(1)).await.unwrap();
+    journal.save_snapshot(sweep(), snapshot(2)).await.unwrap();
+
+    assert_eq!(journal.snapshot(sweep()).await.unwrap(), Some(snapshot(2)));
+}
+
+fn plain_client(server: &RedisServer) -> redis::Connection {
+    redis::Client::open(server.url()).unwrap().get_connection().unwrap()
+}
+
+#[tokio::test]
+async fn redis_keeps_what_it_acknowledged_through_a_kill() {
+    let mut server = RedisServer::start(&[]);
+    let journal = RedisJournal::connect(&server.url()).await.unwrap();
+    let epoch = journal.lead().await.unwrap();
+    journal.append(sweep(), epoch, 0, &batch(&[b"kept"])).await.unwrap();
+
+    server.kill();
+    assert!(matches!(
+        journal.append(sweep(), epoch, 1, &batch(&[b"next"])).await,
+        Err(JournalError::Unavailable { .. })
+    ));
+    server.revive();
+    for _ in 0..10 {
+        journal.append(sweep(), epoch, 1, &batch(&[b"next"])).await.ok();
+    }
+
+    assert_eq!(read(&journal, 0, 9).await, [(1, b"kept".into()), (2, b"next".into())]);
+}
+
+#[tokio::test]
+async fn an_entry_that_was_trimmed_from_redis_is_missed() {
+    let server = RedisServer::start(&[]);
+    let journal = RedisJournal::connect(&server.url()).await.unwrap();
+    journal.append(sweep(), journal.lead().await.unwrap(), 0, &batch(&[b"a", b"b", b"c"])).await.unwrap();
+
+    let _: () = plain_client(&server).xdel("loopyard:{010101010101}:events", &["2-0"]).unwrap();
+
+    assert!(matches!(journal.read(sweep(), 0, 9).await, Err(JournalError::Damaged { sequence: 2, .. })));
+}
+
+#[tokio::test]
+async fn redis_settings_that_can_lose_results_are_refused_or_warned_of() {
+    let check = async |arguments| {
+        let server = RedisServer::start(arguments);
+        RedisJournal::connect(&server.url())
+            .await
+            .unwrap()
+            .check_durability()
+            .await
+            .map(|warnings| warnings.concat())
+    };
+
+    assert_eq!(check(&[]).await.unwrap(), "");
+    assert!(check(&["--appendonly", "no"]).await.unwrap().contains("a restart loses results"));
+    assert!(check(&["--appendfsync", "everysec"]).await.unwrap().contains("last second"));
+    assert!(matches!(check(&["--maxmemory-policy", "allkeys-lru"]).await, Err(JournalError::Unsafe(_))));
+}
+
+#[tokio::test]
+async fn one_holder_at_a_time_occupies_a_redis() {
+    let server = RedisServer::start(&[]);
+    let journal = RedisJournal::connect(&server.url()).await.unwrap();
+    let occupy = async |holder| journal.occupy(holder, Duration::from_secs(600)).await.unwrap();
+
+    assert_eq!([occupy("a").await, occupy("b").await, occupy("a").await], [true, false, true]);
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let (server, folder) = (RedisServer::start(&[]), Folder::with(&[]));
+    let _: () = plain_client(&server).hset("loopyard:{control}:head", "format", 99).unwrap();
+    rusqlite::Connection::open(folder.join("journal"))
+        .unwrap()
+        .pragma_update(None, "user_version", 99)
+        .unwrap();
+
+    assert!(matches!(RedisJournal::connect(&server.url()).await, Err(JournalError::Newer(99))));
+    assert!(matches!(SqliteJournal::open(&folder.join("journal")), Err(JournalError::Newer(99))));
+}

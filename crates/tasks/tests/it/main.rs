@@ -1,0 +1,52 @@
+//! Tasks, in real sandboxes with real pytest and real git.
+
+#![allow(clippy::unwrap_used)]
+
+mod checking;
+mod grading;
+mod loading;
+mod mining;
+
+use loopyard_core::{Refusal, SandboxKind, Task};
+use loopyard_sandbox::{Options, Sandboxes};
+use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_tasks::Lab;
+use loopyard_testkit::Folder;
+
+const TASK_FILE: &str = "[tests]\ncommand = 'python3 -m pytest --junitxml=\"$LOOPYARD_JUNIT\"'\n";
+const BROKEN: &str = "def double(n):\n    return n + 2\n";
+const MENDED: &str = "def double(n):\n    return n * 2\n";
+const TESTS: &str = "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n\ndef test_three():\n    assert double(3) == 6\n";
+
+/// A sound task in `task/`, to be changed by each test, and a lab.
+struct Rig {
+    folder: Folder,
+    lab: Lab,
+}
+
+impl Rig {
+    async fn new(changes: &[(&str, &str)]) -> Self {
+        let folder = Folder::with(&[
+            ("task/task.toml", TASK_FILE),
+            ("task/instruction.md", "Mend double."),
+            ("task/workspace/calc.py", BROKEN),
+            ("task/solution/calc.py", MENDED),
+            ("task/grading/tests/test_calc.py", TESTS),
+        ]);
+        for (path, text) in changes {
+            folder.write(&format!("task/{path}"), text);
+        }
+
+        let home = folder.join("home");
+        let sandboxes = Sandboxes::connect(&Options::new(SandboxKind::Local, &home)).await.unwrap();
+        Self { lab: Lab::new(sandboxes, Blobs::new(ObjectBlobs::memory()), &home), folder }
+    }
+
+    fn remove(&self, paths: &[&str]) {
+        paths.iter().for_each(|path| std::fs::remove_dir_all(self.folder.join("task").join(path)).unwrap());
+    }
+
+    async fn load(&self) -> Result<Task, Refusal> {
+        loopyard_tasks::load(&self.folder.join("task"), &self.lab.blobs).await
+    }
+}
