@@ -182,7 +182,7 @@ fn describe(correlation: &Correlation, document: &mut Document) {
     let mut coefficient = |name: &str, value: Option<f64>, low: Option<f64>, high: Option<f64>| {
         let interval = low
             .zip(high)
-            .map_or("too few tasks to tell".into(), |(low, high)| format!("{low:.2} to {high:.2}"));
+            .map_or("too few tasks to tell".into(), |(low, high)| format!("{low:.4} to {high:.4}"));
         if let Some(value) = value {
             grid.row([name.to_owned(), format!("{value:.4}"), interval]);
         }
