@@ -28,7 +28,8 @@ def mini_swe_agent(url: str, trials: int, concurrency: int) -> None:
 
 
 def inspect(url: str, trials: int, concurrency: int) -> None:
-    os.environ |= {"INSTANT_BASE_URL": url, "INSTANT_API_KEY": "none", "XDG_DATA_HOME": os.getcwd()}
+    # It runs each command in a login shell, which the user's own profile would slow.
+    os.environ |= {"INSTANT_BASE_URL": url, "INSTANT_API_KEY": "none", "HOME": os.getcwd()}
 
     from inspect_ai import Task, eval
     from inspect_ai.dataset import Sample

@@ -79,12 +79,12 @@ def wait_for(url: str, server: subprocess.Popen[bytes], log: Path) -> None:
 def servers_count(url: str, log: Path) -> Tokens:
     """From the server's metrics and log, neither of which passes through the APIs under test."""
     metrics = dict(re.findall(r"^llamacpp:(\w+) (\S+)$", fetch(f"{url}/metrics"), re.MULTILINE))
-    return Tokens(
-        calls=log.read_text().count("total time ="),
-        uncached=int(metrics["prompt_tokens_total"]),
-        cached=int(metrics["prompt_tokens_cached_total"]),
-        output=int(metrics["tokens_predicted_total"]),
-    )
+    evaluated, output = int(metrics["prompt_tokens_total"]), int(metrics["tokens_predicted_total"])
+
+    # After a call, the context holds its prompt and all of its output but the last token.
+    contexts = [int(size) for size in re.findall(r"stop processing: n_tokens = (\d+)", log.read_text())]
+    prompts = sum(contexts) - output + len(contexts)
+    return Tokens(calls=len(contexts), uncached=evaluated, cached=prompts - evaluated, output=output)
 
 
 def loopyards_count(rows: list[Any]) -> Tokens:

@@ -85,7 +85,7 @@ impl Desk<'_> {
 
     /// Gets a conversation's next reply within `time`, adds it, and returns it with the time that it took.
     pub async fn ask(&mut self, conversation: usize, time: Duration) -> Result<(Reply, Duration), Halt> {
-        if self.cost_limit.zip(self.tally.cost()).is_some_and(|(limit, cost)| cost >= limit) {
+        if self.cost_limit.is_some_and(|limit| self.tally.reckoned() >= limit) {
             return Err(Halt::limit("cost_usd"));
         }
 
@@ -107,7 +107,7 @@ impl Desk<'_> {
 
     /// Whether the last call took the trial past its limit on cost.
     pub fn is_overspent(&self) -> bool {
-        self.cost_limit.zip(self.tally.cost()).is_some_and(|(limit, cost)| cost > limit)
+        self.cost_limit.is_some_and(|limit| self.tally.reckoned() > limit)
     }
 }
 

@@ -147,9 +147,14 @@ impl Client {
         )
     }
 
-    /// Resumes a sweep, perhaps with a new budget.
-    pub async fn resume(&self, sweep: &str, budget: Option<Money>) -> Result<SweepStatus, Status> {
-        let request = pb::ResumeSweepRequest { sweep: sweep.into(), budget_usd: budget.to_wire() };
+    /// Resumes a sweep, perhaps with a new budget or more repeats.
+    pub async fn resume(
+        &self,
+        sweep: &str,
+        budget: Option<Money>,
+        repeats: Option<u32>,
+    ) -> Result<SweepStatus, Status> {
+        let request = pb::ResumeSweepRequest { sweep: sweep.into(), budget_usd: budget.to_wire(), repeats };
         received(self.sweeps().resume_sweep(request).await?.into_inner().sweep)
     }
 

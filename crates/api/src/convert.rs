@@ -40,7 +40,7 @@ message!(Ending => Ending { stop, detail });
 message!(Usage => Usage { input, cache_read, cache_write, output });
 message!(Call => Call { role, returned_model, usage, billed, greatest });
 message!(Round => Round { number, stage, action, note, turns, cost, tests_passed, tests_required, record });
-message!(RoleTally => RoleTally { returned_models, turns, usage, cost });
+message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
     exceptions, sandbox, record,
@@ -56,6 +56,7 @@ message!(LeaseId => LeaseId { sweep, number });
 message!(Update => Update { lease, number, progress });
 message!(Prepared => Prepared { system, env, references });
 message!(Fault => Fault { reason, lasting });
+message!(Allowance => AllowResponse { total, wait });
 message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots });
 message!(Assignment => Assignment {
     lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted,
@@ -80,7 +81,7 @@ message!(Expiry => Expiry { lease, vanished });
 message!(StoredWork => StoredWork { trial, record });
 message!(Ungraded => Ungraded { trial, ending });
 oneof!(Change in change {
-    values: [Submitted, Adjusted, Leased, Delivered, Expired, Ungraded, Cancelled],
+    values: [Submitted, Adjusted, Leased, Delivered, Expired, Ungraded, Cancelled, Extended],
     units: [Paused, Resumed, Retried, Finished],
     structs: [
         Allowed => Allowance { lease, total },

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use loopyard_api::Client;
 use loopyard_coordinator::EMBEDDED_WORKER;
-use loopyard_core::{Catalog, Phase, Plan, Refusal, SandboxKind, SweepStatus, text};
+use loopyard_core::{Arm, Catalog, Phase, Plan, Refusal, SandboxKind, SweepStatus, text};
 use loopyard_models::Endpoint;
 use loopyard_store::{Blobs, RemoteBlobs};
 use loopyard_tasks::Lab;
@@ -36,6 +36,21 @@ pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<()
     futures::future::try_join_all(checks).await.map(drop)
 }
 
+/// Only a worker with the very same loops may go on with a sweep, or its trials would not be comparable.
+fn refuse_other_versions(plan: &Plan) -> Result<(), Refusal> {
+    let is_here = |arm: &&Arm| {
+        loopyard_loops::find(&arm.loop_name).is_some_and(|found| found.version == arm.loop_version)
+    };
+    match plan.arms.iter().find(|arm| !is_here(arm)) {
+        Some(Arm { loop_name, loop_version, .. }) => {
+            let refusal =
+                Refusal::new(format!("the sweep needs version {loop_version} of the loop `{loop_name}`"));
+            Err(refusal.help("Go on with the Loopyard that began it, or run a new sweep."))
+        }
+        None => Ok(()),
+    }
+}
+
 /// A connection, with the means to run trials in this process if it leads the journal.
 pub(crate) struct Driver {
     pub(crate) connection: Connection,
@@ -53,6 +68,7 @@ impl Driver {
     ) -> Result<Self, Refusal> {
         let mut lab = None;
         if let Some(leadership) = &connection.leadership {
+            refuse_other_versions(plan)?;
             let blobs = Blobs::new(RemoteBlobs::new(&connection.client, BLOB_PATIENCE));
             lab = Some(leadership.home.lab(plan.sandbox, private, blobs).await?);
         }
@@ -95,10 +111,15 @@ impl Driver {
             stop.cancel();
             followed.transpose()
         };
-        let working = futures::future::OptionFuture::from(worker.map(|worker| worker.run(stop.clone())));
+        let working = async {
+            match worker {
+                Some(worker) => Ok(worker.run(stop.clone()).await?),
+                None => Ok(()),
+            }
+        };
 
         tokio::select! {
-            (followed, _) = async { tokio::join!(following, working) } => followed?,
+            both = async { tokio::try_join!(following, working) } => both?,
             error = self.connection.failure() => return Err(error),
         };
         Ok(client.sweep(&id.to_string()).await?)

@@ -94,6 +94,7 @@ impl Fields {
                     arms.iter().filter_map(|arm| Some(&sweep.plan.arms.get(*arm as usize)?.name)).collect();
                 self.kind("cancelled").add("arms", serde_json::json!(names))
             }
+            Change::Extended(repeats) => self.kind("extended").add("repeats", repeats),
             Change::Retried => self.kind("retried"),
             Change::Regraded { .. } => self.kind("regraded"),
             Change::Finished => self.kind("finished"),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JsonMap, Model, Money};
+use crate::{JsonMap, Model, Money, Price};
 
 /// A loop with its models and options. Arms are what a report ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,11 @@ pub struct Arm {
 }
 
 impl Arm {
+    /// Whether it calls a model that is not known to be free.
+    pub fn may_cost(&self) -> bool {
+        self.models.values().any(|model| !model.price.as_ref().is_some_and(Price::is_free))
+    }
+
     /// Whether a model manages the agent.
     pub fn has_controller(&self) -> bool {
         self.models.contains_key("controller")

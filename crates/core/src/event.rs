@@ -26,7 +26,7 @@ pub enum Change {
     Adjusted(Controls),
     /// A worker took a job.
     Leased(Grant),
-    /// A lease's allowance was raised.
+    /// A lease's allowance was set.
     Allowed {
         /// The lease's number.
         lease: u64,
@@ -52,6 +52,8 @@ pub enum Change {
     Resumed,
     /// The user dropped the unfinished trials of the arms at these indices.
     Cancelled(Vec<u32>),
+    /// The user raised its repeats to this number, which adds trials.
+    Extended(u32),
     /// The user put its ungraded trials back in the queue.
     Retried,
     /// The user asked for its stored work to be graded again.

@@ -87,6 +87,15 @@ pub struct Prepared {
     pub references: BTreeMap<String, Digest>,
 }
 
+/// The answer to a worker that needs money for its next call.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Allowance {
+    /// All that the lease may spend, from its start.
+    pub total: Money,
+    /// If that is too little: whether there may be room once other leases' calls have ended.
+    pub wait: bool,
+}
+
 /// One message from the holder of a lease.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Update {

@@ -33,7 +33,7 @@ pub use digest::Digest;
 pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
 pub use grid::{Cell, Grid};
 pub use ids::{LeaseId, SweepId, TrialId};
-pub use job::{Assignment, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
+pub use job::{Allowance, Assignment, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
 pub use model::{Api, Catalog, Listing, Model, Provider};
 pub use money::Money;
 pub use outcome::{Call, Ending, Outcome, RoleTally, Round, Stop, Tally, Verdict};

@@ -91,6 +91,18 @@ pub struct Model {
 }
 
 impl Model {
+    /// The request fields that `params` may not hold: those that Loopyard fills, and those that would have
+    /// a call charged for other replies or other models than it is priced for.
+    const RESERVED_PARAMS: [&str; 9] =
+        ["model", "messages", "input", "system", "instructions", "tools", "stream", "n", "models"];
+
+    /// Checks fields that are to be added to each request.
+    pub fn check_params(params: &JsonMap) -> Result<(), Invalid> {
+        match params.keys().find(|key| Self::RESERVED_PARAMS.contains(&key.as_str())) {
+            Some(key) => Err(Invalid(format!("`params` may not set the field `{key}`"))),
+            None => Ok(()),
+        }
+    }
     /// `PROVIDER/ID`.
     pub fn name(&self) -> String {
         format!("{}/{}", self.provider, self.id)

@@ -115,11 +115,19 @@ pub struct RoleTally {
     pub usage: Usage,
     /// The cost at list price. It is unknown once one call's is.
     pub cost: Option<Money>,
+    /// The same, with an estimate for each call whose tokens were not told. A limit on cost is held to it.
+    pub reckoned: Money,
 }
 
 impl Default for RoleTally {
     fn default() -> Self {
-        Self { returned_models: BTreeSet::new(), turns: 0, usage: Usage::default(), cost: Some(Money::ZERO) }
+        Self {
+            returned_models: BTreeSet::new(),
+            turns: 0,
+            usage: Usage::default(),
+            cost: Some(Money::ZERO),
+            reckoned: Money::ZERO,
+        }
     }
 }
 
@@ -131,6 +139,11 @@ impl Tally {
     /// The cost of every role at list price, if it is known.
     pub fn cost(&self) -> Option<Money> {
         self.0.values().map(|role| role.cost).sum()
+    }
+
+    /// The cost of every role at list price, estimated where it is not known.
+    pub fn reckoned(&self) -> Money {
+        self.0.values().map(|role| role.reckoned).sum()
     }
 
     /// The model calls of every role.
@@ -147,7 +160,7 @@ impl Tally {
 /// How a trial came out, once its work was graded.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
-    /// What the tests said of the last stage that was run.
+    /// Whether the tests of every stage passed.
     pub verdict: Verdict,
     /// Why the work ended.
     pub ending: Ending,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arm, Grid, Invalid, Money, Task};
+use crate::{Arm, Grid, Invalid, Model, Money, Task};
 
 words! {
     /// How much of a task is run.
@@ -72,6 +72,11 @@ impl Plan {
         if let Some(task) = self.tasks.iter().find(|task| task.stages.is_empty()) {
             return Err(Invalid(format!("the task `{}` has no stage", task.id)));
         }
+
+        self.arms
+            .iter()
+            .flat_map(|arm| arm.models.values())
+            .try_for_each(|model| Model::check_params(&model.params))?;
 
         match Grid::new(self).trials() {
             0 => Err(Invalid("the sweep has no trials".into())),

@@ -6,7 +6,7 @@ use eventsource_stream::{EventStreamError, Eventsource};
 use futures::{Stream, StreamExt, TryStreamExt};
 use loopyard_core::{Api, text};
 use reqwest::{Body, Method, Response, header::CONTENT_TYPE};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::{
     Endpoint,
@@ -17,6 +17,9 @@ use crate::{
 /// The most that is read of one answer, in bytes. A stream spends some hundreds of bytes on each token.
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 
+/// How long a late answer is still read, since its usage is at its end.
+const OVERTIME: Duration = Duration::from_secs(2);
+
 /// A request under way. What it has learnt stays readable even if it is abandoned.
 pub(crate) struct Exchange {
     pub(crate) assembler: Box<dyn Assembler>,
@@ -24,11 +27,14 @@ pub(crate) struct Exchange {
     pub(crate) is_chargeable: bool,
     /// Whether the answer was read to its end, so that its usage is final.
     pub(crate) is_whole: bool,
+    /// Past it, an answer that is still coming is read no further. Silence is the provider's fault and
+    /// not the model's, so only the idle timeout ends that.
+    deadline: Instant,
 }
 
 impl Exchange {
-    pub(crate) fn new(api: Api) -> Self {
-        Self { assembler: wire::assembler(api), is_chargeable: false, is_whole: false }
+    pub(crate) fn new(api: Api, deadline: Instant) -> Self {
+        Self { assembler: wire::assembler(api), is_chargeable: false, is_whole: false, deadline }
     }
 
     pub(crate) async fn run(&mut self, endpoint: &Endpoint, body: impl Into<Body>) -> Result<(), Failure> {
@@ -86,6 +92,10 @@ impl Exchange {
                 Err(_) => garbled = Some(unreadable(&data)),
             }
             self.is_whole = self.assembler.has_ended() && self.assembler.usage().is_some();
+
+            if Instant::now() > self.deadline + OVERTIME {
+                return Ok(());
+            }
         }
 
         self.is_whole = self.assembler.has_ended();

@@ -51,6 +51,10 @@ const BY_THE_MINUTE: [&str; 4] = ["perminute", "per minute", "per_minute", "allo
 const BAD_KEY: [&str; 4] =
     ["api key not valid", "api_key_invalid", "invalid_api_key", "authentication_error"];
 
+/// A 403 or 429 with one of these would come again for this request, and for no other. Pausing the
+/// provider for it would hold the sweep up for ever.
+const ONLY_THIS_REQUEST: [&str; 3] = ["request too large", "was flagged", "requires moderation"];
+
 /// What to do about a call that failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -84,6 +88,7 @@ impl Failure {
     /// Reads an HTTP error.
     pub(crate) fn of_status(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let kind = match (status, kind_by_wording(body)) {
+            (403 | 429, Some(Kind::Rejected)) => Kind::Rejected,
             (300..=399 | 401..=404 | 407, _) => Kind::Blocked,
             (400 | 429, Some(Kind::Blocked)) => Kind::Blocked,
             (400 | 413 | 422 | 500, Some(Kind::Overflow)) => Kind::Overflow,
@@ -122,6 +127,8 @@ fn kind_by_wording(body: &str) -> Option<Kind> {
 
     if says(&OVERFLOW) {
         Some(Kind::Overflow)
+    } else if says(&ONLY_THIS_REQUEST) {
+        Some(Kind::Rejected)
     } else if says(&BAD_KEY) || (says(&EXHAUSTED) && !says(&BY_THE_MINUTE)) {
         Some(Kind::Blocked)
     } else {
@@ -189,6 +196,7 @@ mod tests {
             Kind::Throttled
         );
         assert_eq!(kind(429, "Rate limit reached"), Kind::Throttled);
+        assert_eq!(kind(429, "Request too large for gpt-5.5 on tokens per min"), Kind::Rejected);
     }
 
     #[test]

@@ -8,4 +8,4 @@ mod wire;
 
 pub use endpoint::{Endpoint, Endpoints};
 pub use models::{Answer, Meter, ModelError, Models};
-pub use wire::{RESERVED_PARAMS, reply_cap, request_body};
+pub use wire::request_body;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use loopyard_core::{Call, Conversation, Fault, Heading, Money, Reply, Suspension, Tally};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -96,8 +96,9 @@ impl Models {
         tally: &mut Tally,
     ) -> Result<Answer, ModelError> {
         let provider = &conversation.heading.model.provider;
+        let reason = "the coordinator does not know it. Define it in the file that `--providers` names";
         let unknown =
-            || ModelError::Fault(Fault::lasting(format!("the provider `{provider}` is not defined")));
+            || ModelError::Suspended(Suspension::Provider { name: provider.clone(), reason: reason.into() });
         let endpoint = self.endpoints.get(provider).ok_or_else(unknown)?;
 
         let mut retries = 0;
@@ -130,26 +131,27 @@ impl Models {
     ) -> Result<Answer, Setback> {
         let Conversation { heading, messages } = conversation;
         let body = wire::request_body(heading, messages);
-        let greatest = greatest_cost(heading, body.len());
+        let request_bytes = body.len() as u64;
+        let greatest = greatest_cost(heading, request_bytes);
         self.meter.reserve(greatest).await.map_err(|why| Setback::Over(ModelError::Suspended(why)))?;
 
-        let mut exchange = Exchange::new(heading.model.api);
         let started = Instant::now();
-        let ended = self.interrupt.run_until_cancelled(timeout(time, exchange.run(endpoint, body))).await;
+        let mut exchange = Exchange::new(heading.model.api, started + time);
+        let ended = self.interrupt.run_until_cancelled(exchange.run(endpoint, body)).await;
         let elapsed = started.elapsed();
 
         if exchange.is_chargeable {
             self.meter.record(account(&exchange, heading, greatest)).await;
         }
         let usage = exchange.assembler.usage();
-        if exchange.is_whole && (usage.is_some() || matches!(ended, Some(Ok(Ok(()))))) {
-            count(&exchange, heading, tally);
+        if exchange.is_whole && (usage.is_some() || matches!(ended, Some(Ok(())))) {
+            count(&exchange, heading, request_bytes, tally);
         }
 
         match ended {
             None => Err(Setback::Over(ModelError::Suspended(Suspension::Drained))),
-            Some(Err(_)) => Err(Setback::Over(ModelError::OutOfTime)),
-            Some(Ok(read)) => {
+            Some(Ok(())) if elapsed > time => Err(Setback::Over(ModelError::OutOfTime)),
+            Some(read) => {
                 let reply =
                     read.and_then(|()| exchange.assembler.reply(messages.len())).map_err(Setback::Failed)?;
                 Ok(Answer { reply, elapsed })
@@ -159,9 +161,9 @@ impl Models {
 }
 
 /// No tokeniser makes more tokens than there are bytes.
-fn greatest_cost(heading: &Heading, request_bytes: usize) -> Money {
+fn greatest_cost(heading: &Heading, request_bytes: u64) -> Money {
     let reply = wire::reply_cap(&heading.model).unwrap_or(UNCAPPED_REPLY_TOKENS);
-    let prompt = request_bytes as u64 + PROMPT_OVERHEAD_TOKENS;
+    let prompt = request_bytes + PROMPT_OVERHEAD_TOKENS;
     heading.model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(prompt, reply))
 }
 
@@ -182,7 +184,7 @@ fn account(exchange: &Exchange, heading: &Heading, greatest: Money) -> Call {
 }
 
 /// Adds a whole answer to the trial's counted work.
-fn count(exchange: &Exchange, heading: &Heading, tally: &mut Tally) {
+fn count(exchange: &Exchange, heading: &Heading, request_bytes: u64, tally: &mut Tally) {
     let usage = exchange.assembler.usage();
     let cost = heading.model.price.as_ref().and_then(|price| match usage {
         Some(usage) => Some(price.listed(usage)),
@@ -193,6 +195,9 @@ fn count(exchange: &Exchange, heading: &Heading, tally: &mut Tally) {
     role.turns += 1;
     role.usage += usage.unwrap_or_default();
     role.cost = role.cost.zip(cost).map(|(before, cost)| before + cost);
+    // A token a byte is about four times the prompt, which leaves room for the reply.
+    role.reckoned +=
+        cost.or_else(|| Some(heading.model.price.as_ref()?.greatest(request_bytes, 0))).unwrap_or_default();
     role.returned_models.extend(exchange.assembler.model());
 }
 

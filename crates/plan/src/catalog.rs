@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, fs, num::NonZeroU32, path::Path};
 
 use loopyard_core::{
-    Api, Catalog, JsonMap, Listing, Money, Price, Provider, Rates, Refusal, Source, Tier, text,
+    Api, Catalog, JsonMap, Listing, Model, Money, Price, Provider, Rates, Refusal, Source, Tier, text,
     units::{Dollars, Time},
 };
-use loopyard_models::RESERVED_PARAMS;
+
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
@@ -227,12 +227,8 @@ impl ModelTable {
             let refusal = source.refuse(name.span(), "an alias has its model's price");
             return Err(refusal.help(format!("Move `price` to [models.\"{}\"].", model.get_ref())));
         }
-        match self.params.keys().find(|key| RESERVED_PARAMS.contains(&key.as_str())) {
-            Some(key) => Err(source
-                .refuse(name.span(), format!("Loopyard itself fills the field `{key}`"))
-                .help("Take it out of `params`.")),
-            None => Ok(()),
-        }
+        Model::check_params(&self.params)
+            .map_err(|error| source.refuse(name.span(), error).help("Take it out."))
     }
 
     fn amend(&self, listing: &mut Listing) {

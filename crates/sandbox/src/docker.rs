@@ -12,7 +12,7 @@ use bollard::{
     Docker as Engine,
     container::LogOutput,
     errors::Error,
-    models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType},
+    models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions},
     query_parameters::{
         AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, CreateImageOptionsBuilder,
         ListContainersOptionsBuilder, RemoveContainerOptionsBuilder, UploadToContainerOptionsBuilder,
@@ -142,6 +142,14 @@ fn configuration(spec: &Spec, image: String, scratch: &Scratch) -> ContainerCrea
         ..Default::default()
     });
 
+    // An empty volume hides whatever the image has there, which may be a repository with all its history.
+    let workdir = Mount {
+        typ: Some(MountType::VOLUME),
+        target: Some(spec.environment.workdir.clone()),
+        volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
+        ..Default::default()
+    };
+
     let host = HostConfig {
         network_mode: (!spec.network).then(|| "none".into()),
         memory: Some(*memory as i64),
@@ -151,7 +159,7 @@ fn configuration(spec: &Spec, image: String, scratch: &Scratch) -> ContainerCrea
         cap_drop: Some(vec!["ALL".into()]),
         cap_add: Some(CAPABILITIES.map(String::from).into()),
         security_opt: Some(vec!["no-new-privileges".into()]),
-        mounts: Some(mounts.collect()),
+        mounts: Some(mounts.chain([workdir]).collect()),
         init: Some(false),
         // The stream would otherwise be copied, workspace and all, into the engine's logs.
         log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),

@@ -20,6 +20,7 @@ use crate::{
     ENV_PATH, SUPERVISOR_PATH, SandboxError,
     backend::{Backend, Death, Enclosure, Spec, Started},
     cgroup::{self, Cgroups, Controller, Group},
+    mirrors,
     scratch::{self, Scratch},
 };
 
@@ -46,6 +47,8 @@ const SETTINGS: [&str; 14] = [
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
 ];
+
+const NETWORK_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/hosts"];
 
 /// Files that stand in for the host's, with their content.
 const STAND_INS: [(&str, &str); 3] = [
@@ -86,10 +89,8 @@ impl Local {
             SandboxError::Unavailable("bubblewrap is not installed. Install the package `bubblewrap`.".into())
         })?;
 
-        for (name, content) in STAND_INS {
-            let file = scratch.folder().join(name);
-            fs::write(&file, content).map_err(SandboxError::at(&file))?;
-        }
+        let etc = scratch.folder().join("etc");
+        furnish(&etc).map_err(SandboxError::at(&etc))?;
 
         let candidates =
             private.iter().cloned().chain(PROJECTS.map(PathBuf::from)).chain(std::env::home_dir());
@@ -126,7 +127,7 @@ impl Local {
         self.show_host(&mut command, scratch);
         if spec.network {
             command.arg("--share-net");
-            for file in ["/etc/resolv.conf", "/etc/hosts"] {
+            for file in NETWORK_FILES {
                 command.args(["--ro-bind-try", file, file]);
             }
         }
@@ -160,11 +161,9 @@ impl Local {
         for folder in &self.hidden {
             command.arg("--tmpfs").arg(folder).arg("--remount-ro").arg(folder);
         }
-        for path in SETTINGS {
-            command.args(["--ro-bind-try", path, path]);
-        }
-        for (name, _) in STAND_INS {
-            command.arg("--ro-bind").arg(scratch.folder().join(name)).arg(Path::new("/etc").join(name));
+        command.arg("--ro-bind").arg(scratch.folder().join("etc")).arg("/etc");
+        for folder in SETTINGS.into_iter().filter(|path| Path::new(path).is_dir()) {
+            command.args(["--ro-bind", folder, folder]);
         }
     }
 
@@ -189,6 +188,26 @@ impl Local {
         let enclosure = Box::new(Bubble { child, group, folder: folder.to_owned() });
         Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure })
     }
+}
+
+/// Makes the sandboxes' `/etc`. Files are copied into it, since each mount slows every start.
+fn furnish(etc: &Path) -> std::io::Result<()> {
+    for path in SETTINGS.map(Path::new).into_iter().filter(|path| path.exists()) {
+        let copy = etc.join(path.strip_prefix("/etc").unwrap_or(path));
+        if path.is_dir() {
+            fs::create_dir_all(copy)?;
+        } else {
+            fs::create_dir_all(copy.parent().unwrap_or(etc))?;
+            fs::write(copy, fs::read(path)?)?;
+        }
+    }
+    // A sandbox with a network has the host's own files mounted on these.
+    for path in mirrors::SYSTEM_FILES.into_iter().chain(NETWORK_FILES) {
+        let place = etc.join(path.trim_start_matches("/etc/"));
+        fs::create_dir_all(place.parent().unwrap_or(etc))?;
+        fs::write(place, "")?;
+    }
+    STAND_INS.into_iter().try_for_each(|(name, content)| fs::write(etc.join(name), content))
 }
 
 /// The folders that a sandbox can write to: each one's name on the host, and its place inside.

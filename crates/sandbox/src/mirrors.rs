@@ -38,7 +38,7 @@ const VARIABLES: [&str; 28] = [
 ];
 
 /// Settings files that are read where they stand.
-const SYSTEM_FILES: [&str; 2] = ["/etc/pip.conf", "/etc/uv/uv.toml"];
+pub(crate) const SYSTEM_FILES: [&str; 2] = ["/etc/pip.conf", "/etc/uv/uv.toml"];
 
 /// Settings files under the user's home, each with the variable that points its program at a copy.
 const USER_FILES: [(&str, &str); 4] = [

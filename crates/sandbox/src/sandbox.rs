@@ -59,6 +59,8 @@ pub struct Sandbox {
     interrupt: CancellationToken,
     /// Only once it has run a command can a sandbox's end be that command's doing.
     has_run: bool,
+    /// Why the stream broke. It is judged once, and every later request gets the same answer.
+    wreck: Option<SandboxError>,
 }
 
 /// Removes an enclosure when it is dropped, on a task that the sandbox's maker waits for.
@@ -94,6 +96,7 @@ impl Sandbox {
             env: wiring.env,
             interrupt: CancellationToken::new(),
             has_run: false,
+            wreck: None,
         };
         match sandbox.channel.receive().await {
             Ok(Response::Ready) => Ok(sandbox),
@@ -226,18 +229,22 @@ impl Sandbox {
 
     /// Decides whose fault a broken stream is.
     async fn broken(&mut self, phase: &'static str, error: io::Error) -> SandboxError {
+        if let Some(wreck) = &self.wreck {
+            return wreck.clone();
+        }
         let death = match &mut self.enclosure.0 {
             Some(enclosure) => enclosure.autopsy().await,
             None => Default::default(),
         };
-        match (death.own_doing().filter(|_| self.has_run), death.last_words.trim()) {
+        let wreck = match (death.own_doing().filter(|_| self.has_run), death.last_words.trim()) {
             (Some(cause), _) => SandboxError::Destroyed(cause.into()),
             (None, "") if death.out_of_memory => {
                 SandboxError::lost(phase, "it ran out of memory; raise `memory`")
             }
             (None, "") => SandboxError::lost(phase, error),
             (None, last_words) => SandboxError::lost(phase, last_words),
-        }
+        };
+        self.wreck.insert(wreck).clone()
     }
 }
 

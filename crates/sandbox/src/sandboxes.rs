@@ -146,7 +146,7 @@ impl Sandboxes {
         self.backend.fingerprint(environment).await
     }
 
-    /// Opens a sandbox, with nothing in its working directory but what its image has there.
+    /// Opens a sandbox, whose working directory is empty.
     pub async fn open(&self, environment: &Environment, purpose: Purpose) -> Result<Sandbox, SandboxError> {
         let is_setup = matches!(purpose, Purpose::Setup);
         let Mirrors { mut env, mounts } = match purpose {

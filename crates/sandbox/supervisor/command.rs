@@ -20,6 +20,7 @@ use std::{
 };
 
 use crate::{
+    frames::garbled,
     link::Link,
     messages::{Exit, Request, Response, Run},
     processes, sys,
@@ -85,7 +86,10 @@ impl Commands {
             let now = Instant::now();
             if let Some(exit) = running.exit {
                 break exit;
-            } else if link.request()?.is_some() {
+            } else if let Some(request) = link.request()? {
+                if request != Request::Interrupt {
+                    return Err(garbled("a request came during a command"));
+                }
                 break Exit::Interrupted;
             } else if now >= deadline {
                 break Exit::TimedOut;
@@ -179,7 +183,9 @@ fn spawn(run: &Run) -> io::Result<Running> {
     }
 
     command.envs(run.env.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))));
-    command.env("PATH", search_path(run)).current_dir(OsStr::from_bytes(&run.workdir));
+    command.env("PATH", search_path(run));
+    // Told the folder, a statically linked `Command` would fork in place of the far cheaper `posix_spawn`.
+    env::set_current_dir(OsStr::from_bytes(&run.workdir))?;
 
     // Both streams share one pipe, so their lines keep their order.
     let (reader, writer) = io::pipe()?;

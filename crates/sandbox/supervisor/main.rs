@@ -32,7 +32,8 @@ fn main() -> ExitCode {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("supervisor: {error}");
-            ExitCode::FAILURE
+            // The worker blames the sandbox's commands for status 1, and they cannot garble the stream.
+            ExitCode::from(if error.kind() == io::ErrorKind::InvalidData { 2 } else { 1 })
         }
     }
 }

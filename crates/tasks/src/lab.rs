@@ -30,6 +30,9 @@ const MAX_REPORT_BYTES: u64 = 256 << 20;
 const LOG_BYTES: usize = 256 << 10;
 const QUOTED_BYTES: usize = 1500;
 
+/// With fewer bytes than this free, a disk has probably refused a write.
+const FULL_DISK_BYTES: u64 = 16 << 20;
+
 /// More than one, since tests also sleep and wait.
 const GRADERS_PER_CORE: usize = 2;
 
@@ -183,6 +186,15 @@ impl Lab {
         })
     }
 
+    /// Fails if the disk is as good as full. What has just run may then have failed for that reason alone.
+    pub fn require_room(&self) -> Result<(), Fault> {
+        if self.sandboxes.free_bytes()? < FULL_DISK_BYTES {
+            Err(Fault::passing("the worker's disk is full"))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Removes all that the lab has on disk but its memory of `setup`.
     pub async fn close(&self) {
         self.envs.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
@@ -248,7 +260,9 @@ impl Site<'_> {
         let mut sandbox = self.sandbox().await?;
         sandbox.apply(&tree.to_changes()).await?;
 
-        match self.run_command(&mut sandbox).await {
+        let ran = self.run_command(&mut sandbox).await;
+        self.lab.require_room()?;
+        match ran {
             Err(SandboxError::Destroyed(cause)) => Ok(TestRun {
                 trouble: Some(format!("the tests destroyed their sandbox: {cause}")),
                 ..TestRun::default()

@@ -17,7 +17,7 @@ pub(crate) struct Lease {
     pub(crate) recall: CancellationToken,
     /// Cuts that step short.
     pub(crate) interrupt: CancellationToken,
-    /// The lease is no longer this worker's, and only its spending still matters.
+    /// The lease is no longer this worker's. It is recalled too, and only its spending still matters.
     pub(crate) revoke: CancellationToken,
     is_budgeted: bool,
     link: Link,
@@ -34,11 +34,10 @@ struct Books {
 
 impl Lease {
     pub(crate) fn new(id: LeaseId, is_budgeted: bool, link: Link, outbox: Outbox) -> Self {
-        let revoke = CancellationToken::new();
-        let interrupt = revoke.child_token();
+        let (revoke, interrupt) = (CancellationToken::new(), CancellationToken::new());
         Self {
             id,
-            recall: interrupt.child_token(),
+            recall: revoke.child_token(),
             interrupt,
             revoke,
             is_budgeted,
@@ -78,15 +77,16 @@ impl Meter for Lease {
             return Ok(());
         }
 
+        // Waiting keeps the sandbox, so a trial is broken off only when the money is really gone.
         let ask = async {
             loop {
-                match self.link.allow(self.id, least).await {
-                    Ok(total) => return total,
-                    Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
+                match self.link.allow(self.id, books.charged, greatest).await {
+                    Ok(allowance) if !allowance.wait => return allowance.total,
+                    Ok(_) | Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
                 }
             }
         };
-        books.allowance = self.interrupt.run_until_cancelled(ask).await.ok_or(Suspension::Drained)?;
+        books.allowance = self.recall.run_until_cancelled(ask).await.ok_or(Suspension::Drained)?;
         if least <= books.allowance { Ok(()) } else { Err(Suspension::Budget(greatest)) }
     }
 

@@ -6,7 +6,7 @@ use loopyard_api::{
     Client, MAX_MESSAGE_BYTES, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
-use loopyard_core::{Assignment, LeaseId, Money, Offer, Update};
+use loopyard_core::{Allowance, Assignment, LeaseId, Money, Offer, Update};
 use tonic::{Status, transport::Channel};
 
 /// The wait before a call that failed is made again.
@@ -46,9 +46,15 @@ impl Link {
         self.0.clone().deliver(pb::DeliverRequest { updates: updates.to_wire() }).await.map(drop)
     }
 
-    pub(crate) async fn allow(&self, lease: LeaseId, least: Money) -> Result<Money, Status> {
-        let request = pb::AllowRequest { lease: lease.to_wire(), least: least.to_wire() };
-        Ok(Wire::from_wire(self.0.clone().allow(request).await?.into_inner().total)?)
+    pub(crate) async fn allow(
+        &self,
+        lease: LeaseId,
+        spent: Money,
+        needed: Money,
+    ) -> Result<Allowance, Status> {
+        let request =
+            pb::AllowRequest { lease: lease.to_wire(), spent: spent.to_wire(), needed: needed.to_wire() };
+        Ok(Wire::from_wire(self.0.clone().allow(request).await?.into_inner())?)
     }
 
     pub(crate) async fn leave(&self, worker: &str) -> Result<(), Status> {

@@ -1,7 +1,11 @@
 //! Ships updates to the coordinator in order, in batches, and for as long as it takes.
 
+use std::time::Duration;
+
+use loopyard_api::is_passing;
 use loopyard_core::Update;
 use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
 
 use crate::link::{Link, RETRY_INTERVAL};
 
@@ -11,29 +15,40 @@ const CAPACITY: usize = 65_536;
 /// The most updates in one call.
 const BATCH: usize = 1024;
 
+/// The pause after a batch that nobody waited for. A quiet worker's updates still leave at once, and a
+/// busy one's share each call and each sync of the journal.
+const GATHERING: Duration = Duration::from_millis(20);
+
 /// An update, and who is waiting to hear that it is durable.
 pub(crate) type Letter = (Update, Option<oneshot::Sender<()>>);
 
 pub(crate) type Outbox = mpsc::Sender<Letter>;
 
-/// An outbox, and the work of emptying it, which ends once every copy of it is dropped.
-pub(crate) fn open(link: Link) -> (Outbox, impl Future<Output = ()>) {
+/// An outbox, and the work of emptying it, which fails if the coordinator refuses what it is sent.
+pub(crate) fn open(link: Link) -> (Outbox, impl Future<Output = Result<(), Status>>) {
     let (outbox, letters) = mpsc::channel(CAPACITY);
     (outbox, ship(link, letters))
 }
 
-async fn ship(link: Link, mut letters: mpsc::Receiver<Letter>) {
+async fn ship(link: Link, mut letters: mpsc::Receiver<Letter>) -> Result<(), Status> {
     let mut batch = Vec::new();
     while letters.recv_many(&mut batch, BATCH).await > 0 {
         let (updates, receipts): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
 
         while let Err(status) = link.deliver(updates.clone()).await {
+            if !is_passing(&status) {
+                return Err(status);
+            }
             tracing::debug!("cannot deliver {} updates yet: {}", updates.len(), status.message());
             tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+        if receipts.iter().all(Option::is_none) {
+            tokio::time::sleep(GATHERING).await;
         }
         for receipt in receipts.into_iter().flatten() {
             // Only a job that was abandoned is not listening.
             receipt.send(()).unwrap_or_default();
         }
     }
+    Ok(())
 }

@@ -222,6 +222,7 @@ impl<'a> Trial<'a> {
         workspace: &mut Workspace,
     ) -> Result<(), Halt> {
         let state = state.map(Resumable::save).transpose().map_err(Fault::lasting)?;
+        self.lab.require_room()?;
         let looked = workspace.look().await.map(drop);
 
         // Even a sandbox that was destroyed leaves what was last seen in it.
@@ -343,14 +344,19 @@ impl<'a> Trial<'a> {
         let mut tampered: Vec<_> = grades.flat_map(|grade| grade.tampered.clone()).collect();
         tampered.sort();
         tampered.dedup();
+        let stages_passed = index + usize::from(last.verdict == Verdict::Passed);
 
         Outcome {
-            verdict: last.verdict,
+            verdict: if stages_passed == self.course.stages.len() {
+                Verdict::Passed
+            } else {
+                Verdict::Failed
+            },
             ending,
             rounds: record.rounds,
             tally: record.tally.clone(),
             duration: record.elapsed,
-            stages_passed: index as u32 + u32::from(last.verdict == Verdict::Passed),
+            stages_passed: stages_passed as u32,
             tests_passed: last.passed,
             tests_required: last.required,
             tampered,

@@ -78,7 +78,9 @@ impl Worker {
     }
 
     /// Works until `stop` is cancelled. Then its jobs store their work and hand their leases back.
-    pub async fn run(self, stop: CancellationToken) {
+    ///
+    /// It waits out any outage, and fails only if the coordinator refuses its updates.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), tonic::Status> {
         let (outbox, shipping) = outbox::open(self.link.clone());
         let mut jobs = JoinSet::new();
 
@@ -88,18 +90,20 @@ impl Worker {
             timeout(DRAIN_TIMEOUT, async { while jobs.join_next().await.is_some() {} }).await.is_ok()
         };
         let has_drained = tokio::select! {
-            has_drained = working => has_drained,
-            _ = async { tokio::join!(shipping, self.keep_alive(), self.reap()) } => false,
+            has_drained = working => Ok(has_drained),
+            shipped = shipping => shipped.map(|()| false),
+            _ = async { tokio::join!(self.keep_alive(), self.reap()) } => Ok(false),
         };
         jobs.shutdown().await;
 
-        if !has_drained {
+        if !has_drained? {
             tracing::warn!(
                 "some jobs could not be handed back, and will be run again from their last checkpoints"
             );
         } else if !matches!(timeout(CALL_TIMEOUT, self.link.leave(&self.name)).await, Ok(Ok(()))) {
             tracing::debug!("the coordinator did not hear this worker leave");
         }
+        Ok(())
     }
 
     async fn take_jobs(&self, outbox: &Outbox, jobs: &mut JoinSet<()>) {

@@ -41,10 +41,7 @@ impl Run {
         if self.detach {
             let status = submit(&connection, trees, plan, controls, !self.new).await?;
             if connection.leadership.is_some() {
-                say(format!(
-                    "Nothing is running it. `loopyard resume {}` or `loopyard serve` will.",
-                    status.id
-                ));
+                say(format!("Nothing is running it. `loopyard resume {}` will.", status.id));
             }
             connection.close().await;
             terminal::print(&if self.form.json {

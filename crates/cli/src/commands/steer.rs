@@ -45,6 +45,9 @@ pub(crate) struct Resume {
     /// A new budget, which includes what has been spent
     #[arg(long, value_name = "USD", value_parser = dollars)]
     budget_usd: Option<Money>,
+    /// Raise the repeats to this number, which adds trials even to a finished sweep
+    #[arg(long, value_name = "N")]
+    repeats: Option<u32>,
     #[command(flatten)]
     providers: Providers,
 }
@@ -97,10 +100,11 @@ impl Cancel {
 impl Resume {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let found = self.again.find(place).await?;
-        let catalog = self.again.catalog(place, &found, &self.providers).await?;
+        let has_work = !found.status.phase.is_over() || self.repeats.is_some();
+        let catalog = self.again.catalog(place, &found, &self.providers, has_work).await?;
         self.again
             .go(place, &found, catalog, async |connection, id| {
-                Ok(connection.client.resume(id, self.budget_usd).await?)
+                Ok(connection.client.resume(id, self.budget_usd, self.repeats).await?)
             })
             .await
     }
@@ -112,7 +116,8 @@ impl Retry {
         if found.status.ungraded == 0 {
             say("No trial has ended without a verdict.");
         }
-        let catalog = self.again.catalog(place, &found, &self.providers).await?;
+        let has_work = found.status.graded < found.status.trials;
+        let catalog = self.again.catalog(place, &found, &self.providers, has_work).await?;
         self.again
             .go(place, &found, catalog, async |connection, id| Ok(connection.client.retry(id).await?))
             .await
@@ -155,10 +160,10 @@ impl Again {
         place: &Place,
         Found { status, plan }: &Found,
         providers: &Providers,
+        has_work: bool,
     ) -> anyhow::Result<Catalog> {
         let mut catalog = providers.catalog(place)?;
-        let calls_models =
-            status.graded < status.trials && plan.arms.iter().any(|arm| !arm.models.is_empty());
+        let calls_models = has_work && plan.arms.iter().any(|arm| !arm.models.is_empty());
         if place.server.is_some() || self.detach || !calls_models || Home::open(place)?.is_running(status.id)
         {
             return Ok(catalog);

@@ -54,8 +54,11 @@ impl Work {
         };
         tracing::info!("ready for {} trials at once in the {} sandbox", options.slots, lab.sandboxes.kind());
 
-        Worker::new(&client, Arc::clone(&lab), options).run(stop).await;
+        let worked = Worker::new(&client, Arc::clone(&lab), options).run(stop).await;
         lab.close().await;
+        worked.map_err(|status| {
+            anyhow::anyhow!("the coordinator refuses this worker's updates: {}", status.message())
+        })?;
         Ok(Exit::Done)
     }
 }

@@ -132,6 +132,8 @@ fn regrade_applies_mended_tests_to_the_stored_work_and_calls_no_model() {
     let project = Project::new(&server, "", SOLO);
     let before = project.only_row();
 
+    project.0.write("tasks/one/grading/check.sh", "mistyped");
+    project.run("regrade test").expect(3).says("passes no test");
     project.0.write("tasks/one/grading/check.sh", "grep -q secret answer");
     project.run("regrade test").expect(0);
 

@@ -60,8 +60,9 @@ fn kill_and_run_again(keys: &str, flags: &str, between: impl FnOnce(&Project)) -
 
     let rows = project.rows(flags);
     assert_eq!((finished.len(), &finished[..]), (3, &rows[..3]));
-    let [usual, hit] = ["true 1 0.006 0.006", "true 2 0.006 0.009"];
-    let found: Vec<_> = rows.iter().map(|row| fields(row, "success attempts cost_usd billed_usd")).collect();
+    let [usual, hit] = ["true 1 0.006 0.006 0", "true 2 0.006 0.009 1"];
+    let found: Vec<_> =
+        rows.iter().map(|row| fields(row, "success attempts cost_usd billed_usd unpriced_calls")).collect();
     assert_eq!(found, [usual, usual, usual, hit, usual, usual]);
     assert_eq!(server.asked().len(), 8 + 3 * 2);
 
@@ -191,11 +192,7 @@ fn a_worker_that_was_cut_off_loses_its_trial_and_still_pays_for_its_calls() {
     Ran::of(run).expect(0);
     cut_off.thaw();
 
-    // Its second call is billed if it read the answer before it learnt of its loss, and else marked unknown.
-    let is_accounted = |row: &serde_json::Value| {
-        ["0.012 0", "0.009 1"].contains(&fields(row, "billed_usd unpriced_calls").as_str())
-    };
-    let row = eventually("its last call is accounted for", || project.rows("").pop().filter(is_accounted));
-    assert_eq!(fields(&row, "success attempts cost_usd"), "true 2 0.006");
+    wait_until_billed(&project, 0.012);
+    assert_eq!(fields(&project.rows("")[0], "success attempts cost_usd billed_usd"), "true 2 0.006 0.012");
     assert_eq!(project.run("watch test --from-start --json").out.matches(r#""kind":"result""#).count(), 1);
 }

@@ -156,6 +156,9 @@ fn a_budget_is_never_passed_and_a_larger_one_finishes_the_same_trials() {
     assert!((10..=16).contains(&server.asked().len()), "{} calls at $0.003", server.asked().len());
     assert!(project.rows("").iter().all(|row| row["success"] == true));
 
+    project.set_sweep(&server.url(), "repeats = 20", SOLO);
+    project.run("run sweep.toml").expect(3).says("keeps its budget of $0.05");
+
     let report = project.run("resume test --budget-usd 1 --json").expect(0).json();
     assert_eq!(
         (fields(&report["arms"][0], "successes billed_usd"), server.asked().len()),

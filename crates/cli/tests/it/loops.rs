@@ -241,6 +241,9 @@ fn full_keeps_the_workspace_restarts_the_conversation_and_ends_at_the_first_fail
         .collect();
     assert_eq!(in_view, [1, 2, 3, 4].into());
     assert!(asked.iter().all(|asked| asked.history()[0]["content"] == "My own prompt."));
+
+    project.set_sweep(&server.url(), "", &format!("{SOLO}limits.turns = 1"));
+    assert_eq!(fields(&project.only_row(), "verdict stop stages_passed"), "failed limit 1");
 }
 
 #[test]

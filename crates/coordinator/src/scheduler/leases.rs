@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Money, Offer, SweepId};
+use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, SweepId};
 
 use super::{Presence, Scheduler, choice};
 use crate::state::{Readiness, Sweep};
@@ -15,9 +15,6 @@ const HEARTBEATS_PER_LEASE: u32 = 6;
 
 /// A worker that has just started may not have called yet.
 const GRACE_FOR_WORKERS: Duration = Duration::from_secs(3);
-
-/// An allowance covers about so many calls, if the budget is ample, so that few calls wait for one.
-const CALLS_PER_ALLOWANCE: u64 = 4;
 
 /// What a worker is told of its leases.
 #[derive(Debug, Default, PartialEq)]
@@ -142,23 +139,6 @@ impl Scheduler {
         };
         self.emit(id.sweep, Change::Expired(Expiry { lease: id.number, vanished }));
         self.give_up_if_exhausted(id.sweep, job, None);
-    }
-
-    /// Raises a lease's allowance to at least `least` if the budget has room, and returns it.
-    pub(crate) fn allow(&mut self, id: LeaseId, least: Money) -> Money {
-        let Some(sweep) = self.sweeps.get(&id.sweep) else { return Money::ZERO };
-        let Some(lease) = sweep.leases.get(&id.number) else { return Money::ZERO };
-
-        let (needed, available) = (least - lease.allowance, sweep.available().unwrap_or(Money(u64::MAX)));
-        if needed == Money::ZERO || needed > available {
-            return lease.allowance;
-        }
-
-        // As the budget runs low, allowances shrink, so that none sits on what another trial needs.
-        let fair_share = Money((available - needed).0 / (2 * sweep.leases.len() as u64));
-        let total = least + fair_share.min((least - lease.charged) * (CALLS_PER_ALLOWANCE - 1));
-        self.emit(id.sweep, Change::Allowed { lease: id.number, total });
-        total
     }
 
     /// Why a sweep that could run does not, if no worker suits it.

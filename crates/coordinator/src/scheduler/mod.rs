@@ -3,6 +3,7 @@
 //! It applies its own events at once. Whoever drives it must make them durable, in order, before passing
 //! on any answer that followed them.
 
+mod allowances;
 mod choice;
 mod leases;
 mod steering;

@@ -85,12 +85,17 @@ impl Scheduler {
         let frozen = &self.sweeps[&id].plan;
         let is_repriced =
             |new: &Model| models(frozen).any(|old| old.name() == new.name() && old.price != new.price);
-        let note = models(plan)
+        let repriced = models(plan)
             .any(is_repriced)
             .then(|| "Prices have changed, and this sweep keeps those that it began with.".to_owned());
 
-        self.go_on(id, controls)?;
-        Ok(Accepted { id, resumed: true, notes: note.into_iter().collect() })
+        // A flag that is left off the second time must not lift a cap.
+        let kept = self.sweeps[&id].controls.budget.filter(|_| controls.budget.is_none());
+        let capped =
+            kept.map(|budget| format!("This sweep keeps its budget of {budget}. --budget-usd sets another."));
+
+        self.go_on(id, Controls { budget: controls.budget.or(kept), ..controls })?;
+        Ok(Accepted { id, resumed: true, notes: repriced.into_iter().chain(capped).collect() })
     }
 
     fn go_on(&mut self, id: SweepId, controls: Controls) -> Result<(), Denial> {
@@ -128,9 +133,29 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(crate) fn resume(&mut self, id: SweepId, budget: Option<Money>) -> Result<(), Denial> {
-        let controls = self.sweep(id)?.controls.clone();
-        self.go_on(id, Controls { budget: budget.or(controls.budget), ..controls })
+    pub(crate) fn resume(
+        &mut self,
+        id: SweepId,
+        budget: Option<Money>,
+        repeats: Option<u32>,
+    ) -> Result<(), Denial> {
+        let Sweep { plan, controls, .. } = self.sweep(id)?;
+        let more = repeats.filter(|repeats| *repeats != plan.repeats);
+        if let Some(repeats) = more {
+            if repeats < plan.repeats {
+                return Err(Denial::Invalid(format!(
+                    "the sweep has {}, and can only gain more",
+                    text::count(plan.repeats, "repeat")
+                )));
+            }
+            Plan { repeats, ..Plan::clone(plan) }.validate().map_err(|error| Denial::Invalid(error.0))?;
+        }
+
+        self.go_on(id, Controls { budget: budget.or(controls.budget), ..controls.clone() })?;
+        if let Some(repeats) = more {
+            self.emit(id, Change::Extended(repeats));
+        }
+        Ok(())
     }
 
     /// Cancels the arms with these names, or with none, all of them.
@@ -168,8 +193,7 @@ impl Scheduler {
         work: Vec<StoredWork>,
     ) -> Result<(), Denial> {
         let sweep = self.sweep(id)?;
-        let graded = sweep.queue.count(Standing::Succeeded) + sweep.queue.count(Standing::Failed);
-        if sweep.finished_at.is_none() || graded != work.len() as u64 {
+        if sweep.finished_at.is_none() {
             return Err(Denial::Untimely(format!(
                 "the sweep {id} is not over. Let it finish, or cancel it, first"
             )));
@@ -189,9 +213,8 @@ impl Scheduler {
         }
         tasks.retain(|new| !sweep.plan.tasks.contains(new));
 
-        if !work.is_empty() {
-            self.emit(id, Change::Regraded { tasks, work });
-        }
+        self.emit(id, Change::Regraded { tasks, work });
+        self.finish_if_done(id);
         Ok(())
     }
 }

@@ -110,9 +110,9 @@ impl SweepService for Services {
         &self,
         request: Request<pb::ResumeSweepRequest>,
     ) -> Answer<pb::ResumeSweepResponse> {
-        let budget = Option::<Money>::from_wire(request.get_ref().budget_usd)?;
-        let sweep =
-            self.steer(&request.get_ref().sweep, move |scheduler, id| scheduler.resume(id, budget)).await?;
+        let pb::ResumeSweepRequest { sweep, budget_usd, repeats } = request.into_inner();
+        let budget = Option::<Money>::from_wire(budget_usd)?;
+        let sweep = self.steer(&sweep, move |scheduler, id| scheduler.resume(id, budget, repeats)).await?;
         Ok(Response::new(pb::ResumeSweepResponse { sweep }))
     }
 

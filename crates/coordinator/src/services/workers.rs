@@ -37,11 +37,12 @@ impl WorkerService for Services {
     }
 
     async fn allow(&self, request: Request<pb::AllowRequest>) -> Answer<pb::AllowResponse> {
-        let pb::AllowRequest { lease, least } = request.into_inner();
-        let (lease, least) = (LeaseId::from_wire(lease)?, Money::from_wire(least)?);
+        let pb::AllowRequest { lease, spent, needed } = request.into_inner();
+        let (lease, spent, needed) =
+            (LeaseId::from_wire(lease)?, Money::from_wire(spent)?, Money::from_wire(needed)?);
 
-        let total = self.leader()?.decide(move |scheduler| scheduler.allow(lease, least)).await?;
-        Ok(Response::new(pb::AllowResponse { total: total.to_wire() }))
+        let allowance = self.leader()?.decide(move |scheduler| scheduler.allow(lease, spent, needed)).await?;
+        Ok(Response::new(allowance.to_wire()))
     }
 
     async fn leave(&self, request: Request<pb::LeaveRequest>) -> Answer<pb::LeaveResponse> {

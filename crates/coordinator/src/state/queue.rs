@@ -42,13 +42,16 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(trials: u64, arms: usize) -> Self {
-        let mut counts = [0; 6];
-        counts[Standing::Waiting as usize] = trials;
-        Self {
-            standings: vec![Standing::Waiting; trials as usize],
-            counts,
-            heads: (0..arms as u64).collect(),
-        }
+        let mut queue = Self { heads: (0..arms as u64).collect(), ..Self::default() };
+        queue.grow(trials);
+        queue
+    }
+
+    /// Adds waiting trials, until there are so many. A head that was past the end is then on one.
+    pub(crate) fn grow(&mut self, trials: u64) {
+        let trials = trials.max(self.len());
+        self.counts[Standing::Waiting as usize] += trials - self.len();
+        self.standings.resize(trials as usize, Standing::Waiting);
     }
 
     pub(crate) fn len(&self) -> u64 {

@@ -23,6 +23,8 @@ pub(crate) struct History {
     is_in_attempt: bool,
     billed: Money,
     unpriced_calls: u32,
+    /// The leases whose workers vanished and have not been heard from. Each may have had a call under way.
+    silent_leases: Vec<u64>,
     /// The latest of each. The trial's standing tells which holds now.
     outcome: Option<Box<Outcome>>,
     error: Option<Ending>,
@@ -58,11 +60,10 @@ impl Results {
         }
     }
 
+    /// The work of every trial that has ever had a verdict, even if a later regrade failed or was cancelled.
     pub(crate) fn graded_work(&self) -> Vec<StoredWork> {
-        self.trials
-            .keys()
-            .filter_map(|&trial| Some(StoredWork { trial, record: self.result(trial).0?.record }))
-            .collect()
+        let graded = self.trials.iter().filter(|(_, history)| history.outcome.is_some());
+        graded.filter_map(|(&trial, history)| Some(StoredWork { trial, record: history.record? })).collect()
     }
 
     pub(crate) fn row(&self, trial: u64) -> Row {
@@ -76,8 +77,10 @@ impl Results {
         let cost = outcome.and_then(|outcome| outcome.tally.cost());
 
         // A sum that leaves out the very calls that did the work would mislead more than it told.
-        let is_unknown = history.unpriced_calls > 0
-            && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
+        let unpriced_calls =
+            history.unpriced_calls + if arm.may_cost() { history.silent_leases.len() as u32 } else { 0 };
+        let is_unknown =
+            unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
         let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
 
         Row {
@@ -95,7 +98,7 @@ impl Results {
             success: outcome.map(Outcome::success),
             cost,
             billed: (!is_unknown).then_some(history.billed),
-            unpriced_calls: Some(history.unpriced_calls),
+            unpriced_calls: Some(unpriced_calls),
             attempts: Some(history.attempts),
             rounds: Some(outcome.map_or(history.rounds.len() as u32, |outcome| outcome.rounds)),
             turns: outcome.map(|outcome| outcome.tally.turns()),
@@ -137,9 +140,16 @@ impl History {
                 self.attempts += 1;
                 self.is_in_attempt = true;
             }
-            Change::Expired(expiry) if expiry.vanished => self.is_in_attempt = false,
+            Change::Expired(expiry) if expiry.vanished => {
+                self.is_in_attempt = false;
+                self.silent_leases.push(expiry.lease);
+            }
             Change::Ungraded(ungraded) => self.error = Some(ungraded.ending.clone()),
-            Change::Delivered(update) => self.advance(&update.progress),
+            Change::Delivered(update) => {
+                self.silent_leases
+                    .retain(|lease| *lease != update.lease.number || !update.progress.is_last());
+                self.advance(&update.progress);
+            }
             _ => {}
         }
     }

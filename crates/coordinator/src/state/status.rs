@@ -33,13 +33,20 @@ impl Sweep {
             running: count(Standing::Leased),
             preparing: self.leases.len() as u64 - count(Standing::Leased),
             billed: self.spending.billed,
-            unpriced_calls: self.spending.unpriced_calls,
+            unpriced_calls: self.spending.unpriced_calls + self.calls_perhaps_lost(),
             budget: self.controls.budget,
             concurrency: self.controls.concurrency,
             labels: self.controls.labels.clone(),
             started_at: self.started_at,
             finished_at: self.finished_at,
         }
+    }
+
+    /// A worker that vanished may have had a call under way, which nobody will ever tell of.
+    fn calls_perhaps_lost(&self) -> u64 {
+        let trials =
+            self.stale.values().filter(|lease| lease.has_vanished).filter_map(|lease| lease.job.trial());
+        trials.filter(|trial| self.plan.arms[self.grid.cell(*trial).arm].may_cost()).count() as u64
     }
 
     fn waiting_arms(&self) -> impl Iterator<Item = &Arm> {

@@ -72,6 +72,8 @@ pub(crate) struct Lease {
     pub(crate) worker: String,
     /// Whether its worker was told to spend from an allowance.
     pub(crate) is_budgeted: bool,
+    /// Whether it was taken back because its worker fell silent.
+    pub(crate) has_vanished: bool,
     /// The number of its last update.
     pub(crate) delivered: u64,
     pub(crate) allowance: Money,
@@ -186,6 +188,7 @@ impl Sweep {
             Change::Paused => self.is_paused = true,
             Change::Resumed => self.is_paused = false,
             Change::Cancelled(arms) => self.cancel(arms),
+            Change::Extended(repeats) => self.extend(*repeats),
             Change::Retried => self.retry(),
             Change::Regraded { tasks, work } => self.regrade(tasks, work),
             Change::Finished => self.finished_at = Some(event.at),
@@ -201,6 +204,7 @@ impl Sweep {
             job: *job,
             worker: worker.clone(),
             is_budgeted: self.controls.budget.is_some(),
+            has_vanished: false,
             delivered: 0,
             allowance: Money::ZERO,
             charged: Money::ZERO,
@@ -268,7 +272,7 @@ impl Sweep {
             lease.job,
             Setbacks { vanishings: setbacks.vanishings + u32::from(expiry.vanished), ..setbacks },
         );
-        self.stale.insert(expiry.lease, lease);
+        self.stale.insert(expiry.lease, Lease { has_vanished: expiry.vanished, ..lease });
     }
 
     fn requeue(&mut self, job: Job, setbacks: Setbacks) {
@@ -300,9 +304,7 @@ impl Sweep {
                 *begun = Begun { record: begun.record, ..Begun::default() };
             }
         }
-        for readiness in self.tasks.iter_mut().filter(|readiness| **readiness == Readiness::Failed) {
-            *readiness = Readiness::Waiting(Setbacks::default());
-        }
+
         self.queue.set_where(Standing::Waiting, |_, standing| standing.is_ungraded());
         self.reopen();
     }
@@ -321,7 +323,18 @@ impl Sweep {
         self.reopen();
     }
 
+    /// Repeats vary slowest in the grid, so more of them only add trials at its end.
+    fn extend(&mut self, repeats: u32) {
+        Arc::make_mut(&mut self.plan).repeats = repeats;
+        self.grid = Grid::new(&self.plan);
+        self.queue.grow(self.grid.trials());
+        self.reopen();
+    }
+
     fn reopen(&mut self) {
+        for readiness in self.tasks.iter_mut().filter(|readiness| **readiness == Readiness::Failed) {
+            *readiness = Readiness::Waiting(Setbacks::default());
+        }
         (self.finished_at, self.first_error, self.is_paused) = (None, None, false);
     }
 }

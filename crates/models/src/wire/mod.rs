@@ -12,10 +12,6 @@ use serde_json::{Value, value::RawValue};
 
 use crate::failure::{Failure, Kind};
 
-/// The request fields that Loopyard fills, and that a model's `params` may not.
-pub const RESERVED_PARAMS: [&str; 7] =
-    ["model", "messages", "input", "system", "instructions", "tools", "stream"];
-
 /// Gathers one answer.
 pub(crate) trait Assembler: Send + Sync {
     /// Takes in one event of a stream.
@@ -79,7 +75,7 @@ pub fn request_body(heading: &Heading, messages: &[Message]) -> Vec<u8> {
 }
 
 /// The cap that a model's requests put on a reply, in tokens.
-pub fn reply_cap(model: &Model) -> Option<u64> {
+pub(crate) fn reply_cap(model: &Model) -> Option<u64> {
     let fields = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
     fields.iter().filter_map(|field| model.params.get(*field)?.as_u64()).chain(own_cap(model)).max()
 }

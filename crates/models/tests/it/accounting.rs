@@ -54,7 +54,7 @@ async fn missing_usage_or_a_missing_price_is_unknown_and_never_zero() {
 
         assert_eq!((talk.tally.turns(), talk.tally.cost(), talk.calls()[0].billed), (1, None, None));
     }
-    assert!(unmetered.calls()[0].greatest > Money::ZERO);
+    assert!(unmetered.calls()[0].greatest > Money::ZERO && unmetered.tally.reckoned() > Money::ZERO);
 }
 
 #[tokio::test]
@@ -98,10 +98,14 @@ async fn a_stream_that_ends_early_is_billed_as_far_as_is_known_and_is_not_counte
 }
 
 #[tokio::test]
-async fn a_call_that_outlasts_its_callers_time_is_recorded() {
-    let mut talk = Talk::new(Api::Chat, [Answer::Stall(String::new())]);
-    talk.time = Duration::from_millis(200);
+async fn a_late_answer_is_out_of_time_and_is_paid_for_and_silence_is_the_providers_fault() {
+    let (mut late, mut silent) =
+        (Talk::new(Api::Chat, [Say::text("a")]), Talk::new(Api::Chat, [Answer::Stall(String::new())]));
+    (late.time, silent.time) = (Duration::from_nanos(1), Duration::from_nanos(1));
+    silent.provider.idle_timeout = Duration::from_millis(200);
 
-    assert_eq!(talk.turn().await.unwrap_err(), ModelError::OutOfTime);
-    assert!(matches!(&talk.calls()[..], [call] if !call.is_priced()));
+    assert_eq!(late.turn().await.unwrap_err(), ModelError::OutOfTime);
+    assert!(matches!(&late.calls()[..], [call] if call.is_priced()));
+    assert!(matches!(silent.turn().await, Err(ModelError::Fault(_))));
+    assert!(matches!(&silent.calls()[..], [first, _] if !first.is_priced()));
 }

@@ -90,6 +90,24 @@ async fn any_user_of_the_image_can_work_in_any_folder() {
 }
 
 #[tokio::test]
+async fn what_the_image_has_in_the_working_directory_is_hidden() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let workdir = "/usr/lib/python3/dist-packages";
+
+    assert!(run(&mut rig.open().await, &format!("ls {workdir}")).await.text.contains("pytest"));
+    assert_eq!(
+        run(
+            &mut rig.open_with(Environment { workdir: workdir.into(), ..Environment::default() }).await,
+            "ls -A"
+        )
+        .await
+        .text,
+        ""
+    );
+    rig.sandboxes.close().await;
+}
+
+#[tokio::test]
 async fn an_image_that_cannot_be_pulled_is_named() {
     let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
     let environment = Environment { image: Some("127.0.0.1:1/none".into()), ..Environment::default() };

@@ -17,6 +17,7 @@ fn a_stale_workers_result_is_refused_and_its_spending_counts() {
     rig.wait(31);
     let fresh = rig.trial();
 
+    assert_eq!((rig.row(id, 0).unpriced_calls, rig.status(id).unpriced_calls), (Some(1), 1));
     rig.tell(stale, 2, call(10));
     rig.tell(stale, 3, outcome(Verdict::Passed));
     assert_eq!((fresh.job, rig.row(id, 0).verdict), (Job::Trial(0), None));
@@ -25,6 +26,7 @@ fn a_stale_workers_result_is_refused_and_its_spending_counts() {
     rig.tell(fresh.lease, 2, outcome(Verdict::Failed));
     let row = rig.row(id, 0);
     assert_eq!((row.verdict, row.billed, row.attempts), (Some(Verdict::Failed), Some(Money(111)), Some(2)));
+    assert_eq!((row.unpriced_calls, rig.status(id).unpriced_calls), (Some(0), 0));
     assert_eq!(rig.scheduler.heartbeat("worker", &[stale]).revoked, [stale]);
 }
 
@@ -163,18 +165,53 @@ fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
 fn a_lost_workers_allowance_stays_charged_until_it_is_heard_from() {
     let (mut rig, id) = started(1, Controls { budget: Some(Money(100)), ..Controls::default() });
     let lost = rig.trial().lease;
-    assert!(rig.scheduler.allow(lost, Money(90)) >= Money(90));
+    assert!(rig.scheduler.allow(lost, Money::ZERO, Money(90)).total >= Money(90));
     rig.wait(31);
 
     let next = rig.trial().lease;
-    assert_eq!(rig.scheduler.allow(next, Money(20)), Money::ZERO);
+    assert_eq!(
+        rig.scheduler.allow(next, Money::ZERO, Money(20)),
+        Allowance { total: Money::ZERO, wait: false }
+    );
     rig.tell(next, 1, Progress::Suspended(Suspension::Budget(Money(20))));
     assert!(rig.trial_for(&offer("worker")).is_none() && rig.status(id).phase == Phase::Paused);
 
     rig.tell(lost, 1, call(30));
     rig.tell(lost, 2, Progress::Suspended(Suspension::Drained));
     let last = rig.trial().lease;
-    assert_eq!([71, 70].map(|least| rig.scheduler.allow(last, Money(least))), [Money::ZERO, Money(70)]);
+    assert_eq!(
+        [71, 70].map(|needed| rig.scheduler.allow(last, Money::ZERO, Money(needed)).total),
+        [Money::ZERO, Money(70)]
+    );
+}
+
+#[test]
+fn a_trial_waits_for_money_that_is_only_reserved_and_two_never_wait_for_each_other() {
+    let (mut rig, _) = started(1, Controls { budget: Some(Money(100)), ..Controls::default() });
+    let (first, second) = (rig.trial().lease, rig.trial().lease);
+    rig.scheduler.allow(first, Money::ZERO, Money(60));
+
+    assert!(rig.scheduler.allow(second, Money::ZERO, Money(60)).wait);
+
+    rig.tell(first, 1, call(10));
+    assert_eq!(rig.scheduler.allow(first, Money(10), Money(95)), Allowance { total: Money(10), wait: false });
+    assert!(rig.scheduler.allow(second, Money::ZERO, Money(60)).total >= Money(60));
+}
+
+#[test]
+fn more_repeats_add_trials_to_a_finished_sweep_and_rename_none() {
+    let (mut rig, id) = started(2, Controls::default());
+    while let Some(assignment) = rig.trial_for(&offer("worker")) {
+        rig.tell(assignment.lease, 1, outcome(Verdict::Passed));
+    }
+    let before = rig.row(id, 3);
+
+    rig.scheduler.resume(id, None, Some(2)).unwrap();
+
+    let added: Vec<_> =
+        std::iter::from_fn(|| rig.trial_for(&offer("worker"))).map(|it| (it.job, it.repeat)).collect();
+    assert_eq!((added, rig.row(id, 3)), ([4, 5, 6, 7].map(|trial| (Job::Trial(trial), 1)).into(), before));
+    assert!(matches!(rig.scheduler.resume(id, None, Some(1)), Err(Denial::Invalid(_))));
 }
 
 #[test]
@@ -197,9 +234,14 @@ fn a_request_submitted_twice_is_one_sweep_at_the_operators_prices() {
 }
 
 #[test]
-fn a_plan_that_would_break_the_scheduler_is_refused() {
+fn a_plan_that_would_break_the_scheduler_or_slip_its_prices_is_refused() {
     let twins = Plan { arms: vec![plan(1, 1).arms.remove(0); 2], ..plan(1, 1) };
-    for plan in [plan(0, 1), plan(1, 0), plan(9, u32::MAX), Plan { arms: vec![], ..plan(1, 1) }, twins] {
+    let mut dearer = plan(1, 1);
+    dearer.arms[0].models.get_mut("agent").unwrap().params.insert("model".into(), "another".into());
+
+    for plan in
+        [dearer, plan(0, 1), plan(1, 0), plan(9, u32::MAX), Plan { arms: vec![], ..plan(1, 1) }, twins]
+    {
         let submission = Submission {
             request: String::new(),
             plan,
