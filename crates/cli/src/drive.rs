@@ -30,7 +30,7 @@ pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<()
             return Err(Refusal::new(format!("the provider `{name}` is not defined"))
                 .help("Define it in a file, and give --providers."));
         };
-        let checked = async { Endpoint::new(name, provider)?.check().await };
+        let checked = async { Endpoint::new(provider)?.check().await };
         checked.await.map_err(|error| Refusal::new(format!("the provider `{name}` cannot be used: {error}.")))
     });
     futures::future::try_join_all(checks).await.map(drop)
@@ -133,7 +133,11 @@ impl Driver {
 
         let programs =
             if lab.sandboxes.kind() == SandboxKind::Local { ", with this machine's programs" } else { "" };
-        say(format!("Running {} at a time in the {} sandbox{programs}.", self.slots, lab.sandboxes.kind()));
+        say(format!(
+            "Running up to {} at a time in the {} sandbox{programs}.",
+            self.slots,
+            lab.sandboxes.kind()
+        ));
 
         let options = Options {
             label: EMBEDDED_WORKER.into(),
@@ -163,7 +167,9 @@ async fn conclude(
     let id = status.id;
     let next = match status.phase {
         Phase::Finished => format!(
-            "`loopyard trials {id} --stop error` lists them, and `loopyard retry {id}` runs them again."
+            "\n  `loopyard trials {id} --stop error` lists them.\n  \
+             `loopyard retry {id}` runs them again, on the tasks as they were.\n  \
+             If a task is at fault, mend it and `run` again, or `regrade` if its trials have work."
         ),
         Phase::Cancelled => format!("The sweep was cancelled. `loopyard retry {id}` runs them after all."),
         Phase::Paused if status.budget.is_some() => {
@@ -183,6 +189,7 @@ async fn conclude(
         "No verdict for {} of {}. {next}",
         status.trials - status.graded,
         text::count(status.trials, "trial")
-    ));
+    )
+    .replace(" \n", "\n"));
     Ok(Exit::Incomplete)
 }

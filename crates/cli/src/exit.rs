@@ -3,6 +3,7 @@
 use std::{io, process::ExitCode};
 
 use loopyard_core::{Refusal, text};
+use loopyard_store::BlobError;
 use loopyard_tasks::mine::MineError;
 use tonic::{Code, Status};
 
@@ -37,6 +38,12 @@ pub(crate) fn explain(error: &anyhow::Error) -> Exit {
         None if error.is::<Refusal>() || matches!(error.downcast_ref(), Some(MineError::Refused(_))) => {
             (error.to_string(), Exit::Refused)
         }
+        None if matches!(error.downcast_ref(), Some(BlobError::Missing(_))) => (
+            format!(
+                "{error}\n  help: Blobs are in the home that ran the sweep. Give its --home, or --server."
+            ),
+            Exit::Failed,
+        ),
         None => (text::causes(&**error), Exit::Failed),
     };
     terminal::say(format!("error: {message}"));

@@ -16,7 +16,7 @@ const LINE_INTERVAL: Duration = Duration::from_secs(15);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An estimate from fewer finished trials than this would be noise.
-const TRIALS_FOR_ESTIMATE: u64 = 5;
+const TRIALS_FOR_ESTIMATE: u64 = 3;
 
 /// Follows a sweep until it is over or `is_enough` says so, across any outage of its coordinator.
 pub(crate) async fn follow(
@@ -66,7 +66,7 @@ struct Display {
 impl Display {
     fn new() -> Self {
         let style =
-            ProgressStyle::with_template("{spinner} {bar:20} {wide_msg}").expect("the template is valid");
+            ProgressStyle::with_template("{spinner} {bar:12} {wide_msg}").expect("the template is valid");
         let bar =
             std::io::stderr().is_terminal().then(|| BARS.add(ProgressBar::no_length().with_style(style)));
         bar.iter().for_each(|bar| bar.enable_steady_tick(Duration::from_millis(200)));
@@ -104,7 +104,7 @@ impl Display {
             (status.preparing > 0).then(|| format!("preparing {}", text::count(status.preparing, "task"))),
             (status.ungraded > 0).then(|| format!("{} ungraded", status.ungraded)),
             Some(format!("{} spent", spending(status))),
-            self.time_left(done, status.trials).map(|left| format!("about {} left", HumanDuration(left))),
+            self.time_left(done, status.trials).map(|left| format!("{:#} left", HumanDuration(left))),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -22,7 +22,7 @@ pub(crate) fn stop_token() -> std::io::Result<CancellationToken> {
             if stop.is_cancelled() {
                 std::process::exit(Exit::Incomplete as i32);
             }
-            terminal::say("Stopping. Press Ctrl-C again to quit at once.");
+            terminal::say("Stopping. A second Ctrl-C, or signal, quits at once.");
             stop.cancel();
         }
     });

@@ -34,7 +34,9 @@ impl Form {
         value: &impl Serialize,
         document: impl FnOnce() -> Document,
     ) -> anyhow::Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(value)? + "\n" } else { document().to_text() };
+        let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+        let text =
+            if self.json { serde_json::to_string_pretty(value)? + "\n" } else { document().to_text(width) };
         Ok(print(&text)?)
     }
 }

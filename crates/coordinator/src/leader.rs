@@ -173,7 +173,8 @@ impl Leader {
 
     /// Deals jobs to the waiting workers one at a time, so that no single one takes them all.
     fn share_out(&mut self) -> Vec<Reply> {
-        self.waiters.retain(|waiter| !waiter.reply.is_closed() && self.scheduler.knows(&waiter.offer.worker));
+        self.waiters
+            .retain(|waiter| !waiter.reply.is_closed() && self.scheduler.is_alive(&waiter.offer.worker));
 
         let mut hungry: Vec<_> = self.waiters.iter_mut().filter(|waiter| waiter.offer.slots > 0).collect();
         while !hungry.is_empty() {

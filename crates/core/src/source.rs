@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    io::ErrorKind,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -9,6 +10,9 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use crate::{Refusal, text};
+
+/// A line with one of these may hold a key, and is not quoted in a message that could end up in a log.
+const SECRET_WORDS: [&str; 6] = ["api_key", "api-key", "apikey", "authorization", "password", "secret"];
 
 /// The text of a user's file, with its path.
 #[derive(Debug, Clone)]
@@ -20,9 +24,12 @@ pub struct Source {
 impl Source {
     /// Decodes what came of reading a file: UTF-8, or UTF-16 with a byte-order mark, as Windows saves it.
     pub fn new(path: &Path, read: std::io::Result<Vec<u8>>) -> Result<Self, Refusal> {
-        let bytes = read.map_err(|error| {
-            Refusal::of(path, format!("cannot read the file: {error}"))
-                .help("Check the path and its permissions.")
+        let bytes = read.map_err(|error| match error.kind() {
+            ErrorKind::IsADirectory => {
+                Refusal::of(path, "this is a folder").help("Name the file in it, such as sweep.toml.")
+            }
+            _ => Refusal::of(path, format!("cannot read the file: {error}"))
+                .help("Check the path and its permissions."),
         })?;
         let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
             let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
@@ -67,7 +74,8 @@ impl Source {
     /// A refusal of a line, counted from 1.
     pub fn refuse_line(&self, line: usize, message: impl fmt::Display) -> Refusal {
         let excerpt = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        Refusal::at(&self.path, line, excerpt, message)
+        let may_be_secret = SECRET_WORDS.iter().any(|word| excerpt.to_lowercase().contains(word));
+        Refusal::at(&self.path, line, if may_be_secret { "" } else { excerpt }, message)
     }
 
     /// Reads the file as TOML.
@@ -86,7 +94,7 @@ fn explain(message: &str) -> (String, String) {
     let is_mistyped = message.starts_with("invalid type") || message.starts_with("invalid value");
 
     if message.starts_with("unknown field") {
-        (format!("unknown key `{first}`"), text::choices(first, quoted))
+        (format!("unknown key `{first}`"), text::key_choices(first, quoted))
     } else if message.starts_with("unknown variant") {
         (format!("unknown value `{first}`"), text::choices(first, quoted))
     } else if message.starts_with("missing field") {
@@ -97,16 +105,15 @@ fn explain(message: &str) -> (String, String) {
             "f64" => "a number, without quotes",
             "a string" => "text in quotes",
             "a boolean" => "true or false",
-            "a sequence" => "a list in [brackets]",
+            "a sequence" => "a list in [brackets], or for a list of tables, a [[double-bracketed]] heading",
             other if other == "a map" || other.starts_with("struct ") => "a table",
             other => other,
         };
         (found.to_owned(), format!("Write {plain}."))
     } else {
-        (
-            message.to_owned(),
-            "The file must be valid TOML: text stands in straight quotes, and a key is given once.".into(),
-        )
+        let help = "Text stands in straight quotes, as does a name with a / or . in a heading: [models.\"lab/qwen\"]. \
+                    A key is given once.";
+        (format!("this is not valid TOML: {message}"), help.into())
     }
 }
 

@@ -22,6 +22,17 @@ pub fn choices(word: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> 
     })
 }
 
+/// [`choices`] for a key of a TOML table, which with nothing like it may well be in the wrong table.
+pub fn key_choices<W: AsRef<str>>(key: &str, known: impl IntoIterator<Item = W>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    suggestion(key, &known).unwrap_or_else(|| {
+        format!(
+            "{} A key is in the table whose heading is above it: the file's own go above the first heading.",
+            choices(key, &known)
+        )
+    })
+}
+
 /// "1 trial" or "2 trials".
 pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
     let ending = if number == N::from(1) { "" } else { "s" };
@@ -51,6 +62,10 @@ pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
     }
     let head = text.floor_char_boundary(bytes / 2);
     let tail = text.ceil_char_boundary(text.len() - bytes / 2);
+
+    // Whole lines read better, where they cost little.
+    let head = text[..head].rfind('\n').filter(|end| head - end < bytes / 8).unwrap_or(head);
+    let tail = text[tail..].find('\n').filter(|end| *end < bytes / 8).map_or(tail, |end| tail + end + 1);
     format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..]).into()
 }
 

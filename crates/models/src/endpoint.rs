@@ -29,7 +29,6 @@ const SECRET_BYTES: usize = 16;
 
 /// A provider that can be called.
 pub struct Endpoint {
-    pub(crate) name: String,
     pub(crate) provider: Provider,
     base: Url,
     http: reqwest::Client,
@@ -48,7 +47,7 @@ impl Endpoints {
             return Ok(Arc::clone(endpoint));
         }
 
-        let endpoint = Arc::new(Endpoint::new(name, provider)?);
+        let endpoint = Arc::new(Endpoint::new(provider)?);
         known.insert(name.to_owned(), Arc::clone(&endpoint));
         Ok(endpoint)
     }
@@ -56,7 +55,7 @@ impl Endpoints {
 
 impl Endpoint {
     /// Checks a provider's settings, and sends nothing.
-    pub fn new(name: &str, provider: &Provider) -> Result<Self, Invalid> {
+    pub fn new(provider: &Provider) -> Result<Self, Invalid> {
         let base = Url::parse(&provider.base_url).map_err(|error| invalid("`base_url`", &error))?;
 
         // A redirect would carry the key to an address that nobody chose.
@@ -77,13 +76,7 @@ impl Endpoint {
         }
 
         let http = http.build().map_err(|error| invalid("the HTTP settings", &error))?;
-        Ok(Self {
-            name: name.to_owned(),
-            provider: provider.clone(),
-            base,
-            http,
-            has_answered: AtomicBool::new(false),
-        })
+        Ok(Self { provider: provider.clone(), base, http, has_answered: AtomicBool::new(false) })
     }
 
     /// Checks that the key is at hand, and that the provider answers. No model is called.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use loopyard_core::{Call, Conversation, Fault, Heading, Money, Reply, Suspension, Tally};
+use loopyard_core::{Call, Conversation, Fault, Heading, Model, Money, Reply, Suspension, Tally};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -110,7 +110,7 @@ impl Models {
             };
             let reason = failure.describe(|message| endpoint.redact(message));
             let Some(wait) = next_wait(endpoint, &failure, retries) else {
-                return Err(give_up(endpoint, failure.kind, reason));
+                return Err(give_up(&conversation.heading.model, failure.kind, reason));
             };
 
             tracing::info!(provider, ?wait, "a model call failed, and will be tried again: {reason}");
@@ -224,18 +224,15 @@ fn next_wait(endpoint: &Endpoint, failure: &Failure, retries: u32) -> Option<Dur
     }
 }
 
-fn give_up(endpoint: &Endpoint, kind: Kind, reason: String) -> ModelError {
-    let name = endpoint.name.clone();
+fn give_up(model: &Model, kind: Kind, reason: String) -> ModelError {
+    let name = model.name();
     match kind {
         Kind::Overflow => ModelError::Overflow(reason),
-        Kind::Passing => {
-            ModelError::Fault(Fault::passing(format!("the provider `{name}` kept failing: {reason}")))
-        }
-        Kind::Rejected => {
-            ModelError::Fault(Fault::lasting(format!("the provider `{name}` refused a request: {reason}")))
-        }
+        Kind::Passing => ModelError::Fault(Fault::passing(format!("`{name}` kept failing: {reason}"))),
+        Kind::Rejected => ModelError::Fault(Fault::lasting(format!("`{name}` refused a request: {reason}"))),
         Kind::Throttled | Kind::Unreachable | Kind::Blocked => {
-            ModelError::Suspended(Suspension::Provider { name, reason })
+            let reason = format!("{} (calling `{name}`)", reason.trim_end_matches('.'));
+            ModelError::Suspended(Suspension::Provider { name: model.provider.clone(), reason })
         }
     }
 }

@@ -160,7 +160,7 @@ impl Expander<'_> {
                 .chain(definition.options.iter().map(|option| option.name));
             let refusal =
                 self.source.refuse(span, format!("unknown key `{key}` for the loop `{}`", definition.name));
-            return Err(refusal.help(text::choices(key, known.chain(COMMON_KEYS))));
+            return Err(refusal.help(text::key_choices(key, known.chain(COMMON_KEYS))));
         };
         let value =
             serde_json::to_value(choice.value).ok().as_ref().and_then(option.read).ok_or_else(|| {

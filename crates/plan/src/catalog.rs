@@ -207,15 +207,13 @@ impl ProviderTable {
             return Err(refusal.help("Write it whole, such as \"http://127.0.0.1:8000/v1\"."));
         }
 
-        // This is most likely the key itself, so the line is not quoted.
         let is_name = |name: &str| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         };
         if let Some(variable) = self.api_key_env.as_ref().filter(|variable| !is_name(variable.get_ref())) {
             let refusal =
                 source.refuse(variable.span(), "`api_key_env` is not the name of an environment variable");
-            return Err(Refusal { excerpt: None, ..refusal }
-                .help("Write a name, such as \"LAB_KEY\", and put the key in it."));
+            return Err(refusal.help("Write a name, such as \"LAB_KEY\", and put the key in it."));
         }
         Ok(())
     }

@@ -29,6 +29,10 @@ impl Naming {
         match (&self.given, varying.collect::<Vec<_>>().join("+")) {
             (Some(given), varying) => join(given, &varying),
             (None, varying) if varying.is_empty() => self.long(),
+            // An option's value, unlike a model's name, means little without its loop.
+            (None, varying) if varying.contains('=') && !varying.contains(self.loop_name) => {
+                join(self.loop_name, &varying)
+            }
             (None, varying) => varying,
         }
     }

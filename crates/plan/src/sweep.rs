@@ -84,6 +84,8 @@ pub async fn read(
     let drafts = reader.arms()?;
     let mut notes = reader.check_prices(&drafts, &controls)?;
 
+    notes.extend(twins(&drafts));
+
     let folders = reader.folders()?;
     let mut tasks = Vec::new();
     for folder in &folders {
@@ -105,6 +107,15 @@ pub async fn read(
     };
     plan.validate().map_err(|error| Refusal::of(path, error).help("Run fewer repeats, arms or tasks."))?;
     Ok(Sweep { plan, controls, catalog, folders, notes })
+}
+
+/// Running one arm twice can be meant, to see the noise, but is more often a flag that repeats the file.
+fn twins(drafts: &[Draft]) -> impl Iterator<Item = String> {
+    let mut seen = BTreeMap::new();
+    drafts.iter().filter_map(move |Draft { arm, .. }| {
+        let twin = seen.insert(arm.key(), &arm.name)?;
+        Some(format!("The arms `{twin}` and `{}` differ only in name, and both will be run.", arm.name))
+    })
 }
 
 struct Reader<'a> {

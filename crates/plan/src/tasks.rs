@@ -64,6 +64,9 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
     let paths = paths.collect::<Result<Vec<_>, _>>().map_err(|error| refuse(error.to_string()))?;
     let folders: Vec<_> = paths.into_iter().filter(|path| path.is_dir()).collect();
 
+    if let Some(stray) = folders.iter().find(|folder| !folder.join("task.toml").exists()) {
+        return Err(refuse(format!("{} is not a task: it has no task.toml", stray.display())));
+    }
     if folders.is_empty() {
         Err(refuse(format!("no folder matches `{}`", pattern.get_ref())))
     } else {

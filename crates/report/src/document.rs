@@ -6,6 +6,9 @@ use loopyard_core::text;
 /// Paragraphs are wrapped to this many columns, which any terminal has.
 const WIDTH: usize = 80;
 
+/// The spaces before each column of a table.
+const GAP: u16 = 2;
+
 /// Something to print.
 #[derive(Debug, Clone, Default)]
 pub struct Document(Vec<Block>);
@@ -51,15 +54,34 @@ impl Grid {
         self
     }
 
-    fn to_text(&self) -> String {
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(self.columns.iter().map(|(title, _)| title));
-        table.add_rows(self.rows.iter().map(|row| row.iter().map(|cell| text::one_line(cell))));
+    /// A table that is too wide goes on below, with its first column repeated, so that no figure is broken.
+    fn to_text(&self, width: usize) -> String {
+        let all: Vec<_> = (0..self.columns.len()).collect();
+        let widths = self.table(&all).column_max_content_widths();
+        let needs = |columns: &[usize]| {
+            columns.iter().map(|column| usize::from(widths[*column] + GAP)).sum::<usize>()
+        };
 
-        for (column, (_, alignment)) in table.column_iter_mut().zip(&self.columns) {
-            column.set_padding((2, 0)).set_cell_alignment(*alignment);
+        let mut parts = vec![vec![0]];
+        for column in 1..self.columns.len() {
+            match parts.last_mut() {
+                Some(part) if part.len() == 1 || needs(part) + needs(&[column]) <= width => part.push(column),
+                _ => parts.push(vec![0, column]),
+            }
         }
-        table.trim_fmt()
+        parts.iter().map(|part| self.table(part).trim_fmt()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn table(&self, columns: &[usize]) -> Table {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(columns.iter().map(|column| &self.columns[*column].0));
+        table
+            .add_rows(self.rows.iter().map(|row| columns.iter().map(|column| text::one_line(&row[*column]))));
+
+        for (shown, column) in table.column_iter_mut().zip(columns) {
+            shown.set_padding((GAP, 0)).set_cell_alignment(self.columns[*column].1);
+        }
+        table
     }
 
     fn to_markdown(&self) -> String {
@@ -103,13 +125,13 @@ impl Document {
         self
     }
 
-    /// For a terminal.
-    pub fn to_text(&self) -> String {
+    /// For a terminal of so many columns, or with none, for a file or a pipe.
+    pub fn to_text(&self, width: Option<usize>) -> String {
         self.join(|block| match block {
             Block::Heading(heading) => text::one_line(heading),
             Block::Paragraph(paragraph) => textwrap::fill(&text::one_line(paragraph), wrapping()),
             Block::Verbatim(lines) => text::printable(lines.trim_end()),
-            Block::Grid(grid) => grid.to_text(),
+            Block::Grid(grid) => grid.to_text(width.unwrap_or(usize::MAX)),
         })
     }
 

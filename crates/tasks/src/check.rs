@@ -103,6 +103,12 @@ fn findings(stage: &str, references: &[TestRun], idle: &TestRun) -> StageCheck {
     }
 
     match references.first() {
+        None if idle.trouble.is_some() => {
+            let flaw = flaw_of_reference(idle).unwrap_or_default();
+            problems.push(format!(
+                "with no solution, nothing shows that the tests can run, and the start {flaw}"
+            ));
+        }
         None => warnings.push("it has no solution, so nothing shows that it can be passed".into()),
         Some(run) => {
             let failed = run

@@ -18,6 +18,8 @@ use crate::{
 /// The name of the stage of a task that has no `stages/`.
 const ONLY_STAGE: &str = "main";
 
+const OPTIONAL_FOLDERS: [&str; 4] = ["grading", "solution", "stages", "slice"];
+
 /// What belongs to a stage, and so not beside `stages/`.
 const STAGE_PARTS: [&str; 3] = ["grading", "solution", "solution.patch"];
 
@@ -32,6 +34,7 @@ pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
     let file: TaskFile = source.parse()?;
     let (environment, tests) = (file.environment(&source)?, file.tests(&source)?);
 
+    refuse_near_misses(folder)?;
     let reader = Reader { blobs };
     let start = reader.workspace(folder, file.workspace.as_ref(), &source).await?;
     let workspace = reader.store(folder, &start).await?;
@@ -43,6 +46,21 @@ pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
         slice_of(&stages, workspace, file.slice.as_ref(), &source)?
     };
     Ok(Task { id: id_of(folder)?, source: file.source, environment, tests, workspace, stages, slice })
+}
+
+/// An optional folder whose name is a little off would otherwise be passed over in silence.
+fn refuse_near_misses(folder: &Path) -> Result<(), Refusal> {
+    let stem = |name: &str| name.to_lowercase().trim_end_matches('s').to_owned();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let meant =
+            OPTIONAL_FOLDERS.iter().find(|meant| stem(meant) == stem(&name) && !folder.join(meant).exists());
+        if let Some(meant) = meant {
+            return Err(Refusal::of(&entry.path(), "nothing reads a folder of this name")
+                .help(format!("Did you mean `{meant}`?")));
+        }
+    }
+    Ok(())
 }
 
 fn id_of(folder: &Path) -> Result<String, Refusal> {
@@ -128,6 +146,7 @@ impl Reader<'_> {
 
     /// Reads one stage. `latest` is the tree that its patch applies to, and becomes its solution.
     async fn stage(&self, folder: &Path, name: &str, latest: &mut Tree) -> Result<Stage, Refusal> {
+        refuse_near_misses(folder)?;
         let instruction = instruction(folder)?;
         let hidden = folder.join("grading");
         let grading = if hidden.exists() { disk::read_tree(&hidden)? } else { Tree::default() };

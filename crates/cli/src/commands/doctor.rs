@@ -4,7 +4,7 @@ use std::{fmt::Display, path::PathBuf};
 
 use bytesize::ByteSize;
 use clap::Args;
-use loopyard_core::{Catalog, Environment, Provider, SandboxKind};
+use loopyard_core::{Catalog, Environment, Provider, SandboxKind, SweepStatus};
 use loopyard_models::Endpoint;
 use loopyard_report::Document;
 use loopyard_sandbox::{Command, Purpose, Sandboxes};
@@ -61,9 +61,7 @@ impl Doctor {
         checks.extend(redis(place).await);
         match connection::server(place)? {
             Some(client) => checks.push(match client.list().await {
-                Ok(sweeps) => {
-                    check("server", Health::Ok, format!("It answers, and has {} sweeps.", sweeps.len()))
-                }
+                Ok(sweeps) => server(&sweeps),
                 Err(status) => check("server", Health::Failed, exit::of_status(&status).0),
             }),
             None => checks.extend(providers(&catalog).await),
@@ -144,6 +142,16 @@ async fn python(sandboxes: &Sandboxes) -> Check {
     }
 }
 
+fn server(sweeps: &[SweepStatus]) -> Check {
+    let unfinished = sweeps.iter().filter(|sweep| !sweep.phase.is_over());
+    match unfinished.flat_map(|sweep| sweep.notices.iter().map(move |notice| (sweep, notice))).next() {
+        Some((sweep, notice)) => {
+            check("server", Health::Warning, format!("It answers. Of {}: {notice}", sweep.name))
+        }
+        None => check("server", Health::Ok, "It answers, and no sweep is held up."),
+    }
+}
+
 async fn redis(place: &Place) -> Option<Check> {
     let address = place.redis.as_ref()?;
     let warnings = async { anyhow::Ok(journal::redis(address).await?.check_durability().await?) };
@@ -167,16 +175,15 @@ async fn providers(catalog: &Catalog) -> Vec<Check> {
         .iter()
         .filter(|(name, provider)| builtin.get(*name) != Some(provider) || has_key(provider));
 
-    let checks = wanted.map(async |(name, provider)| {
-        match async { Endpoint::new(name, provider)?.check().await }.await {
+    let checks =
+        wanted.map(async |(name, provider)| match async { Endpoint::new(provider)?.check().await }.await {
             Ok(()) => check(
                 &format!("provider {name}"),
                 Health::Ok,
                 "It can be reached, and any key is at hand. No model was called.",
             ),
             Err(error) => check(&format!("provider {name}"), Health::Failed, format!("Not usable: {error}.")),
-        }
-    });
+        });
     let checks = futures::future::join_all(checks).await;
     if !checks.is_empty() {
         return checks;
@@ -197,7 +204,11 @@ fn document(checks: &[Check]) -> Document {
             Health::Warning => "warning",
             Health::Failed => "FAILED",
         };
-        format!("{word:<8} {check:<15} {detail}\n")
+        let start = format!("{word:<8} {check:<15} ");
+        let indent = " ".repeat(start.len());
+        let wrapping =
+            textwrap::Options::new(80).initial_indent(&start).subsequent_indent(&indent).break_words(false);
+        textwrap::fill(detail, wrapping.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
     });
     let mut document = Document::default();
     document.verbatim(lines.collect::<String>());

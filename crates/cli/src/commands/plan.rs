@@ -168,9 +168,12 @@ impl<'a> Outline<'a> {
         let cap = self.budget_usd.map_or("Set `budget_usd` to cap the spending.".into(), |budget| {
             format!("The budget caps the spending at {}.", text::dollars(budget))
         });
+        if self.cost_low_usd.is_none() {
+            return "The cost cannot be guessed, since a model has no price.".into();
+        }
         format!(
             "Rough cost: {cost}. That is a guess, not a measurement: list prices with no caching, every stage run, and \
-             {fewest} to {most} of the agent's turns in each. Run one task to learn what yours take. {cap}"
+             {fewest} to {most} of the agent's turns in each, within the limits. Run one task to learn what yours take. {cap}"
         )
     }
 }

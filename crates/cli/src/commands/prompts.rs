@@ -8,13 +8,13 @@ use loopyard_loops::LOOPS;
 use super::init::write_new;
 use crate::{
     exit::Exit,
-    terminal::{self, Form, say},
+    terminal::{Form, say},
 };
 
 #[derive(Args)]
 pub(crate) struct Prompts {
-    /// The folder to write them into. With --json they are printed instead
-    #[arg(default_value = "prompts", conflicts_with = "json")]
+    /// The folder to write them into
+    #[arg(default_value = "prompts")]
     dir: PathBuf,
     #[command(flatten)]
     form: Form,
@@ -24,14 +24,10 @@ impl Prompts {
     pub(crate) fn run(self) -> anyhow::Result<Exit> {
         let prompts: BTreeMap<_, _> =
             LOOPS.iter().flat_map(|definition| definition.prompts).copied().collect();
-        if self.form.json {
-            terminal::print(&(serde_json::to_string_pretty(&prompts)? + "\n"))?;
-            return Ok(Exit::Done);
-        }
 
         let files: Vec<_> =
             prompts.iter().map(|(name, text)| (self.dir.join(format!("{name}.md")), *text)).collect();
-        write_new(&files)?;
+        write_new(&files, self.form)?;
         say(format!("\nEdit one, and name it in an arm: prompts.agent = {:?}", self.dir.join("agent.md")));
         Ok(Exit::Done)
     }

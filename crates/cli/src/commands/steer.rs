@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, Money, Plan, SweepStatus, Task};
+use loopyard_core::{Catalog, Money, Phase, Plan, SweepStatus, Task};
 use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::{
@@ -93,6 +93,9 @@ impl Cancel {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let connection = Connection::to_steer(place, Catalog::default()).await?;
         let status = connection.client.cancel(&self.sweep, self.arms).await;
+        if status.as_ref().is_ok_and(|status| status.phase == Phase::Finished) {
+            say("Every trial had already ended, so nothing was cancelled.");
+        }
         show(connection, status.map_err(Into::into), self.form).await
     }
 }
@@ -130,6 +133,10 @@ impl Regrade {
         let trees = Blobs::new(ObjectBlobs::memory());
         let tasks = loopyard_plan::reread_tasks(self.again.file(&found.plan), &found.plan, &trees).await?;
 
+        say(format!(
+            "Before regrading, {} of {} graded trials are successes.",
+            found.status.successes, found.status.graded
+        ));
         let regrade = async |connection: &Connection, id: &str| {
             trees.copy_to(&connection.blobs, &tasks.iter().flat_map(Task::trees).collect::<Vec<_>>()).await?;
             Ok(connection.client.regrade(id, tasks).await?)

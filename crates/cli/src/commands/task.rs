@@ -160,11 +160,7 @@ impl Check {
         self.bench.form.print(&checks, || findings(&checks))?;
         match checks.iter().filter(|check| !check.sound).count() {
             0 => Ok(Exit::Done),
-            unsound => Err(Refusal::new(format!(
-                "{unsound} of {} cannot be measured with",
-                text::count(checks.len(), "task")
-            ))
-            .into()),
+            unsound => Err(Refusal::new(format!("found {}", text::count(unsound, "unsound task"))).into()),
         }
     }
 }

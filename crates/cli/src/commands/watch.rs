@@ -1,7 +1,7 @@
 //! `loopyard watch`.
 
 use clap::Args;
-use loopyard_core::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, text};
+use loopyard_core::{News, Phase, Stop, SweepStatus, TrialEnd, TrialName, TrialRound, Verdict, text};
 
 use crate::{
     args::Place,
@@ -25,7 +25,11 @@ pub(crate) struct Watch {
 impl Watch {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let connection = Connection::to_read(place).await?;
-        let id = connection.client.sweep(&self.sweep).await?.id;
+        let status = connection.client.sweep(&self.sweep).await?;
+        let id = status.id;
+        if status.phase == Phase::Running {
+            say(standing(&status));
+        }
 
         let hear = |news: &News| {
             let line = if self.form.json { Some(serde_json::to_string(news)?) } else { describe(news) };
@@ -38,13 +42,14 @@ impl Watch {
         let status =
             progress::follow(&connection.client, id, self.from_start.then_some(0), hear, has_stopped).await?;
 
-        let SweepStatus { name, phase, graded, trials, .. } = &status;
-        say(format!(
-            "{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.",
-            progress::spending(&status)
-        ));
-        Ok(if graded == trials { Exit::Done } else { Exit::Incomplete })
+        say(standing(&status));
+        Ok(if status.graded == status.trials { Exit::Done } else { Exit::Incomplete })
     }
+}
+
+fn standing(status: &SweepStatus) -> String {
+    let SweepStatus { id, name, phase, graded, trials, .. } = status;
+    format!("{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.", progress::spending(status))
 }
 
 fn describe(news: &News) -> Option<String> {
@@ -69,14 +74,13 @@ fn describe(news: &News) -> Option<String> {
         }
         News::Result(TrialEnd { name, verdict, stop, stop_detail }) => {
             let detail = stop_detail.as_ref().map(|detail| format!(" ({})", text::shorten(detail, 100)));
-            (
-                name,
-                format!(
-                    "{}, {stop}{}",
-                    verdict.map_or("no verdict", |verdict| verdict.as_str()),
-                    detail.unwrap_or_default()
-                ),
-            )
+            let result = match (verdict, stop) {
+                (Some(Verdict::Passed), Stop::Finished) => "success",
+                (Some(Verdict::Passed), _) => "no success, though the tests passed",
+                (Some(Verdict::Failed), _) => "failed",
+                (None, _) => "no verdict",
+            };
+            (name, format!("{result}: {stop}{}", detail.unwrap_or_default()))
         }
     };
     Some(text::one_line(&format!("{trial}  {arm}  {task}  {setting}  {what}")))

@@ -39,6 +39,7 @@ fn bad_input_gets_status_2_and_nothing_runs() {
         ("run missing.toml", "missing.toml: cannot read the file"),
         ("run sweep.toml --task on", "Did you mean `one`?"),
         ("run sweep.toml --redis redis://:hunter2@127.0.0.1:1", "redis://***@127.0.0.1:1"),
+        ("run tasks", "tasks: this is a folder"),
         ("report nothing", "there is no sweep `nothing`"),
         ("report gone.csv", "gone.csv: cannot read the file"),
         ("show 7", "is not a trial's id"),
@@ -184,9 +185,9 @@ fn doctor_says_what_works_and_how_to_mend_the_rest() {
     let project = Project::new(&server, "", SOLO);
 
     project.run("doctor sweep.toml").expect(0).says("ok       provider lab");
-    project.run("doctor --redis redis://127.0.0.1:1").expect(1).says("Start Redis");
+    project.run("doctor --redis redis://127.0.0.1:1").expect(1).says("help: Start Redis");
     Ran::of(Process::start(project.command("doctor").env("PATH", "/nonexistent")))
-        .says("Install the package `bubblewrap`");
+        .says("bubblewrap is not installed");
 }
 
 #[test]

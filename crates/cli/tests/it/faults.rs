@@ -68,7 +68,10 @@ fn an_empty_account_pauses_its_provider_while_other_arms_go_on() {
     let project =
         Project::new(&server, "repeats = 5\nconcurrency = 1", &format!("{SOLO}[[arms]]\nloop = 'idle'"));
 
-    project.run("run sweep.toml").expect(3).says("The provider `lab` is paused: HTTP 429: Pay up.");
+    project
+        .run("run sweep.toml")
+        .expect(3)
+        .says("The provider `lab` is paused: HTTP 429: Pay up (calling `lab/agent`)");
     assert_eq!(project.rows("").iter().map(|row| fields(row, "arm")).collect::<Vec<_>>(), ["idle"; 5]);
     assert_eq!(server.asked().len(), 2);
 

@@ -30,9 +30,10 @@ impl Scheduler {
         self.workers.insert(offer.worker.clone(), Presence { seen: self.now, offer: Some(offer.clone()) });
     }
 
-    /// Whether a worker has been heard from lately, and has not left.
-    pub(crate) fn knows(&self, worker: &str) -> bool {
-        self.workers.contains_key(worker)
+    /// Whether a worker has been heard from lately, and has not left. One that has not may still have a
+    /// request for jobs open, and a job that it was given would lose an attempt.
+    pub(crate) fn is_alive(&self, worker: &str) -> bool {
+        self.workers.get(worker).is_some_and(|worker| worker.seen + self.lease_time / 2 >= self.now)
     }
 
     /// Leases one job, from the sweep that has the fewest running, so that sweeps share the fleet evenly.
@@ -123,11 +124,8 @@ impl Scheduler {
 
         // A worker that is alive, and does not claim a lease, never received it.
         for id in overdue {
-            let holder = self
-                .sweeps
-                .get(&id.sweep)
-                .and_then(|sweep| self.workers.get(&sweep.leases.get(&id.number)?.worker));
-            self.expire(id, holder.is_none_or(|worker| worker.seen + term / 2 < now));
+            let holder = self.sweeps.get(&id.sweep).and_then(|sweep| sweep.leases.get(&id.number));
+            self.expire(id, !holder.is_some_and(|lease| self.is_alive(&lease.worker)));
         }
         self.workers.retain(|_, worker| worker.seen + term >= now);
     }

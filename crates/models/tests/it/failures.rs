@@ -11,7 +11,9 @@ use crate::{APIS, Talk};
 
 fn pause_reason(error: ModelError) -> String {
     match error {
-        ModelError::Suspended(Suspension::Provider { reason, .. }) => reason,
+        ModelError::Suspended(Suspension::Provider { reason, .. }) => {
+            reason.strip_suffix(" (calling `lab/m`)").unwrap().to_owned()
+        }
         other => panic!("the provider was not paused: {other:?}"),
     }
 }
@@ -117,9 +119,8 @@ async fn a_key_that_the_provider_quotes_is_taken_out() {
 #[tokio::test]
 async fn a_missing_key_and_a_wrong_address_are_found_without_calling_a_model() {
     let mut talk = Talk::new(Api::Chat, [Say::text("a")]);
-    let check = async |talk: &Talk| {
-        Endpoint::new("lab", &talk.provider).unwrap().check().await.map_err(|error| error.0)
-    };
+    let check =
+        async |talk: &Talk| Endpoint::new(&talk.provider).unwrap().check().await.map_err(|error| error.0);
     assert_eq!(check(&talk).await, Ok(()));
 
     talk.provider.base_url = format!("http://127.0.0.1:{}/v1", free_port());

@@ -91,8 +91,7 @@ impl Talk {
     }
 
     async fn answer(&mut self) -> Result<loopyard_models::Answer, ModelError> {
-        let endpoints =
-            BTreeMap::from([("lab".into(), Arc::new(Endpoint::new("lab", &self.provider).unwrap()))]);
+        let endpoints = BTreeMap::from([("lab".into(), Arc::new(Endpoint::new(&self.provider).unwrap()))]);
         let models = Models { endpoints, meter: self.ledger.clone(), interrupt: Default::default() };
         models.call(&self.conversation, self.time, &mut self.tally).await
     }

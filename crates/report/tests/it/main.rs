@@ -112,7 +112,8 @@ fn a_report_reads_well() {
     let mut rows = papers_rows();
     rows[0] = Row { success: None, stop: Some(Stop::Error), ..rows[0].clone() };
 
-    insta::assert_snapshot!(report(&rows).document().to_text());
+    insta::assert_snapshot!(report(&rows).document().to_text(None));
+    assert!(report(&rows).document().to_text(Some(80)).lines().all(|line| line.len() <= 80));
 }
 
 #[test]
@@ -121,7 +122,7 @@ fn names_stay_text_in_a_terminal_in_markdown_and_in_a_spreadsheet() {
     let (document, mut csv) = (report(&rows).document(), Vec::new());
     write_csv(&rows, &mut csv).unwrap();
 
-    assert!(document.to_text().contains(r"=cmd|<b>\u{1b}[2J"));
+    assert!(document.to_text(None).contains(r"=cmd|<b>\u{1b}[2J"));
     assert!(document.to_markdown().contains(r"| =cmd\|\<b\>\\u{1b}\[2J |"));
     assert!(String::from_utf8(csv).unwrap().contains(",'=cmd|<b>\x1b[2J,'@task,"));
 }

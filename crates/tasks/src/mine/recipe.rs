@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 use loopyard_core::{Digest, Environment, Refusal, Source, Task, Tests, TreePath};
 use serde::{Deserialize, Serialize};
 
-use super::{Range, release::Release};
+use super::{Range, index::normalise, release::Release};
 
 /// A recipe's name in the task that it made.
 pub(super) const FILE: &str = "recipe.toml";
@@ -70,9 +70,20 @@ impl Recipe {
             return Err(Refusal::new(format!("{of_last} has no `{missing}`")).help("Check --tests."));
         }
 
-        let names_pytest =
-            |requirement: &String| requirement.split(['=', '<', '>', '~', '!']).next() == Some("pytest");
-        let pytest = (!range.requirements.iter().any(names_pytest)).then(|| PYTEST.to_owned());
+        let is_required = |package: &str| {
+            let mut names = range
+                .requirements
+                .iter()
+                .filter_map(|each| each.split(['=', '<', '>', '~', '!', '[', ' ']).next());
+            names.any(|name| normalise(name) == normalise(package))
+        };
+        if is_required(&range.package) {
+            return Err(Refusal::new(
+                "an installed release of the package would show the agent its solution",
+            )
+            .help("Leave it out of --with."));
+        }
+        let pytest = (!is_required("pytest")).then(|| PYTEST.to_owned());
         let has_src = releases.iter().any(|release| release.has("src"));
 
         Ok(Self {
@@ -88,8 +99,14 @@ impl Recipe {
         })
     }
 
+    /// The package itself is not installed, but its metadata is, since some read their own version there.
     fn setup(&self) -> String {
-        format!("python3 -m venv /env && /env/bin/pip install -- {}", quoted(&self.requirements))
+        let metadata = quoted(&[format!("{}.egg-info", self.package.replace(['-', '.'], "_"))]);
+        format!(
+            "python3 -m venv /env && /env/bin/pip install -- {} &&\n\
+             if [ -f PKG-INFO ]; then cp PKG-INFO \"$(echo /env/lib/python3*/site-packages)\"/{metadata}; fi",
+            quoted(&self.requirements)
+        )
     }
 
     /// The project's own `addopts` are dropped, since they often name plugins for coverage or linting.

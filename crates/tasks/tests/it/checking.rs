@@ -31,6 +31,17 @@ async fn a_solution_that_fails_is_found() {
 }
 
 #[tokio::test]
+async fn a_mistyped_command_is_found_even_without_a_solution() {
+    let rig = Rig::new(&[("task.toml", &TASK_FILE.replace("python3", "pyhton"))]).await;
+    rig.remove(&["solution"]);
+
+    assert!(
+        problem(&check(&rig.lab, &rig.load().await.unwrap(), 1).await).contains("pyhton: command not found")
+    );
+    rig.lab.close().await;
+}
+
+#[tokio::test]
 async fn a_start_that_already_passes_is_found() {
     assert_eq!(
         problem(&checked(&[("workspace/calc.py", MENDED)], 1).await),

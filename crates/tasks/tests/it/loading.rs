@@ -109,6 +109,7 @@ async fn a_bad_task_is_refused_with_its_place_and_a_remedy() {
         ("task.toml", "slice = 'last'\n[tests]\ncommand = 'x'", "task.toml:1: there is no stage `last`"),
         ("task.toml", "", "task.toml:1: the key `tests` is missing"),
         ("instruction.md", " \n", "instruction.md: the instruction is missing"),
+        ("Slices/instruction.md", "x", "Slices: nothing reads a folder of this name"),
         ("solution.patch", "", "solution.patch: there is a solution/ too"),
         ("stages/one/instruction.md", "x", "grading: a task with stages/ does not use this"),
     ] {

@@ -5,10 +5,11 @@ use std::{fs, path::PathBuf};
 use anyhow::Context;
 use clap::Args;
 use loopyard_core::Refusal;
+use loopyard_report::Document;
 
 use crate::{
     exit::Exit,
-    terminal::{self, say},
+    terminal::{Form, say},
 };
 
 /// Each file's path, with its content.
@@ -30,24 +31,27 @@ pub(crate) struct Init {
     /// The folder to write into
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    form: Form,
 }
 
 impl Init {
     pub(crate) fn run(self) -> anyhow::Result<Exit> {
-        write_new(&STARTER.map(|(path, text)| (self.dir.join(path), text)))?;
+        write_new(&STARTER.map(|(path, text)| (self.dir.join(path), text)), self.form)?;
 
-        let sweep = self.dir.join("sweep.toml");
-        let sweep = sweep.strip_prefix(".").unwrap_or(&sweep).display();
-        say(format!("\nRun the baselines, which need no key:  loopyard run {sweep}"));
+        let dir = self.dir.strip_prefix(".").unwrap_or(&self.dir);
+        let [sweep, tasks] = ["sweep.toml", "tasks"].map(|name| dir.join(name).display().to_string());
         say(format!(
-            "Then add a model:                      loopyard run {sweep} --model anthropic/claude-haiku-4-5"
+            "\nRun the baselines, which need no key:\n  loopyard run {sweep}\n\
+             Add a model:\n  loopyard run {sweep} --model anthropic/claude-haiku-4-5\n\
+             Prove your own tasks sound before you pay to run them:\n  loopyard task check {tasks}"
         ));
         Ok(Exit::Done)
     }
 }
 
 /// Writes files and lists them, unless any of them exists.
-pub(crate) fn write_new(files: &[(PathBuf, &str)]) -> anyhow::Result<()> {
+pub(crate) fn write_new(files: &[(PathBuf, &str)], form: Form) -> anyhow::Result<()> {
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         return Err(Refusal::of(path, "this file already exists, so nothing was written")
             .help("Name another folder.")
@@ -57,5 +61,6 @@ pub(crate) fn write_new(files: &[(PathBuf, &str)]) -> anyhow::Result<()> {
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Ok(terminal::print(&files.iter().map(|(path, _)| format!("{}\n", path.display())).collect::<String>())?)
+    let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
+    form.print(&paths, || Document::default().verbatim(paths.join("\n")).clone())
 }
