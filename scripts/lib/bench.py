@@ -93,7 +93,9 @@ def main() -> None:
     if options.trials < 2 or options.turns < 1:
         parser.error("it takes two trials and one turn")
 
-    print(f"{options.trials} trials of {options.turns} commands, {CONCURRENCY} at once, on {os.cpu_count()} cores")
+    print(
+        f"{options.trials} trials of {options.turns} commands, {CONCURRENCY} at once, on {os.cpu_count()} cores"
+    )
     print(f"{'Harness':<16}{'Own CPU a turn':>16}{'Turns a second':>16}{'Peak memory':>14}")
 
     milliseconds = {}

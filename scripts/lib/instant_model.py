@@ -57,7 +57,14 @@ class Handler(BaseHTTPRequestHandler):
         finish = "tool_calls" if "tool_calls" in message else "stop"
         choice = {"index": 0, "delta" if is_streamed else "message": message, "finish_reason": finish}
         kind = "chat.completion.chunk" if is_streamed else "chat.completion"
-        answer = {"id": "1", "object": kind, "created": 0, "model": "instant", "choices": [choice], "usage": USAGE}
+        answer = {
+            "id": "1",
+            "object": kind,
+            "created": 0,
+            "model": "instant",
+            "choices": [choice],
+            "usage": USAGE,
+        }
 
         if is_streamed:
             self.send("text/event-stream", f"data: {json.dumps(answer)}\n\ndata: [DONE]\n\n")

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use loopyard_core::{Assignment, Catalog, Change, Event, Offer, Progress, SweepId};
+use loopyard_core::{Assignment, Catalog, Change, Event, Offer, SweepId};
 use loopyard_store::{Entry, Epoch, Journal, JournalError, Stream};
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -257,7 +257,10 @@ impl Leader {
 impl Output {
     /// Whether it is worth asking again for jobs. Most batches hold only calls and rounds, which free none.
     fn may_free_work(&self) -> bool {
-        let is_routine = |event: &Event| matches!(&event.change, Change::Delivered(update) if !Progress::is_last(&update.progress));
+        let is_routine = |event: &Event| match &event.change {
+            Change::Delivered(update) => !update.progress.is_last(),
+            _ => false,
+        };
         !self.control.is_empty() || !self.sweeps.values().flatten().all(is_routine)
     }
 }

@@ -149,7 +149,8 @@ pub(crate) fn amend(catalog: &mut Catalog, source: &Source) -> Result<(), Refusa
     Ok(())
 }
 
-pub(crate) const MODEL_HELP: &str = "A model is PROVIDER/ID, or an alias: a table in [models] with `model = \"PROVIDER/ID\"`. [providers] defines a provider.";
+pub(crate) const MODEL_HELP: &str = "A model is PROVIDER/ID, or an alias: a table in [models] with \
+    `model = \"PROVIDER/ID\"`. [providers] defines a provider.";
 
 impl ProviderTable {
     fn over(

@@ -8,5 +8,5 @@ mod summary;
 
 pub use correlation::Correlation;
 pub use document::{Document, Grid};
-pub use files::{read_rows, write_csv, write_json_lines};
+pub use files::{look_alikes, read_rows, write_csv, write_json_lines};
 pub use summary::{ArmSummary, Report};

@@ -119,6 +119,7 @@ impl Sandbox {
     pub async fn run(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
         const PHASE: &str = "running a command";
 
+        self.wreck.clone().map_or(Ok(()), Err)?;
         let response = match self.converse(&command).await {
             Ok(response) => response,
             Err(error) => return Err(self.broken(PHASE, error).await),
@@ -217,6 +218,7 @@ impl Sandbox {
     }
 
     async fn ask(&mut self, phase: &'static str, request: Request) -> Result<Response, SandboxError> {
+        self.wreck.clone().map_or(Ok(()), Err)?;
         let exchange = async {
             self.channel.send(request).await?;
             self.channel.receive().await
@@ -229,9 +231,6 @@ impl Sandbox {
 
     /// Decides whose fault a broken stream is.
     async fn broken(&mut self, phase: &'static str, error: io::Error) -> SandboxError {
-        if let Some(wreck) = &self.wreck {
-            return wreck.clone();
-        }
         let death = match &mut self.enclosure.0 {
             Some(enclosure) => enclosure.autopsy().await,
             None => Default::default(),

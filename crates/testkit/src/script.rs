@@ -179,7 +179,11 @@ impl Say {
         } else {
             "tool_calls"
         };
-        let usage = json!({"prompt_tokens": self.usage.prompt(), "completion_tokens": self.usage.output, "prompt_tokens_details": self.cached()});
+        let usage = json!({
+            "prompt_tokens": self.usage.prompt(),
+            "completion_tokens": self.usage.output,
+            "prompt_tokens_details": self.cached(),
+        });
         events.extend([
             json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
             json!({"choices": [], "usage": usage}),
@@ -190,7 +194,7 @@ impl Say {
 
     fn responses(&self, model: &str, calls: &[Call<'_>]) -> Vec<Value> {
         let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.text}]});
-        let call = |Call { id, name, arguments, .. }: &Call<'_>| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+        let call = |call: &Call<'_>| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments});
         let response = json!({
             "model": model,
             "output": std::iter::once(message).chain(calls.iter().map(call)).collect::<Vec<_>>(),
@@ -204,7 +208,12 @@ impl Say {
 
     fn messages(&self, model: &str, calls: &[Call<'_>]) -> Vec<Value> {
         let Usage { input, cache_read, cache_write, output } = self.usage;
-        let usage = json!({"input_tokens": input, "cache_read_input_tokens": cache_read, "cache_creation_input_tokens": cache_write, "output_tokens": 1});
+        let usage = json!({
+            "input_tokens": input,
+            "cache_read_input_tokens": cache_read,
+            "cache_creation_input_tokens": cache_write,
+            "output_tokens": 1,
+        });
         let start = |index, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
         let delta =
             |index, delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});

@@ -40,7 +40,10 @@ pub(crate) fn document(sweeps: &[SweepStatus]) -> Document {
 
     let mut document = Document::default();
     if sweeps.is_empty() {
-        document.paragraph("There are no sweeps here. `loopyard init` writes one to start from. Those run with --redis or --server are listed with it.");
+        document.paragraph(
+            "There are no sweeps here. `loopyard init` writes one to start from. \
+             Those run with --redis or --server are listed with it.",
+        );
     } else {
         document.grid(grid);
     }

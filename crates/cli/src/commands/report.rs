@@ -43,6 +43,7 @@ impl Report {
 
         let report = if is_file {
             let rows = loopyard_report::read_rows(&Source::new(path, fs::read(path))?)?;
+            loopyard_report::look_alikes(&rows).iter().for_each(|warning| tracing::warn!("{warning}"));
             loopyard_report::Report::new(self.subject, None, &rows)
         } else {
             let connection = Connection::to_read(place).await?;

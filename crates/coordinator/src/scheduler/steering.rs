@@ -214,6 +214,7 @@ impl Scheduler {
         tasks.retain(|new| !sweep.plan.tasks.contains(new));
 
         self.emit(id, Change::Regraded { tasks, work });
+        self.resume_providers(id);
         self.finish_if_done(id);
         Ok(())
     }

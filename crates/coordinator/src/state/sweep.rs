@@ -336,6 +336,7 @@ impl Sweep {
             *readiness = Readiness::Waiting(Setbacks::default());
         }
         (self.finished_at, self.first_error, self.is_paused) = (None, None, false);
+        self.spending.shortfall = Money::ZERO;
     }
 }
 

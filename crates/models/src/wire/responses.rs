@@ -9,7 +9,15 @@ use super::{
 use crate::failure::Failure;
 
 pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
-    let tool = |ToolSpec { name, description, parameters }: &ToolSpec| json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false});
+    let tool = |tool: &ToolSpec| {
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": false,
+        })
+    };
     let fields = json!({
         "instructions": heading.system,
         "tools": heading.tools.iter().map(tool).collect::<Vec<_>>(),

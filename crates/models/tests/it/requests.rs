@@ -121,7 +121,10 @@ async fn broken_arguments_reach_the_agent_as_written_and_the_provider_as_an_empt
 
 #[tokio::test]
 async fn calls_with_no_index_or_no_id_or_the_wrong_finish_reason_are_all_found() {
-    let call = |id: Value, index: Value, arguments| json!({"tool_calls": [{"id": id, "index": index, "function": {"name": "bash", "arguments": arguments}}]});
+    let call = |id: Value, index: Value, arguments| {
+        let function = json!({"name": "bash", "arguments": arguments});
+        json!({"tool_calls": [{"id": id, "index": index, "function": function}]})
+    };
     for (ids, index) in [
         ([json!("a"), json!("b")], Value::Null),
         ([json!("a"), json!("b")], json!(0)),

@@ -22,7 +22,13 @@ async fn a_sweeps_own_price_beats_litellms_which_beats_the_built_in_one() {
     let entry = |maker, input| json!({"litellm_provider": maker, "input_cost_per_token": input, "output_cost_per_token": 0});
     let mut tiered = entry("gemini", 1e-6);
     tiered["input_cost_per_token_above_200k_tokens"] = json!(2e-6);
-    let file = json!({"sample_spec": {}, "zai/glm": entry("zai", 1e-6), "gpt-5.5": entry("openai", 7e-6), "gpt-5.6": entry("openai", 7e-6), "gemini/long": tiered});
+    let file = json!({
+        "sample_spec": {},
+        "zai/glm": entry("zai", 1e-6),
+        "gpt-5.5": entry("openai", 7e-6),
+        "gpt-5.6": entry("openai", 7e-6),
+        "gemini/long": tiered,
+    });
 
     let folder = project();
     folder.write("é [1]/prices.json", file.to_string());

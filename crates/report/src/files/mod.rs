@@ -1,6 +1,7 @@
 //! Results files: one row a trial, as JSON Lines or CSV.
 
 mod cells;
+mod names;
 mod spreadsheet;
 
 use std::{
@@ -10,7 +11,7 @@ use std::{
 
 use loopyard_core::{JsonMap, Refusal, Row, Source, Stop, Verdict};
 
-pub use self::spreadsheet::write_csv;
+pub use self::{names::look_alikes, spreadsheet::write_csv};
 
 /// The fields that every row must have.
 const NEEDED: [&str; 3] = ["arm", "task", "success"];

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use loopyard_core::{Money, Role, Row, Source, Stop};
-use loopyard_report::{Report, read_rows, write_csv, write_json_lines};
+use loopyard_report::{Report, look_alikes, read_rows, write_csv, write_json_lines};
 
 /// Each arm's successes of 81 and its dollars a trial, on slices and then on full tasks, from the table in
 /// LoopArena (arXiv 2608.28281).
@@ -158,6 +158,16 @@ fn files_are_read_as_people_save_them() {
     ] {
         assert_eq!(read(text).unwrap(), expected, "{text}");
     }
+}
+
+#[test]
+fn names_that_only_look_alike_are_pointed_out() {
+    let rows = ["my model", "My\u{a0}model.", "gpt-5.5", "gpt-55"].map(|arm| row(arm, "task", None, None));
+
+    assert_eq!(
+        look_alikes(&rows),
+        [r#"the arms "My\u{a0}model." and "my model" look alike, and are counted apart"#]
+    );
 }
 
 #[test]
