@@ -23,8 +23,7 @@ const BLOB_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Refuses a plan whose providers lack a key or cannot be reached.
 pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<(), Refusal> {
-    let names: BTreeSet<_> =
-        plan.arms.iter().flat_map(|arm| arm.models.values()).map(|model| &model.provider).collect();
+    let names: BTreeSet<_> = plan.models().map(|model| &model.provider).collect();
     let checks = names.into_iter().map(async |name| {
         let Some(provider) = catalog.providers.get(name) else {
             return Err(Refusal::new(format!("the provider `{name}` is not defined"))
@@ -38,10 +37,7 @@ pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<()
 
 /// Only a worker with the very same loops may go on with a sweep, or its trials would not be comparable.
 fn refuse_other_versions(plan: &Plan) -> Result<(), Refusal> {
-    let is_here = |arm: &&Arm| {
-        loopyard_loops::find(&arm.loop_name).is_some_and(|found| found.version == arm.loop_version)
-    };
-    match plan.arms.iter().find(|arm| !is_here(arm)) {
+    match plan.arms.iter().find(|arm| loopyard_loops::of_arm(arm).is_none()) {
         Some(Arm { loop_name, loop_version, .. }) => {
             let refusal =
                 Refusal::new(format!("the sweep needs version {loop_version} of the loop `{loop_name}`"));
@@ -73,7 +69,7 @@ impl Driver {
             lab = Some(leadership.home.lab(plan.sandbox, private, blobs).await?);
         }
 
-        let calls_models = plan.arms.iter().any(|arm| !arm.models.is_empty());
+        let calls_models = plan.models().next().is_some();
         Ok(Self { connection, lab, slots: concurrency.unwrap_or_else(|| worker::usual_slots(calls_models)) })
     }
 
@@ -165,9 +161,10 @@ async fn conclude(
     }
 
     let id = status.id;
+    let separator = if status.phase == Phase::Finished { "\n  " } else { " " };
     let next = match status.phase {
         Phase::Finished => format!(
-            "\n  `loopyard trials {id} --stop error` lists them.\n  \
+            "`loopyard trials {id} --stop error` lists them.\n  \
              `loopyard retry {id}` runs them again, on the tasks as they were.\n  \
              If a task is at fault, mend it and `run` again, or `regrade` if its trials have work."
         ),
@@ -186,10 +183,9 @@ async fn conclude(
         }
     };
     say(format!(
-        "No verdict for {} of {}. {next}",
+        "No verdict for {} of {}.{separator}{next}",
         status.trials - status.graded,
         text::count(status.trials, "trial")
-    )
-    .replace(" \n", "\n"));
+    ));
     Ok(Exit::Incomplete)
 }

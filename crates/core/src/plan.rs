@@ -64,6 +64,11 @@ impl Plan {
     /// The scheduler keeps a byte for each trial, so this bounds its memory.
     pub const MAX_TRIALS: u64 = 100_000_000;
 
+    /// The model in each role of each arm.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.arms.iter().flat_map(|arm| arm.models.values())
+    }
+
     /// Checks what the scheduler relies on, for a plan that came over the network.
     pub fn validate(&self) -> Result<(), Invalid> {
         distinct("arm", self.arms.iter().map(|arm| arm.name.as_str()))?;
@@ -73,10 +78,7 @@ impl Plan {
             return Err(Invalid(format!("the task `{}` has no stage", task.id)));
         }
 
-        self.arms
-            .iter()
-            .flat_map(|arm| arm.models.values())
-            .try_for_each(|model| Model::check_params(&model.params))?;
+        self.models().try_for_each(|model| Model::check_params(&model.params))?;
 
         match Grid::new(self).trials() {
             0 => Err(Invalid("the sweep has no trials".into())),

@@ -15,6 +15,11 @@ pub use definition::{Definition, Loop, Resumable, Role, Step, Switch};
 pub static LOOPS: &[&Definition] =
     &[&solo::SOLO, &fixed::FIXED, &controlled::CONTROLLED, &baselines::IDLE, &baselines::REFERENCE];
 
+/// An arm's loop, if this build has the very version that the arm was planned with.
+pub fn of_arm(arm: &loopyard_core::Arm) -> Option<&'static Definition> {
+    find(&arm.loop_name).filter(|definition| definition.version == arm.loop_version)
+}
+
 /// The loop with this name.
 pub fn find(name: &str) -> Option<&'static Definition> {
     LOOPS.iter().copied().find(|definition| definition.name == name)

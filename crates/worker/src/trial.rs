@@ -74,9 +74,7 @@ impl<'a> Trial<'a> {
         let (setting, course) =
             (settings.first().and_then(|setting| Some((*setting, task.course(*setting)?))))
                 .ok_or_else(|| Fault::lasting("the task has nothing to run in this setting"))?;
-        let definition =
-            loopyard_loops::find(&arm.loop_name).filter(|definition| definition.version == arm.loop_version);
-        let definition = definition.ok_or_else(|| {
+        let definition = loopyard_loops::of_arm(arm).ok_or_else(|| {
             Fault::passing(format!(
                 "this worker lacks version {} of the loop `{}`",
                 arm.loop_version, arm.loop_name

@@ -99,7 +99,6 @@ impl<'a> Outline<'a> {
             }
         };
         let arms: Vec<_> = plan.arms.iter().map(outline).collect();
-        let models = plan.arms.iter().flat_map(|arm| arm.models.values());
 
         Self {
             name: &plan.name,
@@ -107,7 +106,7 @@ impl<'a> Outline<'a> {
             repeats: plan.repeats,
             settings: &plan.settings,
             tasks: plan.tasks.iter().map(|task| task.id.as_str()).collect(),
-            prices: models.map(|model| (model.name(), model.price.as_ref().map(Rates::of))).collect(),
+            prices: plan.models().map(|model| (model.name(), model.price.as_ref().map(Rates::of))).collect(),
             budget_usd: controls.budget.map(Money::usd),
             cost_low_usd: arms.iter().map(|arm| arm.cost_low_usd).sum(),
             cost_high_usd: arms.iter().map(|arm| arm.cost_high_usd).sum(),

@@ -170,7 +170,7 @@ impl Again {
         has_work: bool,
     ) -> anyhow::Result<Catalog> {
         let mut catalog = providers.catalog(place)?;
-        let calls_models = has_work && plan.arms.iter().any(|arm| !arm.models.is_empty());
+        let calls_models = has_work && plan.models().next().is_some();
         if place.server.is_some() || self.detach || !calls_models || Home::open(place)?.is_running(status.id)
         {
             return Ok(catalog);

@@ -84,8 +84,9 @@ impl Scheduler {
     fn take_up(&mut self, id: SweepId, plan: &Plan, controls: Controls) -> Result<Accepted, Denial> {
         let frozen = &self.sweeps[&id].plan;
         let is_repriced =
-            |new: &Model| models(frozen).any(|old| old.name() == new.name() && old.price != new.price);
-        let repriced = models(plan)
+            |new: &Model| frozen.models().any(|old| old.name() == new.name() && old.price != new.price);
+        let repriced = plan
+            .models()
             .any(is_repriced)
             .then(|| "Prices have changed, and this sweep keeps those that it began with.".to_owned());
 
@@ -109,7 +110,7 @@ impl Scheduler {
     /// Whoever starts or resumes a sweep has perhaps mended its providers, so they are tried at once.
     fn resume_providers(&mut self, id: SweepId) {
         let plan = Arc::clone(&self.sweeps[&id].plan);
-        for model in models(&plan) {
+        for model in plan.models() {
             if self.control.pauses.contains_key(&model.provider) {
                 self.emit_control(ControlEvent::ProviderResumed(model.provider.clone()));
             }
@@ -218,10 +219,6 @@ impl Scheduler {
         self.finish_if_done(id);
         Ok(())
     }
-}
-
-fn models(plan: &Plan) -> impl Iterator<Item = &Model> {
-    plan.arms.iter().flat_map(|arm| arm.models.values())
 }
 
 fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Denial> {

@@ -76,9 +76,9 @@ impl Results {
         let (outcome, ending) = self.result(trial);
         let cost = outcome.and_then(|outcome| outcome.tally.cost());
 
-        // A sum that leaves out the very calls that did the work would mislead more than it told.
         let unpriced_calls =
             history.unpriced_calls + if arm.may_cost() { history.silent_leases.len() as u32 } else { 0 };
+        // A sum that leaves out the very calls that did the work would mislead more than it told.
         let is_unknown =
             unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
         let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
