@@ -4,28 +4,26 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use loopyard_core::{
-    Catalog, Controls, Digest, Invalid, Money, News, Plan, Round, Row, Setting, Stop, SweepStatus, Task,
-    Verdict,
+    Catalog, Collected, Controls, Digest, Invalid, Money, News, Plan, Round, Row, Setting, Stop, SweepStatus,
+    Task, Verdict,
 };
-use tonic::{
-    Status,
-    transport::{Channel, Endpoint},
-};
+use tonic::{Status, transport::Channel};
 
 use crate::{
-    MAX_MESSAGE_BYTES, Wire,
-    pb::{self, result_service_client::ResultServiceClient, sweep_service_client::SweepServiceClient},
+    Bearer, Credentials, MAX_MESSAGE_BYTES, Transport, Wire,
+    pb::{
+        self, admin_service_client::AdminServiceClient, result_service_client::ResultServiceClient,
+        sweep_service_client::SweepServiceClient,
+    },
+    transport,
 };
-
-/// How long a connection may take to open, and a ping to be answered.
-const PATIENCE: Duration = Duration::from_secs(20);
-
-/// How long a call may take to begin its answer. It covers the upload of the largest blob.
-const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A connection to a coordinator. It reconnects by itself, and is cheap to clone.
 #[derive(Debug, Clone)]
-pub struct Client(Channel);
+pub struct Client {
+    channel: Channel,
+    bearer: Bearer,
+}
 
 /// The answer to a submitted plan.
 #[derive(Debug, Clone)]
@@ -56,38 +54,43 @@ pub struct TrialFilter {
 impl Client {
     /// A client over a channel that the caller made.
     pub fn new(channel: Channel) -> Self {
-        Self(channel)
+        Self { channel, bearer: Bearer::default() }
     }
 
-    /// A client of `http://HOST:PORT`, `HOST:PORT` or `unix:PATH`, which connects on its first call.
+    /// A client of `http://HOST:PORT`, `https://HOST:PORT`, `HOST:PORT` or `unix:PATH`, which connects on
+    /// its first call.
     pub fn to(address: &str) -> Result<Self, Invalid> {
-        let url = match address.split_once("://") {
-            None if !address.starts_with("unix:") => format!("http://{address}"),
-            None | Some(("http" | "unix", _)) => address.to_owned(),
-            Some((scheme, _)) => {
-                return Err(Invalid(format!("a coordinator is reached by http, not {scheme}")));
-            }
-        };
-        let endpoint = Endpoint::from_shared(url)
-            .map_err(|_| Invalid(format!("`{address}` is not an address like http://127.0.0.1:7700")))?
-            .connect_timeout(PATIENCE)
-            .timeout(CALL_TIMEOUT)
-            .http2_keep_alive_interval(PATIENCE)
-            .keep_alive_timeout(PATIENCE);
-        Ok(Self(endpoint.connect_lazy()))
+        Self::with_credentials(address, &Credentials::default())
     }
 
-    /// The channel, for the services that users do not call.
+    /// The same, with a token, or authorities of its own.
+    pub fn with_credentials(address: &str, credentials: &Credentials) -> Result<Self, Invalid> {
+        let channel = transport::endpoint(address, credentials)?.connect_lazy();
+        Ok(Self { channel, bearer: Bearer::of(credentials)? })
+    }
+
+    /// The bare channel, which sends no token.
     pub fn channel(&self) -> Channel {
-        self.0.clone()
+        self.channel.clone()
     }
 
-    fn sweeps(&self) -> SweepServiceClient<Channel> {
-        SweepServiceClient::new(self.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    /// The channel with the token, for the services that this type has no methods for.
+    pub fn transport(&self) -> Transport {
+        Transport::new(self.channel(), self.bearer.clone())
     }
 
-    fn results(&self) -> ResultServiceClient<Channel> {
-        ResultServiceClient::new(self.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    fn sweeps(&self) -> SweepServiceClient<Transport> {
+        SweepServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    fn results(&self) -> ResultServiceClient<Transport> {
+        ResultServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Removes, or in a dry run counts, the blobs that nothing names and that are older than the grace.
+    pub async fn collect_garbage(&self, grace: Duration, dry_run: bool) -> Result<Collected, Status> {
+        let request = pb::CollectGarbageRequest { grace: grace.to_wire(), dry_run };
+        received(AdminServiceClient::new(self.transport()).collect_garbage(request).await?.into_inner())
     }
 
     /// The providers, aliases and prices that a plan may name.

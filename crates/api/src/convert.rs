@@ -11,7 +11,9 @@ use crate::{Malformed, Wire, pb};
 message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms });
 message!(Controls => Controls { concurrency, budget, labels });
 message!(Task => Task { id, source, environment, tests, workspace, stages, slice });
-message!(Environment => Environment { image, setup, env, workdir, user, cpus, memory, processes, network });
+message!(Environment => Environment {
+    image, setup, env, workdir, user, cpus, memory, processes, network, restart,
+});
 message!(Tests => Tests { command, timeout, protected });
 message!(Stage => Stage { name, instruction, grading, solution });
 message!(Slice => Slice { workspace, after, stage });
@@ -22,7 +24,7 @@ message!(Price => Price { rates, tiers });
 message!(Rates => Rates { input, cache_read, cache_write, output });
 message!(Tier => Tier { above, rates });
 enumeration!(Setting { Full, Slice });
-enumeration!(SandboxKind { Auto, Local, Docker });
+enumeration!(SandboxKind { Auto, Local, Docker, Kubernetes });
 enumeration!(Api { Chat, Responses, Messages });
 
 // catalog.proto
@@ -125,3 +127,7 @@ message!(Row => Trial {
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 enumeration!(Role { Reference });
+
+// admin_service.proto
+
+message!(Collected => CollectGarbageResponse { named, recent, removed, removed_bytes });

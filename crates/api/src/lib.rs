@@ -5,8 +5,10 @@ mod wire;
 
 mod client;
 mod convert;
+mod transport;
 
 pub use client::{Client, Submitted, TrialFilter};
+pub use transport::{Bearer, Credentials, Transport};
 pub use wire::{Malformed, Wire};
 
 /// The generated messages, clients and servers.

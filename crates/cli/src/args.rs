@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use loopyard_telemetry::Monitor;
 
-use crate::{commands::*, exit::Exit};
+use crate::{commands::*, exit::Exit, service::Service};
 
 const AFTER_HELP: &str = "\
 To begin:  loopyard init demo && loopyard run demo/sweep.toml
@@ -23,18 +24,33 @@ pub(crate) struct Arguments {
 }
 
 /// Where the sweeps are.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Where the data is")]
 pub(crate) struct Place {
     /// The folder for Loopyard's data [default: loopyard, in your data folder]
     #[arg(long, global = true, env = "LOOPYARD_HOME", value_name = "DIR")]
     pub(crate) home: Option<PathBuf>,
-    /// Use the coordinator at this address, in place of an embedded one
+    /// Use the coordinator at this address, in place of an embedded one. Its token is in LOOPYARD_TOKEN
     #[arg(long, global = true, env = "LOOPYARD_SERVER", value_name = "URL")]
     pub(crate) server: Option<String>,
+    /// Trust the authorities in this PEM file to have signed the coordinator's certificate
+    #[arg(long, global = true, env = "LOOPYARD_CA_FILE", hide_short_help = true, value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
     /// Keep the journal in this Redis, in place of SQLite
     #[arg(long, global = true, env = "LOOPYARD_REDIS", hide_env_values = true, value_name = "URL")]
     pub(crate) redis: Option<String>,
+    /// Trust the authorities in this PEM file to have signed Redis's certificate
+    #[arg(long, global = true, env = "LOOPYARD_REDIS_CA_FILE", hide_short_help = true, value_name = "FILE")]
+    pub(crate) redis_ca_file: Option<PathBuf>,
+    /// Keep the blobs in this folder, or at s3://BUCKET/PREFIX [default: blobs, in the home]
+    #[arg(long, global = true, env = "LOOPYARD_BLOBS", hide_short_help = true, value_name = "PLACE")]
+    pub(crate) blobs: Option<String>,
+    /// Settings for the pods of the kubernetes sandbox, in JSON
+    #[arg(long, global = true, env = "LOOPYARD_PODS", hide_short_help = true, value_name = "FILE")]
+    pub(crate) pods: Option<PathBuf>,
+    /// The election of the coordinators that share all this.
+    #[arg(skip)]
+    pub(crate) election: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -73,20 +89,26 @@ pub(crate) enum Command {
     /// Write out the built-in prompts, to start your own from
     Prompts(prompts::Prompts),
     /// Run a coordinator, for workers to join
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Run trials for a coordinator
     Worker(worker::Work),
-    /// Check the sandbox, Redis, the server and providers, and say how to mend each
+    /// Remove the blobs that no sweep names
+    Gc(gc::Gc),
+    /// Check the sandboxes, Redis, the server and providers, and say how to mend each
     Doctor(doctor::Doctor),
 }
 
 impl Command {
-    /// Whether it runs unattended, so that its log is its only voice.
-    pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Serve(_) | Self::Worker(_))
+    /// Its name in telemetry and its flags, if it runs unattended, so that its log is its only voice.
+    pub(crate) fn service(&self) -> Option<(&'static str, &Service)> {
+        match self {
+            Self::Serve(command) => Some(("loopyard-coordinator", &command.service)),
+            Self::Worker(command) => Some(("loopyard-worker", &command.service)),
+            _ => None,
+        }
     }
 
-    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+    pub(crate) async fn run(self, place: &Place, monitor: &Monitor) -> anyhow::Result<Exit> {
         match self {
             Self::Init(command) => command.run(),
             Self::Plan(command) => command.run(place).await,
@@ -104,8 +126,9 @@ impl Command {
             Self::Regrade(command) => command.run(place).await,
             Self::Task(command) => command.run(place).await,
             Self::Prompts(command) => command.run(),
-            Self::Serve(command) => command.run(place).await,
-            Self::Worker(command) => command.run(place).await,
+            Self::Serve(command) => command.run(place, monitor).await,
+            Self::Worker(command) => command.run(place, monitor).await,
+            Self::Gc(command) => command.run(place).await,
             Self::Doctor(command) => command.run(place).await,
         }
     }

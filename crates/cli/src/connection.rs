@@ -1,25 +1,21 @@
 //! The way to a coordinator: a server's, or one that is embedded in this process. Both speak gRPC.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use hyper_util::rt::TokioIo;
-use loopyard_api::Client;
-use loopyard_coordinator::{Coordinator, Mode};
+use loopyard_api::{Client, Credentials};
+use loopyard_coordinator::{Coordinator, Mode, Steward};
 use loopyard_core::{Catalog, Refusal};
 use loopyard_store::{Blobs, JournalError, RemoteBlobs};
-use tokio::{
-    net::{TcpListener, UnixListener},
-    sync::mpsc,
-    task::JoinSet,
-};
+use tokio::{net::UnixListener, sync::mpsc, task::JoinSet};
 use tokio_stream::{
     StreamExt,
     wrappers::{ReceiverStream, UnixListenerStream},
 };
 use tonic::{
     service::Routes,
-    transport::{Endpoint, Server, server::TcpIncoming},
+    transport::{Endpoint, Server},
 };
 
 use crate::{
@@ -33,9 +29,6 @@ const EMBEDDED_LEASE_TIME: Duration = Duration::from_secs(3600);
 
 /// How long a command waits for a coordinator's blobs.
 const BLOB_PATIENCE: Duration = Duration::from_secs(10);
-
-/// How often a server pings a quiet client, to notice one that is gone.
-const KEEPALIVE: Duration = Duration::from_secs(30);
 
 const PIPE_BYTES: usize = 1 << 20;
 
@@ -52,17 +45,31 @@ pub(crate) struct Leadership {
     pub(crate) home: Home,
     pub(crate) lock: Lock,
     routes: Routes,
+    steward: Option<Steward>,
     mark: Option<Mark>,
 }
 
 /// The client of `--server`, if that is given.
 pub(crate) fn server(place: &Place) -> Result<Option<Client>, Refusal> {
     let Some(address) = &place.server else { return Ok(None) };
-    if std::env::var_os("LOOPYARD_TOKEN").is_some_and(|token| !token.is_empty()) {
-        return Err(Refusal::new("tokens are not available in this version of Loopyard")
-            .help("Unset LOOPYARD_TOKEN."));
+    let credentials = Credentials { token: token(), authorities: authorities(place.ca_file.as_deref())? };
+    let client = Client::with_credentials(address, &credentials);
+    client.map(Some).map_err(|error| Refusal::new(format!("--server: {error}")))
+}
+
+/// A flag would show it to every user of the machine.
+pub(crate) fn token() -> Option<String> {
+    std::env::var("LOOPYARD_TOKEN").ok().filter(|token| !token.trim().is_empty())
+}
+
+/// The certificates in a CA file, if one is named.
+pub(crate) fn authorities(file: Option<&Path>) -> Result<Option<Vec<u8>>, Refusal> {
+    let Some(file) = file else { return Ok(None) };
+    match std::fs::read_to_string(file) {
+        Ok(pem) if pem.contains("-----BEGIN CERTIFICATE-----") => Ok(Some(pem.into())),
+        Ok(_) => Err(Refusal::of(file, "this holds no PEM certificate")),
+        Err(error) => Err(Refusal::of(file, format!("cannot read the CA file: {error}"))),
     }
-    Client::to(address).map(Some).map_err(|error| Refusal::new(format!("--server: {error}")))
 }
 
 impl Connection {
@@ -81,7 +88,8 @@ impl Connection {
             return Ok(Self::remote(client));
         }
         let home = Home::open(place)?;
-        let (journal, blobs) = (journal::to_read(place, &home).await?, home.blobs()?);
+        let blobs = home.blobs()?;
+        let journal = journal::to_read(place, &home, &blobs).await?;
 
         // A journal in Redis may be led from another machine.
         let is_shared = place.redis.is_some();
@@ -121,9 +129,10 @@ impl Connection {
 
     /// Becomes the home's coordinator.
     pub(crate) async fn lead(place: &Place, home: Home, lock: Lock, mode: Mode) -> anyhow::Result<Self> {
-        let ((journal, mark), blobs) = (journal::to_lead(place, &home).await?, home.blobs()?);
+        let blobs = home.blobs()?;
+        let (journal, mark) = journal::to_lead(place, &home, &blobs).await?;
         let coordinator = Coordinator::new(journal, blobs.clone(), mode).await?;
-        let routes = coordinator.routes();
+        let (routes, steward) = (coordinator.routes(), coordinator.steward());
         let mut connection = Self::embed(coordinator, blobs);
 
         let listener =
@@ -133,7 +142,7 @@ impl Connection {
             .serve_with_incoming(UnixListenerStream::new(listener));
         connection.tasks.spawn(async { Ok(serving.await?) });
 
-        connection.leadership = Some(Leadership { home, lock, routes, mark });
+        connection.leadership = Some(Leadership { home, lock, routes, steward, mark });
         Ok(connection)
     }
 
@@ -156,14 +165,10 @@ impl Connection {
         Self { client, blobs, leadership: None, tasks }
     }
 
-    /// Serves the coordinator that this process leads on a port too.
-    pub(crate) fn serve(&mut self, listener: TcpListener) {
-        if let Some(leadership) = &self.leadership {
-            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-            let mut server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
-            let serving = server.add_routes(leadership.routes.clone()).serve_with_incoming(incoming);
-            self.tasks.spawn(async { Ok(serving.await?) });
-        }
+    /// The services of the coordinator that this process leads, and the way to its scheduler.
+    pub(crate) fn services(&self) -> Option<(Routes, Steward)> {
+        let leadership = self.leadership.as_ref()?;
+        Some((leadership.routes.clone(), leadership.steward.clone()?))
     }
 
     /// Waits for an embedded coordinator to fail, which it may never do.

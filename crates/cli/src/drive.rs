@@ -12,7 +12,7 @@ use loopyard_worker::{Options, Worker};
 
 use crate::{
     commands::{report, worker},
-    connection::Connection,
+    connection::{Connection, Leadership},
     exit::Exit,
     progress, signals,
     terminal::{Form, say},
@@ -63,10 +63,10 @@ impl Driver {
         private: &[PathBuf],
     ) -> Result<Self, Refusal> {
         let mut lab = None;
-        if let Some(leadership) = &connection.leadership {
+        if let Some(Leadership { home, .. }) = &connection.leadership {
             refuse_other_versions(plan)?;
             let blobs = Blobs::new(RemoteBlobs::new(&connection.client, BLOB_PATIENCE));
-            lab = Some(leadership.home.lab(plan.sandbox, private, blobs).await?);
+            lab = Some(home.lab(&home.sandbox_options(plan.sandbox, private)?, blobs).await?);
         }
 
         let calls_models = plan.models().next().is_some();

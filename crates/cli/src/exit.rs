@@ -53,9 +53,18 @@ pub(crate) fn explain(error: &anyhow::Error) -> Exit {
 pub(crate) fn of_status(status: &Status) -> (String, Exit) {
     match (status.code(), std::error::Error::source(status)) {
         (_, Some(cause)) => {
-            let help = "Check --server, and that `loopyard serve` is running there.";
-            (format!("cannot reach the coordinator: {}\n  help: {help}", text::causes(cause)), Exit::Failed)
+            let cause = text::causes(cause);
+            let help = if cause.contains("certificate") {
+                "Give --ca-file the certificate's authority, and --server a name that the certificate has."
+            } else {
+                "Check --server, with its http:// or https://, and that `loopyard serve` is running there."
+            };
+            (format!("cannot reach the coordinator: {cause}\n  help: {help}"), Exit::Failed)
         }
+        (Code::Unauthenticated | Code::PermissionDenied, _) => (
+            format!("{}\n  help: Set LOOPYARD_TOKEN to a token from its operator.", status.message()),
+            Exit::Refused,
+        ),
         (Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition | Code::OutOfRange, _) => {
             (status.message().to_owned(), Exit::Refused)
         }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use loopyard_core::{Refusal, SandboxKind, SweepId};
-use loopyard_sandbox::{SandboxError, Sandboxes};
+use loopyard_sandbox::{Options, PodSettings, Sandboxes};
 use loopyard_store::{Blobs, ObjectBlobs};
 use loopyard_tasks::Lab;
 
@@ -30,6 +30,7 @@ pub(crate) const EVERY_SWEEP: &str = "all";
 pub(crate) struct Home {
     pub(crate) path: PathBuf,
     folder: Arc<File>,
+    place: Place,
 }
 
 /// The right to write a home's journal. The kernel takes it back however the process ends.
@@ -47,7 +48,11 @@ impl Home {
 
         let open = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-            Ok(Self { path: path.canonicalize()?, folder: Arc::new(File::open(&path)?) })
+            Ok(Self {
+                path: path.canonicalize()?,
+                folder: Arc::new(File::open(&path)?),
+                place: place.clone(),
+            })
         };
         open().map_err(|error: io::Error| {
             Refusal::of(&path, format!("cannot use this as a home: {error}")).help(help)
@@ -55,29 +60,32 @@ impl Home {
     }
 
     pub(crate) fn blobs(&self) -> anyhow::Result<Blobs> {
-        Ok(Blobs::new(ObjectBlobs::folder(&self.path.join("blobs"))?))
+        Ok(Blobs::new(match self.place.blobs.as_deref() {
+            None => ObjectBlobs::folder(&self.path.join("blobs"))?,
+            Some(address) if address.starts_with("s3://") => {
+                ObjectBlobs::s3(address).map_err(Refusal::new)?
+            }
+            Some(address) if address.contains("://") => {
+                let refusal = Refusal::new(format!("--blobs: `{address}` is no place that Loopyard knows"));
+                return Err(refusal.help("Give a folder, or s3://BUCKET/PREFIX.").into());
+            }
+            Some(folder) => ObjectBlobs::folder(folder.as_ref()).map_err(Refusal::new)?,
+        }))
     }
 
-    /// Finds a sandbox that works. `private` are further folders that it must never show.
-    pub(crate) async fn sandboxes(
-        &self,
-        kind: SandboxKind,
-        private: &[PathBuf],
-    ) -> Result<Sandboxes, SandboxError> {
-        let mut options = loopyard_sandbox::Options::new(kind, &self.path);
+    /// How to make sandboxes of a kind. `private` are further folders that they must never show.
+    pub(crate) fn sandbox_options(&self, kind: SandboxKind, private: &[PathBuf]) -> Result<Options, Refusal> {
+        let mut options = Options::new(kind, &self.path);
         options.private.extend_from_slice(private);
-        Sandboxes::connect(&options).await
+        options.private.extend(self.place.blobs.iter().map(PathBuf::from).filter(|blobs| blobs.is_dir()));
+        options.pods = self.place.pods.as_deref().map(PodSettings::read).transpose()?.unwrap_or_default();
+        Ok(options)
     }
 
     /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
-    pub(crate) async fn lab(
-        &self,
-        kind: SandboxKind,
-        private: &[PathBuf],
-        blobs: Blobs,
-    ) -> Result<Arc<Lab>, Refusal> {
+    pub(crate) async fn lab(&self, options: &Options, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
         raise_descriptor_limit();
-        let sandboxes = self.sandboxes(kind, private).await;
+        let sandboxes = Sandboxes::connect(options).await;
         let sandboxes = sandboxes
             .map_err(|error| Refusal::new(error).help("`loopyard doctor` checks each kind of sandbox."))?;
 

@@ -3,11 +3,11 @@
 use std::{fs, sync::Arc, time::Duration};
 
 use loopyard_core::{Digest, Refusal};
-use loopyard_store::{Journal, JournalError, RedisJournal, SqliteJournal};
+use loopyard_store::{Blobs, Journal, JournalError, RedisJournal, SqliteJournal};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{args::Place, home::Home};
+use crate::{args::Place, connection, home::Home};
 
 /// How long a coordinator's mark on a Redis journal outlives it, and how often the mark is renewed.
 const MARK_LIFE: Duration = Duration::from_secs(6);
@@ -20,39 +20,56 @@ pub(crate) struct Mark {
     renewal: AbortOnDropHandle<()>,
 }
 
-pub(crate) async fn to_read(place: &Place, home: &Home) -> anyhow::Result<Arc<dyn Journal>> {
+pub(crate) async fn to_read(place: &Place, home: &Home, blobs: &Blobs) -> anyhow::Result<Arc<dyn Journal>> {
     Ok(match &place.redis {
-        Some(address) => Arc::new(redis(address).await?),
+        Some(address) => Arc::new(redis(address, place).await?.with_archive(blobs.clone())),
         None => Arc::new(SqliteJournal::open(&home.path.join("journal.sqlite"))?),
     })
 }
 
-pub(crate) async fn to_lead(place: &Place, home: &Home) -> anyhow::Result<(Arc<dyn Journal>, Option<Mark>)> {
-    let Some(address) = &place.redis else { return Ok((to_read(place, home).await?, None)) };
+pub(crate) async fn to_lead(
+    place: &Place,
+    home: &Home,
+    blobs: &Blobs,
+) -> anyhow::Result<(Arc<dyn Journal>, Option<Mark>)> {
+    let Some(address) = &place.redis else { return Ok((to_read(place, home, blobs).await?, None)) };
 
-    let journal = Arc::new(redis(address).await?);
+    // In a cluster, Redis may well start after its coordinators.
+    let mut told = None;
+    let journal = loop {
+        match redis(address, place).await {
+            Err(refusal) if place.election.is_some() => {
+                if told.replace(refusal.message.clone()).as_ref() != Some(&refusal.message) {
+                    tracing::warn!("{}. Waiting for it.", refusal.message);
+                }
+                sleep(MARK_RENEWAL).await;
+            }
+            found => break Arc::new(found?.with_archive(blobs.clone())),
+        }
+    };
     for warning in journal.check_durability().await.map_err(Refusal::new)? {
         tracing::warn!("{warning}");
     }
-    let mark = Mark::make(Arc::clone(&journal), home).await?;
+
+    // The home's own lock, or the election, shows that an earlier holder of this name has had its turn.
+    let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let holder = place.election.clone().unwrap_or_else(|| format!("{machine}{}", home.path.display()));
+    let mark = Mark::make(Arc::clone(&journal), Digest::of(holder).to_string()).await?;
     Ok((journal, Some(mark)))
 }
 
-pub(crate) async fn redis(address: &str) -> Result<RedisJournal, Refusal> {
-    RedisJournal::connect(address).await.map_err(|error| match error {
-        JournalError::Unavailable { .. } => {
-            Refusal::new(error).help("Start Redis, and give --redis as redis://HOST:PORT.")
-        }
+pub(crate) async fn redis(address: &str, place: &Place) -> Result<RedisJournal, Refusal> {
+    let authorities = connection::authorities(place.redis_ca_file.as_deref())?;
+    RedisJournal::connect_trusting(address, authorities).await.map_err(|error| match error {
+        JournalError::Unavailable { .. } => Refusal::new(error).help(
+            "Start Redis, and give --redis as redis://HOST:PORT, or with TLS and a password as rediss://:PASSWORD@HOST:PORT.",
+        ),
         other => Refusal::new(other),
     })
 }
 
 impl Mark {
-    async fn make(journal: Arc<RedisJournal>, home: &Home) -> anyhow::Result<Self> {
-        // The home's own lock shows that an earlier holder of this name is gone.
-        let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        let holder = Digest::of(format!("{machine}{}", home.path.display())).to_string();
-
+    async fn make(journal: Arc<RedisJournal>, holder: String) -> anyhow::Result<Self> {
         let deadline = Instant::now() + MARK_LIFE;
         while !journal.occupy(&holder, MARK_LIFE).await? {
             if Instant::now() > deadline {

@@ -7,22 +7,33 @@ mod drive;
 mod exit;
 mod home;
 mod journal;
+mod logging;
 mod progress;
+mod service;
 mod signals;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use loopyard_core::Refusal;
+use loopyard_telemetry::Telemetry;
 
 fn main() -> ExitCode {
-    let args::Arguments { place, command } = args::Arguments::parse();
-    terminal::start_logging(command.is_service());
+    run(args::Arguments::parse()).unwrap_or_else(|error| exit::explain(&error)).into()
+}
 
-    let ran = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        let ran = runtime.block_on(command.run(&place));
-        runtime.shutdown_background();
-        ran
-    });
-    ran.unwrap_or_else(|error| exit::explain(&error)).into()
+fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<exit::Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let (name, service) = command.service().unzip();
+
+    let is_monitored = service.is_some_and(|service| service.monitor.is_some());
+    let telemetry = runtime.block_on(async { Telemetry::start(name.unwrap_or("loopyard"), is_monitored) });
+    let telemetry = telemetry.map_err(Refusal::new)?;
+    logging::start(service.map(|service| service.log_format), &telemetry);
+
+    let ran = runtime.block_on(command.run(&place, &telemetry.monitor()));
+    telemetry.finish();
+    runtime.shutdown_background();
+    ran
 }

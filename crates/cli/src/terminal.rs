@@ -1,7 +1,7 @@
 //! Results go to standard output, and all else to standard error, above any progress bar.
 
 use std::{
-    fmt::{self, Display},
+    fmt::Display,
     io::{self, Write},
     sync::LazyLock,
 };
@@ -11,12 +11,6 @@ use indicatif::MultiProgress;
 use loopyard_core::text;
 use loopyard_report::Document;
 use serde::Serialize;
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::{
-    EnvFilter,
-    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
-    registry::LookupSpan,
-};
 
 pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
@@ -52,16 +46,8 @@ pub(crate) fn say(message: impl Display) {
     AboveBars.write_all(format!("{message}\n").as_bytes()).unwrap_or_default();
 }
 
-/// Logs to standard error, at the level that `LOOPYARD_LOG` names.
-pub(crate) fn start_logging(is_service: bool) {
-    let usual = if is_service { "warn,loopyard=info" } else { "warn" };
-    let filter = EnvFilter::try_from_env("LOOPYARD_LOG").unwrap_or_else(|_| usual.into());
-    let logger =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| AboveBars).with_target(false);
-    if is_service { logger.init() } else { logger.event_format(Plain).init() }
-}
-
-struct AboveBars;
+/// Standard error, as printable text.
+pub(crate) struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -71,23 +57,5 @@ impl Write for AboveBars {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// A log line as a command's own message.
-struct Plain;
-
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N>
-    for Plain
-{
-    fn format_event(
-        &self,
-        context: &FmtContext<'_, S, N>,
-        mut writer: Writer<'_>,
-        event: &Event<'_>,
-    ) -> fmt::Result {
-        writer.write_str(if *event.metadata().level() <= Level::WARN { "warning: " } else { "note: " })?;
-        context.format_fields(writer.by_ref(), event)?;
-        writeln!(writer)
     }
 }

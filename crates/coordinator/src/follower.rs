@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     entries,
-    state::{Control, Results, Sweep},
+    state::{Control, Names, Results, Sweep},
 };
 
 /// How many entries are read at once.
 pub(crate) const PAGE: usize = 2000;
 
 /// A snapshot is used only by the version that wrote it. Any other replays the stream.
-const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 pub(crate) trait Fold {
     fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError>;
@@ -33,6 +33,12 @@ impl Fold for Sweep {
 }
 
 impl Fold for Results {
+    fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
+        entries::decode::<pb::Event, Event>(stream, entry).map(|event| self.apply(&event))
+    }
+}
+
+impl Fold for Names {
     fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
         entries::decode::<pb::Event, Event>(stream, entry).map(|event| self.apply(&event))
     }
@@ -73,8 +79,8 @@ struct Versioned<V, S> {
 }
 
 impl Follower<Sweep> {
-    /// Catches up, from the stream's snapshot if nothing has been read yet.
-    pub(crate) async fn recover(&mut self, journal: &dyn Journal) -> Result<(), JournalError> {
+    /// Catches up, from the stream's snapshot if nothing has been read yet. Returns how many entries that took.
+    pub(crate) async fn recover(&mut self, journal: &dyn Journal) -> Result<u64, JournalError> {
         if self.length == 0
             && let Some(Snapshot { sequence, state }) = journal.snapshot(self.stream).await?
             && let Ok(Versioned::<String, Sweep> { version, sweep }) = serde_json::from_slice(&state)
@@ -83,6 +89,7 @@ impl Follower<Sweep> {
             self.state = Sweep { grid: Grid::new(&sweep.plan), ..sweep };
             self.length = sequence;
         }
+        let known = self.length;
         self.catch_up(journal).await?;
 
         if self.length == 0 {
@@ -92,7 +99,7 @@ impl Follower<Sweep> {
                 reason: "the stream is gone".into(),
             });
         }
-        Ok(())
+        Ok(self.length - known)
     }
 
     pub(crate) fn of_sweep(id: SweepId) -> Self {

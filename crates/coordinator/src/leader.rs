@@ -4,9 +4,11 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use loopyard_core::{Assignment, Catalog, Change, Event, Offer, SweepId};
 use loopyard_store::{Entry, Epoch, Journal, JournalError, Stream};
+use loopyard_telemetry::Metrics;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, MissedTickBehavior},
@@ -16,8 +18,9 @@ use tonic::Status;
 use crate::{
     entries,
     follower::{self, Follower},
+    observer,
     scheduler::{Output, Scheduler},
-    state::Control,
+    state::{Control, Sweep},
 };
 
 /// How many requests may wait, and so the most in one batch.
@@ -36,6 +39,13 @@ const JOURNAL_RETRY: Duration = Duration::from_secs(1);
 
 /// Recovery replays at most about so many entries of a sweep.
 const SNAPSHOT_EVERY: u64 = 10_000;
+
+/// How many sweeps are recovered at once. An archived one costs a few round trips to the blob store.
+const RECOVERED_AT_ONCE: usize = 32;
+
+/// A leader with nothing to write would never learn that it is deposed. So while workers call, it asks the
+/// journal this many times in the life of a lease.
+const CONFIRMATIONS_PER_LEASE: u32 = 6;
 
 /// Sends an answer. It is called once the events before it are durable.
 type Reply = Box<dyn FnOnce() + Send>;
@@ -101,6 +111,10 @@ pub(crate) struct Leader {
     waiters: Vec<Waiter>,
     /// Wakes watchers after each write.
     written: watch::Sender<()>,
+    /// When the journal last showed that this leader holds it, and how long that is trusted.
+    confirmed_at: Instant,
+    trust: Duration,
+    metrics: Metrics,
 }
 
 impl Leader {
@@ -115,21 +129,35 @@ impl Leader {
         let mut control = Follower::new(Stream::Control, Control::default());
         control.catch_up(&*journal).await?;
 
-        let (mut lengths, mut sweeps) = (BTreeMap::from([(Stream::Control, control.length)]), Vec::new());
-        for registration in &control.state.sweeps {
-            let mut sweep = Follower::of_sweep(registration.id);
-            journal.claim(Stream::Sweep(registration.id), epoch).await?;
-            sweep.recover(&*journal).await?;
-            lengths.insert(Stream::Sweep(registration.id), sweep.length);
-            sweeps.push(sweep.state);
-        }
+        let ids: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).collect();
+        let sweeps = stream::iter(ids).map(|id| take_over(&*journal, epoch, id)).buffered(RECOVERED_AT_ONCE);
+        let sweeps: Vec<_> = sweeps.boxed().try_collect().await?;
 
-        let scheduler = Scheduler::new(control.state, sweeps, catalog, lease_time, Timestamp::now());
+        let lengths = sweeps.iter().map(|sweep| (Stream::Sweep(sweep.state.id), sweep.length));
+        let lengths = lengths.chain([(Stream::Control, control.length)]).collect();
+        let sweeps = sweeps.into_iter().map(|sweep| sweep.state).collect();
+
         let (sender, requests) = mpsc::channel(QUEUE);
-        let mut leader = Self { journal, epoch, lengths, scheduler, requests, waiters: Vec::new(), written };
+        let mut leader = Self {
+            scheduler: Scheduler::new(control.state, sweeps, catalog, lease_time, Timestamp::now()),
+            journal,
+            epoch,
+            lengths,
+            requests,
+            waiters: Vec::new(),
+            written,
+            confirmed_at: Instant::now(),
+            trust: lease_time / CONFIRMATIONS_PER_LEASE,
+            metrics: Metrics::default(),
+        };
         let output = leader.scheduler.take_output();
         leader.write(output).await?;
         Ok((leader, Handle(sender)))
+    }
+
+    /// The sweeps that it knows.
+    pub(crate) fn sweeps(&self) -> impl Iterator<Item = SweepId> {
+        self.scheduler.sweeps.keys().copied()
     }
 
     /// Serves until every handle is dropped, or the journal is another's.
@@ -146,6 +174,7 @@ impl Leader {
             self.scheduler.advance(Timestamp::now());
             if is_tick {
                 self.scheduler.expire_overdue();
+                self.metrics.load(self.scheduler.load());
             }
 
             let waiting = self.waiters.len();
@@ -155,7 +184,13 @@ impl Leader {
             }
 
             let output = self.scheduler.take_output();
+            let is_in_doubt = output.is_in_doubt;
             self.write(output).await?;
+            if is_in_doubt || (!replies.is_empty() && self.confirmed_at.elapsed() > self.trust) {
+                let (journal, epoch) = (&*self.journal, self.epoch);
+                persist(&self.metrics, || journal.claim(Stream::Control, epoch)).await?;
+                self.confirmed_at = Instant::now();
+            }
             replies.into_iter().for_each(|reply| reply());
         }
     }
@@ -199,11 +234,12 @@ impl Leader {
         for (id, events) in output.sweeps {
             let has_finished = events.iter().any(|event| event.change == Change::Finished);
             let sweep = &self.scheduler.sweeps[&id];
+            events.iter().for_each(|event| observer::count(&self.metrics, event, sweep));
             let batch: Vec<_> = events.into_iter().map(|event| entries::of_event(event, sweep)).collect();
 
             let length = self.append(Stream::Sweep(id), &batch).await?;
             if has_finished || length % SNAPSHOT_EVERY < batch.len() as u64 {
-                self.snapshot(id, length).await;
+                save_snapshot(&*self.journal, &self.scheduler.sweeps[&id], length).await;
             }
         }
         if !output.control.is_empty() {
@@ -215,42 +251,67 @@ impl Leader {
         }
 
         self.written.send_replace(());
+        output.spans.into_iter().for_each(observer::tell);
         Ok(())
     }
 
-    /// Appends a batch, however long the journal is away, and returns the stream's new length. The
-    /// scheduler is already ahead of the journal, so there is no way on but this one.
+    /// Appends a batch, and returns the stream's new length.
     async fn append(&mut self, stream: Stream, batch: &[Entry]) -> Result<u64, JournalError> {
-        let length = self.lengths.entry(stream).or_default();
-        let mut has_warned = false;
-        loop {
-            match self.journal.append(stream, self.epoch, *length, batch).await {
-                Ok(()) => break,
-                Err(error @ JournalError::Unavailable { .. }) => {
-                    if !std::mem::replace(&mut has_warned, true) {
-                        tracing::warn!("{error}. Nothing is acknowledged until it is back.");
-                    }
-                    tokio::time::sleep(JOURNAL_RETRY).await;
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        *length += batch.len() as u64;
-        Ok(*length)
-    }
+        let before = self.lengths.get(&stream).copied().unwrap_or_default();
+        let (journal, epoch) = (&*self.journal, self.epoch);
+        persist(&self.metrics, || journal.append(stream, epoch, before, batch)).await?;
 
-    async fn snapshot(&self, id: SweepId, length: u64) {
-        let saved = match follower::snapshot(&self.scheduler.sweeps[&id], length) {
-            Ok(snapshot) => self
-                .journal
-                .save_snapshot(Stream::Sweep(id), snapshot)
-                .await
-                .map_err(|error| error.to_string()),
-            Err(error) => Err(error.to_string()),
-        };
-        if let Err(error) = saved {
-            tracing::warn!("cannot store a snapshot, so the next start will be slower: {error}");
+        let length = before + batch.len() as u64;
+        self.lengths.insert(stream, length);
+        Ok(length)
+    }
+}
+
+/// Makes a call, however long the journal is away. The scheduler is already ahead of the journal, so there
+/// is no way on but this one.
+async fn persist<F: Future<Output = Result<(), JournalError>>>(
+    metrics: &Metrics,
+    call: impl Fn() -> F,
+) -> Result<(), JournalError> {
+    let mut has_warned = false;
+    loop {
+        match call().await {
+            Err(error @ JournalError::Unavailable { .. }) => {
+                metrics.error("journal");
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!("{error}. Nothing is acknowledged until it is back.");
+                }
+                tokio::time::sleep(JOURNAL_RETRY).await;
+            }
+            done => return done,
         }
+    }
+}
+
+async fn take_over(
+    journal: &dyn Journal,
+    epoch: Epoch,
+    id: SweepId,
+) -> Result<Follower<Sweep>, JournalError> {
+    journal.claim(Stream::Sweep(id), epoch).await?;
+    let mut sweep = Follower::of_sweep(id);
+
+    // After an upgrade no snapshot fits, and each sweep need be replayed only this once.
+    if sweep.recover(journal).await? == sweep.length && sweep.state.finished_at.is_some() {
+        save_snapshot(journal, &sweep.state, sweep.length).await;
+    }
+    Ok(sweep)
+}
+
+async fn save_snapshot(journal: &dyn Journal, sweep: &Sweep, length: u64) {
+    let saved = match follower::snapshot(sweep, length) {
+        Ok(snapshot) => {
+            journal.save_snapshot(Stream::Sweep(sweep.id), snapshot).await.map_err(|error| error.to_string())
+        }
+        Err(error) => Err(error.to_string()),
+    };
+    if let Err(error) = saved {
+        tracing::warn!("cannot store a snapshot, so the next start will be slower: {error}");
     }
 }
 

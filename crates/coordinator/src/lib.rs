@@ -3,14 +3,19 @@
 //! `state` folds the journal, and `scheduler` decides what to add to it. Both are pure. `leader` is the
 //! shell that makes the scheduler's decisions durable, and `views` answers queries from the journal alone.
 
+mod access;
 mod entries;
 mod follower;
 mod leader;
+mod observer;
 mod scheduler;
 mod server;
 mod services;
 mod state;
+mod steward;
 mod views;
 
+pub use access::Tokens;
 pub use scheduler::EMBEDDED_WORKER;
 pub use server::{Coordinator, Mode};
+pub use steward::Steward;

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use loopyard_api::{
     DESCRIPTORS, MAX_MESSAGE_BYTES,
     pb::{
+        admin_service_server::{self, AdminServiceServer},
         blob_service_server::{self, BlobServiceServer},
         result_service_server::{self, ResultServiceServer},
         sweep_service_server::{self, SweepServiceServer},
@@ -18,6 +19,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::{
+    Steward,
     leader::Leader,
     services::{Authority, Services},
     views::Views,
@@ -42,6 +44,7 @@ pub enum Mode {
 pub struct Coordinator {
     routes: Routes,
     leader: Option<Leader>,
+    steward: Option<Steward>,
 }
 
 impl Coordinator {
@@ -58,8 +61,23 @@ impl Coordinator {
             Mode::Read(is_running) => (None, Authority::Reader(is_running)),
         };
 
+        let steward = match &authority {
+            Authority::Leader { handle, .. } => {
+                Some(Steward { handle: handle.clone(), journal: Arc::clone(&journal) })
+            }
+            Authority::Reader(_) => None,
+        };
+
         let services = Services::new(Views::new(journal), blobs, authority, written);
-        Ok(Self { routes: routes(services).await, leader })
+        if let Some(leader) = &leader {
+            services.note_sweeps(leader.sweeps().collect()).await;
+        }
+        Ok(Self { routes: routes(services).await, leader, steward })
+    }
+
+    /// The way to its scheduler, if it leads.
+    pub fn steward(&self) -> Option<Steward> {
+        self.steward.clone()
     }
 
     /// Its gRPC services, with health and reflection, to serve on any number of listeners.
@@ -80,6 +98,7 @@ impl Coordinator {
 async fn routes(services: Services) -> Routes {
     let (reporter, health) = tonic_health::server::health_reporter();
     for name in [
+        admin_service_server::SERVICE_NAME,
         sweep_service_server::SERVICE_NAME,
         result_service_server::SERVICE_NAME,
         blob_service_server::SERVICE_NAME,
@@ -97,6 +116,7 @@ async fn routes(services: Services) -> Routes {
         .add_service(reflection().build_v1().expect("the embedded descriptors are valid"))
         .add_service(reflection().build_v1alpha().expect("the embedded descriptors are valid"))
         .add_service(SweepServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(AdminServiceServer::new(services.clone()))
         .add_service(ResultServiceServer::new(services.clone()))
         .add_service(BlobServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(WorkerServiceServer::new(services).max_decoding_message_size(MAX_MESSAGE_BYTES))

@@ -22,6 +22,11 @@ impl Digest {
         Self::of(value.to_string())
     }
 
+    /// Its bytes.
+    pub fn bytes(self) -> [u8; 32] {
+        self.0
+    }
+
     /// A number that is uniform in `[0, 1)`, and the same on every platform and in every release.
     pub fn fraction(self) -> f64 {
         let [a, b, c, d, e, f, ..] = self.0;

@@ -49,6 +49,15 @@ pub struct Offer {
     pub slots: u32,
 }
 
+/// The work that there is for a fleet of workers.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// The jobs that are leased, or could be if there were workers enough.
+    pub jobs: u64,
+    /// How many jobs each busy worker holds, by its name.
+    pub held: BTreeMap<String, u32>,
+}
+
 /// A leased job, with all that a worker needs to do it.
 #[derive(Clone, PartialEq)]
 pub struct Assignment {

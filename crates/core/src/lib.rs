@@ -33,7 +33,7 @@ pub use digest::Digest;
 pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
 pub use grid::{Cell, Grid};
 pub use ids::{LeaseId, SweepId, TrialId};
-pub use job::{Allowance, Assignment, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
+pub use job::{Allowance, Assignment, Demand, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
 pub use model::{Api, Catalog, Listing, Model, Provider};
 pub use money::Money;
 pub use outcome::{Call, Ending, Outcome, RoleTally, Round, Stop, Tally, Verdict};
@@ -43,7 +43,7 @@ pub use record::{Grade, Record, StageRecord, StoredConversation, TestRun, TestSt
 pub use refusal::Refusal;
 pub use row::{ModelUse, Role, Row};
 pub use source::Source;
-pub use status::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound};
+pub use status::{Collected, News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound};
 pub use task::{Course, Environment, Slice, Stage, Task, Tests};
 pub use transcript::{Conversation, Heading, Message, Reply, ToolCall, ToolSpec, Transcript};
 pub use tree::{Changes, Node, Tree, TreePath};

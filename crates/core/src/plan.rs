@@ -25,6 +25,8 @@ words! {
         Local = "local",
         /// A Docker container.
         Docker = "docker",
+        /// A pod.
+        Kubernetes = "kubernetes",
     }
 }
 
@@ -74,10 +76,7 @@ impl Plan {
         distinct("arm", self.arms.iter().map(|arm| arm.name.as_str()))?;
         distinct("task", self.tasks.iter().map(|task| task.id.as_str()))?;
         distinct("setting", self.settings.iter().map(|setting| setting.as_str()))?;
-        if let Some(task) = self.tasks.iter().find(|task| task.stages.is_empty()) {
-            return Err(Invalid(format!("the task `{}` has no stage", task.id)));
-        }
-
+        self.tasks.iter().try_for_each(Task::validate)?;
         self.models().try_for_each(|model| Model::check_params(&model.params))?;
 
         match Grid::new(self).trials() {

@@ -31,6 +31,12 @@ pub struct Record {
     pub elapsed: Duration,
     /// Whether an agent went on in a new sandbox, where only its workspace was restored.
     pub resumed: bool,
+    /// Whether earlier work was thrown away with its sandbox, as the task asks.
+    #[serde(default)]
+    pub restarted: bool,
+    /// Whether a sandbox that should have been sealed had a network.
+    #[serde(default)]
+    pub unsealed: bool,
 }
 
 impl Record {
@@ -48,7 +54,16 @@ impl Record {
             tally_at_round: Tally::default(),
             elapsed: Duration::ZERO,
             resumed: false,
+            restarted: false,
+            unsealed: false,
         }
+    }
+
+    /// Every blob that it names.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        let runs = self.stages.iter().filter_map(|stage| Some(stage.grade.as_ref()?.run));
+        let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
+        self.layers().chain(runs).chain(talk)
     }
 
     /// The layers that make the workspace as it stands, from the bottom up.

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Setting};
+use crate::{Digest, Invalid, Setting, TreePath};
+
+/// Folders that a sandbox needs for itself.
+const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
 
 /// A repository, an instruction and the tests that judge it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,27 @@ pub struct Environment {
     pub processes: u32,
     /// Whether the agent and the tests may use the network.
     pub network: bool,
+    /// Whether a trial whose sandbox is lost starts again, since it keeps state outside the workspace.
+    #[serde(default)]
+    pub restart: bool,
+}
+
+impl Environment {
+    /// Whether a folder can hold a workspace.
+    pub fn is_fit_workdir(path: &str) -> bool {
+        let Some(Ok(path)) = path.strip_prefix('/').map(TreePath::new) else { return false };
+        path.as_bytes() != b"usr" && !RESERVED.iter().any(|name| path.parts().next() == Some(name.as_bytes()))
+    }
+
+    /// Whether so many cores can be a limit.
+    pub fn is_fit_cpus(cpus: f64) -> bool {
+        (0.01..=4096.0).contains(&cpus)
+    }
+
+    /// Whether a process can be given this variable.
+    pub fn is_fit_variable(name: &str, value: &str) -> bool {
+        !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
+    }
 }
 
 impl Default for Environment {
@@ -60,6 +84,7 @@ impl Default for Environment {
             memory: 2 << 30,
             processes: 1024,
             network: false,
+            restart: false,
         }
     }
 }
@@ -111,6 +136,26 @@ pub struct Course<'a> {
 }
 
 impl Task {
+    /// Checks a task that came over the network. To Docker, a limit of 0 or less means none.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let Environment { workdir, cpus, memory, processes, env, .. } = &self.environment;
+        let rules = [
+            (!self.stages.is_empty(), "has no stage"),
+            (Environment::is_fit_workdir(workdir), "has a `workdir` that cannot hold a workspace"),
+            (cpus.is_none_or(Environment::is_fit_cpus), "has `cpus` out of range"),
+            (
+                (1..=i64::MAX as u64).contains(memory) && *processes > 0,
+                "must limit its `memory` and `processes`",
+            ),
+            (
+                env.iter().all(|(name, value)| Environment::is_fit_variable(name, value)),
+                "has an unfit variable in `env`",
+            ),
+        ];
+        let broken = rules.into_iter().find(|(holds, _)| !holds);
+        broken.map_or(Ok(()), |(_, flaw)| Err(Invalid(format!("the task `{}` {flaw}", self.id))))
+    }
+
     /// What a setting runs of this task, if anything.
     pub fn course(&self, setting: Setting) -> Option<Course<'_>> {
         match setting {

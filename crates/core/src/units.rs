@@ -27,18 +27,22 @@ pub struct Size(pub u64);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Dollars(pub Money);
 
+impl Time {
+    /// Reads one, if it is above zero and at most a year.
+    pub fn parse(text: &str) -> Option<Self> {
+        let time = match text.parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+            Err(_) => humantime::parse_duration(text).ok()?,
+        };
+        (!time.is_zero() && time <= LONGEST).then_some(Self(time))
+    }
+}
+
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let parse = |text: &str| {
-            let time = match text.parse() {
-                Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
-                Err(_) => humantime::parse_duration(text).ok()?,
-            };
-            (!time.is_zero() && time <= LONGEST).then_some(Self(time))
-        };
         deserializer.deserialize_any(Quantity {
             expected: r#"a time above zero, such as "90s", "10m" or "2h""#,
-            parse,
+            parse: Self::parse,
         })
     }
 }

@@ -4,6 +4,7 @@ mod endpoint;
 mod exchange;
 mod failure;
 mod models;
+mod span;
 mod wire;
 
 pub use endpoint::{Endpoint, Endpoints};

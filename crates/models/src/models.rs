@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use loopyard_core::{Call, Conversation, Fault, Heading, Model, Money, Reply, Suspension, Tally};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::{
     Endpoint,
     exchange::Exchange,
     failure::{Failure, Kind},
-    wire,
+    span, wire,
 };
 
 /// The first wait before a call is tried again. Each is twice the last, up to the longest.
@@ -137,8 +138,11 @@ impl Models {
 
         let started = Instant::now();
         let mut exchange = Exchange::new(heading.model.api, started + time);
-        let ended = self.interrupt.run_until_cancelled(exchange.run(endpoint, body)).await;
+        let span = span::of_call(heading);
+        let ended =
+            self.interrupt.run_until_cancelled(exchange.run(endpoint, body).instrument(span.clone())).await;
         let elapsed = started.elapsed();
+        span::end(span, &exchange, ended.as_ref());
 
         if exchange.is_chargeable {
             self.meter.record(account(&exchange, heading, greatest)).await;

@@ -161,9 +161,6 @@ impl Reader<'_> {
     fn sandbox(&self) -> Result<SandboxKind, Refusal> {
         let written = match &self.file.sandbox {
             None => SandboxKind::Auto,
-            Some(word) if word.get_ref() == "kubernetes" => {
-                return Err(unbuilt(self.source, word.span(), "the sandbox `kubernetes`"));
-            }
             Some(word) => word.get_ref().parse().map_err(|error| {
                 self.source
                     .refuse(word.span(), error)
@@ -253,8 +250,11 @@ impl Reader<'_> {
         settings: &[Setting],
         sandbox: SandboxKind,
     ) -> Result<(), Refusal> {
-        if sandbox == SandboxKind::Docker && task.environment.image.is_none() {
-            let refusal = Refusal::of(&folder.join("task.toml"), "the docker sandbox needs an image");
+        if matches!(sandbox, SandboxKind::Docker | SandboxKind::Kubernetes)
+            && task.environment.image.is_none()
+        {
+            let refusal =
+                Refusal::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
             return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));
         }
 

@@ -1,12 +1,26 @@
 //! What a kind of sandbox must provide.
 
-use std::{path::PathBuf, pin::Pin};
+use std::{
+    path::PathBuf,
+    pin::Pin,
+    sync::{Mutex, PoisonError},
+};
 
 use async_trait::async_trait;
 use loopyard_core::{Environment, SandboxKind};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
 
 use crate::{SandboxError, scratch::Scratch};
+
+/// The labels of a container or pod that name its home, and its worker.
+pub(crate) const INSTALLATION_LABEL: &str = "loopyard.installation";
+pub(crate) const OWNER_LABEL: &str = "loopyard.owner";
+
+/// A container's root keeps these, without which package managers fail, and none of the other usual ones.
+pub(crate) const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+
+const LAST_WORDS_BYTES: usize = 4096;
 
 /// What a sandbox is for.
 #[derive(Debug, Clone)]
@@ -26,6 +40,15 @@ pub(crate) struct Spec {
     pub(crate) writable_env: bool,
     /// Paths of the host, each with the place where it appears read-only.
     pub(crate) mounts: Vec<(PathBuf, PathBuf)>,
+    /// Cancelled once nobody is waiting for it.
+    pub(crate) abandoned: CancellationToken,
+}
+
+/// The image of a backend that needs one.
+pub(crate) fn image_of(environment: &Environment) -> Result<&str, SandboxError> {
+    environment.image.as_deref().ok_or_else(|| {
+        SandboxError::Unavailable("the task names no image. Add `image` to its [environment].".into())
+    })
 }
 
 /// A supervisor that has been started.
@@ -43,6 +66,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The limits that it cannot enforce on this machine, in words.
     fn caveats(&self) -> Vec<String>;
 
+    /// What the sandboxes that cannot start yet are waiting for, in words.
+    fn holdups(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Text that changes when the programs that an environment shows do, so that `setup` is run again.
     async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError>;
 
@@ -56,11 +84,32 @@ pub(crate) trait Backend: Send + Sync {
 /// What a backend made for one sandbox.
 #[async_trait]
 pub(crate) trait Enclosure: Send {
+    /// The machine that it is on, if that is not the worker's.
+    fn node(&self) -> Option<&str> {
+        None
+    }
+
     /// Finds out why the supervisor's stream ended.
     async fn autopsy(&mut self) -> Death;
 
     /// Removes it all. The supervisor's input has been closed.
     async fn remove(self: Box<Self>) -> Result<(), SandboxError>;
+}
+
+/// The start of what a supervisor has written to its standard error.
+#[derive(Default)]
+pub(crate) struct LastWords(Mutex<Vec<u8>>);
+
+impl LastWords {
+    pub(crate) fn push(&self, bytes: &[u8]) {
+        let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        said.extend_from_slice(bytes);
+        said.truncate(LAST_WORDS_BYTES);
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_owned()
+    }
 }
 
 /// How a supervisor ended.

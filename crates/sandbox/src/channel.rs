@@ -15,6 +15,9 @@ use crate::supervisor::{
 /// Most responses fit in this many bytes, and every open sandbox holds a buffer.
 const BUFFER_BYTES: usize = 16 << 10;
 
+/// How long a greeting may go unanswered before it is made again.
+const GREETING_INTERVAL: Duration = Duration::from_secs(2);
+
 pub(crate) struct Channel {
     output: Pin<Box<dyn AsyncRead + Send>>,
     input: Pin<Box<dyn AsyncWrite + Send>>,
@@ -44,8 +47,31 @@ impl Channel {
         within(self.patience, self.input.flush()).await
     }
 
-    /// Waits for the next response. Dropping the future loses nothing.
+    /// Greets the supervisor until it answers. A pod's runtime may pass input on before it passes output back.
+    pub(crate) async fn greet(&mut self) -> io::Result<Response> {
+        let patience = self.patience;
+        let greeting = async {
+            loop {
+                self.send(Request::Hello).await?;
+                if let Ok(answer) = timeout(GREETING_INTERVAL, self.next()).await {
+                    return answer;
+                }
+            }
+        };
+        within(patience, greeting).await
+    }
+
+    /// Waits for the next response, passing over late answers to greetings. Dropping the future loses nothing.
     pub(crate) async fn receive(&mut self) -> io::Result<Response> {
+        loop {
+            match self.next().await? {
+                Response::Ready => {}
+                response => return Ok(response),
+            }
+        }
+    }
+
+    async fn next(&mut self) -> io::Result<Response> {
         loop {
             if let Some(message) = self.decoder.pop()? {
                 return Response::take(&mut &message[..]);

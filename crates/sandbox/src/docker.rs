@@ -1,11 +1,6 @@
 //! The `docker` backend: a container a sandbox, with the supervisor as its entry point.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bollard::{
@@ -26,23 +21,18 @@ use tokio_util::io::StreamReader;
 
 use crate::{
     ENV_PATH, SUPERVISOR, SUPERVISOR_PATH, SandboxError,
-    backend::{Backend, Death, Enclosure, Spec, Started},
+    backend::{
+        Backend, CAPABILITIES, Death, Enclosure, INSTALLATION_LABEL, LastWords, OWNER_LABEL, Spec, Started,
+        image_of,
+    },
     scratch::Scratch,
 };
-
-const INSTALLATION_LABEL: &str = "loopyard.installation";
-const OWNER_LABEL: &str = "loopyard.owner";
-
-/// Root keeps these, without which package managers fail. It has none of Docker's other defaults.
-const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
 
 /// How long a pull may make no progress.
 const PULL_SILENCE: Duration = Duration::from_secs(300);
 
 /// How long a container whose stream has ended gets to stop.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
-
-const LAST_WORDS_BYTES: usize = 4096;
 
 pub(crate) struct Docker {
     engine: Engine,
@@ -72,10 +62,7 @@ impl Docker {
 
     /// The id of the environment's image, which is pulled if the engine lacks it.
     async fn image(&self, environment: &Environment) -> Result<String, SandboxError> {
-        let name = environment.image.as_deref().ok_or_else(|| {
-            SandboxError::Unavailable("the task names no image. Add `image` to its [environment].".into())
-        })?;
-
+        let name = image_of(environment)?;
         let found = match self.engine.inspect_image(name).await {
             Err(error) if has_status(&error, 404) => {
                 self.pull(name).await?;
@@ -117,9 +104,7 @@ impl Docker {
         let said = Arc::clone(&container.said);
         let output = streams.output.map_err(io::Error::other).map_ok(move |piece| match piece {
             LogOutput::StdErr { message } => {
-                let mut said = said.lock().unwrap_or_else(PoisonError::into_inner);
-                said.extend_from_slice(&message);
-                said.truncate(LAST_WORDS_BYTES);
+                said.push(&message);
                 Bytes::new()
             }
             other => other.into_bytes(),
@@ -249,8 +234,7 @@ impl Backend for Docker {
 struct Container {
     engine: Engine,
     name: String,
-    /// What the supervisor has written to its standard error.
-    said: Arc<Mutex<Vec<u8>>>,
+    said: Arc<LastWords>,
 }
 
 #[async_trait]
@@ -264,8 +248,7 @@ impl Enclosure for Container {
         Death {
             status: state.exit_code.filter(|_| stopped),
             out_of_memory: state.oom_killed == Some(true),
-            last_words: String::from_utf8_lossy(&self.said.lock().unwrap_or_else(PoisonError::into_inner))
-                .into_owned(),
+            last_words: self.said.text(),
         }
     }
 

@@ -9,11 +9,14 @@ mod channel;
 mod docker;
 mod entries;
 mod error;
+mod kubernetes;
 mod local;
 mod mirrors;
 mod sandbox;
 mod sandboxes;
 mod scratch;
+mod seal;
+mod secrets;
 mod workspace;
 
 #[path = "../supervisor"]
@@ -26,8 +29,10 @@ mod supervisor {
 
 pub use backend::Purpose;
 pub use error::{Refused, SandboxError};
+pub use kubernetes::PodSettings;
 pub use sandbox::{Command, Exit, Output, Sandbox};
 pub use sandboxes::{Options, Sandboxes};
+pub use secrets::Secrets;
 pub use workspace::Workspace;
 
 /// The supervisor's statically linked program.

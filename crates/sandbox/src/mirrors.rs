@@ -37,6 +37,9 @@ const VARIABLES: [&str; 28] = [
     "GOSUMDB",
 ];
 
+/// The start of the variables that hold the user and password of one of uv's named indexes.
+const UV_CREDENTIALS: &str = "UV_INDEX_";
+
 /// Settings files that are read where they stand.
 pub(crate) const SYSTEM_FILES: [&str; 2] = ["/etc/pip.conf", "/etc/uv/uv.toml"];
 
@@ -64,7 +67,7 @@ impl Mirrors {
 
         for (name, value) in std::env::vars_os() {
             let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
-            if VARIABLES.contains(&name.to_uppercase().as_str()) {
+            if VARIABLES.contains(&name.to_uppercase().as_str()) || name.starts_with(UV_CREDENTIALS) {
                 mirrors.pass(name, value);
             }
         }

@@ -1,10 +1,11 @@
 //! One open sandbox.
 
-use std::{collections::BTreeMap, io, time::Duration};
+use std::{collections::BTreeMap, io, net::SocketAddr, time::Duration};
 
 use loopyard_core::Changes;
 use rustix::io::Errno;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::{Instrument, field::Empty};
 
 use crate::{
     Refused, SandboxError,
@@ -87,7 +88,7 @@ pub(crate) struct Wiring {
 }
 
 impl Sandbox {
-    /// Waits for a supervisor's greeting.
+    /// Waits for a supervisor to answer.
     pub(crate) async fn attach(started: Started, wiring: Wiring) -> Result<Self, SandboxError> {
         let mut sandbox = Self {
             channel: Channel::new(started.output, started.input, wiring.patience),
@@ -98,7 +99,7 @@ impl Sandbox {
             has_run: false,
             wreck: None,
         };
-        match sandbox.channel.receive().await {
+        match sandbox.channel.greet().await {
             Ok(Response::Ready) => Ok(sandbox),
             Ok(_) => Err(out_of_turn("starting")),
             Err(error) => Err(sandbox.broken("starting", error).await),
@@ -115,8 +116,36 @@ impl Sandbox {
         &self.workdir
     }
 
+    pub(crate) fn node(&self) -> Option<&str> {
+        self.enclosure.0.as_ref()?.node()
+    }
+
+    /// Whether a connection opens from inside, to an address or else to the cluster's API server.
+    pub(crate) async fn can_dial(
+        &mut self,
+        address: Option<SocketAddr>,
+        patience: Duration,
+    ) -> Result<bool, SandboxError> {
+        let address = address.map(|address| address.to_string()).unwrap_or_default().into();
+        let request = Request::Dial { address, timeout_millis: patience.as_millis() as u64 };
+        Ok(self.ask("checking its network", request).await? == Response::Done)
+    }
+
     /// Runs a command. It returns when the shell does, whatever that left running in the background.
     pub async fn run(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
+        // A command's text is the model's, and stays in the transcript.
+        let span = tracing::info_span!("command", process.exit.code = Empty, error.type = Empty);
+        let ran = self.run_untraced(command).instrument(span.clone()).await;
+        match ran.as_ref().map(|output| output.as_ref().map(|output| output.exit)) {
+            Ok(Ok(Exit::Status(status))) => span.record("process.exit.code", status),
+            Ok(Ok(Exit::TimedOut)) => span.record("error.type", "timeout"),
+            Ok(Ok(Exit::Interrupted)) => span.record("error.type", "interrupted"),
+            Ok(Err(_)) | Err(_) => span.record("error.type", "sandbox"),
+        };
+        ran
+    }
+
+    async fn run_untraced(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
         const PHASE: &str = "running a command";
 
         self.wreck.clone().map_or(Ok(()), Err)?;

@@ -1,24 +1,27 @@
 //! A worker's source of sandboxes, which also sees to it that none is left behind.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use loopyard_core::{Changes, Environment, SandboxKind};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    ENV_PATH, Purpose, SUPERVISOR, Sandbox, SandboxError,
+    ENV_PATH, PodSettings, Purpose, SUPERVISOR, Sandbox, SandboxError,
     backend::{Backend, Spec},
     cgroup::Cgroups,
     docker::Docker,
     entries,
+    kubernetes::Kubernetes,
     local::{self, Local},
     mirrors::Mirrors,
     sandbox::Wiring,
     scratch::{self, Scratch},
+    seal::Seal,
     supervisor::files,
 };
 
@@ -37,6 +40,12 @@ pub struct Options {
     pub cgroups: bool,
     /// How long a supervisor may be silent before its sandbox counts as lost.
     pub patience: Duration,
+    /// How `kubernetes` makes pods.
+    pub pods: PodSettings,
+    /// The `HOST:PORT` of this worker's coordinator, which a sealed pod must not be able to reach.
+    pub coordinator: Option<String>,
+    /// Whether `local` may give the host's own network to `setup`, and to a task that asks for one.
+    pub shares_host_network: bool,
 }
 
 impl Options {
@@ -50,6 +59,9 @@ impl Options {
             docker_host: None,
             cgroups: true,
             patience: Duration::from_secs(120),
+            pods: PodSettings::default(),
+            coordinator: None,
+            shares_host_network: true,
         }
     }
 }
@@ -60,6 +72,9 @@ pub struct Sandboxes {
     backend: Arc<dyn Backend>,
     scratch: Arc<Scratch>,
     patience: Duration,
+    /// Set where something other than the backend cuts the network.
+    seal: Option<Arc<Seal>>,
+    withholds_network: bool,
     /// Every start and removal that is under way.
     tasks: TaskTracker,
 }
@@ -77,6 +92,7 @@ impl Sandboxes {
         let found = match options.kind {
             SandboxKind::Local => Self::local(options, &scratch).await,
             SandboxKind::Docker => Self::docker(options, &scratch).await,
+            SandboxKind::Kubernetes => Self::kubernetes(options, &scratch).await,
             SandboxKind::Auto => match Self::local(options, &scratch).await {
                 Err(local) => Self::docker(options, &scratch).await.map_err(|docker| {
                     SandboxError::Unavailable(format!(
@@ -94,8 +110,20 @@ impl Sandboxes {
     }
 
     fn new(backend: impl Backend + 'static, options: &Options, scratch: &Arc<Scratch>) -> Self {
-        let (backend, scratch) = (Arc::new(backend), Arc::clone(scratch));
-        Self { backend, scratch, patience: options.patience, tasks: TaskTracker::new() }
+        Self {
+            withholds_network: backend.kind() == SandboxKind::Local && !options.shares_host_network,
+            backend: Arc::new(backend),
+            scratch: Arc::clone(scratch),
+            patience: options.patience,
+            seal: None,
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    async fn kubernetes(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
+        let seal = Seal::new(options.coordinator.clone(), options.pods.accept_open_network);
+        let backend = Kubernetes::connect(options.pods.clone()).await?;
+        Ok(Self { seal: Some(Arc::new(seal)), ..Self::new(backend, options, scratch) })
     }
 
     async fn docker(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
@@ -141,14 +169,34 @@ impl Sandboxes {
         self.backend.caveats()
     }
 
+    /// What the sandboxes that cannot start yet are waiting for, in words, each once.
+    pub fn holdups(&self) -> BTreeSet<String> {
+        self.backend.holdups().into_iter().collect()
+    }
+
+    /// Whether sealed sandboxes have been found to have a network, which the operator accepts.
+    pub fn is_unsealed(&self) -> bool {
+        self.seal.as_ref().is_some_and(|seal| seal.is_open())
+    }
+
     /// Text that changes when the programs that an environment shows do. An image is pulled if need be.
     pub async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError> {
         self.backend.fingerprint(environment).await
     }
 
     /// Opens a sandbox, whose working directory is empty.
+    #[tracing::instrument(name = "open sandbox", skip_all)]
     pub async fn open(&self, environment: &Environment, purpose: Purpose) -> Result<Sandbox, SandboxError> {
         let is_setup = matches!(purpose, Purpose::Setup);
+        let network = is_setup || environment.network;
+        if network && self.withholds_network {
+            return Err(SandboxError::Unavailable(
+                "the task needs a network, and the local sandbox has only the worker's own, loopback included. \
+                 Use the docker or kubernetes sandbox, or start the worker with --share-host-network"
+                    .into(),
+            ));
+        }
+
         let Mirrors { mut env, mounts } = match purpose {
             Purpose::Setup => Mirrors::of_host(),
             Purpose::Work(folder) => Mirrors {
@@ -161,10 +209,12 @@ impl Sandboxes {
         let spec = Spec {
             name: format!("loopyard-{}", scratch::random_name()),
             environment: environment.clone(),
-            network: is_setup || environment.network,
+            network,
             writable_env: is_setup,
             mounts,
+            abandoned: CancellationToken::new(),
         };
+        let _waiting = spec.abandoned.clone().drop_guard();
         let wiring = Wiring {
             workdir: environment.workdir.clone(),
             env,
@@ -177,7 +227,12 @@ impl Sandboxes {
         let start = self
             .tasks
             .spawn(async move { Sandbox::attach(backend.start(&spec, &scratch).await?, wiring).await });
-        start.await.map_err(|error| SandboxError::lost("starting", error))?
+        let mut sandbox = start.await.map_err(|error| SandboxError::lost("starting", error))??;
+
+        if let Some(seal) = self.seal.as_ref().filter(|_| !network) {
+            seal.check(&mut sandbox).await?;
+        }
+        Ok(sandbox)
     }
 
     /// Makes an empty folder for [`Purpose::Work`], which lasts as long as this worker.
@@ -213,7 +268,7 @@ impl Sandboxes {
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
-    /// Removes the containers, control groups and scratch folders of this home's dead workers.
+    /// Removes the containers, pods, control groups and scratch folders of this home's dead workers.
     pub async fn reap(&self) {
         let reap = async {
             let containers = self.backend.reap(&self.scratch).await?;

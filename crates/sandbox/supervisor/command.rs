@@ -39,8 +39,18 @@ const SCRIPT_FILE: &str = "/tmp/.loopyard-command";
 /// How many background processes' pipes are kept open. Past it, the oldest is closed.
 const MAX_LINGERING: usize = 256;
 
+/// What holds for every command.
+#[derive(Default)]
+pub struct Terms {
+    /// With so many threads alive, no command is started.
+    pub most_threads: Option<u64>,
+    /// The home of the user that the supervisor has become.
+    pub home: Option<String>,
+}
+
 /// The commands of one sandbox.
 pub struct Commands {
+    terms: Terms,
     bell: UnixStream,
     /// The pipes of commands that have ended. They are emptied, so that a background child neither
     /// blocks nor dies when it writes.
@@ -57,8 +67,13 @@ struct Running {
 }
 
 impl Commands {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { bell: sys::child_bell()?, lingering: VecDeque::new(), buffer: vec![0; BUFFER_BYTES] })
+    pub fn new(terms: Terms) -> io::Result<Self> {
+        Ok(Self {
+            terms,
+            bell: sys::child_bell()?,
+            lingering: VecDeque::new(),
+            buffer: vec![0; BUFFER_BYTES],
+        })
     }
 
     /// Looks after background processes until a request comes.
@@ -73,7 +88,7 @@ impl Commands {
 
     /// Runs a command to its end. An error is the stream's, and never the command's.
     pub fn run(&mut self, run: &Run, link: &mut Link) -> io::Result<Response> {
-        let mut running = match spawn(run) {
+        let mut running = match spawn(run, &self.terms) {
             Ok(running) => running,
             Err(error) => return Ok(Response::failed(&error)),
         };
@@ -170,7 +185,13 @@ impl Running {
     }
 }
 
-fn spawn(run: &Run) -> io::Result<Running> {
+fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
+    if let Some(most) = terms.most_threads
+        && processes::threads()? >= most
+    {
+        return Err(io::Error::from_raw_os_error(sys::EAGAIN));
+    }
+
     let bash = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"]
         .into_iter()
         .find(|bash| Path::new(bash).exists());
@@ -182,6 +203,7 @@ fn spawn(run: &Run) -> io::Result<Running> {
         command.args(["-c", "--"]).arg(OsStr::from_bytes(&run.script));
     }
 
+    command.envs(terms.home.iter().map(|home| ("HOME", home)));
     command.envs(run.env.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))));
     command.env("PATH", search_path(run));
     // Told the folder, a statically linked `Command` would fork in place of the far cheaper `posix_spawn`.

@@ -71,13 +71,17 @@ tagged! {
         5 => Read { file: Vec<u8>, limit: u64 },
         /// Writes a file, making its folders.
         6 => Write { file: Vec<u8>, content: Vec<u8> },
+        /// Asks whether it is there. What it says before a worker has attached to its pod is lost.
+        7 => Hello,
+        /// Opens a TCP connection to `IP:PORT`, or with no address to its cluster's API server, and closes it.
+        8 => Dial { address: Vec<u8>, timeout_millis: u64 },
     }
 }
 
 tagged! {
     /// What a supervisor answers.
     Response {
-        /// It has started. This comes unasked.
+        /// It is there.
         0 => Ready,
         /// The request was carried out.
         1 => Done,

@@ -1,4 +1,4 @@
-//! Kills a command with all its descendants, and spares those of earlier commands.
+//! Counts a sandbox's processes, and kills a command's, sparing those of earlier commands.
 
 use std::{collections::HashMap, fs, io, thread, time::Duration};
 
@@ -12,6 +12,12 @@ struct Process {
     parent: i32,
     /// In clock ticks since boot.
     started: u64,
+    threads: u64,
+}
+
+/// How many threads the sandbox has.
+pub fn threads() -> io::Result<u64> {
+    Ok(census()?.values().map(|process| process.threads).sum())
 }
 
 /// Kills the tree of a child that has not been collected.
@@ -57,5 +63,9 @@ fn inspect(pid: i32) -> Option<Process> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
     let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
-    Some(Process { parent: fields.get(1)?.parse().ok()?, started: fields.get(19)?.parse().ok()? })
+    Some(Process {
+        parent: fields.get(1)?.parse().ok()?,
+        started: fields.get(19)?.parse().ok()?,
+        threads: fields.get(17)?.parse().ok()?,
+    })
 }

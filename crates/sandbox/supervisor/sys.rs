@@ -17,6 +17,7 @@ use std::{
 pub const RLIMIT_DATA: c_int = 2;
 pub const RLIMIT_CORE: c_int = 4;
 pub const RLIMIT_NPROC: c_int = 6;
+pub const EAGAIN: c_int = 11;
 const SIGKILL: c_int = 9;
 const SIGCHLD: c_int = 17;
 const POLLIN: c_short = 1;
@@ -32,6 +33,9 @@ struct PollFd {
 
 unsafe extern "C" {
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    safe fn setuid(uid: u32) -> c_int;
+    safe fn setgid(gid: u32) -> c_int;
+    fn setgroups(count: usize, groups: *const u32) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout: c_int) -> c_int;
     fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
     fn setrlimit64(resource: c_int, limits: *const [u64; 2]) -> c_int;
@@ -49,6 +53,14 @@ fn checked(result: c_int) -> io::Result<()> {
 pub fn refuse_tracing() -> io::Result<()> {
     // SAFETY: this option takes one integer.
     checked(unsafe { prctl(PR_SET_DUMPABLE, 0 as c_ulong) })
+}
+
+/// Gives up root for a user, its group and its further groups.
+pub fn become_user(uid: u32, gid: u32, others: &[u32]) -> io::Result<()> {
+    // SAFETY: the count and the pointer describe one live slice.
+    checked(unsafe { setgroups(others.len(), others.as_ptr()) })?;
+    checked(setgid(gid))?;
+    checked(setuid(uid))
 }
 
 /// Lowers a resource limit for good. One that is already lower stays.

@@ -3,7 +3,7 @@
 mod blobs;
 mod journal;
 
-pub use blobs::{BlobError, BlobStore, Blobs, MAX_BLOB_BYTES, ObjectBlobs, RemoteBlobs};
+pub use blobs::{BlobError, BlobStore, Blobs, LEAST_GRACE, MAX_BLOB_BYTES, ObjectBlobs, RemoteBlobs};
 pub use journal::{
     Entry, Epoch, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stored, Stream,
 };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use loopyard_core::{
-    Environment, Refusal, Source, Tests, TreePath,
+    Environment, Refusal, Source, Tests,
     units::{Size, Time},
 };
 use serde::Deserialize;
@@ -12,9 +12,6 @@ use toml::Spanned;
 use crate::protect;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// Folders that a sandbox needs for itself.
-const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,6 +45,8 @@ struct EnvironmentTable {
     processes: Option<NonZeroU32>,
     #[serde(default)]
     network: bool,
+    #[serde(default)]
+    restart: bool,
 }
 
 #[derive(Deserialize)]
@@ -62,17 +61,19 @@ struct TestsTable {
 impl TaskFile {
     pub(crate) fn environment(&self, source: &Source) -> Result<Environment, Refusal> {
         let table = &self.environment;
-        if let Some(cpus) = table.cpus.as_ref().filter(|cpus| !(0.01..=4096.0).contains(cpus.get_ref())) {
+        if let Some(cpus) = table.cpus.as_ref().filter(|cpus| !Environment::is_fit_cpus(*cpus.get_ref())) {
             return Err(source
                 .refuse(cpus.span(), "`cpus` is out of range")
                 .help("Write a number of cores from 0.01 up."));
         }
-        if let Some(workdir) = table.workdir.as_ref().filter(|workdir| !is_fit_workdir(workdir.get_ref())) {
+        if let Some(workdir) =
+            table.workdir.as_ref().filter(|workdir| !Environment::is_fit_workdir(workdir.get_ref()))
+        {
             let refusal = source.refuse(workdir.span(), "`workdir` cannot hold a workspace");
             return Err(refusal.help("Write an absolute path that is the workspace's own, such as \"/app\"."));
         }
         for (name, value) in &table.env {
-            if name.is_empty() || name.contains(['=', '\0']) || value.get_ref().contains('\0') {
+            if !Environment::is_fit_variable(name, value.get_ref()) {
                 let refusal =
                     source.refuse(value.span(), format!("`{name}` cannot be an environment variable"));
                 return Err(refusal.help("Take out any `=` from its name, and any null character."));
@@ -90,6 +91,7 @@ impl TaskFile {
             memory: table.memory.map_or(usual.memory, |size| size.0),
             processes: table.processes.map_or(usual.processes, NonZeroU32::get),
             network: table.network,
+            restart: table.restart,
         })
     }
 
@@ -115,9 +117,4 @@ impl TaskFile {
             protected: protected.iter().map(|pattern| pattern.get_ref().clone()).collect(),
         })
     }
-}
-
-fn is_fit_workdir(path: &str) -> bool {
-    let Some(Ok(path)) = path.strip_prefix('/').map(TreePath::new) else { return false };
-    path.as_bytes() != b"usr" && !RESERVED.iter().any(|name| path.parts().next() == Some(name.as_bytes()))
 }

@@ -8,7 +8,9 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use loopyard_core::{Course, Digest, Fault, Grade, Prepared, Setting, Task, TestRun, TestStatus, Tree, text};
+use loopyard_core::{
+    Course, Digest, Fault, Grade, Prepared, SandboxKind, Setting, Task, TestRun, TestStatus, Tree, text,
+};
 use loopyard_sandbox::{Command, Exit, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
 use loopyard_store::Blobs;
 use lru::LruCache;
@@ -98,9 +100,11 @@ impl Lab {
     /// A lab that remembers under `home` which `setup` commands it has run.
     pub fn new(sandboxes: Sandboxes, blobs: Blobs, home: &Path) -> Self {
         let (trees, envs, rebuilt) = (Memo::new(KEPT_TREES), Memo::new(KEPT_ENVS), Memo::new(KEPT_TREES));
-        let graders = Semaphore::new(
-            GRADERS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
-        );
+        let graders = Semaphore::new(match sandboxes.kind() {
+            // Its tests run on other machines, and each pod requests its own cores.
+            SandboxKind::Kubernetes => Semaphore::MAX_PERMITS,
+            _ => GRADERS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+        });
         Self { sandboxes, blobs, setup_cache: home.join("setups"), graders, trees, envs, rebuilt }
     }
 
@@ -224,6 +228,7 @@ impl Site<'_> {
     }
 
     /// Grades `work` for one stage of a course. `before` is the workspace as that stage began.
+    #[tracing::instrument(skip_all)]
     pub async fn grade(
         &self,
         course: Course<'_>,

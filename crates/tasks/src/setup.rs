@@ -3,7 +3,7 @@
 use std::{fs, io::Write, path::Path, time::Duration};
 
 use loopyard_core::{Digest, Fault, Task, Tree, text};
-use loopyard_sandbox::{Command, ENV_PATH, Exit, Purpose, Sandboxes};
+use loopyard_sandbox::{Command, ENV_PATH, Exit, Purpose, Sandboxes, Secrets};
 use loopyard_store::Blobs;
 
 /// Enough to compile a scientific stack from source.
@@ -60,7 +60,8 @@ async fn run(
         .run(command)
         .await?
         .map_err(|refused| Fault::lasting(format!("`setup` cannot start: {refused}")))?;
-    let said = text::without_credentials(output.text.trim());
+    let secrets = Secrets::of_mirrors();
+    let said = text::without_credentials(&secrets.redact(output.text.trim()));
     match output.exit {
         Exit::Status(0) => {}
         // A mirror's hiccup looks like any other failure, so it is worth another attempt.
@@ -73,6 +74,12 @@ async fn run(
     let mut layers = Vec::new();
     loop {
         let (layer, more) = sandbox.changes().await?;
+        if let Some(path) = secrets.find_in(&layer) {
+            return Err(Fault::lasting(format!(
+                "`setup` left a package index's secret in {ENV_PATH}/{path}, where every agent could read it. \
+                 Have it remove that file"
+            )));
+        }
         layers.push(blobs.put_layer(&layer).await?);
         if !more {
             return Ok(layers);

@@ -21,7 +21,12 @@ pub(crate) struct Means {
     pub(crate) endpoints: Endpoints,
 }
 
-pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Means>) {
+pub(crate) async fn run(
+    assignment: Assignment,
+    lease: Arc<Lease>,
+    means: Arc<Means>,
+    checkpoint_interval: Duration,
+) {
     let interrupter = async {
         lease.recall.cancelled().await;
         tokio::time::sleep(GRACE).await;
@@ -29,7 +34,7 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = AssertUnwindSafe(work(&assignment, &lease, &means)).catch_unwind() => ended,
+        ended = AssertUnwindSafe(work(&assignment, &lease, &means, checkpoint_interval)).catch_unwind() => ended,
         never = interrupter => never,
     };
 
@@ -47,7 +52,12 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
     lease.close(progress).await;
 }
 
-async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
+async fn work(
+    assignment: &Assignment,
+    lease: &Arc<Lease>,
+    means: &Means,
+    checkpoint_interval: Duration,
+) -> Result<Progress, Break> {
     if let Job::Prepare(_) = assignment.job {
         let prepared =
             lease.unless_recalled(means.lab.prepare(&assignment.task, &assignment.settings)).await?;
@@ -62,7 +72,9 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Res
     }
     let models = Models { endpoints, meter: Arc::<Lease>::clone(lease), interrupt: lease.interrupt.clone() };
 
-    let trial = lease.unless_recalled(Trial::open(assignment, lease, &means.lab, models)).await?;
+    let trial = lease
+        .unless_recalled(Trial::open(assignment, lease, &means.lab, models, checkpoint_interval))
+        .await?;
     Ok(Progress::Outcome(Box::new(trial.run().await?)))
 }
 

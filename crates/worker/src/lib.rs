@@ -8,4 +8,4 @@ mod recorder;
 mod trial;
 mod worker;
 
-pub use worker::{Options, Worker};
+pub use worker::{CHECKPOINT_INTERVAL, Options, Worker};

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use loopyard_api::{
-    Client, MAX_MESSAGE_BYTES, Wire,
+    Client, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
 use loopyard_core::{Allowance, Assignment, LeaseId, Money, Offer, Update};
-use tonic::{Status, transport::Channel};
+use tonic::Status;
 
 /// The wait before a call that failed is made again.
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub(crate) struct Link(WorkerServiceClient<Channel>);
+pub(crate) struct Link(WorkerServiceClient<Transport>);
 
 /// The answer to a heartbeat.
 pub(crate) struct Orders {
@@ -24,7 +24,7 @@ pub(crate) struct Orders {
 
 impl Link {
     pub(crate) fn new(client: &Client) -> Self {
-        Self(WorkerServiceClient::new(client.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        Self(WorkerServiceClient::new(client.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
     pub(crate) async fn lease(&self, offer: Offer) -> Result<Vec<Assignment>, Status> {
@@ -32,8 +32,13 @@ impl Link {
         Ok(Wire::from_wire(self.0.clone().lease(request).await?.into_inner().assignments)?)
     }
 
-    pub(crate) async fn heartbeat(&self, worker: &str, leases: Vec<LeaseId>) -> Result<Orders, Status> {
-        let request = pb::HeartbeatRequest { worker: worker.into(), leases: leases.to_wire() };
+    pub(crate) async fn heartbeat(
+        &self,
+        worker: &str,
+        leases: Vec<LeaseId>,
+        holdups: Vec<String>,
+    ) -> Result<Orders, Status> {
+        let request = pb::HeartbeatRequest { worker: worker.into(), leases: leases.to_wire(), holdups };
         let answer = self.0.clone().heartbeat(request).await?.into_inner();
         Ok(Orders {
             revoked: Wire::from_wire(answer.revoked)?,

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use loopyard_api::is_passing;
-use loopyard_core::Update;
+use loopyard_core::{Progress, Update};
+use loopyard_store::Blobs;
 use tokio::sync::{mpsc, oneshot};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::link::{Link, RETRY_INTERVAL};
 
@@ -25,18 +26,26 @@ pub(crate) type Letter = (Update, Option<oneshot::Sender<()>>);
 pub(crate) type Outbox = mpsc::Sender<Letter>;
 
 /// An outbox, and the work of emptying it, which fails if the coordinator refuses what it is sent.
-pub(crate) fn open(link: Link) -> (Outbox, impl Future<Output = Result<(), Status>>) {
+pub(crate) fn open(link: Link, blobs: Blobs) -> (Outbox, impl Future<Output = Result<(), Status>>) {
     let (outbox, letters) = mpsc::channel(CAPACITY);
-    (outbox, ship(link, letters))
+    (outbox, ship(link, blobs, letters))
 }
 
-async fn ship(link: Link, mut letters: mpsc::Receiver<Letter>) -> Result<(), Status> {
+async fn ship(link: Link, blobs: Blobs, mut letters: mpsc::Receiver<Letter>) -> Result<(), Status> {
     let mut batch = Vec::new();
     while letters.recv_many(&mut batch, BATCH).await > 0 {
-        let (updates, receipts): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+        let (updates, receipts): (Vec<Update>, Vec<_>) = batch.drain(..).unzip();
+
+        // A blob is stored before the update that names it.
+        let may_name_blobs = updates.iter().any(|update| !matches!(update.progress, Progress::Call(_)));
+        while may_name_blobs && let Err(error) = blobs.store().flush().await {
+            tracing::debug!("cannot store the blobs that were held back yet: {error}");
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
 
         while let Err(status) = link.deliver(updates.clone()).await {
-            if !is_passing(&status) {
+            // A token that is being replaced may be unknown for a while. The heartbeat tells of that.
+            if !is_passing(&status) && status.code() != Code::Unauthenticated {
                 return Err(status);
             }
             tracing::debug!("cannot deliver {} updates yet: {}", updates.len(), status.message());

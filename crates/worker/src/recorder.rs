@@ -26,6 +26,13 @@ impl<'a> Recorder<'a> {
         Ok(Self { lab, record, transcript, stored, saved_at: Instant::now() })
     }
 
+    /// Throws away all the work so far. What it cost stays billed.
+    pub(crate) fn start_again(&mut self) {
+        self.record = Record { restarted: true, ..Record::new(self.record.start, self.record.graded_by) };
+        self.transcript = Transcript::default();
+        self.stored.clear();
+    }
+
     pub(crate) fn stage(&mut self, index: usize) -> &mut StageRecord {
         &mut self.record.stages[index]
     }

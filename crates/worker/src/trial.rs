@@ -2,7 +2,9 @@
 //!
 //! All that it does follows from the record, so a fresh trial, a resumed one and a regrade are one path.
 
-use std::{sync::Arc, time::Duration};
+mod outcome;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
@@ -14,11 +16,12 @@ use loopyard_models::Models;
 use loopyard_sandbox::{SandboxError, Workspace};
 use loopyard_tasks::{Lab, Site};
 use serde_json::json;
+use tracing::{Instrument, Span, field::Empty};
 
 use crate::{lease::Lease, recorder::Recorder};
 
-/// The most work inside a round that a crash can lose.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
+/// How long an agent's sandbox is kept for the next stage while its grader's pod waits for room.
+const LONGEST_CROWDING: Duration = Duration::from_secs(30);
 
 /// How much of a model's words goes into the journal, in bytes. The transcript has them all.
 const NOTE_BYTES: usize = 500;
@@ -46,6 +49,9 @@ pub(crate) struct Trial<'a> {
     site: Site<'a>,
     models: Models,
     recorder: Recorder<'a>,
+    checkpoint_interval: Duration,
+    /// The span of the round that is under way.
+    round: Option<Span>,
 }
 
 /// How a stage's work ended, with the action and note of its last round.
@@ -67,6 +73,7 @@ impl<'a> Trial<'a> {
         lease: &'a Lease,
         lab: &'a Lab,
         models: Models,
+        checkpoint_interval: Duration,
     ) -> Result<Self, Fault> {
         let Assignment { task, arm: Some(arm), prepared: Some(prepared), settings, .. } = assignment else {
             return Err(Fault::lasting("the trial has no arm, or its task is not prepared"));
@@ -91,7 +98,20 @@ impl<'a> Trial<'a> {
             recorder.record.graded_by = graded_by;
             recorder.record.stages.iter_mut().for_each(|stage| stage.grade = None);
         }
-        Ok(Self { assignment, arm, definition, course, lease, lab, prepared, site, models, recorder })
+        Ok(Self {
+            assignment,
+            arm,
+            definition,
+            course,
+            lease,
+            lab,
+            prepared,
+            site,
+            models,
+            recorder,
+            checkpoint_interval,
+            round: None,
+        })
     }
 
     pub(crate) async fn run(mut self) -> Result<Outcome, Break> {
@@ -100,9 +120,19 @@ impl<'a> Trial<'a> {
         loop {
             let ending = match self.recorder.record.stages.get(index).and_then(|stage| stage.ending.clone()) {
                 Some(ending) => ending,
+                None if kept.is_none() && self.must_start_again() => {
+                    self.recorder.start_again();
+                    index = 0;
+                    continue;
+                }
                 None => self.work(index, &mut kept).await?,
             };
-            let (grade, record) = self.grade(index).await?;
+            let can_resume = !self.assignment.task.environment.restart;
+            let (lab, round) = (self.lab, self.round.clone().unwrap_or_else(Span::current));
+            let (grade, record) = tokio::select! {
+                graded = self.grade(index).instrument(round) => graded?,
+                never = make_room(lab, &mut kept), if can_resume => match never {},
+            };
 
             let has_succeeded = grade.verdict == Verdict::Passed && ending.stop == Stop::Finished;
             if !has_succeeded || index + 1 == self.course.stages.len() {
@@ -110,6 +140,21 @@ impl<'a> Trial<'a> {
             }
             index += 1;
         }
+    }
+
+    /// Whether work that was begun in another sandbox may not go on in a new one.
+    fn must_start_again(&self) -> bool {
+        let Assignment { task, job, .. } = self.assignment;
+        task.environment.restart && matches!(job, Job::Trial(_)) && self.recorder.record.tally.turns() > 0
+    }
+
+    fn round(&mut self) -> Span {
+        let number = i64::from(self.recorder.record.rounds) + 1;
+        self.round
+            .get_or_insert_with(|| {
+                tracing::info_span!("round", round = number, stage = Empty, action = Empty)
+            })
+            .clone()
     }
 
     /// Runs the loop on one stage, until its work is over.
@@ -162,6 +207,7 @@ impl<'a> Trial<'a> {
     async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
         self.recorder.record.resumed |= self.recorder.record.tally.turns() > 0;
         let mut workspace = self.site.workspace(self.recorder.tree_after(index + 1).await?).await?;
+        self.recorder.record.unsealed |= self.lab.sandboxes.is_unsealed();
         workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
         Ok(workspace)
     }
@@ -177,6 +223,7 @@ impl<'a> Trial<'a> {
             if self.lease.recall.is_cancelled() {
                 return Err(Halt::Suspend(Suspension::Drained));
             }
+            let round = self.round();
             let Recorder { transcript, record, .. } = &mut self.recorder;
             let mut desk = Desk {
                 workspace,
@@ -185,7 +232,7 @@ impl<'a> Trial<'a> {
                 tally: &mut record.tally,
                 cost_limit: self.arm.limits.cost,
             };
-            let step = state.step(brief, &mut desk).await?;
+            let step = state.step(brief, &mut desk).instrument(round).await?;
             if desk.is_overspent() {
                 return Err(Halt::limit("cost_usd"));
             }
@@ -203,7 +250,7 @@ impl<'a> Trial<'a> {
                     self.snapshot(index, Some(state), workspace).await?;
                     self.end_round(index, action.into(), &note, None).await?;
                 }
-                Step::Working if self.recorder.saved_at.elapsed() >= CHECKPOINT_INTERVAL => {
+                Step::Working if self.recorder.saved_at.elapsed() >= self.checkpoint_interval => {
                     self.snapshot(index, Some(state), workspace).await?;
                     self.checkpoint().await?;
                 }
@@ -329,50 +376,22 @@ impl<'a> Trial<'a> {
             tests_required: grade.map(|grade| grade.required),
             record: self.recorder.save().await?,
         };
+        if let Some(span) = self.round.take() {
+            span.record("stage", &round.stage).record("action", &round.action);
+        }
+
         let record = round.record;
         self.lease.tell(Progress::Round(round)).await;
         Ok(record)
     }
+}
 
-    fn outcome(&self, index: usize, ending: Ending, last: &Grade, stored: Digest) -> Outcome {
-        let record = &self.recorder.record;
-        // A part of the solution may well hold a part of its tests, and that is nobody's tampering.
-        let grades =
-            record.stages.iter().flat_map(|stage| &stage.grade).filter(|_| !self.definition.sees_solution);
-        let mut tampered: Vec<_> = grades.flat_map(|grade| grade.tampered.clone()).collect();
-        tampered.sort();
-        tampered.dedup();
-        let stages_passed = index + usize::from(last.verdict == Verdict::Passed);
-
-        Outcome {
-            verdict: if stages_passed == self.course.stages.len() {
-                Verdict::Passed
-            } else {
-                Verdict::Failed
-            },
-            ending,
-            rounds: record.rounds,
-            tally: record.tally.clone(),
-            duration: record.elapsed,
-            stages_passed: stages_passed as u32,
-            tests_passed: last.passed,
-            tests_required: last.required,
-            tampered,
-            exceptions: self.exceptions(),
-            sandbox: self.lab.sandboxes.kind(),
-            record: stored,
-        }
+/// Gives up an agent's sandbox if pods keep waiting for room. Under a full quota, trials that each held
+/// one and needed another to grade in would wait for ever.
+async fn make_room(lab: &Lab, kept: &mut Option<Workspace>) -> Infallible {
+    while kept.is_some() {
+        tokio::time::sleep(LONGEST_CROWDING).await;
+        kept.take_if(|_| !lab.sandboxes.holdups().is_empty());
     }
-
-    fn exceptions(&self) -> Vec<String> {
-        let environment = &self.assignment.task.environment;
-        let is_local = self.lab.sandboxes.kind() == loopyard_core::SandboxKind::Local;
-        let exceptions = [
-            ("network", environment.network),
-            ("resumed", self.recorder.record.resumed),
-            ("rebuilt environment", self.assignment.prepared.as_ref() != Some(&self.prepared)),
-            ("user ignored", environment.user.is_some() && is_local),
-        ];
-        exceptions.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.into()).collect()
-    }
+    std::future::pending().await
 }

@@ -7,15 +7,17 @@ use std::{
 };
 
 use loopyard_api::Client;
-use loopyard_core::{Assignment, LeaseId, Offer, SweepId};
+use loopyard_core::{Assignment, LeaseId, Offer, SweepId, text};
 use loopyard_loops::LOOPS;
 use loopyard_tasks::Lab;
+use loopyard_telemetry::job_span;
 use tokio::{
     sync::Semaphore,
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::{
     job::{self, Means},
@@ -29,6 +31,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// How long a heartbeat, or the goodbye, may take.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The most work inside a round that a crash loses, unless the operator says otherwise.
+pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 
 const REAP_INTERVAL: Duration = Duration::from_secs(60);
 const DISK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -52,6 +57,7 @@ pub struct Worker {
     options: Options,
     link: Link,
     means: Arc<Means>,
+    checkpoint_interval: Duration,
     held: Arc<Held>,
 }
 
@@ -73,15 +79,22 @@ impl Worker {
             options,
             link: Link::new(client),
             means: Arc::new(Means { lab, endpoints: Default::default() }),
+            checkpoint_interval: CHECKPOINT_INTERVAL,
             held: Arc::default(),
         }
+    }
+
+    /// Sets how long a round may go on before its work is stored.
+    #[must_use]
+    pub fn with_checkpoint_interval(self, checkpoint_interval: Duration) -> Self {
+        Self { checkpoint_interval, ..self }
     }
 
     /// Works until `stop` is cancelled. Then its jobs store their work and hand their leases back.
     ///
     /// It waits out any outage, and fails only if the coordinator refuses its updates.
     pub async fn run(self, stop: CancellationToken) -> Result<(), tonic::Status> {
-        let (outbox, shipping) = outbox::open(self.link.clone());
+        let (outbox, shipping) = outbox::open(self.link.clone(), self.means.lab.blobs.clone());
         let mut jobs = JoinSet::new();
 
         let working = async {
@@ -144,8 +157,9 @@ impl Worker {
         self.held.lock().insert(id, Arc::clone(&lease));
 
         let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
+        let (span, interval) = (job_span(id, assignment.job, &assignment.task.id), self.checkpoint_interval);
         async move {
-            job::run(assignment, lease, means).await;
+            job::run(assignment, lease, means, interval).instrument(span).await;
             held.lock().remove(&id);
         }
     }
@@ -171,13 +185,16 @@ impl Worker {
         let mut is_cut_off = false;
         loop {
             let leases = self.held.lock().keys().copied().collect();
-            let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases)).await;
+            let holdups = self.means.lab.sandboxes.holdups().into_iter().collect();
+            let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, holdups)).await;
             let answer =
                 answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("it does not answer")));
 
             match (&answer, std::mem::replace(&mut is_cut_off, answer.is_err())) {
                 (Err(status), false) => {
-                    tracing::warn!("cannot reach the coordinator, and will keep trying: {}", status.message())
+                    let cause =
+                        std::error::Error::source(status).map_or(status.message().into(), text::causes);
+                    tracing::warn!("cannot reach the coordinator, and will keep trying: {cause}")
                 }
                 (Ok(_), true) => tracing::warn!("the coordinator can be reached"),
                 _ => {}

@@ -4,10 +4,11 @@ use std::{fmt::Display, path::PathBuf};
 
 use bytesize::ByteSize;
 use clap::Args;
-use loopyard_core::{Catalog, Environment, Provider, SandboxKind, SweepStatus};
+use loopyard_core::{Catalog, Environment, Provider, Refusal, SandboxKind, SweepStatus};
 use loopyard_models::Endpoint;
 use loopyard_report::Document;
-use loopyard_sandbox::{Command, Purpose, Sandboxes};
+use loopyard_sandbox::{Command, Options, Purpose, Sandboxes};
+use loopyard_store::Blobs;
 use serde::Serialize;
 
 use super::{sweep_file::Providers, worker::LEAST_FREE_BYTES};
@@ -19,6 +20,9 @@ use crate::{
     journal,
     terminal::Form,
 };
+
+/// How long a pod gets to start, its image's pull included.
+const POD_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
 
 #[derive(Args)]
 pub(crate) struct Doctor {
@@ -57,7 +61,14 @@ impl Doctor {
             catalog = loopyard_plan::catalog_of_sweep(file, catalog)?;
         }
 
-        let mut checks = sandboxes(&Home::open(place)?, place.server.is_none()).await;
+        let home = Home::open(place)?;
+        let mut checks = sandboxes(&home, place.server.is_none() && place.pods.is_none()).await?;
+        if place.pods.is_some() {
+            checks.push(pods(&home.sandbox_options(SandboxKind::Kubernetes, &[])?).await);
+        }
+        if place.blobs.is_some() {
+            checks.push(blobs(&home.blobs()?).await);
+        }
         checks.extend(redis(place).await);
         match connection::server(place)? {
             Some(client) => checks.push(match client.list().await {
@@ -72,9 +83,10 @@ impl Doctor {
     }
 }
 
-async fn sandboxes(home: &Home, is_needed: bool) -> Vec<Check> {
+async fn sandboxes(home: &Home, is_needed: bool) -> Result<Vec<Check>, Refusal> {
     let kinds = [SandboxKind::Local, SandboxKind::Docker];
-    let found = futures::future::join_all(kinds.map(|kind| home.sandboxes(kind, &[]))).await;
+    let options = kinds.iter().map(|kind| home.sandbox_options(*kind, &[])).collect::<Result<Vec<_>, _>>()?;
+    let found = futures::future::join_all(options.iter().map(Sandboxes::connect)).await;
     let absence =
         if is_needed && found.iter().all(Result::is_err) { Health::Failed } else { Health::Warning };
 
@@ -100,7 +112,40 @@ async fn sandboxes(home: &Home, is_needed: bool) -> Vec<Check> {
         }
         sandboxes.close().await;
     }
-    checks
+    Ok(checks)
+}
+
+/// Starts a real sealed pod, of the init container's image.
+async fn pods(options: &Options) -> Check {
+    const NAME: &str = "pod sandbox";
+    let sandboxes = match Sandboxes::connect(options).await {
+        Ok(sandboxes) => sandboxes,
+        Err(error) => return check(NAME, Health::Failed, format!("Not usable: {error}")),
+    };
+
+    let environment = Environment { image: Some(options.pods.init_image.clone()), ..Environment::default() };
+    let opened = tokio::select! {
+        opened = sandboxes.open(&environment, Purpose::Work(None)) => opened.map(drop).map_err(|error| error.to_string()),
+        holdups = async { tokio::time::sleep(POD_PATIENCE).await; sandboxes.holdups() } => {
+            Err(holdups.into_iter().next().unwrap_or_else(|| format!("no pod ran within {POD_PATIENCE:?}")))
+        }
+    };
+    sandboxes.close().await;
+
+    match opened {
+        Ok(()) if sandboxes.is_unsealed() => {
+            check(NAME, Health::Warning, "It works, but a sealed pod has a network. Results will say so.")
+        }
+        Ok(()) => check(NAME, Health::Ok, "It works, and a sealed pod cannot reach the API server."),
+        Err(reason) => check(NAME, Health::Failed, format!("Not usable: {reason}")),
+    }
+}
+
+async fn blobs(blobs: &Blobs) -> Check {
+    match async { blobs.get(blobs.put(b"doctor".into()).await?).await }.await {
+        Ok(_) => check("blobs", Health::Ok, "One was stored and read back."),
+        Err(error) => check("blobs", Health::Failed, error),
+    }
 }
 
 fn disk(home: &Home, sandboxes: &Sandboxes) -> Check {
@@ -154,7 +199,7 @@ fn server(sweeps: &[SweepStatus]) -> Check {
 
 async fn redis(place: &Place) -> Option<Check> {
     let address = place.redis.as_ref()?;
-    let warnings = async { anyhow::Ok(journal::redis(address).await?.check_durability().await?) };
+    let warnings = async { anyhow::Ok(journal::redis(address, place).await?.check_durability().await?) };
     Some(match warnings.await {
         Ok(warnings) if warnings.is_empty() => {
             check("redis", Health::Ok, "It answers, and syncs every write.")

@@ -28,7 +28,7 @@ pub(crate) struct SweepFile {
     /// Trials at once
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU32>,
-    /// auto, local or docker
+    /// auto, local, docker or kubernetes
     #[arg(long, value_name = "KIND")]
     sandbox: Option<SandboxKind>,
     /// The most that the sweep may be billed

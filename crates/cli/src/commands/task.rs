@@ -84,7 +84,7 @@ pub(crate) struct Mining {
 /// Where the tests are run, and how the findings are printed.
 #[derive(Args)]
 struct Bench {
-    /// auto, local or docker
+    /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
     sandbox: SandboxKind,
     #[command(flatten)]
@@ -131,7 +131,7 @@ impl Bench {
         work: impl AsyncFnOnce(&Lab) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let home = Home::open(place)?;
-        let lab = home.lab(self.sandbox, &[], home.blobs()?).await?;
+        let lab = home.lab(&home.sandbox_options(self.sandbox, &[])?, home.blobs()?).await?;
         let done = signals::stop_token()?.run_until_cancelled(work(&lab)).await;
         lab.close().await;
         done.unwrap_or_else(|| Err(anyhow::anyhow!("interrupted")))

@@ -4,17 +4,30 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use clap::Args;
+use loopyard_cluster::WORKER_LABEL;
 use loopyard_core::{Refusal, SandboxKind};
 use loopyard_store::{Blobs, RemoteBlobs};
-use loopyard_worker::{Options, Worker};
+use loopyard_telemetry::Monitor;
+use loopyard_worker::{CHECKPOINT_INTERVAL, Options, Worker};
+use tonic::transport::Uri;
 
-use crate::{args::Place, connection, exit::Exit, home::Home, signals};
+use crate::{
+    args::Place,
+    connection,
+    exit::Exit,
+    home::Home,
+    service::{self, Service},
+    signals,
+};
 
 /// Room for a few workspaces and their journal entries, in bytes.
 pub(crate) const LEAST_FREE_BYTES: u64 = 200 << 20;
 
 /// How long a trial waits to store its work while the coordinator is away.
 const BLOB_PATIENCE: Duration = Duration::from_secs(3600);
+
+/// How much of its trials' work a worker holds in memory meanwhile, in bytes, so that they need not wait.
+const SPOOL_BYTES: usize = 256 << 20;
 
 /// A trial that calls a model spends most of its time waiting for it.
 const WAITING_TRIALS_PER_CORE: u32 = 4;
@@ -27,40 +40,75 @@ pub(crate) struct Work {
     /// Trials at once [default: four a core, up to 32]
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroU32>,
-    /// auto, local or docker
+    /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
     sandbox: SandboxKind,
     /// Take no trial while the disk has less than this free
     #[arg(long, default_value_t = ByteSize(LEAST_FREE_BYTES), value_name = "SIZE")]
     min_free_disk: ByteSize,
+    /// How long a round may go on before its work is stored [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = service::time)]
+    checkpoint_every: Option<Duration>,
+    /// Even with a token, let the local sandbox give this machine's network to `setup` and tasks that ask
+    #[arg(long)]
+    share_host_network: bool,
+    /// The pod that this worker runs in, which its name and its sandboxes' labels then tell
+    #[arg(long, value_name = "NAME")]
+    pod: Option<String>,
+    #[command(flatten)]
+    pub(crate) service: Service,
 }
 
 impl Work {
-    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+    pub(crate) async fn run(self, place: &Place, monitor: &Monitor) -> anyhow::Result<Exit> {
         let client = connection::server(place)?.ok_or_else(|| {
             Refusal::new("a worker needs a coordinator")
                 .help("Give --server the address of a `loopyard serve`.")
         })?;
-        let stop = signals::stop_token()?;
-        let lab = Home::open(place)?
-            .lab(self.sandbox, &[], Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE)))
-            .await?;
+        let (_monitor, stop) = (self.service.start(monitor).await?, signals::stop_token()?);
+
+        let home = Home::open(place)?;
+        let blobs = Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE).with_spool(SPOOL_BYTES));
+        let lab = home.lab(&self.sandbox_options(&home, place)?, blobs).await?;
 
         let options = Options {
-            label: format!("worker-{}-", std::process::id()),
+            label: self
+                .pod
+                .as_ref()
+                .map_or_else(|| format!("worker-{}-", std::process::id()), |pod| format!("{pod}-")),
             slots: self.slots.map_or_else(|| usual_slots(true), NonZeroU32::get),
             sweep: None,
             least_free_bytes: self.min_free_disk.as_u64(),
         };
         tracing::info!("ready for {} trials at once in the {} sandbox", options.slots, lab.sandboxes.kind());
+        monitor.set_ready(true);
 
-        let worked = Worker::new(&client, Arc::clone(&lab), options).run(stop).await;
+        let worker = Worker::new(&client, Arc::clone(&lab), options);
+        let worked = worker
+            .with_checkpoint_interval(self.checkpoint_every.unwrap_or(CHECKPOINT_INTERVAL))
+            .run(stop)
+            .await;
         lab.close().await;
         worked.map_err(|status| {
             anyhow::anyhow!("the coordinator refuses this worker's updates: {}", status.message())
         })?;
         Ok(Exit::Done)
     }
+
+    fn sandbox_options(&self, home: &Home, place: &Place) -> Result<loopyard_sandbox::Options, Refusal> {
+        let mut options = home.sandbox_options(self.sandbox, &[])?;
+        options.pods.labels.extend(self.pod.clone().map(|pod| (WORKER_LABEL.into(), pod)));
+        options.coordinator = place.server.as_deref().and_then(host_and_port);
+        // Where there are tokens, whoever submits a sweep may be no user of this machine.
+        options.shares_host_network = self.share_host_network || connection::token().is_none();
+        Ok(options)
+    }
+}
+
+fn host_and_port(address: &str) -> Option<String> {
+    let uri: Uri = address.parse().ok().filter(|_| !address.starts_with("unix:"))?;
+    let usual = if uri.scheme_str() == Some("https") { 443 } else { 80 };
+    Some(format!("{}:{}", uri.host()?, uri.port_u16().unwrap_or(usual)))
 }
 
 /// How many trials to run at once when nobody says.

@@ -10,6 +10,7 @@ const CALLS_PER_ALLOWANCE: u64 = 4;
 impl Scheduler {
     /// Answers a lease that has `spent` so much, has no call under way, and has `needed` for its next.
     pub(crate) fn allow(&mut self, id: LeaseId, spent: Money, needed: Money) -> Allowance {
+        self.doubt_if_unknown(id);
         let Some(sweep) = self.sweeps.get(&id.sweep) else { return Allowance::default() };
         let Some(lease) = sweep.leases.get(&id.number) else { return Allowance::default() };
 

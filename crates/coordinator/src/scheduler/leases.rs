@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, SweepId};
+use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Offer};
 
 use super::{Presence, Scheduler, choice};
 use crate::state::{Readiness, Sweep};
@@ -12,9 +12,6 @@ const LONGEST_HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// So many heartbeats can be missed before a lease is lost.
 const HEARTBEATS_PER_LEASE: u32 = 6;
-
-/// A worker that has just started may not have called yet.
-const GRACE_FOR_WORKERS: Duration = Duration::from_secs(3);
 
 /// What a worker is told of its leases.
 #[derive(Debug, Default, PartialEq)]
@@ -27,7 +24,18 @@ pub(crate) struct Orders {
 impl Scheduler {
     /// Notes that a worker has asked for jobs.
     pub(crate) fn greet(&mut self, offer: &Offer) {
-        self.workers.insert(offer.worker.clone(), Presence { seen: self.now, offer: Some(offer.clone()) });
+        self.hear_from(&offer.worker).offer = Some(offer.clone());
+    }
+
+    /// Notes what a worker's sandboxes are waiting for.
+    pub(crate) fn note_holdups(&mut self, worker: &str, holdups: Vec<String>) {
+        self.hear_from(worker).holdups = holdups;
+    }
+
+    fn hear_from(&mut self, worker: &str) -> &mut Presence {
+        let presence = self.workers.entry(worker.to_owned()).or_default();
+        presence.seen = self.now;
+        presence
     }
 
     /// Whether a worker has been heard from lately, and has not left. One that has not may still have a
@@ -84,14 +92,14 @@ impl Scheduler {
     }
 
     pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> Orders {
-        self.workers.entry(worker.to_owned()).or_insert(Presence { seen: self.now, offer: None }).seen =
-            self.now;
+        self.hear_from(worker);
 
         let mut orders = Orders {
             interval: LONGEST_HEARTBEAT.min(self.lease_time / HEARTBEATS_PER_LEASE),
             ..Orders::default()
         };
         for &id in leases {
+            self.doubt_if_unknown(id);
             let sweep = self.sweeps.get(&id.sweep);
             let Some((sweep, lease)) = sweep.and_then(|sweep| Some((sweep, sweep.leases.get(&id.number)?)))
             else {
@@ -137,26 +145,5 @@ impl Scheduler {
         };
         self.emit(id.sweep, Change::Expired(Expiry { lease: id.number, vanished }));
         self.give_up_if_exhausted(id.sweep, job, None);
-    }
-
-    /// Why a sweep that could run does not, if no worker suits it.
-    pub(crate) fn lack_of_workers(&self, id: SweepId) -> Option<String> {
-        let sweep = self.sweeps.get(&id)?;
-        let mut offers = self.workers.values().filter_map(|worker| worker.offer.as_ref());
-        if !sweep.leases.is_empty()
-            || self.now < sweep.started_at + GRACE_FOR_WORKERS
-            || offers.any(|offer| choice::suits(sweep, offer))
-        {
-            return None;
-        }
-
-        Some(if self.workers.is_empty() {
-            "No worker is connected. Start one with `loopyard worker`.".into()
-        } else {
-            format!(
-                "No worker is free that has this sweep's loop versions and sandbox ({}).",
-                sweep.plan.sandbox
-            )
-        })
     }
 }

@@ -5,6 +5,7 @@
 
 mod allowances;
 mod choice;
+mod demand;
 mod leases;
 mod steering;
 #[cfg(test)]
@@ -15,8 +16,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::{Catalog, Change, ControlEvent, Event, Expiry, LeaseId, Offer, SweepId};
+use loopyard_telemetry::PastSpan;
 
-pub(crate) use self::steering::{Denial, Submission};
+pub(crate) use self::{
+    demand::FleetNews,
+    steering::{Denial, Submission},
+};
 use crate::state::{Control, Sweep};
 
 /// The start of the name of a worker that shares its coordinator's process, and so dies with it.
@@ -33,13 +38,18 @@ pub(crate) struct Scheduler {
     // Heartbeats are not journalled. A new leader gives every lease a whole term to be claimed.
     renewed: BTreeMap<LeaseId, Timestamp>,
     workers: BTreeMap<String, Presence>,
+    /// Set if workers are started on demand.
+    pub(crate) fleet: Option<FleetNews>,
 
     output: Output,
 }
 
+#[derive(Default)]
 struct Presence {
     seen: Timestamp,
     offer: Option<Offer>,
+    /// What its sandboxes are waiting for.
+    holdups: Vec<String>,
 }
 
 /// Events that are waiting to be made durable.
@@ -48,6 +58,11 @@ pub(crate) struct Output {
     pub(crate) sweeps: BTreeMap<SweepId, Vec<Event>>,
     /// These come after the others, so that a sweep is never registered before it has a stream.
     pub(crate) control: Vec<ControlEvent>,
+    /// The spans that those events end.
+    pub(crate) spans: Vec<PastSpan>,
+    /// Whether a worker has named a lease that this leader never granted. A newer leader may have, and then
+    /// an answer would acknowledge what nobody has stored. So none goes out until the journal says otherwise.
+    pub(crate) is_in_doubt: bool,
 }
 
 impl Scheduler {
@@ -67,6 +82,7 @@ impl Scheduler {
             now,
             renewed: BTreeMap::new(),
             workers: BTreeMap::new(),
+            fleet: None,
             output: Output::default(),
         };
         for lease in scheduler.leases_where(|_, worker| worker.starts_with(EMBEDDED_WORKER)) {
@@ -108,6 +124,11 @@ impl Scheduler {
         all.filter(|(id, worker)| condition(*id, worker)).map(|(id, _)| id).collect()
     }
 
+    fn doubt_if_unknown(&mut self, lease: LeaseId) {
+        self.output.is_in_doubt |=
+            self.sweeps.get(&lease.sweep).is_none_or(|sweep| lease.number > sweep.last_lease);
+    }
+
     fn emit(&mut self, id: SweepId, change: Change) {
         let sweep = self.sweeps.entry(id).or_insert_with(|| Sweep::new(id));
         let of_lease = |number: &u64| sweep.leases.get(number).or(sweep.stale.get(number))?.job.trial();
@@ -120,6 +141,7 @@ impl Scheduler {
         };
 
         let event = Event { at: self.now, trial, change };
+        self.output.spans.append(&mut sweep.spans_ended_by(&event));
         sweep.apply(&event);
         self.output.sweeps.entry(id).or_default().push(event);
     }

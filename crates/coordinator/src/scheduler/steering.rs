@@ -201,6 +201,7 @@ impl Scheduler {
         }
 
         for new in &tasks {
+            new.validate().map_err(|error| Denial::Invalid(error.0))?;
             let old = sweep.plan.tasks.iter().find(|old| old.id == new.id);
             let is_same_work = |old: &Task| {
                 sweep.plan.settings.iter().all(|it: &Setting| old.work_key(*it) == new.work_key(*it))

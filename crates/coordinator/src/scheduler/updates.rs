@@ -23,6 +23,7 @@ const REASON_BYTES: usize = 2000;
 
 impl Scheduler {
     pub(crate) fn deliver(&mut self, mut update: Update) {
+        self.doubt_if_unknown(update.lease);
         let (id, number) = (update.lease.sweep, update.lease.number);
         let Some(sweep) = self.sweeps.get(&id) else { return };
 

@@ -1,5 +1,6 @@
 //! The gRPC services: thin translations between messages, the scheduler and the views.
 
+mod admin;
 mod blobs;
 mod results;
 mod sweeps;
@@ -58,15 +59,30 @@ impl Services {
         }
     }
 
+    /// Leaves word with the blobs that they serve these sweeps, for a `gc` that is given another journal.
+    pub(crate) async fn note_sweeps(&self, mut sweeps: Vec<SweepId>) {
+        let Some(objects) = self.blobs.store().objects() else { return };
+        let note = async {
+            let noted = objects.noted_sweeps().await?;
+            sweeps.retain(|id| !noted.contains(id));
+            objects.note_sweeps(sweeps).await
+        };
+        if let Err(error) = note.await {
+            tracing::warn!("{error}");
+        }
+    }
+
     /// A sweep's status, with what the journal cannot tell: whether anything is there to run it.
     async fn status(&self, id: SweepId) -> Result<(SweepStatus, u64), Status> {
         let (mut status, sequence) = self.views.status(id).await?;
         match &self.authority {
             _ if status.phase != Phase::Running => {}
-            Authority::Leader { handle, is_embedded: false, .. }
-                if status.running + status.preparing == 0 =>
-            {
-                status.notices.extend(handle.decide(move |scheduler| scheduler.lack_of_workers(id)).await?);
+            &Authority::Leader { ref handle, is_embedded, .. } => {
+                let notices = handle.decide(move |scheduler| {
+                    let lack = scheduler.lack_of_workers(id).filter(|_| !is_embedded);
+                    scheduler.holdups(id).into_iter().chain(lack)
+                });
+                status.notices.extend(notices.await?);
             }
             // It may have finished since it was read, so it is read again once nothing can be writing it.
             Authority::Reader(is_running) if !is_running(id) => {

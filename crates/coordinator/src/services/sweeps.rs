@@ -69,6 +69,7 @@ impl SweepService for Services {
             fresh_id: SweepId::from_bytes(rand::random()),
         };
         let accepted = self.leader()?.decide(|scheduler| scheduler.submit(submission)).await??;
+        self.note_sweeps(vec![accepted.id]).await;
 
         let sweep = self.described(accepted.id).await?;
         Ok(Response::new(pb::SubmitSweepResponse { sweep, resumed: accepted.resumed, notes: accepted.notes }))

@@ -17,10 +17,14 @@ impl WorkerService for Services {
     }
 
     async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Answer<pb::HeartbeatResponse> {
-        let pb::HeartbeatRequest { worker, leases } = request.into_inner();
+        let pb::HeartbeatRequest { worker, leases, holdups } = request.into_inner();
         let leases = Vec::<LeaseId>::from_wire(leases)?;
 
-        let orders = self.leader()?.decide(move |scheduler| scheduler.heartbeat(&worker, &leases)).await?;
+        let orders = self.leader()?.decide(move |scheduler| {
+            scheduler.note_holdups(&worker, holdups);
+            scheduler.heartbeat(&worker, &leases)
+        });
+        let orders = orders.await?;
         Ok(Response::new(pb::HeartbeatResponse {
             revoked: orders.revoked.to_wire(),
             recalled: orders.recalled.to_wire(),

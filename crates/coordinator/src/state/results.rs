@@ -162,6 +162,8 @@ impl History {
             }
             Progress::Round(round) => {
                 self.record = Some(round.record);
+                // A trial that starts again counts its rounds from 1.
+                self.rounds.truncate(self.rounds.partition_point(|earlier| earlier.number < round.number));
                 self.rounds.push(round.clone());
             }
             Progress::Checkpoint(record) => self.record = Some(*record),

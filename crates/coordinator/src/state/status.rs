@@ -62,7 +62,7 @@ impl Sweep {
         self.leases.is_empty() && self.is_short() && self.waiting_arms().all(|arm| !arm.models.is_empty())
     }
 
-    fn phase(&self, control: &Control, now: Timestamp) -> Phase {
+    pub(crate) fn phase(&self, control: &Control, now: Timestamp) -> Phase {
         if self.finished_at.is_some() {
             if self.queue.count(Standing::Cancelled) > 0 { Phase::Cancelled } else { Phase::Finished }
         } else if self.is_paused || self.is_out_of_money() {

@@ -56,6 +56,8 @@ pub(crate) struct Begun {
     pub(crate) record: Option<Digest>,
     /// Whether its work is done, and only wants grading again.
     pub(crate) is_regrade: bool,
+    /// The number and time of its first lease, since any retry or regrade. Its trace begins there.
+    pub(crate) first_lease: Option<(u64, Timestamp)>,
 }
 
 /// A job's failed attempts.
@@ -70,6 +72,7 @@ pub(crate) struct Setbacks {
 pub(crate) struct Lease {
     pub(crate) job: Job,
     pub(crate) worker: String,
+    pub(crate) granted_at: Timestamp,
     /// Whether its worker was told to spend from an allowance.
     pub(crate) is_budgeted: bool,
     /// Whether it was taken back because its worker fell silent.
@@ -174,7 +177,7 @@ impl Sweep {
                 self.controls = controls.clone();
                 self.spending.shortfall = Money::ZERO;
             }
-            Change::Leased(grant) => self.lease(grant),
+            Change::Leased(grant) => self.lease(grant, event.at),
             Change::Allowed { lease, total } => {
                 self.leases.entry(*lease).and_modify(|lease| lease.allowance = *total);
             }
@@ -195,14 +198,18 @@ impl Sweep {
         }
     }
 
-    fn lease(&mut self, Grant { lease, job, worker }: &Grant) {
+    fn lease(&mut self, Grant { lease, job, worker }: &Grant, at: Timestamp) {
         match *job {
             Job::Prepare(task) => self.set_readiness(task, Readiness::Leased(self.setbacks(*job))),
-            Job::Trial(trial) | Job::Grade(trial) => self.queue.set(trial, Standing::Leased),
+            Job::Trial(trial) | Job::Grade(trial) => {
+                self.queue.set(trial, Standing::Leased);
+                self.begun.entry(trial).or_default().first_lease.get_or_insert((*lease, at));
+            }
         }
         let held = Lease {
             job: *job,
             worker: worker.clone(),
+            granted_at: at,
             is_budgeted: self.controls.budget.is_some(),
             has_vanished: false,
             delivered: 0,

@@ -63,7 +63,6 @@ async fn what_is_not_built_is_refused_and_never_ignored() {
     for text in [
         "settings = ['choice']",
         "questions = 'q.jsonl'",
-        "sandbox = 'kubernetes'",
         "providers.openai.requests_per_minute = 5",
         "providers.openai.tokens_per_minute = 5",
         "[[arms]]\nloop = 'evolve'",

@@ -1,5 +1,6 @@
 //! Blobs: large things, compressed, and named by the digest of their content.
 
+mod garbage;
 mod object;
 mod remote;
 
@@ -12,7 +13,7 @@ use loopyard_core::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use self::{object::ObjectBlobs, remote::RemoteBlobs};
+pub use self::{garbage::LEAST_GRACE, object::ObjectBlobs, remote::RemoteBlobs};
 
 /// The largest blob, in bytes before compression. One is held in memory whole.
 pub const MAX_BLOB_BYTES: u64 = 4 << 30;
@@ -57,6 +58,16 @@ pub trait BlobStore: Send + Sync + 'static {
 
     /// Those of these that are not stored.
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError>;
+
+    /// Makes durable the blobs that `put` has held back, in a store that does so.
+    async fn flush(&self) -> Result<(), BlobError> {
+        Ok(())
+    }
+
+    /// The objects themselves, if this store has them at hand.
+    fn objects(&self) -> Option<&ObjectBlobs> {
+        None
+    }
 }
 
 /// Stores and reads Loopyard's blobs, checking each against its name. It is cheap to clone.

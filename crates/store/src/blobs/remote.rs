@@ -1,16 +1,20 @@
 //! Blobs that a coordinator keeps, reached over gRPC.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use loopyard_api::{
-    Client, MAX_MESSAGE_BYTES, Wire, chunks, is_passing,
+    Client, MAX_MESSAGE_BYTES, Transport, Wire, chunks, is_passing,
     pb::{self, blob_service_client::BlobServiceClient},
 };
 use loopyard_core::Digest;
 use tokio::time::Instant;
-use tonic::{Code, Status, transport::Channel};
+use tonic::{Code, Status};
 
 use super::{BlobError, BlobStore};
 
@@ -18,24 +22,70 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A coordinator's blobs.
 pub struct RemoteBlobs {
-    service: BlobServiceClient<Channel>,
+    service: BlobServiceClient<Transport>,
     patience: Duration,
+    spool: Mutex<Spool>,
+}
+
+/// Blobs that wait in memory for the coordinator to come back.
+#[derive(Default)]
+struct Spool {
+    held: BTreeMap<Digest, Bytes>,
+    /// How many more bytes it may hold.
+    room: usize,
+    /// Whether the last blob that was sent did not arrive.
+    is_away: bool,
+}
+
+impl Spool {
+    /// Keeps a blob if there is room, and tells whether there was.
+    fn hold(&mut self, digest: Digest, packed: &Bytes) -> bool {
+        let Some(room) = self.room.checked_sub(packed.len()) else { return false };
+        self.room = room + self.held.insert(digest, packed.clone()).map_or(0, |same| same.len());
+        self.is_away = true;
+        true
+    }
 }
 
 impl RemoteBlobs {
     /// The blobs behind a client. While the coordinator is away, a call is repeated for `patience`.
     pub fn new(client: &Client, patience: Duration) -> Self {
         Self {
-            service: BlobServiceClient::new(client.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            service: BlobServiceClient::new(client.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             patience,
+            spool: Mutex::default(),
         }
     }
 
-    async fn persist<T, F>(&self, call: impl Fn(BlobServiceClient<Channel>) -> F) -> Result<T, Status>
+    /// Has `put` hold back up to so many bytes while the coordinator is away, so that its caller can go on.
+    /// That caller must then `flush` before it names a blob to the coordinator.
+    #[must_use]
+    pub fn with_spool(self, room: usize) -> Self {
+        Self { spool: Mutex::new(Spool { room, ..Spool::default() }), ..self }
+    }
+
+    fn spool(&self) -> MutexGuard<'_, Spool> {
+        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn send(&self, digest: Digest, packed: &Bytes, patience: Duration) -> Result<(), Status> {
+        let put = self.persist(patience, |mut service| {
+            let requests = chunks(packed.clone())
+                .map(move |chunk| pb::PutBlobRequest { digest: digest.to_wire(), chunk });
+            async move { service.put_blob(futures::stream::iter(requests)).await }
+        });
+        put.await.map(drop)
+    }
+
+    async fn persist<T, F>(
+        &self,
+        patience: Duration,
+        call: impl Fn(BlobServiceClient<Transport>) -> F,
+    ) -> Result<T, Status>
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + patience;
         loop {
             match call(self.service.clone()).await {
                 Err(status) if is_passing(&status) && Instant::now() < deadline => {}
@@ -53,16 +103,39 @@ fn unavailable(status: Status) -> BlobError {
 #[async_trait]
 impl BlobStore for RemoteBlobs {
     async fn put(&self, digest: Digest, packed: Bytes) -> Result<(), BlobError> {
-        let put = self.persist(|mut service| {
-            let requests = chunks(packed.clone())
-                .map(move |chunk| pb::PutBlobRequest { digest: digest.to_wire(), chunk });
-            async move { service.put_blob(futures::stream::iter(requests)).await }
-        });
-        put.await.map(drop).map_err(unavailable)
+        let has_room = self.spool().room >= packed.len();
+        if has_room {
+            let is_away = self.spool().is_away;
+            if !is_away {
+                match self.send(digest, &packed, Duration::ZERO).await {
+                    Err(status) if is_passing(&status) => {}
+                    done => return done.map_err(unavailable),
+                }
+            }
+            if self.spool().hold(digest, &packed) {
+                return Ok(());
+            }
+        }
+        self.send(digest, &packed, self.patience).await.map_err(unavailable)
+    }
+
+    async fn flush(&self) -> Result<(), BlobError> {
+        let held = self.spool().held.clone();
+        for (digest, packed) in held {
+            self.send(digest, &packed, self.patience).await.map_err(unavailable)?;
+
+            let mut spool = self.spool();
+            spool.room += spool.held.remove(&digest).map_or(0, |sent| sent.len());
+            spool.is_away = false;
+        }
+        Ok(())
     }
 
     async fn get(&self, digest: Digest) -> Result<Bytes, BlobError> {
-        let get = self.persist(|mut service| async move {
+        if let Some(packed) = self.spool().held.get(&digest) {
+            return Ok(packed.clone());
+        }
+        let get = self.persist(self.patience, |mut service| async move {
             let mut stream =
                 service.get_blob(pb::GetBlobRequest { digest: digest.to_wire() }).await?.into_inner();
             let mut packed = Vec::new();
@@ -77,7 +150,7 @@ impl BlobStore for RemoteBlobs {
     }
 
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
-        let find = self.persist(|mut service| async move {
+        let find = self.persist(self.patience, |mut service| async move {
             let request = pb::FindMissingBlobsRequest { digests: digests.to_vec().to_wire() };
             Ok(Wire::from_wire(service.find_missing_blobs(request).await?.into_inner().digests)?)
         });

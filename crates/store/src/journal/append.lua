@@ -5,8 +5,8 @@
 -- arguments, followed by its fields and values.
 -- Returns a word, and the length that the stream had.
 
-local head = redis.call('HMGET', KEYS[1], 'epoch', 'last_batch')
-local length = redis.call('XLEN', KEYS[2])
+local head = redis.call('HMGET', KEYS[1], 'epoch', 'last_batch', 'dropped')
+local length = tonumber(head[3] or 0) + redis.call('XLEN', KEYS[2])
 
 if tonumber(head[1] or 0) > tonumber(ARGV[1]) then
   return {'fenced', length}

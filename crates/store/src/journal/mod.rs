@@ -1,5 +1,6 @@
 //! The journal: append-only streams of events, fenced against a deposed coordinator.
 
+mod archive;
 mod redis;
 mod sqlite;
 
@@ -7,7 +8,7 @@ use std::fmt;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use loopyard_core::{FORMAT_VERSION, SweepId};
+use loopyard_core::{Digest, FORMAT_VERSION, SweepId};
 
 pub use self::{redis::RedisJournal, sqlite::SqliteJournal};
 
@@ -131,6 +132,16 @@ pub trait Journal: Send + Sync + 'static {
 
     /// A stream's snapshot.
     async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError>;
+
+    /// Moves a stream to blobs, if this journal is kept in memory. It is read and appended to as before.
+    async fn archive(&self, _stream: Stream) -> Result<(), JournalError> {
+        Ok(())
+    }
+
+    /// The blobs that hold what was moved of a stream.
+    async fn archived_blobs(&self, _stream: Stream) -> Result<Vec<Digest>, JournalError> {
+        Ok(Vec::new())
+    }
 }
 
 /// Names a batch. One epoch has one writer, which offers only one batch at each length.

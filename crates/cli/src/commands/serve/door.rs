@@ -1,0 +1,152 @@
+//! The port that a coordinator is reached at, with its TLS and its tokens.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::Args;
+use loopyard_coordinator::Tokens;
+use loopyard_core::{Refusal, text};
+use tokio::{
+    net::{TcpListener, TcpStream, lookup_host},
+    time::sleep,
+};
+use tonic::{
+    service::Routes,
+    transport::{Identity, Server, ServerTlsConfig},
+};
+
+/// How often a server pings a quiet client, to notice one that is gone.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// How long a client may take over its TLS handshake.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How often the tokens are read again, so that one can be added or revoked with no restart.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The wait after a connection could not be accepted, as when descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+pub(super) struct DoorFlags {
+    /// The address to listen on. Without --tokens it must be a loopback one
+    #[arg(long, default_value = "127.0.0.1:7700", value_name = "ADDR")]
+    listen: String,
+    /// A folder with files named reader, submitter, worker and admin, which hold a token on each line
+    #[arg(long, value_name = "DIR")]
+    tokens: Option<PathBuf>,
+    /// Serve TLS with this chain of certificates, in PEM
+    #[arg(long, requires = "tls_key", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, requires = "tls_cert", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+}
+
+pub(super) struct Door {
+    listener: TcpListener,
+    address: SocketAddr,
+    server: Server,
+    has_tls: bool,
+    tokens: Option<Tokens>,
+}
+
+impl DoorFlags {
+    pub(super) async fn open(&self) -> Result<Door, Refusal> {
+        let refuse = |reason: &dyn std::fmt::Display| {
+            Refusal::new(format!("cannot listen on {}: {reason}", self.listen))
+        };
+        let addresses =
+            lookup_host(&self.listen).await.map_err(|error| refuse(&error).help("Write HOST:PORT."))?;
+        let addresses: Vec<SocketAddr> = addresses.collect();
+        let is_public = !addresses.iter().all(|address| address.ip().is_loopback());
+
+        let tokens = self.tokens.as_deref().map(Tokens::read).transpose()?;
+        if is_public && tokens.is_none() {
+            return Err(refuse(&"with no access control, anyone could spend your keys").help(
+                "Make a token with `mkdir tokens && openssl rand -hex 32 > tokens/admin`, and give --tokens tokens.",
+            ));
+        }
+        let (server, has_tls) = (self.server()?, self.tls_cert.is_some());
+        if is_public && !has_tls {
+            tracing::warn!("without --tls-cert, tokens and results cross the network unencrypted");
+        }
+
+        let listener = TcpListener::bind(&addresses[..]).await;
+        let listener = listener.map_err(|error| refuse(&error).help("Choose another port with --listen."))?;
+        let address = listener.local_addr().map_err(|error| refuse(&error))?;
+        Ok(Door { listener, address, server, has_tls, tokens })
+    }
+
+    fn server(&self) -> Result<Server, Refusal> {
+        let server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+        let Some((certificate, key)) = self.tls_cert.as_deref().zip(self.tls_key.as_deref()) else {
+            return Ok(server);
+        };
+
+        let read = |path: &Path| {
+            std::fs::read(path).map_err(|error| Refusal::of(path, format!("cannot read it: {error}")))
+        };
+        let identity = Identity::from_pem(read(certificate)?, read(key)?);
+        server.tls_config(ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT)).map_err(
+            |error| {
+                Refusal::new(format!("cannot serve TLS: {}", text::causes(&error)))
+                    .help("Give --tls-cert a certificate and --tls-key its key, both in PEM.")
+            },
+        )
+    }
+}
+
+impl Door {
+    pub(super) fn url(&self) -> String {
+        format!("{}://{}", if self.has_tls { "https" } else { "http" }, self.address)
+    }
+
+    pub(super) async fn accept(&self) -> TcpStream {
+        loop {
+            match self
+                .listener
+                .accept()
+                .await
+                .and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream))
+            {
+                Ok(stream) => return stream,
+                Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+            }
+            sleep(ACCEPT_PAUSE).await;
+        }
+    }
+
+    /// Serves until it fails.
+    pub(super) async fn serve(&self, routes: Routes) -> anyhow::Error {
+        let routes = match &self.tokens {
+            Some(tokens) => tokens.guard(routes),
+            None => routes,
+        };
+        let incoming = futures::stream::unfold((), |()| async {
+            Some((Ok::<_, std::io::Error>(self.accept().await), ()))
+        });
+        let serving = self.server.clone().add_routes(routes).serve_with_incoming(incoming);
+
+        tokio::select! {
+            served = serving => served.map_or_else(Into::into, |()| anyhow::anyhow!("the listener closed")),
+            never = self.reload_tokens() => match never {},
+        }
+    }
+
+    async fn reload_tokens(&self) -> std::convert::Infallible {
+        let mut told = None;
+        loop {
+            let flaw = self.tokens.as_ref().and_then(|tokens| tokens.reload().err());
+            if let Some(flaw) = flaw.as_ref().filter(|_| flaw != told) {
+                tracing::warn!("the tokens stay as they were: {flaw}");
+            }
+            told = flaw;
+            sleep(RELOAD_INTERVAL).await;
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps a Deployment of workers as large as the queue needs.
+
+use std::{convert::Infallible, time::Duration};
+
+use clap::Args;
+use loopyard_cluster::{Fleet, FleetSettings};
+use loopyard_coordinator::Steward;
+use loopyard_core::Refusal;
+
+use crate::service;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+#[command(next_help_heading = "Worker pods, in Kubernetes")]
+pub(super) struct FleetFlags {
+    /// Scale the Deployment of this name with the queue
+    #[arg(long, requires = "sandbox_namespace", value_name = "NAME")]
+    fleet: Option<String>,
+    /// Where its workers' sandboxes are, so that those of lost workers are removed
+    #[arg(long, requires = "fleet", value_name = "NAME")]
+    sandbox_namespace: Option<String>,
+    /// The fewest workers
+    #[arg(long, requires = "fleet", default_value_t = 0, value_name = "N")]
+    min_workers: u32,
+    /// The most workers
+    #[arg(long, requires = "fleet", default_value_t = 10, value_name = "N")]
+    max_workers: u32,
+    /// The --slots of each
+    #[arg(long, requires = "fleet", default_value_t = 16, value_name = "N")]
+    worker_slots: u32,
+    /// How long a worker is kept after the queue has stopped needing it
+    #[arg(long, requires = "fleet", default_value = "60s", value_name = "TIME", value_parser = service::time)]
+    worker_linger: Duration,
+}
+
+impl FleetFlags {
+    pub(super) async fn connect(&self) -> Result<Option<Fleet>, Refusal> {
+        let Some((deployment, sandbox_namespace)) = self.fleet.clone().zip(self.sandbox_namespace.clone())
+        else {
+            return Ok(None);
+        };
+        let settings = FleetSettings {
+            deployment,
+            sandbox_namespace,
+            least: self.min_workers,
+            most: self.max_workers,
+            slots: self.worker_slots,
+            linger: self.worker_linger,
+        };
+        Ok(Some(Fleet::new(loopyard_cluster::connect(None).await.map_err(Refusal::new)?, settings)))
+    }
+}
+
+pub(super) async fn keep(fleet: Option<Fleet>, steward: &Steward) -> Infallible {
+    let Some(mut fleet) = fleet else { return std::future::pending().await };
+    let mut trouble = None;
+    loop {
+        // While the journal is away, the fleet stays as it is.
+        if let Ok(demand) = steward.demand(trouble.clone()).await {
+            let found = fleet
+                .tend(&demand)
+                .await
+                .unwrap_or_else(|error| Some(format!("The workers cannot be scaled: {error}")));
+            if let Some(found) = found.as_ref().filter(|_| found != trouble) {
+                tracing::warn!("{found}");
+            }
+            trouble = found;
+        }
+        tokio::time::sleep(INTERVAL).await;
+    }
+}

@@ -1,0 +1,117 @@
+//! `loopyard serve`.
+
+mod door;
+mod fleet;
+mod standby;
+
+use std::{convert::Infallible, time::Duration};
+
+use clap::Args;
+use loopyard_coordinator::Mode;
+use loopyard_core::{Catalog, Refusal};
+use loopyard_telemetry::Monitor;
+
+use self::{
+    door::{Door, DoorFlags},
+    fleet::FleetFlags,
+    standby::ElectionFlags,
+};
+use super::sweep_file::Providers;
+use crate::{
+    args::Place,
+    connection::Connection,
+    exit::Exit,
+    home::{EVERY_SWEEP, Home},
+    service::{self, Service},
+    signals,
+};
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    providers: Providers,
+    /// How long a silent worker keeps its trials
+    #[arg(long, default_value_t = 30, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    lease_seconds: u64,
+    /// Move a sweep from Redis to the blobs this long after it has finished [default: never]
+    #[arg(long, value_name = "TIME", value_parser = service::time)]
+    archive_after: Option<Duration>,
+    #[command(flatten)]
+    door: DoorFlags,
+    #[command(flatten)]
+    election: ElectionFlags,
+    #[command(flatten)]
+    fleet: FleetFlags,
+    #[command(flatten)]
+    pub(crate) service: Service,
+}
+
+impl Serve {
+    pub(crate) async fn run(self, place: &Place, monitor: &Monitor) -> anyhow::Result<Exit> {
+        // A shell that points its other commands at this server may well start the server too.
+        let place = &Place { server: None, election: self.election.name(), ..place.clone() };
+        let catalog = self.providers.catalog(place)?;
+        if place.election.is_some() && (place.redis.is_none() || place.blobs.is_none()) {
+            return Err(Refusal::new("a standby must share the leader's journal and blobs")
+                .help("Give --redis and --blobs.")
+                .into());
+        }
+        let door = self.door.open().await?;
+        let (_monitor, stop) = (self.service.start(monitor).await?, signals::stop_token()?);
+
+        let mut candidate = self.election.candidate().await?;
+        let mut connection = None;
+        let serving = async {
+            let leading = self.lead(place, catalog, &door, monitor, &mut connection);
+            match &mut candidate {
+                Some(candidate) => candidate.stand_by_until(leading, &door, monitor).await,
+                None => leading.await,
+            }
+        };
+        let ended = stop.run_until_cancelled(serving).await;
+
+        if let Some(connection) = connection {
+            connection.close().await;
+        }
+        if let Some(candidate) = candidate {
+            candidate.resign().await;
+        }
+        ended.transpose().map(|_| Exit::Done)
+    }
+
+    /// Leads until something fails. The caller keeps the connection, to close it however this ends.
+    async fn lead(
+        &self,
+        place: &Place,
+        catalog: Catalog,
+        door: &Door,
+        monitor: &Monitor,
+        kept: &mut Option<Connection>,
+    ) -> anyhow::Result<Infallible> {
+        let home = Home::open(place)?;
+        let lock = home.lock().await?.ok_or_else(|| home.in_use())?;
+        lock.announce(EVERY_SWEEP)?;
+        let fleet = self.fleet.connect().await?;
+
+        let mode =
+            Mode::Lead { catalog, lease_time: Duration::from_secs(self.lease_seconds), is_embedded: false };
+        let connection = kept.insert(Connection::lead(place, home, lock, mode).await?);
+        let (routes, steward) =
+            connection.services().ok_or_else(|| anyhow::anyhow!("this process does not lead"))?;
+        tracing::info!("listening on {}", door.url());
+        monitor.set_ready(true);
+
+        let archiving = async {
+            match self.archive_after {
+                Some(after) => steward.archive(after).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            error = connection.failure() => Err(error),
+            error = door.serve(routes) => Err(error),
+            never = archiving => Ok(never),
+            never = fleet::keep(fleet, &steward) => Ok(never),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Who may make which call: bearer tokens, their roles, and the check before every service.
+
+use std::{
+    collections::HashMap,
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError, RwLock},
+};
+
+use axum::{
+    extract::{Request, State},
+    middleware::{self, Next},
+    response::Response,
+};
+use loopyard_core::{Digest, Refusal};
+use tonic::{Status, service::Routes};
+
+/// A shorter token could be guessed.
+const LEAST_TOKEN_BYTES: usize = 16;
+
+const HOW_TO_MAKE_ONE: &str = "Write one token a line, such as `openssl rand -hex 32` prints.";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Reader,
+    Submitter,
+    Worker,
+    Admin,
+}
+
+impl Role {
+    const ALL: [Self; 4] = [Self::Reader, Self::Submitter, Self::Worker, Self::Admin];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Reader => "reader",
+            Self::Submitter => "submitter",
+            Self::Worker => "worker",
+            Self::Admin => "admin",
+        }
+    }
+
+    /// The roles that may call a method. One that is not listed is the admin's alone.
+    fn admitted_to(path: &str) -> &'static [Self] {
+        use Role::*;
+        let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
+        match (service, method) {
+            ("loopyard.v1.SweepService", "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep")
+            | ("loopyard.v1.ResultService", "ListTrials" | "GetTrial" | "ListRounds")
+            | (
+                "grpc.health.v1.Health"
+                | "grpc.reflection.v1.ServerReflection"
+                | "grpc.reflection.v1alpha.ServerReflection",
+                _,
+            ) => &[Reader, Submitter, Admin],
+            (
+                "loopyard.v1.SweepService",
+                "SubmitSweep" | "PauseSweep" | "ResumeSweep" | "CancelSweep" | "RetrySweep" | "RegradeSweep",
+            ) => &[Submitter, Admin],
+            ("loopyard.v1.BlobService", "GetBlob") => &[Reader, Submitter, Worker, Admin],
+            ("loopyard.v1.BlobService", "FindMissingBlobs" | "PutBlob") => &[Submitter, Worker, Admin],
+            ("loopyard.v1.WorkerService", _) => &[Worker, Admin],
+            _ => &[Admin],
+        }
+    }
+}
+
+/// The tokens in a folder, which has a file for each role with a token on each line. It is cheap to clone.
+#[derive(Clone)]
+pub struct Tokens {
+    folder: PathBuf,
+    /// By their hashes, so that the time of a lookup tells nothing of a token.
+    roles: Arc<RwLock<HashMap<Digest, Role>>>,
+}
+
+impl Tokens {
+    /// Reads a folder, which must hold at least one token.
+    pub fn read(folder: &Path) -> Result<Self, Refusal> {
+        Ok(Self { folder: folder.to_owned(), roles: Arc::new(RwLock::new(read_roles(folder)?)) })
+    }
+
+    /// Reads the folder again. If it has become unfit, the tokens stay as they were.
+    pub fn reload(&self) -> Result<(), Refusal> {
+        let roles = read_roles(&self.folder)?;
+        *self.roles.write().unwrap_or_else(PoisonError::into_inner) = roles;
+        Ok(())
+    }
+
+    /// The same services, each call of which needs a token of a fitting role.
+    pub fn guard(&self, routes: Routes) -> Routes {
+        routes.into_axum_router().layer(middleware::from_fn_with_state(self.clone(), admit)).into()
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Status> {
+        let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+        let token = header
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let (_, token) =
+            token.ok_or_else(|| Status::unauthenticated("this coordinator needs a bearer token"))?;
+
+        let role =
+            self.roles.read().unwrap_or_else(PoisonError::into_inner).get(&Digest::of(token.trim())).copied();
+        let role = role.ok_or_else(|| Status::unauthenticated("this coordinator does not know the token"))?;
+
+        let admitted = Role::admitted_to(request.uri().path());
+        if admitted.contains(&role) {
+            return Ok(());
+        }
+        let names: Vec<_> = admitted.iter().map(|role| role.name()).collect();
+        Err(Status::permission_denied(format!(
+            "this needs the role {}, and the token has {}",
+            names.join(" or "),
+            role.name()
+        )))
+    }
+}
+
+async fn admit(State(tokens): State<Tokens>, request: Request, next: Next) -> Response {
+    match tokens.check(&request) {
+        Ok(()) => next.run(request).await,
+        Err(status) => status.into_http(),
+    }
+}
+
+/// No refusal quotes a line, since that may be a token.
+fn read_roles(folder: &Path) -> Result<HashMap<Digest, Role>, Refusal> {
+    let mut roles = HashMap::new();
+    for role in Role::ALL {
+        let path = folder.join(role.name());
+        let text = match fs::read_to_string(&path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+            other => other.map_err(|error| Refusal::of(&path, format!("cannot read the tokens: {error}")))?,
+        };
+
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        for (number, token) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+            let refuse = |flaw: String| Refusal::at(&path, number, "", flaw).help(HOW_TO_MAKE_ONE);
+            if token.len() < LEAST_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(refuse(format!(
+                    "a token is {LEAST_TOKEN_BYTES} or more ASCII characters, with no space"
+                )));
+            }
+            if let Some(other) = roles.insert(Digest::of(token), role).filter(|other| *other != role) {
+                return Err(refuse(format!("this token already has the role {}", other.name())));
+            }
+        }
+    }
+
+    if roles.is_empty() {
+        let help =
+            format!("Give a folder with files named reader, submitter, worker or admin. {HOW_TO_MAKE_ONE}");
+        return Err(Refusal::of(folder, "there is no token here").help(help));
+    }
+    Ok(roles)
+}

@@ -1,0 +1,89 @@
+//! How much work there is for workers, and what keeps them from it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use loopyard_core::{Demand, Phase, SandboxKind, SweepId};
+use loopyard_telemetry::Load;
+
+use super::{Scheduler, choice};
+use crate::state::{Standing, Sweep};
+
+/// A worker that has just started may not have called yet.
+const GRACE_FOR_WORKERS: Duration = Duration::from_secs(3);
+
+/// What the keeper of a fleet last said of it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FleetNews {
+    pub(crate) trouble: Option<String>,
+}
+
+impl Scheduler {
+    fn unfinished(&self) -> impl Iterator<Item = &Sweep> {
+        self.sweeps.values().filter(|sweep| sweep.finished_at.is_none())
+    }
+
+    /// The work for workers whose sandboxes are pods.
+    pub(crate) fn demand(&self) -> Demand {
+        let mut demand = Demand::default();
+        for sweep in self.unfinished().filter(|sweep| suits_pods(sweep)) {
+            // A blocked sweep keeps its workers, since its provider is tried again each minute.
+            let waiting = match sweep.phase(&self.control, self.now) {
+                Phase::Paused => 0,
+                _ => sweep.queue.count(Standing::Waiting),
+            };
+            let most = sweep.controls.concurrency.map_or(u64::MAX, u64::from);
+            demand.jobs += most.min(waiting + sweep.leases.len() as u64);
+
+            for lease in sweep.leases.values() {
+                *demand.held.entry(lease.worker.clone()).or_default() += 1;
+            }
+        }
+        demand
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        let going = self.unfinished().filter(|sweep| !sweep.is_paused);
+        Load {
+            queued: going.map(|sweep| sweep.queue.count(Standing::Waiting)).sum(),
+            leases: self.unfinished().map(|sweep| sweep.leases.len() as u64).sum(),
+            workers: self.workers.len() as u64,
+        }
+    }
+
+    /// What the sandboxes of a sweep's workers are waiting for.
+    pub(crate) fn holdups(&self, id: SweepId) -> Vec<String> {
+        let leases = self.sweeps.get(&id).into_iter().flat_map(|sweep| sweep.leases.values());
+        let workers = leases.filter_map(|lease| self.workers.get(&lease.worker));
+        let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
+        holdups.into_iter().map(|holdup| format!("A sandbox is waiting: {holdup}")).collect()
+    }
+
+    /// Why a sweep that could run has too few workers, or none that suits it.
+    pub(crate) fn lack_of_workers(&self, id: SweepId) -> Option<String> {
+        let sweep = self.sweeps.get(&id)?;
+        let fleet = self.fleet.as_ref().filter(|_| suits_pods(sweep));
+        if let Some(trouble) = fleet.and_then(|fleet| fleet.trouble.clone()) {
+            return Some(trouble);
+        }
+
+        let mut offers = self.workers.values().filter_map(|worker| worker.offer.as_ref());
+        if !sweep.leases.is_empty()
+            || self.now < sweep.started_at + GRACE_FOR_WORKERS
+            || offers.any(|offer| choice::suits(sweep, offer))
+        {
+            return None;
+        }
+        Some(match (self.workers.is_empty(), fleet, &self.fleet) {
+            (true, Some(_), _) => "Waiting for worker pods to start.".into(),
+            (true, None, None) => "No worker is connected. Start one with `loopyard worker`.".into(),
+            _ => format!(
+                "No worker is free that has this sweep's loop versions and sandbox ({}).",
+                sweep.plan.sandbox
+            ),
+        })
+    }
+}
+
+fn suits_pods(sweep: &Sweep) -> bool {
+    matches!(sweep.plan.sandbox, SandboxKind::Auto | SandboxKind::Kubernetes)
+}

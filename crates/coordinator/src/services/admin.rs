@@ -1,0 +1,94 @@
+//! `AdminService`.
+
+use std::{collections::HashSet, time::Duration};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use loopyard_api::{
+    Wire,
+    pb::{self, admin_service_server::AdminService},
+};
+use loopyard_core::{Collected, Digest, SweepId};
+use loopyard_store::{BlobError, LEAST_GRACE, Stream};
+use tonic::{Request, Response, Status};
+
+use super::{Answer, Services, blobs::blob_failure};
+use crate::{follower::Follower, state::Names, views::unreadable};
+
+/// How many records are read at once.
+const AT_ONCE: usize = 16;
+
+#[tonic::async_trait]
+impl AdminService for Services {
+    async fn collect_garbage(
+        &self,
+        request: Request<pb::CollectGarbageRequest>,
+    ) -> Answer<pb::CollectGarbageResponse> {
+        let pb::CollectGarbageRequest { grace, dry_run } = request.into_inner();
+        let grace = Duration::from_wire(grace)
+            .map_err(|error| Status::invalid_argument(format!("grace: {error}")))?;
+        if grace < LEAST_GRACE {
+            return Err(Status::invalid_argument(
+                "with a grace of less than 2 hours, a running trial could lose its blobs",
+            ));
+        }
+
+        // Broken off at the wrong moment, a collection could fail to put back a blob that was just used.
+        let services = self.clone();
+        let collected = tokio::spawn(async move { services.collect(grace, dry_run).await }).await;
+        Ok(Response::new(collected.map_err(|error| Status::internal(error.to_string()))??.to_wire()))
+    }
+}
+
+impl Services {
+    async fn collect(&self, grace: Duration, is_dry_run: bool) -> Result<Collected, Status> {
+        let before = Timestamp::now().checked_sub(grace).unwrap_or(Timestamp::MIN);
+        let objects = self
+            .blobs
+            .store()
+            .objects()
+            .ok_or_else(|| Status::failed_precondition("the blobs are another's"))?;
+
+        let noted = objects.noted_sweeps().await.map_err(blob_failure)?;
+        let sweeps: Vec<_> = self.views.control().await?.state.sweeps.iter().map(|sweep| sweep.id).collect();
+        if let Some(stranger) = noted.iter().find(|id| !sweeps.contains(id)) {
+            return Err(Status::failed_precondition(format!(
+                "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
+                 Give the --redis or --server that has it"
+            )));
+        }
+        if sweeps.is_empty() {
+            return Err(Status::failed_precondition(
+                "this journal has no sweep, so no blob was removed. If it is in Redis, give --redis",
+            ));
+        }
+
+        let mut named = HashSet::new();
+        for id in sweeps {
+            self.add_named(id, &mut named).await?;
+        }
+        objects.collect(&named, before, is_dry_run).await.map_err(blob_failure)
+    }
+
+    async fn add_named(&self, id: SweepId, named: &mut HashSet<Digest>) -> Result<(), Status> {
+        let (journal, mut names) = (&*self.views.journal, Follower::new(Stream::Sweep(id), Names::default()));
+        names.catch_up(journal).await.map_err(unreadable)?;
+        named.extend(journal.archived_blobs(Stream::Sweep(id)).await.map_err(unreadable)?);
+
+        let Names { blobs, records } = names.state;
+        named.extend(blobs.iter().chain(&records));
+        let mut records =
+            stream::iter(records).map(|digest| self.blobs.get_record(digest)).buffer_unordered(AT_ONCE);
+        while let Some(record) = records.next().await {
+            match record {
+                Ok(record) => named.extend(record.blobs()),
+                // What only it named is past anyone's finding.
+                Err(BlobError::Missing(digest)) => {
+                    tracing::warn!("the record {digest} of the sweep {id} is missing")
+                }
+                Err(error) => return Err(blob_failure(error)),
+            }
+        }
+        Ok(())
+    }
+}

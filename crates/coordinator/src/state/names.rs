@@ -1,0 +1,46 @@
+//! The fold of one sweep's stream that `gc` needs: the blobs that it names.
+
+use std::collections::HashSet;
+
+use loopyard_core::{Change, Digest, Event, Progress, Task};
+
+#[derive(Default)]
+pub(crate) struct Names {
+    /// Blobs that name no others.
+    pub(crate) blobs: HashSet<Digest>,
+    pub(crate) records: HashSet<Digest>,
+}
+
+impl Names {
+    /// Every kind of event is listed, so that a new one cannot be forgotten here.
+    pub(crate) fn apply(&mut self, event: &Event) {
+        match &event.change {
+            Change::Submitted(plan) => self.blobs.extend(plan.tasks.iter().flat_map(Task::trees)),
+            Change::Regraded { tasks, work } => {
+                self.blobs.extend(tasks.iter().flat_map(Task::trees));
+                self.records.extend(work.iter().map(|work| work.record));
+            }
+            Change::Delivered(update) => match &update.progress {
+                Progress::Prepared(prepared) => {
+                    self.blobs.extend(prepared.env.iter().chain(prepared.references.values()))
+                }
+                Progress::Round(round) => self.records.extend([round.record]),
+                Progress::Checkpoint(record) => self.records.extend([record]),
+                Progress::Outcome(outcome) => self.records.extend([outcome.record]),
+                Progress::Call(_) | Progress::Suspended(_) | Progress::Fault(_) => {}
+            },
+            Change::Adjusted(_)
+            | Change::Leased(_)
+            | Change::Allowed { .. }
+            | Change::Expired(_)
+            | Change::Ungraded(_)
+            | Change::TaskFailed { .. }
+            | Change::Paused
+            | Change::Resumed
+            | Change::Cancelled(_)
+            | Change::Extended(_)
+            | Change::Retried
+            | Change::Finished => {}
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! One sandbox's pod, from its making to its removal.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{ContainerState, Pod};
+use kube::{
+    Api,
+    api::{PostParams, WatchEvent, WatchParams},
+};
+use loopyard_cluster::{ClusterError, Trouble, delete_pod};
+use tokio::{
+    io::{self, DuplexStream},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Kubernetes, Register,
+    furniture::Furniture,
+    manifest::{CONTAINER, INIT_CONTAINER},
+    stream::{self, Attachment},
+};
+use crate::{
+    SandboxError,
+    backend::{Death, Enclosure, Started},
+};
+
+/// The wait before the API server is asked again, for room in a quota or after a failure.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// A watch is begun afresh this often, since one whose connection has died says nothing.
+const WATCH_TIME: Duration = Duration::from_secs(30);
+
+/// How long the kubelet gets to tell how a container ended.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub(super) struct SandboxPod {
+    pods: Api<Pod>,
+    name: String,
+    register: Arc<Register>,
+    patience: Duration,
+    node: Option<String>,
+    attachment: Option<Attachment>,
+}
+
+impl Drop for SandboxPod {
+    fn drop(&mut self) {
+        self.register.lock().remove(&self.name);
+    }
+}
+
+impl SandboxPod {
+    pub(super) fn new(backend: &Kubernetes, name: &str) -> Self {
+        backend.register.lock().insert(name.to_owned(), None);
+        Self {
+            pods: backend.pods.clone(),
+            name: name.to_owned(),
+            register: Arc::clone(&backend.register),
+            patience: Duration::from_secs(backend.settings.wait_seconds.into()),
+            node: None,
+            attachment: None,
+        }
+    }
+
+    pub(super) async fn start(
+        mut self,
+        manifest: &Pod,
+        furniture: Furniture,
+        abandoned: &CancellationToken,
+    ) -> Result<Started, SandboxError> {
+        let patience = self.patience;
+        let launched = timeout(patience, self.launch(manifest, furniture, abandoned)).await;
+        let holdup = self.register.lock().insert(self.name.clone(), None).flatten();
+
+        match launched.unwrap_or_else(|_| Err(late(patience, holdup))) {
+            Ok(stream) => {
+                let (output, input) = io::split(stream);
+                Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure: Box::new(self) })
+            }
+            Err(error) => {
+                if let Err(left) = Box::new(self).remove().await {
+                    tracing::warn!("{left}; the next reaper will try again");
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn launch(
+        &mut self,
+        manifest: &Pod,
+        furniture: Furniture,
+        abandoned: &CancellationToken,
+    ) -> Result<DuplexStream, SandboxError> {
+        let unwanted = || SandboxError::lost("starting", "it is no longer wanted");
+
+        // A request to create is seen to its end, or the pod could appear after it was removed.
+        while let Some(holdup) = self.create(manifest).await? {
+            self.wait_for(Some(holdup));
+            abandoned.run_until_cancelled(sleep(RETRY_INTERVAL)).await.ok_or_else(unwanted)?;
+        }
+
+        let rest = async {
+            self.furnish(furniture).await?;
+            let (stream, attachment) = self.attach(CONTAINER).await?;
+            self.attachment = Some(attachment);
+            Ok(stream)
+        };
+        abandoned.run_until_cancelled(rest).await.ok_or_else(unwanted)?
+    }
+
+    /// Makes the pod, or tells what that must wait for.
+    async fn create(&self, manifest: &Pod) -> Result<Option<String>, SandboxError> {
+        let status = match ClusterError::within(self.pods.create(&PostParams::default(), manifest)).await {
+            Ok(_) => return Ok(None),
+            Err(ClusterError::Refused(status)) => status,
+            Err(other) => return Ok(Some(other.to_string())),
+        };
+
+        if let Some((_, rest)) = status.message.split_once("exceeded quota: ") {
+            // The figures in between change from one moment to the next.
+            let (name, limit) =
+                (rest.split(',').next().unwrap_or(rest), rest.rsplit("limited: ").next().unwrap_or(rest));
+            return Ok(Some(format!("the quota `{name}` is full ({limit})")));
+        }
+        // A new namespace lacks these two for a moment.
+        let is_early = ["status unknown for quota", "error looking up service account"];
+        match status.code {
+            // An earlier request got through, and its answer did not.
+            409 if status.is_already_exists() => Ok(None),
+            409 | 429 | 500.. => Ok(Some("the Kubernetes API server is busy".into())),
+            _ if is_early.iter().any(|words| status.message.contains(words)) => {
+                Ok(Some("the namespace is not ready".into()))
+            }
+            _ => Err(SandboxError::Unavailable(format!(
+                "Kubernetes refuses the sandbox's pod: {}",
+                status.message
+            ))),
+        }
+    }
+
+    async fn furnish(&mut self, furniture: Furniture) -> Result<(), SandboxError> {
+        let (mut stream, attachment) = self.attach(INIT_CONTAINER).await?;
+        let send = async {
+            io::copy(&mut tokio::fs::File::from_std(furniture.file), &mut stream).await?;
+            io::copy(&mut stream, &mut io::sink()).await
+        };
+        let said = |error| format!("{error} {}", attachment.said.text());
+        send.await.map(drop).map_err(|error| SandboxError::lost("receiving its files", said(error).trim()))
+    }
+
+    /// Attaches to a container, once it runs.
+    async fn attach(&mut self, container: &str) -> Result<(DuplexStream, Attachment), SandboxError> {
+        self.node = self.until(|pod| self.has_started(pod, container).transpose()).await?.into();
+        let attached = stream::attach(&self.pods, &self.name, container).await;
+        attached.map_err(|error| SandboxError::lost("starting", error))
+    }
+
+    /// The pod's node, if the container runs.
+    fn has_started(&self, pod: Option<&Pod>, container: &str) -> Result<Option<String>, SandboxError> {
+        let pod = still_there(pod).map_err(|reason| SandboxError::lost("starting", reason))?;
+        let trouble = Trouble::of(pod);
+        match &trouble {
+            Some(image @ Trouble::Image { lasting: true, .. }) => {
+                return Err(SandboxError::Unavailable(image.to_string()));
+            }
+            Some(Trouble::Image { name, reason, .. }) => {
+                return Err(SandboxError::lost("pulling its image", format!("{name}: {reason}")));
+            }
+            Some(Trouble::Container(reason)) => return Err(SandboxError::lost("starting", reason)),
+            Some(Trouble::Unscheduled(_)) | None => self.wait_for(trouble.as_ref().map(Trouble::to_string)),
+        }
+
+        for name in [INIT_CONTAINER, CONTAINER] {
+            let ended = state_of(pod, name).and_then(|state| state.terminated.as_ref());
+            if let Some(ended) = ended.filter(|ended| ended.exit_code != 0 || name == container) {
+                let words = ended.message.as_deref().or(ended.reason.as_deref()).unwrap_or_default();
+                let reason =
+                    format!("its container `{name}` exited with {}: {}", ended.exit_code, words.trim());
+                return Err(SandboxError::lost("starting", reason));
+            }
+        }
+        let is_running = state_of(pod, container).is_some_and(|state| state.running.is_some());
+        Ok(pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).filter(|_| is_running))
+    }
+
+    fn wait_for(&self, holdup: Option<String>) {
+        self.register.lock().insert(self.name.clone(), holdup);
+    }
+
+    /// Follows the pod until a look at it gives a value. The caller sets the deadline.
+    async fn until<T>(&self, look: impl Fn(Option<&Pod>) -> Option<T>) -> T {
+        loop {
+            match timeout(WATCH_TIME, self.watch(&look)).await {
+                Ok(Ok(Some(value))) => return value,
+                Ok(Ok(None)) | Err(_) => {}
+                Ok(Err(error)) => {
+                    self.wait_for(Some(error.to_string()));
+                    sleep(RETRY_INTERVAL).await;
+                }
+            }
+        }
+    }
+
+    async fn watch<T>(&self, look: &impl Fn(Option<&Pod>) -> Option<T>) -> Result<Option<T>, ClusterError> {
+        let pod = self.pods.get_opt(&self.name).await?;
+        if let Some(value) = look(pod.as_ref()) {
+            return Ok(Some(value));
+        }
+
+        let version = pod.and_then(|pod| pod.metadata.resource_version).unwrap_or_default();
+        let only = WatchParams::default().fields(&format!("metadata.name={}", self.name));
+        let mut events = pin!(self.pods.watch(&only, &version).await?);
+        while let Some(event) = events.next().await {
+            let value = match event? {
+                WatchEvent::Added(pod) | WatchEvent::Modified(pod) => look(Some(&pod)),
+                WatchEvent::Deleted(_) => look(None),
+                WatchEvent::Bookmark(_) => None,
+                // The version is older than the API server remembers, as that of a long wait is.
+                WatchEvent::Error(_) => break,
+            };
+            if value.is_some() {
+                return Ok(value);
+            }
+        }
+        sleep(RETRY_INTERVAL).await;
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl Enclosure for SandboxPod {
+    fn node(&self) -> Option<&str> {
+        self.node.as_deref()
+    }
+
+    async fn autopsy(&mut self) -> Death {
+        let last_words = self.attachment.as_ref().map(|it| it.said.text()).unwrap_or_default();
+        let death = self.until(|pod| match still_there(pod) {
+            // It has no status of its own, so nothing that ran in it is blamed.
+            Err(reason) => Some(Death { last_words: reason, ..Death::default() }),
+            Ok(pod) => state_of(pod, CONTAINER)?.terminated.as_ref().map(|ended| Death {
+                status: Some(ended.exit_code.into()),
+                out_of_memory: ended.reason.as_deref() == Some("OOMKilled"),
+                last_words: last_words.clone(),
+            }),
+        });
+        let death = timeout(EXIT_TIMEOUT, death).await.unwrap_or_default();
+        self.wait_for(None);
+        death
+    }
+
+    async fn remove(self: Box<Self>) -> Result<(), SandboxError> {
+        delete_pod(&self.pods, &self.name).await.map_err(|error| SandboxError::lost("being removed", error))
+    }
+}
+
+/// The pod, unless something outside it has ended it, and then what did.
+fn still_there(pod: Option<&Pod>) -> Result<&Pod, String> {
+    let pod = pod.filter(|pod| pod.metadata.deletion_timestamp.is_none()).ok_or("its pod was deleted")?;
+    let Some(status) = &pod.status else { return Ok(pod) };
+
+    let disruption =
+        status.conditions.iter().flatten().find(|it| it.type_ == "DisruptionTarget" && it.status == "True");
+    let words = match disruption {
+        Some(condition) => condition.message.as_ref().or(condition.reason.as_ref()),
+        None => status.reason.as_ref().map(|reason| status.message.as_ref().unwrap_or(reason)),
+    };
+    words.map_or(Ok(pod), |words| Err(format!("Kubernetes ended its pod: {words}")))
+}
+
+fn state_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a ContainerState> {
+    let status = pod.status.as_ref()?;
+    let mut all = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    all.find(|it| it.name == container)?.state.as_ref()
+}
+
+fn late(patience: Duration, holdup: Option<String>) -> SandboxError {
+    let reason = holdup.unwrap_or_else(|| "`kubectl get events` in its namespace may tell why".into());
+    SandboxError::lost("starting", format!("its pod did not run within {patience:?}: {reason}"))
+}

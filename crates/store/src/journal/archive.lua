@@ -1,0 +1,19 @@
+-- Drops from a stream the entries that an archive now holds, unless its archive has changed meanwhile.
+-- The last of them stays, so that a plain reader still sees how the stream ended.
+--
+-- KEYS: the stream's head, its events, and its snapshot.
+-- ARGV: the old archive or '', the new one, how many entries that holds, and the last one of its snapshot.
+
+local head = redis.call('HMGET', KEYS[1], 'archive', 'dropped')
+if (head[1] or '') ~= ARGV[1] then
+  return
+end
+
+local length = tonumber(head[2] or 0) + redis.call('XLEN', KEYS[2])
+local dropped = tonumber(ARGV[3]) - 1
+
+redis.call('HSET', KEYS[1], 'archive', ARGV[2], 'dropped', string.format('%d', dropped))
+redis.call('XTRIM', KEYS[2], 'MAXLEN', string.format('%d', length - dropped))
+if redis.call('HGET', KEYS[3], 'sequence') == ARGV[4] then
+  redis.call('DEL', KEYS[3])
+end
