@@ -1,6 +1,7 @@
 //! The folder that holds Loopyard's data, and the lock that gives it one coordinator at a time.
 
 use std::{
+    ffi::OsString,
     fs::{self, DirBuilder, File, TryLockError},
     io,
     os::{fd::AsRawFd, unix::fs::DirBuilderExt},
@@ -63,7 +64,10 @@ impl Home {
         Ok(Blobs::new(match self.place.blobs.as_deref() {
             None => ObjectBlobs::folder(&self.path.join("blobs"))?,
             Some(address) if address.starts_with("s3://") => {
-                ObjectBlobs::s3(address).map_err(Refusal::new)?
+                let text = |(name, value): (OsString, OsString)| {
+                    name.into_string().ok().zip(value.into_string().ok())
+                };
+                ObjectBlobs::s3(address, std::env::vars_os().filter_map(text)).map_err(Refusal::new)?
             }
             Some(address) if address.contains("://") => {
                 let refusal = Refusal::new(format!("--blobs: `{address}` is no place that Loopyard knows"));

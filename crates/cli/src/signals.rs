@@ -8,6 +8,15 @@ use crate::{exit::Exit, terminal};
 /// A token that the first signal cancels. A second one ends the process at once, which loses nothing that
 /// was acknowledged.
 pub(crate) fn stop_token() -> std::io::Result<CancellationToken> {
+    on_signal(|words| terminal::say(words))
+}
+
+/// The same for a service, all of whose words go to its log.
+pub(crate) fn service_stop_token() -> std::io::Result<CancellationToken> {
+    on_signal(|words| tracing::info!("{words}"))
+}
+
+fn on_signal(say: fn(&str)) -> std::io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = CancellationToken::new();
     let stop = token.clone();
@@ -22,7 +31,7 @@ pub(crate) fn stop_token() -> std::io::Result<CancellationToken> {
             if stop.is_cancelled() {
                 std::process::exit(Exit::Incomplete as i32);
             }
-            terminal::say("Stopping. A second Ctrl-C, or signal, quits at once.");
+            say("Stopping. A second Ctrl-C, or signal, quits at once.");
             stop.cancel();
         }
     });

@@ -2,14 +2,20 @@
 
 #![allow(clippy::unwrap_used, reason = "a fixture that cannot be set up should fail its test")]
 
+mod cluster;
+mod collector;
 mod fixtures;
 mod model_server;
 mod process;
+mod s3;
 mod script;
 mod services;
 
+pub use cluster::{NODE_ADDRESS, Namespace, testbed};
+pub use collector::{Collector, Span};
 pub use fixtures::{Folder, tree};
 pub use model_server::{Asked, ModelServer};
-pub use process::{Process, eventually, processes_mentioning};
+pub use process::{Process, eventually, output_of, processes_mentioning};
+pub use s3::{BUCKET, S3Server};
 pub use script::{Answer, Say};
-pub use services::{DOCKER_IMAGE, RedisServer, docker_host, free_port};
+pub use services::{DOCKER_IMAGE, RedisServer, certify, docker_host, free_port};

@@ -79,6 +79,11 @@ pub struct ModelServer {
 impl ModelServer {
     /// Starts a server that answers each request as the script says.
     pub fn start<A: Into<Answer>>(script: impl Fn(&Asked) -> A + Send + Sync + 'static) -> Self {
+        Self::start_at("127.0.0.1", script)
+    }
+
+    /// The same, at another IP address.
+    pub fn start_at<A: Into<Answer>>(ip: &str, script: impl Fn(&Asked) -> A + Send + Sync + 'static) -> Self {
         let (asked, script) = (Arc::<Mutex<Vec<Asked>>>::default(), Arc::new(script));
         let log = Arc::clone(&asked);
 
@@ -93,7 +98,7 @@ impl ModelServer {
         };
         let router = Router::new().fallback(post(handler)).layer(DefaultBodyLimit::disable());
 
-        let (listener, stop) = (TcpListener::bind("127.0.0.1:0").unwrap(), CancellationToken::new());
+        let (listener, stop) = (TcpListener::bind((ip, 0)).unwrap(), CancellationToken::new());
         let server =
             Self { address: listener.local_addr().unwrap(), asked, _stop: stop.clone().drop_guard() };
         thread::spawn(move || serve(listener, router, &stop));
@@ -120,7 +125,7 @@ fn api_of(uri: &Uri) -> Api {
     }
 }
 
-fn serve(listener: TcpListener, router: Router, stop: &CancellationToken) {
+pub(crate) fn serve(listener: TcpListener, router: Router, stop: &CancellationToken) {
     listener.set_nonblocking(true).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(stop.run_until_cancelled(async {

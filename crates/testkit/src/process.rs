@@ -27,6 +27,14 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Runs a command, which must succeed, and returns its standard output.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
 /// The ids of the processes on this machine whose command line holds some text.
 pub fn processes_mentioning(text: &str) -> Vec<u32> {
     let pids =
@@ -94,6 +102,11 @@ impl Process {
     /// Sends it what Ctrl-C does.
     pub fn interrupt(&self) {
         self.signal(Signal::INT);
+    }
+
+    /// Sends it what Kubernetes does to stop a pod.
+    pub fn terminate(&self) {
+        self.signal(Signal::TERM);
     }
 
     /// Freezes it, as a cut in the network would seem to.

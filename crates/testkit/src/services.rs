@@ -2,22 +2,33 @@
 
 use std::{env, net::TcpListener, process::Command};
 
-use crate::{Folder, Process, eventually};
+use crate::{Folder, Process, eventually, output_of};
 
 /// The image that `scripts/docker-engine` builds: Python, pytest and a shell.
 pub const DOCKER_IMAGE: &str = "localhost/loopyard-test:1";
 
 /// The engine that `scripts/test` provides. Without one a test is skipped, except in CI.
 pub fn docker_host() -> Option<String> {
-    let host = env::var("LOOPYARD_TEST_DOCKER").ok();
-    if host.is_none() {
-        assert!(
-            env::var_os("CI").is_none(),
-            "CI must have a Docker engine: run the tests through scripts/test"
-        );
-        eprintln!("SKIPPED: there is no Docker engine. scripts/test provides one.");
+    provided("LOOPYARD_TEST_DOCKER", "Docker engine")
+}
+
+pub(crate) fn provided(variable: &str, what: &str) -> Option<String> {
+    let value = env::var(variable).ok();
+    if value.is_none() {
+        assert!(env::var_os("CI").is_none(), "CI has no {what}: run the tests through scripts/test");
+        eprintln!("SKIPPED: there is no {what}. scripts/test provides it.");
     }
-    host
+    value
+}
+
+/// Writes `ca.crt` into a folder, with `tls.crt` and `tls.key` for 127.0.0.1 that it has signed.
+pub fn certify(folder: &Folder) {
+    let leaf = "-subj /CN=server -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
+                -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+    for own in ["-subj /CN=authority -keyout ca.key -out ca.crt", leaf] {
+        let line = format!("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 {own}");
+        output_of(Command::new("openssl").args(line.split_whitespace()).current_dir(folder.path()));
+    }
 }
 
 /// A loopback port on which nothing listens.
@@ -44,9 +55,24 @@ impl RedisServer {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
+    /// Where it keeps its data.
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.process.kill();
+    }
+
+    /// Freezes it, so that what is sent to it waits.
+    pub fn freeze(&self) {
+        self.process.freeze();
+    }
+
+    /// Lets it go on.
+    pub fn thaw(&self) {
+        self.process.thaw();
     }
 
     /// Starts it again, on the same port and data.

@@ -65,7 +65,7 @@ impl Work {
             Refusal::new("a worker needs a coordinator")
                 .help("Give --server the address of a `loopyard serve`.")
         })?;
-        let (_monitor, stop) = (self.service.start(monitor).await?, signals::stop_token()?);
+        let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let home = Home::open(place)?;
         let blobs = Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE).with_spool(SPOOL_BYTES));

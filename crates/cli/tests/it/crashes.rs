@@ -7,7 +7,7 @@ use loopyard_testkit::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, providers, wait_for_requests};
+use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 /// A diligent model that answers so many requests, and then no more until the gate is opened.
 fn stalling_after(requests: usize) -> (ModelServer, CancellationToken) {
@@ -135,19 +135,11 @@ fn another_port_resumes_and_another_prompt_is_a_new_sweep() {
     );
 }
 
-/// A project whose providers are in a file for `serve`.
-fn for_a_server(server: &ModelServer, keys: &str) -> Project {
-    let project = Project::new(server, "", "");
-    project.0.write("sweep.toml", format!("name = 'test'\ntasks = ['tasks/*']\n{keys}\n{SOLO}"));
-    project.0.write("providers.toml", providers(&server.url()));
-    project
-}
-
 #[test]
 fn a_worker_and_a_client_outlast_their_coordinator_and_its_redis() {
     let (server, gate) = stalling_after(1);
     let (project, mut redis) =
-        (for_a_server(&server, "repeats = 2\nconcurrency = 1"), RedisServer::start(&[]));
+        (Project::for_a_server(&server, "repeats = 2\nconcurrency = 1"), RedisServer::start(&[]));
     let flags =
         format!("--listen 127.0.0.1:{} --providers providers.toml --redis {}", free_port(), redis.url());
     let (mut coordinator, address) = project.serve(&flags);
@@ -178,7 +170,7 @@ fn a_worker_that_was_cut_off_loses_its_trial_and_still_pays_for_its_calls() {
         ModelServer::start(
             move |asked| if asked.number == 1 { Say::text("Late.").after(&held) } else { diligent(asked) },
         );
-    let project = for_a_server(&server, "");
+    let project = Project::for_a_server(&server, "");
     let (_coordinator, address) =
         project.serve("--listen 127.0.0.1:0 --providers providers.toml --lease-seconds 4");
     let cut_off = project.start(&format!("worker --server {address}"));

@@ -2,10 +2,16 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod api;
+mod checkpoints;
 mod cluster;
 mod commands;
 mod crashes;
 mod faults;
+mod kubernetes;
 mod loops;
 mod project;
+mod secrets;
+mod storage;
+mod telemetry;

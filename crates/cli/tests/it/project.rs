@@ -60,6 +60,14 @@ impl Project {
         project
     }
 
+    /// A project of one solo arm, whose providers are in a file for `serve`.
+    pub(crate) fn for_a_server(server: &ModelServer, keys: &str) -> Self {
+        let project = Self::new(server, "", "");
+        project.0.write("sweep.toml", format!("name = 'test'\ntasks = ['tasks/*']\n{keys}\n{SOLO}"));
+        project.0.write("providers.toml", providers(&server.url()));
+        project
+    }
+
     pub(crate) fn add_task(&self, id: &str) {
         for (path, text) in [
             ("task.toml", "[tests]\ncommand = 'sh check.sh'\n"),
@@ -85,14 +93,16 @@ impl Project {
             .args(line.split_whitespace())
             .current_dir(self.0.path())
             .env("LOOPYARD_HOME", self.0.join("home"));
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.ends_with("_API_KEY") || name.starts_with("LOOPYARD_"))
-        {
-            if name != "LOOPYARD_HOME" {
-                command.env_remove(name);
-            }
+        let is_the_users = |name: &str| {
+            name.ends_with("_API_KEY")
+                || ["LOOPYARD_", "OTEL_", "AWS_", "KUBERNETES_"].iter().any(|it| name.starts_with(it))
+        };
+        for (name, _) in std::env::vars().filter(|(name, _)| is_the_users(name) && name != "LOOPYARD_HOME") {
+            command.env_remove(name);
         }
-        // The user's own engine is never touched.
+
+        // The user's own cluster and engine are never touched.
+        command.env("KUBECONFIG", "/nonexistent");
         command.env(
             "DOCKER_HOST",
             std::env::var("LOOPYARD_TEST_DOCKER").unwrap_or("unix:///nonexistent".into()),

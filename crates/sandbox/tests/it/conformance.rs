@@ -13,6 +13,7 @@ macro_rules! in_each_backend {
     ($($case:ident),* $(,)?) => {
         in_each_backend!(@ local, Local, $($case),*);
         in_each_backend!(@ docker, Docker, $($case),*);
+        in_each_backend!(@ kubernetes, Kubernetes, $($case),*);
     };
     (@ $module:ident, $kind:ident, $($case:ident),*) => {
         mod $module {

@@ -4,31 +4,38 @@
 
 mod conformance;
 mod docker;
+mod kubernetes;
 mod local;
 
 use std::time::Duration;
 
 use loopyard_core::{Environment, SandboxKind};
-use loopyard_sandbox::{Command, Options, Output, Purpose, Sandbox, SandboxError, Sandboxes};
-use loopyard_testkit::{DOCKER_IMAGE, Folder, docker_host};
+use loopyard_sandbox::{Command, Options, Output, PodSettings, Purpose, Sandbox, SandboxError, Sandboxes};
+use loopyard_testkit::{DOCKER_IMAGE, Folder, Namespace, docker_host};
 
 const LONG: Duration = Duration::from_secs(120);
 
 struct Rig {
     home: Folder,
     sandboxes: Sandboxes,
+    namespace: Option<Namespace>,
 }
 
 impl Rig {
-    /// Nothing, if there is no Docker engine to test.
+    /// Nothing, if there is no Docker engine or cluster to test.
     async fn new(kind: SandboxKind, adjust: impl FnOnce(&mut Options)) -> Option<Self> {
         let home = Folder::with(&[]);
         let mut options = Options::new(kind, home.path());
-        if kind == SandboxKind::Docker {
-            options.docker_host = Some(docker_host()?);
+        let mut namespace = None;
+        match kind {
+            SandboxKind::Docker => options.docker_host = Some(docker_host()?),
+            SandboxKind::Kubernetes => {
+                options.pods = pod_settings(namespace.insert(Namespace::new("baseline")?))
+            }
+            SandboxKind::Local | SandboxKind::Auto => {}
         }
         adjust(&mut options);
-        Some(Self { sandboxes: Sandboxes::connect(&options).await.unwrap(), home })
+        Some(Self { sandboxes: Sandboxes::connect(&options).await.unwrap(), home, namespace })
     }
 
     async fn open(&self) -> Sandbox {
@@ -38,6 +45,19 @@ impl Rig {
     async fn open_with(&self, environment: Environment) -> Sandbox {
         let environment = Environment { image: Some(DOCKER_IMAGE.into()), ..environment };
         self.sandboxes.open(&environment, Purpose::Work(None)).await.unwrap()
+    }
+}
+
+fn pod_settings(namespace: &Namespace) -> PodSettings {
+    PodSettings {
+        kubeconfig: Some(namespace.kubeconfig.clone()),
+        namespace: Some(namespace.name.clone()),
+        init_image: DOCKER_IMAGE.into(),
+        image_pull_policy: "Never".into(),
+        cpu_share: 0.01,
+        memory_share: 0.25,
+        accept_open_network: true,
+        ..PodSettings::default()
     }
 }
 

@@ -45,14 +45,22 @@ impl ObjectBlobs {
         Ok(Self(Box::new(store.with_fsync(true))))
     }
 
-    /// Blobs at `s3://BUCKET/PREFIX`, reached as the usual `AWS_` variables say. Nothing is sent yet.
-    pub fn s3(address: &str) -> Result<Self, BlobError> {
+    /// Blobs at `s3://BUCKET/PREFIX`, reached as the usual `AWS_` ones among these variables say.
+    pub fn s3(
+        address: &str,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, BlobError> {
         let place = address.strip_prefix("s3://").unwrap_or(address);
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-        let builder = AmazonS3Builder::from_env()
-            .with_bucket_name(bucket)
+        let usual = AmazonS3Builder::new()
             .with_retry(RetryConfig { max_retries: S3_RETRIES, ..RetryConfig::default() })
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), S3_TIMEOUT);
+
+        let settings = variables.into_iter().filter(|(name, _)| name.starts_with("AWS_"));
+        let settings = settings.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
+        let builder = settings
+            .fold(usual, |builder, (key, value)| builder.with_config(key, value))
+            .with_bucket_name(bucket);
 
         // Whoever writes an endpoint with `http://` means it.
         let endpoints = [AmazonS3ConfigKey::Endpoint, AmazonS3ConfigKey::S3Endpoint];

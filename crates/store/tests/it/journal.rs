@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use loopyard_core::SweepId;
-use loopyard_store::{Entry, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stream};
+use loopyard_store::{
+    Blobs, Entry, Journal, JournalError, ObjectBlobs, RedisJournal, Snapshot, SqliteJournal, Stream,
+};
 use loopyard_testkit::{Folder, RedisServer};
 use redis::Commands;
 
@@ -183,4 +185,42 @@ async fn a_newer_format_is_refused() {
 
     assert!(matches!(RedisJournal::connect(&server.url()).await, Err(JournalError::Newer(99))));
     assert!(matches!(SqliteJournal::open(&folder.join("journal")), Err(JournalError::Newer(99))));
+}
+
+#[tokio::test]
+async fn an_archived_stream_is_read_fenced_and_appended_to_as_before() {
+    let server = RedisServer::start(&[]);
+    let journal =
+        RedisJournal::connect(&server.url()).await.unwrap().with_archive(Blobs::new(ObjectBlobs::memory()));
+    let (mut client, epoch) = (redis::Client::open(server.url()).unwrap(), journal.lead().await.unwrap());
+    let all: Vec<_> = (1..=4510_u64)
+        .map(|number| (number, number.to_string().repeat(number as usize % 3).into_bytes()))
+        .collect();
+    let append = async |from: usize, to: usize| {
+        let payloads: Vec<_> = all[from..to].iter().map(|(_, payload)| &payload[..]).collect();
+        journal.append(sweep(), epoch, from as u64, &batch(&payloads)).await
+    };
+    let snapshot = Snapshot { sequence: 4500, state: "state".into() };
+
+    append(0, 4500).await.unwrap();
+    journal.save_snapshot(sweep(), snapshot.clone()).await.unwrap();
+    journal.archive(sweep()).await.unwrap();
+    append(4500, 4505).await.unwrap();
+    journal.archive(sweep()).await.unwrap();
+    assert_eq!(client.xlen::<_, u64>(format!("loopyard:{{{}}}:events", sweep())).unwrap(), 1);
+    append(4505, 4510).await.unwrap();
+
+    for (after, limit) in
+        [(0, 9000), (0, 1), (1999, 2), (2000, 2000), (4490, 17), (4504, 9), (4505, 9), (4510, 9)]
+    {
+        assert!(
+            read(&journal, after as u64, limit).await == all[after..all.len().min(after + limit)],
+            "{after} {limit}"
+        );
+    }
+    assert_eq!(journal.snapshot(sweep()).await.unwrap(), Some(snapshot));
+    assert_eq!(journal.archived_blobs(sweep()).await.unwrap().len(), 4 + 2);
+    assert!(matches!(append(6, 7).await, Err(JournalError::Diverged { found: 4510, .. })));
+    journal.claim(sweep(), journal.lead().await.unwrap()).await.unwrap();
+    assert!(matches!(append(4510, 4510).await, Err(JournalError::Fenced)));
 }

@@ -1,4 +1,4 @@
-//! The journals against one conformance suite, and blobs in a real folder.
+//! The journals against one conformance suite, and blobs in a real folder and on S3.
 
 #![allow(clippy::unwrap_used)]
 

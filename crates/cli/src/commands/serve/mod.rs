@@ -57,7 +57,7 @@ impl Serve {
                 .into());
         }
         let door = self.door.open().await?;
-        let (_monitor, stop) = (self.service.start(monitor).await?, signals::stop_token()?);
+        let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let mut candidate = self.election.candidate().await?;
         let mut connection = None;

@@ -286,3 +286,42 @@ async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_re
         assert_eq!(follower.state.name_of(5), rig.scheduler.sweeps[&id].name_of(5));
     }
 }
+
+#[test]
+fn a_new_leader_gives_each_lease_a_whole_term_and_doubts_only_one_that_it_does_not_know() {
+    let (mut rig, id) = started(1, Controls::default());
+    let lease = rig.trial().lease;
+    rig.wait(29);
+    rig.commit();
+
+    rig.crash();
+    rig.wait(29);
+    assert_eq!(rig.scheduler.heartbeat("worker", &[lease]).revoked, []);
+    assert!(!rig.scheduler.output().is_in_doubt);
+
+    rig.tell(LeaseId { sweep: id, number: lease.number + 1 }, 1, call(1));
+    assert!(rig.scheduler.output().is_in_doubt);
+}
+
+#[test]
+fn demand_is_the_jobs_that_pods_could_be_running() {
+    let (mut rig, id) = started(3, Controls::default());
+    rig.submit(plan(10, 1), Controls { concurrency: Some(4), ..Controls::default() });
+    rig.submit(Plan { sandbox: SandboxKind::Docker, ..plan(50, 1) }, Controls::default());
+    assert_eq!(rig.scheduler.demand(), Demand { jobs: 6 + 4, held: BTreeMap::new() });
+
+    rig.trial();
+    rig.scheduler.pause(id).unwrap();
+    assert_eq!(rig.scheduler.demand(), Demand { jobs: 1 + 4, held: [("worker".into(), 1)].into() });
+}
+
+#[test]
+fn a_sweep_tells_what_its_own_workers_sandboxes_wait_for() {
+    let (mut rig, id) = started(1, Controls::default());
+    rig.trial();
+
+    rig.scheduler.note_holdups("worker", vec!["no room".into()]);
+    rig.scheduler.note_holdups("another", vec!["not this sweep's".into()]);
+
+    assert_eq!(rig.scheduler.holdups(id), ["A sandbox is waiting: no room"]);
+}

@@ -1,0 +1,283 @@
+//! What is the `kubernetes` backend's own.
+
+use std::{net::TcpListener, process::Command, time::Duration};
+
+use loopyard_core::{Environment, SandboxKind};
+use loopyard_sandbox::{Options, Purpose, SandboxError};
+use loopyard_testkit::{DOCKER_IMAGE, NODE_ADDRESS, Namespace, output_of};
+use serde_json::json;
+
+use crate::{LONG, Rig, run, try_run};
+
+async fn rig(adjust: impl FnOnce(&mut Options)) -> Option<Rig> {
+    Rig::new(SandboxKind::Kubernetes, adjust).await
+}
+
+impl Rig {
+    fn namespace(&self) -> &Namespace {
+        self.namespace.as_ref().unwrap()
+    }
+
+    async fn refusal(&self, environment: Environment) -> SandboxError {
+        let environment =
+            Environment { image: environment.image.or(Some(DOCKER_IMAGE.into())), ..environment };
+        self.sandboxes.open(&environment, Purpose::Work(None)).await.err().unwrap()
+    }
+
+    async fn holdup(&self, words: &str) -> String {
+        let look = async {
+            loop {
+                if let Some(found) = self.sandboxes.holdups().into_iter().find(|it| it.contains(words)) {
+                    return found;
+                }
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(LONG, look).await.unwrap()
+    }
+
+    async fn assert_leaves_no_pod(&self) {
+        self.sandboxes.close().await;
+        assert_eq!(self.namespace().pods("").len(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_pod_has_its_limits_and_placement_and_neither_token_nor_privilege() {
+    let Some(rig) = rig(|options| {
+        options.pods.node_selector = [("kubernetes.io/hostname".into(), "n2".into())].into();
+        options.pods.tolerations =
+            serde_json::from_value(json!([{"key": "spot", "operator": "Exists"}])).unwrap();
+        options.pods.image_pull_secrets = vec!["registry".into()];
+    })
+    .await
+    else {
+        return;
+    };
+    let mut sandbox =
+        rig.open_with(Environment { cpus: Some(1.5), memory: 1 << 30, ..Environment::default() }).await;
+
+    let [pod] = rig.namespace().pods("").try_into().unwrap();
+    let (spec, resources) = (&pod["spec"], &pod["spec"]["containers"][0]["resources"]);
+    assert_eq!(
+        resources["limits"],
+        json!({"cpu": "1500m", "memory": "1073741824", "ephemeral-storage": "20Gi"})
+    );
+    assert_eq!(
+        resources["requests"],
+        json!({"cpu": "15m", "memory": "268435456", "ephemeral-storage": "64Mi"})
+    );
+    assert_eq!(
+        [&spec["nodeName"], &spec["tolerations"][0]["key"], &spec["imagePullSecrets"][0]["name"]],
+        ["n2", "spot", "registry"]
+    );
+    assert_eq!(pod["metadata"]["labels"]["loopyard.network"], "sealed");
+
+    let inside = run(
+        &mut sandbox,
+        "ls /var/run/secrets 2>/dev/null; grep -E 'CapEff|NoNewPrivs|Seccomp:' /proc/self/status",
+    )
+    .await;
+    assert_eq!(inside.text, "CapEff:\t00000000000000eb\nNoNewPrivs:\t1\nSeccomp:\t2\n");
+    drop(sandbox);
+    rig.assert_leaves_no_pod().await;
+}
+
+#[tokio::test]
+async fn a_runtime_class_is_asked_for_and_one_that_the_cluster_lacks_is_named() {
+    let Some(rig) = rig(|options| options.pods.runtime_class_name = Some("kata".into())).await else {
+        return;
+    };
+
+    let error = rig.refusal(Environment::default()).await;
+
+    assert!(
+        matches!(&error, SandboxError::Unavailable(words) if words.contains(r#"RuntimeClass "kata" not found"#)),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_full_quota_is_waited_out_and_named() {
+    let Some(rig) = rig(|_| {}).await else { return };
+    rig.namespace().kubectl("create quota small --hard=pods=1");
+    rig.namespace().kubectl("wait quota/small --for=jsonpath={.status.hard.pods}=1");
+    let first = rig.open().await;
+
+    let (mut second, holdup) = tokio::join!(rig.open(), async {
+        let holdup = rig.holdup("quota").await;
+        drop(first);
+        holdup
+    });
+
+    assert_eq!(holdup, "the quota `small` is full (pods=1)");
+    assert_eq!(run(&mut second, "echo in").await.text, "in\n");
+    assert!(rig.sandboxes.holdups().is_empty());
+}
+
+#[tokio::test]
+async fn a_pod_that_no_node_has_room_for_tells_why_and_goes_when_it_is_given_up() {
+    let Some(rig) = rig(|_| {}).await else { return };
+
+    let holdup = tokio::select! {
+        _ = rig.open_with(Environment { memory: 1 << 50, ..Environment::default() }) => panic!("it started"),
+        holdup = rig.holdup("nodes") => holdup,
+    };
+
+    assert_eq!(holdup, "0/2 nodes are available: 2 Insufficient memory");
+    rig.assert_leaves_no_pod().await;
+}
+
+#[tokio::test]
+async fn a_wait_has_an_end() {
+    let Some(rig) = rig(|options| options.pods.wait_seconds = 8).await else { return };
+
+    let error = rig.refusal(Environment { memory: 1 << 50, ..Environment::default() }).await.to_string();
+
+    assert!(error.contains("its pod did not run within 8s"), "{error}");
+    rig.assert_leaves_no_pod().await;
+}
+
+#[tokio::test]
+async fn an_image_that_cannot_be_pulled_is_named() {
+    let Some(rig) = rig(|options| options.pods.image_pull_policy = "IfNotPresent".into()).await else {
+        return;
+    };
+    let of = |image: &str| Environment { image: Some(image.into()), ..Environment::default() };
+
+    let (absent, unfit) =
+        tokio::join!(rig.refusal(of("127.0.0.1:1/none")), rig.refusal(of("localhost/No:Name:1")));
+
+    assert!(
+        absent.to_string().starts_with("the sandbox failed while pulling its image: 127.0.0.1:1/none"),
+        "{absent}"
+    );
+    assert!(
+        matches!(&unfit, SandboxError::Unavailable(words) if words.contains("No:Name:1 cannot be pulled")),
+        "{unfit}"
+    );
+    rig.assert_leaves_no_pod().await;
+}
+
+#[tokio::test]
+async fn a_deleted_pod_is_the_infrastructures_fault_even_after_a_command_ran_out_of_memory() {
+    let Some(rig) = rig(|_| {}).await else { return };
+    let mut sandbox = rig.open_with(Environment { memory: 96 << 20, ..Environment::default() }).await;
+    run(&mut sandbox, "python3 -c 'b\"x\" * (400 << 20)'").await;
+
+    rig.namespace().kubectl("delete pods --all --wait=false");
+    let error = try_run(&mut sandbox, "sleep 100", LONG).await.unwrap_err();
+
+    assert_eq!(error.to_string(), "the sandbox failed while running a command: its pod was deleted");
+}
+
+#[tokio::test]
+async fn a_pod_ends_at_its_deadline_and_heartbeats_keep_a_silent_command_alive_until_then() {
+    let Some(rig) =
+        rig(|options| (options.pods.deadline_seconds, options.patience) = (30, Duration::from_secs(12)))
+            .await
+    else {
+        return;
+    };
+
+    let error = try_run(&mut rig.open().await, "sleep 1000", LONG * 2).await.unwrap_err();
+
+    assert!(
+        matches!(&error, SandboxError::Lost { phase: "running a command", reason } if reason.contains("deadline")),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_user_is_found_by_name_or_number_and_the_images_working_directory_is_hidden() {
+    let Some(rig) = rig(|_| {}).await else { return };
+    let workdir = "/usr/lib/python3/dist-packages";
+    let of = |user: &str| Environment {
+        user: Some(user.into()),
+        workdir: workdir.into(),
+        ..Environment::default()
+    };
+    let script = "ls -A; touch file && echo $(id -u) $(id -g) $HOME $(grep CapEff /proc/self/status)";
+
+    let (mut named, mut numbered, unknown) =
+        tokio::join!(rig.open_with(of("guest")), rig.open_with(of("1234:99")), rig.refusal(of("nobody")));
+
+    assert_eq!(run(&mut named, script).await.text, "1500 1500 /home/guest CapEff: 0000000000000000\n");
+    assert_eq!(run(&mut numbered, script).await.text, "1234 99 / CapEff: 0000000000000000\n");
+    assert!(unknown.to_string().contains("the image has no user `nobody`"), "{unknown}");
+}
+
+/// Something for a sealed pod to reach, and the options of a worker whose coordinator that is.
+fn coordinator() -> (TcpListener, impl FnOnce(&mut Options)) {
+    let listener = TcpListener::bind((NODE_ADDRESS, 0)).unwrap();
+    let address = Some(listener.local_addr().unwrap().to_string());
+    (listener, move |options: &mut Options| {
+        (options.coordinator, options.pods.accept_open_network) = (address, false)
+    })
+}
+
+#[tokio::test]
+async fn where_a_sealed_pod_can_reach_the_coordinator_only_tasks_that_ask_for_a_network_run() {
+    let Some(accepting) = rig(|_| {}).await else { return };
+    let (_listener, adjust) = coordinator();
+    let (strict, alone) =
+        (rig(adjust).await.unwrap(), rig(|options| options.pods.accept_open_network = false).await.unwrap());
+
+    let (refused, refused_alone, _sealed, _open) = tokio::join!(
+        strict.refusal(Environment::default()),
+        alone.refusal(Environment::default()),
+        accepting.open(),
+        strict.open_with(Environment { network: true, ..Environment::default() }),
+    );
+
+    assert!(
+        matches!(&refused, SandboxError::Unavailable(words) if words.contains("can reach the coordinator")),
+        "{refused}"
+    );
+    assert!(refused_alone.to_string().contains("can reach the Kubernetes API server"), "{refused_alone}");
+    assert_eq!([accepting.sandboxes.is_unsealed(), strict.sandboxes.is_unsealed()], [true, false]);
+}
+
+/// The test cluster enforces no policy, so the node's own firewall drops the packets.
+#[tokio::test]
+async fn where_its_packets_are_dropped_a_sealed_pod_runs_unmarked() {
+    let Some(_cluster) = Namespace::new("baseline") else { return };
+    let (listener, adjust) = coordinator();
+    let (rig, port) = (rig(adjust).await.unwrap(), listener.local_addr().unwrap().port());
+    let nft = |rules: String| output_of(Command::new("/usr/sbin/nft").arg(rules));
+    nft(format!(
+        "add table ip t{port}; add chain ip t{port} in {{ type filter hook input priority 0; }}; \
+         add rule ip t{port} in ip saddr 10.244.0.0/16 tcp dport {port} drop"
+    ));
+
+    let mut sandbox = rig.open().await;
+    nft(format!("delete table ip t{port}"));
+
+    assert_eq!(
+        (run(&mut sandbox, "echo in").await.text.as_str(), rig.sandboxes.is_unsealed()),
+        ("in\n", false)
+    );
+}
+
+#[tokio::test]
+async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
+    let Some(rig) = rig(|_| {}).await else { return };
+    let mut live = rig.open().await;
+    for (name, installation) in [("orphan", rig.home.read("installation")), ("stranger", "another".into())] {
+        let labels = format!("loopyard.installation={installation},loopyard.owner=dead-worker");
+        rig.namespace().kubectl(&format!(
+            "run {name} --image={DOCKER_IMAGE} --image-pull-policy=Never --labels={labels} -- sleep 1000"
+        ));
+    }
+
+    rig.sandboxes.reap().await;
+
+    let left: Vec<_> = rig
+        .namespace()
+        .pods("")
+        .iter()
+        .map(|pod| pod["metadata"]["name"].as_str().unwrap()[..8].to_owned())
+        .collect();
+    assert_eq!(left, ["loopyard", "stranger"]);
+    assert_eq!(run(&mut live, "echo alive").await.text, "alive\n");
+}

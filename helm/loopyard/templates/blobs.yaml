@@ -1,0 +1,17 @@
+{{- if not (or .Values.blobs.s3.url .Values.blobs.volume.existingClaim) }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ include "loopyard.name" . }}-blobs
+  labels: {{- include "loopyard.labels" (list . "coordinator") | nindent 4 }}
+  annotations:
+    # Results outlive `helm uninstall`, as Redis's claim does.
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [{{ .Values.blobs.volume.accessMode }}]
+  {{- with .Values.blobs.volume.storageClassName }}
+  storageClassName: {{ . | quote }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ .Values.blobs.volume.size }}}
+{{- end }}
