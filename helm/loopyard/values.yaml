@@ -70,11 +70,12 @@ sandboxes:
   annotations:
     fluentbit.io/exclude: "true"
   # The limit on cores for a task that sets none, and the part of each limit that a pod requests.
+  # With memoryShare below 1, a node that runs out of memory ends sandboxes, and that looks like the agent's doing.
   cpus: 2
   cpuShare: 0.25
   memoryShare: 1
   disk: 20Gi
-  # How long a pod may live, and how long it may wait for quota, a node or its image.
+  # How long a pod may live, and take to start. One that waits for room may do so while its worker's others start.
   deadlineSeconds: 86400
   waitSeconds: 3600
   # A ResourceQuota's `hard`, such as {pods: 200}.

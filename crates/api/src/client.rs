@@ -88,8 +88,13 @@ impl Client {
     }
 
     /// Removes, or in a dry run counts, the blobs that nothing names and that are older than the grace.
-    pub async fn collect_garbage(&self, grace: Duration, dry_run: bool) -> Result<Collected, Status> {
-        let request = pb::CollectGarbageRequest { grace: grace.to_wire(), dry_run };
+    pub async fn collect_garbage(
+        &self,
+        grace: Duration,
+        dry_run: bool,
+        sole_journal: bool,
+    ) -> Result<Collected, Status> {
+        let request = pb::CollectGarbageRequest { grace: grace.to_wire(), dry_run, sole_journal };
         received(AdminServiceClient::new(self.transport()).collect_garbage(request).await?.into_inner())
     }
 

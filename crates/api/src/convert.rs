@@ -130,4 +130,4 @@ enumeration!(Role { Reference });
 
 // admin_service.proto
 
-message!(Collected => CollectGarbageResponse { named, recent, removed, removed_bytes });
+message!(Collected => CollectGarbageResponse { named, recent, uncertain, removed, removed_bytes });

@@ -34,19 +34,7 @@ pub(crate) async fn to_lead(
 ) -> anyhow::Result<(Arc<dyn Journal>, Option<Mark>)> {
     let Some(address) = &place.redis else { return Ok((to_read(place, home, blobs).await?, None)) };
 
-    // In a cluster, Redis may well start after its coordinators.
-    let mut told = None;
-    let journal = loop {
-        match redis(address, place).await {
-            Err(refusal) if place.election.is_some() => {
-                if told.replace(refusal.message.clone()).as_ref() != Some(&refusal.message) {
-                    tracing::warn!("{}. Waiting for it.", refusal.message);
-                }
-                sleep(MARK_RENEWAL).await;
-            }
-            found => break Arc::new(found?.with_archive(blobs.clone())),
-        }
-    };
+    let journal = Arc::new(redis(address, place).await?.with_archive(blobs.clone()));
     for warning in journal.check_durability().await.map_err(Refusal::new)? {
         tracing::warn!("{warning}");
     }

@@ -8,6 +8,7 @@ mod entries;
 mod follower;
 mod leader;
 mod observer;
+mod readiness;
 mod scheduler;
 mod server;
 mod services;
@@ -16,6 +17,7 @@ mod steward;
 mod views;
 
 pub use access::Tokens;
+pub use readiness::check_stores;
 pub use scheduler::EMBEDDED_WORKER;
 pub use server::{Coordinator, Mode};
 pub use steward::Steward;

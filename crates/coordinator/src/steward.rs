@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration}
 
 use jiff::Timestamp;
 use loopyard_core::Demand;
-use loopyard_store::{Journal, Stream};
+use loopyard_store::{Journal, JournalError, Stream};
+use tokio::time::{Instant, sleep};
 use tonic::Status;
 
 use crate::{leader::Handle, scheduler::FleetNews};
@@ -12,6 +13,9 @@ use crate::{leader::Handle, scheduler::FleetNews};
 /// Finished sweeps are looked for at least this often, and at most so.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// How often the journal is asked whether it is there.
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A way to a coordinator that leads. It is cheap to clone.
 #[derive(Clone)]
@@ -28,6 +32,19 @@ impl Steward {
             scheduler.demand()
         });
         asked.await
+    }
+
+    /// Waits until the journal has not answered for so long, and returns its last error.
+    pub async fn outage(&self, longest: Duration) -> JournalError {
+        let mut answered = Instant::now();
+        loop {
+            sleep(PROBE_INTERVAL).await;
+            match self.journal.read(Stream::Control, 0, 1).await {
+                Ok(_) => answered = Instant::now(),
+                Err(error) if answered.elapsed() > longest => return error,
+                Err(_) => {}
+            }
+        }
     }
 
     /// Moves each sweep to blobs once it has been finished for so long.
@@ -51,7 +68,7 @@ impl Steward {
                     Err(error) => tracing::warn!("cannot archive the sweep {id} yet: {error}"),
                 }
             }
-            tokio::time::sleep(after.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            sleep(after.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
     }
 }

@@ -19,12 +19,13 @@ impl Environment {
 impl Task {
     /// A hash of all that an agent meets in one setting.
     pub fn work_key(&self, setting: Setting) -> Digest {
-        let Environment { cpus, memory, processes, network, .. } = self.environment;
+        let Environment { cpus, memory, processes, network, restart, .. } = self.environment;
         let course = self.course(setting).map(|course| {
             let stages = course.earlier.iter().chain(course.stages);
             json!([course.start, stages.map(|stage| &stage.instruction).collect::<Vec<_>>()])
         });
-        Digest::of_json(json!([self.id, self.environment.key(), cpus, memory, processes, network, course]))
+        let work = json!([self.id, self.environment.key(), cpus, memory, processes, network, course]);
+        Digest::of_json(if restart { json!([work, "restart"]) } else { work })
     }
 
     /// A hash of all that judges the work in one setting.

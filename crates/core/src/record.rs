@@ -34,6 +34,9 @@ pub struct Record {
     /// Whether earlier work was thrown away with its sandbox, as the task asks.
     #[serde(default)]
     pub restarted: bool,
+    /// How often it was, since the trial was last given up.
+    #[serde(default)]
+    pub restarts: u32,
     /// Whether a sandbox that should have been sealed had a network.
     #[serde(default)]
     pub unsealed: bool,
@@ -55,6 +58,7 @@ impl Record {
             elapsed: Duration::ZERO,
             resumed: false,
             restarted: false,
+            restarts: 0,
             unsealed: false,
         }
     }

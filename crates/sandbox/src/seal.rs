@@ -17,11 +17,14 @@ use tokio::{
 
 use crate::{Sandbox, SandboxError};
 
-/// How long a node that was found sealed is trusted. Finding that out takes the whole of `PATIENCE`.
+/// How long a node that was found sealed is trusted. Finding that out takes two timeouts.
 const TRUST: Duration = Duration::from_secs(600);
 
 /// How long a connection gets to open. It covers one lost packet.
 const PATIENCE: Duration = Duration::from_millis(1500);
+
+/// Some network plugins apply a policy only this long after a pod has started.
+const LATEST_POLICY: Duration = Duration::from_secs(4);
 
 /// How long a check waits for a coordinator that is away.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(3600);
@@ -53,41 +56,52 @@ impl Seal {
             return Ok(());
         }
 
-        let away = |_| SandboxError::lost("checking its network", "the coordinator cannot be reached");
-        match timeout(LONGEST_OUTAGE, self.reached(sandbox)).await.map_err(away)?? {
-            None => drop(sealed().insert(node, Instant::now())),
-            Some(what) if self.accepts_open => {
-                if !self.is_open.swap(true, Ordering::Relaxed) {
-                    tracing::warn!(
-                        "a sealed sandbox on {node} can reach {what}. That is accepted, and results say so"
-                    );
-                }
-            }
-            Some(what) => {
-                return Err(SandboxError::Unavailable(format!(
-                    "a sealed sandbox on the node {node} can reach {what}, so no network policy is enforced on it. \
-                     Use a network plugin that enforces policies, or set `acceptOpenNetwork`, which marks the results"
-                )));
-            }
+        let Some(what) = self.reached(sandbox).await? else {
+            sealed().insert(node, Instant::now());
+            return Ok(());
+        };
+        // Where a policy comes late, no pod's word is taken for another's.
+        sealed().remove(&node);
+        sleep(LATEST_POLICY).await;
+        if self.reached(sandbox).await?.is_none() {
+            return Ok(());
+        }
+
+        if !self.accepts_open {
+            return Err(SandboxError::Unavailable(format!(
+                "a sealed sandbox on the node {node} can reach {what}, so no network policy is enforced on it. \
+                 Use a network plugin that enforces policies, or set `acceptOpenNetwork`, which marks the results"
+            )));
+        }
+        if !self.is_open.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "a sealed sandbox on {node} can reach {what}. That is accepted, and results say so"
+            );
         }
         Ok(())
     }
 
-    /// What the sandbox can reach, if anything.
+    /// What the sandbox can reach, if anything. The coordinator alone could be silent for reasons of its own.
     async fn reached(&self, sandbox: &mut Sandbox) -> Result<Option<&'static str>, SandboxError> {
-        // Silence proves something only if the worker itself is answered, just before and just after.
-        while let Some(coordinator) = &self.coordinator {
+        let away = |_| SandboxError::lost("checking its network", "the coordinator cannot be reached");
+        if timeout(LONGEST_OUTAGE, self.reaches_coordinator(sandbox)).await.map_err(away)?? {
+            return Ok(Some("the coordinator"));
+        }
+        Ok(sandbox.can_dial(None, PATIENCE).await?.then_some("the Kubernetes API server"))
+    }
+
+    /// Silence proves something only if the worker itself is answered, just before and just after.
+    async fn reaches_coordinator(&self, sandbox: &mut Sandbox) -> Result<bool, SandboxError> {
+        let Some(coordinator) = &self.coordinator else { return Ok(false) };
+        loop {
             match answering(coordinator).await {
                 // From a pod, that address is the pod.
-                Some(address) if address.ip().is_loopback() => break,
-                Some(address) if sandbox.can_dial(Some(address), PATIENCE).await? => {
-                    return Ok(Some("the coordinator"));
-                }
-                Some(_) if answering(coordinator).await.is_some() => return Ok(None),
+                Some(address) if address.ip().is_loopback() => return Ok(false),
+                Some(address) if sandbox.can_dial(Some(address), PATIENCE).await? => return Ok(true),
+                Some(_) if answering(coordinator).await.is_some() => return Ok(false),
                 _ => sleep(PATIENCE).await,
             }
         }
-        Ok(sandbox.can_dial(None, PATIENCE).await?.then_some("the Kubernetes API server"))
     }
 }
 

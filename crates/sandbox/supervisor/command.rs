@@ -88,8 +88,20 @@ impl Commands {
 
     /// Runs a command to its end. An error is the stream's, and never the command's.
     pub fn run(&mut self, run: &Run, link: &mut Link) -> io::Result<Response> {
+        if let Some(most) = self.terms.most_threads
+            && processes::threads()? >= most
+        {
+            return Ok(Response::failed(&io::Error::from_raw_os_error(sys::EAGAIN)));
+        }
         let mut running = match spawn(run, &self.terms) {
             Ok(running) => running,
+            // It is within its own limit, so another sandbox may have used up the machine's.
+            Err(error) if self.terms.most_threads.is_some() && error.raw_os_error() == Some(sys::EAGAIN) => {
+                return Ok(Response::Failed {
+                    errno: sys::EIO as u64,
+                    reason: "its node has no process to spare".into(),
+                });
+            }
             Err(error) => return Ok(Response::failed(&error)),
         };
 
@@ -186,12 +198,6 @@ impl Running {
 }
 
 fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
-    if let Some(most) = terms.most_threads
-        && processes::threads()? >= most
-    {
-        return Err(io::Error::from_raw_os_error(sys::EAGAIN));
-    }
-
     let bash = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"]
         .into_iter()
         .find(|bash| Path::new(bash).exists());

@@ -17,6 +17,7 @@ use std::{
 pub const RLIMIT_DATA: c_int = 2;
 pub const RLIMIT_CORE: c_int = 4;
 pub const RLIMIT_NPROC: c_int = 6;
+pub const EIO: c_int = 5;
 pub const EAGAIN: c_int = 11;
 const SIGKILL: c_int = 9;
 const SIGCHLD: c_int = 17;

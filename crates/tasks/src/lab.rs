@@ -6,6 +6,7 @@ use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use loopyard_core::{
@@ -63,6 +64,8 @@ pub struct Site<'a> {
     lab: &'a Lab,
     task: &'a Task,
     env: Arc<Option<EnvFolder>>,
+    /// When the sandbox that is being opened was asked for.
+    opening: Mutex<Option<Instant>>,
 }
 
 struct EnvFolder {
@@ -185,6 +188,7 @@ impl Lab {
         };
         Ok(Site {
             lab: self,
+            opening: Mutex::default(),
             task,
             env: self.envs.get((task.environment.key(), layers.to_vec()), unpack).await?,
         })
@@ -219,7 +223,20 @@ pub(crate) fn flaw_of_reference(run: &TestRun) -> Option<String> {
 impl Site<'_> {
     async fn sandbox(&self) -> Result<Sandbox, SandboxError> {
         let env = (*self.env).as_ref().map(|folder| folder.path.clone());
-        self.lab.sandboxes.open(&self.task.environment, Purpose::Work(env)).await
+        let note = |since| *self.opening.lock().unwrap_or_else(PoisonError::into_inner) = since;
+
+        note(Some(Instant::now()));
+        let opened = self.lab.sandboxes.open(&self.task.environment, Purpose::Work(env)).await;
+        note(None);
+        opened
+    }
+
+    /// How long the sandbox that is being opened here has taken, if sandboxes are waiting for room.
+    pub fn held_up_for(&self) -> Duration {
+        let since = *self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+        since
+            .filter(|_| !self.lab.sandboxes.holdups().is_empty())
+            .map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// Opens a sandbox for an agent, with these files in it.

@@ -74,6 +74,24 @@ impl Drop for Namespace {
     }
 }
 
+/// Drops all of a pod's packets, until it is itself dropped.
+pub struct Cut(String);
+
+impl Cut {
+    /// Cuts off a pod that has an address.
+    pub fn off(pod: &Value) -> Self {
+        let address = pod["status"]["podIP"].as_str().unwrap();
+        testbed(&["cut", address]);
+        Self(address.into())
+    }
+}
+
+impl Drop for Cut {
+    fn drop(&mut self) {
+        testbed(&["mend", &self.0]);
+    }
+}
+
 /// Runs `scripts/testbed`, which must succeed.
 #[track_caller]
 pub fn testbed(arguments: &[&str]) {

@@ -11,7 +11,7 @@ mod s3;
 mod script;
 mod services;
 
-pub use cluster::{NODE_ADDRESS, Namespace, testbed};
+pub use cluster::{Cut, NODE_ADDRESS, Namespace, testbed};
 pub use collector::{Collector, Span};
 pub use fixtures::{Folder, tree};
 pub use model_server::{Asked, ModelServer};

@@ -35,7 +35,8 @@ impl S3Server {
 
         let mut command = Command::new(program);
         command.current_dir(folder.path()).args([
-            "-v=-1", "server",
+            "-v=-1",
+            "server",
             "-dir=.",
             &format!("-ip={ip}"),
             "-master.telemetry=false",

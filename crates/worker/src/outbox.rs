@@ -5,7 +5,7 @@ use std::time::Duration;
 use loopyard_api::is_passing;
 use loopyard_core::{Progress, Update};
 use loopyard_store::Blobs;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tonic::{Code, Status};
 
 use crate::link::{Link, RETRY_INTERVAL};
@@ -25,22 +25,33 @@ pub(crate) type Letter = (Update, Option<oneshot::Sender<()>>);
 
 pub(crate) type Outbox = mpsc::Sender<Letter>;
 
+/// Why the outbox cannot be emptied, while that is so, for the sweeps' users to see.
+pub(crate) type Trouble = watch::Sender<Option<String>>;
+
 /// An outbox, and the work of emptying it, which fails if the coordinator refuses what it is sent.
-pub(crate) fn open(link: Link, blobs: Blobs) -> (Outbox, impl Future<Output = Result<(), Status>>) {
+pub(crate) fn open(
+    link: Link,
+    blobs: Blobs,
+    trouble: Trouble,
+) -> (Outbox, impl Future<Output = Result<(), Status>>) {
     let (outbox, letters) = mpsc::channel(CAPACITY);
-    (outbox, ship(link, blobs, letters))
+    (outbox, ship(link, blobs, trouble, letters))
 }
 
-async fn ship(link: Link, blobs: Blobs, mut letters: mpsc::Receiver<Letter>) -> Result<(), Status> {
+async fn ship(
+    link: Link,
+    blobs: Blobs,
+    trouble: Trouble,
+    mut letters: mpsc::Receiver<Letter>,
+) -> Result<(), Status> {
     let mut batch = Vec::new();
     while letters.recv_many(&mut batch, BATCH).await > 0 {
         let (updates, receipts): (Vec<Update>, Vec<_>) = batch.drain(..).unzip();
 
         // A blob is stored before the update that names it.
         let may_name_blobs = updates.iter().any(|update| !matches!(update.progress, Progress::Call(_)));
-        while may_name_blobs && let Err(error) = blobs.store().flush().await {
-            tracing::debug!("cannot store the blobs that were held back yet: {error}");
-            tokio::time::sleep(RETRY_INTERVAL).await;
+        if may_name_blobs {
+            flush(&blobs, &trouble).await;
         }
 
         while let Err(status) = link.deliver(updates.clone()).await {
@@ -60,4 +71,16 @@ async fn ship(link: Link, blobs: Blobs, mut letters: mpsc::Receiver<Letter>) -> 
         }
     }
     Ok(())
+}
+
+async fn flush(blobs: &Blobs, trouble: &Trouble) {
+    while let Err(error) = blobs.store().flush().await {
+        // The first words are kept, since a store's may differ with each try.
+        if trouble.borrow().is_none() {
+            tracing::warn!("results are held back: {error}");
+            trouble.send_replace(Some(format!("A worker's results are held back: {error}")));
+        }
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+    trouble.send_replace(None);
 }

@@ -27,8 +27,9 @@ impl<'a> Recorder<'a> {
     }
 
     /// Throws away all the work so far. What it cost stays billed.
-    pub(crate) fn start_again(&mut self) {
-        self.record = Record { restarted: true, ..Record::new(self.record.start, self.record.graded_by) };
+    pub(crate) fn start_again(&mut self, restarts: u32) {
+        self.record =
+            Record { restarted: true, restarts, ..Record::new(self.record.start, self.record.graded_by) };
         self.transcript = Transcript::default();
         self.stored.clear();
     }

@@ -21,7 +21,11 @@ use tracing::{Instrument, Span, field::Empty};
 use crate::{lease::Lease, recorder::Recorder};
 
 /// How long an agent's sandbox is kept for the next stage while its grader's pod waits for room.
-const LONGEST_CROWDING: Duration = Duration::from_secs(30);
+const LONGEST_CROWDING: Duration = Duration::from_secs(120);
+const CROWDING_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Handing a trial back costs no attempt, so only this keeps one that restarts from buying its work for ever.
+const MAX_RESTARTS: u32 = 4;
 
 /// How much of a model's words goes into the journal, in bytes. The transcript has them all.
 const NOTE_BYTES: usize = 500;
@@ -46,7 +50,7 @@ pub(crate) struct Trial<'a> {
     lease: &'a Lease,
     lab: &'a Lab,
     prepared: Arc<Prepared>,
-    site: Site<'a>,
+    site: Arc<Site<'a>>,
     models: Models,
     recorder: Recorder<'a>,
     checkpoint_interval: Duration,
@@ -89,7 +93,7 @@ impl<'a> Trial<'a> {
         })?;
 
         let prepared = lab.adopt(task, setting, prepared).await?;
-        let site = lab.site(task, &prepared.env).await?;
+        let site = Arc::new(lab.site(task, &prepared.env).await?);
 
         let graded_by = task.grading_key(setting);
         let mut recorder =
@@ -121,17 +125,16 @@ impl<'a> Trial<'a> {
             let ending = match self.recorder.record.stages.get(index).and_then(|stage| stage.ending.clone()) {
                 Some(ending) => ending,
                 None if kept.is_none() && self.must_start_again() => {
-                    self.recorder.start_again();
+                    self.start_again().await?;
                     index = 0;
                     continue;
                 }
                 None => self.work(index, &mut kept).await?,
             };
-            let can_resume = !self.assignment.task.environment.restart;
-            let (lab, round) = (self.lab, self.round.clone().unwrap_or_else(Span::current));
+            let (site, round) = (Arc::clone(&self.site), self.round.clone().unwrap_or_else(Span::current));
             let (grade, record) = tokio::select! {
                 graded = self.grade(index).instrument(round) => graded?,
-                never = make_room(lab, &mut kept), if can_resume => match never {},
+                never = make_room(&site, &mut kept) => match never {},
             };
 
             let has_succeeded = grade.verdict == Verdict::Passed && ending.stop == Stop::Finished;
@@ -146,6 +149,21 @@ impl<'a> Trial<'a> {
     fn must_start_again(&self) -> bool {
         let Assignment { task, job, .. } = self.assignment;
         task.environment.restart && matches!(job, Job::Trial(_)) && self.recorder.record.tally.turns() > 0
+    }
+
+    async fn start_again(&mut self) -> Result<(), Fault> {
+        let restarts = self.recorder.record.restarts + 1;
+        if restarts <= MAX_RESTARTS {
+            self.recorder.start_again(restarts);
+            return Ok(());
+        }
+
+        // A retry starts from this record, and so has all its restarts again.
+        self.recorder.start_again(0);
+        self.checkpoint().await?;
+        Err(Fault::lasting(format!(
+            "it was broken off again after starting afresh {MAX_RESTARTS} times, as `restart` asks"
+        )))
     }
 
     fn round(&mut self) -> Span {
@@ -386,12 +404,12 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// Gives up an agent's sandbox if pods keep waiting for room. Under a full quota, trials that each held
-/// one and needed another to grade in would wait for ever.
-async fn make_room(lab: &Lab, kept: &mut Option<Workspace>) -> Infallible {
+/// Gives up an agent's sandbox if its own grader keeps waiting for room. Under a full quota, trials that each
+/// held one pod and needed another would wait for ever.
+async fn make_room(site: &Site<'_>, kept: &mut Option<Workspace>) -> Infallible {
     while kept.is_some() {
-        tokio::time::sleep(LONGEST_CROWDING).await;
-        kept.take_if(|_| !lab.sandboxes.holdups().is_empty());
+        tokio::time::sleep(CROWDING_CHECK_INTERVAL).await;
+        kept.take_if(|_| site.held_up_for() >= LONGEST_CROWDING);
     }
     std::future::pending().await
 }

@@ -59,6 +59,7 @@ pub struct Worker {
     means: Arc<Means>,
     checkpoint_interval: Duration,
     held: Arc<Held>,
+    trouble: outbox::Trouble,
 }
 
 /// The leases in hand.
@@ -81,6 +82,7 @@ impl Worker {
             means: Arc::new(Means { lab, endpoints: Default::default() }),
             checkpoint_interval: CHECKPOINT_INTERVAL,
             held: Arc::default(),
+            trouble: Default::default(),
         }
     }
 
@@ -94,7 +96,8 @@ impl Worker {
     ///
     /// It waits out any outage, and fails only if the coordinator refuses its updates.
     pub async fn run(self, stop: CancellationToken) -> Result<(), tonic::Status> {
-        let (outbox, shipping) = outbox::open(self.link.clone(), self.means.lab.blobs.clone());
+        let (outbox, shipping) =
+            outbox::open(self.link.clone(), self.means.lab.blobs.clone(), self.trouble.clone());
         let mut jobs = JoinSet::new();
 
         let working = async {
@@ -185,7 +188,7 @@ impl Worker {
         let mut is_cut_off = false;
         loop {
             let leases = self.held.lock().keys().copied().collect();
-            let holdups = self.means.lab.sandboxes.holdups().into_iter().collect();
+            let holdups = self.holdups();
             let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, holdups)).await;
             let answer =
                 answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("it does not answer")));
@@ -206,6 +209,14 @@ impl Worker {
             }
             sleep(answer.map_or(RETRY_INTERVAL, |orders| orders.interval)).await;
         }
+    }
+
+    fn holdups(&self) -> Vec<String> {
+        let waiting = self.means.lab.sandboxes.holdups().into_iter();
+        waiting
+            .map(|holdup| format!("A sandbox is waiting: {holdup}"))
+            .chain(self.trouble.borrow().clone())
+            .collect()
     }
 
     async fn reap(&self) {

@@ -7,7 +7,13 @@ use clap::Args;
 use loopyard_core::{Collected, text};
 use loopyard_report::Document;
 
-use crate::{args::Place, connection::Connection, exit::Exit, service, terminal::Form};
+use crate::{
+    args::Place,
+    connection::Connection,
+    exit::Exit,
+    service,
+    terminal::{Form, say},
+};
 
 #[derive(Args)]
 pub(crate) struct Gc {
@@ -17,6 +23,9 @@ pub(crate) struct Gc {
     /// Only count what would be removed
     #[arg(long)]
     dry_run: bool,
+    /// Say that no other journal, in SQLite or Redis, has ever used these blobs
+    #[arg(long)]
+    sole_journal: bool,
     #[command(flatten)]
     form: Form,
 }
@@ -24,10 +33,11 @@ pub(crate) struct Gc {
 impl Gc {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let connection = Connection::to_read(place).await?;
-        let collected = connection.client.collect_garbage(self.grace, self.dry_run).await?;
+        let collected =
+            connection.client.collect_garbage(self.grace, self.dry_run, self.sole_journal).await?;
 
         self.form.print(&collected, || {
-            let Collected { named, recent, removed, removed_bytes } = collected;
+            let Collected { named, recent, removed, removed_bytes, .. } = collected;
             let mut document = Document::default();
             document.verbatim(format!(
                 "{} {} ({}). Sweeps name {named} more, and {recent} are within the grace period.\n",
@@ -37,6 +47,13 @@ impl Gc {
             ));
             document
         })?;
+        if collected.uncertain > 0 {
+            say(format!(
+                "Kept {} from before this store knew which sweeps it serves. If no other journal has used it, \
+                 --sole-journal removes them too.",
+                text::count(collected.uncertain, "blob")
+            ));
+        }
         Ok(Exit::Done)
     }
 }

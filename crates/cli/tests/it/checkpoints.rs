@@ -11,12 +11,12 @@ use loopyard_api::{
 };
 use loopyard_core::Usage;
 use loopyard_testkit::{
-    Asked, ModelServer, Process, RedisServer, Say, eventually, free_port, processes_mentioning,
+    Answer, Asked, ModelServer, Process, RedisServer, Say, eventually, free_port, processes_mentioning,
 };
 use redis::Commands;
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, diligent, fields, wait_for_requests};
+use crate::project::{MEND, Project, SOLO, diligent, fields, wait_for_requests};
 
 /// Mends the task on its fourth turn, if the first one's file is still there.
 fn stepwise(asked: &Asked) -> Say {
@@ -217,4 +217,49 @@ fn a_task_that_kills_every_worker_ends_in_an_error_and_so_does_not_hold_up_its_s
         served.result("verdict stop attempts stop_detail"),
         "null error 5 5 workers vanished while they ran it"
     );
+}
+
+#[test]
+fn a_trial_that_restarts_does_not_buy_its_work_without_end_and_a_retry_starts_afresh() {
+    // Its second turn meets an account with no credit, until the sixth try.
+    let server = ModelServer::start(|asked| match asked.turn() {
+        1 if asked.number < 10 => Answer::error(402, "no credit"),
+        _ => diligent(asked).into(),
+    });
+    let project = Project::new(&server, "", SOLO);
+    project.0.write("tasks/one/task.toml", "[environment]\nrestart = true\n[tests]\ncommand = 'sh check.sh'");
+
+    for _ in 0..5 {
+        project.run("run sweep.toml").expect(3).says("Mend the provider");
+    }
+    project.run("run sweep.toml").expect(3).says("after starting afresh 4 times");
+    assert_eq!(server.asked().len(), 10);
+
+    project.run("retry test").expect(0);
+    assert_eq!(fields(&project.rows("")[0], "success exceptions"), r#"true ["restarted"]"#);
+}
+
+#[test]
+fn a_blob_store_that_fails_is_told_of_and_loses_nothing() {
+    let (server, gate) = holding(1, diligent);
+    let served = Served::start(Project::for_a_server(&server, ""), 30);
+    let _worker = served.worker("");
+    wait_for_requests(&server, 2);
+
+    let (blobs, aside) = (served.project.0.join("home/blobs"), served.project.0.join("home/aside"));
+    std::fs::rename(&blobs, &aside).unwrap();
+    std::fs::write(&blobs, "").unwrap();
+    gate.cancel();
+    eventually("the sweep says why it stands still", || {
+        served
+            .project
+            .run(&format!("list --json {}", served.at))
+            .out
+            .contains("results are held back")
+            .then_some(())
+    });
+    std::fs::remove_file(&blobs).unwrap();
+    std::fs::rename(&aside, &blobs).unwrap();
+
+    assert_eq!(served.result("success attempts billed_usd"), "true 1 0.006");
 }

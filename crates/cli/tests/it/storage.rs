@@ -32,9 +32,10 @@ fn redis_is_reached_over_tls_with_a_password_that_no_error_shows() {
 
     project.run(&format!("run sweep.toml {} --redis-ca-file ca.crt", at("right"))).expect(0);
 
-    for (flags, reason) in
-        [(format!("{} --redis-ca-file ca.crt", at("wrong")), "invalid username-password pair"), (at("right"), "certificate")]
-    {
+    for (flags, reason) in [
+        (format!("{} --redis-ca-file ca.crt", at("wrong")), "invalid username-password pair"),
+        (at("right"), "certificate"),
+    ] {
         assert!(!project.run(&format!("list {flags}")).expect(2).says(reason).err.contains("hunter2"));
     }
 }
@@ -100,11 +101,9 @@ fn a_finished_sweep_moves_from_redis_to_s3_and_can_still_be_queried_and_extended
 }
 
 fn age_blobs(project: &Project) {
+    let then = SystemTime::now() - Duration::from_secs(8 * 86_400);
     for entry in WalkDir::new(project.0.join("home/blobs")).into_iter().map(Result::unwrap) {
-        File::open(entry.path())
-            .unwrap()
-            .set_modified(SystemTime::now() - Duration::from_secs(8 * 86_400))
-            .unwrap();
+        File::open(entry.path()).unwrap().set_modified(then).unwrap();
     }
 }
 
@@ -146,4 +145,10 @@ fn gc_with_the_wrong_journal_removes_nothing() {
     age_blobs(&project);
 
     project.run("gc").expect(2).says("which is in another journal");
+
+    // A home from before sweeps were noted with their blobs.
+    std::fs::remove_dir_all(project.0.join("home/blobs/sweeps")).unwrap();
+    project.run("gc").expect(0).says("Removed 0 blobs").says("--sole-journal");
+    let counted = project.run("gc --sole-journal --dry-run --json").json();
+    assert!(counted["removed"].as_u64() > Some(0) && counted["uncertain"] == 0);
 }

@@ -50,12 +50,12 @@ impl Scheduler {
         }
     }
 
-    /// What the sandboxes of a sweep's workers are waiting for.
+    /// What a sweep's workers are waiting for.
     pub(crate) fn holdups(&self, id: SweepId) -> Vec<String> {
         let leases = self.sweeps.get(&id).into_iter().flat_map(|sweep| sweep.leases.values());
         let workers = leases.filter_map(|lease| self.workers.get(&lease.worker));
         let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
-        holdups.into_iter().map(|holdup| format!("A sandbox is waiting: {holdup}")).collect()
+        holdups.into_iter().cloned().collect()
     }
 
     /// Why a sweep that could run has too few workers, or none that suits it.

@@ -27,7 +27,7 @@ impl Scheduler {
         self.hear_from(&offer.worker).offer = Some(offer.clone());
     }
 
-    /// Notes what a worker's sandboxes are waiting for.
+    /// Notes what a worker is waiting for.
     pub(crate) fn note_holdups(&mut self, worker: &str, holdups: Vec<String>) {
         self.hear_from(worker).holdups = holdups;
     }

@@ -48,7 +48,7 @@ pub(crate) struct Scheduler {
 struct Presence {
     seen: Timestamp,
     offer: Option<Offer>,
-    /// What its sandboxes are waiting for.
+    /// What it is waiting for.
     holdups: Vec<String>,
 }
 

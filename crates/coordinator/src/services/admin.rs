@@ -24,7 +24,7 @@ impl AdminService for Services {
         &self,
         request: Request<pb::CollectGarbageRequest>,
     ) -> Answer<pb::CollectGarbageResponse> {
-        let pb::CollectGarbageRequest { grace, dry_run } = request.into_inner();
+        let pb::CollectGarbageRequest { grace, dry_run, sole_journal } = request.into_inner();
         let grace = Duration::from_wire(grace)
             .map_err(|error| Status::invalid_argument(format!("grace: {error}")))?;
         if grace < LEAST_GRACE {
@@ -35,13 +35,19 @@ impl AdminService for Services {
 
         // Broken off at the wrong moment, a collection could fail to put back a blob that was just used.
         let services = self.clone();
-        let collected = tokio::spawn(async move { services.collect(grace, dry_run).await }).await;
+        let collected =
+            tokio::spawn(async move { services.collect(grace, dry_run, sole_journal).await }).await;
         Ok(Response::new(collected.map_err(|error| Status::internal(error.to_string()))??.to_wire()))
     }
 }
 
 impl Services {
-    async fn collect(&self, grace: Duration, is_dry_run: bool) -> Result<Collected, Status> {
+    async fn collect(
+        &self,
+        grace: Duration,
+        is_dry_run: bool,
+        is_sole_journal: bool,
+    ) -> Result<Collected, Status> {
         let before = Timestamp::now().checked_sub(grace).unwrap_or(Timestamp::MIN);
         let objects = self
             .blobs
@@ -51,7 +57,7 @@ impl Services {
 
         let noted = objects.noted_sweeps().await.map_err(blob_failure)?;
         let sweeps: Vec<_> = self.views.control().await?.state.sweeps.iter().map(|sweep| sweep.id).collect();
-        if let Some(stranger) = noted.iter().find(|id| !sweeps.contains(id)) {
+        if let Some(stranger) = noted.keys().find(|id| !sweeps.contains(id)) {
             return Err(Status::failed_precondition(format!(
                 "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
                  Give the --redis or --server that has it"
@@ -67,7 +73,11 @@ impl Services {
         for id in sweeps {
             self.add_named(id, &mut named).await?;
         }
-        objects.collect(&named, before, is_dry_run).await.map_err(blob_failure)
+
+        // Journals that used these blobs before any left notes cannot be known.
+        let first_note = noted.into_values().min().unwrap_or(Timestamp::MAX);
+        let since = if is_sole_journal { Timestamp::MIN } else { first_note };
+        objects.collect(&named, since..before, is_dry_run).await.map_err(blob_failure)
     }
 
     async fn add_named(&self, id: SweepId, named: &mut HashSet<Digest>) -> Result<(), Status> {

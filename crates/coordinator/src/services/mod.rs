@@ -64,7 +64,7 @@ impl Services {
         let Some(objects) = self.blobs.store().objects() else { return };
         let note = async {
             let noted = objects.noted_sweeps().await?;
-            sweeps.retain(|id| !noted.contains(id));
+            sweeps.retain(|id| !noted.contains_key(id));
             objects.note_sweeps(sweeps).await
         };
         if let Err(error) = note.await {

@@ -252,10 +252,12 @@ impl Sweep {
                 self.queue.set(trial, if outcome.success() { Standing::Succeeded } else { Standing::Failed });
                 self.begun.remove(&trial);
             }
-            (
-                Progress::Round(loopyard_core::Round { record, .. }) | Progress::Checkpoint(record),
-                Job::Trial(trial) | Job::Grade(trial),
-            ) => {
+            (Progress::Round(round), Job::Trial(trial) | Job::Grade(trial)) => {
+                // A trial that lasts days may meet many faults, and still get on.
+                let begun = self.begun.entry(trial).or_default();
+                (begun.record, begun.setbacks) = (Some(round.record), Setbacks::default());
+            }
+            (Progress::Checkpoint(record), Job::Trial(trial) | Job::Grade(trial)) => {
                 self.begun.entry(trial).or_default().record = Some(*record);
             }
             (Progress::Suspended(why), _) => {

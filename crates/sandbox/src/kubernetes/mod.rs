@@ -12,6 +12,7 @@ mod stream;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -19,6 +20,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt, api::ListParams};
 use loopyard_cluster::{ClusterError, delete_pod};
 use loopyard_core::{Environment, SandboxKind};
+use tokio::time::{Instant, sleep_until};
 
 use self::pod::SandboxPod;
 pub use self::settings::PodSettings;
@@ -34,13 +36,33 @@ pub(crate) struct Kubernetes {
     register: Arc<Register>,
 }
 
-/// This worker's pods, each with what it is waiting for, if anything.
-#[derive(Default)]
-struct Register(Mutex<BTreeMap<String, Option<String>>>);
+/// What this worker knows of its pods.
+struct Register {
+    /// Each with what it is waiting for, if anything.
+    pods: Mutex<BTreeMap<String, Option<String>>>,
+    /// When one last started.
+    progress: Mutex<Instant>,
+}
 
 impl Register {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Option<String>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pods.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Instant> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until a pod has been starting for too long. One that waits its turn is given up only when no
+    /// other starts either, so a cluster that is small for its sweep makes it slow and costs no attempts.
+    async fn overdue(&self, name: &str, patience: Duration) {
+        let mut deadline = Instant::now() + patience;
+        while deadline > Instant::now() {
+            sleep_until(deadline).await;
+            if self.lock().get(name).is_some_and(Option::is_some) {
+                deadline = *self.progress() + patience;
+            }
+        }
     }
 }
 
@@ -56,7 +78,8 @@ impl Kubernetes {
         };
         let pods =
             connect.await.map_err(|error: ClusterError| SandboxError::Unavailable(error.to_string()))?;
-        Ok(Self { pods, settings, register: Arc::default() })
+        let register = Arc::new(Register { pods: Mutex::default(), progress: Instant::now().into() });
+        Ok(Self { pods, settings, register })
     }
 }
 

@@ -12,7 +12,7 @@ use kube::{
 use loopyard_cluster::{ClusterError, Trouble, delete_pod};
 use tokio::{
     io::{self, DuplexStream},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -70,12 +70,16 @@ impl SandboxPod {
         furniture: Furniture,
         abandoned: &CancellationToken,
     ) -> Result<Started, SandboxError> {
-        let patience = self.patience;
-        let launched = timeout(patience, self.launch(manifest, furniture, abandoned)).await;
-        let holdup = self.register.lock().insert(self.name.clone(), None).flatten();
+        let (register, name, patience) = (Arc::clone(&self.register), self.name.clone(), self.patience);
+        let launched = tokio::select! {
+            launched = self.launch(manifest, furniture, abandoned) => Some(launched),
+            () = register.overdue(&name, patience) => None,
+        };
+        let holdup = register.lock().insert(name, None).flatten();
 
-        match launched.unwrap_or_else(|_| Err(late(patience, holdup))) {
+        match launched.unwrap_or_else(|| Err(late(patience, holdup))) {
             Ok(stream) => {
+                *register.progress() = Instant::now();
                 let (output, input) = io::split(stream);
                 Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure: Box::new(self) })
             }
@@ -170,7 +174,9 @@ impl SandboxPod {
                 return Err(SandboxError::lost("pulling its image", format!("{name}: {reason}")));
             }
             Some(Trouble::Container(reason)) => return Err(SandboxError::lost("starting", reason)),
-            Some(Trouble::Unscheduled(_)) | None => self.wait_for(trouble.as_ref().map(Trouble::to_string)),
+            Some(Trouble::Unscheduled(_) | Trouble::Throttled(_)) | None => {
+                self.wait_for(trouble.as_ref().map(Trouble::to_string))
+            }
         }
 
         for name in [INIT_CONTAINER, CONTAINER] {

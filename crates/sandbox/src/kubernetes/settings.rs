@@ -43,7 +43,7 @@ pub struct PodSettings {
     pub disk: String,
     /// How long a pod may live.
     pub deadline_seconds: u32,
-    /// How long a pod may wait for quota, a node or its image.
+    /// How long a pod may take to start. One that waits for room may do so while its worker's others start.
     pub wait_seconds: u32,
     /// Whether sealed tasks may run where the network policy is not enforced. Their results say so.
     pub accept_open_network: bool,

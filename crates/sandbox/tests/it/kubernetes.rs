@@ -1,10 +1,10 @@
 //! What is the `kubernetes` backend's own.
 
-use std::{net::TcpListener, process::Command, time::Duration};
+use std::{net::TcpListener, time::Duration};
 
 use loopyard_core::{Environment, SandboxKind};
 use loopyard_sandbox::{Options, Purpose, SandboxError};
-use loopyard_testkit::{DOCKER_IMAGE, NODE_ADDRESS, Namespace, output_of};
+use loopyard_testkit::{Cut, DOCKER_IMAGE, NODE_ADDRESS, Namespace};
 use serde_json::json;
 
 use crate::{LONG, Rig, run, try_run};
@@ -238,20 +238,22 @@ async fn where_a_sealed_pod_can_reach_the_coordinator_only_tasks_that_ask_for_a_
     assert_eq!([accepting.sandboxes.is_unsealed(), strict.sandboxes.is_unsealed()], [true, false]);
 }
 
-/// The test cluster enforces no policy, so the node's own firewall drops the packets.
+/// The test cluster enforces no policy, so the nodes' own firewalls drop the packets.
 #[tokio::test]
-async fn where_its_packets_are_dropped_a_sealed_pod_runs_unmarked() {
+async fn a_check_waits_for_a_coordinator_that_is_away_and_passes_a_pod_whose_packets_are_dropped() {
     let Some(_cluster) = Namespace::new("baseline") else { return };
     let (listener, adjust) = coordinator();
-    let (rig, port) = (rig(adjust).await.unwrap(), listener.local_addr().unwrap().port());
-    let nft = |rules: String| output_of(Command::new("/usr/sbin/nft").arg(rules));
-    nft(format!(
-        "add table ip t{port}; add chain ip t{port} in {{ type filter hook input priority 0; }}; \
-         add rule ip t{port} in ip saddr 10.244.0.0/16 tcp dport {port} drop"
-    ));
+    let (rig, address) = (rig(adjust).await.unwrap(), listener.local_addr().unwrap());
+    drop(listener);
 
-    let mut sandbox = rig.open().await;
-    nft(format!("delete table ip t{port}"));
+    let (mut sandbox, _held) = tokio::join!(rig.open(), async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            if let Some(pod) = rig.namespace().pods("--field-selector status.phase=Running").first() {
+                return (Cut::off(pod), TcpListener::bind(address).unwrap());
+            }
+        }
+    });
 
     assert_eq!(
         (run(&mut sandbox, "echo in").await.text.as_str(), rig.sandboxes.is_unsealed()),

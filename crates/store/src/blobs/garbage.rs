@@ -1,7 +1,8 @@
 //! Removes the blobs that nothing names, while others are being stored and used.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
+    ops::Range,
     time::Duration,
 };
 
@@ -31,32 +32,33 @@ impl ObjectBlobs {
         notes.buffer_unordered(AT_ONCE).try_collect().await.map_err(unavailable)
     }
 
-    /// The sweeps that have been noted.
-    pub async fn noted_sweeps(&self) -> Result<BTreeSet<SweepId>, BlobError> {
-        let notes = self.0.list(Some(&SWEEPS.into())).map_err(unavailable);
-        notes
-            .try_filter_map(|note| async move {
-                Ok(note.location.filename().and_then(|id| id.parse::<SweepId>().ok()))
-            })
-            .try_collect()
-            .await
+    /// The sweeps that have been noted, each with when it was.
+    pub async fn noted_sweeps(&self) -> Result<BTreeMap<SweepId, Timestamp>, BlobError> {
+        let notes: Vec<_> = self.0.list(Some(&SWEEPS.into())).try_collect().await.map_err(unavailable)?;
+        Ok(notes
+            .iter()
+            .filter_map(|note| Some((note.location.filename()?.parse().ok()?, time_of(note))))
+            .collect())
     }
 
-    /// Removes each blob that is not named, and was last stored or used before a time. Other files are left.
+    /// Removes each blob that is not named, was stored within some times, and has not been used since. Other
+    /// files are left.
     pub async fn collect(
         &self,
         named: &HashSet<Digest>,
-        before: Timestamp,
+        Range { start, end: before }: Range<Timestamp>,
         is_dry_run: bool,
     ) -> Result<Collected, BlobError> {
         let judged = self.0.list(None).map_err(unavailable).map_ok(|object| async move {
             let Some(digest) = digest_of(&object) else { return Ok(Collected::default()) };
-            Ok(if named.contains(&digest) {
-                Collected { named: 1, ..Collected::default() }
-            } else if time_of(&object) < before && self.remove(digest, before, is_dry_run).await? {
-                Collected { removed: 1, removed_bytes: object.size, ..Collected::default() }
-            } else {
-                Collected { recent: 1, ..Collected::default() }
+            let none = Collected::default();
+            Ok(match time_of(&object) {
+                _ if named.contains(&digest) => Collected { named: 1, ..none },
+                stored if stored < before.min(start) => Collected { uncertain: 1, ..none },
+                stored if stored < before && self.remove(digest, before, is_dry_run).await? => {
+                    Collected { removed: 1, removed_bytes: object.size, ..none }
+                }
+                _ => Collected { recent: 1, ..none },
             })
         });
         let sum = judged

@@ -122,7 +122,7 @@ impl BlobStore for RemoteBlobs {
     async fn flush(&self) -> Result<(), BlobError> {
         let held = self.spool().held.clone();
         for (digest, packed) in held {
-            self.send(digest, &packed, self.patience).await.map_err(unavailable)?;
+            self.send(digest, &packed, Duration::ZERO).await.map_err(unavailable)?;
 
             let mut spool = self.spool();
             spool.room += spool.held.remove(&digest).map_or(0, |sent| sent.len());

@@ -64,7 +64,10 @@ impl Serve {
         let serving = async {
             let leading = self.lead(place, catalog, &door, monitor, &mut connection);
             match &mut candidate {
-                Some(candidate) => candidate.stand_by_until(leading, &door, monitor).await,
+                Some(candidate) => {
+                    standby::wait_for_stores(place).await?;
+                    candidate.stand_by_until(leading, &door, monitor).await
+                }
                 None => leading.await,
             }
         };
@@ -110,6 +113,9 @@ impl Serve {
         tokio::select! {
             error = connection.failure() => Err(error),
             error = door.serve(routes) => Err(error),
+            error = steward.outage(standby::LONGEST_OUTAGE), if place.election.is_some() => {
+                Err(anyhow::Error::from(error).context("giving way to a standby, which may reach the journal"))
+            }
             never = archiving => Ok(never),
             never = fleet::keep(fleet, &steward) => Ok(never),
         }

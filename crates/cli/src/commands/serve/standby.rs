@@ -7,14 +7,27 @@ use std::{convert::Infallible, time::Duration};
 
 use clap::Args;
 use loopyard_cluster::{Election, Holder};
+use loopyard_coordinator::check_stores;
 use loopyard_core::Refusal;
 use loopyard_telemetry::Monitor;
-use tokio::{io, net::TcpStream, sync::watch, task::JoinSet, time::timeout};
+use tokio::{
+    io,
+    net::TcpStream,
+    sync::watch,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use super::door::Door;
+use crate::{args::Place, home::Home, journal};
 
 /// A leader that is slower than this to accept a connection is probably gone.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A leader that has not reached its journal for this long gives way, since the fault may be its own node's.
+pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(90);
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(next_help_heading = "Failover, in Kubernetes")]
@@ -69,6 +82,22 @@ impl Candidate {
 
     pub(super) async fn resign(self) {
         self.0.resign().await;
+    }
+}
+
+/// Waits until this process could lead. Until then it is not ready, and does not stand.
+pub(super) async fn wait_for_stores(place: &Place) -> anyhow::Result<()> {
+    let home = Home::open(place)?;
+    let (blobs, mut told) = (home.blobs()?, String::new());
+    loop {
+        let check = async { check_stores(&*journal::to_read(place, &home, &blobs).await?, &blobs).await };
+        let Err(error) = check.await else { return Ok(()) };
+
+        let words = error.to_string().lines().next().unwrap_or_default().to_owned();
+        if std::mem::replace(&mut told, words) != told {
+            tracing::warn!("waiting to start: {told}");
+        }
+        sleep(RETRY_INTERVAL).await;
     }
 }
 

@@ -1,14 +1,14 @@
 //! A sweep during which everything is killed in turn. `scripts/fault-run` runs it at full size.
 
 use std::{
+    cell::{OnceCell, RefCell},
     collections::BTreeMap,
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
 use loopyard_testkit::{
-    Asked, BUCKET, DOCKER_IMAGE, Folder, ModelServer, NODE_ADDRESS, S3Server, Say, processes_mentioning,
-    testbed,
+    Asked, BUCKET, Cut, DOCKER_IMAGE, Folder, ModelServer, NODE_ADDRESS, S3Server, Say, processes_mentioning,
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -82,23 +82,8 @@ fn agent(asked: &Asked, pause: &str) -> Say {
 struct Run<'a> {
     release: &'a Release,
     sweep: String,
-}
-
-/// Cuts a pod off until it is dropped.
-struct Cut(String);
-
-impl Cut {
-    fn off(pod: &Value) -> Self {
-        let address = text(pod, "/status/podIP");
-        testbed(&["cut", &address]);
-        Self(address)
-    }
-}
-
-impl Drop for Cut {
-    fn drop(&mut self) {
-        testbed(&["mend", &self.0]);
-    }
+    /// The workers that were let back. Each may buy a few calls before it hears that its leases are gone.
+    let_back: RefCell<Vec<String>>,
 }
 
 impl Run<'_> {
@@ -169,7 +154,9 @@ impl Run<'_> {
     }
 
     fn cut_off_worker(&self) -> Option<Duration> {
-        let _cut = Cut::off(&self.busy_worker());
+        let worker = self.busy_worker();
+        self.let_back.borrow_mut().push(text(&worker, "/metadata/name"));
+        let _cut = Cut::off(&worker);
         self.next("expired", Timestamp::now());
         None
     }
@@ -192,7 +179,7 @@ impl Run<'_> {
     }
 
     fn lose_leader(&self) -> Option<Duration> {
-        let cut = std::cell::OnceCell::new();
+        let cut = OnceCell::new();
         self.fail_over(|leader| drop(cut.set(Cut::off(leader))))
     }
 
@@ -254,8 +241,11 @@ fn the_verdicts_are_those_of_an_undisturbed_run_each_once() {
     );
     release.helm("install", &project, &values);
     let (user, started) = (release.user(&project), Instant::now());
-    let run =
-        Run { release: &release, sweep: user.run("run sweep.toml --detach").expect(0).out.trim().into() };
+    let run = Run {
+        release: &release,
+        let_back: RefCell::default(),
+        sweep: user.run("run sweep.toml --detach").expect(0).out.trim().into(),
+    };
 
     for (what, fault) in FAULTS.iter().cycle().take(FAULTS.len() * (trials / USUAL_TRIALS).max(1)) {
         run.next("result", Timestamp::now());
@@ -279,7 +269,7 @@ fn the_verdicts_are_those_of_an_undisturbed_run_each_once() {
 
     let results = tally(of_kind(&entries, "result").iter().map(|entry| &entry["trial"]));
     assert!(results.len() == trials && results.values().all(|count| *count == 1));
-    account_for_calls(&rows, &entries, &server);
+    account_for_calls(&rows, &entries, &server, &run.let_back.take());
 }
 
 fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
@@ -289,7 +279,7 @@ fn tally<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
 }
 
 /// The model's own server is the witness of what was bought.
-fn account_for_calls(rows: &[Value], entries: &[Entry], server: &ModelServer) {
+fn account_for_calls(rows: &[Value], entries: &[Entry], server: &ModelServer, let_back: &[String]) {
     let bought = tally(server.asked().iter().map(|asked| task_of(asked).to_string()));
     let leases = tally(of_kind(entries, "leased").iter().filter_map(|entry| entry.get("trial")));
 
@@ -298,7 +288,15 @@ fn account_for_calls(rows: &[Value], entries: &[Entry], server: &ModelServer) {
         let extra = bought[&fields(row, "task")] - row["turns"].as_u64().unwrap() as usize;
         let blows = leases[&fields(row, "trial")] - 1;
         (hit, twice, most) = (hit + usize::from(blows + extra > 0), twice + extra, most.max(extra));
-        over += usize::from(extra > blows.max(1) * CALLS_AT_RISK);
+        if extra > blows.max(1) * CALLS_AT_RISK {
+            over += 1;
+            let mut holders = of_kind(entries, "leased")
+                .into_iter()
+                .filter(|it| it.get("trial") == Some(&fields(row, "trial")));
+            let was_let_back =
+                holders.any(|lease| let_back.iter().any(|pod| lease["worker"].starts_with(pod)));
+            assert!(was_let_back, "{extra} calls were bought twice: {row}");
+        }
     }
 
     let (all, billed) = (server.asked().len(), of_kind(entries, "call").len());

@@ -148,4 +148,17 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
             .collect::<Vec<_>>()
     };
     assert_eq!(ranking(&report), ranking(&embedded));
+
+    // Pointed at blobs that are not this journal's, a new coordinator never takes the old ones' place.
+    release
+        .namespace
+        .kubectl("set env deployment/loopyard-coordinator LOOPYARD_BLOBS=/var/lib/blobs/elsewhere");
+    until("the new coordinator says why it is not ready", || {
+        let logs = release
+            .namespace
+            .command("kubectl", "logs --selector app.kubernetes.io/component=coordinator")
+            .output();
+        String::from_utf8_lossy(&logs.unwrap().stdout).contains("lack the latest sweep's files").then_some(())
+    });
+    assert_eq!(user.rows(), rows);
 }

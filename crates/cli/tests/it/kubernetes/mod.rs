@@ -1,5 +1,6 @@
-//! The Helm chart, on the real cluster of two nodes that `scripts/testbed` starts.
+//! The binary and the Helm chart, on the real cluster of two nodes that `scripts/testbed` starts.
 
+mod crowding;
 mod fault_run;
 mod install;
 mod release;

@@ -316,12 +316,44 @@ fn demand_is_the_jobs_that_pods_could_be_running() {
 }
 
 #[test]
-fn a_sweep_tells_what_its_own_workers_sandboxes_wait_for() {
+fn a_sweep_tells_what_its_own_workers_wait_for() {
     let (mut rig, id) = started(1, Controls::default());
     rig.trial();
 
     rig.scheduler.note_holdups("worker", vec!["no room".into()]);
     rig.scheduler.note_holdups("another", vec!["not this sweep's".into()]);
 
-    assert_eq!(rig.scheduler.holdups(id), ["A sandbox is waiting: no room"]);
+    assert_eq!(rig.scheduler.holdups(id), ["no room"]);
+}
+
+#[test]
+fn faults_add_up_only_until_a_round_ends() {
+    let (mut rig, id) = started(1, Controls::default());
+    rig.scheduler.cancel(id, &["arm1".into()]).unwrap();
+    let (stage, action, note) = Default::default();
+    let round = Round {
+        number: 1,
+        stage,
+        action,
+        note,
+        turns: 1,
+        cost: None,
+        tests_passed: None,
+        tests_required: None,
+        record: Digest::of(""),
+    };
+
+    for ends_a_round in [false, false, true, false, false] {
+        assert_eq!(rig.row(id, 0).stop, None);
+        let lease = rig.trial().lease;
+        rig.tell(
+            lease,
+            1,
+            if ends_a_round { Progress::Round(round.clone()) } else { Progress::Checkpoint(round.record) },
+        );
+        rig.tell(lease, 2, Progress::Fault(Fault::passing("evicted")));
+        rig.wait(10);
+    }
+
+    assert_eq!(rig.row(id, 0).stop, Some(Stop::Error));
 }
