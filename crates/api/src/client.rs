@@ -12,8 +12,8 @@ use tonic::{Status, transport::Channel};
 use crate::{
     Bearer, Credentials, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{
-        self, admin_service_client::AdminServiceClient, result_service_client::ResultServiceClient,
-        sweep_service_client::SweepServiceClient,
+        self, admin_service_client::AdminServiceClient, blob_service_client::BlobServiceClient,
+        result_service_client::ResultServiceClient, sweep_service_client::SweepServiceClient,
     },
     transport,
 };
@@ -101,6 +101,14 @@ impl Client {
     /// The providers, aliases and prices that a plan may name.
     pub async fn catalog(&self) -> Result<Catalog, Status> {
         received(self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.into_inner().catalog)
+    }
+
+    /// Fails if this client may not store the trees that a plan needs.
+    pub async fn require_storing(&self) -> Result<(), Status> {
+        BlobServiceClient::new(self.transport())
+            .find_missing_blobs(pb::FindMissingBlobsRequest::default())
+            .await
+            .map(drop)
     }
 
     /// Submits a plan whose trees are stored. With `resume`, an unfinished sweep of it goes on instead.

@@ -45,7 +45,7 @@ pub(crate) struct Place {
     /// Keep the blobs in this folder, or at s3://BUCKET/PREFIX [default: blobs, in the home]
     #[arg(long, global = true, env = "LOOPYARD_BLOBS", hide_short_help = true, value_name = "PLACE")]
     pub(crate) blobs: Option<String>,
-    /// Settings for the pods of the kubernetes sandbox, in JSON
+    /// Run sandboxes as pods, with the settings in this JSON file
     #[arg(long, global = true, env = "LOOPYARD_PODS", hide_short_help = true, value_name = "FILE")]
     pub(crate) pods: Option<PathBuf>,
     /// The election of the coordinators that share all this.

@@ -73,7 +73,13 @@ pub(crate) fn authorities(file: Option<&Path>) -> Result<Option<Vec<u8>>, Refusa
 }
 
 impl Connection {
-    pub(crate) fn remote(client: Client) -> Self {
+    fn remote(client: Client, place: &Place) -> Self {
+        if let Some(server) = place.server.as_ref().filter(|_| place.redis.is_some() || place.blobs.is_some())
+        {
+            tracing::warn!(
+                "this asks the coordinator at {server}. For --redis and --blobs, drop --server and LOOPYARD_SERVER"
+            );
+        }
         Self {
             blobs: Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE)),
             client,
@@ -85,7 +91,7 @@ impl Connection {
     /// For queries. It takes no lock, so it neither waits for a `run` nor holds one up.
     pub(crate) async fn to_read(place: &Place) -> anyhow::Result<Self> {
         if let Some(client) = server(place)? {
-            return Ok(Self::remote(client));
+            return Ok(Self::remote(client, place));
         }
         let home = Home::open(place)?;
         let blobs = home.blobs()?;
@@ -100,7 +106,7 @@ impl Connection {
     /// For changing a sweep, through whichever process leads the home's journal, or else as its leader.
     pub(crate) async fn to_steer(place: &Place, catalog: Catalog) -> anyhow::Result<Self> {
         if let Some(client) = server(place)? {
-            return Ok(Self::remote(client));
+            return Ok(Self::remote(client, place));
         }
         let home = Home::open(place)?;
         match home.lock().await? {
@@ -113,7 +119,7 @@ impl Connection {
                 )
                 .await
             }
-            None => Ok(Self::remote(Client::to(&format!("unix:{}", home.socket().display()))?)),
+            None => Ok(Self::remote(Client::to(&format!("unix:{}", home.socket().display()))?, place)),
         }
     }
 

@@ -28,6 +28,15 @@ impl From<Exit> for ExitCode {
 
 /// Tells the user of an error.
 pub(crate) fn explain(error: &anyhow::Error) -> Exit {
+    tell(error, |message| terminal::say(format!("error: {message}")))
+}
+
+/// The same, as a line of the log.
+pub(crate) fn log(error: &anyhow::Error) -> Exit {
+    tell(error, |message| tracing::error!("{message}"))
+}
+
+fn tell(error: &anyhow::Error, say: fn(&str)) -> Exit {
     // The reader has what it wanted, as `head` has.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return Exit::Done;
@@ -46,7 +55,7 @@ pub(crate) fn explain(error: &anyhow::Error) -> Exit {
         ),
         None => (text::causes(&**error), Exit::Failed),
     };
-    terminal::say(format!("error: {message}"));
+    say(&message);
     exit
 }
 

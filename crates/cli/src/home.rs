@@ -79,7 +79,8 @@ impl Home {
 
     /// How to make sandboxes of a kind. `private` are further folders that they must never show.
     pub(crate) fn sandbox_options(&self, kind: SandboxKind, private: &[PathBuf]) -> Result<Options, Refusal> {
-        let mut options = Options::new(kind, &self.path);
+        let wants_pods = kind == SandboxKind::Auto && self.place.pods.is_some();
+        let mut options = Options::new(if wants_pods { SandboxKind::Kubernetes } else { kind }, &self.path);
         options.private.extend_from_slice(private);
         options.private.extend(self.place.blobs.iter().map(PathBuf::from).filter(|blobs| blobs.is_dir()));
         options.pods = self.place.pods.as_deref().map(PodSettings::read).transpose()?.unwrap_or_default();

@@ -49,6 +49,9 @@ pub(crate) async fn to_lead(
 pub(crate) async fn redis(address: &str, place: &Place) -> Result<RedisJournal, Refusal> {
     let authorities = connection::authorities(place.redis_ca_file.as_deref())?;
     RedisJournal::connect_trusting(address, authorities).await.map_err(|error| match error {
+        JournalError::Unavailable { ref reason, .. } if reason.contains("certificate") => {
+            Refusal::new(error).help("Give --redis-ca-file the authority that signed Redis's certificate.")
+        }
         JournalError::Unavailable { .. } => Refusal::new(error).help(
             "Start Redis, and give --redis as redis://HOST:PORT, or with TLS and a password as rediss://:PASSWORD@HOST:PORT.",
         ),

@@ -30,9 +30,13 @@ fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<ex
     let is_monitored = service.is_some_and(|service| service.monitor.is_some());
     let telemetry = runtime.block_on(async { Telemetry::start(name.unwrap_or("loopyard"), is_monitored) });
     let telemetry = telemetry.map_err(Refusal::new)?;
-    logging::start(service.map(|service| service.log_format), &telemetry);
+    let format = service.map(|service| service.log_format);
+    logging::start(format, &telemetry);
 
     let ran = runtime.block_on(command.run(&place, &telemetry.monitor()));
+    let ran = ran.or_else(|error| {
+        if format == Some(service::LogFormat::Json) { Ok(exit::log(&error)) } else { Err(error) }
+    });
     telemetry.finish();
     runtime.shutdown_background();
     ran

@@ -50,7 +50,7 @@ pub(crate) async fn follow(
             }
         }
 
-        display.tell("The coordinator cannot be reached. Waiting for it.");
+        display.tell("The coordinator cannot be reached. Waiting for it, and for any tunnel to be reopened.");
         sleep(RECONNECT_INTERVAL).await;
     }
 }

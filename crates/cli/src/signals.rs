@@ -8,15 +8,15 @@ use crate::{exit::Exit, terminal};
 /// A token that the first signal cancels. A second one ends the process at once, which loses nothing that
 /// was acknowledged.
 pub(crate) fn stop_token() -> std::io::Result<CancellationToken> {
-    on_signal(|words| terminal::say(words))
+    on_signal(|| terminal::say("Stopping. A second Ctrl-C, or signal, quits at once."))
 }
 
 /// The same for a service, all of whose words go to its log.
 pub(crate) fn service_stop_token() -> std::io::Result<CancellationToken> {
-    on_signal(|words| tracing::info!("{words}"))
+    on_signal(|| tracing::info!("stopping; a second signal quits at once"))
 }
 
-fn on_signal(say: fn(&str)) -> std::io::Result<CancellationToken> {
+fn on_signal(announce: fn()) -> std::io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = CancellationToken::new();
     let stop = token.clone();
@@ -31,7 +31,7 @@ fn on_signal(say: fn(&str)) -> std::io::Result<CancellationToken> {
             if stop.is_cancelled() {
                 std::process::exit(Exit::Incomplete as i32);
             }
-            say("Stopping. A second Ctrl-C, or signal, quits at once.");
+            announce();
             stop.cancel();
         }
     });

@@ -72,8 +72,8 @@ impl Fleet {
 
     /// Fits the fleet to the demand, and tells why workers that are wanted are not running, if that is so.
     pub async fn tend(&mut self, demand: &Demand) -> Result<Option<String>, ClusterError> {
-        let scale = ClusterError::within(self.deployments.get_scale(&self.settings.deployment)).await?;
-        let size = scale.spec.and_then(|spec| spec.replicas).unwrap_or(0) as u32;
+        let deployment = ClusterError::within(self.deployments.get(&self.settings.deployment)).await?;
+        let size = deployment.spec.and_then(|spec| spec.replicas).unwrap_or(0) as u32;
         let wanted = self.settings.wanted(demand);
 
         if wanted >= size {
@@ -90,7 +90,11 @@ impl Fleet {
         if wanted as usize <= demand.held.len() || demand.jobs == 0 {
             return Ok(None);
         }
-        let trouble = self.pods().await?.iter().find_map(Trouble::of);
+        let mut conditions = deployment.status.and_then(|status| status.conditions).into_iter().flatten();
+        let refusal = conditions
+            .find(|it| it.type_ == "ReplicaFailure" && it.status == "True")
+            .and_then(|it| it.message);
+        let trouble = self.pods().await?.iter().find_map(Trouble::of).map(|it| it.to_string()).or(refusal);
         Ok(trouble.map(|trouble| format!("A worker pod cannot start: {trouble}")))
     }
 

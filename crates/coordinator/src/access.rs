@@ -41,7 +41,7 @@ impl Role {
         }
     }
 
-    /// The roles that may call a method. One that is not listed is the admin's alone.
+    /// The roles that may call a method, the usual one first. One that is not listed is the admin's alone.
     fn admitted_to(path: &str) -> &'static [Self] {
         use Role::*;
         let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
@@ -108,12 +108,8 @@ impl Tokens {
         if admitted.contains(&role) {
             return Ok(());
         }
-        let names: Vec<_> = admitted.iter().map(|role| role.name()).collect();
-        Err(Status::permission_denied(format!(
-            "this needs the role {}, and the token has {}",
-            names.join(" or "),
-            role.name()
-        )))
+        let (needed, held) = (admitted.first().unwrap_or(&Role::Admin).name(), role.name());
+        Err(Status::permission_denied(format!("this needs the role {needed}, and the token has {held}")))
     }
 }
 

@@ -283,7 +283,12 @@ async fn persist<F: Future<Output = Result<(), JournalError>>>(
                 }
                 tokio::time::sleep(JOURNAL_RETRY).await;
             }
-            done => return done,
+            done => {
+                if has_warned {
+                    tracing::warn!("the journal is back");
+                }
+                return done;
+            }
         }
     }
 }

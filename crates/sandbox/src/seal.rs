@@ -70,7 +70,8 @@ impl Seal {
         if !self.accepts_open {
             return Err(SandboxError::Unavailable(format!(
                 "a sealed sandbox on the node {node} can reach {what}, so no network policy is enforced on it. \
-                 Use a network plugin that enforces policies, or set `acceptOpenNetwork`, which marks the results"
+                 Use a network plugin that enforces policies, or have the results marked: set `acceptOpenNetwork` in \
+                 the --pods file, or `sandboxes.acceptOpenNetwork` in the chart"
             )));
         }
         if !self.is_open.swap(true, Ordering::Relaxed) {

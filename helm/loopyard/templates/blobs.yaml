@@ -1,3 +1,6 @@
+{{- if and .Values.blobs.s3.secret (not .Values.blobs.s3.url) }}
+{{- fail "blobs.s3.secret is set, and blobs.s3.url is not" }}
+{{- end }}
 {{- if not (or .Values.blobs.s3.url .Values.blobs.volume.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -109,7 +109,9 @@ spec:
           secret: {secretName: {{ $name }}-providers}
         {{- if .Values.tls.enabled }}
         - name: tls
-          secret: {secretName: {{ include "loopyard.tlsSecret" . | quote }}}
+          secret:
+            secretName: {{ include "loopyard.tlsSecret" . | quote }}
+            items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
         {{- end }}
         {{- if $trustsRedis }}
         - name: redis

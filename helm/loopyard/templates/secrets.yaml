@@ -2,19 +2,27 @@
 {{- $name := include "loopyard.name" . }}
 {{- $labels := include "loopyard.labels" (list . "coordinator") }}
 
-{{- /* A certificate for some names, with its key and a new authority, as a Secret's data. */}}
+{{- /* A certificate and its authority, as a Secret's data. Takes the names, and that Secret's old data. */}}
 {{- define "loopyard.certificate" -}}
 {{- $days := 3650 }}
+{{- $old := last . }}
 {{- $authority := genCA "loopyard-authority" $days }}
+{{- if hasKey $old "ca.key" }}
+{{- $authority = buildCustomCert (get $old "ca.crt") (get $old "ca.key") }}
+{{- end }}
 {{- $addresses := list "127.0.0.1" }}
 {{- $hosts := list }}
-{{- range . }}
+{{- range first . }}
 {{- if regexMatch "^[0-9.]+$|:" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $hosts = append $hosts . }}{{ end }}
 {{- end }}
 {{- $certificate := genSignedCert "loopyard" $addresses $hosts $days $authority -}}
 ca.crt: {{ b64enc $authority.Cert }}
+ca.key: {{ b64enc $authority.Key }}
 tls.crt: {{ b64enc $certificate.Cert }}
 tls.key: {{ b64enc $certificate.Key }}
+{{- end }}
+{{- if and .Values.providers (not (regexMatch "[=#\\[]" .Values.providers)) }}
+{{- fail "providers holds a file's text, and not its name. Use --set-file" }}
 {{- end }}
 apiVersion: v1
 kind: Secret
@@ -54,7 +62,7 @@ data:
   {{- if eq (dig "metadata" "annotations" "loopyard.names" "" $kept) (join "," $names) }}
   {{- toYaml $kept.data | nindent 2 }}
   {{- else }}
-  {{- include "loopyard.certificate" $names | nindent 2 }}
+  {{- include "loopyard.certificate" (list $names (dig "data" dict $kept)) | nindent 2 }}
   {{- end }}
 {{- end }}
 
@@ -74,6 +82,6 @@ data:
   {{- $password := randAlphaNum 40 }}
   password: {{ b64enc $password }}
   url: {{ printf "rediss://:%s@%s:6379" $password $host | b64enc }}
-  {{- include "loopyard.certificate" (list $host) | nindent 2 }}
+  {{- include "loopyard.certificate" (list (list $host) dict) | nindent 2 }}
   {{- end }}
 {{- end }}

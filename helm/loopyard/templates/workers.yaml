@@ -7,6 +7,10 @@
 {{- $pods := omit .Values.sandboxes "namespace" "createNamespace" "quota" "outside" }}
 {{- $_ := set $pods "namespace" (include "loopyard.sandboxNamespace" .) }}
 {{- $_ := set $pods "initImage" (include "loopyard.image" .) }}
+{{- /* `--set` gives a fraction as text. */}}
+{{- range list "cpus" "cpuShare" "memoryShare" }}
+{{- $_ := set $pods . (get $pods . | float64) }}
+{{- end }}
 {{- $_ := set $pods "labels" (dict "loopyard.fleet" $name) }}
 apiVersion: v1
 kind: ConfigMap
@@ -31,7 +35,7 @@ spec:
         {{- $labels | nindent 8 }}
         loopyard.fleet: {{ $name }}
       annotations:
-        checksum/settings: {{ list $pods .Values.tls | toJson | sha256sum }}
+        checksum/settings: {{ list $pods .Values.tls.existingSecret | toJson | sha256sum }}
     spec:
       serviceAccountName: {{ $name }}
       # A worker takes up to 25 seconds to store its trials, and then removes their sandboxes.

@@ -1,6 +1,6 @@
 //! `loopyard doctor`.
 
-use std::{fmt::Display, path::PathBuf};
+use std::{fmt::Display, path::PathBuf, time::Duration};
 
 use bytesize::ByteSize;
 use clap::Args;
@@ -10,6 +10,7 @@ use loopyard_report::Document;
 use loopyard_sandbox::{Command, Options, Purpose, Sandboxes};
 use loopyard_store::Blobs;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{sweep_file::Providers, worker::LEAST_FREE_BYTES};
 use crate::{
@@ -17,12 +18,13 @@ use crate::{
     connection,
     exit::{self, Exit},
     home::Home,
-    journal,
+    journal, signals,
     terminal::Form,
 };
 
-/// How long a pod gets to start, its image's pull included.
-const POD_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+/// How often a pod that has not started is asked what it waits for, and how many times.
+const POD_LOOK_INTERVAL: Duration = Duration::from_secs(5);
+const POD_LOOKS: u32 = 12;
 
 #[derive(Args)]
 pub(crate) struct Doctor {
@@ -64,7 +66,9 @@ impl Doctor {
         let home = Home::open(place)?;
         let mut checks = sandboxes(&home, place.server.is_none() && place.pods.is_none()).await?;
         if place.pods.is_some() {
-            checks.push(pods(&home.sandbox_options(SandboxKind::Kubernetes, &[])?).await);
+            checks.push(
+                pods(&home.sandbox_options(SandboxKind::Kubernetes, &[])?, &signals::stop_token()?).await,
+            );
         }
         if place.blobs.is_some() {
             checks.push(blobs(&home.blobs()?).await);
@@ -116,7 +120,7 @@ async fn sandboxes(home: &Home, is_needed: bool) -> Result<Vec<Check>, Refusal> 
 }
 
 /// Starts a real sealed pod, of the init container's image.
-async fn pods(options: &Options) -> Check {
+async fn pods(options: &Options, stop: &CancellationToken) -> Check {
     const NAME: &str = "pod sandbox";
     let sandboxes = match Sandboxes::connect(options).await {
         Ok(sandboxes) => sandboxes,
@@ -126,9 +130,8 @@ async fn pods(options: &Options) -> Check {
     let environment = Environment { image: Some(options.pods.init_image.clone()), ..Environment::default() };
     let opened = tokio::select! {
         opened = sandboxes.open(&environment, Purpose::Work(None)) => opened.map(drop).map_err(|error| error.to_string()),
-        holdups = async { tokio::time::sleep(POD_PATIENCE).await; sandboxes.holdups() } => {
-            Err(holdups.into_iter().next().unwrap_or_else(|| format!("no pod ran within {POD_PATIENCE:?}")))
-        }
+        holdup = holdup(&sandboxes) => Err(holdup),
+        () = stop.cancelled() => Err("the check was interrupted".into()),
     };
     sandboxes.close().await;
 
@@ -139,6 +142,16 @@ async fn pods(options: &Options) -> Check {
         Ok(()) => check(NAME, Health::Ok, "It works, and a sealed pod cannot reach the API server."),
         Err(reason) => check(NAME, Health::Failed, format!("Not usable: {reason}")),
     }
+}
+
+async fn holdup(sandboxes: &Sandboxes) -> String {
+    for _ in 0..POD_LOOKS {
+        tokio::time::sleep(POD_LOOK_INTERVAL).await;
+        if let Some(holdup) = sandboxes.holdups().pop_first() {
+            return holdup;
+        }
+    }
+    format!("no pod ran within {:?}", POD_LOOK_INTERVAL * POD_LOOKS)
 }
 
 async fn blobs(blobs: &Blobs) -> Check {
@@ -168,7 +181,7 @@ async fn python(sandboxes: &Sandboxes) -> Check {
     let ran = async {
         let mut sandbox = sandboxes.open(&Environment::default(), Purpose::Work(None)).await.ok()?;
         sandbox
-            .run(Command { script, timeout: std::time::Duration::from_secs(30), keep: 200, env: &[] })
+            .run(Command { script, timeout: Duration::from_secs(30), keep: 200, env: &[] })
             .await
             .ok()?
             .ok()
@@ -191,7 +204,7 @@ fn server(sweeps: &[SweepStatus]) -> Check {
     let unfinished = sweeps.iter().filter(|sweep| !sweep.phase.is_over());
     match unfinished.flat_map(|sweep| sweep.notices.iter().map(move |notice| (sweep, notice))).next() {
         Some((sweep, notice)) => {
-            check("server", Health::Warning, format!("It answers. Of {}: {notice}", sweep.name))
+            check("server", Health::Warning, format!("It answers. The sweep `{}` says: {notice}", sweep.name))
         }
         None => check("server", Health::Ok, "It answers, and no sweep is held up."),
     }

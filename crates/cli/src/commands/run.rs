@@ -65,6 +65,7 @@ async fn submit(
     controls: Controls,
     resume: bool,
 ) -> anyhow::Result<SweepStatus> {
+    connection.client.require_storing().await?;
     trees.copy_to(&connection.blobs, &plan.tasks.iter().flat_map(Task::trees).collect::<Vec<_>>()).await?;
 
     let request = format!("{:032x}", rand::random::<u128>());

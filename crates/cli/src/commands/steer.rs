@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, Money, Phase, Plan, SweepStatus, Task};
+use loopyard_core::{Catalog, Money, Phase, Plan, Refusal, SandboxKind, SweepStatus, Task};
 use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::{
@@ -204,6 +204,14 @@ impl Again {
         if self.detach || is_anothers {
             let status = request(&connection, &id).await;
             return show(connection, status, self.form).await;
+        }
+
+        // Going on without its runtime class or namespace would weaken its sandboxes unasked.
+        if plan.sandbox == SandboxKind::Kubernetes && place.server.is_none() && place.pods.is_none() {
+            let refusal = Refusal::new("this sweep runs in pods, whose settings are not stored");
+            return Err(refusal
+                .help("Give --pods their file. For the usual settings, it holds `{}`.")
+                .into());
         }
 
         let folder = self.file(plan).parent().map(Path::to_owned);

@@ -139,7 +139,8 @@ fn each_role_does_its_part_of_a_sweep_over_tls_and_is_told_what_it_lacks() {
     server
         .run_as("reader", "retry test")
         .expect(2)
-        .says("needs the role submitter or admin, and the token has reader");
+        .says("needs the role submitter, and the token has reader");
+    server.run_as("reader", "run sweep.toml").expect(2).says("error: this needs the role submitter");
     server.run_as("submitter", "gc").expect(2).says("needs the role admin");
     server.run_as("admin", "gc").expect(0).says("Removed 0 blobs");
 

@@ -96,7 +96,10 @@ fn a_finished_sweep_moves_from_redis_to_s3_and_can_still_be_queried_and_extended
 
     // The first archive's index and snapshot are now garbage, and still within their grace.
     assert_eq!(fields(&project.run(&format!("gc --json {at}")).expect(0).json(), "removed recent"), "0 2");
-    project.run(&format!("list --redis {}", redis.url())).expect(1).says("Give --blobs, or use --server");
+    project
+        .run(&format!("list --redis {}", redis.url()))
+        .expect(1)
+        .says("Point --blobs at the coordinator's");
     assert!(!project.0.join("home/blobs/sweeps").exists());
 }
 

@@ -124,3 +124,12 @@ fn with_no_endpoint_nothing_goes_to_a_collector_at_the_usual_ports() {
         assert_eq!(port.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
     }
 }
+
+#[test]
+fn a_services_last_error_is_json_too() {
+    let project = Project::new(&ModelServer::start(diligent), "", SOLO);
+
+    let line: Value = serde_json::from_str(&project.run("worker --log-format json").expect(2).err).unwrap();
+
+    assert!(line["level"] == "error" && line["message"].as_str().unwrap().contains("needs a coordinator"));
+}

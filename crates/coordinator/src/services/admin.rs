@@ -60,7 +60,7 @@ impl Services {
         if let Some(stranger) = noted.keys().find(|id| !sweeps.contains(id)) {
             return Err(Status::failed_precondition(format!(
                 "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
-                 Give the --redis or --server that has it"
+                 Give the --redis or --server that has it. If that journal is gone, delete sweeps/{stranger} among the blobs"
             )));
         }
         if sweeps.is_empty() {

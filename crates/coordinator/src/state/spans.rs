@@ -21,9 +21,14 @@ impl Sweep {
                     Progress::Outcome(outcome) => {
                         [lease(number, "done", None), trial(outcome.verdict.as_str(), None)]
                     }
-                    Progress::Suspended(Suspension::Provider { reason, .. }) => {
-                        [lease(number, "suspended", Some(reason)), None]
-                    }
+                    Progress::Suspended(Suspension::Provider { name, reason }) => [
+                        lease(
+                            number,
+                            "suspended",
+                            Some(&format!("the provider `{name}` is paused: {reason}")),
+                        ),
+                        None,
+                    ],
                     Progress::Suspended(_) => [lease(number, "suspended", None), None],
                     Progress::Fault(fault) => [lease(number, "fault", Some(&fault.reason)), None],
                 }

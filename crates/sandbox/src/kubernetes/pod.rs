@@ -36,6 +36,14 @@ const WATCH_TIME: Duration = Duration::from_secs(30);
 /// How long the kubelet gets to tell how a container ended.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// Refusals that say nothing of the pod, and that come while a release is being installed or removed.
+const UNREADY: [&str; 4] = [
+    "status unknown for quota",
+    "error looking up service account",
+    "cannot create resource",
+    "is being terminated",
+];
+
 pub(super) struct SandboxPod {
     pods: Api<Pod>,
     name: String,
@@ -129,14 +137,12 @@ impl SandboxPod {
                 (rest.split(',').next().unwrap_or(rest), rest.rsplit("limited: ").next().unwrap_or(rest));
             return Ok(Some(format!("the quota `{name}` is full ({limit})")));
         }
-        // A new namespace lacks these two for a moment.
-        let is_early = ["status unknown for quota", "error looking up service account"];
         match status.code {
             // An earlier request got through, and its answer did not.
             409 if status.is_already_exists() => Ok(None),
             409 | 429 | 500.. => Ok(Some("the Kubernetes API server is busy".into())),
-            _ if is_early.iter().any(|words| status.message.contains(words)) => {
-                Ok(Some("the namespace is not ready".into()))
+            _ if status.code == 401 || UNREADY.iter().any(|words| status.message.contains(words)) => {
+                Ok(Some(status.message.replace(&self.name, "…")))
             }
             _ => Err(SandboxError::Unavailable(format!(
                 "Kubernetes refuses the sandbox's pod: {}",

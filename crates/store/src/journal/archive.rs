@@ -114,12 +114,7 @@ impl<'a> Archive<'a> {
 fn failure(stream: Stream, sequence: u64) -> impl FnOnce(BlobError) -> JournalError {
     move |error| match error {
         BlobError::Unavailable(reason) => JournalError::Unavailable { place: "its archive".into(), reason },
-        other => JournalError::Damaged {
-            stream,
-            sequence,
-            reason: format!(
-                "it was moved to the coordinator's blobs, and {other}. Give --blobs, or use --server"
-            ),
-        },
+        BlobError::Missing(_) => JournalError::ArchivedElsewhere(stream),
+        other => JournalError::Damaged { stream, sequence, reason: other.to_string() },
     }
 }

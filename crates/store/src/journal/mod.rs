@@ -93,6 +93,11 @@ pub enum JournalError {
         /// What is wrong with it.
         reason: String,
     },
+    /// The stream was archived to other blobs than those at hand.
+    #[error(
+        "the sweep {0} was archived, and is not in these blobs. Point --blobs at the coordinator's, or use --server"
+    )]
+    ArchivedElsewhere(Stream),
     /// The store did not answer, or failed. The same call may succeed later.
     #[error("cannot use the journal at {place}: {reason}")]
     Unavailable {

@@ -157,11 +157,7 @@ impl RedisJournal {
     }
 
     async fn open_archive(&self, stream: Stream, index: Option<Digest>) -> Result<Archive<'_>, JournalError> {
-        let blobs = self.blobs.as_ref().ok_or_else(|| JournalError::Damaged {
-            stream,
-            sequence: 1,
-            reason: "its archive is in blobs that this reader was not given".into(),
-        })?;
+        let blobs = self.blobs.as_ref().ok_or(JournalError::ArchivedElsewhere(stream))?;
         Archive::open(blobs, stream, index).await
     }
 
@@ -302,7 +298,10 @@ impl Journal for RedisJournal {
         call.key(key(stream, "events")).key(key(stream, "snapshot"));
         call.arg(old.map(|old| old.to_string()).unwrap_or_default()).arg(archive.save().await?.to_string());
         call.arg(archive.len()).arg(snapshot.map_or(0, |snapshot| snapshot.sequence));
-        call.invoke_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))
+        call.invoke_async::<()>(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))?;
+
+        tracing::info!(sweep = %stream, entries = archive.len(), "moved a sweep from Redis to the blobs");
+        Ok(())
     }
 
     async fn archived_blobs(&self, stream: Stream) -> Result<Vec<Digest>, JournalError> {

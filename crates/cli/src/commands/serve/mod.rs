@@ -56,6 +56,11 @@ impl Serve {
                 .help("Give --redis and --blobs.")
                 .into());
         }
+        if self.archive_after.is_some() && place.redis.is_none() {
+            return Err(Refusal::new("--archive-after moves sweeps out of Redis")
+                .help("Give --redis too.")
+                .into());
+        }
         let door = self.door.open().await?;
         let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 

@@ -113,10 +113,16 @@ async fn stand_by(
             Holder::Unknown => holder.changed().await?,
             Holder::Other(leader) => {
                 tracing::info!("standing by, and passing calls on to {leader}");
-                monitor.set_ready(true);
+                // The Lease may name a leader that is gone, as after a reinstall.
+                let greet = async {
+                    while !matches!(timeout(CONNECT_TIMEOUT, TcpStream::connect(&leader)).await, Ok(Ok(_))) {
+                        sleep(RETRY_INTERVAL).await;
+                    }
+                    monitor.set_ready(true);
+                };
                 tokio::select! {
                     changed = holder.changed() => changed?,
-                    never = relay(door, &leader) => match never {},
+                    ((), never) = async { tokio::join!(greet, relay(door, &leader)) } => match never {},
                 }
             }
         }

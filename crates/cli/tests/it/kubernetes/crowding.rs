@@ -41,5 +41,7 @@ fn a_trial_of_two_stages_gets_through_a_quota_of_one_pod_and_says_what_it_waits_
         fields(&project.rows("")[0], "success stages_passed exceptions"),
         format!("true 2 {exceptions}")
     );
+    project.run("resume test --repeats 2").expect(2).says("Give --pods");
+    project.run("doctor --pods pods.json").expect(0).says("a sealed pod has a network");
     assert_eq!(namespace.pods("").len(), 0);
 }

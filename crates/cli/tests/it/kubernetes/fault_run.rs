@@ -41,6 +41,9 @@ const FAULTS: [(&str, Fault); 8] = [
     ("a worker vanishes", |run| run.lose_worker()),
 ];
 
+/// All but those of the leader and Redis.
+const FAULTS_THAT_BREAK_LEASES: usize = 5;
+
 /// Each trial has a task of its own, by which the model's server tells its calls apart.
 fn project(server: &ModelServer, trials: usize) -> Project {
     let project = Project(Folder::with(&[(
@@ -306,5 +309,9 @@ fn account_for_calls(rows: &[Value], entries: &[Entry], server: &ModelServer, le
     println!(
         "{over} trials lost more than a checkpoint interval, of {CALLS_AT_RISK} calls, to a fault. The journal has {billed} calls."
     );
-    assert!(hit >= FAULTS.len() && twice <= hit * CALLS_AT_RISK);
+
+    // One trial may be struck again and again, since it goes back to the head of the queue.
+    let blows = leases.values().sum::<usize>() - rows.len();
+    println!("A trial's lease was broken off {blows} times.");
+    assert!(blows >= FAULTS_THAT_BREAK_LEASES && twice <= hit * CALLS_AT_RISK);
 }

@@ -96,7 +96,15 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
     let user = release.user(&project);
     user.run("run sweep.toml").expect(3).says("can reach the coordinator, so no network policy is enforced");
     assert_eq!(server.asked().len(), 0);
-    release.helm("upgrade", &project, &format!("{values} --set sandboxes.acceptOpenNetwork=true"));
+
+    // The user keeps the token and the authority from before the upgrade, though the certificate is new.
+    release.helm(
+        "upgrade",
+        &project,
+        &format!(
+            "{values} --set sandboxes.acceptOpenNetwork=true,sandboxes.cpus=1.5,tls.names[1]=loopyard.test"
+        ),
+    );
     release.wait_until_at_rest();
 
     let mut run = user.start("run sweep.toml --json");
