@@ -175,9 +175,7 @@ impl Run<'_> {
 
     fn delete_redis(&self) -> Option<Duration> {
         self.release.namespace.kubectl("delete pod loopyard-redis-0 --force");
-        self.release
-            .namespace
-            .kubectl("wait pod/loopyard-redis-0 --for=create --for=condition=Ready --timeout=120s");
+        self.entries();
         None
     }
 

@@ -80,9 +80,10 @@ fn results(rows: &[Value]) -> Vec<String> {
 #[test]
 fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_run() {
     let Some(release) = Release::prepare() else { return };
-    let gate = CancellationToken::new();
-    let held = gate.clone();
-    let server = ModelServer::start_at(NODE_ADDRESS, move |asked| agent(asked).after(&held));
+    let gates = [CancellationToken::new(), CancellationToken::new()];
+    let [first, rest] = gates.clone();
+    let server =
+        ModelServer::start_at(NODE_ADDRESS, move |asked| agent(asked).after(&gates[asked.number.min(1)]));
     let project = project(&server);
 
     release.namespace.kubectl(&format!("create secret generic keys --from-literal=LAB_KEY={KEY}"));
@@ -116,7 +117,13 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
         ["n1", "n2"].map(String::from).into()
     );
     assert!(sandboxes.len() >= 6 && !Value::from(sandboxes).to_string().contains("planted"));
-    gate.cancel();
+    rest.cancel();
+
+    // One trial is left, and the fleet shrinks to the very worker that has it.
+    let [last] = until("one worker is left", || <[Value; 1]>::try_from(release.pods("worker")).ok());
+    let cost = text(&last, "/metadata/annotations/controller.kubernetes.io~1pod-deletion-cost");
+    assert!(cost.parse::<u32>().unwrap() > 0);
+    first.cancel();
 
     let (report, rows) = (Ran::of(run).expect(0).json(), user.rows());
     let entries = release.entries(&sweep).unwrap();
