@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
 
 /// Where the sweeps are.
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Where the data is")]
+#[command(next_help_heading = "Where things are")]
 pub(crate) struct Place {
     /// The folder for Loopyard's data [default: loopyard, in your data folder]
     #[arg(long, global = true, env = "LOOPYARD_HOME", value_name = "DIR")]
@@ -34,19 +34,19 @@ pub(crate) struct Place {
     #[arg(long, global = true, env = "LOOPYARD_SERVER", value_name = "URL")]
     pub(crate) server: Option<String>,
     /// Trust the authorities in this PEM file to have signed the coordinator's certificate
-    #[arg(long, global = true, env = "LOOPYARD_CA_FILE", hide_short_help = true, value_name = "FILE")]
+    #[arg(long, global = true, env = "LOOPYARD_CA_FILE", value_name = "FILE")]
     pub(crate) ca_file: Option<PathBuf>,
     /// Keep the journal in this Redis, in place of SQLite
     #[arg(long, global = true, env = "LOOPYARD_REDIS", hide_env_values = true, value_name = "URL")]
     pub(crate) redis: Option<String>,
     /// Trust the authorities in this PEM file to have signed Redis's certificate
-    #[arg(long, global = true, env = "LOOPYARD_REDIS_CA_FILE", hide_short_help = true, value_name = "FILE")]
+    #[arg(long, global = true, env = "LOOPYARD_REDIS_CA_FILE", value_name = "FILE")]
     pub(crate) redis_ca_file: Option<PathBuf>,
     /// Keep the blobs in this folder, or at s3://BUCKET/PREFIX [default: blobs, in the home]
-    #[arg(long, global = true, env = "LOOPYARD_BLOBS", hide_short_help = true, value_name = "PLACE")]
+    #[arg(long, global = true, env = "LOOPYARD_BLOBS", value_name = "PLACE")]
     pub(crate) blobs: Option<String>,
     /// Run sandboxes as pods, with the settings in this JSON file
-    #[arg(long, global = true, env = "LOOPYARD_PODS", hide_short_help = true, value_name = "FILE")]
+    #[arg(long, global = true, env = "LOOPYARD_PODS", value_name = "FILE")]
     pub(crate) pods: Option<PathBuf>,
     /// The election of the coordinators that share all this.
     #[arg(skip)]
