@@ -2,9 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::{SocketAddr, TcpListener},
     sync::{Arc, Mutex},
-    thread,
 };
 
 use axum::{Router, body::Bytes, extract::State, routing::post};
@@ -22,10 +20,9 @@ use opentelemetry_proto::tonic::{
     common::v1::{KeyValue, any_value::Value},
 };
 use prost::Message;
-use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Request, Response, Status, service::Routes};
 
-use crate::model_server::serve;
+use crate::http::HttpServer;
 
 /// A span that was received. Its ids are in hexadecimal, and a root's parent is empty.
 #[derive(Debug, Clone)]
@@ -44,9 +41,8 @@ struct Received(Arc<Mutex<(Vec<ExportTraceServiceRequest>, Vec<ExportMetricsServ
 
 /// A receiver on a loopback port, which lasts until this is dropped.
 pub struct Collector {
-    address: SocketAddr,
+    http: HttpServer,
     received: Received,
-    _stop: DropGuard,
 }
 
 impl Collector {
@@ -63,17 +59,12 @@ impl Collector {
         let grpc = Routes::new(TraceServiceServer::new(received.clone()))
             .add_service(MetricsServiceServer::new(received.clone()));
         let router = grpc.into_axum_router().merge(http.with_state(received.clone()));
-
-        let (listener, stop) = (TcpListener::bind("127.0.0.1:0").unwrap(), CancellationToken::new());
-        let collector =
-            Self { address: listener.local_addr().unwrap(), received, _stop: stop.clone().drop_guard() };
-        thread::spawn(move || serve(listener, router, &stop));
-        collector
+        Self { http: HttpServer::start("127.0.0.1", router), received }
     }
 
     /// Its endpoint.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.http.address)
     }
 
     /// Every span so far.

@@ -5,6 +5,7 @@
 mod cluster;
 mod collector;
 mod fixtures;
+mod http;
 mod model_server;
 mod process;
 mod s3;

@@ -1,10 +1,6 @@
 //! A scripted model behind real HTTP, which speaks all three APIs.
 
-use std::{
-    net::{SocketAddr, TcpListener},
-    sync::{Arc, Mutex},
-    thread,
-};
+use std::sync::{Arc, Mutex};
 
 use axum::{
     Json, Router,
@@ -14,9 +10,8 @@ use axum::{
 };
 use loopyard_core::Api;
 use serde_json::Value;
-use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::Answer;
+use crate::{Answer, http::HttpServer};
 
 /// A request that the server got.
 #[derive(Debug, Clone)]
@@ -71,9 +66,8 @@ impl Asked {
 
 /// A server on a loopback port, which lasts until this is dropped.
 pub struct ModelServer {
-    address: SocketAddr,
+    http: HttpServer,
     asked: Arc<Mutex<Vec<Asked>>>,
-    _stop: DropGuard,
 }
 
 impl ModelServer {
@@ -97,17 +91,12 @@ impl ModelServer {
             async move { answer.respond(&asked).await }
         };
         let router = Router::new().fallback(post(handler)).layer(DefaultBodyLimit::disable());
-
-        let (listener, stop) = (TcpListener::bind((ip, 0)).unwrap(), CancellationToken::new());
-        let server =
-            Self { address: listener.local_addr().unwrap(), asked, _stop: stop.clone().drop_guard() };
-        thread::spawn(move || serve(listener, router, &stop));
-        server
+        Self { http: HttpServer::start(ip, router), asked }
     }
 
     /// Its `base_url`.
     pub fn url(&self) -> String {
-        format!("http://{}/v1", self.address)
+        format!("http://{}/v1", self.http.address)
     }
 
     /// Every request so far.
@@ -123,12 +112,4 @@ fn api_of(uri: &Uri) -> Api {
         "/v1/messages" => Api::Messages,
         other => panic!("no API has the path {other}"),
     }
-}
-
-pub(crate) fn serve(listener: TcpListener, router: Router, stop: &CancellationToken) {
-    listener.set_nonblocking(true).unwrap();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(stop.run_until_cancelled(async {
-        axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), router).await.unwrap();
-    }));
 }

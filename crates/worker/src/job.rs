@@ -19,14 +19,16 @@ const GRACE: Duration = Duration::from_secs(3);
 pub(crate) struct Means {
     pub(crate) lab: Arc<Lab>,
     pub(crate) endpoints: Endpoints,
+    pub(crate) checkpoint_interval: Duration,
 }
 
-pub(crate) async fn run(
-    assignment: Assignment,
-    lease: Arc<Lease>,
-    means: Arc<Means>,
-    checkpoint_interval: Duration,
-) {
+impl Means {
+    pub(crate) fn new(lab: Arc<Lab>, checkpoint_interval: Duration) -> Arc<Self> {
+        Arc::new(Self { lab, endpoints: Endpoints::default(), checkpoint_interval })
+    }
+}
+
+pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Means>) {
     let interrupter = async {
         lease.recall.cancelled().await;
         tokio::time::sleep(GRACE).await;
@@ -34,7 +36,7 @@ pub(crate) async fn run(
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = AssertUnwindSafe(work(&assignment, &lease, &means, checkpoint_interval)).catch_unwind() => ended,
+        ended = AssertUnwindSafe(work(&assignment, &lease, &means)).catch_unwind() => ended,
         never = interrupter => never,
     };
 
@@ -52,12 +54,7 @@ pub(crate) async fn run(
     lease.close(progress).await;
 }
 
-async fn work(
-    assignment: &Assignment,
-    lease: &Arc<Lease>,
-    means: &Means,
-    checkpoint_interval: Duration,
-) -> Result<Progress, Break> {
+async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
     if let Job::Prepare(_) = assignment.job {
         let prepared =
             lease.unless_recalled(means.lab.prepare(&assignment.task, &assignment.settings)).await?;
@@ -73,7 +70,7 @@ async fn work(
     let models = Models { endpoints, meter: Arc::<Lease>::clone(lease), interrupt: lease.interrupt.clone() };
 
     let trial = lease
-        .unless_recalled(Trial::open(assignment, lease, &means.lab, models, checkpoint_interval))
+        .unless_recalled(Trial::open(assignment, lease, &means.lab, models, means.checkpoint_interval))
         .await?;
     Ok(Progress::Outcome(Box::new(trial.run().await?)))
 }

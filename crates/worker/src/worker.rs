@@ -57,7 +57,6 @@ pub struct Worker {
     options: Options,
     link: Link,
     means: Arc<Means>,
-    checkpoint_interval: Duration,
     held: Arc<Held>,
     trouble: outbox::Trouble,
 }
@@ -79,8 +78,7 @@ impl Worker {
             name: format!("{}{:08x}", options.label, rand::random::<u32>()),
             options,
             link: Link::new(client),
-            means: Arc::new(Means { lab, endpoints: Default::default() }),
-            checkpoint_interval: CHECKPOINT_INTERVAL,
+            means: Means::new(lab, CHECKPOINT_INTERVAL),
             held: Arc::default(),
             trouble: Default::default(),
         }
@@ -89,7 +87,7 @@ impl Worker {
     /// Sets how long a round may go on before its work is stored.
     #[must_use]
     pub fn with_checkpoint_interval(self, checkpoint_interval: Duration) -> Self {
-        Self { checkpoint_interval, ..self }
+        Self { means: Means::new(Arc::clone(&self.means.lab), checkpoint_interval), ..self }
     }
 
     /// Works until `stop` is cancelled. Then its jobs store their work and hand their leases back.
@@ -160,9 +158,9 @@ impl Worker {
         self.held.lock().insert(id, Arc::clone(&lease));
 
         let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
-        let (span, interval) = (job_span(id, assignment.job, &assignment.task.id), self.checkpoint_interval);
+        let span = job_span(id, assignment.job, &assignment.task.id);
         async move {
-            job::run(assignment, lease, means, interval).instrument(span).await;
+            job::run(assignment, lease, means).instrument(span).await;
             held.lock().remove(&id);
         }
     }

@@ -35,7 +35,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
   # The fleet. Busy workers get an annotation, so that idle ones go first.
   - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}-worker], verbs: [get]}
-  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ $name }}-worker], verbs: [get, patch]}
+  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ $name }}-worker], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
 ---
 {{ include "loopyard.binding" (list . .Release.Namespace "coordinator") }}

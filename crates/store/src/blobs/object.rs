@@ -139,9 +139,8 @@ impl BlobStore for ObjectBlobs {
 
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
         let looks = stream::iter(digests.to_vec())
-            .map(|digest| async move { Ok((!self.hold(digest).await?).then_some(digest)) });
-        let found: Vec<_> =
-            looks.buffered(AT_ONCE).try_collect::<Vec<_>>().await.map_err(|error: BlobError| error)?;
+            .map(|digest| async move { self.hold(digest).await.map(|is_held| (!is_held).then_some(digest)) });
+        let found: Vec<_> = looks.buffered(AT_ONCE).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
     }
 
