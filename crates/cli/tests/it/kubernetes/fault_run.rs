@@ -41,6 +41,9 @@ const FAULTS: [(&str, Fault); 8] = [
     ("a worker vanishes", |run| run.lose_worker()),
 ];
 
+/// How long deleted sandboxes get to show as a fault, before others are deleted.
+const SECOND_BLOW: Duration = Duration::from_secs(10);
+
 /// All but those of the leader and Redis.
 const FAULTS_THAT_BREAK_LEASES: usize = 5;
 
@@ -135,7 +138,16 @@ impl Run<'_> {
 
     fn delete_sandboxes(&self) -> Option<Duration> {
         let start = Timestamp::now();
-        self.live_sandboxes().iter().take(3).for_each(|pod| self.delete(pod, ""));
+        let mut struck: Option<Instant> = None;
+        until("a deleted sandbox has broken off its trial", || {
+            // Those that were running may all have been graders, which end before the blow lands.
+            if struck.is_none_or(|at| at.elapsed() > SECOND_BLOW) {
+                self.live_sandboxes().iter().take(3).for_each(|pod| self.delete(pod, ""));
+                struck = Some(Instant::now());
+            }
+            let is_new = |entry: &&Entry| entry["at"].parse::<Timestamp>().unwrap() > start;
+            of_kind(&self.entries(), "fault").iter().any(is_new).then_some(())
+        });
         self.next("fault", start);
         None
     }
