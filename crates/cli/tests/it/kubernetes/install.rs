@@ -108,6 +108,12 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
     );
     release.wait_until_at_rest();
 
+    // Helm is done once the new pods are ready, when the old leader may still be handing over.
+    until("a coordinator of the upgrade leads", || {
+        let is_leaving = |pod: &Value| !pod["metadata"]["deletionTimestamp"].is_null();
+        (!release.pods("coordinator").iter().any(is_leaving) && user.run("list").status == 0).then_some(())
+    });
+
     let mut run = user.start("run sweep.toml --json");
     let sweep = run.wait_to_say("Submitted test (")[..12].to_owned();
     until("both workers are full of trials", || (server.asked().len() >= 6).then_some(()));
