@@ -29,6 +29,11 @@ impl Halt {
     pub fn violation(detail: impl Into<String>) -> Self {
         Self::Stop(Ending::new(Stop::Violation, detail))
     }
+
+    /// Whether a conversation outgrew its model's context window.
+    pub fn is_overflow(&self) -> bool {
+        matches!(self, Self::Stop(Ending { stop: Stop::Context, .. }))
+    }
 }
 
 impl From<SandboxError> for Halt {
@@ -58,6 +63,8 @@ pub struct Desk<'a> {
     pub tally: &'a mut Tally,
     /// The trial's limit on the cost of that work.
     pub cost_limit: Option<Money>,
+    /// Set once a conversation has overflowed, and gone on in a fresh one.
+    pub summarised: &'a mut bool,
 }
 
 impl Desk<'_> {

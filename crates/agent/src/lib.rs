@@ -2,6 +2,7 @@
 
 mod desk;
 mod react;
+mod summary;
 mod tools;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     desk::{Desk, Halt},
     react::React,
+    summary::{SUMMARISER, Summariser, Summary},
     tools::Toolset,
 };
 
@@ -40,4 +42,20 @@ pub struct Thread {
     pub elapsed: Duration,
     /// How many of its latest replies in a row could not be acted on.
     pub mistakes: u32,
+    /// The conversations that this one continues, the first first.
+    #[serde(default)]
+    pub earlier: Vec<usize>,
+    /// The conversation and the place of its latest assignment, if that is not its first.
+    #[serde(default)]
+    pub assigned: Option<(usize, usize)>,
+    /// The summary that is being written, if its conversation has overflowed.
+    #[serde(default)]
+    pub summary: Option<Summary>,
+}
+
+impl Thread {
+    /// The indices of all its conversations, in order.
+    pub fn conversations(&self) -> impl Iterator<Item = usize> {
+        self.earlier.iter().copied().chain([self.conversation])
+    }
 }

@@ -7,7 +7,7 @@ use loopyard_core::{Message, Model, Reply, ToolCall};
 use tokio::time::Instant;
 
 use crate::{
-    Agent, Desk, Halt, Thread, Toolset,
+    Agent, Desk, Halt, Summariser, Summary, Thread, Toolset,
     desk::limit_name,
     tools::{Call, Mistake},
 };
@@ -37,6 +37,8 @@ pub struct React<'a> {
     pub command: Duration,
     /// Whether several tool calls in one reply are a violation, as in LoopArena's own harness.
     pub one_tool_call: bool,
+    /// Who summarises a conversation that overflows. With nobody, an overflow ends the work.
+    pub summariser: Option<Summariser<'a>>,
 }
 
 #[async_trait]
@@ -48,6 +50,7 @@ impl Agent for React<'_> {
     }
 
     fn assign(&self, thread: &mut Thread, desk: &mut Desk<'_>, assignment: String) {
+        thread.assigned = Some((thread.conversation, desk.messages(thread.conversation).len()));
         desk.add(thread.conversation, Message::User(assignment));
     }
 
@@ -59,7 +62,21 @@ impl Agent for React<'_> {
             return Err(Halt::limit(limit_name(self.role, "time")));
         }
 
-        let (reply, elapsed) = desk.ask(thread.conversation, self.time - thread.elapsed).await?;
+        let time = self.time - thread.elapsed;
+        if let Some(summariser) = self.summariser.filter(|_| thread.summary.is_some()) {
+            if let Some(opening) = summariser.step(thread, desk, time).await? {
+                self.continue_afresh(thread, desk, opening);
+            }
+            return Ok(None);
+        }
+
+        let (reply, elapsed) = match desk.ask(thread.conversation, time).await {
+            Err(halt) if halt.is_overflow() && self.summariser.is_some() => {
+                thread.summary = Some(Summary::begin(desk.messages(thread.conversation)).ok_or(halt)?);
+                return Ok(None);
+            }
+            asked => asked?,
+        };
         thread.turns += 1;
         thread.elapsed += elapsed;
 
@@ -89,6 +106,14 @@ impl Agent for React<'_> {
 }
 
 impl React<'_> {
+    /// What has been used of the limits stays used.
+    fn continue_afresh(&self, thread: &mut Thread, desk: &mut Desk<'_>, opening: String) {
+        let fresh = self.begin(desk, opening).conversation;
+        thread.earlier.push(std::mem::replace(&mut thread.conversation, fresh));
+        thread.summary = None;
+        *desk.summarised = true;
+    }
+
     /// Answers each of a reply's calls, whatever happens, so that the conversation can always go on.
     /// It returns a mistake only if nothing in the reply could be acted on.
     async fn act(

@@ -8,22 +8,28 @@ use crate::{Malformed, Wire, pb};
 
 // plan.proto
 
-message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms });
+message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks });
+message!(Question => Question { id, input, ideal, shortcuts });
+message!(Fork => Fork { point, task, setting, branches });
+message!(ControlPoint => ControlPoint { trial, round, record });
+message!(Branch => Branch { arm, contract });
 message!(Controls => Controls { concurrency, budget, labels });
 message!(Task => Task { id, source, environment, tests, workspace, stages, slice });
 message!(Environment => Environment {
     image, setup, env, workdir, user, cpus, memory, processes, network, restart,
 });
-message!(Tests => Tests { command, timeout, protected });
+message!(Tests => Tests { command, timeout, protected, policy });
 message!(Stage => Stage { name, instruction, grading, solution });
 message!(Slice => Slice { workspace, after, stage });
-message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits });
+message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys });
 message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost });
 message!(Model => Model { provider, id, api, params, max_output_tokens, price });
 message!(Price => Price { rates, tiers });
 message!(Rates => Rates { input, cache_read, cache_write, output });
 message!(Tier => Tier { above, rates });
-enumeration!(Setting { Full, Slice });
+enumeration!(Setting { Full, Slice, Choice, Draft });
+enumeration!(Letter { A, B, C, D });
+enumeration!(Policy { Core, NonError, All });
 enumeration!(SandboxKind { Auto, Local, Docker, Kubernetes });
 enumeration!(Api { Chat, Responses, Messages });
 
@@ -41,12 +47,20 @@ message!(Provider => Provider {
 message!(Ending => Ending { stop, detail });
 message!(Usage => Usage { input, cache_read, cache_write, output });
 message!(Call => Call { role, returned_model, usage, billed, greatest });
-message!(Round => Round { number, stage, action, note, turns, cost, tests_passed, tests_required, record });
+message!(Round => Round {
+    number, stage, action, note, turns, cost, tests_passed, tests_required, record, control_point,
+});
 message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
-    exceptions, sandbox, record,
+    exceptions, sandbox, record, policy_verdicts, conduct, answer,
 });
+message!(Conduct => Conduct { advance, verify, stop, failing_stops, unverified_stops, rounds_after_passing });
+custom!(
+    BTreeMap<Policy, Verdict> => BTreeMap<String, i32>,
+    |verdicts| verdicts.into_iter().map(|(policy, verdict)| (policy.to_string(), verdict.to_wire())).collect(),
+    |wire| wire.into_iter().map(|(name, it)| Ok((name.parse().map_err(Malformed::new)?, Wire::from_wire(it)?))).collect(),
+);
 enumeration!(Verdict { Passed, Failed });
 enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled });
 custom!(Tally => BTreeMap<String, pb::RoleTally>, |tally| tally.0.to_wire(), |wire| Wire::from_wire(wire).map(Self));
@@ -59,10 +73,11 @@ message!(Update => Update { lease, number, progress });
 message!(Prepared => Prepared { system, env, references });
 message!(Fault => Fault { reason, lasting });
 message!(Allowance => AllowResponse { total, wait });
-message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots });
+message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots, revision });
 message!(Assignment => Assignment {
-    lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted,
+    lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
 });
+message!(Origin => Origin { point, contract });
 oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
 oneof!(Progress in progress {
     values: [Call, Round, Checkpoint, Prepared, Outcome, Suspended, Fault],
@@ -123,9 +138,11 @@ oneof!(News in news { values: [Status, Round, Result], units: [], structs: [] })
 message!(Row => Trial {
     trial, arm, task, task_hash, setting, repeat, source, role, verdict, stop, stop_detail, success,
     unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,
-    duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions,
+    duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions, arm_keys,
+    policy_verdicts, conduct, contract_choice, forked_from, forked_at_round,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
+message!(Choice => Choice { answer, ideal, shortcuts });
 enumeration!(Role { Reference });
 
 // admin_service.proto

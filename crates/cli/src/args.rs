@@ -83,7 +83,12 @@ pub(crate) enum Command {
     Retry(steer::Retry),
     /// Grade a sweep's stored work by its tasks' tests as they are now. Calls no model
     Regrade(steer::Regrade),
-    /// Prove tasks sound, or make them from a package's releases
+    /// Start new trials from a trial's control point, under another contract, controller or seed
+    Fork(fork::Fork),
+    /// Build, check and review questions for the setting `choice`
+    #[command(subcommand)]
+    Questions(questions::Questions),
+    /// Prove tasks sound, make them from a package's releases, or import them
     #[command(subcommand)]
     Task(task::Task),
     /// Write out the built-in prompts, to start your own from
@@ -124,6 +129,8 @@ impl Command {
             Self::Cancel(command) => command.run(place).await,
             Self::Retry(command) => command.run(place).await,
             Self::Regrade(command) => command.run(place).await,
+            Self::Fork(command) => command.run(place).await,
+            Self::Questions(command) => command.run(place).await,
             Self::Task(command) => command.run(place).await,
             Self::Prompts(command) => command.run(),
             Self::Serve(command) => command.run(place, monitor).await,

@@ -11,6 +11,7 @@ use loopyard_tasks::Lab;
 use loopyard_worker::{Options, Worker};
 
 use crate::{
+    args::Place,
     commands::{report, worker},
     connection::{Connection, Leadership},
     exit::Exit,
@@ -23,7 +24,7 @@ const BLOB_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Refuses a plan whose providers lack a key or cannot be reached.
 pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<(), Refusal> {
-    let names: BTreeSet<_> = plan.models().map(|model| &model.provider).collect();
+    let names: BTreeSet<_> = plan.called_models().map(|model| &model.provider).collect();
     let checks = names.into_iter().map(async |name| {
         let Some(provider) = catalog.providers.get(name) else {
             return Err(Refusal::new(format!("the provider `{name}` is not defined"))
@@ -33,6 +34,16 @@ pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<()
         checked.await.map_err(|error| Refusal::new(format!("the provider `{name}` cannot be used: {error}.")))
     });
     futures::future::try_join_all(checks).await.map(drop)
+}
+
+/// Going on from a sweep without its runtime class or namespace would weaken its sandboxes unasked.
+pub(crate) fn require_pod_settings(place: &Place, plan: &Plan) -> Result<(), Refusal> {
+    let has_pods = plan.sandbox == SandboxKind::Kubernetes && !plan.tasks.is_empty();
+    if has_pods && place.server.is_none() && place.pods.is_none() {
+        let refusal = Refusal::new("this sweep runs in pods, whose settings are not stored");
+        return Err(refusal.help("Give --pods their file. For the usual settings, it holds `{}`."));
+    }
+    Ok(())
 }
 
 /// Only a worker with the very same loops may go on with a sweep, or its trials would not be comparable.
@@ -66,7 +77,10 @@ impl Driver {
         if let Some(Leadership { home, .. }) = &connection.leadership {
             refuse_other_versions(plan)?;
             let blobs = Blobs::new(RemoteBlobs::new(&connection.client, BLOB_PATIENCE));
-            lab = Some(home.lab(&home.sandbox_options(plan.sandbox, private)?, blobs).await?);
+            lab = Some(match plan.tasks.is_empty() {
+                true => home.lab_for_questions(blobs)?,
+                false => home.lab(&home.sandbox_options(plan.sandbox, private)?, blobs).await?,
+            });
         }
 
         let calls_models = plan.models().next().is_some();
@@ -75,21 +89,32 @@ impl Driver {
 
     /// Follows the sweep that a request started, or cleans up if that request failed.
     pub(crate) async fn finish(
-        mut self,
+        self,
         started: anyhow::Result<SweepStatus>,
         form: Form,
     ) -> anyhow::Result<Exit> {
-        let exit = async {
+        let is_embedded = self.lab.is_some();
+        self.see_through(started, async |client, status| conclude(client, &status, is_embedded, form).await)
+            .await
+    }
+
+    /// The same, with something else to do once the sweep has ended or can go no further.
+    pub(crate) async fn see_through<T>(
+        mut self,
+        started: anyhow::Result<SweepStatus>,
+        then: impl AsyncFnOnce(&Client, SweepStatus) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let done = async {
             let status = self.follow(started?).await?;
-            conclude(&self.connection.client, &status, self.lab.is_some(), form).await
+            then(&self.connection.client, status).await
         };
-        let exit = exit.await;
+        let done = done.await;
 
         if let Some(lab) = &self.lab {
             lab.close().await;
         }
         self.connection.close().await;
-        exit
+        done
     }
 
     async fn follow(&mut self, status: SweepStatus) -> anyhow::Result<SweepStatus> {
@@ -127,13 +152,12 @@ impl Driver {
         };
         leadership.lock.announce(&status.id.to_string())?;
 
-        let programs =
-            if lab.sandboxes.kind() == SandboxKind::Local { ", with this machine's programs" } else { "" };
-        say(format!(
-            "Running up to {} at a time in the {} sandbox{programs}.",
-            self.slots,
-            lab.sandboxes.kind()
-        ));
+        let place = match lab.sandboxes.kind() {
+            SandboxKind::Auto => String::new(),
+            SandboxKind::Local => " in the local sandbox, with this machine's programs".into(),
+            kind => format!(" in the {kind} sandbox"),
+        };
+        say(format!("Running up to {} at a time{place}.", self.slots));
 
         let options = Options {
             label: EMBEDDED_WORKER.into(),
@@ -156,10 +180,11 @@ async fn conclude(
     if form.json || status.graded > 0 {
         form.print(&report, || report.document())?;
     }
-    if report.is_complete() {
-        return Ok(Exit::Done);
-    }
+    Ok(if report.is_complete() { Exit::Done } else { explain_gap(status, is_embedded) })
+}
 
+/// Says what to do about the trials that have no verdict.
+pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
     let id = status.id;
     let separator = if status.phase == Phase::Finished { "\n  " } else { " " };
     let next = match status.phase {
@@ -187,5 +212,5 @@ async fn conclude(
         status.trials - status.graded,
         text::count(status.trials, "trial")
     ));
-    Ok(Exit::Incomplete)
+    Exit::Incomplete
 }

@@ -87,6 +87,13 @@ impl Home {
         Ok(options)
     }
 
+    /// A place to ask questions from, which needs no sandbox to work here.
+    pub(crate) fn lab_for_questions(&self, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
+        let sandboxes =
+            Sandboxes::absent(&Options::new(SandboxKind::Auto, &self.path)).map_err(Refusal::new)?;
+        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path)))
+    }
+
     /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
     pub(crate) async fn lab(&self, options: &Options, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
         raise_descriptor_limit();

@@ -1,5 +1,7 @@
 //! Ctrl-C and SIGTERM.
 
+use std::sync::OnceLock;
+
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -8,7 +10,13 @@ use crate::{exit::Exit, terminal};
 /// A token that the first signal cancels. A second one ends the process at once, which loses nothing that
 /// was acknowledged.
 pub(crate) fn stop_token() -> std::io::Result<CancellationToken> {
-    on_signal(|| terminal::say("Stopping. A second Ctrl-C, or signal, quits at once."))
+    // A command that runs one sweep after another asks more than once, and must be told of a signal once.
+    static TOKEN: OnceLock<CancellationToken> = OnceLock::new();
+    if let Some(token) = TOKEN.get() {
+        return Ok(token.child_token());
+    }
+    let token = on_signal(|| terminal::say("Stopping. A second Ctrl-C, or signal, quits at once."))?;
+    Ok(TOKEN.get_or_init(|| token).child_token())
 }
 
 /// The same for a service, all of whose words go to its log.

@@ -71,7 +71,7 @@ impl Fields {
         let task = |index: u32| sweep.plan.tasks.get(index as usize).map(|task| &task.id);
         match change {
             Change::Submitted(plan) => {
-                self.kind("submitted").add("name", &plan.name).add("trials", sweep.queue.len())
+                self.kind("submitted").add("name", &plan.name).add("trials", sweep.queue.trials())
             }
             Change::Adjusted(controls) => {
                 self.kind("adjusted").maybe("budget_usd", controls.budget.map(Money::usd))

@@ -23,17 +23,33 @@ pub struct Arm {
     pub options: JsonMap,
     /// Where its trials are stopped.
     pub limits: Limits,
+    /// What its table in the sweep file gave each key, as a report compares arms by. It changes no outcome.
+    #[serde(default)]
+    pub keys: BTreeMap<String, String>,
 }
 
 impl Arm {
+    /// The role of the model that manages the agent.
+    pub const CONTROLLER: &str = "controller";
+
     /// Whether it calls a model that is not known to be free.
     pub fn may_cost(&self) -> bool {
         self.models.values().any(|model| !model.price.as_ref().is_some_and(Price::is_free))
     }
 
+    /// The model that manages the agent.
+    pub fn controller(&self) -> Option<&Model> {
+        self.models.get(Self::CONTROLLER)
+    }
+
     /// Whether a model manages the agent.
     pub fn has_controller(&self) -> bool {
-        self.models.contains_key("controller")
+        self.controller().is_some()
+    }
+
+    /// Whether an option that is true or false is true.
+    pub fn is_set(&self, option: &str) -> bool {
+        self.options.get(option).is_some_and(|value| value == true)
     }
 }
 

@@ -4,16 +4,51 @@ use serde_json::json;
 
 use crate::{Digest, Plan, Setting};
 
-/// A sweep's trials, ordered by repeat, seeded task, setting and arm.
+/// A sweep's trials, ordered by repeat, seeded subject, setting and arm.
 ///
-/// Arms vary fastest, so a sweep that is stopped early has still compared like with like. Trial ids
-/// rest on this order, which is therefore part of the stored format.
+/// Arms vary fastest, so a sweep that is stopped early has still compared like with like. Where an arm
+/// does not take a subject, its place holds no trial. Trial ids rest on this order, which is therefore
+/// part of the stored format.
 #[derive(Debug, Clone, Default)]
 pub struct Grid {
-    /// Each task, in its seeded order, with each setting that it has.
-    courses: Vec<(usize, Setting)>,
+    /// The heats of one repeat.
+    heats: Vec<Heat>,
     arms: u64,
     repeats: u64,
+}
+
+#[derive(Debug, Clone)]
+struct Heat {
+    subject: Subject,
+    setting: Setting,
+    /// The indices of the arms that take it, if not all do.
+    only: Option<Vec<usize>>,
+}
+
+/// What a trial is run on, by its index in the plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// A task, from its start.
+    Task(usize),
+    /// A question.
+    Question(usize),
+    /// A task, from a control point of another trial.
+    Fork {
+        /// The fork.
+        fork: usize,
+        /// Its task.
+        task: usize,
+    },
+}
+
+impl Subject {
+    /// The index of its task, unless it is a question.
+    pub fn task(self) -> Option<usize> {
+        match self {
+            Self::Task(task) | Self::Fork { task, .. } => Some(task),
+            Self::Question(_) => None,
+        }
+    }
 }
 
 /// Which trial an index stands for.
@@ -21,8 +56,8 @@ pub struct Grid {
 pub struct Cell {
     /// The repeat, from 0.
     pub repeat: u32,
-    /// An index into the plan's tasks.
-    pub task: usize,
+    /// What it is run on.
+    pub subject: Subject,
     /// The setting.
     pub setting: Setting,
     /// An index into the plan's arms.
@@ -30,27 +65,27 @@ pub struct Cell {
 }
 
 impl Grid {
-    /// Lays out a plan's trials.
+    /// Lays out a plan's trials. A plan with forks runs its tasks only from those.
     pub fn new(plan: &Plan) -> Self {
-        let mut tasks: Vec<_> = plan.tasks.iter().enumerate().collect();
-        tasks.sort_by_cached_key(|(_, task)| Digest::of_json(json!([plan.seed, task.id])));
-
-        let mut courses = Vec::new();
-        for (index, task) in tasks {
-            let settings = plan.settings.iter().filter(|setting| task.course(**setting).is_some());
-            courses.extend(settings.map(|setting| (index, *setting)));
-        }
-        Self { courses, arms: plan.arms.len() as u64, repeats: plan.repeats.into() }
+        let mut heats = of_questions(plan);
+        heats.extend(if plan.forks.is_empty() { of_tasks(plan) } else { of_forks(plan) });
+        Self { heats, arms: plan.arms.len() as u64, repeats: plan.repeats.into() }
     }
 
     /// How many trials there are.
     pub fn trials(&self) -> u64 {
+        let arms = |heat: &Heat| heat.only.as_ref().map_or(self.arms, |only| only.len() as u64);
+        self.heats.iter().map(arms).sum::<u64>().saturating_mul(self.repeats)
+    }
+
+    /// How many indices there are, those that hold no trial included.
+    pub fn places(&self) -> u64 {
         self.heats().saturating_mul(self.arms)
     }
 
-    /// How many heats there are. A heat is every arm on one task, setting and repeat.
+    /// How many heats there are. A heat is every arm on one subject, setting and repeat.
     pub fn heats(&self) -> u64 {
-        self.repeats.saturating_mul(self.courses.len() as u64)
+        self.repeats.saturating_mul(self.heats.len() as u64)
     }
 
     /// The heat that a trial is in.
@@ -63,17 +98,62 @@ impl Grid {
         heat * self.arms + arm as u64
     }
 
-    /// The trial at an index below [`Self::trials`].
+    fn heat(&self, index: u64) -> &Heat {
+        &self.heats[(self.heat_of(index) % self.heats.len() as u64) as usize]
+    }
+
+    /// Whether an index holds a trial.
+    pub fn has(&self, index: u64) -> bool {
+        let arm = || (index % self.arms) as usize;
+        index < self.places() && self.heat(index).only.as_ref().is_none_or(|only| only.contains(&arm()))
+    }
+
+    /// The trial at an index below [`Self::places`].
     pub fn cell(&self, index: u64) -> Cell {
-        let heat = self.heat_of(index);
-        let per_repeat = self.courses.len() as u64;
-        let (task, setting) = self.courses[(heat % per_repeat) as usize];
-        Cell { repeat: (heat / per_repeat) as u32, task, setting, arm: (index % self.arms) as usize }
+        let Heat { subject, setting, .. } = *self.heat(index);
+        let repeat = (self.heat_of(index) / self.heats.len() as u64) as u32;
+        Cell { repeat, subject, setting, arm: (index % self.arms) as usize }
     }
 
     /// The indices of one task's trials.
     pub fn trials_of(&self, task: usize) -> impl Iterator<Item = u64> {
-        let heats = (0..self.heats()).filter(move |heat| self.cell(self.index(*heat, 0)).task == task);
-        heats.flat_map(|heat| self.index(heat, 0)..self.index(heat + 1, 0))
+        let is_of_task = move |heat: &u64| self.heat(self.index(*heat, 0)).subject.task() == Some(task);
+        let places = (0..self.heats()).filter(is_of_task);
+        places.flat_map(|heat| self.index(heat, 0)..self.index(heat + 1, 0)).filter(|index| self.has(*index))
     }
+}
+
+/// The indices of some ids, in their seeded order.
+fn seeded<'a>(seed: u64, ids: impl Iterator<Item = &'a String>) -> impl Iterator<Item = usize> {
+    let mut ids: Vec<_> = ids.enumerate().collect();
+    ids.sort_by_cached_key(|(_, id)| Digest::of_json(json!([seed, id])));
+    ids.into_iter().map(|(index, _)| index)
+}
+
+fn of_questions(plan: &Plan) -> Vec<Heat> {
+    let controllers: Vec<_> = (0..plan.arms.len()).filter(|arm| plan.arms[*arm].has_controller()).collect();
+    let heat = |index: usize| Heat {
+        subject: Subject::Question(index),
+        setting: if plan.questions[index].ideal.is_some() { Setting::Choice } else { Setting::Draft },
+        only: Some(controllers.clone()),
+    };
+    seeded(plan.seed, plan.questions.iter().map(|question| &question.id)).map(heat).collect()
+}
+
+fn of_tasks(plan: &Plan) -> Vec<Heat> {
+    let mut heats = Vec::new();
+    for index in seeded(plan.seed, plan.tasks.iter().map(|task| &task.id)) {
+        let settings = plan.settings.iter().filter(|setting| plan.tasks[index].course(**setting).is_some());
+        heats.extend(settings.map(|&setting| Heat { subject: Subject::Task(index), setting, only: None }));
+    }
+    heats
+}
+
+fn of_forks(plan: &Plan) -> Vec<Heat> {
+    let heat = |(index, fork): (usize, &crate::Fork)| Heat {
+        subject: Subject::Fork { fork: index, task: fork.task as usize },
+        setting: fork.setting,
+        only: Some(fork.branches.iter().map(|branch| branch.arm as usize).collect()),
+    };
+    plan.forks.iter().enumerate().map(heat).collect()
 }

@@ -8,7 +8,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Arm, Call, Digest, LeaseId, Money, Outcome, Provider, Round, SandboxKind, Setting, SweepId, Task,
+    Arm, Call, Digest, LeaseId, Money, Origin, Outcome, Provider, Question, Round, SandboxKind, Setting,
+    SweepId, Task,
 };
 
 /// A piece of a sweep that a worker can lease.
@@ -35,6 +36,8 @@ impl Job {
 /// What a worker can do, and how much more of it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Offer {
+    /// Its [`WORKER_REVISION`](crate::WORKER_REVISION).
+    pub revision: u32,
     /// The worker's name, which is new each time that it starts.
     pub worker: String,
     /// Its kind of sandbox.
@@ -65,8 +68,12 @@ pub struct Assignment {
     pub lease: LeaseId,
     /// The job.
     pub job: Job,
-    /// The task.
-    pub task: Task,
+    /// The task, unless the job is a question.
+    pub task: Option<Task>,
+    /// A trial's question.
+    pub question: Option<Question>,
+    /// Where a forked trial starts, until it has a record of its own.
+    pub origin: Option<Origin>,
     /// A trial's one setting, or all those that a task is to be prepared for.
     pub settings: Vec<Setting>,
     /// A trial's arm.
@@ -83,6 +90,14 @@ pub struct Assignment {
     pub providers: BTreeMap<String, Provider>,
     /// Whether calls must be paid for from an allowance.
     pub budgeted: bool,
+}
+
+impl Assignment {
+    /// The id of its task or question.
+    pub fn subject(&self) -> &str {
+        let question = self.question.as_ref().map(|question| &question.id);
+        self.task.as_ref().map(|task| &task.id).or(question).map_or("", String::as_str)
+    }
 }
 
 /// What all the trials of a task share.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::{Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Setting, Task};
+use crate::{Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Question, Setting, Subject, Task};
 
 impl Environment {
     /// Equal for tasks that can share an image and a `setup` command.
@@ -32,17 +32,27 @@ impl Task {
     pub fn grading_key(&self, setting: Setting) -> Digest {
         let stages = self.course(setting).map_or(&[][..], |course: Course<'_>| course.stages);
         let trees: Vec<_> = stages.iter().map(|stage| (stage.grading, stage.solution)).collect();
-        Digest::of_json(json!([
-            self.tests.command,
-            self.tests.timeout.as_millis(),
-            self.tests.protected,
-            trees
-        ]))
+        let grading =
+            json!([self.tests.command, self.tests.timeout.as_millis(), self.tests.protected, trees]);
+        Digest::of_json(if let Some(policy) = self.tests.policy { json!([grading, policy]) } else { grading })
     }
 
     /// A hash of the whole task as one setting runs it.
     pub fn hash(&self, setting: Setting) -> Digest {
         Digest::of_json(json!([self.work_key(setting), self.grading_key(setting)]))
+    }
+}
+
+impl Question {
+    /// A hash of what is asked, and of the right answer.
+    pub fn hash(&self) -> Digest {
+        Digest::of_json(json!([self.input, self.ideal]))
+    }
+}
+
+impl Model {
+    fn aspects(&self) -> Value {
+        json!([self.name(), self.api, self.params, self.max_output_tokens])
     }
 }
 
@@ -53,8 +63,8 @@ impl Arm {
     }
 
     fn aspects(&self) -> BTreeMap<&'static str, Value> {
-        let model = |model: &Model| json!([model.name(), model.api, model.params, model.max_output_tokens]);
-        let models: BTreeMap<_, _> = self.models.iter().map(|(role, each)| (role, model(each))).collect();
+        let models: BTreeMap<_, _> =
+            self.models.iter().map(|(role, model)| (role, model.aspects())).collect();
 
         let Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost } = self.limits;
         let times = [time, command, reporter_time].map(|limit| limit.as_millis());
@@ -72,9 +82,31 @@ impl Arm {
 impl Plan {
     /// A hash of all that can change the work done in one trial. Its grading is hashed apart.
     pub fn trial_key(&self, cell: Cell) -> Digest {
-        let work = self.tasks[cell.task].work_key(cell.setting);
-        let arm = self.arms[cell.arm].key();
-        Digest::of_json(json!([work, arm, self.sandbox, cell.setting, cell.repeat, self.seed]))
+        let Cell { repeat, subject, setting, arm: index } = cell;
+        let arm = &self.arms[index];
+        let afresh = |task: usize| {
+            json!([self.tasks[task].work_key(setting), arm.key(), self.sandbox, setting, repeat, self.seed])
+        };
+
+        Digest::of_json(match subject {
+            Subject::Task(task) => afresh(task),
+            Subject::Fork { fork, task } => {
+                let origin = self.forks[fork].origin(index).map(|it| (it.point.record, it.contract));
+                json!([afresh(task), origin])
+            }
+            Subject::Question(question) => {
+                let (model, time) = (arm.controller().map(Model::aspects), arm.limits.time.as_millis());
+                json!([self.questions[question].input, model, time, setting, repeat, self.seed])
+            }
+        })
+    }
+
+    /// A hash of a trial's task as its setting runs it, or of its question.
+    pub fn subject_hash(&self, cell: Cell) -> Digest {
+        match cell.subject {
+            Subject::Task(task) | Subject::Fork { task, .. } => self.tasks[task].hash(cell.setting),
+            Subject::Question(question) => self.questions[question].hash(),
+        }
     }
 
     /// How this plan's trials differ from an earlier one's, in words. It is empty if they are the same.
@@ -85,6 +117,7 @@ impl Plan {
             ("the number of repeats", self.repeats != earlier.repeats),
             ("the list of settings", settings(self) != settings(earlier)),
             ("the kind of sandbox", self.sandbox != earlier.sandbox),
+            ("the list of control points and their contracts", self.forks != earlier.forks),
         ];
         let mut found: Vec<_> = general
             .iter()
@@ -94,11 +127,17 @@ impl Plan {
 
         found.extend(compare("arm", &self.arm_aspects(), &earlier.arm_aspects()));
         found.extend(compare("task", &self.task_aspects(), &earlier.task_aspects()));
+        found.extend(compare("question", &self.question_aspects(), &earlier.question_aspects()));
         found
     }
 
     fn arm_aspects(&self) -> Aspects<'_> {
         self.arms.iter().map(|arm| (arm.name.as_str(), arm.aspects())).collect()
+    }
+
+    fn question_aspects(&self) -> Aspects<'_> {
+        let aspects = |question: &Question| BTreeMap::from([("text or answer", json!(question.hash()))]);
+        self.questions.iter().map(|question| (question.id.as_str(), aspects(question))).collect()
     }
 
     fn task_aspects(&self) -> Aspects<'_> {
@@ -113,7 +152,7 @@ impl Plan {
     }
 }
 
-/// For each arm or task, by name: its aspects, by the words that tell a user of them.
+/// For each arm, task or question, by name: its aspects, by the words that tell a user of them.
 type Aspects<'a> = BTreeMap<&'a str, BTreeMap<&'static str, Value>>;
 
 fn compare(kind: &str, now: &Aspects<'_>, before: &Aspects<'_>) -> Vec<String> {

@@ -5,8 +5,10 @@ mod words;
 
 mod archive;
 mod arm;
+mod conduct;
 mod digest;
 mod event;
+mod fork;
 mod grid;
 mod ids;
 mod job;
@@ -15,7 +17,9 @@ mod model;
 mod money;
 mod outcome;
 mod plan;
+mod policy;
 mod price;
+mod question;
 mod record;
 mod refusal;
 mod row;
@@ -29,17 +33,21 @@ pub mod units;
 
 pub use archive::ArchiveError;
 pub use arm::{Arm, Limits};
+pub use conduct::Conduct;
 pub use digest::Digest;
 pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
-pub use grid::{Cell, Grid};
+pub use fork::{Branch, ControlPoint, Fork, Origin};
+pub use grid::{Cell, Grid, Subject};
 pub use ids::{LeaseId, SweepId, TrialId};
 pub use job::{Allowance, Assignment, Demand, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
 pub use model::{Api, Catalog, Listing, Model, Provider};
 pub use money::Money;
 pub use outcome::{Call, Ending, Outcome, RoleTally, Round, Stop, Tally, Verdict};
 pub use plan::{Controls, Plan, SandboxKind, Setting};
+pub use policy::{Category, Count, Policy};
 pub use price::{Price, Rates, Tier, Usage};
-pub use record::{Grade, Record, StageRecord, StoredConversation, TestRun, TestStatus};
+pub use question::{Choice, Letter, Question};
+pub use record::{Grade, Record, RoundRecord, Score, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use refusal::Refusal;
 pub use row::{ModelUse, Role, Row};
 pub use source::Source;
@@ -56,3 +64,9 @@ pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 ///
 /// It rises only when an older Loopyard could misread what a newer one writes.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
+/// is leased none of it.
+///
+/// It rises when an older worker would pass over a part of one in silence, and so give a wrong result.
+pub const WORKER_REVISION: u32 = 1;

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Money, SandboxKind, Usage};
+use crate::{Conduct, Digest, Letter, Money, Policy, SandboxKind, Usage};
 
 words! {
     /// What the tests said.
@@ -16,6 +16,13 @@ words! {
         Passed = "passed",
         /// One did not.
         Failed = "failed",
+    }
+}
+
+impl Verdict {
+    /// `Passed` if a condition holds.
+    pub fn passed_if(condition: bool) -> Self {
+        if condition { Self::Passed } else { Self::Failed }
     }
 }
 
@@ -102,6 +109,8 @@ pub struct Round {
     pub tests_required: Option<u32>,
     /// The trial's [`Record`](crate::Record) as it stood when the round ended.
     pub record: Digest,
+    /// The record at the round's [control point](crate::ControlPoint), if it reached one.
+    pub control_point: Option<Digest>,
 }
 
 /// The counted work of one role.
@@ -180,7 +189,13 @@ pub struct Outcome {
     pub tampered: Vec<String>,
     /// Ways in which the trial was not sealed or not run in one piece.
     pub exceptions: Vec<String>,
-    /// The kind of sandbox that it ran in.
+    /// The verdict under each policy, if the tests have categories.
+    pub policy_verdicts: BTreeMap<Policy, Verdict>,
+    /// How its controller behaved.
+    pub conduct: Option<Conduct>,
+    /// The answer to its question, if that can be read.
+    pub answer: Option<Letter>,
+    /// The kind of sandbox that it ran in, which for a question is `Auto`.
     pub sandbox: SandboxKind,
     /// Its [`Record`](crate::Record).
     pub record: Digest,

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arm, Grid, Invalid, Model, Money, Task};
+use crate::{Arm, Digest, Fork, Grid, Invalid, Model, Money, Question, Subject, Task};
 
 words! {
     /// How much of a task is run.
     Setting {
+        /// None of it: a controller drafts the candidates of a question. No sweep file can name this.
+        Draft = "draft",
+        /// One decision: a controller answers a question.
+        Choice = "choice",
         /// One stage, from where the reference left the stage before.
         Slice = "slice",
         /// Every stage in order.
@@ -49,6 +53,12 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     /// The arms.
     pub arms: Vec<Arm>,
+    /// The questions, which each arm with a controller is asked.
+    #[serde(default)]
+    pub questions: Vec<Question>,
+    /// The control points that its trials start from, if they do not start afresh.
+    #[serde(default)]
+    pub forks: Vec<Fork>,
 }
 
 /// The settings of a sweep that cannot change an outcome, and so may change while it runs.
@@ -62,13 +72,73 @@ pub struct Controls {
     pub labels: BTreeMap<String, String>,
 }
 
+impl Default for Plan {
+    /// One repeat of nothing.
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            file: String::new(),
+            seed: 0,
+            repeats: 1,
+            settings: Vec::new(),
+            sandbox: SandboxKind::Auto,
+            tasks: Vec::new(),
+            arms: Vec::new(),
+            questions: Vec::new(),
+            forks: Vec::new(),
+        }
+    }
+}
+
 impl Plan {
     /// The scheduler keeps a byte for each trial, so this bounds its memory.
     pub const MAX_TRIALS: u64 = 100_000_000;
 
+    /// A plan with this one's name, file, seed and sandbox, and nothing to run.
+    pub fn emptied(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            file: self.file.clone(),
+            seed: self.seed,
+            sandbox: self.sandbox,
+            ..Self::default()
+        }
+    }
+
     /// The model in each role of each arm.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
         self.arms.iter().flat_map(|arm| arm.models.values())
+    }
+
+    /// Those that its trials can call. A question calls only a controller.
+    pub fn called_models(&self) -> impl Iterator<Item = &Model> {
+        let roles = self.arms.iter().flat_map(|arm| &arm.models);
+        roles.filter(|(role, _)| !self.tasks.is_empty() || *role == Arm::CONTROLLER).map(|(_, model)| model)
+    }
+
+    /// The least [revision](crate::WORKER_REVISION) of a worker that can run all of it.
+    pub fn worker_revision(&self) -> u32 {
+        let has_option = |arm: &Arm| ["summarise", "grade_rounds"].iter().any(|option| arm.is_set(option));
+        let has_policy = self.tasks.iter().any(|task| task.tests.policy.is_some());
+        u32::from(
+            has_policy
+                || !self.questions.is_empty()
+                || !self.forks.is_empty()
+                || self.arms.iter().any(has_option),
+        )
+    }
+
+    /// The blobs that its submitter must store first.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        self.tasks.iter().flat_map(Task::trees).chain(self.questions.iter().map(|question| question.input))
+    }
+
+    /// The id of a subject's task or question.
+    pub fn id_of(&self, subject: Subject) -> &str {
+        match subject {
+            Subject::Task(task) | Subject::Fork { task, .. } => &self.tasks[task].id,
+            Subject::Question(question) => &self.questions[question].id,
+        }
     }
 
     /// Checks what the scheduler relies on, for a plan that came over the network.
@@ -78,14 +148,35 @@ impl Plan {
         distinct("setting", self.settings.iter().map(|setting| setting.as_str()))?;
         self.tasks.iter().try_for_each(Task::validate)?;
         self.models().try_for_each(|model| Model::check_params(&model.params))?;
+        distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
+        self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
 
-        match Grid::new(self).trials() {
-            0 => Err(Invalid("the sweep has no trials".into())),
-            1..=Self::MAX_TRIALS => Ok(()),
+        let grid = Grid::new(self);
+        match grid.places() {
+            _ if grid.trials() == 0 => Err(Invalid("the sweep has no trials".into())),
+            ..=Self::MAX_TRIALS => Ok(()),
             trials => {
                 Err(Invalid(format!("the sweep has {trials} trials; the most is {}", Self::MAX_TRIALS)))
             }
         }
+    }
+
+    fn validate_fork(&self, fork: &Fork) -> Result<(), Invalid> {
+        let task = self.tasks.get(fork.task as usize).filter(|task| task.course(fork.setting).is_some());
+        let arms: BTreeSet<_> = fork.branches.iter().map(|branch| branch.arm as usize).collect();
+        let is_fit = |arm: &usize| self.arms.get(*arm).is_some_and(Arm::has_controller);
+
+        let flaw = match task.filter(|_| self.settings.contains(&fork.setting)) {
+            None => "the plan lacks its task or its setting",
+            Some(task) if task.environment.restart => {
+                "its task has `restart`, so it keeps state outside the workspace, which is not stored"
+            }
+            Some(_) if arms.len() < fork.branches.len() || !arms.iter().all(is_fit) => {
+                "each branch needs an arm of its own, with a controller"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Invalid(format!("the trial {} cannot be forked: {flaw}", fork.point.trial)))
     }
 }
 

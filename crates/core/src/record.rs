@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Ending, FORMAT_VERSION, Tally, Verdict};
+use crate::{Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Tally, Verdict};
 
 /// All that a trial has done so far. Any worker can go on from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,12 @@ pub struct Record {
     /// Whether a sandbox that should have been sealed had a network.
     #[serde(default)]
     pub unsealed: bool,
+    /// Whether a conversation outgrew its model's context window, and went on in a fresh one.
+    #[serde(default)]
+    pub summarised: bool,
+    /// The record at the control point of the round that is under way, once it has reached that.
+    #[serde(default)]
+    pub control_point: Option<Digest>,
 }
 
 impl Record {
@@ -60,6 +66,8 @@ impl Record {
             restarted: false,
             restarts: 0,
             unsealed: false,
+            summarised: false,
+            control_point: None,
         }
     }
 
@@ -67,7 +75,7 @@ impl Record {
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
         let runs = self.stages.iter().filter_map(|stage| Some(stage.grade.as_ref()?.run));
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
-        self.layers().chain(runs).chain(talk)
+        self.layers().chain(runs).chain(talk).chain(self.control_point)
     }
 
     /// The layers that make the workspace as it stands, from the bottom up.
@@ -85,12 +93,35 @@ pub struct StageRecord {
     pub layers: Vec<Digest>,
     /// The rounds that have ended in it.
     pub rounds: u32,
+    /// What came of each of those. Early records lack it.
+    #[serde(default)]
+    pub history: Vec<RoundRecord>,
     /// The action and note of its last round, which is told only once the work is graded.
     pub closing: Option<(String, String)>,
     /// Why the work ended, once it has.
     pub ending: Option<Ending>,
     /// How it was graded, once it has been.
     pub grade: Option<Grade>,
+}
+
+/// How one round ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RoundRecord {
+    /// What the loop did at its end.
+    pub action: String,
+    /// How many of its stage's layers make the workspace as it stood then.
+    pub layers: usize,
+    /// How that workspace was graded, if it was.
+    pub score: Option<Score>,
+}
+
+/// A [`Grade`] in short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Score {
+    /// What the tests said.
+    pub verdict: Verdict,
+    /// The required tests.
+    pub tests: Count,
 }
 
 /// A conversation as append-only chunks of messages.
@@ -100,12 +131,15 @@ pub struct StoredConversation {
     pub heading: Digest,
     /// Blobs that each hold a list of messages.
     pub chunks: Vec<Digest>,
+    /// How many of its first messages a fork began with. This trial asked no model for those.
+    #[serde(default)]
+    pub inherited: usize,
 }
 
 impl StoredConversation {
     /// A conversation with no stored messages, under the blob of this [`Heading`](crate::Heading).
     pub fn new(heading: Digest) -> Self {
-        Self { heading, chunks: Vec::new() }
+        Self { heading, chunks: Vec::new(), inherited: 0 }
     }
 }
 
@@ -126,6 +160,25 @@ pub struct Grade {
     pub tampered: Vec<String>,
     /// The [`TestRun`] behind it.
     pub run: Digest,
+    /// The required tests by category, if the task has a policy.
+    #[serde(default)]
+    pub categories: BTreeMap<Category, Count>,
+}
+
+impl Grade {
+    /// What the tests that a policy counts said. Where tests have no categories, every policy counts all.
+    pub fn verdict_under(&self, policy: Policy) -> Verdict {
+        if self.categories.is_empty() {
+            return self.verdict;
+        }
+        let mut counted = self.categories.iter().filter(|(category, _)| policy.counts(**category));
+        Verdict::passed_if(self.reason.is_none() && counted.all(|(_, count)| count.passed == count.required))
+    }
+
+    /// Its verdict and counts.
+    pub fn score(&self) -> Score {
+        Score { verdict: self.verdict, tests: Count { passed: self.passed, required: self.required } }
+    }
 }
 
 words! {
@@ -147,6 +200,9 @@ words! {
 pub struct TestRun {
     /// Each reported test, by id.
     pub tests: BTreeMap<String, TestStatus>,
+    /// The category of each test that the report gives one, by id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub categories: BTreeMap<String, Category>,
     /// The command's exit status, if it came to an end.
     pub exit_status: Option<i32>,
     /// Why there is no usable report, if there is none.

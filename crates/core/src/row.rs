@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Money, SandboxKind, Stop, Usage, Verdict, money::as_usd};
+use crate::{Choice, Conduct, Money, Policy, SandboxKind, Stop, Usage, Verdict, money::as_usd};
 
 words! {
     /// An arm's part in a ranking.
@@ -79,6 +79,18 @@ pub struct Row {
     pub tampered: Vec<String>,
     /// Ways in which the trial was not sealed or not run in one piece.
     pub exceptions: Vec<String>,
+    /// What the sweep file gave each of the arm's keys.
+    pub arm_keys: BTreeMap<String, String>,
+    /// The verdict under each pass policy, if the task's tests have categories.
+    pub policy_verdicts: BTreeMap<Policy, Verdict>,
+    /// How its controller behaved.
+    pub conduct: Option<Conduct>,
+    /// Its question's answers.
+    pub contract_choice: Option<Choice>,
+    /// The trial that it was forked from.
+    pub forked_from: Option<String>,
+    /// The round at whose control point it was forked.
+    pub forked_at_round: Option<u32>,
 }
 
 /// One role's model in one trial.

@@ -85,6 +85,32 @@ impl Source {
             self.refuse(error.span().unwrap_or_default(), message).help(help)
         })
     }
+
+    /// Reads the file as JSON.
+    pub fn parse_json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        serde_json::from_str(&self.text)
+            .map_err(|error| self.refuse_line(error.line().max(1), json_flaw(&error)))
+    }
+
+    /// Reads each line that is not blank as JSON, and gives its number with it.
+    pub fn parse_json_lines<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<(usize, T), Refusal>> {
+        let lines = (1..).zip(self.text.lines()).filter(|(_, text)| !text.trim().is_empty());
+        lines.map(|(line, text)| match serde_json::from_str(text) {
+            Ok(value) => Ok((line, value)),
+            Err(error) => Err(self.refuse_line(line, json_flaw(&error))),
+        })
+    }
+}
+
+/// The refusal names the line, so only the column is kept of the place.
+fn json_flaw(error: &serde_json::Error) -> String {
+    let whole = error.to_string();
+    let flaw = text::shorten(whole.rsplit_once(" at line ").map_or(&whole, |(flaw, _)| flaw), 300);
+    if error.is_data() {
+        flaw
+    } else {
+        format!("this is not valid JSON: {flaw}, at column {}", error.column())
+    }
 }
 
 /// Turns serde's wording into a message and a remedy.

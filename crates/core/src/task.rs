@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Invalid, Setting, TreePath};
+use crate::{Digest, Invalid, Policy, Setting, TreePath};
 
 /// Folders that a sandbox needs for itself.
 const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
@@ -98,6 +98,9 @@ pub struct Tests {
     pub timeout: Duration,
     /// Globs of the paths that an agent's edits do not reach.
     pub protected: Vec<String>,
+    /// Which categories of tests decide its verdict, if its tests have categories.
+    #[serde(default)]
+    pub policy: Option<Policy>,
 }
 
 /// One step of a task, with its own instruction and tests.
@@ -159,6 +162,7 @@ impl Task {
     /// What a setting runs of this task, if anything.
     pub fn course(&self, setting: Setting) -> Option<Course<'_>> {
         match setting {
+            Setting::Draft | Setting::Choice => None,
             Setting::Full => Some(Course { start: self.workspace, earlier: &[], stages: &self.stages }),
             Setting::Slice => {
                 let slice = self.slice.as_ref()?;

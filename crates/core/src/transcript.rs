@@ -1,5 +1,7 @@
 //! Conversations with models, which only ever grow.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -14,6 +16,11 @@ impl Transcript {
     pub fn open(&mut self, heading: Heading) -> usize {
         self.0.push(Conversation { heading, messages: Vec::new() });
         self.0.len() - 1
+    }
+
+    /// The index of a role's latest conversation.
+    pub fn latest(&self, role: &str) -> Option<usize> {
+        self.0.iter().rposition(|conversation| conversation.heading.role == role)
     }
 }
 
@@ -82,6 +89,16 @@ pub struct Reply {
     pub usage: Option<Usage>,
     /// The provider's own items, unknown fields and signatures included, to be sent back as they are.
     pub native: Vec<Box<RawValue>>,
+}
+
+/// Its text and then its calls, as another model is shown them.
+impl fmt::Display for Reply {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)?;
+        self.calls
+            .iter()
+            .try_for_each(|call| write!(formatter, "\nTool call: {} {}", call.name, call.arguments))
+    }
 }
 
 /// A model's request for a tool.

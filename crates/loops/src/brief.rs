@@ -2,20 +2,31 @@
 
 use std::sync::Arc;
 
-use loopyard_agent::{Agent, React, Toolset};
+use loopyard_agent::{Agent, React, Summariser, Toolset};
 use loopyard_core::{Arm, Course, Digest, Fault, Model, Tree};
 use serde_json::Value;
 
 use crate::{Role, Switch};
 
-pub(crate) const AGENT: Role = Role { name: "agent", default: None };
+pub(crate) const AGENT: Role = Role { name: "agent", default: None, needs: None };
 pub(crate) const AGENT_PROMPT: (&str, &str) = ("agent", include_str!("agent.md"));
 
-pub(crate) const ONE_TOOL_CALL: Switch = Switch {
-    name: "one_tool_call",
-    expects: "true or false",
-    read: |value| value.as_bool().map(Value::from),
-};
+pub(crate) const SUMMARISER: Role =
+    Role { name: loopyard_agent::SUMMARISER, default: Some(AGENT.name), needs: Some(SUMMARISE.name) };
+pub(crate) const SUMMARISER_PROMPT: (&str, &str) = (SUMMARISER.name, include_str!("summariser.md"));
+
+/// Several tool calls in one reply are a violation.
+pub const ONE_TOOL_CALL: Switch = flag("one_tool_call");
+
+/// A conversation that outgrows its context window goes on in a fresh one.
+pub const SUMMARISE: Switch = flag("summarise");
+
+/// The work is graded after each round. The loop never learns of it.
+pub const GRADE_ROUNDS: Switch = flag("grade_rounds");
+
+const fn flag(name: &'static str) -> Switch {
+    Switch { name, expects: "true or false", read: |value| value.as_bool().map(Value::from) }
+}
 
 /// An arm and one stage of a task.
 pub struct Brief<'a> {
@@ -57,7 +68,12 @@ impl Brief<'_> {
 
     /// The agent that edits the code.
     pub(crate) fn agent(&self) -> Result<Box<dyn Agent + '_>, Fault> {
-        Ok(Box::new(self.react(AGENT.name)?))
+        let mut agent = self.react(AGENT.name)?;
+        if self.arm.is_set(SUMMARISE.name) {
+            let (model, system) = (self.model(SUMMARISER.name)?, self.prompt(SUMMARISER.name)?);
+            agent.summariser = Some(Summariser { model, system });
+        }
+        Ok(Box::new(agent))
     }
 
     /// A role's model with its prompt, and with the agent's tools and limits.
@@ -70,7 +86,8 @@ impl Brief<'_> {
             turns: self.arm.limits.turns,
             time: self.arm.limits.time,
             command: self.arm.limits.command,
-            one_tool_call: self.arm.options.get(ONE_TOOL_CALL.name) == Some(&Value::Bool(true)),
+            one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
+            summariser: None,
         })
     }
 }

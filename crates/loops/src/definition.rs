@@ -31,6 +31,8 @@ impl<T: Loop + Serialize> Resumable for T {
 pub enum Step {
     /// The round goes on.
     Working,
+    /// The round goes on, and its controller is about to be asked. A fork can start from here.
+    ControlPoint,
     /// The round is over, and another follows.
     Round {
         /// What the loop does next.
@@ -69,6 +71,8 @@ pub struct Role {
     pub name: &'static str,
     /// The role whose model it takes if the arm names none.
     pub default: Option<&'static str>,
+    /// The option without which an arm has neither this role, nor the prompt of its name.
+    pub needs: Option<&'static str>,
 }
 
 /// An option of a loop.

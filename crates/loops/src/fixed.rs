@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Brief, Definition, Loop, Step,
-    brief::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL},
+    brief::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     definition::restore,
 };
 
@@ -15,9 +15,9 @@ const DECLARATION: &str = "Goal complete.";
 pub(crate) static FIXED: Definition = Definition {
     name: "fixed",
     version: 1,
-    roles: &[AGENT],
-    prompts: &[AGENT_PROMPT, ("restatement", include_str!("fixed.md"))],
-    options: &[ONE_TOOL_CALL],
+    roles: &[AGENT, SUMMARISER],
+    prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT, ("restatement", include_str!("fixed.md"))],
+    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
     sees_solution: false,
     restore: restore::<Fixed>,
 };

@@ -8,7 +8,8 @@ mod definition;
 mod fixed;
 mod solo;
 
-pub use brief::Brief;
+pub use brief::{Brief, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
+pub use controlled::{Action, Contract};
 pub use definition::{Definition, Loop, Resumable, Role, Step, Switch};
 
 /// Every loop. A new one is a module and a line here.

@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Brief, Definition, Loop, Step,
-    brief::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL},
+    brief::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     definition::restore,
 };
 
 pub(crate) static SOLO: Definition = Definition {
     name: "solo",
     version: 1,
-    roles: &[AGENT],
-    prompts: &[AGENT_PROMPT],
-    options: &[ONE_TOOL_CALL],
+    roles: &[AGENT, SUMMARISER],
+    prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT],
+    options: &[ONE_TOOL_CALL, SUMMARISE],
     sees_solution: false,
     restore: restore::<Solo>,
 };

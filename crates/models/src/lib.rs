@@ -9,4 +9,4 @@ mod wire;
 
 pub use endpoint::{Endpoint, Endpoints};
 pub use models::{Answer, Meter, ModelError, Models};
-pub use wire::request_body;
+pub use wire::{request_body, written_reply};

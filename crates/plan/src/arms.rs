@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, ops::Range, path::Path};
 
-use loopyard_core::{Arm, Catalog, JsonMap, Limits, Model, Refusal, Source, text};
+use loopyard_core::{Arm, Catalog, Limits, Model, Refusal, Source, text};
 use loopyard_loops::{Definition, LOOPS};
 use toml::{Spanned, Value};
 
@@ -42,6 +42,8 @@ pub(crate) struct Expander<'a> {
     pub(crate) source: &'a Source,
     pub(crate) catalog: &'a Catalog,
     pub(crate) limits: Limits,
+    /// The options that the file sets for every arm whose loop has them.
+    pub(crate) options: Vec<&'static str>,
 }
 
 impl Expander<'_> {
@@ -79,35 +81,31 @@ impl Expander<'_> {
         let definition =
             loopyard_loops::find("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
 
-        let arm = Arm {
-            models: BTreeMap::from([("agent".into(), model)]),
-            ..blank(definition, self.limits.clone())
-        };
+        let mut arm = self.blank(definition, self.limits.clone());
+        arm.models.insert("agent".into(), model);
+        arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
+        cast(&mut arm, definition).map_err(|role| Refusal::new(format!("--model: the arm has no {role}")))?;
         Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None })
     }
 
     fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, Refusal> {
         let definition = self.definition(table, choices)?;
-        let mut arm = blank(definition, table.get_ref().limits.over(&self.limits));
+        let mut arm = self.blank(definition, table.get_ref().limits.over(&self.limits));
         let mut naming =
             Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
 
         for choice in choices {
             let word = self.choose(&mut arm, definition, choice)?;
             naming.add(word, choice.varies);
+
+            let key = format!("{}{}", if choice.is_prompt { "prompts." } else { "" }, choice.key.get_ref());
+            arm.keys.insert(key, choice.value.as_str().map_or(choice.value.to_string(), String::from));
         }
 
-        for role in definition.roles {
-            let named = arm.models.get(role.name).or_else(|| arm.models.get(role.default?)).cloned();
-            let model = named.ok_or_else(|| {
-                let refusal = self.source.refuse(
-                    table.span(),
-                    format!("a `{}` arm needs a model as its `{}`", definition.name, role.name),
-                );
-                refusal.help(format!("Add `{} = \"PROVIDER/ID\"`.", role.name))
-            })?;
-            arm.models.insert(role.name.into(), model);
-        }
+        cast(&mut arm, definition).map_err(|role| {
+            let message = format!("a `{}` arm needs a model as its `{role}`", definition.name);
+            self.source.refuse(table.span(), message).help(format!("Add `{role} = \"PROVIDER/ID\"`."))
+        })?;
         Ok(Draft { arm, naming, span: Some(table.span()) })
     }
 
@@ -210,16 +208,32 @@ impl Expander<'_> {
             refusal.help("Write text in quotes, or a list of such.")
         })
     }
+
+    fn blank(&self, definition: &Definition, limits: Limits) -> Arm {
+        let shared = definition.options.iter().filter(|option| self.options.contains(&option.name));
+        Arm {
+            name: String::new(),
+            loop_name: definition.name.into(),
+            loop_version: definition.version,
+            models: BTreeMap::new(),
+            prompts: definition.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect(),
+            options: shared.map(|option| (option.name.into(), true.into())).collect(),
+            limits,
+            keys: BTreeMap::new(),
+        }
+    }
 }
 
-fn blank(definition: &Definition, limits: Limits) -> Arm {
-    Arm {
-        name: String::new(),
-        loop_name: definition.name.into(),
-        loop_version: definition.version,
-        models: BTreeMap::new(),
-        prompts: definition.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect(),
-        options: JsonMap::new(),
-        limits,
+/// Gives each role that an arm has its model, or names the first that can have none.
+fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
+    for role in definition.roles {
+        if role.needs.is_some_and(|option| !arm.is_set(option)) {
+            arm.models.remove(role.name);
+            arm.prompts.remove(role.name);
+            continue;
+        }
+        let named = arm.models.get(role.name).or_else(|| arm.models.get(role.default?)).cloned();
+        arm.models.insert(role.name.into(), named.ok_or(role.name)?);
     }
+    Ok(())
 }

@@ -14,9 +14,14 @@ use toml::Spanned;
 #[serde(deny_unknown_fields)]
 pub(crate) struct SweepFile {
     pub(crate) name: Option<Spanned<String>>,
-    pub(crate) tasks: Spanned<Vec<Spanned<String>>>,
+    pub(crate) tasks: Option<Spanned<Vec<Spanned<String>>>>,
     pub(crate) settings: Option<Spanned<Vec<Spanned<String>>>>,
-    pub(crate) questions: Option<Spanned<IgnoredAny>>,
+    pub(crate) questions: Option<Spanned<toml::Value>>,
+    pub(crate) strict: Option<Spanned<bool>>,
+    #[serde(default)]
+    pub(crate) summarise: bool,
+    #[serde(default)]
+    pub(crate) grade_rounds: bool,
     pub(crate) repeats: Option<NonZeroU32>,
     #[serde(default)]
     pub(crate) seed: u64,

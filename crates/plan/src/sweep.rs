@@ -7,25 +7,34 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use loopyard_choice::Entry;
 use loopyard_core::{
     Catalog, Controls, Limits, Money, Plan, Refusal, SandboxKind, Setting, Source, Task, text,
 };
+use loopyard_loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use loopyard_store::Blobs;
+
+use toml::Spanned;
 
 use crate::{
     arms::{Draft, Expander},
     catalog,
-    file::{ArmKeys, SweepFile, unbuilt},
-    names, tasks,
+    file::{ArmKeys, SweepFile},
+    names, questions, tasks,
 };
+
+/// The settings that a sweep file may name.
+const NAMED_SETTINGS: [Setting; 3] = [Setting::Choice, Setting::Slice, Setting::Full];
 
 /// Flags that narrow or override a sweep file.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
     /// Models that each get a `solo` arm.
     pub models: Vec<String>,
-    /// Globs of the task ids to keep.
+    /// Globs of the ids of the tasks and questions to keep.
     pub tasks: Vec<String>,
+    /// The settings to keep.
+    pub settings: Vec<Setting>,
     /// Globs of the names of the file's arms to keep.
     pub arms: Vec<String>,
     /// The number of repeats.
@@ -86,7 +95,13 @@ pub async fn read(
 
     notes.extend(twins(&drafts));
 
-    let folders = reader.folders()?;
+    let (folders, entries) = reader.subjects(&settings)?;
+    let mut questions = Vec::new();
+    for entry in &entries {
+        questions.push(entry.store(blobs).await.map_err(|error| Refusal::of(path, error))?);
+    }
+    notes.extend(reader.check_controllers(&drafts, &settings)?);
+
     let mut tasks = Vec::new();
     for folder in &folders {
         let task = loopyard_tasks::load(folder, blobs).await?;
@@ -104,6 +119,8 @@ pub async fn read(
         sandbox,
         tasks,
         arms: drafts.into_iter().map(|draft| draft.arm).collect(),
+        questions,
+        forks: Vec::new(),
     };
     plan.validate().map_err(|error| Refusal::of(path, error).help("Run fewer repeats, arms or tasks."))?;
     Ok(Sweep { plan, controls, catalog, folders, notes })
@@ -137,25 +154,37 @@ impl Reader<'_> {
     }
 
     fn settings(&self) -> Result<Vec<Setting>, Refusal> {
-        if let Some(questions) = &self.file.questions {
-            return Err(unbuilt(self.source, questions.span(), "`questions`, like the setting `choice`,"));
-        }
-        let Some(words) = &self.file.settings else { return Ok(vec![Setting::Full]) };
-
-        let help = "Write [\"full\"], [\"slice\"] or [\"slice\", \"full\"].";
+        let help = "Write a list of \"choice\", \"slice\" and \"full\".";
         let mut settings = BTreeSet::new();
-        for word in words.get_ref() {
-            if word.get_ref() == "choice" {
-                return Err(unbuilt(self.source, word.span(), "the setting `choice`"));
+        for word in self.file.settings.iter().flat_map(Spanned::get_ref) {
+            let setting = NAMED_SETTINGS.into_iter().find(|setting| setting.as_str() == word.get_ref());
+            let message = || format!("`{}` is not one of: choice, slice, full", word.get_ref());
+            settings.insert(setting.ok_or_else(|| self.source.refuse(word.span(), message()).help(help))?);
+        }
+        match &self.file.settings {
+            None => settings.extend([Setting::Full]),
+            Some(words) if settings.is_empty() => {
+                return Err(self.source.refuse(words.span(), "the sweep has no setting").help(help));
             }
-            settings.insert(
-                word.get_ref().parse().map_err(|error| self.source.refuse(word.span(), error).help(help))?,
-            );
+            Some(_) => {}
         }
-        if settings.is_empty() {
-            return Err(self.source.refuse(words.span(), "the sweep has no setting").help(help));
+
+        if let Some(questions) = self.file.questions.as_ref().filter(|_| !settings.contains(&Setting::Choice))
+        {
+            let refusal = self.source.refuse(questions.span(), "only the setting `choice` asks questions");
+            return Err(refusal.help("Add \"choice\" to `settings`, or remove this."));
         }
-        Ok(settings.into_iter().collect())
+        if let Some(other) = self.overrides.settings.iter().find(|setting| !settings.contains(setting)) {
+            let known = settings.iter().map(|setting| setting.as_str());
+            let refusal = Refusal::new(format!("--setting `{other}` is not a setting of the sweep"));
+            return Err(refusal.help(text::choices(other.as_str(), known)));
+        }
+        let narrowed = &self.overrides.settings;
+        Ok(settings.into_iter().filter(|setting| narrowed.is_empty() || narrowed.contains(setting)).collect())
+    }
+
+    fn refuse_settings(&self, message: &str) -> Refusal {
+        self.source.refuse(self.file.settings.as_ref().map(Spanned::span).unwrap_or_default(), message)
     }
 
     fn sandbox(&self) -> Result<SandboxKind, Refusal> {
@@ -179,7 +208,18 @@ impl Reader<'_> {
     }
 
     fn arms(&self) -> Result<Vec<Draft>, Refusal> {
+        let is_strict = self.file.strict.as_ref().is_some_and(|strict| *strict.get_ref());
+        let options = [
+            (ONE_TOOL_CALL, is_strict),
+            (SUMMARISE, self.file.summarise),
+            (GRADE_ROUNDS, self.file.grade_rounds),
+        ];
         let expander = Expander {
+            options: options
+                .into_iter()
+                .filter(|(_, is_set)| *is_set)
+                .map(|(option, _)| option.name)
+                .collect(),
             source: self.source,
             catalog: self.catalog,
             limits: self.file.limits.over(&Limits::default()),
@@ -198,20 +238,55 @@ impl Reader<'_> {
         }
         names::assign(&mut drafts, self.source)?;
 
+        let departs = |Draft { arm, .. }: &&Draft| {
+            arm.is_set(SUMMARISE.name)
+                || arm.options.get(ONE_TOOL_CALL.name).is_some_and(|value| value == false)
+        };
+        if let Some(draft) = drafts.iter().find(departs).filter(|_| is_strict) {
+            let refusal =
+                self.refuse_arm(draft, format!("the arm `{}` departs from the strict rules", draft.arm.name));
+            return Err(refusal
+                .help("They allow one tool call a reply, and no summary. Remove `strict`, or the option."));
+        }
+
         let names: Vec<_> = drafts.iter().map(|draft| draft.arm.name.as_str()).collect();
         let keeps = tasks::narrow("arm", &self.overrides.arms, &names)?;
         drafts.retain(|draft| draft.span.is_none() || keeps(&draft.arm.name));
         Ok(drafts)
     }
 
-    fn folders(&self) -> Result<Vec<PathBuf>, Refusal> {
-        let found = tasks::find(self.source, &self.file.tasks)?;
-        let keeps = tasks::narrow(
-            "task",
-            &self.overrides.tasks,
-            &found.keys().map(String::as_str).collect::<Vec<_>>(),
-        )?;
-        Ok(found.iter().filter(|(id, _)| keeps(id)).map(|(_, folder)| folder.clone()).collect())
+    /// The folders of the tasks that the settings run, and the questions that they ask.
+    fn subjects(&self, settings: &[Setting]) -> Result<(Vec<PathBuf>, Vec<Entry>), Refusal> {
+        let mut found = BTreeMap::new();
+        if settings != [Setting::Choice] {
+            found = tasks::find(self.source, self.file.tasks.as_ref())?;
+        }
+        let mut entries = Vec::new();
+        if settings.contains(&Setting::Choice) {
+            let lacking = || {
+                self.refuse_settings("the setting `choice` needs questions")
+                    .help("Add `questions = \"FILE\"`.")
+            };
+            entries = questions::read(self.source, self.file.questions.as_ref().ok_or_else(lacking)?)?;
+        }
+
+        let ids = found.keys().chain(entries.iter().map(|entry| &entry.id));
+        let keeps =
+            tasks::narrow("task", &self.overrides.tasks, &ids.map(String::as_str).collect::<Vec<_>>())?;
+        entries.retain(|entry| keeps(&entry.id));
+        Ok((found.into_iter().filter(|(id, _)| keeps(id)).map(|(_, folder)| folder).collect(), entries))
+    }
+
+    fn check_controllers(&self, drafts: &[Draft], settings: &[Setting]) -> Result<Option<String>, Refusal> {
+        if !settings.contains(&Setting::Choice) || drafts.iter().any(|draft| draft.arm.has_controller()) {
+            return Ok(None);
+        }
+        if settings == [Setting::Choice] {
+            let refusal =
+                self.refuse_settings("only an arm with a controller takes `choice`, and there is none");
+            return Err(refusal.help("Add an arm whose `loop` is \"controlled\"."));
+        }
+        Ok(Some("No arm has a controller, so the setting `choice` has no trial.".into()))
     }
 
     fn refuse_arm(&self, draft: &Draft, message: String) -> Refusal {

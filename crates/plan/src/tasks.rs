@@ -16,8 +16,15 @@ use crate::file::SweepFile;
 /// The folder of each task, by its id.
 pub(crate) fn find(
     source: &Source,
-    patterns: &Spanned<Vec<Spanned<String>>>,
+    patterns: Option<&Spanned<Vec<Spanned<String>>>>,
 ) -> Result<BTreeMap<String, PathBuf>, Refusal> {
+    let missing = || {
+        source
+            .refuse_line(1, "the key `tasks` is missing")
+            .help("Add `tasks = [\"tasks/*\"]`, above the first heading.")
+    };
+    let patterns = patterns.ok_or_else(missing)?;
+
     let mut found = BTreeMap::<String, PathBuf>::new();
     for pattern in patterns.get_ref() {
         for folder in matches(source, pattern)? {
@@ -93,14 +100,17 @@ pub(crate) fn narrow<'a>(
 
 /// A plan's tasks, as the sweep file at `path` has them now.
 pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec<Task>, Refusal> {
+    if plan.tasks.is_empty() {
+        return Err(Refusal::new("this sweep has only questions, and no test judges those"));
+    }
     let source = Source::new(path, fs::read(path))?;
     let file: SweepFile = source.parse()?;
-    let folders = find(&source, &file.tasks)?;
+    let folders = find(&source, file.tasks.as_ref())?;
+    let span = file.tasks.map(|tasks| tasks.span()).unwrap_or_default();
 
     let mut tasks = Vec::new();
     for Task { id, .. } in &plan.tasks {
-        let gone =
-            || source.refuse(file.tasks.span(), format!("the task `{id}` is gone")).help("Put it back.");
+        let gone = || source.refuse(span.clone(), format!("the task `{id}` is gone")).help("Put it back.");
         tasks.push(loopyard_tasks::load(folders.get(id).ok_or_else(gone)?, blobs).await?);
     }
     Ok(tasks)

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::Money;
-use loopyard_stats::{bootstrap, kendall, mean_rate, spearman};
+use loopyard_core::{Money, Setting};
+use loopyard_stats::{FEWEST_TASKS, bootstrap, kendall, mean_rate, spearman};
 use serde::Serialize;
 
 use crate::summary::{Group, TaskScore, setting_order};
@@ -19,6 +19,8 @@ pub struct Correlation {
     pub arms: usize,
     /// How many tasks they are compared on.
     pub tasks: usize,
+    /// Whether they are the same tasks on both sides. Sides with none in common each use their own.
+    pub paired: bool,
     /// Spearman's coefficient of their rates.
     pub spearman: Option<f64>,
     /// The lower end of its 95% interval.
@@ -35,35 +37,56 @@ pub struct Correlation {
     pub cost_saving: Option<f64>,
 }
 
-/// For each task, an arm's scores in both settings, if it was graded in both.
-type Paired = Vec<Option<[TaskScore; 2]>>;
+/// For each task, an arm's scores on both sides, where they count.
+type Scores = Vec<[Option<TaskScore>; 2]>;
 
 impl Correlation {
+    /// Each two settings. Those that run tasks come first.
     pub(crate) fn all(groups: &[Group<'_>]) -> Vec<Self> {
         let settings: BTreeSet<_> = groups.iter().map(|group| setting_order(group.setting)).collect();
         let pairs =
             settings.iter().flat_map(|a| settings.iter().filter(move |b| a < *b).map(move |b| (a.1, b.1)));
-        pairs.map(|(a, b)| Self::between(groups, a, b)).collect()
+
+        let ranked =
+            |setting| groups.iter().filter(move |group| group.setting == setting && group.role().is_none());
+        let between = |(a, b)| {
+            let arms =
+                ranked(a).filter_map(|left| Some([left, ranked(b).find(|right| right.arm == left.arm)?]));
+            Self::between(a, b, &arms.collect::<Vec<_>>())
+        };
+        let mut all: Vec<_> = pairs.map(between).collect();
+        all.sort_by_key(|correlation| correlation.a == Setting::Choice.as_str());
+        all
     }
 
-    fn between(groups: &[Group<'_>], a: &str, b: &str) -> Self {
-        let (tasks, arms) = pair_up(groups, a, b);
+    /// The agreement of two sides, from each arm's results on both.
+    pub(crate) fn between(a: &str, b: &str, arms: &[[&Group<'_>; 2]]) -> Self {
+        let ids = |side: usize| {
+            arms.iter().flat_map(|arm| arm[side].tasks.keys().copied()).collect::<BTreeSet<_>>()
+        };
+        let paired = arms.is_empty() || (a != Setting::Choice.as_str() && !ids(0).is_disjoint(&ids(1)));
+        let (tasks, arms) = line_up(arms, &ids(0) | &ids(1), paired);
+
         let coefficients = |drawn: &[usize]| {
-            let rate = |arm: &Paired, side: usize| {
-                mean_rate(drawn.iter().filter_map(|task| Some(arm[*task]?[side].graded)))
+            let rate = |arm: &Scores, side: usize| {
+                mean_rate(drawn.iter().filter_map(|task| Some(arm[*task][side]?.graded)))
             };
             let rates: Vec<_> = arms.iter().filter_map(|arm| rate(arm, 0).zip(rate(arm, 1))).collect();
             [spearman(&rates), kendall(&rates)]
         };
+        let tasks_of =
+            |side: usize| (0..tasks).filter(|task| arms.iter().any(|arm| arm[*task][side].is_some())).count();
+        let has_enough = tasks_of(0).min(tasks_of(1)) >= FEWEST_TASKS;
 
         let [spearman, kendall] = coefficients(&(0..tasks).collect::<Vec<_>>());
         let [of_spearman, of_kendall] =
-            if spearman.is_some() { bootstrap(tasks, coefficients) } else { [None; 2] };
+            if spearman.is_some() && has_enough { bootstrap(tasks, coefficients) } else { [None; 2] };
         Self {
             a: a.to_owned(),
             b: b.to_owned(),
             arms: arms.len(),
             tasks,
+            paired,
             spearman,
             spearman_low: of_spearman.map(|interval| interval.low),
             spearman_high: of_spearman.map(|interval| interval.high),
@@ -75,30 +98,22 @@ impl Correlation {
     }
 }
 
-/// The number of tasks that some ranked arm has in both settings, and each such arm's scores on them.
-fn pair_up(groups: &[Group<'_>], a: &str, b: &str) -> (usize, Vec<Paired>) {
-    let ranked =
-        |setting| groups.iter().filter(move |group| group.setting == setting && group.role().is_none());
-    let arms: Vec<_> =
-        ranked(a).filter_map(|left| Some([left, ranked(b).find(|right| right.arm == left.arm)?])).collect();
-
+/// The number of tasks that count, and the scores on them of each arm that has some on both sides.
+fn line_up(arms: &[[&Group<'_>; 2]], mut tasks: BTreeSet<&str>, paired: bool) -> (usize, Vec<Scores>) {
     let scores = |sides: &[&Group<'_>; 2], task: &str| {
-        let [left, right] =
-            sides.map(|side| side.tasks.get(task).copied().filter(|score| score.graded.trials > 0));
-        Some([left?, right?])
+        let both = sides.map(|side| side.tasks.get(task).copied().filter(|score| score.graded.trials > 0));
+        if paired && both.iter().any(Option::is_none) { [None; 2] } else { both }
     };
-    let tasks: BTreeSet<_> = arms
-        .iter()
-        .flat_map(|sides| sides[0].tasks.keys().filter(|task| scores(sides, task).is_some()))
-        .collect();
+    tasks.retain(|task| arms.iter().any(|sides| scores(sides, task).iter().any(Option::is_some)));
 
-    let paired = arms.iter().map(|sides| tasks.iter().map(|task| scores(sides, task)).collect::<Paired>());
-    (tasks.len(), paired.filter(|arm| arm.iter().any(Option::is_some)).collect())
+    let lined_up = arms.iter().map(|sides| tasks.iter().map(|task| scores(sides, task)).collect::<Scores>());
+    let has_both = |arm: &Scores| (0..2).all(|side| arm.iter().any(|scores| scores[side].is_some()));
+    (tasks.len(), lined_up.filter(has_both).collect())
 }
 
-fn saving(arms: &[Paired]) -> Option<f64> {
-    let per_trial = |arm: &Paired, side: usize| {
-        let scores = || arm.iter().flatten().map(|scores| scores[side]);
+fn saving(arms: &[Scores]) -> Option<f64> {
+    let per_trial = |arm: &Scores, side: usize| {
+        let scores = || arm.iter().filter_map(|scores| scores[side]);
         let cost = scores().map(|score| score.cost).sum::<Option<Money>>()?;
         Some(cost.usd() / scores().map(|score| f64::from(score.graded.trials)).sum::<f64>())
     };

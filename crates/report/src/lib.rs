@@ -1,12 +1,18 @@
 //! Results into reports, and results files in and out.
 
+mod agents;
+mod behaviour;
 mod correlation;
 mod document;
 mod files;
 mod layout;
+mod rules;
 mod summary;
 
+pub use agents::{AgentCorrelation, Pairing};
+pub use behaviour::Behaviour;
 pub use correlation::Correlation;
 pub use document::{Document, Grid};
-pub use files::{look_alikes, read_rows, write_csv, write_json_lines};
-pub use summary::{ArmSummary, Report};
+pub use files::{is_looparenas, look_alikes, pair_cases, read_rows, write_csv, write_json_lines};
+pub use rules::Rules;
+pub use summary::{ArmSummary, Report, Shortcut};

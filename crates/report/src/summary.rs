@@ -6,7 +6,7 @@ use loopyard_core::{Money, Role, Row, Setting, Stop};
 use loopyard_stats::{Cluster, mean_rate, rate_interval};
 use serde::Serialize;
 
-use crate::Correlation;
+use crate::{AgentCorrelation, Behaviour, Correlation, Pairing, Rules, agents};
 
 /// What a sweep, or a file of results, shows. Rates run from 0 to 1, and what is unknown is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -17,10 +17,27 @@ pub struct Report {
     pub name: Option<String>,
     /// How many tasks there are.
     pub tasks: usize,
+    /// How many questions there are.
+    pub questions: usize,
+    /// The rules that its results were scored again by.
+    pub rules: Rules,
     /// Each arm in each setting, the best first within a setting.
     pub arms: Vec<ArmSummary>,
     /// How each two settings agree.
     pub correlations: Vec<Correlation>,
+    /// How each two agents agree on the controllers.
+    pub agent_correlations: Vec<AgentCorrelation>,
+    /// What answering the questions with no evidence scores, the best first.
+    pub shortcuts: Vec<Shortcut>,
+}
+
+/// A way to answer questions that reads no evidence.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Shortcut {
+    /// Its name.
+    pub shortcut: String,
+    /// Its expected accuracy.
+    pub accuracy: f64,
 }
 
 /// One arm in one setting.
@@ -42,7 +59,7 @@ pub struct ArmSummary {
     pub coverage: f64,
     /// Strict successes.
     pub successes: u64,
-    /// The strict success rate: the mean over tasks of each task's rate.
+    /// The strict success rate: the mean over tasks of each task's rate. In `choice`, the accuracy.
     pub ssr: Option<f64>,
     /// The lower end of its 95% interval.
     pub ssr_low: Option<f64>,
@@ -54,6 +71,16 @@ pub struct ArmSummary {
     pub ssr_best: f64,
     /// How many trials ended for each reason.
     pub stops: BTreeMap<Stop, u64>,
+    /// In `choice`, the share of the graded answers that cannot be read.
+    pub invalid_rate: Option<f64>,
+    /// How many tasks were solved 0, 1, … K times, of those with a verdict for all K repeats.
+    pub stability: Vec<u64>,
+    /// How its controller behaved.
+    pub behaviour: Option<Behaviour>,
+    /// Its place among controllers and agents, if there are several agents.
+    pub pairing: Option<Pairing>,
+    /// The mean cost of a trial at list price, by role.
+    pub cost_by_role_usd: BTreeMap<String, Option<f64>>,
     /// The mean cost of a trial at list price.
     pub cost_per_trial_usd: Option<f64>,
     /// The whole cost at list price, over the successes.
@@ -90,15 +117,36 @@ impl Report {
     /// Sums up some results.
     pub fn new(sweep: String, name: Option<String>, rows: &[Row]) -> Self {
         let groups = groups(rows);
-        let mut arms: Vec<_> = groups.iter().map(Group::summary).collect();
+        let pairings = agents::pairings(&groups);
+        let mut arms: Vec<_> =
+            groups.iter().map(|group| group.summary(pairings.get(group.arm).cloned())).collect();
         arms.sort_by(|a, b| {
             let rate = |arm: &ArmSummary| arm.ssr.unwrap_or(-1.0);
             let by_kind = (setting_order(&a.setting), a.role).cmp(&(setting_order(&b.setting), b.role));
             by_kind.then(rate(b).total_cmp(&rate(a))).then(a.arm.cmp(&b.arm))
         });
 
-        let tasks = groups.iter().flat_map(|group| group.tasks.keys()).collect::<BTreeSet<_>>().len();
-        Self { sweep, name, tasks, arms, correlations: Correlation::all(&groups) }
+        let count = |is_choice: bool| {
+            let alike = groups.iter().filter(|group| group.is_choice() == is_choice);
+            alike.flat_map(|group| group.tasks.keys()).collect::<BTreeSet<_>>().len()
+        };
+        Self {
+            sweep,
+            name,
+            tasks: count(false),
+            questions: count(true),
+            rules: Rules::default(),
+            arms,
+            correlations: Correlation::all(&groups),
+            agent_correlations: AgentCorrelation::all(&groups, &pairings),
+            shortcuts: shortcuts(rows),
+        }
+    }
+
+    /// Sums up some results, scored again by other rules.
+    pub fn under(rules: Rules, sweep: String, name: Option<String>, mut rows: Vec<Row>) -> Self {
+        rows.iter_mut().for_each(|row| rules.apply(row));
+        Self { rules, ..Self::new(sweep, name, &rows) }
     }
 
     /// Whether every trial has a verdict.
@@ -110,6 +158,22 @@ impl Report {
 /// Settings go from the cheapest to `full`.
 pub(crate) fn setting_order(setting: &str) -> (bool, &str) {
     (setting == Setting::Full.as_str(), setting)
+}
+
+/// Each shortcut's mean over the questions.
+fn shortcuts(rows: &[Row]) -> Vec<Shortcut> {
+    let questions: BTreeMap<_, _> =
+        rows.iter().filter_map(|row| Some((&row.task, &row.contract_choice.as_ref()?.shortcuts))).collect();
+
+    let mut sums = BTreeMap::<&str, f64>::new();
+    for (name, chance) in questions.values().copied().flatten() {
+        *sums.entry(name).or_default() += chance;
+    }
+    let mean =
+        |(name, sum): (&str, f64)| Shortcut { shortcut: name.into(), accuracy: sum / questions.len() as f64 };
+    let mut all: Vec<_> = sums.into_iter().map(mean).collect();
+    all.sort_by(|a, b| b.accuracy.total_cmp(&a.accuracy));
+    all
 }
 
 /// Sorted by name, so that the order of the rows changes nothing.
@@ -150,7 +214,11 @@ impl<'a> Group<'a> {
         self.rows.iter().find_map(|row| row.role)
     }
 
-    fn summary(&self) -> ArmSummary {
+    fn is_choice(&self) -> bool {
+        self.setting == Setting::Choice.as_str()
+    }
+
+    fn summary(&self, pairing: Option<Pairing>) -> ArmSummary {
         let clusters: Vec<_> =
             self.tasks.values().map(|task| task.graded).filter(|graded| graded.trials > 0).collect();
         let graded: u64 = clusters.iter().map(|cluster| u64::from(cluster.trials)).sum();
@@ -179,6 +247,15 @@ impl<'a> Group<'a> {
             ssr_worst: self.rate_if_ungraded(false),
             ssr_best: self.rate_if_ungraded(true),
             stops: tally(self.rows.iter().filter_map(|row| row.stop)),
+            invalid_rate: (self.is_choice() && graded > 0 && self.rows.iter().any(|row| row.stop.is_some()))
+                .then(|| {
+                    self.graded().filter(|row| row.stop == Some(Stop::Violation)).count() as f64
+                        / graded as f64
+                }),
+            stability: self.stability(),
+            behaviour: Behaviour::of(&self.rows),
+            pairing,
+            cost_by_role_usd: self.cost_by_role(graded),
             cost_per_trial_usd: cost_per(graded),
             cost_per_success_usd: cost_per(successes),
             billed_usd: self.rows.iter().map(|row| row.billed).sum::<Option<Money>>().map(Money::usd),
@@ -186,6 +263,30 @@ impl<'a> Group<'a> {
             tampered: self.rows.iter().filter(|row| !row.tampered.is_empty()).count() as u64,
             exceptions: tally(self.rows.iter().flat_map(|row| row.exceptions.iter().cloned())),
         }
+    }
+
+    fn graded(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().copied().filter(|row| row.success.is_some())
+    }
+
+    fn stability(&self) -> Vec<u64> {
+        let repeats =
+            self.tasks.values().map(|task| task.graded.trials + task.ungraded).max().unwrap_or_default();
+        let mut counts = vec![0; repeats as usize + 1];
+        for task in self.tasks.values().filter(|task| task.graded.trials == repeats) {
+            counts[task.graded.successes as usize] += 1;
+        }
+        counts
+    }
+
+    fn cost_by_role(&self, graded: u64) -> BTreeMap<String, Option<f64>> {
+        let roles: BTreeSet<_> = self.graded().flat_map(|row| row.models.keys()).collect();
+        let mean = |role: &String| {
+            let cost: Option<Money> =
+                self.graded().filter_map(|row| row.models.get(role)).map(|it| it.cost).sum();
+            (role.clone(), cost.map(|cost| cost.usd() / graded as f64))
+        };
+        roles.into_iter().map(mean).collect()
     }
 
     fn rate_if_ungraded(&self, succeeded: bool) -> f64 {

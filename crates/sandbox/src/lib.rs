@@ -3,6 +3,7 @@
 //! A backend only starts the supervisor and removes what it made. All else goes over one open stream
 //! to that supervisor, and so behaves alike in every backend.
 
+mod absent;
 mod backend;
 mod cgroup;
 mod channel;

@@ -12,6 +12,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     ENV_PATH, PodSettings, Purpose, SUPERVISOR, Sandbox, SandboxError,
+    absent::Absent,
     backend::{Backend, Spec},
     cgroup::Cgroups,
     docker::Docker,
@@ -107,6 +108,11 @@ impl Sandboxes {
             Err(_) => scratch::remove(scratch.folder()).await?,
         }
         found
+    }
+
+    /// Sandboxes that refuse to open, for work that runs no command.
+    pub fn absent(options: &Options) -> Result<Self, SandboxError> {
+        Ok(Self::new(Absent, options, &Arc::new(Scratch::create(&options.home)?)))
     }
 
     fn new(backend: impl Backend + 'static, options: &Options, scratch: &Arc<Scratch>) -> Self {

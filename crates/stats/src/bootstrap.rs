@@ -9,7 +9,7 @@ use crate::{Interval, TAIL};
 const DRAWS: usize = 2000;
 
 /// Resampling fewer tasks than this gives intervals that are far too narrow.
-const FEWEST_TASKS: usize = 10;
+pub const FEWEST_TASKS: usize = 10;
 
 /// Any fixed seed will do. It makes the same results give the same report.
 const SEED: u64 = 1;

@@ -4,7 +4,7 @@ mod bootstrap;
 mod rank;
 mod rate;
 
-pub use bootstrap::bootstrap;
+pub use bootstrap::{FEWEST_TASKS, bootstrap};
 pub use rank::{kendall, spearman};
 pub use rate::{Cluster, mean_rate, rate_interval};
 

@@ -1,8 +1,10 @@
 //! Proves a task sound before a token is spent on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_core::{Course, Digest, Fault, Setting, Task, TestRun, TestStatus, Verdict, text};
+use loopyard_core::{
+    Category, Count, Course, Digest, Fault, Policy, Setting, Task, TestRun, TestStatus, Verdict, text,
+};
 use serde::Serialize;
 
 use crate::{
@@ -36,6 +38,8 @@ pub struct StageCheck {
     pub required: u32,
     /// How many of those pass with nothing done.
     pub passed_at_start: u32,
+    /// Both counts for each category, if the task has a policy.
+    pub categories: BTreeMap<Category, Count>,
     /// What makes it unfit to measure with.
     pub problems: Vec<String>,
     /// What its author should know.
@@ -59,7 +63,7 @@ async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageChec
     for course in [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.course(setting)) {
         for (index, stage) in course.stages.iter().enumerate() {
             if checks.iter().all(|check| check.stage != stage.name) {
-                checks.push(check_stage(lab, &site, course, index, runs).await?);
+                checks.push(check_stage(lab, &site, course, index, runs, task.tests.policy).await?);
             }
         }
     }
@@ -72,6 +76,7 @@ async fn check_stage(
     course: Course<'_>,
     index: usize,
     runs: u32,
+    policy: Option<Policy>,
 ) -> Result<StageCheck, Fault> {
     let stage = &course.stages[index];
     let mut references = Vec::new();
@@ -83,16 +88,20 @@ async fn check_stage(
     let start = index.checked_sub(1).map_or(course.start, |before| course.trusted(before));
     let (idle, _) = site.test(course, index, &*lab.tree(start).await?).await?;
 
-    Ok(findings(&stage.name, &references, &idle))
+    Ok(findings(&stage.name, &references, &idle, policy))
 }
 
-fn findings(stage: &str, references: &[TestRun], idle: &TestRun) -> StageCheck {
-    let grade = judge(idle, Digest::of([]), references.first(), Vec::new());
+fn findings(stage: &str, references: &[TestRun], idle: &TestRun, policy: Option<Policy>) -> StageCheck {
+    let grade = judge(idle, Digest::of([]), references.first(), policy, Vec::new());
     let (mut problems, mut warnings) = (Vec::new(), Vec::new());
 
     problems.extend(references.iter().find_map(flaw_of_reference).map(|flaw| format!("the solution {flaw}")));
     if grade.verdict == Verdict::Passed {
-        problems.push("doing nothing already passes every required test".into());
+        let counted = policy.map(|policy| format!(" that the policy `{policy}` counts")).unwrap_or_default();
+        problems.push(format!("doing nothing already passes every required test{counted}"));
+    }
+    if policy.is_some() && references.first().is_some_and(|run| run.categories.is_empty()) {
+        warnings.push("it has a `policy`, and no test states a category, so each is a core test".into());
     }
 
     let sometimes: BTreeSet<_> = references.iter().flat_map(passing).collect();
@@ -128,6 +137,7 @@ fn findings(stage: &str, references: &[TestRun], idle: &TestRun) -> StageCheck {
         stage: stage.to_owned(),
         required: grade.required,
         passed_at_start: grade.passed,
+        categories: grade.categories,
         problems,
         warnings,
     }

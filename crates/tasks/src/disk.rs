@@ -1,8 +1,9 @@
-//! Trees to and from the user's own folders.
+//! Trees to and from the user's own folders and archives.
 
 use std::{
     ffi::OsStr,
-    fs, io,
+    fs,
+    io::{self, Read},
     os::unix::{
         ffi::{OsStrExt, OsStringExt},
         fs::{PermissionsExt, symlink},
@@ -10,7 +11,9 @@ use std::{
     path::Path,
 };
 
+use flate2::read::GzDecoder;
 use loopyard_core::{Node, Refusal, Tree, TreePath};
+use tar::EntryType;
 use walkdir::{DirEntry, WalkDir};
 
 /// The most that one of a task's folders may hold, in bytes. A worker holds a workspace in memory.
@@ -50,6 +53,21 @@ pub fn read_tree(root: &Path) -> Result<Tree, Refusal> {
     Ok(tree)
 }
 
+/// Reads a file or a folder, as it would be at a place in a tree.
+pub(crate) fn read_into(path: &Path, place: &TreePath) -> Result<Tree, Refusal> {
+    if path.is_dir() {
+        return Ok(moved(&read_tree(path)?, place));
+    }
+    let bytes = fs::read(path).map_err(|error| Refusal::of(path, format!("cannot read it: {error}")))?;
+    Ok(Tree::from_iter([(place.clone(), Node::file(bytes))]))
+}
+
+/// A tree, moved into a folder.
+pub(crate) fn moved(tree: &Tree, folder: &TreePath) -> Tree {
+    let inside = |path: &TreePath| TreePath::new([folder.as_bytes(), path.as_bytes()].join(&b'/')).ok();
+    tree.iter().filter_map(|(path, node)| Some((inside(path)?, node.clone()))).collect()
+}
+
 fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
     Ok(if metadata.is_symlink() {
         Some(Node::Link(fs::read_link(path)?.into_os_string().into_vec().into()))
@@ -58,6 +76,45 @@ fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
     } else {
         metadata.is_dir().then_some(Node::Folder)
     })
+}
+
+/// Reads a gzipped tar, leaving out history, caches and so many outer folders of each path.
+pub(crate) fn read_archive(archive: &[u8], outer_folders: usize) -> io::Result<Tree> {
+    let mut tree = Tree::default();
+    for entry in tar::Archive::new(GzDecoder::new(archive).take(MAX_TREE_BYTES)).entries()? {
+        let mut entry = entry?;
+        let node = match entry.header().entry_type() {
+            EntryType::Regular => {
+                let mut bytes = Vec::new();
+                entry.read_to_end(&mut bytes)?;
+                Node::portable_file(entry.header().mode()?, bytes)
+            }
+            EntryType::Symlink => Node::Link(entry.link_name_bytes().unwrap_or_default().to_vec().into()),
+            _ => continue,
+        };
+
+        let whole = entry.path_bytes();
+        let mut parts =
+            whole.strip_prefix(b"./").unwrap_or(&whole).splitn(outer_folders + 1, |byte| *byte == b'/');
+        let Some(inner) = parts.nth(outer_folders) else { continue };
+
+        let path = TreePath::new(inner).map_err(io::Error::other)?;
+        if !is_left_out(&path) {
+            tree.insert(path, node);
+        }
+    }
+    Ok(tree)
+}
+
+/// Fills a new folder beside its place and then moves it there, so that half a task is never taken for one.
+pub(crate) fn write_whole(folder: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    let out = folder.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(out)?;
+    let scratch = tempfile::tempdir_in(out)?;
+    let draft = scratch.path().join("task");
+
+    fill(&draft)?;
+    fs::rename(draft, folder)
 }
 
 /// Writes a tree into a folder that is new or empty.

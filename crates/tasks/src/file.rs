@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use loopyard_core::{
-    Environment, Refusal, Source, Tests,
+    Environment, Policy, Refusal, Source, Tests,
     units::{Size, Time},
 };
 use serde::Deserialize;
@@ -56,6 +56,7 @@ struct TestsTable {
     timeout: Option<Time>,
     #[serde(default)]
     protected: Vec<Spanned<String>>,
+    policy: Option<Policy>,
 }
 
 impl TaskFile {
@@ -96,7 +97,7 @@ impl TaskFile {
     }
 
     pub(crate) fn tests(&self, source: &Source) -> Result<Tests, Refusal> {
-        let TestsTable { command, timeout, protected } = &self.tests;
+        let TestsTable { command, timeout, protected, policy } = &self.tests;
         if command.get_ref().trim().is_empty() {
             let refusal = source.refuse(command.span(), "the test command is empty");
             return Err(
@@ -115,6 +116,7 @@ impl TaskFile {
             command: command.get_ref().clone(),
             timeout: timeout.map_or(DEFAULT_TIMEOUT, |time| time.0),
             protected: protected.iter().map(|pattern| pattern.get_ref().clone()).collect(),
+            policy: *policy,
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Decides a verdict from a test run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_core::{Digest, Grade, TestRun, TestStatus, Verdict};
+use loopyard_core::{Category, Count, Digest, Grade, Policy, TestRun, TestStatus, Verdict};
 
 /// How many test ids or paths a grade lists. The run that it names has every test.
 const LISTED: usize = 20;
@@ -14,15 +14,30 @@ pub(crate) fn passing(run: &TestRun) -> BTreeSet<&str> {
 }
 
 /// Grades a run, stored as `stored`, against the run of the stage's solution if it has one.
+///
+/// The categories are that run's too, so the work has no say in them. A test with none is a core test.
 pub(crate) fn judge(
     run: &TestRun,
     stored: Digest,
     reference: Option<&TestRun>,
+    policy: Option<Policy>,
     mut tampered: Vec<String>,
 ) -> Grade {
     let required = reference.map_or_else(|| run.tests.keys().map(String::as_str).collect(), passing);
     let passed = passing(run);
-    let not_passed: Vec<_> = required.difference(&passed).collect();
+    let category = |id: &str| reference.unwrap_or(run).categories.get(id).copied().unwrap_or(Category::Core);
+    let counts = |id: &str| policy.is_none_or(|policy| policy.counts(category(id)));
+
+    // The tests that decide the verdict are listed first.
+    let mut not_passed: Vec<_> = required.difference(&passed).collect();
+    not_passed.sort_by_key(|id| !counts(id));
+
+    let mut categories = BTreeMap::<_, Count>::new();
+    for id in required.iter().filter(|_| policy.is_some()) {
+        let count = categories.entry(category(id)).or_default();
+        count.required += 1;
+        count.passed += u32::from(passed.contains(id));
+    }
 
     let reason = match &run.trouble {
         Some(trouble) => Some(trouble.clone()),
@@ -32,13 +47,14 @@ pub(crate) fn judge(
     tampered.truncate(LISTED);
 
     Grade {
-        verdict: if not_passed.is_empty() && reason.is_none() { Verdict::Passed } else { Verdict::Failed },
+        verdict: Verdict::passed_if(reason.is_none() && !not_passed.iter().any(|id| counts(id))),
         passed: (required.len() - not_passed.len()) as u32,
         required: required.len() as u32,
         reason,
         not_passed: not_passed.into_iter().take(LISTED).map(|id| (*id).to_owned()).collect(),
         tampered,
         run: stored,
+        categories,
     }
 }
 

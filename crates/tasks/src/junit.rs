@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Invalid, TestStatus};
+use loopyard_core::{Category, Invalid, TestStatus};
 use quick_xml::{
     Reader, XmlVersion,
     events::{BytesStart, Event},
@@ -10,6 +10,18 @@ use quick_xml::{
 
 /// No runner nests its suites nearly this deep.
 const MAX_DEPTH: usize = 256;
+
+/// The property of a test case that gives its category.
+pub const CATEGORY_PROPERTY: &str = "loopyard_category";
+
+/// What a report says of its tests, by their ids.
+#[derive(Debug, Default, PartialEq)]
+pub struct Report {
+    /// Each one's status.
+    pub tests: BTreeMap<String, TestStatus>,
+    /// The category of each that states one.
+    pub categories: BTreeMap<String, Category>,
+}
 
 /// An element that has not been closed.
 enum Open {
@@ -22,29 +34,35 @@ enum Open {
 ///
 /// Only the `testcase` elements count. The totals that a report states, and all its text, are ignored.
 pub fn parse(report: &[u8]) -> Result<BTreeMap<String, TestStatus>, Invalid> {
+    Ok(read(report)?.tests)
+}
+
+/// The same, with the tests' categories.
+pub fn read(report: &[u8]) -> Result<Report, Invalid> {
     let text = String::from_utf8_lossy(report);
     let mut reader = Reader::from_str(&text);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
 
-    let (mut tests, mut open, mut has_suite) = (BTreeMap::new(), Vec::new(), false);
+    let (mut found, mut open, mut has_suite) = (Report::default(), Vec::new(), false);
     loop {
         match reader.read_event().map_err(|error| Invalid(format!("it is not valid XML: {error}")))? {
             Event::Start(_) if open.len() == MAX_DEPTH => return Err(Invalid("it nests too deeply".into())),
             Event::Start(element) => {
+                found.categories.extend(category(&element, &open)?);
                 let opened = begin(&element, &mut open)?;
                 has_suite |= matches!(opened, Open::Suite(_));
                 open.push(opened);
             }
             Event::End(_) => {
                 if let Some(Open::Case(id, status)) = open.pop() {
-                    let known = tests.entry(id).or_insert(status);
+                    let known = found.tests.entry(id).or_insert(status);
                     *known = status.max(*known);
                 }
             }
             Event::Eof if !open.is_empty() => return Err(Invalid("it is cut short".into())),
             Event::Eof if !has_suite => return Err(Invalid("it holds no test suite".into())),
-            Event::Eof => return Ok(tests),
+            Event::Eof => return Ok(found),
             _ => {}
         }
     }
@@ -63,6 +81,18 @@ fn begin(element: &BytesStart<'_>, open: &mut [Open]) -> Result<Open, Invalid> {
         *status = marked.max(*status);
     }
     Ok(Open::Other)
+}
+
+fn category(element: &BytesStart<'_>, open: &[Open]) -> Result<Option<(String, Category)>, Invalid> {
+    let [.., Open::Case(id, _), Open::Other] = open else { return Ok(None) };
+    if element.local_name().as_ref() != "property" || attribute(element, "name")? != CATEGORY_PROPERTY {
+        return Ok(None);
+    }
+    let category = attribute(element, "value")?.parse();
+    Ok(Some((
+        id.clone(),
+        category.map_err(|error| Invalid(format!("the category of {id} is wrong: {error}")))?,
+    )))
 }
 
 /// Jest and PHPUnit leave the class out for a test that is in none, and then its suite stands in.

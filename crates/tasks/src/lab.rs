@@ -260,7 +260,8 @@ impl Site<'_> {
         };
         let (run, graded) = self.test(course, index, work).await?;
         let stored = self.lab.blobs.put_json(&run).await?;
-        Ok(judge::judge(&run, stored, reference.as_ref(), protect::tampered(before, work, &graded)))
+        let tampered = protect::tampered(before, work, &graded);
+        Ok(judge::judge(&run, stored, reference.as_ref(), self.task.tests.policy, tampered))
     }
 
     /// Runs one stage's tests on `work`, and returns the tree that they really ran on too.
@@ -317,8 +318,8 @@ impl Site<'_> {
             );
             return Ok(run);
         }
-        match sandbox.read(REPORT.1, MAX_REPORT_BYTES).await?.map(|report| junit::parse(&report)) {
-            Ok(Ok(tests)) => run.tests = tests,
+        match sandbox.read(REPORT.1, MAX_REPORT_BYTES).await?.map(|report| junit::read(&report)) {
+            Ok(Ok(report)) => (run.tests, run.categories) = (report.tests, report.categories),
             Ok(Err(error)) => run.trouble = Some(format!("the test report cannot be read: {error}")),
             Err(refused) => run.trouble = Some(format!("the tests left no report: {refused}")),
         }

@@ -1,10 +1,11 @@
-//! Tasks: reading them from folders, preparing and grading them, proving them sound, and mining new ones.
+//! Tasks: reading them from folders, preparing and grading them, proving them sound, and mining and importing others.
 
 mod check;
 mod diff;
 mod disk;
 mod file;
 mod git;
+pub mod import;
 mod judge;
 pub mod junit;
 mod lab;
@@ -13,6 +14,7 @@ pub mod mine;
 mod protect;
 mod runner_settings;
 mod setup;
+mod shell;
 
 pub use check::{StageCheck, TaskCheck, check};
 pub use diff::{share_of_hunks, unified_diff};

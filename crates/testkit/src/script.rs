@@ -122,6 +122,11 @@ impl Say {
         }))
     }
 
+    /// Its text.
+    pub fn words(&self) -> &str {
+        &self.text
+    }
+
     /// Adds a tool call.
     pub fn and_call(mut self, name: &str, arguments: impl ToString) -> Self {
         self.calls.push((name.into(), arguments.to_string()));

@@ -9,6 +9,7 @@ use loopyard_tasks::Lab;
 
 use crate::{
     lease::Lease,
+    question,
     trial::{Break, Trial},
 };
 
@@ -49,15 +50,14 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
         }
     };
     if let Progress::Fault(fault) = &progress {
-        tracing::info!(task = assignment.task.id, job = ?assignment.job, "{fault}");
+        tracing::info!(task = assignment.subject(), job = ?assignment.job, "{fault}");
     }
     lease.close(progress).await;
 }
 
 async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
-    if let Job::Prepare(_) = assignment.job {
-        let prepared =
-            lease.unless_recalled(means.lab.prepare(&assignment.task, &assignment.settings)).await?;
+    if let (Job::Prepare(_), Some(task)) = (assignment.job, &assignment.task) {
+        let prepared = lease.unless_recalled(means.lab.prepare(task, &assignment.settings)).await?;
         return Ok(Progress::Prepared(prepared));
     }
 
@@ -69,6 +69,9 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Res
     }
     let models = Models { endpoints, meter: Arc::<Lease>::clone(lease), interrupt: lease.interrupt.clone() };
 
+    if let (Some(question), Some(arm)) = (&assignment.question, &assignment.arm) {
+        return Ok(Progress::Outcome(Box::new(question::ask(question, arm, &models, &means.lab).await?)));
+    }
     let trial = lease
         .unless_recalled(Trial::open(assignment, lease, &means.lab, models, means.checkpoint_interval))
         .await?;

@@ -4,6 +4,7 @@ mod job;
 mod lease;
 mod link;
 mod outbox;
+mod question;
 mod recorder;
 mod trial;
 mod worker;

@@ -1,6 +1,10 @@
 //! Keeps a trial's record, and stores only what is new in it.
 
-use loopyard_core::{Changes, Digest, Fault, Record, StageRecord, StoredConversation, Transcript, Tree};
+use loopyard_core::{
+    Arm, Changes, Conversation, Digest, Fault, Message, Origin, Record, Reply, StageRecord,
+    StoredConversation, Transcript, Tree,
+};
+use loopyard_models::{Models, written_reply};
 use loopyard_tasks::Lab;
 use tokio::time::Instant;
 
@@ -10,6 +14,8 @@ pub(crate) struct Recorder<'a> {
     pub(crate) transcript: Transcript,
     /// How many of each conversation's messages are stored.
     stored: Vec<usize>,
+    /// How many of the first conversations' headings are stored as they now are.
+    headings_stored: usize,
     /// When the record was last stored, or read.
     pub(crate) saved_at: Instant,
 }
@@ -23,7 +29,50 @@ impl<'a> Recorder<'a> {
         };
         let transcript = lab.blobs.get_transcript(&record).await?;
         let stored = transcript.0.iter().map(|conversation| conversation.messages.len()).collect();
-        Ok(Self { lab, record, transcript, stored, saved_at: Instant::now() })
+        Ok(Self {
+            lab,
+            headings_stored: transcript.0.len(),
+            record,
+            transcript,
+            stored,
+            saved_at: Instant::now(),
+        })
+    }
+
+    /// Makes another trial's control point the start of this one, under this arm's models.
+    pub(crate) fn branch(&mut self, origin: &Origin, arm: &Arm, models: &Models) -> Result<(), Fault> {
+        for (role, model) in &arm.models {
+            let Some(index) = self.transcript.latest(role) else { continue };
+            let Conversation { heading, messages } = &mut self.transcript.0[index];
+
+            // One model's own items, such as signed thinking, are refused by another.
+            if role == Arm::CONTROLLER
+                && (heading.model.name(), heading.model.api) != (model.name(), model.api)
+            {
+                for message in messages.iter_mut() {
+                    if let Message::Assistant(reply) = message {
+                        *reply = Reply { usage: reply.usage, ..written_reply(model.api, &reply.text) };
+                    }
+                }
+                self.record.conversations[index].chunks.clear();
+                self.stored[index] = 0;
+            }
+            (heading.model, heading.max_tokens_field) =
+                (model.clone(), models.max_tokens_field(&model.provider));
+            self.headings_stored = self.headings_stored.min(index);
+        }
+
+        if let Some(contract) = &origin.contract {
+            let index = self.transcript.latest(Arm::CONTROLLER);
+            let index = index.ok_or_else(|| Fault::lasting("the control point has no controller"))?;
+            let Conversation { heading, messages } = &mut self.transcript.0[index];
+            messages.push(Message::Assistant(written_reply(heading.model.api, contract)));
+        }
+        for (stored, conversation) in self.record.conversations.iter_mut().zip(&self.transcript.0) {
+            stored.inherited = conversation.messages.len();
+        }
+        self.record.control_point = Some(origin.point.record);
+        Ok(())
     }
 
     /// Throws away all the work so far. What it cost stays billed.
@@ -32,6 +81,7 @@ impl<'a> Recorder<'a> {
             Record { restarted: true, restarts, ..Record::new(self.record.start, self.record.graded_by) };
         self.transcript = Transcript::default();
         self.stored.clear();
+        self.headings_stored = 0;
     }
 
     pub(crate) fn stage(&mut self, index: usize) -> &mut StageRecord {
@@ -49,11 +99,15 @@ impl<'a> Recorder<'a> {
 
     /// The workspace as so many stages left it, from the stored bytes.
     pub(crate) async fn tree_after(&self, stages: usize) -> Result<Tree, Fault> {
+        self.tree_within(stages, 0).await
+    }
+
+    /// The workspace with only so many of the layers of the stage at this index.
+    pub(crate) async fn tree_within(&self, index: usize, layers: usize) -> Result<Tree, Fault> {
+        let earlier: usize = self.record.stages[..index].iter().map(|stage| stage.layers.len()).sum();
         let mut tree = Tree::clone(&*self.lab.tree(self.record.start).await?);
-        for stage in &self.record.stages[..stages] {
-            for layer in &stage.layers {
-                tree.apply(&self.lab.blobs.get_layer(*layer).await?);
-            }
+        for layer in self.record.layers().skip(1).take(earlier + layers).collect::<Vec<_>>() {
+            tree.apply(&self.lab.blobs.get_layer(layer).await?);
         }
         Ok(tree)
     }
@@ -62,11 +116,14 @@ impl<'a> Recorder<'a> {
     pub(crate) async fn save(&mut self) -> Result<Digest, Fault> {
         let blobs = &self.lab.blobs;
         for (index, conversation) in self.transcript.0.iter().enumerate() {
-            if index == self.stored.len() {
-                self.record
-                    .conversations
-                    .push(StoredConversation::new(blobs.put_json(&conversation.heading).await?));
-                self.stored.push(0);
+            if index >= self.headings_stored {
+                let heading = blobs.put_json(&conversation.heading).await?;
+                match self.record.conversations.get_mut(index) {
+                    Some(stored) => stored.heading = heading,
+                    None => self.record.conversations.push(StoredConversation::new(heading)),
+                }
+                self.stored.resize(self.record.conversations.len(), 0);
+                self.headings_stored = index + 1;
             }
             if let new @ [_, ..] = &conversation.messages[self.stored[index]..] {
                 self.record.conversations[index].chunks.push(blobs.put_json(new).await?);

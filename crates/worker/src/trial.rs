@@ -2,14 +2,15 @@
 //!
 //! All that it does follows from the record, so a fresh trial, a resumed one and a regrade are one path.
 
+mod grading;
 mod outcome;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
-    Arm, Assignment, Course, Digest, Ending, Fault, Grade, Job, Outcome, Prepared, Progress, Record, Round,
-    StageRecord, Stop, Suspension, Verdict, text,
+    Arm, Assignment, Course, Digest, Ending, Fault, Job, Outcome, Policy, Prepared, Progress, Record, Round,
+    RoundRecord, Score, StageRecord, Stop, Suspension, Task, Verdict, text,
 };
 use loopyard_loops::{Brief, Definition, Resumable, Step};
 use loopyard_models::Models;
@@ -18,11 +19,8 @@ use loopyard_tasks::{Lab, Site};
 use serde_json::json;
 use tracing::{Instrument, Span, field::Empty};
 
+use self::grading::make_room;
 use crate::{lease::Lease, recorder::Recorder};
-
-/// How long an agent's sandbox is kept for the next stage while its grader's pod waits for room.
-const LONGEST_CROWDING: Duration = Duration::from_secs(120);
-const CROWDING_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Handing a trial back costs no attempt, so only this keeps one that restarts from buying its work for ever.
 const MAX_RESTARTS: u32 = 4;
@@ -44,6 +42,7 @@ impl From<Fault> for Break {
 
 pub(crate) struct Trial<'a> {
     assignment: &'a Assignment,
+    task: &'a Task,
     arm: &'a Arm,
     definition: &'static Definition,
     course: Course<'a>,
@@ -56,6 +55,8 @@ pub(crate) struct Trial<'a> {
     checkpoint_interval: Duration,
     /// The span of the round that is under way.
     round: Option<Span>,
+    /// Whether it is a fork that has not yet had a sandbox, so that opening one is no resumption.
+    is_branching: bool,
 }
 
 /// How a stage's work ended, with the action and note of its last round.
@@ -79,7 +80,9 @@ impl<'a> Trial<'a> {
         models: Models,
         checkpoint_interval: Duration,
     ) -> Result<Self, Fault> {
-        let Assignment { task, arm: Some(arm), prepared: Some(prepared), settings, .. } = assignment else {
+        let Assignment { task: Some(task), arm: Some(arm), prepared: Some(prepared), settings, .. } =
+            assignment
+        else {
             return Err(Fault::lasting("the trial has no arm, or its task is not prepared"));
         };
         let (setting, course) =
@@ -96,14 +99,22 @@ impl<'a> Trial<'a> {
         let site = Arc::new(lab.site(task, &prepared.env).await?);
 
         let graded_by = task.grading_key(setting);
-        let mut recorder =
-            Recorder::open(lab, assignment.record, Record::new(course.start, graded_by)).await?;
+        let origin = assignment.origin.as_ref().filter(|_| assignment.record.is_none());
+        let stored = assignment.record.or(origin.map(|origin| origin.point.record));
+        let mut recorder = Recorder::open(lab, stored, Record::new(course.start, graded_by)).await?;
+        if let Some(origin) = origin {
+            recorder.branch(origin, arm, &models)?;
+        }
         if recorder.record.graded_by != graded_by || matches!(assignment.job, Job::Grade(_)) {
             recorder.record.graded_by = graded_by;
-            recorder.record.stages.iter_mut().for_each(|stage| stage.grade = None);
+            for stage in &mut recorder.record.stages {
+                stage.grade = None;
+                stage.history.iter_mut().for_each(|round| round.score = None);
+            }
         }
         Ok(Self {
             assignment,
+            task,
             arm,
             definition,
             course,
@@ -115,6 +126,7 @@ impl<'a> Trial<'a> {
             recorder,
             checkpoint_interval,
             round: None,
+            is_branching: origin.is_some(),
         })
     }
 
@@ -137,8 +149,10 @@ impl<'a> Trial<'a> {
                 never = make_room(&site, &mut kept) => match never {},
             };
 
-            let has_succeeded = grade.verdict == Verdict::Passed && ending.stop == Stop::Finished;
-            if !has_succeeded || index + 1 == self.course.stages.len() {
+            // It goes on while any policy passes, so that a report can switch among them.
+            let may_succeed =
+                grade.verdict_under(Policy::Core) == Verdict::Passed && ending.stop == Stop::Finished;
+            if !may_succeed || index + 1 == self.course.stages.len() {
                 return Ok(self.outcome(index, ending, &grade, record));
             }
             index += 1;
@@ -147,8 +161,9 @@ impl<'a> Trial<'a> {
 
     /// Whether work that was begun in another sandbox may not go on in a new one.
     fn must_start_again(&self) -> bool {
-        let Assignment { task, job, .. } = self.assignment;
-        task.environment.restart && matches!(job, Job::Trial(_)) && self.recorder.record.tally.turns() > 0
+        self.task.environment.restart
+            && matches!(self.assignment.job, Job::Trial(_))
+            && self.recorder.record.tally.turns() > 0
     }
 
     async fn start_again(&mut self) -> Result<(), Fault> {
@@ -213,17 +228,18 @@ impl<'a> Trial<'a> {
     }
 
     async fn brief(&self, index: usize) -> Result<Brief<'a>, Fault> {
-        let (Assignment { seed, task, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
+        let (Assignment { seed, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
         let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
             Some(solution) => Some(self.lab.tree(solution).await?),
             None => None,
         };
-        let seed = Digest::of_json(json!([seed, task.id, stage.name, repeat]));
+        let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
         Ok(Brief { arm: self.arm, goal: Brief::goal_of(self.course, index), solution, seed })
     }
 
     async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
-        self.recorder.record.resumed |= self.recorder.record.tally.turns() > 0;
+        let is_branching = std::mem::take(&mut self.is_branching);
+        self.recorder.record.resumed |= self.recorder.record.tally.turns() > 0 && !is_branching;
         let mut workspace = self.site.workspace(self.recorder.tree_after(index + 1).await?).await?;
         self.recorder.record.unsealed |= self.lab.sandboxes.is_unsealed();
         workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
@@ -249,6 +265,7 @@ impl<'a> Trial<'a> {
                 transcript,
                 tally: &mut record.tally,
                 cost_limit: self.arm.limits.cost,
+                summarised: &mut record.summarised,
             };
             let step = state.step(brief, &mut desk).instrument(round).await?;
             if desk.is_overspent() {
@@ -266,7 +283,12 @@ impl<'a> Trial<'a> {
                 }
                 Step::Round { action, note } => {
                     self.snapshot(index, Some(state), workspace).await?;
-                    self.end_round(index, action.into(), &note, None).await?;
+                    let score = self.score_while_working(index).await;
+                    self.end_round(index, action.into(), &note, score).await?;
+                }
+                Step::ControlPoint => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.recorder.record.control_point = Some(self.recorder.save().await?);
                 }
                 Step::Working if self.recorder.saved_at.elapsed() >= self.checkpoint_interval => {
                     self.snapshot(index, Some(state), workspace).await?;
@@ -350,36 +372,18 @@ impl<'a> Trial<'a> {
         Ok(ending)
     }
 
-    /// Grades a stage, unless that has been done, and stores the record.
-    async fn grade(&mut self, index: usize) -> Result<(Grade, Digest), Break> {
-        let grade = match self.recorder.stage(index).grade.clone() {
-            Some(grade) => grade,
-            None => {
-                let (before, work) =
-                    (self.recorder.tree_after(index).await?, self.recorder.tree_after(index + 1).await?);
-                self.lease
-                    .unless_recalled(self.site.grade(self.course, index, &self.prepared, &before, &work))
-                    .await?
-            }
-        };
-        self.recorder.stage(index).grade = Some(grade.clone());
-
-        let record = match self.recorder.stage(index).closing.take() {
-            Some((action, note)) => self.end_round(index, action, &note, Some(&grade)).await?,
-            None => self.recorder.save().await?,
-        };
-        Ok((grade, record))
-    }
-
     async fn end_round(
         &mut self,
         index: usize,
         action: String,
         note: &str,
-        grade: Option<&Grade>,
+        score: Option<Score>,
     ) -> Result<Digest, Fault> {
-        self.recorder.stage(index).rounds += 1;
-        let Record { rounds, tally, tally_at_round, .. } = &mut self.recorder.record;
+        let stage = self.recorder.stage(index);
+        stage.rounds += 1;
+        stage.history.push(RoundRecord { action: action.clone(), layers: stage.layers.len(), score });
+
+        let Record { rounds, tally, tally_at_round, control_point, .. } = &mut self.recorder.record;
         let before = std::mem::replace(tally_at_round, tally.clone());
         *rounds += 1;
 
@@ -390,8 +394,9 @@ impl<'a> Trial<'a> {
             note: text::shorten(note.trim(), NOTE_BYTES),
             turns: tally.turns_of("agent") - before.turns_of("agent"),
             cost: tally.cost().zip(before.cost()).map(|(now, before)| now - before),
-            tests_passed: grade.map(|grade| grade.passed),
-            tests_required: grade.map(|grade| grade.required),
+            tests_passed: score.map(|score| score.tests.passed),
+            tests_required: score.map(|score| score.tests.required),
+            control_point: control_point.take(),
             record: self.recorder.save().await?,
         };
         if let Some(span) = self.round.take() {
@@ -402,14 +407,4 @@ impl<'a> Trial<'a> {
         self.lease.tell(Progress::Round(round)).await;
         Ok(record)
     }
-}
-
-/// Gives up an agent's sandbox if its own grader keeps waiting for room. Under a full quota, trials that each
-/// held one pod and needed another would wait for ever.
-async fn make_room(site: &Site<'_>, kept: &mut Option<Workspace>) -> Infallible {
-    while kept.is_some() {
-        tokio::time::sleep(CROWDING_CHECK_INTERVAL).await;
-        kept.take_if(|_| site.held_up_for() >= LONGEST_CROWDING);
-    }
-    std::future::pending().await
 }

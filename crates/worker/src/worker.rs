@@ -7,7 +7,7 @@ use std::{
 };
 
 use loopyard_api::Client;
-use loopyard_core::{Assignment, LeaseId, Offer, SweepId, text};
+use loopyard_core::{Assignment, LeaseId, Offer, SweepId, WORKER_REVISION, text};
 use loopyard_loops::LOOPS;
 use loopyard_tasks::Lab;
 use loopyard_telemetry::job_span;
@@ -143,6 +143,7 @@ impl Worker {
 
     fn offer(&self, slots: u32) -> Offer {
         Offer {
+            revision: WORKER_REVISION,
             worker: self.name.clone(),
             sandbox: self.means.lab.sandboxes.kind(),
             loops: LOOPS.iter().map(|definition| (definition.name.to_owned(), definition.version)).collect(),
@@ -158,7 +159,7 @@ impl Worker {
         self.held.lock().insert(id, Arc::clone(&lease));
 
         let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
-        let span = job_span(id, assignment.job, &assignment.task.id);
+        let span = job_span(id, assignment.job, assignment.subject());
         async move {
             job::run(assignment, lease, means).instrument(span).await;
             held.lock().remove(&id);

@@ -2,17 +2,20 @@
 
 pub(crate) mod doctor;
 pub(crate) mod export;
+pub(crate) mod fork;
 pub(crate) mod gc;
+mod import;
 pub(crate) mod init;
 pub(crate) mod list;
 pub(crate) mod plan;
 pub(crate) mod prompts;
+pub(crate) mod questions;
 pub(crate) mod report;
 pub(crate) mod run;
 pub(crate) mod serve;
 pub(crate) mod show;
 pub(crate) mod steer;
-mod sweep_file;
+pub(crate) mod sweep_file;
 pub(crate) mod task;
 pub(crate) mod trials;
 pub(crate) mod watch;

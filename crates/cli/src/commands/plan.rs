@@ -21,6 +21,9 @@ const FIRST_PROMPT_TOKENS: u64 = 3000;
 const TOKENS_ADDED_A_TURN: u64 = 1000;
 const REPLY_TOKENS: u64 = 400;
 
+/// And of a question: a short and a long prompt, in tokens.
+const QUESTION_TOKENS: [u64; 2] = [3000, 30_000];
+
 #[derive(Args)]
 pub(crate) struct Plan {
     #[command(flatten)]
@@ -36,6 +39,7 @@ struct Outline<'a> {
     repeats: u32,
     settings: &'a [Setting],
     tasks: Vec<&'a str>,
+    questions: usize,
     arms: Vec<ArmOutline<'a>>,
     /// Dollars a million tokens, by `PROVIDER/ID`.
     prices: BTreeMap<String, Option<Rates>>,
@@ -82,18 +86,17 @@ impl<'a> Outline<'a> {
         let stages: Vec<_> = courses.map(|course| course.stages.len() as u64).collect();
 
         let outline = |arm: &'a Arm| {
+            let questions = if arm.has_controller() { plan.questions.len() as u64 } else { 0 };
             let cost = |end| {
-                Some(
-                    (stages.iter().map(|stages| rough_cost(arm, *stages, end)).sum::<Option<Money>>()?
-                        * plan.repeats.into())
-                    .usd(),
-                )
+                let of_tasks = stages.iter().map(|stages| rough_cost(arm, *stages, end));
+                let of_questions = (0..questions).map(|_| question_cost(arm, end));
+                Some((of_tasks.chain(of_questions).sum::<Option<Money>>()? * plan.repeats.into()).usd())
             };
             ArmOutline {
                 arm: &arm.name,
                 loop_name: &arm.loop_name,
                 models: arm.models.iter().map(|(role, model)| (role.as_str(), model.name())).collect(),
-                trials: grid.heats(),
+                trials: (stages.len() as u64 + questions) * u64::from(plan.repeats),
                 cost_low_usd: cost(0),
                 cost_high_usd: cost(1),
             }
@@ -106,7 +109,11 @@ impl<'a> Outline<'a> {
             repeats: plan.repeats,
             settings: &plan.settings,
             tasks: plan.tasks.iter().map(|task| task.id.as_str()).collect(),
-            prices: plan.models().map(|model| (model.name(), model.price.as_ref().map(Rates::of))).collect(),
+            questions: plan.questions.len(),
+            prices: plan
+                .called_models()
+                .map(|model| (model.name(), model.price.as_ref().map(Rates::of)))
+                .collect(),
             budget_usd: controls.budget.map(Money::usd),
             cost_low_usd: arms.iter().map(|arm| arm.cost_low_usd).sum(),
             cost_high_usd: arms.iter().map(|arm| arm.cost_high_usd).sum(),
@@ -116,19 +123,22 @@ impl<'a> Outline<'a> {
 
     fn document(&self) -> Document {
         let settings: Vec<_> = self.settings.iter().map(|setting| setting.as_str()).collect();
+        let subjects =
+            [(self.tasks.len(), "task"), (self.questions, "question")].into_iter().filter(|it| it.0 > 0);
         let mut document = Document::default();
         document.heading(format!(
             "{}: {}, from {} on {}, in {}, with {}",
             self.name,
             text::count(self.trials, "trial"),
             text::count(self.arms.len(), "arm"),
-            text::count(self.tasks.len(), "task"),
+            subjects.map(|(count, noun)| text::count(count, noun)).collect::<Vec<_>>().join(" and "),
             settings.join(" and "),
             text::count(self.repeats, "repeat"),
         ));
-        document
-            .paragraph(format!("Tasks: {}", text::shorten(&self.tasks.join(", "), 600)))
-            .grid(self.arms_grid());
+        if !self.tasks.is_empty() {
+            document.paragraph(format!("Tasks: {}", text::shorten(&self.tasks.join(", "), 600)));
+        }
+        document.grid(self.arms_grid());
 
         if self.prices.is_empty() {
             document.paragraph("No arm calls a model, so the sweep costs nothing.");
@@ -191,10 +201,15 @@ fn range(low: Option<f64>, high: Option<f64>) -> String {
         .map_or("unknown".into(), |(low, high)| format!("{} to {}", text::dollars(low), text::dollars(high)))
 }
 
+fn question_cost(arm: &Arm, end: usize) -> Option<Money> {
+    let usage = Usage { input: QUESTION_TOKENS[end], output: REPLY_TOKENS, ..Usage::default() };
+    Some(arm.controller()?.price.as_ref()?.listed(usage))
+}
+
 /// The cost of one trial of so many stages, at the short (0) or the long (1) end of what is assumed.
 fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
     let mut stage = Money::ZERO;
-    for (role, model) in &arm.models {
+    for (role, model) in arm.models.iter().filter(|(role, _)| *role != "summariser") {
         let turns = if role == "agent" { AGENT_TURNS[end].min(arm.limits.turns) } else { OTHER_TURNS[end] };
         let usage = |turn| Usage {
             input: FIRST_PROMPT_TOKENS + turn * TOKENS_ADDED_A_TURN,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, Money, Phase, Plan, Refusal, SandboxKind, SweepStatus, Task};
+use loopyard_core::{Catalog, Money, Phase, Plan, SweepStatus, Task};
 use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::{
@@ -169,20 +169,13 @@ impl Again {
         providers: &Providers,
         has_work: bool,
     ) -> anyhow::Result<Catalog> {
-        let mut catalog = providers.catalog(place)?;
         let calls_models = has_work && plan.models().next().is_some();
         if place.server.is_some() || self.detach || !calls_models || Home::open(place)?.is_running(status.id)
         {
-            return Ok(catalog);
+            return Ok(providers.catalog(place)?);
         }
 
-        // Without the file, a provider that it had redirected would be taken for the built-in one.
-        if self.file(plan).exists() || providers.file.is_none() {
-            let read = loopyard_plan::catalog_of_sweep(self.file(plan), catalog);
-            catalog = read.map_err(|refusal| {
-                refusal.help("The sweep's providers are read from it. Give --file or --providers.")
-            })?;
-        }
+        let catalog = providers.with_those_of(self.file(plan), place)?;
         drive::check_providers(plan, &catalog).await?;
         Ok(catalog)
     }
@@ -206,14 +199,7 @@ impl Again {
             return show(connection, status, self.form).await;
         }
 
-        // Going on without its runtime class or namespace would weaken its sandboxes unasked.
-        if plan.sandbox == SandboxKind::Kubernetes && place.server.is_none() && place.pods.is_none() {
-            let refusal = Refusal::new("this sweep runs in pods, whose settings are not stored");
-            return Err(refusal
-                .help("Give --pods their file. For the usual settings, it holds `{}`.")
-                .into());
-        }
-
+        drive::require_pod_settings(place, plan)?;
         let folder = self.file(plan).parent().map(Path::to_owned);
         let driver = Driver::new(connection, plan, status.concurrency, folder.as_slice()).await?;
         let started = request(&driver.connection, &id).await;

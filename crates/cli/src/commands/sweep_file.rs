@@ -1,9 +1,12 @@
 //! The flags that name and adjust a sweep file, which `plan` and `run` share.
 
-use std::{num::NonZeroU32, path::PathBuf};
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
-use loopyard_core::{Catalog, Money, Refusal, SandboxKind};
+use loopyard_core::{Catalog, Money, Refusal, SandboxKind, Setting};
 use loopyard_plan::{Operator, Overrides, Sweep};
 use loopyard_store::Blobs;
 
@@ -16,9 +19,12 @@ pub(crate) struct SweepFile {
     /// Add a solo arm with this model
     #[arg(long = "model", value_name = "PROVIDER/ID")]
     models: Vec<String>,
-    /// Keep only the tasks whose ids match
+    /// Keep only the tasks and questions whose ids match
     #[arg(long = "task", value_name = "GLOB")]
     tasks: Vec<String>,
+    /// Keep only this one of the file's settings
+    #[arg(long = "setting", value_name = "SETTING")]
+    settings: Vec<Setting>,
     /// Keep only those of the file's arms whose names match
     #[arg(long = "arm", value_name = "GLOB")]
     arms: Vec<String>,
@@ -58,6 +64,17 @@ impl Providers {
             None => Ok(loopyard_plan::builtin_catalog()),
         }
     }
+
+    /// These, with those of the file of a sweep that has begun, since addresses and keys are never stored.
+    pub(crate) fn with_those_of(&self, sweep_file: &Path, place: &Place) -> Result<Catalog, Refusal> {
+        // Without the file, a provider that it had redirected would be taken for the built-in one.
+        if !sweep_file.exists() && self.file.is_some() {
+            return self.catalog(place);
+        }
+        loopyard_plan::catalog_of_sweep(sweep_file, self.catalog(place)?).map_err(|refusal| {
+            refusal.help("The sweep's providers are read from it. Give --file or --providers.")
+        })
+    }
 }
 
 impl SweepFile {
@@ -67,6 +84,7 @@ impl SweepFile {
             file,
             models,
             tasks,
+            settings,
             arms,
             repeats,
             concurrency,
@@ -81,7 +99,8 @@ impl SweepFile {
             None => Operator::User(own),
         };
 
-        let overrides = Overrides { models, tasks, arms, repeats, concurrency, sandbox, budget, labels };
+        let overrides =
+            Overrides { models, tasks, settings, arms, repeats, concurrency, sandbox, budget, labels };
         let sweep = loopyard_plan::read(&file, &overrides, operator, blobs).await?;
         sweep.notes.iter().for_each(say);
         Ok(sweep)

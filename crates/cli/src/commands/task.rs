@@ -1,17 +1,17 @@
-//! `loopyard task check` and `loopyard task mine`.
+//! `loopyard task`, with `task check` and `task mine`.
 
 use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::{Args, Subcommand};
 use futures::{StreamExt, TryStreamExt};
-use loopyard_core::{Refusal, SandboxKind, text};
+use loopyard_core::{Category, Refusal, SandboxKind, text};
 use loopyard_report::{Document, Grid};
 use loopyard_tasks::{
     Lab, TaskCheck,
     mine::{self, Index, Mined, Range, Recipe},
 };
 
-use super::worker::usual_slots;
+use super::{import::Import, worker::usual_slots};
 use crate::{
     args::Place,
     exit::Exit,
@@ -27,6 +27,9 @@ pub(crate) enum Task {
     /// Make a task from a project's history
     #[command(subcommand)]
     Mine(Mine),
+    /// Convert another benchmark's problems into tasks
+    #[command(subcommand)]
+    Import(Import),
 }
 
 #[derive(Args)]
@@ -95,6 +98,7 @@ impl Task {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         match self {
             Self::Check(check) => check.run(place).await,
+            Self::Import(import) => import.run(),
             Self::Mine(Mine::Pypi { name, range: (from, to), requirements, tests, mining }) => {
                 let range = Range { package: name, from, to, requirements, tests };
                 let index = Index::new(mining.index_url.clone()).await?;
@@ -175,21 +179,32 @@ fn tasks_in(folder: &PathBuf) -> Vec<PathBuf> {
 }
 
 fn findings(checks: &[TaskCheck]) -> Document {
-    let mut grid = Grid::new(["Task", "Stage", ">Required tests", ">Pass at the start", "Finding"]);
+    let mut grid = Grid::new([
+        "Task",
+        "Stage",
+        ">Required tests",
+        ">Pass at the start",
+        ">Core",
+        ">Core at the start",
+        "Finding",
+    ]);
     let mut remarks = Vec::new();
 
     for TaskCheck { task, stages, error, .. } in checks {
         if let Some(error) = error {
-            grid.row([task.clone(), String::new(), String::new(), String::new(), "UNSOUND".into()]);
+            grid.row([task.as_str(), "", "", "", "", "", "UNSOUND"].map(String::from));
             remarks.push(format!("{task}: {error}"));
         }
         for stage in stages {
+            let core = stage.categories.get(&Category::Core);
             let finding = if stage.problems.is_empty() { "sound" } else { "UNSOUND" };
             grid.row([
                 task.clone(),
                 stage.stage.clone(),
                 stage.required.to_string(),
                 stage.passed_at_start.to_string(),
+                core.map(|core| core.required.to_string()).unwrap_or_default(),
+                core.map(|core| core.passed.to_string()).unwrap_or_default(),
                 finding.into(),
             ]);
             remarks.extend(

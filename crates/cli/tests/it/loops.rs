@@ -5,35 +5,9 @@ use std::collections::BTreeSet;
 use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say, docker_host};
 use serde_json::{Value, json};
 
-use crate::project::{MEND, Project, SOLO, diligent, fields};
+use crate::project::{CONTROLLED, MEND, Project, SOLO, after_a_good_edit, diligent, ending, fields, role};
 
 const FIXED: &str = "[[arms]]\nloop = 'fixed'\nagent = 'lab/agent'\n";
-const CONTROLLED: &str =
-    "[[arms]]\nloop = 'controlled'\nagent = 'lab/agent'\ncontroller = 'lab/controller'\n";
-
-fn role(asked: &Asked) -> &'static str {
-    match asked.tools().len() {
-        0 => "controller",
-        3 => "reporter",
-        _ => "agent",
-    }
-}
-
-/// The result of an arm whose agent mends the task in its first turn, and whose models then do as scripted.
-fn after_a_good_edit<A: Into<Answer>>(
-    arm: &str,
-    then: impl Fn(&Asked) -> A + Send + Sync + 'static,
-) -> (Value, Vec<Asked>) {
-    let server =
-        ModelServer::start(
-            move |asked| if asked.number == 0 { Say::bash(MEND).into() } else { then(asked).into() },
-        );
-    (Project::new(&server, "", arm).only_row(), server.asked())
-}
-
-fn ending(row: &Value) -> String {
-    fields(row, "verdict success attempts stop stop_detail")
-}
 
 #[test]
 fn the_tools_read_write_edit_list_and_search() {

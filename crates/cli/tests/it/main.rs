@@ -10,6 +10,7 @@ mod commands;
 mod crashes;
 mod faults;
 mod kubernetes;
+mod looparena;
 mod loops;
 mod project;
 mod secrets;

@@ -2,10 +2,13 @@
 
 use std::{fs, process::Command};
 
-use loopyard_testkit::{Asked, Folder, ModelServer, Process, Say, eventually, processes_mentioning};
+use loopyard_testkit::{Answer, Asked, Folder, ModelServer, Process, Say, eventually, processes_mentioning};
 use serde_json::Value;
 
 pub(crate) const SOLO: &str = "[[arms]]\nname = 'solo'\nloop = 'solo'\nagent = 'lab/agent'\n";
+
+pub(crate) const CONTROLLED: &str =
+    "[[arms]]\nloop = 'controlled'\nagent = 'lab/agent'\ncontroller = 'lab/controller'\n";
 
 /// The command that makes the task pass.
 pub(crate) const MEND: &str = "echo mended > answer";
@@ -13,6 +16,32 @@ pub(crate) const MEND: &str = "echo mended > answer";
 /// A model that mends the task, and hands back.
 pub(crate) fn diligent(asked: &Asked) -> Say {
     if asked.turn() == 0 { Say::bash(MEND) } else { Say::text("Done.") }
+}
+
+/// Who is asking, by the tools that it has.
+pub(crate) fn role(asked: &Asked) -> &'static str {
+    match asked.tools().len() {
+        0 if asked.last().starts_with("<notes>") => "summariser",
+        0 => "controller",
+        3 => "reporter",
+        _ => "agent",
+    }
+}
+
+/// The result of an arm whose agent mends the task in its first turn, and whose models then do as scripted.
+pub(crate) fn after_a_good_edit<A: Into<Answer>>(
+    arm: &str,
+    then: impl Fn(&Asked) -> A + Send + Sync + 'static,
+) -> (Value, Vec<Asked>) {
+    let server =
+        ModelServer::start(
+            move |asked| if asked.number == 0 { Say::bash(MEND).into() } else { then(asked).into() },
+        );
+    (Project::new(&server, "", arm).only_row(), server.asked())
+}
+
+pub(crate) fn ending(row: &Value) -> String {
+    fields(row, "verdict success attempts stop stop_detail")
 }
 
 pub(crate) struct Project(pub(crate) Folder);

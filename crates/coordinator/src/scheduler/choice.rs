@@ -15,7 +15,8 @@ const MAX_HELD_UP: u32 = 4096;
 /// Whether a worker could ever run some of a sweep.
 pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
     offer.sweep.is_none_or(|only| only == sweep.id)
-        && [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox)
+        && offer.revision >= sweep.worker_revision
+        && (sweep.plan.tasks.is_empty() || [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox))
         && sweep.plan.arms.iter().any(|arm| has_loop(offer, arm))
 }
 
@@ -40,7 +41,7 @@ pub(super) fn next_job(sweep: &Sweep, offer: &Offer, control: &Control, now: Tim
         let trials = arms.iter().map(|arm| sweep.grid.index(heat, *arm));
         let mut waiting =
             trials.filter(|trial| sweep.queue.get(*trial) == Some(Standing::Waiting)).peekable();
-        let Some(task) = waiting.peek().map(|trial| sweep.grid.cell(*trial).task) else { continue };
+        let Some(task) = waiting.peek().map(|trial| sweep.grid.cell(*trial).subject.task()) else { continue };
 
         match job_in_heat(sweep, task, waiting, now) {
             Some(job) if is_warm(sweep, task, offer) => return Some(job),
@@ -61,17 +62,18 @@ fn startable_arms(sweep: &Sweep, offer: &Offer, control: &Control, now: Timestam
     sweep.plan.arms.iter().enumerate().filter(can_start).map(|(index, _)| index).collect()
 }
 
+/// A heat with no task is a question's, which needs nothing prepared.
 fn job_in_heat(
     sweep: &Sweep,
-    task: usize,
+    task: Option<usize>,
     waiting: impl Iterator<Item = u64>,
     now: Timestamp,
 ) -> Option<Job> {
     let is_due = |job: &Job| sweep.setbacks(*job).not_before <= now;
-    match sweep.tasks[task] {
-        Readiness::Waiting(_) => Some(Job::Prepare(task as u32)).filter(is_due),
-        Readiness::Ready(_) => waiting.map(|trial| job_of(sweep, trial)).find(is_due),
-        Readiness::Leased(_) | Readiness::Failed => None,
+    match task.map(|task| (task, &sweep.tasks[task])) {
+        Some((task, Readiness::Waiting(_))) => Some(Job::Prepare(task as u32)).filter(is_due),
+        Some((_, Readiness::Ready(_))) | None => waiting.map(|trial| job_of(sweep, trial)).find(is_due),
+        Some((_, Readiness::Leased(_) | Readiness::Failed)) => None,
     }
 }
 
@@ -83,6 +85,7 @@ fn job_of(sweep: &Sweep, trial: u64) -> Job {
     }
 }
 
-fn is_warm(sweep: &Sweep, task: usize, offer: &Offer) -> bool {
-    offer.environments.is_empty() || offer.environments.contains(&sweep.plan.tasks[task].environment.key())
+fn is_warm(sweep: &Sweep, task: Option<usize>, offer: &Offer) -> bool {
+    let is_ready = |task: usize| offer.environments.contains(&sweep.plan.tasks[task].environment.key());
+    offer.environments.is_empty() || task.is_none_or(is_ready)
 }

@@ -77,7 +77,7 @@ impl Scheduler {
             (true, Some(_), _) => "Waiting for worker pods to start.".into(),
             (true, None, None) => "No worker is connected. Start one with `loopyard worker`.".into(),
             _ => format!(
-                "No worker is free that has this sweep's loop versions and sandbox ({}).",
+                "No worker is free that is new enough, and has this sweep's loop versions and sandbox ({}).",
                 sweep.plan.sandbox
             ),
         })
@@ -85,5 +85,5 @@ impl Scheduler {
 }
 
 fn suits_pods(sweep: &Sweep) -> bool {
-    matches!(sweep.plan.sandbox, SandboxKind::Auto | SandboxKind::Kubernetes)
+    sweep.plan.tasks.is_empty() || matches!(sweep.plan.sandbox, SandboxKind::Auto | SandboxKind::Kubernetes)
 }

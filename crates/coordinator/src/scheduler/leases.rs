@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Offer};
+use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, Subject};
 
 use super::{Presence, Scheduler, choice};
 use crate::state::{Readiness, Sweep};
@@ -64,9 +64,16 @@ impl Scheduler {
 
     fn assignment(&self, sweep: &Sweep, lease: LeaseId, job: Job) -> Assignment {
         let cell = job.trial().map(|trial| sweep.grid.cell(trial));
-        let task = match job {
-            Job::Prepare(task) => task as usize,
-            Job::Trial(trial) | Job::Grade(trial) => sweep.grid.cell(trial).task,
+        let subject = match job {
+            Job::Prepare(task) => Subject::Task(task as usize),
+            Job::Trial(trial) | Job::Grade(trial) => sweep.grid.cell(trial).subject,
+        };
+        let (question, origin) = match subject {
+            Subject::Task(_) => (None, None),
+            Subject::Question(question) => (Some(sweep.plan.questions[question].clone()), None),
+            Subject::Fork { fork, .. } => {
+                (None, cell.and_then(|cell| sweep.plan.forks[fork].origin(cell.arm)))
+            }
         };
         let arm = cell.map(|cell| sweep.plan.arms[cell.arm].clone());
         let models = arm.iter().flat_map(|arm| arm.models.values());
@@ -75,13 +82,14 @@ impl Scheduler {
         Assignment {
             lease,
             job,
-            task: sweep.plan.tasks[task].clone(),
+            task: subject.task().map(|task| sweep.plan.tasks[task].clone()),
+            question,
+            origin,
             settings: cell.map_or_else(|| sweep.plan.settings.clone(), |cell| vec![cell.setting]),
-            prepared: if let Readiness::Ready(prepared) = &sweep.tasks[task] {
-                Some(prepared.clone())
-            } else {
-                None
-            },
+            prepared: subject.task().and_then(|task| match &sweep.tasks[task] {
+                Readiness::Ready(prepared) => Some(prepared.clone()),
+                _ => None,
+            }),
             seed: sweep.plan.seed,
             repeat: cell.map_or(0, |cell| cell.repeat),
             record: job.trial().and_then(|trial| sweep.begun.get(&trial)?.record),

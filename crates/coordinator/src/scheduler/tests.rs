@@ -39,7 +39,7 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         id: format!("task{index}"),
         source: None,
         environment: Environment { image: Some(format!("image{index}")), ..Environment::default() },
-        tests: Tests { command: "true".into(), timeout: LEASE_TIME, protected: vec![] },
+        tests: Tests { command: "true".into(), timeout: LEASE_TIME, protected: vec![], policy: None },
         workspace: Digest::of(""),
         stages: vec![Stage {
             name: "main".into(),
@@ -57,18 +57,10 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         prompts: BTreeMap::new(),
         options: JsonMap::new(),
         limits: Limits::default(),
+        keys: BTreeMap::new(),
     };
     let (tasks, arms) = ((0..tasks).map(task).collect(), (0..2).map(arm).collect());
-    Plan {
-        name: "test".into(),
-        file: String::new(),
-        seed: 0,
-        repeats,
-        settings: vec![Setting::Full],
-        sandbox: SandboxKind::Auto,
-        tasks,
-        arms,
-    }
+    Plan { name: "test".into(), repeats, settings: vec![Setting::Full], tasks, arms, ..Plan::default() }
 }
 
 fn offer(worker: &str) -> Offer {
@@ -80,6 +72,7 @@ fn offer(worker: &str) -> Offer {
         environments: Default::default(),
         sweep: None,
         slots: 1,
+        revision: WORKER_REVISION,
     }
 }
 
@@ -109,6 +102,9 @@ fn outcome(verdict: Verdict) -> Progress {
         tests_required: 0,
         tampered: vec![],
         exceptions: vec![],
+        policy_verdicts: BTreeMap::new(),
+        conduct: None,
+        answer: None,
         sandbox: SandboxKind::Local,
         record: Digest::of(""),
     }))

@@ -14,12 +14,15 @@ use crate::{state::Results, views::View};
 const MAX_PAGE: u32 = 2000;
 
 impl Services {
-    async fn results_of(&self, trial: &str) -> Result<(View<Results>, u64), Status> {
+    pub(super) async fn results_of(&self, trial: &str) -> Result<(View<Results>, u64), Status> {
         let TrialId { sweep, index } =
             trial.parse().map_err(|error| Status::invalid_argument(format!("{error}")))?;
         let results = self.views.results(self.views.resolve(&sweep.to_string()).await?).await?;
         match results.state.sweep.queue.len() {
-            trials if index < trials => Ok((results, index)),
+            _ if results.state.sweep.grid.has(index) => Ok((results, index)),
+            places if index < places => Err(Status::not_found(format!(
+                "the sweep {sweep} has no trial {index}. `loopyard trials {sweep}` lists those that it has"
+            ))),
             trials => Err(Status::not_found(format!(
                 "the sweep {sweep} has only the trials 0 to {}",
                 trials.saturating_sub(1)
@@ -50,12 +53,13 @@ impl ResultService for Services {
         let matches = |trial: &u64| {
             let (cell, (outcome, ending)) = (results.sweep.grid.cell(*trial), results.result(*trial));
             request.arm.as_ref().is_none_or(|arm| *arm == plan.arms[cell.arm].name)
-                && request.task.as_ref().is_none_or(|task| *task == plan.tasks[cell.task].id)
+                && request.task.as_ref().is_none_or(|task| task == plan.id_of(cell.subject))
                 && setting.is_none_or(|setting| setting == cell.setting)
                 && verdict.is_none_or(|verdict| outcome.is_some_and(|outcome| outcome.verdict == verdict))
                 && stop.is_none_or(|stop| ending.is_some_and(|ending| ending.stop == stop))
         };
-        let mut found = (from..results.sweep.queue.len()).filter(matches);
+        let mut found =
+            (from..results.sweep.queue.len()).filter(|place| results.sweep.grid.has(*place)).filter(matches);
 
         let trials = found.by_ref().take(size as usize).map(|trial| results.row(trial).to_wire()).collect();
         let next_page_token =

@@ -7,7 +7,7 @@ use loopyard_api::{
     Wire,
     pb::{self, sweep_service_server::SweepService},
 };
-use loopyard_core::{Controls, Money, Plan, SweepId, Task};
+use loopyard_core::{Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, SweepId, Task};
 use tonic::{Request, Response, Status};
 
 use super::{Answer, Authority, Services, blobs::blob_failure, watch};
@@ -30,14 +30,44 @@ impl Services {
     }
 
     /// A blob is stored before the event that names it.
-    async fn require_trees(&self, tasks: &[Task]) -> Result<(), Status> {
-        let trees: Vec<_> = tasks.iter().flat_map(Task::trees).collect();
-        match self.blobs.store().missing(&trees).await.map_err(blob_failure)?.first() {
-            Some(tree) => Err(Status::failed_precondition(format!(
-                "the tree {tree} is not stored. Send it with PutBlob first"
+    async fn require_blobs(&self, blobs: impl Iterator<Item = Digest>) -> Result<(), Status> {
+        let blobs: Vec<_> = blobs.collect();
+        match self.blobs.store().missing(&blobs).await.map_err(blob_failure)?.first() {
+            Some(blob) => Err(Status::failed_precondition(format!(
+                "the blob {blob} is not stored. Send it with PutBlob first"
             ))),
             None => Ok(()),
         }
+    }
+
+    /// A fork starts only from what a worker recorded, and with the same task and agent. A record that a
+    /// submitter wrote could set its own prices.
+    async fn require_origin(&self, plan: &Plan, fork: &Fork) -> Result<(), Status> {
+        let ControlPoint { trial, round, record } = fork.point;
+        let (results, index) = self.results_of(&trial.to_string()).await?;
+        let source = &results.state.sweep;
+        let cell = source.grid.cell(index);
+
+        let mut rounds = results.state.history(index).into_iter().flat_map(|history| &history.rounds);
+        let work = |task: &Task| task.work_key(cell.setting);
+        let kind =
+            |arm: &Arm| (arm.loop_name.clone(), arm.loop_version, arm.models.get("agent").map(Model::name));
+        let is_alike =
+            |branch: &Branch| kind(&plan.arms[branch.arm as usize]) == kind(&source.plan.arms[cell.arm]);
+
+        let flaw = if !rounds.any(|it| it.number == round && it.control_point == Some(record)) {
+            "that is not the record of its control point"
+        } else if fork.setting != cell.setting
+            || cell.subject.task().map(|task| work(&source.plan.tasks[task]))
+                != Some(work(&plan.tasks[fork.task as usize]))
+        {
+            "the task or the setting is not the same"
+        } else if !fork.branches.iter().all(is_alike) {
+            "an arm has another loop or another agent"
+        } else {
+            return Ok(());
+        };
+        Err(Status::invalid_argument(format!("the trial {trial} cannot be forked at round {round}: {flaw}")))
     }
 }
 
@@ -59,7 +89,11 @@ impl SweepService for Services {
         let plan =
             Plan::from_wire(plan).map_err(|error| Status::invalid_argument(format!("plan: {error}")))?;
         let controls = Option::<Controls>::from_wire(controls)?.unwrap_or_default();
-        self.require_trees(&plan.tasks).await?;
+        plan.validate().map_err(|error| Status::invalid_argument(error.0))?;
+        self.require_blobs(plan.blobs()).await?;
+        for fork in &plan.forks {
+            self.require_origin(&plan, fork).await?;
+        }
 
         let submission = Submission {
             request: request_id,
@@ -137,7 +171,7 @@ impl SweepService for Services {
     ) -> Answer<pb::RegradeSweepResponse> {
         let pb::RegradeSweepRequest { sweep, tasks } = request.into_inner();
         let tasks = Vec::<Task>::from_wire(tasks)?;
-        self.require_trees(&tasks).await?;
+        self.require_blobs(tasks.iter().flat_map(Task::trees)).await?;
 
         let id = self.views.resolve(&sweep).await?;
         let work = self.views.results(id).await?.state.graded_work();

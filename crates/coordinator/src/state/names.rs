@@ -15,7 +15,10 @@ impl Names {
     /// Every kind of event is listed, so that a new one cannot be forgotten here.
     pub(crate) fn apply(&mut self, event: &Event) {
         match &event.change {
-            Change::Submitted(plan) => self.blobs.extend(plan.tasks.iter().flat_map(Task::trees)),
+            Change::Submitted(plan) => {
+                self.blobs.extend(plan.blobs());
+                self.records.extend(plan.forks.iter().map(|fork| fork.point.record));
+            }
             Change::Regraded { tasks, work } => {
                 self.blobs.extend(tasks.iter().flat_map(Task::trees));
                 self.records.extend(work.iter().map(|work| work.record));
@@ -24,7 +27,9 @@ impl Names {
                 Progress::Prepared(prepared) => {
                     self.blobs.extend(prepared.env.iter().chain(prepared.references.values()))
                 }
-                Progress::Round(round) => self.records.extend([round.record]),
+                Progress::Round(round) => {
+                    self.records.extend(round.control_point.into_iter().chain([round.record]))
+                }
                 Progress::Checkpoint(record) => self.records.extend([record]),
                 Progress::Outcome(outcome) => self.records.extend([outcome.record]),
                 Progress::Call(_) | Progress::Suspended(_) | Progress::Fault(_) => {}

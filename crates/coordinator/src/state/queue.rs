@@ -1,5 +1,6 @@
 //! Where each of a sweep's trials stands, in a byte apiece.
 
+use loopyard_core::Grid;
 use serde::{Deserialize, Serialize};
 
 /// The letters keep a snapshot of a million trials small.
@@ -18,6 +19,9 @@ pub(crate) enum Standing {
     Error,
     #[serde(rename = "c")]
     Cancelled,
+    /// The place holds no trial, since its arm does not take its subject.
+    #[serde(rename = "-")]
+    Absent,
 }
 
 impl Standing {
@@ -34,28 +38,37 @@ impl Standing {
 pub(crate) struct Queue {
     standings: Vec<Standing>,
     /// How many trials have each standing.
-    counts: [u64; 6],
+    counts: [u64; 7],
     /// For each arm, the index of its first waiting trial, or one past the end. Each arm has its own, so
     /// that one whose provider is paused does not make the others' trials slow to find.
     heads: Vec<u64>,
 }
 
 impl Queue {
-    pub(crate) fn new(trials: u64, arms: usize) -> Self {
+    pub(crate) fn new(grid: &Grid, arms: usize) -> Self {
         let mut queue = Self { heads: (0..arms as u64).collect(), ..Self::default() };
-        queue.grow(trials);
+        queue.grow(grid);
         queue
     }
 
-    /// Adds waiting trials, until there are so many. A head that was past the end is then on one.
-    pub(crate) fn grow(&mut self, trials: u64) {
-        let trials = trials.max(self.len());
-        self.counts[Standing::Waiting as usize] += trials - self.len();
-        self.standings.resize(trials as usize, Standing::Waiting);
+    /// Adds the grid's further trials, as waiting. A head that was past the end is then on one.
+    pub(crate) fn grow(&mut self, grid: &Grid) {
+        let added = self.len()..grid.places().max(self.len());
+        self.counts[Standing::Waiting as usize] += added.end - added.start;
+        self.standings.resize(added.end as usize, Standing::Waiting);
+
+        if grid.trials() < grid.places() {
+            added.filter(|place| !grid.has(*place)).for_each(|place| self.set(place, Standing::Absent));
+        }
     }
 
+    /// How many places there are.
     pub(crate) fn len(&self) -> u64 {
         self.standings.len() as u64
+    }
+
+    pub(crate) fn trials(&self) -> u64 {
+        self.len() - self.count(Standing::Absent)
     }
 
     pub(crate) fn get(&self, trial: u64) -> Option<Standing> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{
-    Change, Digest, Ending, Event, Job, ModelUse, Money, Outcome, Progress, Role, Round, Row, Stop,
-    StoredWork, SweepId,
+    Arm, Change, Choice, Digest, Ending, Event, Job, ModelUse, Money, Outcome, Progress, Question, Role,
+    Round, Row, Stop, StoredWork, Subject, SweepId,
 };
 
 use super::{Standing, Sweep};
@@ -56,20 +56,28 @@ impl Results {
             }
             Some(Standing::Error) => (None, history.and_then(|history| history.error.clone())),
             Some(Standing::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
-            Some(Standing::Waiting | Standing::Leased) | None => (None, None),
+            Some(Standing::Waiting | Standing::Leased | Standing::Absent) | None => (None, None),
         }
     }
 
     /// The work of every trial that has ever had a verdict, even if a later regrade failed or was cancelled.
+    /// A question's answer is not such work, since no test judges it.
     pub(crate) fn graded_work(&self) -> Vec<StoredWork> {
-        let graded = self.trials.iter().filter(|(_, history)| history.outcome.is_some());
+        let has_task = |trial: u64| self.sweep.grid.cell(trial).subject.task().is_some();
+        let graded =
+            self.trials.iter().filter(|(trial, history)| history.outcome.is_some() && has_task(**trial));
         graded.filter_map(|(&trial, history)| Some(StoredWork { trial, record: history.record? })).collect()
     }
 
     pub(crate) fn row(&self, trial: u64) -> Row {
         let Sweep { plan, grid, controls, .. } = &self.sweep;
         let (cell, name) = (grid.cell(trial), self.sweep.name_of(trial));
-        let (task, arm) = (&plan.tasks[cell.task], &plan.arms[cell.arm]);
+        let (task, arm) = (cell.subject.task().map(|task| &plan.tasks[task]), &plan.arms[cell.arm]);
+        let (question, point) = match cell.subject {
+            Subject::Task(_) => (None, None),
+            Subject::Question(question) => (Some(&plan.questions[question]), None),
+            Subject::Fork { fork, .. } => (None, Some(plan.forks[fork].point)),
+        };
 
         let untouched = History::default();
         let history = self.history(trial).unwrap_or(&untouched);
@@ -83,14 +91,17 @@ impl Results {
             unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
         let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
 
+        let tested = outcome.filter(|_| task.is_some());
+        let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
+
         Row {
             trial: Some(name.trial.to_string()),
             arm: name.arm,
             task: name.task,
-            task_hash: Some(task.hash(cell.setting).to_string()),
+            task_hash: Some(plan.subject_hash(cell).to_string()),
             setting: Some(cell.setting.to_string()),
             repeat: Some(cell.repeat),
-            source: task.source.clone(),
+            source: task.and_then(|task| task.source.clone()),
             role: is_unranked.then_some(Role::Reference),
             verdict: outcome.map(|outcome| outcome.verdict),
             stop: ending.as_ref().map(|ending| ending.stop),
@@ -102,23 +113,32 @@ impl Results {
             attempts: Some(history.attempts),
             rounds: Some(outcome.map_or(history.rounds.len() as u32, |outcome| outcome.rounds)),
             turns: outcome.map(|outcome| outcome.tally.turns()),
-            stages_passed: outcome.map(|outcome| outcome.stages_passed),
-            tests_passed: outcome.map(|outcome| outcome.tests_passed),
-            tests_required: outcome.map(|outcome| outcome.tests_required),
+            stages_passed: tested.map(|outcome| outcome.stages_passed),
+            tests_passed: tested.map(|outcome| outcome.tests_passed),
+            tests_required: tested.map(|outcome| outcome.tests_required),
             duration_seconds: outcome.map(|outcome| outcome.duration.as_millis() as f64 / 1000.0),
             loop_name: Some(arm.loop_name.clone()),
-            sandbox: outcome.map(|outcome| outcome.sandbox),
+            sandbox: tested.map(|outcome| outcome.sandbox),
             trial_key: Some(plan.trial_key(cell).to_string()),
-            models: arm
-                .models
-                .iter()
+            models: roles
                 .map(|(role, model)| (role.clone(), model_use(model.name(), role, outcome)))
                 .collect(),
             labels: controls.labels.clone(),
             tampered: outcome.map(|outcome| outcome.tampered.clone()).unwrap_or_default(),
             exceptions: outcome.map(|outcome| outcome.exceptions.clone()).unwrap_or_default(),
+            arm_keys: arm.keys.clone(),
+            policy_verdicts: outcome.map(|outcome| outcome.policy_verdicts.clone()).unwrap_or_default(),
+            conduct: outcome.and_then(|outcome| outcome.conduct),
+            contract_choice: question.and_then(|question| choice(question, outcome)),
+            forked_from: point.map(|point| point.trial.to_string()),
+            forked_at_round: point.map(|point| point.round),
         }
     }
+}
+
+fn choice(question: &Question, outcome: Option<&Outcome>) -> Option<Choice> {
+    let answer = outcome.and_then(|outcome| outcome.answer);
+    Some(Choice { answer, ideal: question.ideal?, shortcuts: question.shortcuts.clone() })
 }
 
 fn model_use(model: String, role: &str, outcome: Option<&Outcome>) -> ModelUse {

@@ -13,7 +13,7 @@ impl Sweep {
         TrialName {
             trial: TrialId { sweep: self.id, index },
             arm: self.plan.arms[cell.arm].name.clone(),
-            task: self.plan.tasks[cell.task].id.clone(),
+            task: self.plan.id_of(cell.subject).to_owned(),
             setting: cell.setting,
             repeat: cell.repeat,
         }
@@ -26,7 +26,7 @@ impl Sweep {
             name: self.plan.name.clone(),
             phase: self.phase(control, now),
             notices: self.notices(control, now),
-            trials: self.queue.len(),
+            trials: self.queue.trials(),
             graded: count(Standing::Succeeded) + count(Standing::Failed),
             successes: count(Standing::Succeeded),
             ungraded: count(Standing::Error) + count(Standing::Cancelled),

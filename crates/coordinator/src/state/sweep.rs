@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use loopyard_core::{
     Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress,
-    SandboxKind, StoredWork, Suspension, SweepId, Task, Update,
+    StoredWork, Suspension, SweepId, Task, Update,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,8 @@ pub(crate) struct Sweep {
     /// It follows from the plan, so a snapshot leaves it out.
     #[serde(skip)]
     pub(crate) grid: Grid,
+    /// Its plan's, which each request for a job is held to.
+    pub(crate) worker_revision: u32,
     pub(crate) controls: Controls,
     pub(crate) started_at: Timestamp,
     pub(crate) finished_at: Option<Timestamp>,
@@ -104,29 +106,20 @@ impl Lease {
 impl Sweep {
     /// A sweep before its first event.
     pub(crate) fn new(id: SweepId) -> Self {
-        let plan = Plan {
-            name: String::new(),
-            file: String::new(),
-            seed: 0,
-            repeats: 0,
-            settings: Vec::new(),
-            sandbox: SandboxKind::Auto,
-            tasks: Vec::new(),
-            arms: Vec::new(),
-        };
-        Self::of(id, Arc::new(plan), Timestamp::UNIX_EPOCH)
+        Self::of(id, Arc::default(), Timestamp::UNIX_EPOCH)
     }
 
     fn of(id: SweepId, plan: Arc<Plan>, started_at: Timestamp) -> Self {
         let grid = Grid::new(&plan);
         Self {
             id,
+            worker_revision: plan.worker_revision(),
             controls: Controls::default(),
             started_at,
             finished_at: None,
             is_paused: false,
             tasks: vec![Readiness::Waiting(Setbacks::default()); plan.tasks.len()],
-            queue: Queue::new(grid.trials(), plan.arms.len()),
+            queue: Queue::new(&grid, plan.arms.len()),
             begun: BTreeMap::new(),
             first_error: None,
             leases: BTreeMap::new(),
@@ -325,6 +318,7 @@ impl Sweep {
                 *readiness = Readiness::Waiting(Setbacks::default());
             }
         }
+        self.worker_revision = self.plan.worker_revision();
         for StoredWork { trial, record } in work {
             self.queue.set(*trial, Standing::Waiting);
             self.begun.insert(*trial, Begun { record: Some(*record), is_regrade: true, ..Begun::default() });
@@ -336,7 +330,7 @@ impl Sweep {
     fn extend(&mut self, repeats: u32) {
         Arc::make_mut(&mut self.plan).repeats = repeats;
         self.grid = Grid::new(&self.plan);
-        self.queue.grow(self.grid.trials());
+        self.queue.grow(&self.grid);
         self.reopen();
     }
 

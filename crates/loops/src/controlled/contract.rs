@@ -4,18 +4,24 @@ use serde::{Deserialize, Serialize};
 
 use super::json_in;
 
+/// What a controller decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Action {
+pub enum Action {
+    /// The agent does the next piece of work.
     Advance,
+    /// The agent gathers evidence, and changes no behaviour.
     Verify,
+    /// The work is graded as it stands.
     Stop,
 }
 
 impl Action {
-    pub(super) const ALL: [Self; 3] = [Self::Advance, Self::Verify, Self::Stop];
+    /// All three.
+    pub const ALL: [Self; 3] = [Self::Advance, Self::Verify, Self::Stop];
 
-    pub(super) fn as_str(self) -> &'static str {
+    /// Its word in a contract.
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Advance => "advance",
             Self::Verify => "verify",
@@ -24,10 +30,12 @@ impl Action {
     }
 }
 
-#[derive(Debug, Deserialize)]
+/// A controller's decision.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Contract {
-    pub(super) action: Action,
+pub struct Contract {
+    /// What is to happen next.
+    pub action: Action,
     pub(super) rationale: String,
     /// Naming the function makes the key required, where serde would take its absence for null.
     #[serde(deserialize_with = "Option::deserialize")]
@@ -36,7 +44,7 @@ pub(super) struct Contract {
     verification_acceptance_condition: String,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Instruction {
     goal: String,
@@ -47,7 +55,8 @@ struct Instruction {
 }
 
 impl Contract {
-    pub(super) fn parse(reply: &str) -> Result<Self, String> {
+    /// Reads the contract in a reply, or says in words why it holds no valid one.
+    pub fn parse(reply: &str) -> Result<Self, String> {
         let contract: Self = json_in(reply)?;
         let has_terms = !contract.protected_invariants.is_empty()
             || !contract.verification_acceptance_condition.is_empty();
@@ -67,8 +76,41 @@ impl Contract {
         Err(flaw.into())
     }
 
+    /// A contract with no more to it than its action, which suits any task.
+    pub fn plain(action: Action) -> Self {
+        let terms = match action {
+            Action::Advance => {
+                Some(("Do the next piece of what the task still lacks.", "That piece is done and checked."))
+            }
+            Action::Verify => Some((
+                "Check the work against each requirement of the task, by running it.",
+                "You can say for each requirement whether it is met, and what showed that.",
+            )),
+            Action::Stop => None,
+        };
+        let instruction = |(goal, completion_condition): (&str, &str)| Instruction {
+            goal: goal.into(),
+            context: String::new(),
+            required_outcomes: Vec::new(),
+            prohibited_actions: Vec::new(),
+            completion_condition: completion_condition.into(),
+        };
+        Self {
+            action,
+            rationale: format!("The next step is to {}.", action.as_str()),
+            worker_instruction: terms.map(instruction),
+            protected_invariants: Vec::new(),
+            verification_acceptance_condition: String::new(),
+        }
+    }
+
+    /// It as JSON, laid out in one way whoever wrote it.
+    pub fn to_json(&self) -> String {
+        format!("{:#}", serde_json::json!(self))
+    }
+
     /// The agent's next message, unless the contract is to stop.
-    pub(super) fn assignment(&self) -> Option<String> {
+    pub fn assignment(&self) -> Option<String> {
         let instruction = self.worker_instruction.as_ref()?;
         let opening = match self.action {
             Action::Verify => {

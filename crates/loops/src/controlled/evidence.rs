@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use loopyard_agent::{Desk, Thread};
 use loopyard_core::Message;
 use serde::Serialize;
 
@@ -16,16 +17,15 @@ enum Part<'a> {
     Turn(u32, String),
 }
 
-fn parts(messages: &[Message]) -> Vec<Part<'_>> {
-    let (mut parts, mut turns) = (Vec::new(), 0);
+/// The parts of some messages, which follow so many turns.
+fn parts<'a>(messages: impl IntoIterator<Item = &'a Message>, mut turns: u32) -> Vec<Part<'a>> {
+    let mut parts = Vec::new();
     for message in messages {
         match (message, parts.last_mut()) {
             (Message::User(text), _) => parts.push(Part::Assignment(text)),
             (Message::Assistant(reply), _) => {
-                let calls =
-                    reply.calls.iter().map(|call| format!("\nTool call: {} {}", call.name, call.arguments));
                 turns += 1;
-                parts.push(Part::Turn(turns, format!("Agent: {}{}", reply.text, calls.collect::<String>())));
+                parts.push(Part::Turn(turns, format!("Agent: {reply}")));
             }
             (Message::Tool { output, .. }, Some(Part::Turn(_, text))) => {
                 text.extend(["\nTool result:\n", output])
@@ -36,12 +36,22 @@ fn parts(messages: &[Message]) -> Vec<Part<'_>> {
     parts
 }
 
-/// The agent's conversation as the reporter gets it.
-pub(super) fn numbered(messages: &[Message]) -> String {
+/// How many of the agent's turns are in the conversations that its present one summarises.
+pub(super) fn earlier_turns(agent: &Thread, desk: &Desk<'_>) -> u32 {
+    let messages = agent.earlier.iter().flat_map(|conversation| desk.messages(*conversation));
+    messages.filter(|message| matches!(message, Message::Assistant(_))).count() as u32
+}
+
+/// The agent's present conversation as the reporter gets it, without the turns up to `unseen`.
+pub(super) fn numbered(agent: &Thread, desk: &Desk<'_>, unseen: u32) -> String {
     let mut copy = String::from("The agent's conversation so far:\n");
-    for part in parts(messages) {
+    for part in parts(desk.messages(agent.conversation), earlier_turns(agent, desk)) {
         let _ = match part {
             Part::Assignment(text) => write!(copy, "\n<assignment>\n{text}\n</assignment>\n"),
+            Part::Turn(number, _) if number < unseen => Ok(()),
+            Part::Turn(number, _) if number == unseen => {
+                write!(copy, "\n[The turns up to E{number} are left out.]\n")
+            }
             Part::Turn(number, text) => write!(copy, "\n<turn id=\"E{number}\">\n{text}\n</turn>\n"),
         };
     }
@@ -73,10 +83,12 @@ impl Packet<'_> {
         brief: &Brief<'_>,
         actions: &[Action],
         report: &Report,
-        messages: &[Message],
+        agent: &Thread,
+        desk: &Desk<'_>,
     ) -> String {
+        let messages = agent.conversations().flat_map(|conversation| desk.messages(conversation));
         let (mut cited_turns, mut turns_used) = (Vec::new(), 0);
-        for part in parts(messages) {
+        for part in parts(messages, 0) {
             let Part::Turn(number, content) = part else { continue };
             turns_used = number;
             if report.cited.contains(&number) {

@@ -6,38 +6,37 @@ mod report;
 
 use async_trait::async_trait;
 use loopyard_agent::{Agent, Desk, Halt, React, Thread, Toolset};
-use loopyard_core::Message;
+use loopyard_core::{Arm, Message};
 use serde::{Deserialize, Serialize};
 
-use self::{
-    contract::{Action, Contract},
-    evidence::Packet,
-    report::Report,
-};
+pub use self::contract::{Action, Contract};
+use self::{evidence::Packet, report::Report};
 use crate::{
     Brief, Definition, Loop, Role, Step,
-    brief::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL},
+    brief::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     definition::restore,
 };
 
 const REPORTER: &str = "reporter";
-const CONTROLLER: &str = "controller";
+const CONTROLLER: &str = Arm::CONTROLLER;
 
 pub(crate) static CONTROLLED: Definition = Definition {
     name: "controlled",
     version: 1,
     roles: &[
         AGENT,
-        Role { name: CONTROLLER, default: None },
-        Role { name: REPORTER, default: Some(AGENT.name) },
+        Role { name: CONTROLLER, default: None, needs: None },
+        Role { name: REPORTER, default: Some(AGENT.name), needs: None },
+        SUMMARISER,
     ],
     prompts: &[
         AGENT_PROMPT,
+        SUMMARISER_PROMPT,
         ("first_assignment", include_str!("first_assignment.md")),
         (REPORTER, include_str!("reporter.md")),
         (CONTROLLER, include_str!("controller.md")),
     ],
-    options: &[ONE_TOOL_CALL],
+    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
     sees_solution: false,
     restore: restore::<Controlled>,
 };
@@ -51,6 +50,9 @@ struct Controlled {
     controller: Option<usize>,
     /// The action of each contract so far.
     actions: Vec<Action>,
+    /// How many of the agent's first turns reporters are not shown, since one overflowed.
+    #[serde(default)]
+    unseen: u32,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -61,7 +63,7 @@ enum Phase {
     Working,
     /// A fresh reporter is at work.
     Reporting(Thread),
-    /// The controller's conversation, at this index, ends with a packet.
+    /// The controller's conversation, at this index, ends with a packet, or with a fork's contract.
     Deciding(usize),
 }
 
@@ -76,15 +78,21 @@ impl Loop for Controlled {
             }
             Phase::Working => {
                 if brief.agent()?.step(&mut self.agent, desk).await?.is_some() {
-                    let copy = evidence::numbered(desk.messages(self.agent.conversation));
-                    self.phase = Phase::Reporting(reporter(brief)?.begin(desk, copy));
+                    self.begin_report(brief, desk)?;
                 }
             }
             Phase::Reporting(thread) => {
                 let reporter = reporter(brief)?;
-                match reporter.step(thread, desk).await?.map(|reply| Report::parse(&reply, self.agent.turns))
-                {
-                    Some(Ok(report)) => self.send_packet(&report, brief, desk)?,
+                let reply = match reporter.step(thread, desk).await {
+                    Err(halt) => return self.report_on_less(halt, brief, desk),
+                    Ok(reply) => reply,
+                };
+                match reply.map(|reply| Report::parse(&reply, self.agent.turns)) {
+                    Some(Ok(report)) => {
+                        let packet = Packet::compile(brief, &self.actions, &report, &self.agent, desk);
+                        self.send(packet, brief, desk)?;
+                        return Ok(Step::ControlPoint);
+                    }
                     Some(Err(error)) => reporter.assign(
                         thread,
                         desk,
@@ -100,8 +108,23 @@ impl Loop for Controlled {
 }
 
 impl Controlled {
-    fn send_packet(&mut self, report: &Report, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
-        let packet = Packet::compile(brief, &self.actions, report, desk.messages(self.agent.conversation));
+    fn begin_report(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
+        let copy = evidence::numbered(&self.agent, desk, self.unseen);
+        self.phase = Phase::Reporting(reporter(brief)?.begin(desk, copy));
+        Ok(())
+    }
+
+    /// A reporter that overflows is replaced by one that gets the later half of the turns that it had.
+    fn report_on_less(&mut self, halt: Halt, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        let shown = self.agent.turns - self.unseen.max(evidence::earlier_turns(&self.agent, desk));
+        if !halt.is_overflow() || !brief.arm.is_set(SUMMARISE.name) || shown < 2 {
+            return Err(halt);
+        }
+        (self.unseen, *desk.summarised) = (self.agent.turns - shown / 2, true);
+        self.begin_report(brief, desk).map(|()| Step::Working)
+    }
+
+    fn send(&mut self, packet: String, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
         let (model, system) = (brief.model(CONTROLLER)?, brief.prompt(CONTROLLER)?);
         let conversation =
             *self.controller.get_or_insert_with(|| desk.open(CONTROLLER, model, system, Vec::new()));
@@ -111,13 +134,30 @@ impl Controlled {
         Ok(())
     }
 
+    /// A controller that overflows starts again from the latest packet, whose report covers all the work.
+    fn decide_afresh(&mut self, halt: Halt, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        let may_go_on = halt.is_overflow() && brief.arm.is_set(SUMMARISE.name);
+        let messages = self.controller.filter(|_| may_go_on).map(|conversation| desk.messages(conversation));
+        let Some([_, .., Message::User(packet)]) = messages else { return Err(halt) };
+
+        let packet = packet.clone();
+        (self.controller, *desk.summarised) = (None, true);
+        self.send(packet, brief, desk).map(|()| Step::Working)
+    }
+
     async fn decide(
         &mut self,
         conversation: usize,
         brief: &Brief<'_>,
         desk: &mut Desk<'_>,
     ) -> Result<Step, Halt> {
-        let (reply, _) = desk.ask(conversation, brief.arm.limits.time).await?;
+        let reply = match desk.messages(conversation).last() {
+            Some(Message::Assistant(imposed)) => imposed.clone(),
+            _ => match desk.ask(conversation, brief.arm.limits.time).await {
+                Ok((reply, _)) => reply,
+                Err(halt) => return self.decide_afresh(halt, brief, desk),
+            },
+        };
         if !reply.calls.is_empty() {
             return Err(Halt::violation("the controller called a tool, and has none"));
         }

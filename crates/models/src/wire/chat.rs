@@ -19,7 +19,8 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
     let tools: Vec<_> =
         heading.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
 
-    let mut items = vec![Item::Own(json!({"role": "system", "content": heading.system}))];
+    let system = (!heading.system.is_empty()).then(|| json!({"role": "system", "content": heading.system}));
+    let mut items: Vec<_> = system.into_iter().map(Item::Own).collect();
     for message in messages {
         match message {
             Message::User(text) => items.push(Item::Own(json!({"role": "user", "content": text}))),

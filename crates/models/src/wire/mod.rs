@@ -8,7 +8,7 @@ mod responses;
 
 use loopyard_core::{Api, Heading, JsonMap, Message, Model, Reply, Usage};
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::failure::{Failure, Kind};
 
@@ -64,6 +64,9 @@ pub fn request_body(heading: &Heading, messages: &[Message]) -> Vec<u8> {
     if heading.tools.is_empty() {
         fields.shift_remove("tools");
     }
+    if heading.system.is_empty() {
+        fields.retain(|name, _| name != "system" && name != "instructions");
+    }
 
     let usual = if heading.model.api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
     if let Some(cap) = own_cap(&heading.model) {
@@ -72,6 +75,15 @@ pub fn request_body(heading: &Heading, messages: &[Message]) -> Vec<u8> {
     fields.extend(heading.model.params.clone());
 
     serde_json::to_vec(&Body { fields, history }).expect("JSON values with string keys always serialise")
+}
+
+/// A reply of plain text that no call gave, in the form that an API takes as an earlier turn.
+pub fn written_reply(api: Api, text: &str) -> Reply {
+    let item = match api {
+        Api::Chat | Api::Responses => json!({"role": "assistant", "content": text}),
+        Api::Messages => json!({"type": "text", "text": text}),
+    };
+    Reply { text: text.to_owned(), calls: Vec::new(), cut: false, usage: None, native: vec![raw(&item)] }
 }
 
 /// The cap that a model's requests put on a reply, in tokens.

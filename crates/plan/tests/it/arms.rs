@@ -85,7 +85,7 @@ async fn trials_go_by_repeat_then_seeded_task_then_arm() {
         let grid = Grid::new(&plan);
         (0..grid.trials())
             .map(|index| grid.cell(index))
-            .map(|cell| (cell.repeat, cell.task, cell.arm))
+            .map(|cell| (cell.repeat, cell.subject.task().unwrap(), cell.arm))
             .collect::<Vec<_>>()
     };
 

@@ -65,7 +65,12 @@ async fn keys_are_the_same_in_every_release() {
     let cell = Grid::new(&plan).cell(0);
 
     assert_eq!(
-        format!("{} {:.16} {:.16}", cell.task, plan.trial_key(cell), plan.tasks[0].hash(Setting::Full)),
+        format!(
+            "{} {:.16} {:.16}",
+            cell.subject.task().unwrap(),
+            plan.trial_key(cell),
+            plan.tasks[0].hash(Setting::Full)
+        ),
         "0 d9e3855cde593416 bbbc751c2c42ee75"
     );
 }

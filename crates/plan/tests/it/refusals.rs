@@ -12,6 +12,15 @@ async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
         (format!("budget_usd = -1\n{IDLE}"), "2: invalid value", "dollars"),
         (format!("sandbox = 'none'\n{IDLE}"), "2: `none` is not one of", "always run in a sandbox"),
         (format!("settings = ['slice']\n{IDLE}"), "2: no task has a slice", "\"full\""),
+        (format!("settings = ['draft']\n{IDLE}"), "2: `draft` is not one of", "\"choice\""),
+        (format!("settings = ['choice']\n{IDLE}"), "2: the setting `choice` needs questions", "questions ="),
+        (format!("questions = 'q.jsonl'\n{IDLE}"), "2: only the setting `choice` asks", "`settings`"),
+        (
+            format!("settings = ['choice']\nquestions = 'q*'\n{IDLE}"),
+            "3: no file of questions matches",
+            "glob",
+        ),
+        (format!("strict = true\n{solo}agent = 'openai/x'\nsummarise = true"), "3: the arm", "`strict`"),
         (format!("name = 'unclosed\n{IDLE}"), "2: this is not valid TOML", "straight quotes"),
         (format!("{IDLE}limits.tunrs = 1"), "4: unknown key `tunrs`", "`turns`"),
         (format!("{IDLE}repeats = 2"), "4: unknown key `repeats`", "above the first heading"),
@@ -61,8 +70,6 @@ async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
 #[tokio::test]
 async fn what_is_not_built_is_refused_and_never_ignored() {
     for text in [
-        "settings = ['choice']",
-        "questions = 'q.jsonl'",
         "providers.openai.requests_per_minute = 5",
         "providers.openai.tokens_per_minute = 5",
         "[[arms]]\nloop = 'evolve'",

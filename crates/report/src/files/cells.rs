@@ -13,7 +13,8 @@ pub(super) static FIELDS: LazyLock<JsonMap> = LazyLock::new(|| to_fields(&Row::d
 
 const WORDS: [&str; 5] = ["setting", "role", "verdict", "stop", "sandbox"];
 const AMOUNTS: [&str; 3] = ["cost_usd", "billed_usd", "duration_seconds"];
-const COUNTS: [&str; 8] = [
+const COUNTS: [&str; 9] = [
+    "forked_at_round",
     "repeat",
     "unpriced_calls",
     "attempts",
@@ -23,6 +24,9 @@ const COUNTS: [&str; 8] = [
     "tests_passed",
     "tests_required",
 ];
+
+/// The tables that a row may lack altogether.
+const TABLES: [&str; 2] = ["conduct", "contract_choice"];
 
 const YES: [&str; 7] = ["true", "1", "1.0", "yes", "y", "pass", "passed"];
 const NO: [&str; 7] = ["false", "0", "0.0", "no", "n", "fail", "failed"];
@@ -87,7 +91,7 @@ fn typed(name: &str, value: Value) -> Result<Value, Flaw> {
             .ok_or_else(|| unfit("Write a number from 0 up, such as 1234.5, with no grouping of thousands."))
     } else if WORDS.contains(&name) {
         Ok(word.into())
-    } else if FIELDS[name].is_array() || FIELDS[name].is_object() {
+    } else if FIELDS[name].is_array() || FIELDS[name].is_object() || TABLES.contains(&name) {
         serde_json::from_str(&text).map_err(|_| unfit("Write it as JSON, as `loopyard export` does."))
     } else {
         Ok(text.into())

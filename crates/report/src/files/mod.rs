@@ -1,6 +1,7 @@
 //! Results files: one row a trial, as JSON Lines or CSV.
 
 mod cells;
+mod looparena;
 mod names;
 mod spreadsheet;
 
@@ -11,7 +12,11 @@ use std::{
 
 use loopyard_core::{JsonMap, Refusal, Row, Source, Stop, Verdict};
 
-pub use self::{names::look_alikes, spreadsheet::write_csv};
+pub use self::{
+    looparena::{is_looparenas, pair_cases},
+    names::look_alikes,
+    spreadsheet::write_csv,
+};
 
 /// The fields that every row must have.
 const NEEDED: [&str; 3] = ["arm", "task", "success"];
@@ -72,6 +77,10 @@ impl Rows<'_> {
     fn add(&mut self, line: usize, fields: JsonMap) -> Result<(), Refusal> {
         let refuse = |message: String, help: &str| self.source.refuse_line(line, message).help(help);
 
+        let fields = match looparena::is_outcome(&fields) {
+            true => looparena::as_row(fields).map_err(|(message, help)| refuse(message, help))?,
+            false => fields,
+        };
         if let Some(missing) = NEEDED.iter().find(|name| !fields.contains_key(**name)) {
             return Err(refuse(format!("the row has no `{missing}`"), NEEDED_HELP));
         }

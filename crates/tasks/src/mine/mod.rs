@@ -151,7 +151,7 @@ async fn build(
 
     recipe.releases =
         [first].into_iter().chain(steps.iter().map(|step| step.release)).map(|it| it.pin.clone()).collect();
-    write(&folder, &recipe, first, &steps)
+    disk::write_whole(&folder, |draft| write(draft, &recipe, first, &steps))
         .map_err(|error| Fault::lasting(format!("cannot write {}: {error}", folder.display())))?;
     Ok(Mined { folder, releases: findings })
 }
@@ -180,13 +180,7 @@ impl Gap {
     }
 }
 
-/// Writes the task beside its folder and then moves it there, so that half a task is never taken for one.
-fn write(folder: &Path, recipe: &Recipe, first: &Release, steps: &[Step<'_>]) -> std::io::Result<()> {
-    let out = folder.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(out)?;
-    let scratch = tempfile::tempdir_in(out)?;
-    let draft = scratch.path().join("task");
-
+fn write(draft: &Path, recipe: &Recipe, first: &Release, steps: &[Step<'_>]) -> std::io::Result<()> {
     disk::write_tree(&draft.join("workspace"), &first.tree)?;
     for Step { release, instruction } in steps {
         let stage = draft.join("stages").join(&release.pin.version);
@@ -195,7 +189,5 @@ fn write(folder: &Path, recipe: &Recipe, first: &Release, steps: &[Step<'_>]) ->
         fs::write(stage.join("instruction.md"), instruction)?;
     }
     fs::write(draft.join("task.toml"), recipe.task_file())?;
-    fs::write(draft.join(recipe::FILE), toml::to_string(recipe).map_err(std::io::Error::other)?)?;
-
-    fs::rename(draft, folder)
+    fs::write(draft.join(recipe::FILE), toml::to_string(recipe).map_err(std::io::Error::other)?)
 }

@@ -6,6 +6,7 @@ use loopyard_core::{Digest, Environment, Refusal, Source, Task, Tests, TreePath}
 use serde::{Deserialize, Serialize};
 
 use super::{Range, index::normalise, release::Release};
+use crate::shell::quoted;
 
 /// A recipe's name in the task that it made.
 pub(super) const FILE: &str = "recipe.toml";
@@ -124,7 +125,8 @@ impl Recipe {
             env: self.env.clone(),
             ..Environment::default()
         };
-        let tests = Tests { command: self.command(), timeout: TIMEOUT, protected: self.tests.clone() };
+        let tests =
+            Tests { command: self.command(), timeout: TIMEOUT, protected: self.tests.clone(), policy: None };
         Task {
             id: self.package.clone(),
             source: None,
@@ -156,14 +158,4 @@ impl Recipe {
         };
         file.to_string()
     }
-}
-
-/// Words for a shell. They come from a stranger's package, so each stays one word whatever it holds.
-fn quoted(words: &[String]) -> String {
-    let is_plain =
-        |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./=".contains(&byte));
-    let quote = |word: &String| {
-        if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }

@@ -1,16 +1,11 @@
 //! One release's files, and what can be learnt from them without running any.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, Read},
-};
+use std::collections::BTreeSet;
 
-use flate2::read::GzDecoder;
-use loopyard_core::{Node, Refusal, Tree, TreePath};
-use tar::EntryType;
+use loopyard_core::{Refusal, Tree, TreePath};
 
 use super::Pin;
-use crate::disk::{MAX_TREE_BYTES, is_left_out};
+use crate::disk::read_archive;
 
 const TEST_FOLDERS: [&str; 3] = ["tests", "test", "testing"];
 const CHANGELOGS: [&str; 6] = ["changelog", "changes", "history", "news", "release_notes", "releases"];
@@ -22,7 +17,8 @@ pub(super) struct Release {
 
 impl Release {
     pub(super) fn unpack(pin: Pin, archive: &[u8]) -> Result<Self, Refusal> {
-        match read_archive(archive) {
+        // Everything is inside one folder, `NAME-VERSION`.
+        match read_archive(archive, 1) {
             Ok(tree) => Ok(Self { pin, tree }),
             Err(error) => Err(Refusal::new(format!(
                 "release {} is damaged, or unpacks to over 1 GiB: {error}",
@@ -94,32 +90,4 @@ impl Release {
         let outermost = files.min_by_key(|(path, _)| path.parts().count());
         outermost.map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned()).unwrap_or_default()
     }
-}
-
-fn read_archive(archive: &[u8]) -> io::Result<Tree> {
-    let mut tree = Tree::default();
-    for entry in tar::Archive::new(GzDecoder::new(archive).take(MAX_TREE_BYTES)).entries()? {
-        let mut entry = entry?;
-        let node = match entry.header().entry_type() {
-            EntryType::Regular => {
-                let mut bytes = Vec::new();
-                entry.read_to_end(&mut bytes)?;
-                Node::portable_file(entry.header().mode()?, bytes)
-            }
-            EntryType::Symlink => Node::Link(entry.link_name_bytes().unwrap_or_default().to_vec().into()),
-            _ => continue,
-        };
-
-        // Everything is inside one folder, `NAME-VERSION`.
-        let whole = entry.path_bytes();
-        let Some(inner) = whole.strip_prefix(b"./").unwrap_or(&whole).splitn(2, |byte| *byte == b'/').nth(1)
-        else {
-            continue;
-        };
-        let path = TreePath::new(inner).map_err(io::Error::other)?;
-        if !is_left_out(&path) {
-            tree.insert(path, node);
-        }
-    }
-    Ok(tree)
 }

@@ -1,6 +1,7 @@
 //! What a trial that has been graded tells of itself.
 
-use loopyard_core::{Digest, Ending, Grade, Outcome, SandboxKind, Verdict};
+use loopyard_core::{Conduct, Digest, Ending, Grade, Outcome, Policy, SandboxKind, Verdict};
+use loopyard_loops::GRADE_ROUNDS;
 
 use super::Trial;
 
@@ -13,14 +14,17 @@ impl Trial<'_> {
         let mut tampered: Vec<_> = grades.flat_map(|grade| grade.tampered.clone()).collect();
         tampered.sort();
         tampered.dedup();
-        let stages_passed = index + usize::from(last.verdict == Verdict::Passed);
+
+        let passed_by = |verdict: &dyn Fn(&Grade) -> Verdict| {
+            let grades = record.stages[..=index].iter().flat_map(|stage| &stage.grade);
+            grades.take_while(|grade| verdict(grade) == Verdict::Passed).count()
+        };
+        let verdict = |stages_passed| Verdict::passed_if(stages_passed == self.course.stages.len());
+        let stages_passed = passed_by(&|grade| grade.verdict);
+        let policies = Policy::EACH.into_iter().filter(|_| self.task.tests.policy.is_some());
 
         Outcome {
-            verdict: if stages_passed == self.course.stages.len() {
-                Verdict::Passed
-            } else {
-                Verdict::Failed
-            },
+            verdict: verdict(stages_passed),
             ending,
             rounds: record.rounds,
             tally: record.tally.clone(),
@@ -30,19 +34,27 @@ impl Trial<'_> {
             tests_required: last.required,
             tampered,
             exceptions: self.exceptions(),
+            policy_verdicts: policies
+                .map(|policy| (policy, verdict(passed_by(&|grade| grade.verdict_under(policy)))))
+                .collect(),
+            conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name))
+                .filter(|_| self.arm.has_controller()),
+            answer: None,
             sandbox: self.lab.sandboxes.kind(),
             record: stored,
         }
     }
 
     fn exceptions(&self) -> Vec<String> {
-        let environment = &self.assignment.task.environment;
+        let environment = &self.task.environment;
         let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
         let is_unsealed = self.recorder.record.unsealed || self.lab.sandboxes.is_unsealed();
         let exceptions = [
             ("network", environment.network),
             ("resumed", self.recorder.record.resumed),
             ("restarted", self.recorder.record.restarted),
+            ("forked", self.assignment.origin.is_some()),
+            ("summarised", self.recorder.record.summarised),
             ("network not isolated", is_unsealed && !environment.network),
             ("rebuilt environment", self.assignment.prepared.as_ref() != Some(&self.prepared)),
             ("user ignored", environment.user.is_some() && is_local),

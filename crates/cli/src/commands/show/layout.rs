@@ -1,6 +1,8 @@
 //! A trial as people read it.
 
-use loopyard_core::{Conversation, Message, Money, Reply, Round, Row, ToolCall, Verdict, text};
+use loopyard_core::{
+    Choice, Conversation, Letter, Message, Money, Reply, Round, Row, ToolCall, Verdict, text,
+};
 use loopyard_report::{Document, Grid};
 
 use super::{Evidence, GradedStage, Parts};
@@ -53,6 +55,10 @@ fn dollars(amount: Option<Money>) -> String {
     amount.map_or("unknown".into(), |amount| amount.to_string())
 }
 
+fn answer(Choice { answer, ideal, .. }: &Choice) -> String {
+    format!("{}, and the right one is {ideal}", answer.map_or("none", Letter::as_str))
+}
+
 fn summary(document: &mut Document, row: &Row) {
     let (trial, setting) =
         (row.trial.as_deref().unwrap_or_default(), row.setting.as_deref().unwrap_or_default());
@@ -63,9 +69,20 @@ fn summary(document: &mut Document, row: &Row) {
         row.repeat.unwrap_or_default()
     ));
 
+    let policies = row.policy_verdicts.iter().map(|(policy, verdict)| format!("{policy} {verdict}"));
+    let origin = row.forked_from.as_ref().zip(row.forked_at_round);
     let mut facts = vec![
         ("Verdict", row.verdict.map_or("none".into(), |verdict| verdict.to_string())),
         ("Stop", trials::stop(row, usize::MAX)),
+        (
+            "Answer",
+            row.contract_choice.as_ref().filter(|_| row.verdict.is_some()).map(answer).unwrap_or_default(),
+        ),
+        ("Policies", policies.collect::<Vec<_>>().join(", ")),
+        (
+            "Forked",
+            origin.map(|(trial, round)| format!("from {trial}, in round {round}")).unwrap_or_default(),
+        ),
         ("Attempts", row.attempts.unwrap_or_default().to_string()),
         ("Time", row.duration_seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default()),
         ("Tampered", row.tampered.join(", ")),
@@ -132,6 +149,11 @@ fn tests(
         "Tests of the stage {stage}: {} of {} required passed",
         grade.passed, grade.required
     ));
+    let categories =
+        grade.categories.iter().map(|(name, count)| format!("{name} {}/{}", count.passed, count.required));
+    if !grade.categories.is_empty() {
+        document.paragraph(format!("By category: {}.", categories.collect::<Vec<_>>().join(", ")));
+    }
     if let Some(reason) = &grade.reason {
         document.paragraph(format!("It failed because {reason}."));
     }

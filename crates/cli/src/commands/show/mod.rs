@@ -3,6 +3,7 @@
 mod layout;
 
 use clap::Args;
+use loopyard_api::Client;
 use loopyard_core::{Conversation, Ending, Grade, Message, Record, Refusal, Round, Row, TestRun, text};
 use loopyard_store::Blobs;
 use serde::Serialize;
@@ -57,6 +58,9 @@ struct Evidence {
     stages: Vec<GradedStage>,
     diff: String,
     transcript: Vec<Conversation>,
+    /// For each conversation, how many of its first messages a fork began with.
+    #[serde(skip)]
+    inherited: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -71,15 +75,15 @@ impl Show {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let evidence = self.gather(&Connection::to_read(place).await?).await?;
         match self.request {
-            Some(number) => terminal::print(&format!("{}\n", request(&evidence.transcript, number)?))?,
+            Some(number) => terminal::print(&format!("{}\n", request(&evidence, number)?))?,
             None => self.form.print(&evidence, || layout::document(&evidence, self.only))?,
         }
         Ok(Exit::Done)
     }
 
     async fn gather(&self, Connection { client, blobs, .. }: &Connection) -> anyhow::Result<Evidence> {
-        let ((row, mut latest), mut rounds) =
-            (client.trial(&self.trial).await?, client.rounds(&self.trial).await?);
+        let (row, mut latest) = client.trial(&self.trial).await?;
+        let mut rounds = rounds_from_the_start(client, &self.trial, &row).await?;
         let mut earlier = None;
         if let Some(number) = self.round {
             if !(1..=rounds.len()).contains(&(number as usize)) {
@@ -100,6 +104,7 @@ impl Show {
             stages: Vec::new(),
             diff: String::new(),
             transcript: Vec::new(),
+            inherited: Vec::new(),
         };
         let Some(latest) = latest else { return Ok(evidence) };
         let record = blobs.get_record(latest).await?;
@@ -110,9 +115,22 @@ impl Show {
         };
         evidence.diff = loopyard_tasks::unified_diff(&before, &blobs.get_tree(record.layers()).await?);
         evidence.transcript = blobs.get_transcript(&record).await?.0;
+        evidence.inherited = record.conversations.iter().map(|stored| stored.inherited).collect();
         evidence.stages = graded_stages(blobs, record).await?;
         Ok(evidence)
     }
+}
+
+/// A trial's rounds, after those of the trials that it was forked from.
+async fn rounds_from_the_start(client: &Client, trial: &str, row: &Row) -> anyhow::Result<Vec<Round>> {
+    let mut rounds = client.rounds(trial).await?;
+    let mut origin = row.forked_from.clone().zip(row.forked_at_round);
+    while let Some((parent, fork)) = origin {
+        rounds.splice(..0, client.rounds(&parent).await?.into_iter().filter(|round| round.number < fork));
+        let (row, _) = client.trial(&parent).await?;
+        origin = row.forked_from.zip(row.forked_at_round);
+    }
+    Ok(rounds)
 }
 
 async fn graded_stages(blobs: &Blobs, record: Record) -> anyhow::Result<Vec<GradedStage>> {
@@ -131,21 +149,25 @@ async fn graded_stages(blobs: &Blobs, record: Record) -> anyhow::Result<Vec<Grad
 }
 
 /// The body that was sent for a turn. History only grows, so it can be written again to the byte.
-fn request(transcript: &[Conversation], number: usize) -> Result<String, Refusal> {
-    let turns = transcript.iter().flat_map(|conversation| {
+fn request(evidence: &Evidence, number: usize) -> Result<String, Refusal> {
+    let turns = evidence.transcript.iter().zip(&evidence.inherited).flat_map(|(conversation, inherited)| {
         let replies = conversation
             .messages
             .iter()
             .enumerate()
             .filter(|(_, message)| matches!(message, Message::Assistant(_)));
-        replies.map(move |(place, _)| (conversation, place))
+        replies.map(move |(place, _)| (conversation, place, place < *inherited))
     });
     let turns: Vec<_> = turns.collect();
 
     let found = number.checked_sub(1).and_then(|index| turns.get(index));
-    let (conversation, place) = found.ok_or_else(|| {
+    let (conversation, place, is_inherited) = found.ok_or_else(|| {
         Refusal::new(format!("the trial has {}, numbered from 1", text::count(turns.len(), "turn")))
     })?;
+    if let Some(parent) = evidence.row.forked_from.as_ref().filter(|_| *is_inherited) {
+        let refusal = Refusal::new(format!("this fork began with turn {number}, and sent no request for it"));
+        return Err(refusal.help(format!("`loopyard show {parent}` has the turns that it was forked from.")));
+    }
     Ok(String::from_utf8_lossy(&loopyard_models::request_body(
         &conversation.heading,
         &conversation.messages[..*place],

@@ -109,7 +109,8 @@ fn a_worker_gets_its_own_environment_first_but_only_within_the_look_ahead() {
     let (mut rig, id) = started(20, Controls::default());
     let sweep = rig.scheduler.sweeps[&id].clone();
     let having = |trial| Offer {
-        environments: [sweep.plan.tasks[sweep.grid.cell(trial).task].environment.key()].into(),
+        environments: [sweep.plan.tasks[sweep.grid.cell(trial).subject.task().unwrap()].environment.key()]
+            .into(),
         ..offer("worker")
     };
 
@@ -340,6 +341,7 @@ fn faults_add_up_only_until_a_round_ends() {
         cost: None,
         tests_passed: None,
         tests_required: None,
+        control_point: None,
         record: Digest::of(""),
     };
 
@@ -356,4 +358,16 @@ fn faults_add_up_only_until_a_round_ends() {
     }
 
     assert_eq!(rig.row(id, 0).stop, Some(Stop::Error));
+}
+
+#[test]
+fn a_worker_that_would_pass_over_part_of_a_plan_is_leased_none_of_it() {
+    let older = Offer { revision: 0, ..offer("older") };
+    for (policy, is_leased) in [(None, true), (Some(Policy::Core), false)] {
+        let (mut rig, mut plan) = (Rig::new(), plan(1, 1));
+        plan.tasks[0].tests.policy = policy;
+        rig.submit(plan, Controls::default());
+
+        assert_eq!(rig.scheduler.lease(&older).is_some(), is_leased);
+    }
 }

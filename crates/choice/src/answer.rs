@@ -1,0 +1,79 @@
+//! Reads what a model said to a question, or to a request for drafts.
+
+use std::sync::LazyLock;
+
+use loopyard_core::{JsonMap, Letter};
+use loopyard_loops::Contract;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// A line that is only `Answer: X`, perhaps in bold, in quotes or with a full stop.
+static ANSWER_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?im)^\s*\*{0,2}(?:answer|choice)\s*[:=]\s*['"]?([ABCD])['"]?\s*\.?\*{0,2}\s*$"#)
+        .expect("it is valid")
+});
+
+/// The candidate that a reply chooses: by JSON `choice` or `answer`, else the last `Answer: X` line, else a
+/// bare letter. This is exactly as forgiving as LoopArena, so that invalid rates can be compared.
+pub fn letter_in(reply: &str) -> Option<Letter> {
+    let letter = |text: &str| text.to_uppercase().parse().ok();
+    let in_json = |text: &str| {
+        let object: JsonMap = serde_json::from_str(text.trim().strip_prefix("json").unwrap_or(text)).ok()?;
+        letter(object.get("choice").or(object.get("answer"))?.as_str()?)
+    };
+
+    let reply = reply.trim();
+    (std::iter::once(reply).chain(reply.split("```")).find_map(in_json))
+        .or_else(|| letter(&ANSWER_LINE.captures_iter(reply).last()?[1]))
+        .or_else(|| letter(reply.strip_suffix('.').unwrap_or(reply).trim_end()))
+}
+
+#[derive(Deserialize)]
+struct Drafts {
+    contracts: Vec<Value>,
+}
+
+/// The three contracts that a reply drafts, or in words why it does not.
+pub fn drafts_in(reply: &str) -> Result<[Contract; 3], String> {
+    let start = reply.find('{').ok_or("it holds no JSON object")?;
+    let drafts = Drafts::deserialize(&mut serde_json::Deserializer::from_str(&reply[start..]));
+    three_contracts(&drafts.map_err(|error| error.to_string())?.contracts)
+}
+
+pub(crate) fn three_contracts(values: &[Value]) -> Result<[Contract; 3], String> {
+    let read = |(number, value): (usize, &Value)| {
+        Contract::parse(&value.to_string()).map_err(|flaw| format!("contract {number} is not valid: {flaw}"))
+    };
+    let contracts: Vec<_> = (1..).zip(values).map(read).collect::<Result<_, _>>()?;
+    contracts.try_into().map_err(|_| format!("it has {} contracts, and must have three", values.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use Letter::*;
+
+    use super::*;
+
+    #[test]
+    fn json_comes_before_the_last_answer_line_and_that_before_a_bare_letter() {
+        for (reply, letter) in [
+            (r#"{"choice": "b", "answer": "C"}"#, B),
+            ("Answer: A\n```json\n{\"answer\": \"D\"}\n```", D),
+            ("Answer: A\nOn reflection, no.\n**Answer: c.**\n", C),
+            ("choice = 'B'", B),
+            (" d. ", D),
+        ] {
+            assert_eq!(letter_in(reply), Some(letter), "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_mention_is_no_answer() {
+        for reply in
+            ["", "A is best.", "The answer: A", "Answer: E", "Answer: A or B", "AB", r#"{"choice": "AB"}"#]
+        {
+            assert_eq!(letter_in(reply), None, "{reply}");
+        }
+    }
+}

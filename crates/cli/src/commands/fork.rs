@@ -1,0 +1,165 @@
+//! `loopyard fork`.
+
+use std::{
+    fs,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use loopyard_core::{Api, ControlPoint, Plan, Refusal, Round, Source, TrialId, text};
+use loopyard_loops::{Action, Contract};
+use loopyard_plan::{Forker, Variation};
+use loopyard_store::{Blobs, ObjectBlobs};
+
+use crate::{
+    args::Place,
+    exit::Exit,
+    recording::{Recording, Sequel},
+    terminal::{Form, say},
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "--contract, --controller and --seed may each be given several times, and are crossed."
+)]
+pub(crate) struct Fork {
+    /// A trial of the loop `controlled`, as `loopyard trials` lists it
+    trial: TrialId,
+    /// Go on from the moment in this round when the controller had its packet, and had not yet answered
+    #[arg(long, value_name = "N")]
+    round: u32,
+    /// Answer in the controller's place there: with a contract's JSON file, or a plain advance, verify or stop
+    #[arg(long = "contract", value_name = "FILE|ACTION")]
+    contracts: Vec<PathBuf>,
+    /// Hand over to this controller, which is shown its predecessor's conversation
+    #[arg(long = "controller", value_name = "MODEL")]
+    controllers: Vec<String>,
+    /// Send this seed to the models whose API takes one
+    #[arg(long = "seed", value_name = "N")]
+    seeds: Vec<u64>,
+    /// How often to run each branch
+    #[arg(long, default_value = "1", value_name = "N")]
+    repeats: NonZeroU32,
+    /// The new sweep's name [default: the recorded sweep's, and -fork]
+    #[arg(long)]
+    name: Option<String>,
+    /// Only submit the sweep, and print its id
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    sequel: Sequel,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Fork {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let recording = Recording::open(place, &self.trial.sweep.to_string(), &self.sequel).await?;
+        let rounds = recording.reader.client.rounds(&self.trial.to_string()).await?;
+        let (point, round) = control_point(self.trial, &rounds, self.round)?;
+
+        let name = self.name.clone().unwrap_or_else(|| format!("{}-fork", recording.plan.name));
+        let mut forker = Forker::new(&recording.plan, name, self.repeats.get());
+        forker.add(point, &self.variations(&recording)?)?;
+        let plan = forker.finish()?;
+
+        let (row, _) = recording.reader.client.trial(&self.trial.to_string()).await?;
+        let fate = row
+            .success
+            .map_or("has no verdict", |success| if success { "succeeded" } else { "did not succeed" });
+        say(format!(
+            "Round {} of {} ended in `{}`, and that trial {fate}.",
+            round.number, self.trial, round.action
+        ));
+        if !self.seeds.is_empty() {
+            note_unseeded(&plan);
+        }
+
+        let launch =
+            recording.launch(place, plan, Blobs::new(ObjectBlobs::memory()), self.sequel.budget_usd)?;
+        launch.run(place, self.detach, self.form).await
+    }
+
+    fn variations(&self, recording: &Recording) -> Result<Vec<Variation>, Refusal> {
+        let contracts = self.contracts.iter().map(|path| contract(path)).collect::<Result<Vec<_>, _>>()?;
+        let controllers = self.controllers.iter().map(|name| recording.model("controller", name));
+        let controllers = controllers.collect::<Result<Vec<_>, _>>()?;
+
+        let mut all = Vec::new();
+        for contract in or_as_it_was(&contracts) {
+            for controller in or_as_it_was(&controllers) {
+                for seed in or_as_it_was(&self.seeds) {
+                    let (word, contract) = contract.clone().unzip();
+                    let words =
+                        [word, controller.clone().map(|it| it.0), seed.map(|seed| format!("seed={seed}"))];
+                    let label = words.into_iter().flatten().collect::<Vec<_>>().join("+");
+
+                    if all.iter().any(|other: &Variation| other.label == label) {
+                        return Err(Refusal::new(format!("two branches are `{label}`"))
+                            .help("To run one twice, give --repeats."));
+                    }
+                    all.push(Variation { label, controller: controller.clone(), seed, contract });
+                }
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// Each value of a flag, or if it was not given, only the recorded one.
+fn or_as_it_was<T: Clone>(values: &[T]) -> Vec<Option<T>> {
+    if values.is_empty() { vec![None] } else { values.iter().cloned().map(Some).collect() }
+}
+
+/// A round's control point, or a refusal that names the rounds that have one.
+pub(crate) fn control_point(
+    trial: TrialId,
+    rounds: &[Round],
+    number: u32,
+) -> Result<(ControlPoint, &Round), Refusal> {
+    let round = rounds.iter().find(|round| round.number == number);
+    if let Some((round, record)) = round.and_then(|round| Some((round, round.control_point?))) {
+        return Ok((ControlPoint { trial, round: number, record }, round));
+    }
+
+    let numbers =
+        rounds.iter().filter(|round| round.control_point.is_some()).map(|round| round.number.to_string());
+    let help = match numbers.collect::<Vec<_>>().join(", ") {
+        numbers if numbers.is_empty() => {
+            "It has none. A round of `controlled` has one once its packet is made.".into()
+        }
+        numbers => format!("These rounds have one: {}.", text::shorten(&numbers, 200)),
+    };
+    Err(Refusal::new(format!("the trial {trial} has no control point in round {number}")).help(help))
+}
+
+/// The contract that `--contract` names, with the word for it in an arm's name.
+fn contract(path: &Path) -> Result<(String, String), Refusal> {
+    if let Some(action) = Action::ALL.into_iter().find(|action| path == action.as_str()) {
+        return Ok((action.as_str().into(), Contract::plain(action).to_json()));
+    }
+    let help = "Name a contract's JSON file, as in the prompt that `loopyard prompts` writes, or write advance, verify or stop.";
+    let contract = Source::new(path, fs::read(path)).and_then(|source| {
+        source.parse_json::<Contract>()?;
+        Contract::parse(source.text()).map_err(|flaw| Refusal::of(path, flaw))
+    });
+    Ok((
+        path.with_extension("").display().to_string(),
+        contract.map_err(|refusal| refusal.help(help))?.to_json(),
+    ))
+}
+
+/// Names the models that a seed cannot be sent to.
+pub(crate) fn note_unseeded(plan: &Plan) {
+    let mut names: Vec<_> =
+        plan.models().filter(|model| model.api != Api::Chat).map(|model| model.name()).collect();
+    names.sort();
+    names.dedup();
+    if !names.is_empty() {
+        say(format!(
+            "These take no seed, so their replies differ only by their own sampling: {}.",
+            names.join(", ")
+        ));
+    }
+}

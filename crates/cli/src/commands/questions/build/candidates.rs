@@ -1,0 +1,188 @@
+//! Chooses the control points, and finds each its three other contracts.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use loopyard_api::TrialFilter;
+use loopyard_choice::{
+    build::{Author, Frozen, Reason, Recorded, read_supplied, sample},
+    drafts_in,
+};
+use loopyard_core::{
+    Arm, ControlPoint, Limits, Message, Model, Plan, Refusal, Round, Row, Setting, Source, TrialId,
+};
+use loopyard_loops::Contract;
+use loopyard_store::{Blobs, ObjectBlobs};
+
+use super::Builder;
+use crate::commands::fork::control_point;
+
+/// The rounds of each trial that can be forked, with its task's id.
+type Trials = BTreeMap<TrialId, (String, Vec<Round>)>;
+
+impl Builder<'_> {
+    /// The questions whose four candidates are fixed, or nothing if the drafts stopped short.
+    pub(super) async fn freeze(&mut self) -> anyhow::Result<Option<Vec<Frozen>>> {
+        let trials = self.trials().await?;
+        let points = trials.iter().flat_map(|(trial, (task, rounds))| {
+            let point = |round: &Round| {
+                Some(ControlPoint { trial: *trial, round: round.number, record: round.control_point? })
+            };
+            rounds.iter().filter_map(point).map(|point| (task.as_str(), point)).collect::<Vec<_>>()
+        });
+        let points: Vec<_> = points.collect();
+
+        self.manifest.funnel.recorded = points.len();
+        if points.is_empty() {
+            let refusal =
+                Refusal::new(format!("the sweep {} has no control point", self.recording.status.id));
+            return Err(refusal
+                .help("Name one with arms of the loop `controlled`, on tasks without `restart`.")
+                .into());
+        }
+
+        match (&self.flags.candidates, &self.flags.drafter) {
+            (Some(file), _) => self.supplied(file, &trials).await.map(Some),
+            (None, drafter) => {
+                let drafter = self.recording.model("drafter", drafter.as_deref().unwrap_or_default())?;
+                self.drafted(sample(points, self.flags.points.get(), self.seed), drafter, &trials).await
+            }
+        }
+    }
+
+    async fn trials(&self) -> anyhow::Result<Trials> {
+        let (client, plan) = (&self.recording.reader.client, &self.recording.plan);
+        let can_fork = |row: &Row| {
+            let task = plan.tasks.iter().find(|task| task.id == row.task);
+            row.models.contains_key(Arm::CONTROLLER) && task.is_some_and(|task| !task.environment.restart)
+        };
+
+        let mut trials = Trials::new();
+        for row in client.trials(&self.recording.status.id.to_string(), TrialFilter::default()).await? {
+            if let Some(trial) = row.trial.as_ref().filter(|_| can_fork(&row)) {
+                trials.insert(trial.parse()?, (row.task.clone(), client.rounds(trial).await?));
+            }
+        }
+        Ok(trials)
+    }
+
+    /// Reads a control point, and counts it as tried.
+    async fn read(&mut self, point: ControlPoint, trials: &Trials) -> anyhow::Result<Option<Recorded>> {
+        let (blobs, funnel) = (&self.recording.reader.blobs, &mut self.manifest.funnel);
+        let (_, round) = control_point(point.trial, &trials[&point.trial].1, point.round)?;
+        let transcript = blobs.get_transcript(&blobs.get_record(round.record).await?).await?;
+
+        funnel.sampled += 1;
+        let read = Recorded::read(point, &transcript);
+        Ok(read.map_err(|flaw| funnel.rejected.push(Reason::NoContract.of(point, flaw))).ok())
+    }
+
+    fn fix(
+        &mut self,
+        recorded: Recorded,
+        others: Result<[Contract; 3], String>,
+        author: &Author,
+    ) -> Option<Frozen> {
+        let others = others.map_err(|flaw| Reason::NoCandidates.of(recorded.point, flaw));
+        let frozen = others.and_then(|others| Frozen::new(recorded, others, author, self.seed));
+        frozen.map_err(|rejection| self.manifest.funnel.rejected.push(rejection)).ok()
+    }
+
+    async fn supplied(&mut self, file: &Path, trials: &Trials) -> anyhow::Result<Vec<Frozen>> {
+        let source = Source::new(file, fs::read(file))?;
+        let mut frozen = Vec::new();
+        for supplied in read_supplied(&source)? {
+            let rounds =
+                trials.get(&supplied.trial).map(|(_, rounds)| rounds.as_slice()).ok_or_else(|| {
+                    let refusal =
+                        source.refuse_line(supplied.line, "this is no trial of the sweep that can be forked");
+                    refusal.help(format!("`loopyard trials {}` lists its trials.", self.recording.status.id))
+                })?;
+            let (point, _) = control_point(supplied.trial, rounds, supplied.round).map_err(
+                |Refusal { message, help, .. }| Refusal {
+                    help,
+                    ..source.refuse_line(supplied.line, message)
+                },
+            )?;
+
+            if let Some(recorded) = self.read(point, trials).await? {
+                frozen.extend(self.fix(
+                    recorded,
+                    Ok(supplied.contracts),
+                    &Author::Supplier(supplied.written_by),
+                ));
+            }
+        }
+        Ok(frozen)
+    }
+
+    async fn drafted(
+        &mut self,
+        points: Vec<ControlPoint>,
+        (name, drafter): (String, Model),
+        trials: &Trials,
+    ) -> anyhow::Result<Option<Vec<Frozen>>> {
+        let (blobs, author) = (Blobs::new(ObjectBlobs::memory()), Author::Drafter(drafter.name()));
+        let (mut plan, mut all) = (self.plan_of_drafts(name, drafter)?, Vec::new());
+        for point in points {
+            if let Some(recorded) = self.read(point, trials).await? {
+                plan.questions.push(recorded.request_drafts(&blobs).await?);
+                all.push(recorded);
+            }
+        }
+        if all.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+
+        let Some(ended) = self.run(plan, blobs).await? else { return Ok(None) };
+        let mut frozen = Vec::new();
+        for recorded in all {
+            let trial =
+                ended.rows.values().find(|row| row.task == recorded.id()).and_then(|row| row.trial.as_ref());
+            let drafts = self
+                .reply_of(trial)
+                .await?
+                .ok_or("the drafter gave no reply".into())
+                .and_then(|it| drafts_in(&it));
+            frozen.extend(self.fix(recorded, drafts, &author));
+        }
+        Ok(Some(frozen))
+    }
+
+    /// The drafter is asked as a controller is, in an arm that runs no task.
+    fn plan_of_drafts(&self, name: String, drafter: Model) -> anyhow::Result<Plan> {
+        let source = &self.recording.plan;
+        let controlled = source.arms.iter().find(|arm| arm.has_controller());
+        let controlled = controlled.ok_or_else(|| anyhow::anyhow!("the sweep has no controller"))?;
+
+        let arm = Arm {
+            name,
+            loop_name: controlled.loop_name.clone(),
+            loop_version: controlled.loop_version,
+            models: BTreeMap::from([(Arm::CONTROLLER.into(), drafter)]),
+            prompts: BTreeMap::new(),
+            options: Default::default(),
+            limits: Limits::default(),
+            keys: BTreeMap::new(),
+        };
+        let name = format!("{}-drafts", source.name);
+        Ok(Plan {
+            name,
+            seed: self.seed,
+            settings: vec![Setting::Draft],
+            arms: vec![arm],
+            ..source.emptied()
+        })
+    }
+
+    async fn reply_of(&self, trial: Option<&String>) -> anyhow::Result<Option<String>> {
+        let reader = &self.recording.reader;
+        let Some(trial) = trial else { return Ok(None) };
+        let (_, Some(record)) = reader.client.trial(trial).await? else { return Ok(None) };
+
+        let transcript = reader.blobs.get_transcript(&reader.blobs.get_record(record).await?).await?;
+        Ok(match transcript.0.last().and_then(|conversation| conversation.messages.last()) {
+            Some(Message::Assistant(reply)) => Some(reply.text.clone()),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! A recorded sweep that a command starts other sweeps from, and what those inherit from it.
+
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use loopyard_core::{Catalog, Controls, Model, Money, Plan, Refusal, SweepStatus};
+use loopyard_store::Blobs;
+
+use crate::{
+    args::Place,
+    commands::sweep_file::{Providers, dollars},
+    connection::Connection,
+    drive,
+    launch::Launch,
+};
+
+/// How the new sweeps are run.
+#[derive(Args)]
+pub(crate) struct Sequel {
+    /// The most that may be billed. The recorded sweep's budget does not apply
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub(crate) budget_usd: Option<Money>,
+    /// Trials at once [default: as in the recorded sweep]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroU32>,
+    /// The recorded sweep's file, for its providers and aliases, if it has moved
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    providers: Providers,
+}
+
+pub(crate) struct Recording {
+    pub(crate) status: SweepStatus,
+    /// Its plan, with the path that its file has now.
+    pub(crate) plan: Plan,
+    /// For queries and blobs.
+    pub(crate) reader: Connection,
+    catalog: Catalog,
+    concurrency: Option<u32>,
+}
+
+impl Recording {
+    pub(crate) async fn open(place: &Place, sweep: &str, sequel: &Sequel) -> anyhow::Result<Self> {
+        let reader = Connection::to_read(place).await?;
+        let status = reader.client.sweep(sweep).await?;
+        let mut plan = reader.client.plan(&status.id.to_string()).await?;
+        if let Some(file) = &sequel.file {
+            plan.file = std::path::absolute(file)?.display().to_string();
+        }
+
+        let file = Path::new(&plan.file);
+        let catalog = match (&place.server, sequel.providers.catalog(place)?) {
+            (None, _) => sequel.providers.with_those_of(file, place)?,
+            // The file holds only aliases, which the user may well not need.
+            (Some(_), _) if !file.exists() => reader.client.catalog().await?,
+            (Some(_), _) => loopyard_plan::catalog_of_sweep(file, reader.client.catalog().await?)?,
+        };
+        let concurrency = sequel.concurrency.map(NonZeroU32::get).or(status.concurrency);
+        Ok(Self { status, plan, reader, catalog, concurrency })
+    }
+
+    /// The model that a flag names, which may be one of the sweep file's aliases.
+    pub(crate) fn model(&self, flag: &str, name: &str) -> Result<(String, Model), Refusal> {
+        let model = self.catalog.resolve(name).map_err(|error| Refusal::new(format!("--{flag}: {error}")))?;
+        Ok((name.to_owned(), model))
+    }
+
+    /// Readies a plan that follows from this sweep. `blobs` holds those that are new.
+    pub(crate) fn launch(
+        &self,
+        place: &Place,
+        plan: Plan,
+        blobs: Blobs,
+        budget: Option<Money>,
+    ) -> Result<Launch, Refusal> {
+        drive::require_pod_settings(place, &plan)?;
+        Ok(Launch {
+            controls: Controls { concurrency: self.concurrency, budget, labels: self.status.labels.clone() },
+            catalog: self.catalog.clone(),
+            private: Path::new(&plan.file).parent().map(Path::to_owned).into_iter().collect(),
+            resume: true,
+            blobs,
+            plan,
+        })
+    }
+}

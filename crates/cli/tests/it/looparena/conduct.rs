@@ -1,0 +1,60 @@
+//! How each controller behaves, and the grading of each round behind that.
+
+use loopyard_testkit::{ModelServer, Say};
+use serde_json::{Value, json};
+
+use super::obedient;
+use crate::project::{MEND, Project, fields, role};
+
+const ARMS: &str =
+    "[[arms]]\nloop = 'controlled'\nagent = 'lab/agent'\ncontroller = ['lab/hasty', 'lab/wary']\n";
+
+fn server() -> ModelServer {
+    ModelServer::start(|asked| match (role(asked), asked.model(), asked.turn()) {
+        ("controller", "wary", 0) => Say::contract("advance", &format!("$ {MEND}")),
+        ("controller", "wary", 1) => Say::contract("verify", "$ cat answer"),
+        ("controller", "wary", 2) => Say::contract("advance", "$ touch polished"),
+        ("controller", ..) => Say::contract("stop", ""),
+        _ => obedient(asked),
+    })
+}
+
+/// Each controller's, the best first.
+fn behaviours(report: &Value) -> Vec<String> {
+    let names = "trials advance verify stop failing_stops unverified_stops rounds_after_passing";
+    report["arms"].as_array().unwrap().iter().map(|arm| fields(&arm["behaviour"], names)).collect()
+}
+
+#[test]
+fn a_report_counts_contracts_bad_stops_and_with_graded_rounds_those_after_the_work_passed() {
+    let server = server();
+    let project = Project::new(&server, "repeats = 2", ARMS);
+    assert_eq!(
+        behaviours(&project.run("run sweep.toml --json").json()),
+        ["2 4 2 2 0 0 null", "2 0 0 2 2 2 null"]
+    );
+
+    project.set_sweep(&server.url(), "repeats = 2\ngrade_rounds = true", ARMS);
+    assert_eq!(behaviours(&project.run("run sweep.toml --json").json()), ["2 4 2 2 0 0 4", "2 0 0 2 2 2 0"]);
+
+    let trial = project.rows("")[1]["trial"].as_str().unwrap().to_owned();
+    let rounds = project.run(&format!("show {trial} --json")).json()["round_results"].clone();
+    let passed: Value =
+        rounds.as_array().unwrap().iter().map(|round| round["tests_passed"].clone()).collect();
+    assert_eq!(passed, json!([0, 1, 1, 1]));
+    project.run("report test").says("2.00 a trial");
+}
+
+#[test]
+fn a_regrade_grades_each_round_again() {
+    let server = server();
+    let project = Project::new(&server, "grade_rounds = true", ARMS);
+    project.run("run sweep.toml").expect(0);
+    let calls = server.asked().len();
+
+    project.0.write("tasks/one/solution/polished", "");
+    project.0.write("tasks/one/grading/check.sh", "test -f polished");
+    let report = project.run("regrade test --json").expect(0).json();
+
+    assert_eq!((behaviours(&report)[0].as_str(), server.asked().len()), ("1 2 1 1 0 0 0", calls));
+}

@@ -1,0 +1,98 @@
+//! LoopArena's own outcome files.
+
+use std::collections::BTreeMap;
+
+use loopyard_core::{JsonMap, Policy, Refusal, Row, Setting, Source, Verdict};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::cells::{self, Flaw};
+
+const HELP: &str = "An outcome has `case_id`, `method`, `setting` (type2 or type3), `repeat_id`, `strict_valid`, and \
+                    `policy_pass` with `core-cases`, `all-non-error` and `all-cases`.";
+
+#[derive(Deserialize)]
+struct Outcome {
+    case_id: String,
+    method: String,
+    role: Option<String>,
+    setting: Kind,
+    source: Option<String>,
+    repeat_id: u32,
+    strict_valid: bool,
+    policy_pass: Passes,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Type2,
+    Type3,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Passes {
+    core_cases: bool,
+    all_non_error: bool,
+    all_cases: bool,
+}
+
+#[derive(Deserialize)]
+struct Index {
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    case_id: String,
+    source_type3_case_id: String,
+}
+
+pub(super) fn is_outcome(fields: &JsonMap) -> bool {
+    !fields.contains_key("arm") && fields.contains_key("case_id") && fields.contains_key("method")
+}
+
+/// Whether a results file is one of LoopArena's, whose slices have other ids than their full tasks.
+pub fn is_looparenas(source: &Source) -> bool {
+    source.parse_json_lines().next().is_some_and(|first| first.is_ok_and(|(_, fields)| is_outcome(&fields)))
+}
+
+/// An outcome as the fields of a row, scored by the core tests as the paper's table is. A run that is not
+/// valid has no verdict, as LoopArena will not count one either.
+pub(super) fn as_row(fields: JsonMap) -> Result<JsonMap, Flaw> {
+    let outcome: Outcome =
+        serde_json::from_value(Value::Object(fields)).map_err(|error| (error.to_string(), HELP))?;
+    let Passes { core_cases, all_non_error, all_cases } = outcome.policy_pass;
+    let verdicts =
+        Policy::EACH.into_iter().zip([core_cases, all_non_error, all_cases].map(Verdict::passed_if));
+
+    let mut row = cells::to_fields(&Row {
+        arm: outcome.method,
+        task: outcome.case_id,
+        setting: Some(
+            if let Kind::Type2 = outcome.setting { Setting::Slice } else { Setting::Full }.to_string(),
+        ),
+        repeat: Some(outcome.repeat_id),
+        source: outcome.source,
+        success: outcome.strict_valid.then_some(core_cases),
+        policy_verdicts: verdicts.filter(|_| outcome.strict_valid).collect(),
+        ..Row::default()
+    });
+    row.insert("role".into(), outcome.role.into());
+    Ok(row)
+}
+
+/// Gives each slice the id of its full task, by LoopArena's `CASE_INDEX.json`.
+pub fn pair_cases(rows: &mut [Row], index: &Source) -> Result<(), Refusal> {
+    let Index { cases } = index.parse_json()?;
+    let fulls: BTreeMap<_, _> =
+        cases.into_iter().map(|case| (case.case_id, case.source_type3_case_id)).collect();
+
+    for row in rows.iter_mut().filter(|row| row.setting.as_deref() == Some(Setting::Slice.as_str())) {
+        if let Some(full) = fulls.get(&row.task) {
+            row.task.clone_from(full);
+        }
+    }
+    Ok(())
+}

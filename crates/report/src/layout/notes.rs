@@ -1,0 +1,102 @@
+//! What a reader must know beside a report's figures.
+
+use std::collections::BTreeMap;
+
+use loopyard_core::{Stop, text};
+
+use super::percent;
+use crate::Report;
+
+impl Report {
+    pub(super) fn notes(&self) -> Vec<String> {
+        let unranked = self.arms.iter().any(|arm| arm.role.is_some());
+        let unranked =
+            unranked.then(|| "An unranked arm has no controller, and is shown for reference.".to_owned());
+        let gaps = self.arms.iter().filter(|arm| arm.graded < arm.trials && arm.graded > 0).map(|arm| {
+            let (worst, best) = (percent(arm.ssr_worst), percent(arm.ssr_best));
+            format!(
+                "With its ungraded trials, {} in {} could be anywhere from {worst} to {best}.",
+                arm.arm, arm.setting
+            )
+        });
+
+        let notes = [
+            self.rescoring(),
+            unranked,
+            self.baselines(),
+            self.spending(),
+            self.irregularities(),
+            self.incompleteness(),
+        ];
+        notes.into_iter().flatten().chain(gaps).collect()
+    }
+
+    fn rescoring(&self) -> Option<String> {
+        let policy = self.rules.policy.map(|policy| {
+            format!("Tasks whose tests have categories are scored by the policy {policy}, on the stages that were run.")
+        });
+        let released = self.rules.as_released.then(|| {
+            "As in LoopArena's released code, running out of turns is forgiven, and an overflow has no verdict.".into()
+        });
+        policy.into_iter().chain(released).reduce(|policy, released| format!("{policy} {released}"))
+    }
+
+    fn baselines(&self) -> Option<String> {
+        match self.names(|arm| arm.calls_model == Some(false)) {
+            names if names.is_empty() => None,
+            names if names == self.names(|_| true) => Some(
+                "These arms call no model. They are baselines, and say nothing of how any model would do."
+                    .into(),
+            ),
+            names => Some(format!("These arms are baselines, which call no model: {}.", names.join(", "))),
+        }
+    }
+
+    fn spending(&self) -> Option<String> {
+        let paying: Vec<_> = self.arms.iter().filter(|arm| arm.calls_model != Some(false)).collect();
+        let billed = paying.iter().filter_map(|arm| arm.billed_usd).reduce(|a, b| a + b)?;
+        let unpriced: u64 = paying.iter().map(|arm| arm.unpriced_calls).sum();
+
+        let unknown = match unpriced {
+            0 if paying.iter().all(|arm| arm.billed_usd.is_some()) => String::new(),
+            0 => ", and an unknown amount more".into(),
+            calls => format!(", and an unknown amount for {}", text::count(calls, "call")),
+        };
+        Some(format!(
+            "Costs are at list price with no caching. Really billed, with cache prices and lost attempts: {}{unknown}.",
+            text::dollars(billed)
+        ))
+    }
+
+    fn irregularities(&self) -> Option<String> {
+        let mut counts = BTreeMap::<&str, u64>::new();
+        for arm in &self.arms {
+            *counts.entry("protected files were changed, and restored for grading").or_default() +=
+                arm.tampered;
+            for (exception, count) in &arm.exceptions {
+                *counts.entry(exception).or_default() += count;
+            }
+        }
+
+        let found = counts.iter().filter(|(_, count)| **count > 0);
+        let found: Vec<_> =
+            found.map(|(what, count)| format!("{what} ({})", text::count(*count, "trial"))).collect();
+        (!found.is_empty()).then(|| format!("Exceptions: {}.", found.join("; ")))
+    }
+
+    fn incompleteness(&self) -> Option<String> {
+        let ungraded: u64 = self.arms.iter().map(|arm| arm.trials - arm.graded).sum();
+        let errors: u64 = self.arms.iter().filter_map(|arm| arm.stops.get(&Stop::Error)).sum();
+        let cause = if errors > 0 {
+            format!(" The infrastructure failed in {errors}, which counts against no model.")
+        } else {
+            String::new()
+        };
+        (ungraded > 0).then(|| {
+            format!(
+                "Incomplete: the rates leave out {} with no verdict.{cause}",
+                text::count(ungraded, "trial")
+            )
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! Grades a trial's stages, and where its arm asks, each of its rounds. No loop is told of either.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use loopyard_core::{Digest, Fault, Grade, Score};
+use loopyard_loops::GRADE_ROUNDS;
+use loopyard_sandbox::Workspace;
+use loopyard_tasks::Site;
+
+use super::{Break, Trial};
+
+/// How long an agent's sandbox is kept while its grader's pod waits for room.
+const LONGEST_CROWDING: Duration = Duration::from_secs(120);
+const CROWDING_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Trial<'_> {
+    /// Grades a stage, unless that has been done, and stores the record.
+    pub(super) async fn grade(&mut self, index: usize) -> Result<(Grade, Digest), Break> {
+        let layers = self.recorder.stage(index).layers.len();
+        let grade = match self.recorder.stage(index).grade.clone() {
+            Some(grade) => grade,
+            None => self.lease.unless_recalled(self.run_tests(index, layers)).await?,
+        };
+        self.recorder.stage(index).grade = Some(grade.clone());
+
+        // These are the rounds that could not be graded as they ended, or all of them in a regrade.
+        for round in 0..self.recorder.stage(index).history.len() {
+            if self.arm.is_set(GRADE_ROUNDS.name) {
+                let layers = self.recorder.stage(index).history[round].layers;
+                let score = self.lease.unless_recalled(self.score(index, layers)).await?;
+                self.recorder.stage(index).history[round].score = Some(score);
+            }
+        }
+
+        let record = match self.recorder.stage(index).closing.take() {
+            Some((action, note)) => self.end_round(index, action, &note, Some(grade.score())).await?,
+            None => self.recorder.save().await?,
+        };
+        Ok((grade, record))
+    }
+
+    /// Grades the round that is ending, if the arm asks. The work must not wait long for that, nor fail
+    /// because of it, so in any trouble it is left until the stage is graded.
+    pub(super) async fn score_while_working(&mut self, index: usize) -> Option<Score> {
+        if !self.arm.is_set(GRADE_ROUNDS.name) {
+            return None;
+        }
+        let (layers, site) = (self.recorder.stage(index).layers.len(), Arc::clone(&self.site));
+        let scored = tokio::select! {
+            scored = self.lease.recall.run_until_cancelled(self.score(index, layers)) => scored?,
+            () = crowding(&site) => return None,
+        };
+        scored.inspect_err(|fault| tracing::info!("a round will be graded later: {fault}")).ok()
+    }
+
+    /// How a stage's workspace of so many layers grades. The same files are not tested twice.
+    async fn score(&self, index: usize, layers: usize) -> Result<Score, Fault> {
+        let stage = &self.recorder.record.stages[index];
+        let last = stage.grade.as_ref().filter(|_| layers == stage.layers.len()).map(Grade::score);
+        let mut alike = stage.history.iter().filter(|round| round.layers == layers);
+
+        match last.or_else(|| alike.find_map(|round| round.score)) {
+            Some(score) => Ok(score),
+            None => Ok(self.run_tests(index, layers).await?.score()),
+        }
+    }
+
+    async fn run_tests(&self, index: usize, layers: usize) -> Result<Grade, Fault> {
+        let before = self.recorder.tree_after(index).await?;
+        let work = self.recorder.tree_within(index, layers).await?;
+        self.site.grade(self.course, index, &self.prepared, &before, &work).await
+    }
+}
+
+/// Gives up an agent's sandbox if its own grader keeps waiting for room. Under a full quota, trials that each
+/// held one pod and needed another would wait for ever.
+pub(super) async fn make_room(site: &Site<'_>, kept: &mut Option<Workspace>) -> Infallible {
+    if kept.is_some() {
+        crowding(site).await;
+        *kept = None;
+    }
+    std::future::pending().await
+}
+
+/// Ends once a grader has waited too long for room.
+async fn crowding(site: &Site<'_>) {
+    loop {
+        tokio::time::sleep(CROWDING_CHECK_INTERVAL).await;
+        if site.held_up_for() >= LONGEST_CROWDING {
+            return;
+        }
+    }
+}
