@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::try_join_all;
 use loopyard_core::{
     Category, Count, Course, Digest, Fault, Policy, Setting, Task, TestRun, TestStatus, Verdict, text,
 };
@@ -59,15 +60,16 @@ pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
 async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageCheck>, Fault> {
     let site = lab.site(task, &lab.setup(task).await?).await?;
 
-    let mut checks: Vec<StageCheck> = Vec::new();
-    for course in [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.course(setting)) {
-        for (index, stage) in course.stages.iter().enumerate() {
-            if checks.iter().all(|check| check.stage != stage.name) {
-                checks.push(check_stage(lab, &site, course, index, runs, task.tests.policy).await?);
-            }
-        }
-    }
-    Ok(checks)
+    let courses = [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.course(setting));
+    let stages = courses.flat_map(|course| (0..course.stages.len()).map(move |index| (course, index)));
+
+    // The lab bounds how many tests run at once.
+    let mut seen = BTreeSet::new();
+    let distinct = stages.filter(|(course, index)| seen.insert(course.stages[*index].name.clone()));
+    try_join_all(
+        distinct.map(|(course, index)| check_stage(lab, &site, course, index, runs, task.tests.policy)),
+    )
+    .await
 }
 
 async fn check_stage(
