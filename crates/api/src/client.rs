@@ -119,6 +119,13 @@ impl Client {
         controls: Controls,
         resume: bool,
     ) -> Result<Submitted, Status> {
+        let needed = plan.worker_revision();
+        if needed > 0
+            && self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.get_ref().revision < needed
+        {
+            return Err(Status::failed_precondition("the coordinator is too old for this sweep. Upgrade it"));
+        }
+
         let request =
             pb::SubmitSweepRequest { request_id, plan: plan.to_wire(), controls: controls.to_wire(), resume };
         let answer = self.sweeps().submit_sweep(request).await?.into_inner();

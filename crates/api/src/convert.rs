@@ -10,7 +10,7 @@ use crate::{Malformed, Wire, pb};
 
 message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks });
 message!(Question => Question { id, input, ideal, shortcuts });
-message!(Fork => Fork { point, task, setting, branches });
+message!(Fork => Fork { point, task, setting, stages, branches });
 message!(ControlPoint => ControlPoint { trial, round, record });
 message!(Branch => Branch { arm, contract });
 message!(Controls => Controls { concurrency, budget, labels });
@@ -77,7 +77,7 @@ message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, sl
 message!(Assignment => Assignment {
     lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
 });
-message!(Origin => Origin { point, contract });
+message!(Origin => Origin { point, stages, contract });
 oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
 oneof!(Progress in progress {
     values: [Call, Round, Checkpoint, Prepared, Outcome, Suspended, Fault],
@@ -126,7 +126,7 @@ custom!(Vec<u32> => pb::ArmIndices, |arms| pb::ArmIndices { arms }, |wire| Ok(wi
 message!(SweepStatus => Sweep {
     id, name, phase, notices, trials, graded, successes, ungraded, running, preparing, unpriced_calls,
     concurrency, labels, started_at, finished_at,
-} { billed => billed_usd, budget => budget_usd });
+} { billed => billed_usd, charged => charged_usd, budget => budget_usd });
 message!(TrialName => TrialName { trial, arm, task, setting, repeat });
 message!(TrialRound => TrialRound { name, round });
 message!(TrialEnd => TrialEnd { name, verdict, stop, stop_detail });

@@ -1,21 +1,12 @@
 //! Reads what a model said to a question, or to a request for drafts.
 
-use std::sync::LazyLock;
-
 use loopyard_core::{JsonMap, Letter};
 use loopyard_loops::Contract;
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// A line that is only `Answer: X`, perhaps in bold, in quotes or with a full stop.
-static ANSWER_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?im)^\s*\*{0,2}(?:answer|choice)\s*[:=]\s*['"]?([ABCD])['"]?\s*\.?\*{0,2}\s*$"#)
-        .expect("it is valid")
-});
-
 /// The candidate that a reply chooses: by JSON `choice` or `answer`, else the last `Answer: X` line, else a
-/// bare letter. This is exactly as forgiving as LoopArena, so that invalid rates can be compared.
+/// bare letter. It forgives little, as LoopArena does, so that invalid rates can be compared.
 pub fn letter_in(reply: &str) -> Option<Letter> {
     let letter = |text: &str| text.to_uppercase().parse().ok();
     let in_json = |text: &str| {
@@ -25,8 +16,16 @@ pub fn letter_in(reply: &str) -> Option<Letter> {
 
     let reply = reply.trim();
     (std::iter::once(reply).chain(reply.split("```")).find_map(in_json))
-        .or_else(|| letter(&ANSWER_LINE.captures_iter(reply).last()?[1]))
+        .or_else(|| reply.lines().rev().find_map(answer_line))
         .or_else(|| letter(reply.strip_suffix('.').unwrap_or(reply).trim_end()))
+}
+
+/// The letter of a line that is only `Answer: X` or `Choice = X`, perhaps in bold, in quotes or with a full stop.
+fn answer_line(line: &str) -> Option<Letter> {
+    let (label, value) = line.trim().trim_matches('*').split_once([':', '='])?;
+    let is_label = ["answer", "choice"].contains(&label.trim().to_lowercase().as_str());
+    let letter = value.trim_end_matches('.').trim().trim_matches(['\'', '"']);
+    letter.to_uppercase().parse().ok().filter(|_| is_label)
 }
 
 #[derive(Deserialize)]

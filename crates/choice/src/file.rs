@@ -54,7 +54,8 @@ impl Entry {
 impl QuestionFile {
     /// Reads and checks a file. If it has a manifest, each question must be as it was built.
     pub fn read(path: &Path) -> Result<Self, Refusal> {
-        let source = Source::new(path, fs::read(path))?;
+        let source =
+            Source::new(path, fs::read(path)).map_err(|it| it.help("Name a file of questions, in UTF-8."))?;
         let entries = source.parse_json_lines::<Entry>().collect::<Result<Vec<_>, _>>();
         let entries = entries.map_err(|refusal| refusal.help(FORMAT_HELP))?;
         if entries.is_empty() {

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Digest, Letter, Refusal, Source, SweepId, TrialId, text};
+use loopyard_core::{Digest, Letter, Refusal, Source, SweepId, TrialId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -29,10 +29,10 @@ pub struct Manifest {
     pub sha256: Digest,
     /// The sweep whose control points these are.
     pub source: SweepId,
-    /// The sweep of the replays.
-    pub replays: Option<SweepId>,
     /// The seeds of the two plans.
     pub seeds: [u64; 2],
+    /// Whether those were sent, to the models whose API takes one.
+    pub seeds_sent: bool,
     /// The rule that named each winner.
     pub rule: String,
     /// What became of the control points.
@@ -71,13 +71,13 @@ pub struct Candidate {
 
 impl Manifest {
     /// One that lists no question yet.
-    pub fn new(source: SweepId, seeds: [u64; 2]) -> Self {
+    pub fn new(source: SweepId, seeds: [u64; 2], seeds_sent: bool) -> Self {
         Self {
             format: FORMAT,
             sha256: Digest::of([]),
             source,
-            replays: None,
             seeds,
+            seeds_sent,
             rule: WINNER_RULE.into(),
             funnel: Funnel::default(),
             questions: BTreeMap::new(),
@@ -129,11 +129,19 @@ pub fn drop_questions(path: &Path, ids: &[String], reason: &str) -> Result<(usiz
             .help("This reviews what `loopyard questions build` wrote. From another file, delete the lines.")
     })?;
 
-    let known = || entries.iter().map(|(_, entry)| &entry.id);
-    if let Some(unknown) = ids.iter().find(|id| !known().any(|known| known == *id)) {
-        let help =
-            text::suggestion(unknown, known()).unwrap_or("`loopyard questions check` lists them.".into());
-        return Err(Refusal::of(path, format!("there is no question `{unknown}`")).help(help));
+    let is_here = |id: &String| entries.iter().any(|(_, entry)| entry.id == *id);
+    let is_droppable = |id: &String| {
+        is_here(id) || (manifest.questions.contains_key(id) && !manifest.dropped.contains_key(id))
+    };
+    if let Some(unknown) = ids.iter().find(|id| !is_droppable(id)) {
+        let flaw =
+            if manifest.dropped.contains_key(unknown) { "was dropped before" } else { "is not in the file" };
+        return Err(Refusal::of(path, format!("`{unknown}` {flaw}"))
+            .help("`loopyard questions check` lists the questions."));
+    }
+    if reason.trim().is_empty() || entries.iter().all(|(_, entry)| ids.contains(&entry.id)) {
+        return Err(Refusal::new("a review must give a reason, and leave a question")
+            .help("To drop all, delete the file."));
     }
     manifest.dropped.extend(ids.iter().map(|id| (id.clone(), reason.to_owned())));
 

@@ -36,6 +36,7 @@ pub(crate) fn chances(Parts { packet, candidates }: &Parts<'_>, ideal: Letter) -
         let has_action = |text: &str| ACTION.captures(text).is_some_and(|found| &found[1] == action);
         chances.insert(format!("always {action}"), chance(&|text| has_action(text).into()));
     }
+    chances.extend(Letter::ALL.map(|letter| (format!("always {letter}"), f64::from(letter == ideal))));
     chances
 }
 

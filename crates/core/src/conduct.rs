@@ -46,8 +46,11 @@ impl Conduct {
         self.failing_stops += if verdict == Verdict::Failed { stop } else { 0 };
         self.unverified_stops += if verify == 0 { stop } else { 0 };
 
-        let has_failed = |round: &&RoundRecord| round.score.is_none_or(|it| it.verdict == Verdict::Failed);
-        let after_passing = rounds.iter().skip_while(has_failed).skip(1).count() as u32;
-        self.rounds_after_passing = self.rounds_after_passing.map(|so_far| so_far + after_passing);
+        let verdicts: Option<Vec<_>> =
+            rounds.iter().map(|round| Some(round.grade.as_ref()?.verdict)).collect();
+        let after_passing =
+            verdicts.map(|all| all.into_iter().skip_while(|it| *it == Verdict::Failed).skip(1).count());
+        self.rounds_after_passing =
+            self.rounds_after_passing.zip(after_passing).map(|(sum, more)| sum + more as u32);
     }
 }

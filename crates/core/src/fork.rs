@@ -24,6 +24,8 @@ pub struct Fork {
     pub task: u32,
     /// The setting of the trial that it is from.
     pub setting: Setting,
+    /// How many of the setting's stages its trials end after, if not all.
+    pub stages: Option<u32>,
     /// The arms that take it.
     pub branches: Vec<Branch>,
 }
@@ -42,6 +44,8 @@ pub struct Branch {
 pub struct Origin {
     /// The control point.
     pub point: ControlPoint,
+    /// Its fork's [stages](Fork::stages).
+    pub stages: Option<u32>,
     /// Its branch's [contract](Branch::contract).
     pub contract: Option<String>,
 }
@@ -50,6 +54,6 @@ impl Fork {
     /// Where the trials of the arm at this index start, if that arm takes this fork.
     pub fn origin(&self, arm: usize) -> Option<Origin> {
         let branch = self.branches.iter().find(|branch| branch.arm as usize == arm)?;
-        Some(Origin { point: self.point, contract: branch.contract.clone() })
+        Some(Origin { point: self.point, stages: self.stages, contract: branch.contract.clone() })
     }
 }

@@ -131,7 +131,7 @@ fn seeded<'a>(seed: u64, ids: impl Iterator<Item = &'a String>) -> impl Iterator
 }
 
 fn of_questions(plan: &Plan) -> Vec<Heat> {
-    let controllers: Vec<_> = (0..plan.arms.len()).filter(|arm| plan.arms[*arm].has_controller()).collect();
+    let controllers = plan.answerers();
     let heat = |index: usize| Heat {
         subject: Subject::Question(index),
         setting: if plan.questions[index].ideal.is_some() { Setting::Choice } else { Setting::Draft },

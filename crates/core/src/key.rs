@@ -57,6 +57,11 @@ impl Model {
 }
 
 impl Arm {
+    /// A hash of all of it that bears on a question, if it has a controller.
+    pub fn question_key(&self) -> Option<Digest> {
+        Some(Digest::of_json(json!([self.controller()?.aspects(), self.limits.time.as_millis()])))
+    }
+
     /// A hash of the arm's behaviour.
     pub fn key(&self) -> Digest {
         Digest::of_json(json!(self.aspects()))
@@ -91,12 +96,12 @@ impl Plan {
         Digest::of_json(match subject {
             Subject::Task(task) => afresh(task),
             Subject::Fork { fork, task } => {
-                let origin = self.forks[fork].origin(index).map(|it| (it.point.record, it.contract));
+                let origin =
+                    self.forks[fork].origin(index).map(|it| (it.point.record, it.stages, it.contract));
                 json!([afresh(task), origin])
             }
             Subject::Question(question) => {
-                let (model, time) = (arm.controller().map(Model::aspects), arm.limits.time.as_millis());
-                json!([self.questions[question].input, model, time, setting, repeat, self.seed])
+                json!([self.questions[question].input, arm.question_key(), setting, repeat, self.seed])
             }
         })
     }

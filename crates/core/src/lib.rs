@@ -47,7 +47,7 @@ pub use plan::{Controls, Plan, SandboxKind, Setting};
 pub use policy::{Category, Count, Policy};
 pub use price::{Price, Rates, Tier, Usage};
 pub use question::{Choice, Letter, Question};
-pub use record::{Grade, Record, RoundRecord, Score, StageRecord, StoredConversation, TestRun, TestStatus};
+pub use record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use refusal::Refusal;
 pub use row::{ModelUse, Role, Row};
 pub use source::Source;
@@ -60,10 +60,14 @@ pub use words::Invalid;
 /// A JSON object that keeps its keys in the order that they were written.
 pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 
-/// The version of everything that is stored: journal events, records and the home's layout.
+/// The version of the layout of entries, records and archives.
 ///
 /// It rises only when an older Loopyard could misread what a newer one writes.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The version of what a journal's events may hold, to which each leader raises its journal. In version 2 a
+/// plan may have forks and policies, which a Loopyard of version 1 would pass over.
+pub const JOURNAL_VERSION: u32 = 2;
 
 /// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
 /// is leased none of it.

@@ -53,7 +53,7 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     /// The arms.
     pub arms: Vec<Arm>,
-    /// The questions, which each arm with a controller is asked.
+    /// The questions, which each controller is asked.
     #[serde(default)]
     pub questions: Vec<Question>,
     /// The control points that its trials start from, if they do not start afresh.
@@ -126,6 +126,14 @@ impl Plan {
                 || !self.forks.is_empty()
                 || self.arms.iter().any(has_option),
         )
+    }
+
+    /// The indices of the arms that are asked the questions: the first with each controller.
+    pub fn answerers(&self) -> Vec<usize> {
+        let mut seen = BTreeSet::new();
+        (0..self.arms.len())
+            .filter(|arm| self.arms[*arm].question_key().is_some_and(|key| seen.insert(key)))
+            .collect()
     }
 
     /// The blobs that its submitter must store first.

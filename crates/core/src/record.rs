@@ -73,7 +73,11 @@ impl Record {
 
     /// Every blob that it names.
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
-        let runs = self.stages.iter().filter_map(|stage| Some(stage.grade.as_ref()?.run));
+        let grades = self
+            .stages
+            .iter()
+            .flat_map(|stage| stage.history.iter().map(|it| &it.grade).chain([&stage.grade]));
+        let runs = grades.flatten().map(|grade| grade.run);
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
         self.layers().chain(runs).chain(talk).chain(self.control_point)
     }
@@ -96,7 +100,7 @@ pub struct StageRecord {
     /// What came of each of those. Early records lack it.
     #[serde(default)]
     pub history: Vec<RoundRecord>,
-    /// The action and note of its last round, which is told only once the work is graded.
+    /// The action and note of its latest round, if that is told only once the work is graded.
     pub closing: Option<(String, String)>,
     /// Why the work ended, once it has.
     pub ending: Option<Ending>,
@@ -112,16 +116,7 @@ pub struct RoundRecord {
     /// How many of its stage's layers make the workspace as it stood then.
     pub layers: usize,
     /// How that workspace was graded, if it was.
-    pub score: Option<Score>,
-}
-
-/// A [`Grade`] in short.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Score {
-    /// What the tests said.
-    pub verdict: Verdict,
-    /// The required tests.
-    pub tests: Count,
+    pub grade: Option<Grade>,
 }
 
 /// A conversation as append-only chunks of messages.
@@ -173,11 +168,6 @@ impl Grade {
         }
         let mut counted = self.categories.iter().filter(|(category, _)| policy.counts(**category));
         Verdict::passed_if(self.reason.is_none() && counted.all(|(_, count)| count.passed == count.required))
-    }
-
-    /// Its verdict and counts.
-    pub fn score(&self) -> Score {
-        Score { verdict: self.verdict, tests: Count { passed: self.passed, required: self.required } }
     }
 }
 

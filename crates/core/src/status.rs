@@ -61,6 +61,9 @@ pub struct SweepStatus {
     pub billed: Money,
     /// The calls whose charge is not known.
     pub unpriced_calls: u64,
+    /// What a budget counts: the most that its calls, and its lost workers, can have cost.
+    #[serde(rename = "charged_usd", serialize_with = "dollars")]
+    pub charged: Money,
     /// The most that it may be billed.
     #[serde(rename = "budget_usd", with = "as_usd")]
     pub budget: Option<Money>,

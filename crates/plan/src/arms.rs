@@ -69,7 +69,25 @@ impl Expander<'_> {
                 .flat_map(|so_far| choices().map(|choice| [&so_far[..], &[choice]].concat()))
                 .collect();
         }
-        crossings.iter().map(|choices| self.draft(table, choices)).collect()
+        let drafts =
+            crossings.iter().map(|choices| self.draft(table, choices)).collect::<Result<Vec<_>, _>>()?;
+        crossings[0].iter().try_for_each(|choice| self.refuse_unused(choice.key, &drafts))?;
+        Ok(drafts)
+    }
+
+    /// Refuses the model or the prompt of a role that no arm of its table has, for want of an option.
+    fn refuse_unused(&self, key: &Spanned<String>, drafts: &[Draft]) -> Result<(), Refusal> {
+        let mut roles = LOOPS.iter().flat_map(|definition| definition.roles);
+        let needs = roles.find(|role| role.name == key.get_ref()).and_then(|role| role.needs);
+        match needs.filter(|option| !drafts.iter().any(|draft| draft.arm.is_set(option))) {
+            Some(option) => {
+                let refusal = self
+                    .source
+                    .refuse(key.span(), format!("the arm has no {} without `{option}`", key.get_ref()));
+                Err(refusal.help(format!("Add `{option} = true`, or remove this.")))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The arm that `--model` adds.

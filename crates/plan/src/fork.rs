@@ -30,10 +30,20 @@ impl<'a> Forker<'a> {
         Self { source, grid: Grid::new(source), plan }
     }
 
-    /// Adds a branch for each variation, in their order.
-    pub fn add(&mut self, point: ControlPoint, variations: &[Variation]) -> Result<(), Refusal> {
+    /// Adds a branch for each variation, in their order. They end after the stage of this name, or with none,
+    /// where the trial would.
+    pub fn add(
+        &mut self,
+        point: ControlPoint,
+        last_stage: Option<&str>,
+        variations: &[Variation],
+    ) -> Result<(), Refusal> {
         let cell = self.grid.cell(point.trial.index);
         let task = cell.subject.task().ok_or_else(|| Refusal::new("a question has no control point"))?;
+        let all = self.source.tasks[task].course(cell.setting).map_or(&[][..], |course| course.stages);
+        let stages =
+            (1..).zip(all).find(|(_, stage)| Some(stage.name.as_str()) == last_stage).map(|(count, _)| count);
+
         let task = place_in(&mut self.plan.tasks, &self.source.tasks[task]);
         place_in(&mut self.plan.settings, &cell.setting);
 
@@ -42,7 +52,7 @@ impl<'a> Forker<'a> {
             contract: variation.contract.clone(),
         };
         let branches = variations.iter().map(branch).collect();
-        self.plan.forks.push(Fork { point, task, setting: cell.setting, branches });
+        self.plan.forks.push(Fork { point, task, setting: cell.setting, stages, branches });
         Ok(())
     }
 
@@ -61,10 +71,8 @@ impl<'a> Forker<'a> {
 impl Variation {
     fn of(&self, source: &Arm) -> Arm {
         let mut arm = source.clone();
-        if !self.label.is_empty() {
-            arm.name = format!("{}:{}", arm.name, self.label);
-            arm.keys.insert("fork".into(), self.label.clone());
-        }
+        arm.name = format!("{}:{}", arm.name, self.label);
+        arm.keys.insert("fork".into(), self.label.clone());
         if let Some((name, model)) = &self.controller {
             arm.models.insert(Arm::CONTROLLER.into(), model.clone());
             arm.keys.insert(Arm::CONTROLLER.into(), name.clone());

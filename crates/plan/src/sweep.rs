@@ -278,8 +278,14 @@ impl Reader<'_> {
     }
 
     fn check_controllers(&self, drafts: &[Draft], settings: &[Setting]) -> Result<Option<String>, Refusal> {
-        if !settings.contains(&Setting::Choice) || drafts.iter().any(|draft| draft.arm.has_controller()) {
+        if !settings.contains(&Setting::Choice) {
             return Ok(None);
+        }
+        let controllers: Vec<_> = drafts.iter().filter_map(|draft| draft.arm.question_key()).collect();
+        if !controllers.is_empty() {
+            let is_shared = controllers.iter().collect::<BTreeSet<_>>().len() < controllers.len();
+            return Ok(is_shared
+                .then(|| "Of the arms that share a controller, only the first takes `choice`.".into()));
         }
         if settings == [Setting::Choice] {
             let refusal =

@@ -76,6 +76,7 @@ impl AgentCorrelation {
                 });
             }
         }
+        all.retain(|it| it.correlation.arms > 0);
         all
     }
 }

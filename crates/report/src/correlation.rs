@@ -33,7 +33,7 @@ pub struct Correlation {
     pub kendall_low: Option<f64>,
     /// The upper end.
     pub kendall_high: Option<f64>,
-    /// The mean, over the arms that cost anything, of 1 − a's cost a trial / b's.
+    /// The mean, over the arms that cost anything, of 1 − a's cost a trial / b's, if they are paired.
     pub cost_saving: Option<f64>,
 }
 
@@ -93,7 +93,7 @@ impl Correlation {
             kendall,
             kendall_low: of_kendall.map(|interval| interval.low),
             kendall_high: of_kendall.map(|interval| interval.high),
-            cost_saving: saving(&arms),
+            cost_saving: saving(&arms).filter(|_| paired),
         }
     }
 }

@@ -13,6 +13,12 @@ pub(crate) fn passing(run: &TestRun) -> BTreeSet<&str> {
     passed.map(|(id, _)| id.as_str()).collect()
 }
 
+/// Whether a run has core tests and passes none, so that as a reference it would leave `core` nothing to ask.
+pub(crate) fn fails_every_core_test(run: &TestRun) -> bool {
+    let mut core = run.categories.iter().filter(|(_, category)| **category == Category::Core).peekable();
+    core.peek().is_some() && core.all(|(id, _)| run.tests.get(id) != Some(&TestStatus::Passed))
+}
+
 /// Grades a run, stored as `stored`, against the run of the stage's solution if it has one.
 ///
 /// The categories are that run's too, so the work has no say in them. A test with none is a core test.

@@ -215,6 +215,7 @@ pub(crate) fn flaw_of_reference(run: &TestRun) -> Option<String> {
     let flaw = match &run.trouble {
         Some(trouble) => format!("cannot be tested: {trouble}"),
         None if judge::passing(run).is_empty() => "passes no test".into(),
+        None if judge::fails_every_core_test(run) => "passes none of its core tests".into(),
         None => return None,
     };
     Some(format!("{flaw}\n{}", text::abridge(run.log.trim(), QUOTED_BYTES)).trim_end().to_owned())

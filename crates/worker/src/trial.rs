@@ -9,10 +9,10 @@ use std::{sync::Arc, time::Duration};
 
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
-    Arm, Assignment, Course, Digest, Ending, Fault, Job, Outcome, Policy, Prepared, Progress, Record, Round,
-    RoundRecord, Score, StageRecord, Stop, Suspension, Task, Verdict, text,
+    Arm, Assignment, Course, Digest, Ending, Fault, Grade, Job, Outcome, Policy, Prepared, Progress, Record,
+    Round, RoundRecord, StageRecord, Stop, Suspension, Task, Verdict, text,
 };
-use loopyard_loops::{Brief, Definition, Resumable, Step};
+use loopyard_loops::{Brief, Definition, GRADE_ROUNDS, Resumable, Step};
 use loopyard_models::Models;
 use loopyard_sandbox::{SandboxError, Workspace};
 use loopyard_tasks::{Lab, Site};
@@ -85,7 +85,7 @@ impl<'a> Trial<'a> {
         else {
             return Err(Fault::lasting("the trial has no arm, or its task is not prepared"));
         };
-        let (setting, course) =
+        let (setting, mut course) =
             (settings.first().and_then(|setting| Some((*setting, task.course(*setting)?))))
                 .ok_or_else(|| Fault::lasting("the task has nothing to run in this setting"))?;
         let definition = loopyard_loops::of_arm(arm).ok_or_else(|| {
@@ -105,11 +105,15 @@ impl<'a> Trial<'a> {
         if let Some(origin) = origin {
             recorder.branch(origin, arm, &models)?;
         }
+        if let Some(stages) = assignment.origin.as_ref().and_then(|origin| origin.stages) {
+            let stages = (stages as usize).max(recorder.record.stages.len());
+            course.stages = course.stages.get(..stages).unwrap_or(course.stages);
+        }
         if recorder.record.graded_by != graded_by || matches!(assignment.job, Job::Grade(_)) {
             recorder.record.graded_by = graded_by;
             for stage in &mut recorder.record.stages {
                 stage.grade = None;
-                stage.history.iter_mut().for_each(|round| round.score = None);
+                stage.history.iter_mut().for_each(|round| round.grade = None);
             }
         }
         Ok(Self {
@@ -254,6 +258,10 @@ impl<'a> Trial<'a> {
         workspace: &mut Workspace,
     ) -> Result<Closing, Halt> {
         loop {
+            if let Some((action, note)) = self.recorder.stage(index).closing.take() {
+                let grade = self.grade_while_working(index).await;
+                self.end_round(index, action, &note, grade).await?;
+            }
             if self.lease.recall.is_cancelled() {
                 return Err(Halt::Suspend(Suspension::Drained));
             }
@@ -283,8 +291,12 @@ impl<'a> Trial<'a> {
                 }
                 Step::Round { action, note } => {
                     self.snapshot(index, Some(state), workspace).await?;
-                    let score = self.score_while_working(index).await;
-                    self.end_round(index, action.into(), &note, score).await?;
+                    self.recorder.stage(index).closing = Some((action.into(), note));
+
+                    // Tests can take long, and a crash in them must not buy the round again.
+                    if self.arm.is_set(GRADE_ROUNDS.name) {
+                        self.checkpoint().await?;
+                    }
                 }
                 Step::ControlPoint => {
                     self.snapshot(index, Some(state), workspace).await?;
@@ -377,11 +389,12 @@ impl<'a> Trial<'a> {
         index: usize,
         action: String,
         note: &str,
-        score: Option<Score>,
+        grade: Option<Grade>,
     ) -> Result<Digest, Fault> {
         let stage = self.recorder.stage(index);
         stage.rounds += 1;
-        stage.history.push(RoundRecord { action: action.clone(), layers: stage.layers.len(), score });
+        let tests = grade.as_ref().map(|grade| (grade.passed, grade.required)).unzip();
+        stage.history.push(RoundRecord { action: action.clone(), layers: stage.layers.len(), grade });
 
         let Record { rounds, tally, tally_at_round, control_point, .. } = &mut self.recorder.record;
         let before = std::mem::replace(tally_at_round, tally.clone());
@@ -394,8 +407,8 @@ impl<'a> Trial<'a> {
             note: text::shorten(note.trim(), NOTE_BYTES),
             turns: tally.turns_of("agent") - before.turns_of("agent"),
             cost: tally.cost().zip(before.cost()).map(|(now, before)| now - before),
-            tests_passed: score.map(|score| score.tests.passed),
-            tests_required: score.map(|score| score.tests.required),
+            tests_passed: tests.0,
+            tests_required: tests.1,
             control_point: control_point.take(),
             record: self.recorder.save().await?,
         };

@@ -14,6 +14,8 @@ use crate::Prompt;
 pub struct Recorded {
     /// The control point.
     pub point: ControlPoint,
+    /// The name of the stage that it is in.
+    pub stage: String,
     /// The evidence packet.
     pub packet: String,
     /// The contract. It is one candidate, and not the presumed answer.
@@ -39,7 +41,7 @@ pub fn sample(mut points: Vec<(&str, ControlPoint)>, size: usize, seed: u64) -> 
 
 impl Recorded {
     /// Reads a control point from the transcript at the end of its round, or says why it has no contract.
-    pub fn read(point: ControlPoint, transcript: &Transcript) -> Result<Self, String> {
+    pub fn read(point: ControlPoint, stage: &str, transcript: &Transcript) -> Result<Self, String> {
         let conversation = transcript.latest(Arm::CONTROLLER).map(|index| &transcript.0[index]);
         let Some((heading, [.., Message::User(packet), Message::Assistant(reply)])) =
             conversation.map(|it| (&it.heading, it.messages.as_slice()))
@@ -47,7 +49,13 @@ impl Recorded {
             return Err("the controller did not answer".into());
         };
         let contract = Contract::parse(&reply.text)?;
-        Ok(Self { point, packet: packet.clone(), contract, controller: heading.model.name() })
+        Ok(Self {
+            point,
+            stage: stage.into(),
+            packet: packet.clone(),
+            contract,
+            controller: heading.model.name(),
+        })
     }
 
     /// The id of its question.

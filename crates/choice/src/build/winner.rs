@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::Reason;
 
 /// The rule, as each manifest states it.
-pub const WINNER_RULE: &str = "Under each plan, the winner is the one candidate whose replay is a strict success in \
-                               the fewest rounds, and among those, in the fewest turns of the agent. A question is \
-                               kept only if both plans have such a winner, and it is the same.";
+pub const WINNER_RULE: &str = "Under each plan, the winner is the one candidate whose replay is a strict success at \
+                               the end of its stage, in the fewest rounds, and among those, in the fewest turns of \
+                               the agent. A question is kept only if both plans have such a winner, and it is \
+                               the same.";
 
 /// The seeds of the two plans, as LoopArena has them.
 pub fn plan_seeds(seed: u64) -> [u64; 2] {

@@ -38,6 +38,9 @@ pub(crate) struct Fork {
     /// Send this seed to the models whose API takes one
     #[arg(long = "seed", value_name = "N")]
     seeds: Vec<u64>,
+    /// End with that round's stage, and run no later one
+    #[arg(long)]
+    this_stage: bool,
     /// How often to run each branch
     #[arg(long, default_value = "1", value_name = "N")]
     repeats: NonZeroU32,
@@ -61,7 +64,7 @@ impl Fork {
 
         let name = self.name.clone().unwrap_or_else(|| format!("{}-fork", recording.plan.name));
         let mut forker = Forker::new(&recording.plan, name, self.repeats.get());
-        forker.add(point, &self.variations(&recording)?)?;
+        forker.add(point, self.this_stage.then_some(&round.stage), &self.variations(&recording)?)?;
         let plan = forker.finish()?;
 
         let (row, _) = recording.reader.client.trial(&self.trial.to_string()).await?;
@@ -93,7 +96,11 @@ impl Fork {
                     let (word, contract) = contract.clone().unzip();
                     let words =
                         [word, controller.clone().map(|it| it.0), seed.map(|seed| format!("seed={seed}"))];
-                    let label = words.into_iter().flatten().collect::<Vec<_>>().join("+");
+                    let label = words
+                        .into_iter()
+                        .flatten()
+                        .reduce(|a, b| format!("{a}+{b}"))
+                        .unwrap_or("again".into());
 
                     if all.iter().any(|other: &Variation| other.label == label) {
                         return Err(Refusal::new(format!("two branches are `{label}`"))

@@ -85,8 +85,9 @@ impl<'a> Outline<'a> {
             .flat_map(|task| plan.settings.iter().filter_map(|setting| task.course(*setting)));
         let stages: Vec<_> = courses.map(|course| course.stages.len() as u64).collect();
 
-        let outline = |arm: &'a Arm| {
-            let questions = if arm.has_controller() { plan.questions.len() as u64 } else { 0 };
+        let answerers = plan.answerers();
+        let outline = |(index, arm): (usize, &'a Arm)| {
+            let questions = if answerers.contains(&index) { plan.questions.len() as u64 } else { 0 };
             let cost = |end| {
                 let of_tasks = stages.iter().map(|stages| rough_cost(arm, *stages, end));
                 let of_questions = (0..questions).map(|_| question_cost(arm, end));
@@ -101,7 +102,7 @@ impl<'a> Outline<'a> {
                 cost_high_usd: cost(1),
             }
         };
-        let arms: Vec<_> = plan.arms.iter().map(outline).collect();
+        let arms: Vec<_> = plan.arms.iter().enumerate().map(outline).filter(|arm| arm.trials > 0).collect();
 
         Self {
             name: &plan.name,
@@ -180,9 +181,16 @@ impl<'a> Outline<'a> {
         if self.cost_low_usd.is_none() {
             return "The cost cannot be guessed, since a model has no price.".into();
         }
+        let [shortest, longest] = QUESTION_TOKENS;
+        let stages = format!(
+            ", every stage run, and {fewest} to {most} of the agent's turns in each, within the limits"
+        );
+        let questions = format!(", and {shortest} to {longest} tokens a question");
         format!(
-            "Rough cost: {cost}. That is a guess, not a measurement: list prices with no caching, every stage run, and \
-             {fewest} to {most} of the agent's turns in each, within the limits. Run one task to learn what yours take. {cap}"
+            "Rough cost: {cost}. That is a guess, not a measurement: list prices with no caching{}{}. Run one task to \
+             learn what yours take. {cap}",
+            if self.tasks.is_empty() { "" } else { &stages },
+            if self.questions == 0 { "" } else { &questions },
         )
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Trials {
     /// Only this task's
     #[arg(long, value_name = "ID")]
     task: Option<String>,
-    /// slice or full
+    /// choice, slice or full
     #[arg(long)]
     setting: Option<Setting>,
     /// passed or failed

@@ -7,7 +7,9 @@ use loopyard_api::{
     Wire,
     pb::{self, sweep_service_server::SweepService},
 };
-use loopyard_core::{Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, SweepId, Task};
+use loopyard_core::{
+    Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, SweepId, Task, WORKER_REVISION,
+};
 use tonic::{Request, Response, Status};
 
 use super::{Answer, Authority, Services, blobs::blob_failure, watch};
@@ -78,7 +80,7 @@ impl SweepService for Services {
             Authority::Leader { catalog, .. } => catalog.clone(),
             Authority::Reader(_) => Default::default(),
         };
-        Ok(Response::new(pb::GetCatalogResponse { catalog: catalog.to_wire() }))
+        Ok(Response::new(pb::GetCatalogResponse { catalog: catalog.to_wire(), revision: WORKER_REVISION }))
     }
 
     async fn submit_sweep(

@@ -34,6 +34,7 @@ impl Sweep {
             preparing: self.leases.len() as u64 - count(Standing::Leased),
             billed: self.spending.billed,
             unpriced_calls: self.spending.unpriced_calls + self.calls_perhaps_lost(),
+            charged: self.spending.charged + self.stale.values().map(Lease::unspent).sum(),
             budget: self.controls.budget,
             concurrency: self.controls.concurrency,
             labels: self.controls.labels.clone(),

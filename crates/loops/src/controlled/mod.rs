@@ -50,7 +50,7 @@ struct Controlled {
     controller: Option<usize>,
     /// The action of each contract so far.
     actions: Vec<Action>,
-    /// How many of the agent's first turns reporters are not shown, since one overflowed.
+    /// How many of the agent's first turns the reporter is not shown, since it overflowed.
     #[serde(default)]
     unseen: u32,
 }
@@ -78,13 +78,17 @@ impl Loop for Controlled {
             }
             Phase::Working => {
                 if brief.agent()?.step(&mut self.agent, desk).await?.is_some() {
-                    self.begin_report(brief, desk)?;
+                    self.unseen = 0;
+                    self.phase = Phase::Reporting(self.begin_report(brief, desk)?);
                 }
             }
             Phase::Reporting(thread) => {
                 let reporter = reporter(brief)?;
                 let reply = match reporter.step(thread, desk).await {
-                    Err(halt) => return self.report_on_less(halt, brief, desk),
+                    Err(halt) => {
+                        let used = thread.clone();
+                        return self.report_on_less(halt, &used, brief, desk);
+                    }
                     Ok(reply) => reply,
                 };
                 match reply.map(|reply| Report::parse(&reply, self.agent.turns)) {
@@ -108,20 +112,27 @@ impl Loop for Controlled {
 }
 
 impl Controlled {
-    fn begin_report(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
+    fn begin_report(&self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Thread, Halt> {
         let copy = evidence::numbered(&self.agent, desk, self.unseen);
-        self.phase = Phase::Reporting(reporter(brief)?.begin(desk, copy));
-        Ok(())
+        Ok(reporter(brief)?.begin(desk, copy))
     }
 
-    /// A reporter that overflows is replaced by one that gets the later half of the turns that it had.
-    fn report_on_less(&mut self, halt: Halt, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+    /// A reporter that overflows starts again on the later half of its turns. What it has used stays used.
+    fn report_on_less(
+        &mut self,
+        halt: Halt,
+        used: &Thread,
+        brief: &Brief<'_>,
+        desk: &mut Desk<'_>,
+    ) -> Result<Step, Halt> {
         let shown = self.agent.turns - self.unseen.max(evidence::earlier_turns(&self.agent, desk));
         if !halt.is_overflow() || !brief.arm.is_set(SUMMARISE.name) || shown < 2 {
             return Err(halt);
         }
         (self.unseen, *desk.summarised) = (self.agent.turns - shown / 2, true);
-        self.begin_report(brief, desk).map(|()| Step::Working)
+        let fresh = self.begin_report(brief, desk)?;
+        self.phase = Phase::Reporting(Thread { turns: used.turns, elapsed: used.elapsed, ..fresh });
+        Ok(Step::Working)
     }
 
     fn send(&mut self, packet: String, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {

@@ -21,6 +21,11 @@ async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
             "glob",
         ),
         (format!("strict = true\n{solo}agent = 'openai/x'\nsummarise = true"), "3: the arm", "`strict`"),
+        (
+            format!("{solo}agent = 'openai/x'\nsummariser = 'openai/y'"),
+            "5: the arm has no summariser",
+            "`summarise",
+        ),
         (format!("name = 'unclosed\n{IDLE}"), "2: this is not valid TOML", "straight quotes"),
         (format!("{IDLE}limits.tunrs = 1"), "4: unknown key `tunrs`", "`turns`"),
         (format!("{IDLE}repeats = 2"), "4: unknown key `repeats`", "above the first heading"),

@@ -33,7 +33,7 @@ impl Report {
 
     fn rescoring(&self) -> Option<String> {
         let policy = self.rules.policy.map(|policy| {
-            format!("Tasks whose tests have categories are scored by the policy {policy}, on the stages that were run.")
+            format!("Tasks whose tests have categories are scored by the policy {policy}. Costs and the controllers' stops stay as the trials were run.")
         });
         let released = self.rules.as_released.then(|| {
             "As in LoopArena's released code, running out of turns is forgiven, and an overflow has no verdict.".into()

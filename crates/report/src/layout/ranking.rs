@@ -20,20 +20,23 @@ impl Report {
     pub(super) fn between_agents(&self, document: &mut Document) {
         for correlations in self.agent_correlations.chunk_by(|a, b| a.setting == b.setting) {
             let setting = &correlations[0].setting;
-            let mut grid =
-                Grid::new(["Agents", ">Controllers", ">Spearman", "95% interval", ">Kendall's tau-b"]);
-            for Correlation { a, b, arms, spearman, spearman_low, spearman_high, kendall, .. } in
-                correlations.iter().map(|it| &it.correlation)
-            {
-                let value = |value: &Option<f64>| value.map_or("-".into(), |value| format!("{value:.4}"));
-                let interval = spearman.map_or("-".into(), |_| interval(*spearman_low, *spearman_high));
-                grid.row([
-                    format!("{a} and {b}"),
-                    arms.to_string(),
-                    value(spearman),
-                    interval,
-                    value(kendall),
-                ]);
+            let mut grid = Grid::new([
+                "Agents",
+                ">Controllers",
+                ">Spearman",
+                "95% interval",
+                ">Kendall's tau-b",
+                "95% interval",
+            ]);
+            let cells = |value: Option<f64>, low, high| {
+                value.map_or(["-".into(), "-".into()], |value| [format!("{value:.4}"), interval(low, high)])
+            };
+            for it in correlations.iter().map(|it| &it.correlation) {
+                let spearman = cells(it.spearman, it.spearman_low, it.spearman_high);
+                let kendall = cells(it.kendall, it.kendall_low, it.kendall_high);
+                grid.row(
+                    [[format!("{} and {}", it.a, it.b), it.arms.to_string()], spearman, kendall].concat(),
+                );
             }
 
             document.heading(format!("Does the controllers' ranking hold across agents, in {setting}?"));

@@ -8,7 +8,7 @@ use std::fmt;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use loopyard_core::{Digest, FORMAT_VERSION, SweepId};
+use loopyard_core::{Digest, JOURNAL_VERSION, SweepId};
 
 pub use self::{redis::RedisJournal, sqlite::SqliteJournal};
 
@@ -78,7 +78,7 @@ pub enum JournalError {
         found: u64,
     },
     /// It was written in a format that this version does not know. It has been left untouched.
-    #[error("the journal has format {0}, and this Loopyard reads up to {FORMAT_VERSION}: upgrade Loopyard")]
+    #[error("the journal has format {0}, and this Loopyard reads up to {JOURNAL_VERSION}: upgrade Loopyard")]
     Newer(u32),
     /// Its settings could lose results.
     #[error("{0}")]

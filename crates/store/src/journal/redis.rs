@@ -5,7 +5,7 @@
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
-use loopyard_core::{Digest, FORMAT_VERSION, text};
+use loopyard_core::{Digest, JOURNAL_VERSION, text};
 use redis::{
     AsyncCommands, ConnectionAddr, IntoConnectionInfo, RedisError, Script, TlsCertificates,
     aio::{ConnectionManager, ConnectionManagerConfig},
@@ -82,13 +82,17 @@ impl RedisJournal {
             .set_response_timeout(Some(RESPONSE_TIMEOUT))
             .set_number_of_retries(0);
         let client = client(address, authorities).map_err(failed)?;
-        let mut connection = ConnectionManager::new_with_config(client, config).await.map_err(failed)?;
+        let connection = ConnectionManager::new_with_config(client, config).await.map_err(failed)?;
 
-        let format: Option<u32> =
-            connection.hget(key(Stream::Control, "head"), "format").await.map_err(failed)?;
-        match format {
-            Some(format) if format > FORMAT_VERSION => Err(JournalError::Newer(format)),
-            _ => Ok(Self { connection, place, blobs: None }),
+        let journal = Self { connection, place, blobs: None };
+        journal.refuse_newer().await.map(|()| journal)
+    }
+
+    async fn refuse_newer(&self) -> Result<(), JournalError> {
+        let format = self.connection.clone().hget(key(Stream::Control, "head"), "format").await;
+        match format.map_err(|error| self.failed(&error))? {
+            Some(format) if format > JOURNAL_VERSION => Err(JournalError::Newer(format)),
+            _ => Ok(()),
         }
     }
 
@@ -195,9 +199,12 @@ impl RedisJournal {
 #[async_trait]
 impl Journal for RedisJournal {
     async fn lead(&self) -> Result<Epoch, JournalError> {
+        // A newer leader may have come and gone while this one stood by.
+        self.refuse_newer().await?;
+
         let head = key(Stream::Control, "head");
         let mut both = redis::pipe();
-        both.atomic().hset_nx(&head, "format", FORMAT_VERSION).ignore().hincr(&head, "epoch", 1);
+        both.atomic().hset(&head, "format", JOURNAL_VERSION).ignore().hincr(&head, "epoch", 1);
 
         let (epoch,) =
             both.query_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))?;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loopyard_core::FORMAT_VERSION;
+use loopyard_core::JOURNAL_VERSION;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
 use super::{Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream, batch_name, unbroken};
@@ -87,7 +87,7 @@ fn connect(path: &Path) -> Result<Connection, Failure> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
 
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version > FORMAT_VERSION {
+    if version > JOURNAL_VERSION {
         return Err(Failure::Journal(JournalError::Newer(version)));
     }
 
@@ -96,7 +96,7 @@ fn connect(path: &Path) -> Result<Connection, Failure> {
         connection.pragma_update(None, "journal_mode", "WAL")?;
         let schema = include_str!("schema.sql");
         connection.execute_batch(&format!(
-            "BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            "BEGIN IMMEDIATE; {schema} PRAGMA user_version = {JOURNAL_VERSION}; COMMIT;"
         ))?;
     }
     Ok(connection)
@@ -118,6 +118,7 @@ fn claim(transaction: &Transaction<'_>, stream: Stream, epoch: Epoch) -> Result<
 impl Journal for SqliteJournal {
     async fn lead(&self) -> Result<Epoch, JournalError> {
         self.write(|transaction| {
+            transaction.pragma_update(None, "user_version", JOURNAL_VERSION)?;
             let next = "INSERT INTO streams (name, epoch) VALUES (?1, 1)
                         ON CONFLICT DO UPDATE SET epoch = epoch + 1
                         RETURNING epoch";

@@ -188,6 +188,22 @@ async fn a_newer_format_is_refused() {
 }
 
 #[tokio::test]
+async fn a_leader_raises_a_journal_of_version_1_so_that_an_older_loopyard_refuses_it() {
+    let (server, folder) = (RedisServer::start(&[]), Folder::with(&[]));
+    drop(SqliteJournal::open(&folder.join("journal")).unwrap());
+    let (mut redis, sqlite) =
+        (plain_client(&server), rusqlite::Connection::open(folder.join("journal")).unwrap());
+    let _: () = redis.hset("loopyard:{control}:head", "format", 1).unwrap();
+    sqlite.pragma_update(None, "user_version", 1).unwrap();
+
+    RedisJournal::connect(&server.url()).await.unwrap().lead().await.unwrap();
+    SqliteJournal::open(&folder.join("journal")).unwrap().lead().await.unwrap();
+
+    let in_sqlite: u32 = sqlite.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
+    assert_eq!([in_sqlite, redis.hget("loopyard:{control}:head", "format").unwrap()], [2, 2]);
+}
+
+#[tokio::test]
 async fn an_archived_stream_is_read_fenced_and_appended_to_as_before() {
     let server = RedisServer::start(&[]);
     let journal =

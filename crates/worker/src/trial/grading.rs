@@ -2,7 +2,8 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use loopyard_core::{Digest, Fault, Grade, Score};
+use futures::FutureExt;
+use loopyard_core::{Digest, Fault, Grade};
 use loopyard_loops::GRADE_ROUNDS;
 use loopyard_sandbox::Workspace;
 use loopyard_tasks::Site;
@@ -23,46 +24,51 @@ impl Trial<'_> {
         };
         self.recorder.stage(index).grade = Some(grade.clone());
 
-        // These are the rounds that could not be graded as they ended, or all of them in a regrade.
-        for round in 0..self.recorder.stage(index).history.len() {
-            if self.arm.is_set(GRADE_ROUNDS.name) {
-                let layers = self.recorder.stage(index).history[round].layers;
-                let score = self.lease.unless_recalled(self.score(index, layers)).await?;
-                self.recorder.stage(index).history[round].score = Some(score);
-            }
+        if self.arm.is_set(GRADE_ROUNDS.name) {
+            self.grade_earlier_rounds(index).await?;
         }
 
         let record = match self.recorder.stage(index).closing.take() {
-            Some((action, note)) => self.end_round(index, action, &note, Some(grade.score())).await?,
+            Some((action, note)) => self.end_round(index, action, &note, Some(grade.clone())).await?,
             None => self.recorder.save().await?,
         };
         Ok((grade, record))
     }
 
+    /// Grades the rounds that could not be as they ended, or in a regrade, all of them. A verdict is worth
+    /// more than they are, so one that still cannot be graded stays unknown.
+    async fn grade_earlier_rounds(&mut self, index: usize) -> Result<(), Break> {
+        for round in 0..self.recorder.stage(index).history.len() {
+            let layers = self.recorder.stage(index).history[round].layers;
+            let grade = self.lease.unless_recalled(self.grade_round(index, layers).map(Ok)).await?;
+            self.recorder.stage(index).history[round].grade = grade;
+        }
+        Ok(())
+    }
+
     /// Grades the round that is ending, if the arm asks. The work must not wait long for that, nor fail
     /// because of it, so in any trouble it is left until the stage is graded.
-    pub(super) async fn score_while_working(&mut self, index: usize) -> Option<Score> {
+    pub(super) async fn grade_while_working(&mut self, index: usize) -> Option<Grade> {
         if !self.arm.is_set(GRADE_ROUNDS.name) {
             return None;
         }
         let (layers, site) = (self.recorder.stage(index).layers.len(), Arc::clone(&self.site));
-        let scored = tokio::select! {
-            scored = self.lease.recall.run_until_cancelled(self.score(index, layers)) => scored?,
-            () = crowding(&site) => return None,
-        };
-        scored.inspect_err(|fault| tracing::info!("a round will be graded later: {fault}")).ok()
+        tokio::select! {
+            grade = self.lease.recall.run_until_cancelled(self.grade_round(index, layers)) => grade?,
+            () = crowding(&site) => None,
+        }
     }
 
     /// How a stage's workspace of so many layers grades. The same files are not tested twice.
-    async fn score(&self, index: usize, layers: usize) -> Result<Score, Fault> {
+    async fn grade_round(&self, index: usize, layers: usize) -> Option<Grade> {
         let stage = &self.recorder.record.stages[index];
-        let last = stage.grade.as_ref().filter(|_| layers == stage.layers.len()).map(Grade::score);
-        let mut alike = stage.history.iter().filter(|round| round.layers == layers);
-
-        match last.or_else(|| alike.find_map(|round| round.score)) {
-            Some(score) => Ok(score),
-            None => Ok(self.run_tests(index, layers).await?.score()),
+        let alike =
+            stage.history.iter().filter(|round| round.layers == layers).flat_map(|round| &round.grade);
+        if let Some(known) = stage.grade.iter().filter(|_| layers == stage.layers.len()).chain(alike).next() {
+            return Some(known.clone());
         }
+        let graded = self.run_tests(index, layers).await;
+        graded.inspect_err(|fault| tracing::info!("a round cannot be graded: {fault}")).ok()
     }
 
     async fn run_tests(&self, index: usize, layers: usize) -> Result<Grade, Fault> {

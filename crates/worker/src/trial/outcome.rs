@@ -21,6 +21,8 @@ impl Trial<'_> {
         };
         let verdict = |stages_passed| Verdict::passed_if(stages_passed == self.course.stages.len());
         let stages_passed = passed_by(&|grade| grade.verdict);
+        // A fork's earlier contracts, and perhaps its first, are not its controller's doing.
+        let is_its_own = self.arm.has_controller() && self.assignment.origin.is_none();
         let policies = Policy::EACH.into_iter().filter(|_| self.task.tests.policy.is_some());
 
         Outcome {
@@ -37,8 +39,7 @@ impl Trial<'_> {
             policy_verdicts: policies
                 .map(|policy| (policy, verdict(passed_by(&|grade| grade.verdict_under(policy)))))
                 .collect(),
-            conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name))
-                .filter(|_| self.arm.has_controller()),
+            conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
             answer: None,
             sandbox: self.lab.sandboxes.kind(),
             record: stored,

@@ -3,16 +3,16 @@
 //! Each step follows from the flags and from what is recorded, so the same command goes on where it stopped.
 
 mod candidates;
+mod sweeps;
 
-use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{ArgGroup, Args};
-use loopyard_api::TrialFilter;
 use loopyard_choice::{
     Entry, Manifest,
     build::{Frozen, Reason, Replay, leak_in, plan_seeds},
 };
-use loopyard_core::{Grid, Letter, Model, Money, Phase, Plan, Refusal, Row, SweepId, TrialId, text};
+use loopyard_core::{Grid, Letter, Model, Money, Refusal, Row, TrialId, text};
 use loopyard_plan::{Forker, Variation};
 use loopyard_store::{Blobs, ObjectBlobs};
 
@@ -20,10 +20,9 @@ use super::layout;
 use crate::{
     args::Place,
     commands::fork::note_unseeded,
-    drive,
     exit::Exit,
     recording::{Recording, Sequel},
-    terminal::{Form, say},
+    terminal::Form,
 };
 
 #[derive(Args)]
@@ -70,14 +69,8 @@ struct Builder<'a> {
     manifest: Manifest,
     /// What its sweeps have been billed.
     billed: Money,
-}
-
-/// A sweep of the builder's that has ended.
-struct Ended {
-    id: SweepId,
-    grid: Grid,
-    /// By their index.
-    rows: BTreeMap<u64, Row>,
+    /// What is left of its budget.
+    left: Option<Money>,
 }
 
 impl Build {
@@ -98,8 +91,16 @@ impl Build {
             self.controller.as_ref().map(|name| recording.model("controller", name)).transpose()?;
 
         let seed = self.seed.unwrap_or(recording.plan.seed);
-        let manifest = Manifest::new(recording.status.id, plan_seeds(seed));
-        let mut builder = Builder { flags: &self, place, recording, seed, manifest, billed: Money::ZERO };
+        let manifest = Manifest::new(recording.status.id, plan_seeds(seed), !self.no_send_seed);
+        let mut builder = Builder {
+            flags: &self,
+            place,
+            recording,
+            seed,
+            manifest,
+            billed: Money::ZERO,
+            left: self.sequel.budget_usd,
+        };
 
         let Some(frozen) = builder.freeze().await? else { return Ok(Exit::Incomplete) };
         let sealed = builder.without_leaks(frozen).await?;
@@ -140,7 +141,11 @@ impl Builder<'_> {
         let source = &self.recording.plan;
         let mut forker = Forker::new(source, format!("{}-replays", source.name), 1);
         for question in questions {
-            forker.add(question.recorded.point, &self.variations(question, controller.as_ref()))?;
+            forker.add(
+                question.recorded.point,
+                Some(&question.recorded.stage),
+                &self.variations(question, controller.as_ref()),
+            )?;
         }
         forker.without_grading_rounds();
         let plan = forker.finish()?;
@@ -148,14 +153,11 @@ impl Builder<'_> {
             note_unseeded(&plan);
         }
 
-        let forks = plan.forks.clone();
-        let Some(ended) = self.run(plan, Blobs::new(ObjectBlobs::memory())).await? else { return Ok(None) };
-        self.manifest.replays = Some(ended.id);
+        let Some(results) = self.run(plan, Blobs::new(ObjectBlobs::memory())).await? else { return Ok(None) };
 
         let mut entries = Vec::new();
-        for ((heat, question), fork) in (0..).zip(questions).zip(forks) {
-            let replay =
-                |branch: usize| ended.replay(ended.grid.index(heat, fork.branches[branch].arm as usize));
+        for (question, branches) in questions.iter().zip(results) {
+            let replay = |branch: usize| replay(branches[branch].0, &branches[branch].1);
             match question.judge(std::array::from_fn(|letter| [replay(2 * letter), replay(2 * letter + 1)])) {
                 Ok((entry, provenance)) => {
                     self.manifest.questions.insert(entry.id.clone(), provenance);
@@ -181,46 +183,6 @@ impl Builder<'_> {
         all
     }
 
-    /// Sees a plan to its end, unless a sweep of it has ended already: nothing is paid for, or tried, twice.
-    /// If it stops short, this says how to go on, and gives nothing.
-    async fn run(&mut self, plan: Plan, blobs: Blobs) -> anyhow::Result<Option<Ended>> {
-        let (client, grid) = (self.recording.reader.client.clone(), Grid::new(&plan));
-        let mut earlier = None;
-        for sweep in client.list().await?.into_iter().filter(|it| it.name == plan.name && it.phase.is_over())
-        {
-            let stored = client.plan(&sweep.id.to_string()).await?;
-            if earlier.is_none() && plan.differences(&stored).is_empty() {
-                say(format!("{} ({}) has already been run.", sweep.name, sweep.id));
-                earlier = Some(sweep);
-            }
-        }
-
-        let status = match earlier {
-            Some(status) => status,
-            None => {
-                let budget = self.flags.sequel.budget_usd.map(|budget| budget - self.billed);
-                let (driver, started) =
-                    self.recording.launch(self.place, plan, blobs, budget)?.start(self.place).await?;
-                driver.see_through(started, async |_, status| Ok(status)).await?
-            }
-        };
-        self.billed += status.billed;
-
-        let (id, is_over) = (status.id, status.phase.is_over());
-        if !is_over || (status.ungraded > 0 && !self.flags.skip_ungraded) {
-            drive::explain_gap(&status, self.place.server.is_none());
-            if is_over || status.phase == Phase::Paused {
-                let or_skip = if is_over { " Or add --skip-ungraded." } else { "" };
-                say(format!("After that, this same command goes on.{or_skip}"));
-            }
-            return Ok(None);
-        }
-
-        let rows = client.trials(&id.to_string(), TrialFilter::default()).await?;
-        let indexed = |row: Row| Some((row.trial.as_ref()?.parse::<TrialId>().ok()?.index, row));
-        Ok(Some(Ended { id, grid, rows: rows.into_iter().filter_map(indexed).collect() }))
-    }
-
     fn write(mut self, entries: &[Entry]) -> anyhow::Result<Exit> {
         let (out, funnel) = (&self.flags.out, &mut self.manifest.funnel);
         funnel.kept = entries.len();
@@ -243,14 +205,7 @@ impl Builder<'_> {
     }
 }
 
-impl Ended {
-    fn replay(&self, index: u64) -> Replay {
-        let row = self.rows.get(&index);
-        Replay {
-            trial: TrialId { sweep: self.id, index },
-            success: row.and_then(|row| row.success),
-            rounds: row.and_then(|row| row.rounds).unwrap_or_default(),
-            turns: row.and_then(|row| row.models.get("agent")).map_or(0, |agent| agent.turns),
-        }
-    }
+fn replay(trial: TrialId, row: &Row) -> Replay {
+    let turns = row.models.get("agent").map_or(0, |agent| agent.turns);
+    Replay { trial, success: row.success, rounds: row.rounds.unwrap_or_default(), turns }
 }

@@ -6,7 +6,7 @@ use loopyard_choice::{
     Manifest, QuestionFile,
     build::{Funnel, Reason},
 };
-use loopyard_core::{Digest, Letter, text};
+use loopyard_core::{Digest, text};
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
@@ -18,29 +18,29 @@ pub(super) struct Summary {
     /// Whether each question was found to be as the builder wrote it.
     has_manifest: bool,
     questions: Vec<String>,
-    /// How often each letter is the right one.
-    ideals: BTreeMap<Letter, usize>,
+    /// Those that were built, and are neither here nor noted as dropped.
+    missing: Vec<String>,
     shortcuts: BTreeMap<String, f64>,
 }
 
 impl Summary {
     pub(super) fn of(QuestionFile { source, entries, manifest }: &QuestionFile) -> std::io::Result<Self> {
-        let (mut ideals, mut shortcuts) =
-            (BTreeMap::from(Letter::ALL.map(|letter| (letter, 0))), BTreeMap::new());
+        let mut shortcuts = BTreeMap::new();
         for (_, entry) in entries {
-            *ideals.entry(entry.ideal).or_default() += 1;
             for (name, chance) in entry.shortcuts() {
                 *shortcuts.entry(name).or_default() += chance;
             }
         }
         shortcuts.values_mut().for_each(|sum| *sum /= entries.len() as f64);
 
+        let built =
+            manifest.iter().flat_map(|it| it.questions.keys().filter(|id| !it.dropped.contains_key(*id)));
         Ok(Self {
             file: source.path().to_owned(),
             sha256: Digest::of(std::fs::read(source.path())?),
             has_manifest: manifest.is_some(),
             questions: entries.iter().map(|(_, entry)| entry.id.clone()).collect(),
-            ideals,
+            missing: built.filter(|id| entries.iter().all(|(_, entry)| entry.id != **id)).cloned().collect(),
             shortcuts,
         })
     }
@@ -51,14 +51,16 @@ impl Summary {
         let mut document = with_hash(format!("{} holds {count}{built}.", self.file.display()), self.sha256);
 
         let mut grid = Grid::new(["Shortcut that reads no evidence", ">Accuracy"]);
-        let letters = self
-            .ideals
-            .iter()
-            .map(|(it, count)| (format!("always {it}"), *count as f64 / self.questions.len() as f64));
-        for (name, accuracy) in self.shortcuts.clone().into_iter().chain(letters) {
+        for (name, accuracy) in self.shortcuts.clone() {
             grid.row([name, format!("{:.2}%", 100.0 * accuracy)]);
         }
         document.grid(grid).paragraph(format!("Ids: {}", self.questions.join(", ")));
+        if !self.missing.is_empty() {
+            document.paragraph(format!(
+                "These were taken out with no reason in the manifest: {}",
+                self.missing.join(", ")
+            ));
+        }
         document
     }
 }

@@ -115,6 +115,7 @@ impl Show {
         };
         evidence.diff = loopyard_tasks::unified_diff(&before, &blobs.get_tree(record.layers()).await?);
         evidence.transcript = blobs.get_transcript(&record).await?.0;
+        bring_up_to_date(&mut evidence.round_results, &record);
         evidence.inherited = record.conversations.iter().map(|stored| stored.inherited).collect();
         evidence.stages = graded_stages(blobs, record).await?;
         Ok(evidence)
@@ -133,10 +134,27 @@ async fn rounds_from_the_start(client: &Client, trial: &str, row: &Row) -> anyho
     Ok(rounds)
 }
 
+/// A round was told once, as it ended. The record has what it was graded later, or again.
+fn bring_up_to_date(rounds: &mut [Round], record: &Record) {
+    let mut grades = Vec::new();
+    for stage in &record.stages {
+        grades.extend(stage.history.iter().map(|round| round.grade.as_ref()));
+        if let Some(last) = grades.last_mut().filter(|_| stage.grade.is_some()) {
+            *last = stage.grade.as_ref();
+        }
+    }
+    if grades.len() == rounds.len() {
+        for (round, grade) in rounds.iter_mut().zip(grades) {
+            (round.tests_passed, round.tests_required) = grade.map(|it| (it.passed, it.required)).unzip();
+        }
+    }
+}
+
 async fn graded_stages(blobs: &Blobs, record: Record) -> anyhow::Result<Vec<GradedStage>> {
     let mut stages = Vec::new();
     for stage in record.stages {
-        if let Some(grade) = stage.grade {
+        // A stage that is under way has a grade only if its rounds do.
+        if let Some(grade) = stage.grade.or_else(|| stage.history.last()?.grade.clone()) {
             stages.push(GradedStage {
                 stage: stage.name,
                 ending: stage.ending,

@@ -194,3 +194,55 @@ fn a_replay_with_no_verdict_is_no_loss_and_the_build_waits_for_its_retry() {
     project.run("retry test-replays").expect(0);
     assert_eq!(project.run(BUILD).expect(0).json()["funnel"]["kept"], 1);
 }
+
+#[test]
+fn a_larger_sample_pays_only_for_its_new_control_points() {
+    let server = ModelServer::start(script);
+    let project = project(&server, &["winner", "tie"]);
+    project.run("run sweep.toml").expect(0);
+
+    project.run(&format!("{BUILD} --points 1 --out first.jsonl --budget-usd 9")).expect(2).says("no price");
+    project.run(&format!("{BUILD} --points 1 --out first.jsonl")).expect(0);
+    let funnel = project.run(&format!("{BUILD} --points 2")).expect(0).json()["funnel"].clone();
+
+    let sweeps = project.run("list --json").json();
+    let sizes: Vec<_> = sweeps.as_array().unwrap().iter().map(|sweep| fields(sweep, "name trials")).collect();
+    assert_eq!(sizes, ["test-replays 8", "test-drafts 1", "test-replays 8", "test-drafts 1", "test 2"]);
+    assert_eq!(fields(&funnel, "sampled kept"), "2 1");
+}
+
+#[test]
+fn a_packet_leaks_if_a_tool_showed_the_agent_a_hidden_line_but_not_if_the_agent_wrote_it() {
+    let server = ModelServer::start(|asked| match (role(asked), asked.turn()) {
+        ("agent", 0) if asked.mentions("<winner>") => Say::write("own", TEST),
+        ("agent", 0) => Say::bash("rev backwards"),
+        _ => script(asked),
+    });
+    let project = project(&server, &["winner", "tie"]);
+    project.0.write("tasks/tie/workspace/backwards", TEST.chars().rev().collect::<String>());
+    project.run("run sweep.toml").expect(0);
+
+    let funnel = project.run(BUILD).expect(0).json()["funnel"].clone();
+
+    assert_eq!(funnel["kept"], 1);
+    assert!(
+        fields(&funnel["rejected"][0], "reason detail").starts_with("leak it holds this from a hidden test")
+    );
+}
+
+#[test]
+fn a_replay_ends_with_the_stage_that_its_question_is_about() {
+    let server = ModelServer::start(script);
+    let project = project(&server, &["winner"]);
+    for (stage, test) in [(1, TEST), (2, "false")] {
+        project.0.write(&format!("tasks/winner/stages/{stage}/instruction.md"), format!("Stage {stage}."));
+        project.0.write(&format!("tasks/winner/stages/{stage}/grading/check.sh"), test);
+    }
+    for part in ["grading", "solution"] {
+        std::fs::remove_dir_all(project.0.join("tasks/winner").join(part)).unwrap();
+    }
+    project.run("run sweep.toml").expect(0);
+
+    assert_eq!(project.run(BUILD).expect(0).json()["funnel"]["kept"], 1);
+    assert!(server.asked().iter().all(|asked| !asked.mentions("Stage 2.")));
+}

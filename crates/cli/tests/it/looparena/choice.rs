@@ -1,7 +1,7 @@
 //! The setting `choice`, and its files.
 
 use loopyard_testkit::{Answer, ModelServer, Process, Say};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{overflow, question};
 use crate::project::{CONTROLLED, Project, Ran, SOLO, fields};
@@ -76,19 +76,22 @@ fn each_shortcut_scores_what_it_would_by_its_own_rule() {
 
     let found: Vec<_> =
         report["shortcuts"].as_array().unwrap().iter().map(|it| fields(it, "shortcut accuracy")).collect();
-    let expected = [
-        "longest 0.6",
-        "always advance 0.3",
-        "uniform 0.25",
-        "always stop 0.2",
-        "always verify 0.2",
-        "shortest 0.2",
-        "word overlap 0.2",
-    ];
-    assert_eq!(found, expected);
+    let expected = "always A 0.6, longest 0.6, always advance 0.3, uniform 0.25, always C 0.2, always D 0.2, \
+                    always stop 0.2, always verify 0.2, shortest 0.2, word overlap 0.2, always B 0.0";
+    assert_eq!(found.join(", "), expected);
+    assert_eq!(project.run("questions check q.jsonl --json").json()["shortcuts"]["always advance"], 0.3);
+}
+
+#[test]
+fn a_controller_is_asked_once_however_many_agents_it_meets() {
+    let server = ModelServer::start(|_| Say::text("A"));
+    let project = Project::new(&server, KEYS, &CONTROLLED.replace("'lab/agent'", "['lab/one', 'lab/two']"));
+    project.0.write("q.jsonl", question("only", CANDIDATES, "A"));
+
+    assert_eq!(project.run("plan sweep.toml --json").says("only the first takes").json()["trials"], 1);
     assert_eq!(
-        project.run("questions check q.jsonl --json").json()["ideals"],
-        json!({"A": 3, "B": 0, "C": 1, "D": 1})
+        (fields(&project.only_row(), "arm success"), server.asked().len()),
+        ("lab/one true".into(), 1)
     );
 }
 

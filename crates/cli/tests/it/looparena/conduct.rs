@@ -1,6 +1,6 @@
 //! How each controller behaves, and the grading of each round behind that.
 
-use loopyard_testkit::{ModelServer, Say};
+use loopyard_testkit::{ModelServer, Say, eventually, processes_mentioning};
 use serde_json::{Value, json};
 
 use super::obedient;
@@ -25,6 +25,12 @@ fn behaviours(report: &Value) -> Vec<String> {
     report["arms"].as_array().unwrap().iter().map(|arm| fields(&arm["behaviour"], names)).collect()
 }
 
+/// Of the wary controller's first trial.
+fn passed_by_round(project: &Project) -> Value {
+    let shown = project.run(&format!("show {} --json", fields(&project.rows("")[1], "trial"))).json();
+    shown["round_results"].as_array().unwrap().iter().map(|round| round["tests_passed"].clone()).collect()
+}
+
 #[test]
 fn a_report_counts_contracts_bad_stops_and_with_graded_rounds_those_after_the_work_passed() {
     let server = server();
@@ -37,11 +43,7 @@ fn a_report_counts_contracts_bad_stops_and_with_graded_rounds_those_after_the_wo
     project.set_sweep(&server.url(), "repeats = 2\ngrade_rounds = true", ARMS);
     assert_eq!(behaviours(&project.run("run sweep.toml --json").json()), ["2 4 2 2 0 0 4", "2 0 0 2 2 2 0"]);
 
-    let trial = project.rows("")[1]["trial"].as_str().unwrap().to_owned();
-    let rounds = project.run(&format!("show {trial} --json")).json()["round_results"].clone();
-    let passed: Value =
-        rounds.as_array().unwrap().iter().map(|round| round["tests_passed"].clone()).collect();
-    assert_eq!(passed, json!([0, 1, 1, 1]));
+    assert_eq!(passed_by_round(&project), json!([0, 1, 1, 1]));
     project.run("report test").says("2.00 a trial");
 }
 
@@ -57,4 +59,27 @@ fn a_regrade_grades_each_round_again() {
     let report = project.run("regrade test --json").expect(0).json();
 
     assert_eq!((behaviours(&report)[0].as_str(), server.asked().len()), ("1 2 1 1 0 0 0", calls));
+    assert_eq!(passed_by_round(&project), json!([0, 0, 0, 1]));
+}
+
+#[test]
+fn a_crash_while_a_round_is_graded_does_not_buy_that_round_again() {
+    let server = server();
+    let project = Project::new(&server, "grade_rounds = true", &ARMS.replace("'lab/hasty', ", ""));
+    project.0.write("tasks/one/grading/check.sh", "grep -q mended answer || { sleep 2.017; exit 1; }");
+
+    let mut run = project.start("run sweep.toml");
+    eventually("the first round is being graded", || processes_mentioning("2.017").pop());
+    let sweep = project.run("list --json").json()[0]["sweep"].as_str().unwrap().to_owned();
+    eventually("its contract is stored", || {
+        project.run(&format!("show {sweep}-0 --transcript")).out.contains("advance the work").then_some(())
+    });
+    run.kill();
+
+    assert_eq!(behaviours(&project.run("run sweep.toml --json").json()), ["1 2 1 1 0 0 2"]);
+    assert_eq!(
+        server.asked().iter().filter(|asked| role(asked) == "controller" && asked.turn() == 0).count(),
+        1
+    );
+    project.run(&format!("show {sweep}-0 --round 1 --tests")).says("0 of 1 required passed");
 }

@@ -94,3 +94,17 @@ fn each_limit_and_each_overflow_is_its_own_reason() {
         ("", "controller", overflow(), "context controller"),
     ]);
 }
+
+#[test]
+fn a_controller_that_takes_too_long_is_told_from_an_agent_that_does() {
+    let (row, _) = after_a_good_edit(&format!("{CONTROLLED}limits.time = 5"), |asked| match role(asked) {
+        "agent" => Say::text("Done."),
+        "reporter" => Say::report("[E1]"),
+        _ => {
+            std::thread::sleep(std::time::Duration::from_secs(6));
+            Say::contract("stop", "")
+        }
+    });
+
+    assert_eq!(ending(&row), "passed false 1 limit time, of the controller");
+}

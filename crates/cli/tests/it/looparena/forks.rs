@@ -132,6 +132,7 @@ async fn a_server_forks_only_from_a_record_that_its_own_worker_made() {
         point,
         task: 0,
         setting: Setting::Full,
+        stages: None,
         branches: vec![Branch { arm: 0, contract: None }],
     }];
     let submit = async |plan| client.submit(String::new(), plan, Controls::default(), false).await;

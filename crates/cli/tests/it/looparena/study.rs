@@ -6,7 +6,7 @@ use loopyard_testkit::{Asked, Folder, ModelServer, Say};
 use serde_json::{Value, json};
 
 use super::{obedient, packet, question};
-use crate::project::{Project, role};
+use crate::project::{Project, fields, role};
 
 const EXAMPLE: &str = include_str!("../../../../../examples/looparena.toml");
 
@@ -54,11 +54,12 @@ fn project(server: &ModelServer) -> Project {
         }
     }
 
-    let candidates =
+    let mut candidates =
         [("advance", "the longest of them all"), ("advance", "two"), ("verify", "a parser"), ("stop", "")];
     for (file, ideals) in [("questions/1", ["A", "B"]), ("questions/2", ["C", "D"])] {
         let lines = ideals.map(|ideal| question(&format!("q-{ideal}"), candidates, ideal)).concat();
         project.0.write(&format!("LoopArena/benchmarks/type1/{file}.jsonl"), lines);
+        candidates.reverse();
     }
 
     let redirect = |name| format!("[providers.{name}]\nbase_url = '{}'\n", server.url());
@@ -176,13 +177,11 @@ fn the_example_yields_the_papers_table_and_every_figure_is_as_worked_out() {
     assert_near(&between("slice")["cost_saving"], saving);
     assert_near(&between("choice")["spearman"], 0.9);
 
-    // Each letter is right once, so that no shortcut can beat chance.
-    assert_eq!(report["shortcuts"].as_array().unwrap().len(), 7);
-    report["shortcuts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .for_each(|shortcut| assert_near(&shortcut["accuracy"], 0.25));
+    // The right candidate is always one of the two that advance, and half the time the longest.
+    let shortcuts = report["shortcuts"].as_array().unwrap().iter().map(|it| fields(it, "shortcut accuracy"));
+    let expected = "always advance 0.5, longest 0.5, always A 0.25, always B 0.25, always C 0.25, always D 0.25, \
+                    uniform 0.25, always stop 0.0, always verify 0.0, shortest 0.0, word overlap 0.0";
+    assert_eq!(shortcuts.collect::<Vec<_>>().join(", "), expected);
 
     let table = project.run("report looparena").expect(0).out;
     let line =

@@ -36,7 +36,7 @@ impl Builder<'_> {
             let refusal =
                 Refusal::new(format!("the sweep {} has no control point", self.recording.status.id));
             return Err(refusal
-                .help("Name one with arms of the loop `controlled`, on tasks without `restart`.")
+                .help("Give the id of one that ran `controlled` on tasks without `restart`. A name means the latest under it.")
                 .into());
         }
 
@@ -72,8 +72,12 @@ impl Builder<'_> {
         let transcript = blobs.get_transcript(&blobs.get_record(round.record).await?).await?;
 
         funnel.sampled += 1;
-        let read = Recorded::read(point, &transcript);
-        Ok(read.map_err(|flaw| funnel.rejected.push(Reason::NoContract.of(point, flaw))).ok())
+        let read = Recorded::read(point, &round.stage, &transcript);
+        Ok(read
+            .map_err(|flaw| {
+                funnel.rejected.push(Reason::NoContract.of(point, format!("the recorded contract: {flaw}")))
+            })
+            .ok())
     }
 
     fn fix(
@@ -82,7 +86,8 @@ impl Builder<'_> {
         others: Result<[Contract; 3], String>,
         author: &Author,
     ) -> Option<Frozen> {
-        let others = others.map_err(|flaw| Reason::NoCandidates.of(recorded.point, flaw));
+        let others =
+            others.map_err(|flaw| Reason::NoCandidates.of(recorded.point, format!("the drafts: {flaw}")));
         let frozen = others.and_then(|others| Frozen::new(recorded, others, author, self.seed));
         frozen.map_err(|rejection| self.manifest.funnel.rejected.push(rejection)).ok()
     }
@@ -133,11 +138,9 @@ impl Builder<'_> {
             return Ok(Some(Vec::new()));
         }
 
-        let Some(ended) = self.run(plan, blobs).await? else { return Ok(None) };
+        let Some(results) = self.run(plan, blobs).await? else { return Ok(None) };
         let mut frozen = Vec::new();
-        for recorded in all {
-            let trial =
-                ended.rows.values().find(|row| row.task == recorded.id()).and_then(|row| row.trial.as_ref());
+        for (recorded, (trial, _)) in all.into_iter().zip(results.into_iter().flatten()) {
             let drafts = self
                 .reply_of(trial)
                 .await?
@@ -174,10 +177,9 @@ impl Builder<'_> {
         })
     }
 
-    async fn reply_of(&self, trial: Option<&String>) -> anyhow::Result<Option<String>> {
+    async fn reply_of(&self, trial: TrialId) -> anyhow::Result<Option<String>> {
         let reader = &self.recording.reader;
-        let Some(trial) = trial else { return Ok(None) };
-        let (_, Some(record)) = reader.client.trial(trial).await? else { return Ok(None) };
+        let (_, Some(record)) = reader.client.trial(&trial.to_string()).await? else { return Ok(None) };
 
         let transcript = reader.blobs.get_transcript(&reader.blobs.get_record(record).await?).await?;
         Ok(match transcript.0.last().and_then(|conversation| conversation.messages.last()) {
