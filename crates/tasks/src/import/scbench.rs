@@ -196,7 +196,8 @@ fn script(problem: &Problem, checkpoint: &Checkpoint) -> String {
     );
     words.push(format!("--override-ini=pythonpath={TESTS}/loopyard"));
     words.extend(checkpoint.timeout.map(|seconds| format!("--timeout={seconds}")));
-    words.push(format!("--entrypoint=/env/bin/python {}", quoted(std::slice::from_ref(&problem.entry_file))));
+    // Some tests take the first absolute path here for the entry file, so Python is left to PATH.
+    words.push(format!("--entrypoint=python {}", quoted(std::slice::from_ref(&problem.entry_file))));
     words.push(format!("--checkpoint={}", checkpoint.name));
 
     format!("exec env -- {} --junitxml=\"$1\" {TESTS}\n", quoted(&words))
