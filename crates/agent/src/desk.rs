@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use loopyard_core::{
-    Arm, Ending, Fault, Heading, Message, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec, Transcript,
+    Ending, Fault, Heading, Message, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec, Transcript,
 };
 use loopyard_models::{Answer, ModelError, Models};
 use loopyard_sandbox::{SandboxError, Workspace};
@@ -118,11 +118,11 @@ impl Desk<'_> {
     }
 }
 
-/// A limit's key in a sweep file. The reporter has limits of its own, and the controller a clock of its own.
+/// A limit's key in a sweep file. The reporter has limits of its own, and other roles count the agent's apart.
 pub(crate) fn limit_name(role: &str, limit: &str) -> String {
     match role {
         "reporter" => format!("{role}_{limit}"),
-        Arm::CONTROLLER => format!("{limit}, of the {role}"),
-        _ => limit.to_owned(),
+        "agent" | crate::SUMMARISER => limit.to_owned(),
+        _ => format!("{limit}, of the {role}"),
     }
 }

@@ -14,7 +14,7 @@ pub use self::{
     desk::{Desk, Halt},
     react::React,
     summary::{SUMMARISER, Summariser, Summary},
-    tools::Toolset,
+    tools::{Fence, Toolset},
 };
 
 /// Something that can be given assignments in a workspace. All that it remembers is in a [`Thread`] and

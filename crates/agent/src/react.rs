@@ -7,7 +7,7 @@ use loopyard_core::{Message, Model, Reply, ToolCall};
 use tokio::time::Instant;
 
 use crate::{
-    Agent, Desk, Halt, Summariser, Summary, Thread, Toolset,
+    Agent, Desk, Fence, Halt, Summariser, Summary, Thread, Toolset,
     desk::limit_name,
     tools::{Call, Mistake},
 };
@@ -19,7 +19,7 @@ const MAX_MISTAKES: u32 = 5;
 const NOT_RUN: &str = "This call was not run.";
 
 /// A model with tools, in a ReAct loop.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct React<'a> {
     /// Its role in the loop.
     pub role: &'a str,
@@ -37,6 +37,8 @@ pub struct React<'a> {
     pub command: Duration,
     /// Whether several tool calls in one reply are a violation, as in LoopArena's own harness.
     pub one_tool_call: bool,
+    /// What binds it, if it can see the tests.
+    pub fence: Option<Fence<'a>>,
     /// Who summarises a conversation that overflows. With nobody, an overflow ends the work.
     pub summariser: Option<Summariser<'a>>,
 }
@@ -150,7 +152,8 @@ impl React<'_> {
 
     async fn run(&self, call: Call, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<String, Halt> {
         let started = Instant::now();
-        let output = call.run(desk.workspace, self.command.min(self.time - thread.elapsed)).await;
+        let output =
+            call.run(desk.workspace, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
         thread.elapsed += started.elapsed();
         Ok(output?)
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use loopyard_core::{
-    Catalog, Collected, Controls, Digest, Invalid, Money, News, Plan, Round, Row, Setting, Stop, SweepStatus,
-    Task, Verdict,
+    Catalog, Collected, Controls, Digest, Invalid, Money, News, Plan, Review, Round, Row, Setting, Stop,
+    SweepStatus, Task, Verdict,
 };
 use tonic::{Status, transport::Channel};
 
@@ -202,6 +202,34 @@ impl Client {
     pub async fn regrade(&self, sweep: &str, tasks: Vec<Task>) -> Result<SweepStatus, Status> {
         let request = pb::RegradeSweepRequest { sweep: sweep.into(), tasks: tasks.to_wire() };
         received(self.sweeps().regrade_sweep(request).await?.into_inner().sweep)
+    }
+
+    /// The ids of a sweep's trials that wait for a person's review.
+    pub async fn reviews(&self, sweep: &str) -> Result<Vec<String>, Status> {
+        Ok(self
+            .sweeps()
+            .list_reviews(pb::ListReviewsRequest { sweep: sweep.into() })
+            .await?
+            .into_inner()
+            .trials)
+    }
+
+    /// Answers one of those, unless its record's name no longer starts with `seen`.
+    pub async fn review(&self, trial: &str, review: Review, seen: &str) -> Result<SweepStatus, Status> {
+        let request =
+            pb::ReviewTrialRequest { trial: trial.into(), review: review.to_wire(), seen: seen.into() };
+        received(self.sweeps().review_trial(request).await?.into_inner().sweep)
+    }
+
+    /// Stores results that were made elsewhere, as a sweep.
+    pub async fn import(
+        &self,
+        request_id: String,
+        name: String,
+        rows: Vec<Row>,
+    ) -> Result<SweepStatus, Status> {
+        let request = pb::ImportSweepRequest { request_id, name, rows: rows.to_wire() };
+        received(self.sweeps().import_sweep(request).await?.into_inner().sweep)
     }
 
     /// All of a sweep's trials that match, from every page.

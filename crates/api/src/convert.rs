@@ -14,7 +14,7 @@ message!(Fork => Fork { point, task, setting, stages, branches });
 message!(ControlPoint => ControlPoint { trial, round, record });
 message!(Branch => Branch { arm, contract });
 message!(Controls => Controls { concurrency, budget, labels });
-message!(Task => Task { id, source, environment, tests, workspace, stages, slice });
+message!(Task => Task { id, source, environment, tests, workspace, stages, slice, architecture, hints, history });
 message!(Environment => Environment {
     image, setup, env, workdir, user, cpus, memory, processes, network, restart,
 });
@@ -48,13 +48,19 @@ message!(Ending => Ending { stop, detail });
 message!(Usage => Usage { input, cache_read, cache_write, output });
 message!(Call => Call { role, returned_model, usage, billed, greatest });
 message!(Round => Round {
-    number, stage, action, note, turns, cost, tests_passed, tests_required, record, control_point,
+    number, stage, action, note, turns, cost, tests_passed, tests_required, record, control_point, shift,
 });
 message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
-    exceptions, sandbox, record, policy_verdicts, conduct, answer,
+    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution,
 });
+message!(Shift => Shift { newly_passed, newly_broken, first_passed, first_broken, rolled_back });
+message!(Evolution => Evolution {
+    initial_passed, target_passed, passed_by_round, max_rounds, regressions, tests_set_aside,
+});
+message!(Review => Review { decision, guidance });
+enumeration!(Decision { Approve, Reject, Revise });
 message!(Conduct => Conduct { advance, verify, stop, failing_stops, unverified_stops, rounds_after_passing });
 custom!(
     BTreeMap<Policy, Verdict> => BTreeMap<String, i32>,
@@ -70,12 +76,13 @@ custom!(Box<Outcome> => pb::Outcome, |boxed| (*boxed).to_wire(), |wire| Outcome:
 
 message!(LeaseId => LeaseId { sweep, number });
 message!(Update => Update { lease, number, progress });
-message!(Prepared => Prepared { system, env, references });
+message!(Prepared => Prepared { system, env, references, targets });
 message!(Fault => Fault { reason, lasting });
 message!(Allowance => AllowResponse { total, wait });
 message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots, revision });
 message!(Assignment => Assignment {
     lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
+    review, evolves,
 });
 message!(Origin => Origin { point, stages, contract });
 oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
@@ -86,7 +93,7 @@ oneof!(Progress in progress {
 });
 oneof!(Suspension in suspension {
     values: [Budget],
-    units: [Drained],
+    units: [Drained, Review],
     structs: [Provider => ProviderTrouble { name, reason }],
 });
 
@@ -104,6 +111,8 @@ oneof!(Change in change {
         Allowed => Allowance { lease, total },
         TaskFailed => TaskFailure { task, reason },
         Regraded => Regrading { tasks, work },
+        Reviewed => Reviewing { trial, review },
+        Imported => ImportedResults { rows },
     ],
 });
 oneof!(ControlEvent in control_event {
@@ -125,12 +134,12 @@ custom!(Vec<u32> => pb::ArmIndices, |arms| pb::ArmIndices { arms }, |wire| Ok(wi
 
 message!(SweepStatus => Sweep {
     id, name, phase, notices, trials, graded, successes, ungraded, running, preparing, unpriced_calls,
-    concurrency, labels, started_at, finished_at,
+    concurrency, in_review, labels, started_at, finished_at,
 } { billed => billed_usd, charged => charged_usd, budget => budget_usd });
 message!(TrialName => TrialName { trial, arm, task, setting, repeat });
 message!(TrialRound => TrialRound { name, round });
 message!(TrialEnd => TrialEnd { name, verdict, stop, stop_detail });
-enumeration!(Phase { Running, Paused, Blocked, Interrupted, Finished, Cancelled });
+enumeration!(Phase { Running, Paused, Blocked, Review, Interrupted, Finished, Cancelled });
 oneof!(News in news { values: [Status, Round, Result], units: [], structs: [] });
 
 // result_service.proto
@@ -139,7 +148,8 @@ message!(Row => Trial {
     trial, arm, task, task_hash, setting, repeat, source, role, verdict, stop, stop_detail, success,
     unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,
     duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions, arm_keys,
-    policy_verdicts, conduct, contract_choice, forked_from, forked_at_round,
+    policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
+    target_passed, passed_by_round, max_rounds, regressions, tests_set_aside,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });

@@ -73,6 +73,10 @@ pub(crate) enum Command {
     Show(show::Show),
     /// Write a sweep's results, one row a trial
     Export(export::Export),
+    /// Store a results file, or SWE-CI's results, as a sweep
+    Import(import::Import),
+    /// List the edits that wait for a person, show one, and approve it, reject it or send guidance
+    Review(review::Review),
     /// Have a sweep's trials store their work and stop
     Pause(steer::Pause),
     /// Go on with a sweep that was paused or interrupted, or whose budget ran out
@@ -88,7 +92,7 @@ pub(crate) enum Command {
     /// Build, check and review questions for the setting `choice`
     #[command(subcommand)]
     Questions(questions::Questions),
-    /// Prove tasks sound, make them from a package's releases, or import them
+    /// Prove tasks sound, make them from a project's history, or import them
     #[command(subcommand)]
     Task(task::Task),
     /// Write out the built-in prompts, to start your own from
@@ -124,6 +128,8 @@ impl Command {
             Self::Trials(command) => command.run(place).await,
             Self::Show(command) => command.run(place).await,
             Self::Export(command) => command.run(place).await,
+            Self::Import(command) => command.run(place).await,
+            Self::Review(command) => command.run(place).await,
             Self::Pause(command) => command.run(place).await,
             Self::Resume(command) => command.run(place).await,
             Self::Cancel(command) => command.run(place).await,

@@ -198,6 +198,7 @@ fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
             format!("The sweep is paused. `loopyard resume {id} --budget-usd N` goes on.")
         }
         Phase::Paused => format!("The sweep is paused. `loopyard resume {id}` goes on."),
+        Phase::Review => format!("Their edits wait for a person. `loopyard review {id}` lists them."),
         Phase::Blocked if is_embedded => "Mend the provider, and run the same command again to go on.".into(),
         Phase::Blocked => {
             format!("The server tries the provider again each minute. `loopyard watch {id}` follows it.")

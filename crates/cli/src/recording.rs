@@ -48,6 +48,13 @@ impl Recording {
         let reader = Connection::to_read(place).await?;
         let status = reader.client.sweep(sweep).await?;
         let mut plan = reader.client.plan(&status.id.to_string()).await?;
+        if plan.is_imported() {
+            return Err(Refusal::new(format!(
+                "the sweep {} was imported, and has no work to go on from",
+                status.id
+            ))
+            .into());
+        }
         if let Some(file) = &sequel.file {
             plan.file = std::path::absolute(file)?.display().to_string();
         }

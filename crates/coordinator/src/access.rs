@@ -46,7 +46,10 @@ impl Role {
         use Role::*;
         let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
         match (service, method) {
-            ("loopyard.v1.SweepService", "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep")
+            (
+                "loopyard.v1.SweepService",
+                "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep" | "ListReviews",
+            )
             | ("loopyard.v1.ResultService", "ListTrials" | "GetTrial" | "ListRounds")
             | (
                 "grpc.health.v1.Health"
@@ -56,7 +59,8 @@ impl Role {
             ) => &[Reader, Submitter, Admin],
             (
                 "loopyard.v1.SweepService",
-                "SubmitSweep" | "PauseSweep" | "ResumeSweep" | "CancelSweep" | "RetrySweep" | "RegradeSweep",
+                "SubmitSweep" | "PauseSweep" | "ResumeSweep" | "CancelSweep" | "RetrySweep" | "RegradeSweep"
+                | "ReviewTrial" | "ImportSweep",
             ) => &[Submitter, Admin],
             ("loopyard.v1.BlobService", "GetBlob") => &[Reader, Submitter, Worker, Admin],
             ("loopyard.v1.BlobService", "FindMissingBlobs" | "PutBlob") => &[Submitter, Worker, Admin],

@@ -97,6 +97,8 @@ impl Fields {
             Change::Extended(repeats) => self.kind("extended").add("repeats", repeats),
             Change::Retried => self.kind("retried"),
             Change::Regraded { .. } => self.kind("regraded"),
+            Change::Reviewed { review, .. } => self.kind("reviewed").add("decision", review.decision),
+            Change::Imported { rows } => self.kind("imported").add("trials", rows.len()),
             Change::Finished => self.kind("finished"),
         }
     }
@@ -114,6 +116,10 @@ impl Fields {
                     .add("stage", &round.stage)
                     .add("action", &round.action);
                 self.add("turns", round.turns).maybe("cost_usd", round.cost.map(Money::usd));
+                if let Some(shift) = &round.shift {
+                    self.add("newly_passed", shift.newly_passed).add("newly_broken", shift.newly_broken);
+                    self.add("rolled_back", shift.rolled_back);
+                }
                 self.maybe("tests_passed", round.tests_passed).maybe("tests_required", round.tests_required)
             }
             Progress::Outcome(outcome) => {
@@ -128,6 +134,7 @@ impl Fields {
             Progress::Checkpoint(_) => self.kind("checkpoint"),
             Progress::Prepared(_) => self.kind("prepared"),
             Progress::Suspended(Suspension::Drained) => self.kind("suspended").add("reason", "drained"),
+            Progress::Suspended(Suspension::Review) => self.kind("suspended").add("reason", "review"),
             Progress::Suspended(Suspension::Budget(_)) => self.kind("suspended").add("reason", "budget"),
             Progress::Suspended(Suspension::Provider { .. }) => {
                 self.kind("suspended").add("reason", "provider")

@@ -32,6 +32,14 @@ impl Arm {
     /// The role of the model that manages the agent.
     pub const CONTROLLER: &str = "controller";
 
+    /// The option of an arm that [evolves](Self::evolves). No sweep file sets it.
+    pub const EVOLVES: &str = "evolves";
+
+    /// Whether its trials take a task as one stage with its tests in view, and are tested after every round.
+    pub fn evolves(&self) -> bool {
+        self.is_set(Self::EVOLVES)
+    }
+
     /// Whether it calls a model that is not known to be free.
     pub fn may_cost(&self) -> bool {
         self.models.values().any(|model| !model.price.as_ref().is_some_and(Price::is_free))

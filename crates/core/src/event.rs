@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{Controls, Digest, Ending, Job, Money, Plan, SweepId, Task, Update};
+use crate::{Controls, Digest, Ending, Job, Money, Plan, Review, Row, SweepId, Task, Update};
 
 /// One entry of a sweep's stream.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +19,7 @@ pub struct Event {
 
 /// Something that happened to a sweep.
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "the largest, `Delivered`, is also by far the most common")]
 pub enum Change {
     /// It was accepted. This is the first event of its stream.
     Submitted(Arc<Plan>),
@@ -62,6 +63,18 @@ pub enum Change {
         tasks: Vec<Task>,
         /// The trials to grade.
         work: Vec<StoredWork>,
+    },
+    /// A person reviewed the round of a trial that was waiting for that.
+    Reviewed {
+        /// Its index in the grid.
+        trial: u64,
+        /// What they said.
+        review: Review,
+    },
+    /// Results that were made elsewhere were added. A sweep of those has nothing to run.
+    Imported {
+        /// Some of them.
+        rows: Vec<Row>,
     },
     /// No trial is left to run.
     Finished,

@@ -8,8 +8,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Arm, Call, Digest, LeaseId, Money, Origin, Outcome, Provider, Question, Round, SandboxKind, Setting,
-    SweepId, Task,
+    Arm, Call, Digest, LeaseId, Money, Origin, Outcome, Provider, Question, Review, Round, SandboxKind,
+    Setting, SweepId, Task,
 };
 
 /// A piece of a sweep that a worker can lease.
@@ -86,6 +86,10 @@ pub struct Assignment {
     pub repeat: u32,
     /// The record to go on from, or to grade.
     pub record: Option<Digest>,
+    /// A person's review, which that record waits for.
+    pub review: Option<Review>,
+    /// Whether the sweep has an arm that [evolves](Arm::evolves), for which a task needs more preparing.
+    pub evolves: bool,
     /// How to reach the arm's providers.
     pub providers: BTreeMap<String, Provider>,
     /// Whether calls must be paid for from an allowance.
@@ -109,6 +113,10 @@ pub struct Prepared {
     pub env: Vec<Digest>,
     /// For each stage with a solution, by name: the [`TestRun`](crate::TestRun) of that solution.
     pub references: BTreeMap<String, Digest>,
+    /// The same for the stages that arms evolve toward, but from several runs, and with the tests that
+    /// flickered set aside.
+    #[serde(default)]
+    pub targets: BTreeMap<String, Digest>,
 }
 
 /// The answer to a worker that needs money for its next call.
@@ -162,6 +170,8 @@ impl Progress {
 pub enum Suspension {
     /// The worker is stopping, or the sweep was paused or cancelled.
     Drained,
+    /// The trial waits for a person to review its round.
+    Review,
     /// The next call may cost this much, and the budget does not have it.
     Budget(Money),
     /// A provider cannot be used until someone acts, or until it is back.

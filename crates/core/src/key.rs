@@ -25,7 +25,10 @@ impl Task {
             json!([course.start, stages.map(|stage| &stage.instruction).collect::<Vec<_>>()])
         });
         let work = json!([self.id, self.environment.key(), cpus, memory, processes, network, course]);
-        Digest::of_json(if restart { json!([work, "restart"]) } else { work })
+        let work = if restart { json!([work, "restart"]) } else { work };
+
+        let aids = (&self.architecture, &self.hints, &self.history);
+        Digest::of_json(if aids == (&None, &None, &Vec::new()) { work } else { json!([work, aids]) })
     }
 
     /// A hash of all that judges the work in one setting.

@@ -8,6 +8,7 @@ mod arm;
 mod conduct;
 mod digest;
 mod event;
+mod evolution;
 mod fork;
 mod grid;
 mod ids;
@@ -36,6 +37,7 @@ pub use arm::{Arm, Limits};
 pub use conduct::Conduct;
 pub use digest::Digest;
 pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
+pub use evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use fork::{Branch, ControlPoint, Fork, Origin};
 pub use grid::{Cell, Grid, Subject};
 pub use ids::{LeaseId, SweepId, TrialId};
@@ -66,11 +68,11 @@ pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 pub const FORMAT_VERSION: u32 = 1;
 
 /// The version of what a journal's events may hold, to which each leader raises its journal. In version 2 a
-/// plan may have forks and policies, which a Loopyard of version 1 would pass over.
+/// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over.
 pub const JOURNAL_VERSION: u32 = 2;
 
 /// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
 /// is leased none of it.
 ///
 /// It rises when an older worker would pass over a part of one in silence, and so give a wrong result.
-pub const WORKER_REVISION: u32 = 1;
+pub const WORKER_REVISION: u32 = 2;

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conduct, Digest, Letter, Money, Policy, SandboxKind, Usage};
+use crate::{Conduct, Digest, Evolution, Letter, Money, Policy, SandboxKind, Shift, Usage};
 
 words! {
     /// What the tests said.
@@ -109,6 +109,8 @@ pub struct Round {
     pub tests_required: Option<u32>,
     /// The trial's [`Record`](crate::Record) as it stood when the round ended.
     pub record: Digest,
+    /// What it changed among the tests, if its arm evolves.
+    pub shift: Option<Shift>,
     /// The record at the round's [control point](crate::ControlPoint), if it reached one.
     pub control_point: Option<Digest>,
 }
@@ -193,6 +195,8 @@ pub struct Outcome {
     pub policy_verdicts: BTreeMap<Policy, Verdict>,
     /// How its controller behaved.
     pub conduct: Option<Conduct>,
+    /// How its tests fared from round to round, if its arm evolves.
+    pub evolution: Option<Evolution>,
     /// The answer to its question, if that can be read.
     pub answer: Option<Letter>,
     /// The kind of sandbox that it ran in, which for a question is `Auto`.

@@ -94,6 +94,11 @@ impl Plan {
     /// The scheduler keeps a byte for each trial, so this bounds its memory.
     pub const MAX_TRIALS: u64 = 100_000_000;
 
+    /// Whether its sweep only holds results that were made elsewhere.
+    pub fn is_imported(&self) -> bool {
+        self.arms.is_empty()
+    }
+
     /// A plan with this one's name, file, seed and sandbox, and nothing to run.
     pub fn emptied(&self) -> Self {
         Self {
@@ -118,6 +123,9 @@ impl Plan {
 
     /// The least [revision](crate::WORKER_REVISION) of a worker that can run all of it.
     pub fn worker_revision(&self) -> u32 {
+        if self.arms.iter().any(Arm::evolves) {
+            return 2;
+        }
         let has_option = |arm: &Arm| ["summarise", "grade_rounds"].iter().any(|option| arm.is_set(option));
         let has_policy = self.tasks.iter().any(|task| task.tests.policy.is_some());
         u32::from(

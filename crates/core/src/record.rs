@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Tally, Verdict};
+use crate::{Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Review, Tally, Verdict};
 
 /// All that a trial has done so far. Any worker can go on from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,6 +46,9 @@ pub struct Record {
     /// The record at the control point of the round that is under way, once it has reached that.
     #[serde(default)]
     pub control_point: Option<Digest>,
+    /// What people have said of its rounds, in order.
+    #[serde(default)]
+    pub reviews: Vec<Review>,
 }
 
 impl Record {
@@ -68,6 +71,7 @@ impl Record {
             unsealed: false,
             summarised: false,
             control_point: None,
+            reviews: Vec::new(),
         }
     }
 
@@ -76,8 +80,9 @@ impl Record {
         let grades = self
             .stages
             .iter()
-            .flat_map(|stage| stage.history.iter().map(|it| &it.grade).chain([&stage.grade]));
-        let runs = grades.flatten().map(|grade| grade.run);
+            .flat_map(|stage| stage.history.iter().map(|it| &it.grade).chain([&stage.initial, &stage.grade]));
+        let runs =
+            grades.flatten().map(|grade| grade.run).chain(self.stages.iter().flat_map(|stage| stage.target));
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
         self.layers().chain(runs).chain(talk).chain(self.control_point)
     }
@@ -100,6 +105,15 @@ pub struct StageRecord {
     /// What came of each of those. Early records lack it.
     #[serde(default)]
     pub history: Vec<RoundRecord>,
+    /// In an arm that evolves: the [`TestRun`] that sets the required tests.
+    #[serde(default)]
+    pub target: Option<Digest>,
+    /// In an arm that evolves: how the workspace was graded before any round.
+    #[serde(default)]
+    pub initial: Option<Grade>,
+    /// How many of its layers the round that is under way began with.
+    #[serde(default)]
+    pub settled: usize,
     /// The action and note of its latest round, if that is told only once the work is graded.
     pub closing: Option<(String, String)>,
     /// Why the work ended, once it has.
@@ -113,7 +127,13 @@ pub struct StageRecord {
 pub struct RoundRecord {
     /// What the loop did at its end.
     pub action: String,
-    /// How many of its stage's layers make the workspace as it stood then.
+    /// How many of its stage's layers make the workspace as it began.
+    #[serde(default)]
+    pub from: usize,
+    /// Whether its edit was undone afterwards.
+    #[serde(default)]
+    pub rolled_back: bool,
+    /// How many make the workspace as it left it.
     pub layers: usize,
     /// How that workspace was graded, if it was.
     pub grade: Option<Grade>,
@@ -155,6 +175,9 @@ pub struct Grade {
     pub tampered: Vec<String>,
     /// The [`TestRun`] behind it.
     pub run: Digest,
+    /// Whether the tests hung or left no report.
+    #[serde(default)]
+    pub crashed: bool,
     /// The required tests by category, if the task has a policy.
     #[serde(default)]
     pub categories: BTreeMap<Category, Count>,
@@ -193,6 +216,12 @@ pub struct TestRun {
     /// The category of each test that the report gives one, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub categories: BTreeMap<String, Category>,
+    /// What the report says of each test that did not pass, by id: a line of its message, and then the rest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub details: BTreeMap<String, String>,
+    /// In a [target](crate::Prepared::targets): the tests that flickered, which it leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<String>,
     /// The command's exit status, if it came to an end.
     pub exit_status: Option<i32>,
     /// Why there is no usable report, if there is none.

@@ -91,6 +91,27 @@ pub struct Row {
     pub forked_from: Option<String>,
     /// The round at whose control point it was forked.
     pub forked_at_round: Option<u32>,
+    /// The arm's options that are true, a preset's included.
+    pub arm_options: Vec<String>,
+    /// In an arm that evolves: how many required tests passed at the start.
+    pub initial_passed: Option<u32>,
+    /// How many pass at the target.
+    pub target_passed: Option<u32>,
+    /// How many passed after each round.
+    pub passed_by_round: Vec<u32>,
+    /// The rounds that it could have had.
+    pub max_rounds: Option<u32>,
+    /// How often a test that had passed failed in the next round. Results that hold only counts cannot tell.
+    pub regressions: Option<u32>,
+    /// How many tests were set aside, since they flicker on the reference.
+    pub tests_set_aside: Option<u32>,
+}
+
+impl Row {
+    /// Whether its trial has ended. A row that was made elsewhere may state no stop, and then no attempts either.
+    pub fn has_ended(&self) -> bool {
+        self.stop.is_some() || self.success.is_some() || self.attempts.is_none()
+    }
 }
 
 /// One role's model in one trial.

@@ -16,6 +16,8 @@ words! {
         Paused = "paused",
         /// All that is left of it waits for a provider that is failing.
         Blocked = "blocked",
+        /// All that is left of it waits for people to review it.
+        Review = "review",
         /// It has trials left, and no coordinator is running it.
         Interrupted = "interrupted",
         /// Every trial has a result.
@@ -54,6 +56,8 @@ pub struct SweepStatus {
     pub ungraded: u64,
     /// Those that a worker holds.
     pub running: u64,
+    /// Those that wait for a person to review them.
+    pub in_review: u64,
     /// The tasks that a worker is preparing.
     pub preparing: u64,
     /// The sum of the charges that are known.

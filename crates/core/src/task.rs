@@ -26,6 +26,15 @@ pub struct Task {
     pub stages: Vec<Stage>,
     /// What the `slice` setting runs.
     pub slice: Option<Slice>,
+    /// A note on how its code is laid out, for an arm that is given one.
+    #[serde(default)]
+    pub architecture: Option<String>,
+    /// Hints on what is to be done, for an arm that is given them.
+    #[serde(default)]
+    pub hints: Option<String>,
+    /// The layers that take the workspace through its project's real history, in finer steps than its stages.
+    #[serde(default)]
+    pub history: Vec<Digest>,
 }
 
 /// What a task's sandboxes are like.
@@ -172,15 +181,24 @@ impl Task {
         }
     }
 
-    /// Every tree that the task names.
+    /// Every tree and layer that the task names.
     pub fn trees(&self) -> impl Iterator<Item = Digest> {
         let stages = self.stages.iter().chain(self.slice.iter().map(|slice| &slice.stage));
         let starts = self.slice.iter().map(|slice| slice.workspace).chain([self.workspace]);
-        stages.flat_map(|stage| stage.solution.into_iter().chain([stage.grading])).chain(starts)
+        stages
+            .flat_map(|stage| stage.solution.into_iter().chain([stage.grading]))
+            .chain(starts)
+            .chain(self.history.iter().copied())
     }
 }
 
 impl Course<'_> {
+    /// The same start, with only the last stage's tests to meet.
+    #[must_use]
+    pub fn as_one_stage(self) -> Self {
+        Self { stages: &self.stages[self.stages.len().saturating_sub(1)..], earlier: &[], ..self }
+    }
+
     /// The tree whose protected paths replace the agent's when the stage at this index is graded: its
     /// solution, or else the latest one before it, or else the start.
     pub fn trusted(&self, index: usize) -> Digest {

@@ -7,7 +7,7 @@ use loopyard_tasks::share_of_hunks;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Brief, Definition, Loop, Step, Switch, definition::restore};
+use crate::{Brief, Definition, Evolving, Loop, Step, Switch, definition::restore};
 
 const SHARE: Switch = Switch {
     name: "share",
@@ -22,6 +22,7 @@ pub(crate) static IDLE: Definition = Definition {
     prompts: &[],
     options: &[],
     sees_solution: false,
+    evolves: None,
     restore: restore::<Idle>,
 };
 
@@ -32,7 +33,19 @@ pub(crate) static REFERENCE: Definition = Definition {
     prompts: &[],
     options: &[SHARE],
     sees_solution: true,
+    evolves: None,
     restore: restore::<Reference>,
+};
+
+pub(crate) static HISTORY: Definition = Definition {
+    name: "history",
+    version: 1,
+    roles: &[],
+    prompts: &[],
+    options: &[],
+    sees_solution: true,
+    evolves: Some(Evolving { spell_out: |_| {} }),
+    restore: restore::<History>,
 };
 
 /// Changes nothing.
@@ -60,5 +73,30 @@ impl Loop for Reference {
         let changes = share_of_hunks(desk.workspace.last_seen(), solution, share, brief.seed);
         desk.workspace.sandbox.apply(&changes).await?;
         Ok(Step::Finished { note: format!("Applied a share of {share} of the solution's hunks.") })
+    }
+}
+
+/// Applies what the project's maintainers really did, spread evenly, so that the last round has the solution.
+#[derive(Default, Serialize, Deserialize)]
+struct History {
+    /// How many of the milestones have been reached.
+    reached: usize,
+}
+
+#[async_trait]
+impl Loop for History {
+    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        let ground = brief.ground()?;
+        let all = ground.milestones.len();
+        let due = (ground.round as usize * all / brief.arm.limits.rounds.max(1) as usize).min(all);
+        if due <= self.reached {
+            return Ok(Step::Round { action: "wait", note: String::new() });
+        }
+
+        let changes =
+            desk.workspace.last_seen().changes_to(&ground.guard.settle(&ground.milestones[due - 1])?);
+        desk.workspace.sandbox.apply(&changes).await?;
+        self.reached = due;
+        Ok(Step::Round { action: "apply", note: format!("Applied the history up to step {due} of {all}.") })
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use loopyard_agent::{Agent, React, Summariser, Toolset};
-use loopyard_core::{Arm, Course, Digest, Fault, Model, Tree};
+use loopyard_core::{Arm, Course, Digest, Fault, Model, Review, Task, TestRun, Tree};
+use loopyard_tasks::evolution::Guard;
 use serde_json::Value;
 
 use crate::{Role, Switch};
@@ -24,7 +25,7 @@ pub const SUMMARISE: Switch = flag("summarise");
 /// The work is graded after each round. The loop never learns of it.
 pub const GRADE_ROUNDS: Switch = flag("grade_rounds");
 
-const fn flag(name: &'static str) -> Switch {
+pub(crate) const fn flag(name: &'static str) -> Switch {
     Switch { name, expects: "true or false", read: |value| value.as_bool().map(Value::from) }
 }
 
@@ -38,6 +39,32 @@ pub struct Brief<'a> {
     pub solution: Option<Arc<Tree>>,
     /// The seed of this task, stage and repeat. It is the same in every arm.
     pub seed: Digest,
+    /// How things stand, in an arm that [evolves](Arm::evolves). Such an arm is briefed anew for each round.
+    pub ground: Option<Ground<'a>>,
+}
+
+/// Where a round starts from, in an arm that is tested after every round.
+pub struct Ground<'a> {
+    /// The task.
+    pub task: &'a Task,
+    /// The round, from 1.
+    pub round: u32,
+    /// The workspace as the round begins.
+    pub start: Tree,
+    /// The workspace before the latest edit that was kept, and after it.
+    pub last_change: Option<(Tree, Tree)>,
+    /// Why the last round's edit was undone, if it was.
+    pub undone: Option<String>,
+    /// The test run of the workspace as the round begins.
+    pub run: TestRun,
+    /// The test run that sets the required tests.
+    pub target: &'a TestRun,
+    /// The guard of the tests.
+    pub guard: &'a Guard<'a>,
+    /// What people have said of the trial's rounds, in order.
+    pub reviews: Vec<Review>,
+    /// The project's real history up to the solution, for a loop that sees that.
+    pub milestones: &'a [Arc<Tree>],
 }
 
 impl Brief<'_> {
@@ -57,6 +84,10 @@ impl Brief<'_> {
         )
     }
 
+    pub(crate) fn ground(&self) -> Result<&Ground<'_>, Fault> {
+        self.ground.as_ref().ok_or_else(|| Fault::lasting("the arm is not one that evolves"))
+    }
+
     pub(crate) fn model(&self, role: &str) -> Result<&Model, Fault> {
         self.arm.models.get(role).ok_or_else(|| Fault::lasting(format!("the arm has no model as its {role}")))
     }
@@ -68,7 +99,7 @@ impl Brief<'_> {
 
     /// The agent that edits the code.
     pub(crate) fn agent(&self) -> Result<Box<dyn Agent + '_>, Fault> {
-        let mut agent = self.react(AGENT.name)?;
+        let mut agent = self.react(AGENT.name, AGENT_PROMPT.0)?;
         if self.arm.is_set(SUMMARISE.name) {
             let (model, system) = (self.model(SUMMARISER.name)?, self.prompt(SUMMARISER.name)?);
             agent.summariser = Some(Summariser { model, system });
@@ -76,17 +107,18 @@ impl Brief<'_> {
         Ok(Box::new(agent))
     }
 
-    /// A role's model with its prompt, and with the agent's tools and limits.
-    pub(crate) fn react(&self, role: &'static str) -> Result<React<'_>, Fault> {
+    /// A role's model with a prompt, and with the agent's tools and limits.
+    pub(crate) fn react(&self, role: &'static str, prompt: &str) -> Result<React<'_>, Fault> {
         Ok(React {
             role,
             model: self.model(role)?,
-            system: self.prompt(role)?,
+            system: self.prompt(prompt)?,
             tools: Toolset::Full,
             turns: self.arm.limits.turns,
             time: self.arm.limits.time,
             command: self.arm.limits.command,
             one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
+            fence: None,
             summariser: None,
         })
     }

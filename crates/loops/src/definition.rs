@@ -1,11 +1,18 @@
 //! What a loop is: the keys that an arm gives it, and the steps that it takes.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use loopyard_agent::{Desk, Halt};
+use loopyard_core::{JsonMap, Limits};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::Brief;
+
+/// SWE-CI's rounds, and its time for each conversation.
+const SWE_CI_ROUNDS: u32 = 20;
+const SWE_CI_TIME: Duration = Duration::from_secs(3600);
 
 /// The state of one stage of one trial.
 #[async_trait]
@@ -33,6 +40,8 @@ pub enum Step {
     Working,
     /// The round goes on, and its controller is about to be asked. A fork can start from here.
     ControlPoint,
+    /// The round goes on once a person has reviewed it.
+    Review,
     /// The round is over, and another follows.
     Round {
         /// What the loop does next.
@@ -61,8 +70,26 @@ pub struct Definition {
     pub options: &'static [Switch],
     /// Whether it is shown the solution. Only a loop that calls no model may be.
     pub sees_solution: bool,
+    /// How it differs from LoopArena's loops, if it is one that is tested after every round.
+    pub evolves: Option<Evolving>,
     /// Restores a stored state, or makes the first one.
     pub restore: fn(Option<Value>) -> serde_json::Result<Box<dyn Resumable>>,
+}
+
+/// What is particular to a loop that takes a task as one stage with its tests in view.
+pub struct Evolving {
+    /// Gives an arm's options their one form, with any preset spelt out.
+    pub spell_out: fn(&mut JsonMap),
+}
+
+impl Definition {
+    /// The limits of the benchmark that it is from.
+    pub fn limits(&self) -> Limits {
+        match self.evolves {
+            Some(_) => Limits { rounds: SWE_CI_ROUNDS, time: SWE_CI_TIME, ..Limits::default() },
+            None => Limits::default(),
+        }
+    }
 }
 
 /// A part that a model plays.

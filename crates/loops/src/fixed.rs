@@ -19,6 +19,7 @@ pub(crate) static FIXED: Definition = Definition {
     prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT, ("restatement", include_str!("fixed.md"))],
     options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
     sees_solution: false,
+    evolves: None,
     restore: restore::<Fixed>,
 };
 

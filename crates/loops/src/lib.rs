@@ -5,16 +5,26 @@ mod baselines;
 mod brief;
 mod controlled;
 mod definition;
+mod evolve;
 mod fixed;
+mod reply;
 mod solo;
 
-pub use brief::{Brief, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
+pub use brief::{Brief, GRADE_ROUNDS, Ground, ONE_TOOL_CALL, SUMMARISE};
 pub use controlled::{Action, Contract};
-pub use definition::{Definition, Loop, Resumable, Role, Step, Switch};
+pub use definition::{Definition, Evolving, Loop, Resumable, Role, Step, Switch};
+pub use evolve::ADD_TESTS;
 
 /// Every loop. A new one is a module and a line here.
-pub static LOOPS: &[&Definition] =
-    &[&solo::SOLO, &fixed::FIXED, &controlled::CONTROLLED, &baselines::IDLE, &baselines::REFERENCE];
+pub static LOOPS: &[&Definition] = &[
+    &solo::SOLO,
+    &fixed::FIXED,
+    &controlled::CONTROLLED,
+    &evolve::EVOLVE,
+    &baselines::IDLE,
+    &baselines::REFERENCE,
+    &baselines::HISTORY,
+];
 
 /// An arm's loop, if this build has the very version that the arm was planned with.
 pub fn of_arm(arm: &loopyard_core::Arm) -> Option<&'static Definition> {

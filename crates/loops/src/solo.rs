@@ -17,6 +17,7 @@ pub(crate) static SOLO: Definition = Definition {
     prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT],
     options: &[ONE_TOOL_CALL, SUMMARISE],
     sees_solution: false,
+    evolves: None,
     restore: restore::<Solo>,
 };
 

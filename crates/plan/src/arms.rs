@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 
 use crate::{
     catalog::MODEL_HELP,
-    file::{ArmTable, Keys, unbuilt},
+    file::{ArmTable, Keys, LimitsTable, unbuilt},
     names::Naming,
 };
 
@@ -16,7 +16,7 @@ use crate::{
 const COMMON_KEYS: [&str; 3] = ["name", "limits", "prompts"];
 
 /// Loops that a sweep file may name, and that this version lacks.
-const UNBUILT_LOOPS: [&str; 3] = ["evolve", "audit", "history"];
+const UNBUILT_LOOPS: [&str; 1] = ["audit"];
 
 /// More than anyone can pay for, and few enough to expand at once.
 const MAX_CROSSINGS: usize = 10_000;
@@ -41,7 +41,8 @@ struct Choice<'a> {
 pub(crate) struct Expander<'a> {
     pub(crate) source: &'a Source,
     pub(crate) catalog: &'a Catalog,
-    pub(crate) limits: Limits,
+    /// Those that the file sets for every arm.
+    pub(crate) limits: &'a LimitsTable,
     /// The options that the file sets for every arm whose loop has them.
     pub(crate) options: Vec<&'static str>,
 }
@@ -99,7 +100,7 @@ impl Expander<'_> {
         let definition =
             loopyard_loops::find("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
 
-        let mut arm = self.blank(definition, self.limits.clone());
+        let mut arm = self.blank(definition, self.limits.over(&definition.limits()));
         arm.models.insert("agent".into(), model);
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
         cast(&mut arm, definition).map_err(|role| Refusal::new(format!("--model: the arm has no {role}")))?;
@@ -108,7 +109,8 @@ impl Expander<'_> {
 
     fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, Refusal> {
         let definition = self.definition(table, choices)?;
-        let mut arm = self.blank(definition, table.get_ref().limits.over(&self.limits));
+        let mut arm =
+            self.blank(definition, table.get_ref().limits.over(&self.limits.over(&definition.limits())));
         let mut naming =
             Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
 
@@ -118,6 +120,11 @@ impl Expander<'_> {
 
             let key = format!("{}{}", if choice.is_prompt { "prompts." } else { "" }, choice.key.get_ref());
             arm.keys.insert(key, choice.value.as_str().map_or(choice.value.to_string(), String::from));
+        }
+
+        // The report must not credit a support with what other limits did.
+        if definition.evolves.is_some() && arm.limits != self.limits.over(&definition.limits()) {
+            arm.keys.insert("limits".into(), serde_json::json!(arm.limits).to_string());
         }
 
         cast(&mut arm, definition).map_err(|role| {
@@ -242,8 +249,12 @@ impl Expander<'_> {
     }
 }
 
-/// Gives each role that an arm has its model, or names the first that can have none.
+/// Spells out an arm's options, and gives each role that it then has its model, or names the first that can have none.
 fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
+    if let Some(evolving) = &definition.evolves {
+        (evolving.spell_out)(&mut arm.options);
+        arm.options.insert(Arm::EVOLVES.into(), true.into());
+    }
     for role in definition.roles {
         if role.needs.is_some_and(|option| !arm.is_set(option)) {
             arm.models.remove(role.name);
@@ -254,4 +265,15 @@ fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
         arm.models.insert(role.name.into(), named.ok_or(role.name)?);
     }
     Ok(())
+}
+
+/// Beside an arm that evolves, a baseline does too, and over as many rounds as the models, so that it has the same scores.
+pub(crate) fn evolve_baselines(drafts: &mut [Draft]) {
+    let evolving = drafts.iter().map(|draft| &draft.arm).filter(|arm| arm.evolves());
+    let longest = evolving.map(|arm| (!arm.models.is_empty(), arm.limits.rounds)).max();
+    let Some((_, rounds)) = longest else { return };
+    for Draft { arm, .. } in drafts.iter_mut().filter(|draft| draft.arm.models.is_empty()) {
+        arm.options.insert(Arm::EVOLVES.into(), true.into());
+        arm.limits.rounds = rounds;
+    }
 }

@@ -8,16 +8,14 @@ use std::{
 };
 
 use loopyard_choice::Entry;
-use loopyard_core::{
-    Catalog, Controls, Limits, Money, Plan, Refusal, SandboxKind, Setting, Source, Task, text,
-};
+use loopyard_core::{Catalog, Controls, Money, Plan, Refusal, SandboxKind, Setting, Source, Task, text};
 use loopyard_loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use loopyard_store::Blobs;
 
 use toml::Spanned;
 
 use crate::{
-    arms::{Draft, Expander},
+    arms::{Draft, Expander, evolve_baselines},
     catalog,
     file::{ArmKeys, SweepFile},
     names, questions, tasks,
@@ -222,7 +220,7 @@ impl Reader<'_> {
                 .collect(),
             source: self.source,
             catalog: self.catalog,
-            limits: self.file.limits.over(&Limits::default()),
+            limits: &self.file.limits,
         };
 
         let mut drafts = Vec::new();
@@ -237,6 +235,7 @@ impl Reader<'_> {
             return Err(refusal.help("Add an [[arms]] table with a `loop`, or give --model PROVIDER/ID."));
         }
         names::assign(&mut drafts, self.source)?;
+        evolve_baselines(&mut drafts);
 
         let departs = |Draft { arm, .. }: &&Draft| {
             arm.is_set(SUMMARISE.name)
@@ -339,14 +338,20 @@ impl Reader<'_> {
             return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));
         }
 
-        let mut stages =
-            settings.iter().filter_map(|setting| task.course(*setting)).flat_map(|course| course.stages);
-        let needs_solution =
-            |draft: &&Draft| loopyard_loops::find(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
-        match stages.find(|stage| stage.solution.is_none()).zip(drafts.iter().find(needs_solution)) {
-            Some((stage, draft)) => {
+        let lacking = |draft: &Draft| {
+            let courses = settings.iter().filter_map(|setting| task.course(*setting));
+            let mut stages =
+                courses.flat_map(|it| if draft.arm.evolves() { it.as_one_stage().stages } else { it.stages });
+            let applies = loopyard_loops::find(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
+            let verb = if applies { "applies" } else { "evolves toward" };
+            stages
+                .find(|stage| stage.solution.is_none() && (applies || draft.arm.evolves()))
+                .map(|stage| (stage, verb))
+        };
+        match drafts.iter().find_map(|draft| Some((draft, lacking(draft)?))) {
+            Some((draft, (stage, verb))) => {
                 let message = format!(
-                    "this arm applies the solution, and the stage `{}` of {} has none",
+                    "this arm {verb} the solution, and the stage `{}` of {} has none",
                     stage.name,
                     folder.display()
                 );

@@ -100,6 +100,9 @@ pub(crate) fn narrow<'a>(
 
 /// A plan's tasks, as the sweep file at `path` has them now.
 pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec<Task>, Refusal> {
+    if plan.is_imported() {
+        return Err(Refusal::new("this sweep was imported, and has no work to grade"));
+    }
     if plan.tasks.is_empty() {
         return Err(Refusal::new("this sweep has only questions, and no test judges those"));
     }

@@ -130,7 +130,7 @@ impl Document {
         self.join(|block| match block {
             Block::Heading(heading) => text::one_line(heading),
             Block::Paragraph(paragraph) => textwrap::fill(&text::one_line(paragraph), wrapping()),
-            Block::Verbatim(lines) => text::printable(lines.trim_end()),
+            Block::Verbatim(lines) => text::printable(lines.trim_end_matches(['\n', ' '])),
             Block::Grid(grid) => grid.to_text(width.unwrap_or(usize::MAX)),
         })
     }
@@ -140,7 +140,9 @@ impl Document {
         self.join(|block| match block {
             Block::Heading(heading) => format!("### {}", escape(heading)),
             Block::Paragraph(paragraph) => escape(paragraph),
-            Block::Verbatim(lines) => textwrap::indent(&text::printable(lines.trim_end()), "    "),
+            Block::Verbatim(lines) => {
+                textwrap::indent(&text::printable(lines.trim_end_matches(['\n', ' '])), "    ")
+            }
             Block::Grid(grid) => grid.to_markdown(),
         })
     }

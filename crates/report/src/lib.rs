@@ -4,15 +4,22 @@ mod agents;
 mod behaviour;
 mod correlation;
 mod document;
+mod effects;
 mod files;
 mod layout;
 mod rules;
 mod summary;
+mod upkeep;
 
 pub use agents::{AgentCorrelation, Pairing};
 pub use behaviour::Behaviour;
 pub use correlation::Correlation;
 pub use document::{Document, Grid};
-pub use files::{is_looparenas, look_alikes, pair_cases, read_rows, write_csv, write_json_lines};
+pub use effects::{Difference, Effect};
+pub use files::{
+    ITERATIONS_FILE, is_looparenas, look_alikes, pair_cases, read_iterations, read_rows, write_csv,
+    write_json_lines,
+};
 pub use rules::Rules;
 pub use summary::{ArmSummary, Report, Shortcut};
+pub use upkeep::{AtGamma, Upkeep};

@@ -11,6 +11,8 @@ pub struct Rules {
     /// Whether to score as LoopArena's released code does: running out of turns is forgiven, and a context
     /// overflow is a fault of the infrastructure.
     pub as_released: bool,
+    /// How much more each round weighs in EvoScore than the one before. It is 1 unless given.
+    pub gamma: Option<f64>,
 }
 
 impl Rules {

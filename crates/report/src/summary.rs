@@ -6,7 +6,10 @@ use loopyard_core::{Money, Role, Row, Setting, Stop};
 use loopyard_stats::{Cluster, mean_rate, rate_interval};
 use serde::Serialize;
 
-use crate::{AgentCorrelation, Behaviour, Correlation, Pairing, Rules, agents};
+use crate::{
+    AgentCorrelation, Behaviour, Correlation, Effect, Pairing, Rules, Upkeep, agents,
+    upkeep::{self, Runs},
+};
 
 /// What a sweep, or a file of results, shows. Rates run from 0 to 1, and what is unknown is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -29,6 +32,8 @@ pub struct Report {
     pub agent_correlations: Vec<AgentCorrelation>,
     /// What answering the questions with no evidence scores, the best first.
     pub shortcuts: Vec<Shortcut>,
+    /// What each support changes in the arms that evolve.
+    pub effects: Vec<Effect>,
 }
 
 /// A way to answer questions that reads no evidence.
@@ -75,6 +80,9 @@ pub struct ArmSummary {
     pub invalid_rate: Option<f64>,
     /// How many tasks were solved 0, 1, … K times, of those with a verdict for all K repeats.
     pub stability: Vec<u64>,
+    /// How it kept its code, if it evolves.
+    #[serde(flatten)]
+    pub upkeep: Upkeep,
     /// How its controller behaved.
     pub behaviour: Option<Behaviour>,
     /// Its place among controllers and agents, if there are several agents.
@@ -116,15 +124,22 @@ pub(crate) struct TaskScore {
 impl Report {
     /// Sums up some results.
     pub fn new(sweep: String, name: Option<String>, rows: &[Row]) -> Self {
-        let groups = groups(rows);
+        Self::of(Rules::default(), sweep, name, rows)
+    }
+
+    fn of(rules: Rules, sweep: String, name: Option<String>, rows: &[Row]) -> Self {
+        let (groups, gamma) = (groups(rows), rules.gamma.unwrap_or(1.0));
         let pairings = agents::pairings(&groups);
         let mut arms: Vec<_> =
-            groups.iter().map(|group| group.summary(pairings.get(group.arm).cloned())).collect();
+            groups.iter().map(|group| group.summary(pairings.get(group.arm).cloned(), gamma)).collect();
         arms.sort_by(|a, b| {
             let rate = |arm: &ArmSummary| arm.ssr.unwrap_or(-1.0);
             let by_kind = (setting_order(&a.setting), a.role).cmp(&(setting_order(&b.setting), b.role));
-            by_kind.then(rate(b).total_cmp(&rate(a))).then(a.arm.cmp(&b.arm))
+            let score = |arm: &ArmSummary| arm.upkeep.evoscore.unwrap_or(f64::MIN);
+            let by_merit = score(b).total_cmp(&score(a)).then(rate(b).total_cmp(&rate(a)));
+            by_kind.then(by_merit).then(a.arm.cmp(&b.arm))
         });
+        arms.chunk_by_mut(|a, b| a.setting == b.setting).for_each(upkeep::rank);
 
         let count = |is_choice: bool| {
             let alike = groups.iter().filter(|group| group.is_choice() == is_choice);
@@ -135,18 +150,19 @@ impl Report {
             name,
             tasks: count(false),
             questions: count(true),
-            rules: Rules::default(),
+            rules,
             arms,
             correlations: Correlation::all(&groups),
             agent_correlations: AgentCorrelation::all(&groups, &pairings),
             shortcuts: shortcuts(rows),
+            effects: Effect::all(&groups, gamma),
         }
     }
 
     /// Sums up some results, scored again by other rules.
     pub fn under(rules: Rules, sweep: String, name: Option<String>, mut rows: Vec<Row>) -> Self {
         rows.iter_mut().for_each(|row| rules.apply(row));
-        Self { rules, ..Self::new(sweep, name, &rows) }
+        Self::of(rules, sweep, name, &rows)
     }
 
     /// Whether every trial has a verdict.
@@ -218,7 +234,7 @@ impl<'a> Group<'a> {
         self.setting == Setting::Choice.as_str()
     }
 
-    fn summary(&self, pairing: Option<Pairing>) -> ArmSummary {
+    fn summary(&self, pairing: Option<Pairing>, gamma: f64) -> ArmSummary {
         let clusters: Vec<_> =
             self.tasks.values().map(|task| task.graded).filter(|graded| graded.trials > 0).collect();
         let graded: u64 = clusters.iter().map(|cluster| u64::from(cluster.trials)).sum();
@@ -253,6 +269,7 @@ impl<'a> Group<'a> {
                         / graded as f64
                 }),
             stability: self.stability(),
+            upkeep: Upkeep::of(&Runs::of(self), gamma),
             behaviour: Behaviour::of(&self.rows),
             pairing,
             cost_by_role_usd: self.cost_by_role(graded),

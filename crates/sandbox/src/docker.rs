@@ -35,7 +35,7 @@ const PULL_SILENCE: Duration = Duration::from_secs(300);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Docker {
-    engine: Engine,
+    pub(crate) engine: Engine,
     caveats: Vec<String>,
 }
 

@@ -10,6 +10,7 @@ mod channel;
 mod docker;
 mod entries;
 mod error;
+mod images;
 mod kubernetes;
 mod local;
 mod mirrors;
@@ -30,6 +31,7 @@ mod supervisor {
 
 pub use backend::Purpose;
 pub use error::{Refused, SandboxError};
+pub use images::load_image;
 pub use kubernetes::PodSettings;
 pub use sandbox::{Command, Exit, Output, Sandbox};
 pub use sandboxes::{Options, Sandboxes};

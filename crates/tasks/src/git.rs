@@ -3,6 +3,7 @@
 use std::{io, path::Path, process::Stdio, time::Duration};
 
 use loopyard_core::Tree;
+use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::disk;
@@ -28,18 +29,32 @@ pub(crate) async fn commit(repository: &str, commit: &str) -> io::Result<Tree> {
 
 /// A tree with a patch applied.
 pub(crate) async fn patched(tree: &Tree, patch: &Path) -> io::Result<Tree> {
-    let scratch = tempfile::tempdir()?;
-    let folder = scratch.path();
-    disk::write_tree(folder, tree)?;
-
-    // Inside another repository, `git apply` would take the patch's paths as that one's.
-    git(folder, &["init", "--quiet"]).await?;
-    git(folder, &["apply", "--whitespace=nowarn", &std::path::absolute(patch)?.to_string_lossy()]).await?;
-
-    disk::read_tree(folder).map_err(io::Error::other)
+    Draft::of(tree).await?.apply(patch).await
 }
 
-async fn git(folder: &Path, arguments: &[&str]) -> io::Result<()> {
+/// A tree on disk, which patches are applied to in turn.
+pub(crate) struct Draft(TempDir);
+
+impl Draft {
+    pub(crate) async fn of(tree: &Tree) -> io::Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        disk::write_tree(scratch.path(), tree)?;
+
+        // Inside another repository, `git apply` would take the patch's paths as that one's.
+        git(scratch.path(), &["init", "--quiet"]).await?;
+        Ok(Self(scratch))
+    }
+
+    /// The tree once a patch is applied.
+    pub(crate) async fn apply(&mut self, patch: &Path) -> io::Result<Tree> {
+        let patch = std::path::absolute(patch)?;
+        git(self.0.path(), &["apply", "--whitespace=nowarn", &patch.to_string_lossy()]).await?;
+        disk::read_tree(self.0.path()).map_err(io::Error::other)
+    }
+}
+
+/// Runs git in a folder, and returns what it printed.
+pub(crate) async fn git(folder: &Path, arguments: &[&str]) -> io::Result<Vec<u8>> {
     let mut command = Command::new("git");
     command.args(["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]).args(arguments);
     command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
@@ -51,7 +66,7 @@ async fn git(folder: &Path, arguments: &[&str]) -> io::Result<()> {
     let output = tokio::time::timeout(TIMEOUT, command.output()).await?;
     let output = output.map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
     if output.status.success() {
-        Ok(())
+        Ok(output.stdout)
     } else {
         Err(io::Error::other(
             String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" "),

@@ -60,6 +60,7 @@ pub(crate) fn judge(
         not_passed: not_passed.into_iter().take(LISTED).map(|id| (*id).to_owned()).collect(),
         tampered,
         run: stored,
+        crashed: run.trouble.is_some(),
         categories,
     }
 }

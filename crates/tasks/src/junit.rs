@@ -2,14 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Category, Invalid, TestStatus};
+use loopyard_core::{Category, Invalid, TestStatus, text};
 use quick_xml::{
     Reader, XmlVersion,
+    escape::unescape,
     events::{BytesStart, Event},
 };
 
 /// No runner nests its suites nearly this deep.
 const MAX_DEPTH: usize = 256;
+
+/// How much is kept of what is said of one test, in bytes. Once so much is kept in all, only messages are.
+const DETAIL_BYTES: usize = 4000;
+const MESSAGE_BYTES: usize = 300;
+const ALL_DETAILS_BYTES: usize = 16 << 20;
 
 /// The property of a test case that gives its category.
 pub const CATEGORY_PROPERTY: &str = "loopyard_category";
@@ -21,30 +27,35 @@ pub struct Report {
     pub tests: BTreeMap<String, TestStatus>,
     /// The category of each that states one.
     pub categories: BTreeMap<String, Category>,
+    /// For each that did not pass: a line of its message, and then the rest of what is said of it.
+    pub details: BTreeMap<String, String>,
 }
 
 /// An element that has not been closed.
 enum Open {
     Suite(String),
     Case(String, TestStatus),
+    /// Why a case did not pass: its message, and its text so far.
+    Reason(String, String),
     Other,
 }
 
 /// Each test's status, by an id of the form `CLASS::NAME`. Where tests share an id, the worst wins.
 ///
-/// Only the `testcase` elements count. The totals that a report states, and all its text, are ignored.
+/// Only the `testcase` elements count. The totals that a report states, and all its text, decide nothing.
 pub fn parse(report: &[u8]) -> Result<BTreeMap<String, TestStatus>, Invalid> {
     Ok(read(report)?.tests)
 }
 
 /// The same, with the tests' categories.
 pub fn read(report: &[u8]) -> Result<Report, Invalid> {
-    let text = String::from_utf8_lossy(report);
-    let mut reader = Reader::from_str(&text);
+    let xml = String::from_utf8_lossy(report);
+    let mut reader = Reader::from_str(&xml);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
 
     let (mut found, mut open, mut has_suite) = (Report::default(), Vec::new(), false);
+    let mut room = ALL_DETAILS_BYTES;
     loop {
         match reader.read_event().map_err(|error| Invalid(format!("it is not valid XML: {error}")))? {
             Event::Start(_) if open.len() == MAX_DEPTH => return Err(Invalid("it nests too deeply".into())),
@@ -54,11 +65,22 @@ pub fn read(report: &[u8]) -> Result<Report, Invalid> {
                 has_suite |= matches!(opened, Open::Suite(_));
                 open.push(opened);
             }
-            Event::End(_) => {
-                if let Some(Open::Case(id, status)) = open.pop() {
+            Event::End(_) => match (open.pop(), open.last()) {
+                (Some(Open::Case(id, status)), _) => {
                     let known = found.tests.entry(id).or_insert(status);
                     *known = status.max(*known);
                 }
+                (Some(Open::Reason(message, text)), Some(Open::Case(id, _))) => {
+                    let detail = detail(&message, &text, room > 0);
+                    room = room.saturating_sub(detail.len());
+                    found.details.entry(id.clone()).or_insert(detail);
+                }
+                _ => {}
+            },
+            Event::Text(piece) => add_text(&mut open, &piece),
+            Event::CData(piece) => add_text(&mut open, &piece),
+            Event::GeneralRef(name) => {
+                add_text(&mut open, &unescape(&format!("&{};", &*name)).unwrap_or_default())
             }
             Event::Eof if !open.is_empty() => return Err(Invalid("it is cut short".into())),
             Event::Eof if !has_suite => return Err(Invalid("it holds no test suite".into())),
@@ -80,7 +102,19 @@ fn begin(element: &BytesStart<'_>, open: &mut [Open]) -> Result<Open, Invalid> {
     if let Some(Open::Case(_, status)) = open.last_mut() {
         *status = marked.max(*status);
     }
-    Ok(Open::Other)
+    Ok(Open::Reason(attribute(element, "message").unwrap_or_default(), String::new()))
+}
+
+fn add_text(open: &mut [Open], piece: &str) {
+    if let Some(Open::Reason(_, text)) = open.last_mut() {
+        text.push_str(piece);
+    }
+}
+
+fn detail(message: &str, said: &str, has_room: bool) -> String {
+    let line = message.lines().chain(said.lines()).map(str::trim).find(|line| !line.is_empty());
+    let rest = if has_room { text::abridge(said.trim(), DETAIL_BYTES) } else { "".into() };
+    format!("{}\n{rest}", text::shorten(line.unwrap_or_default(), MESSAGE_BYTES))
 }
 
 fn category(element: &BytesStart<'_>, open: &[Open]) -> Result<Option<(String, Category)>, Invalid> {

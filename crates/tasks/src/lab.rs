@@ -21,7 +21,7 @@ use crate::{judge, junit, protect, setup};
 
 /// The variable that tells a test command where to write its report, and that place. It is outside the
 /// workspace, so nothing that an agent left can be there.
-const REPORT: (&str, &str) = ("LOOPYARD_JUNIT", "/tmp/loopyard-junit.xml");
+pub const REPORT: (&str, &str) = ("LOOPYARD_JUNIT", "/tmp/loopyard-junit.xml");
 
 /// The id of the one test of a command that writes no report.
 const WHOLE_COMMAND: &str = "command";
@@ -55,8 +55,8 @@ pub struct Lab {
     trees: Memo<Digest, Tree>,
     /// By the environment's key, and the layers that `setup` made of it.
     envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
-    /// By the task's hash, and this machine's system.
-    rebuilt: Memo<(Digest, Digest), Prepared>,
+    /// By the task's hash, this machine's system, and whether it has targets.
+    rebuilt: Memo<(Digest, Digest, bool), Prepared>,
 }
 
 /// One prepared task, ready for sandboxes.
@@ -152,7 +152,7 @@ impl Lab {
                 references.insert(stage.name.clone(), self.blobs.put_json(&run).await?);
             }
         }
-        Ok(Prepared { system: self.system(task).await?, env, references })
+        Ok(Prepared { system: self.system(task).await?, env, references, targets: BTreeMap::new() })
     }
 
     /// What another worker prepared, unless this one has other programs: another image, or another system
@@ -167,7 +167,12 @@ impl Lab {
         if system == prepared.system {
             return Ok(Arc::new(prepared.clone()));
         }
-        self.rebuilt.get((task.hash(setting), system), self.prepare(task, &[setting])).await
+        let evolves = !prepared.targets.is_empty();
+        let again = async {
+            let own = self.prepare(task, &[setting]).await?;
+            if evolves { self.with_targets(task, &[setting], own).await } else { Ok(own) }
+        };
+        self.rebuilt.get((task.hash(setting), system, evolves), again).await
     }
 
     async fn system(&self, task: &Task) -> Result<Digest, Fault> {
@@ -245,18 +250,19 @@ impl Site<'_> {
         Workspace::fill(self.sandbox().await?, tree).await
     }
 
-    /// Grades `work` for one stage of a course. `before` is the workspace as that stage began.
+    /// Grades `work` for one stage of a course, against the stored run of its solution, if it has one.
+    /// `before` is the workspace as the work began.
     #[tracing::instrument(skip_all)]
     pub async fn grade(
         &self,
         course: Course<'_>,
         index: usize,
-        prepared: &Prepared,
+        reference: Option<Digest>,
         before: &Tree,
         work: &Tree,
     ) -> Result<Grade, Fault> {
-        let reference = match prepared.references.get(&course.stages[index].name) {
-            Some(stored) => Some(self.lab.blobs.get_json(*stored).await?),
+        let reference = match reference {
+            Some(stored) => Some(self.lab.blobs.get_json(stored).await?),
             None => None,
         };
         let (run, graded) = self.test(course, index, work).await?;
@@ -320,7 +326,9 @@ impl Site<'_> {
             return Ok(run);
         }
         match sandbox.read(REPORT.1, MAX_REPORT_BYTES).await?.map(|report| junit::read(&report)) {
-            Ok(Ok(report)) => (run.tests, run.categories) = (report.tests, report.categories),
+            Ok(Ok(report)) => {
+                (run.tests, run.categories, run.details) = (report.tests, report.categories, report.details)
+            }
             Ok(Err(error)) => run.trouble = Some(format!("the test report cannot be read: {error}")),
             Err(refused) => run.trouble = Some(format!("the tests left no report: {refused}")),
         }

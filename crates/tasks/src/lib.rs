@@ -3,8 +3,10 @@
 mod check;
 mod diff;
 mod disk;
+pub mod evolution;
 mod file;
 mod git;
+mod history;
 pub mod import;
 mod judge;
 pub mod junit;
@@ -19,5 +21,5 @@ mod shell;
 pub use check::{StageCheck, TaskCheck, check};
 pub use diff::{share_of_hunks, unified_diff};
 pub use disk::read_tree;
-pub use lab::{Lab, Site};
+pub use lab::{Lab, REPORT, Site};
 pub use load::load;

@@ -38,6 +38,7 @@ pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
     let reader = Reader { blobs };
     let start = reader.workspace(folder, file.workspace.as_ref(), &source).await?;
     let workspace = reader.store(folder, &start).await?;
+    let history = reader.history(&folder.join("history"), &start).await?;
     let stages = reader.stages(folder, start).await?;
 
     let slice = if folder.join("slice").is_dir() {
@@ -45,7 +46,19 @@ pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
     } else {
         slice_of(&stages, workspace, file.slice.as_ref(), &source)?
     };
-    Ok(Task { id: id_of(folder)?, source: file.source, environment, tests, workspace, stages, slice })
+    let (architecture, hints) = (note(&folder.join("architecture.md"))?, note(&folder.join("hints.md"))?);
+    Ok(Task {
+        id: id_of(folder)?,
+        source: file.source,
+        environment,
+        tests,
+        workspace,
+        stages,
+        slice,
+        architecture,
+        hints,
+        history,
+    })
 }
 
 /// An optional folder whose name is a little off would otherwise be passed over in silence.
@@ -164,6 +177,34 @@ impl Reader<'_> {
         Ok(stage)
     }
 
+    /// The layer that each patch in a folder makes, in their natural order.
+    async fn history(&self, folder: &Path, start: &Tree) -> Result<Vec<Digest>, Refusal> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut patches: Vec<_> =
+            entries.filter(|path| path.extension().is_some_and(|it| it == "patch")).collect();
+        patches.sort_by(|a, b| natord::compare(&a.to_string_lossy(), &b.to_string_lossy()));
+        if patches.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let mut draft = git::Draft::of(start).await.map_err(|error| Refusal::of(folder, error))?;
+        let (mut layers, mut before) = (Vec::new(), start.clone());
+        for patch in patches {
+            let after = draft.apply(&patch).await.map_err(|error| {
+                let refusal = Refusal::of(&patch, format!("the patch does not apply: {error}"));
+                refusal.help("Make it with `git diff --binary`, against the workspace or the patch before.")
+            })?;
+            layers.push(
+                self.blobs
+                    .put_layer(&before.changes_to(&after))
+                    .await
+                    .map_err(|it| Refusal::of(&patch, it))?,
+            );
+            before = after;
+        }
+        Ok(layers)
+    }
+
     async fn own_slice(
         &self,
         folder: &Path,
@@ -213,16 +254,15 @@ fn stage_folders(stages: &Path) -> Result<Vec<(String, PathBuf)>, Refusal> {
 
 fn instruction(folder: &Path) -> Result<String, Refusal> {
     let path = folder.join("instruction.md");
-    let text = if path.exists() {
-        Source::new(&path, fs::read(&path))?.text().trim().to_owned()
-    } else {
-        String::new()
-    };
-    if text.is_empty() {
-        return Err(Refusal::of(&path, "the instruction is missing")
-            .help("Write in this file what the agent is to do."));
-    }
-    Ok(text)
+    note(&path)?.ok_or_else(|| {
+        Refusal::of(&path, "the instruction is missing").help("Write in this file what the agent is to do.")
+    })
+}
+
+/// The text of a file, unless that is missing or blank.
+fn note(path: &Path) -> Result<Option<String>, Refusal> {
+    let source = path.exists().then(|| Source::new(path, fs::read(path))).transpose()?;
+    Ok(source.map(|source| source.text().trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
 async fn solution(folder: &Path, before: &Tree) -> Result<Option<Tree>, Refusal> {

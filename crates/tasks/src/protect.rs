@@ -8,7 +8,7 @@ use loopyard_core::{Invalid, Node, Task, Tree, TreePath};
 use crate::runner_settings;
 
 /// Files that a test runner or its interpreter loads by itself, wherever they are.
-const HOOKS: [&str; 12] = [
+pub(crate) const HOOKS: [&str; 12] = [
     "**/conftest.py",
     "**/{pytest,.pytest}.{ini,toml}",
     "**/{sitecustomize,usercustomize}",
@@ -23,6 +23,14 @@ const HOOKS: [&str; 12] = [
     "**/.config/nextest.toml",
 ];
 
+/// Where projects keep their tests, by custom.
+pub(crate) const CUSTOMARY_TESTS: [&str; 4] = [
+    "**/{test,tests,testing,__tests__,spec}",
+    "**/test_*.py",
+    "**/*_test.{py,go}",
+    "**/*.{test,spec}.{js,mjs,cjs,jsx,ts,tsx}",
+];
+
 /// `python -m pytest` would import a module of one of these names in place of the real one.
 const RUNNER_MODULES: [&str; 5] = ["pytest", "_pytest", "pluggy", "iniconfig", "unittest"];
 
@@ -33,12 +41,20 @@ pub(crate) fn glob(pattern: &str) -> Result<Glob, Invalid> {
     GlobBuilder::new(relative).literal_separator(true).build().map_err(|error| Invalid(error.to_string()))
 }
 
+pub(crate) fn globs<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<GlobSet, Invalid> {
+    GlobSet::new(patterns.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?)
+        .map_err(|error| Invalid(error.to_string()))
+}
+
+/// Whether a path, or a folder that it is in, is among some globs.
+pub(crate) fn covers(globs: &GlobSet, path: &TreePath) -> bool {
+    path.ancestors().chain([path.clone()]).any(|path| globs.is_match(OsStr::from_bytes(path.as_bytes())))
+}
+
 /// The tree that the tests run on: `work`, with its protected paths as they are in `trusted`, and with
 /// `grading` laid on top.
 pub(crate) fn assemble(task: &Task, work: &Tree, trusted: &Tree, grading: &Tree) -> Result<Tree, Invalid> {
-    let patterns = HOOKS.into_iter().chain(task.tests.protected.iter().map(String::as_str));
-    let globs = GlobSet::new(patterns.map(glob).collect::<Result<Vec<_>, _>>()?)
-        .map_err(|error| Invalid(error.to_string()))?;
+    let globs = globs(HOOKS.into_iter().chain(task.tests.protected.iter().map(String::as_str)))?;
     let matches = |path: &TreePath| globs.is_match(OsStr::from_bytes(path.as_bytes()));
     let roots = import_roots(task);
 
@@ -48,9 +64,7 @@ pub(crate) fn assemble(task: &Task, work: &Tree, trusted: &Tree, grading: &Tree)
         path.is_cache() || matches(path) || (shadows_runner(path, &roots) && trusted.get(path).is_none())
     });
 
-    let protected =
-        trusted.iter().filter(|(path, _)| matches(path) || path.ancestors().any(|folder| matches(&folder)));
-    for (path, node) in protected {
+    for (path, node) in trusted.iter().filter(|(path, _)| covers(&globs, path)) {
         graded.insert(path.clone(), node.clone());
     }
     runner_settings::restore(&mut graded, trusted);

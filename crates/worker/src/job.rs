@@ -57,7 +57,11 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
 
 async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
     if let (Job::Prepare(_), Some(task)) = (assignment.job, &assignment.task) {
-        let prepared = lease.unless_recalled(means.lab.prepare(task, &assignment.settings)).await?;
+        let (lab, settings) = (&means.lab, &assignment.settings);
+        let mut prepared = lease.unless_recalled(lab.prepare(task, settings)).await?;
+        if assignment.evolves {
+            prepared = lease.unless_recalled(lab.with_targets(task, settings, prepared)).await?;
+        }
         return Ok(Progress::Prepared(prepared));
     }
 

@@ -57,6 +57,7 @@ pub(crate) async fn ask(
         exceptions: Vec::new(),
         policy_verdicts: Default::default(),
         conduct: None,
+        evolution: None,
         answer,
         sandbox: SandboxKind::Auto,
         record,

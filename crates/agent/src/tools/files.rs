@@ -1,8 +1,11 @@
 //! The tools that read, write and edit one file.
 
+use std::path::{Component, Path, PathBuf};
+
+use loopyard_core::TreePath;
 use loopyard_sandbox::{Refused, Sandbox, SandboxError};
 
-use super::page;
+use super::{Fence, page};
 
 /// The largest file that a tool reads, in bytes. Nobody's source is longer.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -34,6 +37,25 @@ fn numbered(content: &[u8], first: usize, limit: usize) -> Result<String, Refuse
         last if last < total => format!("{page}[lines {first} to {last} of {total}]"),
         _ => page,
     })
+}
+
+/// Whether a path is in the workspace and not locked. A link can lead around this, so the grader has the last word.
+pub(super) fn is_open(path: &str, workdir: &str, fence: &Fence<'_>) -> bool {
+    inside(path, workdir).is_some_and(|path| !(fence.is_locked)(&path))
+}
+
+/// A path's place in the workspace, if it has one.
+pub(super) fn inside(path: &str, workdir: &str) -> Option<TreePath> {
+    let whole = Path::new(workdir).join(path);
+    let mut resolved = PathBuf::new();
+    for part in whole.components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+        }
+    }
+    TreePath::new(resolved.strip_prefix(workdir).ok()?.as_os_str().as_encoded_bytes()).ok()
 }
 
 pub(super) async fn write(sandbox: &mut Sandbox, path: &str, content: String) -> Outcome {

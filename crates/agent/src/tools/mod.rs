@@ -4,10 +4,13 @@ mod browse;
 mod files;
 mod shell;
 
-use std::{sync::LazyLock, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
-use loopyard_core::{JsonMap, ToolCall, ToolSpec, text};
-use loopyard_sandbox::{SandboxError, Workspace};
+use loopyard_core::{JsonMap, Tests, ToolCall, ToolSpec, TreePath, text};
+use loopyard_sandbox::{Refused, SandboxError, Workspace};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -23,8 +26,23 @@ static SPECS: LazyLock<Vec<ToolSpec>> =
 pub enum Toolset {
     /// A shell, and tools to read and change files.
     Full,
+    /// Tools to read and change files, which run nothing.
+    Files,
+    /// Those, and one that runs the task's tests.
+    FilesAndTests,
     /// Tools that run nothing and change nothing.
     ReadOnly,
+}
+
+/// What binds an agent that can see the tests.
+#[derive(Clone)]
+pub struct Fence<'a> {
+    /// Whether it may not write to a path of the workspace.
+    pub is_locked: Arc<dyn Fn(&TreePath) -> bool + Send + Sync + 'a>,
+    /// The tests that `run_tests` runs.
+    pub tests: &'a Tests,
+    /// A variable that their command needs.
+    pub report: (&'a str, &'a str),
 }
 
 /// A call that can be run.
@@ -37,6 +55,7 @@ pub(crate) enum Call {
     EditFile { path: String, old_text: String, new_text: String },
     ListFiles { path: Option<String> },
     Search { pattern: String, path: Option<String> },
+    RunTests {},
 }
 
 /// A call, or a reply, that cannot be acted on.
@@ -51,6 +70,10 @@ impl Toolset {
     fn names(self) -> &'static [&'static str] {
         match self {
             Self::Full => &["bash", "read_file", "write_file", "edit_file", "list_files", "search"],
+            Self::Files => &["read_file", "write_file", "edit_file", "list_files", "search"],
+            Self::FilesAndTests => {
+                &["read_file", "write_file", "edit_file", "list_files", "search", "run_tests"]
+            }
             Self::ReadOnly => &["read_file", "list_files", "search"],
         }
     }
@@ -70,11 +93,39 @@ impl Toolset {
 }
 
 impl Call {
-    /// Runs it, giving a command at most `time`, and returns what the model is told.
-    pub(crate) async fn run(self, workspace: &mut Workspace, time: Duration) -> Result<String, SandboxError> {
+    /// Runs it within `time`, of which a shell command may take `command`, and returns what the model is told.
+    pub(crate) async fn run(
+        self,
+        workspace: &mut Workspace,
+        fence: Option<&Fence<'_>>,
+        command: Duration,
+        time: Duration,
+    ) -> Result<String, SandboxError> {
         let sandbox = &mut workspace.sandbox;
         let output = match self {
-            Self::Bash { command, timeout } => shell::run(sandbox, &command, timeout, time).await?,
+            Self::WriteFile { path, .. } | Self::EditFile { path, .. }
+                if fence.is_some_and(|fence| !files::is_open(&path, sandbox.workdir(), fence)) =>
+            {
+                Err(Refused(format!(
+                    "`{path}` is not yours to change: it is a test, a handout, or outside the repository"
+                )))
+            }
+            // An installed release of the project may lie outside.
+            Self::ReadFile { path, .. }
+                if fence.is_some() && files::inside(&path, sandbox.workdir()).is_none() =>
+            {
+                Err(Refused(format!("`{path}` is not a file in the repository")))
+            }
+            Self::Bash { command: script, timeout } => {
+                shell::run(sandbox, &script, &[], timeout, command.min(time)).await?
+            }
+            Self::RunTests {} => match fence {
+                Some(Fence { tests, report, .. }) => {
+                    // Tests that hang must leave the model time to mend them.
+                    shell::run(sandbox, &tests.command, &[*report], None, tests.timeout.min(time / 4)).await?
+                }
+                None => Err(Refused("there are no tests to run".into())),
+            },
             Self::ReadFile { path, offset, limit } => files::read(sandbox, &path, offset, limit).await?,
             Self::WriteFile { path, content } => files::write(sandbox, &path, content).await?,
             Self::EditFile { path, old_text, new_text } => {

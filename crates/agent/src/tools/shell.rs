@@ -1,4 +1,4 @@
-//! The `bash` tool.
+//! The tools `bash` and `run_tests`.
 
 use std::time::Duration;
 
@@ -12,11 +12,12 @@ const SHORTEST: Duration = Duration::from_millis(100);
 pub(super) async fn run(
     sandbox: &mut Sandbox,
     script: &str,
+    env: &[(&str, &str)],
     asked: Option<f64>,
     limit: Duration,
 ) -> Result<Result<String, Refused>, SandboxError> {
     let timeout = clamp(asked, limit);
-    let output = sandbox.run(Command { script, timeout, keep: OUTPUT_BYTES, env: &[] }).await?;
+    let output = sandbox.run(Command { script, timeout, keep: OUTPUT_BYTES, env }).await?;
 
     Ok(output.map(|Output { exit, text }| {
         let ending = match exit {

@@ -35,7 +35,7 @@ impl Export {
         let mut rows =
             Connection::to_read(place).await?.client.trials(&self.sweep, TrialFilter::default()).await?;
 
-        let unfinished = rows.extract_if(.., |row| row.stop.is_none() && !self.all).count();
+        let unfinished = rows.extract_if(.., |row| !row.has_ended() && !self.all).count();
         if unfinished > 0 {
             say(format!(
                 "This leaves out {} with no result yet. --all writes those too.",

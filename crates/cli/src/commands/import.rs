@@ -1,81 +1,48 @@
-//! `loopyard task import`.
+//! `loopyard import`.
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
-use loopyard_core::{Policy, text};
-use loopyard_report::{Document, Grid};
-use loopyard_tasks::import::{self, Imported, Target};
+use clap::Args;
+use loopyard_core::{Catalog, text};
+use loopyard_report::Document;
 
-use crate::{exit::Exit, terminal::Form};
-
-#[derive(Subcommand)]
-pub(crate) enum Import {
-    /// From SCBench's problems, a stage for each checkpoint
-    Scbench {
-        /// A problem's folder, or a folder of them
-        #[arg(value_name = "DIR")]
-        folder: PathBuf,
-        #[command(flatten)]
-        flags: Flags,
-    },
-    /// From LoopArena's SCBench cases, each full task with its released slice
-    Looparena {
-        /// A checkout of LoopArena
-        #[arg(value_name = "DIR")]
-        checkout: PathBuf,
-        /// A checkout of SCBench's problems, which has the tests and solutions
-        #[arg(long, value_name = "DIR")]
-        scbench: PathBuf,
-        #[command(flatten)]
-        flags: Flags,
-    },
-}
+use super::results_file::Reading;
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
 
 #[derive(Args)]
-pub(crate) struct Flags {
-    /// The folder to write each task's own folder into
-    #[arg(long, default_value = "tasks", value_name = "DIR")]
-    out: PathBuf,
-    /// The tests that decide a verdict: core, non-error or all. A report can switch later
-    #[arg(long, default_value = "core", value_name = "POLICY")]
-    policy: Policy,
+pub(crate) struct Import {
+    /// A results file of JSON Lines or CSV, LoopArena's outcomes.jsonl, or SWE-CI's iteration.jsonl or a folder of them
+    #[arg(value_name = "FILE|DIR")]
+    path: PathBuf,
+    /// The sweep's name [default: the file's or folder's]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+    #[command(flatten)]
+    reading: Reading,
     #[command(flatten)]
     form: Form,
 }
 
 impl Import {
-    pub(crate) fn run(self) -> anyhow::Result<Exit> {
-        let (Self::Scbench { flags, .. } | Self::Looparena { flags, .. }) = &self;
-        let target = Target { out: flags.out.clone(), policy: flags.policy };
-        let imported = match &self {
-            Self::Scbench { folder, .. } => import::scbench(folder, &target)?,
-            Self::Looparena { checkout, scbench, .. } => import::looparena(checkout, scbench, &target)?,
-        };
-        flags.form.print(&imported, || document(&imported, &target))?;
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let rows = self.reading.read(&self.path)?;
+        let whole = self.path.canonicalize()?;
+        let stem = if whole.is_dir() { whole.file_name() } else { whole.file_stem() };
+        let name = self.name.unwrap_or_else(|| stem.unwrap_or_default().to_string_lossy().into_owned());
+
+        let connection = Connection::to_steer(place, Catalog::default()).await?;
+        let status = connection.client.import(format!("{:032x}", rand::random::<u128>()), name, rows).await;
+        connection.close().await;
+
+        let status = status?;
+        self.form.print(&status, || {
+            let (trials, name, id) = (text::count(status.trials, "trial"), &status.name, status.id);
+            let mut document = Document::default();
+            document.paragraph(format!(
+                "Stored {trials} as {name} ({id}). `loopyard report {id}` reports on them."
+            ));
+            document
+        })?;
         Ok(Exit::Done)
     }
-}
-
-fn document(imported: &[Imported], target: &Target) -> Document {
-    let written: Vec<_> = imported.iter().filter(|it| it.stages > 0).collect();
-    let mut document = Document::default();
-    document.heading(format!("Wrote {} under {}", text::count(written.len(), "task"), target.out.display()));
-
-    let mut grid = Grid::new(["Task", ">Stages", "Slice"]);
-    for Imported { task, stages, slice, .. } in &written {
-        grid.row([task.clone(), stages.to_string(), slice.clone().unwrap_or("none".into())]);
-    }
-    if !written.is_empty() {
-        document.grid(grid);
-    }
-
-    let notes = imported.iter().flat_map(|it| it.notes.iter().map(|note| format!("{}: {note}.\n", it.task)));
-    if let notes @ [_, ..] = notes.collect::<Vec<_>>().as_slice() {
-        document.verbatim(notes.concat());
-    }
-    if !written.is_empty() {
-        document.paragraph(format!("`loopyard task check {}` proves them sound here.", target.out.display()));
-    }
-    document
 }

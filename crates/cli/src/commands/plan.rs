@@ -16,6 +16,9 @@ use crate::{args::Place, exit::Exit, terminal::Form};
 const AGENT_TURNS: [u32; 2] = [10, 60];
 const OTHER_TURNS: [u32; 2] = [2, 20];
 
+/// And of each role in each round of an arm that evolves. The short end has a quarter of its rounds.
+const ROUND_TURNS: [u32; 2] = [5, 30];
+
 /// It also assumes a first prompt of so many tokens, which each turn lengthens, and so long a reply.
 const FIRST_PROMPT_TOKENS: u64 = 3000;
 const TOKENS_ADDED_A_TURN: u64 = 1000;
@@ -185,6 +188,13 @@ impl<'a> Outline<'a> {
         let stages = format!(
             ", every stage run, and {fewest} to {most} of the agent's turns in each, within the limits"
         );
+        let stages = match self.arms.iter().any(|arm| arm.loop_name == "evolve") {
+            true => format!(
+                "{stages} (in `evolve`, {} to {} turns a role, in a quarter to all of the rounds)",
+                ROUND_TURNS[0], ROUND_TURNS[1]
+            ),
+            false => stages,
+        };
         let questions = format!(", and {shortest} to {longest} tokens a question");
         format!(
             "Rough cost: {cost}. That is a guess, not a measurement: list prices with no caching{}{}. Run one task to \
@@ -218,7 +228,11 @@ fn question_cost(arm: &Arm, end: usize) -> Option<Money> {
 fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
     let mut stage = Money::ZERO;
     for (role, model) in arm.models.iter().filter(|(role, _)| *role != "summariser") {
-        let turns = if role == "agent" { AGENT_TURNS[end].min(arm.limits.turns) } else { OTHER_TURNS[end] };
+        let turns = match role.as_str() {
+            _ if arm.evolves() => ROUND_TURNS[end],
+            "agent" => AGENT_TURNS[end].min(arm.limits.turns),
+            _ => OTHER_TURNS[end],
+        };
         let usage = |turn| Usage {
             input: FIRST_PROMPT_TOKENS + turn * TOKENS_ADDED_A_TURN,
             output: REPLY_TOKENS,
@@ -227,5 +241,7 @@ fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
         let price = model.price.as_ref()?;
         stage += (0..u64::from(turns)).map(|turn| price.listed(usage(turn))).sum();
     }
+    let stages =
+        if arm.evolves() { [arm.limits.rounds.div_ceil(4), arm.limits.rounds][end].into() } else { stages };
     Some(arm.limits.cost.map_or(stage * stages, |limit| limit.min(stage * stages)))
 }

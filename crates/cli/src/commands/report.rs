@@ -1,31 +1,23 @@
 //! `loopyard report`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use loopyard_api::{Client, TrialFilter};
-use loopyard_core::{Policy, Refusal, Row, Source, SweepStatus};
+use loopyard_core::{Policy, Refusal, SweepStatus};
 use loopyard_report::Rules;
 
+use super::results_file::{Reading, is_results};
 use crate::{
     args::Place,
     connection::Connection,
     exit::Exit,
-    terminal::{self, Form, say},
+    terminal::{self, Form},
 };
-
-const FILE_ENDINGS: [&str; 4] = ["csv", "tsv", "jsonl", "json"];
-
-/// The file that pairs LoopArena's cases, and where it is in a checkout.
-const CASE_INDEX: &str = "CASE_INDEX.json";
-const CASE_INDEX_FOLDER: &str = "benchmarks/type2";
 
 #[derive(Args)]
 pub(crate) struct Report {
-    /// A sweep, a results file of JSON Lines or CSV, or LoopArena's outcomes.jsonl
+    /// A sweep, a results file of JSON Lines or CSV, LoopArena's outcomes.jsonl, or a folder of SWE-CI's results
     #[arg(value_name = "SWEEP|FILE")]
     subject: String,
     /// How to print it
@@ -37,9 +29,11 @@ pub(crate) struct Report {
     /// Score as LoopArena's released code does: forgive running out of turns, and leave out overflows
     #[arg(long)]
     as_released: bool,
-    /// LoopArena's CASE_INDEX.json, to pair an outcome file's slices [default: the one in its checkout]
-    #[arg(long, value_name = "FILE")]
-    cases: Option<PathBuf>,
+    /// How much more each round weighs in EvoScore than the one before [default: 1]
+    #[arg(long, value_name = "G", value_parser = gamma, allow_negative_numbers = true)]
+    gamma: Option<f64>,
+    #[command(flatten)]
+    reading: Reading,
     #[command(flatten)]
     form: Form,
 }
@@ -55,11 +49,8 @@ enum Format {
 impl Report {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let path = Path::new(&self.subject);
-        let is_file = (path.exists() && !path.is_dir())
-            || FILE_ENDINGS.iter().any(|ending| path.extension() == Some(ending.as_ref()));
-
-        let (sweep, name, rows) = if is_file {
-            (self.subject.clone(), None, self.read(path)?)
+        let (sweep, name, rows) = if is_results(path) {
+            (self.subject.clone(), None, self.reading.read(path)?)
         } else {
             let Connection { client, .. } = &Connection::to_read(place).await?;
             let SweepStatus { id, name, .. } = client.sweep(&self.subject).await?;
@@ -69,7 +60,11 @@ impl Report {
             let refusal = Refusal::new("--policy: no result here has tests with categories");
             return Err(refusal.help("Tasks that are imported from SCBench have them.").into());
         }
-        let rules = Rules { policy: self.policy, as_released: self.as_released };
+        if self.gamma.is_some() && rows.iter().all(|row| row.initial_passed.is_none()) {
+            let refusal = Refusal::new("--gamma: no result here has an EvoScore");
+            return Err(refusal.help("The loops `evolve` and `history` give one.").into());
+        }
+        let rules = Rules { policy: self.policy, as_released: self.as_released, gamma: self.gamma };
         let report = loopyard_report::Report::under(rules, sweep, name, rows);
 
         match self.format {
@@ -79,28 +74,11 @@ impl Report {
         }
         Ok(Exit::Done)
     }
-
-    fn read(&self, path: &Path) -> Result<Vec<Row>, Refusal> {
-        let source = Source::new(path, fs::read(path))?;
-        let mut rows = loopyard_report::read_rows(&source)?;
-        loopyard_report::look_alikes(&rows).iter().for_each(|warning| tracing::warn!("{warning}"));
-
-        let is_looparenas = loopyard_report::is_looparenas(&source);
-        match self.cases.clone().or_else(|| case_index_near(path).filter(|_| is_looparenas)) {
-            Some(index) => loopyard_report::pair_cases(&mut rows, &Source::new(&index, fs::read(&index))?)?,
-            None if is_looparenas => {
-                say(format!("No slice is paired with its full task. Give --cases the {CASE_INDEX}."))
-            }
-            None => {}
-        }
-        Ok(rows)
-    }
 }
 
-fn case_index_near(outcomes: &Path) -> Option<PathBuf> {
-    let outcomes = outcomes.canonicalize().ok()?;
-    let in_checkout = outcomes.ancestors().map(|folder| folder.join(CASE_INDEX_FOLDER).join(CASE_INDEX));
-    [outcomes.with_file_name(CASE_INDEX)].into_iter().chain(in_checkout).find(|path| path.is_file())
+fn gamma(text: &str) -> Result<f64, &'static str> {
+    let gamma = text.parse::<f64>().ok().filter(|gamma| gamma.is_normal() && *gamma > 0.0);
+    gamma.ok_or("write a number above 0, such as 1.5")
 }
 
 pub(crate) async fn of_sweep(

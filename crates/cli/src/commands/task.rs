@@ -11,7 +11,7 @@ use loopyard_tasks::{
     mine::{self, Index, Mined, Range, Recipe},
 };
 
-use super::{import::Import, worker::usual_slots};
+use super::{task_import::Import, task_mine_git::MineGit, worker::usual_slots};
 use crate::{
     args::Place,
     exit::Exit,
@@ -46,6 +46,8 @@ pub(crate) struct Check {
 
 #[derive(Subcommand)]
 pub(crate) enum Mine {
+    /// From a git history, a task for each span of commits with unchanged dependencies
+    Git(Box<MineGit>),
     /// From a Python package's releases, a stage for each that mends a test
     Pypi {
         /// The package's name
@@ -86,19 +88,20 @@ pub(crate) struct Mining {
 
 /// Where the tests are run, and how the findings are printed.
 #[derive(Args)]
-struct Bench {
+pub(super) struct Bench {
     /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
     sandbox: SandboxKind,
     #[command(flatten)]
-    form: Form,
+    pub(super) form: Form,
 }
 
 impl Task {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         match self {
             Self::Check(check) => check.run(place).await,
-            Self::Import(import) => import.run(),
+            Self::Import(import) => import.run().await,
+            Self::Mine(Mine::Git(git)) => git.run(place).await,
             Self::Mine(Mine::Pypi { name, range: (from, to), requirements, tests, mining }) => {
                 let range = Range { package: name, from, to, requirements, tests };
                 let index = Index::new(mining.index_url.clone()).await?;
@@ -129,7 +132,7 @@ impl Task {
 
 impl Bench {
     /// Does some work in a lab, and leaves no sandbox behind even on Ctrl-C.
-    async fn with_lab<T>(
+    pub(super) async fn with_lab<T>(
         &self,
         place: &Place,
         work: impl AsyncFnOnce(&Lab) -> anyhow::Result<T>,

@@ -48,12 +48,15 @@ impl Trials {
         let connection = Connection::to_read(place).await?;
 
         let plan = connection.client.plan(&sweep).await?;
-        refuse_unknown("arm", arm.as_ref(), plan.arms.iter().map(|arm| &arm.name))?;
-        refuse_unknown("task", task.as_ref(), plan.tasks.iter().map(|task| &task.id))?;
+        // A sweep that was imported has rows, and no plan of them.
+        if !plan.is_imported() {
+            refuse_unknown("arm", arm.as_ref(), plan.arms.iter().map(|arm| &arm.name))?;
+            refuse_unknown("task", task.as_ref(), plan.tasks.iter().map(|task| &task.id))?;
+        }
 
         let mut rows =
             connection.client.trials(&sweep, TrialFilter { arm, task, setting, verdict, stop }).await?;
-        rows.retain(|row| all || row.stop.is_some() || row.attempts > Some(0));
+        rows.retain(|row| all || row.has_ended() || row.attempts > Some(0));
 
         if let Some(text) = grep.map(|text| text.to_lowercase()) {
             let searched = futures::stream::iter(rows)
@@ -87,9 +90,8 @@ fn refuse_unknown<'a>(
 
 /// Whether a trial's transcript holds some text, which is in lower case.
 async fn says(connection: &Connection, row: &Row, wanted: &str) -> anyhow::Result<bool> {
-    let (_, Some(record)) = connection.client.trial(row.trial.as_deref().unwrap_or_default()).await? else {
-        return Ok(false);
-    };
+    let Some(trial) = &row.trial else { return Ok(false) };
+    let (_, Some(record)) = connection.client.trial(trial).await? else { return Ok(false) };
     let transcript = connection.blobs.get_transcript(&connection.blobs.get_record(record).await?).await?;
 
     let holds = |text: &String| text.to_lowercase().contains(wanted);
@@ -115,7 +117,9 @@ fn document(rows: &[Row]) -> Document {
             row.task.clone(),
             row.setting.clone().unwrap_or_default(),
             row.repeat.unwrap_or_default().to_string(),
-            row.verdict.map_or("-".into(), |verdict| verdict.to_string()),
+            row.verdict
+                .or(row.success.map(Verdict::passed_if))
+                .map_or("-".into(), |verdict| verdict.to_string()),
             row.tests_passed
                 .zip(row.tests_required)
                 .map(|(passed, all)| format!("{passed}/{all}"))
@@ -139,6 +143,7 @@ fn document(rows: &[Row]) -> Document {
 /// Why a trial ended, with so many bytes of the particulars.
 pub(crate) fn stop(row: &Row, detail_bytes: usize) -> String {
     match (row.stop, &row.stop_detail) {
+        (None, _) if row.has_ended() => String::new(),
         (None, _) => "no result yet".into(),
         (Some(stop), None) => stop.to_string(),
         (Some(stop), Some(detail)) => format!("{stop}: {}", text::shorten(detail, detail_bytes)),

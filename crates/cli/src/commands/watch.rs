@@ -49,6 +49,7 @@ impl Watch {
 
 fn standing(status: &SweepStatus) -> String {
     let SweepStatus { id, name, phase, graded, trials, .. } = status;
+    let phase = if *phase == Phase::Review { "waiting for review" } else { phase.as_str() };
     format!("{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.", progress::spending(status))
 }
 
@@ -60,15 +61,17 @@ fn describe(news: &News) -> Option<String> {
                 .tests_passed
                 .zip(round.tests_required)
                 .map(|(passed, all)| format!(", {passed}/{all} tests"));
+            let shift = round.shift.as_ref().map(|shift| format!(" ({})", shift.in_words()));
             let cost = round.cost.map_or("unknown cost".into(), |cost| cost.to_string());
             let turns = text::count(round.turns, "turn");
             (
                 name,
                 format!(
-                    "round {}: {}, {turns}, {cost}{}",
+                    "round {}: {}, {turns}, {cost}{}{}",
                     round.number,
                     round.action,
-                    tests.unwrap_or_default()
+                    tests.unwrap_or_default(),
+                    shift.unwrap_or_default()
                 ),
             )
         }

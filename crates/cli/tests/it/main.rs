@@ -8,6 +8,7 @@ mod checkpoints;
 mod cluster;
 mod commands;
 mod crashes;
+mod evolve;
 mod faults;
 mod kubernetes;
 mod looparena;

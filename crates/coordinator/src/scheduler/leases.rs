@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, Subject};
+use loopyard_core::{Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, Subject};
 
 use super::{Presence, Scheduler, choice};
 use crate::state::{Readiness, Sweep};
@@ -93,6 +93,8 @@ impl Scheduler {
             seed: sweep.plan.seed,
             repeat: cell.map_or(0, |cell| cell.repeat),
             record: job.trial().and_then(|trial| sweep.begun.get(&trial)?.record),
+            review: job.trial().and_then(|trial| sweep.begun.get(&trial)?.review.clone()),
+            evolves: sweep.plan.arms.iter().any(Arm::evolves),
             providers: providers.map(|(name, provider)| (name.clone(), provider.clone())).collect(),
             budgeted: sweep.controls.budget.is_some(),
             arm,

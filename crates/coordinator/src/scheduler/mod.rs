@@ -6,6 +6,7 @@
 mod allowances;
 mod choice;
 mod demand;
+mod imports;
 mod leases;
 mod steering;
 #[cfg(test)]
@@ -137,6 +138,7 @@ impl Scheduler {
             Change::Allowed { lease, .. } | Change::Expired(Expiry { lease, .. }) => of_lease(lease),
             Change::Delivered(update) => of_lease(&update.lease.number),
             Change::Ungraded(ungraded) => Some(ungraded.trial),
+            Change::Reviewed { trial, .. } => Some(*trial),
             _ => None,
         };
 

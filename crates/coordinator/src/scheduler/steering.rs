@@ -1,9 +1,10 @@
-//! What users ask of the scheduler: to start, pause, resume, cancel, retry and regrade.
+//! What users ask of the scheduler: to start, pause, resume, cancel, retry, regrade and review.
 
 use std::sync::Arc;
 
 use loopyard_core::{
-    Change, ControlEvent, Controls, Model, Money, Plan, Setting, StoredWork, SweepId, Task, text,
+    Change, ControlEvent, Controls, Model, Money, Plan, Review, Setting, StoredWork, SweepId, Task, TrialId,
+    text,
 };
 
 use super::Scheduler;
@@ -40,10 +41,8 @@ pub(crate) struct Accepted {
 impl Scheduler {
     pub(crate) fn submit(&mut self, submission: Submission) -> Result<Accepted, Denial> {
         let Submission { request, mut plan, controls, resume, fresh_id: id } = submission;
-        if let Some(known) =
-            self.control.sweeps.iter().find(|known| !request.is_empty() && known.request == request)
-        {
-            return Ok(Accepted { id: known.id, resumed: false, notes: Vec::new() });
+        if let Some(id) = self.control.requested(&request) {
+            return Ok(Accepted { id, resumed: false, notes: Vec::new() });
         }
         plan.validate().map_err(|error| Denial::Invalid(error.0))?;
         self.price(&mut plan)?;
@@ -118,9 +117,37 @@ impl Scheduler {
     }
 
     fn sweep(&self, id: SweepId) -> Result<&Sweep, Denial> {
-        self.sweeps
-            .get(&id)
-            .ok_or_else(|| Denial::Untimely(format!("the sweep {id} is not this coordinator's")))
+        match self.sweeps.get(&id) {
+            None => Err(Denial::Untimely(format!("the sweep {id} is not this coordinator's"))),
+            Some(sweep) if sweep.plan.is_imported() => {
+                Err(Denial::Untimely(format!("the sweep {id} was imported, and has nothing to run")))
+            }
+            Some(sweep) => Ok(sweep),
+        }
+    }
+
+    /// `seen` is the start of the name of the record that the reviewer saw.
+    pub(crate) fn review(
+        &mut self,
+        TrialId { sweep: id, index }: TrialId,
+        review: Review,
+        seen: &str,
+    ) -> Result<(), Denial> {
+        let sweep = self.sweep(id)?;
+        if let Some(flaw) = review.flaw() {
+            return Err(Denial::Invalid(flaw));
+        }
+        if sweep.queue.get(index) != Some(Standing::InReview) {
+            return Err(Denial::Untimely(format!("the trial {id}-{index} is not waiting for a review")));
+        }
+        let record = sweep.begun.get(&index).and_then(|begun| begun.record);
+        if !record.is_some_and(|record| record.to_string().starts_with(seen)) {
+            return Err(Denial::Untimely(format!(
+                "the trial {id}-{index} has moved on, and waits with another diff"
+            )));
+        }
+        self.emit(id, Change::Reviewed { trial: index, review });
+        Ok(())
     }
 
     pub(crate) fn pause(&mut self, id: SweepId) -> Result<(), Denial> {

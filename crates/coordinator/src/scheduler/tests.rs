@@ -48,6 +48,9 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
             solution: None,
         }],
         slice: None,
+        architecture: None,
+        hints: None,
+        history: vec![],
     };
     let arm = |index| Arm {
         name: format!("arm{index}"),
@@ -77,7 +80,12 @@ fn offer(worker: &str) -> Offer {
 }
 
 fn prepared() -> Progress {
-    Progress::Prepared(Prepared { system: Digest::of(""), env: vec![], references: BTreeMap::new() })
+    Progress::Prepared(Prepared {
+        system: Digest::of(""),
+        env: vec![],
+        references: BTreeMap::new(),
+        targets: BTreeMap::new(),
+    })
 }
 
 fn call(cost: u64) -> Progress {
@@ -104,6 +112,7 @@ fn outcome(verdict: Verdict) -> Progress {
         exceptions: vec![],
         policy_verdicts: BTreeMap::new(),
         conduct: None,
+        evolution: None,
         answer: None,
         sandbox: SandboxKind::Local,
         record: Digest::of(""),

@@ -19,7 +19,7 @@ impl Services {
             trial.parse().map_err(|error| Status::invalid_argument(format!("{error}")))?;
         let results = self.views.results(self.views.resolve(&sweep.to_string()).await?).await?;
         match results.state.sweep.queue.len() {
-            _ if results.state.sweep.grid.has(index) => Ok((results, index)),
+            _ if results.state.has(index) => Ok((results, index)),
             places if index < places => Err(Status::not_found(format!(
                 "the sweep {sweep} has no trial {index}. `loopyard trials {sweep}` lists those that it has"
             ))),
@@ -51,6 +51,15 @@ impl ResultService for Services {
         let (results, plan) = (&view.state, &view.state.sweep.plan);
 
         let matches = |trial: &u64| {
+            if let Some(row) = results.imported.get(*trial as usize) {
+                return request.arm.as_ref().is_none_or(|arm| *arm == row.arm)
+                    && request.task.as_ref().is_none_or(|task| *task == row.task)
+                    && setting.is_none_or(|it| {
+                        row.setting.as_deref().unwrap_or(Setting::Full.as_str()) == it.as_str()
+                    })
+                    && verdict.is_none_or(|verdict| row.verdict == Some(verdict))
+                    && stop.is_none_or(|stop| row.stop == Some(stop));
+            }
             let (cell, (outcome, ending)) = (results.sweep.grid.cell(*trial), results.result(*trial));
             request.arm.as_ref().is_none_or(|arm| *arm == plan.arms[cell.arm].name)
                 && request.task.as_ref().is_none_or(|task| task == plan.id_of(cell.subject))
@@ -58,8 +67,7 @@ impl ResultService for Services {
                 && verdict.is_none_or(|verdict| outcome.is_some_and(|outcome| outcome.verdict == verdict))
                 && stop.is_none_or(|stop| ending.is_some_and(|ending| ending.stop == stop))
         };
-        let mut found =
-            (from..results.sweep.queue.len()).filter(|place| results.sweep.grid.has(*place)).filter(matches);
+        let mut found = (from..results.sweep.queue.len()).filter(|place| results.has(*place)).filter(matches);
 
         let trials = found.by_ref().take(size as usize).map(|trial| results.row(trial).to_wire()).collect();
         let next_page_token =

@@ -8,12 +8,16 @@ use loopyard_api::{
     pb::{self, sweep_service_server::SweepService},
 };
 use loopyard_core::{
-    Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, SweepId, Task, WORKER_REVISION,
+    Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, Review, Row, SweepId, Task,
+    TrialId, WORKER_REVISION,
 };
 use tonic::{Request, Response, Status};
 
 use super::{Answer, Authority, Services, blobs::blob_failure, watch};
-use crate::scheduler::{Denial, Scheduler, Submission};
+use crate::{
+    scheduler::{Denial, Scheduler, Submission},
+    state::Standing,
+};
 
 impl Services {
     async fn described(&self, id: SweepId) -> Result<Option<pb::Sweep>, Status> {
@@ -48,6 +52,11 @@ impl Services {
         let ControlPoint { trial, round, record } = fork.point;
         let (results, index) = self.results_of(&trial.to_string()).await?;
         let source = &results.state.sweep;
+        if !source.grid.has(index) {
+            return Err(Status::invalid_argument(format!(
+                "the trial {trial} was imported, and cannot be forked"
+            )));
+        }
         let cell = source.grid.cell(index);
 
         let mut rounds = results.state.history(index).into_iter().flat_map(|history| &history.rounds);
@@ -179,5 +188,42 @@ impl SweepService for Services {
         let work = self.views.results(id).await?.state.graded_work();
         let sweep = self.steer(&id.to_string(), |scheduler, id| scheduler.regrade(id, tasks, work)).await?;
         Ok(Response::new(pb::RegradeSweepResponse { sweep }))
+    }
+
+    async fn list_reviews(
+        &self,
+        request: Request<pb::ListReviewsRequest>,
+    ) -> Answer<pb::ListReviewsResponse> {
+        let id = self.views.resolve(&request.get_ref().sweep).await?;
+        let sweep = &self.views.sweep(id).await?.state;
+        let waiting = sweep.begun.keys().filter(|index| sweep.queue.get(**index) == Some(Standing::InReview));
+        let trials = waiting.map(|&index| TrialId { sweep: id, index }.to_string()).collect();
+        Ok(Response::new(pb::ListReviewsResponse { trials }))
+    }
+
+    async fn review_trial(
+        &self,
+        request: Request<pb::ReviewTrialRequest>,
+    ) -> Answer<pb::ReviewTrialResponse> {
+        let pb::ReviewTrialRequest { trial, review, seen } = request.into_inner();
+        let (trial, review) = (TrialId::from_wire(trial)?, Review::from_wire(review)?);
+        let sweep = self
+            .steer(&trial.sweep.to_string(), move |scheduler, _| scheduler.review(trial, review, &seen))
+            .await?;
+        Ok(Response::new(pb::ReviewTrialResponse { sweep }))
+    }
+
+    async fn import_sweep(
+        &self,
+        request: Request<pb::ImportSweepRequest>,
+    ) -> Answer<pb::ImportSweepResponse> {
+        let pb::ImportSweepRequest { request_id, name, rows } = request.into_inner();
+        let (rows, fresh_id) = (Vec::<Row>::from_wire(rows)?, SweepId::from_bytes(rand::random()));
+        let id = self
+            .leader()?
+            .decide(move |scheduler| scheduler.import(request_id, name, &rows, fresh_id))
+            .await??;
+        self.note_sweeps(vec![id]).await;
+        Ok(Response::new(pb::ImportSweepResponse { sweep: self.described(id).await? }))
     }
 }

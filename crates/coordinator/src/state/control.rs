@@ -27,6 +27,11 @@ pub(crate) struct Pause {
 }
 
 impl Control {
+    /// The sweep that a request of this id has already made.
+    pub(crate) fn requested(&self, request: &str) -> Option<SweepId> {
+        self.sweeps.iter().find(|known| !request.is_empty() && known.request == request).map(|known| known.id)
+    }
+
     pub(crate) fn apply(&mut self, event: &ControlEvent) {
         match event.clone() {
             ControlEvent::Registered { sweep, name, request } => {

@@ -24,9 +24,9 @@ impl Names {
                 self.records.extend(work.iter().map(|work| work.record));
             }
             Change::Delivered(update) => match &update.progress {
-                Progress::Prepared(prepared) => {
-                    self.blobs.extend(prepared.env.iter().chain(prepared.references.values()))
-                }
+                Progress::Prepared(prepared) => self.blobs.extend(
+                    prepared.env.iter().chain(prepared.references.values()).chain(prepared.targets.values()),
+                ),
                 Progress::Round(round) => {
                     self.records.extend(round.control_point.into_iter().chain([round.record]))
                 }
@@ -45,6 +45,8 @@ impl Names {
             | Change::Cancelled(_)
             | Change::Extended(_)
             | Change::Retried
+            | Change::Reviewed { .. }
+            | Change::Imported { .. }
             | Change::Finished => {}
         }
     }

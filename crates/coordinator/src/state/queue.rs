@@ -22,11 +22,14 @@ pub(crate) enum Standing {
     /// The place holds no trial, since its arm does not take its subject.
     #[serde(rename = "-")]
     Absent,
+    /// It waits for a person, and holds no worker.
+    #[serde(rename = "r")]
+    InReview,
 }
 
 impl Standing {
     pub(crate) fn is_open(self) -> bool {
-        matches!(self, Self::Waiting | Self::Leased)
+        matches!(self, Self::Waiting | Self::Leased | Self::InReview)
     }
 
     pub(crate) fn is_ungraded(self) -> bool {
@@ -38,7 +41,7 @@ impl Standing {
 pub(crate) struct Queue {
     standings: Vec<Standing>,
     /// How many trials have each standing.
-    counts: [u64; 7],
+    counts: [u64; 8],
     /// For each arm, the index of its first waiting trial, or one past the end. Each arm has its own, so
     /// that one whose provider is paused does not make the others' trials slow to find.
     heads: Vec<u64>,
@@ -65,6 +68,12 @@ impl Queue {
     /// How many places there are.
     pub(crate) fn len(&self) -> u64 {
         self.standings.len() as u64
+    }
+
+    /// Adds a trial that was run elsewhere, and so is in no arm's queue.
+    pub(crate) fn push_ended(&mut self, standing: Standing) {
+        self.standings.push(standing);
+        self.counts[standing as usize] += 1;
     }
 
     pub(crate) fn trials(&self) -> u64 {

@@ -12,6 +12,8 @@ use super::{Standing, Sweep};
 pub(crate) struct Results {
     pub(crate) sweep: Sweep,
     trials: BTreeMap<u64, History>,
+    /// The rows of a sweep that was run elsewhere.
+    pub(crate) imported: Vec<Row>,
 }
 
 #[derive(Default)]
@@ -32,11 +34,14 @@ pub(crate) struct History {
 
 impl Results {
     pub(crate) fn new(id: SweepId) -> Self {
-        Self { sweep: Sweep::new(id), trials: BTreeMap::new() }
+        Self { sweep: Sweep::new(id), trials: BTreeMap::new(), imported: Vec::new() }
     }
 
     pub(crate) fn apply(&mut self, event: &Event) {
         self.sweep.apply(event);
+        if let Change::Imported { rows } = &event.change {
+            self.imported.extend_from_slice(rows);
+        }
         if let Some(trial) = event.trial {
             self.trials.entry(trial).or_default().apply(&event.change);
         }
@@ -56,7 +61,9 @@ impl Results {
             }
             Some(Standing::Error) => (None, history.and_then(|history| history.error.clone())),
             Some(Standing::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
-            Some(Standing::Waiting | Standing::Leased | Standing::Absent) | None => (None, None),
+            Some(Standing::Waiting | Standing::Leased | Standing::InReview | Standing::Absent) | None => {
+                (None, None)
+            }
         }
     }
 
@@ -69,7 +76,15 @@ impl Results {
         graded.filter_map(|(&trial, history)| Some(StoredWork { trial, record: history.record? })).collect()
     }
 
+    /// Whether an index holds a trial.
+    pub(crate) fn has(&self, trial: u64) -> bool {
+        self.sweep.grid.has(trial) || trial < self.imported.len() as u64
+    }
+
     pub(crate) fn row(&self, trial: u64) -> Row {
+        if let Some(row) = self.imported.get(trial as usize) {
+            return row.clone();
+        }
         let Sweep { plan, grid, controls, .. } = &self.sweep;
         let (cell, name) = (grid.cell(trial), self.sweep.name_of(trial));
         let (task, arm) = (cell.subject.task().map(|task| &plan.tasks[task]), &plan.arms[cell.arm]);
@@ -91,6 +106,8 @@ impl Results {
             unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
         let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
 
+        let evolution = outcome.and_then(|outcome| outcome.evolution.as_ref());
+        let options = arm.options.keys().filter(|option| arm.is_set(option) && *option != Arm::EVOLVES);
         let tested = outcome.filter(|_| task.is_some());
         let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
 
@@ -132,6 +149,13 @@ impl Results {
             contract_choice: question.and_then(|question| choice(question, outcome)),
             forked_from: point.map(|point| point.trial.to_string()),
             forked_at_round: point.map(|point| point.round),
+            arm_options: options.cloned().collect(),
+            initial_passed: evolution.map(|it| it.initial_passed),
+            target_passed: evolution.map(|it| it.target_passed),
+            passed_by_round: evolution.map(|it| it.passed_by_round.clone()).unwrap_or_default(),
+            max_rounds: evolution.map(|it| it.max_rounds),
+            regressions: evolution.map(|it| it.regressions),
+            tests_set_aside: evolution.map(|it| it.tests_set_aside),
         }
     }
 }

@@ -31,6 +31,7 @@ impl Sweep {
             successes: count(Standing::Succeeded),
             ungraded: count(Standing::Error) + count(Standing::Cancelled),
             running: count(Standing::Leased),
+            in_review: count(Standing::InReview),
             preparing: self.leases.len() as u64 - count(Standing::Leased),
             billed: self.spending.billed,
             unpriced_calls: self.spending.unpriced_calls + self.calls_perhaps_lost(),
@@ -66,6 +67,8 @@ impl Sweep {
     pub(crate) fn phase(&self, control: &Control, now: Timestamp) -> Phase {
         if self.finished_at.is_some() {
             if self.queue.count(Standing::Cancelled) > 0 { Phase::Cancelled } else { Phase::Finished }
+        } else if !self.is_paused && self.open_trials().max(1) == self.queue.count(Standing::InReview) {
+            Phase::Review
         } else if self.is_paused || self.is_out_of_money() {
             Phase::Paused
         } else if self.leases.is_empty()
@@ -92,6 +95,13 @@ impl Sweep {
             notices.push(format!(
                 "The budget has {left} left, and the next call may cost up to {needed}. Raise the budget, or cap \
                  replies with `max_output_tokens`."
+            ));
+        }
+
+        if self.queue.count(Standing::InReview) > 0 {
+            notices.push(format!(
+                "A trial waits for a person's review. `loopyard review {}` shows it.",
+                self.id
             ));
         }
 

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::{
-    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress,
-    StoredWork, Suspension, SweepId, Task, Update,
+    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress, Review,
+    Row, StoredWork, Suspension, SweepId, Task, Update,
 };
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,8 @@ pub(crate) struct Begun {
     pub(crate) setbacks: Setbacks,
     /// The record to go on from.
     pub(crate) record: Option<Digest>,
+    /// A person's review, until a record has taken it in.
+    pub(crate) review: Option<Review>,
     /// Whether its work is done, and only wants grading again.
     pub(crate) is_regrade: bool,
     /// The number and time of its first lease, since any retry or regrade. Its trace begins there.
@@ -132,7 +134,7 @@ impl Sweep {
     }
 
     pub(crate) fn open_trials(&self) -> u64 {
-        self.queue.count(Standing::Waiting) + self.queue.count(Standing::Leased)
+        [Standing::Waiting, Standing::Leased, Standing::InReview].map(|it| self.queue.count(it)).iter().sum()
     }
 
     /// What is left of the budget, once every allowance that is out has been spent.
@@ -187,8 +189,18 @@ impl Sweep {
             Change::Extended(repeats) => self.extend(*repeats),
             Change::Retried => self.retry(),
             Change::Regraded { tasks, work } => self.regrade(tasks, work),
+            Change::Reviewed { trial, review } => {
+                self.queue.set(*trial, Standing::Waiting);
+                self.begun.entry(*trial).or_default().review = Some(review.clone());
+            }
+            Change::Imported { rows } => rows.iter().for_each(|row| self.import(row)),
             Change::Finished => self.finished_at = Some(event.at),
         }
+    }
+
+    fn import(&mut self, row: &Row) {
+        let graded = |success| if success { Standing::Succeeded } else { Standing::Failed };
+        self.queue.push_ended(row.success.map_or(Standing::Error, graded));
     }
 
     fn lease(&mut self, Grant { lease, job, worker }: &Grant, at: Timestamp) {
@@ -248,10 +260,15 @@ impl Sweep {
             (Progress::Round(round), Job::Trial(trial) | Job::Grade(trial)) => {
                 // A trial that lasts days may meet many faults, and still get on.
                 let begun = self.begun.entry(trial).or_default();
-                (begun.record, begun.setbacks) = (Some(round.record), Setbacks::default());
+                (begun.record, begun.review, begun.setbacks) =
+                    (Some(round.record), None, Setbacks::default());
             }
             (Progress::Checkpoint(record), Job::Trial(trial) | Job::Grade(trial)) => {
-                self.begun.entry(trial).or_default().record = Some(*record);
+                let begun = self.begun.entry(trial).or_default();
+                (begun.record, begun.review) = (Some(*record), None);
+            }
+            (Progress::Suspended(Suspension::Review), Job::Trial(trial)) => {
+                self.queue.set(trial, Standing::InReview)
             }
             (Progress::Suspended(why), _) => {
                 if let Suspension::Budget(needed) = why {
@@ -303,7 +320,7 @@ impl Sweep {
     fn retry(&mut self) {
         for (trial, begun) in &mut self.begun {
             if self.queue.get(*trial).is_some_and(Standing::is_ungraded) {
-                *begun = Begun { record: begun.record, ..Begun::default() };
+                *begun = Begun { record: begun.record, review: begun.review.take(), ..Begun::default() };
             }
         }
 

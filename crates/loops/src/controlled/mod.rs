@@ -38,6 +38,7 @@ pub(crate) static CONTROLLED: Definition = Definition {
     ],
     options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
     sees_solution: false,
+    evolves: None,
     restore: restore::<Controlled>,
 };
 
@@ -193,13 +194,6 @@ fn reporter<'a>(brief: &'a Brief<'_>) -> Result<React<'a>, Halt> {
         tools: Toolset::ReadOnly,
         turns: limits.reporter_turns,
         time: limits.reporter_time,
-        ..brief.react(REPORTER)?
+        ..brief.react(REPORTER, REPORTER)?
     })
-}
-
-/// Reads the JSON object in a reply. Text before it, and a code fence around it, are forgiven.
-fn json_in<T: serde::de::DeserializeOwned>(reply: &str) -> Result<T, String> {
-    let start = reply.find('{').ok_or("it holds no JSON object")?;
-    let json = reply[start..].trim_end().trim_end_matches(['`', '~']);
-    serde_json::from_str(json).map_err(|error| error.to_string())
 }

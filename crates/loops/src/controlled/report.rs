@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::json_in;
+use crate::reply::json_in;
 
 /// `[E12]`, `[E12, E13]` or `[E12-E15]`, and any mix of them.
 static CITATION: LazyLock<Regex> =

@@ -26,6 +26,12 @@ async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
             "5: the arm has no summariser",
             "`summarise",
         ),
+        (
+            "[[arms]]\nloop = 'evolve'\nagent = 'openai/x'".into(),
+            "2: this arm evolves toward the solution",
+            "solution/",
+        ),
+        ("[[arms]]\nloop = 'evolve'\nautonomy = 1".into(), "4: `autonomy` cannot be 1", "everyday use"),
         (format!("name = 'unclosed\n{IDLE}"), "2: this is not valid TOML", "straight quotes"),
         (format!("{IDLE}limits.tunrs = 1"), "4: unknown key `tunrs`", "`turns`"),
         (format!("{IDLE}repeats = 2"), "4: unknown key `repeats`", "above the first heading"),
@@ -77,9 +83,7 @@ async fn what_is_not_built_is_refused_and_never_ignored() {
     for text in [
         "providers.openai.requests_per_minute = 5",
         "providers.openai.tokens_per_minute = 5",
-        "[[arms]]\nloop = 'evolve'",
         "[[arms]]\nloop = 'audit'",
-        "[[arms]]\nloop = 'history'",
     ] {
         let refusal = read_with(&format!("{text}\n{IDLE}"), &Default::default()).await.err().unwrap();
 

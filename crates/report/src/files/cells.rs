@@ -13,7 +13,12 @@ pub(super) static FIELDS: LazyLock<JsonMap> = LazyLock::new(|| to_fields(&Row::d
 
 const WORDS: [&str; 5] = ["setting", "role", "verdict", "stop", "sandbox"];
 const AMOUNTS: [&str; 3] = ["cost_usd", "billed_usd", "duration_seconds"];
-const COUNTS: [&str; 9] = [
+const COUNTS: [&str; 14] = [
+    "initial_passed",
+    "target_passed",
+    "max_rounds",
+    "regressions",
+    "tests_set_aside",
     "forked_at_round",
     "repeat",
     "unpriced_calls",

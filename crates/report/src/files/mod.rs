@@ -4,6 +4,7 @@ mod cells;
 mod looparena;
 mod names;
 mod spreadsheet;
+mod swe_ci;
 
 use std::{
     collections::HashMap,
@@ -16,10 +17,14 @@ pub use self::{
     looparena::{is_looparenas, pair_cases},
     names::look_alikes,
     spreadsheet::write_csv,
+    swe_ci::{ITERATIONS_FILE, read_iterations},
 };
 
 /// The fields that every row must have.
 const NEEDED: [&str; 3] = ["arm", "task", "success"];
+
+/// A report draws a point for each round, and no study comes near so many.
+const MAX_ROUNDS: u32 = 10_000;
 
 const NEEDED_HELP: &str =
     "A results file is JSON Lines or CSV, with the fields arm, task and success in each row.";
@@ -95,6 +100,13 @@ impl Rows<'_> {
             ));
         }
 
+        if let Some(flaw) = flaw_of_counts(&row) {
+            return Err(refuse(
+                flaw,
+                "Correct `initial_passed`, `target_passed`, `passed_by_round` or `max_rounds`.",
+            ));
+        }
+
         let cell = || Some(format!("{:?}", (&row.arm, &row.task, &row.setting, row.repeat?)));
         if let Some(first) =
             row.trial.clone().or_else(cell).and_then(|identity| self.seen.insert(identity, line))
@@ -106,5 +118,22 @@ impl Rows<'_> {
         }
         self.rows.push(row);
         Ok(())
+    }
+}
+
+/// Why a row's counts of passing tests cannot be scored, if they cannot.
+fn flaw_of_counts(row: &Row) -> Option<String> {
+    let rounds = row.passed_by_round.len();
+    match (row.initial_passed, row.target_passed, row.max_rounds) {
+        (None, None, _) if rounds == 0 => None,
+        (None, ..) | (_, None, _) => Some("EvoScore needs both `initial_passed` and `target_passed`".into()),
+        (Some(initial), Some(target), _) if initial > target => {
+            Some(format!("{initial} tests pass at the start, and only {target} at the target"))
+        }
+        (.., Some(most)) if most > MAX_ROUNDS => Some(format!("`max_rounds` is above {MAX_ROUNDS}")),
+        (.., Some(most)) if rounds > most as usize => {
+            Some(format!("there are {rounds} rounds, of at most {most}"))
+        }
+        _ => None,
     }
 }

@@ -3,6 +3,7 @@
 mod notes;
 mod ranking;
 mod tables;
+mod upkeep;
 
 use loopyard_core::text;
 
@@ -34,6 +35,7 @@ impl Report {
             {
                 document.grid(grid);
             }
+            self.upkeep(arms, &mut document);
         }
         self.between_settings(&mut document);
         self.between_agents(&mut document);
@@ -43,6 +45,9 @@ impl Report {
         }
         if self.arms.iter().any(|arm| arm.behaviour.is_some()) {
             document.paragraph(BEHAVIOUR_LEGEND);
+        }
+        if self.arms.iter().any(|arm| arm.upkeep.evoscore.is_some()) {
+            document.paragraph(upkeep::LEGEND);
         }
         for note in self.notes() {
             document.paragraph(note);

@@ -1,16 +1,18 @@
 //! Converts other benchmarks' problems into tasks' folders.
 
+mod archives;
 mod looparena;
 mod problem;
 mod requirements;
 mod scbench;
+mod swe_ci;
 
 use std::path::{Path, PathBuf};
 
 use loopyard_core::{Policy, Refusal, Source};
 use serde::Serialize;
 
-pub use self::{looparena::looparena, scbench::scbench};
+pub use self::{looparena::looparena, scbench::scbench, swe_ci::SweCi};
 
 /// Where tasks are written, and how they are graded.
 #[derive(Debug, Clone)]

@@ -25,6 +25,17 @@ pub(super) fn write(package: &str, before: &Release, release: &Release, tests: &
     instruction + "\n## Tests that must newly pass\n\n" + &list(tests)
 }
 
+/// For a stage of a git history, whose commits have these subjects.
+pub(super) fn of_commits(subjects: &str, tests: &[String]) -> String {
+    format!(
+        "Change this repository's source as its maintainers did next.\n\n\
+         The work is judged by their later tests. Those that pass today must go on passing.\n\n\
+         ## Their commits\n\n{}\n\n## Tests that must newly pass\n\n{}",
+        text::shorten(subjects.trim(), NOTES_BYTES),
+        list(tests)
+    )
+}
+
 /// What a changelog gained, which needs no knowledge of how it is laid out. A line that only replaces
 /// another is a correction to an old entry.
 fn added_lines(old: &str, new: &str) -> String {

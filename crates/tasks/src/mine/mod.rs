@@ -1,5 +1,7 @@
-//! Makes a task from a Python package's real releases, a stage a release.
+//! Makes tasks from real history: here from a Python package's releases, a stage a release.
 
+mod gap;
+mod git;
 mod index;
 mod instruction;
 mod recipe;
@@ -10,15 +12,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Fault, Refusal, Task, Tree};
+use loopyard_core::{Fault, Refusal};
 use serde::Serialize;
 
-use self::release::Release;
+use self::{gap::Gap, release::Release};
 pub use self::{
+    git::{Funnel, Hurdle, Made, Rig, Search, Span, from_git},
     index::Index,
     recipe::{Pin, Recipe},
 };
-use crate::{Lab, Site, disk, judge::passing, lab::flaw_of_reference, protect};
+use crate::{Lab, disk};
 
 /// A package that cannot be mined.
 #[derive(Debug, thiserror::Error)]
@@ -118,7 +121,7 @@ async fn build(
     let (mut steps, mut findings, mut flaw) = (Vec::<Step<'_>>::new(), Vec::new(), None);
     for release in later {
         let before = steps.last().map_or(first, |step| step.release);
-        let gap = Gap::between(&site, &task, before, release).await?;
+        let gap = Gap::between(&site, &task, &before.tree, &release.tree).await?;
         findings.push(Finding {
             version: release.pin.version.clone(),
             required: gap.required,
@@ -154,30 +157,6 @@ async fn build(
     disk::write_whole(&folder, |draft| write(draft, &recipe, first, &steps))
         .map_err(|error| Fault::lasting(format!("cannot write {}: {error}", folder.display())))?;
     Ok(Mined { folder, releases: findings })
-}
-
-/// The tests that a release passes and an earlier one does not.
-struct Gap {
-    required: usize,
-    tests: Vec<String>,
-    flaw: Option<String>,
-}
-
-impl Gap {
-    async fn between(
-        site: &Site<'_>,
-        task: &Task,
-        before: &Release,
-        release: &Release,
-    ) -> Result<Self, Fault> {
-        let old_code =
-            protect::assemble(task, &before.tree, &release.tree, &Tree::default()).map_err(Fault::lasting)?;
-        let (new, old) = tokio::try_join!(site.run_tests(&release.tree), site.run_tests(&old_code))?;
-
-        let required = passing(&new);
-        let tests = required.difference(&passing(&old)).map(|id| (*id).to_owned()).collect();
-        Ok(Self { required: required.len(), tests, flaw: flaw_of_reference(&new) })
-    }
 }
 
 fn write(draft: &Path, recipe: &Recipe, first: &Release, steps: &[Step<'_>]) -> std::io::Result<()> {

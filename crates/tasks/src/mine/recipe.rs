@@ -12,8 +12,8 @@ use crate::shell::quoted;
 pub(super) const FILE: &str = "recipe.toml";
 
 /// Tests of older releases break under pytest 9.
-const PYTEST: &str = "pytest==8.3.5";
-const IMAGE: &str = "python:3.11-slim";
+pub(super) const PYTEST: &str = "pytest==8.3.5";
+pub(super) const IMAGE: &str = "python:3.11-slim";
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The releases of a mined task, and how to run their tests.
@@ -110,13 +110,6 @@ impl Recipe {
         )
     }
 
-    /// The project's own `addopts` are dropped, since they often name plugins for coverage or linting.
-    fn command(&self) -> String {
-        let options =
-            r#"-q --tb=short -o addopts= --continue-on-collection-errors --junitxml="$LOOPYARD_JUNIT""#;
-        format!("python3 -m pytest {options} {}", quoted(&self.tests))
-    }
-
     /// The task that [`Self::task_file`] describes, before it has any stage.
     pub(super) fn task(&self, workspace: Digest) -> Task {
         let environment = Environment {
@@ -125,8 +118,12 @@ impl Recipe {
             env: self.env.clone(),
             ..Environment::default()
         };
-        let tests =
-            Tests { command: self.command(), timeout: TIMEOUT, protected: self.tests.clone(), policy: None };
+        let tests = Tests {
+            command: pytest_command(&self.tests),
+            timeout: TIMEOUT,
+            protected: self.tests.clone(),
+            policy: None,
+        };
         Task {
             id: self.package.clone(),
             source: None,
@@ -135,13 +132,16 @@ impl Recipe {
             workspace,
             stages: Vec::new(),
             slice: None,
+            architecture: None,
+            hints: None,
+            history: Vec::new(),
         }
     }
 
     /// The text of `task.toml`.
     pub(super) fn task_file(&self) -> String {
         let (setup, env, command, protected) =
-            (self.setup(), self.env.clone(), self.command(), self.tests.clone());
+            (self.setup(), self.env.clone(), pytest_command(&self.tests), self.tests.clone());
         let timeout = format!("{}s", TIMEOUT.as_secs());
         let file = toml::toml! {
             source = "pypi"
@@ -158,4 +158,10 @@ impl Recipe {
         };
         file.to_string()
     }
+}
+
+/// The project's own `addopts` are dropped, since they often name plugins for coverage or linting.
+pub(super) fn pytest_command(tests: &[String]) -> String {
+    let options = r#"-q --tb=short -o addopts= --continue-on-collection-errors --junitxml="$LOOPYARD_JUNIT""#;
+    format!("python3 -m pytest {options} {}", quoted(tests))
 }

@@ -26,8 +26,17 @@ async fn grades<const N: usize>(rig: Rig, scripts: [&str; N]) -> [Grade; N] {
         assert_eq!(output.exit, Exit::Status(0), "{script}: {}", output.text);
 
         let work = workspace.look().await.unwrap();
-        grades
-            .push(site.grade(task.course(Setting::Full).unwrap(), 0, &prepared, &start, work).await.unwrap());
+        grades.push(
+            site.grade(
+                task.course(Setting::Full).unwrap(),
+                0,
+                prepared.references.get(&task.stages[0].name).copied(),
+                &start,
+                work,
+            )
+            .await
+            .unwrap(),
+        );
     }
     lab.close().await;
     grades.try_into().unwrap()

@@ -29,7 +29,7 @@ impl Trial<'_> {
         }
 
         let record = match self.recorder.stage(index).closing.take() {
-            Some((action, note)) => self.end_round(index, action, &note, Some(grade.clone())).await?,
+            Some((action, note)) => self.end_round(index, action, &note, Some(grade.clone()), None).await?,
             None => self.recorder.save().await?,
         };
         Ok((grade, record))
@@ -74,7 +74,8 @@ impl Trial<'_> {
     async fn run_tests(&self, index: usize, layers: usize) -> Result<Grade, Fault> {
         let before = self.recorder.tree_after(index).await?;
         let work = self.recorder.tree_within(index, layers).await?;
-        self.site.grade(self.course, index, &self.prepared, &before, &work).await
+        let reference = self.prepared.references.get(&self.course.stages[index].name).copied();
+        self.site.grade(self.course, index, reference, &before, &work).await
     }
 }
 

@@ -40,6 +40,7 @@ impl Trial<'_> {
                 .map(|policy| (policy, verdict(passed_by(&|grade| grade.verdict_under(policy)))))
                 .collect(),
             conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
+            evolution: None,
             answer: None,
             sandbox: self.lab.sandboxes.kind(),
             record: stored,
@@ -54,6 +55,7 @@ impl Trial<'_> {
             ("network", environment.network),
             ("resumed", self.recorder.record.resumed),
             ("restarted", self.recorder.record.restarted),
+            ("visible tests", self.arm.evolves()),
             ("forked", self.assignment.origin.is_some()),
             ("summarised", self.recorder.record.summarised),
             ("network not isolated", is_unsealed && !environment.network),

@@ -1,7 +1,8 @@
 //! A trial as people read it.
 
 use loopyard_core::{
-    Choice, Conversation, Letter, Message, Money, Reply, Round, Row, ToolCall, Verdict, text,
+    Choice, Conversation, Letter, Message, Money, Regression, Reply, Round, Row, Shift, ToolCall, Verdict,
+    text,
 };
 use loopyard_report::{Document, Grid};
 
@@ -14,6 +15,9 @@ const LOG_BYTES: usize = 1500;
 const DIFF_BYTES: usize = 6000;
 const NOTE_BYTES: usize = 70;
 
+/// How many regressions the overview lists.
+const LISTED_REGRESSIONS: usize = 20;
+
 pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
     let is_overview = only == Parts::default();
     let room = |bytes| if is_overview { bytes } else { usize::MAX };
@@ -24,6 +28,9 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
     }
     if only.rounds || (is_overview && !evidence.round_results.is_empty()) {
         document.heading("Rounds").grid(rounds(&evidence.round_results, room(NOTE_BYTES)));
+    }
+    if only.regressions || (is_overview && !evidence.regressed_tests.is_empty()) {
+        regressions(&mut document, &evidence.regressed_tests, room(LISTED_REGRESSIONS));
     }
     for stage in evidence.stages.iter().filter(|_| is_overview || only.tests) {
         tests(
@@ -121,7 +128,7 @@ fn summary(document: &mut Document, row: &Row) {
 }
 
 fn rounds(rounds: &[Round], note_bytes: usize) -> Grid {
-    let mut grid = Grid::new([">Round", "Stage", "Action", ">Turns", ">Cost", ">Tests", "Note"]);
+    let mut grid = Grid::new([">Round", "Stage", "Action", ">Turns", ">Cost", ">Tests", "Change", "Note"]);
     for round in rounds {
         grid.row([
             round.number.to_string(),
@@ -134,10 +141,29 @@ fn rounds(rounds: &[Round], note_bytes: usize) -> Grid {
                 .zip(round.tests_required)
                 .map(|(passed, all)| format!("{passed}/{all}"))
                 .unwrap_or_default(),
+            round.shift.as_ref().map(Shift::in_words).unwrap_or_default(),
             text::shorten(&round.note, note_bytes),
         ]);
     }
     grid
+}
+
+fn regressions(document: &mut Document, all: &[Regression], listed: usize) {
+    document.heading(text::count(all.len(), "regression"));
+    let mut grid = Grid::new([">Round", "Test", "Mended"]);
+    for Regression { test, round, mended_in } in all.iter().take(listed) {
+        let (test, mended) = match test {
+            Some(test) => {
+                (test.as_str(), mended_in.map_or("never".into(), |round| format!("in round {round}")))
+            }
+            None => ("all: the tests could not be run", "the edit was undone".into()),
+        };
+        grid.row([round.to_string(), test.to_owned(), mended]);
+    }
+    if !all.is_empty() {
+        let rest = if all.len() > listed { "--regressions lists them all. " } else { "" };
+        document.grid(grid).paragraph(format!("{rest}--round N --diff shows the edit behind each."));
+    }
 }
 
 fn tests(

@@ -4,7 +4,9 @@ mod layout;
 
 use clap::Args;
 use loopyard_api::Client;
-use loopyard_core::{Conversation, Ending, Grade, Message, Record, Refusal, Round, Row, TestRun, text};
+use loopyard_core::{
+    Conversation, Ending, Grade, Message, Record, Refusal, Regression, Round, Row, TestRun, text,
+};
 use loopyard_store::Blobs;
 use serde::Serialize;
 
@@ -40,6 +42,9 @@ struct Parts {
     /// Only the tests, with their whole log
     #[arg(long)]
     tests: bool,
+    /// Only the regressions of a trial that evolves, each with the round that caused it
+    #[arg(long)]
+    regressions: bool,
     /// Only the diff
     #[arg(long)]
     diff: bool,
@@ -56,6 +61,8 @@ struct Evidence {
     /// `rounds` is the row's own count of them.
     round_results: Vec<Round>,
     stages: Vec<GradedStage>,
+    /// `regressions` is the row's own count of them.
+    regressed_tests: Vec<Regression>,
     diff: String,
     transcript: Vec<Conversation>,
     /// For each conversation, how many of its first messages a fork began with.
@@ -74,6 +81,9 @@ struct GradedStage {
 impl Show {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let evidence = self.gather(&Connection::to_read(place).await?).await?;
+        if self.only.diff && evidence.diff.is_empty() {
+            terminal::say("Nothing was changed, or a reviewer rejected it.");
+        }
         match self.request {
             Some(number) => terminal::print(&format!("{}\n", request(&evidence, number)?))?,
             None => self.form.print(&evidence, || layout::document(&evidence, self.only))?,
@@ -83,6 +93,11 @@ impl Show {
 
     async fn gather(&self, Connection { client, blobs, .. }: &Connection) -> anyhow::Result<Evidence> {
         let (row, mut latest) = client.trial(&self.trial).await?;
+        if row.trial.as_ref() != Some(&self.trial) && latest.is_none() && row.has_ended() {
+            let refusal =
+                Refusal::new(format!("the trial {} was imported, and has only its row", self.trial));
+            return Err(refusal.help("`loopyard export` writes that.").into());
+        }
         let mut rounds = rounds_from_the_start(client, &self.trial, &row).await?;
         let mut earlier = None;
         if let Some(number) = self.round {
@@ -102,6 +117,7 @@ impl Show {
             row,
             round_results: rounds,
             stages: Vec::new(),
+            regressed_tests: Vec::new(),
             diff: String::new(),
             transcript: Vec::new(),
             inherited: Vec::new(),
@@ -109,11 +125,30 @@ impl Show {
         let Some(latest) = latest else { return Ok(evidence) };
         let record = blobs.get_record(latest).await?;
 
-        let before = match earlier {
-            Some(earlier) => blobs.get_tree(blobs.get_record(earlier).await?.layers()).await?,
-            None => blobs.get_tree([record.start]).await?,
-        };
-        evidence.diff = loopyard_tasks::unified_diff(&before, &blobs.get_tree(record.layers()).await?);
+        let evolved = record.stages.first().filter(|stage| stage.target.is_some());
+        let (before, after): (Vec<_>, Vec<_>) =
+            match (evolved.and_then(|stage| stage.history.last()), earlier) {
+                // Its later layers may undo the edit.
+                (Some(round), _) if self.round.is_some() => (
+                    record.layers().take(1 + round.from).collect(),
+                    record.layers().take(1 + round.layers).collect(),
+                ),
+                (_, Some(earlier)) => {
+                    (blobs.get_record(earlier).await?.layers().collect(), record.layers().collect())
+                }
+                (_, None) => (vec![record.start], record.layers().collect()),
+            };
+        evidence.diff =
+            loopyard_tasks::unified_diff(&blobs.get_tree(before).await?, &blobs.get_tree(after).await?);
+        if let Some(stage) = evolved {
+            evidence.regressed_tests = loopyard_tasks::evolution::regressions(blobs, stage).await?;
+            let shifts = loopyard_tasks::evolution::shifts(blobs, stage).await?;
+            evidence
+                .round_results
+                .iter_mut()
+                .zip(shifts)
+                .for_each(|(round, shift)| round.shift = Some(shift));
+        }
         evidence.transcript = blobs.get_transcript(&record).await?.0;
         bring_up_to_date(&mut evidence.round_results, &record);
         evidence.inherited = record.conversations.iter().map(|stored| stored.inherited).collect();
@@ -139,7 +174,7 @@ fn bring_up_to_date(rounds: &mut [Round], record: &Record) {
     let mut grades = Vec::new();
     for stage in &record.stages {
         grades.extend(stage.history.iter().map(|round| round.grade.as_ref()));
-        if let Some(last) = grades.last_mut().filter(|_| stage.grade.is_some()) {
+        if let Some(last) = grades.last_mut().filter(|_| stage.grade.is_some() && stage.target.is_none()) {
             *last = stage.grade.as_ref();
         }
     }

@@ -341,6 +341,7 @@ fn faults_add_up_only_until_a_round_ends() {
         cost: None,
         tests_passed: None,
         tests_required: None,
+        shift: None,
         control_point: None,
         record: Digest::of(""),
     };

@@ -94,7 +94,9 @@ impl Builder<'_> {
                 "Run this same command with a higher --budget-usd to go on.".into()
             }
             Phase::Blocked => "Mend the provider, and run this same command to go on.".into(),
-            Phase::Paused | Phase::Running | Phase::Interrupted => "Run this same command to go on.".into(),
+            Phase::Paused | Phase::Review | Phase::Running | Phase::Interrupted => {
+                "Run this same command to go on.".into()
+            }
         };
         say(format!(
             "No verdict for {} of {}, so no file was written.\n  {next}",

@@ -1,0 +1,114 @@
+//! Reads results that were made elsewhere, for `report` and `import`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use loopyard_core::{Refusal, Row, Source, text};
+use loopyard_report::ITERATIONS_FILE;
+
+use crate::terminal::say;
+
+const FILE_ENDINGS: [&str; 4] = ["csv", "tsv", "jsonl", "json"];
+
+/// The file that pairs LoopArena's cases, and where it is in a checkout.
+const CASE_INDEX: &str = "CASE_INDEX.json";
+const CASE_INDEX_FOLDER: &str = "benchmarks/type2";
+
+#[derive(Args)]
+pub(super) struct Reading {
+    /// LoopArena's CASE_INDEX.json, to pair an outcome file's slices [default: the one in its checkout]
+    #[arg(long, value_name = "FILE")]
+    cases: Option<PathBuf>,
+    /// The rounds that a run could have had, which SWE-CI's iteration.jsonl does not tell
+    #[arg(long, default_value = "20", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    rounds: u32,
+}
+
+/// Whether a word names results, and not a sweep.
+pub(super) fn is_results(path: &Path) -> bool {
+    if path.is_dir() {
+        return !iterations_in(path).is_empty();
+    }
+    path.exists() || FILE_ENDINGS.iter().any(|ending| path.extension() == Some(ending.as_ref()))
+}
+
+impl Reading {
+    pub(super) fn read(&self, path: &Path) -> Result<Vec<Row>, Refusal> {
+        if path.is_dir() || path.ends_with(ITERATIONS_FILE) {
+            return self.read_swe_ci(path);
+        }
+        let source = Source::new(path, fs::read(path))?;
+        let mut rows = loopyard_report::read_rows(&source)?;
+        loopyard_report::look_alikes(&rows).iter().for_each(|warning| tracing::warn!("{warning}"));
+        if rows.iter().any(|row| row.initial_passed.is_some() && row.max_rounds.is_none()) {
+            tracing::warn!(
+                "some rows have no `max_rounds`, so their EvoScore is over the rounds that they list"
+            );
+        }
+
+        let is_looparenas = loopyard_report::is_looparenas(&source);
+        match self.cases.clone().or_else(|| case_index_near(path).filter(|_| is_looparenas)) {
+            Some(index) => loopyard_report::pair_cases(&mut rows, &Source::new(&index, fs::read(&index))?)?,
+            None if is_looparenas => {
+                say(format!("No slice is paired with its full task. Give --cases the {CASE_INDEX}."))
+            }
+            None => {}
+        }
+        Ok(rows)
+    }
+
+    /// The folders above each file name its task and its arm.
+    fn read_swe_ci(&self, path: &Path) -> Result<Vec<Row>, Refusal> {
+        let files = if path.is_dir() { iterations_in(path) } else { vec![path.to_owned()] };
+        if files.is_empty() {
+            let refusal = Refusal::of(path, format!("this folder holds no {ITERATIONS_FILE}"));
+            return Err(
+                refusal.help("Name a results file, one of SWE-CI's experiments, or a folder of them.")
+            );
+        }
+        let read = |file: &PathBuf| {
+            let whole = file.canonicalize().unwrap_or_default();
+            let name = |level| whole.ancestors().nth(level).and_then(Path::file_name);
+            let [task, arm] =
+                [1, 2].map(|level| name(level).map_or("unnamed".into(), |it| it.to_string_lossy()));
+            loopyard_report::read_iterations(&Source::new(file, fs::read(file))?, &arm, &task, self.rounds)
+        };
+        let rows = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+
+        let short =
+            rows.iter().filter(|row| row.success == Some(false) && row.rounds < row.max_rounds).count();
+        if short > 0 {
+            say(format!(
+                "{} ended unsolved before round {}, and the last count fills the rest. If the limit was lower, give --rounds.",
+                text::count(short, "run"),
+                self.rounds
+            ));
+        }
+        Ok(rows)
+    }
+}
+
+/// SWE-CI's files in a task's folder, an experiment's, or a folder of experiments.
+fn iterations_in(folder: &Path) -> Vec<PathBuf> {
+    let mut folders = vec![folder.to_owned()];
+    for _ in 0..3 {
+        let mut files: Vec<_> =
+            folders.iter().map(|it| it.join(ITERATIONS_FILE)).filter(|it| it.exists()).collect();
+        if !files.is_empty() {
+            files.sort();
+            return files;
+        }
+        folders =
+            folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path()).collect();
+    }
+    Vec::new()
+}
+
+fn case_index_near(outcomes: &Path) -> Option<PathBuf> {
+    let outcomes = outcomes.canonicalize().ok()?;
+    let in_checkout = outcomes.ancestors().map(|folder| folder.join(CASE_INDEX_FOLDER).join(CASE_INDEX));
+    [outcomes.with_file_name(CASE_INDEX)].into_iter().chain(in_checkout).find(|path| path.is_file())
+}

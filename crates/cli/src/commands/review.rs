@@ -1,0 +1,166 @@
+//! `loopyard review`.
+
+use clap::Args;
+use loopyard_core::{Catalog, Decision, Refusal, Row, TreePath, TrialId, text};
+use loopyard_report::{Document, Grid};
+use loopyard_tasks::evolution::{Guard, REQUIREMENT_FILE};
+use serde::Serialize;
+
+use crate::{
+    args::Place,
+    connection::Connection,
+    exit::Exit,
+    terminal::{Form, say},
+};
+
+/// How many digits of a record's name tell one edit from the next.
+const SEEN_DIGITS: usize = 8;
+
+#[derive(Args)]
+pub(crate) struct Review {
+    /// A sweep, to list the trials that wait, or one of those trials
+    #[arg(value_name = "SWEEP|TRIAL")]
+    subject: String,
+    /// Send the edit to the tests
+    #[arg(long, conflicts_with_all = ["reject", "guidance"])]
+    approve: bool,
+    /// Undo the edit, which uses up its round. The next round's architect reads any --guidance
+    #[arg(long)]
+    reject: bool,
+    /// Have the programmer revise the edit by these words, and show it again
+    #[arg(long, value_name = "TEXT")]
+    guidance: Option<String>,
+    /// Answer only if the edit is still the one that was shown with this mark
+    #[arg(long, value_name = "MARK")]
+    seen: Option<String>,
+    #[command(flatten)]
+    form: Form,
+}
+
+/// An edit that waits.
+#[derive(Serialize)]
+struct Edit {
+    trial: String,
+    arm: String,
+    task: String,
+    round: u32,
+    seen: String,
+    requirements: String,
+    diff: String,
+}
+
+impl Review {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let decision = match (self.approve, self.reject, &self.guidance) {
+            (true, ..) => Some(Decision::Approve),
+            (_, true, _) => Some(Decision::Reject),
+            (.., guidance) => guidance.as_ref().map(|_| Decision::Revise),
+        };
+        match (self.subject.parse::<TrialId>(), decision) {
+            (Ok(trial), Some(decision)) => self.answer(place, trial, decision).await?,
+            (Ok(trial), None) => self.show(&Connection::to_read(place).await?, trial).await?,
+            (Err(_), None) => self.list(&Connection::to_read(place).await?).await?,
+            (Err(_), Some(_)) => {
+                let refusal = Refusal::new(format!("`{}` is not a trial's id", self.subject));
+                return Err(refusal.help("`loopyard review SWEEP` lists the trials that wait.").into());
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn list(&self, connection: &Connection) -> anyhow::Result<()> {
+        let mut edits = Vec::new();
+        for trial in connection.client.reviews(&self.subject).await? {
+            edits.push(Edit::of(connection, trial).await?);
+        }
+        self.form.print(&edits, || {
+            let mut grid = Grid::new(["Trial", "Arm", "Task", ">Round", ">Lines of diff"]);
+            for Edit { trial, arm, task, round, diff, .. } in &edits {
+                grid.row([
+                    trial.clone(),
+                    arm.clone(),
+                    task.clone(),
+                    round.to_string(),
+                    diff.lines().count().to_string(),
+                ]);
+            }
+            let mut document = Document::default();
+            match edits.is_empty() {
+                true => document.paragraph("No trial waits for a review."),
+                false => document.grid(grid).paragraph("`loopyard review TRIAL` shows an edit."),
+            };
+            document
+        })
+    }
+
+    async fn show(&self, connection: &Connection, id: TrialId) -> anyhow::Result<()> {
+        let trial = id.to_string();
+        if !connection.client.reviews(&id.sweep.to_string()).await?.contains(&trial) {
+            let refusal = Refusal::new(format!("the trial {trial} does not wait for a review"));
+            return Err(refusal.help(format!("`loopyard review {}` lists those that do.", id.sweep)).into());
+        }
+        let edit = Edit::of(connection, trial).await?;
+        self.form.print(&edit, || edit.document())
+    }
+
+    async fn answer(&self, place: &Place, trial: TrialId, decision: Decision) -> anyhow::Result<()> {
+        let review = loopyard_core::Review { decision, guidance: self.guidance.clone().unwrap_or_default() };
+        let connection = Connection::to_steer(place, Catalog::default()).await?;
+        let is_idle = connection.leadership.is_some();
+        let status = connection
+            .client
+            .review(&trial.to_string(), review, self.seen.as_deref().unwrap_or_default())
+            .await;
+        connection.close().await;
+
+        let status = status?;
+        if is_idle {
+            say(format!("`loopyard resume {}` goes on.", status.id));
+        }
+        self.form.print(&status, || {
+            let mut document = Document::default();
+            let waiting = text::count(status.in_review, "trial");
+            document.paragraph(format!("Sent `{decision}` to {trial}. Still waiting: {waiting}."));
+            document
+        })
+    }
+}
+
+impl Edit {
+    async fn of(Connection { client, blobs, .. }: &Connection, trial: String) -> anyhow::Result<Self> {
+        let (Row { arm, task, .. }, latest) = client.trial(&trial).await?;
+        let latest = latest.ok_or_else(|| anyhow::anyhow!("the trial {trial} has stored no work"))?;
+        let record = blobs.get_record(latest).await?;
+
+        let settled = record.stages.first().map_or(0, |stage| stage.settled);
+        let start = blobs.get_tree(record.layers().take(1 + settled)).await?;
+        let work = blobs.get_tree(record.layers()).await?;
+        let document = work.get(&TreePath::new(REQUIREMENT_FILE)?).and_then(|node| node.content());
+
+        Ok(Self {
+            trial,
+            arm,
+            task,
+            round: record.rounds + 1,
+            seen: latest.to_string().chars().take(SEEN_DIGITS).collect(),
+            requirements: document.map(|bytes| String::from_utf8_lossy(bytes).into()).unwrap_or_default(),
+            diff: loopyard_tasks::unified_diff(&start, &Guard::without_handouts(&work, &start)),
+        })
+    }
+
+    fn document(&self) -> Document {
+        let Self { trial, arm, task, round, seen, requirements, diff } = self;
+        let indented: String = requirements.lines().map(|line| format!("  {line}\n")).collect();
+        let answer = format!("  loopyard review {trial} --seen {seen}");
+
+        let mut document = Document::default();
+        document.heading(format!("Trial {trial}: {arm} on {task}, round {round}"));
+        document.heading("The architect's requirements").verbatim(indented);
+        document.heading("The programmer's edit").verbatim(diff);
+        document.heading("Your answer");
+        document.verbatim(format!(
+            "{answer} --approve\n{answer} --reject\n{answer} --guidance 'WHAT TO CHANGE'\n"
+        ));
+        document
+    }
+}

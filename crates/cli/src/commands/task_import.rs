@@ -1,0 +1,113 @@
+//! `loopyard task import`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use loopyard_core::{Policy, text};
+use loopyard_report::{Document, Grid};
+use loopyard_tasks::import::{self, Imported, SweCi, Target};
+
+use crate::{
+    exit::Exit,
+    terminal::{Form, say},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Import {
+    /// From SCBench's problems, a stage for each checkpoint
+    Scbench {
+        /// A problem's folder, or a folder of them
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// From LoopArena's SCBench cases, each full task with its released slice
+    Looparena {
+        /// A checkout of LoopArena
+        #[arg(value_name = "DIR")]
+        checkout: PathBuf,
+        /// A checkout of SCBench's problems, which has the tests and solutions
+        #[arg(long, value_name = "DIR")]
+        scbench: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// From SWE-CI's data set, with each task's image loaded into Docker
+    SweCi {
+        /// The data set's folder, which has metadata/ and data/
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The list of tasks, by its name in metadata/
+        #[arg(long, default_value = "default", value_name = "NAME")]
+        split: String,
+        /// Load no image, and name each as it will be in this registry
+        #[arg(long, value_name = "HOST/PATH")]
+        registry: Option<String>,
+        /// The folder to write each task's own folder into
+        #[arg(long, default_value = "tasks", value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        form: Form,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// The folder to write each task's own folder into
+    #[arg(long, default_value = "tasks", value_name = "DIR")]
+    out: PathBuf,
+    /// The tests that decide a verdict: core, non-error or all. A report can switch later
+    #[arg(long, default_value = "core", value_name = "POLICY")]
+    policy: Policy,
+    #[command(flatten)]
+    form: Form,
+}
+
+impl Import {
+    pub(crate) async fn run(self) -> anyhow::Result<Exit> {
+        let (imported, out, form) = match self {
+            Self::Scbench { folder, flags } => {
+                (import::scbench(&folder, &flags.target())?, flags.out, flags.form)
+            }
+            Self::Looparena { checkout, scbench, flags } => {
+                (import::looparena(&checkout, &scbench, &flags.target())?, flags.out, flags.form)
+            }
+            Self::SweCi { folder, split, registry, out, form } => {
+                let data = SweCi { folder, split, registry };
+                (data.import(&out, |task| say(format!("Importing {task}."))).await?, out, form)
+            }
+        };
+        form.print(&imported, || document(&imported, &out))?;
+        Ok(Exit::Done)
+    }
+}
+
+impl Flags {
+    fn target(&self) -> Target {
+        Target { out: self.out.clone(), policy: self.policy }
+    }
+}
+
+fn document(imported: &[Imported], out: &Path) -> Document {
+    let written: Vec<_> = imported.iter().filter(|it| it.stages > 0).collect();
+    let mut document = Document::default();
+    document.heading(format!("Wrote {} under {}", text::count(written.len(), "task"), out.display()));
+
+    let mut grid = Grid::new(["Task", ">Stages", "Slice"]);
+    for Imported { task, stages, slice, .. } in &written {
+        grid.row([task.clone(), stages.to_string(), slice.clone().unwrap_or("none".into())]);
+    }
+    if !written.is_empty() {
+        document.grid(grid);
+    }
+
+    let notes = imported.iter().flat_map(|it| it.notes.iter().map(|note| format!("{}: {note}.\n", it.task)));
+    if let notes @ [_, ..] = notes.collect::<Vec<_>>().as_slice() {
+        document.verbatim(notes.concat());
+    }
+    if !written.is_empty() {
+        document.paragraph(format!("`loopyard task check {}` proves them sound here.", out.display()));
+    }
+    document
+}

@@ -1,0 +1,156 @@
+//! `loopyard task mine git`.
+
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use loopyard_core::{Refusal, text};
+use loopyard_report::{Document, Grid};
+use loopyard_tasks::mine::{self, Funnel, Hurdle, Rig, Search, Span};
+
+use super::task::Bench;
+use crate::{args::Place, exit::Exit, terminal::say};
+
+/// How many of the spans that fell are named, the newest first. `--json` has them all.
+const NAMED_SPANS: usize = 20;
+
+#[derive(Args)]
+pub(crate) struct MineGit {
+    /// A repository's folder or URL, which is only read
+    #[arg(value_name = "REPO")]
+    repository: String,
+    /// The branch, tag or commit whose history is mined
+    #[arg(long, default_value = "HEAD", value_name = "REVISION")]
+    until: String,
+    /// The fewest lines of source that a span must change
+    #[arg(long, default_value = "500", value_name = "N")]
+    min_lines: u64,
+    /// The fewest tests that pass at a span's end and not at its start
+    #[arg(long, default_value = "5", value_name = "N")]
+    min_gap: NonZeroUsize,
+    /// Cut a longer span into pieces of this many commits
+    #[arg(long, default_value = "200", value_name = "N")]
+    max_commits: NonZeroUsize,
+    /// Stop at this many tasks, the newest first
+    #[arg(long, default_value = "10", value_name = "N")]
+    max_tasks: NonZeroUsize,
+    /// The most stages of a task, each of which mends a test
+    #[arg(long, default_value = "3", value_name = "N")]
+    stages: NonZeroUsize,
+    /// A command that runs the tests and writes JUnit XML to "$LOOPYARD_JUNIT" [default: pytest]
+    #[arg(long, value_name = "COMMAND")]
+    test_command: Option<String>,
+    /// A command that installs what the tests need into /env [default: with pytest, the project's dependencies]
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+    /// A further Python package that the tests need
+    #[arg(long = "with", value_name = "REQUIREMENT", conflicts_with = "setup")]
+    requirements: Vec<String>,
+    /// A folder or file that holds the tests [default: found by name]
+    #[arg(long, value_name = "PATH")]
+    tests: Vec<String>,
+    /// The image, for Docker and Kubernetes [default: with pytest, python:3.11-slim]
+    #[arg(long, value_name = "IMAGE")]
+    image: Option<String>,
+    /// The folder to write each task's own folder into
+    #[arg(long, default_value = "tasks", value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    bench: Bench,
+}
+
+impl MineGit {
+    pub(super) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let Self {
+            repository,
+            until,
+            test_command: command,
+            setup,
+            requirements,
+            tests,
+            image,
+            out,
+            bench,
+            ..
+        } = self;
+        let search = Search {
+            repository,
+            until,
+            min_lines: self.min_lines,
+            min_gap: self.min_gap.get(),
+            max_commits: self.max_commits.get(),
+            max_tasks: self.max_tasks.get(),
+            stages: self.stages.get(),
+            rig: Rig { command, setup, requirements, tests, image },
+        };
+        let begin = |span: &Span| {
+            say(format!("Testing {}, which changes {} lines.", span.name(), span.changed_lines))
+        };
+        let funnel =
+            bench.with_lab(place, async |lab| Ok(mine::from_git(lab, &search, &out, begin).await?)).await?;
+
+        bench.form.print(&funnel, || document(&funnel, &search, &out))?;
+        if !funnel.spans.iter().any(Span::is_task) {
+            let refusal = Refusal::new("no span became a task");
+            return Err(refusal
+                .help("Lower the threshold at which they fell, or give --setup or --with what is missing.")
+                .into());
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn document(funnel: &Funnel, search: &Search, out: &Path) -> Document {
+    let mut document = Document::default();
+    document.heading(format!("The funnel of {}", text::count(funnel.commits, "commit")));
+    document.grid(steps(funnel, search));
+
+    let fallen =
+        funnel.spans.iter().filter(|span| span.fell_at.is_some_and(|hurdle| hurdle > Hurdle::Wanted));
+    for span in fallen.take(NAMED_SPANS) {
+        let reason = span.reason.as_deref().unwrap_or_default().replace('\n', "\n    ");
+        document.verbatim(format!("{}: {reason}", span.name()));
+    }
+
+    let mut grid = Grid::new(["Task", ">Commits", ">Lines", ">Required tests", ">Gap", ">Stages"]);
+    let tasks: Vec<_> = funnel.spans.iter().filter_map(|span| Some((span, span.task.as_ref()?))).collect();
+    for (span, task) in &tasks {
+        let counts = [span.commits, span.changed_lines as usize, task.required, task.gap, task.stages];
+        grid.row([task.id.clone()].into_iter().chain(counts.map(|count| count.to_string())));
+    }
+    if !tasks.is_empty() {
+        document
+            .heading(format!("Wrote {} under {}", text::count(tasks.len(), "task"), out.display()))
+            .grid(grid);
+    }
+    document
+}
+
+fn steps(funnel: &Funnel, search: &Search) -> Grid {
+    let mut left = funnel.spans.len();
+    let mut grid = Grid::new(["Spans", ">Fell", ">Left"]);
+    grid.row(["with unchanged dependencies".into(), String::new(), left.to_string()]);
+
+    for (hurdle, words) in [
+        (
+            Hurdle::Change,
+            format!("that change {} of source (--min-lines)", text::count(search.min_lines, "line")),
+        ),
+        (
+            Hurdle::Wanted,
+            format!("tried on the way to {} (--max-tasks)", text::count(search.max_tasks, "task")),
+        ),
+        (Hurdle::New, "that are not tasks already".into()),
+        (Hurdle::Tests, "that have tests".into()),
+        (Hurdle::Environment, "whose environment builds and runs them".into()),
+        (Hurdle::Gap, format!("with a gap of {} (--min-gap)", text::count(search.min_gap, "test"))),
+        (Hurdle::Check, "that pass `task check`".into()),
+    ] {
+        let fell = funnel.spans.iter().filter(|span| span.fell_at == Some(hurdle)).count();
+        left -= fell;
+        grid.row([words, fell.to_string(), left.to_string()]);
+    }
+    grid
+}

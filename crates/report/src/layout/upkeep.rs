@@ -1,0 +1,130 @@
+//! The tables of the arms that evolve.
+
+use loopyard_core::text;
+
+use super::percent;
+use crate::{ArmSummary, AtGamma, Difference, Document, Grid, Report};
+
+pub(super) const LEGEND: &str = "EvoScore is the mean over the rounds of how much of the gap in passing tests is \
+    closed: 1 is all of it from the first round, 0 no change, and -1 every test lost. A gamma above 1 weighs later \
+    rounds more. A trial has no regression by test if no test that passed fails in the next round, and by count if \
+    the number that pass never falls, which misses tests that break while more are mended.";
+
+/// A curve's marks, from none of the gap closed to all of it, and the one for a loss.
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const LOSS: char = 'v';
+
+/// A longer curve is drawn from rounds that are evenly spaced.
+const MAX_MARKS: usize = 40;
+
+impl Report {
+    pub(super) fn upkeep(&self, arms: &[ArmSummary], document: &mut Document) {
+        let arms: Vec<_> = arms.iter().filter(|arm| arm.upkeep.evoscore.is_some()).collect();
+        let Some(first) = arms.first() else { return };
+        let gamma = self.rules.gamma.unwrap_or(1.0);
+
+        document.heading(format!("How well was the code kept, in {}, at gamma {gamma}?", first.setting));
+        document.grid(scores(&arms)).grid(curves(&arms));
+        let set_aside = arms.iter().map(|arm| arm.upkeep.tests_set_aside).max().unwrap_or_default();
+        if set_aside > 0 {
+            let tests = text::count(set_aside, "test");
+            document.paragraph(format!(
+                "Set aside for flickering on the reference, and blamed on no arm: {tests}."
+            ));
+        }
+
+        let ranked: Vec<_> = arms.iter().copied().filter(|arm| arm.calls_model != Some(false)).collect();
+        if ranked.len() > 1 {
+            document.heading("Does the ranking move with gamma?").grid(ranks(&ranked));
+        }
+        self.effects_in(&first.setting, document);
+    }
+
+    fn effects_in(&self, setting: &str, document: &mut Document) {
+        let effects: Vec<_> = self.effects.iter().filter(|effect| effect.setting == setting).collect();
+        if effects.is_empty() {
+            return;
+        }
+        let mut grid =
+            Grid::new(["Support", "Added to", ">Tasks", "EvoScore", "Regressions/trial", "Dollars/trial"]);
+        for effect in effects {
+            grid.row([
+                if let [only] = &effect.options[..] {
+                    only.clone()
+                } else {
+                    format!("all of {}", effect.with)
+                },
+                effect.without.clone(),
+                effect.tasks.to_string(),
+                change(Some(effect.evoscore), 3),
+                change(effect.regressions, 2),
+                change(effect.cost_usd, 3),
+            ]);
+        }
+        document.heading("What does each support change?").grid(grid);
+        document.paragraph(
+            "Each is a difference, paired by task, with its 95% interval where the tasks show a spread. The intervals \
+             are not corrected for their number.",
+        );
+    }
+}
+
+fn scores(arms: &[&ArmSummary]) -> Grid {
+    let mut grid = Grid::new([
+        "Arm",
+        ">EvoScore",
+        ">95% interval",
+        ">Solved",
+        ">No regression: by test",
+        ">by count",
+        ">Regressions/trial",
+    ]);
+    for ArmSummary { arm, upkeep, .. } in arms {
+        let interval = upkeep.evoscore_low.zip(upkeep.evoscore_high);
+        let rates = [upkeep.solved_rate, upkeep.zero_regression_rate, upkeep.zero_regression_rate_by_count];
+        let [solved, by_test, by_count] = rates.map(|rate| rate.map_or("unknown".into(), percent));
+        grid.row([
+            arm.clone(),
+            upkeep.evoscore.map(|score| format!("{score:.4}")).unwrap_or_default(),
+            interval.map_or("-".into(), |(low, high)| format!("{low:.2} to {high:>5.2}")),
+            solved,
+            by_test,
+            by_count,
+            upkeep.regressions_per_trial.map(|count| format!("{count:.2}")).unwrap_or_default(),
+        ]);
+    }
+    grid
+}
+
+fn curves(arms: &[&ArmSummary]) -> Grid {
+    let mark = |change: &f64| {
+        if *change < 0.0 { LOSS } else { BARS[(change * (BARS.len() - 1) as f64).round() as usize] }
+    };
+    let mut grid = Grid::new(["Arm", "Gap closed by round (v: a loss)", ">At the end"]);
+    for ArmSummary { arm, upkeep, .. } in arms {
+        let marks = upkeep.curve.iter().step_by(upkeep.curve.len().div_ceil(MAX_MARKS)).map(mark);
+        grid.row([
+            arm.clone(),
+            marks.collect(),
+            upkeep.curve.last().copied().map(percent).unwrap_or_default(),
+        ]);
+    }
+    grid
+}
+
+fn ranks(arms: &[&ArmSummary]) -> Grid {
+    let titles: Vec<_> = arms[0].upkeep.by_gamma.iter().map(|at| format!(">{}", at.gamma)).collect();
+    let mut grid =
+        Grid::new(["Rank (EvoScore) at gamma"].into_iter().chain(titles.iter().map(String::as_str)));
+    let cell = |at: &AtGamma| format!("{} ({:.3})", at.rank.unwrap_or_default(), at.evoscore);
+    for arm in arms {
+        grid.row([arm.arm.clone()].into_iter().chain(arm.upkeep.by_gamma.iter().map(cell)));
+    }
+    grid
+}
+
+fn change(change: Option<Difference>, digits: usize) -> String {
+    let Some(Difference { difference, low, high }) = change else { return "unknown".into() };
+    let interval = low.zip(high).map(|(low, high)| format!(" ({low:+.digits$} to {high:+.digits$})"));
+    format!("{difference:+.digits$}{}", interval.unwrap_or_default())
+}

@@ -1,0 +1,309 @@
+//! Steps a trial's loop in its sandbox, and stores each round and checkpoint.
+
+use loopyard_agent::{Desk, Halt};
+use loopyard_core::{
+    Assignment, Digest, Ending, Fault, Grade, Job, Progress, Record, Round, RoundRecord, Shift, StageRecord,
+    Stop, Suspension, text,
+};
+use loopyard_loops::{Brief, GRADE_ROUNDS, Ground, Resumable, Step};
+use loopyard_sandbox::{SandboxError, Workspace};
+use serde_json::json;
+use tracing::{Instrument, Span, field::Empty};
+
+use super::{Break, Trial};
+use crate::recorder::Recorder;
+
+/// How much of a model's words goes into the journal, in bytes. The transcript has them all.
+const NOTE_BYTES: usize = 500;
+
+/// The action and note of a round that the sandbox's work is over with, and why its stage's is, if it is.
+struct Closing {
+    ending: Option<Ending>,
+    action: &'static str,
+    note: String,
+}
+
+impl From<Ending> for Closing {
+    fn from(ending: Ending) -> Self {
+        Self {
+            action: ending.stop.as_str(),
+            note: ending.detail.clone().unwrap_or_default(),
+            ending: Some(ending),
+        }
+    }
+}
+
+impl<'a> Trial<'a> {
+    fn round(&mut self) -> Span {
+        let number = i64::from(self.recorder.record.rounds) + 1;
+        self.round
+            .get_or_insert_with(|| {
+                tracing::info_span!("round", round = number, stage = Empty, action = Empty)
+            })
+            .clone()
+    }
+
+    /// Runs the loop on one stage, until its work is over, or if there is a `ground`, for one round.
+    pub(super) async fn work(
+        &mut self,
+        index: usize,
+        ground: Option<Ground<'_>>,
+        kept: &mut Option<Workspace>,
+    ) -> Result<(), Break> {
+        let name = self.course.stages[index].name.clone();
+        if let Job::Grade(_) = self.assignment.job {
+            let reason = format!(
+                "the stages before `{name}` now pass, and it was never run. `loopyard retry` runs it"
+            );
+            return Err(Fault::lasting(reason).into());
+        }
+        if self.recorder.record.stages.len() == index {
+            self.recorder.record.stages.push(StageRecord { name, ..StageRecord::default() });
+        }
+
+        let brief = Brief { ground, ..self.brief(index).await? };
+        let state = (self.definition.restore)(self.recorder.record.loop_state.take());
+        let mut state = state.map_err(|error| Fault::lasting(format!("cannot restore the loop: {error}")))?;
+        let mut workspace = match kept.take() {
+            Some(workspace) => workspace,
+            None => self.lease.unless_recalled(self.open_workspace(index)).await?,
+        };
+
+        let closing = match self.drive(index, &brief, &mut *state, &mut workspace).await {
+            Ok(closing) => closing,
+            Err(Halt::Stop(ending)) => ending.into(),
+            Err(Halt::Suspend(why)) => {
+                return Err(self.break_off(index, &*state, &mut workspace, Break::Suspend(why)).await);
+            }
+            Err(Halt::Fault(fault)) => {
+                return Err(self.break_off(index, &*state, &mut workspace, fault.into()).await);
+            }
+        };
+        self.close(index, closing, &*state, &mut workspace).await?;
+        let goes_on = self.recorder.stage(index).ending == Some(Ending::FINISHED)
+            && index + 1 < self.course.stages.len();
+        *kept = Some(workspace).filter(|_| goes_on);
+        Ok(())
+    }
+
+    async fn brief(&self, index: usize) -> Result<Brief<'a>, Fault> {
+        let (Assignment { seed, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
+        let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
+            Some(solution) => Some(self.lab.tree(solution).await?),
+            None => None,
+        };
+        let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
+        Ok(Brief { arm: self.arm, goal: self.goal(index), solution, seed, ground: None })
+    }
+
+    /// What is to be done in a stage. An arm that evolves takes all the stages as one.
+    fn goal(&self, index: usize) -> String {
+        if !self.arm.evolves() {
+            return Brief::goal_of(self.course, index);
+        }
+        self.stages.iter().map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
+        let is_branching = std::mem::take(&mut self.is_branching);
+        self.recorder.record.resumed |=
+            self.recorder.record.tally.turns() > 0 && !is_branching && !self.arm.evolves();
+        let mut workspace = self.site.workspace(self.recorder.tree_after(index + 1).await?).await?;
+        self.recorder.record.unsealed |= self.lab.sandboxes.is_unsealed();
+        workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
+        Ok(workspace)
+    }
+
+    async fn drive(
+        &mut self,
+        index: usize,
+        brief: &Brief<'_>,
+        state: &mut dyn Resumable,
+        workspace: &mut Workspace,
+    ) -> Result<Closing, Halt> {
+        loop {
+            if let Some((action, note)) = self.recorder.stage(index).closing.take() {
+                let grade = self.grade_while_working(index).await;
+                self.end_round(index, action, &note, grade, None).await?;
+            }
+            if self.lease.recall.is_cancelled() {
+                return Err(Halt::Suspend(Suspension::Drained));
+            }
+            let round = self.round();
+            let Recorder { transcript, record, .. } = &mut self.recorder;
+            let mut desk = Desk {
+                workspace,
+                models: &self.models,
+                transcript,
+                tally: &mut record.tally,
+                cost_limit: self.arm.limits.cost,
+                summarised: &mut record.summarised,
+            };
+            let step = state.step(brief, &mut desk).instrument(round).await?;
+            if desk.is_overspent() {
+                return Err(Halt::limit("cost_usd"));
+            }
+
+            match step {
+                Step::Finished { note } => {
+                    return Ok(Closing { ending: Some(Ending::FINISHED), action: "stop", note });
+                }
+                Step::Round { action, note } if self.arm.evolves() => {
+                    return Ok(Closing { ending: None, action, note });
+                }
+                Step::Round { action, note }
+                    if self.recorder.stage(index).rounds + 1 >= self.arm.limits.rounds =>
+                {
+                    return Ok(Closing { ending: Some(Ending::new(Stop::Limit, "rounds")), action, note });
+                }
+                Step::Round { action, note } => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.recorder.stage(index).closing = Some((action.into(), note));
+
+                    // Tests can take long, and a crash in them must not buy the round again.
+                    if self.arm.is_set(GRADE_ROUNDS.name) {
+                        self.checkpoint().await?;
+                    }
+                }
+                Step::Review => {
+                    // Unlike other suspensions, this one must not go ahead with its work unstored.
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.checkpoint().await?;
+                    return Err(Halt::Suspend(Suspension::Review));
+                }
+                Step::ControlPoint => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.recorder.record.control_point = Some(self.recorder.save().await?);
+                }
+                Step::Working if self.recorder.saved_at.elapsed() >= self.checkpoint_interval => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.checkpoint().await?;
+                }
+                Step::Working => {}
+            }
+        }
+    }
+
+    /// Puts the workspace and the loop's state into the record.
+    async fn snapshot(
+        &mut self,
+        index: usize,
+        state: Option<&dyn Resumable>,
+        workspace: &mut Workspace,
+    ) -> Result<(), Halt> {
+        let state = state.map(Resumable::save).transpose().map_err(Fault::lasting)?;
+        self.lab.require_room()?;
+        let looked = workspace.look().await.map(drop);
+
+        // Even a sandbox that was destroyed leaves what was last seen in it.
+        if let Ok(()) | Err(SandboxError::Destroyed(_)) = looked {
+            self.recorder.add_layer(index, &workspace.take_layer()).await?;
+        }
+        self.recorder.record.loop_state = state;
+        Ok(looked?)
+    }
+
+    pub(super) async fn checkpoint(&mut self) -> Result<(), Fault> {
+        self.lease.tell(Progress::Checkpoint(self.recorder.save().await?)).await;
+        Ok(())
+    }
+
+    /// Stores what has been paid for, if the sandbox still lets it, so that the next lease goes on from here.
+    async fn break_off(
+        &mut self,
+        index: usize,
+        state: &dyn Resumable,
+        workspace: &mut Workspace,
+        why: Break,
+    ) -> Break {
+        if self.lease.revoke.is_cancelled() || self.recorder.record.tally.turns() == 0 {
+            return why;
+        }
+        let stored = async {
+            self.snapshot(index, Some(state), workspace).await?;
+            Ok::<_, Halt>(self.checkpoint().await?)
+        };
+        if let Err(halt) = stored.await {
+            tracing::info!("the trial will go on from its last checkpoint: {halt:?}");
+        }
+        why
+    }
+
+    async fn close(
+        &mut self,
+        index: usize,
+        mut closing: Closing,
+        state: &dyn Resumable,
+        workspace: &mut Workspace,
+    ) -> Result<(), Break> {
+        let is_sound = closing.ending.as_ref().is_none_or(|ending| ending.stop == Stop::Finished);
+        match self.snapshot(index, closing.ending.is_none().then_some(state), workspace).await {
+            Err(Halt::Stop(destroyed)) if is_sound => closing = destroyed.into(),
+            Ok(()) | Err(Halt::Stop(_)) => {}
+            Err(Halt::Suspend(why)) => return Err(Break::Suspend(why)),
+            Err(Halt::Fault(fault)) => return Err(fault.into()),
+        }
+
+        let shortened = |Ending { stop, detail }| Ending {
+            stop,
+            detail: detail.map(|it| text::shorten(&it, NOTE_BYTES)),
+        };
+        let stage = self.recorder.stage(index);
+        stage.ending = closing.ending.map(shortened);
+        stage.closing = Some((closing.action.into(), closing.note));
+
+        // From here on, a fault in grading does not buy the work again.
+        if !self.arm.models.is_empty() {
+            self.checkpoint().await?;
+        }
+        Ok(())
+    }
+
+    /// In an arm that evolves, the workspace has by now been readied for the next round. `evolved` then holds how
+    /// many layers this one left, and what it changed among the tests.
+    pub(super) async fn end_round(
+        &mut self,
+        index: usize,
+        action: String,
+        note: &str,
+        grade: Option<Grade>,
+        evolved: Option<(usize, Shift)>,
+    ) -> Result<Digest, Fault> {
+        let stage = self.recorder.stage(index);
+        stage.rounds += 1;
+        let tests = grade.as_ref().map(|grade| (grade.passed, grade.required)).unzip();
+        let (layers, shift) = evolved.unzip();
+        stage.history.push(RoundRecord {
+            action: action.clone(),
+            from: std::mem::replace(&mut stage.settled, stage.layers.len()),
+            rolled_back: shift.as_ref().is_some_and(|shift| shift.rolled_back),
+            layers: layers.unwrap_or(stage.layers.len()),
+            grade,
+        });
+
+        let Record { rounds, tally, tally_at_round, control_point, .. } = &mut self.recorder.record;
+        let before = std::mem::replace(tally_at_round, tally.clone());
+        *rounds += 1;
+
+        let round = Round {
+            number: *rounds,
+            stage: self.course.stages[index].name.clone(),
+            action,
+            note: text::shorten(note.trim(), NOTE_BYTES),
+            turns: tally.turns_of("agent") - before.turns_of("agent"),
+            cost: tally.cost().zip(before.cost()).map(|(now, before)| now - before),
+            tests_passed: tests.0,
+            tests_required: tests.1,
+            shift,
+            control_point: control_point.take(),
+            record: self.recorder.save().await?,
+        };
+        if let Some(span) = self.round.take() {
+            span.record("stage", &round.stage).record("action", &round.action);
+        }
+
+        let record = round.record;
+        self.lease.tell(Progress::Round(round)).await;
+        Ok(record)
+    }
+}
