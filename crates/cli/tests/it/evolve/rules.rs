@@ -190,7 +190,8 @@ fn a_regrade_scores_every_round_again_and_one_that_was_undone_stays_so() {
     let project = project(&server, "limits.rounds = 3", EVOLVE);
     assert_eq!(fields(&project.only_row(), "passed_by_round regressions"), "[14,0,14] 2");
 
-    add_task(&project, "range", 12, "1m");
+    let settings = project.0.read("tasks/range/task.toml");
+    project.0.write("tasks/range/task.toml", settings.replace("run.sh 20", "run.sh 12"));
     project.run("regrade test").expect(0);
 
     let row = &project.rows("")[0];
