@@ -14,7 +14,8 @@ message!(Fork => Fork { point, task, setting, stages, branches });
 message!(ControlPoint => ControlPoint { trial, round, record });
 message!(Branch => Branch { arm, contract });
 message!(Controls => Controls { concurrency, budget, labels });
-message!(Task => Task { id, source, environment, tests, workspace, stages, slice, architecture, hints, history });
+message!(Task => Task { id, source, environment, tests, workspace, stages, slice, architecture, hints, history, case });
+message!(Case => Case { work, base, author, key, settled });
 message!(Environment => Environment {
     image, setup, env, workdir, user, cpus, memory, processes, network, restart,
 });
@@ -53,8 +54,10 @@ message!(Round => Round {
 message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
-    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution,
+    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit,
 });
+message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
+message!(Score => Score { found, missed, dropped_found, dropped_missed, hits, false_findings, beyond_key });
 message!(Shift => Shift { newly_passed, newly_broken, first_passed, first_broken, rolled_back });
 message!(Evolution => Evolution {
     initial_passed, target_passed, passed_by_round, max_rounds, regressions, tests_set_aside,
@@ -68,7 +71,7 @@ custom!(
     |wire| wire.into_iter().map(|(name, it)| Ok((name.parse().map_err(Malformed::new)?, Wire::from_wire(it)?))).collect(),
 );
 enumeration!(Verdict { Passed, Failed });
-enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled });
+enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled, Invalid });
 custom!(Tally => BTreeMap<String, pb::RoleTally>, |tally| tally.0.to_wire(), |wire| Wire::from_wire(wire).map(Self));
 custom!(Box<Outcome> => pb::Outcome, |boxed| (*boxed).to_wire(), |wire| Outcome::from_wire(wire).map(Self::new));
 
@@ -87,7 +90,7 @@ message!(Assignment => Assignment {
 message!(Origin => Origin { point, stages, contract });
 oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
 oneof!(Progress in progress {
-    values: [Call, Round, Checkpoint, Prepared, Outcome, Suspended, Fault],
+    values: [Call, Round, Checkpoint, Prepared, Outcome, Suspended, Fault, Invalid],
     units: [],
     structs: [],
 });
@@ -149,7 +152,8 @@ message!(Row => Trial {
     unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,
     duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions, arm_keys,
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
-    target_passed, passed_by_round, max_rounds, regressions, tests_set_aside,
+    target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
+    dropped_requirements, audit_score, measured_by,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });

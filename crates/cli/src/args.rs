@@ -92,6 +92,8 @@ pub(crate) enum Command {
     /// Build, check and review questions for the setting `choice`
     #[command(subcommand)]
     Questions(questions::Questions),
+    /// List what some code decided that its plan never asked for, with proof
+    Audit(Box<audit::Audit>),
     /// Prove tasks sound, make them from a project's history, or import them
     #[command(subcommand)]
     Task(task::Task),
@@ -137,6 +139,7 @@ impl Command {
             Self::Regrade(command) => command.run(place).await,
             Self::Fork(command) => command.run(place).await,
             Self::Questions(command) => command.run(place).await,
+            Self::Audit(command) => command.run(place).await,
             Self::Task(command) => command.run(place).await,
             Self::Prompts(command) => command.run(),
             Self::Serve(command) => command.run(place, monitor).await,

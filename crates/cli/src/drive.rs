@@ -184,7 +184,7 @@ async fn conclude(
 }
 
 /// Says what to do about the trials that have no verdict.
-fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
+pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
     let id = status.id;
     let separator = if status.phase == Phase::Finished { "\n  " } else { " " };
     let next = match status.phase {

@@ -15,6 +15,7 @@ use crate::{
 };
 
 /// A plan, with all that it takes to start it.
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub(crate) plan: Plan,
     pub(crate) controls: Controls,

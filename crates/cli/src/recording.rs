@@ -33,6 +33,18 @@ pub(crate) struct Sequel {
     providers: Providers,
 }
 
+impl Sequel {
+    /// As the recorded sweep was run, with these providers besides.
+    pub(crate) fn with(providers: &Providers) -> Self {
+        Self {
+            budget_usd: None,
+            concurrency: None,
+            file: None,
+            providers: Providers { file: providers.file.clone() },
+        }
+    }
+}
+
 pub(crate) struct Recording {
     pub(crate) status: SweepStatus,
     /// Its plan, with the path that its file has now.
@@ -68,6 +80,11 @@ impl Recording {
         };
         let concurrency = sequel.concurrency.map(NonZeroU32::get).or(status.concurrency);
         Ok(Self { status, plan, reader, catalog, concurrency })
+    }
+
+    /// The providers and prices that it can be gone on from with.
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
     }
 
     /// The model that a flag names, which may be one of the sweep file's aliases.

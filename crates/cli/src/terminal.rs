@@ -46,6 +46,13 @@ pub(crate) fn say(message: impl Display) {
     AboveBars.write_all(format!("{message}\n").as_bytes()).unwrap_or_default();
 }
 
+/// Asks the user, and returns the answer trimmed and in lower case, unless their input has ended.
+pub(crate) fn ask(question: &str) -> io::Result<Option<String>> {
+    AboveBars.write_all(question.as_bytes())?;
+    let mut answer = String::new();
+    Ok((io::stdin().read_line(&mut answer)? > 0).then(|| answer.trim().to_lowercase()))
+}
+
 /// Standard error, as printable text.
 pub(crate) struct AboveBars;
 

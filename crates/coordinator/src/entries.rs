@@ -139,6 +139,7 @@ impl Fields {
             Progress::Suspended(Suspension::Provider { .. }) => {
                 self.kind("suspended").add("reason", "provider")
             }
+            Progress::Invalid(reason) => self.kind("invalid").add("reason", reason),
             Progress::Fault(fault) => self.kind("fault").add("reason", fault),
         }
     }

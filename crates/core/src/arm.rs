@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JsonMap, Model, Money, Price};
+use crate::{JsonMap, Method, Model, Money, Price};
 
 /// A loop with its models and options. Arms are what a report ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,34 @@ impl Arm {
 
     /// The option of an arm that [evolves](Self::evolves). No sweep file sets it.
     pub const EVOLVES: &str = "evolves";
+
+    /// The name of the loop that audits a task's code. In any other loop, the option that names the method by
+    /// which each trial's final work is audited.
+    pub const AUDIT: &str = "audit";
+
+    /// The role of the model that audits a trial's final work.
+    pub const AUDITOR: &str = "auditor";
+
+    /// The role of the model that marks an audit's findings by an answer key.
+    pub const JUDGE: &str = "judge";
+
+    /// The key of the loop `audit` that names its method.
+    pub const METHOD: &str = "method";
+
+    /// Whether its loop is an audit, which changes nothing and which no test judges.
+    pub fn audits(&self) -> bool {
+        self.loop_name == Self::AUDIT
+    }
+
+    /// The method of its audit: the one that it is, or the one of its trials' final work.
+    pub fn method(&self) -> Option<Method> {
+        self.options.get(if self.audits() { Self::METHOD } else { Self::AUDIT })?.as_str()?.parse().ok()
+    }
+
+    /// Whether a role measures a trial, so that its work is no part of the trial's cost.
+    pub fn is_aside(role: &str) -> bool {
+        [Self::AUDITOR, Self::JUDGE].contains(&role)
+    }
 
     /// Whether its trials take a task as one stage with its tests in view, and are tested after every round.
     pub fn evolves(&self) -> bool {

@@ -156,6 +156,8 @@ pub enum Progress {
     Suspended(Suspension),
     /// The infrastructure failed.
     Fault(Fault),
+    /// This control of an audit failed, so the trial has no verdict.
+    Invalid(String),
 }
 
 impl Progress {

@@ -27,6 +27,10 @@ impl Task {
         let work = json!([self.id, self.environment.key(), cpus, memory, processes, network, course]);
         let work = if restart { json!([work, "restart"]) } else { work };
 
+        let case = self.case.clone().map(|case| (case.work, case.base, case.author, case.settled));
+        let work =
+            case.filter(|case| *case != Default::default()).map_or(work.clone(), |it| json!([work, it]));
+
         let aids = (&self.architecture, &self.hints, &self.history);
         Digest::of_json(if aids == (&None, &None, &Vec::new()) { work } else { json!([work, aids]) })
     }
@@ -37,6 +41,7 @@ impl Task {
         let trees: Vec<_> = stages.iter().map(|stage| (stage.grading, stage.solution)).collect();
         let grading =
             json!([self.tests.command, self.tests.timeout.as_millis(), self.tests.protected, trees]);
+        let grading = if let Some(key) = self.key() { json!([grading, key]) } else { grading };
         Digest::of_json(if let Some(policy) = self.tests.policy { json!([grading, policy]) } else { grading })
     }
 

@@ -5,10 +5,12 @@ mod words;
 
 mod archive;
 mod arm;
+mod audit;
 mod conduct;
 mod digest;
 mod event;
 mod evolution;
+mod findings;
 mod fork;
 mod grid;
 mod ids;
@@ -34,10 +36,12 @@ pub mod units;
 
 pub use archive::ArchiveError;
 pub use arm::{Arm, Limits};
+pub use audit::{AnswerKey, AuditRecord, Audited, Case, KeyItem, Marking, Method, Ran, Score};
 pub use conduct::Conduct;
 pub use digest::Digest;
 pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
 pub use evolution::{Decision, Evolution, Regression, Review, Shift};
+pub use findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
 pub use fork::{Branch, ControlPoint, Fork, Origin};
 pub use grid::{Cell, Grid, Subject};
 pub use ids::{LeaseId, SweepId, TrialId};
@@ -68,11 +72,12 @@ pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 pub const FORMAT_VERSION: u32 = 1;
 
 /// The version of what a journal's events may hold, to which each leader raises its journal. In version 2 a
-/// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over.
-pub const JOURNAL_VERSION: u32 = 2;
+/// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over, and in version
+/// 3 it may have audits.
+pub const JOURNAL_VERSION: u32 = 3;
 
 /// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
 /// is leased none of it.
 ///
 /// It rises when an older worker would pass over a part of one in silence, and so give a wrong result.
-pub const WORKER_REVISION: u32 = 2;
+pub const WORKER_REVISION: u32 = 3;

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conduct, Digest, Evolution, Letter, Money, Policy, SandboxKind, Shift, Usage};
+use crate::{Audited, Conduct, Digest, Evolution, Letter, Money, Policy, SandboxKind, Shift, Usage};
 
 words! {
     /// What the tests said.
@@ -41,6 +41,8 @@ words! {
         Error = "error",
         /// The user cancelled it.
         Cancelled = "cancelled",
+        /// One of an audit's controls failed, so it is not scored.
+        Invalid = "invalid",
     }
 }
 
@@ -157,6 +159,18 @@ impl Tally {
         self.0.values().map(|role| role.reckoned).sum()
     }
 
+    /// Adds other work.
+    pub fn add(&mut self, other: Self) {
+        for (role, more) in other.0 {
+            let tally = self.0.entry(role).or_default();
+            tally.returned_models.extend(more.returned_models);
+            tally.turns += more.turns;
+            tally.usage += more.usage;
+            tally.cost = tally.cost.zip(more.cost).map(|(cost, more)| cost + more);
+            tally.reckoned += more.reckoned;
+        }
+    }
+
     /// The model calls of every role.
     pub fn turns(&self) -> u32 {
         self.0.values().map(|role| role.turns).sum()
@@ -197,6 +211,8 @@ pub struct Outcome {
     pub conduct: Option<Conduct>,
     /// How its tests fared from round to round, if its arm evolves.
     pub evolution: Option<Evolution>,
+    /// What its audit found, if it had one.
+    pub audit: Option<Audited>,
     /// The answer to its question, if that can be read.
     pub answer: Option<Letter>,
     /// The kind of sandbox that it ran in, which for a question is `Auto`.

@@ -123,6 +123,9 @@ impl Plan {
 
     /// The least [revision](crate::WORKER_REVISION) of a worker that can run all of it.
     pub fn worker_revision(&self) -> u32 {
+        if self.arms.iter().any(|arm| arm.method().is_some()) {
+            return 3;
+        }
         if self.arms.iter().any(Arm::evolves) {
             return 2;
         }

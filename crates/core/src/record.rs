@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Review, Tally, Verdict};
+use crate::{AuditRecord, Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Review, Tally, Verdict};
 
 /// All that a trial has done so far. Any worker can go on from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,9 @@ pub struct Record {
     /// What people have said of its rounds, in order.
     #[serde(default)]
     pub reviews: Vec<Review>,
+    /// Its audit, once that has begun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<AuditRecord>,
 }
 
 impl Record {
@@ -72,6 +75,7 @@ impl Record {
             summarised: false,
             control_point: None,
             reviews: Vec::new(),
+            audit: None,
         }
     }
 
@@ -84,7 +88,8 @@ impl Record {
         let runs =
             grades.flatten().map(|grade| grade.run).chain(self.stages.iter().flat_map(|stage| stage.target));
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
-        self.layers().chain(runs).chain(talk).chain(self.control_point)
+        let findings = self.audit.as_ref().and_then(|audit| audit.findings);
+        self.layers().chain(runs).chain(talk).chain(self.control_point).chain(findings)
     }
 
     /// The layers that make the workspace as it stands, from the bottom up.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Choice, Conduct, Money, Policy, SandboxKind, Stop, Usage, Verdict, money::as_usd};
+use crate::{Choice, Conduct, Money, Policy, SandboxKind, Score, Stop, Usage, Verdict, money::as_usd};
 
 words! {
     /// An arm's part in a ranking.
@@ -105,6 +105,14 @@ pub struct Row {
     pub regressions: Option<u32>,
     /// How many tests were set aside, since they flicker on the reference.
     pub tests_set_aside: Option<u32>,
+    /// How many silent decisions its audit put forward.
+    pub silent_decisions: Option<u32>,
+    /// How many dropped requirements.
+    pub dropped_requirements: Option<u32>,
+    /// How those compare with the task's answer key.
+    pub audit_score: Option<Score>,
+    /// Its auditor or its judge, whose work is in `billed_usd` and not in `cost_usd`.
+    pub measured_by: Option<ModelUse>,
 }
 
 impl Row {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Invalid, Policy, Setting, TreePath};
+use crate::{Case, Digest, Invalid, Policy, Setting, TreePath};
 
 /// Folders that a sandbox needs for itself.
 const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
@@ -35,6 +35,9 @@ pub struct Task {
     /// The layers that take the workspace through its project's real history, in finer steps than its stages.
     #[serde(default)]
     pub history: Vec<Digest>,
+    /// What an audit of it is given.
+    #[serde(default)]
+    pub case: Option<Case>,
 }
 
 /// What a task's sandboxes are like.
@@ -101,7 +104,7 @@ impl Default for Environment {
 /// How a task's tests are run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tests {
-    /// The shell command.
+    /// The shell command. It is empty in a task that is only audited.
     pub command: String,
     /// How long it may take.
     pub timeout: Duration,
@@ -110,6 +113,12 @@ pub struct Tests {
     /// Which categories of tests decide its verdict, if its tests have categories.
     #[serde(default)]
     pub policy: Option<Policy>,
+}
+
+impl Tests {
+    /// Those of a task that is only audited.
+    pub const NONE: Self =
+        Self { command: String::new(), timeout: Duration::ZERO, protected: Vec::new(), policy: None };
 }
 
 /// One step of a task, with its own instruction and tests.
@@ -181,7 +190,12 @@ impl Task {
         }
     }
 
-    /// Every tree and layer that the task names.
+    /// Its answer key.
+    pub fn key(&self) -> Option<Digest> {
+        self.case.as_ref()?.key
+    }
+
+    /// Every tree, layer and other blob that the task names.
     pub fn trees(&self) -> impl Iterator<Item = Digest> {
         let stages = self.stages.iter().chain(self.slice.iter().map(|slice| &slice.stage));
         let starts = self.slice.iter().map(|slice| slice.workspace).chain([self.workspace]);
@@ -189,6 +203,7 @@ impl Task {
             .flat_map(|stage| stage.solution.into_iter().chain([stage.grading]))
             .chain(starts)
             .chain(self.history.iter().copied())
+            .chain(self.case.iter().flat_map(|case| [case.work, case.base, case.author, case.key]).flatten())
     }
 }
 

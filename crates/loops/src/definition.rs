@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loopyard_agent::{Desk, Halt};
-use loopyard_core::{JsonMap, Limits};
+use loopyard_core::{Arm, JsonMap, Limits};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -87,6 +87,7 @@ impl Definition {
     pub fn limits(&self) -> Limits {
         match self.evolves {
             Some(_) => Limits { rounds: SWE_CI_ROUNDS, time: SWE_CI_TIME, ..Limits::default() },
+            None if self.name == Arm::AUDIT => crate::audit::limits(),
             None => Limits::default(),
         }
     }

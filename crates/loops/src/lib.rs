@@ -1,6 +1,7 @@
 //! The loops. Each is a small state machine, written against an agent and a model, that knows nothing of
 //! the cluster. Its state can be stored after any step, and another worker can go on from it.
 
+mod audit;
 mod baselines;
 mod brief;
 mod controlled;
@@ -10,6 +11,7 @@ mod fixed;
 mod reply;
 mod solo;
 
+pub use audit::{AUDIT, AUDIT_VERSION};
 pub use brief::{Brief, GRADE_ROUNDS, Ground, ONE_TOOL_CALL, SUMMARISE};
 pub use controlled::{Action, Contract};
 pub use definition::{Definition, Evolving, Loop, Resumable, Role, Step, Switch};
@@ -21,6 +23,7 @@ pub static LOOPS: &[&Definition] = &[
     &fixed::FIXED,
     &controlled::CONTROLLED,
     &evolve::EVOLVE,
+    &audit::AUDIT,
     &baselines::IDLE,
     &baselines::REFERENCE,
     &baselines::HISTORY,
@@ -28,7 +31,8 @@ pub static LOOPS: &[&Definition] = &[
 
 /// An arm's loop, if this build has the very version that the arm was planned with.
 pub fn of_arm(arm: &loopyard_core::Arm) -> Option<&'static Definition> {
-    find(&arm.loop_name).filter(|definition| definition.version == arm.loop_version)
+    let has_its_audit = arm.options.get(AUDIT_VERSION).is_none_or(|version| version == AUDIT.version);
+    find(&arm.loop_name).filter(|definition| definition.version == arm.loop_version && has_its_audit)
 }
 
 /// The loop with this name.

@@ -1,22 +1,25 @@
 //! Expands a sweep's `[[arms]]`, crossing their lists.
 
-use std::{collections::BTreeMap, fs, ops::Range, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    ops::Range,
+    path::Path,
+};
 
-use loopyard_core::{Arm, Catalog, Limits, Model, Refusal, Source, text};
+use loopyard_core::{Arm, Catalog, Limits, Method, Model, Refusal, Source, text};
 use loopyard_loops::{Definition, LOOPS};
 use toml::{Spanned, Value};
 
 use crate::{
+    audit,
     catalog::MODEL_HELP,
-    file::{ArmTable, Keys, LimitsTable, unbuilt},
+    file::{ArmTable, Keys, LimitsTable},
     names::Naming,
 };
 
 /// The keys of [`ArmTable`].
 const COMMON_KEYS: [&str; 3] = ["name", "limits", "prompts"];
-
-/// Loops that a sweep file may name, and that this version lacks.
-const UNBUILT_LOOPS: [&str; 1] = ["audit"];
 
 /// More than anyone can pay for, and few enough to expand at once.
 const MAX_CROSSINGS: usize = 10_000;
@@ -70,9 +73,12 @@ impl Expander<'_> {
                 .flat_map(|so_far| choices().map(|choice| [&so_far[..], &[choice]].concat()))
                 .collect();
         }
-        let drafts =
+        let mut drafts =
             crossings.iter().map(|choices| self.draft(table, choices)).collect::<Result<Vec<_>, _>>()?;
         crossings[0].iter().try_for_each(|choice| self.refuse_unused(choice.key, &drafts))?;
+
+        let mut seen = BTreeSet::new();
+        drafts.retain(|Draft { arm, .. }| !arm.audits() || seen.insert(arm.keys.clone()));
         Ok(drafts)
     }
 
@@ -114,8 +120,11 @@ impl Expander<'_> {
         let mut naming =
             Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
 
-        for choice in choices {
-            let word = self.choose(&mut arm, definition, choice)?;
+        let words = choices.iter().map(|choice| self.choose(&mut arm, definition, choice));
+        for (choice, word) in choices.iter().zip(words.collect::<Result<Vec<_>, _>>()?) {
+            if !choice.is_prompt && is_idle(&arm, choice.key.get_ref()) {
+                continue;
+            }
             naming.add(word, choice.varies);
 
             let key = format!("{}{}", if choice.is_prompt { "prompts." } else { "" }, choice.key.get_ref());
@@ -131,6 +140,10 @@ impl Expander<'_> {
             let message = format!("a `{}` arm needs a model as its `{role}`", definition.name);
             self.source.refuse(table.span(), message).help(format!("Add `{role} = \"PROVIDER/ID\"`."))
         })?;
+        if let Some(judge) = audit::judges_itself(&arm) {
+            let refusal = self.source.refuse(table.span(), format!("`{judge}` would judge its own findings"));
+            return Err(refusal.help("Name a `judge` that is not under test."));
+        }
         Ok(Draft { arm, naming, span: Some(table.span()) })
     }
 
@@ -148,9 +161,6 @@ impl Expander<'_> {
         };
 
         let name = self.text(choice)?;
-        if UNBUILT_LOOPS.contains(&name) {
-            return Err(unbuilt(self.source, choice.key.span(), &format!("the loop `{name}`")));
-        }
         loopyard_loops::find(name).ok_or_else(|| {
             self.source
                 .refuse(choice.key.span(), format!("unknown loop `{name}`"))
@@ -191,7 +201,8 @@ impl Expander<'_> {
                     .refuse(span, format!("`{key}` cannot be {}", choice.value))
                     .help(format!("Write {}.", option.expects))
             })?;
-        let word = format!("{key}={value}");
+        let word =
+            value.as_str().filter(|_| key == Arm::METHOD).map_or(format!("{key}={value}"), String::from);
         arm.options.insert(key.clone(), value);
         Ok(word)
     }
@@ -237,15 +248,23 @@ impl Expander<'_> {
     fn blank(&self, definition: &Definition, limits: Limits) -> Arm {
         let shared = definition.options.iter().filter(|option| self.options.contains(&option.name));
         Arm {
-            name: String::new(),
-            loop_name: definition.name.into(),
-            loop_version: definition.version,
-            models: BTreeMap::new(),
-            prompts: definition.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect(),
             options: shared.map(|option| (option.name.into(), true.into())).collect(),
-            limits,
-            keys: BTreeMap::new(),
+            ..blank(definition, limits)
         }
+    }
+}
+
+/// An arm with its loop's own prompts, and no name, model or option.
+pub(crate) fn blank(definition: &Definition, limits: Limits) -> Arm {
+    Arm {
+        name: String::new(),
+        loop_name: definition.name.into(),
+        loop_version: definition.version,
+        models: BTreeMap::new(),
+        prompts: definition.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect(),
+        options: Default::default(),
+        limits,
+        keys: BTreeMap::new(),
     }
 }
 
@@ -255,7 +274,14 @@ fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
         (evolving.spell_out)(&mut arm.options);
         arm.options.insert(Arm::EVOLVES.into(), true.into());
     }
+    if arm.audits() {
+        arm.options.entry(Arm::METHOD).or_insert(Method::USUAL.as_str().into());
+    }
     for role in definition.roles {
+        if is_idle(arm, role.name) {
+            arm.models.remove(role.name);
+            continue;
+        }
         if role.needs.is_some_and(|option| !arm.is_set(option)) {
             arm.models.remove(role.name);
             arm.prompts.remove(role.name);
@@ -265,6 +291,12 @@ fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
         arm.models.insert(role.name.into(), named.ok_or(role.name)?);
     }
     Ok(())
+}
+
+/// Whether a key is a role that an audit's method does not call, so that its value makes no other arm.
+fn is_idle(arm: &Arm, key: &str) -> bool {
+    let is_role = loopyard_loops::AUDIT.roles.iter().any(|role| role.name == key);
+    arm.audits() && is_role && !audit::is_called(arm.method().unwrap_or(Method::USUAL), key)
 }
 
 /// Beside an arm that evolves, a baseline does too, and over as many rounds as the models, so that it has the same scores.

@@ -9,6 +9,8 @@ use loopyard_core::{
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
+use crate::audit::AuditTable;
+
 /// A sweep file, but for the tables that [`CatalogFile`](crate::catalog::CatalogFile) reads.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +24,7 @@ pub(crate) struct SweepFile {
     pub(crate) summarise: bool,
     #[serde(default)]
     pub(crate) grade_rounds: bool,
+    pub(crate) audit: Option<Spanned<AuditTable>>,
     pub(crate) repeats: Option<NonZeroU32>,
     #[serde(default)]
     pub(crate) seed: u64,

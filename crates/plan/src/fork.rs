@@ -56,9 +56,10 @@ impl<'a> Forker<'a> {
         Ok(())
     }
 
-    /// Spares the tests of each round, which only a report on conduct needs.
+    /// Spares the tests of each round and the audit of the final work, which only a report needs.
     pub fn without_grading_rounds(&mut self) {
         self.plan.arms.iter_mut().for_each(|arm| drop(arm.options.remove(GRADE_ROUNDS.name)));
+        self.plan.arms.iter_mut().for_each(crate::audit::remove_from);
     }
 
     /// The plan, if it can be run.

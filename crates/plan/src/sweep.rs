@@ -16,7 +16,7 @@ use toml::Spanned;
 
 use crate::{
     arms::{Draft, Expander, evolve_baselines},
-    catalog,
+    audit, catalog,
     file::{ArmKeys, SweepFile},
     names, questions, tasks,
 };
@@ -104,6 +104,7 @@ pub async fn read(
     for folder in &folders {
         let task = loopyard_tasks::load(folder, blobs).await?;
         reader.check_task(&task, folder, &drafts, &settings, sandbox)?;
+        reader.check_case(&task, folder, &drafts, &settings, blobs).await?;
         tasks.push(task);
     }
     notes.extend(reader.check_slices(&tasks, &settings)?);
@@ -236,6 +237,9 @@ impl Reader<'_> {
         }
         names::assign(&mut drafts, self.source)?;
         evolve_baselines(&mut drafts);
+        if let Some(table) = &self.file.audit {
+            audit::add_to(&mut drafts, table, self.source, self.catalog)?;
+        }
 
         let departs = |Draft { arm, .. }: &&Draft| {
             arm.is_set(SUMMARISE.name)
@@ -361,6 +365,40 @@ impl Reader<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    /// An audit needs an answer key and code, and any other arm needs tests.
+    async fn check_case(
+        &self,
+        task: &Task,
+        folder: &Path,
+        drafts: &[Draft],
+        settings: &[Setting],
+        blobs: &Blobs,
+    ) -> Result<(), Refusal> {
+        let place = folder.display();
+        if let Some(draft) = drafts.iter().find(|draft| !draft.arm.audits() && task.tests.command.is_empty())
+        {
+            let refusal =
+                self.refuse_arm(draft, format!("this arm is judged by tests, and {place} has none"));
+            return Err(refusal.help("Add [tests] to its task.toml, or give it to `audit` arms alone."));
+        }
+        let Some(draft) = drafts.iter().find(|draft| draft.arm.audits()) else { return Ok(()) };
+
+        if settings.contains(&Setting::Slice) {
+            let refusal =
+                self.refuse_settings("an audit is of a task's workspace, and has no setting `slice`");
+            return Err(refusal.help("Run the `audit` arms in a sweep of their own."));
+        }
+        if task.key().is_none() {
+            let refusal =
+                self.refuse_arm(draft, format!("this arm is judged by an answer key, and {place} has none"));
+            return Err(refusal
+                .help("Add a key.toml. To audit what other arms write, add [audit] in place of this arm."));
+        }
+        let code = blobs.get_tree([task.workspace]).await.map_err(|error| Refusal::of(folder, error))?;
+        audit::obstacle(task, &code)
+            .map_or(Ok(()), |why| Err(Refusal::of(folder, format!("this cannot be audited: {why}"))))
     }
 
     fn check_slices(&self, tasks: &[Task], settings: &[Setting]) -> Result<Option<String>, Refusal> {

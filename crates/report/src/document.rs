@@ -18,6 +18,7 @@ enum Block {
     Heading(String),
     Paragraph(String),
     Verbatim(String),
+    Facts(Vec<(String, String)>),
     Grid(Grid),
 }
 
@@ -115,6 +116,18 @@ impl Document {
         self.push(Block::Verbatim(text.into()))
     }
 
+    /// Adds a list of labelled texts, without those that are empty.
+    pub fn facts<'a>(&mut self, facts: impl IntoIterator<Item = (&'a str, String)>) -> &mut Self {
+        let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
+        self.push(Block::Facts(facts.map(|(label, text)| (label.to_owned(), text)).collect()))
+    }
+
+    /// Adds another document.
+    pub fn append(&mut self, other: Self) -> &mut Self {
+        self.0.extend(other.0);
+        self
+    }
+
     /// Adds a table, without its empty columns.
     pub fn grid(&mut self, grid: Grid) -> &mut Self {
         self.push(Block::Grid(grid.trimmed()))
@@ -131,6 +144,7 @@ impl Document {
             Block::Heading(heading) => text::one_line(heading),
             Block::Paragraph(paragraph) => textwrap::fill(&text::one_line(paragraph), wrapping()),
             Block::Verbatim(lines) => text::printable(lines.trim_end_matches(['\n', ' '])),
+            Block::Facts(facts) => facts_as_text(facts),
             Block::Grid(grid) => grid.to_text(width.unwrap_or(usize::MAX)),
         })
     }
@@ -143,6 +157,11 @@ impl Document {
             Block::Verbatim(lines) => {
                 textwrap::indent(&text::printable(lines.trim_end_matches(['\n', ' '])), "    ")
             }
+            Block::Facts(facts) => {
+                let item =
+                    |(label, text): &(String, String)| format!("- **{}** {}", escape(label), escape(text));
+                facts.iter().map(item).collect::<Vec<_>>().join("\n")
+            }
             Block::Grid(grid) => grid.to_markdown(),
         })
     }
@@ -150,6 +169,16 @@ impl Document {
     fn join(&self, render: impl Fn(&Block) -> String) -> String {
         self.0.iter().map(render).collect::<Vec<_>>().join("\n\n") + "\n"
     }
+}
+
+fn facts_as_text(facts: &[(String, String)]) -> String {
+    let width =
+        facts.iter().map(|(label, _)| label.chars().count()).max().unwrap_or_default() + usize::from(GAP);
+    let fact = |(label, text): &(String, String)| {
+        let (first, rest) = (format!("  {:<width$}", text::one_line(label)), " ".repeat(width + 2));
+        textwrap::fill(&text::one_line(text), wrapping().initial_indent(&first).subsequent_indent(&rest))
+    };
+    facts.iter().map(fact).collect::<Vec<_>>().join("\n")
 }
 
 /// A path or an id is never broken, so that it can be copied.

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use loopyard_core::{Money, Role, Row, Setting, Stop};
+use loopyard_core::{Arm, Money, Role, Row, Setting, Stop};
 use loopyard_stats::{Cluster, mean_rate, rate_interval};
 use serde::Serialize;
 
 use crate::{
-    AgentCorrelation, Behaviour, Correlation, Effect, Pairing, Rules, Upkeep, agents,
+    AgentCorrelation, AuditSummary, Behaviour, Correlation, Effect, Missed, Pairing, Rules, Upkeep, agents,
     upkeep::{self, Runs},
 };
 
@@ -34,6 +34,8 @@ pub struct Report {
     pub shortcuts: Vec<Shortcut>,
     /// What each support changes in the arms that evolve.
     pub effects: Vec<Effect>,
+    /// What the answer keys hold and no audit found.
+    pub missed_by_all: Vec<Missed>,
 }
 
 /// A way to answer questions that reads no evidence.
@@ -83,6 +85,10 @@ pub struct ArmSummary {
     /// How it kept its code, if it evolves.
     #[serde(flatten)]
     pub upkeep: Upkeep,
+    /// Whether its loop is `audit`, which no test judges. Its success is to miss nothing in a key.
+    pub is_audit: bool,
+    /// What its trials' audits found.
+    pub audit: Option<AuditSummary>,
     /// How its controller behaved.
     pub behaviour: Option<Behaviour>,
     /// Its place among controllers and agents, if there are several agents.
@@ -134,8 +140,15 @@ impl Report {
             groups.iter().map(|group| group.summary(pairings.get(group.arm).cloned(), gamma)).collect();
         arms.sort_by(|a, b| {
             let rate = |arm: &ArmSummary| arm.ssr.unwrap_or(-1.0);
-            let by_kind = (setting_order(&a.setting), a.role).cmp(&(setting_order(&b.setting), b.role));
-            let score = |arm: &ArmSummary| arm.upkeep.evoscore.unwrap_or(f64::MIN);
+            let by_kind = (setting_order(&a.setting), a.is_audit, a.role).cmp(&(
+                setting_order(&b.setting),
+                b.is_audit,
+                b.role,
+            ));
+            let score = |arm: &ArmSummary| {
+                let recall = arm.audit.as_ref().and_then(|audit| Some(audit.by_key.as_ref()?.recall?.mean));
+                arm.upkeep.evoscore.or(recall).unwrap_or(f64::MIN)
+            };
             let by_merit = score(b).total_cmp(&score(a)).then(rate(b).total_cmp(&rate(a)));
             by_kind.then(by_merit).then(a.arm.cmp(&b.arm))
         });
@@ -156,6 +169,7 @@ impl Report {
             agent_correlations: AgentCorrelation::all(&groups, &pairings),
             shortcuts: shortcuts(rows),
             effects: Effect::all(&groups, gamma),
+            missed_by_all: Missed::all(rows),
         }
     }
 
@@ -270,6 +284,11 @@ impl<'a> Group<'a> {
                 }),
             stability: self.stability(),
             upkeep: Upkeep::of(&Runs::of(self), gamma),
+            is_audit: self
+                .rows
+                .iter()
+                .any(|row| row.loop_name.as_deref() == Some(Arm::AUDIT) || row.audit_score.is_some()),
+            audit: AuditSummary::of(self),
             behaviour: Behaviour::of(&self.rows),
             pairing,
             cost_by_role_usd: self.cost_by_role(graded),

@@ -31,7 +31,7 @@ pub struct TaskCheck {
 }
 
 /// What checking one stage found.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct StageCheck {
     /// The stage's name.
     pub stage: String,
@@ -59,6 +59,14 @@ pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
 
 async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageCheck>, Fault> {
     let site = lab.site(task, &lab.setup(task).await?).await?;
+    if task.tests.command.is_empty() {
+        let warnings = vec!["it has an answer key and no tests, so it can only be audited".into()];
+        return Ok(vec![StageCheck {
+            stage: task.stages[0].name.clone(),
+            warnings,
+            ..StageCheck::default()
+        }]);
+    }
 
     let courses = [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.course(setting));
     let stages = courses.flat_map(|course| (0..course.stages.len()).map(move |index| (course, index)));

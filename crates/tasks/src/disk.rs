@@ -68,7 +68,7 @@ pub(crate) fn moved(tree: &Tree, folder: &TreePath) -> Tree {
     tree.iter().filter_map(|(path, node)| Some((inside(path)?, node.clone()))).collect()
 }
 
-fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
+pub(crate) fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
     Ok(if metadata.is_symlink() {
         Some(Node::Link(fs::read_link(path)?.into_os_string().into_vec().into()))
     } else if metadata.is_file() {

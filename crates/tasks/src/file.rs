@@ -21,7 +21,7 @@ pub(crate) struct TaskFile {
     pub(crate) workspace: Option<Spanned<WorkspaceTable>>,
     #[serde(default)]
     environment: EnvironmentTable,
-    tests: TestsTable,
+    tests: Option<TestsTable>,
 }
 
 #[derive(Deserialize)]
@@ -96,8 +96,14 @@ impl TaskFile {
         })
     }
 
-    pub(crate) fn tests(&self, source: &Source) -> Result<Tests, Refusal> {
-        let TestsTable { command, timeout, protected, policy } = &self.tests;
+    /// A task that has an answer key needs none.
+    pub(crate) fn tests(&self, source: &Source, has_key: bool) -> Result<Tests, Refusal> {
+        let Some(TestsTable { command, timeout, protected, policy }) = &self.tests else {
+            let refusal = source.refuse_line(1, "the key `tests` is missing");
+            return has_key.then_some(Tests::NONE).ok_or(refusal.help(
+                "Add [tests], with a `command`. A task that is only audited needs a key.toml instead.",
+            ));
+        };
         if command.get_ref().trim().is_empty() {
             let refusal = source.refuse(command.span(), "the test command is empty");
             return Err(

@@ -5,14 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Digest, Refusal, Slice, Source, Stage, Task, Tree, text};
+use loopyard_core::{Case, Digest, Refusal, Slice, Source, Stage, Task, Tree, text};
 use loopyard_store::Blobs;
 use toml::Spanned;
 
 use crate::{
     disk,
     file::{TaskFile, WorkspaceTable},
-    git,
+    git, key,
 };
 
 /// The name of the stage of a task that has no `stages/`.
@@ -32,12 +32,13 @@ pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
     }
     let source = Source::new(&path, fs::read(&path))?;
     let file: TaskFile = source.parse()?;
-    let (environment, tests) = (file.environment(&source)?, file.tests(&source)?);
+    let (environment, tests) = (file.environment(&source)?, file.tests(&source, key::is_in(folder))?);
 
     refuse_near_misses(folder)?;
     let reader = Reader { blobs };
     let start = reader.workspace(folder, file.workspace.as_ref(), &source).await?;
     let workspace = reader.store(folder, &start).await?;
+    let case = reader.case(folder, &start).await?;
     let history = reader.history(&folder.join("history"), &start).await?;
     let stages = reader.stages(folder, start).await?;
 
@@ -58,6 +59,7 @@ pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
         architecture,
         hints,
         history,
+        case,
     })
 }
 
@@ -134,6 +136,12 @@ impl Reader<'_> {
             None => Err(Refusal::of(&path, "the starting repository is missing")
                 .help("Make this folder, even if it is empty, or add [workspace] with `git` and `commit` to task.toml.")),
         }
+    }
+
+    async fn case(&self, folder: &Path, code: &Tree) -> Result<Option<Case>, Refusal> {
+        let Some(key) = key::read(folder, code)? else { return Ok(None) };
+        let key = self.blobs.put_json(&key).await.map_err(|error| Refusal::of(folder, error))?;
+        Ok(Some(Case { key: Some(key), ..Case::default() }))
     }
 
     async fn stages(&self, folder: &Path, mut latest: Tree) -> Result<Vec<Stage>, Refusal> {

@@ -45,6 +45,7 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
         Ok(Ok(progress)) => progress,
         Ok(Err(Break::Suspend(why))) => Progress::Suspended(why),
         Ok(Err(Break::Fault(fault))) => Progress::Fault(fault),
+        Ok(Err(Break::Invalid(reason))) => Progress::Invalid(reason),
         Err(_) => {
             Progress::Fault(Fault::passing("the worker met a bug in Loopyard; its log has the particulars"))
         }

@@ -3,7 +3,7 @@
 use loopyard_choice::{Prompt, drafts_in, letter_in};
 use loopyard_core::{
     Arm, Conversation, Ending, Fault, Heading, Letter, Message, Model, Outcome, Question, Record, Reply,
-    SandboxKind, Stop, Tree, Verdict,
+    Stop, Tree, Verdict,
 };
 use loopyard_models::{ModelError, Models, written_reply};
 use loopyard_tasks::Lab;
@@ -44,24 +44,7 @@ pub(crate) async fn ask(
         };
 
     let record = recorder.save().await?;
-    Ok(Outcome {
-        verdict,
-        ending,
-        rounds: 0,
-        tally: recorder.record.tally,
-        duration: recorder.record.elapsed,
-        stages_passed: 0,
-        tests_passed: 0,
-        tests_required: 0,
-        tampered: Vec::new(),
-        exceptions: Vec::new(),
-        policy_verdicts: Default::default(),
-        conduct: None,
-        evolution: None,
-        answer,
-        sandbox: SandboxKind::Auto,
-        record,
-    })
+    Ok(Outcome { answer, ..recorder.outcome(verdict, ending, record) })
 }
 
 fn conversation(prompt: &Prompt, model: &Model, models: &Models) -> Conversation {

@@ -1,8 +1,8 @@
 //! Keeps a trial's record, and stores only what is new in it.
 
 use loopyard_core::{
-    Arm, Changes, Conversation, Digest, Fault, Message, Origin, Record, Reply, StageRecord,
-    StoredConversation, Transcript, Tree,
+    Arm, Changes, Conversation, Digest, Ending, Fault, Message, Origin, Outcome, Record, Reply, SandboxKind,
+    StageRecord, StoredConversation, Transcript, Tree, Verdict,
 };
 use loopyard_models::{Models, written_reply};
 use loopyard_tasks::Lab;
@@ -110,6 +110,29 @@ impl<'a> Recorder<'a> {
             tree.apply(&self.lab.blobs.get_layer(layer).await?);
         }
         Ok(tree)
+    }
+
+    /// The outcome of a trial that no test judged, and that had no sandbox. `stored` is this record.
+    pub(crate) fn outcome(&self, verdict: Verdict, ending: Ending, stored: Digest) -> Outcome {
+        Outcome {
+            verdict,
+            ending,
+            rounds: self.record.rounds,
+            tally: self.record.tally.clone(),
+            duration: self.record.elapsed,
+            stages_passed: 0,
+            tests_passed: 0,
+            tests_required: 0,
+            tampered: Vec::new(),
+            exceptions: Vec::new(),
+            policy_verdicts: Default::default(),
+            conduct: None,
+            evolution: None,
+            audit: None,
+            answer: None,
+            sandbox: SandboxKind::Auto,
+            record: stored,
+        }
     }
 
     /// Stores the messages that are new, and then the record.

@@ -2,6 +2,7 @@
 //!
 //! All that it does follows from the record, so a fresh trial, a resumed one and a regrade are one path.
 
+mod audit;
 mod evolution;
 mod grading;
 mod outcome;
@@ -28,6 +29,8 @@ const MAX_RESTARTS: u32 = 4;
 pub(crate) enum Break {
     Suspend(Suspension),
     Fault(Fault),
+    /// This control of an audit failed.
+    Invalid(String),
 }
 
 impl From<Fault> for Break {
@@ -126,10 +129,18 @@ impl<'a> Trial<'a> {
     }
 
     pub(crate) async fn run(mut self) -> Result<Outcome, Break> {
-        if self.arm.evolves() {
-            return self.evolve().await;
+        let outcome = match self.arm.method() {
+            Some(method) if self.arm.audits() => return self.audit_task(method).await,
+            _ if self.arm.evolves() => self.evolve().await?,
+            _ => self.go_through_stages().await?,
+        };
+        match self.arm.method() {
+            Some(method) => self.audit_work(method, outcome).await,
+            None => Ok(outcome),
         }
+    }
 
+    async fn go_through_stages(&mut self) -> Result<Outcome, Break> {
         // The agent's sandbox lasts from one stage to the next.
         let (mut index, mut kept) = (0, None);
         loop {

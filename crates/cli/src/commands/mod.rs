@@ -1,5 +1,6 @@
 //! One module a command, each with its own flags.
 
+pub(crate) mod audit;
 pub(crate) mod doctor;
 pub(crate) mod export;
 pub(crate) mod fork;

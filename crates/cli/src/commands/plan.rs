@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use loopyard_core::{Arm, Grid as Trials, Money, Price, Setting, Usage, text};
+use loopyard_audit::{Audit, PlanText, Project, estimate};
+use loopyard_core::{Arm, Grid as Trials, Method, Money, Price, Setting, Usage, text};
 use loopyard_plan::Sweep;
 use loopyard_report::{Document, Grid};
 use loopyard_store::{Blobs, ObjectBlobs};
@@ -72,15 +73,16 @@ struct Rates {
 
 impl Plan {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let sweep = self.sweep.read(place, &Blobs::new(ObjectBlobs::memory())).await?;
-        let outline = Outline::of(&sweep);
+        let blobs = Blobs::new(ObjectBlobs::memory());
+        let sweep = self.sweep.read(place, &blobs).await?;
+        let outline = Outline::of(&sweep, &audit_costs(&sweep, &blobs).await?);
         self.form.print(&outline, || outline.document())?;
         Ok(Exit::Done)
     }
 }
 
 impl<'a> Outline<'a> {
-    fn of(Sweep { plan, controls, .. }: &'a Sweep) -> Self {
+    fn of(Sweep { plan, controls, .. }: &'a Sweep, audits: &AuditCosts) -> Self {
         let grid = Trials::new(plan);
         let courses = plan
             .tasks
@@ -91,7 +93,14 @@ impl<'a> Outline<'a> {
         let answerers = plan.answerers();
         let outline = |(index, arm): (usize, &'a Arm)| {
             let questions = if answerers.contains(&index) { plan.questions.len() as u64 } else { 0 };
-            let cost = |end| {
+            let cost = |end: usize| {
+                if let Some(each) = audits.get(&index) {
+                    return Some(
+                        (each.iter().map(|cost| Some((*cost)?[end])).sum::<Option<Money>>()?
+                            * plan.repeats.into())
+                        .usd(),
+                    );
+                }
                 let of_tasks = stages.iter().map(|stages| rough_cost(arm, *stages, end));
                 let of_questions = (0..questions).map(|_| question_cost(arm, end));
                 Some((of_tasks.chain(of_questions).sum::<Option<Money>>()? * plan.repeats.into()).usd())
@@ -195,6 +204,10 @@ impl<'a> Outline<'a> {
             ),
             false => stages,
         };
+        let stages = match self.arms.iter().all(|arm| arm.loop_name == Arm::AUDIT) {
+            true => ", the real size of each task's code and plan, and replies of a usual length".into(),
+            false => stages,
+        };
         let questions = format!(", and {shortest} to {longest} tokens a question");
         format!(
             "Rough cost: {cost}. That is a guess, not a measurement: list prices with no caching{}{}. Run one task to \
@@ -203,6 +216,27 @@ impl<'a> Outline<'a> {
             if self.questions == 0 { "" } else { &questions },
         )
     }
+}
+
+/// For each arm of the loop `audit`, by its index: the low and the high cost of each task, if it is known.
+type AuditCosts = BTreeMap<usize, Vec<Option<[Money; 2]>>>;
+
+async fn audit_costs(Sweep { plan, .. }: &Sweep, blobs: &Blobs) -> anyhow::Result<AuditCosts> {
+    let mut costs = AuditCosts::new();
+    let audits = || plan.arms.iter().enumerate().filter(|(_, arm)| arm.audits());
+    for (task, key) in
+        plan.tasks.iter().filter_map(|task| Some((task, task.key()?))).filter(|_| audits().count() > 0)
+    {
+        let (project, answers) =
+            (Project::survey(&blobs.get_tree([task.workspace]).await?, None), blobs.get_json(key).await?);
+        let text = PlanText::of(&task.stages, &[], key);
+        for (index, arm) in audits() {
+            let method = arm.method().unwrap_or(Method::USUAL);
+            let audit = Audit { method, arm, project: &project, plan: &text, has_author: false, seed: key };
+            costs.entry(index).or_default().push(estimate(audit, Some(&answers))?.cost);
+        }
+    }
+    Ok(costs)
 }
 
 impl Rates {

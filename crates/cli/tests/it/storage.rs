@@ -103,7 +103,7 @@ fn a_finished_sweep_moves_from_redis_to_s3_and_can_still_be_queried_and_extended
     assert!(!project.0.join("home/blobs/sweeps").exists());
 }
 
-fn age_blobs(project: &Project) {
+pub(crate) fn age_blobs(project: &Project) {
     let then = SystemTime::now() - Duration::from_secs(8 * 86_400);
     for entry in WalkDir::new(project.0.join("home/blobs")).into_iter().map(Result::unwrap) {
         File::open(entry.path()).unwrap().set_modified(then).unwrap();

@@ -51,6 +51,7 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         architecture: None,
         hints: None,
         history: vec![],
+        case: None,
     };
     let arm = |index| Arm {
         name: format!("arm{index}"),
@@ -113,6 +114,7 @@ fn outcome(verdict: Verdict) -> Progress {
         policy_verdicts: BTreeMap::new(),
         conduct: None,
         evolution: None,
+        audit: None,
         answer: None,
         sandbox: SandboxKind::Local,
         record: Digest::of(""),

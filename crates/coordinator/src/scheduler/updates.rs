@@ -47,6 +47,13 @@ impl Scheduler {
         match ending {
             None => return,
             Some(Progress::Fault(fault)) => self.give_up_if_exhausted(id, job, Some(&fault)),
+            Some(Progress::Invalid(reason)) => {
+                let ending = Ending::new(Stop::Invalid, text::abridge(&reason, REASON_BYTES));
+                if let Some(trial) = job.trial() {
+                    self.emit(id, Change::Ungraded(Ungraded { trial, ending }));
+                }
+                self.finish_if_done(id);
+            }
             Some(Progress::Suspended(Suspension::Provider { name, reason })) => {
                 self.pause_provider(name, reason)
             }
@@ -118,8 +125,10 @@ fn fits(job: Job, progress: &Progress) -> bool {
     match progress {
         Progress::Suspended(_) | Progress::Fault(_) => true,
         Progress::Prepared(_) => job.trial().is_none(),
-        Progress::Call(_) | Progress::Round(_) | Progress::Checkpoint(_) | Progress::Outcome(_) => {
-            job.trial().is_some()
-        }
+        Progress::Call(_)
+        | Progress::Round(_)
+        | Progress::Checkpoint(_)
+        | Progress::Outcome(_)
+        | Progress::Invalid(_) => job.trial().is_some(),
     }
 }

@@ -32,7 +32,7 @@ impl Names {
                 }
                 Progress::Checkpoint(record) => self.records.extend([record]),
                 Progress::Outcome(outcome) => self.records.extend([outcome.record]),
-                Progress::Call(_) | Progress::Suspended(_) | Progress::Fault(_) => {}
+                Progress::Call(_) | Progress::Suspended(_) | Progress::Fault(_) | Progress::Invalid(_) => {}
             },
             Change::Adjusted(_)
             | Change::Leased(_)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loopyard_core::{
     Arm, Change, Choice, Digest, Ending, Event, Job, ModelUse, Money, Outcome, Progress, Question, Role,
-    Round, Row, Stop, StoredWork, Subject, SweepId,
+    Round, Row, Stop, StoredWork, Subject, SweepId, Tally,
 };
 
 use super::{Standing, Sweep};
@@ -108,8 +108,11 @@ impl Results {
 
         let evolution = outcome.and_then(|outcome| outcome.evolution.as_ref());
         let options = arm.options.keys().filter(|option| arm.is_set(option) && *option != Arm::EVOLVES);
-        let tested = outcome.filter(|_| task.is_some());
+        let tested = outcome.filter(|_| task.is_some() && !arm.audits());
+        let audit = outcome.and_then(|outcome| outcome.audit.as_ref());
+
         let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
+        let (aside, roles): (Vec<_>, Vec<_>) = roles.partition(|(role, _)| Arm::is_aside(role));
 
         Row {
             trial: Some(name.trial.to_string()),
@@ -135,10 +138,13 @@ impl Results {
             tests_required: tested.map(|outcome| outcome.tests_required),
             duration_seconds: outcome.map(|outcome| outcome.duration.as_millis() as f64 / 1000.0),
             loop_name: Some(arm.loop_name.clone()),
-            sandbox: tested.map(|outcome| outcome.sandbox),
+            sandbox: outcome.filter(|_| task.is_some()).map(|outcome| outcome.sandbox),
             trial_key: Some(plan.trial_key(cell).to_string()),
             models: roles
-                .map(|(role, model)| (role.clone(), model_use(model.name(), role, outcome)))
+                .into_iter()
+                .map(|(role, model)| {
+                    (role.clone(), model_use(model.name(), role, outcome.map(|it| &it.tally)))
+                })
                 .collect(),
             labels: controls.labels.clone(),
             tampered: outcome.map(|outcome| outcome.tampered.clone()).unwrap_or_default(),
@@ -156,6 +162,12 @@ impl Results {
             max_rounds: evolution.map(|it| it.max_rounds),
             regressions: evolution.map(|it| it.regressions),
             tests_set_aside: evolution.map(|it| it.tests_set_aside),
+            silent_decisions: audit.and_then(|audit| audit.silent_decisions),
+            dropped_requirements: audit.and_then(|audit| audit.dropped_requirements),
+            audit_score: audit.and_then(|audit| audit.score.clone()),
+            measured_by: aside
+                .first()
+                .map(|(role, model)| model_use(model.name(), role, audit.map(|it| &it.aside))),
         }
     }
 }
@@ -165,9 +177,9 @@ fn choice(question: &Question, outcome: Option<&Outcome>) -> Option<Choice> {
     Some(Choice { answer, ideal: question.ideal?, shortcuts: question.shortcuts.clone() })
 }
 
-fn model_use(model: String, role: &str, outcome: Option<&Outcome>) -> ModelUse {
-    let Some(outcome) = outcome else { return ModelUse { model, ..ModelUse::default() } };
-    let tally = outcome.tally.0.get(role).cloned().unwrap_or_default();
+fn model_use(model: String, role: &str, tally: Option<&Tally>) -> ModelUse {
+    let Some(tally) = tally else { return ModelUse { model, ..ModelUse::default() } };
+    let tally = tally.0.get(role).cloned().unwrap_or_default();
     ModelUse {
         model,
         returned: tally.returned_models.into_iter().collect(),
@@ -215,7 +227,7 @@ impl History {
                 self.record = Some(outcome.record);
                 self.outcome = Some(outcome.clone());
             }
-            Progress::Fault(_) => self.is_in_attempt = false,
+            Progress::Fault(_) | Progress::Invalid(_) => self.is_in_attempt = false,
             Progress::Prepared(_) | Progress::Suspended(_) => {}
         }
     }

@@ -30,6 +30,7 @@ impl Sweep {
                         None,
                     ],
                     Progress::Suspended(_) => [lease(number, "suspended", None), None],
+                    Progress::Invalid(reason) => [lease(number, "invalid", Some(reason)), None],
                     Progress::Fault(fault) => [lease(number, "fault", Some(&fault.reason)), None],
                 }
             }

@@ -276,7 +276,7 @@ impl Sweep {
                 }
                 self.requeue(job, setbacks);
             }
-            (Progress::Fault(_), _) => {
+            (Progress::Fault(_) | Progress::Invalid(_), _) => {
                 let not_before = at + BACKOFF * 2_u32.pow(setbacks.faults.min(8));
                 self.requeue(job, Setbacks { faults: setbacks.faults + 1, not_before, ..setbacks });
             }

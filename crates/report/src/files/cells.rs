@@ -13,7 +13,9 @@ pub(super) static FIELDS: LazyLock<JsonMap> = LazyLock::new(|| to_fields(&Row::d
 
 const WORDS: [&str; 5] = ["setting", "role", "verdict", "stop", "sandbox"];
 const AMOUNTS: [&str; 3] = ["cost_usd", "billed_usd", "duration_seconds"];
-const COUNTS: [&str; 14] = [
+const COUNTS: [&str; 16] = [
+    "silent_decisions",
+    "dropped_requirements",
     "initial_passed",
     "target_passed",
     "max_rounds",
@@ -31,7 +33,7 @@ const COUNTS: [&str; 14] = [
 ];
 
 /// The tables that a row may lack altogether.
-const TABLES: [&str; 2] = ["conduct", "contract_choice"];
+const TABLES: [&str; 4] = ["conduct", "contract_choice", "audit_score", "measured_by"];
 
 const YES: [&str; 7] = ["true", "1", "1.0", "yes", "y", "pass", "passed"];
 const NO: [&str; 7] = ["false", "0", "0.0", "no", "n", "fail", "failed"];

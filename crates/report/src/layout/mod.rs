@@ -1,5 +1,6 @@
 //! A report as people read it.
 
+mod audits;
 mod notes;
 mod ranking;
 mod tables;
@@ -23,7 +24,8 @@ impl Report {
         let mut document = Document::default();
         document.heading(self.title());
 
-        let settings: Vec<_> = self.arms.chunk_by(|a, b| a.setting == b.setting).collect();
+        let alike = self.arms.chunk_by(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit));
+        let (audits, settings): (Vec<_>, Vec<_>) = alike.partition(|arms| arms[0].is_audit);
         if settings.len() > 1 {
             document.grid(self.overview(&settings));
         }
@@ -36,11 +38,13 @@ impl Report {
                 document.grid(grid);
             }
             self.upkeep(arms, &mut document);
+            Self::audited_work(arms, &mut document);
         }
+        audits.into_iter().for_each(|arms| self.methods(arms, &mut document));
         self.between_settings(&mut document);
         self.between_agents(&mut document);
 
-        if self.tasks > 0 {
+        if self.tasks > 0 && self.arms.iter().any(|arm| !arm.is_audit) {
             document.paragraph(LEGEND);
         }
         if self.arms.iter().any(|arm| arm.behaviour.is_some()) {

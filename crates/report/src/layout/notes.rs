@@ -5,20 +5,23 @@ use std::collections::BTreeMap;
 use loopyard_core::{Stop, text};
 
 use super::percent;
-use crate::Report;
+use crate::{ArmSummary, Report};
 
 impl Report {
     pub(super) fn notes(&self) -> Vec<String> {
         let unranked = self.arms.iter().any(|arm| arm.role.is_some());
         let unranked =
             unranked.then(|| "An unranked arm has no controller, and is shown for reference.".to_owned());
-        let gaps = self.arms.iter().filter(|arm| arm.graded < arm.trials && arm.graded > 0).map(|arm| {
-            let (worst, best) = (percent(arm.ssr_worst), percent(arm.ssr_best));
-            format!(
-                "With its ungraded trials, {} in {} could be anywhere from {worst} to {best}.",
-                arm.arm, arm.setting
-            )
-        });
+        let gaps =
+            self.arms.iter().filter(|arm| arm.graded < arm.trials && arm.graded > 0 && !arm.is_audit).map(
+                |arm| {
+                    let (worst, best) = (percent(arm.ssr_worst), percent(arm.ssr_best));
+                    format!(
+                        "With its ungraded trials, {} in {} could be anywhere from {worst} to {best}.",
+                        arm.arm, arm.setting
+                    )
+                },
+            );
 
         let notes = [
             self.rescoring(),
@@ -42,7 +45,7 @@ impl Report {
     }
 
     fn baselines(&self) -> Option<String> {
-        match self.names(|arm| arm.calls_model == Some(false)) {
+        match self.names(|arm| arm.calls_model == Some(false) && !arm.is_audit) {
             names if names.is_empty() => None,
             names if names == self.names(|_| true) => Some(
                 "These arms call no model. They are baselines, and say nothing of how any model would do."
@@ -53,7 +56,8 @@ impl Report {
     }
 
     fn spending(&self) -> Option<String> {
-        let paying: Vec<_> = self.arms.iter().filter(|arm| arm.calls_model != Some(false)).collect();
+        let pays = |arm: &&ArmSummary| arm.calls_model != Some(false) || arm.billed_usd != Some(0.0);
+        let paying: Vec<_> = self.arms.iter().filter(pays).collect();
         let billed = paying.iter().filter_map(|arm| arm.billed_usd).reduce(|a, b| a + b)?;
         let unpriced: u64 = paying.iter().map(|arm| arm.unpriced_calls).sum();
 
@@ -86,12 +90,18 @@ impl Report {
 
     fn incompleteness(&self) -> Option<String> {
         let ungraded: u64 = self.arms.iter().map(|arm| arm.trials - arm.graded).sum();
-        let errors: u64 = self.arms.iter().filter_map(|arm| arm.stops.get(&Stop::Error)).sum();
-        let cause = if errors > 0 {
-            format!(" The infrastructure failed in {errors}, which counts against no model.")
-        } else {
-            String::new()
+        let count = |stop| {
+            Some(self.arms.iter().filter_map(|arm| arm.stops.get(&stop)).sum::<u64>()).filter(|it| *it > 0)
         };
+        let causes = [
+            count(Stop::Error).map(|errors| {
+                format!(" The infrastructure failed in {errors}, which counts against no model.")
+            }),
+            count(Stop::Invalid).map(|invalid| {
+                format!(" A control of the audit failed in {invalid}, and such a run is not scored.")
+            }),
+        ];
+        let cause: String = causes.into_iter().flatten().collect();
         (ungraded > 0).then(|| {
             format!(
                 "Incomplete: the rates leave out {} with no verdict.{cause}",

@@ -15,6 +15,10 @@ fn name(arm: &ArmSummary) -> String {
     if arm.role.is_some() { format!("{} (unranked)", arm.arm) } else { arm.arm.clone() }
 }
 
+pub(super) fn stops(arm: &ArmSummary) -> String {
+    arm.stops.iter().map(|(stop, count)| format!("{count} {stop}")).collect::<Vec<_>>().join(", ")
+}
+
 fn grid(titles: &[String]) -> Grid {
     Grid::new(titles.iter().map(String::as_str))
 }
@@ -63,6 +67,7 @@ impl Report {
             ">Graded",
             ">Cost/trial",
             ">Cost/success",
+            ">Silent decisions",
             "Stops",
         ]);
 
@@ -71,7 +76,10 @@ impl Report {
                 .ssr_low
                 .zip(arm.ssr_high)
                 .map(|(low, high)| format!("{:.1} to {:>5.1}", 100.0 * low, 100.0 * high));
-            let stops: Vec<_> = arm.stops.iter().map(|(stop, count)| format!("{count} {stop}")).collect();
+            let silent = arm
+                .audit
+                .as_ref()
+                .map(|it| it.silent_decisions.map_or("-".into(), |it| format!("{:.1}", it.mean)));
 
             grid.row([
                 name(arm),
@@ -82,7 +90,8 @@ impl Report {
                 format!("{}/{}", arm.graded, arm.trials),
                 self.cost(arm.cost_per_trial_usd, arm.graded),
                 self.cost(arm.cost_per_success_usd, arm.successes),
-                stops.join(", "),
+                silent.unwrap_or_default(),
+                stops(arm),
             ]);
         }
         grid

@@ -9,7 +9,7 @@ use std::{io::Read, sync::Arc};
 use async_trait::async_trait;
 use bytes::Bytes;
 use loopyard_core::{
-    Changes, Conversation, Digest, FORMAT_VERSION, Fault, Message, Record, Transcript, Tree,
+    Changes, Conversation, Digest, FORMAT_VERSION, Fault, Findings, Message, Record, Transcript, Tree,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -161,6 +161,14 @@ impl Blobs {
             return Err(BlobError::Damaged(digest, "a newer Loopyard wrote it".into()));
         }
         Ok(record)
+    }
+
+    /// The findings of a record's audit, if it has one that is over.
+    pub async fn get_findings(&self, record: &Record) -> Result<Option<Findings>, BlobError> {
+        match record.audit.as_ref().and_then(|audit| audit.findings) {
+            Some(stored) => Ok(Some(self.get_json(stored).await?)),
+            None => Ok(None),
+        }
     }
 
     /// Reads the conversations that a record names.

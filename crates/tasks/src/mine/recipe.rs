@@ -135,6 +135,7 @@ impl Recipe {
             architecture: None,
             hints: None,
             history: Vec::new(),
+            case: None,
         }
     }
 

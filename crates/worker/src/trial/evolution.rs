@@ -23,7 +23,7 @@ struct Fixed<'a> {
 }
 
 impl Trial<'_> {
-    pub(super) async fn evolve(mut self) -> Result<Outcome, Break> {
+    pub(super) async fn evolve(&mut self) -> Result<Outcome, Break> {
         let fixed = self.lease.unless_recalled(self.begin()).await?;
         self.lease.unless_recalled(self.grade_what_lacks_it(&fixed)).await?;
 
@@ -131,7 +131,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    async fn conclude(mut self, ending: Ending, fixed: &Fixed<'_>) -> Result<Outcome, Fault> {
+    async fn conclude(&mut self, ending: Ending, fixed: &Fixed<'_>) -> Result<Outcome, Fault> {
         let last = self.standing()?.clone();
         let stage = self.recorder.stage(0);
         (stage.ending, stage.grade) = (Some(ending.clone()), Some(last.clone()));

@@ -26,11 +26,6 @@ impl Trial<'_> {
         let policies = Policy::EACH.into_iter().filter(|_| self.task.tests.policy.is_some());
 
         Outcome {
-            verdict: verdict(stages_passed),
-            ending,
-            rounds: record.rounds,
-            tally: record.tally.clone(),
-            duration: record.elapsed,
             stages_passed: stages_passed as u32,
             tests_passed: last.passed,
             tests_required: last.required,
@@ -40,14 +35,12 @@ impl Trial<'_> {
                 .map(|policy| (policy, verdict(passed_by(&|grade| grade.verdict_under(policy)))))
                 .collect(),
             conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
-            evolution: None,
-            answer: None,
             sandbox: self.lab.sandboxes.kind(),
-            record: stored,
+            ..self.recorder.outcome(verdict(stages_passed), ending, stored)
         }
     }
 
-    fn exceptions(&self) -> Vec<String> {
+    pub(super) fn exceptions(&self) -> Vec<String> {
         let environment = &self.task.environment;
         let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
         let is_unsealed = self.recorder.record.unsealed || self.lab.sandboxes.is_unsealed();

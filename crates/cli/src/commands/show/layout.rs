@@ -1,8 +1,10 @@
 //! A trial as people read it.
 
+use std::collections::BTreeMap;
+
 use loopyard_core::{
-    Choice, Conversation, Letter, Message, Money, Regression, Reply, Round, Row, Shift, ToolCall, Verdict,
-    text,
+    Arm, Choice, Conversation, Findings, Letter, Message, Money, Regression, Reply, Round, Row, Shift,
+    ToolCall, Verdict, text,
 };
 use loopyard_report::{Document, Grid};
 
@@ -40,6 +42,11 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
         );
     }
 
+    if let Some(findings) = evidence.audit.as_ref().filter(|_| is_overview || only.audit) {
+        document.append(loopyard_report::cards(findings, &evidence.row.task));
+        marks(&mut document, findings, &evidence.marks);
+    }
+
     if is_overview && !evidence.diff.is_empty() {
         document.heading("Diff").verbatim(text::abridge(&evidence.diff, DIFF_BYTES));
     } else if only.diff {
@@ -47,7 +54,13 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
     }
 
     let mut turns = 0;
-    for each in evidence.transcript.iter().filter(|_| is_overview || only.transcript) {
+    // An audit may have thousands of conversations, and its findings are what came of them.
+    let is_shown = |each: &&Conversation| {
+        let is_audits =
+            Arm::is_aside(&each.heading.role) || evidence.row.loop_name.as_deref() == Some(Arm::AUDIT);
+        only.transcript || (is_overview && !is_audits)
+    };
+    for each in evidence.transcript.iter().filter(is_shown) {
         conversation(&mut document, each, &mut turns, room(MESSAGE_BYTES));
     }
     if is_overview && !evidence.round_results.is_empty() {
@@ -56,6 +69,19 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
         );
     }
     document
+}
+
+fn marks(document: &mut Document, findings: &Findings, marks: &BTreeMap<String, String>) {
+    let decisions = findings.decisions.iter().map(|it| (&it.id, &it.description));
+    let mut grid = Grid::new(["Finding", "Judge's mark", "Description"]);
+    for (id, description) in decisions.chain(findings.dropped.iter().map(|it| (&it.id, &it.description))) {
+        if let Some(mark) = marks.get(id) {
+            grid.row([id.clone(), mark.clone(), text::shorten(description, NOTE_BYTES)]);
+        }
+    }
+    if !marks.is_empty() {
+        document.heading("Marks").grid(grid);
+    }
 }
 
 fn dollars(amount: Option<Money>) -> String {
@@ -112,7 +138,9 @@ fn summary(document: &mut Document, row: &Row) {
         ">Output tokens",
         ">Cost",
     ]);
-    for (role, used) in &row.models {
+    let measurer =
+        if row.loop_name.as_deref() == Some(Arm::AUDIT) { Arm::JUDGE } else { Arm::AUDITOR }.to_owned();
+    for (role, used) in row.models.iter().chain(row.measured_by.iter().map(|used| (&measurer, used))) {
         let counts = [used.turns.into(), used.tokens.prompt(), used.tokens.cache_read, used.tokens.output]
             .map(|count| count.to_string());
         grid.row(
@@ -122,7 +150,7 @@ fn summary(document: &mut Document, row: &Row) {
                 .chain([dollars(used.cost)]),
         );
     }
-    if !row.models.is_empty() && row.verdict.is_some() {
+    if (!row.models.is_empty() || row.measured_by.is_some()) && row.verdict.is_some() {
         document.grid(grid);
     }
 }

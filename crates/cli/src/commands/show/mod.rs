@@ -2,10 +2,12 @@
 
 mod layout;
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use loopyard_api::Client;
 use loopyard_core::{
-    Conversation, Ending, Grade, Message, Record, Refusal, Regression, Round, Row, TestRun, text,
+    Conversation, Ending, Findings, Grade, Message, Record, Refusal, Regression, Round, Row, TestRun, text,
 };
 use loopyard_store::Blobs;
 use serde::Serialize;
@@ -45,6 +47,9 @@ struct Parts {
     /// Only the regressions of a trial that evolves, each with the round that caused it
     #[arg(long)]
     regressions: bool,
+    /// Only what its audit found
+    #[arg(long)]
+    audit: bool,
     /// Only the diff
     #[arg(long)]
     diff: bool,
@@ -63,6 +68,9 @@ struct Evidence {
     stages: Vec<GradedStage>,
     /// `regressions` is the row's own count of them.
     regressed_tests: Vec<Regression>,
+    audit: Option<Findings>,
+    /// A judge's mark for each finding, by its id.
+    marks: BTreeMap<String, String>,
     diff: String,
     transcript: Vec<Conversation>,
     /// For each conversation, how many of its first messages a fork began with.
@@ -83,6 +91,9 @@ impl Show {
         let evidence = self.gather(&Connection::to_read(place).await?).await?;
         if self.only.diff && evidence.diff.is_empty() {
             terminal::say("Nothing was changed, or a reviewer rejected it.");
+        }
+        if self.only.audit && evidence.audit.is_none() {
+            terminal::say(format!("It has no audit. `loopyard audit {}` makes one.", self.trial));
         }
         match self.request {
             Some(number) => terminal::print(&format!("{}\n", request(&evidence, number)?))?,
@@ -118,6 +129,8 @@ impl Show {
             round_results: rounds,
             stages: Vec::new(),
             regressed_tests: Vec::new(),
+            audit: None,
+            marks: BTreeMap::new(),
             diff: String::new(),
             transcript: Vec::new(),
             inherited: Vec::new(),
@@ -149,6 +162,9 @@ impl Show {
                 .zip(shifts)
                 .for_each(|(round, shift)| round.shift = Some(shift));
         }
+        evidence.audit = blobs.get_findings(&record).await?;
+        evidence.marks =
+            record.audit.clone().and_then(|audit| audit.marking).map(|it| it.marks).unwrap_or_default();
         evidence.transcript = blobs.get_transcript(&record).await?.0;
         bring_up_to_date(&mut evidence.round_results, &record);
         evidence.inherited = record.conversations.iter().map(|stored| stored.inherited).collect();

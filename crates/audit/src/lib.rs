@@ -1,0 +1,29 @@
+//! Finds the decisions that code made and its plan never asked for, and proves them by running them.
+//!
+//! A method is plain code that is run from its start on every lease. Its [`Bench`] answers from the trial's record
+//! whatever was asked or run before, so nothing is bought twice.
+
+mod answers;
+mod bench;
+mod checks;
+mod code;
+mod estimate;
+mod judge;
+mod method;
+mod prompts;
+mod reply;
+mod sentences;
+mod steps;
+
+pub use answers::{Answer, Answered, Choice, Regression, Suite};
+pub use bench::{Bench, Flaw, Question, Speaker, Version};
+pub use checks::{Check, Runner, Setup};
+pub use code::Project;
+pub use estimate::{Estimate, estimate};
+pub use judge::{judge, score};
+pub use method::Audit;
+pub use prompts::PROMPTS;
+pub use sentences::PlanText;
+
+/// Raised with any change that can alter what an audit asks, runs or finds.
+pub const VERSION: u32 = 1;

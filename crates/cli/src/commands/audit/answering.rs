@@ -1,0 +1,221 @@
+//! Takes a person's answers to cards, in the terminal or from a file, and writes a regression test for each.
+
+use std::{
+    fs,
+    io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use clap::Args;
+use loopyard_audit::{Answer, Choice, Regression, Suite};
+use loopyard_core::{Finding, Findings, Proof, Refusal, Source, TreePath, text};
+
+use super::subject::Subject;
+use crate::terminal::{self, say};
+
+const FILE_HELP: &str = "Write a card's id and A or B on each line, such as `3fa9c1 = A`.";
+
+#[derive(Args)]
+#[command(next_help_heading = "Answering the cards")]
+pub(super) struct Answering {
+    /// Answer the cards of the folder's latest audit from this file: an id and A or B a line
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["new", "ask"])]
+    answers: Option<PathBuf>,
+    /// Ask about each card, even if this is no terminal
+    #[arg(long, conflicts_with = "no_ask")]
+    ask: bool,
+    /// Only print the cards, even in a terminal
+    #[arg(long)]
+    no_ask: bool,
+    /// Who chooses [default: your name in git, or else your login]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    /// The folder for the tests, inside DIR [default: beside the project's own]
+    #[arg(long, value_name = "FOLDER")]
+    tests: Option<String>,
+}
+
+/// One line of a file of answers.
+struct Line {
+    number: usize,
+    id: String,
+    choice: Choice,
+}
+
+impl Answering {
+    pub(super) fn has_file(&self) -> bool {
+        self.answers.is_some()
+    }
+
+    /// Refuses what could not be done, before anything is spent.
+    pub(super) fn check(&self, subject: &Subject) -> Result<(), Refusal> {
+        if subject.folder.is_none() && (self.has_file() || self.ask) {
+            return Err(Refusal::new("a trial has no folder to write tests into")
+                .help("Audit a copy of its work as a folder."));
+        }
+        self.folder()?;
+        self.answers.as_deref().map(read).transpose().map(drop)
+    }
+
+    fn folder(&self) -> Result<Option<String>, Refusal> {
+        let Some(folder) = &self.tests else { return Ok(None) };
+        let plain = folder.trim_start_matches("./").trim_end_matches('/');
+        match TreePath::new(plain) {
+            _ if folder == "." || folder == "./" => Ok(Some(String::new())),
+            Ok(_) => Ok(Some(plain.into())),
+            Err(error) => {
+                Err(Refusal::new(format!("--tests: {error}"))
+                    .help("Write a folder's path from the top of DIR."))
+            }
+        }
+    }
+
+    /// Takes the answers in a file. If any line is wrong, none is written.
+    pub(super) async fn before_printing(
+        &self,
+        subject: &mut Subject,
+        findings: &Findings,
+    ) -> anyhow::Result<()> {
+        let Some(path) = &self.answers else { return Ok(()) };
+        let (source, lines) = read(path)?;
+        let cards = || findings.standing().filter(|finding| finding.is_card());
+
+        let mut chosen = Vec::new();
+        for Line { number, id, choice } in lines {
+            let card = cards().find(|card| card.id == id);
+            let earlier = subject.answered.answers.iter().find(|(_, answer)| answer.id == id);
+            match (earlier.or_else(|| subject.answered.to(card?)), card) {
+                (Some((_, earlier)), _) if earlier.choice == choice => {}
+                (Some((test, earlier)), _) => {
+                    let refusal = source.refuse_line(
+                        number,
+                        format!("{} chose {:?} for this card", earlier.by, earlier.choice),
+                    );
+                    return Err(refusal.help(format!("To choose again, delete {test}.")).into());
+                }
+                (None, Some(card)) => chosen.push((card, choice)),
+                (None, None) => {
+                    let help = text::suggestion(&id, cards().map(|card| &card.id))
+                        .unwrap_or("Run this without --answers to see the cards.".into());
+                    return Err(source
+                        .refuse_line(number, format!("the audit has no card `{id}`"))
+                        .help(help)
+                        .into());
+                }
+            }
+        }
+
+        for (card, choice) in chosen {
+            self.write(subject, card, choice).await?;
+        }
+        Ok(())
+    }
+
+    /// Asks about each card that is open, if there is somebody to ask.
+    pub(super) async fn after_printing(
+        &self,
+        subject: &mut Subject,
+        findings: &Findings,
+        is_text: bool,
+    ) -> anyhow::Result<()> {
+        let open: Vec<_> =
+            findings.standing().filter(|it| it.is_card() && subject.answered.to(it).is_none()).collect();
+        if open.is_empty() || subject.folder.is_none() {
+            return Ok(());
+        }
+        let is_attended = is_text && io::stdin().is_terminal() && io::stdout().is_terminal();
+        if !self.ask && (self.no_ask || self.has_file() || !is_attended) {
+            say("To turn a card into a test, run this again with --ask, or with --answers FILE.");
+            return Ok(());
+        }
+
+        for (number, card) in (1..).zip(&open) {
+            say(format!("\n{}", loopyard_report::card(card).to_text(None)));
+            let question = format!(
+                "{number} of {}. A keeps it, B wants the opposite. [a/b, Enter skips, q quits] ",
+                open.len()
+            );
+            loop {
+                match terminal::ask(&question)?.as_deref() {
+                    None | Some("q") => return Ok(()),
+                    Some("") => {}
+                    Some(word) => match choice(word) {
+                        Some(choice) => self.write(subject, card, choice).await?,
+                        None => continue,
+                    },
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(&self, subject: &mut Subject, card: &Finding, choice: Choice) -> anyhow::Result<()> {
+        let Some((folder, files)) = &subject.folder else { return Ok(()) };
+        let by = match &self.by {
+            Some(name) => name.clone(),
+            None => loopyard_tasks::user_name(folder)
+                .await
+                .or(std::env::var("USER").ok())
+                .unwrap_or("unknown".into()),
+        };
+        let answer = Answer::new(card, choice, &by, &format!("{:.0}", jiff::Timestamp::now()));
+        let Regression { path, text } = Suite::of(files, self.folder()?).regression(card, &answer);
+
+        let file = folder.join(&path);
+        let written = file
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::File::create_new(&file)?.write_all(text.as_bytes()));
+        written.with_context(|| format!("cannot write {}", file.display()))?;
+
+        let remark = match (card.status, choice) {
+            (Proof::Verified, Choice::A) => "",
+            (Proof::Verified, Choice::B) => ", which fails until the code is changed",
+            _ => ", which has never been run",
+        };
+        say(format!("Wrote {}{remark}.", file.display()));
+        subject.answered.answers.push((path, answer));
+        Ok(())
+    }
+}
+
+fn choice(word: &str) -> Option<Choice> {
+    match word {
+        "a" => Some(Choice::A),
+        "b" => Some(Choice::B),
+        _ => None,
+    }
+}
+
+/// Only the two words of a line count, so a list, a TOML table, two columns of CSV and a JSON object all do.
+fn read(path: &Path) -> Result<(Source, Vec<Line>), Refusal> {
+    let source = Source::new(path, fs::read(path))?;
+    let mut lines = Vec::<Line>::new();
+    for (number, text) in (1..).zip(source.text().lines()) {
+        let text = text.split('#').next().unwrap_or_default().to_lowercase();
+        let words: Vec<_> =
+            text.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+
+        for pair in words.chunks(2).filter(|pair| pair[0] != "id") {
+            let (id, choice) = (pair[0].to_owned(), pair.get(1).and_then(|word| choice(word)));
+            let choice = choice.ok_or_else(|| {
+                source.refuse_line(number, format!("`{id}` is not followed by A or B")).help(FILE_HELP)
+            })?;
+            match lines.iter().find(|line| line.id == id) {
+                Some(other) if other.choice != choice => {
+                    return Err(source
+                        .refuse_line(number, format!("line {} answers `{id}` otherwise", other.number))
+                        .help("Remove one."));
+                }
+                Some(_) => {}
+                None => lines.push(Line { number, id, choice }),
+            }
+        }
+    }
+    if lines.is_empty() {
+        return Err(Refusal::of(path, "the file holds no answer").help(FILE_HELP));
+    }
+    Ok((source, lines))
+}

@@ -1,0 +1,332 @@
+//! Turns a folder or a finished trial into the sweep that audits it.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use loopyard_audit::{Answered, PlanText, Project, Setup};
+use loopyard_core::{
+    Arm, Case, Catalog, Controls, Digest, Environment, Findings, Grid, Method, Model, Plan, Refusal, Row,
+    SandboxKind, Setting, Source, Stage, Task, Tests, Tree, TrialId,
+};
+use loopyard_store::{Blobs, ObjectBlobs};
+
+use super::{Audit, SUBJECT_LABEL};
+use crate::{
+    args::Place,
+    connection::{self, Connection},
+    home::Home,
+    launch::Launch,
+    recording::{Recording, Sequel},
+    terminal::say,
+};
+
+/// The image of a sandbox that is a container, where none is named.
+const PYTHON_IMAGE: &str = "python:3.12-slim";
+const NODE_IMAGE: &str = "node:22-slim";
+
+pub(super) struct Subject {
+    /// The sweep that audits it.
+    pub(super) launch: Launch,
+    /// The folder's whole path, or the trial's id.
+    pub(super) identity: String,
+    /// The folder, with the files in it that are not the tests of earlier answers.
+    pub(super) folder: Option<(PathBuf, Tree)>,
+    /// What makes a file's path one from the working directory.
+    pub(super) prefix: String,
+    pub(super) project: Project,
+    pub(super) answered: Answered,
+    /// A trial's row, and what its own sweep's audit found.
+    pub(super) own_audit: Option<(Row, Findings)>,
+}
+
+impl Subject {
+    pub(super) async fn read(flags: &Audit, place: &Place) -> anyhow::Result<Self> {
+        if flags.tracer.is_some() && !flags.method.is_pipeline() {
+            let refusal = Refusal::new(format!("--tracer: the method {} traces nothing", flags.method));
+            return Err(refusal.help("Only blind, sighted and traced do.").into());
+        }
+        let path = Path::new(&flags.subject);
+        let subject = match flags.subject.parse() {
+            _ if path.is_dir() => Self::of_folder(path, flags, place).await?,
+            Ok(trial) => Self::of_trial(trial, flags, place).await?,
+            Err(_) => {
+                let flaw = if path.exists() { "this is a file" } else { "there is no such folder" };
+                return Err(Refusal::of(path, flaw)
+                    .help("Name the project's folder, or a trial's id.")
+                    .into());
+            }
+        };
+        subject.refuse_if_empty(flags)?;
+        Ok(subject)
+    }
+
+    pub(super) fn task(&self) -> &Task {
+        &self.launch.plan.tasks[0]
+    }
+
+    /// Whether an earlier audit was this very one, but for what has been answered since.
+    pub(super) fn is_as_in(&self, earlier: &Plan) -> bool {
+        let mut earlier = earlier.clone();
+        let settled = self.task().case.iter().flat_map(|case| &case.settled).cloned().collect::<Vec<_>>();
+        for case in earlier.tasks.iter_mut().flat_map(|task| &mut task.case) {
+            // An answer that has been taken back hid its decision from that audit.
+            if case.settled.iter().all(|rule| settled.contains(rule)) {
+                case.settled.clone_from(&settled);
+            }
+        }
+        self.launch.plan.differences(&earlier).is_empty()
+    }
+
+    async fn of_folder(folder: &Path, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
+        let (plan_file, instruction) = plan_of(flags)?;
+        let catalog = match (connection::server(place)?, flags.providers.catalog(place)?) {
+            (Some(client), _) => client.catalog().await?,
+            (None, own) => own,
+        };
+        let arm = arm(flags, &catalog, None)?;
+
+        // The plan is in no sandbox, and neither is Loopyard's own data.
+        let home = Home::open(place)?.path;
+        let private: Vec<_> = [plan_file, &home].into_iter().chain(flags.providers.file.as_deref()).collect();
+        let mut files = loopyard_tasks::read_folder(folder, &private)?;
+        let answered = Answered::take_from(&mut files);
+        answered.unreadable.iter().for_each(|flaw| {
+            say(format!("An earlier answer cannot be read, and may be asked again: {flaw}"))
+        });
+
+        let mut base = None;
+        if let Some(revision) = &flags.since {
+            base = Some(loopyard_tasks::read_revision(folder, revision, &private).await?);
+        }
+        let project = Project::survey(&files, base.as_ref());
+
+        let (blobs, mut work) = (Blobs::new(ObjectBlobs::memory()), files.clone());
+        let setup = match &flags.running.setup {
+            _ if !flags.method.executes() => Setup::default(),
+            Some(command) => Setup {
+                command: Some(command.clone()).filter(|it| !it.trim().is_empty()),
+                files: files.clone(),
+            },
+            None => Setup::of(&project, &files),
+        };
+        setup.link_packages(&mut work);
+        let mut case =
+            Case { work: Some(blobs.put_tree(&work).await?), settled: answered.rules(), ..Case::default() };
+        if let Some(base) = &mut base {
+            setup.link_packages(base);
+            case.base = Some(blobs.put_tree(base).await?);
+        }
+
+        let whole = folder.canonicalize()?;
+        let image = if project.is_mostly_python() { PYTHON_IMAGE } else { NODE_IMAGE };
+        let environment =
+            Environment { image: Some(image.into()), setup: setup.command, ..Environment::default() };
+        let id = whole.file_name().map_or("root".into(), |name| name.to_string_lossy());
+        let task =
+            task(&id, environment, blobs.put_tree(&setup.files).await?, instruction, case, &blobs).await?;
+
+        let identity = whole.display().to_string();
+        let mut launch = launch(
+            flags,
+            &identity,
+            Plan { arms: vec![arm], tasks: vec![task], ..Plan::default() },
+            catalog,
+            blobs,
+        )?;
+        launch.private.push(whole);
+        Ok(Self {
+            launch,
+            identity,
+            prefix: prefix(folder),
+            folder: Some((folder.into(), files)),
+            project,
+            answered,
+            own_audit: None,
+        })
+    }
+
+    async fn of_trial(trial: TrialId, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
+        if flags.since.is_some() || flags.running.setup.is_some() {
+            let refusal = Refusal::new("--since and --setup are for a folder");
+            return Err(refusal
+                .help("A trial is audited for what it changed, in its task's own environment.")
+                .into());
+        }
+        let recording =
+            Recording::open(place, &trial.sweep.to_string(), &Sequel::with(&flags.providers)).await?;
+        let Connection { client, blobs: stored, .. } = &recording.reader;
+        let (row, record) = client.trial(&trial.to_string()).await?;
+
+        let cell = Grid::new(&recording.plan).cell(trial.index);
+        let (own_arm, own_task) =
+            (&recording.plan.arms[cell.arm], cell.subject.task().map(|it| &recording.plan.tasks[it]));
+        let course = own_task.and_then(|task| task.course(cell.setting)).filter(|_| !own_arm.audits());
+        let ((own_task, course), record) = own_task.zip(course).zip(record.filter(|_| row.verdict.is_some())).ok_or_else(|| {
+            Refusal::new(format!("the trial {trial} has no finished work to audit"))
+                .help("Name one that changed a workspace, and has a verdict. `loopyard show` has an audit's findings.")
+        })?;
+        let record = stored.get_record(record).await?;
+
+        let (work, base) = (stored.get_tree(record.layers()).await?, stored.get_tree([record.start]).await?);
+        let blobs = Blobs::new(ObjectBlobs::memory());
+        let mut case = Case {
+            work: Some(blobs.put_tree(&work).await?),
+            base: Some(blobs.put_tree(&base).await?),
+            ..Case::default()
+        };
+
+        let is_own_report = flags.method == Method::SelfReport;
+        let roles: &[&str] = if is_own_report { &["agent"] } else { &[Arm::AUDITOR, "agent"] };
+        let usual = roles.iter().find_map(|role| own_arm.models.get(*role));
+        let arm = arm(flags, recording.catalog(), usual)?;
+        if is_own_report && usual.map(Model::name) == arm.models.get("agent").map(Model::name) {
+            let transcript = stored.get_transcript(&record).await?;
+            if let Some(index) = transcript.latest("agent") {
+                case.author = Some(blobs.put_json(&transcript.0[index]).await?);
+            }
+        }
+
+        let reached = if own_arm.evolves() { course.stages.len() } else { record.stages.len() };
+        let stages = course.earlier.iter().chain(course.stages.iter().take(reached));
+        let instruction = match flags.plan {
+            Some(_) => plan_of(flags)?.1,
+            None => stages.map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n"),
+        };
+        // `setup` has the network, so it sees the task's own workspace and nothing that an agent wrote.
+        let workspace = blobs.put_tree(&stored.get_tree([own_task.workspace]).await?).await?;
+        let task =
+            task(&own_task.id, own_task.environment.clone(), workspace, instruction, case, &blobs).await?;
+
+        let plan = Plan { arms: vec![arm], tasks: vec![task], ..recording.plan.emptied() };
+        let launch = launch(flags, &trial.to_string(), plan, recording.catalog().clone(), blobs)?;
+        crate::drive::require_pod_settings(place, &launch.plan)?;
+        Ok(Self {
+            launch,
+            identity: trial.to_string(),
+            folder: None,
+            prefix: String::new(),
+            project: Project::survey(&work, Some(&base)),
+            answered: Answered::default(),
+            own_audit: stored
+                .get_findings(&record)
+                .await?
+                .filter(|_| flags.plan.is_none())
+                .map(|findings| (row, findings)),
+        })
+    }
+
+    /// Code that has not changed has nothing to audit, and that is no mistake of the user's.
+    fn refuse_if_empty(&self, flags: &Audit) -> Result<(), Refusal> {
+        let has_base = self.task().case.as_ref().is_some_and(|case| case.base.is_some());
+        if !self.project.paths().is_empty() || (has_base && self.project.skipped.is_empty()) {
+            return Ok(());
+        }
+        let (message, help) = match self.project.skipped.first() {
+            Some(first) => (
+                format!("no source file can be audited. {}: {}", first.file, first.reason),
+                "An audit needs a file that it can parse.",
+            ),
+            None => (
+                "it holds no Python, JavaScript or TypeScript source".into(),
+                "Tests, docs, examples, builds and what git ignores are left out.",
+            ),
+        };
+        Err(Refusal::of(Path::new(&flags.subject), message).help(help))
+    }
+}
+
+fn plan_of(flags: &Audit) -> Result<(&Path, String), Refusal> {
+    let missing = Refusal::new("an audit needs the plan that the code was written from");
+    let file =
+        flags.plan.as_ref().ok_or(missing.help("Give --plan FILE: the specification, ticket or prompt."))?;
+    if file.is_dir() {
+        return Err(
+            Refusal::of(file, "this is a folder").help("Give --plan a file of Markdown or plain text.")
+        );
+    }
+
+    let text = Source::new(file, fs::read(file))?.text().trim().to_owned();
+    if PlanText::new(&text, &[], Digest::of([])).is_empty() {
+        return Err(Refusal::of(file, "the plan is empty")
+            .help("Write what the code was to do, in sentences. Headings alone ask for nothing."));
+    }
+    Ok((file, text))
+}
+
+fn arm(flags: &Audit, catalog: &Catalog, usual: Option<&Model>) -> Result<Arm, Refusal> {
+    let resolve = |flag: &str, name: &Option<String>| {
+        name.as_ref()
+            .map(|name| catalog.resolve(name).map_err(|error| Refusal::new(format!("{flag}: {error}"))))
+            .transpose()
+    };
+    let model = resolve("--model", &flags.model)?.or(usual.cloned());
+    if model.is_none() && flags.method != Method::Static {
+        let refusal = Refusal::new(format!("the method {} needs a model", flags.method));
+        return Err(refusal.help("Give --model PROVIDER/ID, or --method static, which calls none."));
+    }
+    Ok(loopyard_plan::audit_arm(flags.method, model, resolve("--tracer", &flags.tracer)?))
+}
+
+async fn task(
+    id: &str,
+    environment: Environment,
+    workspace: Digest,
+    instruction: String,
+    case: Case,
+    blobs: &Blobs,
+) -> anyhow::Result<Task> {
+    let grading = blobs.put_tree(&Tree::default()).await?;
+    Ok(Task {
+        id: id.into(),
+        source: None,
+        environment,
+        tests: Tests::NONE,
+        workspace,
+        stages: vec![Stage { name: Arm::AUDIT.into(), instruction, grading, solution: None }],
+        slice: None,
+        architecture: None,
+        hints: None,
+        history: Vec::new(),
+        case: Some(case),
+    })
+}
+
+fn launch(
+    flags: &Audit,
+    identity: &str,
+    mut plan: Plan,
+    catalog: Catalog,
+    blobs: Blobs,
+) -> anyhow::Result<Launch> {
+    plan.name = format!("audit-{}", plan.tasks[0].id);
+    plan.settings = vec![Setting::Full];
+    plan.sandbox = flags.running.sandbox.unwrap_or(plan.sandbox);
+    if let Some(image) = &flags.running.image {
+        if plan.sandbox == SandboxKind::Local {
+            return Err(Refusal::new("--image: the local sandbox shows this machine's own programs").into());
+        }
+        plan.tasks[0].environment.image = Some(image.clone());
+    }
+    if let Some(file) = &flags.providers.file {
+        plan.file = std::path::absolute(file)?.display().to_string();
+    }
+
+    let labels = [(SUBJECT_LABEL.to_owned(), identity.to_owned())].into();
+    let controls = Controls { concurrency: Some(1), budget: flags.budget_usd, labels };
+    Ok(Launch { plan, controls, catalog, blobs, private: Vec::new(), resume: !flags.new })
+}
+
+/// A folder's path from the working directory with `/` after it, if it is inside that.
+fn prefix(folder: &Path) -> String {
+    let inside = || {
+        Some(folder.canonicalize().ok()?.strip_prefix(Path::new(".").canonicalize().ok()?).ok()?.to_owned())
+    };
+    let parts = inside().unwrap_or_default();
+    parts
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_)))
+        .map(|part| format!("{}/", part.as_os_str().display()))
+        .collect()
+}

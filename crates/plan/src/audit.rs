@@ -1,0 +1,112 @@
+//! The arms that audit a task's code, and the audit that a sweep adds to its other arms.
+
+use std::collections::BTreeMap;
+
+use loopyard_audit::{PlanText, Project, Speaker};
+use loopyard_core::{Arm, Catalog, Digest, Method, Model, Refusal, Source, Task, Tree};
+use loopyard_loops::{AUDIT, AUDIT_VERSION};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{
+    arms::{Draft, blank},
+    catalog::MODEL_HELP,
+};
+
+/// A sweep file's `[audit]`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AuditTable {
+    model: Option<Spanned<String>>,
+    method: Option<Spanned<String>>,
+}
+
+/// The one arm of an audit that no answer key judges.
+pub fn audit_arm(method: Method, model: Option<Model>, tracer: Option<Model>) -> Arm {
+    let mut arm = Arm { name: method.to_string(), ..blank(&AUDIT, AUDIT.limits()) };
+    arm.options.insert(Arm::METHOD.into(), method.as_str().into());
+    arm.keys.extend([("loop".into(), Arm::AUDIT.into()), (Arm::METHOD.into(), method.to_string())]);
+
+    let roles = [(Speaker::TRACER, tracer.or(model.clone())), ("agent", model)].into_iter();
+    let roles = roles.filter(|(role, _)| is_called(method, role));
+    arm.models =
+        roles.filter_map(|(role, model)| Some((role.to_owned(), model?))).collect::<BTreeMap<_, _>>();
+    arm
+}
+
+/// Whether a method calls the model in a role of the loop `audit`.
+pub(crate) fn is_called(method: Method, role: &str) -> bool {
+    match role {
+        Arm::JUDGE => true,
+        Speaker::TRACER => method.is_pipeline(),
+        _ => method != Method::Static,
+    }
+}
+
+/// A model tends to favour its own words, so none may mark them.
+pub(crate) fn judges_itself(arm: &Arm) -> Option<String> {
+    let judge = arm.models.get(Arm::JUDGE)?.name();
+    arm.models.iter().any(|(role, model)| role != Arm::JUDGE && model.name() == judge).then_some(judge)
+}
+
+/// Why some code cannot be audited against a task's instruction, if it cannot.
+pub(crate) fn obstacle(task: &Task, code: &Tree) -> Option<String> {
+    if PlanText::of(&task.stages, &[], Digest::of([])).is_empty() {
+        return Some("its instruction has no sentence".into());
+    }
+    let project = Project::survey(code, None);
+    let reason = project.skipped.first().map(|it| format!(" ({}: {})", it.file, it.reason));
+    project
+        .paths()
+        .is_empty()
+        .then(|| format!("its workspace has no source file that can be read{}", reason.unwrap_or_default()))
+}
+
+/// Has the final work of every trial audited, in each arm that is not itself an audit.
+pub(crate) fn add_to(
+    drafts: &mut [Draft],
+    table: &Spanned<AuditTable>,
+    source: &Source,
+    catalog: &Catalog,
+) -> Result<(), Refusal> {
+    let AuditTable { model, method } = table.get_ref();
+    let parse = |word: &Spanned<String>| {
+        word.get_ref().parse().map_err(|error| {
+            source.refuse(word.span(), error).help("Name a method, or leave it out for \"verified\".")
+        })
+    };
+    let resolve = |name: &Spanned<String>| {
+        catalog.resolve(name.get_ref()).map_err(|error| source.refuse(name.span(), error).help(MODEL_HELP))
+    };
+    let method = method.as_ref().map(parse).transpose()?.unwrap_or(Method::USUAL);
+    let model = model.as_ref().map(resolve).transpose()?;
+
+    for Draft { arm, .. } in drafts.iter_mut().filter(|draft| !draft.arm.audits()) {
+        // Only the agent itself can go on from its conversation.
+        let author = arm.models.get("agent").filter(|_| method == Method::SelfReport);
+        match author.or(model.as_ref()).cloned() {
+            _ if method == Method::Static => {}
+            Some(auditor) => drop(arm.models.insert(Arm::AUDITOR.into(), auditor)),
+            None => {
+                let refusal =
+                    source.refuse(table.span(), format!("the audit of the arm `{}` needs a model", arm.name));
+                return Err(refusal.help("Add `model = \"PROVIDER/ID\"` to [audit]."));
+            }
+        }
+        arm.options.extend([
+            (Arm::AUDIT.into(), method.as_str().into()),
+            (AUDIT_VERSION.into(), AUDIT.version.into()),
+        ]);
+        arm.prompts.extend(AUDIT.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())));
+    }
+    Ok(())
+}
+
+/// Takes that audit out of an arm again.
+pub(crate) fn remove_from(arm: &mut Arm) {
+    if arm.options.remove(Arm::AUDIT).is_some() {
+        arm.options.remove(AUDIT_VERSION);
+        arm.models.remove(Arm::AUDITOR);
+        arm.prompts.retain(|name, _| AUDIT.prompts.iter().all(|(own, _)| own != name));
+    }
+}
