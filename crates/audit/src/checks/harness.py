@@ -21,13 +21,13 @@ def describe(error: BaseException, check: str) -> str:
 def run(check: str) -> object:
     try:
         function = runpy.run_path(check)["check"]
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - Any end of a check is a result.
         return {"broken": describe(error, check)}
 
     try:
         if function() is not None:
             return {"broken": "it returned or yielded before its end"}
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - Any end of a check is a result.
         is_its_own = traceback.extract_tb(error.__traceback__)[-1].filename == check
         if isinstance(error, ModuleNotFoundError):
             kind = "lacking"
