@@ -80,6 +80,9 @@ fn calls(audit: Audit<'_>, key: Option<&AnswerKey>, end: usize) -> Result<Vec<Ca
         calls.push(one(audit.finding_question(part)?, scenarios / parts.len() as f64 * SCENARIO_TOKENS[end]));
     }
 
+    if parts.is_empty() {
+        return Ok(calls);
+    }
     let probed = match audit.method {
         Method::Verified => end * audit.plan.len().div_ceil(4),
         method => usize::from(method.is_pipeline()) * audit.plan.len(),

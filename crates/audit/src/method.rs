@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loopyard_agent::Halt;
-use loopyard_core::{Arm, Digest, Ending, FORMAT_VERSION, Finding, Findings, Method, Stop};
+use loopyard_core::{Arm, Digest, Ending, FORMAT_VERSION, Finding, Findings, Method, Point, Stop};
 
 use crate::{Bench, PlanText, Project, steps::Steps};
 
@@ -74,7 +74,12 @@ impl Audit<'_> {
         let scenarios = findings.standing().chain(sourced).filter(|finding| finding.is_card());
         let cited: BTreeSet<_> =
             scenarios.flat_map(|it| it.lines.iter().map(|line| (&it.file, *line))).collect();
-        let uncovered = self.project.points().filter(|point| !cited.contains(&(&point.file, point.line)));
+        // To cite an `if` is to cite what it leads to.
+        let is_cited = |Point { file, line, .. }: &&Point| {
+            cited.contains(&(file, *line))
+                || (cited.contains(&(file, line - 1)) && self.project.is_under_the_last(file, *line))
+        };
+        let uncovered = self.project.points().filter(|point| !is_cited(point));
         Findings { uncovered: uncovered.cloned().collect(), ..findings }
     }
 }

@@ -67,9 +67,12 @@ impl Launch {
         self.blobs.copy_to(&connection.blobs, &self.plan.blobs().collect::<Vec<_>>()).await?;
 
         let request = format!("{:032x}", rand::random::<u128>());
+        // A folder is audited anew after each change, so how that differs from an earlier audit is no news.
+        let is_one_off =
+            self.plan.tasks.iter().any(|task| task.case.as_ref().is_some_and(|case| case.work.is_some()));
         let Submitted { sweep, resumed, notes } =
             connection.client.submit(request, self.plan, self.controls, self.resume).await?;
-        notes.iter().for_each(say);
+        notes.iter().filter(|_| resumed || !is_one_off).for_each(say);
 
         let (name, id, trials) = (&sweep.name, sweep.id, text::count(sweep.trials, "trial"));
         say(match resumed {

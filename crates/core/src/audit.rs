@@ -145,6 +145,8 @@ pub struct AuditRecord {
     pub findings: Option<Digest>,
     /// The judge's marks, once it has given them all.
     pub marking: Option<Marking>,
+    /// Whether the audit of a trial's final work has had its one fault that earns another attempt.
+    pub has_faulted: bool,
     /// The work of the auditor or the judge.
     pub aside: Tally,
     /// The time that the trial had taken when that work began.

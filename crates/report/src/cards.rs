@@ -20,7 +20,8 @@ pub fn cards(findings: &Findings, subject: &str) -> Document {
         ));
         return document;
     }
-    document.heading(format!("{subject}: {}", headline(findings)));
+    let gap = if findings.cut_short.is_some() { " is only partly audited" } else { "" };
+    document.heading(format!("{subject}{gap}: {}", headline(findings)));
 
     if findings.method == Method::Static {
         census(findings, &mut document);
@@ -40,10 +41,17 @@ pub fn cards(findings: &Findings, subject: &str) -> Document {
 
 fn headline(findings: &Findings) -> String {
     let (count, files) = (findings.standing().count(), text::count(findings.files.len(), "file"));
+    let unproved = findings.decisions.iter().filter(|it| it.status == Proof::Unproved).count();
+    let unproved = if unproved > 0 {
+        format!(", and {} that could not be proved either way", text::count(unproved, "scenario"))
+    } else {
+        String::new()
+    };
     match findings.method {
+        _ if findings.files.is_empty() => "no source that can be read has changed".into(),
         Method::Static => format!("decision points on {} of {files}", text::count(count, "line")),
         method => format!(
-            "{} and {} in {files}, by the method {method}",
+            "{} and {} in {files}, by the method {method}{unproved}",
             text::count(count, "silent decision"),
             text::count(findings.dropped.len(), "dropped requirement")
         ),
@@ -121,7 +129,7 @@ fn coverage(findings: &Findings, document: &mut Document) {
             text::shorten(&place(&points[0].file, &lines), PLACE_BYTES + points[0].file.len())
         });
         let all = text::count(findings.decision_points, "decision point");
-        document.heading(format!("No scenario covers {} of {all}", findings.uncovered.len()));
+        document.heading(format!("Not covered by any scenario: {} of {all}", findings.uncovered.len()));
         document.verbatim(listed(files.collect()));
     }
     if !findings.skipped.is_empty() {

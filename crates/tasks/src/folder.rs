@@ -1,6 +1,9 @@
 //! Reads a folder that someone is working in, and its git history, changing neither.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use ignore::WalkBuilder;
 use loopyard_core::{Node, Refusal, Tree, TreePath};
@@ -20,7 +23,7 @@ fn relative(root: &Path, path: &Path) -> Option<TreePath> {
 }
 
 /// A folder's files, without what git would ignore, installed packages, and what is `private`.
-pub fn read_folder(root: &Path, private: &[&Path]) -> Result<Tree, Refusal> {
+pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, Refusal> {
     let whole =
         root.canonicalize().map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
     let private: Vec<_> = private.iter().filter_map(|path| path.canonicalize().ok()).collect();
@@ -59,7 +62,7 @@ pub fn read_folder(root: &Path, private: &[&Path]) -> Result<Tree, Refusal> {
 }
 
 /// The same folder's files as they were at a git revision.
-pub async fn read_revision(root: &Path, revision: &str, private: &[&Path]) -> Result<Tree, Refusal> {
+pub async fn read_revision(root: &Path, revision: &str, private: &[PathBuf]) -> Result<Tree, Refusal> {
     let ask = async |arguments: &[&str]| {
         let printed = git(root, &[&["rev-parse"], arguments].concat()).await?;
         Ok::<_, std::io::Error>(String::from_utf8_lossy(&printed).trim_end_matches('\n').to_owned())

@@ -26,3 +26,4 @@ pub use disk::read_tree;
 pub use folder::{read_folder, read_revision, user_name};
 pub use lab::{Lab, REPORT, Site};
 pub use load::load;
+pub use shell::quoted;

@@ -1,7 +1,7 @@
 //! Writes commands that hold other people's text.
 
 /// Words for a shell. They come from a stranger's files, so each stays one word whatever it holds.
-pub(crate) fn quoted(words: &[String]) -> String {
+pub fn quoted(words: &[String]) -> String {
     let is_plain = |word: &str| {
         !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./=".contains(&byte))
     };

@@ -19,6 +19,8 @@ pub struct Regression {
     pub path: String,
     /// Its text.
     pub text: String,
+    /// The command that runs it from there.
+    pub command: String,
 }
 
 /// What every framework's file is made of.
@@ -42,16 +44,36 @@ impl Suite<'_> {
             let words = text.split(|it: char| !it.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
             words.map(|word| text::shorten(word, 20).trim_end_matches('…').to_lowercase()).collect::<Vec<_>>()
         };
-        let (body, title) = match answer.choice {
-            Choice::A => (&card.test, &card.description),
-            Choice::B => (&card.twin, &card.opposite),
+        let (body, negation) = match answer.choice {
+            Choice::A => (&card.test, ""),
+            Choice::B => (&card.twin, "not"),
         };
-        let words = plain(title).into_iter().take(NAME_WORDS).chain(plain(&card.id)).collect();
+        let words = plain(negation)
+            .into_iter()
+            .chain(plain(&card.description))
+            .take(NAME_WORDS)
+            .chain(plain(&card.id))
+            .collect();
         let draft = Draft { card, answer, body, words, depth: folder.split_terminator('/').count() };
 
         let (name, text) =
             if is_python { self.python(&draft, framework) } else { self.script(&draft, framework) };
-        Regression { path: format!("{folder}/{name}").trim_start_matches('/').to_owned(), text }
+        let path = format!("{folder}/{name}").trim_start_matches('/').to_owned();
+
+        let runner = match framework {
+            Framework::Pytest => "python3 -m pytest",
+            Framework::Unittest => "python3 -m unittest",
+            Framework::Vitest => "npx vitest run",
+            Framework::Jest => "npx jest",
+            Framework::Mocha => "npx mocha",
+            Framework::Node if name.ends_with(".ts") => "npx tsx --test",
+            Framework::Node => "node --test",
+        };
+        Regression {
+            command: format!("{runner} {}", loopyard_tasks::quoted(std::slice::from_ref(&path))),
+            path,
+            text,
+        }
     }
 
     fn python(&self, draft: &Draft<'_>, framework: Framework) -> (String, String) {
@@ -95,6 +117,13 @@ impl Suite<'_> {
             let bare = [".ts", ".tsx"].iter().find_map(|extension| path.strip_suffix(extension));
             format!("{up}{}", bare.filter(|_| is_bare).unwrap_or(path))
         });
+
+        // Jest has `import()` only under a flag of Node's.
+        let body = if framework == Framework::Jest && !is_module {
+            body.replace("await import(", "require(")
+        } else {
+            body
+        };
 
         let load = |names: &str, module: &str| match is_module || is_typed {
             true => format!("import {names} from \"{module}\";\n"),
@@ -234,7 +263,7 @@ mod tests {
             let (card, mut project) = (card(file, &words), tree(&[(file, "x = 1")]));
             let answer = Answer::new(&card, Choice::B, &words, "now");
 
-            let Regression { path, text } = Suite::of(&project, None).regression(&card, &answer);
+            let Regression { path, text, .. } = Suite::of(&project, None).regression(&card, &answer);
 
             prop_assert!(Language::of(file).unwrap().parse(&text).is_ok(), "{}", text);
             project.insert(TreePath::new(&path).unwrap(), Node::file(text));

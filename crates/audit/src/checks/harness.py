@@ -29,9 +29,11 @@ def run(check: str) -> object:
             return {"broken": "it returned or yielded before its end"}
     except BaseException as error:  # noqa: BLE001 - Any end of a check is a result.
         is_its_own = traceback.extract_tb(error.__traceback__)[-1].filename == check
+        # An attribute that None lacks is a result that was not there. Any other is a slip of the check's.
+        is_slip = isinstance(error, (NameError, AttributeError)) and "'NoneType'" not in str(error)
         if isinstance(error, ModuleNotFoundError):
             kind = "lacking"
-        elif isinstance(error, (ImportError, SyntaxError)) or (is_its_own and isinstance(error, NameError)):
+        elif isinstance(error, (ImportError, SyntaxError)) or (is_its_own and is_slip):
             kind = "broken"
         else:
             kind = "failed" if is_its_own and isinstance(error, AssertionError) else "raised"

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-pub(crate) use self::setup::text_of;
+pub(crate) use self::{runner::EXITED, setup::text_of};
 pub use self::{runner::Runner, setup::Setup};
 use crate::code::{Language, walk};
 

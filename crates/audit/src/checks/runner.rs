@@ -19,6 +19,9 @@ const CHECK_NAME: &str = "loopyard_check";
 const MESSAGE_BYTES: usize = 400;
 const OUTPUT_BYTES: usize = 4000;
 
+/// How it is told that a check left its program.
+pub(crate) const EXITED: &str = "it exited with";
+
 /// What a shell exits with when it cannot find a program.
 const NOT_FOUND: i32 = 127;
 
@@ -122,7 +125,7 @@ impl<'a> Runner<'a> {
             (Some(ran), _) => ran,
             (None, Exit::Status(NOT_FOUND)) => Ran::Lacking(said.into()),
             (None, Exit::Status(status)) => {
-                Ran::Broken(format!("it exited with {status} before its end. {said}").trim().into())
+                Ran::Broken(format!("{EXITED} {status} before its end. {said}").trim().into())
             }
             (None, _) => Ran::Broken(format!("it did not end within {:?}", self.timeout)),
         })

@@ -1,7 +1,9 @@
 //! Works out what a folder's code needs installed, from the files that declare it.
 
-use loopyard_core::{Node, Tree, TreePath};
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use loopyard_core::{JsonMap, Node, Tree, TreePath};
+use serde_json::{Value, json};
 
 use crate::{Project, code::Language};
 
@@ -9,12 +11,15 @@ use crate::{Project, code::Language};
 const COMPILER: &str = "tsx@4";
 
 /// No package's own script is run, and npm is told nothing of the project but what to fetch.
-const NPM: &str = "npm install --silent --ignore-scripts --no-audit --no-fund --no-update-notifier";
+const NPM: &str = "npm install --loglevel error --ignore-scripts --no-audit --no-fund --no-update-notifier";
 
 const PIP: &str = "python3 -m venv /env && /env/bin/pip install --quiet --disable-pip-version-check";
 
 /// The list of a project's Python packages, as it is handed to pip.
-const DECLARED: &str = "requirements.txt";
+const DECLARED: &str = "declared-packages.txt";
+
+/// How a version begins in `package.json` where the package is the project's own.
+const LOCAL_VERSIONS: [&str; 3] = ["workspace:", "file:", "link:"];
 
 /// A command that fills `/env`.
 #[derive(Debug, Default)]
@@ -26,22 +31,34 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// What a project needs.
+    /// What a project needs, by the manifests in each folder that holds some of its source.
     pub fn of(project: &Project, work: &Tree) -> Self {
-        let mut setup = Self::default();
-        let has = |is_python: bool| project.files.iter().any(|file| file.language.is_python() == is_python);
+        let folders = |is_python: bool| -> BTreeSet<&str> {
+            let files = project.files.iter().filter(|file| file.language.is_python() == is_python);
+            let ends = |path: &str| {
+                [0].into_iter().chain(path.match_indices('/').map(|(end, _)| end + 1)).collect::<Vec<_>>()
+            };
+            files.flat_map(|file| ends(&file.path).into_iter().map(|end| &file.path[..end])).collect()
+        };
 
-        let mut steps = Vec::new();
-        if has(true) {
-            steps.extend(setup.python(work));
-        }
-        if has(false) {
-            steps.extend(setup.packages(work));
-        }
-        if project.needs_compiling() {
-            steps.push(format!("{NPM} --global --prefix /env {COMPILER}"));
-        }
-        Self { command: Some(steps.join(" && ")).filter(|_| !steps.is_empty()), ..setup }
+        let mut setup = Self::default();
+        let python = setup.python(work, &folders(true));
+        let compiler = project.needs_compiling().then(|| format!("{NPM} --global --prefix /env {COMPILER}"));
+        let scripts = setup
+            .packages(work, &folders(false))
+            .into_iter()
+            .chain(compiler)
+            .reduce(|a, b| format!("{a} && {b}"));
+
+        // An image may have only the main language. The other's files are then named as unable to run.
+        let if_there = |program: &str, command: String| {
+            format!("if command -v {program} >/dev/null; then {command}; fi")
+        };
+        let steps = match project.is_mostly_python() {
+            true => [python, scripts.map(|command| if_there("npm", command))],
+            false => [python.map(|command| if_there("python3", command)), scripts],
+        };
+        Self { command: steps.into_iter().flatten().reduce(|a, b| format!("{a} && {b}")), ..setup }
     }
 
     /// Gives a tree a `node_modules` that leads to the packages which are installed, since Node looks nowhere else.
@@ -52,38 +69,44 @@ impl Setup {
         }
     }
 
-    fn python(&mut self, work: &Tree) -> Option<String> {
-        let declared = || {
-            let file: toml::Table = text_of(work, "pyproject.toml")?.parse().ok()?;
-            let listed = file.get("project")?.get("dependencies")?.as_array()?;
-            Some(listed.iter().filter_map(toml::Value::as_str).collect::<Vec<_>>().join("\n"))
-        };
-        // A line such as `-e .` or `-r base.txt` names files that `setup` does not have.
-        let is_package = |line: &&str| line.starts_with(char::is_alphanumeric);
-        let listed =
-            text_of(work, "requirements.txt").into_iter().chain(declared()).collect::<Vec<_>>().join("\n");
-        let packages: Vec<_> =
-            listed.lines().filter(is_package).map(|line| line.trim_end_matches('\\')).collect();
+    fn python(&mut self, work: &Tree, folders: &BTreeSet<&str>) -> Option<String> {
+        let listed = folders.iter().filter_map(|folder| text_of(work, &format!("{folder}requirements.txt")));
+        let settings = folders
+            .iter()
+            .filter_map(|folder| text_of(work, &format!("{folder}pyproject.toml"))?.parse().ok());
+        let lines = listed.chain(settings.flat_map(|file| declared_in(&file))).collect::<Vec<_>>().join("\n");
 
+        // A line such as `-e .` or `-r base.txt` names files that `setup` does not have.
+        let packages = lines.lines().filter(|line| line.starts_with(char::is_alphanumeric));
+        let packages: Vec<_> = packages.map(|line| line.trim_end_matches('\\')).collect();
         (!packages.is_empty()).then(|| {
             self.add(DECLARED, packages.join("\n"));
             format!("{PIP} -r {DECLARED}")
         })
     }
 
-    fn packages(&mut self, work: &Tree) -> Option<String> {
-        let manifest = text_of(work, "package.json")?;
+    fn packages(&mut self, work: &Tree, folders: &BTreeSet<&str>) -> Option<String> {
+        let manifests = folders.iter().filter_map(|folder| text_of(work, &format!("{folder}package.json")));
+        let manifests: Vec<Value> = manifests.filter_map(|json| serde_json::from_str(&json).ok()).collect();
+
+        let is_foreign = |(name, version): &(&String, &Value)| {
+            let is_local =
+                version.as_str().is_some_and(|it| LOCAL_VERSIONS.iter().any(|start| it.starts_with(start)));
+            !is_local && manifests.iter().all(|manifest| manifest["name"] != **name)
+        };
         let dependencies =
-            serde_json::from_str::<Value>(&manifest).ok()?.get("dependencies")?.as_object()?.len();
-        if dependencies == 0 {
+            manifests.iter().filter_map(|manifest| manifest["dependencies"].as_object()).flatten();
+        let dependencies: JsonMap =
+            dependencies.filter(is_foreign).map(|(name, it)| (name.clone(), it.clone())).collect();
+        if dependencies.is_empty() {
             return None;
         }
 
-        self.add("package.json", manifest);
-        if let Some(lock) = text_of(work, "package-lock.json") {
+        self.add("package.json", json!({"dependencies": dependencies}).to_string());
+        if let Some(lock) = text_of(work, "package-lock.json").filter(|_| manifests.len() == 1) {
             self.add("package-lock.json", lock);
         }
-        Some(format!("cp package*.json /env && {NPM} --omit dev --prefix /env"))
+        Some(format!("cp package*.json /env && {NPM} --prefix /env"))
     }
 
     fn add(&mut self, name: &str, text: String) {
@@ -105,6 +128,19 @@ impl Project {
             matches!(file.language, Language::TypeScript | Language::Tsx) || file.path.ends_with(".jsx")
         })
     }
+}
+
+/// The packages that a `pyproject.toml` needs. Poetry's ranges are not pip's, so those go by their names alone.
+fn declared_in(file: &toml::Table) -> Vec<String> {
+    let standard = file.get("project").and_then(|project| project.get("dependencies")?.as_array());
+    let poetry = file.get("tool").and_then(|tool| tool.get("poetry")?.get("dependencies")?.as_table());
+
+    let poetry = poetry
+        .into_iter()
+        .flatten()
+        .filter(|(name, it)| *name != "python" && it.get("path").is_none() && it.get("git").is_none());
+    let standard = standard.into_iter().flatten().filter_map(toml::Value::as_str);
+    standard.chain(poetry.map(|(name, _)| name.as_str())).map(String::from).collect()
 }
 
 pub(crate) fn text_of(tree: &Tree, path: &str) -> Option<String> {
@@ -144,5 +180,22 @@ mod tests {
         ];
 
         assert_eq!(setup(&files).files, tree(&[(DECLARED, "six==1.16.0 \nattrs>=23")]));
+    }
+
+    #[test]
+    fn a_monorepos_packages_are_installed_but_for_its_own() {
+        let files = [
+            ("back/a.py", "x = 1"),
+            ("back/pyproject.toml", "[tool.poetry.dependencies]\npython = '^3'\nsix = '^1'"),
+            ("web/a.js", "x = 1"),
+            ("web/package.json", r#"{"dependencies": {"ms": "2", "core": "*", "ui": "workspace:*"}}"#),
+            ("core/a.js", "x = 1"),
+            ("core/package.json", r#"{"name": "core"}"#),
+        ];
+
+        let Setup { command, files } = setup(&files);
+
+        assert_eq!(files, tree(&[(DECLARED, "six"), ("package.json", r#"{"dependencies":{"ms":"2"}}"#)]));
+        assert!(command.unwrap().starts_with("if command -v python3"));
     }
 }

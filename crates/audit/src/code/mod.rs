@@ -8,6 +8,7 @@ mod parts;
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use loopyard_core::{Node, Point, Skipped, Tree, TreePath};
 use similar::{DiffOp, TextDiff};
 
@@ -64,8 +65,11 @@ impl Project {
     pub fn survey(work: &Tree, base: Option<&Tree>) -> Self {
         let mut project = Self { files: Vec::new(), skipped: Vec::new(), has_base: base.is_some() };
         for (path, node) in work.iter() {
-            let Some(bytes) = node.content() else { continue };
-            let before = base.map(|base| base.get(path).and_then(Node::content).map_or(&[][..], |it| it));
+            let Some(bytes) = node.content().filter(|_| !matches!(Kind::of(path), Kind::Test | Kind::Other))
+            else {
+                continue;
+            };
+            let before = base.map(|base| earlier(base, work, path, node).map_or(&[][..], |bytes| bytes));
 
             let read = match Kind::of(path) {
                 Kind::Source(language) => SourceFile::read(work, path, language, bytes, before),
@@ -108,6 +112,15 @@ impl Project {
     pub(crate) fn file(&self, name: &str) -> Option<&SourceFile> {
         let name = name.trim().trim_start_matches("./");
         self.files.iter().find(|file| file.path == name)
+    }
+
+    /// Whether a line of a file is indented further than the one before.
+    pub(crate) fn is_under_the_last(&self, file: &str, line: u32) -> bool {
+        let indent = |line: u32| {
+            let text = self.file(file)?.clean.lines().nth(line.checked_sub(1)? as usize)?;
+            Some(text.len() - text.trim_start().len())
+        };
+        indent(line) > indent(line - 1)
     }
 
     /// The folders that Python must have on its path.
@@ -181,6 +194,16 @@ impl SourceFile {
     }
 }
 
+/// What a file held before: at its own path, or else in one that is gone and had its name or its content.
+fn earlier<'a>(base: &'a Tree, work: &Tree, path: &TreePath, node: &Node) -> Option<&'a Bytes> {
+    let moved = || {
+        let gone = || base.iter().filter(|(other, _)| work.get(other).is_none());
+        let same = gone().find(|(_, other)| other.content() == node.content());
+        same.or_else(|| gone().find(|(other, _)| other.name() == path.name())).map(|(_, node)| node)
+    };
+    base.get(path).or_else(moved)?.content()
+}
+
 fn is_identifier(name: &str) -> bool {
     name.chars().all(|it| it.is_alphanumeric() || it == '_') && name.starts_with(|it: char| !it.is_numeric())
 }
@@ -252,8 +275,11 @@ mod tests {
     #[test]
     fn only_changed_code_is_audited_beside_a_base() {
         let base = tree(&[("a.py", "x = 5\ny = 6\n"), ("b.py", "z = 7\n"), ("c.go", "package c")]);
-        let work =
-            tree(&[("a.py", "# Why.\nx = 5\ny = 8\n"), ("b.py", "z = 7  # Why.\n"), ("c.go", "package c")]);
+        let work = tree(&[
+            ("a.py", "# Why.\nx = 5\ny = 8\n"),
+            ("moved/b.py", "z = 7  # Why.\n"),
+            ("d.go", "package c"),
+        ]);
 
         let project = Project::survey(&work, Some(&base));
 

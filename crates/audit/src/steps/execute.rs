@@ -3,48 +3,47 @@
 use std::cmp::Reverse;
 
 use loopyard_agent::Halt;
-use loopyard_core::{Fault, Finding, Proof, Ran, text};
+use loopyard_core::{Ending, Fault, Finding, Proof, Ran, Stop, text};
 
 use super::Steps;
-use crate::{Check, Version, code::SourceFile};
+use crate::{Check, Version, checks::EXITED, code::SourceFile};
 
-/// How many files of a language are tried, before its code is taken to be unable to run.
+/// How many files are tried, before the code is taken to be able to run.
 const FILES_TO_TRY: usize = 5;
 
 impl Steps<'_> {
-    /// Stops before anything is spent, if none of the code can be loaded in the sandbox.
+    /// Stops before anything is spent, if most of the code that decides most cannot be loaded in the sandbox.
     pub(crate) async fn try_loading(&mut self) -> Result<(), Halt> {
-        let (mut can_run, mut lacks) = (false, Vec::new());
-        for is_python in [true, false] {
-            let audited = self.audit.project.audited();
-            let mut files: Vec<_> = audited.filter(|file| file.language.is_python() == is_python).collect();
-            files.sort_by_key(|file| Reverse(file.points.len()));
+        let mut files: Vec<_> = self.audit.project.audited().collect();
+        files.sort_by_key(|file| Reverse(file.points.len()));
 
-            for file in files.into_iter().take(FILES_TO_TRY) {
-                match self.lack_of(file).await? {
-                    Some(lack) => lacks.push(lack),
-                    None => {
-                        can_run = true;
-                        break;
-                    }
-                }
-            }
+        let (mut loaded, mut unloaded, mut lacks) = (0, 0, Vec::new());
+        for file in files.into_iter().take(FILES_TO_TRY) {
+            let lack = self.lack_of(&file.path).await?;
+            *if lack.is_some() { &mut unloaded } else { &mut loaded } += 1 + file.points.len();
+            lacks.extend(lack);
         }
 
-        if let Some(lack) = lacks.first().filter(|_| !can_run) {
-            return Err(Fault::lasting(format!(
-                "{lack} Have `setup` install what it needs, or use the method `review`"
-            ))
-            .into());
+        if let Some(lack) = lacks.first().filter(|_| unloaded > loaded) {
+            return Err(Fault::lasting(lack).into());
         }
         lacks.into_iter().for_each(|lack| self.note(lack));
         Ok(())
     }
 
-    async fn lack_of(&mut self, file: &SourceFile) -> Result<Option<String>, Halt> {
-        Ok(match self.bench.run(Check { file: &file.path, body: &file.loader() }, Version::Work).await? {
-            Ran::Lacking(lack) => Some(format!("{} cannot be loaded in the sandbox ({lack}).", file.path)),
-            _ => None,
+    /// Why a file cannot be loaded, if it cannot. A program that exits as it is loaded can still be run as one.
+    async fn lack_of(&mut self, file: &str) -> Result<Option<String>, Halt> {
+        let Some(loader) = self.audit.project.file(file).map(SourceFile::loader) else { return Ok(None) };
+        Ok(match self.bench.run(Check { file, body: &loader }, Version::Work).await? {
+            Ran::Passed => None,
+            Ran::Raised(why) | Ran::Broken(why)
+                if why.starts_with("SystemExit") || why.starts_with(EXITED) =>
+            {
+                None
+            }
+            Ran::Failed(why) | Ran::Raised(why) | Ran::Broken(why) | Ran::Lacking(why) => {
+                Some(format!("{file} cannot be loaded in the sandbox ({why})."))
+            }
         })
     }
 
@@ -68,6 +67,14 @@ impl Steps<'_> {
             ));
         }
 
+        let decisions = &self.findings.decisions;
+        if old == 0 && !decisions.is_empty() && decisions.iter().all(|it| it.status == Proof::Unproved) {
+            self.cut_short(
+                Ending::new(Stop::Violation, "none of their checks could be run"),
+                "the scenarios",
+            );
+        }
+
         let note =
             format!("{} of {} verified", self.findings.standing().count(), self.findings.decisions.len());
         self.bench.end_step("execute", note).await
@@ -78,7 +85,11 @@ impl Steps<'_> {
         Finding { file, test, twin, .. }: &Finding,
     ) -> Result<(Proof, Option<String>), Halt> {
         let (proof, evidence) = match self.bench.run(Check { file, body: test }, Version::Work).await? {
-            Ran::Failed(why) | Ran::Raised(why) => (Proof::Refuted, format!("Its test failed: {why}")),
+            Ran::Failed(why) => (Proof::Refuted, format!("Its test failed: {why}")),
+            Ran::Raised(why) => match self.lack_of(file).await? {
+                Some(lack) => (Proof::Unproved, lack),
+                None => (Proof::Refuted, format!("Its test failed: {why}")),
+            },
             Ran::Broken(why) | Ran::Lacking(why) => (Proof::Unproved, format!("Its test cannot run: {why}")),
             Ran::Passed => match self.bench.run(Check { file, body: twin }, Version::Work).await? {
                 Ran::Passed => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loopyard_agent::Halt;
-use loopyard_core::{Digest, Fault, Finding, Method, Proof, Requirement, text};
+use loopyard_core::{Digest, Ending, Fault, Finding, Method, Proof, Requirement, Stop, text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -211,7 +211,10 @@ impl Steps<'_> {
     fn add_scenario(&mut self, scenario: Scenario, about: &str) {
         let finding = match self.audit.finding(scenario) {
             Ok(finding) => finding,
-            Err(flaw) => return self.note(format!("A scenario on {about} was left out, since {flaw}.")),
+            Err(flaw) => {
+                return self
+                    .cut_short(Ending::new(Stop::Violation, flaw), &format!("one scenario of {about}"));
+            }
         };
         if self.findings.decisions.iter().any(|other| other.id == finding.id) {
             return;

@@ -6,11 +6,12 @@ mod find;
 mod probe;
 mod trace;
 
+use loopyard_agent::Halt;
 use loopyard_core::{Ending, Finding, Findings, Stop};
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::{control::HIDDEN_SENTENCES, trace::SITUATIONS_A_REQUEST};
-use crate::{Audit, Bench, reply::object_in};
+use crate::{Audit, Bench, Question, reply::object_in};
 
 pub(crate) struct Steps<'a> {
     pub(crate) audit: Audit<'a>,
@@ -32,6 +33,24 @@ impl Steps<'_> {
         let unusable = |flaw| Ending::new(Stop::Violation, format!("the reply cannot be read: {flaw}"));
         let read = reply.and_then(|reply| object_in(&reply).map_err(unusable));
         read.map_err(|why| self.cut_short(why, about)).ok()
+    }
+
+    /// Asks for objects that must each leave nothing out. One that still does is used as far as it goes.
+    async fn ask_for_all<T: DeserializeOwned>(
+        &mut self,
+        questions: Vec<Question>,
+        omission: &(dyn Fn(&T) -> Option<String> + Sync),
+        about: &str,
+    ) -> Result<Vec<Option<T>>, Halt> {
+        let replies = self
+            .bench
+            .ask(questions, &|reply| object_in(reply).map_or_else(Some, |it| omission(&it)))
+            .await?;
+        let objects: Vec<Option<T>> = replies.into_iter().map(|reply| self.read(reply, about)).collect();
+        if let Some(omission) = objects.iter().flatten().find_map(omission) {
+            self.cut_short(Ending::new(Stop::Violation, omission), about);
+        }
+        Ok(objects)
     }
 
     fn cut_short(&mut self, why: Ending, about: &str) {

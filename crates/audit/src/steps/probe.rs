@@ -11,7 +11,6 @@ use crate::{
     Audit, Check, Question, Speaker, Version,
     code::Copy,
     prompts::{self, CHECKS, PROBE},
-    reply::object_in,
 };
 
 /// So many probes fit in a reply of some 5,000 tokens.
@@ -101,12 +100,19 @@ impl Steps<'_> {
     }
 
     async fn write_probes(&mut self, sentences: &[(usize, &str)]) -> Result<BTreeMap<usize, Probe>, Halt> {
+        let (plan, mut probes) = (self.audit.plan, BTreeMap::new());
         let questions = self.audit.probing_questions(sentences)?;
-        let mut probes = BTreeMap::new();
-        for reply in self.bench.ask(questions, &|reply| object_in::<Written>(reply).err()).await? {
-            let written =
-                self.read::<Written>(reply, "some of the plan's probes").into_iter().flat_map(|it| it.probes);
-            probes.extend(written.filter_map(|probe| Some((self.audit.plan.find(&probe.sentence)?, probe))));
+        for (question, some) in questions.into_iter().zip(sentences.chunks(SENTENCES_A_REQUEST)) {
+            let omission = |Written { probes }: &Written| {
+                let mut lacking = some
+                    .iter()
+                    .filter(|(index, _)| probes.iter().all(|it| plan.find(&it.sentence) != Some(*index)));
+                lacking.next().map(|(index, _)| format!("it has no entry for {}", plan.sentences[*index].id))
+            };
+            let written = self.ask_for_all(vec![question], &omission, "some of the plan's probes").await?;
+
+            let written = written.into_iter().flatten().flat_map(|it| it.probes);
+            probes.extend(written.filter_map(|probe| Some((plan.find(&probe.sentence)?, probe))));
         }
         Ok(probes)
     }

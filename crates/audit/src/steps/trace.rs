@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loopyard_agent::Halt;
-use loopyard_core::{Ending, Fault, Finding, Method, Proof, text};
+use loopyard_core::{Ending, Fault, Finding, Method, Proof, Stop, text};
 use serde::Deserialize;
 
 use super::Steps;
 use crate::{
     Audit, Question, Speaker,
     prompts::{self, CLASSIFY, TRACE},
-    reply::object_in,
 };
 
 /// How many scenarios a tracer that reads the whole plan is given at once.
@@ -168,7 +167,7 @@ impl Steps<'_> {
 
         let (mut readings, mut is_partial) = ([Reading::new(), Reading::new()], false);
         for ((sentence, is_swapped), reply) in pairs.into_iter().zip(replies) {
-            let unreadable = || Ending::new(loopyard_core::Stop::Violation, "the reply names no outcome");
+            let unreadable = || Ending::new(Stop::Violation, "the reply names no outcome");
             match reply.and_then(|reply| Pick::of(&reply).ok_or_else(unreadable)) {
                 Ok(pick) => readings[usize::from(is_swapped)]
                     .extend(pick.is_the_codes(is_swapped).map(|it| (sentence, it))),
@@ -202,13 +201,16 @@ impl Steps<'_> {
             }
         };
         let questions = [false, true].map(question).into();
-        let replies = self.bench.ask(questions, &|reply| object_in::<Traced>(reply).err()).await?;
+        let omission = |Traced { situations }: &Traced| {
+            let lacking =
+                (1..=scenarios.len()).find(|number| situations.iter().all(|it| it.situation != *number));
+            lacking.map(|number| format!("it has no entry for situation {number}"))
+        };
+        let replies = self.ask_for_all(questions, &omission, "some of the tracing").await?;
 
         let mut readings = vec![[None, None]; scenarios.len()];
         for (is_swapped, reply) in [false, true].into_iter().zip(replies) {
-            for answer in
-                self.read::<Traced>(reply, "some of the tracing").into_iter().flat_map(|it| it.situations)
-            {
+            for answer in reply.into_iter().flat_map(|it| it.situations) {
                 let cited = answer
                     .sentences
                     .iter()

@@ -68,7 +68,7 @@ impl Providers {
     /// These, with those of the file of a sweep that has begun, since addresses and keys are never stored.
     pub(crate) fn with_those_of(&self, sweep_file: &Path, place: &Place) -> Result<Catalog, Refusal> {
         // Without the file, a provider that it had redirected would be taken for the built-in one.
-        if !sweep_file.exists() && self.file.is_some() {
+        if sweep_file.as_os_str().is_empty() || (!sweep_file.exists() && self.file.is_some()) {
             return self.catalog(place);
         }
         loopyard_plan::catalog_of_sweep(sweep_file, self.catalog(place)?).map_err(|refusal| {

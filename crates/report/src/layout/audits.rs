@@ -34,9 +34,8 @@ fn count(value: f64) -> String {
 impl Report {
     /// How well each method under test found what the answer keys hold.
     pub(super) fn methods(&self, arms: &[ArmSummary], document: &mut Document) {
-        let mut found = Grid::new(["Arm", "Recall", "Precision", "Dropped found", ">Cost/trial", ">Scored"]);
-        let mut spent =
-            Grid::new(["Arm", "Beyond the key", "Cost/trial", "Seconds", ">Judge's cost", "Stops"]);
+        let mut found = Grid::new(["Arm", "Recall", "Precision", "Dropped found", "Cost/trial"]);
+        let mut spent = Grid::new(["Arm", "Beyond the key", "Seconds", ">Judge's cost", ">Scored", "Stops"]);
         for arm in arms {
             let figure = |pick: fn(&ByKey) -> Option<Figure>| by_key(arm).and_then(pick);
             let cost = figure(|it| it.cost_usd);
@@ -47,15 +46,14 @@ impl Report {
                 shown(figure(|it| it.recall), share),
                 shown(figure(|it| it.precision), share),
                 shown(figure(|it| it.dropped_found), share),
-                cost.map_or(unknown.into(), |cost| text::dollars(cost.mean)),
-                format!("{}/{}", arm.graded, arm.trials),
+                if cost.is_some() { shown(cost, text::dollars) } else { unknown.into() },
             ]);
             spent.row([
                 arm.arm.clone(),
                 shown(figure(|it| it.beyond_key), count),
-                if cost.is_some() { shown(cost, text::dollars) } else { unknown.into() },
                 shown(figure(|it| it.seconds), count),
                 arm.audit.as_ref().and_then(|it| it.measuring_cost_usd).map_or(unknown.into(), text::dollars),
+                format!("{}/{}", arm.graded, arm.trials),
                 super::tables::stops(arm),
             ]);
         }

@@ -11,7 +11,7 @@ use clap::Args;
 use loopyard_audit::{Answer, Choice, Regression, Suite};
 use loopyard_core::{Finding, Findings, Proof, Refusal, Source, TreePath, text};
 
-use super::subject::Subject;
+use super::folder::Folder;
 use crate::terminal::{self, say};
 
 const FILE_HELP: &str = "Write a card's id and A or B on each line, such as `3fa9c1 = A`.";
@@ -20,7 +20,7 @@ const FILE_HELP: &str = "Write a card's id and A or B on each line, such as `3fa
 #[command(next_help_heading = "Answering the cards")]
 pub(super) struct Answering {
     /// Answer the cards of the folder's latest audit from this file: an id and A or B a line
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["new", "ask"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["new", "ask", "dry_run"])]
     answers: Option<PathBuf>,
     /// Ask about each card, even if this is no terminal
     #[arg(long, conflicts_with = "no_ask")]
@@ -49,16 +49,16 @@ impl Answering {
     }
 
     /// Refuses what could not be done, before anything is spent.
-    pub(super) fn check(&self, subject: &Subject) -> Result<(), Refusal> {
-        if subject.folder.is_none() && (self.has_file() || self.ask) {
-            return Err(Refusal::new("a trial has no folder to write tests into")
+    pub(super) fn check(&self, is_folder: bool) -> Result<(), Refusal> {
+        if !is_folder && (self.has_file() || self.ask) {
+            return Err(Refusal::new("answers are written into a folder, and this is none")
                 .help("Audit a copy of its work as a folder."));
         }
-        self.folder()?;
+        self.tests()?;
         self.answers.as_deref().map(read).transpose().map(drop)
     }
 
-    fn folder(&self) -> Result<Option<String>, Refusal> {
+    fn tests(&self) -> Result<Option<String>, Refusal> {
         let Some(folder) = &self.tests else { return Ok(None) };
         let plain = folder.trim_start_matches("./").trim_end_matches('/');
         match TreePath::new(plain) {
@@ -72,11 +72,7 @@ impl Answering {
     }
 
     /// Takes the answers in a file. If any line is wrong, none is written.
-    pub(super) async fn before_printing(
-        &self,
-        subject: &mut Subject,
-        findings: &Findings,
-    ) -> anyhow::Result<()> {
+    pub(super) async fn take_file(&self, folder: &mut Folder, findings: &Findings) -> anyhow::Result<()> {
         let Some(path) = &self.answers else { return Ok(()) };
         let (source, lines) = read(path)?;
         let cards = || findings.standing().filter(|finding| finding.is_card());
@@ -84,8 +80,8 @@ impl Answering {
         let mut chosen = Vec::new();
         for Line { number, id, choice } in lines {
             let card = cards().find(|card| card.id == id);
-            let earlier = subject.answered.answers.iter().find(|(_, answer)| answer.id == id);
-            match (earlier.or_else(|| subject.answered.to(card?)), card) {
+            let earlier = folder.answered.answers.iter().find(|(_, answer)| answer.id == id);
+            match (earlier.or_else(|| folder.answered.to(card?)), card) {
                 (Some((_, earlier)), _) if earlier.choice == choice => {}
                 (Some((test, earlier)), _) => {
                     let refusal = source.refuse_line(
@@ -107,21 +103,21 @@ impl Answering {
         }
 
         for (card, choice) in chosen {
-            self.write(subject, card, choice).await?;
+            self.write(folder, card, choice).await?;
         }
         Ok(())
     }
 
     /// Asks about each card that is open, if there is somebody to ask.
-    pub(super) async fn after_printing(
+    pub(super) async fn ask(
         &self,
-        subject: &mut Subject,
+        folder: &mut Folder,
         findings: &Findings,
         is_text: bool,
     ) -> anyhow::Result<()> {
         let open: Vec<_> =
-            findings.standing().filter(|it| it.is_card() && subject.answered.to(it).is_none()).collect();
-        if open.is_empty() || subject.folder.is_none() {
+            findings.standing().filter(|it| it.is_card() && folder.answered.to(it).is_none()).collect();
+        if open.is_empty() {
             return Ok(());
         }
         let is_attended = is_text && io::stdin().is_terminal() && io::stdout().is_terminal();
@@ -141,8 +137,11 @@ impl Answering {
                     None | Some("q") => return Ok(()),
                     Some("") => {}
                     Some(word) => match choice(word) {
-                        Some(choice) => self.write(subject, card, choice).await?,
-                        None => continue,
+                        Some(choice) => self.write(folder, card, choice).await?,
+                        None => {
+                            say(format!("`{word}` is not one of those."));
+                            continue;
+                        }
                     },
                 }
                 break;
@@ -151,19 +150,19 @@ impl Answering {
         Ok(())
     }
 
-    async fn write(&self, subject: &mut Subject, card: &Finding, choice: Choice) -> anyhow::Result<()> {
-        let Some((folder, files)) = &subject.folder else { return Ok(()) };
+    async fn write(&self, folder: &mut Folder, card: &Finding, choice: Choice) -> anyhow::Result<()> {
         let by = match &self.by {
             Some(name) => name.clone(),
-            None => loopyard_tasks::user_name(folder)
+            None => loopyard_tasks::user_name(&folder.path)
                 .await
                 .or(std::env::var("USER").ok())
                 .unwrap_or("unknown".into()),
         };
         let answer = Answer::new(card, choice, &by, &format!("{:.0}", jiff::Timestamp::now()));
-        let Regression { path, text } = Suite::of(files, self.folder()?).regression(card, &answer);
+        let Regression { path, text, command } =
+            Suite::of(&folder.files, self.tests()?).regression(card, &answer);
 
-        let file = folder.join(&path);
+        let file = folder.path.join(&path);
         let written = file
             .parent()
             .map_or(Ok(()), fs::create_dir_all)
@@ -175,8 +174,8 @@ impl Answering {
             (Proof::Verified, Choice::B) => ", which fails until the code is changed",
             _ => ", which has never been run",
         };
-        say(format!("Wrote {}{remark}.", file.display()));
-        subject.answered.answers.push((path, answer));
+        say(format!("Wrote {}{remark}. In its project, run it with:\n  {command}", file.display()));
+        folder.answered.answers.push((path, answer));
         Ok(())
     }
 }

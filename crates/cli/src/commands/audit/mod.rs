@@ -1,34 +1,29 @@
 //! `loopyard audit`. An audit is a sweep of one trial, so it is priced, capped, stored and resumed like any other.
 
 mod answering;
+mod folder;
 mod outline;
+mod stored;
 mod subject;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use loopyard_api::Client;
-use loopyard_audit::Answer;
-use loopyard_core::{Arm, Findings, Method, Money, Phase, Row, SandboxKind, SweepStatus, TrialId, text};
-use loopyard_store::Blobs;
+use loopyard_audit::{Answer, Answered};
+use loopyard_core::{Arm, Findings, Method, Money, Refusal, SandboxKind, TrialId, text};
 use serde::Serialize;
 
-use self::{answering::Answering, outline::Outline, subject::Subject};
+use self::{answering::Answering, folder::Folder, outline::Outline, stored::Stored, subject::Subject};
 use super::sweep_file::{Providers, dollars};
 use crate::{
     args::Place,
-    connection::Connection,
-    drive,
     exit::Exit,
     terminal::{self, Form, say},
 };
 
-/// The label that tells the audits of two folders of one name apart.
-const SUBJECT_LABEL: &str = "audit_of";
-
 #[derive(Args)]
 #[command(after_help = "\
-The same code, plan and flags give the stored audit again, at no cost.
+The same files, plan and flags give the stored audit again, at no cost.
 Nothing in DIR is changed but the regression tests that your answers write.")]
 pub(crate) struct Audit {
     /// A folder of Python, JavaScript or TypeScript, or a finished trial, whose instruction is the plan
@@ -97,12 +92,6 @@ enum Format {
     Sarif,
 }
 
-/// An audit that has ended.
-struct Stored {
-    row: Row,
-    findings: Findings,
-}
-
 /// What `--json` prints.
 #[derive(Serialize)]
 struct Printed<'a> {
@@ -122,82 +111,89 @@ struct AnsweredCard<'a> {
 
 impl Audit {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let mut subject = Subject::read(&self, place).await?;
-        self.answering.check(&subject)?;
-        let outline = Outline::of(&subject)?;
-        if self.dry_run {
-            Form { json: self.is_json() }.print(&outline, || outline.document())?;
-            return Ok(Exit::Done);
-        }
+        let path = Path::new(&self.subject);
+        let mut folder = path.is_dir().then(|| Folder::read(path, &self, place)).transpose()?;
+        self.answering.check(folder.is_some())?;
 
-        let stored = match self.find_stored(place, &subject).await? {
-            Some(stored) => stored,
-            None => {
-                outline.announce(self.yes || self.budget_usd.is_some())?;
-                match run(place, &subject).await? {
-                    Ok(stored) => stored,
-                    Err(exit) => return Ok(exit),
-                }
-            }
+        let found = match &folder {
+            Some(folder) if self.answering.has_file() => Ok(stored::latest_of(folder, place).await?),
+            Some(folder) => self.obtain(Subject::of_folder(folder, &self, place).await?, place).await?,
+            None => self.obtain(Subject::of_trial(self.trial()?, &self, place).await?, place).await?,
+        };
+        let stored = match found {
+            Ok(stored) => stored,
+            Err(exit) => return Ok(exit),
         };
 
-        self.answering.before_printing(&mut subject, &stored.findings).await?;
-        self.print(&subject, &stored)?;
-        self.answering
-            .after_printing(&mut subject, &stored.findings, self.format == Format::Text && !self.is_json())
-            .await?;
+        if let Some(folder) = &mut folder {
+            self.answering.take_file(folder, &stored.findings).await?;
+        }
+        self.print(folder.as_ref(), &stored)?;
+        if let Some(folder) = &mut folder {
+            self.answering
+                .ask(folder, &stored.findings, self.format == Format::Text && !self.is_json())
+                .await?;
+        }
 
         let Findings { invalid, cut_short, .. } = &stored.findings;
-        Ok(if invalid.is_some() || cut_short.is_some() { Exit::Incomplete } else { Exit::Done })
+        if invalid.is_none() && cut_short.is_none() {
+            return Ok(Exit::Done);
+        }
+        say("This audit is not whole. --new tries again, perhaps with another --model.");
+        Ok(Exit::Incomplete)
+    }
+
+    fn trial(&self) -> Result<TrialId, Refusal> {
+        let path = Path::new(&self.subject);
+        let flaw = if path.exists() { "this is a file" } else { "there is no such folder" };
+        self.subject
+            .parse()
+            .map_err(|_| Refusal::of(path, flaw).help("Name the project's folder, or a trial's id."))
     }
 
     fn is_json(&self) -> bool {
         self.form.json || self.format == Format::Json
     }
 
-    /// The latest audit of the same subject that need not be bought again.
-    async fn find_stored(&self, place: &Place, subject: &Subject) -> anyhow::Result<Option<Stored>> {
-        if self.new {
-            return Ok(None);
-        }
-        let Connection { client, blobs, .. } = &Connection::to_read(place).await?;
-        let is_whole =
-            |stored: &Stored| stored.findings.invalid.is_none() && stored.findings.cut_short.is_none();
-
-        let mut sweeps = client.list().await?;
-        sweeps.retain(|it| it.graded > 0 && it.labels.get(SUBJECT_LABEL) == Some(&subject.identity));
-        sweeps.sort_by_key(|sweep| std::cmp::Reverse(sweep.started_at));
-        for sweep in sweeps {
-            let earlier = client.plan(&sweep.id.to_string()).await?;
-            let is_same = subject.is_as_in(&earlier);
-            // A file's ids are those of the cards that were shown, whatever has changed since.
-            if !is_same && !self.answering.has_file() {
-                continue;
-            }
-            let Some(stored) = fetch(client, blobs, &sweep).await? else { continue };
-
-            if is_whole(&stored) || self.answering.has_file() {
-                let since = if is_same { "Nothing has changed since" } else { "Answering the cards of" };
-                say(format!("{since} the audit {}, so nothing is spent. --new audits again.", sweep.id));
-                return Ok(Some(stored));
-            }
+    /// The audit of a subject: one that is stored, or else a new one. Without one, the exit status.
+    async fn obtain(&self, subject: Subject, place: &Place) -> anyhow::Result<Result<Stored, Exit>> {
+        subject.refuse_if_empty(self)?;
+        let outline = Outline::of(&subject)?;
+        if self.dry_run {
+            Form { json: self.is_json() }.print(&outline, || outline.document())?;
+            return Ok(Err(Exit::Done));
         }
 
-        match subject.own_audit.clone() {
-            Some((row, findings)) if self.model.is_none() && findings.method == self.method => {
-                Ok(Some(Stored { row, findings })
-                    .filter(is_whole)
-                    .inspect(|_| say("Its sweep audited it, so nothing is spent. --new audits again.")))
-            }
-            _ => Ok(None),
+        let is_as_asked = |Stored { findings, .. }: &&Stored| {
+            self.model.is_none()
+                && findings.method == self.method
+                && findings.invalid.is_none()
+                && findings.cut_short.is_none()
+        };
+        if let Some(own) = subject.own_audit.as_ref().filter(is_as_asked).filter(|_| !self.new) {
+            say("Its sweep audited it, so nothing is spent. --new audits again.");
+            return Ok(Ok(own.clone()));
         }
+        if !self.new
+            && let Some(stored) = stored::same_as(&subject, place).await?
+        {
+            return Ok(Ok(stored));
+        }
+
+        if !outline.announce(self.yes || self.budget_usd.is_some())? {
+            say("Nothing was spent. --budget-usd caps the spending, and --since narrows the audit.");
+            return Ok(Err(Exit::Incomplete));
+        }
+        stored::run(&subject, place).await
     }
 
-    fn print(&self, subject: &Subject, Stored { row, findings }: &Stored) -> anyhow::Result<()> {
+    fn print(&self, folder: Option<&Folder>, Stored { row, findings }: &Stored) -> anyhow::Result<()> {
+        let none = Answered::default();
+        let answered = folder.map_or(&none, |folder| &folder.answered);
         let mut open = findings.clone();
-        open.decisions.retain(|card| subject.answered.to(card).is_none());
+        open.decisions.retain(|card| answered.to(card).is_none());
 
-        let answers = &subject.answered.answers;
+        let answers = &answered.answers;
         let cost = if row.loop_name.as_deref() == Some(Arm::AUDIT) {
             row.cost
         } else {
@@ -211,7 +207,8 @@ impl Audit {
         };
 
         let document = || {
-            let mut document = loopyard_report::cards(&open, &self.subject);
+            let mut document =
+                loopyard_report::cards(&open, &folder.map_or(self.subject.clone(), Folder::name));
             if !answers.is_empty() {
                 document.paragraph(format!(
                     "Answered, and not asked again: {}.",
@@ -222,13 +219,14 @@ impl Audit {
         };
         match self.format {
             Format::Md => terminal::print(&document().to_markdown())?,
-            Format::Sarif => {
-                Form { json: true }.print(&loopyard_report::sarif(&open, &subject.prefix), document)?
-            }
+            Format::Sarif => Form { json: true }.print(
+                &loopyard_report::sarif(&open, &folder.map(Folder::prefix).unwrap_or_default()),
+                document,
+            )?,
             Format::Text | Format::Json => Form { json: self.is_json() }.print(&printed, document)?,
         }
 
-        if findings.method != Method::Static {
+        if findings.method != Method::Static && !findings.files.is_empty() {
             let (cost, trial) = (
                 cost.map_or("is unknown".into(), |cost| format!("was {cost}")),
                 printed.trial.unwrap_or_default(),
@@ -237,35 +235,4 @@ impl Audit {
         }
         Ok(())
     }
-}
-
-/// Runs the audit. If it has no findings, this says why, and gives the exit status.
-async fn run(place: &Place, subject: &Subject) -> anyhow::Result<Result<Stored, Exit>> {
-    let (driver, started) = subject.launch.clone().start(place).await?;
-    let (blobs, is_embedded) = (driver.connection.blobs.clone(), driver.connection.leadership.is_some());
-
-    let conclude = async |client: &Client, sweep: SweepStatus| {
-        if let Some(stored) = fetch(client, &blobs, &sweep).await? {
-            return Ok(Ok(stored));
-        }
-        let rows = client.trials(&sweep.id.to_string(), Default::default()).await?;
-        match rows.into_iter().find_map(|row| row.stop_detail) {
-            Some(reason) => say(format!("error: the audit could not be done: {reason}")),
-            None if sweep.phase == Phase::Paused && sweep.budget.is_some() => {
-                say(
-                    "The budget cannot cover the next call. Run the same command with a higher --budget-usd to go on.",
-                );
-            }
-            None => return Ok(Err(drive::explain_gap(&sweep, is_embedded))),
-        }
-        Ok(Err(Exit::Incomplete))
-    };
-    driver.see_through(started, conclude).await
-}
-
-/// The findings of a sweep's one trial, if it has any.
-async fn fetch(client: &Client, blobs: &Blobs, sweep: &SweepStatus) -> anyhow::Result<Option<Stored>> {
-    let (row, record) = client.trial(&TrialId { sweep: sweep.id, index: 0 }.to_string()).await?;
-    let Some(record) = record.filter(|_| row.has_ended()) else { return Ok(None) };
-    Ok(blobs.get_findings(&blobs.get_record(record).await?).await?.map(|findings| Stored { row, findings }))
 }

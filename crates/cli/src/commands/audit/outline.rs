@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use loopyard_audit::{Audit, PlanText, estimate};
-use loopyard_core::{Digest, Method, Refusal, Skipped, text};
+use loopyard_core::{Digest, Method, Skipped, text};
 use loopyard_report::Document;
 use serde::Serialize;
 
@@ -32,7 +32,7 @@ impl<'a> Outline<'a> {
     pub(super) fn of(subject: &'a Subject) -> anyhow::Result<Self> {
         let (task, arm, project) = (subject.task(), &subject.launch.plan.arms[0], &subject.project);
         let (method, seed) = (arm.method().unwrap_or(Method::USUAL), Digest::of([]));
-        let plan = PlanText::of(&task.stages, &subject.answered.rules(), seed);
+        let plan = PlanText::of(&task.stages, &task.case.clone().unwrap_or_default().settled, seed);
         let likely = estimate(Audit { method, arm, project, plan: &plan, has_author: false, seed }, None)?;
 
         Ok(Self {
@@ -66,8 +66,11 @@ impl<'a> Outline<'a> {
         document
     }
 
-    /// Says what is about to be spent. In a terminal, it asks first, unless that is little or `is_agreed`.
-    pub(super) fn announce(&self, is_agreed: bool) -> anyhow::Result<()> {
+    /// Says what is about to be spent. In a terminal it asks whether to go on, unless that is little or `is_agreed`.
+    pub(super) fn announce(&self, is_agreed: bool) -> anyhow::Result<bool> {
+        if self.files.is_empty() {
+            return Ok(true);
+        }
         say(format!("Auditing {}, against {}.", self.code(), text::count(self.sentences, "sentence")));
         if let Some(setup) = self.setup {
             say(format!("Its sandbox is set up, with the network, by: {setup}"));
@@ -76,14 +79,9 @@ impl<'a> Outline<'a> {
 
         let is_cheap = self.cost_high_usd.is_some_and(|cost| cost <= UNASKED_USD);
         if is_agreed || is_cheap || !std::io::stdin().is_terminal() {
-            return Ok(());
+            return Ok(true);
         }
-        match terminal::ask("Go on? [y/N] ")?.as_deref() {
-            Some("y" | "yes") => Ok(()),
-            _ => Err(Refusal::new("nothing was spent")
-                .help("--budget-usd caps the spending, and --since narrows the audit.")
-                .into()),
-        }
+        Ok(matches!(terminal::ask("Go on? [y/N] ")?.as_deref(), Some("y" | "yes")))
     }
 
     fn code(&self) -> String {

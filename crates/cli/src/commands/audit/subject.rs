@@ -1,25 +1,24 @@
 //! Turns a folder or a finished trial into the sweep that audits it.
 
-use std::{
-    fs,
-    path::{Component, Path, PathBuf},
-};
+use std::{fs, path::Path};
 
-use loopyard_audit::{Answered, PlanText, Project, Setup};
+use loopyard_audit::{PlanText, Project, Setup};
 use loopyard_core::{
-    Arm, Case, Catalog, Controls, Digest, Environment, Findings, Grid, Method, Model, Plan, Refusal, Row,
-    SandboxKind, Setting, Source, Stage, Task, Tests, Tree, TrialId,
+    Arm, Case, Catalog, Controls, Digest, Environment, Grid, Method, Model, Plan, Refusal, SandboxKind,
+    Setting, Source, Stage, Task, Tests, Tree, TrialId,
 };
 use loopyard_store::{Blobs, ObjectBlobs};
 
-use super::{Audit, SUBJECT_LABEL};
+use super::{
+    Audit,
+    folder::Folder,
+    stored::{SUBJECT_LABEL, Stored},
+};
 use crate::{
     args::Place,
     connection::{self, Connection},
-    home::Home,
     launch::Launch,
     recording::{Recording, Sequel},
-    terminal::say,
 };
 
 /// The image of a sandbox that is a container, where none is named.
@@ -31,76 +30,47 @@ pub(super) struct Subject {
     pub(super) launch: Launch,
     /// The folder's whole path, or the trial's id.
     pub(super) identity: String,
-    /// The folder, with the files in it that are not the tests of earlier answers.
-    pub(super) folder: Option<(PathBuf, Tree)>,
-    /// What makes a file's path one from the working directory.
-    pub(super) prefix: String,
     pub(super) project: Project,
-    pub(super) answered: Answered,
-    /// A trial's row, and what its own sweep's audit found.
-    pub(super) own_audit: Option<(Row, Findings)>,
+    /// What a trial's own sweep found in it.
+    pub(super) own_audit: Option<Stored>,
 }
 
 impl Subject {
-    pub(super) async fn read(flags: &Audit, place: &Place) -> anyhow::Result<Self> {
-        if flags.tracer.is_some() && !flags.method.is_pipeline() {
-            let refusal = Refusal::new(format!("--tracer: the method {} traces nothing", flags.method));
-            return Err(refusal.help("Only blind, sighted and traced do.").into());
-        }
-        let path = Path::new(&flags.subject);
-        let subject = match flags.subject.parse() {
-            _ if path.is_dir() => Self::of_folder(path, flags, place).await?,
-            Ok(trial) => Self::of_trial(trial, flags, place).await?,
-            Err(_) => {
-                let flaw = if path.exists() { "this is a file" } else { "there is no such folder" };
-                return Err(Refusal::of(path, flaw)
-                    .help("Name the project's folder, or a trial's id.")
-                    .into());
-            }
-        };
-        subject.refuse_if_empty(flags)?;
-        Ok(subject)
-    }
-
     pub(super) fn task(&self) -> &Task {
         &self.launch.plan.tasks[0]
     }
 
-    /// Whether an earlier audit was this very one, but for what has been answered since.
-    pub(super) fn is_as_in(&self, earlier: &Plan) -> bool {
-        let mut earlier = earlier.clone();
-        let settled = self.task().case.iter().flat_map(|case| &case.settled).cloned().collect::<Vec<_>>();
-        for case in earlier.tasks.iter_mut().flat_map(|task| &mut task.case) {
+    /// Whether an earlier audit was this one, but for the files, and for what has been answered since.
+    pub(super) fn has_settings_of(&self, earlier: &Plan) -> bool {
+        let (mut earlier, own) = (earlier.clone(), self.task().case.clone().unwrap_or_default());
+        for task in &mut earlier.tasks {
+            // A command of the user's own sees all the files.
+            if task.case.as_ref().is_some_and(|case| case.work == Some(task.workspace)) {
+                task.workspace = self.task().workspace;
+            }
             // An answer that has been taken back hid its decision from that audit.
-            if case.settled.iter().all(|rule| settled.contains(rule)) {
-                case.settled.clone_from(&settled);
+            if let Some(case) =
+                task.case.as_mut().filter(|case| case.settled.iter().all(|it| own.settled.contains(it)))
+            {
+                (case.work, case.settled) = (own.work, own.settled.clone());
             }
         }
         self.launch.plan.differences(&earlier).is_empty()
     }
 
-    async fn of_folder(folder: &Path, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
-        let (plan_file, instruction) = plan_of(flags)?;
+    pub(super) async fn of_folder(folder: &Folder, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
+        let (instruction, files) = (plan_of(flags)?, &folder.files);
         let catalog = match (connection::server(place)?, flags.providers.catalog(place)?) {
             (Some(client), _) => client.catalog().await?,
             (None, own) => own,
         };
         let arm = arm(flags, &catalog, None)?;
 
-        // The plan is in no sandbox, and neither is Loopyard's own data.
-        let home = Home::open(place)?.path;
-        let private: Vec<_> = [plan_file, &home].into_iter().chain(flags.providers.file.as_deref()).collect();
-        let mut files = loopyard_tasks::read_folder(folder, &private)?;
-        let answered = Answered::take_from(&mut files);
-        answered.unreadable.iter().for_each(|flaw| {
-            say(format!("An earlier answer cannot be read, and may be asked again: {flaw}"))
-        });
-
         let mut base = None;
         if let Some(revision) = &flags.since {
-            base = Some(loopyard_tasks::read_revision(folder, revision, &private).await?);
+            base = Some(folder.at(revision).await?);
         }
-        let project = Project::survey(&files, base.as_ref());
+        let project = Project::survey(files, base.as_ref());
 
         let (blobs, mut work) = (Blobs::new(ObjectBlobs::memory()), files.clone());
         let setup = match &flags.running.setup {
@@ -109,25 +79,26 @@ impl Subject {
                 command: Some(command.clone()).filter(|it| !it.trim().is_empty()),
                 files: files.clone(),
             },
-            None => Setup::of(&project, &files),
+            None => Setup::of(&project, files),
         };
         setup.link_packages(&mut work);
-        let mut case =
-            Case { work: Some(blobs.put_tree(&work).await?), settled: answered.rules(), ..Case::default() };
+        let mut case = Case {
+            work: Some(blobs.put_tree(&work).await?),
+            settled: folder.answered.rules(),
+            ..Case::default()
+        };
         if let Some(base) = &mut base {
             setup.link_packages(base);
             case.base = Some(blobs.put_tree(base).await?);
         }
 
-        let whole = folder.canonicalize()?;
         let image = if project.is_mostly_python() { PYTHON_IMAGE } else { NODE_IMAGE };
         let environment =
             Environment { image: Some(image.into()), setup: setup.command, ..Environment::default() };
-        let id = whole.file_name().map_or("root".into(), |name| name.to_string_lossy());
-        let task =
-            task(&id, environment, blobs.put_tree(&setup.files).await?, instruction, case, &blobs).await?;
+        let workspace = blobs.put_tree(&setup.files).await?;
+        let task = task(&folder.name(), environment, workspace, instruction, case, &blobs).await?;
 
-        let identity = whole.display().to_string();
+        let identity = folder.whole.display().to_string();
         let mut launch = launch(
             flags,
             &identity,
@@ -135,19 +106,11 @@ impl Subject {
             catalog,
             blobs,
         )?;
-        launch.private.push(whole);
-        Ok(Self {
-            launch,
-            identity,
-            prefix: prefix(folder),
-            folder: Some((folder.into(), files)),
-            project,
-            answered,
-            own_audit: None,
-        })
+        launch.private.push(folder.whole.clone());
+        Ok(Self { launch, identity, project, own_audit: None })
     }
 
-    async fn of_trial(trial: TrialId, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
+    pub(super) async fn of_trial(trial: TrialId, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
         if flags.since.is_some() || flags.running.setup.is_some() {
             let refusal = Refusal::new("--since and --setup are for a folder");
             return Err(refusal
@@ -191,7 +154,7 @@ impl Subject {
         let reached = if own_arm.evolves() { course.stages.len() } else { record.stages.len() };
         let stages = course.earlier.iter().chain(course.stages.iter().take(reached));
         let instruction = match flags.plan {
-            Some(_) => plan_of(flags)?.1,
+            Some(_) => plan_of(flags)?,
             None => stages.map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n"),
         };
         // `setup` has the network, so it sees the task's own workspace and nothing that an agent wrote.
@@ -205,20 +168,17 @@ impl Subject {
         Ok(Self {
             launch,
             identity: trial.to_string(),
-            folder: None,
-            prefix: String::new(),
             project: Project::survey(&work, Some(&base)),
-            answered: Answered::default(),
             own_audit: stored
                 .get_findings(&record)
                 .await?
                 .filter(|_| flags.plan.is_none())
-                .map(|findings| (row, findings)),
+                .map(|findings| Stored { row, findings }),
         })
     }
 
     /// Code that has not changed has nothing to audit, and that is no mistake of the user's.
-    fn refuse_if_empty(&self, flags: &Audit) -> Result<(), Refusal> {
+    pub(super) fn refuse_if_empty(&self, flags: &Audit) -> Result<(), Refusal> {
         let has_base = self.task().case.as_ref().is_some_and(|case| case.base.is_some());
         if !self.project.paths().is_empty() || (has_base && self.project.skipped.is_empty()) {
             return Ok(());
@@ -237,7 +197,7 @@ impl Subject {
     }
 }
 
-fn plan_of(flags: &Audit) -> Result<(&Path, String), Refusal> {
+fn plan_of(flags: &Audit) -> Result<String, Refusal> {
     let missing = Refusal::new("an audit needs the plan that the code was written from");
     let file =
         flags.plan.as_ref().ok_or(missing.help("Give --plan FILE: the specification, ticket or prompt."))?;
@@ -252,10 +212,14 @@ fn plan_of(flags: &Audit) -> Result<(&Path, String), Refusal> {
         return Err(Refusal::of(file, "the plan is empty")
             .help("Write what the code was to do, in sentences. Headings alone ask for nothing."));
     }
-    Ok((file, text))
+    Ok(text)
 }
 
 fn arm(flags: &Audit, catalog: &Catalog, usual: Option<&Model>) -> Result<Arm, Refusal> {
+    if flags.tracer.is_some() && !flags.method.is_pipeline() {
+        let refusal = Refusal::new(format!("--tracer: the method {} traces nothing", flags.method));
+        return Err(refusal.help("Only blind, sighted and traced do."));
+    }
     let resolve = |flag: &str, name: &Option<String>| {
         name.as_ref()
             .map(|name| catalog.resolve(name).map_err(|error| Refusal::new(format!("{flag}: {error}"))))
@@ -315,18 +279,5 @@ fn launch(
 
     let labels = [(SUBJECT_LABEL.to_owned(), identity.to_owned())].into();
     let controls = Controls { concurrency: Some(1), budget: flags.budget_usd, labels };
-    Ok(Launch { plan, controls, catalog, blobs, private: Vec::new(), resume: !flags.new })
-}
-
-/// A folder's path from the working directory with `/` after it, if it is inside that.
-fn prefix(folder: &Path) -> String {
-    let inside = || {
-        Some(folder.canonicalize().ok()?.strip_prefix(Path::new(".").canonicalize().ok()?).ok()?.to_owned())
-    };
-    let parts = inside().unwrap_or_default();
-    parts
-        .components()
-        .filter(|part| matches!(part, Component::Normal(_)))
-        .map(|part| format!("{}/", part.as_os_str().display()))
-        .collect()
+    Ok(Launch { plan, controls, catalog, blobs, private: Vec::new(), resume: true })
 }

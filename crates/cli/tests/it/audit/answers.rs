@@ -22,7 +22,7 @@ fn answer_both(project: &Project, audit: &str) -> [String; 2] {
     let ids = each(&cards["decisions"], "id");
     project.0.write("answers", format!("{} = A\n{}: b  # Not so.\n", ids[0], ids[1]));
 
-    let after = project.run(&format!("{audit} --answers answers --by tester --json")).expect(0).json();
+    let after = project.run("audit app --answers answers --by tester --json").expect(0).json();
 
     assert_eq!(after["decisions"], json!([]));
     [0, 1].map(|index| after["answered"][index]["test"].as_str().unwrap().to_owned())
@@ -90,6 +90,7 @@ fn each_of_javascripts_frameworks_passes_choice_a_and_fails_choice_b() {
         ("node --test", "module", module),
         ("node --test", "commonjs", common),
         ("jest", "commonjs", common),
+        ("jest", "commonjs", (common.0, common.1, "await import")),
         ("mocha", "module", module),
         ("vitest run", "module", typed),
     ] {
@@ -131,7 +132,7 @@ fn an_answered_decision_is_not_asked_again_even_after_the_code_changes() {
 
     let stored = project.run(&format!("{AUDIT} --json")).expect(0).says("nothing is spent").json();
     project.0.write("app/wallet.py", format!("# A new first line.\n{WALLET}"));
-    let fresh = project.run(&format!("{AUDIT} --json")).expect(0).json();
+    let fresh = project.run(&format!("{AUDIT} --json")).expect(0).says("wallet.py has changed since").json();
 
     for findings in [stored, fresh] {
         assert_eq!(each(&findings["decisions"], "description"), ["Spending -1 is an error."]);

@@ -75,6 +75,19 @@ fn an_audit_that_fails_costs_no_trial_its_verdict() {
 }
 
 #[test]
+fn an_audit_that_meets_a_passing_fault_goes_on_from_its_record() {
+    let server = ModelServer::start(|asked| match asked.number {
+        3 => Answer::error(500, "oops"),
+        _ => author(asked).into(),
+    });
+
+    let row = sweep(&server, "", &format!("{SOLO}[audit]\nmodel = 'lab/controller'\n")).only_row();
+
+    assert_eq!(fields(&row, "success turns silent_decisions dropped_requirements"), "true 2 1 1");
+    assert_eq!(of_step(&server, Step::Review).len(), 1);
+}
+
+#[test]
 fn an_evolved_trial_is_audited_too() {
     let server = ModelServer::start(author);
 

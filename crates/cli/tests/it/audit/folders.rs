@@ -32,6 +32,7 @@ fn what_cannot_be_audited_is_refused_by_its_cause() {
     let server = ModelServer::start(sound);
     let project = wallet(&server);
     project.0.write("empty.md", "# Plan\n\n");
+    project.0.write("answers", "abc123 A");
     project.0.write("go/main.go", "package main\n");
     project.0.write("broken/a.py", "def f(:\n");
     project.0.write("prose/README.md", "Hello.");
@@ -44,6 +45,7 @@ fn what_cannot_be_audited_is_refused_by_its_cause() {
         ("broken --plan app/PLAN.md --method static", "a.py: it does not parse as Python, at line 1"),
         ("prose --plan app/PLAN.md --method static", "no Python, JavaScript or TypeScript source"),
         ("absent --plan app/PLAN.md", "absent: there is no such folder"),
+        ("app --answers answers", "no stored audit to answer"),
         ("app --plan app/PLAN.md", "the method verified needs a model"),
         ("app --plan app/PLAN.md --method static --since main", "--since needs a git repository"),
     ] {
@@ -113,7 +115,7 @@ fn a_large_project_is_split_and_what_no_scenario_covers_is_named() {
         .run(AUDIT)
         .expect(0)
         .says("in 4 parts")
-        .says("No scenario covers 205 of 207 decision points")
+        .says("Not covered by any scenario: 204 of 207 decision points")
         .says("rates3.py:1-50");
 
     assert_eq!(server.asked().len(), 4);
@@ -131,6 +133,8 @@ fn a_models_words_stay_words_in_every_format() {
     fs::copy(project.0.join("app/wallet.py"), project.0.join("app/my wallet.py")).unwrap();
 
     project.run(AUDIT).expect(0).says(r"<b>[a](b)</b> \u{1b}[2J");
+    project.0.write("app/cards.json", project.run(&format!("{AUDIT} --json")).out);
+    project.0.write("app/NOTES.md", "Saved beside the code, which changes nothing.");
     project.run(&format!("{AUDIT} --format md")).expect(0).says(r"\<b\>\[a\](b)\</b\>");
     let sarif = project.run(&format!("{AUDIT} --format sarif")).expect(0).json();
 

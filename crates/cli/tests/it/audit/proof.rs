@@ -29,19 +29,24 @@ fn a_true_scenario_is_verified_a_false_one_refuted_and_one_whose_twin_passes_vac
             scenario("False.", "assert wallet.spend(10) is False", "assert wallet.spend(10) is True"),
             scenario("Vacuous.", "assert wallet.spend(60) is not None", "assert wallet.balance == 100"),
             scenario("A twin that does not compile.", "assert wallet.spend(60) is False", "assert ("),
+            scenario(
+                "A twin with a slip.",
+                "assert wallet.spend(60) is False",
+                "assert wallet.balanse == 40",
+            ),
             scenario("A test that leaves early.", "import os\nos._exit(0)", "assert False"),
         ],
         Vec::new(),
     );
 
-    let statuses = ["verified", "verified", "refuted", "vacuous", "unproved", "unproved"];
+    let statuses = ["verified", "verified", "refuted", "vacuous", "unproved", "unproved", "unproved"];
     assert_eq!(each(&findings["decisions"], "status"), statuses);
     assert_eq!(
         crate::project::fields(&findings["decisions"][0], "description file lines"),
         "Spending over 50 is refused. wallet.py [3,14]"
     );
     let uncovered: Vec<_> = findings["uncovered"].as_array().unwrap().iter().map(|it| &it["line"]).collect();
-    assert_eq!(uncovered, [8, 15, 17]);
+    assert_eq!(uncovered, [8, 17]);
 }
 
 #[test]
@@ -136,7 +141,9 @@ fn a_reply_that_cannot_be_read_gets_one_chance_and_the_audit_then_says_what_it_l
     });
 
     wallet(&mends).run(AUDIT).expect(0).says("1 silent decision and 1 dropped requirement");
-    wallet(&stubborn).run(AUDIT).expect(3).says("There is no answer on part 1 of 1 of the code (violation");
+    let project = wallet(&stubborn);
+    project.run(AUDIT).expect(3).says("app is only partly audited");
+    project.run(AUDIT).expect(3).says("There is no answer on part 1 of 1 of the code (violation");
     wallet(&overflows).run(AUDIT).expect(3).says("There is no answer on part 1 of 1 of the code (context");
 
     assert!(mends.asked()[1].last().contains("it holds no JSON object"));
@@ -147,9 +154,14 @@ fn a_reply_that_cannot_be_read_gets_one_chance_and_the_audit_then_says_what_it_l
 fn code_that_cannot_be_loaded_is_told_of_before_anything_is_spent() {
     let server = ModelServer::start(sound);
     let project = wallet(&server);
-    project.0.write("app/wallet.py", format!("import a_missing_package\n{WALLET}"));
+    project.0.write("app/constants.py", "NAME = 'loads'\n");
 
-    project.run(AUDIT).expect(3).says("No module named 'a_missing_package'");
+    for (first_line, cause) in
+        [("import absent", "No module named 'absent'"), ("import os; os.environ['URL']", "KeyError")]
+    {
+        project.0.write("app/wallet.py", format!("{first_line}\n{WALLET}"));
+        project.run(AUDIT).expect(3).says(cause).says("--setup");
+    }
 
     assert!(server.asked().is_empty());
 }
@@ -157,7 +169,7 @@ fn code_that_cannot_be_loaded_is_told_of_before_anything_is_spent() {
 #[test]
 fn an_audit_that_runs_out_of_money_goes_on_without_asking_anything_twice() {
     let (whole, broken) = (ModelServer::start(sound), ModelServer::start(sound));
-    let blind = format!("{AUDIT} --method blind --json");
+    let blind = format!("{AUDIT} --method blind --new --json");
     let expected = wallet(&whole).run(&blind).expect(0).json();
     let project = wallet(&broken);
 
@@ -171,4 +183,22 @@ fn an_audit_that_runs_out_of_money_goes_on_without_asking_anything_twice() {
         crate::project::fields(&findings, "decisions dropped cost_usd"),
         crate::project::fields(&expected, "decisions dropped cost_usd")
     );
+}
+
+#[test]
+fn a_reply_that_leaves_something_out_makes_the_audit_incomplete() {
+    for (lazy, method, message) in [
+        (Step::Trace, "traced", "it has no entry for situation 1"),
+        (Step::Probe, "verified", "it has no entry for S4"),
+        (Step::Review, "review", "its `given` is blank"),
+    ] {
+        let server = ModelServer::start(move |asked| match step(asked) == lazy {
+            true => {
+                Say::text(json!({"situations": [], "probes": [], "decisions": [{"description": "Vague."}]}))
+            }
+            false => sound(asked),
+        });
+
+        wallet(&server).run(&format!("{AUDIT} --method {method} --json")).expect(3).says(message);
+    }
 }

@@ -81,9 +81,13 @@ impl<'b, 'a> TrialBench<'b, 'a> {
         let put = Put { conversation: self.next, opening: fresh.messages.len() };
 
         match self.trial.recorder.transcript.0.get(self.next) {
+            // The key was mended while the judge was at work.
             Some(stored) if !asks_the_same(stored, &fresh) => {
-                self.trial.recorder.record.audit = None;
-                return Err(Fault::passing("the audit's record is of other questions, so it starts again"));
+                self.trial.ask_afresh();
+                self.trial.audit().runs.clear();
+                return Err(Fault::passing(
+                    "the audit's record is of other questions, so they are asked afresh",
+                ));
             }
             Some(_) => {}
             None => match self.limit_of(&fresh.heading.role) {

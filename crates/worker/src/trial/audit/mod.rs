@@ -87,7 +87,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Adds the audit of a trial's final work to its outcome. A verdict is worth more than that is, so an audit
-    /// that fails leaves its counts unknown, and nothing else.
+    /// that fails twice leaves its counts unknown, and nothing else.
     pub(super) async fn audit_work(&mut self, method: Method, outcome: Outcome) -> Result<Outcome, Break> {
         let layers = self.recorder.record.layers().count();
         self.recorder.record.audit.take_if(|audit| audit.layers != layers);
@@ -103,7 +103,11 @@ impl<'a> Trial<'a> {
                 let subject = self.lease.unless_recalled(self.subject_of_work(method)).await?;
                 let (audit, site) = (subject.audit(self.arm), Arc::clone(&self.site));
                 let found = match audit.run(&mut TrialBench::new(self, &subject, &site)).await {
-                    Err(Halt::Fault(fault)) => Ok(audit.failed(&fault.reason)),
+                    Err(Halt::Fault(fault))
+                        if fault.lasting || std::mem::replace(&mut self.audit().has_faulted, true) =>
+                    {
+                        Ok(audit.failed(&fault.reason))
+                    }
                     other => other,
                 };
                 let findings = self.unless_broken_off(found).await?;
@@ -189,12 +193,15 @@ impl<'a> Trial<'a> {
             Err(halt) => halt,
         };
 
-        let has_paid = self.recorder.transcript.0.len() > self.audit().first;
+        // Checks that were run before anything was bought are better run again, in a sandbox that has been mended.
+        if self.recorder.transcript.0.len() == self.audit().first {
+            self.audit().runs.clear();
+        }
         // Another attempt would otherwise be handed the judge's same useless marks.
         if matches!(halt, Halt::Fault(_)) && self.audit().findings.is_some() {
             self.ask_afresh();
         }
-        if has_paid && !self.lease.revoke.is_cancelled() {
+        if !self.lease.revoke.is_cancelled() {
             self.checkpoint().await?;
         }
         Err(halt.into())
