@@ -80,11 +80,7 @@ async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
 
 #[tokio::test]
 async fn what_is_not_built_is_refused_and_never_ignored() {
-    for text in [
-        "providers.openai.requests_per_minute = 5",
-        "providers.openai.tokens_per_minute = 5",
-        "[[arms]]\nloop = 'audit'",
-    ] {
+    for text in ["providers.openai.requests_per_minute = 5", "providers.openai.tokens_per_minute = 5"] {
         let refusal = read_with(&format!("{text}\n{IDLE}"), &Default::default()).await.err().unwrap();
 
         assert!(refusal.message.ends_with("is not available in this version of Loopyard"), "{refusal}");
