@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use loopyard_core::{
-    Ending, Fault, Heading, Message, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec, Transcript,
+    Ending, Fault, Heading, Message, Mishaps, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec,
+    Transcript,
 };
 use loopyard_models::{Answer, ModelError, Models};
 use loopyard_sandbox::{SandboxError, Workspace};
@@ -65,6 +66,8 @@ pub struct Desk<'a> {
     pub cost_limit: Option<Money>,
     /// Set once a conversation has overflowed, and gone on in a fresh one.
     pub summarised: &'a mut bool,
+    /// What has gone wrong on the way.
+    pub mishaps: &'a mut Mishaps,
 }
 
 impl Desk<'_> {
@@ -108,6 +111,7 @@ impl Desk<'_> {
                 ModelError::Fault(fault) => Halt::Fault(fault),
             })?;
 
+        self.mishaps.cut_replies += u32::from(reply.cut);
         self.add(conversation, Message::Assistant(reply.clone()));
         Ok((reply, elapsed))
     }

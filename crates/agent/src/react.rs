@@ -142,6 +142,8 @@ impl React<'_> {
             desk.add(thread.conversation, Message::Tool { call: call.id.clone(), output });
         }
 
+        desk.mishaps.malformed_calls +=
+            mistakes.iter().filter(|it| !matches!(it, Mistake::Cut)).count() as u32;
         let is_unusable = mistakes.len() == reply.calls.len();
         halt.map_or(Ok(mistakes.pop().filter(|_| is_unusable)), Err)
     }
@@ -152,8 +154,7 @@ impl React<'_> {
 
     async fn run(&self, call: Call, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<String, Halt> {
         let started = Instant::now();
-        let output =
-            call.run(desk.workspace, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
+        let output = call.run(desk, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
         thread.elapsed += started.elapsed();
         Ok(output?)
     }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use loopyard_core::{
-    Catalog, Collected, Controls, Digest, Invalid, Money, News, Plan, Review, Round, Row, Setting, Stop,
-    SweepStatus, Task, Verdict,
+    Catalog, Collected, Controls, Invalid, Money, News, Plan, Review, Row, SweepStatus, Task, WorkerStatus,
 };
 use tonic::{Status, transport::Channel};
 
@@ -13,7 +12,7 @@ use crate::{
     Bearer, Credentials, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{
         self, admin_service_client::AdminServiceClient, blob_service_client::BlobServiceClient,
-        result_service_client::ResultServiceClient, sweep_service_client::SweepServiceClient,
+        sweep_service_client::SweepServiceClient,
     },
     transport,
 };
@@ -34,21 +33,6 @@ pub struct Submitted {
     pub resumed: bool,
     /// What the submitter should know.
     pub notes: Vec<String>,
-}
-
-/// Which of a sweep's trials to list. Each field that is set must match.
-#[derive(Debug, Clone, Default)]
-pub struct TrialFilter {
-    /// The arm's name.
-    pub arm: Option<String>,
-    /// The task's id.
-    pub task: Option<String>,
-    /// The setting.
-    pub setting: Option<Setting>,
-    /// The verdict.
-    pub verdict: Option<Verdict>,
-    /// The stop reason.
-    pub stop: Option<Stop>,
 }
 
 impl Client {
@@ -81,10 +65,6 @@ impl Client {
 
     fn sweeps(&self) -> SweepServiceClient<Transport> {
         SweepServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    fn results(&self) -> ResultServiceClient<Transport> {
-        ResultServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     /// Removes, or in a dry run counts, the blobs that nothing names and that are older than the grace.
@@ -232,49 +212,13 @@ impl Client {
         received(self.sweeps().import_sweep(request).await?.into_inner().sweep)
     }
 
-    /// All of a sweep's trials that match, from every page.
-    pub async fn trials(&self, sweep: &str, filter: TrialFilter) -> Result<Vec<Row>, Status> {
-        let mut request = pb::ListTrialsRequest {
-            sweep: sweep.into(),
-            arm: filter.arm,
-            task: filter.task,
-            setting: filter.setting.to_wire(),
-            verdict: filter.verdict.to_wire(),
-            stop: filter.stop.to_wire(),
-            ..Default::default()
-        };
-
-        let mut rows = Vec::new();
-        loop {
-            let page = self.results().list_trials(request.clone()).await?.into_inner();
-            rows.append(&mut received(page.trials)?);
-            if page.next_page_token.is_empty() {
-                return Ok(rows);
-            }
-            request.page_token = page.next_page_token;
-        }
-    }
-
-    /// One trial, and its latest record.
-    pub async fn trial(&self, trial: &str) -> Result<(Row, Option<Digest>), Status> {
-        let answer =
-            self.results().get_trial(pb::GetTrialRequest { trial: trial.into() }).await?.into_inner();
-        Ok((received(answer.trial)?, received(answer.record)?))
-    }
-
-    /// One trial's rounds.
-    pub async fn rounds(&self, trial: &str) -> Result<Vec<Round>, Status> {
-        received(
-            self.results()
-                .list_rounds(pb::ListRoundsRequest { trial: trial.into() })
-                .await?
-                .into_inner()
-                .rounds,
-        )
+    /// The workers, and what each is doing.
+    pub async fn workers(&self) -> Result<Vec<WorkerStatus>, Status> {
+        received(self.sweeps().list_workers(pb::ListWorkersRequest {}).await?.into_inner().workers)
     }
 }
 
-fn received<W, T: Wire<W>>(wire: W) -> Result<T, Status> {
+pub(crate) fn received<W, T: Wire<W>>(wire: W) -> Result<T, Status> {
     T::from_wire(wire)
         .map_err(|error| Status::internal(format!("cannot read the coordinator's answer: {error}")))
 }

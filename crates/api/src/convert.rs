@@ -54,13 +54,15 @@ message!(Round => Round {
 message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
-    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit,
+    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, mishaps,
 });
+message!(Mishaps => Mishaps { cut_replies, malformed_calls, timeouts });
 message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
 message!(Score => Score { found, missed, dropped_found, dropped_missed, hits, false_findings, beyond_key });
 message!(Shift => Shift { newly_passed, newly_broken, first_passed, first_broken, rolled_back });
 message!(Evolution => Evolution {
     initial_passed, target_passed, passed_by_round, max_rounds, regressions, tests_set_aside,
+    regressions_by_round,
 });
 message!(Review => Review { decision, guidance });
 enumeration!(Decision { Approve, Reject, Revise });
@@ -140,6 +142,7 @@ message!(SweepStatus => Sweep {
     concurrency, in_review, labels, started_at, finished_at,
 } { billed => billed_usd, charged => charged_usd, budget => budget_usd });
 message!(TrialName => TrialName { trial, arm, task, setting, repeat });
+message!(WorkerStatus => WorkerStatus { name, sandbox, seen_at, holdups, trials, preparing });
 message!(TrialRound => TrialRound { name, round });
 message!(TrialEnd => TrialEnd { name, verdict, stop, stop_detail });
 enumeration!(Phase { Running, Paused, Blocked, Review, Interrupted, Finished, Cancelled });
@@ -153,11 +156,34 @@ message!(Row => Trial {
     duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions, arm_keys,
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
-    dropped_requirements, audit_score, measured_by,
+    dropped_requirements, audit_score, measured_by, regressions_by_round, mishaps, ended_at,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });
 enumeration!(Role { Reference });
+
+// query.proto
+
+message!(Filter => Filter { arms, models, loops, settings, tasks, sources, labels, since, until });
+message!(Rules => Rules { policy, as_released, gamma });
+enumeration!(Metric { Ssr, Evoscore, Cost, Turns, Seconds, SilentDecisions });
+custom!(Dimension => String, |dimension| dimension.to_string(), |text| text.parse().map_err(Malformed::new));
+custom!(
+    Query => pb::Query,
+    |query| pb::Query {
+        sweeps: query.sweeps,
+        filter: query.filter.to_wire(),
+        group_by: query.group_by.to_wire(),
+        rules: query.rules.to_wire(),
+    },
+    |wire| Ok(Self {
+        sweeps: wire.sweeps,
+        filter: Option::from_wire(wire.filter).map_err(|error| error.within("filter"))?.unwrap_or_default(),
+        group_by: Wire::from_wire(wire.group_by).map_err(|error| error.within("group_by"))?,
+        rules: Option::from_wire(wire.rules).map_err(|error| error.within("rules"))?.unwrap_or_default(),
+    }),
+);
+required!(Query, pb::Query);
 
 // admin_service.proto
 

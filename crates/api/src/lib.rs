@@ -5,9 +5,11 @@ mod wire;
 
 mod client;
 mod convert;
+mod results;
 mod transport;
 
-pub use client::{Client, Submitted, TrialFilter};
+pub use client::{Client, Submitted};
+pub use results::{Page, TrialFilter};
 pub use transport::{Bearer, Credentials, Transport};
 pub use wire::{Malformed, Wire};
 

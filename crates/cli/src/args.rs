@@ -11,7 +11,8 @@ const AFTER_HELP: &str = "\
 To begin:  loopyard init demo && loopyard run demo/sweep.toml
 
 SWEEP is an id, a unique prefix of one, or a name, which means the latest sweep under it.
-Exit status: 0 done, whatever the scores; 1 an unexpected failure; 2 bad input, nothing was run; 3 incomplete.";
+Exit status: 0 done, whatever the scores; 1 an unexpected failure; 2 bad input, nothing was run; 3 incomplete;
+4 a regression.";
 
 /// Runs coding-agent benchmarks, and tells which model is better, how sure that is, and what it cost.
 #[derive(Parser)]
@@ -65,8 +66,14 @@ pub(crate) enum Command {
     List(list::List),
     /// Follow a sweep's rounds and results until it ends
     Watch(watch::Watch),
-    /// Report on a sweep or a results file
-    Report(report::Report),
+    /// Report on sweeps or results files
+    Report(Box<report::Report>),
+    /// Tell how each arm has changed from one sweep or results file to another
+    Compare(Box<compare::Compare>),
+    /// Tell whether two settings, metrics, agents or sweeps put the arms in the same order
+    Correlate(Box<correlate::Correlate>),
+    /// Serve the dashboard, for a browser
+    View(view::View),
     /// Find a sweep's trials
     Trials(trials::Trials),
     /// Show a trial's rounds, tests, diff and transcript
@@ -127,6 +134,9 @@ impl Command {
             Self::List(command) => command.run(place).await,
             Self::Watch(command) => command.run(place).await,
             Self::Report(command) => command.run(place).await,
+            Self::Compare(command) => command.run(place).await,
+            Self::Correlate(command) => command.run(place).await,
+            Self::View(command) => command.run(place).await,
             Self::Trials(command) => command.run(place).await,
             Self::Show(command) => command.run(place).await,
             Self::Export(command) => command.run(place).await,

@@ -18,6 +18,8 @@ pub(crate) enum Exit {
     Refused = 2,
     /// Some trials have no verdict.
     Incomplete = 3,
+    /// A comparison shows that some rate has fallen.
+    Regression = 4,
 }
 
 impl From<Exit> for ExitCode {
@@ -77,6 +79,7 @@ pub(crate) fn of_status(status: &Status) -> (String, Exit) {
         (Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition | Code::OutOfRange, _) => {
             (status.message().to_owned(), Exit::Refused)
         }
+        (Code::Unimplemented, _) => ("the coordinator is too old for this. Upgrade it".into(), Exit::Refused),
         _ => (status.message().to_owned(), Exit::Failed),
     }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod connection;
+mod door;
 mod drive;
 mod exit;
 mod home;

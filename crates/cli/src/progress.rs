@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io::IsTerminal, time::Duration};
 use futures::StreamExt;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use loopyard_api::{Client, is_passing};
-use loopyard_core::{Money, News, SweepId, SweepStatus, text};
+use loopyard_core::{News, SweepId, SweepStatus, text};
 use tokio::time::{Instant, sleep};
 
 use crate::terminal::{BARS, say};
@@ -103,7 +103,7 @@ impl Display {
             (status.running > 0).then(|| format!("{} running", status.running)),
             (status.preparing > 0).then(|| format!("preparing {}", text::count(status.preparing, "task"))),
             (status.ungraded > 0).then(|| format!("{} ungraded", status.ungraded)),
-            Some(format!("{} spent", spending(status))),
+            Some(format!("{} spent", status.spending())),
             self.time_left(done, status.trials).map(|left| format!("{:#} left", HumanDuration(left))),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -121,14 +121,4 @@ impl Drop for Display {
     fn drop(&mut self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
-}
-
-/// What a sweep has been billed, as far as that is known.
-pub(crate) fn spending(status: &SweepStatus) -> String {
-    let billed = match (status.billed, status.unpriced_calls) {
-        (billed, 0) => billed.to_string(),
-        (Money::ZERO, _) => "unknown".into(),
-        (billed, _) => format!("at least {billed}"),
-    };
-    status.budget.map_or(billed.clone(), |budget| format!("{billed} of {budget}"))
 }

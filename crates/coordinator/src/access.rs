@@ -48,9 +48,13 @@ impl Role {
         match (service, method) {
             (
                 "loopyard.v1.SweepService",
-                "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep" | "ListReviews",
+                "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep" | "ListReviews" | "ListWorkers",
             )
-            | ("loopyard.v1.ResultService", "ListTrials" | "GetTrial" | "ListRounds")
+            | (
+                "loopyard.v1.ResultService",
+                "Aggregate" | "Compare" | "Correlate" | "ListTrials" | "GetTrial" | "ListRounds"
+                | "GetTranscript" | "GetDiff",
+            )
             | (
                 "grpc.health.v1.Health"
                 | "grpc.reflection.v1.ServerReflection"
@@ -96,6 +100,15 @@ impl Tokens {
         routes.into_axum_router().layer(middleware::from_fn_with_state(self.clone(), admit)).into()
     }
 
+    /// Whether a token may read results.
+    pub fn may_read(&self, token: &str) -> bool {
+        self.role_of(token).is_some_and(|role| role != Role::Worker)
+    }
+
+    fn role_of(&self, token: &str) -> Option<Role> {
+        self.roles.read().unwrap_or_else(PoisonError::into_inner).get(&Digest::of(token.trim())).copied()
+    }
+
     fn check(&self, request: &Request) -> Result<(), Status> {
         let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
         let token = header
@@ -104,9 +117,9 @@ impl Tokens {
         let (_, token) =
             token.ok_or_else(|| Status::unauthenticated("this coordinator needs a bearer token"))?;
 
-        let role =
-            self.roles.read().unwrap_or_else(PoisonError::into_inner).get(&Digest::of(token.trim())).copied();
-        let role = role.ok_or_else(|| Status::unauthenticated("this coordinator does not know the token"))?;
+        let role = self
+            .role_of(token)
+            .ok_or_else(|| Status::unauthenticated("this coordinator does not know the token"))?;
 
         let admitted = Role::admitted_to(request.uri().path());
         if admitted.contains(&role) {

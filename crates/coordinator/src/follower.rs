@@ -1,7 +1,7 @@
 //! Keeps a fold abreast of its stream, starting from a snapshot where there is one.
 
 use loopyard_api::pb;
-use loopyard_core::{ControlEvent, Event, Grid, SweepId};
+use loopyard_core::{Change, ControlEvent, Event, Grid, SweepId};
 use loopyard_store::{Journal, JournalError, Snapshot, Stored, Stream};
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,13 @@ impl Fold for Sweep {
 
 impl Fold for Results {
     fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
-        entries::decode::<pb::Event, Event>(stream, entry).map(|event| self.apply(&event))
+        let payload = entry.payload.clone();
+        let event = entries::decode::<pb::Event, Event>(stream, entry)?;
+        if let Change::Imported { rows } = &event.change {
+            self.imported.add(payload, rows.len());
+        }
+        self.apply(&event);
+        Ok(())
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Evolution {
     pub max_rounds: u32,
     /// How many [`Regression`]s it had.
     pub regressions: u32,
+    /// How many of those each round had. Early outcomes lack it.
+    pub regressions_by_round: Vec<u32>,
     /// How many tests were set aside, since they flicker on the reference.
     pub tests_set_aside: u32,
 }

@@ -182,6 +182,18 @@ impl Tally {
     }
 }
 
+/// What went wrong on the way in a trial, whether or not it then succeeded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mishaps {
+    /// Replies that were cut at the cap on their length.
+    pub cut_replies: u32,
+    /// Tool calls with broken arguments, or of a tool that there is not.
+    pub malformed_calls: u32,
+    /// Commands that were ended for taking too long.
+    pub timeouts: u32,
+}
+
 /// How a trial came out, once its work was graded.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
@@ -211,6 +223,8 @@ pub struct Outcome {
     pub conduct: Option<Conduct>,
     /// How its tests fared from round to round, if its arm evolves.
     pub evolution: Option<Evolution>,
+    /// What went wrong on the way. Early outcomes lack it.
+    pub mishaps: Option<Mishaps>,
     /// What its audit found, if it had one.
     pub audit: Option<Audited>,
     /// The answer to its question, if that can be read.

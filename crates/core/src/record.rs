@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AuditRecord, Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Review, Tally, Verdict};
+use crate::{
+    AuditRecord, Category, Count, Digest, Ending, FORMAT_VERSION, Mishaps, Policy, Review, Tally, Verdict,
+};
 
 /// All that a trial has done so far. Any worker can go on from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +51,9 @@ pub struct Record {
     /// What people have said of its rounds, in order.
     #[serde(default)]
     pub reviews: Vec<Review>,
+    /// What has gone wrong on the way, unless it was begun before that was counted.
+    #[serde(default)]
+    pub mishaps: Option<Mishaps>,
     /// Its audit, once that has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audit: Option<AuditRecord>,
@@ -75,6 +80,7 @@ impl Record {
             summarised: false,
             control_point: None,
             reviews: Vec::new(),
+            mishaps: Some(Mishaps::default()),
             audit: None,
         }
     }

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Choice, Conduct, Money, Policy, SandboxKind, Score, Stop, Usage, Verdict, money::as_usd};
+use crate::{
+    Choice, Conduct, Mishaps, Money, Policy, SandboxKind, Score, Stop, Usage, Verdict, money::as_usd,
+};
 
 words! {
     /// An arm's part in a ranking.
@@ -113,12 +116,27 @@ pub struct Row {
     pub audit_score: Option<Score>,
     /// Its auditor or its judge, whose work is in `billed_usd` and not in `cost_usd`.
     pub measured_by: Option<ModelUse>,
+    /// How many regressions each round had.
+    pub regressions_by_round: Vec<u32>,
+    /// What went wrong on the way.
+    pub mishaps: Option<Mishaps>,
+    /// When it first ended.
+    pub ended_at: Option<Timestamp>,
 }
 
 impl Row {
     /// Whether its trial has ended. A row that was made elsewhere may state no stop, and then no attempts either.
     pub fn has_ended(&self) -> bool {
         self.stop.is_some() || self.success.is_some() || self.attempts.is_none()
+    }
+
+    /// Why it ended, if that is known, with so many bytes of the particulars.
+    pub fn stop_in_words(&self, detail_bytes: usize) -> Option<String> {
+        let detail = self
+            .stop_detail
+            .as_ref()
+            .map(|detail| format!(": {}", crate::text::shorten(detail, detail_bytes)));
+        Some(format!("{}{}", self.stop?, detail.unwrap_or_default()))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Money, Round, Setting, Stop, SweepId, TrialId, Verdict, money::as_usd};
+use crate::{Money, Round, SandboxKind, Setting, Stop, SweepId, TrialId, Verdict, money::as_usd};
 
 words! {
     /// Where a sweep stands.
@@ -79,6 +79,35 @@ pub struct SweepStatus {
     pub started_at: Timestamp,
     /// When its last trial ended.
     pub finished_at: Option<Timestamp>,
+}
+
+impl SweepStatus {
+    /// What it has been billed, as far as that is known, and of what budget.
+    pub fn spending(&self) -> String {
+        let billed = match (self.billed, self.unpriced_calls) {
+            (billed, 0) => billed.to_string(),
+            (Money::ZERO, _) => "unknown".into(),
+            (billed, _) => format!("at least {billed}"),
+        };
+        self.budget.map_or(billed.clone(), |budget| format!("{billed} of {budget}"))
+    }
+}
+
+/// A worker, and what it is doing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct WorkerStatus {
+    /// Its name, which is new each time that it starts.
+    pub name: String,
+    /// Its kind of sandbox. Only a coordinator that leads knows this and the next two.
+    pub sandbox: Option<SandboxKind>,
+    /// When it was last heard from.
+    pub seen_at: Option<Timestamp>,
+    /// What it is waiting for.
+    pub holdups: Vec<String>,
+    /// The trials that it holds.
+    pub trials: Vec<TrialName>,
+    /// The ids of the tasks that it is preparing.
+    pub preparing: Vec<String>,
 }
 
 /// What a watcher of a sweep is told.

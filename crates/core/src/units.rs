@@ -98,6 +98,20 @@ impl<T, F: Fn(&str) -> Option<T>> de::Visitor<'_> for Quantity<F> {
     }
 }
 
+/// Reads a date or a time. One that names no offset is in UTC.
+pub fn moment(text: &str) -> Option<jiff::Timestamp> {
+    let in_utc = || {
+        Some(
+            text.parse::<jiff::civil::DateTime>()
+                .ok()?
+                .to_zoned_datetime(jiff::tz::TimeZone::UTC)
+                .ok()?
+                .timestamp(),
+        )
+    };
+    text.parse().ok().or_else(in_utc)
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_core::{Arm, Setting};
-use serde::Serialize;
+use loopyard_core::{Arm, Metric};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Correlation,
-    summary::{Group, setting_order},
+    group::{Group, setting_order},
+    ledger::Closed,
 };
 
 const AGENT: &str = "agent";
 
 /// An arm's place in a matrix of controllers and agents.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pairing {
     /// The controller, with whatever else tells it from other arms with the same agent.
     pub controller: String,
@@ -22,7 +23,7 @@ pub struct Pairing {
 }
 
 /// The agreement of two agents, `a` and `b`, on the order of the controllers that both had.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AgentCorrelation {
     /// The setting.
     pub setting: String,
@@ -33,8 +34,8 @@ pub struct AgentCorrelation {
 
 /// The place of each arm, by its name, if controllers met more than one agent. Arms whose keys do not tell
 /// them apart have none.
-pub(crate) fn pairings<'a>(groups: &[Group<'a>]) -> BTreeMap<&'a str, Pairing> {
-    let keys = groups.iter().filter_map(|group| Some((group.arm, &group.rows.first()?.arm_keys)));
+pub(crate) fn pairings(groups: &[Group]) -> BTreeMap<&str, Pairing> {
+    let keys = groups.iter().map(|group| (group.arm.as_str(), &group.arm_keys));
     let keys: BTreeMap<_, _> = keys.filter(|(_, keys)| keys.contains_key(Arm::CONTROLLER)).collect();
     let varies = |key: &str| keys.values().map(|keys| keys.get(key)).collect::<BTreeSet<_>>().len() > 1;
     if !varies(AGENT) {
@@ -57,11 +58,11 @@ pub(crate) fn pairings<'a>(groups: &[Group<'a>]) -> BTreeMap<&'a str, Pairing> {
 
 impl AgentCorrelation {
     /// No agent has a part in `choice`, so that setting is left out.
-    pub(crate) fn all(groups: &[Group<'_>], pairings: &BTreeMap<&str, Pairing>) -> Vec<Self> {
+    pub(crate) fn all(closed: &Closed, pairings: &BTreeMap<&str, Pairing>) -> Vec<Self> {
         let mut columns = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for group in groups.iter().filter(|group| group.setting != Setting::Choice.as_str()) {
-            if let Some(Pairing { controller, agent }) = pairings.get(group.arm) {
-                columns.entry((setting_order(group.setting), agent)).or_default().insert(controller, group);
+        for group in closed.groups.iter().filter(|group| !group.is_choice()) {
+            if let Some(Pairing { controller, agent }) = pairings.get(group.arm.as_str()) {
+                columns.entry((setting_order(&group.setting), agent)).or_default().insert(controller, group);
             }
         }
 
@@ -72,7 +73,7 @@ impl AgentCorrelation {
                     left.iter().filter_map(|(name, it)| Some([*it, *right.get(name)?])).collect();
                 all.push(Self {
                     setting: (*setting).to_owned(),
-                    correlation: Correlation::between(a, b, &arms),
+                    correlation: Correlation::between(closed, [a, b], &arms, [Metric::Ssr; 2]),
                 });
             }
         }

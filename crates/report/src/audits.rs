@@ -3,27 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loopyard_core::{Money, Row, Score};
-use loopyard_stats::{Cluster, Interval, mean, mean_interval, mean_rate, rate_interval};
-use serde::Serialize;
+use loopyard_stats::{Cluster, mean, mean_interval, mean_rate, rate_interval};
+use serde::{Deserialize, Serialize};
 
-use crate::summary::Group;
-
-/// A mean over tasks, with its 95% interval where that is known.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Figure {
-    /// The mean.
-    pub mean: f64,
-    /// The lower end of its interval.
-    pub low: Option<f64>,
-    /// The upper end.
-    pub high: Option<f64>,
-}
+use crate::{Figure, group::Group};
 
 impl Figure {
-    fn new(mean: f64, interval: Option<Interval>) -> Self {
-        Self { mean, low: interval.map(|it| it.low.max(0.0)), high: interval.map(|it| it.high) }
-    }
-
     /// Of an amount that some trials have.
     fn of_amount(rows: &[&Row], amount: impl Fn(&Row) -> Option<f64>) -> Option<Self> {
         let mut tasks = BTreeMap::<_, Vec<_>>::new();
@@ -50,7 +35,7 @@ impl Figure {
 }
 
 /// What the audits of one arm's trials found.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AuditSummary {
     /// The trials whose silent decisions were counted.
     pub audited: u64,
@@ -65,7 +50,7 @@ pub struct AuditSummary {
 }
 
 /// How well one method and model did by the tasks' answer keys.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ByKey {
     /// The share of the keys' silent decisions that it found.
     pub recall: Option<Figure>,
@@ -82,8 +67,8 @@ pub struct ByKey {
 }
 
 impl AuditSummary {
-    pub(crate) fn of(group: &Group<'_>) -> Option<Self> {
-        let rows: Vec<_> = group.rows.iter().copied().filter(|row| row.success.is_some()).collect();
+    pub(crate) fn of(group: &Group) -> Option<Self> {
+        let rows: Vec<_> = group.detailed.iter().collect();
         let measurers: Vec<_> = rows.iter().filter_map(|row| row.measured_by.as_ref()).collect();
         let audited = rows.iter().filter(|row| row.silent_decisions.is_some()).count() as u64;
         if audited == 0 && measurers.is_empty() {
@@ -119,7 +104,7 @@ impl ByKey {
 }
 
 /// An entry of an answer key that no trial of any arm found.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Missed {
     /// Its task.
     pub task: String,
@@ -130,7 +115,8 @@ pub struct Missed {
 }
 
 impl Missed {
-    pub(crate) fn all(rows: &[Row]) -> Vec<Self> {
+    pub(crate) fn all(groups: &[Group]) -> Vec<Self> {
+        let rows: Vec<_> = groups.iter().flat_map(|group| &group.detailed).collect();
         let scores = || rows.iter().filter_map(|row| Some((&row.task, row.audit_score.as_ref()?)));
         let found = scores()
             .flat_map(|(task, it)| it.found.iter().chain(&it.dropped_found).map(move |id| (task, id)));

@@ -1,10 +1,10 @@
 //! How a controller behaves, over all its trials in one setting.
 
-use loopyard_core::{Conduct, Row};
-use serde::Serialize;
+use loopyard_core::Conduct;
+use serde::{Deserialize, Serialize};
 
 /// The sum of a controller's conduct.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Behaviour {
     /// The trials that it is summed over.
     pub trials: u32,
@@ -14,20 +14,22 @@ pub struct Behaviour {
 }
 
 impl Behaviour {
-    pub(crate) fn of(rows: &[&Row]) -> Option<Self> {
-        let each: Vec<_> = rows.iter().filter_map(|row| row.conduct).collect();
-        let sum = |count: fn(&Conduct) -> u32| each.iter().map(count).fold(0, u32::saturating_add);
-
-        let conduct = Conduct {
-            advance: sum(|it| it.advance),
-            verify: sum(|it| it.verify),
-            stop: sum(|it| it.stop),
-            failing_stops: sum(|it| it.failing_stops),
-            unverified_stops: sum(|it| it.unverified_stops),
-            rounds_after_passing: each
-                .iter()
-                .try_fold(0_u32, |so_far, it| Some(so_far.saturating_add(it.rounds_after_passing?))),
+    /// Adds one trial's conduct to a sum.
+    pub(crate) fn add(sum: &mut Option<Self>, more: Conduct) {
+        let Some(Self { trials, conduct }) = sum else {
+            return *sum = Some(Self { trials: 1, conduct: more });
         };
-        (!each.is_empty()).then_some(Self { trials: each.len() as u32, conduct })
+        *trials += 1;
+        *conduct = Conduct {
+            advance: conduct.advance.saturating_add(more.advance),
+            verify: conduct.verify.saturating_add(more.verify),
+            stop: conduct.stop.saturating_add(more.stop),
+            failing_stops: conduct.failing_stops.saturating_add(more.failing_stops),
+            unverified_stops: conduct.unverified_stops.saturating_add(more.unverified_stops),
+            rounds_after_passing: conduct
+                .rounds_after_passing
+                .zip(more.rounds_after_passing)
+                .map(|(a, b)| a.saturating_add(b)),
+        };
     }
 }

@@ -65,7 +65,7 @@ fn proof(status: Proof, evidence: Option<&str>) -> String {
 /// One silent decision, with its two choices.
 pub fn card(finding: &Finding) -> Document {
     let mut document = Document::default();
-    document.heading(format!("[{}] {}", finding.id, finding.description)).facts([
+    document.subheading(format!("[{}] {}", finding.id, finding.description)).facts([
         ("Where", finding.place()),
         ("Given", finding.given.clone()),
         ("When", finding.when.clone()),
@@ -82,7 +82,7 @@ pub fn card(finding: &Finding) -> Document {
 
 fn dropped(requirement: &Requirement, document: &mut Document) {
     let Requirement { id, sentence, description, file, status, evidence, probe } = requirement;
-    document.heading(format!("[{id}] Dropped: {sentence}")).facts([
+    document.subheading(format!("[{id}] Dropped: {sentence}")).facts([
         ("Where", file.clone().unwrap_or_default()),
         ("Instead", if description.contains(sentence) { String::new() } else { description.clone() }),
         ("Status", proof(*status, evidence.as_deref())),
@@ -118,7 +118,7 @@ fn not_confirmed(findings: &Findings, document: &mut Document) {
     });
     let claims: Vec<_> = claims.collect();
     if !claims.is_empty() {
-        document.heading("Not confirmed, and not counted").facts(claims);
+        document.subheading("Not confirmed, and not counted").facts(claims);
     }
 }
 
@@ -129,11 +129,11 @@ fn coverage(findings: &Findings, document: &mut Document) {
             text::shorten(&place(&points[0].file, &lines), PLACE_BYTES + points[0].file.len())
         });
         let all = text::count(findings.decision_points, "decision point");
-        document.heading(format!("Not covered by any scenario: {} of {all}", findings.uncovered.len()));
+        document.subheading(format!("Not covered by any scenario: {} of {all}", findings.uncovered.len()));
         document.verbatim(listed(files.collect()));
     }
     if !findings.skipped.is_empty() {
-        document.heading(format!("Not audited: {}", text::count(findings.skipped.len(), "file")));
+        document.subheading(format!("Not audited: {}", text::count(findings.skipped.len(), "file")));
         document.verbatim(listed(
             findings.skipped.iter().map(|it| format!("{}: {}", it.file, it.reason)).collect(),
         ));

@@ -1,7 +1,9 @@
-//! Headings, paragraphs and tables, for a terminal or as Markdown. Whatever text is put in stays text.
+//! Headings, paragraphs and tables, for a terminal, as Markdown or as a page. Whatever text is put in stays text.
 
 use comfy_table::{CellAlignment, Table, presets};
 use loopyard_core::text;
+
+use crate::html::Chart;
 
 /// Paragraphs are wrapped to this many columns, which any terminal has.
 const WIDTH: usize = 80;
@@ -11,12 +13,20 @@ const GAP: u16 = 2;
 
 /// Something to print.
 #[derive(Debug, Clone, Default)]
-pub struct Document(Vec<Block>);
+pub struct Document(pub(crate) Vec<Block>);
 
 #[derive(Debug, Clone)]
-enum Block {
+pub(crate) enum Block {
     Heading(String),
+    /// A heading within a heading's part.
+    Subheading(String),
+    /// What a reader should take away.
+    Lede(String),
     Paragraph(String),
+    /// How to read what is above.
+    Legend(String),
+    /// Only a page draws it, so it says nothing that no table does.
+    Chart(Box<Chart>),
     Verbatim(String),
     Facts(Vec<(String, String)>),
     Grid(Grid),
@@ -25,8 +35,31 @@ enum Block {
 /// A table.
 #[derive(Debug, Clone, Default)]
 pub struct Grid {
-    columns: Vec<(String, CellAlignment)>,
-    rows: Vec<Vec<String>>,
+    pub(crate) columns: Vec<(String, CellAlignment)>,
+    pub(crate) rows: Vec<Vec<String>>,
+    /// For each row, the trials behind it.
+    pub(crate) leads: Vec<Option<Lead>>,
+    pub(crate) bars: Option<Bars>,
+}
+
+/// The trials behind a figure, which a page can link to.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Lead {
+    /// Their arm.
+    pub arm: Option<String>,
+    /// Their setting.
+    pub setting: Option<String>,
+    /// Their task.
+    pub task: Option<String>,
+}
+
+/// A figure and its interval for each row of a table, which a page draws on one scale.
+#[derive(Debug, Clone)]
+pub(crate) struct Bars {
+    /// The title of the column that they are drawn after.
+    pub(crate) after: &'static str,
+    /// The lower end, the figure and the upper end.
+    pub(crate) spans: Vec<Option<[f64; 3]>>,
 }
 
 impl Grid {
@@ -36,12 +69,27 @@ impl Grid {
             Some(title) => (title.to_owned(), CellAlignment::Right),
             None => (title.to_owned(), CellAlignment::Left),
         };
-        Self { columns: titles.into_iter().map(column).collect(), rows: Vec::new() }
+        Self { columns: titles.into_iter().map(column).collect(), ..Self::default() }
     }
 
     /// Adds a row.
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().collect());
+        self.leads.push(None);
+    }
+
+    /// Adds a row whose first cell leads to some trials.
+    pub(crate) fn row_about(&mut self, lead: Lead, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().collect());
+        self.leads.push(Some(lead));
+    }
+
+    pub(crate) fn with_bars(
+        self,
+        after: &'static str,
+        spans: impl IntoIterator<Item = Option<[f64; 3]>>,
+    ) -> Self {
+        Self { bars: Some(Bars { after, spans: spans.into_iter().collect() }), ..self }
     }
 
     /// Takes out the columns that have nothing in them.
@@ -111,6 +159,22 @@ impl Document {
         self.push(Block::Paragraph(text.into()))
     }
 
+    pub(crate) fn subheading(&mut self, text: impl Into<String>) -> &mut Self {
+        self.push(Block::Subheading(text.into()))
+    }
+
+    pub(crate) fn lede(&mut self, text: impl Into<String>) -> &mut Self {
+        self.push(Block::Lede(text.into()))
+    }
+
+    pub(crate) fn legend(&mut self, text: impl Into<String>) -> &mut Self {
+        self.push(Block::Legend(text.into()))
+    }
+
+    pub(crate) fn chart(&mut self, chart: Chart) -> &mut Self {
+        self.push(Block::Chart(Box::new(chart)))
+    }
+
     /// Adds text whose lines are kept as they are.
     pub fn verbatim(&mut self, text: impl Into<String>) -> &mut Self {
         self.push(Block::Verbatim(text.into()))
@@ -141,8 +205,11 @@ impl Document {
     /// For a terminal of so many columns, or with none, for a file or a pipe.
     pub fn to_text(&self, width: Option<usize>) -> String {
         self.join(|block| match block {
-            Block::Heading(heading) => text::one_line(heading),
-            Block::Paragraph(paragraph) => textwrap::fill(&text::one_line(paragraph), wrapping()),
+            Block::Heading(heading) | Block::Subheading(heading) => text::one_line(heading),
+            Block::Chart(_) => String::new(),
+            Block::Lede(paragraph) | Block::Legend(paragraph) | Block::Paragraph(paragraph) => {
+                textwrap::fill(&text::one_line(paragraph), wrapping())
+            }
             Block::Verbatim(lines) => text::printable(lines.trim_end_matches(['\n', ' '])),
             Block::Facts(facts) => facts_as_text(facts),
             Block::Grid(grid) => grid.to_text(width.unwrap_or(usize::MAX)),
@@ -153,7 +220,11 @@ impl Document {
     pub fn to_markdown(&self) -> String {
         self.join(|block| match block {
             Block::Heading(heading) => format!("### {}", escape(heading)),
-            Block::Paragraph(paragraph) => escape(paragraph),
+            Block::Subheading(heading) => format!("#### {}", escape(heading)),
+            Block::Chart(_) => String::new(),
+            Block::Lede(paragraph) | Block::Legend(paragraph) | Block::Paragraph(paragraph) => {
+                escape(paragraph)
+            }
             Block::Verbatim(lines) => {
                 textwrap::indent(&text::printable(lines.trim_end_matches(['\n', ' '])), "    ")
             }
@@ -167,7 +238,13 @@ impl Document {
     }
 
     fn join(&self, render: impl Fn(&Block) -> String) -> String {
-        self.0.iter().map(render).collect::<Vec<_>>().join("\n\n") + "\n"
+        self.0
+            .iter()
+            .filter(|block| !matches!(block, Block::Chart(_)))
+            .map(render)
+            .collect::<Vec<_>>()
+            .join("\n\n")
+            + "\n"
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loopyard_core::{Money, Row};
 use loopyard_stats::{mean, mean_interval};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    summary::Group,
+    group::Group,
     upkeep::{Run, Runs},
 };
 
@@ -15,7 +15,7 @@ use crate::{
 const SUPPORT_KEYS: [&str; 4] = ["name", "autonomy", "reviewer", "surveyor"];
 
 /// How an arm with some supports did, less how its twin without them did, on the tasks that both ran.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     /// The setting.
     pub setting: String,
@@ -36,7 +36,7 @@ pub struct Effect {
 }
 
 /// The mean over tasks of a difference.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     /// That mean.
     pub difference: f64,
@@ -48,8 +48,8 @@ pub struct Difference {
 
 impl Effect {
     /// Every pair that differs in one option, and every arm with several against its twin with none.
-    pub(crate) fn all(groups: &[Group<'_>], gamma: f64) -> Vec<Self> {
-        let arms: Vec<_> = groups.iter().map(Runs::of).collect();
+    pub(crate) fn all(groups: &[Group], gamma: f64) -> Vec<Self> {
+        let arms: Vec<_> = groups.iter().map(Runs::of).filter(|runs| runs.first().is_some()).collect();
         let pairs = arms.iter().flat_map(|with| arms.iter().map(move |without| (with, without)));
         let mut all: Vec<_> =
             pairs.filter_map(|(with, without)| Self::between(with, without, &arms, gamma)).collect();
@@ -63,8 +63,11 @@ impl Effect {
         let added: Vec<_> = more.difference(&fewer).map(|option| (*option).clone()).collect();
 
         let mut twins = all.iter().filter_map(Runs::first).filter(|other| are_twins(b, other));
-        let is_barest = twins.all(|other| fewer.is_subset(&options(other)));
-        if !are_twins(a, b) || !fewer.is_subset(&more) || added.is_empty() || (added.len() > 1 && !is_barest)
+        let mut is_barest = || twins.all(|other| fewer.is_subset(&options(other)));
+        if !are_twins(a, b)
+            || !fewer.is_subset(&more)
+            || added.is_empty()
+            || (added.len() > 1 && !is_barest())
         {
             return None;
         }
@@ -89,7 +92,7 @@ impl Effect {
 }
 
 impl Difference {
-    fn of(values: &[f64]) -> Option<Self> {
+    pub(crate) fn of(values: &[f64]) -> Option<Self> {
         let (low, high) = mean_interval(values).map(|interval| (interval.low, interval.high)).unzip();
         Some(Self { difference: mean(values)?, low, high })
     }

@@ -1,31 +1,50 @@
 //! Results into reports, and results files in and out.
+//!
+//! Rows go into a [`Ledger`] one at a time. It gives a [`Report`], a [`Comparison`] or a [`Correlation`], and each of
+//! those lays itself out as a [`Document`], for a terminal, as Markdown or as a page.
 
 mod agents;
+mod arm;
 mod audits;
 mod behaviour;
 mod cards;
+mod comparison;
 mod correlation;
 mod document;
 mod effects;
+mod figure;
 mod files;
+mod group;
+pub mod html;
 mod layout;
-mod rules;
+mod ledger;
+mod pairs;
 mod sarif;
+mod setting;
 mod summary;
 mod upkeep;
 
 pub use agents::{AgentCorrelation, Pairing};
-pub use audits::{AuditSummary, ByKey, Figure, Missed};
+pub use arm::{ArmSummary, Tries};
+pub use audits::{AuditSummary, ByKey, Missed};
 pub use behaviour::Behaviour;
 pub use cards::{card, cards};
-pub use correlation::Correlation;
-pub use document::{Document, Grid};
+pub use comparison::{Comparison, Movement};
+pub use correlation::{Correlation, Position};
+pub use document::{Document, Grid, Lead};
 pub use effects::{Difference, Effect};
+pub use figure::Figure;
 pub use files::{
-    ITERATIONS_FILE, is_looparenas, look_alikes, pair_cases, read_iterations, read_rows, write_csv,
-    write_json_lines,
+    ITERATIONS_FILE, Scanned, is_looparenas, look_alikes, pair_cases, read_iterations, read_rows, scan,
+    write_csv, write_figures, write_json_lines,
 };
-pub use rules::Rules;
+pub use ledger::Ledger;
+pub use loopyard_core::Rules;
+pub use pairs::Pair;
 pub use sarif::sarif;
-pub use summary::{ArmSummary, Report, Shortcut};
+pub use setting::{Separating, SettingSummary, TaskGrid};
+pub use summary::{Report, Shortcut};
 pub use upkeep::{AtGamma, Upkeep};
+
+/// A difference is shown if its corrected p-value is below this.
+const LEVEL: f64 = 0.05;

@@ -3,14 +3,22 @@
 mod bootstrap;
 mod evolution;
 mod mean;
+mod paired;
+mod power;
 mod rank;
 mod rate;
+mod repeats;
+
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 pub use bootstrap::{FEWEST_TASKS, bootstrap};
 pub use evolution::{curve, evoscore, normalised_change};
-pub use mean::{mean, mean_interval};
-pub use rank::{kendall, spearman};
+pub use mean::{mean, mean_interval, ratio_interval};
+pub use paired::{Paired, holm, paired, sign_flip};
+pub use power::{detectable, fewest_wins, tasks_needed, wins_to_expect};
+pub use rank::{kendall, reversed, spearman};
 pub use rate::{Cluster, mean_rate, rate_interval};
+pub use repeats::{Chance, pass_all, pass_at};
 
 /// Half of what a 95% interval leaves out.
 const TAIL: f64 = 0.025;
@@ -22,4 +30,15 @@ pub struct Interval {
     pub low: f64,
     /// Its upper end.
     pub high: f64,
+}
+
+/// With more degrees of freedom than this, Student's curve is the normal one to five digits, and inverting it is slow.
+const MOST_FREEDOM: f64 = 1e5;
+
+/// A quantile of Student's distribution, if there are degrees of freedom.
+fn t_quantile(freedom: f64, p: f64) -> Option<f64> {
+    if freedom > MOST_FREEDOM {
+        return Some(Normal::standard().inverse_cdf(p));
+    }
+    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(p))
 }

@@ -1,8 +1,6 @@
 //! The mean of one figure a task, and its interval.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
-
-use crate::{Interval, TAIL};
+use crate::{Interval, TAIL, t_quantile};
 
 /// A standard error below this is rounding, and not spread.
 const LEAST_ERROR: f64 = 1e-12;
@@ -15,10 +13,23 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 /// Student's interval for [`mean`]. There is none where the values show no spread, which is not certainty.
 pub fn mean_interval(values: &[f64]) -> Option<Interval> {
     let (centre, count) = (mean(values)?, values.len() as f64);
-    let t = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(1.0 - TAIL);
+    let t = t_quantile(count - 1.0, 1.0 - TAIL)?;
     let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();
     let error = (squares / (count * (count - 1.0))).sqrt();
     (error > LEAST_ERROR).then_some(Interval { low: centre - t * error, high: centre + t * error })
+}
+
+/// The interval for a ratio of two sums over tasks, such as dollars over successes, from each task's two terms.
+///
+/// It is Student's on the ratio's logarithm, by the delta method, so it leans upward as costs do, and never
+/// reaches below 0.
+pub fn ratio_interval(tasks: &[(f64, f64)]) -> Option<Interval> {
+    let (above, below) = tasks.iter().fold((0.0, 0.0), |sums, task| (sums.0 + task.0, sums.1 + task.1));
+    let count = tasks.len() as f64;
+    let influences: Vec<_> = tasks.iter().map(|task| count * (task.0 / above - task.1 / below)).collect();
+
+    let Interval { low, high } = mean_interval(&influences).filter(|_| above > 0.0 && below > 0.0)?;
+    Some(Interval { low: above / below * low.exp(), high: above / below * high.exp() })
 }
 
 #[cfg(test)]

@@ -40,6 +40,12 @@ pub fn kendall(pairs: &[(f64, f64)]) -> Option<f64> {
     normalised(pairs, agreement, left_untied, right_untied)
 }
 
+/// The indices of each two pairs that the two sides put in opposite orders, the first ahead on the left.
+pub fn reversed(pairs: &[(f64, f64)]) -> impl Iterator<Item = (usize, usize)> {
+    let all = (0..pairs.len()).flat_map(|a| (0..pairs.len()).map(move |b| (a, b)));
+    all.filter(|(a, b)| order(pairs[*a].0, pairs[*b].0).is_gt() && order(pairs[*a].1, pairs[*b].1).is_lt())
+}
+
 fn normalised(pairs: &[(f64, f64)], product: f64, left: f64, right: f64) -> Option<f64> {
     (pairs.len() >= FEWEST_PAIRS && left > 0.0 && right > 0.0).then(|| product / (left * right).sqrt())
 }

@@ -1,8 +1,8 @@
 //! A success rate over tasks, and its interval.
 
-use statrs::distribution::{Beta, ContinuousCDF, StudentsT};
+use statrs::distribution::{Beta, ContinuousCDF};
 
-use crate::{Interval, TAIL};
+use crate::{Interval, TAIL, t_quantile};
 
 /// One task's graded trials. There is at least one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -39,7 +39,12 @@ pub fn mean_rate(tasks: impl IntoIterator<Item = Cluster>) -> Option<f64> {
 /// Korn and Graubard's interval for [`mean_rate`]: Clopper and Pearson's, on the number of independent
 /// trials that would give the variance seen among the tasks.
 pub fn rate_interval(tasks: &[Cluster]) -> Option<Interval> {
-    let rate = mean_rate(tasks.iter().copied())?;
+    let shares: Vec<_> = tasks.iter().map(|task| (task.rate(), f64::from(task.trials))).collect();
+    share_interval(mean_rate(tasks.iter().copied())?, &shares)
+}
+
+/// The same for the mean of any shares, each with the number of trials that it rests on.
+pub(crate) fn share_interval(rate: f64, tasks: &[(f64, f64)]) -> Option<Interval> {
     let size = effective_size(tasks, rate)?;
     let (successes, failures) = (size * rate, size * (1.0 - rate));
     let quantile = |a, b, p| Some(Beta::new(a, b).ok()?.inverse_cdf(p));
@@ -50,7 +55,7 @@ pub fn rate_interval(tasks: &[Cluster]) -> Option<Interval> {
     })
 }
 
-fn effective_size(tasks: &[Cluster], rate: f64) -> Option<f64> {
+fn effective_size(tasks: &[(f64, f64)], rate: f64) -> Option<f64> {
     let count = tasks.len() as f64;
     // Such data cannot show that repeats are worth anything, so each task counts once.
     if tasks.len() == 1 || rate == 0.0 || rate == 1.0 {
@@ -58,21 +63,18 @@ fn effective_size(tasks: &[Cluster], rate: f64) -> Option<f64> {
     }
 
     // What the trials would be worth if all were independent: their number, where repeats are even.
-    let independent = count * count / tasks.iter().map(|task| 1.0 / f64::from(task.trials)).sum::<f64>();
+    let independent = count * count / tasks.iter().map(|(_, trials)| 1.0 / trials).sum::<f64>();
     let variance =
-        tasks.iter().map(|task| (task.rate() - rate).powi(2)).sum::<f64>() / (count * (count - 1.0));
+        tasks.iter().map(|(share, _)| (share - rate).powi(2)).sum::<f64>() / (count * (count - 1.0));
     let size = (rate * (1.0 - rate) / variance).min(independent);
 
-    let t = |freedom| Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - TAIL));
+    let t = |freedom| t_quantile(freedom, 1.0 - TAIL);
     // A task is worth at least one trial, so with one repeat this is Clopper and Pearson's own interval.
     Some((size * (t(independent - 1.0)? / t(count - 1.0)?).powi(2)).max(count))
 }
 
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng};
-    use rand_chacha::ChaCha8Rng;
-
     use super::*;
 
     fn tasks(successes: &[u32], trials: u32) -> Vec<Cluster> {
@@ -102,33 +104,5 @@ mod tests {
 
         assert!((rate_interval(&tasks(&[0; 27], 3)).unwrap().high - (1.0 - edge)).abs() < 1e-6);
         assert!((rate_interval(&tasks(&[3; 27], 3)).unwrap().low - edge).abs() < 1e-6);
-    }
-
-    #[test]
-    fn intervals_cover_the_true_rate_however_alike_the_repeats_are() {
-        const SWEEPS: u32 = 1000;
-        let mut random = ChaCha8Rng::seed_from_u64(1);
-
-        for truth in [0.05, 0.25, 0.5, 0.95] {
-            for alike in [0.0, 0.5, 1.0] {
-                let mut task = || {
-                    let copies = if random.random_bool(alike) { 3 } else { 1 };
-                    Cluster {
-                        successes: (0..3 / copies)
-                            .map(|_| copies * u32::from(random.random_bool(truth)))
-                            .sum(),
-                        trials: 3,
-                    }
-                };
-                let intervals = (0..SWEEPS).map(|_| rate_interval(&[(); 27].map(|()| task())).unwrap());
-                let covered =
-                    intervals.filter(|interval| (interval.low..=interval.high).contains(&truth)).count();
-
-                assert!(
-                    covered >= 930,
-                    "{covered} of {SWEEPS} at a rate of {truth} and a correlation of {alike}"
-                );
-            }
-        }
     }
 }

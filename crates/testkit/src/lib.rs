@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a fixture that cannot be set up should fail its test")]
 
+mod browser;
 mod cluster;
 mod collector;
 mod fixtures;
@@ -12,6 +13,7 @@ mod s3;
 mod script;
 mod services;
 
+pub use browser::Browser;
 pub use cluster::{Cut, NODE_ADDRESS, Namespace, testbed};
 pub use collector::{Collector, Span};
 pub use fixtures::{Folder, tree};

@@ -26,6 +26,7 @@ pub(crate) async fn ask(
     let (answer, verdict, ending) =
         match models.call(conversation, arm.limits.time, &mut recorder.record.tally).await {
             Ok(answered) => {
+                recorder.record.mishaps.get_or_insert_default().cut_replies += u32::from(answered.reply.cut);
                 let judged = judge(question, &answered.reply);
                 conversation.messages.push(Message::Assistant(answered.reply));
                 judged

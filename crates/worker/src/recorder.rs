@@ -128,6 +128,7 @@ impl<'a> Recorder<'a> {
             policy_verdicts: Default::default(),
             conduct: None,
             evolution: None,
+            mishaps: self.record.mishaps,
             audit: None,
             answer: None,
             sandbox: SandboxKind::Auto,

@@ -10,9 +10,11 @@ use std::{
 };
 
 use loopyard_core::{JsonMap, Tests, ToolCall, ToolSpec, TreePath, text};
-use loopyard_sandbox::{Refused, SandboxError, Workspace};
+use loopyard_sandbox::{Refused, SandboxError};
 use serde::Deserialize;
 use serde_json::json;
+
+use crate::Desk;
 
 /// About the most that one call returns, in bytes. It is shortened once, as it is added, because some
 /// providers sign a conversation's past and refuse one that has changed.
@@ -96,7 +98,7 @@ impl Call {
     /// Runs it within `time`, of which a shell command may take `command`, and returns what the model is told.
     pub(crate) async fn run(
         self,
-        workspace: &mut Workspace,
+        Desk { workspace, mishaps, .. }: &mut Desk<'_>,
         fence: Option<&Fence<'_>>,
         command: Duration,
         time: Duration,
@@ -117,12 +119,20 @@ impl Call {
                 Err(Refused(format!("`{path}` is not a file in the repository")))
             }
             Self::Bash { command: script, timeout } => {
-                shell::run(sandbox, &script, &[], timeout, command.min(time)).await?
+                shell::run(sandbox, mishaps, &script, &[], timeout, command.min(time)).await?
             }
             Self::RunTests {} => match fence {
                 Some(Fence { tests, report, .. }) => {
                     // Tests that hang must leave the model time to mend them.
-                    shell::run(sandbox, &tests.command, &[*report], None, tests.timeout.min(time / 4)).await?
+                    shell::run(
+                        sandbox,
+                        mishaps,
+                        &tests.command,
+                        &[*report],
+                        None,
+                        tests.timeout.min(time / 4),
+                    )
+                    .await?
                 }
                 None => Err(Refused("there are no tests to run".into())),
             },

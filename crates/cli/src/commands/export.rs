@@ -1,6 +1,6 @@
 //! `loopyard export`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::{Args, ValueEnum};
 use loopyard_api::TrialFilter;
@@ -48,6 +48,10 @@ impl Export {
         match self.format {
             Format::Jsonl => loopyard_report::write_json_lines(&rows, &mut text)?,
             Format::Csv => loopyard_report::write_csv(&rows, &mut text)?,
+        }
+        // A file has each name exactly, and a terminal would obey an escape in one.
+        if io::stdout().is_terminal() {
+            text = text::printable(&String::from_utf8_lossy(&text)).into();
         }
         io::stdout().write_all(&text)?;
         Ok(Exit::Done)

@@ -25,7 +25,8 @@ pub(crate) struct Import {
 
 impl Import {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let rows = self.reading.read(&self.path)?;
+        let mut rows = Vec::new();
+        self.reading.scan(&self.path, &mut |row| rows.push(row))?;
         let whole = self.path.canonicalize()?;
         let stem = if whole.is_dir() { whole.file_name() } else { whole.file_stem() };
         let name = self.name.unwrap_or_else(|| stem.unwrap_or_default().to_string_lossy().into_owned());

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use loopyard_core::SweepStatus;
 use loopyard_report::{Document, Grid};
 
-use crate::{args::Place, connection::Connection, exit::Exit, progress, terminal::Form};
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
 
 #[derive(Args)]
 pub(crate) struct List {
@@ -32,7 +32,7 @@ pub(crate) fn document(sweeps: &[SweepStatus]) -> Document {
             sweep.phase.to_string(),
             format!("{}/{}", sweep.graded, sweep.trials),
             sweep.successes.to_string(),
-            progress::spending(sweep),
+            sweep.spending(),
             sweep.started_at.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string(),
             labels.join(" "),
         ]);

@@ -1,6 +1,8 @@
 //! One module a command, each with its own flags.
 
 pub(crate) mod audit;
+pub(crate) mod compare;
+pub(crate) mod correlate;
 pub(crate) mod doctor;
 pub(crate) mod export;
 pub(crate) mod fork;
@@ -15,6 +17,7 @@ pub(crate) mod report;
 mod results_file;
 pub(crate) mod review;
 pub(crate) mod run;
+mod selection;
 pub(crate) mod serve;
 pub(crate) mod show;
 pub(crate) mod steer;
@@ -23,5 +26,6 @@ pub(crate) mod task;
 mod task_import;
 mod task_mine_git;
 pub(crate) mod trials;
+pub(crate) mod view;
 pub(crate) mod watch;
 pub(crate) mod worker;

@@ -1,41 +1,33 @@
 //! `loopyard report`.
 
-use std::path::Path;
-
 use clap::{Args, ValueEnum};
-use loopyard_api::{Client, TrialFilter};
-use loopyard_core::{Policy, Refusal, SweepStatus};
-use loopyard_report::Rules;
+use loopyard_api::Client;
+use loopyard_core::{Extras, Query, Refusal, SweepStatus};
+use loopyard_report::Ledger;
+use tonic::Code;
 
-use super::results_file::{Reading, is_results};
+use super::selection::{self, Answerer, Selection};
 use crate::{
     args::Place,
-    connection::Connection,
     exit::Exit,
     terminal::{self, Form},
 };
 
 #[derive(Args)]
 pub(crate) struct Report {
-    /// A sweep, a results file of JSON Lines or CSV, LoopArena's outcomes.jsonl, or a folder of SWE-CI's results
-    #[arg(value_name = "SWEEP|FILE")]
-    subject: String,
-    /// How to print it
+    /// Sweeps, results files of JSON Lines or CSV, LoopArena's outcomes.jsonl, or folders of SWE-CI's results
+    #[arg(required = true, value_name = "SWEEP|FILE")]
+    subjects: Vec<String>,
+    /// How to print it: md suits a pull request, csv a spreadsheet, and html is one file with its charts
     #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
     format: Format,
-    /// Score the tasks whose tests have categories by this pass policy: core, non-error or all
-    #[arg(long, value_name = "POLICY")]
-    policy: Option<Policy>,
-    /// Score as LoopArena's released code does: forgive running out of turns, and leave out overflows
-    #[arg(long)]
-    as_released: bool,
-    /// How much more each round weighs in EvoScore than the one before [default: 1]
-    #[arg(long, value_name = "G", value_parser = gamma, allow_negative_numbers = true)]
-    gamma: Option<f64>,
-    #[command(flatten)]
-    reading: Reading,
+    /// Tell how many more tasks it would take to show a difference of so many points [default: 5]
+    #[arg(long, value_name = "POINTS", value_parser = points)]
+    detect: Option<f64>,
     #[command(flatten)]
     form: Form,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -44,31 +36,36 @@ enum Format {
     Table,
     Md,
     Json,
+    Csv,
+    Html,
 }
 
 impl Report {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let path = Path::new(&self.subject);
-        let (sweep, name, rows) = if is_results(path) {
-            (self.subject.clone(), None, self.reading.read(path)?)
-        } else {
-            let Connection { client, .. } = &Connection::to_read(place).await?;
-            let SweepStatus { id, name, .. } = client.sweep(&self.subject).await?;
-            (id.to_string(), Some(name), client.trials(&id.to_string(), TrialFilter::default()).await?)
+        let query = self.selection.query(&self.subjects);
+        let extras = Extras { detect: self.detect, grid: self.format == Format::Html };
+        let report = match self.selection.answerer(std::slice::from_ref(&query), place).await? {
+            Answerer::Coordinator(connection) => aggregate(&connection.client, query, extras).await?,
+            Answerer::Here(ledger) => ledger.report(self.subjects.join(", "), None, extras),
         };
-        if self.policy.is_some() && rows.iter().all(|row| row.policy_verdicts.is_empty()) {
+
+        if self.selection.policy.is_some() && !report.has_categories {
             let refusal = Refusal::new("--policy: no result here has tests with categories");
             return Err(refusal.help("Tasks that are imported from SCBench have them.").into());
         }
-        if self.gamma.is_some() && rows.iter().all(|row| row.initial_passed.is_none()) {
+        if self.selection.gamma.is_some() && report.arms.iter().all(|arm| arm.upkeep.evoscore.is_none()) {
             let refusal = Refusal::new("--gamma: no result here has an EvoScore");
             return Err(refusal.help("The loops `evolve` and `history` give one.").into());
         }
-        let rules = Rules { policy: self.policy, as_released: self.as_released, gamma: self.gamma };
-        let report = loopyard_report::Report::under(rules, sweep, name, rows);
 
         match self.format {
             Format::Md => terminal::print(&report.document().to_markdown())?,
+            Format::Html => terminal::print(&report.to_html())?,
+            Format::Csv => {
+                let mut text = Vec::new();
+                loopyard_report::write_figures(&report, &mut text)?;
+                terminal::print(&String::from_utf8_lossy(&text))?;
+            }
             format => Form { json: self.form.json || format == Format::Json }
                 .print(&report, || report.document())?,
         }
@@ -76,16 +73,29 @@ impl Report {
     }
 }
 
-fn gamma(text: &str) -> Result<f64, &'static str> {
-    let gamma = text.parse::<f64>().ok().filter(|gamma| gamma.is_normal() && *gamma > 0.0);
-    gamma.ok_or("write a number above 0, such as 1.5")
+fn points(text: &str) -> Result<f64, &'static str> {
+    let points =
+        text.trim_end_matches('%').parse::<f64>().ok().filter(|points| (0.1..=100.0).contains(points));
+    points.map(|points| points / 100.0).ok_or("write percentage points from 0.1 to 100, such as 5")
 }
 
 pub(crate) async fn of_sweep(
     client: &Client,
     sweep: &SweepStatus,
 ) -> anyhow::Result<loopyard_report::Report> {
-    let id = sweep.id.to_string();
-    let rows = client.trials(&id, TrialFilter::default()).await?;
-    Ok(loopyard_report::Report::new(id, Some(sweep.name.clone()), &rows))
+    aggregate(client, Query { sweeps: vec![sweep.id.to_string()], ..Query::default() }, Extras::default())
+        .await
+}
+
+async fn aggregate(client: &Client, query: Query, extras: Extras) -> anyhow::Result<loopyard_report::Report> {
+    match (client.aggregate(query.clone(), extras).await, &query.sweeps[..]) {
+        // An older coordinator has only the rows, and a sweep that was run on it must still end in a report.
+        (Err(status), [sweep]) if status.code() == Code::Unimplemented => {
+            let (SweepStatus { id, name, .. }, mut ledger) =
+                (client.sweep(sweep).await?, Ledger::new(query.clone()));
+            selection::pour(client, &id.to_string(), &mut ledger).await?;
+            Ok(ledger.report(id.to_string(), Some(name), extras))
+        }
+        (answer, _) => Ok(answer?),
+    }
 }

@@ -1,4 +1,4 @@
-//! Reads results that were made elsewhere, for `report` and `import`.
+//! Reads results that were made elsewhere, for the commands that take a file in place of a sweep.
 
 use std::{
     fs,
@@ -36,28 +36,33 @@ pub(super) fn is_results(path: &Path) -> bool {
 }
 
 impl Reading {
-    pub(super) fn read(&self, path: &Path) -> Result<Vec<Row>, Refusal> {
+    /// Hands on each of a file's rows as it is read, and tells what was noticed in it.
+    pub(super) fn scan(&self, path: &Path, each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
         if path.is_dir() || path.ends_with(ITERATIONS_FILE) {
-            return self.read_swe_ci(path);
+            return self.read_swe_ci(path).map(|rows| rows.into_iter().for_each(each));
         }
-        let source = Source::new(path, fs::read(path))?;
-        let mut rows = loopyard_report::read_rows(&source)?;
-        loopyard_report::look_alikes(&rows).iter().for_each(|warning| tracing::warn!("{warning}"));
-        if rows.iter().any(|row| row.initial_passed.is_some() && row.max_rounds.is_none()) {
-            tracing::warn!(
-                "some rows have no `max_rounds`, so their EvoScore is over the rounds that they list"
-            );
-        }
+        let unreadable = |error| {
+            Refusal::of(path, format!("cannot read the file: {error}"))
+                .help("Check the path and its permissions.")
+        };
+        let file = fs::File::open(path).map_err(unreadable)?;
 
-        let is_looparenas = loopyard_report::is_looparenas(&source);
-        match self.cases.clone().or_else(|| case_index_near(path).filter(|_| is_looparenas)) {
-            Some(index) => loopyard_report::pair_cases(&mut rows, &Source::new(&index, fs::read(&index))?)?,
-            None if is_looparenas => {
+        // LoopArena's outcomes are few, and their slices can be paired only once the file is known to be one.
+        let (index, mut held) = (self.cases.clone().or_else(|| case_index_near(path)), Vec::new());
+        let scanned = loopyard_report::scan(path, file, &mut |row| {
+            if index.is_some() { held.push(row) } else { each(row) }
+        })?;
+        scanned.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+        match index.filter(|_| scanned.is_looparenas || self.cases.is_some()) {
+            Some(index) => loopyard_report::pair_cases(&mut held, &Source::new(&index, fs::read(&index))?)?,
+            None if scanned.is_looparenas => {
                 say(format!("No slice is paired with its full task. Give --cases the {CASE_INDEX}."))
             }
             None => {}
         }
-        Ok(rows)
+        held.into_iter().for_each(each);
+        Ok(())
     }
 
     /// The folders above each file name its task and its arm.

@@ -113,7 +113,7 @@ pub(crate) fn dollars(text: &str) -> Result<Money, String> {
     Money::from_usd(amount).map_err(|error| error.0)
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }

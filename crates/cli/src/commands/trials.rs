@@ -29,7 +29,7 @@ pub(crate) struct Trials {
     /// passed or failed
     #[arg(long)]
     verdict: Option<Verdict>,
-    /// finished, limit, violation, context, error or cancelled
+    /// finished, limit, violation, context, error, cancelled or invalid
     #[arg(long)]
     stop: Option<Stop>,
     /// Only those whose transcript holds this text, in any case
@@ -142,10 +142,5 @@ fn document(rows: &[Row]) -> Document {
 
 /// Why a trial ended, with so many bytes of the particulars.
 pub(crate) fn stop(row: &Row, detail_bytes: usize) -> String {
-    match (row.stop, &row.stop_detail) {
-        (None, _) if row.has_ended() => String::new(),
-        (None, _) => "no result yet".into(),
-        (Some(stop), None) => stop.to_string(),
-        (Some(stop), Some(detail)) => format!("{stop}: {}", text::shorten(detail, detail_bytes)),
-    }
+    row.stop_in_words(detail_bytes).unwrap_or(if row.has_ended() { "" } else { "no result yet" }.into())
 }

@@ -50,7 +50,7 @@ impl Watch {
 fn standing(status: &SweepStatus) -> String {
     let SweepStatus { id, name, phase, graded, trials, .. } = status;
     let phase = if *phase == Phase::Review { "waiting for review" } else { phase.as_str() };
-    format!("{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.", progress::spending(status))
+    format!("{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.", status.spending())
 }
 
 fn describe(news: &News) -> Option<String> {

@@ -2,7 +2,9 @@
 
 use std::{fs, process::Command};
 
-use loopyard_testkit::{Answer, Asked, Folder, ModelServer, Process, Say, eventually, processes_mentioning};
+use loopyard_testkit::{
+    Answer, Asked, Browser, Folder, ModelServer, Process, Say, eventually, processes_mentioning,
+};
 use serde_json::Value;
 
 pub(crate) const SOLO: &str = "[[arms]]\nname = 'solo'\nloop = 'solo'\nagent = 'lab/agent'\n";
@@ -152,6 +154,13 @@ impl Project {
         let mut server = self.start(&format!("serve {flags}"));
         let address = server.wait_to_say("listening on ");
         (server, address)
+    }
+
+    /// Opens a browser on the page of the latest sweep, which the process serves.
+    pub(crate) fn view(&self) -> (Process, Browser) {
+        let (mut viewer, browser) = (self.start("view test --listen 127.0.0.1:0"), Browser::start());
+        browser.open(&viewer.wait_to_say("The dashboard is at "));
+        (viewer, browser)
     }
 
     /// The results so far of the latest sweep.

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use loopyard_core::{Demand, Phase, SandboxKind, SweepId};
+use loopyard_core::{Demand, Phase, SandboxKind, SweepId, WorkerStatus};
 use loopyard_telemetry::Load;
 
-use super::{Scheduler, choice};
+use super::{Presence, Scheduler, choice};
 use crate::state::{Standing, Sweep};
 
 /// A worker that has just started may not have called yet.
@@ -48,6 +48,18 @@ impl Scheduler {
             leases: self.unfinished().map(|sweep| sweep.leases.len() as u64).sum(),
             workers: self.workers.len() as u64,
         }
+    }
+
+    /// The workers that have called lately, without their jobs.
+    pub(crate) fn workers_heard_from(&self) -> Vec<WorkerStatus> {
+        let status = |(name, presence): (&String, &Presence)| WorkerStatus {
+            name: name.clone(),
+            sandbox: presence.offer.as_ref().map(|offer| offer.sandbox),
+            seen_at: Some(presence.seen),
+            holdups: presence.holdups.clone(),
+            ..WorkerStatus::default()
+        };
+        self.workers.iter().map(status).collect()
     }
 
     /// What a sweep's workers are waiting for.

@@ -115,6 +115,7 @@ fn outcome(verdict: Verdict) -> Progress {
         conduct: None,
         evolution: None,
         audit: None,
+        mishaps: None,
         answer: None,
         sandbox: SandboxKind::Local,
         record: Digest::of(""),

@@ -2,6 +2,10 @@
 
 mod admin;
 mod blobs;
+mod evidence;
+mod figures;
+mod fleet;
+mod queries;
 mod results;
 mod sweeps;
 mod watch;

@@ -1,13 +1,17 @@
 //! `ResultService`.
 
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use loopyard_api::{
-    Wire,
+    Wire, chunks,
     pb::{self, result_service_server::ResultService},
 };
-use loopyard_core::{Setting, Stop, TrialId, Verdict};
+use loopyard_core::{Extras, Filter, Metric, Query, Row, Setting, Stop, TrialId, Verdict};
 use tonic::{Request, Response, Status};
 
-use super::{Answer, Services};
+use super::{Answer, Services, figures, queries::off_the_runtime};
 use crate::{state::Results, views::View};
 
 /// A page of this many rows stays within the 4 MiB that gRPC clients accept by default.
@@ -33,46 +37,89 @@ impl Services {
 
 #[tonic::async_trait]
 impl ResultService for Services {
+    async fn aggregate(&self, request: Request<pb::AggregateRequest>) -> Answer<pb::AggregateResponse> {
+        let pb::AggregateRequest { query, as_json, detect, with_grid } = request.into_inner();
+        let query =
+            Query::from_wire(query).map_err(|error| Status::invalid_argument(format!("query: {error}")))?;
+        let report = self.report(query, Extras { detect, grid: with_grid }).await?;
+
+        Ok(Response::new(match as_json {
+            true => pb::AggregateResponse { report_json: json(&report)?, ..Default::default() },
+            false => figures::of_report(report),
+        }))
+    }
+
+    async fn compare(&self, request: Request<pb::CompareRequest>) -> Answer<pb::CompareResponse> {
+        let pb::CompareRequest { before, after, as_json } = request.into_inner();
+        let unfit = |side| move |error| Status::invalid_argument(format!("{side}: {error}"));
+        let sides = [
+            Query::from_wire(before).map_err(unfit("before"))?,
+            Query::from_wire(after).map_err(unfit("after"))?,
+        ];
+        let ledger = self.side_by_side(sides).await?;
+        let comparison = off_the_runtime(move || ledger.comparison()).await?;
+
+        Ok(Response::new(match as_json {
+            true => pb::CompareResponse { comparison_json: json(&comparison)?, ..Default::default() },
+            false => figures::of_comparison(comparison),
+        }))
+    }
+
+    async fn correlate(&self, request: Request<pb::CorrelateRequest>) -> Answer<pb::CorrelateResponse> {
+        let pb::CorrelateRequest { a, b, metric_a, metric_b, as_json } = request.into_inner();
+        let a = Query::from_wire(a).map_err(|error| Status::invalid_argument(format!("a: {error}")))?;
+        let b = Option::from_wire(b)?.unwrap_or_else(|| a.clone());
+        let metric = |wire| if wire == 0 { Ok(Metric::Ssr) } else { Metric::from_wire(wire) };
+        let metrics = [metric(metric_a)?, metric(metric_b)?];
+
+        let ledger = self.side_by_side([a, b]).await?;
+        let correlation = off_the_runtime(move || ledger.correlation(metrics)).await?;
+        let correlation = correlation.map_err(|error| Status::invalid_argument(error.0))?;
+        Ok(Response::new(match as_json {
+            true => pb::CorrelateResponse { correlation_json: json(&correlation)?, correlation: None },
+            false => pb::CorrelateResponse {
+                correlation: Some(figures::of_correlation(correlation)),
+                ..Default::default()
+            },
+        }))
+    }
+
     async fn list_trials(&self, request: Request<pb::ListTrialsRequest>) -> Answer<pb::ListTrialsResponse> {
         let request = request.into_inner();
         let setting = Option::<Setting>::from_wire(request.setting)?;
         let (verdict, stop) =
             (Option::<Verdict>::from_wire(request.verdict)?, Option::<Stop>::from_wire(request.stop)?);
+        let filter = Option::<Filter>::from_wire(request.filter)?.unwrap_or_default();
         let size = if request.page_size == 0 { MAX_PAGE } else { request.page_size.min(MAX_PAGE) };
 
         // A token names its sweep, so a newer one of the same name cannot slip in between two pages.
         let TrialId { sweep, index: from } = match request.page_token.as_str() {
             "" => TrialId { sweep: self.views.resolve(&request.sweep).await?, index: 0 },
-            token => token
-                .parse()
-                .map_err(|_| Status::invalid_argument("the page token is not one that was given out"))?,
+            token => token.parse().map_err(|_| unknown_token())?,
         };
-        let view = self.views.results(sweep).await?;
-        let (results, plan) = (&view.state, &view.state.sweep.plan);
+        let view = self.views.results(self.views.resolve(&sweep.to_string()).await?).await?;
 
-        let matches = |trial: &u64| {
-            if let Some(row) = results.imported.get(*trial as usize) {
-                return request.arm.as_ref().is_none_or(|arm| *arm == row.arm)
-                    && request.task.as_ref().is_none_or(|task| *task == row.task)
-                    && setting.is_none_or(|it| {
-                        row.setting.as_deref().unwrap_or(Setting::Full.as_str()) == it.as_str()
-                    })
-                    && verdict.is_none_or(|verdict| row.verdict == Some(verdict))
-                    && stop.is_none_or(|stop| row.stop == Some(stop));
-            }
-            let (cell, (outcome, ending)) = (results.sweep.grid.cell(*trial), results.result(*trial));
-            request.arm.as_ref().is_none_or(|arm| *arm == plan.arms[cell.arm].name)
-                && request.task.as_ref().is_none_or(|task| task == plan.id_of(cell.subject))
-                && setting.is_none_or(|setting| setting == cell.setting)
-                && verdict.is_none_or(|verdict| outcome.is_some_and(|outcome| outcome.verdict == verdict))
-                && stop.is_none_or(|stop| ending.is_some_and(|ending| ending.stop == stop))
+        let (arm, task) = (request.arm, request.task);
+        let matches = move |(_, row): &(u64, Row)| {
+            arm.as_ref().is_none_or(|arm| *arm == row.arm)
+                && task.as_ref().is_none_or(|task| *task == row.task)
+                && setting.is_none_or(|setting| setting.as_str() == row.setting_name())
+                && verdict.is_none_or(|verdict| row.verdict == Some(verdict))
+                && stop.is_none_or(|stop| row.stop == Some(stop))
+                && filter.keeps(row)
         };
-        let mut found = (from..results.sweep.queue.len()).filter(|place| results.has(*place)).filter(matches);
-
-        let trials = found.by_ref().take(size as usize).map(|trial| results.row(trial).to_wire()).collect();
-        let next_page_token =
-            found.next().map(|index| TrialId { sweep, index }.to_string()).unwrap_or_default();
-        Ok(Response::new(pb::ListTrialsResponse { trials, next_page_token }))
+        let page = move || {
+            let mut found = view.state.rows(from).filter(matches);
+            let trials = found
+                .by_ref()
+                .take(size as usize)
+                .map(|(trial, row)| view.state.with_key(trial, row).to_wire())
+                .collect();
+            let next_page_token =
+                found.next().map(|(index, _)| TrialId { sweep, index }.to_string()).unwrap_or_default();
+            pb::ListTrialsResponse { trials, next_page_token }
+        };
+        Ok(Response::new(off_the_runtime(page).await?))
     }
 
     async fn get_trial(&self, request: Request<pb::GetTrialRequest>) -> Answer<pb::GetTrialResponse> {
@@ -85,8 +132,47 @@ impl ResultService for Services {
     }
 
     async fn list_rounds(&self, request: Request<pb::ListRoundsRequest>) -> Answer<pb::ListRoundsResponse> {
-        let (results, index) = self.results_of(&request.get_ref().trial).await?;
-        let rounds = results.state.history(index).map(|history| history.rounds.clone()).unwrap_or_default();
-        Ok(Response::new(pb::ListRoundsResponse { rounds: rounds.to_wire() }))
+        let pb::ListRoundsRequest { trial, page_size, page_token } = request.into_inner();
+        let first: u32 =
+            if page_token.is_empty() { 0 } else { page_token.parse().map_err(|_| unknown_token())? };
+        let (results, index) = self.results_of(&trial).await?;
+
+        let mut later = results
+            .state
+            .history(index)
+            .into_iter()
+            .flat_map(|it| &it.rounds)
+            .filter(|it| it.number >= first);
+        let size = if page_size == 0 { usize::MAX } else { page_size as usize };
+        let rounds = later.by_ref().take(size).map(|round| round.clone().to_wire()).collect();
+        let next_page_token = later.next().map(|round| round.number.to_string()).unwrap_or_default();
+        Ok(Response::new(pb::ListRoundsResponse { rounds, next_page_token }))
     }
+
+    type GetTranscriptStream = BoxStream<'static, Result<pb::GetTranscriptResponse, Status>>;
+
+    async fn get_transcript(
+        &self,
+        request: Request<pb::GetTranscriptRequest>,
+    ) -> Answer<Self::GetTranscriptStream> {
+        let pb::GetTranscriptRequest { trial, round } = request.into_inner();
+        let pieces = chunks(json(&self.transcript(&trial, round).await?)?.into());
+        Ok(Response::new(stream::iter(pieces).map(|chunk| Ok(pb::GetTranscriptResponse { chunk })).boxed()))
+    }
+
+    type GetDiffStream = BoxStream<'static, Result<pb::GetDiffResponse, Status>>;
+
+    async fn get_diff(&self, request: Request<pb::GetDiffRequest>) -> Answer<Self::GetDiffStream> {
+        let pb::GetDiffRequest { trial, round } = request.into_inner();
+        let pieces = chunks(self.diff(&trial, round).await?.into());
+        Ok(Response::new(stream::iter(pieces).map(|chunk| Ok(pb::GetDiffResponse { chunk })).boxed()))
+    }
+}
+
+fn unknown_token() -> Status {
+    Status::invalid_argument("the page token is not one that was given out")
+}
+
+fn json(value: &impl serde::Serialize) -> Result<String, Status> {
+    serde_json::to_string(value).map_err(|error| Status::internal(error.to_string()))
 }

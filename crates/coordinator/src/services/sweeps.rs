@@ -140,6 +140,10 @@ impl SweepService for Services {
         Ok(Response::new(pb::ListSweepsResponse { sweeps }))
     }
 
+    async fn list_workers(&self, _: Request<pb::ListWorkersRequest>) -> Answer<pb::ListWorkersResponse> {
+        Ok(Response::new(pb::ListWorkersResponse { workers: self.workers().await?.to_wire() }))
+    }
+
     type WatchSweepStream = BoxStream<'static, Result<pb::WatchSweepResponse, Status>>;
 
     async fn watch_sweep(&self, request: Request<pb::WatchSweepRequest>) -> Answer<Self::WatchSweepStream> {

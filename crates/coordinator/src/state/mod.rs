@@ -1,6 +1,7 @@
 //! Folds of the journal's streams. Each only applies events, and decides nothing.
 
 mod control;
+mod imported;
 mod names;
 mod queue;
 mod results;

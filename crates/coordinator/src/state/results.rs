@@ -1,19 +1,20 @@
 //! The fold of one sweep's stream that queries need: each trial's rounds, spending and latest result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use jiff::Timestamp;
 use loopyard_core::{
     Arm, Change, Choice, Digest, Ending, Event, Job, ModelUse, Money, Outcome, Progress, Question, Role,
-    Round, Row, Stop, StoredWork, Subject, SweepId, Tally,
+    Round, Row, Stop, StoredWork, Subject, SweepId, Tally, Update,
 };
 
-use super::{Standing, Sweep};
+use super::{Standing, Sweep, imported::Imported};
 
 pub(crate) struct Results {
     pub(crate) sweep: Sweep,
     trials: BTreeMap<u64, History>,
     /// The rows of a sweep that was run elsewhere.
-    pub(crate) imported: Vec<Row>,
+    pub(crate) imported: Imported,
 }
 
 #[derive(Default)]
@@ -30,20 +31,19 @@ pub(crate) struct History {
     /// The latest of each. The trial's standing tells which holds now.
     outcome: Option<Box<Outcome>>,
     error: Option<Ending>,
+    /// When it first had a verdict, or until then, when it last ended without one. A regrade does not move it.
+    ended_at: Option<Timestamp>,
 }
 
 impl Results {
     pub(crate) fn new(id: SweepId) -> Self {
-        Self { sweep: Sweep::new(id), trials: BTreeMap::new(), imported: Vec::new() }
+        Self { sweep: Sweep::new(id), trials: BTreeMap::new(), imported: Imported::default() }
     }
 
     pub(crate) fn apply(&mut self, event: &Event) {
         self.sweep.apply(event);
-        if let Change::Imported { rows } = &event.change {
-            self.imported.extend_from_slice(rows);
-        }
         if let Some(trial) = event.trial {
-            self.trials.entry(trial).or_default().apply(&event.change);
+            self.trials.entry(trial).or_default().apply(&event.change, event.at);
         }
     }
 
@@ -78,13 +78,36 @@ impl Results {
 
     /// Whether an index holds a trial.
     pub(crate) fn has(&self, trial: u64) -> bool {
-        self.sweep.grid.has(trial) || trial < self.imported.len() as u64
+        self.sweep.grid.has(trial) || trial < self.imported.len()
     }
 
+    /// The whole row of a trial that there is.
     pub(crate) fn row(&self, trial: u64) -> Row {
-        if let Some(row) = self.imported.get(trial as usize) {
-            return row.clone();
+        self.rows(trial).next().map(|(_, row)| self.with_key(trial, row)).unwrap_or_default()
+    }
+
+    /// The rows from an index on, each with its own. They lack their trial's key, which is slow to make.
+    pub(crate) fn rows(&self, from: u64) -> impl Iterator<Item = (u64, Row)> {
+        let (Sweep { plan, grid, .. }, mut hashes) = (&self.sweep, HashMap::new());
+        let own = (from..grid.places()).filter(|trial| grid.has(*trial)).map(move |trial| {
+            let cell = grid.cell(trial);
+            let hash = hashes
+                .entry((plan.id_of(cell.subject), cell.setting))
+                .or_insert_with(|| plan.subject_hash(cell).to_string());
+            (trial, self.own_row(trial, hash.clone()))
+        });
+        self.imported.rows(from).chain(own)
+    }
+
+    /// One of those rows, made whole.
+    pub(crate) fn with_key(&self, trial: u64, mut row: Row) -> Row {
+        if self.sweep.grid.has(trial) {
+            row.trial_key = Some(self.sweep.plan.trial_key(self.sweep.grid.cell(trial)).to_string());
         }
+        row
+    }
+
+    fn own_row(&self, trial: u64, task_hash: String) -> Row {
         let Sweep { plan, grid, controls, .. } = &self.sweep;
         let (cell, name) = (grid.cell(trial), self.sweep.name_of(trial));
         let (task, arm) = (cell.subject.task().map(|task| &plan.tasks[task]), &plan.arms[cell.arm]);
@@ -118,13 +141,14 @@ impl Results {
             trial: Some(name.trial.to_string()),
             arm: name.arm,
             task: name.task,
-            task_hash: Some(plan.subject_hash(cell).to_string()),
+            task_hash: Some(task_hash),
             setting: Some(cell.setting.to_string()),
             repeat: Some(cell.repeat),
             source: task.and_then(|task| task.source.clone()),
             role: is_unranked.then_some(Role::Reference),
             verdict: outcome.map(|outcome| outcome.verdict),
             stop: ending.as_ref().map(|ending| ending.stop),
+            ended_at: history.ended_at.filter(|_| ending.is_some()),
             stop_detail: ending.and_then(|ending| ending.detail),
             success: outcome.map(Outcome::success),
             cost,
@@ -139,7 +163,7 @@ impl Results {
             duration_seconds: outcome.map(|outcome| outcome.duration.as_millis() as f64 / 1000.0),
             loop_name: Some(arm.loop_name.clone()),
             sandbox: outcome.filter(|_| task.is_some()).map(|outcome| outcome.sandbox),
-            trial_key: Some(plan.trial_key(cell).to_string()),
+            trial_key: None,
             models: roles
                 .into_iter()
                 .map(|(role, model)| {
@@ -164,6 +188,8 @@ impl Results {
             tests_set_aside: evolution.map(|it| it.tests_set_aside),
             silent_decisions: audit.and_then(|audit| audit.silent_decisions),
             dropped_requirements: audit.and_then(|audit| audit.dropped_requirements),
+            regressions_by_round: evolution.map(|it| it.regressions_by_round.clone()).unwrap_or_default(),
+            mishaps: outcome.and_then(|outcome| outcome.mishaps),
             audit_score: audit.and_then(|audit| audit.score.clone()),
             measured_by: aside
                 .first()
@@ -190,7 +216,15 @@ fn model_use(model: String, role: &str, tally: Option<&Tally>) -> ModelUse {
 }
 
 impl History {
-    fn apply(&mut self, change: &Change) {
+    fn apply(&mut self, change: &Change, at: Timestamp) {
+        let is_end = matches!(
+            change,
+            Change::Ungraded(_) | Change::Delivered(Update { progress: Progress::Outcome(_), .. })
+        );
+        if is_end && self.outcome.is_none() {
+            self.ended_at = Some(at);
+        }
+
         match change {
             Change::Leased(grant) if matches!(grant.job, Job::Trial(_)) && !self.is_in_attempt => {
                 self.attempts += 1;

@@ -6,7 +6,7 @@ use loopyard_core::{JsonMap, Policy, Refusal, Row, Setting, Source, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cells::{self, Flaw};
+use super::cells::{Field, Flaw};
 
 const HELP: &str = "An outcome has `case_id`, `method`, `setting` (type2 or type3), `repeat_id`, `strict_valid`, and \
                     `policy_pass` with `core-cases`, `all-non-error` and `all-cases`.";
@@ -49,25 +49,28 @@ struct Case {
     source_type3_case_id: String,
 }
 
-pub(super) fn is_outcome(fields: &JsonMap) -> bool {
-    !fields.contains_key("arm") && fields.contains_key("case_id") && fields.contains_key("method")
+/// Whether a line is an outcome, by the keys that it has.
+pub(super) fn is_outcome(has: impl Fn(&str) -> bool) -> bool {
+    !has("arm") && has("case_id") && has("method")
 }
 
 /// Whether a results file is one of LoopArena's, whose slices have other ids than their full tasks.
 pub fn is_looparenas(source: &Source) -> bool {
-    source.parse_json_lines().next().is_some_and(|first| first.is_ok_and(|(_, fields)| is_outcome(&fields)))
+    let first = source.parse_json_lines::<JsonMap>().next().and_then(Result::ok);
+    first.is_some_and(|(_, fields)| is_outcome(|name| fields.contains_key(name)))
 }
 
-/// An outcome as the fields of a row, scored by the core tests as the paper's table is. A run that is not
+/// An outcome as a row, scored by the core tests as the paper's table is. A run that is not
 /// valid has no verdict, as LoopArena will not count one either.
-pub(super) fn as_row(fields: JsonMap) -> Result<JsonMap, Flaw> {
-    let outcome: Outcome =
-        serde_json::from_value(Value::Object(fields)).map_err(|error| (error.to_string(), HELP))?;
+pub(super) fn as_row(line: &str) -> Result<Row, Flaw> {
+    let outcome: Outcome = serde_json::from_str::<Value>(line)
+        .and_then(serde_json::from_value)
+        .map_err(|error| (error.to_string(), HELP))?;
     let Passes { core_cases, all_non_error, all_cases } = outcome.policy_pass;
     let verdicts =
         Policy::EACH.into_iter().zip([core_cases, all_non_error, all_cases].map(Verdict::passed_if));
 
-    let mut row = cells::to_fields(&Row {
+    let mut row = Row {
         arm: outcome.method,
         task: outcome.case_id,
         setting: Some(
@@ -78,8 +81,10 @@ pub(super) fn as_row(fields: JsonMap) -> Result<JsonMap, Flaw> {
         success: outcome.strict_valid.then_some(core_cases),
         policy_verdicts: verdicts.filter(|_| outcome.strict_valid).collect(),
         ..Row::default()
-    });
-    row.insert("role".into(), outcome.role.into());
+    };
+    if let Some((field, role)) = Field::named("role").zip(outcome.role) {
+        field.set(&mut row, &role)?;
+    }
     Ok(row)
 }
 

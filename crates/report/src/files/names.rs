@@ -8,8 +8,11 @@ use unicode_normalization::UnicodeNormalization;
 /// A warning for each set of arms, or of tasks, whose names differ only in case, spacing, Unicode form or a
 /// final full stop. They are still counted apart, since only the user can tell.
 pub fn look_alikes(rows: &[Row]) -> Vec<String> {
-    let names = rows.iter().flat_map(|row| [("arms", row.arm.as_str()), ("tasks", row.task.as_str())]);
+    among(rows.iter().flat_map(|row| [("arms", row.arm.as_str()), ("tasks", row.task.as_str())]))
+}
 
+/// The same, for names that each come after their kind.
+pub(super) fn among<'a>(names: impl Iterator<Item = (&'static str, &'a str)>) -> Vec<String> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for (kind, name) in names.collect::<BTreeSet<_>>() {
         let plain: String =

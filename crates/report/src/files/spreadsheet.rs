@@ -1,17 +1,21 @@
-//! Results as CSV.
+//! Results, and a report's figures, as CSV.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
-use csv::{ReaderBuilder, StringRecord, Trim};
-use loopyard_core::{JsonMap, Refusal, Row, Source};
+use csv::{Reader, ReaderBuilder, StringRecord};
+use loopyard_core::{JsonMap, Refusal, Row, Source, text};
 use serde_json::Value;
 
-use super::{NEEDED, NEEDED_HELP, Rows, cells};
+use super::{
+    NEEDED, NEEDED_HELP, Rows, Text,
+    cells::{self, Field, Flaw, Kind},
+};
+use crate::Report;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// How many lines of titles and remarks may stand above the header.
-const MAX_PREAMBLE_LINES: usize = 20;
+pub(super) const MAX_PREAMBLE_LINES: usize = 20;
 
 /// A spreadsheet would run a cell that starts with one of these, unless an apostrophe comes first. The
 /// apostrophe is among them so that reading can always undo what writing did.
@@ -19,10 +23,27 @@ const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
 /// Writes rows as CSV. Lists and tables are JSON within their cells.
 pub fn write_csv(rows: &[Row], out: impl Write) -> io::Result<()> {
+    write(&cells::to_fields(&Row::default()), rows.iter().map(cells::to_fields), out)
+}
+
+/// Writes a report's figures likewise, with a row for each arm in each setting, and control characters spelled out.
+pub fn write_figures(report: &Report, out: impl Write) -> io::Result<()> {
+    let header = report.arms.first().map(cells::to_fields).unwrap_or_default();
+    let shown = |arm| {
+        let mut fields = cells::to_fields(arm);
+        for value in fields.values_mut().filter(|value| value.is_string()) {
+            *value = text::printable(value.as_str().unwrap_or_default()).into();
+        }
+        fields
+    };
+    write(&header, report.arms.iter().map(shown), out)
+}
+
+fn write(header: &JsonMap, rows: impl Iterator<Item = JsonMap>, out: impl Write) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(cells::FIELDS.keys())?;
+    writer.write_record(header.keys())?;
     for row in rows {
-        writer.write_record(cells::to_fields(row).into_values().map(|value| match value {
+        writer.write_record(row.into_values().map(|value| match value {
             Value::Null => String::new(),
             Value::String(text) if text.starts_with(FORMULA_STARTS) => format!("'{text}"),
             Value::String(text) => text,
@@ -37,65 +58,83 @@ struct Header {
     line: usize,
     delimiter: u8,
     names: Vec<String>,
+    fields: Vec<Option<Field>>,
 }
 
-pub(super) fn read(rows: &mut Rows<'_>) -> Result<(), Refusal> {
-    let source = rows.source;
-    let header = find_header(source)?;
-    let start: usize = source.text().split_inclusive('\n').take(header.line).map(str::len).sum();
-    let body = &source.text()[start..];
+/// `head` is the start of the text.
+pub(super) fn read(head: &Source, mut text: Text<'_>, rows: &mut Rows<'_>) -> Result<(), Refusal> {
+    let header = find_header(head)?;
+    header
+        .names
+        .iter()
+        .zip(&header.fields)
+        .filter(|(_, field)| field.is_none())
+        .for_each(|(name, _)| rows.pass_over(name));
+    for _ in 0..header.line {
+        text.line()?;
+    }
 
-    for record in records(body, header.delimiter) {
-        let record = record.map_err(|error| Refusal::of(source.path(), error))?;
-        // A record's position is that of the blank lines before it.
-        let (offset, line) =
-            record.position().map_or((0, 1), |position| (position.byte() as usize, position.line() as usize));
-        let line = header.line + line + body.bytes().skip(offset).take_while(|byte| *byte == b'\n').count();
-
-        let is_header_again = record.iter().map(cells::field_name).eq(header.names.iter().cloned());
-        if !is_header_again && record.iter().any(|cell| !cell.is_empty()) {
-            let fields = header
-                .fields(&record)
-                .map_err(|(message, help)| source.refuse_line(line, message).help(help))?;
-            rows.add(line, fields)?;
+    let (mut reader, mut record) = (reader(text, header.delimiter), StringRecord::new());
+    while reader.read_record(&mut record).map_err(|error| unreadable(head, &error))? {
+        if header.is_repeated_in(&record) || record.iter().all(|cell| cell.trim().is_empty()) {
+            continue;
         }
+        // The reader is now past the record, which may have had several lines.
+        let inner_lines = memchr::memchr_iter(b'\n', record.as_slice().as_bytes()).count();
+        let line = (header.line + reader.position().line() as usize)
+            .saturating_sub(1 + inner_lines)
+            .max(header.line + usize::from(!reader.get_ref().has_ended));
+
+        // Every line ends in a line feed, so only a quote that is left open runs into the file's end.
+        if reader.get_ref().has_ended {
+            let refusal = Refusal::at(head.path(), line + 1, "", "a quote on this line is never closed");
+            return Err(refusal.help("Close it. Within quotes, write a quote twice."));
+        }
+
+        let added = header.row(&record, line, rows).and_then(|row| rows.add(line, row));
+        let excerpt = || Vec::from_iter(&record).join(&char::from(header.delimiter).to_string());
+        added.map_err(|flaw| rows.refuse(line, &excerpt(), flaw))?;
     }
     Ok(())
 }
 
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
-    let mut reader = ReaderBuilder::new();
-    reader
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .delimiter(delimiter)
-        .from_reader(text.as_bytes())
-        .into_records()
+fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
+    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text)
+}
+
+fn unreadable(head: &Source, error: &csv::Error) -> Refusal {
+    let own = match error.kind() {
+        csv::ErrorKind::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref::<Refusal>()),
+        _ => None,
+    };
+    own.cloned().unwrap_or_else(|| Refusal::of(head.path(), error))
 }
 
 /// The first line that, split at some delimiter, names the most of the needed columns.
-fn find_header(source: &Source) -> Result<Header, Refusal> {
+fn find_header(head: &Source) -> Result<Header, Refusal> {
     let split = |(line, text): (usize, &str)| {
         DELIMITERS.map(|delimiter| {
-            let record = records(text, delimiter).next().and_then(Result::ok).unwrap_or_default();
-            Header { line, delimiter, names: record.iter().map(cells::field_name).collect() }
+            let record = reader(text.as_bytes(), delimiter)
+                .into_records()
+                .next()
+                .and_then(Result::ok)
+                .unwrap_or_default();
+            let names: Vec<_> = record.iter().map(cells::field_name).collect();
+            Header { line, delimiter, fields: names.iter().map(|name| Field::named(name)).collect(), names }
         })
     };
-    let candidates = (1..=MAX_PREAMBLE_LINES).zip(source.text().lines()).flat_map(split);
+    let candidates = (1..=MAX_PREAMBLE_LINES).zip(head.text().lines()).flat_map(split);
     let header = candidates.min_by_key(|header| header.missing().count());
-    let header = header.ok_or_else(|| Refusal::of(source.path(), "the file is empty").help(NEEDED_HELP))?;
+    let header = header.ok_or_else(|| Refusal::of(head.path(), "the file is empty").help(NEEDED_HELP))?;
 
     if let Some(missing) = header.missing().next() {
-        return Err(source
+        return Err(head
             .refuse_line(header.line, format!("there is no column `{missing}`"))
             .help(NEEDED_HELP));
     }
-    let is_repeated = |name: &&String| {
-        cells::FIELDS.contains_key(*name) && header.names.iter().filter(|other| other == name).count() > 1
-    };
-    if let Some(name) = header.names.iter().find(is_repeated) {
-        return Err(source
+    let is_repeated = |field: &&Field| header.names.iter().filter(|name| *name == field.name).count() > 1;
+    if let Some(Field { name, .. }) = header.fields.iter().flatten().find(is_repeated) {
+        return Err(head
             .refuse_line(header.line, format!("there are two columns `{name}`"))
             .help("Remove one."));
     }
@@ -107,21 +146,38 @@ impl Header {
         NEEDED.into_iter().filter(|needed| self.names.iter().all(|name| name != needed))
     }
 
-    fn fields(&self, record: &StringRecord) -> Result<JsonMap, cells::Flaw> {
-        if record.iter().skip(self.names.len()).any(|cell| !cell.is_empty()) {
+    /// Files that were joined have a header each.
+    fn is_repeated_in(&self, record: &StringRecord) -> bool {
+        let is_title = |(cell, name): (&str, &String)| {
+            cell.trim().chars().count() == name.chars().count() && cells::field_name(cell) == *name
+        };
+        record.len() == self.names.len() && record.iter().zip(&self.names).all(is_title)
+    }
+
+    fn row(&self, record: &StringRecord, line: usize, rows: &mut Rows<'_>) -> Result<Row, Flaw> {
+        if record.iter().skip(self.names.len()).any(|cell| !cell.trim().is_empty()) {
             let message = format!("the row has {} cells, and the header {}", record.len(), self.names.len());
             return Err((message, "Put quotes around a cell that holds the delimiter."));
         }
+        if let Some(missing) =
+            self.names.iter().skip(record.len()).find(|name| NEEDED.contains(&name.as_str()))
+        {
+            return Err((format!("the row has no `{missing}`"), NEEDED_HELP));
+        }
 
-        let field = |(name, cell): (&String, &str)| {
-            let text = cell
-                .strip_prefix('\'')
-                .filter(|rest| rest.starts_with(FORMULA_STARTS))
-                .unwrap_or(cell)
-                .to_owned();
-            let text = if self.delimiter == b',' { text } else { cells::with_decimal_point(name, text)? };
-            Ok((name.clone(), Value::String(text)))
-        };
-        self.names.iter().zip(record).map(field).collect()
+        let mut row = Row::default();
+        for (field, cell) in
+            self.fields.iter().zip(record).filter_map(|(field, cell)| Some(((*field)?, cell.trim())))
+        {
+            let text =
+                cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell);
+            let mended = if field.kind == Kind::Amount && self.delimiter != b',' {
+                cells::with_decimal_point(text)?
+            } else {
+                None
+            };
+            rows.set(line, &mut row, field, mended.as_deref().unwrap_or(text))?;
+        }
+        Ok(row)
     }
 }

@@ -41,27 +41,38 @@ impl Report {
             let cost = figure(|it| it.cost_usd);
             let unknown = if arm.graded == 0 { "-" } else { "unknown" };
 
-            found.row([
-                arm.arm.clone(),
-                shown(figure(|it| it.recall), share),
-                shown(figure(|it| it.precision), share),
-                shown(figure(|it| it.dropped_found), share),
-                if cost.is_some() { shown(cost, text::dollars) } else { unknown.into() },
-            ]);
-            spent.row([
-                arm.arm.clone(),
-                shown(figure(|it| it.beyond_key), count),
-                shown(figure(|it| it.seconds), count),
-                arm.audit.as_ref().and_then(|it| it.measuring_cost_usd).map_or(unknown.into(), text::dollars),
-                format!("{}/{}", arm.graded, arm.trials),
-                super::tables::stops(arm),
-            ]);
+            found.row_about(
+                arm.lead(),
+                [
+                    arm.arm.clone(),
+                    shown(figure(|it| it.recall), share),
+                    shown(figure(|it| it.precision), share),
+                    shown(figure(|it| it.dropped_found), share),
+                    if cost.is_some() { shown(cost, text::dollars) } else { unknown.into() },
+                ],
+            );
+            spent.row_about(
+                arm.lead(),
+                [
+                    arm.arm.clone(),
+                    shown(figure(|it| it.beyond_key), count),
+                    shown(figure(|it| it.seconds), count),
+                    arm.audit
+                        .as_ref()
+                        .and_then(|it| it.measuring_cost_usd)
+                        .map_or(unknown.into(), text::dollars),
+                    format!("{}/{}", arm.graded, arm.trials),
+                    super::tables::stops(arm),
+                ],
+            );
         }
+        let span = |arm| by_key(arm)?.recall.and_then(|it| Some([it.low?, it.mean, it.high?]));
+        let found = found.with_bars("Recall", arms.iter().map(span));
         document
             .heading("How well does each method find silent decisions?")
             .grid(found)
             .grid(spent)
-            .paragraph(KEY_LEGEND);
+            .legend(KEY_LEGEND);
 
         let mut missed = Grid::new(["Task", "Id", "What every method missed"]);
         for entry in &self.missed_by_all {
@@ -79,16 +90,19 @@ impl Report {
         let mut grid =
             Grid::new(["Arm", "Silent decisions", "Dropped requirements", ">Audited", ">Audit's cost"]);
         for (arm, audit) in arms.iter().filter_map(|arm| Some((arm, arm.audit.as_ref()?))) {
-            grid.row([
-                arm.arm.clone(),
-                shown(audit.silent_decisions, count),
-                shown(audit.dropped_requirements, count),
-                format!("{}/{}", audit.audited, arm.graded),
-                audit.measuring_cost_usd.map(text::dollars).unwrap_or_default(),
-            ]);
+            grid.row_about(
+                arm.lead(),
+                [
+                    arm.arm.clone(),
+                    shown(audit.silent_decisions, count),
+                    shown(audit.dropped_requirements, count),
+                    format!("{}/{}", audit.audited, arm.graded),
+                    audit.measuring_cost_usd.map(text::dollars).unwrap_or_default(),
+                ],
+            );
         }
         if arms.iter().any(|arm| arm.audit.is_some()) {
-            document.heading("What did each arm decide unasked?").grid(grid).paragraph(COLUMN_LEGEND);
+            document.subheading("What did each arm decide unasked?").grid(grid).legend(COLUMN_LEGEND);
         }
     }
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use loopyard_core::{Stop, text};
 
 use super::percent;
-use crate::{ArmSummary, Report};
+use crate::{ArmSummary, Report, pairs::MAX_ARMS};
+
+/// For how many arms the best and the worst case are told. JSON has every arm's.
+const LISTED_GAPS: usize = 10;
 
 impl Report {
     pub(super) fn notes(&self) -> Vec<String> {
@@ -27,11 +30,12 @@ impl Report {
             self.rescoring(),
             unranked,
             self.baselines(),
+            self.uncompared(),
             self.spending(),
             self.irregularities(),
             self.incompleteness(),
         ];
-        notes.into_iter().flatten().chain(gaps).collect()
+        notes.into_iter().flatten().chain(gaps.take(LISTED_GAPS)).collect()
     }
 
     fn rescoring(&self) -> Option<String> {
@@ -44,8 +48,14 @@ impl Report {
         policy.into_iter().chain(released).reduce(|policy, released| format!("{policy} {released}"))
     }
 
+    fn uncompared(&self) -> Option<String> {
+        let has_too_many =
+            self.arms.chunk_by(|a, b| a.setting == b.setting).any(|arms| arms.len() > MAX_ARMS);
+        has_too_many.then(|| format!("More than {MAX_ARMS} in one setting are not compared two by two, so their ranks show nothing."))
+    }
+
     fn baselines(&self) -> Option<String> {
-        match self.names(|arm| arm.calls_model == Some(false) && !arm.is_audit) {
+        match self.names(ArmSummary::is_baseline) {
             names if names.is_empty() => None,
             names if names == self.names(|_| true) => Some(
                 "These arms call no model. They are baselines, and say nothing of how any model would do."

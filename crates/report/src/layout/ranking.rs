@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::{Setting, text};
+use loopyard_core::{Metric, Setting, text};
 
-use super::percent;
-use crate::{Correlation, Document, Grid, Report};
+use super::{percent, some_of};
+use crate::{
+    Correlation, Document, Grid, Lead, Position, Report,
+    html::{Axis, Chart, Dot, Scatter},
+};
 
 const SCALE: &str = "1 is the same order, 0 no relation and -1 the reverse.";
 
 impl Report {
     pub(super) fn between_settings(&self, document: &mut Document) {
         for correlation in &self.correlations {
-            document.heading(format!("Does {} rank the arms as {} does?", correlation.a, correlation.b));
-            describe(correlation, document);
+            document.append(correlation.document());
         }
     }
 
@@ -69,7 +71,50 @@ impl Report {
 }
 
 fn interval(low: Option<f64>, high: Option<f64>) -> String {
-    low.zip(high).map_or("too few tasks to tell".into(), |(low, high)| format!("{low:.4} to {high:.4}"))
+    low.zip(high).map_or("none can be told".into(), |(low, high)| format!("{low:.4} to {high:.4}"))
+}
+
+/// How many reversed pairs are named.
+const NAMED_PAIRS: usize = 5;
+
+impl Correlation {
+    /// Lays the correlation out.
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
+        document.heading(format!("Does {} rank the arms as {} does?", self.a, self.b));
+        if self.positions.len() > 1 {
+            document.chart(self.chart());
+        }
+        describe(self, &mut document);
+        document
+    }
+
+    fn chart(&self) -> Chart {
+        let dot = |Position { arm, a, b }: &Position| Dot {
+            label: arm.clone(),
+            x: [*a; 3],
+            y: [*b; 3],
+            is_filled: true,
+            lead: Lead { arm: Some(arm.clone()), ..Lead::default() },
+        };
+        let axis = |metric, title: &str, figure: fn(&Position) -> f64| match metric {
+            Metric::Ssr => {
+                Axis::percent(&format!("Success rate in {title}"), self.positions.iter().map(figure))
+            }
+            Metric::Cost => Axis::dollars(title, self.positions.iter().map(figure)),
+            _ => Axis::plain(title, self.positions.iter().map(figure)),
+        };
+        Chart::Scatter(Scatter {
+            caption: format!(
+                "Each ranked arm in {} against {}. Arms that are in the same order lie on a rising line.",
+                self.a, self.b
+            ),
+            x: axis(self.metrics[0], &self.a, |position| position.a),
+            y: axis(self.metrics[1], &self.b, |position| position.b),
+            is_frontier: false,
+            dots: self.positions.iter().map(dot).collect(),
+        })
+    }
 }
 
 fn describe(correlation: &Correlation, document: &mut Document) {
@@ -82,24 +127,44 @@ fn describe(correlation: &Correlation, document: &mut Document) {
     };
     coefficient("Spearman", correlation.spearman, correlation.spearman_low, correlation.spearman_high);
     coefficient("Kendall's tau-b", correlation.kendall, correlation.kendall_low, correlation.kendall_high);
+    if let Some(reversed) = correlation.reversed_pairs {
+        let interval = correlation.reversed_pairs_low.zip(correlation.reversed_pairs_high);
+        let interval = interval.map_or("-".into(), |(low, high)| format!("{low} to {high}"));
+        grid.row(["Reversed pairs".into(), format!("{reversed} of {}", arms * (arms - 1) / 2), interval]);
+    }
 
     let basis = match (text::count(*arms, "ranked arm"), correlation.paired) {
         (arms, true) => format!("{arms} on {}", text::count(*tasks, "task")),
         (arms, false) if a == Setting::Choice.as_str() => format!("{arms} on {tasks} questions and tasks"),
-        (arms, false) => format!("{arms} on {tasks} tasks, none of them in both settings"),
+        (arms, false) => format!("{arms} on {tasks} tasks, none of them on both sides"),
     };
     let mut words = match correlation.spearman {
         Some(_) => {
             document.grid(grid);
             format!("{SCALE} From {basis}.")
         }
-        None => format!(
-            "It cannot be told from {basis}. It takes three arms, whose rates differ in each setting."
-        ),
+        None => {
+            format!("It cannot be told from {basis}. It takes three arms, whose figures differ on each side.")
+        }
     };
     if let Some(saving) = correlation.cost_saving {
         let direction = if saving < 0.0 { "more" } else { "less" };
         words += &format!(" A trial of {a} costs {} {direction} than one of {b}.", percent(saving.abs()));
     }
     document.paragraph(words);
+    if correlation.spearman.is_some() && correlation.baselines > 0 {
+        document.paragraph(format!(
+            "That counts {}. Those call no model and keep their places, which raises any agreement.",
+            text::count(correlation.baselines, "baseline")
+        ));
+    }
+
+    let reversed: Vec<_> =
+        correlation.reversed.iter().map(|[first, second]| format!("{first} and {second}")).collect();
+    if (1..=NAMED_PAIRS).contains(&reversed.len()) {
+        document.paragraph(format!(
+            "Reversed, with the first ahead in {a}: {}.",
+            some_of(&reversed, NAMED_PAIRS)
+        ));
+    }
 }

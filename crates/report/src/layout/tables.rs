@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::{Conduct, Setting, text};
+use loopyard_core::{Conduct, Metric, Mishaps, Setting, Stop, text};
 
 use super::percent;
-use crate::{ArmSummary, Behaviour, Grid, Report};
+use crate::{ArmSummary, Behaviour, Document, Figure, Grid, Lead, Report};
+
+/// With more repeats than this, the count of tasks for each number of successes is left to JSON.
+const MAX_LISTED_REPEATS: usize = 12;
 
 fn is_choice(arm: &ArmSummary) -> bool {
     arm.setting == Setting::Choice.as_str()
-}
-
-fn name(arm: &ArmSummary) -> String {
-    if arm.role.is_some() { format!("{} (unranked)", arm.arm) } else { arm.arm.clone() }
 }
 
 pub(super) fn stops(arm: &ArmSummary) -> String {
@@ -25,7 +24,7 @@ fn grid(titles: &[String]) -> Grid {
 
 impl Report {
     /// A mean over so many trials. It is blank, which hides its column, where no arm has costs.
-    fn cost(&self, amount: Option<f64>, count: u64) -> String {
+    pub(super) fn cost(&self, amount: Option<f64>, count: u64) -> String {
         match amount {
             _ if !self.arms.iter().any(|arm| arm.calls_model.unwrap_or(arm.cost_per_trial_usd.is_some())) => {
                 String::new()
@@ -49,77 +48,136 @@ impl Report {
                 Some(it) => [it.ssr.map_or("-".into(), percent), self.cost(it.cost_per_trial_usd, it.graded)],
                 None => Default::default(),
             };
-            grid.row([name(arm)].into_iter().chain(settings.iter().flat_map(cells)));
+            grid.row_about(
+                Lead { setting: None, ..arm.lead() },
+                [arm.label()].into_iter().chain(settings.iter().flat_map(cells)),
+            );
         }
         grid
     }
 
-    /// One setting's rates, counts and costs.
-    pub(super) fn rates(&self, arms: &[ArmSummary]) -> Grid {
-        let is_choice = is_choice(&arms[0]);
-        let [rate, count] = if is_choice { [">Accuracy", ">Right"] } else { [">SSR", ">Successes"] };
-        let mut grid = Grid::new([
+    /// One setting's leaderboard.
+    pub(super) fn rates(&self, arms: &[ArmSummary], ranked_by: Metric) -> Grid {
+        let [rate, count] =
+            if is_choice(&arms[0]) { [">Accuracy", ">Right"] } else { [">SSR", ">Successes"] };
+        let titles = [
             "Arm",
+            ">Rank",
+            ">EvoScore",
             rate,
             ">95% interval",
             ">Invalid",
             count,
             ">Graded",
             ">Cost/trial",
-            ">Cost/success",
             ">Silent decisions",
-            "Stops",
-        ]);
+        ];
+        let mut grid = Grid::new(titles);
 
+        let has_ranks = arms.iter().filter(|arm| arm.rank.is_some()).count() > 1;
         for arm in arms {
             let interval = arm
                 .ssr_low
                 .zip(arm.ssr_high)
                 .map(|(low, high)| format!("{:.1} to {:>5.1}", 100.0 * low, 100.0 * high));
+            let rank = match (arm.rank.filter(|_| has_ranks), arm.rank_low, arm.rank_high) {
+                (Some(rank), Some(low), Some(high)) if low < high => format!("{rank} ({low} to {high})"),
+                (rank, ..) => rank.map(|rank| rank.to_string()).unwrap_or_default(),
+            };
             let silent = arm
                 .audit
                 .as_ref()
                 .map(|it| it.silent_decisions.map_or("-".into(), |it| format!("{:.1}", it.mean)));
 
-            grid.row([
-                name(arm),
-                arm.ssr.map_or("-".into(), percent),
-                interval.unwrap_or("-".into()),
-                arm.invalid_rate.map(percent).unwrap_or_default(),
-                arm.successes.to_string(),
-                format!("{}/{}", arm.graded, arm.trials),
-                self.cost(arm.cost_per_trial_usd, arm.graded),
-                self.cost(arm.cost_per_success_usd, arm.successes),
-                silent.unwrap_or_default(),
-                stops(arm),
-            ]);
+            grid.row_about(
+                arm.lead(),
+                [
+                    arm.label(),
+                    rank,
+                    arm.upkeep
+                        .evoscore
+                        .filter(|_| ranked_by == Metric::Evoscore)
+                        .map(|score| format!("{score:.4}"))
+                        .unwrap_or_default(),
+                    arm.ssr.map_or("-".into(), percent),
+                    interval.unwrap_or("-".into()),
+                    arm.invalid_rate.map(percent).unwrap_or_default(),
+                    arm.successes.to_string(),
+                    format!("{}/{}", arm.graded, arm.trials),
+                    self.cost(arm.cost_per_trial_usd, arm.graded),
+                    silent.unwrap_or_default(),
+                ],
+            );
         }
-        grid
+        grid.with_bars("95% interval", arms.iter().map(|arm| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?])))
     }
 
-    /// One setting's stability, if it has repeats, and its cost by role, if it has several.
-    pub(super) fn breakdown(&self, arms: &[ArmSummary]) -> Option<Grid> {
-        let repeats = arms.iter().map(|arm| arm.stability.len() - 1).max().filter(|repeats| *repeats > 1);
-        let mut roles: BTreeSet<_> = arms.iter().flat_map(|arm| arm.cost_by_role_usd.keys()).collect();
-        if roles.len() < 2 {
-            roles.clear();
-        }
-
+    /// How steadily each arm succeeds, if there are repeats.
+    pub(super) fn repeats(arms: &[ArmSummary], document: &mut Document) {
+        let Some(k) = arms.iter().filter_map(|arm| Some(arm.tries.last()?.k)).max() else { return };
+        let repeats = arms.iter().map(|arm| arm.stability.len() - 1).max().unwrap_or_default();
         let what = if is_choice(&arms[0]) { "Questions right" } else { "Tasks solved" };
-        let mut titles = vec!["Arm".to_owned()];
-        titles.extend(repeats.map(|repeats| format!(">{what} 0 to {repeats} times")));
-        titles.extend(roles.iter().map(|role| format!(">{role} cost")));
+        let mut grid = grid(&[
+            "Arm".into(),
+            format!(">pass@{k}"),
+            format!(">pass^{k}"),
+            format!(">{what} 0 to {repeats} times"),
+        ]);
 
-        let mut grid = grid(&titles);
+        let shown = |Figure { mean, low, high }: Figure| {
+            let interval =
+                low.zip(high).map(|(low, high)| format!(" ({:.0} to {:>3.0})", 100.0 * low, 100.0 * high));
+            format!("{:.1}%{}", 100.0 * mean, interval.unwrap_or_default())
+        };
         for arm in arms {
-            let counts =
-                repeats.map(|_| arm.stability.iter().map(|count| format!("{count:>3}")).collect::<Vec<_>>());
-            let cost =
-                |role: &&String| arm.cost_by_role_usd.get(*role).map(|cost| self.cost(*cost, arm.graded));
-            let costs = roles.iter().map(|role| cost(role).unwrap_or_default());
-            grid.row([name(arm)].into_iter().chain(counts.map(|counts| counts.join(" "))).chain(costs));
+            let tries = arm.tries.iter().find(|tries| tries.k == k);
+            let [any, all] =
+                tries.map_or(["-".into(), "-".into()], |it| [it.pass_at_k, it.pass_all_k].map(shown));
+            let counts = arm
+                .stability
+                .iter()
+                .filter(|_| repeats <= MAX_LISTED_REPEATS)
+                .map(|count| format!("{count:>3}"));
+            grid.row_about(arm.lead(), [arm.label(), any, all, counts.collect::<Vec<_>>().join(" ")]);
         }
-        (titles.len() > 1).then_some(grid)
+        document
+            .subheading(format!("Does it succeed at least once in {k} tries, and every time?"))
+            .grid(grid);
+    }
+
+    /// Why each arm's trials were no success, if the results tell.
+    pub(super) fn failures(arms: &[ArmSummary], document: &mut Document) {
+        let causes: BTreeSet<_> = arms.iter().flat_map(|arm| arm.failures.keys()).collect();
+        let mut titles = vec!["Arm".to_owned()];
+        let failed = if is_choice(&arms[0]) { "wrong" } else { "tests failed" };
+        titles.extend(
+            causes.iter().map(|cause| format!(">{}", if *cause == "failed" { failed } else { cause })),
+        );
+        titles.extend([">cut replies", ">malformed calls", ">timeouts", "No verdict"].map(String::from));
+
+        let (mut grid, mut has_any) = (grid(&titles), false);
+        for arm in arms {
+            let Mishaps { cut_replies, malformed_calls, timeouts } = arm.mishaps.unwrap_or_default();
+            let counts = causes.iter().map(|cause| arm.failures.get(*cause).copied().unwrap_or_default());
+            let counts = counts.chain([cut_replies, malformed_calls, timeouts].map(u64::from));
+            let ungraded = arm
+                .stops
+                .iter()
+                .filter(|(stop, _)| matches!(stop, Stop::Error | Stop::Cancelled | Stop::Invalid));
+
+            let mut cells: Vec<_> =
+                counts.map(|count| if count > 0 { count.to_string() } else { String::new() }).collect();
+            cells
+                .push(ungraded.map(|(stop, count)| format!("{count} {stop}")).collect::<Vec<_>>().join(", "));
+            has_any |= cells.iter().any(|cell| !cell.is_empty());
+            grid.row_about(arm.lead(), [arm.label()].into_iter().chain(cells));
+        }
+        if has_any {
+            document.subheading("Why did trials fail?").grid(grid);
+        }
+        if arms.iter().any(|arm| arm.mishaps.is_some_and(|mishaps| mishaps != Mishaps::default())) {
+            document.legend("Cut replies, malformed tool calls and commands that timed out are counted in every graded trial, and need not end one.");
+        }
     }
 
     /// What each controller decided in one setting.
@@ -140,17 +198,20 @@ impl Report {
             let all = f64::from(advance) + f64::from(verify) + f64::from(stop);
             let share = |count: u32| format!("{:.0}%", 100.0 * f64::from(count) / all.max(1.0));
 
-            grid.row([
-                name(arm),
-                share(advance),
-                share(verify),
-                share(stop),
-                format!("{failing_stops}/{stop}"),
-                format!("{unverified_stops}/{stop}"),
-                rounds_after_passing
-                    .map(|rounds| format!("{:.2} a trial", f64::from(rounds) / f64::from(trials)))
-                    .unwrap_or_default(),
-            ]);
+            grid.row_about(
+                arm.lead(),
+                [
+                    arm.label(),
+                    share(advance),
+                    share(verify),
+                    share(stop),
+                    format!("{failing_stops}/{stop}"),
+                    format!("{unverified_stops}/{stop}"),
+                    rounds_after_passing
+                        .map(|rounds| format!("{:.2} a trial", f64::from(rounds) / f64::from(trials)))
+                        .unwrap_or_default(),
+                ],
+            );
         }
         arms.iter().any(|arm| arm.behaviour.is_some()).then_some(grid)
     }

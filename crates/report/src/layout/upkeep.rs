@@ -3,7 +3,10 @@
 use loopyard_core::text;
 
 use super::percent;
-use crate::{ArmSummary, AtGamma, Difference, Document, Grid, Report};
+use crate::{
+    ArmSummary, AtGamma, Difference, Document, Grid, Report,
+    html::{Axis, Chart, Line, Lines},
+};
 
 pub(super) const LEGEND: &str = "EvoScore is the mean over the rounds of how much of the gap in passing tests is \
     closed: 1 is all of it from the first round, 0 no change, and -1 every test lost. A gamma above 1 weighs later \
@@ -23,8 +26,8 @@ impl Report {
         let Some(first) = arms.first() else { return };
         let gamma = self.rules.gamma.unwrap_or(1.0);
 
-        document.heading(format!("How well was the code kept, in {}, at gamma {gamma}?", first.setting));
-        document.grid(scores(&arms)).grid(curves(&arms));
+        document.subheading(format!("How well was the code kept, in {}, at gamma {gamma}?", first.setting));
+        document.grid(scores(&arms)).chart(curves_chart(&arms)).grid(curves(&arms));
         let set_aside = arms.iter().map(|arm| arm.upkeep.tests_set_aside).max().unwrap_or_default();
         if set_aside > 0 {
             let tests = text::count(set_aside, "test");
@@ -33,9 +36,14 @@ impl Report {
             ));
         }
 
+        self.evoscore_differences(&first.setting, document);
+
         let ranked: Vec<_> = arms.iter().copied().filter(|arm| arm.calls_model != Some(false)).collect();
         if ranked.len() > 1 {
-            document.heading("Does the ranking move with gamma?").grid(ranks(&ranked));
+            document
+                .subheading("Does the ranking move with gamma?")
+                .chart(ranks_chart(&ranked))
+                .grid(ranks(&ranked));
         }
         self.effects_in(&first.setting, document);
     }
@@ -61,8 +69,8 @@ impl Report {
                 change(effect.cost_usd, 3),
             ]);
         }
-        document.heading("What does each support change?").grid(grid);
-        document.paragraph(
+        document.subheading("What does each support change?").grid(grid);
+        document.legend(
             "Each is a difference, paired by task, with its 95% interval where the tasks show a spread. The intervals \
              are not corrected for their number.",
         );
@@ -79,19 +87,34 @@ fn scores(arms: &[&ArmSummary]) -> Grid {
         ">by count",
         ">Regressions/trial",
     ]);
-    for ArmSummary { arm, upkeep, .. } in arms {
+    for summary @ ArmSummary { arm, upkeep, .. } in arms {
         let interval = upkeep.evoscore_low.zip(upkeep.evoscore_high);
-        let rates = [upkeep.solved_rate, upkeep.zero_regression_rate, upkeep.zero_regression_rate_by_count];
-        let [solved, by_test, by_count] = rates.map(|rate| rate.map_or("unknown".into(), percent));
-        grid.row([
-            arm.clone(),
-            upkeep.evoscore.map(|score| format!("{score:.4}")).unwrap_or_default(),
-            interval.map_or("-".into(), |(low, high)| format!("{low:.2} to {high:>5.2}")),
-            solved,
-            by_test,
-            by_count,
-            upkeep.regressions_per_trial.map(|count| format!("{count:.2}")).unwrap_or_default(),
-        ]);
+        let rates = [
+            [upkeep.solved_rate, upkeep.solved_rate_low, upkeep.solved_rate_high],
+            [upkeep.zero_regression_rate, upkeep.zero_regression_rate_low, upkeep.zero_regression_rate_high],
+            [
+                upkeep.zero_regression_rate_by_count,
+                upkeep.zero_regression_rate_by_count_low,
+                upkeep.zero_regression_rate_by_count_high,
+            ],
+        ];
+        let [solved, by_test, by_count] =
+            rates.map(|figures| match figures.map(|rate| rate.map(|rate| 100.0 * rate)) {
+                [Some(rate), Some(low), Some(high)] => format!("{rate:.1}% ({low:.0} to {high:>3.0})"),
+                _ => "unknown".into(),
+            });
+        grid.row_about(
+            summary.lead(),
+            [
+                arm.clone(),
+                upkeep.evoscore.map(|score| format!("{score:.4}")).unwrap_or_default(),
+                interval.map_or("-".into(), |(low, high)| format!("{low:.2} to {high:>5.2}")),
+                solved,
+                by_test,
+                by_count,
+                upkeep.regressions_per_trial.map(|count| format!("{count:.2}")).unwrap_or_default(),
+            ],
+        );
     }
     grid
 }
@@ -112,6 +135,51 @@ fn curves(arms: &[&ArmSummary]) -> Grid {
     grid
 }
 
+fn curves_chart(arms: &[&ArmSummary]) -> Chart {
+    let line = |arm: &&ArmSummary| {
+        let mark = |(round, count): (usize, &u32)| {
+            (*count > 0).then(|| {
+                (round, format!("{} had a regression in round {round}", text::count(*count, "trial")))
+            })
+        };
+        Line {
+            label: arm.arm.clone(),
+            points: (0..)
+                .map(f64::from)
+                .zip([0.0].into_iter().chain(arm.upkeep.curve.iter().copied()))
+                .collect(),
+            marks: (1..).zip(&arm.upkeep.regressed_by_round).filter_map(mark).collect(),
+            lead: Some(arm.lead()),
+        }
+    };
+    let lines: Vec<_> = arms.iter().map(line).collect();
+    let points = || lines.iter().flat_map(|line| &line.points);
+    Chart::Lines(Lines {
+        caption: "How much of the gap in passing tests is closed after each round. A cross marks a round in which some trial had a regression.".into(),
+        x: Axis::count("Round", points().map(|point| point.0)),
+        y: Axis::percent("Gap closed", points().map(|point| point.1).chain([0.0, 1.0])),
+        lines,
+    })
+}
+
+fn ranks_chart(arms: &[&ArmSummary]) -> Chart {
+    let line = |arm: &&ArmSummary| Line {
+        label: arm.arm.clone(),
+        points: (0..)
+            .map(f64::from)
+            .zip(arm.upkeep.by_gamma.iter().map(|at| at.rank.unwrap_or_default() as f64))
+            .collect(),
+        marks: Vec::new(),
+        lead: Some(arm.lead()),
+    };
+    Chart::Lines(Lines {
+        caption: "Each arm's rank by EvoScore. A greater gamma weighs the later rounds more.".into(),
+        x: Axis::steps("Gamma", arms[0].upkeep.by_gamma.iter().map(|at| at.gamma.to_string())),
+        y: Axis::ranks("Rank", arms.len()),
+        lines: arms.iter().map(line).collect(),
+    })
+}
+
 fn ranks(arms: &[&ArmSummary]) -> Grid {
     let titles: Vec<_> = arms[0].upkeep.by_gamma.iter().map(|at| format!(">{}", at.gamma)).collect();
     let mut grid =
@@ -123,7 +191,7 @@ fn ranks(arms: &[&ArmSummary]) -> Grid {
     grid
 }
 
-fn change(change: Option<Difference>, digits: usize) -> String {
+pub(super) fn change(change: Option<Difference>, digits: usize) -> String {
     let Some(Difference { difference, low, high }) = change else { return "unknown".into() };
     let interval = low.zip(high).map(|(low, high)| format!(" ({low:+.digits$} to {high:+.digits$})"));
     format!("{difference:+.digits$}{}", interval.unwrap_or_default())

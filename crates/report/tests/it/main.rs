@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use loopyard_core::{Money, Role, Row, Source, Stop};
-use loopyard_report::{Report, look_alikes, read_rows, write_csv, write_json_lines};
+use loopyard_report::{Report, look_alikes, read_rows, scan, write_csv, write_json_lines};
 
 /// Each arm's successes of 81 and its dollars a trial, on slices and then on full tasks, from the table in
 /// LoopArena (arXiv 2608.28281).
@@ -184,10 +184,101 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
             "{\"arm\": \"a\", \"task\": \"t\", \"success\": true}\n{\"arm\": ",
             "results:2: this line is not a JSON object",
         ),
+        ("arm,task,success,notes\na,1,1,\"fine\na,2,0,\n", "results:2: a quote on this line is never closed"),
+        ("arm,task,success\na,1,1\na,\"2,0\na,3,1", "results:3: a quote on this line is never closed"),
         ("", "results: the file is empty"),
     ] {
         let refusal = read(text).unwrap_err();
 
         assert!(refusal.starts_with(expected), "{refusal}");
     }
+}
+
+/// One trial of each arm on 40 tasks, of which it solves the first so many at so many dollars each.
+fn ladder(arms: &[(&str, usize, f64)]) -> Vec<Row> {
+    let rows = |&(arm, solved, dollars)| {
+        (0..40).map(move |task| row(arm, &format!("{task:02}"), Some(task < solved), Some(dollars)))
+    };
+    arms.iter().flat_map(rows).collect()
+}
+
+#[test]
+fn a_rank_spans_the_places_that_no_shown_difference_rules_out() {
+    let report =
+        report(&ladder(&[("a", 36, 4.0), ("b", 34, 5.0), ("c", 20, 1.0), ("d", 20, 2.0), ("e", 2, 0.5)]));
+
+    let ranks: Vec<_> =
+        report.arms.iter().map(|arm| [arm.rank, arm.rank_low, arm.rank_high].map(Option::unwrap)).collect();
+    let frontier: Vec<_> =
+        report.arms.iter().filter(|arm| arm.on_frontier == Some(true)).map(|arm| arm.arm.as_str()).collect();
+
+    assert_eq!(ranks, [[1, 1, 2], [2, 1, 2], [3, 3, 4], [3, 3, 4], [5, 5, 5]]);
+    assert_eq!(report.pairs.iter().filter(|pair| pair.differs()).count(), 8);
+    assert_eq!((frontier, report.arms[2].successes_per_usd), (vec!["a", "c", "e"], Some(0.5)));
+    assert!(
+        report.headline[0].ends_with("is shown to be better than 3 of the other 4."),
+        "{:?}",
+        report.headline
+    );
+
+    let setting = &report.settings[0];
+    assert_eq!([setting.always_solved.join(" "), setting.unsolved.join(" ")], ["00 01", "36 37 38 39"]);
+    assert_eq!(setting.separating[0].task, "20");
+}
+
+#[test]
+fn the_order_of_the_rows_changes_nothing() {
+    let mut rows = papers_rows();
+    let forwards = report(&rows);
+    rows.reverse();
+
+    assert_eq!(report(&rows), forwards);
+}
+
+#[test]
+fn the_opening_does_not_crown_an_arm_that_met_easier_tasks_or_lost_to_a_control() {
+    let mut uneven = ladder(&[("a", 20, 1.0), ("b", 40, 1.0)]);
+    uneven.extend((0..200).map(|task| row("a", &format!("easy {task}"), Some(true), Some(1.0))));
+    uneven.extend((0..200).map(|task| row("b", &format!("hard {task}"), Some(false), Some(1.0))));
+    let mut outdone = ladder(&[("a", 10, 1.0), ("b", 8, 1.0), ("control", 38, 1.0)]);
+    outdone[80..].iter_mut().for_each(|row| row.role = Some(Role::Reference));
+
+    let [uneven, outdone] = [uneven, outdone].map(|rows| report(&rows).headline.join(" "));
+
+    assert!(
+        uneven.contains("b is shown to be better. The arms do not all have verdicts on the same tasks"),
+        "{uneven}"
+    );
+    assert!(
+        outdone.contains("of the ranked arms") && outdone.contains("control is shown to be better"),
+        "{outdone}"
+    );
+}
+
+#[test]
+fn no_difference_is_called_detectable_that_the_test_could_not_show() {
+    let alike = ladder(&[("a", 20, 1.0), ("b", 20, 1.0)]);
+    let few: Vec<_> = alike.iter().filter(|row| row.task.as_str() < "05").cloned().collect();
+
+    // It takes six wins, and eight must be expected.
+    assert_eq!(format!("{:.2}", report(&alike).settings[0].detectable.unwrap()), "0.20");
+    assert_eq!(report(&few).settings[0].detectable, None);
+}
+
+#[test]
+fn what_is_passed_over_or_pooled_is_pointed_out() {
+    let text =
+        "arm,task,success,task_hash,ended_at,colour\na,1,1,old,2026-01-01,red\nb,1,0,new,Monday,blue\n";
+    let mut rows = Vec::new();
+
+    let warnings = scan(Path::new("results"), text.as_bytes(), &mut |row| rows.push(row)).unwrap().warnings;
+
+    assert_eq!(
+        warnings,
+        [
+            "results: these columns are not used: colour",
+            "results:3: `ended_at` cannot be `Monday`, so it is unknown (1 such row in all)"
+        ]
+    );
+    assert!(report(&rows).warnings[0].contains("several versions of 1 task"));
 }

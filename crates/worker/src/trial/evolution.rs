@@ -141,12 +141,16 @@ impl Trial<'_> {
         let grades = || stage.history.iter().flat_map(|round| &round.grade);
         let scored =
             |round: &RoundRecord| Some(if round.rolled_back { 0 } else { round.grade.as_ref()?.passed });
+        let regressions = regressions(&self.lab.blobs, stage).await?;
+        let in_round =
+            |round| regressions.iter().filter(|regression| regression.round == round).count() as u32;
         let evolution = Evolution {
             initial_passed: stage.initial.as_ref().map_or(0, |grade| grade.passed),
             target_passed: last.required,
             passed_by_round: stage.history.iter().filter_map(scored).collect(),
             max_rounds: self.arm.limits.rounds,
-            regressions: regressions(&self.lab.blobs, stage).await?.len() as u32,
+            regressions: regressions.len() as u32,
+            regressions_by_round: (1..=stage.rounds).map(in_round).collect(),
             tests_set_aside: fixed.target.set_aside.len() as u32,
         };
         let paths =

@@ -2,8 +2,8 @@
 
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
-    Assignment, Digest, Ending, Fault, Grade, Job, Progress, Record, Round, RoundRecord, Shift, StageRecord,
-    Stop, Suspension, text,
+    Assignment, Digest, Ending, Fault, Grade, Job, Mishaps, Progress, Record, Round, RoundRecord, Shift,
+    StageRecord, Stop, Suspension, text,
 };
 use loopyard_loops::{Brief, GRADE_ROUNDS, Ground, Resumable, Step};
 use loopyard_sandbox::{SandboxError, Workspace};
@@ -131,6 +131,7 @@ impl<'a> Trial<'a> {
             }
             let round = self.round();
             let Recorder { transcript, record, .. } = &mut self.recorder;
+            let mut uncounted = Mishaps::default();
             let mut desk = Desk {
                 workspace,
                 models: &self.models,
@@ -138,6 +139,7 @@ impl<'a> Trial<'a> {
                 tally: &mut record.tally,
                 cost_limit: self.arm.limits.cost,
                 summarised: &mut record.summarised,
+                mishaps: record.mishaps.as_mut().unwrap_or(&mut uncounted),
             };
             let step = state.step(brief, &mut desk).instrument(round).await?;
             if desk.is_overspent() {

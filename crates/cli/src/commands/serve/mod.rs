@@ -1,6 +1,5 @@
 //! `loopyard serve`.
 
-mod door;
 mod fleet;
 mod standby;
 
@@ -11,15 +10,12 @@ use loopyard_coordinator::Mode;
 use loopyard_core::{Catalog, Refusal};
 use loopyard_telemetry::Monitor;
 
-use self::{
-    door::{Door, DoorFlags},
-    fleet::FleetFlags,
-    standby::ElectionFlags,
-};
+use self::{fleet::FleetFlags, standby::ElectionFlags};
 use super::sweep_file::Providers;
 use crate::{
     args::Place,
     connection::Connection,
+    door::{Door, DoorFlags},
     exit::Exit,
     home::{EVERY_SWEEP, Home},
     service::{self, Service},
@@ -28,6 +24,9 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Serve {
+    /// The address of its services and its dashboard. Without --tokens it must be a loopback one
+    #[arg(long, default_value = "127.0.0.1:7700", value_name = "ADDR")]
+    listen: String,
     #[command(flatten)]
     providers: Providers,
     /// How long a silent worker keeps its trials
@@ -61,7 +60,7 @@ impl Serve {
                 .help("Give --redis too.")
                 .into());
         }
-        let door = self.door.open().await?;
+        let door = self.door.open(&self.listen).await?;
         let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let mut candidate = self.election.candidate().await?;
@@ -108,6 +107,7 @@ impl Serve {
             connection.services().ok_or_else(|| anyhow::anyhow!("this process does not lead"))?;
         tracing::info!("listening on {}", door.url());
         monitor.set_ready(true);
+        let pages = door.dashboard(connection);
 
         let archiving = async {
             match self.archive_after {
@@ -117,7 +117,7 @@ impl Serve {
         };
         tokio::select! {
             error = connection.failure() => Err(error),
-            error = door.serve(routes) => Err(error),
+            error = door.serve(routes, pages) => Err(error),
             error = steward.outage(standby::LONGEST_OUTAGE), if place.election.is_some() => {
                 Err(anyhow::Error::from(error).context("giving way to a standby, which may reach the journal"))
             }

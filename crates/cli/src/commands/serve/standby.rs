@@ -18,7 +18,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::door::Door;
+use crate::door::Door;
 use crate::{args::Place, home::Home, journal};
 
 /// A leader that is slower than this to accept a connection is probably gone.

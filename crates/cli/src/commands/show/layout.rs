@@ -6,9 +6,10 @@ use loopyard_core::{
     Arm, Choice, Conversation, Findings, Letter, Message, Money, Regression, Reply, Round, Row, Shift,
     ToolCall, Verdict, text,
 };
+use loopyard_evidence::{Evidence, GradedStage};
 use loopyard_report::{Document, Grid};
 
-use super::{Evidence, GradedStage, Parts};
+use super::Parts;
 use crate::commands::trials;
 
 /// How much of a long text the overview shows, in bytes.

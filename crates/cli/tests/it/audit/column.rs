@@ -132,3 +132,20 @@ fn a_finished_trial_is_audited_against_its_instruction() {
         (vec!["verified"], vec!["S4"])
     );
 }
+
+#[test]
+fn a_trials_page_has_its_cards() {
+    let server = ModelServer::start(author);
+    let project = sweep(&server, "", &format!("{SOLO}[audit]\nmodel = 'lab/controller'\n"));
+    project.run("run sweep.toml").expect(0);
+    let (_viewer, browser) = project.view();
+
+    browser.wait_for("What did each arm decide unasked?");
+    browser.inspect("audited-sweep");
+    browser.click("//tbody//a[.='solo']");
+    browser.click("//tbody//a[.='one']");
+
+    let shown = browser.wait_for("Given");
+    assert!(shown.contains("verified") && shown.contains("wallet.py:"), "{shown}");
+    browser.inspect("audited-trial");
+}

@@ -2,6 +2,7 @@
 
 mod importing;
 mod mining;
+mod pages;
 mod releases;
 mod review;
 mod rules;

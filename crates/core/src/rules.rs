@@ -1,10 +1,11 @@
 //! Other rules for what counts as a success, applied to results with no rerun.
 
-use loopyard_core::{Policy, Row, Stop, Verdict};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use crate::{Policy, Row, Stop, Verdict};
 
 /// How results are scored. The default leaves each as it was graded.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     /// The pass policy for the tasks whose tests have categories.
     pub policy: Option<Policy>,

@@ -1,14 +1,21 @@
-//! The port that a coordinator is reached at, with its TLS and its tokens.
+//! The port that a coordinator and its dashboard are reached at, with its TLS and its tokens.
 
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
+use axum::{
+    Router,
+    extract::Request,
+    http::{Version, header::CONTENT_TYPE},
+};
 use clap::Args;
 use loopyard_coordinator::Tokens;
 use loopyard_core::{Refusal, text};
+use loopyard_dashboard::MayRead;
 use tokio::{
     net::{TcpListener, TcpStream, lookup_host},
     time::sleep,
@@ -17,6 +24,9 @@ use tonic::{
     service::Routes,
     transport::{Identity, Server, ServerTlsConfig},
 };
+use tower::ServiceExt;
+
+use crate::connection::Connection;
 
 /// How often a server pings a quiet client, to notice one that is gone.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -32,10 +42,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
-pub(super) struct DoorFlags {
-    /// The address to listen on. Without --tokens it must be a loopback one
-    #[arg(long, default_value = "127.0.0.1:7700", value_name = "ADDR")]
-    listen: String,
+pub(crate) struct DoorFlags {
     /// A folder with files named reader, submitter, worker and admin, which hold a token on each line
     #[arg(long, value_name = "DIR")]
     tokens: Option<PathBuf>,
@@ -47,7 +54,7 @@ pub(super) struct DoorFlags {
     tls_key: Option<PathBuf>,
 }
 
-pub(super) struct Door {
+pub(crate) struct Door {
     listener: TcpListener,
     address: SocketAddr,
     server: Server,
@@ -56,18 +63,16 @@ pub(super) struct Door {
 }
 
 impl DoorFlags {
-    pub(super) async fn open(&self) -> Result<Door, Refusal> {
-        let refuse = |reason: &dyn std::fmt::Display| {
-            Refusal::new(format!("cannot listen on {}: {reason}", self.listen))
-        };
-        let addresses =
-            lookup_host(&self.listen).await.map_err(|error| refuse(&error).help("Write HOST:PORT."))?;
+    pub(crate) async fn open(&self, listen: &str) -> Result<Door, Refusal> {
+        let refuse =
+            |reason: &dyn std::fmt::Display| Refusal::new(format!("cannot listen on {listen}: {reason}"));
+        let addresses = lookup_host(listen).await.map_err(|error| refuse(&error).help("Write HOST:PORT."))?;
         let addresses: Vec<SocketAddr> = addresses.collect();
         let is_public = !addresses.iter().all(|address| address.ip().is_loopback());
 
         let tokens = self.tokens.as_deref().map(Tokens::read).transpose()?;
         if is_public && tokens.is_none() {
-            return Err(refuse(&"with no access control, anyone could spend your keys").help(
+            return Err(refuse(&"with no access control, anyone could read your results, or spend your keys").help(
                 "Make a token with `mkdir tokens && openssl rand -hex 32 > tokens/admin`, and give --tokens tokens.",
             ));
         }
@@ -83,7 +88,7 @@ impl DoorFlags {
     }
 
     fn server(&self) -> Result<Server, Refusal> {
-        let server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+        let server = Server::builder().accept_http1(true).http2_keepalive_interval(Some(KEEPALIVE));
         let Some((certificate, key)) = self.tls_cert.as_deref().zip(self.tls_key.as_deref()) else {
             return Ok(server);
         };
@@ -102,11 +107,11 @@ impl DoorFlags {
 }
 
 impl Door {
-    pub(super) fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("{}://{}", if self.has_tls { "https" } else { "http" }, self.address)
     }
 
-    pub(super) async fn accept(&self) -> TcpStream {
+    pub(crate) async fn accept(&self) -> TcpStream {
         loop {
             match self
                 .listener
@@ -121,12 +126,25 @@ impl Door {
         }
     }
 
-    /// Serves until it fails.
-    pub(super) async fn serve(&self, routes: Routes) -> anyhow::Error {
-        let routes = match &self.tokens {
-            Some(tokens) => tokens.guard(routes),
-            None => routes,
+    /// The dashboard of a coordinator, under this door's tokens.
+    pub(crate) fn dashboard(&self, Connection { client, blobs, .. }: &Connection) -> Router {
+        let may_read =
+            self.tokens.clone().map(|tokens| Arc::new(move |token: &str| tokens.may_read(token)) as MayRead);
+        loopyard_dashboard::router(client.clone(), blobs.clone(), may_read, self.has_tls)
+    }
+
+    /// Serves some gRPC services and some pages, until it fails.
+    pub(crate) async fn serve(&self, services: Routes, pages: Router) -> anyhow::Error {
+        let services = match &self.tokens {
+            Some(tokens) => tokens.guard(services),
+            None => services,
         };
+        let services = services.into_axum_router();
+        let either = tower::service_fn(move |request: Request| {
+            if is_grpc(&request) { &services } else { &pages }.clone().oneshot(request)
+        });
+        let routes = Routes::from(Router::new().fallback_service(either));
+
         let incoming = futures::stream::unfold((), |()| async {
             Some((Ok::<_, std::io::Error>(self.accept().await), ()))
         });
@@ -149,4 +167,10 @@ impl Door {
             sleep(RELOAD_INTERVAL).await;
         }
     }
+}
+
+/// A web page can have a browser post anything to this machine, but not like this, so no other site can call a service.
+fn is_grpc(request: &Request) -> bool {
+    let kind = request.headers().get(CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
+    request.version() == Version::HTTP_2 && kind.starts_with(b"application/grpc")
 }

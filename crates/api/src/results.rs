@@ -1,0 +1,152 @@
+//! The calls that read results.
+
+use futures::TryStreamExt;
+use loopyard_core::{
+    Conversation, Digest, Extras, Filter, Metric, Query, Round, Row, Setting, Stop, Verdict,
+};
+use serde::de::DeserializeOwned;
+use tonic::Status;
+
+use crate::{
+    Client, MAX_MESSAGE_BYTES, Transport, Wire,
+    client::received,
+    pb::{self, result_service_client::ResultServiceClient},
+};
+
+/// Which of a sweep's trials to list. Each field that is set must match.
+#[derive(Debug, Clone, Default)]
+pub struct TrialFilter {
+    /// The arm's name.
+    pub arm: Option<String>,
+    /// The task's id.
+    pub task: Option<String>,
+    /// The setting.
+    pub setting: Option<Setting>,
+    /// The verdict.
+    pub verdict: Option<Verdict>,
+    /// The stop reason.
+    pub stop: Option<Stop>,
+}
+
+/// Some of a sweep's trials.
+#[derive(Debug, Clone)]
+pub struct Page {
+    /// The trials.
+    pub rows: Vec<Row>,
+    /// The token for the next page, if there is one.
+    pub next: Option<String>,
+}
+
+impl Client {
+    fn results(&self) -> ResultServiceClient<Transport> {
+        ResultServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// The report on some results.
+    pub async fn aggregate<Report: DeserializeOwned>(
+        &self,
+        query: Query,
+        extras: Extras,
+    ) -> Result<Report, Status> {
+        let request = pb::AggregateRequest {
+            query: query.to_wire(),
+            as_json: true,
+            detect: extras.detect,
+            with_grid: extras.grid,
+        };
+        parsed(self.results().aggregate(request).await?.into_inner().report_json)
+    }
+
+    /// The comparison of two sets of results.
+    pub async fn compare<Comparison: DeserializeOwned>(
+        &self,
+        [before, after]: [Query; 2],
+    ) -> Result<Comparison, Status> {
+        let request = pb::CompareRequest { before: before.to_wire(), after: after.to_wire(), as_json: true };
+        parsed(self.results().compare(request).await?.into_inner().comparison_json)
+    }
+
+    /// The correlation of two orders.
+    pub async fn correlate<Correlation: DeserializeOwned>(
+        &self,
+        [a, b]: [(Query, Metric); 2],
+    ) -> Result<Correlation, Status> {
+        let request = pb::CorrelateRequest {
+            a: a.0.to_wire(),
+            b: b.0.to_wire(),
+            metric_a: a.1.to_wire(),
+            metric_b: b.1.to_wire(),
+            as_json: true,
+        };
+        parsed(self.results().correlate(request).await?.into_inner().correlation_json)
+    }
+
+    /// A page of the trials that match both filters: the first, or the one that a token is for.
+    pub async fn page(
+        &self,
+        sweep: &str,
+        (exact, filter): (TrialFilter, Filter),
+        size: u32,
+        token: Option<String>,
+    ) -> Result<Page, Status> {
+        let request = pb::ListTrialsRequest {
+            sweep: sweep.into(),
+            arm: exact.arm,
+            task: exact.task,
+            setting: exact.setting.to_wire(),
+            verdict: exact.verdict.to_wire(),
+            stop: exact.stop.to_wire(),
+            filter: filter.to_wire(),
+            page_size: size,
+            page_token: token.unwrap_or_default(),
+        };
+        let page = self.results().list_trials(request).await?.into_inner();
+        Ok(Page {
+            rows: received(page.trials)?,
+            next: Some(page.next_page_token).filter(|token| !token.is_empty()),
+        })
+    }
+
+    /// All of a sweep's trials that match, from every page.
+    pub async fn trials(&self, sweep: &str, filter: TrialFilter) -> Result<Vec<Row>, Status> {
+        let (mut rows, mut token) = (Vec::new(), None);
+        loop {
+            let mut page = self.page(sweep, (filter.clone(), Filter::default()), 0, token).await?;
+            rows.append(&mut page.rows);
+            let Some(next) = page.next else { return Ok(rows) };
+            token = Some(next);
+        }
+    }
+
+    /// One trial, and its latest record.
+    pub async fn trial(&self, trial: &str) -> Result<(Row, Option<Digest>), Status> {
+        let answer =
+            self.results().get_trial(pb::GetTrialRequest { trial: trial.into() }).await?.into_inner();
+        Ok((received(answer.trial)?, received(answer.record)?))
+    }
+
+    /// One trial's rounds.
+    pub async fn rounds(&self, trial: &str) -> Result<Vec<Round>, Status> {
+        let request = pb::ListRoundsRequest { trial: trial.into(), ..Default::default() };
+        received(self.results().list_rounds(request).await?.into_inner().rounds)
+    }
+
+    /// One trial's conversations, or those that it had by the end of a round.
+    pub async fn transcript(&self, trial: &str, round: Option<u32>) -> Result<Vec<Conversation>, Status> {
+        let chunks =
+            self.results().get_transcript(pb::GetTranscriptRequest { trial: trial.into(), round }).await?;
+        parsed(chunks.into_inner().map_ok(|it| Vec::from(it.chunk)).try_concat().await?)
+    }
+
+    /// What a trial changed, or one of its rounds did.
+    pub async fn diff(&self, trial: &str, round: Option<u32>) -> Result<String, Status> {
+        let chunks = self.results().get_diff(pb::GetDiffRequest { trial: trial.into(), round }).await?;
+        let bytes = chunks.into_inner().map_ok(|it| Vec::from(it.chunk)).try_concat().await?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+fn parsed<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> Result<T, Status> {
+    serde_json::from_slice(json.as_ref())
+        .map_err(|error| Status::internal(format!("cannot read the coordinator's answer: {error}")))
+}

@@ -1,0 +1,46 @@
+//! `loopyard compare`.
+
+use clap::Args;
+use loopyard_report::Comparison;
+
+use super::selection::{Answerer, Printing, Selection};
+use crate::{args::Place, exit::Exit, terminal::say};
+
+#[derive(Args)]
+#[command(after_help = "Arms are matched by name. If each side has only one, those two are compared.")]
+pub(crate) struct Compare {
+    /// The sweep or results file to measure against
+    #[arg(value_name = "A")]
+    before: String,
+    /// The one that may have changed
+    #[arg(value_name = "B")]
+    after: String,
+    /// Exit with 4 if an arm's rate is shown to have fallen, and with 3 if a fall could have gone unseen
+    #[arg(long)]
+    fail_on_regression: bool,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Compare {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let sides = [self.before, self.after].map(|subject| self.selection.query(&[subject]));
+        let comparison: Comparison = match self.selection.answerer(&sides, place).await? {
+            Answerer::Coordinator(connection) => connection.client.compare(sides).await?,
+            Answerer::Here(ledger) => ledger.comparison(),
+        };
+        self.printing.print(&comparison, comparison.document(), "Comparison")?;
+
+        Ok(match self.fail_on_regression {
+            true if comparison.has_regression() => Exit::Regression,
+            true if !comparison.doubts.is_empty() => {
+                say("This is no pass, since a fall could have gone unseen.");
+                Exit::Incomplete
+            }
+            _ if comparison.arms.is_empty() => Exit::Incomplete,
+            _ => Exit::Done,
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! The flags that choose, score and group results, and the way to those results, whether in sweeps or in files.
+
+use std::{fs, path::Path};
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use loopyard_api::{Client, TrialFilter};
+use loopyard_core::{Dimension, Filter, Policy, Query, Refusal, Rules};
+use loopyard_report::{Document, Ledger};
+use serde::Serialize;
+
+use super::{
+    results_file::{Reading, is_results},
+    sweep_file::label,
+};
+use crate::{
+    args::Place,
+    connection::Connection,
+    terminal::{self, Form},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Which trials count, and how")]
+pub(super) struct Selection {
+    /// Only this arm's. Like the next five, it may be given several times
+    #[arg(long = "arm", value_name = "NAME")]
+    arms: Vec<String>,
+    /// Only those with this model or alias, in any role or as ROLE=MODEL
+    #[arg(long = "model", value_name = "MODEL")]
+    models: Vec<String>,
+    /// Only this loop's
+    #[arg(long = "loop", value_name = "LOOP")]
+    loops: Vec<String>,
+    /// Only this setting's
+    #[arg(long = "setting", value_name = "SETTING")]
+    settings: Vec<String>,
+    /// Only this task's
+    #[arg(long = "task", value_name = "ID")]
+    tasks: Vec<String>,
+    /// Only those whose task is from this source
+    #[arg(long = "source", value_name = "SOURCE")]
+    sources: Vec<String>,
+    /// Only those with this label
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Only those that ended at or after this date or time, which is in UTC unless it says otherwise
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Only those that ended before it
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// Group by arm, model, model:ROLE, loop, setting, task, source, sweep, label:KEY, day, week or month
+    #[arg(long = "by", value_name = "WHAT,…", value_delimiter = ',')]
+    group_by: Vec<Dimension>,
+    /// Score the tasks whose tests have categories by this pass policy: core, non-error or all
+    #[arg(long, value_name = "POLICY")]
+    pub(super) policy: Option<Policy>,
+    /// Score as LoopArena's released code does: forgive running out of turns, and leave out overflows
+    #[arg(long)]
+    as_released: bool,
+    /// How much more each round weighs in EvoScore than the one before [default: 1]
+    #[arg(long, value_name = "G", value_parser = gamma, allow_negative_numbers = true)]
+    pub(super) gamma: Option<f64>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// Where a question is answered: by the coordinator, or if it is about a file, here.
+pub(super) enum Answerer {
+    Coordinator(Box<Connection>),
+    Here(Box<Ledger>),
+}
+
+impl Selection {
+    /// The query of some sweeps or files.
+    pub(super) fn query(&self, subjects: &[String]) -> Query {
+        let filter = Filter {
+            arms: self.arms.clone(),
+            models: self.models.clone(),
+            loops: self.loops.clone(),
+            settings: self.settings.clone(),
+            tasks: self.tasks.clone(),
+            sources: self.sources.clone(),
+            labels: self.labels.iter().cloned().collect(),
+            since: self.since,
+            until: self.until,
+        };
+        let rules = Rules { policy: self.policy, as_released: self.as_released, gamma: self.gamma };
+        Query { sweeps: subjects.to_vec(), filter, group_by: self.group_by.clone(), rules }
+    }
+
+    /// What answers the queries of one side, or of two.
+    pub(super) async fn answerer(&self, sides: &[Query], place: &Place) -> anyhow::Result<Answerer> {
+        let are_files: Vec<_> =
+            sides.iter().flat_map(|side| &side.sweeps).map(|it| is_results(Path::new(it))).collect();
+        let connection =
+            if are_files.contains(&false) { Some(Connection::to_read(place).await?) } else { None };
+        let connection = match connection {
+            Some(connection) if !are_files.contains(&true) => {
+                return Ok(Answerer::Coordinator(Box::new(connection)));
+            }
+            other => other,
+        };
+
+        let mut ledger = Ledger::new(sides[0].clone());
+        for (index, side) in sides.iter().enumerate() {
+            if index > 0 {
+                ledger.turn_to(side.clone());
+            }
+            for (position, subject) in side.sweeps.iter().enumerate() {
+                match connection.as_ref().filter(|_| !is_results(Path::new(subject))) {
+                    _ if side.sweeps[..position].iter().any(|other| is_same(other, subject)) => {
+                        return Err(
+                            Refusal::new(format!("{subject} is named twice, and would count twice")).into()
+                        );
+                    }
+                    Some(connection) => pour(&connection.client, subject, &mut ledger).await?,
+                    None => self.reading.scan(Path::new(subject), &mut |row| ledger.add(row, subject))?,
+                }
+            }
+            if ledger.is_empty() {
+                return Err(Refusal::new(format!(
+                    "no trial of {} matches the filter",
+                    side.sweeps.join(" or ")
+                ))
+                .into());
+            }
+        }
+        Ok(Answerer::Here(Box::new(ledger)))
+    }
+}
+
+fn is_same(a: &str, b: &str) -> bool {
+    a == b || fs::canonicalize(a).is_ok_and(|a| fs::canonicalize(b).is_ok_and(|b| a == b))
+}
+
+/// Adds a sweep's rows to a ledger, a page at a time.
+pub(crate) async fn pour(client: &Client, sweep: &str, ledger: &mut Ledger) -> anyhow::Result<()> {
+    let (id, mut token) = (client.sweep(sweep).await?.id.to_string(), None);
+    loop {
+        let page = client.page(&id, (TrialFilter::default(), Filter::default()), 0, token).await?;
+        page.rows.into_iter().for_each(|row| ledger.add(row, &id));
+        let Some(next) = page.next else { return Ok(()) };
+        token = Some(next);
+    }
+}
+
+/// How a comparison or a correlation is printed.
+#[derive(Args)]
+pub(super) struct Printing {
+    /// How to print it
+    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
+    format: Format,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Md,
+    Json,
+    Html,
+}
+
+impl Printing {
+    pub(super) fn print(
+        &self,
+        value: &impl Serialize,
+        document: Document,
+        title: &str,
+    ) -> anyhow::Result<()> {
+        match self.format {
+            Format::Md => Ok(terminal::print(&document.to_markdown())?),
+            Format::Html => Ok(terminal::print(&document.to_page(title))?),
+            Format::Table | Format::Json => {
+                Form { json: self.form.json || self.format == Format::Json }.print(value, || document)
+            }
+        }
+    }
+}
+
+fn gamma(text: &str) -> Result<f64, &'static str> {
+    let gamma = text.parse::<f64>().ok().filter(|gamma| gamma.is_normal() && *gamma > 0.0);
+    gamma.ok_or("write a number above 0, such as 1.5")
+}
+
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    loopyard_core::units::moment(text)
+        .ok_or("write a date or a time, such as 2026-03-01 or 2026-03-01T12:00:00Z")
+}

@@ -1,0 +1,33 @@
+//! `loopyard view`.
+
+use clap::Args;
+use tonic::service::Routes;
+
+use crate::{args::Place, connection::Connection, door::DoorFlags, exit::Exit, signals, terminal::say};
+
+#[derive(Args)]
+pub(crate) struct View {
+    /// A sweep to give the address of
+    sweep: Option<String>,
+    /// The address to listen on. Without --tokens it must be a loopback one
+    #[arg(long, default_value = "127.0.0.1:7701", value_name = "ADDR")]
+    listen: String,
+    #[command(flatten)]
+    door: DoorFlags,
+}
+
+impl View {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let connection = Connection::to_read(place).await?;
+        let path = match &self.sweep {
+            Some(sweep) => format!("/sweeps/{}", connection.client.sweep(sweep).await?.id),
+            None => connection.client.list().await.map(|_| "/".into())?,
+        };
+        let (door, stop) = (self.door.open(&self.listen).await?, signals::service_stop_token()?);
+
+        say(format!("The dashboard is at {}{path}\nCtrl-C closes it.", door.url()));
+        stop.run_until_cancelled(door.serve(Routes::default(), door.dashboard(&connection)))
+            .await
+            .map_or(Ok(Exit::Done), Err)
+    }
+}

@@ -1,0 +1,78 @@
+//! Answers a query, by pouring its sweeps' rows into a ledger.
+
+use loopyard_core::{Extras, Query, SweepId};
+use loopyard_report::{Ledger, Report};
+use tonic::Status;
+
+use super::Services;
+
+/// Nearly three years of nightly sweeps.
+const MAX_SWEEPS: usize = 1000;
+
+/// Does work that may take seconds where it holds up no call.
+pub(super) async fn off_the_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Status::internal("the coordinator met a bug in Loopyard"))
+}
+
+impl Services {
+    pub(super) async fn report(&self, query: Query, extras: Extras) -> Result<Report, Status> {
+        extras.validate().map_err(|error| Status::invalid_argument(error.0))?;
+        let ids = self.sweeps_of(&query).await?;
+        let (ledger, mut names) = self.pour(Ledger::new(query), &ids).await?;
+
+        names.dedup();
+        let sweep = ids.iter().map(SweepId::to_string).collect::<Vec<_>>().join(",");
+        off_the_runtime(move || ledger.report(sweep, Some(names.join(", ")), extras)).await
+    }
+
+    pub(super) async fn side_by_side(&self, [first, second]: [Query; 2]) -> Result<Ledger, Status> {
+        let ids = [self.sweeps_of(&first).await?, self.sweeps_of(&second).await?];
+        let (mut ledger, _) = self.pour(Ledger::new(first), &ids[0]).await?;
+        ledger.turn_to(second);
+        Ok(self.pour(ledger, &ids[1]).await?.0)
+    }
+
+    async fn sweeps_of(&self, query: &Query) -> Result<Vec<SweepId>, Status> {
+        if !(1..=MAX_SWEEPS).contains(&query.sweeps.len()) {
+            return Err(Status::invalid_argument(format!("a query names from 1 to {MAX_SWEEPS} sweeps")));
+        }
+        if query.rules.gamma.is_some_and(|gamma| !gamma.is_normal() || gamma < 0.0) {
+            return Err(Status::invalid_argument("gamma is a number above 0"));
+        }
+
+        let mut ids = Vec::new();
+        for wanted in &query.sweeps {
+            let id = self.views.resolve(wanted).await?;
+            if ids.contains(&id) {
+                return Err(Status::invalid_argument(format!(
+                    "the sweep {id} is named twice, and would count twice"
+                )));
+            }
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    /// Adds some sweeps' rows to a ledger, and returns their names too.
+    async fn pour(&self, mut ledger: Ledger, ids: &[SweepId]) -> Result<(Ledger, Vec<String>), Status> {
+        let mut names = Vec::new();
+        for id in ids {
+            let (view, id) = (self.views.results(*id).await?, id.to_string());
+            names.push(view.state.sweep.plan.name.clone());
+            let fill = move || {
+                view.state.rows(0).for_each(|(_, row)| ledger.add(row, &id));
+                ledger
+            };
+            ledger = off_the_runtime(fill).await?;
+        }
+
+        if ledger.is_empty() {
+            return Err(Status::not_found(format!("no trial of {} matches the filter", names.join(" or "))));
+        }
+        Ok((ledger, names))
+    }
+}

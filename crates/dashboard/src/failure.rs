@@ -1,0 +1,56 @@
+//! A page that cannot be shown.
+
+use axum::{
+    http::StatusCode,
+    response::{Html, IntoResponse, Response},
+};
+use loopyard_core::text;
+use loopyard_evidence::Error;
+use maud::html;
+use tonic::{Code, Status};
+
+use crate::shell::Shell;
+
+pub(crate) type Page = Result<Html<String>, Failure>;
+
+pub(crate) struct Failure(pub(crate) StatusCode, pub(crate) String);
+
+impl Failure {
+    pub(crate) fn not_found(message: impl ToString) -> Self {
+        Self(StatusCode::NOT_FOUND, message.to_string())
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        let code = match status.code() {
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        Self(code, status.message().into())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refusal) => Self::not_found(refusal.message),
+            Error::Call(status) => status.into(),
+            Error::Blob(error) => Self(StatusCode::BAD_GATEWAY, error.to_string()),
+        }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let title = self.0.canonical_reason().unwrap_or_default();
+        let content = html! {
+            h1 { (title) }
+            p { (text::one_line(&self.1)) }
+            p { a href="/" { "Go to the sweeps" } }
+        };
+        (self.0, Shell { title, trail: Vec::new(), is_live: false, has_gate: false }.around(&content))
+            .into_response()
+    }
+}

@@ -1,0 +1,26 @@
+//! A figure with its interval.
+
+use loopyard_stats::Interval;
+use serde::{Deserialize, Serialize};
+
+/// A mean over tasks that cannot be below 0, with its 95% interval where that is known.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Figure {
+    /// The mean.
+    pub mean: f64,
+    /// The lower end of its interval.
+    pub low: Option<f64>,
+    /// The upper end.
+    pub high: Option<f64>,
+}
+
+impl Figure {
+    pub(crate) fn new(mean: f64, interval: Option<Interval>) -> Self {
+        let (low, high) = ends(interval);
+        Self { mean, low: low.map(|low| low.max(0.0)), high }
+    }
+}
+
+pub(crate) fn ends(interval: Option<Interval>) -> (Option<f64>, Option<f64>) {
+    interval.map(|interval| (interval.low, interval.high)).unzip()
+}

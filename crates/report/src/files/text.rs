@@ -1,0 +1,98 @@
+//! A file's text as it is read, so that a large one is never whole in memory.
+
+use std::{
+    io::{self, BufRead, BufReader, Cursor, Read},
+    path::Path,
+};
+
+use loopyard_core::{Refusal, Source};
+
+/// The lines of a file in UTF-8 or UTF-16, each ending in a line feed however it ended.
+pub(super) struct Text<'a> {
+    path: &'a Path,
+    bytes: Box<dyn BufRead + 'a>,
+    /// What has been decoded, and how much of that has been handed on.
+    ready: String,
+    taken: usize,
+    lines: usize,
+    /// Whether a read has found nothing more.
+    pub(super) has_ended: bool,
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn open(path: &'a Path, mut bytes: impl Read + 'a) -> Result<Self, Refusal> {
+        let unreadable = |error| Refusal::of(path, format!("cannot read the file: {error}"));
+        let mut start = Vec::new();
+        bytes.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
+
+        let bytes: Box<dyn BufRead> = match start[..] {
+            [0xef, 0xbb, 0xbf] => Box::new(BufReader::new(bytes)),
+            // Only a spreadsheet saves UTF-16, and it holds few enough rows.
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                let whole = bytes.read_to_end(&mut start).map(|_| start);
+                Box::new(Cursor::new(Source::new(path, whole)?.text().to_owned()))
+            }
+            _ => Box::new(BufReader::new(Cursor::new(start).chain(bytes))),
+        };
+        Ok(Self { path, bytes, ready: String::new(), taken: 0, lines: 0, has_ended: false })
+    }
+
+    /// Decodes the file's next line, if it has one.
+    fn decode(&mut self) -> Result<bool, Refusal> {
+        let mut line = Vec::with_capacity(256);
+        let length = self.bytes.read_until(b'\n', &mut line);
+        if length.map_err(|error| Refusal::of(self.path, format!("cannot read the file: {error}")))? == 0 {
+            return Ok(false);
+        }
+        self.lines += 1;
+
+        let refusal = |_| {
+            Refusal::at(self.path, self.lines, "", "the file is not UTF-8")
+                .help("Save it with the encoding UTF-8.")
+        };
+        let line = str::from_utf8(&line).map_err(refusal)?;
+        let line = line.strip_suffix('\n').unwrap_or(line);
+        for part in line.strip_suffix('\r').unwrap_or(line).split('\r') {
+            self.ready.extend([part, "\n"]);
+        }
+        Ok(true)
+    }
+
+    /// The lines that come next, up to and with so many that are not blank. They are still to be read.
+    pub(super) fn ahead(&mut self, lines: usize) -> Result<&str, Refusal> {
+        let mut found = 0;
+        while found < lines {
+            let before = self.ready.len();
+            if !self.decode()? {
+                break;
+            }
+            found += usize::from(!self.ready[before..].trim().is_empty());
+        }
+        Ok(&self.ready[self.taken..])
+    }
+
+    /// The next line, with its line feed.
+    pub(super) fn line(&mut self) -> Result<Option<&str>, Refusal> {
+        let length = memchr::memchr(b'\n', self.waiting()?).map(|end| end + 1);
+        self.taken += length.unwrap_or_default();
+        Ok(length.map(|length| &self.ready[self.taken - length..self.taken]))
+    }
+
+    fn waiting(&mut self) -> Result<&[u8], Refusal> {
+        if self.taken == self.ready.len() {
+            self.ready.clear();
+            self.taken = 0;
+            self.decode()?;
+        }
+        Ok(&self.ready.as_bytes()[self.taken..])
+    }
+}
+
+impl Read for Text<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.waiting().map_err(io::Error::other)?.read(buffer)?;
+        self.taken += length;
+        self.has_ended = length == 0;
+        Ok(length)
+    }
+}

@@ -1,0 +1,116 @@
+//! A comparison as people read it.
+
+use loopyard_core::text;
+
+use super::{p_value, percent, points, some_of};
+use crate::{Comparison, Difference, Document, Grid, LEVEL, Movement};
+
+const LEGEND: &str = "Each arm is paired by task with itself, on the tasks that are the same, and have a verdict, in both. \
+    A change is shown only if its p-value is below 0.05 after Holm's correction for the number of arms. That none is \
+    shown does not mean that there is none: the interval tells how large one could be.";
+
+/// How many tasks each list names, and for how many arms. JSON has them all.
+const NAMED_TASKS: usize = 5;
+const DETAILED_ARMS: usize = 10;
+
+impl Comparison {
+    /// Lays the comparison out.
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
+        document.heading(format!("From {} to {}", self.before, self.after)).lede(self.headline());
+
+        if !self.doubts.is_empty() && !self.arms.is_empty() {
+            document.paragraph(format!(
+                "In doubt: {}",
+                self.doubts[..self.doubts.len().min(DETAILED_ARMS)].join(" ")
+            ));
+        }
+        if !self.arms.is_empty() {
+            document.grid(self.grid());
+        }
+        let mut detailed: Vec<_> =
+            self.arms.iter().filter(|arm| arm.facts().iter().any(|(_, fact)| !fact.is_empty())).collect();
+        detailed.sort_by(|a, b| a.difference.total_cmp(&b.difference));
+        for arm in detailed.into_iter().take(DETAILED_ARMS) {
+            document.subheading(format!("{} in {}", arm.name(), arm.setting)).facts(arm.facts());
+        }
+        if !self.unmatched.is_empty() {
+            document.paragraph(format!("Not compared: {}.", some_of(&self.unmatched, DETAILED_ARMS)));
+        }
+        document.legend(LEGEND);
+        document
+    }
+
+    fn headline(&self) -> String {
+        let moved = |sign: f64| {
+            self.arms.iter().filter(|arm| arm.p_adjusted < LEVEL && arm.difference * sign > 0.0).count()
+        };
+        match (self.arms.len(), moved(-1.0), moved(1.0)) {
+            (0, ..) => "Nothing can be compared.".into(),
+            (all, 0, 0) => format!("No change is shown, in {}.", text::count(all, "comparison")),
+            (all, fell, rose) => format!(
+                "Of {}, the success rate is shown to fall in {fell}, and to rise in {rose}.",
+                text::count(all, "comparison")
+            ),
+        }
+    }
+
+    fn grid(&self) -> Grid {
+        let titles = [
+            "Arm",
+            "Setting",
+            ">Tasks",
+            ">Before",
+            ">After",
+            ">Points",
+            ">95% interval",
+            ">Corrected p",
+            "Finding",
+            ">Dollars/trial",
+        ];
+        let mut grid = Grid::new(titles);
+        for arm in &self.arms {
+            let finding = match (arm.is_regression, arm.p_adjusted < LEVEL) {
+                (true, _) => "REGRESSION",
+                (false, true) => "better",
+                (false, false) => "no change shown",
+            };
+            let cost =
+                arm.cost_usd.filter(|cost| *cost != Difference { difference: 0.0, low: None, high: None });
+            grid.row([
+                arm.name(),
+                arm.setting.clone(),
+                arm.tasks.to_string(),
+                percent(arm.ssr_before),
+                percent(arm.ssr_after),
+                points(arm.difference),
+                format!("{} to {:>5}", points(arm.low), points(arm.high)),
+                p_value(arm.p_adjusted),
+                finding.into(),
+                cost.map(|cost| super::upkeep::change(Some(cost), 3)).unwrap_or_default(),
+            ]);
+        }
+        grid.with_bars("95% interval", self.arms.iter().map(|arm| Some([arm.low, arm.difference, arm.high])))
+    }
+}
+
+impl Movement {
+    fn name(&self) -> String {
+        if self.arm == self.arm_before {
+            self.arm.clone()
+        } else {
+            format!("{} to {}", self.arm_before, self.arm)
+        }
+    }
+
+    fn facts(&self) -> [(&'static str, String); 4] {
+        let unshared =
+            format!("{} with a verdict on one side alone", text::count(self.unshared_tasks, "task"));
+        [
+            ("Fell on", some_of(&self.lost, NAMED_TASKS)),
+            ("Rose on", some_of(&self.gained, NAMED_TASKS)),
+            ("Tasks that changed", some_of(&self.changed_tasks, NAMED_TASKS)),
+            ("Left out", if self.unshared_tasks > 0 { unshared } else { String::new() }),
+        ]
+    }
+}

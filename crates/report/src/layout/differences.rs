@@ -1,0 +1,91 @@
+//! The table of which arms differ.
+
+use super::{p_value, points};
+use crate::{Document, Grid, Pair, Report, SettingSummary};
+
+pub(super) const LEGEND: &str = "Differences are paired by task. One is shown only if its p-value is below 0.05 after \
+    Holm's correction for all the report's pairs. Their intervals are not corrected, so one may leave out 0 and still \
+    show nothing. That no difference is shown does not mean that there is none.";
+
+/// With more pairs than this, only the leader's nearest are listed.
+const LISTED_PAIRS: usize = 10;
+
+impl Report {
+    pub(super) fn differences(&self, setting: &SettingSummary, document: &mut Document) {
+        if !list(&self.pairs, &setting.setting, "Which differences are real?", ("Points", points), document) {
+            return;
+        }
+        if let Some(alone) = setting.detectable_alone {
+            let least = setting.detectable.map_or("more than any rate can differ by".into(), |least| {
+                format!("{:.1} points", 100.0 * least)
+            });
+            document.legend(format!(
+                "The smallest difference that would be shown four times in five is {least}, or for one pair that was named beforehand, {:.1} points.",
+                100.0 * alone
+            ));
+        }
+    }
+
+    pub(super) fn evoscore_differences(&self, setting: &str, document: &mut Document) {
+        list(
+            &self.evoscore_pairs,
+            setting,
+            "Which differences in EvoScore are real?",
+            ("EvoScore", |it| format!("{it:+.3}")),
+            document,
+        );
+    }
+}
+
+/// Lists a setting's pairs, if it has any.
+fn list(
+    all: &[Pair],
+    setting: &str,
+    title: &str,
+    (unit, form): (&str, fn(f64) -> String),
+    document: &mut Document,
+) -> bool {
+    let pairs: Vec<_> = all.iter().filter(|pair| pair.setting == setting).collect();
+    let Some(first) = pairs.first() else { return false };
+    let listed =
+        pairs.iter().filter(|pair| pairs.len() <= LISTED_PAIRS || pair.a == first.a).take(LISTED_PAIRS);
+    let listed: Vec<_> = listed.collect();
+
+    let is_of_one = listed.len() > 1 && listed.iter().all(|pair| pair.a == first.a);
+    let subject = if is_of_one { format!("Against {}", first.a) } else { "Pair".into() };
+    let span = |pair: &Pair| match is_of_one {
+        true => [pair.high, pair.difference, pair.low].map(|lead| 0.0 - lead),
+        false => [pair.low, pair.difference, pair.high],
+    };
+
+    let mut grid = Grid::new([&subject, &format!(">{unit}"), ">95% interval", ">p", ">Corrected", "Finding"]);
+    for pair in &listed {
+        let finding = match (pair.differs(), pair.difference > 0.0) {
+            (false, _) => "no difference shown",
+            (true, true) if is_of_one => "worse",
+            (true, false) if is_of_one => "better",
+            (true, true) => "the first is better",
+            (true, false) => "the second is better",
+        };
+        let [low, difference, high] = span(pair);
+        grid.row([
+            if is_of_one { pair.b.clone() } else { format!("{} vs {}", pair.a, pair.b) },
+            form(difference),
+            format!("{} to {:>5}", form(low), form(high)),
+            p_value(pair.p),
+            p_value(pair.p_adjusted),
+            finding.into(),
+        ]);
+    }
+    let spans = listed.iter().map(|pair| Some(span(pair)));
+    document.subheading(title).grid(grid.with_bars("95% interval", spans));
+
+    if listed.len() < pairs.len() {
+        let shown = pairs.iter().filter(|pair| pair.differs()).count();
+        document.paragraph(format!(
+            "Pairs that are shown to differ: {shown} of {}. The report's JSON has each.",
+            pairs.len()
+        ));
+    }
+    true
+}

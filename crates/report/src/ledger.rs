@@ -1,0 +1,198 @@
+//! Takes in rows one at a time: filters them, scores them and groups them as a query says.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use loopyard_core::{Dimension, Filter, Query, Row, TrialId, text};
+
+use crate::group::{Group, is_audit, setting_order};
+
+/// The value of a trial that lacks what it is grouped by.
+const NONE: &str = "(none)";
+
+/// One set of results, or two that are to be compared.
+pub struct Ledger {
+    /// The query of each side so far.
+    queries: Vec<Query>,
+    groups: Vec<Group>,
+    /// The index of each of the present side's groups, by its setting and its name.
+    places: HashMap<String, HashMap<String, usize>>,
+    /// The number of each task, in the order that they came.
+    tasks: HashMap<String, u32>,
+    shortcuts: BTreeMap<String, BTreeMap<String, f64>>,
+    /// The values of the filters that no trial has had, each with a filter of it alone.
+    unmet: Vec<(String, Filter)>,
+    /// Loopyard's own trials on a side that pools several sweeps or files, and how many came again.
+    seen: HashSet<TrialId>,
+    doubles: u64,
+}
+
+/// A ledger that has all its rows.
+pub(crate) struct Closed {
+    pub(crate) queries: Vec<Query>,
+    /// By side, setting and name.
+    pub(crate) groups: Vec<Group>,
+    /// The ids of the tasks, in order. A task's number is its place here.
+    pub(crate) tasks: Vec<String>,
+    /// For each question, the chance of each way of answering that reads no evidence.
+    pub(crate) shortcuts: BTreeMap<String, BTreeMap<String, f64>>,
+    /// What is doubtful about the rows that it was given, in sentences.
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Ledger {
+    /// An empty one, for the rows that a query asks for.
+    pub fn new(query: Query) -> Self {
+        Self {
+            unmet: query.filter.parts(),
+            seen: HashSet::new(),
+            doubles: 0,
+            queries: vec![query],
+            groups: Vec::new(),
+            places: HashMap::new(),
+            tasks: HashMap::new(),
+            shortcuts: BTreeMap::new(),
+        }
+    }
+
+    /// Makes the rows from here on those of the second side.
+    pub fn turn_to(&mut self, query: Query) {
+        self.queries.push(query);
+        self.places.clear();
+        self.seen.clear();
+    }
+
+    /// Whether the present side has no trial.
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
+    /// Adds a row of some sweep or file, if the query keeps it.
+    pub fn add(&mut self, mut row: Row, sweep: &str) {
+        let side = self.queries.len() - 1;
+        let Query { sweeps, filter, group_by, rules } = &self.queries[side];
+        if !filter.keeps(&row) {
+            return;
+        }
+        self.unmet.retain(|(_, part)| !part.keeps(&row));
+        let id = row.trial.as_ref().filter(|_| sweeps.len() > 1).and_then(|id| id.parse().ok());
+        if id.is_some_and(|id| !self.seen.insert(id)) {
+            self.doubles += 1;
+            return;
+        }
+
+        rules.apply(&mut row);
+        let own_arm = (!group_by.is_empty()).then(|| row.arm.clone());
+        let keys = regroup(&mut row, group_by, sweep);
+
+        if let Some(choice) = row.contract_choice.take().filter(|_| !self.shortcuts.contains_key(&row.task)) {
+            self.shortcuts.insert(row.task.clone(), choice.shortcuts);
+        }
+        let next = self.tasks.len() as u32;
+        let task = self
+            .tasks
+            .get(&row.task)
+            .copied()
+            .unwrap_or_else(|| *self.tasks.entry(row.task.clone()).or_insert(next));
+
+        let known = self.places.get(row.setting_name()).and_then(|groups| groups.get(&row.arm)).copied();
+        let place = known.unwrap_or_else(|| {
+            self.places
+                .entry(row.setting_name().into())
+                .or_default()
+                .insert(row.arm.clone(), self.groups.len());
+            self.groups.push(Group::beginning_with(&row, side, keys));
+            self.groups.len() - 1
+        });
+        let group = &mut self.groups[place];
+        if let Some(arm) = own_arm {
+            group.pools_arms |= *group.first_arm.get_or_insert_with(|| arm.clone()) != arm;
+        }
+        group.add(task, row);
+    }
+
+    pub(crate) fn close(self) -> Closed {
+        let Self { queries, mut groups, tasks, shortcuts, unmet, doubles, .. } = self;
+        let mut tasks: Vec<_> = tasks.into_iter().collect();
+        tasks.sort_unstable();
+
+        let mut numbers = vec![0; tasks.len()];
+        (0..).zip(&tasks).for_each(|(place, (_, first))| numbers[*first as usize] = place);
+        let changed = tasks_of_several_versions(&groups, tasks.len());
+        groups.iter_mut().for_each(|group| group.close(&numbers));
+        groups.sort_by(|a, b| {
+            (a.side, setting_order(&a.setting), &a.arm).cmp(&(b.side, setting_order(&b.setting), &b.arm))
+        });
+
+        let warnings = [
+            unmet
+                .into_iter()
+                .map(|(value, _)| value)
+                .reduce(|a, b| format!("{a} or {b}"))
+                .map(|it| format!("No trial that is counted has {it}.")),
+            (doubles > 0).then(|| {
+                format!("The same trial is given again {}, and counts once.", text::count(doubles, "time"))
+            }),
+            (changed > 0).then(|| {
+                format!(
+                    "These results pool several versions of {}. `loopyard compare` keeps versions apart.",
+                    text::count(changed, "task")
+                )
+            }),
+        ];
+        let warnings = warnings.into_iter().flatten().collect();
+        Closed { queries, groups, tasks: tasks.into_iter().map(|(id, _)| id).collect(), shortcuts, warnings }
+    }
+}
+
+/// How many of so many tasks have two versions within one side and setting.
+fn tasks_of_several_versions(groups: &[Group], tasks: usize) -> usize {
+    let (mut versions, mut changed) = (HashMap::new(), HashSet::new());
+    for group in groups {
+        let first = versions.entry((group.side, &group.setting)).or_insert_with(|| vec![None; tasks]);
+        for (task, version) in group.tasks.iter().filter_map(|score| Some((score.task, score.version?))) {
+            if *first[task as usize].get_or_insert(version) != version {
+                changed.insert(task);
+            }
+        }
+    }
+    changed.len()
+}
+
+/// Gives a row its group's name in place of its arm's, and returns what that name is made of.
+fn regroup(row: &mut Row, group_by: &[Dimension], sweep: &str) -> BTreeMap<String, String> {
+    if group_by.is_empty() || group_by == [Dimension::Arm] {
+        return BTreeMap::new();
+    }
+    let values: Vec<_> = group_by.iter().map(|it| (it, it.of(row, sweep).unwrap_or(NONE.into()))).collect();
+
+    // Every group is of one setting, and the report says which.
+    let words: Vec<_> =
+        values.iter().filter(|(it, _)| **it != Dimension::Setting).map(|(_, value)| value.as_str()).collect();
+    row.arm = if words.is_empty() { "all".into() } else { words.join(", ") };
+    row.arm_keys.clear();
+
+    // An oracle's or an audit's successes would pass for a model's.
+    if !group_by.iter().any(|it| matches!(it, Dimension::Arm | Dimension::Loop)) {
+        let is_baseline = row.loop_name.is_some() && row.models.is_empty();
+        row.arm += if is_audit(row) {
+            " (audits)"
+        } else if is_baseline {
+            " (baselines)"
+        } else {
+            ""
+        };
+    }
+    values.into_iter().map(|(dimension, value)| (dimension.to_string(), value)).collect()
+}
+
+impl Closed {
+    /// The number of a task that it has.
+    pub(crate) fn number_of(&self, task: &str) -> u32 {
+        self.tasks.partition_point(|other| other.as_str() < task) as u32
+    }
+
+    /// The γ of a side's EvoScores.
+    pub(crate) fn gamma(&self, side: usize) -> f64 {
+        self.queries[side].rules.gamma.unwrap_or(1.0)
+    }
+}

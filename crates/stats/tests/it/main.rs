@@ -1,0 +1,6 @@
+//! The statistics against SciPy and statsmodels, and in simulated sweeps.
+
+#![allow(clippy::unwrap_used)]
+
+mod reference;
+mod simulation;
