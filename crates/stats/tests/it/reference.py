@@ -107,6 +107,20 @@ def ratios():
         yield sums, costs.mean() * np.exp([-reach, reach])
 
 
+def resamples():
+    """The interval of Spearman's correlation between 20 arms' rates on two sides, over resampled tasks."""
+    for tasks in (27, 100):
+        solved = random.binomial(3, np.linspace(0.2, 0.8, 20), (2, tasks, 20))
+
+        def correlation(drawn, solved=solved):
+            return stats.spearmanr(*solved[:, drawn].sum(axis=1)).statistic
+
+        found = stats.bootstrap(
+            (np.arange(tasks),), correlation, n_resamples=4000, method="percentile", rng=1
+        )
+        yield solved.tolist(), found.confidence_interval
+
+
 def shortfall(difference, spread, tasks, level):
     """A paired t-test's power, less 0.8. statsmodels' own is NaN at the smallest of these levels."""
     threshold = stats.t.isf(level / 2, tasks - 1)
@@ -124,6 +138,6 @@ def powers():
 
 
 kinds = [correlations, exact_tests, large_tests, paired_intervals, corrections]
-kinds += [rates, tries, means, ratios, powers]
+kinds += [rates, tries, means, ratios, resamples, powers]
 cases = {kind.__name__: [[given, list(map(known, found))] for given, found in kind()] for kind in kinds}
 print(json.dumps(cases))

@@ -59,8 +59,16 @@ fn every_statistic_agrees_with_the_reference() {
         [pass_at, pass_all].map(|chance| Some(chance(&clusters(it), it[2].as_u64()? as u32)?.0)).into()
     });
 
-    // The reference samples its signs here, and uses the noncentral t there.
+    // The reference draws its own samples for the first two of these, and uses the noncentral t for the last.
     agree("large_tests", 0.1, &|it| vec![paired(&numbers(it)).map(|it| it.p)]);
+    agree("resamples", 0.02, &|it| {
+        let sides: [Vec<Vec<f64>>; 2] = serde_json::from_value(it.clone()).unwrap();
+        let [interval] = bootstrap(sides[0].len(), |drawn| {
+            let sum = |side: usize, arm: usize| drawn.iter().map(|task| sides[side][*task][arm]).sum();
+            [spearman(&Vec::from_iter((0..sides[0][0].len()).map(|arm| (sum(0, arm), sum(1, arm)))))]
+        });
+        ends(interval)
+    });
     agree("powers", 0.02, &|it| {
         let [spread, tasks, level] = numbers(it).try_into().unwrap();
         vec![detectable(spread, tasks as u64, level), tasks_needed(spread, 0.05, level).map(|it| it as f64)]
