@@ -1,7 +1,8 @@
 //! The pages' addresses, and the parameters in them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, convert::Infallible};
 
+use axum::{extract::FromRequestParts, http::request::Parts};
 use loopyard_core::SweepId;
 use loopyard_report::Lead;
 use url::form_urlencoded::{Serializer, parse};
@@ -9,6 +10,17 @@ use url::form_urlencoded::{Serializer, parse};
 /// A form's or an address's parameters, without those that are blank.
 pub(crate) fn parameters(encoded: &[u8]) -> BTreeMap<String, String> {
     parse(encoded).into_owned().filter(|(_, value)| !value.is_empty()).collect()
+}
+
+/// The parameters of the address that was asked for.
+pub(crate) struct Asked(pub(crate) BTreeMap<String, String>);
+
+impl<S: Sync> FromRequestParts<S> for Asked {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self(parameters(parts.uri.query().unwrap_or_default().as_bytes())))
+    }
 }
 
 /// A path, with those of some parameters that have a value.

@@ -1,6 +1,6 @@
 //! What one setting's tasks can show, and which of them did the showing.
 
-use loopyard_core::{Extras, Metric};
+use loopyard_core::{Extras, Metric, Setting};
 use loopyard_stats::{Cluster, detectable, fewest_wins, tasks_needed, wins_to_expect};
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +70,10 @@ pub struct TaskGrid {
 }
 
 impl SettingSummary {
+    pub(crate) fn is_choice(&self) -> bool {
+        self.setting == Setting::Choice.as_str()
+    }
+
     /// `groups` are the setting's, in the report's order, and `pairs` are all the report's.
     pub(crate) fn of(
         ids: &[String],

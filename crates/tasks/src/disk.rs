@@ -2,13 +2,14 @@
 
 use std::{
     ffi::OsStr,
+    fmt::Display,
     fs,
     io::{self, Read},
     os::unix::{
         ffi::{OsStrExt, OsStringExt},
         fs::{PermissionsExt, symlink},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use flate2::read::GzDecoder;
@@ -17,7 +18,7 @@ use tar::EntryType;
 use walkdir::{DirEntry, WalkDir};
 
 /// The most that one of a task's folders may hold, in bytes. A worker holds a workspace in memory.
-pub(crate) const MAX_TREE_BYTES: u64 = 1 << 30;
+const MAX_TREE_BYTES: u64 = 1 << 30;
 
 /// Version control's own folders, where a fix can hide in a branch, a tag, a log or a loose object.
 const HISTORY: [&str; 6] = [".git", ".hg", ".svn", ".bzr", ".jj", ".pijul"];
@@ -29,24 +30,39 @@ pub(crate) fn is_left_out(path: &TreePath) -> bool {
 
 /// Reads a folder, following no link inside it, and leaving out history and caches.
 pub fn read_tree(root: &Path) -> Result<Tree, Refusal> {
-    let relative =
-        |entry: &DirEntry| TreePath::new(entry.path().strip_prefix(root).ok()?.as_os_str().as_bytes()).ok();
     let walk = WalkDir::new(root).min_depth(1).into_iter();
+    let kept =
+        walk.filter_entry(|entry| !relative(root, entry.path()).is_some_and(|path| is_left_out(&path)));
+    read_walk(
+        root,
+        root,
+        kept.map(|entry| entry.map(DirEntry::into_path)),
+        "Move data and tools into the image.",
+    )
+}
 
+pub(crate) fn relative(root: &Path, path: &Path) -> Option<TreePath> {
+    TreePath::new(path.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok()
+}
+
+/// Reads what a walk from `base` found, in the folder that its user calls `root`. `remedy` is for one that is too large.
+pub(crate) fn read_walk(
+    root: &Path,
+    base: &Path,
+    paths: impl Iterator<Item = Result<PathBuf, impl Display>>,
+    remedy: &str,
+) -> Result<Tree, Refusal> {
     let (mut tree, mut bytes) = (Tree::default(), 0);
-    for entry in walk.filter_entry(|entry| !relative(entry).is_some_and(|path| is_left_out(&path))) {
-        let entry = entry.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
-        let unreadable = |error| Refusal::of(entry.path(), format!("cannot read it: {error}"));
+    for path in paths {
+        let path = path.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
+        let unreadable = |error| Refusal::of(&path, format!("cannot read it: {error}"));
 
-        let metadata = entry.path().symlink_metadata().map_err(unreadable)?;
+        let metadata = path.symlink_metadata().map_err(unreadable)?;
         bytes += metadata.len();
         if bytes > MAX_TREE_BYTES {
-            return Err(Refusal::of(root, "the folder holds more than 1 GiB")
-                .help("Move data and tools into the image."));
+            return Err(Refusal::of(root, "the folder holds more than 1 GiB").help(remedy));
         }
-        if let (Some(path), Some(node)) =
-            (relative(&entry), node(entry.path(), &metadata).map_err(unreadable)?)
-        {
+        if let Some((path, node)) = relative(base, &path).zip(node(&path, &metadata).map_err(unreadable)?) {
             tree.insert(path, node);
         }
     }
@@ -68,7 +84,7 @@ pub(crate) fn moved(tree: &Tree, folder: &TreePath) -> Tree {
     tree.iter().filter_map(|(path, node)| Some((inside(path)?, node.clone()))).collect()
 }
 
-pub(crate) fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
+fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
     Ok(if metadata.is_symlink() {
         Some(Node::Link(fs::read_link(path)?.into_os_string().into_vec().into()))
     } else if metadata.is_file() {

@@ -1,25 +1,18 @@
 //! Reads a folder that someone is working in, and its git history, changing neither.
 
-use std::{
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use ignore::WalkBuilder;
+use ignore::{DirEntry, WalkBuilder};
 use loopyard_core::{Node, Refusal, Tree, TreePath};
 
 use crate::{
-    disk::{self, MAX_TREE_BYTES},
+    disk,
     git::{self, git},
 };
 
 /// Installed packages, which are large and seldom work anywhere else, and a file that holds secrets.
 fn is_left_out(path: &TreePath) -> bool {
     disk::is_left_out(path) || path.parts().any(|part| matches!(part, b"node_modules" | b".env"))
-}
-
-fn relative(root: &Path, path: &Path) -> Option<TreePath> {
-    TreePath::new(path.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok()
 }
 
 /// A folder's files, without what git would ignore, installed packages, and what is `private`.
@@ -35,30 +28,14 @@ pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, Refusal> {
         let whole = whole.clone();
         move |entry| {
             let path = entry.path();
-            !relative(&whole, path).is_some_and(|it| is_left_out(&it))
+            !disk::relative(&whole, path).is_some_and(|it| is_left_out(&it))
                 && !private.iter().any(|it| it == path)
                 && !path.join("pyvenv.cfg").exists()
         }
     });
 
-    let (mut tree, mut bytes) = (Tree::default(), 0);
-    for entry in walk.build() {
-        let entry = entry.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
-        let unreadable = |error| Refusal::of(entry.path(), format!("cannot read it: {error}"));
-
-        let metadata = entry.path().symlink_metadata().map_err(unreadable)?;
-        bytes += metadata.len();
-        if bytes > MAX_TREE_BYTES {
-            return Err(Refusal::of(root, "the folder holds more than 1 GiB")
-                .help("Name a smaller one, or list its data in .gitignore."));
-        }
-        if let Some((path, node)) =
-            relative(&whole, entry.path()).zip(disk::node(entry.path(), &metadata).map_err(unreadable)?)
-        {
-            tree.insert(path, node);
-        }
-    }
-    Ok(tree)
+    let paths = walk.build().map(|entry| entry.map(DirEntry::into_path));
+    disk::read_walk(root, &whole, paths, "Name a smaller one, or list its data in .gitignore.")
 }
 
 /// The same folder's files as they were at a git revision.
@@ -88,8 +65,9 @@ pub async fn read_revision(root: &Path, revision: &str, private: &[PathBuf]) -> 
         (!is_left_out(&path)).then(|| (path, node.clone()))
     };
     let mut tree: Tree = whole.iter().filter_map(inside).collect();
-    for path in
-        private.iter().filter_map(|path| relative(&root.canonicalize().ok()?, &path.canonicalize().ok()?))
+    for path in private
+        .iter()
+        .filter_map(|path| disk::relative(&root.canonicalize().ok()?, &path.canonicalize().ok()?))
     {
         tree.remove(&path);
     }

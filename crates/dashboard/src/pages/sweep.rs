@@ -1,23 +1,25 @@
 //! One sweep: how far it has come, and its report, in which each figure leads to its trials.
 
-use axum::extract::{Path, RawQuery, State};
+use axum::extract::{Path, State};
 use loopyard_core::{Extras, Money, Query, Rules, text};
 use loopyard_report::{Lead, Report};
 use maud::html;
 
 use super::{holdups, phase, progress, tiles, when};
-use crate::{Source, address, failure::Page};
+use crate::{
+    Source,
+    address::{self, Asked},
+    failure::Page,
+};
 
 pub(crate) async fn page(
     State(source): State<Source>,
     Path(sweep): Path<String>,
-    RawQuery(query): RawQuery,
+    Asked(asked): Asked,
 ) -> Page {
     // The status is read first, so that a page which says that the sweep is over has all its results.
     let sweep = source.client.sweep(&sweep).await?;
-    let gamma = address::parameters(query.unwrap_or_default().as_bytes())
-        .get("gamma")
-        .map(|it| it.parse().unwrap_or(f64::NAN));
+    let gamma = asked.get("gamma").map(|it| it.parse().unwrap_or(f64::NAN));
     let query = Query {
         sweeps: vec![sweep.id.to_string()],
         rules: Rules { gamma, ..Rules::default() },

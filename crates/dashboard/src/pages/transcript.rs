@@ -1,12 +1,12 @@
 //! A trial's conversations, a page at a time.
 
-use axum::extract::{Path, RawQuery, State};
+use axum::extract::{Path, State};
 use loopyard_core::{Conversation, Message, ToolCall, text};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::trial;
-use crate::{Source, address, failure::Page};
+use crate::{Source, address::Asked, failure::Page};
 
 /// How many conversations one page has. An audit may have thousands.
 const PAGE_SIZE: usize = 50;
@@ -17,14 +17,13 @@ const MESSAGE_BYTES: usize = 40_000;
 pub(crate) async fn page(
     State(source): State<Source>,
     Path(trial): Path<String>,
-    RawQuery(query): RawQuery,
+    Asked(asked): Asked,
 ) -> Page {
     let trial = trial::id(&trial)?;
     let (row, _) = source.client.trial(&trial.to_string()).await?;
     let transcript = source.client.transcript(&trial.to_string(), None).await?;
 
-    let from =
-        address::parameters(query.unwrap_or_default().as_bytes()).get("from").and_then(|it| it.parse().ok());
+    let from = asked.get("from").and_then(|it| it.parse().ok());
     let (shown, next) = conversations(&transcript, &[], from.unwrap_or_default());
     let content = html! {
         h1 { "Transcript of " (trial::title(&row)) }

@@ -60,7 +60,9 @@ pub(crate) async fn page(State(source): State<Source>, Path(trial): Path<String>
         p.links {
             a href={ "/trials/" (trial) "/transcript" } { "The whole transcript" }
             a href=(address::trials(trial.sweep, &Lead { task: Some(row.task.clone()), ..Lead::default() })) { "Every trial of this task" }
-            @if let Some(parent) = row.forked_from.as_deref().and_then(|it| id(it).ok()) { a href={ "/trials/" (parent) } { "The trial that it was forked from" } }
+            @if let Some(parent) = row.forked_from.as_deref().and_then(|it| id(it).ok()) {
+                a href={ "/trials/" (parent) } { "The trial that it was forked from" }
+            }
         }
 
         @if !rounds.is_empty() {

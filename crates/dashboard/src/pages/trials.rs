@@ -1,7 +1,7 @@
 //! The trials behind a figure, a page at a time.
 
 use axum::{
-    extract::{Path, RawQuery, State},
+    extract::{Path, State},
     http::StatusCode,
 };
 use loopyard_api::TrialFilter;
@@ -9,7 +9,11 @@ use loopyard_core::{Filter, Invalid, Row, Stop, SweepId, TrialId, Verdict, text}
 use maud::{Markup, html};
 
 use super::{out_of, result, table};
-use crate::{Failure, Source, address, failure::Page};
+use crate::{
+    Failure, Source,
+    address::{self, Asked},
+    failure::Page,
+};
 
 const PAGE_SIZE: u32 = 100;
 
@@ -29,10 +33,9 @@ const STOPS: [Stop; 7] = [
 pub(crate) async fn page(
     State(source): State<Source>,
     Path(sweep): Path<String>,
-    RawQuery(query): RawQuery,
+    Asked(asked): Asked,
 ) -> Page {
     let sweep = source.client.sweep(&sweep).await?;
-    let asked = address::parameters(query.unwrap_or_default().as_bytes());
     let get = |name: &str| asked.get(name).cloned();
 
     let unfit = |error: Invalid| Failure(StatusCode::BAD_REQUEST, error.0);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use loopyard_core::{Metric, Setting, text};
+use loopyard_core::{Metric, text};
 
 use crate::{ArmSummary, Pair, Report, SettingSummary, pairs::MAX_ARMS};
 
@@ -26,8 +26,7 @@ impl Report {
 
     fn leader(&self, setting: &SettingSummary, arms: &[&ArmSummary]) -> Option<String> {
         let leader = arms.iter().find(|arm| arm.rank == Some(1)).or(arms.first())?;
-        let (measure, figure, pairs) = match (setting.ranked_by, setting.setting == Setting::Choice.as_str())
-        {
+        let (measure, figure, pairs) = match (setting.ranked_by, setting.is_choice()) {
             (Metric::Evoscore, _) => {
                 ("EvoScore", format!("{:.3}", leader.upkeep.evoscore?), &self.evoscore_pairs)
             }
@@ -152,7 +151,7 @@ fn rate(arm: &ArmSummary) -> Option<String> {
 
 /// What the sweep's size lets it see.
 fn reach(setting: &SettingSummary) -> Option<String> {
-    let noun = if setting.setting == Setting::Choice.as_str() { "question" } else { "task" };
+    let noun = if setting.is_choice() { "question" } else { "task" };
     let (tasks, wanted) =
         (text::count(setting.shared_tasks?, noun), (1000.0 * setting.detect).round() / 10.0);
     let Some(least) = setting.detectable else {

@@ -1,6 +1,6 @@
 //! Which tasks tell the arms apart, and which tell nothing.
 
-use loopyard_core::{Setting, text};
+use loopyard_core::text;
 
 use super::some_of;
 use crate::{Document, Grid, Lead, SettingSummary, html::Chart};
@@ -10,11 +10,7 @@ const NAMED: usize = 5;
 
 impl SettingSummary {
     pub(super) fn lay_out_tasks(&self, arms: usize, document: &mut Document) {
-        let (noun, title) = if self.setting == Setting::Choice.as_str() {
-            ("question", "Question")
-        } else {
-            ("task", "Task")
-        };
+        let (noun, title) = if self.is_choice() { ("question", "Question") } else { ("task", "Task") };
         if self.tasks < 2 {
             return;
         }

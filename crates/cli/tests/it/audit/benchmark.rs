@@ -232,7 +232,12 @@ fn the_sources_truth_file_is_a_key_too() {
             .map(|it| json!({"id": it["id"], "label": it["description"], "kind": "line"}))
             .collect::<Vec<_>>()
     };
-    let truth = json!({"case": "loans", "silent_decisions": labels("silent"), "dropped_requirements": labels("dropped"), "negative_controls": labels("specified")});
+    let truth = json!({
+        "case": "loans",
+        "silent_decisions": labels("silent"),
+        "dropped_requirements": labels("dropped"),
+        "negative_controls": labels("specified"),
+    });
     fs::remove_file(project.0.join("tasks/loans/key.toml")).unwrap();
     project.0.write("tasks/loans/truth.json", truth.to_string());
 
