@@ -18,11 +18,11 @@ RUN cargo build --release --locked --package loopyard \
     && mv target/release/loopyard /loopyard \
     && rm -rf target
 
-# Another base must have `sh`, `head` and `tar` too, for the init container of sandbox pods.
+# Another base must have `sh`, `head` and `tar` too, for the init container of sandbox pods, and `git` for schedules.
 FROM ${RUNTIME_IMAGE}
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && install --directory --owner 65532 --group 65532 --mode 700 /var/lib/loopyard
 

@@ -4,8 +4,15 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const FILES: [&str; 6] =
-    ["journal", "admin_service", "sweep_service", "result_service", "blob_service", "worker_service"];
+const FILES: [&str; 7] = [
+    "journal",
+    "admin_service",
+    "sweep_service",
+    "result_service",
+    "schedule_service",
+    "blob_service",
+    "worker_service",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -10,6 +10,20 @@ image:
 #   --set-file providers=providers.toml
 providers: ""
 
+# Sweeps that are read from git and run at set times. docs/schedules.md has each key.
+schedules: []
+#  - name: nightly
+#    cron: "0 2 * * *"
+#    timeZone: Europe/Berlin
+#    git: https://git.example.com/evals.git
+#    branch: main
+#    file: sweep.toml
+#    monthlyBudgetUsd: 2000
+#    keepTranscripts: 30d
+
+# A Secret whose keys name webhooks and hold their addresses. A schedule that names none uses `default`.
+webhooksSecret: ""
+
 coordinator:
   # One leads, and the others stand by.
   replicas: 2
@@ -24,7 +38,10 @@ coordinator:
   resources:
     requests: {cpu: 100m, memory: 512Mi}
     limits: {memory: 4Gi}
+  # Such as GIT_CONFIG_GLOBAL, with a volume that holds the settings and credentials of the schedules' git.
   env: []
+  volumes: []
+  volumeMounts: []
   nodeSelector: {}
   tolerations: []
   # For a cloud role that may use the S3 bucket.

@@ -71,8 +71,8 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.send("application/json", json.dumps(answer))
 
-    def send(self, content_type: str, body: str) -> None:
-        self.send_response(200)
+    def send(self, content_type: str, body: str, status: int = 200) -> None:
+        self.send_response(status)
         self.send_header("content-type", content_type)
         self.send_header("content-length", str(len(body)))
         self.end_headers()

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use loopyard_core::{
-    Catalog, Collected, Controls, Invalid, Money, News, Plan, Review, Row, SweepStatus, Task, WorkerStatus,
+    Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, SweepStatus,
+    Task, WorkerStatus,
 };
 use tonic::{Status, transport::Channel};
 
@@ -16,6 +17,9 @@ use crate::{
     },
     transport,
 };
+
+/// A coordinator of an earlier revision would pass over a priority.
+const PRIORITY_REVISION: u32 = 4;
 
 /// A connection to a coordinator. It reconnects by itself, and is cheap to clone.
 #[derive(Debug, Clone)]
@@ -99,7 +103,7 @@ impl Client {
         controls: Controls,
         resume: bool,
     ) -> Result<Submitted, Status> {
-        let needed = plan.worker_revision();
+        let needed = plan.worker_revision().max(if controls.priority == 0 { 0 } else { PRIORITY_REVISION });
         if needed > 0
             && self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.get_ref().revision < needed
         {
@@ -110,6 +114,12 @@ impl Client {
             pb::SubmitSweepRequest { request_id, plan: plan.to_wire(), controls: controls.to_wire(), resume };
         let answer = self.sweeps().submit_sweep(request).await?.into_inner();
         Ok(Submitted { sweep: received(answer.sweep)?, resumed: answer.resumed, notes: answer.notes })
+    }
+
+    /// What a plan would take, going by earlier trials.
+    pub async fn forecast(&self, plan: Plan) -> Result<Vec<Forecast>, Status> {
+        let request = pb::ForecastSweepRequest { plan: plan.to_wire() };
+        received(self.sweeps().forecast_sweep(request).await?.into_inner().forecasts)
     }
 
     /// One sweep's progress.
@@ -157,7 +167,17 @@ impl Client {
         budget: Option<Money>,
         repeats: Option<u32>,
     ) -> Result<SweepStatus, Status> {
-        let request = pb::ResumeSweepRequest { sweep: sweep.into(), budget_usd: budget.to_wire(), repeats };
+        self.resume_with(sweep, Resumption { budget, repeats, priority: None }).await
+    }
+
+    /// Resumes a sweep, with any of the changes that it can take.
+    pub async fn resume_with(
+        &self,
+        sweep: &str,
+        Resumption { budget, repeats, priority }: Resumption,
+    ) -> Result<SweepStatus, Status> {
+        let request =
+            pb::ResumeSweepRequest { sweep: sweep.into(), budget_usd: budget.to_wire(), repeats, priority };
         received(self.sweeps().resume_sweep(request).await?.into_inner().sweep)
     }
 

@@ -8,12 +8,13 @@ use crate::{Malformed, Wire, pb};
 
 // plan.proto
 
-message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks });
+message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse, unchecked });
+message!(Adaptive => Adaptive { top, risk, funnel });
 message!(Question => Question { id, input, ideal, shortcuts });
 message!(Fork => Fork { point, task, setting, stages, branches });
 message!(ControlPoint => ControlPoint { trial, round, record });
 message!(Branch => Branch { arm, contract });
-message!(Controls => Controls { concurrency, budget, labels });
+message!(Controls => Controls { concurrency, budget, labels, priority });
 message!(Task => Task { id, source, environment, tests, workspace, stages, slice, architecture, hints, history, case });
 message!(Case => Case { work, base, author, key, settled });
 message!(Environment => Environment {
@@ -40,8 +41,19 @@ message!(Catalog => Catalog { providers, models });
 message!(Listing => Listing { model, params, max_output_tokens, price });
 message!(Provider => Provider {
     api, base_url, api_key_env, api_key_file, api_key_header, headers, query, ca_file, proxy,
-    max_tokens_field, idle_timeout, retries,
+    max_tokens_field, idle_timeout, retries, limits,
 });
+custom!(
+    RateLimits => Option<pb::RateLimits>,
+    |limits| {
+        let RateLimits { requests_per_minute, tokens_per_minute, concurrent_calls } = limits;
+        Some(pb::RateLimits { requests_per_minute, tokens_per_minute, concurrent_calls })
+    },
+    |wire| {
+        let pb::RateLimits { requests_per_minute, tokens_per_minute, concurrent_calls } = wire.unwrap_or_default();
+        Ok(Self { requests_per_minute, tokens_per_minute, concurrent_calls })
+    },
+);
 
 // outcome.proto
 
@@ -73,9 +85,9 @@ custom!(
     |wire| wire.into_iter().map(|(name, it)| Ok((name.parse().map_err(Malformed::new)?, Wire::from_wire(it)?))).collect(),
 );
 enumeration!(Verdict { Passed, Failed });
-enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled, Invalid });
+enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled, Invalid, Dropped });
 custom!(Tally => BTreeMap<String, pb::RoleTally>, |tally| tally.0.to_wire(), |wire| Wire::from_wire(wire).map(Self));
-custom!(Box<Outcome> => pb::Outcome, |boxed| (*boxed).to_wire(), |wire| Outcome::from_wire(wire).map(Self::new));
+boxed!(Outcome);
 
 // job.proto and worker_service.proto
 
@@ -87,8 +99,9 @@ message!(Allowance => AllowResponse { total, wait });
 message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots, revision });
 message!(Assignment => Assignment {
     lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
-    review, evolves,
+    review, evolves, check, priority,
 });
+message!(Wait => Wait { lease, provider, time });
 message!(Origin => Origin { point, stages, contract });
 oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
 oneof!(Progress in progress {
@@ -107,25 +120,30 @@ oneof!(Suspension in suspension {
 message!(Event => Event { at, trial, change });
 message!(Grant => Grant { lease, job, worker });
 message!(Expiry => Expiry { lease, vanished });
+message!(Reuse => Reuse { trial, origin, outcome, rounds, needs_grading });
+boxed!(Reuse);
 message!(StoredWork => StoredWork { trial, record });
 message!(Ungraded => Ungraded { trial, ending });
 oneof!(Change in change {
-    values: [Submitted, Adjusted, Leased, Delivered, Expired, Ungraded, Cancelled, Extended],
-    units: [Paused, Resumed, Retried, Finished],
+    values: [Submitted, Adjusted, Leased, Delivered, Expired, Ungraded, Cancelled, Extended, Reused],
+    units: [Paused, Resumed, Retried, Screened, Pruned, Finished],
     structs: [
         Allowed => Allowance { lease, total },
         TaskFailed => TaskFailure { task, reason },
         Regraded => Regrading { tasks, work },
         Reviewed => Reviewing { trial, review },
         Imported => ImportedResults { rows },
+        Dropped => Dropping { arm, setting, reason },
     ],
 });
 oneof!(ControlEvent in control_event {
-    values: [ProviderResumed],
+    values: [ProviderResumed, Unscheduled],
     units: [],
     structs: [
         Registered => Registration { sweep, name, request },
         ProviderPaused => ProviderPause { name, reason, until },
+        Scheduled => Scheduling { schedule, is_declared, at },
+        Ran => Running { schedule, run },
     ],
 });
 custom!(
@@ -133,14 +151,17 @@ custom!(
     |plan| Self::unwrap_or_clone(plan).to_wire(),
     |wire| Plan::from_wire(wire).map(Self::new),
 );
+required!(Arc<Plan>, pb::Plan);
 custom!(Vec<u32> => pb::ArmIndices, |arms| pb::ArmIndices { arms }, |wire| Ok(wire.arms));
 
 // sweep_service.proto
 
 message!(SweepStatus => Sweep {
     id, name, phase, notices, trials, graded, successes, ungraded, running, preparing, unpriced_calls,
-    concurrency, in_review, labels, started_at, finished_at,
+    concurrency, in_review, dropped, priority, labels, started_at, finished_at,
 } { billed => billed_usd, charged => charged_usd, budget => budget_usd });
+message!(Forecast => Forecast { arm, setting, trials, reused, basis });
+message!(Basis => Basis { trials, tasks, seconds, calls, tokens, margin } { cost => cost_usd });
 message!(TrialName => TrialName { trial, arm, task, setting, repeat });
 message!(WorkerStatus => WorkerStatus { name, sandbox, seen_at, holdups, trials, preparing });
 message!(TrialRound => TrialRound { name, round });
@@ -157,6 +178,7 @@ message!(Row => Trial {
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
     dropped_requirements, audit_score, measured_by, regressions_by_round, mishaps, ended_at,
+    reused_from, prompts_hash,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });
@@ -184,6 +206,22 @@ custom!(
     }),
 );
 required!(Query, pb::Query);
+
+// schedule_service.proto
+
+message!(Schedule => Schedule {
+    name, cron, time_zone, source, baseline, recent, webhook, keep_transcripts, reuse,
+} { budget => budget_usd, monthly_budget => monthly_budget_usd });
+oneof!(SweepSource in sweep_source { values: [Git], units: [], structs: [Uploaded => UploadedSweep { plan, controls }] });
+message!(GitSource => GitSource { repository, branch, file });
+message!(ScheduleStatus => ScheduleStatus { schedule, is_declared, next, runs } { month_charged => month_charged_usd });
+message!(Run => Run { number, slot, is_triggered, missed, sweep, commit, assessment } { request => request_id });
+message!(Assessment => Assessment { conclusion, findings, against, arms, at, sweep_ended_at, alert, alert_error });
+message!(ArmTrend => ArmTrend { arm, setting, ssr, cost_per_trial_usd, is_regression, is_costlier, lost, gained, changed_tasks });
+enumeration!(Conclusion { First, Passed, Inconclusive, Regression, Incomplete, Unfinished, Skipped });
+enumeration!(Alert { Pending, Sent, Failed, Unaddressed });
+boxed!(Schedule);
+boxed!(Run);
 
 // admin_service.proto
 

@@ -6,6 +6,7 @@ mod wire;
 mod client;
 mod convert;
 mod results;
+mod schedules;
 mod transport;
 
 pub use client::{Client, Submitted};

@@ -146,8 +146,17 @@ macro_rules! custom {
     };
 }
 
+/// Lets a box travel as what is in it.
+macro_rules! boxed {
+    ($name:ident) => {
+        custom!(Box<$name> => pb::$name, |boxed| (*boxed).to_wire(), |wire| $name::from_wire(wire).map(Self::new));
+        required!(Box<$name>, pb::$name);
+    };
+}
+
 custom!(String => String, |text| text, |text| Ok(text));
 custom!(bool => bool, |flag| flag, |flag| Ok(flag));
+custom!(i32 => i32, |number| number, |number| Ok(number));
 custom!(u32 => u32, |number| number, |number| Ok(number));
 custom!(u64 => u64, |number| number, |number| Ok(number));
 custom!(f64 => f64, |number| number, |number| Ok(number));

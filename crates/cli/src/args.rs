@@ -72,6 +72,8 @@ pub(crate) enum Command {
     Compare(Box<compare::Compare>),
     /// Tell whether two settings, metrics, agents or sweeps put the arms in the same order
     Correlate(Box<correlate::Correlate>),
+    /// Replay adaptive stopping over complete results, to see what it would have found and saved
+    Rehearse(rehearse::Rehearse),
     /// Serve the dashboard, for a browser
     View(view::View),
     /// Find a sweep's trials
@@ -94,6 +96,9 @@ pub(crate) enum Command {
     Retry(steer::Retry),
     /// Grade a sweep's stored work by its tasks' tests as they are now. Calls no model
     Regrade(steer::Regrade),
+    /// Run a sweep every night, within a budget, and be told when something has really changed
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
     /// Start new trials from a trial's control point, under another contract, controller or seed
     Fork(fork::Fork),
     /// Build, check and review questions for the setting `choice`
@@ -136,6 +141,7 @@ impl Command {
             Self::Report(command) => command.run(place).await,
             Self::Compare(command) => command.run(place).await,
             Self::Correlate(command) => command.run(place).await,
+            Self::Rehearse(command) => command.run(place).await,
             Self::View(command) => command.run(place).await,
             Self::Trials(command) => command.run(place).await,
             Self::Show(command) => command.run(place).await,
@@ -147,6 +153,7 @@ impl Command {
             Self::Cancel(command) => command.run(place).await,
             Self::Retry(command) => command.run(place).await,
             Self::Regrade(command) => command.run(place).await,
+            Self::Schedule(command) => command.run(place).await,
             Self::Fork(command) => command.run(place).await,
             Self::Questions(command) => command.run(place).await,
             Self::Audit(command) => command.run(place).await,

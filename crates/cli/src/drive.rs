@@ -210,7 +210,7 @@ pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
     };
     say(format!(
         "No verdict for {} of {}.{separator}{next}",
-        status.trials - status.graded,
+        status.lacking(),
         text::count(status.trials, "trial")
     ));
     Exit::Incomplete

@@ -18,7 +18,7 @@ pub(crate) enum Exit {
     Refused = 2,
     /// Some trials have no verdict.
     Incomplete = 3,
-    /// A comparison shows that some rate has fallen.
+    /// A comparison shows that some rate has fallen, or some cost has risen.
     Regression = 4,
 }
 

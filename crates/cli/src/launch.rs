@@ -77,7 +77,7 @@ impl Launch {
         let (name, id, trials) = (&sweep.name, sweep.id, text::count(sweep.trials, "trial"));
         say(match resumed {
             true => {
-                format!("Resuming {name} ({id}), with {} of {trials} done.", sweep.graded + sweep.ungraded)
+                format!("Resuming {name} ({id}), with {} of {trials} done.", sweep.done())
             }
             false => format!("Submitted {name} ({id}), with {trials}."),
         });

@@ -81,9 +81,9 @@ impl Display {
 
     fn show(&mut self, status: &SweepStatus) {
         status.notices.iter().for_each(|notice| self.tell(notice));
-        let done = status.graded + status.ungraded;
+        let done = status.done();
         if status.running > 0 {
-            self.start.get_or_insert((Instant::now(), done));
+            self.start.get_or_insert((Instant::now(), done - status.dropped));
         }
 
         let line = self.describe(status, done);
@@ -103,8 +103,10 @@ impl Display {
             (status.running > 0).then(|| format!("{} running", status.running)),
             (status.preparing > 0).then(|| format!("preparing {}", text::count(status.preparing, "task"))),
             (status.ungraded > 0).then(|| format!("{} ungraded", status.ungraded)),
+            (status.dropped > 0).then(|| format!("{} dropped", status.dropped)),
             Some(format!("{} spent", status.spending())),
-            self.time_left(done, status.trials).map(|left| format!("{:#} left", HumanDuration(left))),
+            self.time_left(done - status.dropped, status.trials - status.dropped)
+                .map(|left| format!("{:#} left", HumanDuration(left))),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -103,7 +103,12 @@ impl Recording {
     ) -> Result<Launch, Refusal> {
         drive::require_pod_settings(place, &plan)?;
         Ok(Launch {
-            controls: Controls { concurrency: self.concurrency, budget, labels: self.status.labels.clone() },
+            controls: Controls {
+                concurrency: self.concurrency,
+                budget,
+                labels: self.status.labels.clone(),
+                priority: self.status.priority,
+            },
             catalog: self.catalog.clone(),
             private: Path::new(&plan.file).parent().map(Path::to_owned).into_iter().collect(),
             resume: true,

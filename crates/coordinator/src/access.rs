@@ -48,13 +48,15 @@ impl Role {
         match (service, method) {
             (
                 "loopyard.v1.SweepService",
-                "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep" | "ListReviews" | "ListWorkers",
+                "GetCatalog" | "GetSweep" | "ListSweeps" | "WatchSweep" | "ListReviews" | "ListWorkers"
+                | "ForecastSweep",
             )
             | (
                 "loopyard.v1.ResultService",
                 "Aggregate" | "Compare" | "Correlate" | "ListTrials" | "GetTrial" | "ListRounds"
                 | "GetTranscript" | "GetDiff",
             )
+            | ("loopyard.v1.ScheduleService", "ListSchedules")
             | (
                 "grpc.health.v1.Health"
                 | "grpc.reflection.v1.ServerReflection"
@@ -65,7 +67,10 @@ impl Role {
                 "loopyard.v1.SweepService",
                 "SubmitSweep" | "PauseSweep" | "ResumeSweep" | "CancelSweep" | "RetrySweep" | "RegradeSweep"
                 | "ReviewTrial" | "ImportSweep",
-            ) => &[Submitter, Admin],
+            )
+            | ("loopyard.v1.ScheduleService", "PutSchedule" | "DeleteSchedule" | "TriggerSchedule") => {
+                &[Submitter, Admin]
+            }
             ("loopyard.v1.BlobService", "GetBlob") => &[Reader, Submitter, Worker, Admin],
             ("loopyard.v1.BlobService", "FindMissingBlobs" | "PutBlob") => &[Submitter, Worker, Admin],
             ("loopyard.v1.WorkerService", _) => &[Worker, Admin],
@@ -109,7 +114,7 @@ impl Tokens {
         self.roles.read().unwrap_or_else(PoisonError::into_inner).get(&Digest::of(token.trim())).copied()
     }
 
-    fn check(&self, request: &Request) -> Result<(), Status> {
+    fn check(&self, request: &Request) -> Result<Role, Status> {
         let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
         let token = header
             .and_then(|value| value.split_once(' '))
@@ -123,18 +128,26 @@ impl Tokens {
 
         let admitted = Role::admitted_to(request.uri().path());
         if admitted.contains(&role) {
-            return Ok(());
+            return Ok(role);
         }
         let (needed, held) = (admitted.first().unwrap_or(&Role::Admin).name(), role.name());
         Err(Status::permission_denied(format!("this needs the role {needed}, and the token has {held}")))
     }
 }
 
-async fn admit(State(tokens): State<Tokens>, request: Request, next: Next) -> Response {
+async fn admit(State(tokens): State<Tokens>, mut request: Request, next: Next) -> Response {
     match tokens.check(&request) {
-        Ok(()) => next.run(request).await,
+        Ok(role) => {
+            request.extensions_mut().insert(role);
+            next.run(request).await
+        }
         Err(status) => status.into_http(),
     }
+}
+
+/// Whether a call has an admin's token, or came where none is needed.
+pub(crate) fn is_operators<T>(request: &tonic::Request<T>) -> bool {
+    request.extensions().get::<Role>().is_none_or(|role| *role == Role::Admin)
 }
 
 /// No refusal quotes a line, since that may be a token.

@@ -2,7 +2,7 @@
 
 use loopyard_api::{Wire, pb};
 use loopyard_core::{
-    Change, ControlEvent, Ending, Event, FORMAT_VERSION, Job, Money, Progress, Suspension, Tally,
+    Change, ControlEvent, Ending, Event, FORMAT_VERSION, Job, Money, Outcome, Progress, Suspension, Tally,
 };
 use loopyard_store::{Entry, JournalError, Stored, Stream};
 use prost::Message;
@@ -31,6 +31,13 @@ pub(crate) fn of_control_event(event: ControlEvent) -> Entry {
             fields.kind("provider_paused").add("provider", name).add("reason", reason)
         }
         ControlEvent::ProviderResumed(name) => fields.kind("provider_resumed").add("provider", name),
+        ControlEvent::Scheduled { schedule, .. } => fields.kind("scheduled").add("schedule", &schedule.name),
+        ControlEvent::Unscheduled(name) => fields.kind("unscheduled").add("schedule", name),
+        ControlEvent::Ran { schedule, run } => {
+            fields.kind("run").add("schedule", schedule).add("run", run.number).add("slot", run.slot);
+            fields.maybe("sweep", run.sweep).maybe("commit", run.commit.as_ref());
+            fields.maybe("conclusion", run.assessment.as_ref().map(|it| it.conclusion))
+        }
     };
     fields.into_entry(&Wire::<pb::ControlEvent>::to_wire(event))
 }
@@ -67,6 +74,15 @@ impl Fields {
         self.add("stop", ending.stop).maybe("stop_detail", ending.detail.as_ref())
     }
 
+    fn outcome(&mut self, outcome: &Outcome) -> &mut Self {
+        self.kind("result")
+            .add("verdict", outcome.verdict)
+            .ending(&outcome.ending)
+            .add("success", outcome.success());
+        self.add("rounds", outcome.rounds).maybe("cost_usd", Tally::cost(&outcome.tally).map(Money::usd));
+        self.add("tests_passed", outcome.tests_passed).add("tests_required", outcome.tests_required)
+    }
+
     fn change(&mut self, change: &Change, sweep: &Sweep) -> &mut Self {
         let task = |index: u32| sweep.plan.tasks.get(index as usize).map(|task| &task.id);
         match change {
@@ -99,6 +115,16 @@ impl Fields {
             Change::Regraded { .. } => self.kind("regraded"),
             Change::Reviewed { review, .. } => self.kind("reviewed").add("decision", review.decision),
             Change::Imported { rows } => self.kind("imported").add("trials", rows.len()),
+            Change::Reused(reuse) if reuse.needs_grading => {
+                self.kind("reused").add("reused_from", reuse.origin)
+            }
+            Change::Reused(reuse) => self.outcome(&reuse.outcome).add("reused_from", reuse.origin),
+            Change::Dropped { arm, setting, reason } => {
+                let name = sweep.plan.arms.get(*arm as usize).map(|arm| &arm.name);
+                self.kind("dropped").maybe("arm", name).add("setting", setting).add("reason", reason)
+            }
+            Change::Pruned => self.kind("pruned"),
+            Change::Screened => self.kind("screened"),
             Change::Finished => self.kind("finished"),
         }
     }
@@ -122,15 +148,7 @@ impl Fields {
                 }
                 self.maybe("tests_passed", round.tests_passed).maybe("tests_required", round.tests_required)
             }
-            Progress::Outcome(outcome) => {
-                self.kind("result")
-                    .add("verdict", outcome.verdict)
-                    .ending(&outcome.ending)
-                    .add("success", outcome.success());
-                self.add("rounds", outcome.rounds)
-                    .maybe("cost_usd", Tally::cost(&outcome.tally).map(Money::usd));
-                self.add("tests_passed", outcome.tests_passed).add("tests_required", outcome.tests_required)
-            }
+            Progress::Outcome(outcome) => self.outcome(outcome),
             Progress::Checkpoint(_) => self.kind("checkpoint"),
             Progress::Prepared(_) => self.kind("prepared"),
             Progress::Suspended(Suspension::Drained) => self.kind("suspended").add("reason", "drained"),

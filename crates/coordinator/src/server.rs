@@ -8,6 +8,7 @@ use loopyard_api::{
         admin_service_server::{self, AdminServiceServer},
         blob_service_server::{self, BlobServiceServer},
         result_service_server::{self, ResultServiceServer},
+        schedule_service_server::{self, ScheduleServiceServer},
         sweep_service_server::{self, SweepServiceServer},
         worker_service_server::{self, WorkerServiceServer},
     },
@@ -21,6 +22,7 @@ use tonic_health::ServingStatus;
 use crate::{
     Steward,
     leader::Leader,
+    permits::Permits,
     services::{Authority, Services},
     views::Views,
 };
@@ -56,19 +58,24 @@ impl Coordinator {
                 let public = catalog.public();
                 let (leader, handle) =
                     Leader::recover(Arc::clone(&journal), catalog, lease_time, written.clone()).await?;
-                (Some(leader), Authority::Leader { handle, catalog: public, is_embedded })
+                (
+                    Some(leader),
+                    Authority::Leader {
+                        handle,
+                        permits: Permits::new(&public),
+                        catalog: public,
+                        is_embedded,
+                    },
+                )
             }
             Mode::Read(is_running) => (None, Authority::Reader(is_running)),
         };
 
-        let steward = match &authority {
-            Authority::Leader { handle, .. } => {
-                Some(Steward { handle: handle.clone(), journal: Arc::clone(&journal) })
-            }
-            Authority::Reader(_) => None,
-        };
-
         let services = Services::new(Views::new(journal), blobs, authority, written);
+        let steward = services
+            .leader()
+            .ok()
+            .map(|handle| Steward { handle: handle.clone(), services: services.clone() });
         if let Some(leader) = &leader {
             services.note_sweeps(leader.sweeps().collect()).await;
         }
@@ -101,6 +108,7 @@ async fn routes(services: Services) -> Routes {
         admin_service_server::SERVICE_NAME,
         sweep_service_server::SERVICE_NAME,
         result_service_server::SERVICE_NAME,
+        schedule_service_server::SERVICE_NAME,
         blob_service_server::SERVICE_NAME,
         worker_service_server::SERVICE_NAME,
     ] {
@@ -116,6 +124,9 @@ async fn routes(services: Services) -> Routes {
         .add_service(reflection().build_v1().expect("the embedded descriptors are valid"))
         .add_service(reflection().build_v1alpha().expect("the embedded descriptors are valid"))
         .add_service(SweepServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(
+            ScheduleServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
         .add_service(AdminServiceServer::new(services.clone()))
         .add_service(ResultServiceServer::new(services.clone()))
         .add_service(BlobServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))

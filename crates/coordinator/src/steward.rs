@@ -1,14 +1,14 @@
 //! What a leading coordinator offers to the chores that run beside it.
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::Demand;
-use loopyard_store::{Journal, JournalError, Stream};
+use loopyard_store::{JournalError, Stream};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
-use crate::{leader::Handle, scheduler::FleetNews};
+use crate::{leader::Handle, scheduler::FleetNews, services::Services};
 
 /// Finished sweeps are looked for at least this often, and at most so.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Steward {
     pub(crate) handle: Handle,
-    pub(crate) journal: Arc<dyn Journal>,
+    pub(crate) services: Services,
 }
 
 impl Steward {
@@ -39,7 +39,7 @@ impl Steward {
         let mut answered = Instant::now();
         loop {
             sleep(PROBE_INTERVAL).await;
-            match self.journal.read(Stream::Control, 0, 1).await {
+            match self.services.views.journal.read(Stream::Control, 0, 1).await {
                 Ok(_) => answered = Instant::now(),
                 Err(error) if answered.elapsed() > longest => return error,
                 Err(_) => {}
@@ -63,7 +63,7 @@ impl Steward {
                 if Timestamp::now() < at + after || done.contains(&(id, at)) {
                     continue;
                 }
-                match self.journal.archive(Stream::Sweep(id)).await {
+                match self.services.views.journal.archive(Stream::Sweep(id)).await {
                     Ok(()) => drop(done.insert((id, at))),
                     Err(error) => tracing::warn!("cannot archive the sweep {id} yet: {error}"),
                 }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{Controls, Digest, Ending, Job, Money, Plan, Review, Row, SweepId, Task, Update};
+use crate::{
+    Controls, Digest, Ending, Job, Money, Outcome, Plan, Review, Round, Row, Run, Schedule, Setting, SweepId,
+    Task, TrialId, Update,
+};
 
 /// One entry of a sweep's stream.
 #[derive(Debug, Clone, PartialEq)]
@@ -76,6 +79,21 @@ pub enum Change {
         /// Some of them.
         rows: Vec<Row>,
     },
+    /// A trial took an earlier one's work, and calls no model for it.
+    Reused(Box<Reuse>),
+    /// An arm was ruled out of the best in a setting, and its trials there that had not begun were dropped.
+    Dropped {
+        /// Its index in the plan.
+        arm: u32,
+        /// The setting.
+        setting: Setting,
+        /// Why.
+        reason: String,
+    },
+    /// The funnel's setting is over, and the arms that were not dropped go on to the later ones.
+    Screened,
+    /// Its trials' records were let go, and only their figures are kept.
+    Pruned,
     /// No trial is left to run.
     Finished,
 }
@@ -107,6 +125,21 @@ pub struct Ungraded {
     pub trial: u64,
     /// Why.
     pub ending: Ending,
+}
+
+/// A finished trial of an earlier sweep, as a trial with the same key takes it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reuse {
+    /// The index of the trial that takes it.
+    pub trial: u64,
+    /// The trial that did the work.
+    pub origin: TrialId,
+    /// How that came out.
+    pub outcome: Outcome,
+    /// Its rounds.
+    pub rounds: Vec<Round>,
+    /// Whether the task's tests have changed since, so that only the work is taken, and is graded anew.
+    pub needs_grading: bool,
 }
 
 /// A graded trial's work.
@@ -141,4 +174,22 @@ pub enum ControlEvent {
     },
     /// The provider is worth trying again at once.
     ProviderResumed(String),
+    /// A schedule was added or replaced.
+    Scheduled {
+        /// The schedule.
+        schedule: Box<Schedule>,
+        /// Whether the operator's file declares it.
+        is_declared: bool,
+        /// When.
+        at: Timestamp,
+    },
+    /// The schedule of this name was removed. Its runs are kept, and count if the name is used again.
+    Unscheduled(String),
+    /// A run was added, or has moved on.
+    Ran {
+        /// Its schedule's name.
+        schedule: String,
+        /// The run as it now stands.
+        run: Box<Run>,
+    },
 }

@@ -115,6 +115,11 @@ impl Grid {
         Cell { repeat, subject, setting, arm: (index % self.arms) as usize }
     }
 
+    /// The heats of one setting, in order.
+    pub fn heats_in(&self, setting: Setting) -> impl Iterator<Item = u64> {
+        (0..self.heats()).filter(move |heat| self.heat(self.index(*heat, 0)).setting == setting)
+    }
+
     /// The indices of one task's trials.
     pub fn trials_of(&self, task: usize) -> impl Iterator<Item = u64> {
         let is_of_task = move |heat: &u64| self.heat(self.index(*heat, 0)).subject.task() == Some(task);
@@ -123,8 +128,8 @@ impl Grid {
     }
 }
 
-/// The indices of some ids, in their seeded order.
-fn seeded<'a>(seed: u64, ids: impl Iterator<Item = &'a String>) -> impl Iterator<Item = usize> {
+/// The indices of some tasks' or questions' ids, in the order that a sweep with this seed meets them.
+pub fn seeded_order<'a>(seed: u64, ids: impl Iterator<Item = &'a String>) -> impl Iterator<Item = usize> {
     let mut ids: Vec<_> = ids.enumerate().collect();
     ids.sort_by_cached_key(|(_, id)| Digest::of_json(json!([seed, id])));
     ids.into_iter().map(|(index, _)| index)
@@ -137,12 +142,12 @@ fn of_questions(plan: &Plan) -> Vec<Heat> {
         setting: if plan.questions[index].ideal.is_some() { Setting::Choice } else { Setting::Draft },
         only: Some(controllers.clone()),
     };
-    seeded(plan.seed, plan.questions.iter().map(|question| &question.id)).map(heat).collect()
+    seeded_order(plan.seed, plan.questions.iter().map(|question| &question.id)).map(heat).collect()
 }
 
 fn of_tasks(plan: &Plan) -> Vec<Heat> {
     let mut heats = Vec::new();
-    for index in seeded(plan.seed, plan.tasks.iter().map(|task| &task.id)) {
+    for index in seeded_order(plan.seed, plan.tasks.iter().map(|task| &task.id)) {
         let settings = plan.settings.iter().filter(|setting| plan.tasks[index].course(**setting).is_some());
         heats.extend(settings.map(|&setting| Heat { subject: Subject::Task(index), setting, only: None }));
     }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -94,6 +95,10 @@ pub struct Assignment {
     pub providers: BTreeMap<String, Provider>,
     /// Whether calls must be paid for from an allowance.
     pub budgeted: bool,
+    /// Whether a task is to be proved sound before it is prepared.
+    pub check: bool,
+    /// Its sweep's priority.
+    pub priority: i32,
 }
 
 impl Assignment {
@@ -126,6 +131,17 @@ pub struct Allowance {
     pub total: Money,
     /// If that is too little: whether there may be room once other leases' calls have ended.
     pub wait: bool,
+}
+
+/// A lease whose next call waits for a provider that is throttled or failing.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wait {
+    /// The lease.
+    pub lease: LeaseId,
+    /// The provider's name.
+    pub provider: String,
+    /// How long it has waited.
+    pub time: Duration,
 }
 
 /// One message from the holder of a lease.

@@ -70,6 +70,11 @@ impl Arm {
         Some(Digest::of_json(json!([self.controller()?.aspects(), self.limits.time.as_millis()])))
     }
 
+    /// A short hash of its prompts, if it has any. It only tells a reader that they have changed.
+    pub fn prompts_hash(&self) -> Option<String> {
+        (!self.prompts.is_empty()).then(|| Digest::of_json(json!(self.prompts)).to_string()[..12].into())
+    }
+
     /// A hash of the arm's behaviour.
     pub fn key(&self) -> Digest {
         Digest::of_json(json!(self.aspects()))
@@ -131,6 +136,7 @@ impl Plan {
             ("the list of settings", settings(self) != settings(earlier)),
             ("the kind of sandbox", self.sandbox != earlier.sandbox),
             ("the list of control points and their contracts", self.forks != earlier.forks),
+            ("the rule that stops arms early", self.adaptive != earlier.adaptive),
         ];
         let mut found: Vec<_> = general
             .iter()

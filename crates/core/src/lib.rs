@@ -3,6 +3,7 @@
 #[macro_use]
 mod words;
 
+mod adaptive;
 mod archive;
 mod arm;
 mod audit;
@@ -11,6 +12,7 @@ mod digest;
 mod event;
 mod evolution;
 mod findings;
+mod forecast;
 mod fork;
 mod grid;
 mod ids;
@@ -28,6 +30,7 @@ mod record;
 mod refusal;
 mod row;
 mod rules;
+mod schedule;
 mod source;
 mod status;
 mod task;
@@ -36,22 +39,26 @@ mod transcript;
 mod tree;
 pub mod units;
 
+pub use adaptive::Adaptive;
 pub use archive::ArchiveError;
 pub use arm::{Arm, Limits};
 pub use audit::{AnswerKey, AuditRecord, Audited, Case, KeyItem, Marking, Method, Ran, Score};
 pub use conduct::Conduct;
 pub use digest::Digest;
-pub use event::{Change, ControlEvent, Event, Expiry, Grant, StoredWork, Ungraded};
+pub use event::{Change, ControlEvent, Event, Expiry, Grant, Reuse, StoredWork, Ungraded};
 pub use evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
+pub use forecast::{Basis, Forecast};
 pub use fork::{Branch, ControlPoint, Fork, Origin};
-pub use grid::{Cell, Grid, Subject};
+pub use grid::{Cell, Grid, Subject, seeded_order};
 pub use ids::{LeaseId, SweepId, TrialId};
-pub use job::{Allowance, Assignment, Demand, Fault, Job, Offer, Prepared, Progress, Suspension, Update};
-pub use model::{Api, Catalog, Listing, Model, Provider};
+pub use job::{
+    Allowance, Assignment, Demand, Fault, Job, Offer, Prepared, Progress, Suspension, Update, Wait,
+};
+pub use model::{Api, Catalog, Listing, Model, Provider, RateLimits};
 pub use money::Money;
 pub use outcome::{Call, Ending, Mishaps, Outcome, RoleTally, Round, Stop, Tally, Verdict};
-pub use plan::{Controls, Plan, SandboxKind, Setting};
+pub use plan::{Controls, Plan, Resumption, SandboxKind, Setting};
 pub use policy::{Category, Count, Policy};
 pub use price::{Price, Rates, Tier, Usage};
 pub use query::{Dimension, Extras, Filter, Metric, Query};
@@ -60,6 +67,9 @@ pub use record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, Te
 pub use refusal::Refusal;
 pub use row::{ModelUse, Role, Row};
 pub use rules::Rules;
+pub use schedule::{
+    Alert, ArmTrend, Assessment, Conclusion, GitSource, Run, Schedule, ScheduleStatus, SweepSource,
+};
 pub use source::Source;
 pub use status::{Collected, News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, WorkerStatus};
 pub use task::{Course, Environment, Slice, Stage, Task, Tests};
@@ -76,12 +86,12 @@ pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 pub const FORMAT_VERSION: u32 = 1;
 
 /// The version of what a journal's events may hold, to which each leader raises its journal. In version 2 a
-/// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over, and in version
-/// 3 it may have audits.
-pub const JOURNAL_VERSION: u32 = 3;
+/// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over. In version
+/// 3 it may have audits, and in version 4 it may be adaptive, reuse trials or be a schedule's.
+pub const JOURNAL_VERSION: u32 = 4;
 
 /// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
 /// is leased none of it.
 ///
 /// It rises when an older worker would pass over a part of one in silence, and so give a wrong result.
-pub const WORKER_REVISION: u32 = 3;
+pub const WORKER_REVISION: u32 = 4;

@@ -45,6 +45,29 @@ pub struct Provider {
     pub idle_timeout: Duration,
     /// How often a call that failed for a passing reason is tried again.
     pub retries: u32,
+    /// What the whole fleet may ask of it.
+    pub limits: RateLimits,
+}
+
+/// What all workers and sweeps together may ask of a provider.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RateLimits {
+    /// Requests a minute.
+    pub requests_per_minute: Option<u32>,
+    /// Tokens a minute, of prompts and replies alike.
+    pub tokens_per_minute: Option<u64>,
+    /// Calls under way at once.
+    pub concurrent_calls: Option<u32>,
+}
+
+impl RateLimits {
+    /// A worker of an earlier [revision](crate::WORKER_REVISION) would pass over them.
+    pub const WORKER_REVISION: u32 = 4;
+
+    /// Whether any is set, so that each call needs the coordinator's permit.
+    pub fn are_set(self) -> bool {
+        self != Self::default()
+    }
 }
 
 impl Provider {
@@ -69,6 +92,7 @@ impl Provider {
             max_tokens_field: None,
             idle_timeout: Self::IDLE_TIMEOUT,
             retries: Self::RETRIES,
+            limits: RateLimits::default(),
         }
     }
 }
@@ -164,9 +188,11 @@ impl Catalog {
         })
     }
 
-    /// The catalog as a submitter may see it: names, formats and prices, without addresses or headers.
+    /// The catalog as a submitter may see it: names, formats, limits and prices, without addresses or headers.
     pub fn public(&self) -> Self {
-        let bare = |(name, provider): (&String, &Provider)| (name.clone(), Provider::new(provider.api, ""));
+        let bare = |(name, provider): (&String, &Provider)| {
+            (name.clone(), Provider { limits: provider.limits, ..Provider::new(provider.api, "") })
+        };
         Self { providers: self.providers.iter().map(bare).collect(), models: self.models.clone() }
     }
 }

@@ -43,6 +43,8 @@ words! {
         Cancelled = "cancelled",
         /// One of an audit's controls failed, so it is not scored.
         Invalid = "invalid",
+        /// It was never run, since its arm was ruled out of the best.
+        Dropped = "dropped",
     }
 }
 

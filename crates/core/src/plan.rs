@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arm, Digest, Fork, Grid, Invalid, Model, Money, Question, Subject, Task};
+use crate::{Adaptive, Arm, Digest, Fork, Grid, Invalid, Model, Money, Question, Subject, Task};
 
 words! {
     /// How much of a task is run.
@@ -59,6 +59,15 @@ pub struct Plan {
     /// The control points that its trials start from, if they do not start afresh.
     #[serde(default)]
     pub forks: Vec<Fork>,
+    /// Set if arms that cannot be among the best are stopped early.
+    #[serde(default)]
+    pub adaptive: Option<Adaptive>,
+    /// The sweeps whose finished trials it takes where they are the same, each by its id, or all under a name.
+    #[serde(default)]
+    pub reuse: Vec<String>,
+    /// The ids of the tasks that must be proved sound before their trials.
+    #[serde(default)]
+    pub unchecked: BTreeSet<String>,
 }
 
 /// The settings of a sweep that cannot change an outcome, and so may change while it runs.
@@ -70,6 +79,20 @@ pub struct Controls {
     pub budget: Option<Money>,
     /// The user's own tags.
     pub labels: BTreeMap<String, String>,
+    /// A sweep with a higher one gets each free slot, and each turn at a provider, first.
+    #[serde(default)]
+    pub priority: i32,
+}
+
+/// What may change as a sweep is resumed. What is not given stays as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Resumption {
+    /// The budget, which includes what has been spent.
+    pub budget: Option<Money>,
+    /// The repeats, which can only rise.
+    pub repeats: Option<u32>,
+    /// The priority.
+    pub priority: Option<i32>,
 }
 
 impl Default for Plan {
@@ -86,6 +109,9 @@ impl Default for Plan {
             arms: Vec::new(),
             questions: Vec::new(),
             forks: Vec::new(),
+            adaptive: None,
+            reuse: Vec::new(),
+            unchecked: BTreeSet::new(),
         }
     }
 }
@@ -123,6 +149,9 @@ impl Plan {
 
     /// The least [revision](crate::WORKER_REVISION) of a worker that can run all of it.
     pub fn worker_revision(&self) -> u32 {
+        if self.adaptive.is_some() || !self.reuse.is_empty() || !self.unchecked.is_empty() {
+            return 4;
+        }
         if self.arms.iter().any(|arm| arm.method().is_some()) {
             return 3;
         }
@@ -169,6 +198,7 @@ impl Plan {
         self.models().try_for_each(|model| Model::check_params(&model.params))?;
         distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
         self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
+        self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
 
         let grid = Grid::new(self);
         match grid.places() {

@@ -122,6 +122,10 @@ pub struct Row {
     pub mishaps: Option<Mishaps>,
     /// When it first ended.
     pub ended_at: Option<Timestamp>,
+    /// The trial of an earlier sweep whose work it took, and so was not billed for.
+    pub reused_from: Option<String>,
+    /// A hash of its arm's prompts.
+    pub prompts_hash: Option<String>,
 }
 
 impl Row {

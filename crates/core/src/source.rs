@@ -19,6 +19,7 @@ const SECRET_WORDS: [&str; 6] = ["api_key", "api-key", "apikey", "authorization"
 pub struct Source {
     path: PathBuf,
     text: String,
+    bounds: Option<PathBuf>,
 }
 
 impl Source {
@@ -47,7 +48,18 @@ impl Source {
                 Refusal::at(path, line, "", "the file is not UTF-8").help("Save it with the encoding UTF-8.")
             })?,
         };
-        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
+        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n"), bounds: None })
+    }
+
+    /// The same file, which may name nothing outside a folder.
+    #[must_use]
+    pub fn within(self, folder: PathBuf) -> Self {
+        Self { bounds: Some(folder), ..self }
+    }
+
+    /// That folder.
+    pub fn bounds(&self) -> Option<&Path> {
+        self.bounds.as_deref()
     }
 
     /// The file's path.
@@ -127,7 +139,8 @@ fn explain(message: &str) -> (String, String) {
         (format!("the key `{first}` is missing"), format!("Add `{first} = …` to this table."))
     } else if let Some((found, expected)) = message.split_once(", expected ").filter(|_| is_mistyped) {
         let plain = match expected {
-            "u32" | "u64" | "a nonzero u32" => "a whole number above zero, without quotes",
+            "u32" | "u64" | "a nonzero u32" | "a nonzero u64" => "a whole number above zero, without quotes",
+            "i32" => "a whole number, without quotes",
             "f64" => "a number, without quotes",
             "a string" => "text in quotes",
             "a boolean" => "true or false",

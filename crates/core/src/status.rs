@@ -54,6 +54,8 @@ pub struct SweepStatus {
     pub successes: u64,
     /// Those that ended without a verdict.
     pub ungraded: u64,
+    /// Those that are not needed, since their arms were ruled out of the best.
+    pub dropped: u64,
     /// Those that a worker holds.
     pub running: u64,
     /// Those that wait for a person to review them.
@@ -73,6 +75,8 @@ pub struct SweepStatus {
     pub budget: Option<Money>,
     /// The most trials at once.
     pub concurrency: Option<u32>,
+    /// Its priority.
+    pub priority: i32,
     /// The user's own tags.
     pub labels: BTreeMap<String, String>,
     /// When it was accepted.
@@ -82,6 +86,16 @@ pub struct SweepStatus {
 }
 
 impl SweepStatus {
+    /// How many of its trials are over, in whatever way.
+    pub fn done(&self) -> u64 {
+        self.graded + self.ungraded + self.dropped
+    }
+
+    /// How many should have a verdict, and have none.
+    pub fn lacking(&self) -> u64 {
+        self.trials.saturating_sub(self.graded + self.dropped)
+    }
+
     /// What it has been billed, as far as that is known, and of what budget.
     pub fn spending(&self) -> String {
         let billed = match (self.billed, self.unpriced_calls) {
@@ -162,7 +176,7 @@ pub struct TrialEnd {
     pub stop_detail: Option<String>,
 }
 
-fn dollars<S: serde::Serializer>(money: &Money, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn dollars<S: serde::Serializer>(money: &Money, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(money.usd())
 }
 

@@ -8,7 +8,8 @@ const LIKENESS: f64 = 0.8;
 /// "Did you mean …?", if one of the known words is near enough.
 pub fn suggestion(word: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
     let word = word.to_lowercase();
-    let scored = known.into_iter().map(|each| (strsim::jaro_winkler(&word, each.as_ref()), each));
+    let scored =
+        known.into_iter().map(|each| (strsim::jaro_winkler(&word, &each.as_ref().to_lowercase()), each));
     let (likeness, nearest) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (likeness >= LIKENESS).then(|| format!("Did you mean `{}`?", nearest.as_ref()))
 }

@@ -28,6 +28,7 @@ pub fn router(client: Client, blobs: Blobs, may_read: Option<MayRead>, has_tls: 
     let source = Source { client, blobs, has_gate: may_read.is_some() };
     Router::new()
         .route("/", get(pages::sweeps::page))
+        .route("/schedules", get(pages::schedules::page))
         .route("/workers", get(pages::workers::page))
         .route("/sweeps/{sweep}", get(pages::sweep::page))
         .route("/sweeps/{sweep}/trials", get(pages::trials::page))

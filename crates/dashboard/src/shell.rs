@@ -31,7 +31,7 @@ impl Shell<'_> {
             header {
                 nav aria-label="Main" {
                     a.brand href="/" { "Loopyard" }
-                    @for (name, path) in [("Sweeps", "/"), ("Workers", "/workers")] {
+                    @for (name, path) in [("Sweeps", "/"), ("Schedules", "/schedules"), ("Workers", "/workers")] {
                         a href=(path) aria-current=[(self.title == name && self.trail.is_empty()).then_some("page")] { (name) }
                     }
                     span #stale .notice role="status" hidden { "Not up to date: the server does not answer." }

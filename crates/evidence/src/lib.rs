@@ -48,6 +48,9 @@ pub struct Evidence {
     pub diff: String,
     /// Its conversations, once they have been [fetched](Self::fetch_transcript).
     pub transcript: Vec<Conversation>,
+    /// Whether its schedule has removed all but its figures.
+    #[serde(skip)]
+    pub is_pruned: bool,
     /// For each conversation, how many of its first messages a fork began with.
     #[serde(skip)]
     pub inherited: Vec<usize>,
@@ -80,6 +83,15 @@ impl Evidence {
             return Err(refusal.help("`loopyard export` writes that.").into());
         }
         let mut rounds = rounds_from_the_start(client, trial, &row).await?;
+        if latest.is_none() && row.verdict.is_some() {
+            return match round {
+                Some(_) => Err(Refusal::new(format!(
+                    "the trial {trial} has only its figures left, and no round's work"
+                ))
+                .into()),
+                None => Ok(Self { row, round_results: rounds, is_pruned: true, ..Self::default() }),
+            };
+        }
         if let Some(number) = round.map(|number| number as usize) {
             if !(1..=rounds.len()).contains(&number) {
                 return Err(Refusal::new(format!(
@@ -132,6 +144,7 @@ impl Evidence {
         round: Option<u32>,
     ) -> Result<(), Error> {
         match client.transcript(trial, round).await {
+            Err(_) if self.is_pruned => {}
             // They were read with the diff.
             Err(status) if status.code() == Code::Unimplemented => {}
             answer => self.transcript = answer?,

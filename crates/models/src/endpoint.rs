@@ -17,6 +17,8 @@ use reqwest::{
     redirect::Policy,
 };
 
+use crate::window::Window;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long a provider gets to show that it is there.
@@ -30,6 +32,7 @@ const SECRET_BYTES: usize = 16;
 /// A provider that can be called.
 pub struct Endpoint {
     pub(crate) provider: Provider,
+    pub(crate) window: Window,
     base: Url,
     http: reqwest::Client,
     has_answered: AtomicBool,
@@ -76,7 +79,13 @@ impl Endpoint {
         }
 
         let http = http.build().map_err(|error| invalid("the HTTP settings", &error))?;
-        Ok(Self { provider: provider.clone(), base, http, has_answered: AtomicBool::new(false) })
+        Ok(Self {
+            provider: provider.clone(),
+            window: Window::default(),
+            base,
+            http,
+            has_answered: AtomicBool::new(false),
+        })
     }
 
     /// Checks that the key is at hand, and that the provider answers. No model is called.

@@ -5,8 +5,9 @@ mod exchange;
 mod failure;
 mod models;
 mod span;
+mod window;
 mod wire;
 
 pub use endpoint::{Endpoint, Endpoints};
-pub use models::{Answer, Meter, ModelError, Models};
+pub use models::{Answer, Meter, ModelError, Models, Permit, Waiting};
 pub use wire::{request_body, written_reply};

@@ -1,8 +1,13 @@
 //! A trial's calls to its models: reserved for, recorded, and tried again.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use loopyard_core::{Call, Conversation, Fault, Heading, Model, Money, Reply, Suspension, Tally};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +36,9 @@ const UNCAPPED_REPLY_TOKENS: u64 = 128_000;
 /// A bound on what a provider adds to a prompt, in tokens: its chat template, and how to use tools.
 const PROMPT_OVERHEAD_TOKENS: u64 = 1024;
 
+/// About so many bytes of a request make a token. A rate limit starts from this guess, and learns better.
+const BYTES_PER_TOKEN: u64 = 4;
+
 /// Where a trial's spending is accounted for.
 #[async_trait]
 pub trait Meter: Send + Sync {
@@ -39,6 +47,26 @@ pub trait Meter: Send + Sync {
 
     /// Records a call.
     async fn record(&self, call: Call);
+
+    /// Waits for the turn of a call of about so many tokens, at a provider that has limits.
+    async fn permit(&self, _provider: &str, _tokens: u64) -> Result<Option<Permit>, Suspension> {
+        Ok(None)
+    }
+
+    /// Notes that a call is waiting, for as long as this can be upgraded.
+    fn note(&self, _waiting: Weak<Waiting>) {}
+}
+
+/// Leave to make a call, until it is dropped or is called with the tokens that the call took.
+pub type Permit = Box<dyn FnOnce(u64) + Send>;
+
+/// A call that is waiting for its turn, or to be tried again.
+#[derive(Debug)]
+pub struct Waiting {
+    /// The provider's name.
+    pub provider: String,
+    /// When it was first ready to be sent.
+    pub since: Instant,
 }
 
 /// A call that gave no reply.
@@ -83,6 +111,12 @@ enum Setback {
     Over(ModelError),
 }
 
+impl From<Suspension> for Setback {
+    fn from(why: Suspension) -> Self {
+        Self::Over(ModelError::Suspended(why))
+    }
+}
+
 impl Models {
     /// The request field that caps a reply, if this provider has one of its own.
     pub fn max_tokens_field(&self, provider: &str) -> Option<String> {
@@ -102,9 +136,9 @@ impl Models {
             || ModelError::Suspended(Suspension::Provider { name: provider.clone(), reason: reason.into() });
         let endpoint = self.endpoints.get(provider).ok_or_else(unknown)?;
 
-        let mut retries = 0;
+        let (mut retries, since) = (0, Instant::now());
         loop {
-            let failure = match self.try_once(endpoint, conversation, time, tally).await {
+            let failure = match self.try_once(endpoint, conversation, time, since, tally).await {
                 Ok(answer) => return Ok(answer),
                 Err(Setback::Over(error)) => return Err(error),
                 Err(Setback::Failed(failure)) => failure,
@@ -115,12 +149,25 @@ impl Models {
             };
 
             tracing::info!(provider, ?wait, "a model call failed, and will be tried again: {reason}");
-            self.interrupt
-                .run_until_cancelled(sleep(wait))
-                .await
-                .ok_or(ModelError::Suspended(Suspension::Drained))?;
+            self.wait(provider, since, sleep(wait)).await.map_err(ModelError::Suspended)?;
             retries += 1;
         }
+    }
+
+    /// Waits for something that a provider is the cause of, and lets the meter know if that takes any time.
+    async fn wait<T>(
+        &self,
+        provider: &str,
+        since: Instant,
+        event: impl Future<Output = T>,
+    ) -> Result<T, Suspension> {
+        let mut event = std::pin::pin!(event);
+        if let Some(value) = event.as_mut().now_or_never() {
+            return Ok(value);
+        }
+        let waiting = Arc::new(Waiting { provider: provider.into(), since });
+        self.meter.note(Arc::downgrade(&waiting));
+        self.interrupt.run_until_cancelled(event).await.ok_or(Suspension::Drained)
     }
 
     async fn try_once(
@@ -128,13 +175,24 @@ impl Models {
         endpoint: &Endpoint,
         conversation: &Conversation,
         time: Duration,
+        since: Instant,
         tally: &mut Tally,
     ) -> Result<Answer, Setback> {
         let Conversation { heading, messages } = conversation;
         let body = wire::request_body(heading, messages);
         let request_bytes = body.len() as u64;
         let greatest = greatest_cost(heading, request_bytes);
-        self.meter.reserve(greatest).await.map_err(|why| Setback::Over(ModelError::Suspended(why)))?;
+        self.meter.reserve(greatest).await?;
+
+        let provider = &heading.model.provider;
+        let slot = self.wait(provider, since, endpoint.window.enter()).await?;
+        let permit = match endpoint.provider.limits.are_set() {
+            true => {
+                self.wait(provider, since, self.meter.permit(provider, request_bytes / BYTES_PER_TOKEN))
+                    .await??
+            }
+            false => None,
+        };
 
         let started = Instant::now();
         let mut exchange = Exchange::new(heading.model.api, started + time);
@@ -144,10 +202,19 @@ impl Models {
         let elapsed = started.elapsed();
         span::end(span, &exchange, ended.as_ref());
 
+        let usage = exchange.assembler.usage();
+        if let Some((permit, usage)) = permit.zip(usage) {
+            permit(usage.prompt().saturating_add(usage.output));
+        }
+        match &ended {
+            Some(Ok(())) => slot.was_answered(),
+            Some(Err(Failure { kind: Kind::Throttled, .. })) => slot.was_refused(),
+            _ => drop(slot),
+        }
+
         if exchange.is_chargeable {
             self.meter.record(account(&exchange, heading, greatest)).await;
         }
-        let usage = exchange.assembler.usage();
         if exchange.is_whole && (usage.is_some() || matches!(ended, Some(Ok(())))) {
             count(&exchange, heading, request_bytes, tally);
         }

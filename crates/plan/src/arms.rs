@@ -223,6 +223,7 @@ impl Expander<'_> {
         }
 
         let path = self.source.folder().join(file);
+        crate::bounds::admit(self.source, key.span(), &path)?;
         let help =
             "Name a text file, relative to the sweep file. `loopyard prompts` writes the built-in ones.";
         let refuse =

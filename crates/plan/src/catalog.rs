@@ -1,6 +1,11 @@
 //! The `[providers]` and `[models]` tables, of a sweep file or of an operator's own.
 
-use std::{collections::BTreeMap, fs, num::NonZeroU32, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    num::{NonZeroU32, NonZeroU64},
+    path::Path,
+};
 
 use loopyard_core::{
     Api, Catalog, JsonMap, Listing, Model, Money, Price, Provider, Rates, Refusal, Source, Tier, text,
@@ -10,7 +15,7 @@ use loopyard_core::{
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
-use crate::{file::unbuilt, litellm};
+use crate::litellm;
 
 /// The keys of a file that describe providers and models. It passes over any others.
 #[derive(Deserialize)]
@@ -49,8 +54,9 @@ struct ProviderTable {
     max_tokens_field: Option<String>,
     idle_timeout: Option<Time>,
     retries: Option<u32>,
-    requests_per_minute: Option<Spanned<IgnoredAny>>,
-    tokens_per_minute: Option<Spanned<IgnoredAny>>,
+    requests_per_minute: Option<NonZeroU32>,
+    tokens_per_minute: Option<NonZeroU64>,
+    concurrent_calls: Option<NonZeroU32>,
 }
 
 #[derive(Deserialize)]
@@ -188,14 +194,16 @@ impl ProviderTable {
         provider.max_tokens_field = self.max_tokens_field.clone().or(provider.max_tokens_field);
         provider.idle_timeout = self.idle_timeout.map_or(provider.idle_timeout, |time| time.0);
         provider.retries = self.retries.unwrap_or(provider.retries);
+
+        let limits = &mut provider.limits;
+        limits.requests_per_minute =
+            self.requests_per_minute.map(NonZeroU32::get).or(limits.requests_per_minute);
+        limits.tokens_per_minute = self.tokens_per_minute.map(NonZeroU64::get).or(limits.tokens_per_minute);
+        limits.concurrent_calls = self.concurrent_calls.map(NonZeroU32::get).or(limits.concurrent_calls);
         Ok(provider)
     }
 
     fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
-        if let Some(limit) = self.requests_per_minute.as_ref().or(self.tokens_per_minute.as_ref()) {
-            return Err(unbuilt(source, limit.span(), "a rate limit")
-                .help("Remove it, and set `concurrency` low enough."));
-        }
         if name.get_ref().contains('/') {
             return Err(source.refuse(name.span(), "a provider's name cannot hold a `/`").help("Rename it."));
         }

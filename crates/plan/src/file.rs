@@ -1,15 +1,15 @@
 //! The shape of a sweep file, with the place of each value that may need pointing at.
 
-use std::{collections::BTreeMap, num::NonZeroU32, ops::Range};
+use std::{collections::BTreeMap, num::NonZeroU32};
 
 use loopyard_core::{
-    Limits, Refusal, Source,
+    Limits,
     units::{Dollars, Time},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
-use crate::audit::AuditTable;
+use crate::{adaptive::AdaptiveTable, audit::AuditTable};
 
 /// A sweep file, but for the tables that [`CatalogFile`](crate::catalog::CatalogFile) reads.
 #[derive(Deserialize)]
@@ -25,12 +25,16 @@ pub(crate) struct SweepFile {
     #[serde(default)]
     pub(crate) grade_rounds: bool,
     pub(crate) audit: Option<Spanned<AuditTable>>,
+    pub(crate) adaptive: Option<Spanned<AdaptiveTable>>,
     pub(crate) repeats: Option<NonZeroU32>,
     #[serde(default)]
     pub(crate) seed: u64,
     pub(crate) concurrency: Option<NonZeroU32>,
     pub(crate) sandbox: Option<Spanned<String>>,
     pub(crate) budget_usd: Option<Dollars>,
+    #[serde(default)]
+    pub(crate) priority: i32,
+    pub(crate) reuse: Option<Spanned<toml::Value>>,
     #[serde(default)]
     pub(crate) labels: BTreeMap<String, String>,
     #[serde(default)]
@@ -88,9 +92,4 @@ impl LimitsTable {
             cost: self.cost_usd.map(|dollars| dollars.0).or(base.cost),
         }
     }
-}
-
-/// Refuses something that a sweep file may name, and that this version cannot do.
-pub(crate) fn unbuilt(source: &Source, span: Range<usize>, what: &str) -> Refusal {
-    source.refuse(span, format!("{what} is not available in this version of Loopyard")).help("Remove it.")
 }

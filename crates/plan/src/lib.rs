@@ -1,18 +1,22 @@
 //! Reads and checks a sweep file, and freezes it into a plan. Plans of forks are made here too.
 
+mod adaptive;
 mod arms;
 mod audit;
+mod bounds;
 mod catalog;
 mod file;
 mod fork;
 mod litellm;
 mod names;
 mod questions;
+mod schedules;
 mod sweep;
 mod tasks;
 
 pub use audit::audit_arm;
 pub use catalog::{builtin_catalog, catalog_of_sweep, read_catalog};
 pub use fork::{Forker, Variation};
-pub use sweep::{Operator, Overrides, Sweep, read};
+pub use schedules::{read_schedules, repository_address};
+pub use sweep::{Operator, Overrides, Sweep, read, read_within};
 pub use tasks::reread_tasks;

@@ -30,6 +30,7 @@ pub(crate) fn read(source: &Source, named: &Spanned<Value>) -> Result<Vec<Entry>
 
     let (mut all, mut places) = (Vec::new(), BTreeMap::new());
     for path in paths {
+        crate::bounds::admit(source, named.span(), &path)?;
         let QuestionFile { source, entries, .. } = QuestionFile::read(&path)?;
         for (line, entry) in entries {
             if let Some(first) = places.insert(entry.id.clone(), format!("{}:{line}", path.display())) {

@@ -12,11 +12,12 @@ use loopyard_core::{Catalog, Controls, Money, Plan, Refusal, SandboxKind, Settin
 use loopyard_loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use loopyard_store::Blobs;
 
-use toml::Spanned;
+use toml::{Spanned, Value};
 
 use crate::{
+    adaptive,
     arms::{Draft, Expander, evolve_baselines},
-    audit, catalog,
+    audit, bounds, catalog,
     file::{ArmKeys, SweepFile},
     names, questions, tasks,
 };
@@ -45,6 +46,10 @@ pub struct Overrides {
     pub budget: Option<Money>,
     /// Further labels.
     pub labels: Vec<(String, String)>,
+    /// The priority.
+    pub priority: Option<i32>,
+    /// The sweeps to take finished trials from. An empty text stands for the sweep's own name.
+    pub reuse: Option<Vec<String>>,
 }
 
 /// Who decides on providers and prices.
@@ -76,8 +81,37 @@ pub async fn read(
     operator: Operator,
     blobs: &Blobs,
 ) -> Result<Sweep, Refusal> {
-    let source = Source::new(path, fs::read(path))?;
-    let file: SweepFile = source.parse()?;
+    read_source(Source::new(path, fs::read(path))?, overrides, operator, blobs).await
+}
+
+/// Reads a sweep file for a server, from a checkout that it may not lead out of. Paths are told from the checkout's top.
+pub async fn read_within(top: &Path, file: &str, catalog: Catalog, blobs: &Blobs) -> Result<Sweep, Refusal> {
+    let top = top.canonicalize().map_err(|error| Refusal::of(top, error))?;
+    let (path, prefix) = (top.join(file), format!("{}/", top.display()));
+    if bounds::escapes(&path, &top) {
+        return Err(Refusal::new(format!("{file} leads out of the repository")));
+    }
+
+    let read = async {
+        let source = Source::new(&path, fs::read(&path))?.within(top.clone());
+        read_source(source, &Overrides::default(), Operator::Server(catalog), blobs).await
+    };
+    let mut sweep = read.await.map_err(|refusal| Refusal {
+        message: refusal.message.replace(&prefix, ""),
+        place: refusal.place.map(|place| place.replace(&prefix, "")),
+        ..refusal
+    })?;
+    sweep.plan.file = file.into();
+    Ok(sweep)
+}
+
+async fn read_source(
+    source: Source,
+    overrides: &Overrides,
+    operator: Operator,
+    blobs: &Blobs,
+) -> Result<Sweep, Refusal> {
+    let (path, file) = (source.path(), source.parse::<SweepFile>()?);
 
     let mut catalog = match operator {
         Operator::User(catalog) => catalog,
@@ -109,7 +143,8 @@ pub async fn read(
     }
     notes.extend(reader.check_slices(&tasks, &settings)?);
 
-    let plan = Plan {
+    let mut plan = Plan {
+        reuse: reader.reuse(&name)?,
         name,
         file: std::path::absolute(path).unwrap_or_default().display().to_string(),
         seed: file.seed,
@@ -119,8 +154,11 @@ pub async fn read(
         tasks,
         arms: drafts.into_iter().map(|draft| draft.arm).collect(),
         questions,
-        forks: Vec::new(),
+        ..Plan::default()
     };
+    if let Some(table) = &file.adaptive {
+        notes.extend(adaptive::add_to(&mut plan, table, !overrides.settings.is_empty(), &source)?);
+    }
     plan.validate().map_err(|error| Refusal::of(path, error).help("Run fewer repeats, arms or tasks."))?;
     Ok(Sweep { plan, controls, catalog, folders, notes })
 }
@@ -202,8 +240,28 @@ impl Reader<'_> {
         Controls {
             concurrency: self.overrides.concurrency.or(self.file.concurrency).map(NonZeroU32::get),
             budget: self.overrides.budget.or(self.file.budget_usd.map(|dollars| dollars.0)),
+            priority: self.overrides.priority.unwrap_or(self.file.priority),
             labels: self.file.labels.clone().into_iter().chain(self.overrides.labels.clone()).collect(),
         }
+    }
+
+    fn reuse(&self, own_name: &str) -> Result<Vec<String>, Refusal> {
+        let names = |value: &Value| match value {
+            Value::Boolean(is_set) => Some(is_set.then(String::new).into_iter().collect()),
+            Value::String(name) => Some(vec![name.clone()]),
+            other => other.as_array()?.iter().map(|name| name.as_str().map(String::from)).collect(),
+        };
+        let written = self.file.reuse.as_ref().map(|value| {
+            names(value.get_ref()).ok_or_else(|| {
+                let refusal =
+                    self.source.refuse(value.span(), format!("`reuse` cannot be {}", value.get_ref()));
+                refusal.help(
+                    "Write true, for the earlier sweeps of this name, or a list of sweeps' names or ids.",
+                )
+            })
+        });
+        let names = self.overrides.reuse.clone().or(written.transpose()?).unwrap_or_default();
+        Ok(names.into_iter().map(|name| if name.is_empty() { own_name.into() } else { name }).collect())
     }
 
     fn arms(&self) -> Result<Vec<Draft>, Refusal> {

@@ -11,7 +11,7 @@ use loopyard_core::{Plan, Refusal, Source, Task, text};
 use loopyard_store::Blobs;
 use toml::Spanned;
 
-use crate::file::SweepFile;
+use crate::{bounds, file::SweepFile};
 
 /// The folder of each task, by its id.
 pub(crate) fn find(
@@ -71,6 +71,7 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
     let paths = paths.collect::<Result<Vec<_>, _>>().map_err(|error| refuse(error.to_string()))?;
     let folders: Vec<_> = paths.into_iter().filter(|path| path.is_dir()).collect();
 
+    folders.iter().try_for_each(|folder| bounds::admit_task(source, pattern.span(), folder))?;
     if let Some(stray) = folders.iter().find(|folder| !folder.join("task.toml").exists()) {
         return Err(refuse(format!("{} is not a task: it has no task.toml", stray.display())));
     }

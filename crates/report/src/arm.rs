@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AuditSummary, Behaviour, Figure, Pairing, Upkeep,
+    comparison::MOST_UNGRADED,
     figure::ends,
     group::{Group, TaskScore},
     upkeep::Runs,
@@ -110,6 +111,9 @@ pub struct ArmSummary {
     pub tampered: u64,
     /// How many trials had each exception.
     pub exceptions: BTreeMap<String, u64>,
+    /// The trials that were never run, since the arm was ruled out of the best. With any, it has no rank and is in no pair.
+    #[serde(default)]
+    pub dropped: u64,
 }
 
 /// What k tries at a task are worth, over the tasks that have so many verdicts.
@@ -147,6 +151,7 @@ impl ArmSummary {
             calls_model: group.calls_model,
             trials,
             graded,
+            dropped: group.dropped(),
             coverage: graded as f64 / trials as f64,
             successes,
             ssr: mean_rate(clusters.iter().copied()),
@@ -191,6 +196,16 @@ impl ArmSummary {
             tampered: group.tampered,
             exceptions: group.exceptions.clone(),
         }
+    }
+
+    /// Whether so many trials lack a verdict that it may be failing in a way that no rate shows.
+    pub fn has_too_many_ungraded(&self) -> bool {
+        self.lacking() as f64 > MOST_UNGRADED * (self.trials - self.dropped) as f64
+    }
+
+    /// How many trials should have a verdict, and have none.
+    pub(crate) fn lacking(&self) -> u64 {
+        self.trials.saturating_sub(self.graded + self.dropped)
     }
 
     /// Whether it calls no model, and so says nothing of any.

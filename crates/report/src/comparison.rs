@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_stats::{Paired, fewest_wins, holm, mean, paired};
+use loopyard_stats::{Paired, change_in_rate, fewest_wins, holm, mean, paired, sign_flip};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,7 +11,14 @@ use crate::{
 };
 
 /// An arm with more than this part of its trials ungraded may be failing in a way that no rate shows.
-const MOST_UNGRADED: f64 = 0.1;
+pub(crate) const MOST_UNGRADED: f64 = 0.1;
+
+/// A rise in cost is shown if its corrected p-value is below this. Half of it, and half of a rate's level, are the
+/// chance that an unchanged model fails the gate.
+const COST_LEVEL: f64 = 0.02;
+
+/// A smaller rise in cost is not worth a word, however sure it is.
+const LEAST_COST_RISE: f64 = 0.1;
 
 /// Two sets of results, side by side.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +33,9 @@ pub struct Comparison {
     pub unmatched: Vec<String>,
     /// What keeps it from being a pass, though it may show no fall, in sentences.
     pub doubts: Vec<String>,
+    /// Whether some doubt is of results that are missing, and not only of how few tasks there are.
+    #[serde(default)]
+    pub is_incomplete: bool,
 }
 
 /// How one arm did in the second set, beside the first.
@@ -65,12 +75,24 @@ pub struct Movement {
     pub changed_tasks: Vec<String>,
     /// How many more are left out, since only one set has a verdict on them.
     pub unshared_tasks: usize,
+    /// The second's cost over the first's.
+    #[serde(default)]
+    pub cost_ratio: Option<f64>,
+    /// The chance of so steady a change in cost if nothing had changed, corrected for all the arms.
+    #[serde(default)]
+    pub cost_p_adjusted: Option<f64>,
+    /// Whether its cost is shown to have risen, by a tenth or more.
+    #[serde(default)]
+    pub is_costlier: bool,
+    /// How its prompts or models differ, in sentences.
+    #[serde(default)]
+    pub changes: Vec<String>,
 }
 
 impl Comparison {
-    /// Whether some arm's rate is shown to have fallen.
+    /// Whether some arm's rate is shown to have fallen, or its cost to have risen.
     pub fn has_regression(&self) -> bool {
-        self.arms.iter().any(|arm| arm.is_regression)
+        self.arms.iter().any(|arm| arm.is_regression || arm.is_costlier)
     }
 }
 
@@ -89,11 +111,25 @@ impl Ledger {
         let is_match = |a: &Group, b: &Group| a.setting == b.setting && (by_setting_alone || a.arm == b.arm);
 
         let (mut arms, mut unmatched, mut doubts) = (Vec::new(), Vec::new(), closed.warnings.clone());
+        let mut too_small = Vec::new();
         for old in sides.0 {
             let gap = |why: &str| format!("{} in {} {why}", old.arm, old.setting);
             let new = sides.1.iter().find(|new| is_match(old, new));
+            if old.stopped_early() || new.is_some_and(Group::stopped_early) {
+                doubts.extend(
+                    (!old.stopped_early()).then(|| gap("is now stopped early, and was not compared.")),
+                );
+                unmatched.push(gap("was stopped early"));
+                continue;
+            }
             let found = new.map(|new| Movement::of(&closed.tasks, old, new));
-            let doubt = doubt(old, new.zip(found.as_ref().and_then(Option::as_ref)), sides.0.len());
+            let doubt = doubt(old, new.zip(found.as_ref().and_then(Option::as_ref)));
+            let is_blind = |it: &Movement| {
+                (it.tasks as u64) < fewest_wins(LEVEL / sides.0.len() as f64) && it.difference < 0.0
+            };
+            if doubt.is_none() && found.iter().flatten().any(is_blind) {
+                too_small.push(gap("fell, on too few tasks for any fall to be shown."));
+            }
             doubts.extend(doubt.map(|why| gap(&why) + "."));
             match found {
                 Some(Some(movement)) => arms.push(movement),
@@ -108,12 +144,24 @@ impl Ledger {
         for (arm, p) in arms.iter_mut().zip(corrected) {
             (arm.p_adjusted, arm.is_regression) = (p, p < LEVEL && arm.difference < 0.0);
         }
-        Comparison { before, after, arms, unmatched, doubts }
+        let corrected = holm(&arms.iter().filter_map(|arm| arm.cost_p_adjusted).collect::<Vec<_>>());
+        for (arm, p) in arms.iter_mut().filter(|arm| arm.cost_p_adjusted.is_some()).zip(corrected) {
+            (arm.cost_p_adjusted, arm.is_costlier) =
+                (Some(p), p < COST_LEVEL && arm.cost_ratio >= Some(1.0 + LEAST_COST_RISE));
+        }
+        Comparison {
+            before,
+            after,
+            arms,
+            unmatched,
+            is_incomplete: !doubts.is_empty(),
+            doubts: [doubts, too_small].concat(),
+        }
     }
 }
 
-/// Why one of so many arms may have fallen unseen, as the rest of a sentence about it.
-fn doubt(old: &Group, compared: Option<(&Group, &Movement)>, arms: usize) -> Option<String> {
+/// Why an arm may have fallen unseen, as the rest of a sentence about it.
+fn doubt(old: &Group, compared: Option<(&Group, &Movement)>) -> Option<String> {
     let Some((new, movement)) = compared else { return Some("was not compared".into()) };
     let [graded, ungraded] =
         new.tasks.iter().fold([0, 0], |[a, b], task| [a + task.graded.trials, b + task.ungraded]);
@@ -123,9 +171,7 @@ fn doubt(old: &Group, compared: Option<(&Group, &Movement)>, arms: usize) -> Opt
     } else if f64::from(ungraded) > MOST_UNGRADED * f64::from(graded + ungraded) {
         Some(format!("now has no verdict in {ungraded} of its {} trials", graded + ungraded))
     } else {
-        let has_too_few = (movement.tasks as u64) < fewest_wins(LEVEL / arms as f64);
-        (has_too_few && movement.difference < 0.0)
-            .then(|| "fell, on too few tasks for any fall to be shown".into())
+        None
     }
 }
 
@@ -136,7 +182,9 @@ impl Movement {
 
         let rates = |side: usize| same.iter().map(|both| both[side].graded.rate()).collect::<Vec<_>>();
         let differences: Vec<_> = same.iter().map(|[a, b]| b.graded.rate() - a.graded.rate()).collect();
-        let Paired { difference, interval, p, .. } = paired(&differences)?;
+        let Paired { difference, interval, .. } = paired(&differences)?;
+        let p = change_in_rate(&same.iter().map(|both| both.map(|it| it.graded)).collect::<Vec<_>>());
+        let (cost_ratio, cost_p_adjusted) = change_in_cost(&same).unzip();
         let costs =
             same.iter().map(|[a, b]| Some(b.mean_cost()? - a.mean_cost()?)).collect::<Option<Vec<_>>>();
 
@@ -162,10 +210,30 @@ impl Movement {
             p_adjusted: p,
             is_regression: false,
             cost_usd: costs.and_then(|costs| Difference::of(&costs)),
+            cost_ratio,
+            cost_p_adjusted,
+            is_costlier: false,
+            changes: new.makeup.changes_since(&old.makeup),
             gained: moved(1.0),
             lost: moved(-1.0),
             changed_tasks: changed.iter().map(id).collect(),
             unshared_tasks: old.graded().count() + new.graded().count() - 2 * (same.len() + changed.len()),
         })
     }
+}
+
+/// The ratio of the costs, and its p-value. Each task counts by its own relative change, or the dearest would decide.
+fn change_in_cost(tasks: &[[&TaskScore; 2]]) -> Option<(f64, f64)> {
+    let (mut sums, mut changes) = ([0.0; 2], Vec::new());
+    for [a, b] in tasks {
+        let (before, after) = (a.mean_cost()?, b.mean_cost()?);
+        let usual = (a.cost? + b.cost?).usd() / (f64::from(a.graded.trials) + f64::from(b.graded.trials));
+        sums = [sums[0] + before, sums[1] + after];
+        changes.extend((usual > 0.0).then(|| (after - before) / usual));
+    }
+
+    // Most tasks may have grown cheaper while a few lift the sum. That shows no rise.
+    let ratio = (sums[0] > 0.0).then(|| sums[1] / sums[0])?;
+    let agrees = (ratio - 1.0) * changes.iter().sum::<f64>() > 0.0;
+    Some((ratio, if agrees { sign_flip(&changes) } else { 1.0 }))
 }

@@ -83,7 +83,9 @@ impl Ledger {
     pub fn correlation(self, metrics: [Metric; 2]) -> Result<Correlation, Invalid> {
         let closed = self.close();
         let [a, b] = [0, 1].map(|side| {
-            Vec::from_iter(closed.groups.iter().filter(|it| it.side == side && it.role.is_none()))
+            Vec::from_iter(
+                closed.groups.iter().filter(|it| it.side == side && it.role.is_none() && !it.stopped_early()),
+            )
         });
         for (side, metric) in [&a, &b].into_iter().zip(metrics) {
             if side.iter().all(|group| figures(&closed, group, metric).is_empty()) {
@@ -141,8 +143,12 @@ impl Correlation {
     pub(crate) fn all(closed: &Closed) -> Vec<Self> {
         let ranked =
             closed.groups.chunk_by(|a, b| a.setting == b.setting).filter(|groups| groups.len() <= MAX_ARMS);
-        let ranked = ranked
-            .map(|groups| (&groups[0].setting, groups.iter().filter(|it| it.role.is_none() && !it.is_audit)));
+        let ranked = ranked.map(|groups| {
+            (
+                &groups[0].setting,
+                groups.iter().filter(|it| it.role.is_none() && !it.is_audit && !it.stopped_early()),
+            )
+        });
         let settings: Vec<_> = ranked.collect();
 
         let mut all = Vec::new();

@@ -9,7 +9,7 @@ use std::{
 use loopyard_core::{Arm, Mishaps, Money, Role, Row, Setting, Stop};
 use loopyard_stats::Cluster;
 
-use crate::Behaviour;
+use crate::{Behaviour, makeup::Makeup};
 
 /// A limit's name is no longer than this, in bytes. Other people's results may have any words there.
 const LIMIT_NAME_BYTES: usize = 30;
@@ -30,6 +30,7 @@ pub(crate) struct Group {
     pub(crate) calls_model: Option<bool>,
     pub(crate) is_audit: bool,
     pub(crate) has_categories: bool,
+    pub(crate) makeup: Makeup,
 
     /// One for each trial, until the ledger is closed, and then one for each task, in the order of their ids.
     pub(crate) tasks: Vec<TaskScore>,
@@ -149,6 +150,7 @@ impl Group {
     }
 
     fn add_graded(&mut self, row: Row) {
+        self.makeup.add(&row);
         match (row.success, row.stop, row.stop_detail.as_deref()) {
             (Some(true), ..) | (_, None, _) => {}
             (_, Some(Stop::Finished), _) => count(&mut self.failures, "failed"),
@@ -198,6 +200,16 @@ impl Group {
             while theirs.next_if(|score| score.task < own.task).is_some() {}
             Some([own, theirs.next_if(|score| score.task == own.task)?])
         })
+    }
+
+    /// How many of its trials were never run, since their arm was ruled out of the best.
+    pub(crate) fn dropped(&self) -> u64 {
+        self.stops.get(&Stop::Dropped).copied().unwrap_or_default()
+    }
+
+    /// Whether its results end where they looked bad, which makes any test or correlation of them unsound.
+    pub(crate) fn stopped_early(&self) -> bool {
+        self.dropped() > 0
     }
 
     pub(crate) fn is_choice(&self) -> bool {

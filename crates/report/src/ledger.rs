@@ -74,7 +74,12 @@ impl Ledger {
             return;
         }
         self.unmet.retain(|(_, part)| !part.keeps(&row));
-        let id = row.trial.as_ref().filter(|_| sweeps.len() > 1).and_then(|id| id.parse().ok());
+        let id = row
+            .reused_from
+            .as_ref()
+            .or(row.trial.as_ref())
+            .filter(|_| sweeps.len() > 1)
+            .and_then(|id| id.parse().ok());
         if id.is_some_and(|id| !self.seen.insert(id)) {
             self.doubles += 1;
             return;

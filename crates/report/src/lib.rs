@@ -6,6 +6,7 @@
 mod agents;
 mod arm;
 mod audits;
+mod baseline;
 mod behaviour;
 mod cards;
 mod comparison;
@@ -18,8 +19,11 @@ mod group;
 pub mod html;
 mod layout;
 mod ledger;
+mod makeup;
 mod pairs;
+mod rehearsal;
 mod sarif;
+mod savings;
 mod setting;
 mod summary;
 mod upkeep;
@@ -27,6 +31,7 @@ mod upkeep;
 pub use agents::{AgentCorrelation, Pairing};
 pub use arm::{ArmSummary, Tries};
 pub use audits::{AuditSummary, ByKey, Missed};
+pub use baseline::Baseline;
 pub use behaviour::Behaviour;
 pub use cards::{card, cards};
 pub use comparison::{Comparison, Movement};
@@ -38,10 +43,13 @@ pub use files::{
     ITERATIONS_FILE, Scanned, is_looparenas, look_alikes, pair_cases, read_iterations, read_rows, scan,
     write_csv, write_figures, write_json_lines,
 };
+pub use layout::Trend;
 pub use ledger::Ledger;
 pub use loopyard_core::Rules;
 pub use pairs::Pair;
+pub use rehearsal::{Rehearsal, Rehearsed, Script};
 pub use sarif::sarif;
+pub use savings::Savings;
 pub use setting::{Separating, SettingSummary, TaskGrid};
 pub use summary::{Report, Shortcut};
 pub use upkeep::{AtGamma, Upkeep};

@@ -62,7 +62,9 @@ impl Pair {
 
     /// Each two groups of a setting, from their differences by their indices. The groups are in order of setting.
     fn all(groups: &[&Group], differences: impl Fn(usize, usize) -> Vec<f64>) -> Vec<Self> {
-        let tested: Vec<_> = (0..groups.len()).filter(|index| !groups[*index].is_audit).collect();
+        let tested: Vec<_> = (0..groups.len())
+            .filter(|index| !groups[*index].is_audit && !groups[*index].stopped_early())
+            .collect();
         let settings = tested
             .chunk_by(|a, b| groups[*a].setting == groups[*b].setting)
             .filter(|it| it.len() <= MAX_ARMS);
@@ -100,8 +102,9 @@ impl Pair {
 /// An arm may have any place that no shown difference rules out, so all the intervals hold together.
 pub(crate) fn rank(arms: &mut [ArmSummary], of_rates: &[Pair], of_evoscores: &[Pair]) -> Metric {
     let has_models = arms.iter().any(|arm| !arm.is_baseline());
-    let is_ranked =
-        |arm: &ArmSummary| arm.role.is_none() && arm.graded > 0 && !(has_models && arm.is_baseline());
+    let is_ranked = |arm: &ArmSummary| {
+        arm.role.is_none() && arm.graded > 0 && arm.dropped == 0 && !(has_models && arm.is_baseline())
+    };
     let evolves = arms.iter().any(is_ranked)
         && arms.iter().filter(|arm| is_ranked(arm)).all(|arm| arm.upkeep.evoscore.is_some());
 

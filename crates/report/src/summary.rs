@@ -6,7 +6,7 @@ use loopyard_core::{Extras, Query, Row, Rules};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentCorrelation, ArmSummary, Correlation, Effect, Ledger, Missed, Pair, SettingSummary, agents,
+    AgentCorrelation, ArmSummary, Correlation, Effect, Ledger, Missed, Pair, Savings, SettingSummary, agents,
     group::setting_order, ledger::Closed, pairs, upkeep,
 };
 
@@ -47,6 +47,9 @@ pub struct Report {
     pub effects: Vec<Effect>,
     /// What the answer keys hold and no audit found.
     pub missed_by_all: Vec<Missed>,
+    /// What stopping arms early saved, if any were.
+    #[serde(default)]
+    pub savings: Option<Savings>,
 }
 
 /// A way to answer questions that reads no evidence.
@@ -71,9 +74,9 @@ impl Report {
         ledger.report(sweep, name, Extras::default())
     }
 
-    /// Whether every trial has a verdict.
+    /// Whether every trial that was needed has a verdict.
     pub fn is_complete(&self) -> bool {
-        self.arms.iter().all(|arm| arm.graded == arm.trials)
+        self.arms.iter().all(|arm| arm.lacking() == 0)
     }
 }
 
@@ -120,6 +123,7 @@ impl Ledger {
             questions: count(true),
             has_categories: groups.iter().any(|group| group.has_categories),
             rules: closed.queries[0].rules,
+            savings: Savings::of(&arms),
             arms,
             pairs,
             evoscore_pairs,
@@ -141,14 +145,16 @@ fn order(a: &ArmSummary, b: &ArmSummary) -> std::cmp::Ordering {
         let recall = arm.audit.as_ref().and_then(|audit| Some(audit.by_key.as_ref()?.recall?.mean));
         arm.upkeep.evoscore.or(recall).unwrap_or(f64::MIN)
     };
-    let by_kind =
-        (setting_order(&a.setting), a.is_audit, a.role).cmp(&(setting_order(&b.setting), b.is_audit, b.role));
+    let kind = |arm: &ArmSummary| (arm.is_audit, arm.dropped > 0, arm.role);
+    let by_kind = (setting_order(&a.setting), kind(a)).cmp(&(setting_order(&b.setting), kind(b)));
     by_kind.then(score(b).total_cmp(&score(a))).then(rate(b).total_cmp(&rate(a))).then(a.arm.cmp(&b.arm))
 }
 
 /// A baseline is free and may know the answer, so it has no place on the frontier.
 fn mark_frontier(arms: &mut [ArmSummary]) {
-    let point = |arm: &ArmSummary| arm.cost_per_trial_usd.zip(arm.ssr).filter(|_| !arm.is_baseline());
+    let point = |arm: &ArmSummary| {
+        arm.cost_per_trial_usd.zip(arm.ssr).filter(|_| !arm.is_baseline() && arm.dropped == 0)
+    };
     let mut points: Vec<_> =
         (0..arms.len()).filter_map(|index| Some((point(&arms[index])?, index))).collect();
     points.sort_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(b.1.total_cmp(&a.1)));

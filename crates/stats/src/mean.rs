@@ -32,6 +32,20 @@ pub fn ratio_interval(tasks: &[(f64, f64)]) -> Option<Interval> {
     Some(Interval { low: above / below * low.exp(), high: above / below * high.exp() })
 }
 
+/// The factor by which the mean cost of so many tasks may differ, either way, from that of some earlier ones.
+pub fn forecast_margin(earlier: &[f64], tasks: usize) -> f64 {
+    /// Tasks that happened to cost alike are no promise, and two or three tell little but that the range is wide.
+    const MARGINS: [f64; 2] = [1.1, 4.0];
+
+    let (centre, count) = (mean(earlier).unwrap_or_default(), earlier.len() as f64);
+    let reach = match mean_interval(earlier) {
+        Some(interval) => (interval.high / centre - 1.0) * (1.0 + count / tasks.max(1) as f64).sqrt(),
+        None if count > 1.0 => 0.0,
+        None => f64::INFINITY,
+    };
+    reach.exp().clamp(MARGINS[0], MARGINS[1])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

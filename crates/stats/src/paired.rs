@@ -2,7 +2,7 @@
 
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
 
-use crate::{Interval, TAIL, mean, t_quantile};
+use crate::{Cluster, Interval, TAIL, mean, t_quantile};
 
 /// Differences are counted in these parts of one, which makes whole numbers of those between rates of up to ten
 /// repeats.
@@ -64,6 +64,28 @@ pub fn sign_flip(differences: &[f64]) -> f64 {
         Normal::standard().cdf((lesser as f64 + 0.5 - total as f64 / 2.0) / deviation)
     };
     (2.0 * tail).min(1.0)
+}
+
+/// The two-sided p-value for a change in each task's rate, where the two sides may have had different repeats.
+///
+/// A rate from few repeats is mostly below one from many if successes are rare, so the signs are then no fair coins.
+/// Cochran, Mantel and Haenszel's test allows for that, and the flipping of signs for repeats that go together. A change
+/// must pass both.
+pub fn change_in_rate(tasks: &[[Cluster; 2]]) -> f64 {
+    let flipped = sign_flip(&tasks.iter().map(|[a, b]| b.rate() - a.rate()).collect::<Vec<_>>());
+    if tasks.iter().all(|[a, b]| a.trials == b.trials) {
+        return flipped;
+    }
+
+    let (mut excess, mut variance) = (0.0, 0.0);
+    for [a, b] in tasks {
+        let (all, own) = (f64::from(a.trials) + f64::from(b.trials), f64::from(b.trials));
+        let rate = (f64::from(a.successes) + f64::from(b.successes)) / all;
+        excess += f64::from(b.successes) - own * rate;
+        variance += own * rate * (1.0 - rate) * (all - own) / (all - 1.0);
+    }
+    let distance = if variance > 0.0 { (excess.abs() - 0.5).max(0.0) / variance.sqrt() } else { 0.0 };
+    flipped.max(2.0 * Normal::standard().cdf(-distance))
 }
 
 /// The chance that the sizes which a fair coin picks add up to at most so much.

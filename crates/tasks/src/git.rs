@@ -27,6 +27,36 @@ pub(crate) async fn commit(repository: &str, commit: &str) -> io::Result<Tree> {
     disk::read_tree(folder).map_err(io::Error::other)
 }
 
+/// The head of a branch, in a folder that lasts until this is dropped.
+pub struct Checkout {
+    /// The commit's id.
+    pub commit: String,
+    folder: TempDir,
+}
+
+impl Checkout {
+    /// Fetches a branch, or else the default one. Nobody is there to be asked for a password.
+    pub async fn of(repository: &str, branch: Option<&str>) -> io::Result<Self> {
+        let (folder, head) =
+            (tempfile::tempdir()?, branch.map_or("HEAD".into(), |it| format!("refs/heads/{it}")));
+        git(folder.path(), &["init", "--quiet"]).await?;
+        git(
+            folder.path(),
+            &["-c", "core.askPass=true", "fetch", "--quiet", "--depth=1", "--", repository, &head],
+        )
+        .await?;
+        git(folder.path(), &["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await?;
+
+        let commit = git(folder.path(), &["rev-parse", "HEAD"]).await?;
+        Ok(Self { commit: String::from_utf8_lossy(&commit).trim().into(), folder })
+    }
+
+    /// Its top folder.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
 /// A tree with a patch applied.
 pub(crate) async fn patched(tree: &Tree, patch: &Path) -> io::Result<Tree> {
     Draft::of(tree).await?.apply(patch).await

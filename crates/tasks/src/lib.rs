@@ -24,6 +24,7 @@ pub use check::{StageCheck, TaskCheck, check};
 pub use diff::{share_of_hunks, unified_diff};
 pub use disk::read_tree;
 pub use folder::{read_folder, read_revision, user_name};
+pub use git::Checkout;
 pub use lab::{Lab, REPORT, Site};
 pub use load::load;
 pub use shell::quoted;

@@ -3,10 +3,13 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use loopyard_core::{Node, Tree, TreePath};
 use tempfile::TempDir;
+
+use crate::output_of;
 
 /// A tree of text files.
 pub fn tree(files: &[(&str, &str)]) -> Tree {
@@ -42,6 +45,23 @@ impl Folder {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
+    }
+
+    /// Commits all that is in it to the branch `main`, making the repository if need be, and returns the commit's id.
+    pub fn commit(&self) -> String {
+        let git = |line: &str| {
+            let mut command = Command::new("git");
+            command
+                .args(["-c", "user.name=test", "-c", "user.email=test@example.test"])
+                .args(line.split(' '));
+            output_of(command.current_dir(self.path()).env("GIT_CONFIG_GLOBAL", "/dev/null"))
+        };
+        for line in
+            ["init --quiet --initial-branch=main", "add --all", "commit --quiet --allow-empty --message=next"]
+        {
+            git(line);
+        }
+        git("rev-parse HEAD").trim().into()
     }
 
     /// Reads a text file.

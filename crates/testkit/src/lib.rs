@@ -12,6 +12,7 @@ mod process;
 mod s3;
 mod script;
 mod services;
+mod webhook;
 
 pub use browser::Browser;
 pub use cluster::{Cut, NODE_ADDRESS, Namespace, testbed};
@@ -22,3 +23,4 @@ pub use process::{Process, eventually, output_of, processes_mentioning};
 pub use s3::{BUCKET, S3Server};
 pub use script::{Answer, Say};
 pub use services::{DOCKER_IMAGE, RedisServer, certify, docker_host, free_port};
+pub use webhook::Webhook;

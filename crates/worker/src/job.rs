@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use loopyard_core::{Assignment, Fault, Job, Progress, Suspension};
+use loopyard_core::{Assignment, Fault, Job, Progress, Suspension, Task};
 use loopyard_models::{Endpoints, Models};
-use loopyard_tasks::Lab;
+use loopyard_tasks::{Lab, TaskCheck};
 
 use crate::{
     lease::Lease,
@@ -15,6 +15,9 @@ use crate::{
 
 /// How long a recalled job's step may run on. Most commands and many calls end within it.
 const GRACE: Duration = Duration::from_secs(3);
+
+/// How often a task's check runs its solution, to find the tests that flicker.
+const CHECK_RUNS: u32 = 3;
 
 /// What a worker's jobs share.
 pub(crate) struct Means {
@@ -59,6 +62,9 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
 async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
     if let (Job::Prepare(_), Some(task)) = (assignment.job, &assignment.task) {
         let (lab, settings) = (&means.lab, &assignment.settings);
+        if assignment.check {
+            lease.unless_recalled(require_sound(lab, task)).await?;
+        }
         let mut prepared = lease.unless_recalled(lab.prepare(task, settings)).await?;
         if assignment.evolves {
             prepared = lease.unless_recalled(lab.with_targets(task, settings, prepared)).await?;
@@ -81,6 +87,18 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Res
         .unless_recalled(Trial::open(assignment, lease, &means.lab, models, means.checkpoint_interval))
         .await?;
     Ok(Progress::Outcome(Box::new(trial.run().await?)))
+}
+
+async fn require_sound(lab: &Lab, task: &Task) -> Result<(), Fault> {
+    let TaskCheck { stages, error, .. } = loopyard_tasks::check(lab, task, CHECK_RUNS).await;
+    let problem = stages.iter().find_map(|stage| Some((&stage.stage, stage.problems.first()?)));
+    match (error, problem) {
+        (Some(error), _) => Err(Fault::passing(error)),
+        (None, Some((stage, problem))) => {
+            Err(Fault::lasting(format!("it fails its check: in the stage `{stage}`, {problem}")))
+        }
+        (None, None) => Ok(()),
+    }
 }
 
 impl Lease {

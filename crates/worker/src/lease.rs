@@ -1,8 +1,14 @@
 //! A lease in a worker's hands: the way to tell of its job, and the allowance that pays for its calls.
 
+use std::sync::{
+    self, PoisonError, Weak,
+    atomic::{AtomicI32, Ordering},
+};
+
 use async_trait::async_trait;
-use loopyard_core::{Call, LeaseId, Money, Progress, Suspension, Update};
-use loopyard_models::Meter;
+use loopyard_api::pb;
+use loopyard_core::{Assignment, Call, LeaseId, Money, Progress, Suspension, Update, Wait};
+use loopyard_models::{Meter, Permit, Waiting};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +25,8 @@ pub(crate) struct Lease {
     pub(crate) interrupt: CancellationToken,
     /// The lease is no longer this worker's. It is recalled too, and only its spending still matters.
     pub(crate) revoke: CancellationToken,
+    pub(crate) priority: AtomicI32,
+    waiting: sync::Mutex<Vec<Weak<Waiting>>>,
     is_budgeted: bool,
     link: Link,
     outbox: Outbox,
@@ -33,18 +41,29 @@ struct Books {
 }
 
 impl Lease {
-    pub(crate) fn new(id: LeaseId, is_budgeted: bool, link: Link, outbox: Outbox) -> Self {
+    pub(crate) fn new(assignment: &Assignment, link: Link, outbox: Outbox) -> Self {
         let (revoke, interrupt) = (CancellationToken::new(), CancellationToken::new());
         Self {
-            id,
+            id: assignment.lease,
             recall: revoke.child_token(),
             interrupt,
             revoke,
-            is_budgeted,
+            priority: assignment.priority.into(),
+            waiting: sync::Mutex::default(),
+            is_budgeted: assignment.budgeted,
             link,
             outbox,
             books: Mutex::default(),
         }
+    }
+
+    /// Its calls that are waiting for a provider.
+    pub(crate) fn waits(&self) -> Vec<Wait> {
+        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let calls = waiting.iter().filter_map(Weak::upgrade);
+        calls
+            .map(|call| Wait { lease: self.id, provider: call.provider.clone(), time: call.since.elapsed() })
+            .collect()
     }
 
     /// Queues an update.
@@ -93,5 +112,29 @@ impl Meter for Lease {
     async fn record(&self, call: Call) {
         self.books.lock().await.charged += call.greatest;
         self.tell(Progress::Call(call)).await;
+    }
+
+    /// While the coordinator is away, nobody knows what the other workers are sending, so calls wait.
+    async fn permit(&self, provider: &str, tokens: u64) -> Result<Option<Permit>, Suspension> {
+        let ask = async {
+            loop {
+                let priority = self.priority.load(Ordering::Relaxed);
+                match self
+                    .link
+                    .permit(pb::PermitRequest { provider: provider.into(), tokens, priority })
+                    .await
+                {
+                    Ok(permit) => return Some(permit),
+                    Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
+                }
+            }
+        };
+        self.recall.run_until_cancelled(ask).await.ok_or(Suspension::Drained)
+    }
+
+    fn note(&self, call: Weak<Waiting>) {
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        waiting.retain(|call| call.strong_count() > 0);
+        waiting.push(call);
     }
 }

@@ -1,16 +1,21 @@
 //! A worker's calls to its coordinator. Each is safe to repeat.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
+use futures::channel::mpsc;
 use loopyard_api::{
     Client, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
-use loopyard_core::{Allowance, Assignment, LeaseId, Money, Offer, Update};
+use loopyard_core::{Allowance, Assignment, LeaseId, Money, Offer, Update, Wait};
+use loopyard_models::Permit;
 use tonic::Status;
 
 /// The wait before a call that failed is made again.
 pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How long the coordinator gets to hear what a call took, before its permit is simply dropped.
+const SETTLING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Link(WorkerServiceClient<Transport>);
@@ -20,6 +25,8 @@ pub(crate) struct Orders {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
     pub(crate) interval: Duration,
+    /// By the sweep's id.
+    pub(crate) priorities: BTreeMap<String, i32>,
 }
 
 impl Link {
@@ -37,13 +44,20 @@ impl Link {
         worker: &str,
         leases: Vec<LeaseId>,
         holdups: Vec<String>,
+        waits: Vec<Wait>,
     ) -> Result<Orders, Status> {
-        let request = pb::HeartbeatRequest { worker: worker.into(), leases: leases.to_wire(), holdups };
+        let request = pb::HeartbeatRequest {
+            worker: worker.into(),
+            leases: leases.to_wire(),
+            holdups,
+            waits: waits.to_wire(),
+        };
         let answer = self.0.clone().heartbeat(request).await?.into_inner();
         Ok(Orders {
             revoked: Wire::from_wire(answer.revoked)?,
             recalled: Wire::from_wire(answer.recalled)?,
             interval: Wire::from_wire(answer.interval)?,
+            priorities: answer.priorities,
         })
     }
 
@@ -60,6 +74,20 @@ impl Link {
         let request =
             pb::AllowRequest { lease: lease.to_wire(), spent: spent.to_wire(), needed: needed.to_wire() };
         Ok(Wire::from_wire(self.0.clone().allow(request).await?.into_inner())?)
+    }
+
+    pub(crate) async fn permit(&self, request: pb::PermitRequest) -> Result<Permit, Status> {
+        // The receiver is gone only if the call has failed, which its answer then tells.
+        let (sender, messages) = mpsc::unbounded();
+        sender.unbounded_send(request).unwrap_or_default();
+
+        let mut answers = self.0.clone().permit(messages).await?.into_inner();
+        answers.message().await?.ok_or_else(|| Status::unavailable("the coordinator has stopped"))?;
+        Ok(Box::new(move |tokens| {
+            sender.unbounded_send(pb::PermitRequest { tokens, ..Default::default() }).unwrap_or_default();
+            // Dropping the answers first would reset the stream, and lose that message.
+            tokio::spawn(tokio::time::timeout(SETTLING_TIME, async move { answers.message().await }));
+        }))
     }
 
     pub(crate) async fn leave(&self, worker: &str) -> Result<(), Status> {

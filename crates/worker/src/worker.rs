@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering},
     time::Duration,
 };
 
@@ -155,7 +155,7 @@ impl Worker {
 
     fn start(&self, assignment: Assignment, outbox: &Outbox) -> impl Future<Output = ()> + use<> {
         let id = assignment.lease;
-        let lease = Arc::new(Lease::new(id, assignment.budgeted, self.link.clone(), outbox.clone()));
+        let lease = Arc::new(Lease::new(&assignment, self.link.clone(), outbox.clone()));
         self.held.lock().insert(id, Arc::clone(&lease));
 
         let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
@@ -187,8 +187,9 @@ impl Worker {
         let mut is_cut_off = false;
         loop {
             let leases = self.held.lock().keys().copied().collect();
+            let waits = self.held.lock().values().flat_map(|lease| lease.waits()).collect();
             let holdups = self.holdups();
-            let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, holdups)).await;
+            let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, holdups, waits)).await;
             let answer =
                 answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("it does not answer")));
 
@@ -205,6 +206,10 @@ impl Worker {
                 let held = self.held.lock();
                 orders.revoked.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.revoke.cancel());
                 orders.recalled.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.recall.cancel());
+                for (id, lease) in held.iter() {
+                    let priority = orders.priorities.get(&id.sweep.to_string());
+                    priority.iter().for_each(|priority| lease.priority.store(**priority, Ordering::Relaxed));
+                }
             }
             sleep(answer.map_or(RETRY_INTERVAL, |orders| orders.interval)).await;
         }

@@ -15,7 +15,7 @@ spec:
     metadata:
       labels: {{- $labels | nindent 8 }}
       annotations:
-        checksum/settings: {{ list .Values.providers .Values.tls | toJson | sha256sum }}
+        checksum/settings: {{ list .Values.providers .Values.tls .Values.schedules | toJson | sha256sum }}
         prometheus.io/scrape: "true"
         prometheus.io/port: "7701"
     spec:
@@ -50,6 +50,12 @@ spec:
             - --tls-key=/etc/loopyard/tls/tls.key
             {{- end }}
             - --providers=/etc/loopyard/providers/providers.toml
+            {{- if .Values.schedules }}
+            - --schedules=/etc/loopyard/providers/schedules.toml
+            {{- end }}
+            {{- if .Values.webhooksSecret }}
+            - --webhooks=/etc/loopyard/webhooks
+            {{- end }}
             - --lease-seconds={{ .Values.coordinator.leaseSeconds }}
             {{- with .Values.coordinator.archiveAfter }}
             - --archive-after={{ . }}
@@ -89,6 +95,13 @@ spec:
           resources: {{- toYaml .Values.coordinator.resources | nindent 12 }}
           volumeMounts:
             - {name: home, mountPath: /var/lib/loopyard}
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.webhooksSecret }}
+            - {name: webhooks, mountPath: /etc/loopyard/webhooks, readOnly: true}
+            {{- end }}
+            {{- range .Values.coordinator.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
             - {name: tokens, mountPath: /etc/loopyard/tokens, readOnly: true}
             - {name: providers, mountPath: /etc/loopyard/providers, readOnly: true}
             {{- if .Values.tls.enabled }}
@@ -103,6 +116,15 @@ spec:
       volumes:
         - name: home
           emptyDir: {}
+        - name: tmp
+          emptyDir: {}
+        {{- with .Values.webhooksSecret }}
+        - name: webhooks
+          secret: {secretName: {{ . | quote }}}
+        {{- end }}
+        {{- range .Values.coordinator.volumes }}
+        - {{ toJson . }}
+        {{- end }}
         - name: tokens
           secret: {secretName: {{ include "loopyard.tokensSecret" . | quote }}}
         - name: providers

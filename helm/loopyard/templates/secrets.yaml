@@ -21,6 +21,16 @@ ca.key: {{ b64enc $authority.Key }}
 tls.crt: {{ b64enc $certificate.Cert }}
 tls.key: {{ b64enc $certificate.Key }}
 {{- end }}
+
+{{- /* The schedules, as the file that `serve` reads. JSON's strings, numbers and booleans are TOML's too. */}}
+{{- define "loopyard.schedules" -}}
+{{- range .Values.schedules }}
+[[schedules]]
+{{- range $key, $value := . }}
+{{ snakecase $key }} = {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- if and .Values.providers (not (regexMatch "[=#\\[]" .Values.providers)) }}
 {{- fail "providers holds a file's text, and not its name. Use --set-file" }}
 {{- end }}
@@ -31,6 +41,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 data:
   providers.toml: {{ .Values.providers | b64enc | quote }}
+  schedules.toml: {{ include "loopyard.schedules" . | b64enc | quote }}
 
 {{- if not .Values.tokens.existingSecret }}
 {{- $kept := lookup "v1" "Secret" .Release.Namespace (include "loopyard.tokensSecret" .) | dig "data" dict }}

@@ -32,7 +32,7 @@ fill_redis_image() {
 fill_loopyard_image() {
   local folder=$1 binary=$2
 
-  copy_programs "$folder" sh head tar
+  copy_programs "$folder" sh head tar git
   copy_libraries "$folder" "$binary"
   copy_files "$folder" /etc/ssl/certs/ca-certificates.crt
   prepare_for_server "$folder"

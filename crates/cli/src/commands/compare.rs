@@ -15,7 +15,7 @@ pub(crate) struct Compare {
     /// The one that may have changed
     #[arg(value_name = "B")]
     after: String,
-    /// Exit with 4 if an arm's rate is shown to have fallen, and with 3 if a fall could have gone unseen
+    /// Exit with 4 if an arm's rate is shown to have fallen or its cost to have risen, and with 3 if a fall could have gone unseen
     #[arg(long)]
     fail_on_regression: bool,
     #[command(flatten)]

@@ -30,7 +30,7 @@ pub(crate) fn document(sweeps: &[SweepStatus]) -> Document {
             sweep.id.to_string(),
             sweep.name.clone(),
             sweep.phase.to_string(),
-            format!("{}/{}", sweep.graded, sweep.trials),
+            format!("{}/{}", sweep.graded, sweep.trials - sweep.dropped),
             sweep.successes.to_string(),
             sweep.spending(),
             sweep.started_at.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, Money, Phase, Plan, SweepStatus, Task};
+use loopyard_core::{Catalog, Money, Phase, Plan, Resumption, SweepStatus, Task};
 use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::{
@@ -48,6 +48,9 @@ pub(crate) struct Resume {
     /// Raise the repeats to this number, which adds trials even to a finished sweep
     #[arg(long, value_name = "N")]
     repeats: Option<u32>,
+    /// A new priority
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
     #[command(flatten)]
     providers: Providers,
 }
@@ -107,7 +110,8 @@ impl Resume {
         let catalog = self.again.catalog(place, &found, &self.providers, has_work).await?;
         self.again
             .go(place, &found, catalog, async |connection, id| {
-                Ok(connection.client.resume(id, self.budget_usd, self.repeats).await?)
+                let Self { budget_usd: budget, repeats, priority, .. } = self;
+                Ok(connection.client.resume_with(id, Resumption { budget, repeats, priority }).await?)
             })
             .await
     }
@@ -119,7 +123,7 @@ impl Retry {
         if found.status.ungraded == 0 {
             say("No trial has ended without a verdict.");
         }
-        let has_work = found.status.graded < found.status.trials;
+        let has_work = found.status.lacking() > 0;
         let catalog = self.again.catalog(place, &found, &self.providers, has_work).await?;
         self.again
             .go(place, &found, catalog, async |connection, id| Ok(connection.client.retry(id).await?))

@@ -43,6 +43,15 @@ pub(crate) struct SweepFile {
     /// Tag the sweep's results
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
+    /// A sweep with a higher one gets workers and providers first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Take the finished trials that are the same from this sweep, or with none named, from earlier ones of this name
+    #[arg(long, value_name = "SWEEP", num_args = 0..=1, default_missing_value = "")]
+    reuse: Option<Vec<String>>,
+    /// Run every trial, whatever the file's `reuse` says
+    #[arg(long, conflicts_with = "reuse")]
+    no_reuse: bool,
     #[command(flatten)]
     providers: Providers,
 }
@@ -65,6 +74,24 @@ impl Providers {
         }
     }
 
+    /// Reads a sweep file with these, or with the server's, and passes on what its user should know.
+    pub(crate) async fn read(
+        &self,
+        file: &Path,
+        overrides: &Overrides,
+        place: &Place,
+        blobs: &Blobs,
+    ) -> anyhow::Result<Sweep> {
+        let own = self.catalog(place)?;
+        let operator = match connection::server(place)? {
+            Some(client) => Operator::Server(client.catalog().await?),
+            None => Operator::User(own),
+        };
+        let sweep = loopyard_plan::read(file, overrides, operator, blobs).await?;
+        sweep.notes.iter().for_each(say);
+        Ok(sweep)
+    }
+
     /// These, with those of the file of a sweep that has begun, since addresses and keys are never stored.
     pub(crate) fn with_those_of(&self, sweep_file: &Path, place: &Place) -> Result<Catalog, Refusal> {
         // Without the file, a provider that it had redirected would be taken for the built-in one.
@@ -78,7 +105,7 @@ impl Providers {
 }
 
 impl SweepFile {
-    /// Reads the file and its tasks, and passes on what its user should know.
+    /// Reads the file and its tasks.
     pub(crate) async fn read(self, place: &Place, blobs: &Blobs) -> anyhow::Result<Sweep> {
         let Self {
             file,
@@ -91,19 +118,26 @@ impl SweepFile {
             sandbox,
             budget_usd: budget,
             labels,
+            priority,
+            reuse,
+            no_reuse,
             providers,
         } = self;
-        let own = providers.catalog(place)?;
-        let operator = match connection::server(place)? {
-            Some(client) => Operator::Server(client.catalog().await?),
-            None => Operator::User(own),
+        let reuse = reuse.or(no_reuse.then(Vec::new));
+        let overrides = Overrides {
+            models,
+            tasks,
+            settings,
+            arms,
+            repeats,
+            concurrency,
+            sandbox,
+            budget,
+            labels,
+            priority,
+            reuse,
         };
-
-        let overrides =
-            Overrides { models, tasks, settings, arms, repeats, concurrency, sandbox, budget, labels };
-        let sweep = loopyard_plan::read(&file, &overrides, operator, blobs).await?;
-        sweep.notes.iter().for_each(say);
-        Ok(sweep)
+        providers.read(&file, &overrides, place, blobs).await
     }
 }
 

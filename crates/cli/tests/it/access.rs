@@ -94,7 +94,7 @@ fn roles_for(path: &str) -> &'static str {
         _ if path.contains("WorkerService") => "worker admin",
         _ if path.contains("AdminService") => "admin",
         _ if path.starts_with("/grpc.")
-            || ["Get", "List", "Watch", "Aggregate", "Compare", "Correlate"]
+            || ["Get", "List", "Watch", "Aggregate", "Compare", "Correlate", "Forecast"]
                 .iter()
                 .any(|verb| method.starts_with(verb)) =>
         {

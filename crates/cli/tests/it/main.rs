@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod adaptive;
 mod api;
 mod audit;
 mod checkpoints;
@@ -12,12 +13,15 @@ mod crashes;
 mod dashboard;
 mod evolve;
 mod faults;
+mod fleet;
 mod kubernetes;
 mod looparena;
 mod loops;
 mod project;
 mod queries;
 mod reports;
+mod reuse;
+mod schedules;
 mod secrets;
 mod storage;
 mod telemetry;

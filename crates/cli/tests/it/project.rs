@@ -20,6 +20,15 @@ pub(crate) fn diligent(asked: &Asked) -> Say {
     if asked.turn() == 0 { Say::bash(MEND) } else { Say::text("Done.") }
 }
 
+/// A model that mends only so many of the first [numbered tasks](Project::number_tasks).
+pub(crate) fn able_for(tasks: usize, asked: &Asked) -> Say {
+    if (0..tasks).any(|task| asked.mentions(&format!("[t{task}]"))) {
+        diligent(asked)
+    } else {
+        Say::text("Done.")
+    }
+}
+
 /// Who is asking, by the tools that it has.
 pub(crate) fn role(asked: &Asked) -> &'static str {
     match asked.tools().len() {
@@ -108,6 +117,15 @@ impl Project {
             ("grading/check.sh", "grep -q mended answer # secret-test\n"),
         ] {
             self.0.write(&format!("tasks/{id}/{path}"), text);
+        }
+    }
+
+    /// Adds tasks named `t0` and on, each of whose instructions holds its id in brackets.
+    pub(crate) fn number_tasks(&self, count: usize) {
+        fs::remove_dir_all(self.0.join("tasks/one")).unwrap();
+        for id in (0..count).map(|task| format!("t{task}")) {
+            self.add_task(&id);
+            self.0.write(&format!("tasks/{id}/instruction.md"), format!("Mend the answer. [{id}]"));
         }
     }
 

@@ -24,13 +24,19 @@ fn has_loop(offer: &Offer, arm: &Arm) -> bool {
     offer.loops.get(&arm.loop_name) == Some(&arm.loop_version)
 }
 
-pub(super) fn next_job(sweep: &Sweep, offer: &Offer, control: &Control, now: Timestamp) -> Option<Job> {
-    let is_full = sweep.controls.concurrency.is_some_and(|most| sweep.leases.len() >= most as usize);
-    if sweep.is_paused || is_full || !suits(sweep, offer) {
+/// `can_call` tells whether a trial that needs a provider is worth starting.
+pub(super) fn next_job(
+    sweep: &Sweep,
+    offer: &Offer,
+    control: &Control,
+    can_call: &dyn Fn(&str) -> bool,
+    now: Timestamp,
+) -> Option<Job> {
+    if sweep.is_paused || !suits(sweep, offer) {
         return None;
     }
 
-    let arms = startable_arms(sweep, offer, control, now);
+    let arms = startable_arms(sweep, offer, control, can_call, now);
     let start = arms.iter().filter_map(|arm| sweep.queue.head(*arm)).min()?;
 
     let (mut head, mut held_up) = (None, 0);
@@ -52,12 +58,22 @@ pub(super) fn next_job(sweep: &Sweep, offer: &Offer, control: &Control, now: Tim
     head.map(|(_, job)| job)
 }
 
-fn startable_arms(sweep: &Sweep, offer: &Offer, control: &Control, now: Timestamp) -> Vec<usize> {
+fn startable_arms(
+    sweep: &Sweep,
+    offer: &Offer,
+    control: &Control,
+    can_call: &dyn Fn(&str) -> bool,
+    now: Timestamp,
+) -> Vec<usize> {
     let is_short = sweep.is_short();
     let can_start = |(index, arm): &(usize, &Arm)| {
         let Some(head) = sweep.queue.head(*index) else { return false };
         let is_free = arm.models.is_empty() || job_of(sweep, head) == Job::Grade(head);
-        has_loop(offer, arm) && (is_free || (!is_short && control.pauses_of(arm, now).next().is_none()))
+        let is_served = || {
+            control.pauses_of(arm, now).next().is_none()
+                && arm.models.values().all(|it| can_call(&it.provider))
+        };
+        has_loop(offer, arm) && (is_free || (!is_short && is_served()))
     };
     sweep.plan.arms.iter().enumerate().filter(can_start).map(|(index, _)| index).collect()
 }

@@ -67,7 +67,7 @@ impl Scheduler {
         let leases = self.sweeps.get(&id).into_iter().flat_map(|sweep| sweep.leases.values());
         let workers = leases.filter_map(|lease| self.workers.get(&lease.worker));
         let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
-        holdups.into_iter().cloned().collect()
+        holdups.into_iter().cloned().chain(self.congestion.notices(id)).collect()
     }
 
     /// Why a sweep that could run has too few workers, or none that suits it.

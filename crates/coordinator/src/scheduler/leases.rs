@@ -1,10 +1,12 @@
 //! Grants leases, keeps them alive, and takes them back.
 
-use std::time::Duration;
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use loopyard_core::{Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, Subject};
+use loopyard_core::{
+    Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, RateLimits, Subject, SweepId, Wait,
+};
 
-use super::{Presence, Scheduler, choice};
+use super::{Presence, Scheduler, choice, congestion::STALL};
 use crate::state::{Readiness, Sweep};
 
 /// Heartbeats also carry the news of a pause or a cancel, so they are never rarer than this.
@@ -19,6 +21,7 @@ pub(crate) struct Orders {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
     pub(crate) interval: Duration,
+    pub(crate) priorities: BTreeMap<SweepId, i32>,
 }
 
 impl Scheduler {
@@ -28,8 +31,9 @@ impl Scheduler {
     }
 
     /// Notes what a worker is waiting for.
-    pub(crate) fn note_holdups(&mut self, worker: &str, holdups: Vec<String>) {
+    pub(crate) fn note_holdups(&mut self, worker: &str, holdups: Vec<String>, waits: Vec<Wait>) {
         self.hear_from(worker).holdups = holdups;
+        self.congestion.note(worker, waits);
     }
 
     fn hear_from(&mut self, worker: &str) -> &mut Presence {
@@ -44,13 +48,32 @@ impl Scheduler {
         self.workers.get(worker).is_some_and(|worker| worker.seen + self.lease_time / 2 >= self.now)
     }
 
-    /// Leases one job, from the sweep that has the fewest running, so that sweeps share the fleet evenly.
+    /// The next job for a worker, among the arms whose calls have waited less than so long, if at all.
+    ///
+    /// Of the sweeps with the highest priority, the one with the fewest running goes first, so they share the fleet evenly.
+    fn next_job(&self, offer: &Offer, patience: Duration, freed: Option<SweepId>) -> Option<(&Sweep, Job)> {
+        let has_room = |sweep: &Sweep| {
+            freed == Some(sweep.id)
+                || sweep.controls.concurrency.is_none_or(|most| sweep.leases.len() < most as usize)
+        };
+        let mut open: Vec<_> =
+            self.sweeps.values().filter(|sweep| sweep.finished_at.is_none() && has_room(sweep)).collect();
+        open.sort_by_key(|sweep| (Reverse(sweep.controls.priority), sweep.leases.len(), sweep.started_at));
+
+        open.into_iter().find_map(|sweep| {
+            let can_call = |provider: &str| {
+                let has_limits = self.catalog.providers.get(provider).is_some_and(|it| it.limits.are_set());
+                self.congestion.longest(sweep.id, provider).is_none_or(|time| time < patience)
+                    && (!has_limits || offer.revision >= RateLimits::WORKER_REVISION)
+            };
+            Some((sweep, choice::next_job(sweep, offer, &self.control, &can_call, self.now)?))
+        })
+    }
+
+    /// Leases one job. An arm whose calls are waiting gets only a slot that no other wants.
     pub(crate) fn lease(&mut self, offer: &Offer) -> Option<Assignment> {
-        let mut open: Vec<_> = self.sweeps.values().filter(|sweep| sweep.finished_at.is_none()).collect();
-        open.sort_by_key(|sweep| (sweep.leases.len(), sweep.started_at));
-        let (sweep, job) = open
-            .into_iter()
-            .find_map(|sweep| Some((sweep, choice::next_job(sweep, offer, &self.control, self.now)?)))?;
+        let waiting = || (!self.congestion.is_clear()).then(|| self.next_job(offer, STALL, None))?;
+        let (sweep, job) = self.next_job(offer, Duration::ZERO, None).or_else(waiting)?;
 
         let lease = LeaseId { sweep: sweep.id, number: sweep.last_lease + 1 };
         let assignment = self.assignment(sweep, lease, job);
@@ -97,6 +120,8 @@ impl Scheduler {
             evolves: sweep.plan.arms.iter().any(Arm::evolves),
             providers: providers.map(|(name, provider)| (name.clone(), provider.clone())).collect(),
             budgeted: sweep.controls.budget.is_some(),
+            check: matches!(job, Job::Prepare(_)) && sweep.plan.unchecked.contains(sweep.plan.id_of(subject)),
+            priority: sweep.controls.priority,
             arm,
         }
     }
@@ -118,12 +143,30 @@ impl Scheduler {
             };
 
             self.renewed.insert(id, self.now);
+            orders.priorities.insert(id.sweep, sweep.controls.priority);
             // A lease from before there was a budget would not keep to it.
             if sweep.is_paused || (sweep.controls.budget.is_some() && !lease.is_budgeted) {
                 orders.recalled.push(id);
             }
         }
+        orders.recalled.extend(self.stalled_in_the_way(worker));
         orders
+    }
+
+    /// A lease of this worker's that is stalled at a provider, while a job that could get on has no slot.
+    fn stalled_in_the_way(&self, worker: &str) -> Option<LeaseId> {
+        let offer = self.workers.get(worker)?.offer.as_ref()?;
+        let loses_nothing = |id: &LeaseId| {
+            let Some(sweep) = self.sweeps.get(&id.sweep) else { return false };
+            let task = sweep
+                .leases
+                .get(&id.number)
+                .and_then(|lease| sweep.grid.cell(lease.job.trial()?).subject.task());
+            task.is_none_or(|task| !sweep.plan.tasks[task].environment.restart)
+        };
+        // The newest goes, and is named again until it has gone.
+        let id = self.congestion.spare(worker).filter(loses_nothing).max()?;
+        self.next_job(offer, Duration::ZERO, Some(id.sweep)).map(|_| id)
     }
 
     /// Frees the leases that were granted to a worker as it stopped.
@@ -132,6 +175,7 @@ impl Scheduler {
             self.expire(lease, false);
         }
         self.workers.remove(worker);
+        self.congestion.note(worker, Vec::new());
     }
 
     /// Takes back the leases whose time is up.
@@ -145,7 +189,9 @@ impl Scheduler {
             let holder = self.sweeps.get(&id.sweep).and_then(|sweep| sweep.leases.get(&id.number));
             self.expire(id, !holder.is_some_and(|lease| self.is_alive(&lease.worker)));
         }
-        self.workers.retain(|_, worker| worker.seen + term >= now);
+        for (worker, _) in self.workers.extract_if(.., |_, worker| worker.seen + term < now) {
+            self.congestion.note(&worker, Vec::new());
+        }
     }
 
     pub(super) fn expire(&mut self, id: LeaseId, vanished: bool) {

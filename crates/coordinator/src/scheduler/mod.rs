@@ -5,9 +5,14 @@
 
 mod allowances;
 mod choice;
+mod congestion;
 mod demand;
 mod imports;
 mod leases;
+mod months;
+mod races;
+mod runs;
+mod schedules;
 mod steering;
 #[cfg(test)]
 mod tests;
@@ -19,8 +24,10 @@ use jiff::Timestamp;
 use loopyard_core::{Catalog, Change, ControlEvent, Event, Expiry, LeaseId, Offer, SweepId};
 use loopyard_telemetry::PastSpan;
 
+pub use self::schedules::check_schedule;
 pub(crate) use self::{
     demand::FleetNews,
+    runs::{Chore, Fetched},
     steering::{Denial, Submission},
 };
 use crate::state::{Control, Sweep};
@@ -41,6 +48,8 @@ pub(crate) struct Scheduler {
     workers: BTreeMap<String, Presence>,
     /// Set if workers are started on demand.
     pub(crate) fleet: Option<FleetNews>,
+    congestion: congestion::Congestion,
+    races: races::Races,
 
     output: Output,
 }
@@ -84,6 +93,8 @@ impl Scheduler {
             renewed: BTreeMap::new(),
             workers: BTreeMap::new(),
             fleet: None,
+            congestion: Default::default(),
+            races: BTreeMap::new(),
             output: Output::default(),
         };
         for lease in scheduler.leases_where(|_, worker| worker.starts_with(EMBEDDED_WORKER)) {
@@ -139,8 +150,21 @@ impl Scheduler {
             Change::Delivered(update) => of_lease(&update.lease.number),
             Change::Ungraded(ungraded) => Some(ungraded.trial),
             Change::Reviewed { trial, .. } => Some(*trial),
+            Change::Reused(reuse) => Some(reuse.trial),
             _ => None,
         };
+
+        // These change results that a race has taken in, or who is in it.
+        if matches!(
+            change,
+            Change::Cancelled(_)
+                | Change::Extended(_)
+                | Change::Retried
+                | Change::Regraded { .. }
+                | Change::Finished
+        ) {
+            self.races.remove(&id);
+        }
 
         let event = Event { at: self.now, trial, change };
         self.output.spans.append(&mut sweep.spans_ended_by(&event));
@@ -153,8 +177,9 @@ impl Scheduler {
         self.output.control.push(event);
     }
 
-    /// Ends a sweep that has no trial left to run.
-    fn finish_if_done(&mut self, id: SweepId) {
+    /// Acts on a sweep's latest results: drops the arms that they rule out, and ends it if no trial is left to run.
+    fn settle(&mut self, id: SweepId) {
+        self.run_races(id);
         let Some(sweep) =
             self.sweeps.get(&id).filter(|sweep| sweep.open_trials() == 0 && sweep.finished_at.is_none())
         else {

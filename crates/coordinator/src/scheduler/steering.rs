@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use loopyard_core::{
-    Change, ControlEvent, Controls, Model, Money, Plan, Review, Setting, StoredWork, SweepId, Task, TrialId,
-    text,
+    Change, ControlEvent, Controls, Model, Plan, Resumption, Reuse, Review, Setting, StoredWork, SweepId,
+    Task, TrialId, text,
 };
 
 use super::Scheduler;
@@ -27,6 +27,8 @@ pub(crate) struct Submission {
     pub(crate) plan: Plan,
     pub(crate) controls: Controls,
     pub(crate) resume: bool,
+    /// The earlier work that a new sweep would take.
+    pub(crate) reused: Vec<Reuse>,
     /// The id that a new sweep would get, drawn by the caller so that this stays pure.
     pub(crate) fresh_id: SweepId,
 }
@@ -40,7 +42,7 @@ pub(crate) struct Accepted {
 
 impl Scheduler {
     pub(crate) fn submit(&mut self, submission: Submission) -> Result<Accepted, Denial> {
-        let Submission { request, mut plan, controls, resume, fresh_id: id } = submission;
+        let Submission { request, mut plan, controls, resume, reused, fresh_id: id } = submission;
         if let Some(id) = self.control.requested(&request) {
             return Ok(Accepted { id, resumed: false, notes: Vec::new() });
         }
@@ -50,7 +52,7 @@ impl Scheduler {
         let unfinished = self.control.sweeps.iter().rev().filter(|known| resume && known.name == plan.name);
         let unfinished = unfinished
             .filter_map(|known| self.sweeps.get(&known.id))
-            .filter(|sweep| sweep.finished_at.is_none());
+            .filter(|sweep| sweep.finished_at.is_none() && self.control.run_of(sweep.id).is_none());
         let compared: Vec<_> = unfinished.map(|sweep| (sweep.id, plan.differences(&sweep.plan))).collect();
 
         if let Some((same, _)) = compared.iter().find(|(_, differences)| differences.is_empty()) {
@@ -58,18 +60,20 @@ impl Scheduler {
         }
         check_controls(&plan, &controls)?;
 
-        let name = plan.name.clone();
+        let (name, reusing) = (plan.name.clone(), (!plan.reuse.is_empty()).then(|| what_is_reused(&reused)));
         self.emit(id, Change::Submitted(Arc::new(plan)));
         self.emit(id, Change::Adjusted(controls));
         self.emit_control(ControlEvent::Registered { sweep: id, name, request });
         self.resume_providers(id);
+        reused.into_iter().for_each(|reuse| self.emit(id, Change::Reused(reuse.into())));
+        self.settle(id);
 
         let notes = compared.first().map(|(earlier, differences)| why_not_resumed(*earlier, differences));
-        Ok(Accepted { id, resumed: false, notes: notes.into_iter().collect() })
+        Ok(Accepted { id, resumed: false, notes: notes.into_iter().chain(reusing).collect() })
     }
 
     /// Prices are the operator's, whatever the submitter says of them.
-    fn price(&self, plan: &mut Plan) -> Result<(), Denial> {
+    pub(super) fn price(&self, plan: &mut Plan) -> Result<(), Denial> {
         for model in plan.arms.iter_mut().flat_map(|arm| arm.models.values_mut()) {
             let listed = self.catalog.resolve(&model.name()).map_err(|error| Denial::Invalid(error.0))?;
             if listed.name() != model.name() || listed.provider != model.provider {
@@ -122,6 +126,9 @@ impl Scheduler {
             Some(sweep) if sweep.plan.is_imported() => {
                 Err(Denial::Untimely(format!("the sweep {id} was imported, and has nothing to run")))
             }
+            Some(sweep) if sweep.is_pruned => {
+                Err(Denial::Untimely(format!("the sweep {id} cannot go on. {}", Sweep::PRUNED)))
+            }
             Some(sweep) => Ok(sweep),
         }
     }
@@ -164,8 +171,7 @@ impl Scheduler {
     pub(crate) fn resume(
         &mut self,
         id: SweepId,
-        budget: Option<Money>,
-        repeats: Option<u32>,
+        Resumption { budget, repeats, priority }: Resumption,
     ) -> Result<(), Denial> {
         let Sweep { plan, controls, .. } = self.sweep(id)?;
         let more = repeats.filter(|repeats| *repeats != plan.repeats);
@@ -179,7 +185,15 @@ impl Scheduler {
             Plan { repeats, ..Plan::clone(plan) }.validate().map_err(|error| Denial::Invalid(error.0))?;
         }
 
-        self.go_on(id, Controls { budget: budget.or(controls.budget), ..controls.clone() })?;
+        if let Some(room) = self.room_for(id).filter(|room| budget > Some(*room)) {
+            return Err(Denial::Invalid(format!(
+                "its schedule's monthly budget leaves this sweep at most {room}. Raise that first, with `loopyard schedule add`"
+            )));
+        }
+
+        let priority = priority.unwrap_or(controls.priority);
+        self.go_on(id, Controls { budget: budget.or(controls.budget), priority, ..controls.clone() })?;
+        self.fit_to_month(id);
         if let Some(repeats) = more {
             self.emit(id, Change::Extended(repeats));
         }
@@ -200,7 +214,7 @@ impl Scheduler {
         if sweep.finished_at.is_none() {
             let arms = (0..).zip(known()).filter(|(_, name)| names.is_empty() || names.contains(name));
             self.emit(id, Change::Cancelled(arms.map(|(index, _)| index).collect()));
-            self.finish_if_done(id);
+            self.settle(id);
         }
         Ok(())
     }
@@ -208,6 +222,7 @@ impl Scheduler {
     pub(crate) fn retry(&mut self, id: SweepId) -> Result<(), Denial> {
         let queue = &self.sweep(id)?.queue;
         if queue.count(Standing::Error) + queue.count(Standing::Cancelled) > 0 {
+            self.fit_to_month(id);
             self.emit(id, Change::Retried);
         }
         self.resume_providers(id);
@@ -242,14 +257,15 @@ impl Scheduler {
         }
         tasks.retain(|new| !sweep.plan.tasks.contains(new));
 
+        self.fit_to_month(id);
         self.emit(id, Change::Regraded { tasks, work });
         self.resume_providers(id);
-        self.finish_if_done(id);
+        self.settle(id);
         Ok(())
     }
 }
 
-fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Denial> {
+pub(super) fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Denial> {
     if controls.concurrency == Some(0) {
         return Err(Denial::Invalid("a concurrency of 0 would run nothing".into()));
     }
@@ -260,6 +276,15 @@ fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Denial> {
             model.name()
         ))),
         None => Ok(()),
+    }
+}
+
+fn what_is_reused(reused: &[Reuse]) -> String {
+    let trials = text::count(reused.len(), "finished trial");
+    match reused.iter().filter(|reuse| reuse.needs_grading).count() {
+        _ if reused.is_empty() => "No earlier trial is the same as one of these, so none is reused.".into(),
+        0 => format!("Reusing {trials}."),
+        changed => format!("Reusing {trials}, and grading {changed} of them by tests that have changed."),
     }
 }
 

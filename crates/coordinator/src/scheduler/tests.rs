@@ -1,6 +1,9 @@
 //! The scheduler, driven by hand and by a seeded simulation, with the clock in the test's hands.
 
 mod cases;
+mod nights;
+mod races;
+mod sharing;
 mod simulation;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -132,7 +135,14 @@ impl Rig {
     fn submit(&mut self, plan: Plan, controls: Controls) -> SweepId {
         let fresh_id = SweepId::from_bytes([self.scheduler.sweeps.len() as u8; 6]);
         self.scheduler
-            .submit(Submission { request: String::new(), plan, controls, resume: false, fresh_id })
+            .submit(Submission {
+                request: String::new(),
+                plan,
+                controls,
+                resume: false,
+                reused: vec![],
+                fresh_id,
+            })
             .unwrap()
             .id
     }
@@ -145,7 +155,11 @@ impl Rig {
                 events.into_iter().map(|event| entries::of_event(event, &self.scheduler.sweeps[&id]));
             self.journal.entry(id).or_default().extend(entries);
         }
-        output.control.iter().for_each(|event| self.control.apply(event));
+        for event in output.control {
+            let stored =
+                loopyard_store::Stored { sequence: 0, payload: entries::of_control_event(event).payload };
+            self.control.take_in(loopyard_store::Stream::Control, stored).unwrap();
+        }
     }
 
     fn replay(&self, id: SweepId) -> Results {
@@ -188,6 +202,17 @@ impl Rig {
 
     fn trial(&mut self) -> Assignment {
         self.trial_for(&offer("worker")).unwrap()
+    }
+
+    /// Runs every trial that can be run, one at a time, and returns the cells of those.
+    fn run_all(&mut self, verdict: impl Fn(Cell) -> Verdict) -> Vec<Cell> {
+        let run = || {
+            let Assignment { lease, job, .. } = self.trial_for(&offer("worker"))?;
+            let cell = self.scheduler.sweeps[&lease.sweep].grid.cell(job.trial()?);
+            self.tell(lease, 1, outcome(verdict(cell)));
+            Some(cell)
+        };
+        std::iter::from_fn(run).collect()
     }
 
     fn row(&mut self, id: SweepId, trial: u64) -> Row {

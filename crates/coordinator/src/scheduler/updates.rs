@@ -52,12 +52,12 @@ impl Scheduler {
                 if let Some(trial) = job.trial() {
                     self.emit(id, Change::Ungraded(Ungraded { trial, ending }));
                 }
-                self.finish_if_done(id);
+                self.settle(id);
             }
             Some(Progress::Suspended(Suspension::Provider { name, reason })) => {
                 self.pause_provider(name, reason)
             }
-            Some(_) => self.finish_if_done(id),
+            Some(_) => self.settle(id),
         }
         self.renewed.remove(&lease);
     }
@@ -101,10 +101,9 @@ impl Scheduler {
             Job::Prepare(task) => {
                 let detail =
                     format!("the task `{}` cannot be prepared: {reason}", sweep.plan.tasks[task as usize].id);
-                let waiting = sweep
-                    .grid
-                    .trials_of(task as usize)
-                    .filter(|trial| sweep.queue.get(*trial) == Some(Standing::Waiting));
+                let waiting = sweep.grid.trials_of(task as usize).filter(|trial| {
+                    matches!(sweep.queue.get(*trial), Some(Standing::Waiting | Standing::Held))
+                });
                 let waiting: Vec<_> = waiting.collect();
 
                 self.emit(id, Change::TaskFailed { task, reason });
@@ -113,7 +112,7 @@ impl Scheduler {
                 }
             }
         }
-        self.finish_if_done(id);
+        self.settle(id);
     }
 
     fn end_in_error(&mut self, id: SweepId, trial: u64, reason: String) {

@@ -8,7 +8,7 @@ use loopyard_api::{
     Wire,
     pb::{self, admin_service_server::AdminService},
 };
-use loopyard_core::{Collected, Digest, SweepId};
+use loopyard_core::{Collected, Digest, SweepId, SweepSource};
 use loopyard_store::{BlobError, LEAST_GRACE, Stream};
 use tonic::{Request, Response, Status};
 
@@ -33,15 +33,24 @@ impl AdminService for Services {
             ));
         }
 
-        // Broken off at the wrong moment, a collection could fail to put back a blob that was just used.
-        let services = self.clone();
-        let collected =
-            tokio::spawn(async move { services.collect(grace, dry_run, sole_journal).await }).await;
-        Ok(Response::new(collected.map_err(|error| Status::internal(error.to_string()))??.to_wire()))
+        Ok(Response::new(self.collect_whole(grace, dry_run, sole_journal).await?.to_wire()))
     }
 }
 
 impl Services {
+    /// It goes on if its caller leaves. Broken off at the wrong moment, it could fail to put back a blob that was just used.
+    pub(crate) async fn collect_whole(
+        &self,
+        grace: Duration,
+        is_dry_run: bool,
+        is_sole_journal: bool,
+    ) -> Result<Collected, Status> {
+        let services = self.clone();
+        let collected =
+            tokio::spawn(async move { services.collect(grace, is_dry_run, is_sole_journal).await }).await;
+        collected.map_err(|error| Status::internal(error.to_string()))?
+    }
+
     async fn collect(
         &self,
         grace: Duration,
@@ -56,7 +65,15 @@ impl Services {
             .ok_or_else(|| Status::failed_precondition("the blobs are another's"))?;
 
         let noted = objects.noted_sweeps().await.map_err(blob_failure)?;
-        let sweeps: Vec<_> = self.views.control().await?.state.sweeps.iter().map(|sweep| sweep.id).collect();
+        let control = self.views.control().await?;
+        let sweeps: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).collect();
+        let uploaded = control.state.schedules().filter_map(|booking| match &booking.schedule.source {
+            SweepSource::Uploaded { plan, .. } => Some(plan.blobs()),
+            SweepSource::Git(_) => None,
+        });
+        let mut named: HashSet<_> = uploaded.flatten().collect();
+        drop(control);
+
         if let Some(stranger) = noted.keys().find(|id| !sweeps.contains(id)) {
             return Err(Status::failed_precondition(format!(
                 "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
@@ -69,7 +86,6 @@ impl Services {
             ));
         }
 
-        let mut named = HashSet::new();
         for id in sweeps {
             self.add_named(id, &mut named).await?;
         }

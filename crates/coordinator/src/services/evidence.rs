@@ -5,6 +5,7 @@ use loopyard_evidence::trees;
 use tonic::Status;
 
 use super::{Services, blobs::blob_failure, queries::off_the_runtime};
+use crate::state::Sweep;
 
 impl Services {
     pub(super) async fn transcript(
@@ -32,6 +33,12 @@ impl Services {
         let mut owner = trial.to_owned();
         let stored = loop {
             let (results, index) = self.results_of(&owner).await?;
+            if results.state.sweep.is_pruned {
+                return Err(Status::not_found(format!(
+                    "the trial {owner} has only its figures left. {}",
+                    Sweep::PRUNED
+                )));
+            }
             let history = results.state.history(index);
             let Some(number) = round else { break history.and_then(|history| history.record) };
             if let Some(round) = history.into_iter().flat_map(|it| &it.rounds).find(|it| it.number == number)

@@ -26,6 +26,7 @@ fn of_arm(arm: ArmSummary) -> pb::Group {
     pb::Group {
         trials: arm.trials,
         graded: arm.graded,
+        dropped: arm.dropped,
         successes: arm.successes,
         ssr: estimate(arm.ssr, arm.ssr_low, arm.ssr_high),
         rank: estimate(number(arm.rank), number(arm.rank_low), number(arm.rank_high)),
@@ -76,6 +77,8 @@ pub(super) fn of_comparison(Comparison { arms, unmatched, doubts, .. }: Comparis
         cost_difference_usd: it
             .cost_usd
             .and_then(|cost| estimate(Some(cost.difference), cost.low, cost.high)),
+        is_costlier: it.is_costlier,
+        changes: it.changes,
         name: it.arm,
         setting: it.setting,
         gained: it.gained,

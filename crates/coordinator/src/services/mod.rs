@@ -5,25 +5,32 @@ mod blobs;
 mod evidence;
 mod figures;
 mod fleet;
+mod forecast;
 mod queries;
 mod results;
+mod reuse;
+mod schedules;
 mod sweeps;
 mod watch;
 mod workers;
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use loopyard_core::{Catalog, Phase, SweepId, SweepStatus};
 use loopyard_store::Blobs;
 use tonic::{Response, Status};
 
-use crate::{leader::Handle, scheduler::Denial, views::Views};
+pub(crate) use self::queries::off_the_runtime;
+use crate::{Webhooks, leader::Handle, permits::Permits, scheduler::Denial, views::Views};
 
 type Answer<T> = Result<Response<T>, Status>;
 
 /// What the services may do.
 pub(crate) enum Authority {
-    Leader { handle: Handle, catalog: Catalog, is_embedded: bool },
+    Leader { handle: Handle, catalog: Catalog, permits: Permits, is_embedded: bool },
     Reader(Arc<dyn Fn(SweepId) -> bool + Send + Sync>),
 }
 
@@ -31,9 +38,11 @@ pub(crate) enum Authority {
 pub(crate) struct Services(Arc<Shared>);
 
 pub(crate) struct Shared {
-    views: Views,
-    blobs: Blobs,
-    authority: Authority,
+    pub(crate) views: Views,
+    pub(crate) blobs: Blobs,
+    pub(crate) authority: Authority,
+    /// Set once this coordinator keeps schedules, and so has someone to tell.
+    pub(crate) webhooks: OnceLock<Webhooks>,
     /// Changes whenever this process has written to the journal.
     written: tokio::sync::watch::Sender<()>,
 }
@@ -53,10 +62,10 @@ impl Services {
         authority: Authority,
         written: tokio::sync::watch::Sender<()>,
     ) -> Self {
-        Self(Arc::new(Shared { views, blobs, authority, written }))
+        Self(Arc::new(Shared { views, blobs, authority, webhooks: OnceLock::new(), written }))
     }
 
-    fn leader(&self) -> Result<&Handle, Status> {
+    pub(crate) fn leader(&self) -> Result<&Handle, Status> {
         match &self.authority {
             Authority::Leader { handle, .. } => Ok(handle),
             Authority::Reader(_) => Err(Status::failed_precondition("this coordinator only reads")),

@@ -10,7 +10,7 @@ use super::Services;
 const MAX_SWEEPS: usize = 1000;
 
 /// Does work that may take seconds where it holds up no call.
-pub(super) async fn off_the_runtime<T: Send + 'static>(
+pub(crate) async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Status> {
     tokio::task::spawn_blocking(work)
@@ -19,7 +19,7 @@ pub(super) async fn off_the_runtime<T: Send + 'static>(
 }
 
 impl Services {
-    pub(super) async fn report(&self, query: Query, extras: Extras) -> Result<Report, Status> {
+    pub(crate) async fn report(&self, query: Query, extras: Extras) -> Result<Report, Status> {
         extras.validate().map_err(|error| Status::invalid_argument(error.0))?;
         let ids = self.sweeps_of(&query).await?;
         let (ledger, mut names) = self.pour(Ledger::new(query), &ids).await?;

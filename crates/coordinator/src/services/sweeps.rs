@@ -8,8 +8,8 @@ use loopyard_api::{
     pb::{self, sweep_service_server::SweepService},
 };
 use loopyard_core::{
-    Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, Review, Row, SweepId, Task,
-    TrialId, WORKER_REVISION,
+    Arm, Branch, ControlPoint, Controls, Digest, Fork, Model, Money, Plan, Resumption, Review, Row, SweepId,
+    Task, TrialId, WORKER_REVISION,
 };
 use tonic::{Request, Response, Status};
 
@@ -33,6 +33,15 @@ impl Services {
         let id = self.views.resolve(sweep).await?;
         self.leader()?.decide(move |scheduler| act(scheduler, id)).await??;
         self.described(id).await
+    }
+
+    /// Checks that all that a plan refers to is here.
+    pub(super) async fn require_grounds(&self, plan: &Plan) -> Result<(), Status> {
+        self.require_blobs(plan.blobs()).await?;
+        for fork in &plan.forks {
+            self.require_origin(plan, fork).await?;
+        }
+        Ok(())
     }
 
     /// A blob is stored before the event that names it.
@@ -66,7 +75,9 @@ impl Services {
         let is_alike =
             |branch: &Branch| kind(&plan.arms[branch.arm as usize]) == kind(&source.plan.arms[cell.arm]);
 
-        let flaw = if !rounds.any(|it| it.number == round && it.control_point == Some(record)) {
+        let flaw = if source.is_pruned {
+            "its schedule has removed its records"
+        } else if !rounds.any(|it| it.number == round && it.control_point == Some(record)) {
             "that is not the record of its control point"
         } else if fork.setting != cell.setting
             || cell.subject.task().map(|task| work(&source.plan.tasks[task]))
@@ -80,6 +91,12 @@ impl Services {
         };
         Err(Status::invalid_argument(format!("the trial {trial} cannot be forked at round {round}: {flaw}")))
     }
+}
+
+fn valid_plan(wire: Option<pb::Plan>) -> Result<Plan, Status> {
+    let plan = Plan::from_wire(wire).map_err(|error| Status::invalid_argument(format!("plan: {error}")))?;
+    plan.validate().map_err(|error| Status::invalid_argument(error.0))?;
+    Ok(plan)
 }
 
 #[tonic::async_trait]
@@ -97,17 +114,13 @@ impl SweepService for Services {
         request: Request<pb::SubmitSweepRequest>,
     ) -> Answer<pb::SubmitSweepResponse> {
         let pb::SubmitSweepRequest { request_id, plan, controls, resume } = request.into_inner();
-        let plan =
-            Plan::from_wire(plan).map_err(|error| Status::invalid_argument(format!("plan: {error}")))?;
+        let plan = valid_plan(plan)?;
         let controls = Option::<Controls>::from_wire(controls)?.unwrap_or_default();
-        plan.validate().map_err(|error| Status::invalid_argument(error.0))?;
-        self.require_blobs(plan.blobs()).await?;
-        for fork in &plan.forks {
-            self.require_origin(&plan, fork).await?;
-        }
+        self.require_grounds(&plan).await?;
 
         let submission = Submission {
             request: request_id,
+            reused: self.reusable(&plan).await?,
             plan,
             controls,
             resume,
@@ -118,6 +131,14 @@ impl SweepService for Services {
 
         let sweep = self.described(accepted.id).await?;
         Ok(Response::new(pb::SubmitSweepResponse { sweep, resumed: accepted.resumed, notes: accepted.notes }))
+    }
+
+    async fn forecast_sweep(
+        &self,
+        request: Request<pb::ForecastSweepRequest>,
+    ) -> Answer<pb::ForecastSweepResponse> {
+        let forecasts = self.forecast(valid_plan(request.into_inner().plan)?).await?;
+        Ok(Response::new(pb::ForecastSweepResponse { forecasts: forecasts.to_wire() }))
     }
 
     async fn get_sweep(&self, request: Request<pb::GetSweepRequest>) -> Answer<pb::GetSweepResponse> {
@@ -160,9 +181,9 @@ impl SweepService for Services {
         &self,
         request: Request<pb::ResumeSweepRequest>,
     ) -> Answer<pb::ResumeSweepResponse> {
-        let pb::ResumeSweepRequest { sweep, budget_usd, repeats } = request.into_inner();
-        let budget = Option::<Money>::from_wire(budget_usd)?;
-        let sweep = self.steer(&sweep, move |scheduler, id| scheduler.resume(id, budget, repeats)).await?;
+        let pb::ResumeSweepRequest { sweep, budget_usd, repeats, priority } = request.into_inner();
+        let resumption = Resumption { budget: Option::<Money>::from_wire(budget_usd)?, repeats, priority };
+        let sweep = self.steer(&sweep, move |scheduler, id| scheduler.resume(id, resumption)).await?;
         Ok(Response::new(pb::ResumeSweepResponse { sweep }))
     }
 

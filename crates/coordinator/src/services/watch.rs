@@ -107,6 +107,7 @@ fn news(event: Event, sweep: &Sweep) -> Option<News> {
     let name = sweep.name_of(event.trial?);
     let (verdict, Ending { stop, detail }) = match event.change {
         Change::Ungraded(ungraded) => (None, ungraded.ending),
+        Change::Reused(reuse) if !reuse.needs_grading => (Some(reuse.outcome.verdict), reuse.outcome.ending),
         Change::Delivered(update) => match update.progress {
             Progress::Round(round) => return Some(News::Round(TrialRound { name, round })),
             Progress::Outcome(outcome) => (Some(outcome.verdict), outcome.ending),

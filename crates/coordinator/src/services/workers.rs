@@ -1,13 +1,17 @@
 //! `WorkerService`.
 
+use futures::{
+    FutureExt, StreamExt,
+    stream::{self, BoxStream},
+};
 use loopyard_api::{
     Wire,
     pb::{self, worker_service_server::WorkerService},
 };
-use loopyard_core::{LeaseId, Money, Offer, Update};
-use tonic::{Request, Response};
+use loopyard_core::{LeaseId, Money, Offer, Update, Wait};
+use tonic::{Request, Response, Status, Streaming};
 
-use super::{Answer, Services};
+use super::{Answer, Authority, Services};
 
 #[tonic::async_trait]
 impl WorkerService for Services {
@@ -17,11 +21,11 @@ impl WorkerService for Services {
     }
 
     async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Answer<pb::HeartbeatResponse> {
-        let pb::HeartbeatRequest { worker, leases, holdups } = request.into_inner();
-        let leases = Vec::<LeaseId>::from_wire(leases)?;
+        let pb::HeartbeatRequest { worker, leases, holdups, waits } = request.into_inner();
+        let (leases, waits) = (Vec::<LeaseId>::from_wire(leases)?, Vec::<Wait>::from_wire(waits)?);
 
         let orders = self.leader()?.decide(move |scheduler| {
-            scheduler.note_holdups(&worker, holdups);
+            scheduler.note_holdups(&worker, holdups, waits);
             scheduler.heartbeat(&worker, &leases)
         });
         let orders = orders.await?;
@@ -29,6 +33,11 @@ impl WorkerService for Services {
             revoked: orders.revoked.to_wire(),
             recalled: orders.recalled.to_wire(),
             interval: orders.interval.to_wire(),
+            priorities: orders
+                .priorities
+                .into_iter()
+                .map(|(sweep, priority)| (sweep.to_string(), priority))
+                .collect(),
         }))
     }
 
@@ -47,6 +56,32 @@ impl WorkerService for Services {
 
         let allowance = self.leader()?.decide(move |scheduler| scheduler.allow(lease, spent, needed)).await?;
         Ok(Response::new(allowance.to_wire()))
+    }
+
+    type PermitStream = BoxStream<'static, Result<pb::PermitResponse, Status>>;
+
+    /// The stream owns the permit, so a worker that dies gives it back with its connection.
+    async fn permit(&self, request: Request<Streaming<pb::PermitRequest>>) -> Answer<Self::PermitStream> {
+        let (services, mut messages) = (self.clone(), request.into_inner());
+        let asked =
+            messages.message().await?.ok_or_else(|| Status::invalid_argument("no permit was asked for"))?;
+
+        let granted = async move {
+            let mut permit = match &services.authority {
+                Authority::Leader { permits, .. } => {
+                    permits.wait(&asked.provider, asked.tokens, asked.priority).await
+                }
+                Authority::Reader(_) => None,
+            };
+            let held = async move {
+                // However the worker's stream ends, its call is over.
+                let taken = messages.message().await.ok().flatten().map(|told| told.tokens);
+                permit.iter_mut().for_each(|permit| permit.taken = taken);
+                stream::empty()
+            };
+            stream::iter([Ok(pb::PermitResponse {})]).chain(held.flatten_stream())
+        };
+        Ok(Response::new(granted.flatten_stream().boxed()))
     }
 
     async fn leave(&self, request: Request<pb::LeaveRequest>) -> Answer<pb::LeaveResponse> {

@@ -1,26 +1,29 @@
-//! The fold of the control stream: which sweeps there are, and which providers are paused.
+//! The fold of the control stream: which sweeps and schedules there are, and which providers are paused.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, ControlEvent, SweepId};
-use serde::{Deserialize, Serialize};
+use loopyard_core::{Arm, ControlEvent, Run, SweepId, text};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+use super::Booking;
+
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Control {
     /// The oldest first.
     pub(crate) sweeps: Vec<Registration>,
     pub(crate) pauses: BTreeMap<String, Pause>,
+    /// Every schedule that there has been, by name.
+    pub(crate) bookings: BTreeMap<String, Booking>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Registration {
     pub(crate) id: SweepId,
     pub(crate) name: String,
     pub(crate) request: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pause {
     pub(crate) reason: String,
     pub(crate) until: Timestamp,
@@ -43,7 +46,41 @@ impl Control {
             ControlEvent::ProviderResumed(name) => {
                 self.pauses.remove(&name);
             }
+            ControlEvent::Scheduled { schedule, is_declared, at } => {
+                let name = schedule.name.clone();
+                let booking = Booking::new(*schedule, is_declared, at, self.bookings.remove(&name));
+                self.bookings.insert(name, booking);
+            }
+            ControlEvent::Unscheduled(name) => {
+                self.bookings.entry(name).and_modify(|booking| booking.is_removed = true);
+            }
+            ControlEvent::Ran { schedule, run } => {
+                self.bookings.entry(schedule).and_modify(|booking| booking.record(*run));
+            }
         }
+    }
+
+    /// The schedules that have not been removed.
+    pub(crate) fn schedules(&self) -> impl Iterator<Item = &Booking> {
+        self.bookings.values().filter(|booking| !booking.is_removed)
+    }
+
+    /// The schedule of a name, or else what to tell whoever asked for it.
+    pub(crate) fn schedule(&self, name: &str) -> Result<&Booking, String> {
+        self.bookings.get(name).filter(|booking| !booking.is_removed).ok_or_else(|| {
+            let hint = text::suggestion(name, self.schedules().map(|booking| &booking.schedule.name));
+            format!(
+                "there is no schedule `{name}`. {}",
+                hint.unwrap_or("`loopyard schedule list` shows those that there are.".into())
+            )
+        })
+    }
+
+    /// The run whose sweep this is, and its schedule.
+    pub(crate) fn run_of(&self, sweep: SweepId) -> Option<(&Booking, &Run)> {
+        self.bookings
+            .values()
+            .find_map(|booking| Some((booking, booking.runs.iter().rfind(|run| run.sweep == Some(sweep))?)))
     }
 
     /// The providers of an arm that are paused, each with the reason.
@@ -56,6 +93,11 @@ impl Control {
         pauses
             .filter(move |(_, pause)| pause.until > now)
             .map(|(name, pause)| (name.as_str(), pause.reason.as_str()))
+    }
+
+    /// Every sweep under a name, the latest first.
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = SweepId> {
+        self.sweeps.iter().rev().filter(move |sweep| sweep.name == name).map(|sweep| sweep.id)
     }
 
     /// The sweeps that an id, a name or a prefix of an id may mean. A name means the latest under it.

@@ -1,8 +1,10 @@
 //! Folds of the journal's streams. Each only applies events, and decides nothing.
 
+mod booking;
 mod control;
 mod imported;
 mod names;
+mod narrowing;
 mod queue;
 mod results;
 mod spans;
@@ -10,6 +12,7 @@ mod status;
 mod sweep;
 
 pub(crate) use self::{
+    booking::Booking,
     control::Control,
     names::Names,
     queue::Standing,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use loopyard_core::{Change, Digest, Event, Progress, Task};
+use loopyard_core::{Change, Digest, Event, Progress, Round, Task};
 
 #[derive(Default)]
 pub(crate) struct Names {
@@ -12,6 +12,10 @@ pub(crate) struct Names {
 }
 
 impl Names {
+    fn add_round(&mut self, round: &Round) {
+        self.records.extend(round.control_point.into_iter().chain([round.record]));
+    }
+
     /// Every kind of event is listed, so that a new one cannot be forgotten here.
     pub(crate) fn apply(&mut self, event: &Event) {
         match &event.change {
@@ -23,17 +27,20 @@ impl Names {
                 self.blobs.extend(tasks.iter().flat_map(Task::trees));
                 self.records.extend(work.iter().map(|work| work.record));
             }
+            Change::Reused(reuse) => {
+                self.records.insert(reuse.outcome.record);
+                reuse.rounds.iter().for_each(|round| self.add_round(round));
+            }
             Change::Delivered(update) => match &update.progress {
                 Progress::Prepared(prepared) => self.blobs.extend(
                     prepared.env.iter().chain(prepared.references.values()).chain(prepared.targets.values()),
                 ),
-                Progress::Round(round) => {
-                    self.records.extend(round.control_point.into_iter().chain([round.record]))
-                }
+                Progress::Round(round) => self.add_round(round),
                 Progress::Checkpoint(record) => self.records.extend([record]),
                 Progress::Outcome(outcome) => self.records.extend([outcome.record]),
                 Progress::Call(_) | Progress::Suspended(_) | Progress::Fault(_) | Progress::Invalid(_) => {}
             },
+            Change::Pruned => self.records.clear(),
             Change::Adjusted(_)
             | Change::Leased(_)
             | Change::Allowed { .. }
@@ -47,6 +54,8 @@ impl Names {
             | Change::Retried
             | Change::Reviewed { .. }
             | Change::Imported { .. }
+            | Change::Dropped { .. }
+            | Change::Screened
             | Change::Finished => {}
         }
     }

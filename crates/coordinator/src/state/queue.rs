@@ -25,11 +25,28 @@ pub(crate) enum Standing {
     /// It waits for a person, and holds no worker.
     #[serde(rename = "r")]
     InReview,
+    /// It waits for a funnel's leaders to be known.
+    #[serde(rename = "h")]
+    Held,
+    /// It is not needed, since its arm was ruled out.
+    #[serde(rename = "d")]
+    Dropped,
 }
 
 impl Standing {
+    pub(crate) const OPEN: [Self; 4] = [Self::Waiting, Self::Leased, Self::InReview, Self::Held];
+
+    pub(crate) fn of(success: bool) -> Self {
+        if success { Self::Succeeded } else { Self::Failed }
+    }
+
     pub(crate) fn is_open(self) -> bool {
-        matches!(self, Self::Waiting | Self::Leased | Self::InReview)
+        Self::OPEN.contains(&self)
+    }
+
+    /// Whether it is a success, if it has a verdict.
+    pub(crate) fn success(self) -> Option<bool> {
+        matches!(self, Self::Succeeded | Self::Failed).then_some(self == Self::Succeeded)
     }
 
     pub(crate) fn is_ungraded(self) -> bool {
@@ -41,7 +58,7 @@ impl Standing {
 pub(crate) struct Queue {
     standings: Vec<Standing>,
     /// How many trials have each standing.
-    counts: [u64; 8],
+    counts: [u64; 10],
     /// For each arm, the index of its first waiting trial, or one past the end. Each arm has its own, so
     /// that one whose provider is paused does not make the others' trials slow to find.
     heads: Vec<u64>,

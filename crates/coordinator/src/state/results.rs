@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use loopyard_core::{
     Arm, Change, Choice, Digest, Ending, Event, Job, ModelUse, Money, Outcome, Progress, Question, Role,
-    Round, Row, Stop, StoredWork, Subject, SweepId, Tally, Update,
+    Round, Row, Stop, StoredWork, Subject, SweepId, Tally, TrialId, Update,
 };
 
 use super::{Standing, Sweep, imported::Imported};
@@ -21,6 +21,8 @@ pub(crate) struct Results {
 pub(crate) struct History {
     pub(crate) rounds: Vec<Round>,
     pub(crate) record: Option<Digest>,
+    /// The trial that did its work, if that is another.
+    pub(crate) origin: Option<TrialId>,
     attempts: u32,
     /// Whether its next lease carries on an attempt that was only suspended.
     is_in_attempt: bool,
@@ -42,6 +44,9 @@ impl Results {
 
     pub(crate) fn apply(&mut self, event: &Event) {
         self.sweep.apply(event);
+        if event.change == Change::Pruned {
+            self.trials.values_mut().for_each(|history| history.record = None);
+        }
         if let Some(trial) = event.trial {
             self.trials.entry(trial).or_default().apply(&event.change, event.at);
         }
@@ -61,9 +66,15 @@ impl Results {
             }
             Some(Standing::Error) => (None, history.and_then(|history| history.error.clone())),
             Some(Standing::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
-            Some(Standing::Waiting | Standing::Leased | Standing::InReview | Standing::Absent) | None => {
-                (None, None)
+            Some(Standing::Dropped) => {
+                let cell = self.sweep.grid.cell(trial);
+                let detail = self.sweep.narrowing.why_dropped(cell.arm, cell.setting).cloned();
+                (None, Some(Ending { stop: Stop::Dropped, detail }))
             }
+            Some(
+                Standing::Waiting | Standing::Leased | Standing::InReview | Standing::Held | Standing::Absent,
+            )
+            | None => (None, None),
         }
     }
 
@@ -74,6 +85,11 @@ impl Results {
         let graded =
             self.trials.iter().filter(|(trial, history)| history.outcome.is_some() && has_task(**trial));
         graded.filter_map(|(&trial, history)| Some(StoredWork { trial, record: history.record? })).collect()
+    }
+
+    /// The trials that have a verdict, each with its outcome.
+    pub(crate) fn outcomes(&self) -> impl Iterator<Item = (u64, &Outcome, &History)> {
+        self.trials.iter().filter_map(|(&trial, history)| Some((trial, self.result(trial).0?, history)))
     }
 
     /// Whether an index holds a trial.
@@ -88,13 +104,21 @@ impl Results {
 
     /// The rows from an index on, each with its own. They lack their trial's key, which is slow to make.
     pub(crate) fn rows(&self, from: u64) -> impl Iterator<Item = (u64, Row)> {
-        let (Sweep { plan, grid, .. }, mut hashes) = (&self.sweep, HashMap::new());
+        let Sweep { plan, grid, .. } = &self.sweep;
+        let (mut hashes, mut prompts) = (HashMap::new(), HashMap::new());
         let own = (from..grid.places()).filter(|trial| grid.has(*trial)).map(move |trial| {
             let cell = grid.cell(trial);
             let hash = hashes
                 .entry((plan.id_of(cell.subject), cell.setting))
                 .or_insert_with(|| plan.subject_hash(cell).to_string());
-            (trial, self.own_row(trial, hash.clone()))
+            (
+                trial,
+                self.own_row(
+                    trial,
+                    hash.clone(),
+                    prompts.entry(cell.arm).or_insert_with(|| plan.arms[cell.arm].prompts_hash()).clone(),
+                ),
+            )
         });
         self.imported.rows(from).chain(own)
     }
@@ -107,7 +131,7 @@ impl Results {
         row
     }
 
-    fn own_row(&self, trial: u64, task_hash: String) -> Row {
+    fn own_row(&self, trial: u64, task_hash: String, prompts_hash: Option<String>) -> Row {
         let Sweep { plan, grid, controls, .. } = &self.sweep;
         let (cell, name) = (grid.cell(trial), self.sweep.name_of(trial));
         let (task, arm) = (cell.subject.task().map(|task| &plan.tasks[task]), &plan.arms[cell.arm]);
@@ -164,6 +188,8 @@ impl Results {
             loop_name: Some(arm.loop_name.clone()),
             sandbox: outcome.filter(|_| task.is_some()).map(|outcome| outcome.sandbox),
             trial_key: None,
+            reused_from: history.origin.map(|origin| origin.to_string()),
+            prompts_hash,
             models: roles
                 .into_iter()
                 .map(|(role, model)| {
@@ -233,6 +259,13 @@ impl History {
             Change::Expired(expiry) if expiry.vanished => {
                 self.is_in_attempt = false;
                 self.silent_leases.push(expiry.lease);
+            }
+            Change::Reused(reuse) => {
+                (self.origin, self.record) = (Some(reuse.origin), Some(reuse.outcome.record));
+                self.rounds.clone_from(&reuse.rounds);
+                if !reuse.needs_grading {
+                    (self.outcome, self.ended_at) = (Some(reuse.outcome.clone().into()), Some(at));
+                }
             }
             Change::Ungraded(ungraded) => self.error = Some(ungraded.ending.clone()),
             Change::Delivered(update) => {

@@ -8,6 +8,9 @@ use loopyard_core::{Arm, Money, Phase, SweepStatus, TrialId, TrialName};
 use super::{Control, Lease, Standing, Sweep};
 
 impl Sweep {
+    pub(crate) const PRUNED: &str =
+        "Its schedule has removed its transcripts and workspaces, and keeps its figures.";
+
     pub(crate) fn name_of(&self, index: u64) -> TrialName {
         let cell = self.grid.cell(index);
         TrialName {
@@ -30,14 +33,16 @@ impl Sweep {
             graded: count(Standing::Succeeded) + count(Standing::Failed),
             successes: count(Standing::Succeeded),
             ungraded: count(Standing::Error) + count(Standing::Cancelled),
+            dropped: count(Standing::Dropped),
             running: count(Standing::Leased),
             in_review: count(Standing::InReview),
             preparing: self.leases.len() as u64 - count(Standing::Leased),
             billed: self.spending.billed,
             unpriced_calls: self.spending.unpriced_calls + self.calls_perhaps_lost(),
-            charged: self.spending.charged + self.stale.values().map(Lease::unspent).sum(),
+            charged: self.charged(),
             budget: self.controls.budget,
             concurrency: self.controls.concurrency,
+            priority: self.controls.priority,
             labels: self.controls.labels.clone(),
             started_at: self.started_at,
             finished_at: self.finished_at,
@@ -60,27 +65,32 @@ impl Sweep {
             .map(|(_, arm)| arm)
     }
 
-    fn is_out_of_money(&self) -> bool {
+    pub(crate) fn is_out_of_money(&self) -> bool {
         self.leases.is_empty() && self.is_short() && self.waiting_arms().all(|arm| !arm.models.is_empty())
     }
 
+    /// Whether all that waits needs a provider that was still paused at some time.
+    pub(crate) fn is_blocked(&self, control: &Control, at: Timestamp) -> bool {
+        self.waiting_arms().next().is_some()
+            && self.waiting_arms().all(|arm| control.pauses_of(arm, at).next().is_some())
+    }
+
     pub(crate) fn phase(&self, control: &Control, now: Timestamp) -> Phase {
+        let unheld = self.open_trials() - self.queue.count(Standing::Held);
         if self.finished_at.is_some() {
             if self.queue.count(Standing::Cancelled) > 0 { Phase::Cancelled } else { Phase::Finished }
-        } else if !self.is_paused && self.open_trials().max(1) == self.queue.count(Standing::InReview) {
+        } else if !self.is_paused && unheld.max(1) == self.queue.count(Standing::InReview) {
             Phase::Review
         } else if self.is_paused || self.is_out_of_money() {
             Phase::Paused
-        } else if self.leases.is_empty()
-            && self.waiting_arms().all(|arm| control.pauses_of(arm, now).next().is_some())
-        {
+        } else if self.leases.is_empty() && self.is_blocked(control, now) {
             Phase::Blocked
         } else {
             Phase::Running
         }
     }
 
-    fn notices(&self, control: &Control, now: Timestamp) -> Vec<String> {
+    pub(crate) fn notices(&self, control: &Control, now: Timestamp) -> Vec<String> {
         let paused: BTreeMap<_, _> =
             self.waiting_arms().flat_map(|arm| control.pauses_of(arm, now)).collect();
         let mut notices: Vec<_> = paused
@@ -104,6 +114,8 @@ impl Sweep {
                 self.id
             ));
         }
+
+        notices.extend(self.is_pruned.then(|| Self::PRUNED.to_owned()));
 
         let lost: Money = self.stale.values().map(Lease::unspent).sum();
         if lost > Money::ZERO {

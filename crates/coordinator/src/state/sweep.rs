@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::{
-    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress, Review,
-    Row, StoredWork, Suspension, SweepId, Task, Update,
+    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress, Reuse,
+    Review, Row, Stop, StoredWork, Suspension, SweepId, Task, Update,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Standing, queue::Queue};
+use super::{Standing, narrowing::Narrowing, queue::Queue};
 
 /// The wait before a job's second attempt. It doubles with each further one.
 const BACKOFF: Duration = Duration::from_secs(1);
@@ -27,6 +27,8 @@ pub(crate) struct Sweep {
     pub(crate) started_at: Timestamp,
     pub(crate) finished_at: Option<Timestamp>,
     pub(crate) is_paused: bool,
+    /// Whether its trials' records have been let go, so that only their figures are left.
+    pub(crate) is_pruned: bool,
 
     pub(crate) tasks: Vec<Readiness>,
     pub(crate) queue: Queue,
@@ -34,6 +36,7 @@ pub(crate) struct Sweep {
     pub(crate) begun: BTreeMap<u64, Begun>,
     /// The first reason that a trial was given up for, since the last retry.
     pub(crate) first_error: Option<String>,
+    pub(crate) narrowing: Narrowing,
 
     pub(crate) leases: BTreeMap<u64, Lease>,
     /// Leases that were taken back, whose workers may yet tell of what they spent.
@@ -120,10 +123,12 @@ impl Sweep {
             started_at,
             finished_at: None,
             is_paused: false,
+            is_pruned: false,
             tasks: vec![Readiness::Waiting(Setbacks::default()); plan.tasks.len()],
             queue: Queue::new(&grid, plan.arms.len()),
             begun: BTreeMap::new(),
             first_error: None,
+            narrowing: Narrowing::default(),
             leases: BTreeMap::new(),
             stale: BTreeMap::new(),
             last_lease: 0,
@@ -134,7 +139,12 @@ impl Sweep {
     }
 
     pub(crate) fn open_trials(&self) -> u64 {
-        [Standing::Waiting, Standing::Leased, Standing::InReview].map(|it| self.queue.count(it)).iter().sum()
+        Standing::OPEN.map(|it| self.queue.count(it)).iter().sum()
+    }
+
+    /// What a budget counts: the most that its calls, and its lost workers, can have cost.
+    pub(crate) fn charged(&self) -> Money {
+        self.spending.charged + self.stale.values().map(Lease::unspent).sum()
     }
 
     /// What is left of the budget, once every allowance that is out has been spent.
@@ -167,7 +177,10 @@ impl Sweep {
 
     pub(crate) fn apply(&mut self, event: &Event) {
         match &event.change {
-            Change::Submitted(plan) => *self = Self::of(self.id, Arc::clone(plan), event.at),
+            Change::Submitted(plan) => {
+                *self = Self::of(self.id, Arc::clone(plan), event.at);
+                self.narrow();
+            }
             Change::Adjusted(controls) => {
                 self.controls = controls.clone();
                 self.spending.shortfall = Money::ZERO;
@@ -194,13 +207,27 @@ impl Sweep {
                 self.begun.entry(*trial).or_default().review = Some(review.clone());
             }
             Change::Imported { rows } => rows.iter().for_each(|row| self.import(row)),
+            Change::Reused(reuse) => self.reuse(reuse),
+            Change::Dropped { arm, setting, reason } => self.drop_arm(*arm as usize, *setting, reason),
+            Change::Screened => self.open_funnel(),
+            Change::Pruned => self.is_pruned = true,
             Change::Finished => self.finished_at = Some(event.at),
         }
     }
 
+    fn reuse(&mut self, Reuse { trial, outcome, needs_grading, .. }: &Reuse) {
+        if *needs_grading {
+            // As a trial and not a regrade, since mended tests may let it on to a stage that it never ran.
+            self.begun.entry(*trial).or_default().record = Some(outcome.record);
+            self.queue.set(*trial, Standing::Waiting);
+        } else {
+            self.queue.set(*trial, Standing::of(outcome.success()));
+        }
+    }
+
     fn import(&mut self, row: &Row) {
-        let graded = |success| if success { Standing::Succeeded } else { Standing::Failed };
-        self.queue.push_ended(row.success.map_or(Standing::Error, graded));
+        let ungraded = if row.stop == Some(Stop::Dropped) { Standing::Dropped } else { Standing::Error };
+        self.queue.push_ended(row.success.map_or(ungraded, Standing::of));
     }
 
     fn lease(&mut self, Grant { lease, job, worker }: &Grant, at: Timestamp) {
@@ -254,7 +281,7 @@ impl Sweep {
                 self.set_readiness(task, Readiness::Ready(prepared.clone()))
             }
             (Progress::Outcome(outcome), Job::Trial(trial) | Job::Grade(trial)) => {
-                self.queue.set(trial, if outcome.success() { Standing::Succeeded } else { Standing::Failed });
+                self.queue.set(trial, Standing::of(outcome.success()));
                 self.begun.remove(&trial);
             }
             (Progress::Round(round), Job::Trial(trial) | Job::Grade(trial)) => {
@@ -352,6 +379,7 @@ impl Sweep {
     }
 
     fn reopen(&mut self) {
+        self.narrow();
         for readiness in self.tasks.iter_mut().filter(|readiness| **readiness == Readiness::Failed) {
             *readiness = Readiness::Waiting(Setbacks::default());
         }

@@ -2,6 +2,7 @@
 
 mod diff;
 pub(crate) mod round;
+pub(crate) mod schedules;
 pub(crate) mod sweep;
 pub(crate) mod sweeps;
 mod tests_run;
@@ -11,7 +12,7 @@ pub(crate) mod trials;
 pub(crate) mod workers;
 
 use jiff::Timestamp;
-use loopyard_core::{Money, Phase, Row, SweepStatus, text};
+use loopyard_core::{Money, Phase, Row, Stop, SweepStatus, text};
 use maud::{Markup, html};
 
 /// A badge always has a word, so its colour is never all that tells.
@@ -32,6 +33,7 @@ fn result(row: &Row) -> Markup {
     let word = match row.success {
         Some(true) => "success",
         Some(false) => "failure",
+        None if row.stop == Some(Stop::Dropped) => "dropped",
         None if row.has_ended() => "no verdict",
         None if row.attempts > Some(0) => "begun",
         None => "waiting",
@@ -40,7 +42,7 @@ fn result(row: &Row) -> Markup {
 }
 
 fn progress(sweep: &SweepStatus) -> Markup {
-    let done = sweep.graded + sweep.ungraded;
+    let done = sweep.done();
     html! {
         (done) " of " (sweep.trials)
         div.meter aria-hidden="true" { div style={ "width:" (100 * done / sweep.trials.max(1)) "%" } {} }

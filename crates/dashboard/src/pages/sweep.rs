@@ -36,6 +36,7 @@ pub(crate) async fn page(
             ("Trials done", Some(progress(&sweep))),
             ("Running", is_live.then(|| html! { (sweep.running) })),
             ("With no verdict", (sweep.ungraded > 0).then(|| html! { (sweep.ungraded) })),
+            ("Dropped", (sweep.dropped > 0).then(|| html! { (sweep.dropped) })),
             ("Spent", has_spent.then(|| html! { (sweep.spending()) })),
             ("Started", Some(when(sweep.started_at))),
         ]))

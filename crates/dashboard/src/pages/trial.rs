@@ -57,9 +57,13 @@ pub(crate) async fn page(State(source): State<Source>, Path(trial): Path<String>
             ("Time", row.duration_seconds.map(|seconds| html! { (format!("{seconds:.1} s")) })),
         ]))
         (facts(trial, row).to_html(&|_| None))
+        @if evidence.is_pruned { p.notice { "Its schedule has removed its transcript and its work, and keeps its figures." } }
         p.links {
             a href={ "/trials/" (trial) "/transcript" } { "The whole transcript" }
             a href=(address::trials(trial.sweep, &Lead { task: Some(row.task.clone()), ..Lead::default() })) { "Every trial of this task" }
+            @if let Some(origin) = row.reused_from.as_deref().and_then(|it| id(it).ok()) {
+                a href={ "/trials/" (origin) } { "The trial whose work it reuses" }
+            }
             @if let Some(parent) = row.forked_from.as_deref().and_then(|it| id(it).ok()) {
                 a href={ "/trials/" (parent) } { "The trial that it was forked from" }
             }

@@ -20,7 +20,7 @@ const PAGE_SIZE: u32 = 100;
 /// How much of a stop's particulars the list shows, in bytes.
 const DETAIL_BYTES: usize = 80;
 
-const STOPS: [Stop; 7] = [
+const STOPS: [Stop; 8] = [
     Stop::Finished,
     Stop::Limit,
     Stop::Violation,
@@ -28,6 +28,7 @@ const STOPS: [Stop; 7] = [
     Stop::Error,
     Stop::Cancelled,
     Stop::Invalid,
+    Stop::Dropped,
 ];
 
 pub(crate) async fn page(

@@ -79,11 +79,22 @@ async fn each_mistake_is_refused_with_its_line_and_a_remedy() {
 }
 
 #[tokio::test]
-async fn what_is_not_built_is_refused_and_never_ignored() {
-    for text in ["providers.openai.requests_per_minute = 5", "providers.openai.tokens_per_minute = 5"] {
-        let refusal = read_with(&format!("{text}\n{IDLE}"), &Default::default()).await.err().unwrap();
+async fn a_limit_or_a_rule_that_cannot_hold_is_refused_with_its_cause() {
+    for (text, cause) in [
+        ("providers.openai.requests_per_minute = 0", "above zero"),
+        ("providers.openai.tokens_per_minute = '2M'", "without quotes"),
+        ("providers.openai.concurrent_calls = -1", "above zero"),
+        ("priority = 'high'", "a whole number"),
+        ("reuse = 3", "`reuse` cannot be 3"),
+        ("adaptive.top = 0", "above zero"),
+        ("adaptive = { top = 1, risk = 0.2 }", "at most 0.05"),
+        ("adaptive = { top = 1, funnel = 'full' }", "`full` cannot be a funnel"),
+        ("adaptive = { top = 1, funnel = 'slice' }", "needs the setting `slice`"),
+    ] {
+        let refusal =
+            read_with(&format!("{text}\n{IDLE}"), &Default::default()).await.err().unwrap().to_string();
 
-        assert!(refusal.message.ends_with("is not available in this version of Loopyard"), "{refusal}");
+        assert!(refusal.contains("sweep.toml:") && refusal.contains(cause), "{refusal}");
     }
 }
 

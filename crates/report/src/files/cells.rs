@@ -54,7 +54,8 @@ macro_rules! fields {
 
 fields! {
     Text words: arm, task;
-    Text some_words: trial, task_hash, source, stop_detail, loop_name as "loop", trial_key, forked_from;
+    Text some_words: trial, task_hash, source, stop_detail, loop_name as "loop", trial_key, forked_from,
+        reused_from, prompts_hash;
     Plain answer: success;
     Plain word: setting, verdict, stop, sandbox;
     Plain role: role;

@@ -33,7 +33,12 @@ pub struct Axis {
 impl Axis {
     /// For whole numbers, from 0.
     pub fn count(title: &str, values: impl Iterator<Item = f64>) -> Self {
-        Self::linear(title, values.chain([0.0]), 1.0, |value, _| format!("{value:.0}"))
+        Self::whole(title, values.chain([0.0]))
+    }
+
+    /// For whole numbers, from the least.
+    pub(crate) fn whole(title: &str, values: impl Iterator<Item = f64>) -> Self {
+        Self::linear(title, values, 1.0, |value, _| format!("{value:.0}"))
     }
 
     pub(crate) fn plain(title: &str, values: impl Iterator<Item = f64>) -> Self {

@@ -7,7 +7,8 @@ use crate::{Comparison, Difference, Document, Grid, LEVEL, Movement};
 
 const LEGEND: &str = "Each arm is paired by task with itself, on the tasks that are the same, and have a verdict, in both. \
     A change is shown only if its p-value is below 0.05 after Holm's correction for the number of arms. That none is \
-    shown does not mean that there is none: the interval tells how large one could be.";
+    shown does not mean that there is none: the interval tells how large one could be. A cost is shown to rise if it \
+    does by a tenth or more, with a corrected p-value below 0.02.";
 
 /// How many tasks each list names, and for how many arms. JSON has them all.
 const NAMED_TASKS: usize = 5;
@@ -45,14 +46,33 @@ impl Comparison {
         let moved = |sign: f64| {
             self.arms.iter().filter(|arm| arm.p_adjusted < LEVEL && arm.difference * sign > 0.0).count()
         };
-        match (self.arms.len(), moved(-1.0), moved(1.0)) {
+        let costlier = self.arms.iter().filter(|arm| arm.is_costlier).count();
+        let rates = match (self.arms.len(), moved(-1.0), moved(1.0)) {
             (0, ..) => "Nothing can be compared.".into(),
+            (all, 0, 0) if costlier > 0 => {
+                format!("No change in success is shown, in {}.", text::count(all, "comparison"))
+            }
             (all, 0, 0) => format!("No change is shown, in {}.", text::count(all, "comparison")),
             (all, fell, rose) => format!(
                 "Of {}, the success rate is shown to fall in {fell}, and to rise in {rose}.",
                 text::count(all, "comparison")
             ),
-        }
+        };
+        if costlier > 0 { format!("{rates} The cost is shown to rise in {costlier}.") } else { rates }
+    }
+
+    /// What a person who is told of it needs to know, in sentences, with the gravest first.
+    pub fn findings(&self) -> Vec<String> {
+        let (alarms, others): (Vec<_>, Vec<_>) =
+            self.arms.iter().partition(|arm| arm.is_regression || arm.is_costlier);
+        let told: Vec<_> = alarms.iter().chain(&others).filter_map(|arm| arm.finding()).collect();
+        let (alarms, remarks) = told.split_at(alarms.len());
+
+        let mut findings = [alarms, &self.doubts, remarks].concat();
+        let rest = findings.len().saturating_sub(DETAILED_ARMS);
+        findings.truncate(DETAILED_ARMS);
+        findings.extend((rest > 0).then(|| format!("And {rest} more, which `loopyard compare` lists.")));
+        [vec![self.headline()], findings].concat()
     }
 
     fn grid(&self) -> Grid {
@@ -71,6 +91,9 @@ impl Comparison {
         let mut grid = Grid::new(titles);
         for arm in &self.arms {
             let finding = match (arm.is_regression, arm.p_adjusted < LEVEL) {
+                (true, _) if arm.is_costlier => "REGRESSION, COSTLIER",
+                (false, true) if arm.is_costlier => "better, COSTLIER",
+                (false, false) if arm.is_costlier => "COSTLIER",
                 (true, _) => "REGRESSION",
                 (false, true) => "better",
                 (false, false) => "no change shown",
@@ -103,10 +126,32 @@ impl Movement {
         }
     }
 
-    fn facts(&self) -> [(&'static str, String); 4] {
+    fn cost_rise(&self) -> Option<String> {
+        self.cost_ratio.filter(|_| self.is_costlier).map(|ratio| format!("{:.0}%", 100.0 * (ratio - 1.0)))
+    }
+
+    fn finding(&self) -> Option<String> {
+        let list = |what: &str, tasks: &[String]| {
+            (!tasks.is_empty()).then(|| format!("{what} {}.", some_of(tasks, 2 * NAMED_TASKS)))
+        };
+        let fall = format!("Success fell from {} to {}.", percent(self.ssr_before), percent(self.ssr_after));
+        let flips = [Some(fall), list("It fell on", &self.lost), list("It rose on", &self.gained)];
+
+        let sentences = flips.into_iter().filter(|_| self.is_regression).chain([
+            self.cost_rise().map(|rise| format!("A trial costs {rise} more.")),
+            list("These tasks changed, and are left out:", &self.changed_tasks),
+        ]);
+        let sentences: Vec<_> = sentences.flatten().chain(self.changes.clone()).collect();
+        (!sentences.is_empty())
+            .then(|| format!("{} in {}: {}", self.name(), self.setting, sentences.join(" ")))
+    }
+
+    fn facts(&self) -> [(&'static str, String); 6] {
         let unshared =
             format!("{} with a verdict on one side alone", text::count(self.unshared_tasks, "task"));
         [
+            ("Changed", self.changes.join(" ")),
+            ("Cost rose by", self.cost_rise().unwrap_or_default()),
             ("Fell on", some_of(&self.lost, NAMED_TASKS)),
             ("Rose on", some_of(&self.gained, NAMED_TASKS)),
             ("Tasks that changed", some_of(&self.changed_tasks, NAMED_TASKS)),

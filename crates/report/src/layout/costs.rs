@@ -57,7 +57,7 @@ impl Report {
         }
 
         document.subheading("What does a success cost?");
-        let dots: Vec<_> = arms.iter().filter_map(|arm| dot(arm)).collect();
+        let dots: Vec<_> = arms.iter().filter(|arm| arm.dropped == 0).filter_map(|arm| dot(arm)).collect();
         if dots.len() > 1 {
             document.chart(Chart::Scatter(Scatter {
                 caption: "Cost against success. The line joins the frontier, whose arms are filled: no other was both cheaper and better.".into(),

@@ -15,8 +15,11 @@ impl Report {
         let Some(setting) = self.settings.iter().rfind(|setting| setting.tasks > 0) else {
             return self.best_method().or(Some("No trial has a verdict yet.".into())).into_iter().collect();
         };
-        let arms: Vec<_> =
-            self.arms.iter().filter(|arm| arm.setting == setting.setting && !arm.is_audit).collect();
+        let arms: Vec<_> = self
+            .arms
+            .iter()
+            .filter(|arm| arm.setting == setting.setting && !arm.is_audit && arm.dropped == 0)
+            .collect();
         let reach = self.unevenness(setting, &arms).or_else(|| reach(setting));
         [self.leader(setting, &arms), reach, self.agreement().or_else(|| best_value(&arms))]
             .into_iter()

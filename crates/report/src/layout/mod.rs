@@ -9,10 +9,12 @@ mod notes;
 mod ranking;
 mod tables;
 mod tasks;
+mod trend;
 mod upkeep;
 
 use loopyard_core::text;
 
+pub use self::trend::Trend;
 use crate::{ArmSummary, Document, Lead, Report};
 
 const LEGEND: &str = "SSR is the strict success rate: the share of a task's trials that passed every required test \
@@ -32,7 +34,7 @@ impl Report {
         if !self.headline.is_empty() {
             document.lede(self.headline.join(" "));
         }
-        for warning in &self.warnings {
+        for warning in self.warnings.iter().cloned().chain(self.stopping()) {
             document.paragraph(warning);
         }
 
@@ -140,7 +142,12 @@ fn some_of(names: &[String], most: usize) -> String {
 
 impl ArmSummary {
     fn label(&self) -> String {
-        if self.role.is_some() { format!("{} (unranked)", self.arm) } else { self.arm.clone() }
+        match (self.dropped, self.graded, self.role) {
+            (1.., 0, _) => format!("{} (not run)", self.arm),
+            (1.., ..) => format!("{} (stopped early)", self.arm),
+            (.., Some(_)) => format!("{} (unranked)", self.arm),
+            _ => self.arm.clone(),
+        }
     }
 
     fn lead(&self) -> Lead {

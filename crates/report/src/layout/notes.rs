@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use loopyard_core::{Stop, text};
 
 use super::percent;
-use crate::{ArmSummary, Report, pairs::MAX_ARMS};
+use crate::{ArmSummary, Report, Savings, pairs::MAX_ARMS};
 
 /// For how many arms the best and the worst case are told. JSON has every arm's.
 const LISTED_GAPS: usize = 10;
@@ -15,16 +15,17 @@ impl Report {
         let unranked = self.arms.iter().any(|arm| arm.role.is_some());
         let unranked =
             unranked.then(|| "An unranked arm has no controller, and is shown for reference.".to_owned());
-        let gaps =
-            self.arms.iter().filter(|arm| arm.graded < arm.trials && arm.graded > 0 && !arm.is_audit).map(
-                |arm| {
-                    let (worst, best) = (percent(arm.ssr_worst), percent(arm.ssr_best));
-                    format!(
-                        "With its ungraded trials, {} in {} could be anywhere from {worst} to {best}.",
-                        arm.arm, arm.setting
-                    )
-                },
-            );
+        let gaps = self
+            .arms
+            .iter()
+            .filter(|arm| arm.lacking() > 0 && arm.dropped == 0 && arm.graded > 0 && !arm.is_audit)
+            .map(|arm| {
+                let (worst, best) = (percent(arm.ssr_worst), percent(arm.ssr_best));
+                format!(
+                    "With its ungraded trials, {} in {} could be anywhere from {worst} to {best}.",
+                    arm.arm, arm.setting
+                )
+            });
 
         let notes = [
             self.rescoring(),
@@ -36,6 +37,21 @@ impl Report {
             self.incompleteness(),
         ];
         notes.into_iter().flatten().chain(gaps.take(LISTED_GAPS)).collect()
+    }
+
+    /// Which arms were stopped early, and what that saved.
+    pub(super) fn stopping(&self) -> Option<String> {
+        let Savings { trials, share, cost_usd } = self.savings?;
+        let cost =
+            cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!(" and about {}", text::dollars(cost)));
+        Some(format!(
+            "Stopping {} early saved {} ({:.0}%){}. The rate of one that is marked so is of the tasks that it met, and \
+             leans low, since it stopped where it looked worst. It has no rank, and is in no pair or correlation.",
+            text::count(self.names(|arm| arm.dropped > 0).len(), self.noun()),
+            text::count(trials, "trial"),
+            100.0 * share,
+            cost.unwrap_or_default(),
+        ))
     }
 
     fn rescoring(&self) -> Option<String> {
@@ -99,7 +115,7 @@ impl Report {
     }
 
     fn incompleteness(&self) -> Option<String> {
-        let ungraded: u64 = self.arms.iter().map(|arm| arm.trials - arm.graded).sum();
+        let ungraded: u64 = self.arms.iter().map(ArmSummary::lacking).sum();
         let count = |stop| {
             Some(self.arms.iter().filter_map(|arm| arm.stops.get(&stop)).sum::<u64>()).filter(|it| *it > 0)
         };

@@ -52,7 +52,9 @@ impl Report {
     /// The SSR of each controller with each agent.
     fn matrix(&self, setting: &str) -> Grid {
         let arms = self.arms.iter().filter(|arm| arm.setting == setting);
-        let cells: Vec<_> = arms.filter_map(|arm| Some((arm.pairing.as_ref()?, arm.ssr))).collect();
+        let cells: Vec<_> = arms
+            .filter_map(|arm| Some((arm.pairing.as_ref()?, arm.ssr.filter(|_| arm.dropped == 0))))
+            .collect();
         let agents: BTreeSet<_> = cells.iter().map(|(place, _)| &place.agent).collect();
 
         let titles: Vec<_> = agents.iter().map(|agent| format!(">SSR with {agent}")).collect();

@@ -45,12 +45,18 @@ impl Report {
         let (mut grid, mut seen) = (grid(&titles), BTreeSet::new());
         for arm in settings.iter().rev().copied().flatten().filter(|arm| seen.insert(&arm.arm)) {
             let cells = |arms: &&[ArmSummary]| match arms.iter().find(|other| other.arm == arm.arm) {
+                Some(it) if it.dropped > 0 && it.graded > 0 => {
+                    ["stopped early".into(), self.cost(it.cost_per_trial_usd, it.graded)]
+                }
+                Some(it) if it.dropped > 0 => ["not run".into(), String::new()],
                 Some(it) => [it.ssr.map_or("-".into(), percent), self.cost(it.cost_per_trial_usd, it.graded)],
                 None => Default::default(),
             };
             grid.row_about(
                 Lead { setting: None, ..arm.lead() },
-                [arm.label()].into_iter().chain(settings.iter().flat_map(cells)),
+                [if arm.dropped > 0 { arm.arm.clone() } else { arm.label() }]
+                    .into_iter()
+                    .chain(settings.iter().flat_map(cells)),
             );
         }
         grid

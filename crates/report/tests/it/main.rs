@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod watch;
+
 use std::path::Path;
 
 use loopyard_core::{Money, Role, Row, Source, Stop};

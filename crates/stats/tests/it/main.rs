@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod race;
 mod reference;
 mod simulation;

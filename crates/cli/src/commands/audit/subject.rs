@@ -278,6 +278,6 @@ fn launch(
     }
 
     let labels = [(SUBJECT_LABEL.to_owned(), identity.to_owned())].into();
-    let controls = Controls { concurrency: Some(1), budget: flags.budget_usd, labels };
+    let controls = Controls { concurrency: Some(1), budget: flags.budget_usd, labels, priority: 0 };
     Ok(Launch { plan, controls, catalog, blobs, private: Vec::new(), resume: true })
 }

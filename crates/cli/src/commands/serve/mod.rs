@@ -1,16 +1,17 @@
 //! `loopyard serve`.
 
+mod duties;
 mod fleet;
 mod standby;
 
 use std::{convert::Infallible, time::Duration};
 
 use clap::Args;
-use loopyard_coordinator::Mode;
+use loopyard_coordinator::{Duties, Mode};
 use loopyard_core::{Catalog, Refusal};
 use loopyard_telemetry::Monitor;
 
-use self::{fleet::FleetFlags, standby::ElectionFlags};
+use self::{duties::DutyFlags, fleet::FleetFlags, standby::ElectionFlags};
 use super::sweep_file::Providers;
 use crate::{
     args::Place,
@@ -38,6 +39,8 @@ pub(crate) struct Serve {
     #[command(flatten)]
     door: DoorFlags,
     #[command(flatten)]
+    duties: DutyFlags,
+    #[command(flatten)]
     election: ElectionFlags,
     #[command(flatten)]
     fleet: FleetFlags,
@@ -49,7 +52,7 @@ impl Serve {
     pub(crate) async fn run(self, place: &Place, monitor: &Monitor) -> anyhow::Result<Exit> {
         // A shell that points its other commands at this server may well start the server too.
         let place = &Place { server: None, election: self.election.name(), ..place.clone() };
-        let catalog = self.providers.catalog(place)?;
+        let (catalog, duties) = (self.providers.catalog(place)?, self.duties.read()?);
         if place.election.is_some() && (place.redis.is_none() || place.blobs.is_none()) {
             return Err(Refusal::new("a standby must share the leader's journal and blobs")
                 .help("Give --redis and --blobs.")
@@ -66,7 +69,7 @@ impl Serve {
         let mut candidate = self.election.candidate().await?;
         let mut connection = None;
         let serving = async {
-            let leading = self.lead(place, catalog, &door, monitor, &mut connection);
+            let leading = self.lead(place, catalog, duties, &door, monitor, &mut connection);
             match &mut candidate {
                 Some(candidate) => {
                     standby::wait_for_stores(place).await?;
@@ -91,6 +94,7 @@ impl Serve {
         &self,
         place: &Place,
         catalog: Catalog,
+        duties: Duties,
         door: &Door,
         monitor: &Monitor,
         kept: &mut Option<Connection>,
@@ -105,6 +109,7 @@ impl Serve {
         let connection = kept.insert(Connection::lead(place, home, lock, mode).await?);
         let (routes, steward) =
             connection.services().ok_or_else(|| anyhow::anyhow!("this process does not lead"))?;
+        let keeping = steward.keep_schedules(duties);
         tracing::info!("listening on {}", door.url());
         monitor.set_ready(true);
         let pages = door.dashboard(connection);
@@ -121,6 +126,7 @@ impl Serve {
             error = steward.outage(standby::LONGEST_OUTAGE), if place.election.is_some() => {
                 Err(anyhow::Error::from(error).context("giving way to a standby, which may reach the journal"))
             }
+            never = keeping => Ok(never),
             never = archiving => Ok(never),
             never = fleet::keep(fleet, &steward) => Ok(never),
         }

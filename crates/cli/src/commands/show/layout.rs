@@ -117,6 +117,7 @@ fn summary(document: &mut Document, row: &Row) {
             "Forked",
             origin.map(|(trial, round)| format!("from {trial}, in round {round}")).unwrap_or_default(),
         ),
+        ("Reused", row.reused_from.as_ref().map(|trial| format!("from {trial}")).unwrap_or_default()),
         ("Attempts", row.attempts.unwrap_or_default().to_string()),
         ("Time", row.duration_seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default()),
         ("Tampered", row.tampered.join(", ")),

@@ -60,7 +60,9 @@ impl Show {
                 Error::Call(status) => status.into(),
                 Error::Blob(error) => error.into(),
             })?;
-        if self.only.diff && evidence.diff.is_empty() {
+        if evidence.is_pruned {
+            terminal::say("Its schedule has removed its transcript and its work, and keeps its figures.");
+        } else if self.only.diff && evidence.diff.is_empty() {
             terminal::say("Nothing was changed, or a reviewer rejected it.");
         }
         if self.only.audit && evidence.audit.is_none() {

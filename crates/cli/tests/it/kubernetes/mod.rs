@@ -3,4 +3,5 @@
 mod crowding;
 mod fault_run;
 mod install;
+mod nightly;
 mod release;

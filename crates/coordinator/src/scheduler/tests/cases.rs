@@ -207,12 +207,15 @@ fn more_repeats_add_trials_to_a_finished_sweep_and_rename_none() {
     }
     let before = rig.row(id, 3);
 
-    rig.scheduler.resume(id, None, Some(2)).unwrap();
+    rig.scheduler.resume(id, Resumption { repeats: Some(2), ..Resumption::default() }).unwrap();
 
     let added: Vec<_> =
         std::iter::from_fn(|| rig.trial_for(&offer("worker"))).map(|it| (it.job, it.repeat)).collect();
     assert_eq!((added, rig.row(id, 3)), ([4, 5, 6, 7].map(|trial| (Job::Trial(trial), 1)).into(), before));
-    assert!(matches!(rig.scheduler.resume(id, None, Some(1)), Err(Denial::Invalid(_))));
+    assert!(matches!(
+        rig.scheduler.resume(id, Resumption { repeats: Some(1), ..Resumption::default() }),
+        Err(Denial::Invalid(_))
+    ));
 }
 
 #[test]
@@ -225,6 +228,7 @@ fn a_request_submitted_twice_is_one_sweep_at_the_operators_prices() {
         plan: free.clone(),
         controls: Controls::default(),
         resume: false,
+        reused: vec![],
         fresh_id: SweepId::from_bytes([byte; 6]),
     };
 
@@ -248,6 +252,7 @@ fn a_plan_that_would_break_the_scheduler_or_slip_its_prices_is_refused() {
             plan,
             controls: Controls::default(),
             resume: true,
+            reused: vec![],
             fresh_id: SweepId::from_bytes([0; 6]),
         };
 
@@ -321,8 +326,8 @@ fn a_sweep_tells_what_its_own_workers_wait_for() {
     let (mut rig, id) = started(1, Controls::default());
     rig.trial();
 
-    rig.scheduler.note_holdups("worker", vec!["no room".into()]);
-    rig.scheduler.note_holdups("another", vec!["not this sweep's".into()]);
+    rig.scheduler.note_holdups("worker", vec!["no room".into()], vec![]);
+    rig.scheduler.note_holdups("another", vec!["not this sweep's".into()], vec![]);
 
     assert_eq!(rig.scheduler.holdups(id), ["no room"]);
 }

@@ -1,0 +1,250 @@
+//! `loopyard plan`.
+
+mod estimate;
+mod guess;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use clap::Args;
+use indicatif::HumanDuration;
+use loopyard_core::{Adaptive, Arm, Forecast, Money, Price, Setting, text};
+use loopyard_plan::Sweep;
+use loopyard_report::{Document, Grid};
+use loopyard_store::{Blobs, ObjectBlobs};
+use serde::Serialize;
+use tonic::Code;
+
+use self::estimate::Estimate;
+use super::{sweep_file::SweepFile, worker};
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
+
+#[derive(Args)]
+pub(crate) struct Plan {
+    #[command(flatten)]
+    sweep: SweepFile,
+    #[command(flatten)]
+    form: Form,
+}
+
+#[derive(Serialize)]
+struct Outline<'a> {
+    name: &'a str,
+    trials: u64,
+    repeats: u32,
+    settings: &'a [Setting],
+    tasks: Vec<&'a str>,
+    questions: usize,
+    arms: Vec<ArmOutline<'a>>,
+    /// Dollars a million tokens, by `PROVIDER/ID`.
+    prices: BTreeMap<String, Option<Rates>>,
+    budget_usd: Option<f64>,
+    cost_low_usd: Option<f64>,
+    cost_high_usd: Option<f64>,
+    /// The time with this many trials at once.
+    concurrency: u32,
+    seconds_low: Option<f64>,
+    seconds_high: Option<f64>,
+    adaptive: Option<Adaptive>,
+}
+
+#[derive(Serialize)]
+struct ArmOutline<'a> {
+    arm: &'a str,
+    #[serde(rename = "loop")]
+    loop_name: &'a str,
+    models: BTreeMap<&'a str, String>,
+    trials: u64,
+    cost_low_usd: Option<f64>,
+    cost_high_usd: Option<f64>,
+    reused: u64,
+    /// The trials that its cost is estimated from. With none, that is a guess.
+    earlier_trials: u64,
+}
+
+#[derive(Serialize)]
+struct Rates {
+    input: f64,
+    output: f64,
+    cache_read: f64,
+    cache_write: f64,
+}
+
+impl Plan {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let blobs = Blobs::new(ObjectBlobs::memory());
+        let sweep = self.sweep.read(place, &blobs).await?;
+        let forecasts = match Connection::to_read(place).await?.client.forecast(sweep.plan.clone()).await {
+            // An older coordinator cannot tell, so there are only guesses.
+            Err(status) if status.code() == Code::Unimplemented => Forecast::unknown(&sweep.plan),
+            answer => answer?,
+        };
+
+        let outline = Outline::of(&sweep, &forecasts, &guess::costs(&sweep.plan, &blobs).await?);
+        self.form.print(&outline, || outline.document(&guess::assumptions(&sweep.plan)))?;
+        Ok(Exit::Done)
+    }
+}
+
+impl<'a> Outline<'a> {
+    fn of(sweep: &'a Sweep, forecasts: &[Forecast], guesses: &[Option<[f64; 2]>]) -> Self {
+        let Sweep { plan, controls, .. } = sweep;
+        let outline = |(arm, guess): (&'a Arm, &Option<[f64; 2]>)| {
+            let own: Vec<_> = forecasts.iter().filter(|it| it.arm == arm.name).collect();
+            let Estimate { trials, reused, earlier_trials, cost } = Estimate::of(&own, *guess);
+            ArmOutline {
+                arm: &arm.name,
+                loop_name: &arm.loop_name,
+                models: arm.models.iter().map(|(role, model)| (role.as_str(), model.name())).collect(),
+                trials,
+                cost_low_usd: cost.map(|[low, _]| low),
+                cost_high_usd: cost.map(|[_, high]| high),
+                reused,
+                earlier_trials,
+            }
+        };
+        let arms: Vec<_> = plan.arms.iter().zip(guesses).map(outline).filter(|arm| arm.trials > 0).collect();
+        let concurrency =
+            controls.concurrency.unwrap_or_else(|| worker::usual_slots(plan.models().next().is_some()));
+        let seconds = estimate::seconds(sweep, forecasts, concurrency);
+
+        Self {
+            name: &plan.name,
+            trials: arms.iter().map(|arm| arm.trials).sum(),
+            repeats: plan.repeats,
+            settings: &plan.settings,
+            tasks: plan.tasks.iter().map(|task| task.id.as_str()).collect(),
+            questions: plan.questions.len(),
+            prices: plan
+                .called_models()
+                .map(|model| (model.name(), model.price.as_ref().map(Rates::of)))
+                .collect(),
+            budget_usd: controls.budget.map(Money::usd),
+            cost_low_usd: arms.iter().map(|arm| arm.cost_low_usd).sum(),
+            cost_high_usd: arms.iter().map(|arm| arm.cost_high_usd).sum(),
+            concurrency,
+            seconds_low: seconds.map(|[low, _]| low),
+            seconds_high: seconds.map(|[_, high]| high),
+            adaptive: plan.adaptive,
+            arms,
+        }
+    }
+
+    fn document(&self, assumptions: &str) -> Document {
+        let settings: Vec<_> = self.settings.iter().map(|setting| setting.as_str()).collect();
+        let subjects =
+            [(self.tasks.len(), "task"), (self.questions, "question")].into_iter().filter(|it| it.0 > 0);
+        let mut document = Document::default();
+        document.heading(format!(
+            "{}: {}, from {} on {}, in {}, with {}",
+            self.name,
+            text::count(self.trials, "trial"),
+            text::count(self.arms.len(), "arm"),
+            subjects.map(|(count, noun)| text::count(count, noun)).collect::<Vec<_>>().join(" and "),
+            settings.join(" and "),
+            text::count(self.repeats, "repeat"),
+        ));
+        if !self.tasks.is_empty() {
+            document.paragraph(format!("Tasks: {}", text::shorten(&self.tasks.join(", "), 600)));
+        }
+        document.grid(self.arms_grid());
+
+        if self.prices.is_empty() {
+            document.paragraph("No arm calls a model, so the sweep costs nothing.");
+        } else {
+            document.grid(self.prices_grid()).paragraph(self.cost_in_words(assumptions));
+        }
+        document.paragraph(self.time_in_words());
+        if let Some(Adaptive { top, .. }) = self.adaptive {
+            document.paragraph(format!(
+"That is with no arm stopped early. Looking for the best {top} takes less, and `loopyard rehearse` tells how much."));
+        }
+        document
+    }
+
+    fn arms_grid(&self) -> Grid {
+        let mut grid = Grid::new(["Arm", "Loop", "Models", ">Trials", ">Reused", ">Likely cost", "Going by"]);
+        for arm in &self.arms {
+            let models: Vec<_> = arm.models.iter().map(|(role, model)| format!("{role} {model}")).collect();
+            let cost =
+                if models.is_empty() { String::new() } else { range(arm.cost_low_usd, arm.cost_high_usd) };
+            let basis = match arm.earlier_trials {
+                _ if models.is_empty() || arm.reused == arm.trials => String::new(),
+                0 => "a guess".into(),
+                trials => text::count(trials, "earlier trial"),
+            };
+            let reused = if arm.reused > 0 { arm.reused.to_string() } else { String::new() };
+            grid.row([
+                arm.arm.into(),
+                arm.loop_name.into(),
+                models.join(", "),
+                arm.trials.to_string(),
+                reused,
+                cost,
+                basis,
+            ]);
+        }
+        grid
+    }
+
+    fn prices_grid(&self) -> Grid {
+        let mut grid =
+            Grid::new(["Dollars a million tokens", ">Input", ">Output", ">Cache read", ">Cache write"]);
+        for (model, rates) in &self.prices {
+            let rates =
+                rates.as_ref().map(|rates| [rates.input, rates.output, rates.cache_read, rates.cache_write]);
+            let cells =
+                rates.map_or(["unknown"; 4].map(String::from), |rates| rates.map(|rate| rate.to_string()));
+            grid.row([model.clone()].into_iter().chain(cells));
+        }
+        grid
+    }
+
+    fn cost_in_words(&self, assumptions: &str) -> String {
+        if self.cost_low_usd.is_none() {
+            return "The cost cannot be told, since a model has no price.".into();
+        }
+        let cap = self.budget_usd.map_or("Set `budget_usd` to cap the spending.".into(), |budget| {
+            format!("The budget caps the spending at {}.", text::dollars(budget))
+        });
+        let paying = || self.arms.iter().filter(|arm| !arm.models.is_empty() && arm.reused < arm.trials);
+        let basis = match (paying().filter(|arm| arm.earlier_trials == 0).count(), paying().count()) {
+            (0, 0) => return "Every trial that calls a model is reused, so the sweep costs nothing.".into(),
+            (0, _) => "That is at list prices, from earlier trials of the same loops and models.".into(),
+            (guessed, all) => format!(
+                "There are no earlier trials of {}, so that {} a guess: {assumptions}. Run a few tasks to learn what yours take.",
+                if guessed == all { "these loops and models".into() } else { text::count(guessed, "arm") },
+                if guessed == all { "is" } else { "part is" },
+            ),
+        };
+        format!("Likely cost: {}. {basis} {cap}", range(self.cost_low_usd, self.cost_high_usd))
+    }
+
+    fn time_in_words(&self) -> String {
+        let Some((low, high)) = self.seconds_low.zip(self.seconds_high) else {
+            return "The time cannot be told until each arm has earlier trials.".into();
+        };
+        let [low, high] = [low, high]
+            .map(|it| HumanDuration(Duration::try_from_secs_f64(it.ceil()).unwrap_or_default()).to_string());
+        let time = if low == high { format!("about {low}") } else { format!("{low} to {high}") };
+        format!(
+            "Likely time: {time}, with {} at once, within any rate limits, and once the tasks are prepared.",
+            self.concurrency
+        )
+    }
+}
+
+impl Rates {
+    fn of(Price { rates, .. }: &Price) -> Self {
+        let [input, output, cache_read, cache_write] =
+            [rates.input, rates.output, rates.cache_read, rates.cache_write]
+                .map(|rate| (rate * 1_000_000).usd());
+        Self { input, output, cache_read, cache_write }
+    }
+}
+
+fn range(low: Option<f64>, high: Option<f64>) -> String {
+    low.zip(high).map_or("unknown".into(), |(low, high)| match [low, high].map(text::dollars) {
+        [low, high] if low == high => low,
+        [low, high] => format!("{low} to {high}"),
+    })
+}

@@ -1,0 +1,44 @@
+//! The flags that give a server its schedules, and its webhooks.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use jiff::Timestamp;
+use loopyard_coordinator::{Duties, Webhooks, check_schedule};
+use loopyard_core::{Refusal, Schedule};
+
+#[derive(Args)]
+#[command(next_help_heading = "Schedules")]
+pub(super) struct DutyFlags {
+    /// A file of [[schedules]], beside those that `loopyard schedule add` makes
+    #[arg(long, value_name = "FILE")]
+    schedules: Option<PathBuf>,
+    /// Post schedules' alarms here, as JSON that Slack accepts
+    #[arg(long, env = "LOOPYARD_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    webhook: Option<String>,
+    /// A folder with a file for each webhook that a schedule can name, which holds its address
+    #[arg(long, value_name = "DIR")]
+    webhooks: Option<PathBuf>,
+}
+
+impl DutyFlags {
+    pub(super) fn read(&self) -> Result<Duties, Refusal> {
+        if let Some(folder) = self.webhooks.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(
+                Refusal::of(folder, "this is no folder of webhooks").help("For one address, give --webhook.")
+            );
+        }
+        let webhooks = Webhooks {
+            default: self.webhook.clone().filter(|it| !it.trim().is_empty()),
+            folder: self.webhooks.clone(),
+        };
+        webhooks.check(None).map_err(Refusal::new)?;
+
+        let check = |schedule: &Schedule| {
+            check_schedule(schedule, Timestamp::now()).and(webhooks.check(schedule.webhook.as_deref()))
+        };
+        let declared =
+            self.schedules.as_ref().map(|file| loopyard_plan::read_schedules(file, check)).transpose()?;
+        Ok(Duties { declared: Some(declared.unwrap_or_default()), webhooks })
+    }
+}

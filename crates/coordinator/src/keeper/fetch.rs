@@ -1,0 +1,86 @@
+//! Reads the sweep of a schedule's run.
+
+use std::time::Duration;
+
+use loopyard_core::{Catalog, Controls, GitSource, Plan, Schedule, SweepSource};
+use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_tasks::Checkout;
+use tokio::{runtime::Handle, time::sleep};
+use tonic::{Code, Status};
+
+use crate::{
+    scheduler::Fetched,
+    services::{Authority, Services, off_the_runtime},
+};
+
+/// The waits between tries at a repository or a store that does not answer. A blip should not cost a night.
+const WAITS: [Duration; 3] = [Duration::from_secs(2), Duration::from_secs(10), Duration::from_secs(60)];
+
+impl Services {
+    /// The sweep with the trials that it reuses, or why there is none.
+    pub(super) async fn fetch_with_patience(&self, schedule: &Schedule) -> Result<Fetched, String> {
+        let mut waits = WAITS.into_iter();
+        loop {
+            let fetch = async {
+                let fetched = self.fetch(schedule).await?;
+                Ok::<_, Status>(Fetched { reused: self.reusable(&fetched.plan).await?, ..fetched })
+            };
+            match (fetch.await, waits.next()) {
+                (Err(status), Some(wait))
+                    if matches!(status.code(), Code::FailedPrecondition | Code::Unavailable) =>
+                {
+                    sleep(wait).await
+                }
+                (fetched, _) => return fetched.map_err(|status| status.message().into()),
+            }
+        }
+    }
+
+    /// A schedule's sweep as it is now, with its trees stored.
+    pub(crate) async fn fetch(&self, schedule: &Schedule) -> Result<Fetched, Status> {
+        let (mut plan, controls, commit) = match (&schedule.source, &self.authority) {
+            (SweepSource::Uploaded { plan, controls }, _) => (Plan::clone(plan), controls.clone(), None),
+            (SweepSource::Git(source), Authority::Leader { catalog, .. }) => {
+                let (plan, controls, commit) = self.read_branch(source.clone(), catalog.clone()).await?;
+                (plan, controls, Some(commit))
+            }
+            (SweepSource::Git(_), Authority::Reader(_)) => {
+                return Err(Status::failed_precondition("this coordinator only reads"));
+            }
+        };
+
+        // A night that took an earlier night's trials would say nothing of the models as they are now.
+        plan.name.clone_from(&schedule.name);
+        plan.reuse = schedule.reuse.then(|| schedule.name.clone()).into_iter().collect();
+        Ok(Fetched { plan, controls, commit, reused: Vec::new() })
+    }
+
+    async fn read_branch(
+        &self,
+        source: GitSource,
+        catalog: Catalog,
+    ) -> Result<(Plan, Controls, String), Status> {
+        let checkout = Checkout::of(&source.repository, source.branch.as_deref()).await;
+        let checkout = checkout.map_err(|error| {
+            Status::failed_precondition(format!("cannot fetch {}: {error}", source.repository))
+        })?;
+        let (commit, trees) = (checkout.commit.clone(), Blobs::new(ObjectBlobs::memory()));
+
+        let kept = trees.clone();
+        let read = move || {
+            Handle::current().block_on(loopyard_plan::read_within(
+                checkout.path(),
+                &source.file,
+                catalog,
+                &kept,
+            ))
+        };
+        let sweep = off_the_runtime(read).await?;
+        let sweep = sweep
+            .map_err(|refusal| Status::invalid_argument(format!("at the commit {commit:.12}, {refusal}")))?;
+
+        let stored = trees.copy_to(&self.blobs, &sweep.plan.blobs().collect::<Vec<_>>()).await;
+        stored.map_err(|error| Status::unavailable(error.to_string()))?;
+        Ok((sweep.plan, sweep.controls, commit))
+    }
+}

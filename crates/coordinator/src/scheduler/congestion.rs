@@ -1,0 +1,71 @@
+//! Which sweeps' calls are waiting for which providers, as the workers last told.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use loopyard_core::{LeaseId, SweepId, Wait};
+
+/// A call that has waited so long shows that its provider has more trials than it can serve.
+pub(super) const STALL: Duration = Duration::from_secs(30);
+
+/// A shorter wait is a limit doing its work, and no news to a user.
+const NOTABLE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Congestion {
+    by_worker: BTreeMap<String, Vec<Wait>>,
+    /// The same waits, for each sweep and provider.
+    by_sweep: BTreeMap<SweepId, BTreeMap<String, ByWorker>>,
+}
+
+/// Each worker's longest wait, and its oldest lease that waits.
+type ByWorker = BTreeMap<String, (Duration, LeaseId)>;
+
+impl Congestion {
+    pub(super) fn note(&mut self, worker: &str, waits: Vec<Wait>) {
+        if self.by_worker.remove(worker).is_some() {
+            self.by_sweep.retain(|_, providers| {
+                providers.retain(|_, workers| {
+                    workers.remove(worker);
+                    !workers.is_empty()
+                });
+                !providers.is_empty()
+            });
+        }
+
+        for Wait { lease, provider, time } in &waits {
+            let workers = self.by_sweep.entry(lease.sweep).or_default().entry(provider.clone()).or_default();
+            let (longest, oldest) = workers.entry(worker.into()).or_insert((*time, *lease));
+            (*longest, *oldest) = (*time.max(longest), *lease.min(oldest));
+        }
+        if !waits.is_empty() {
+            self.by_worker.insert(worker.into(), waits);
+        }
+    }
+
+    pub(super) fn is_clear(&self) -> bool {
+        self.by_worker.is_empty()
+    }
+
+    /// How long a sweep's calls have waited for a provider, if any is waiting.
+    pub(super) fn longest(&self, sweep: SweepId, provider: &str) -> Option<Duration> {
+        self.by_sweep.get(&sweep)?.get(provider)?.values().map(|(time, _)| *time).max()
+    }
+
+    /// A worker's stalled leases. A sweep's oldest at each provider is never among them, so that one always gets on,
+    /// or finds the provider dead.
+    pub(super) fn spare(&self, worker: &str) -> impl Iterator<Item = LeaseId> {
+        let has_older = |Wait { lease, provider, .. }: &Wait| {
+            self.by_sweep[&lease.sweep][provider].values().any(|(_, oldest)| oldest < lease)
+        };
+        let waits = self.by_worker.get(worker).into_iter().flatten();
+        waits.filter(move |wait| wait.time >= STALL && has_older(wait)).map(|wait| wait.lease)
+    }
+
+    pub(super) fn notices(&self, sweep: SweepId) -> impl Iterator<Item = String> {
+        let providers = self.by_sweep.get(&sweep).into_iter().flat_map(BTreeMap::keys);
+        let slow = providers.filter(move |provider| self.longest(sweep, provider) >= Some(NOTABLE));
+        slow.map(|provider| {
+            format!("Calls are waiting for the provider `{provider}`, which is at its limit or failing.")
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! Holds a schedule's runs to its monthly budget, by giving each a budget of what the others leave.
+
+use jiff::Timestamp;
+use loopyard_core::{Change, Controls, Money, SweepId};
+
+use super::Scheduler;
+use crate::state::{Booking, Sweep};
+
+impl Scheduler {
+    /// What the month of a slot has left for one run, if it has a budget. A run that is not over may spend all of its own.
+    pub(super) fn room_in_month(
+        &self,
+        booking: &Booking,
+        slot: Timestamp,
+        own: Option<SweepId>,
+    ) -> Option<Money> {
+        let claim = |sweep: &Sweep| {
+            let budget = sweep.controls.budget.filter(|_| sweep.finished_at.is_none());
+            sweep.charged().max(budget.unwrap_or_default())
+        };
+        let others = booking.sweeps_in_month(slot).filter(|id| Some(*id) != own);
+        Some(booking.schedule.monthly_budget? - others.filter_map(|id| self.sweeps.get(&id)).map(claim).sum())
+    }
+
+    /// The greatest budget that a sweep may have, if it is a run of a schedule that has a monthly one.
+    pub(super) fn room_for(&self, id: SweepId) -> Option<Money> {
+        let (booking, run) = self.control.run_of(id).filter(|(booking, _)| !booking.is_removed)?;
+        self.room_in_month(booking, run.slot, Some(id))
+    }
+
+    /// Lowers a run's budget to that, since later runs may have been given what it left.
+    pub(super) fn fit_to_month(&mut self, id: SweepId) {
+        let controls = &self.sweeps[&id].controls;
+        if let Some(room) =
+            self.room_for(id).filter(|room| controls.budget.is_none_or(|budget| budget > *room))
+        {
+            self.emit(id, Change::Adjusted(Controls { budget: Some(room), ..controls.clone() }));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Runs an adaptive sweep's races: one a setting, fed each arm's results in the order of the heats.
+//!
+//! A race follows from its sweep's fold, so it is kept only to save making it anew for each result.
+
+use std::collections::BTreeMap;
+
+use loopyard_core::{Adaptive, Change, Setting, SweepId, text};
+use loopyard_stats::Race;
+
+use super::Scheduler;
+use crate::state::{Standing, Sweep};
+
+pub(super) struct Track {
+    race: Race,
+    heats: Vec<u64>,
+    /// The index in the plan of each of the race's arms.
+    arms: Vec<usize>,
+}
+
+impl Track {
+    fn new(sweep: &Sweep, setting: Setting, Adaptive { top, risk, .. }: Adaptive) -> Self {
+        let (heats, arms) =
+            (sweep.grid.heats_in(setting).collect::<Vec<_>>(), sweep.plan.contenders(setting));
+        let mut race = Race::new(arms.len(), heats.len(), top as usize, risk);
+        for (runner, arm) in arms.iter().enumerate() {
+            let is_cancelled =
+                |heat: &u64| sweep.queue.get(sweep.grid.index(*heat, *arm)) == Some(Standing::Cancelled);
+            if sweep.narrowing.why_dropped(*arm, setting).is_some() || heats.iter().any(is_cancelled) {
+                race.withdraw(runner);
+            }
+        }
+        Self { race, heats, arms }
+    }
+
+    /// Takes in the results that are next in order, and returns the arms that they rule out.
+    ///
+    /// A result that came early waits for those before it, or the quick trials would speak for the slow.
+    fn catch_up(&mut self, sweep: &Sweep) -> Vec<usize> {
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            for (runner, arm) in self.arms.iter().enumerate() {
+                let trial = self.race.next_heat(runner).map(|heat| sweep.grid.index(self.heats[heat], *arm));
+                if let Some(standing) =
+                    trial.and_then(|trial| sweep.queue.get(trial)).filter(|it| !it.is_open())
+                {
+                    self.race.add(runner, standing.success());
+                    has_moved = true;
+                }
+            }
+        }
+        std::iter::from_fn(|| self.race.drop_one()).map(|runner| self.arms[runner]).collect()
+    }
+
+    /// The leaders' indices in the plan, once every arm that is still in has ended every heat.
+    fn leaders(&self) -> Option<Vec<usize>> {
+        let is_over = (0..self.arms.len()).all(|runner| self.race.next_heat(runner).is_none());
+        is_over.then(|| self.race.leaders().into_iter().map(|runner| self.arms[runner]).collect())
+    }
+}
+
+impl Scheduler {
+    /// Drops the arms that a sweep's results rule out, and lets a funnel's leaders go on once they are known.
+    pub(super) fn run_races(&mut self, id: SweepId) {
+        let Some(adaptive) = self.sweeps.get(&id).and_then(|sweep| sweep.plan.adaptive) else { return };
+        let mut tracks = self.races.remove(&id).unwrap_or_default();
+
+        let mut settings = self.sweeps[&id].plan.settings.clone();
+        settings.sort();
+        for setting in settings {
+            let sweep = &self.sweeps[&id];
+            if !sweep.narrowing.is_screened && sweep.plan.settings_past_funnel().any(|it| it == setting) {
+                break;
+            }
+            let track = tracks.entry(setting).or_insert_with(|| Track::new(sweep, setting, adaptive));
+            for arm in track.catch_up(sweep) {
+                self.drop_arm(id, arm, setting, &format!("ruled out of the best {}", adaptive.top));
+            }
+
+            let is_screening = adaptive.funnel == Some(setting) && !self.sweeps[&id].narrowing.is_screened;
+            if let Some(leaders) = is_screening.then(|| track.leaders()).flatten() {
+                self.screen(id, setting, &leaders);
+            }
+        }
+        self.races.insert(id, tracks);
+    }
+
+    fn screen(&mut self, id: SweepId, screen: Setting, leaders: &[usize]) {
+        let (sweep, mut dropped) = (&self.sweeps[&id], Vec::new());
+        let plan = &sweep.plan;
+
+        // An arm that has no verdict at all has not been beaten, and a fault is never held against it.
+        let has_verdict = |arm: usize| {
+            let mut trials = sweep.grid.heats_in(screen).map(|heat| sweep.grid.index(heat, arm));
+            trials.any(|trial| sweep.queue.get(trial).and_then(Standing::success).is_some())
+        };
+        // Of the arms that share a controller, the first answers the questions for all.
+        let stand_in = |arm: usize| match screen {
+            Setting::Choice => (0..arm)
+                .find(|it| plan.arms[*it].question_key() == plan.arms[arm].question_key())
+                .unwrap_or(arm),
+            _ => arm,
+        };
+        for setting in plan.settings_past_funnel() {
+            let beaten = plan
+                .contenders(setting)
+                .into_iter()
+                .filter(|arm| !leaders.contains(&stand_in(*arm)) && has_verdict(stand_in(*arm)));
+            dropped.extend(beaten.map(|arm| (arm, setting)));
+        }
+
+        let reason = format!("not among the {} in {screen}", text::count(leaders.len(), "leader"));
+        for (arm, setting) in dropped {
+            self.drop_arm(id, arm, setting, &reason);
+        }
+        self.emit(id, Change::Screened);
+    }
+
+    /// An arm that loses with nothing left to drop was not stopped early.
+    fn drop_arm(&mut self, id: SweepId, arm: usize, setting: Setting, reason: &str) {
+        if self.sweeps[&id].unbegun(arm, setting).next().is_some() {
+            self.emit(id, Change::Dropped { arm: arm as u32, setting, reason: reason.into() });
+        }
+    }
+}
+
+/// Each adaptive sweep's races, by their settings.
+pub(super) type Races = BTreeMap<SweepId, BTreeMap<Setting, Track>>;

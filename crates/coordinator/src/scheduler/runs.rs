@@ -1,0 +1,209 @@
+//! Takes a schedule's runs from their firing to their end, and says what must be done for each outside the scheduler.
+
+use loopyard_core::{
+    Alert, Assessment, Change, Conclusion, ControlEvent, Controls, Money, Phase, Plan, Reuse, Run, SweepId,
+    Task, text,
+};
+
+use super::{Denial, Scheduler, Submission};
+use crate::state::{Booking, Readiness, Sweep};
+
+/// Work for one run that takes I/O. It is asked for until its result is given back, so none is lost in a crash.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Chore {
+    /// Read its sweep, and [launch](Scheduler::launch) that.
+    Fetch,
+    /// Compare it with its baseline, and [assess](Scheduler::assess) it.
+    Compare,
+    /// Tell its webhook, and [say how that went](Scheduler::note_alert).
+    Alert,
+}
+
+/// A run's sweep, as it was read.
+pub(crate) struct Fetched {
+    pub(crate) plan: Plan,
+    pub(crate) controls: Controls,
+    pub(crate) commit: Option<String>,
+    pub(crate) reused: Vec<Reuse>,
+}
+
+impl Scheduler {
+    /// What each run needs now, by its schedule's name and its number. One that is stuck is concluded here.
+    pub(crate) fn chores(&mut self) -> Vec<(String, u32, Chore)> {
+        let (mut chores, mut stuck) = (Vec::new(), Vec::new());
+        for booking in self.control.schedules() {
+            let name = &booking.schedule.name;
+            for run in &booking.runs {
+                let chore = match (run.sweep.map(|id| &self.sweeps[&id]), &run.assessment) {
+                    (None, None) => Chore::Fetch,
+                    (_, Some(Assessment { alert: Some(Alert::Pending), .. })) => Chore::Alert,
+                    (Some(sweep), assessed)
+                        if sweep.finished_at > assessed.as_ref().and_then(|it| it.sweep_ended_at) =>
+                    {
+                        Chore::Compare
+                    }
+                    (Some(sweep), None) if self.is_stuck(sweep) => {
+                        stuck.push((name.clone(), run.number, sweep.notices(&self.control, self.now)));
+                        continue;
+                    }
+                    _ => continue,
+                };
+                chores.push((name.clone(), run.number, chore));
+            }
+        }
+        for (name, number, notices) in stuck {
+            self.conclude(&name, number, Conclusion::Unfinished, notices);
+        }
+        chores
+    }
+
+    /// Whoever paused a sweep knows of it.
+    fn is_stuck(&self, sweep: &Sweep) -> bool {
+        !sweep.is_paused && matches!(sweep.phase(&self.control, self.now), Phase::Paused | Phase::Blocked)
+    }
+
+    /// Starts a run's sweep, unless that has been settled. `id` is the one that it would get.
+    pub(crate) fn launch(&mut self, name: &str, number: u32, fetched: Result<Fetched, String>, id: SweepId) {
+        let Ok(booking) = self.control.schedule(name) else { return };
+        let Some(run) =
+            booking.run(number).filter(|run| run.sweep.is_none() && run.assessment.is_none()).cloned()
+        else {
+            return;
+        };
+        let Fetched { mut plan, mut controls, commit, reused } = match fetched {
+            Ok(fetched) => fetched,
+            Err(reason) => {
+                return self.conclude(
+                    name,
+                    number,
+                    Conclusion::Unfinished,
+                    vec![format!("It could not begin: {reason}")],
+                );
+            }
+        };
+
+        let room = self.room_in_month(booking, run.slot, None);
+        if let Some(shortage) = room.and_then(|room| self.shortage(booking, &run, room)) {
+            return self.conclude(name, number, Conclusion::Skipped, vec![shortage]);
+        }
+        controls.budget = booking.schedule.budget.or(controls.budget).into_iter().chain(room).min();
+        controls.labels.insert("schedule".into(), name.into());
+        if let Some(commit) = &commit {
+            controls.labels.insert("commit".into(), commit.clone());
+            plan.unchecked = plan
+                .tasks
+                .iter()
+                .filter(|task| !self.is_checked(task, booking, number))
+                .map(|task| task.id.clone())
+                .collect();
+        }
+
+        let submission =
+            Submission { request: String::new(), plan, controls, resume: false, reused, fresh_id: id };
+        match self.submit(submission) {
+            Ok(_) => self.record_run(name, Run { sweep: Some(id), commit, ..run }),
+            Err(Denial::Invalid(reason) | Denial::Untimely(reason)) => {
+                self.launch(name, number, Err(reason), id)
+            }
+        }
+    }
+
+    /// Half a run shows nothing, so none is begun with less than the month's last whole one took.
+    fn shortage(&self, booking: &Booking, run: &Run, room: Money) -> Option<String> {
+        let sweeps = booking.sweeps_in_month(run.slot).map(|id| &self.sweeps[&id]);
+        let mut whole = sweeps.filter(|sweep| sweep.phase(&self.control, self.now) == Phase::Finished);
+        match whole.next().map_or(Money::ZERO, |sweep| sweep.spending.charged) {
+            _ if room == Money::ZERO => Some("It was skipped, since the month's budget is spent.".into()),
+            usual if room < usual => Some(format!(
+                "It was skipped, since the month's budget has {room} left, and the last run took {usual}."
+            )),
+            _ => None,
+        }
+    }
+
+    /// Whether the run before had the very same task, and had checked it or had no need to.
+    fn is_checked(&self, task: &Task, booking: &Booking, number: u32) -> bool {
+        let earlier = booking.runs.iter().rfind(|run| run.number < number && run.commit.is_some());
+        let Some(sweep) = earlier.and_then(|run| self.sweeps.get(&run.sweep?)) else { return false };
+        let found = sweep.plan.tasks.iter().zip(&sweep.tasks).find(|(other, _)| *other == task);
+        found.is_some_and(|(_, readiness)| {
+            matches!(readiness, Readiness::Ready(_)) || !sweep.plan.unchecked.contains(&task.id)
+        })
+    }
+
+    pub(super) fn conclude(
+        &mut self,
+        name: &str,
+        number: u32,
+        conclusion: Conclusion,
+        findings: Vec<String>,
+    ) {
+        self.assess(name, number, Assessment::new(conclusion, findings, self.now));
+    }
+
+    /// An alarm is news unless this run has raised it already, or it is one more skip in a row.
+    pub(crate) fn assess(&mut self, name: &str, number: u32, mut assessment: Assessment) {
+        let Some((booking, run)) = self.control.bookings.get(name).and_then(|it| Some((it, it.run(number)?)))
+        else {
+            return;
+        };
+        let told =
+            if assessment.conclusion == Conclusion::Skipped { booking.run(number - 1) } else { Some(run) };
+        let is_old = told
+            .and_then(|run| run.assessment.as_ref())
+            .is_some_and(|it| it.conclusion == assessment.conclusion);
+
+        (assessment.alert, assessment.alert_error) = match &run.assessment {
+            Some(earlier) if is_old => (earlier.alert, earlier.alert_error.clone()),
+            _ => ((assessment.conclusion.is_alarm() && !is_old).then_some(Alert::Pending), None),
+        };
+        if run.missed > 0 {
+            assessment.findings.push(format!(
+                "No coordinator was there for the {} before it.",
+                text::count(run.missed, "slot")
+            ));
+        }
+        self.record_run(name, Run { assessment: Some(assessment), ..run.clone() });
+    }
+
+    pub(crate) fn note_alert(&mut self, name: &str, number: u32, alert: Alert, alert_error: Option<String>) {
+        let Some(run) = self.control.bookings.get(name).and_then(|booking| booking.run(number)) else {
+            return;
+        };
+        let assessment =
+            run.assessment.clone().map(|it| Assessment { alert: Some(alert), alert_error, ..it });
+        self.record_run(name, Run { assessment, ..run.clone() });
+    }
+
+    pub(super) fn record_run(&mut self, name: &str, run: Run) {
+        self.emit_control(ControlEvent::Ran { schedule: name.into(), run: run.into() });
+    }
+
+    /// Lets go of the records of the runs that are past their schedule's time for them, and tells whether there were any.
+    /// A schedule's baseline keeps its own, since each regression is read beside it.
+    pub(crate) fn prune(&mut self) -> bool {
+        let pinned: Vec<_> = self
+            .control
+            .schedules()
+            .filter_map(|it| it.schedule.baseline.as_ref())
+            .flat_map(|it| self.control.find(it))
+            .collect();
+        let mut old = Vec::new();
+        for booking in self.control.schedules() {
+            let Some(cutoff) =
+                booking.schedule.keep_transcripts.and_then(|time| self.now.checked_sub(time).ok())
+            else {
+                continue;
+            };
+            let sweeps = booking.runs.iter().filter_map(|run| self.sweeps.get(&run.sweep?));
+            old.extend(
+                sweeps
+                    .filter(|it| !it.is_pruned && it.finished_at.is_some_and(|at| at < cutoff))
+                    .map(|it| it.id),
+            );
+        }
+        old.retain(|id| !pinned.contains(id));
+        old.iter().for_each(|id| self.emit(*id, Change::Pruned));
+        !old.is_empty()
+    }
+}

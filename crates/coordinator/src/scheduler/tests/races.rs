@@ -1,0 +1,102 @@
+//! Adaptive sweeps.
+
+use super::*;
+
+/// Four arms, which solve ever more of the tasks.
+fn field(tasks: usize, top: u32, funnel: Option<Setting>) -> Plan {
+    let mut plan = Plan { adaptive: Some(Adaptive { top, risk: 0.05, funnel }), ..plan(tasks, 1) };
+    plan.arms = (0..4).map(|arm| Arm { name: format!("arm{arm}"), ..plan.arms[arm % 2].clone() }).collect();
+    if funnel.is_some() {
+        plan.settings = vec![Setting::Slice, Setting::Full];
+        for task in &mut plan.tasks {
+            task.slice = Some(Slice { workspace: task.workspace, after: 0, stage: task.stages[0].clone() });
+        }
+    }
+    plan
+}
+
+fn verdict(cell: Cell) -> Verdict {
+    Verdict::passed_if(cell.subject.task().unwrap() % 10 < [1, 3, 7, 9][cell.arm])
+}
+
+fn counts(cells: &[Cell], setting: Setting) -> [usize; 4] {
+    [0, 1, 2, 3].map(|arm| cells.iter().filter(|cell| (cell.arm, cell.setting) == (arm, setting)).count())
+}
+
+#[test]
+fn a_sweep_stops_the_same_arms_at_the_same_trials_as_its_rehearsal() {
+    for seed in 0..5 {
+        let mut rig = Rig::new();
+        let whole = rig.submit(Plan { adaptive: None, ..field(100, 2, None) }, Controls::default());
+        rig.run_all(verdict);
+        let id = rig.submit(Plan { seed, ..field(100, 2, None) }, Controls::default());
+        let cells = rig.run_all(verdict);
+        rig.commit();
+
+        let mut script = loopyard_report::Script::default();
+        rig.replay(whole).rows(0).for_each(|(_, row)| script.add(row));
+        let rehearsal =
+            script.rehearse(None, field(1, 2, None).adaptive.unwrap(), [seed].into_iter()).unwrap();
+
+        let [worst, _, leaders @ ..] = counts(&cells, Setting::Full);
+        assert_eq!((cells.len() as u64, leaders), (rehearsal.runs[0].trials, [100; 2]));
+        assert!(worst < 30 && rehearsal.runs[0].chosen == ["arm3", "arm2"]);
+        assert_eq!((rig.status(id).phase, rig.status(id).lacking()), (Phase::Finished, 0));
+    }
+}
+
+#[test]
+fn results_that_come_early_wait_for_a_slow_trial_and_a_crash_forgets_nothing() {
+    let mut rig = Rig::new();
+    let id = rig.submit(field(100, 3, None), Controls::default());
+    let slow = rig.trial();
+    let ahead: Vec<_> = (0..200).map(|_| rig.trial()).collect();
+    for it in ahead {
+        rig.tell(it.lease, 1, outcome(verdict(rig.scheduler.sweeps[&id].grid.cell(it.job.trial().unwrap()))));
+    }
+    assert_eq!((slow.arm.unwrap().name, rig.status(id).dropped), ("arm0".into(), 0));
+
+    rig.commit();
+    rig.crash();
+    rig.tell(slow.lease, 1, outcome(Verdict::Failed));
+
+    assert_eq!(rig.status(id).dropped, 49);
+    assert_eq!(rig.row(id, 396).stop_in_words(100).unwrap(), "dropped: ruled out of the best 3");
+}
+
+#[test]
+fn a_funnel_runs_every_arm_on_slices_and_then_only_the_leaders_in_full() {
+    let mut rig = Rig::new();
+    let id = rig.submit(field(10, 2, Some(Setting::Slice)), Controls::default());
+
+    let cells = rig.run_all(verdict);
+
+    assert!(
+        cells.is_sorted_by_key(|cell| cell.setting)
+            && counts(&cells, Setting::Slice).iter().all(|count| *count > 3)
+    );
+    assert_eq!((counts(&cells, Setting::Full), rig.status(id).phase), ([0, 0, 10, 10], Phase::Finished));
+
+    rig.scheduler.resume(id, Resumption { repeats: Some(2), ..Resumption::default() }).unwrap();
+    assert_eq!(counts(&rig.run_all(verdict), Setting::Full), [0, 0, 10, 10]);
+}
+
+#[test]
+fn neither_a_broken_task_nor_an_arm_that_only_met_faults_is_lost_in_a_funnel() {
+    let mut rig = Rig::new();
+    let id = rig.submit(field(4, 1, Some(Setting::Slice)), Controls::default());
+    let mut in_full = std::collections::BTreeSet::new();
+
+    while let Some(it) = rig.scheduler.lease(&offer("worker")) {
+        let cell = it.job.trial().map(|trial| rig.scheduler.sweeps[&id].grid.cell(trial));
+        in_full.extend(cell.filter(|cell| cell.setting == Setting::Full).map(|cell| cell.arm));
+        let progress = match cell {
+            None if it.subject() != "task0" => prepared(),
+            Some(cell) if cell.arm > 0 => outcome(Verdict::passed_if(cell.arm == 3)),
+            _ => Progress::Fault(Fault::lasting("broken")),
+        };
+        rig.tell(it.lease, 1, progress);
+    }
+
+    assert_eq!((in_full, rig.status(id).phase), ([0, 3].into(), Phase::Finished));
+}

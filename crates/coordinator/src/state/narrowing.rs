@@ -1,0 +1,62 @@
+//! The part of a sweep's fold that knows which arms were stopped early, and which wait at a funnel.
+
+use std::collections::BTreeMap;
+
+use loopyard_core::Setting;
+use serde::{Deserialize, Serialize};
+
+use super::{Standing, Sweep};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Narrowing {
+    /// For each setting, the arms that were ruled out there, with the reason.
+    dropped: BTreeMap<Setting, BTreeMap<usize, String>>,
+    /// Whether the funnel's leaders are known.
+    pub(crate) is_screened: bool,
+}
+
+impl Narrowing {
+    pub(crate) fn why_dropped(&self, arm: usize, setting: Setting) -> Option<&String> {
+        self.dropped.get(&setting)?.get(&arm)
+    }
+}
+
+impl Sweep {
+    pub(super) fn drop_arm(&mut self, arm: usize, setting: Setting, reason: &str) {
+        self.narrowing.dropped.entry(setting).or_default().insert(arm, reason.into());
+        self.set_aside(arm, setting, Standing::Dropped);
+    }
+
+    pub(super) fn open_funnel(&mut self) {
+        self.narrowing.is_screened = true;
+        self.queue.set_where(Standing::Waiting, |_, standing| standing == Standing::Held);
+    }
+
+    /// Applies what has been decided to trials that have just come into the queue.
+    pub(super) fn narrow(&mut self) {
+        let held = self.plan.settings_past_funnel().filter(|_| !self.narrowing.is_screened);
+        for setting in held.collect::<Vec<_>>() {
+            for arm in self.plan.contenders(setting) {
+                self.set_aside(arm, setting, Standing::Held);
+            }
+        }
+        for (setting, arms) in self.narrowing.dropped.clone() {
+            arms.into_keys().for_each(|arm| self.set_aside(arm, setting, Standing::Dropped));
+        }
+    }
+
+    fn set_aside(&mut self, arm: usize, setting: Setting, standing: Standing) {
+        for trial in self.unbegun(arm, setting).collect::<Vec<_>>() {
+            self.queue.set(trial, standing);
+        }
+    }
+
+    /// The trials that can be dropped. One that has begun is left to end: if only the quick ones did, the arm's rate
+    /// would be theirs.
+    pub(crate) fn unbegun(&self, arm: usize, setting: Setting) -> impl Iterator<Item = u64> {
+        let is_queued =
+            |trial: &u64| matches!(self.queue.get(*trial), Some(Standing::Waiting | Standing::Held));
+        let trials = self.grid.heats_in(setting).map(move |heat| self.grid.index(heat, arm));
+        trials.filter(move |trial| is_queued(trial) && !self.begun.contains_key(trial))
+    }
+}

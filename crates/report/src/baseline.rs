@@ -1,0 +1,57 @@
+//! What a schedule's run is held against: one sweep, or its recent runs pooled.
+
+use std::collections::{HashMap, HashSet};
+
+use loopyard_core::{Query, Row};
+
+use crate::{Comparison, Ledger};
+
+/// Some earlier runs. The latest says which arms and tasks there are, and the others only add trials to those, so an
+/// arm or a task that has gone or changed is news once, and two versions of a task are never pooled.
+pub struct Baseline {
+    ledger: Ledger,
+    has_latest: bool,
+    /// The arms, and the hash of each task, in each setting.
+    arms: HashSet<(String, String)>,
+    versions: HashMap<(String, String), Option<String>>,
+}
+
+impl Baseline {
+    /// An empty one, which a comparison calls by this name.
+    pub fn new(name: String) -> Self {
+        Self {
+            ledger: Ledger::new(named(name)),
+            has_latest: false,
+            arms: HashSet::new(),
+            versions: HashMap::new(),
+        }
+    }
+
+    /// Adds a run that is older than those so far.
+    pub fn add(&mut self, rows: impl Iterator<Item = Row>) {
+        for mut row in rows {
+            let [arm, task] = [&row.arm, &row.task].map(|name| (row.setting_name().to_owned(), name.clone()));
+            if !self.has_latest {
+                self.arms.insert(arm);
+                self.versions.insert(task, row.task_hash.clone());
+            } else if self.arms.contains(&arm) && self.versions.get(&task) == Some(&row.task_hash) {
+                row.prompts_hash = None;
+            } else {
+                continue;
+            }
+            self.ledger.add(row, "");
+        }
+        self.has_latest = true;
+    }
+
+    /// How a run differs from it.
+    pub fn compare(mut self, name: String, rows: impl Iterator<Item = Row>) -> Comparison {
+        self.ledger.turn_to(named(name));
+        rows.for_each(|row| self.ledger.add(row, ""));
+        self.ledger.comparison()
+    }
+}
+
+fn named(name: String) -> Query {
+    Query { sweeps: vec![name], ..Query::default() }
+}

@@ -1,0 +1,195 @@
+//! A race among arms that meet the same heats in the same random order, for the best few places on all those heats.
+//!
+//! Each two arms are compared on the heats that both have ended. One leads the other once the heats that are left are
+//! very unlikely to overturn its margin, and an arm is ruled out when it is led by as many arms as there are places.
+
+use statrs::distribution::{ContinuousCDF, Normal};
+
+// Simulation set these four. docs/adaptive.md has what they achieve.
+
+/// Looking after every heat errs about as often as an independent look after so many would, and never less than
+/// the fewest do.
+const HEATS_A_LOOK: f64 = 60.0;
+const FEWEST_LOOKS: f64 = 6.0;
+
+/// Each pair is reckoned to have differed on so many more heats, so that a short run of luck is no lead.
+const MADE_UP_DIFFERENCES: f64 = 2.0;
+
+/// The arms that are still in are there because they looked alike, so they differ more than they seem to, by this factor.
+const HIDDEN_SPREAD: f64 = 6.0;
+
+/// The state of a race.
+#[derive(Debug, Clone)]
+pub struct Race {
+    heats: usize,
+    places: usize,
+    /// The standard errors that make a lead.
+    threshold: f64,
+    runners: Vec<Runner>,
+    /// Each arm with each before it.
+    pairs: Vec<Vec<Margin>>,
+    field: Field,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Runner {
+    /// Its success in each heat so far, where it had a verdict.
+    scores: Vec<Option<bool>>,
+    is_out: bool,
+    /// How many arms that are still in lead it.
+    led_by: usize,
+}
+
+/// How an arm stands to an earlier one, on the heats in which both had a verdict.
+#[derive(Debug, Clone, Copy, Default)]
+struct Margin {
+    shared: f64,
+    /// Its wins less its losses.
+    net: f64,
+    /// Its wins and its losses.
+    differing: f64,
+    /// Whether it leads (`true`) or is led.
+    lead: Option<bool>,
+}
+
+/// Sums over the pairs that are still in, which tell how much of an early margin is luck.
+#[derive(Debug, Clone, Copy, Default)]
+struct Field {
+    /// Of the square of the true difference in rate, estimated without bias.
+    spread: f64,
+    /// Of the variance of one heat's difference.
+    noise: f64,
+}
+
+impl Race {
+    /// A race for so many places, which should end with just the best arms in all but `risk` of the heats' orders.
+    pub fn new(arms: usize, heats: usize, places: usize, risk: f64) -> Self {
+        // Each further place is another arm that can be wrongly dropped, but takes another rival to do it.
+        let looks = (heats as f64 / HEATS_A_LOOK).max(FEWEST_LOOKS);
+        let level = risk / (looks * (places as f64).cbrt());
+        Self {
+            heats,
+            places,
+            threshold: -Normal::standard().inverse_cdf(level.clamp(0.0, 0.5)),
+            runners: vec![Runner::default(); arms],
+            pairs: (0..arms).map(|arm| vec![Margin::default(); arm]).collect(),
+            field: Field::default(),
+        }
+    }
+
+    /// The heat whose result an arm is to give next, unless it is out or has given them all.
+    pub fn next_heat(&self, arm: usize) -> Option<usize> {
+        let Runner { scores, is_out, .. } = &self.runners[arm];
+        Some(scores.len()).filter(|heat| !is_out && *heat < self.heats)
+    }
+
+    /// Takes an arm's success in its next heat, or `None` if that had no verdict.
+    pub fn add(&mut self, arm: usize, score: Option<bool>) {
+        let heat = self.runners[arm].scores.len();
+        self.runners[arm].scores.push(score);
+
+        for rival in (0..self.runners.len()).filter(|rival| *rival != arm) {
+            let (later, earlier) = (arm.max(rival), arm.min(rival));
+            let score = |arm: usize| *self.runners[arm].scores.get(heat)?;
+            if let (false, Some(own), Some(other)) =
+                (self.runners[rival].is_out, score(later), score(earlier))
+            {
+                self.compare(later, earlier, f64::from(own) - f64::from(other), heat + 1);
+            }
+        }
+    }
+
+    fn compare(&mut self, later: usize, earlier: usize, difference: f64, ended: usize) {
+        let margin = &mut self.pairs[later][earlier];
+        self.field.count(margin, -1.0);
+        margin.shared += 1.0;
+        margin.net += difference;
+        margin.differing += difference.abs();
+        self.field.count(margin, 1.0);
+
+        let is_safe = margin.is_safe((self.heats - ended) as f64, self.field, self.threshold);
+        let lead = is_safe.then_some(margin.net > 0.0);
+        self.set_lead(later, earlier, lead);
+    }
+
+    fn set_lead(&mut self, later: usize, earlier: usize, lead: Option<bool>) {
+        let led = |leads: bool| if leads { earlier } else { later };
+        if let Some(leads) = std::mem::replace(&mut self.pairs[later][earlier].lead, lead) {
+            self.runners[led(leads)].led_by -= 1;
+        }
+        if let Some(leads) = lead {
+            self.runners[led(leads)].led_by += 1;
+        }
+    }
+
+    /// Takes an arm out, so that it leads no other.
+    pub fn withdraw(&mut self, arm: usize) {
+        if std::mem::replace(&mut self.runners[arm].is_out, true) {
+            return;
+        }
+        for rival in 0..self.runners.len() {
+            if !self.runners[rival].is_out {
+                let (later, earlier) = (arm.max(rival), arm.min(rival));
+                self.set_lead(later, earlier, None);
+                self.field.count(&self.pairs[later][earlier], -1.0);
+            }
+        }
+    }
+
+    /// Withdraws an arm that is ruled out, if there is one. Those that lead it stay, so the places are always filled.
+    pub fn drop_one(&mut self) -> Option<usize> {
+        let (arm, runner) = self.runners.iter().enumerate().max_by_key(|(_, runner)| runner.led_by)?;
+        (runner.led_by >= self.places.max(1)).then(|| {
+            self.withdraw(arm);
+            arm
+        })
+    }
+
+    /// The arms that have not been withdrawn.
+    pub fn still_in(&self) -> impl Iterator<Item = usize> {
+        (0..self.runners.len()).filter(|arm| !self.runners[*arm].is_out)
+    }
+
+    /// The arms that are still in, from the highest rate down to the last place and any that tie for it.
+    pub fn leaders(&self) -> Vec<usize> {
+        let rate = |runner: &Runner| {
+            let verdicts = || runner.scores.iter().flatten();
+            verdicts().filter(|success| **success).count() as f64 / verdicts().count() as f64
+        };
+        let mut rates: Vec<_> = self
+            .still_in()
+            .map(|arm| (arm, rate(&self.runners[arm])))
+            .filter(|(_, rate)| !rate.is_nan())
+            .collect();
+        rates.sort_by(|a, b| b.1.total_cmp(&a.1));
+
+        let least = rates.iter().take(self.places).next_back().map_or(0.0, |(_, rate)| *rate);
+        rates.into_iter().filter(|(_, rate)| *rate >= least).map(|(arm, _)| arm).collect()
+    }
+}
+
+impl Field {
+    fn count(&mut self, &Margin { shared, net, differing, .. }: &Margin, sign: f64) {
+        if shared > 1.0 {
+            self.spread += sign * (net * net - differing) / (shared * (shared - 1.0));
+            self.noise += sign * differing / shared;
+        }
+    }
+
+    /// The part of a margin over so many heats that can be expected to go on. Among arms that are all alike it is 0.
+    fn persistence(self, heats: f64) -> f64 {
+        let signal = heats * self.spread * HIDDEN_SPREAD;
+        if signal > 0.0 { signal / (signal + self.noise.max(0.0)) } else { 0.0 }
+    }
+}
+
+impl Margin {
+    /// Whether the final margin that it predicts is so many standard errors from 0.
+    fn is_safe(&self, heats_left: f64, field: Field, threshold: f64) -> bool {
+        // The margin is expected to grow by this factor, and not knowing the true rates widens the variance by it too.
+        let growth = 1.0 + field.persistence(self.shared) * heats_left / self.shared;
+        let squares = self.differing + MADE_UP_DIFFERENCES - self.net * self.net / self.shared;
+        let variance = heats_left * squares / self.shared;
+        self.net * self.net * growth > threshold * threshold * variance
+    }
+}
