@@ -37,10 +37,7 @@ impl Timetable {
         if fields != 5 && !cron.trim().starts_with('@') {
             return Err(unfit(format!("has {}, not 5", text::count(fields, "field"))));
         }
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
-        let parsed = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(cron);
-        let cron = parsed
-            .map_err(|error| unfit(format!("cannot be read: {}", error.to_string().trim_end_matches('.'))))?;
+        let cron = parse(cron).ok_or_else(|| unfit(flaw_of(cron)))?;
 
         let timetable = Self { cron, zone };
         let has_slot = timetable.slots_after(now).next().is_some();
@@ -60,6 +57,33 @@ impl Timetable {
         let date = at.to_zoned_datetime(self.zone.clone()).date();
         (date.year(), date.month())
     }
+}
+
+fn parse(expression: &str) -> Option<Cron> {
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
+    parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(expression).ok()
+}
+
+/// The parser does not say which field it stumbled on, so each is tried alone.
+fn flaw_of(expression: &str) -> String {
+    const FIELDS: [&str; 5] = [
+        "minute, from 0 to 59",
+        "hour, from 0 to 23",
+        "day, from 1 to 31",
+        "month, from 1 to 12",
+        "weekday, from 0 to 7",
+    ];
+
+    let is_unfit = |(place, field): &(usize, &str)| {
+        let mut alone = ["*"; FIELDS.len()];
+        alone[*place] = field;
+        parse(&alone.join(" ")).is_none()
+    };
+    let fields = expression.split_whitespace().take(FIELDS.len()).enumerate();
+    let found = fields.filter(|(_, field)| !field.starts_with('@')).find(is_unfit);
+    found.map_or("cannot be read".into(), |(place, field)| {
+        format!("cannot have `{field}` as its {}", FIELDS[place])
+    })
 }
 
 fn unknown_zone(name: &str) -> Invalid {

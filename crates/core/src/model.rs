@@ -1,6 +1,6 @@
 //! Models, the providers that serve them, and the catalog that names both.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,17 @@ impl RateLimits {
     /// Whether any is set, so that each call needs the coordinator's permit.
     pub fn are_set(self) -> bool {
         self != Self::default()
+    }
+}
+
+impl fmt::Display for RateLimits {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.requests_per_minute.map(|most| format!("{} a minute", text::count(most, "request"))),
+            self.tokens_per_minute.map(|most| format!("{} a minute", text::count(most, "token"))),
+            self.concurrent_calls.map(|most| format!("{} at once", text::count(most, "call"))),
+        ];
+        formatter.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" and "))
     }
 }
 

@@ -19,6 +19,10 @@ const LEAST_BYTES: u64 = 4 << 20;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Time(pub Duration);
 
+/// How long something is kept before it is removed for good: `"30d"`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Retention(pub Duration);
+
 /// An amount of memory: `"2GiB"`, `"512MB"` or a number of bytes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Size(pub u64);
@@ -44,6 +48,22 @@ impl<'de> Deserialize<'de> for Time {
             expected: r#"a time above zero, such as "90s", "10m" or "2h""#,
             parse: Self::parse,
         })
+    }
+}
+
+impl Retention {
+    /// What one looks like. Less is most likely `30` meant as days, or `3m` as months.
+    pub const EXPECTED: &str = r#"a time from a day to a year, such as "30d""#;
+
+    /// Reads one.
+    pub fn parse(text: &str) -> Option<Self> {
+        Time::parse(text).filter(|time| time.0 >= Duration::from_secs(24 * 3600)).map(|time| Self(time.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Retention {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Quantity { expected: Self::EXPECTED, parse: Self::parse })
     }
 }
 

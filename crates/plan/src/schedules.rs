@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use loopyard_core::{
-    GitSource, Invalid, Refusal, Schedule, Source, SweepSource,
-    units::{Dollars, Time},
+    GitSource, Invalid, Refusal, Schedule, Source, SweepId, SweepSource,
+    units::{Dollars, Retention},
 };
 use serde::Deserialize;
 use toml::Spanned;
@@ -30,7 +30,7 @@ struct ScheduleTable {
     baseline: Option<String>,
     recent: Option<u32>,
     webhook: Option<String>,
-    keep_transcripts: Option<Time>,
+    keep_transcripts: Option<Retention>,
     #[serde(default)]
     reuse: bool,
 }
@@ -46,6 +46,10 @@ pub fn read_schedules(
         let refuse =
             |flaw: &str| source.refuse(span.clone(), format!("the schedule `{}`: {flaw}", schedule.name));
 
+        if schedule.baseline.as_ref().is_some_and(|it| it.parse::<SweepId>().is_err()) {
+            return Err(refuse("its baseline is not a sweep's whole id")
+                .help("A name would come to mean a later sweep."));
+        }
         check(&schedule).map_err(|error| refuse(&error.0))?;
         if names.insert(schedule.name.clone()) { Ok(schedule) } else { Err(refuse("another has its name")) }
     };

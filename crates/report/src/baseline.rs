@@ -11,8 +11,9 @@ use crate::{Comparison, Ledger};
 pub struct Baseline {
     ledger: Ledger,
     has_latest: bool,
-    /// The arms, and the hash of each task, in each setting.
+    /// The arms and the tasks in each setting, and each task's hash when it last had a verdict.
     arms: HashSet<(String, String)>,
+    tasks: HashSet<(String, String)>,
     versions: HashMap<(String, String), Option<String>>,
 }
 
@@ -23,6 +24,7 @@ impl Baseline {
             ledger: Ledger::new(named(name)),
             has_latest: false,
             arms: HashSet::new(),
+            tasks: HashSet::new(),
             versions: HashMap::new(),
         }
     }
@@ -31,12 +33,19 @@ impl Baseline {
     pub fn add(&mut self, rows: impl Iterator<Item = Row>) {
         for mut row in rows {
             let [arm, task] = [&row.arm, &row.task].map(|name| (row.setting_name().to_owned(), name.clone()));
-            if !self.has_latest {
-                self.arms.insert(arm);
-                self.versions.insert(task, row.task_hash.clone());
-            } else if self.arms.contains(&arm) && self.versions.get(&task) == Some(&row.task_hash) {
+            if self.has_latest {
                 row.prompts_hash = None;
             } else {
+                self.arms.insert(arm.clone());
+                self.tasks.insert(task.clone());
+            }
+            if !self.arms.contains(&arm) || !self.tasks.contains(&task) {
+                continue;
+            }
+
+            if row.success.is_none() {
+                row.task_hash = None;
+            } else if *self.versions.entry(task).or_insert_with(|| row.task_hash.clone()) != row.task_hash {
                 continue;
             }
             self.ledger.add(row, "");

@@ -1,6 +1,9 @@
 //! Takes in rows one at a time: filters them, scores them and groups them as a query says.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    hash::BuildHasher,
+};
 
 use loopyard_core::{Dimension, Filter, Query, Row, TrialId, text};
 
@@ -21,8 +24,9 @@ pub struct Ledger {
     shortcuts: BTreeMap<String, BTreeMap<String, f64>>,
     /// The values of the filters that no trial has had, each with a filter of it alone.
     unmet: Vec<(String, Filter)>,
-    /// Loopyard's own trials on a side that pools several sweeps or files, and how many came again.
+    /// Loopyard's own trials on a side that pools several sweeps or files, hashes of their work, and how many came again.
     seen: HashSet<TrialId>,
+    works: HashSet<u64>,
     doubles: u64,
 }
 
@@ -45,6 +49,7 @@ impl Ledger {
         Self {
             unmet: query.filter.parts(),
             seen: HashSet::new(),
+            works: HashSet::new(),
             doubles: 0,
             queries: vec![query],
             groups: Vec::new(),
@@ -59,6 +64,7 @@ impl Ledger {
         self.queries.push(query);
         self.places.clear();
         self.seen.clear();
+        self.works.clear();
     }
 
     /// Whether the present side has no trial.
@@ -74,12 +80,7 @@ impl Ledger {
             return;
         }
         self.unmet.retain(|(_, part)| !part.keeps(&row));
-        let id = row
-            .reused_from
-            .as_ref()
-            .or(row.trial.as_ref())
-            .filter(|_| sweeps.len() > 1)
-            .and_then(|id| id.parse().ok());
+        let id = row.trial.as_ref().filter(|_| sweeps.len() > 1).and_then(|id| id.parse().ok());
         if id.is_some_and(|id| !self.seen.insert(id)) {
             self.doubles += 1;
             return;
@@ -88,6 +89,20 @@ impl Ledger {
         rules.apply(&mut row);
         let own_arm = (!group_by.is_empty()).then(|| row.arm.clone());
         let keys = regroup(&mut row, group_by, sweep);
+
+        // Reused work counts once in a group. Under other tests, or in another group, it is another result.
+        let origin = row
+            .reused_from
+            .as_ref()
+            .and_then(|origin| origin.parse().ok())
+            .or(id)
+            .filter(|_| sweeps.len() > 1);
+        let work =
+            origin.map(|origin: TrialId| self.works.hasher().hash_one((origin, &row.arm, &row.task_hash)));
+        if work.is_some_and(|work| !self.works.insert(work)) {
+            self.doubles += 1;
+            return;
+        }
 
         if let Some(choice) = row.contract_choice.take().filter(|_| !self.shortcuts.contains_key(&row.task)) {
             self.shortcuts.insert(row.task.clone(), choice.shortcuts);

@@ -88,7 +88,13 @@ impl SettingSummary {
         if contenders.is_empty() {
             contenders = groups.to_vec();
         }
-        let all = sums(ids, &contenders);
+        // Nothing can be said of a task that only the leaders met.
+        let mut all = sums(ids, &contenders);
+        for stopped in contenders.iter().filter(|group| group.stopped_early()) {
+            let unmet = stopped.tasks.iter().filter(|score| score.graded.trials == 0);
+            unmet.for_each(|score| all[score.task as usize] = Cluster::default());
+        }
+        contenders.retain(|group| !group.stopped_early());
         let tasks_where = |condition: fn(&Cluster) -> bool| {
             ids.iter()
                 .zip(&all)

@@ -18,6 +18,9 @@ const MADE_UP_DIFFERENCES: f64 = 2.0;
 /// The arms that are still in are there because they looked alike, so they differ more than they seem to, by this factor.
 const HIDDEN_SPREAD: f64 = 6.0;
 
+/// An arm that lacks a verdict in more than this part of the heats neither takes a place nor loses one.
+const MOST_UNGRADED: f64 = 0.1;
+
 /// The state of a race.
 #[derive(Debug, Clone)]
 pub struct Race {
@@ -150,21 +153,26 @@ impl Race {
         (0..self.runners.len()).filter(|arm| !self.runners[*arm].is_out)
     }
 
-    /// The arms that are still in, from the highest rate down to the last place and any that tie for it.
+    /// Those of the arms that are still in that fill the places or tie for the last, the best first, by their margins.
+    /// After them come any that lack too many verdicts to be placed, since a fault is never held against an arm.
     pub fn leaders(&self) -> Vec<usize> {
-        let rate = |runner: &Runner| {
-            let verdicts = || runner.scores.iter().flatten();
-            verdicts().filter(|success| **success).count() as f64 / verdicts().count() as f64
+        let is_known = |arm: &usize| {
+            let verdicts = self.runners[*arm].scores.iter().flatten().count();
+            verdicts > 0 && (self.heats - verdicts) as f64 <= MOST_UNGRADED * self.heats as f64
         };
-        let mut rates: Vec<_> = self
-            .still_in()
-            .map(|arm| (arm, rate(&self.runners[arm])))
-            .filter(|(_, rate)| !rate.is_nan())
-            .collect();
-        rates.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let (known, unknown): (Vec<_>, Vec<_>) = self.still_in().partition(is_known);
 
-        let least = rates.iter().take(self.places).next_back().map_or(0.0, |(_, rate)| *rate);
-        rates.into_iter().filter(|(_, rate)| *rate >= least).map(|(arm, _)| arm).collect()
+        let is_ahead = |a: usize, b: usize| {
+            a != b && self.pairs[a.max(b)][a.min(b)].net * if a > b { 1.0 } else { -1.0 } > 0.0
+        };
+        let mut placed: Vec<_> = known
+            .iter()
+            .map(|arm| (known.iter().filter(|rival| is_ahead(**rival, *arm)).count(), *arm))
+            .collect();
+        placed.sort_unstable();
+
+        let last = placed.iter().take(self.places).next_back().map_or(0, |(ahead, _)| *ahead);
+        placed.into_iter().filter(|(ahead, _)| *ahead <= last).map(|(_, arm)| arm).chain(unknown).collect()
     }
 }
 

@@ -46,11 +46,14 @@ pub(crate) struct SweepFile {
     /// A sweep with a higher one gets workers and providers first [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// Take the finished trials that are the same from this sweep, or with none named, from earlier ones of this name
-    #[arg(long, value_name = "SWEEP", num_args = 0..=1, default_missing_value = "")]
-    reuse: Option<Vec<String>>,
+    /// Take the finished trials that are the same from the earlier sweeps of this name
+    #[arg(long)]
+    reuse: bool,
+    /// Take them from this sweep, or from all of that name
+    #[arg(long, value_name = "SWEEP")]
+    reuse_from: Vec<String>,
     /// Run every trial, whatever the file's `reuse` says
-    #[arg(long, conflicts_with = "reuse")]
+    #[arg(long, conflicts_with_all = ["reuse", "reuse_from"])]
     no_reuse: bool,
     #[command(flatten)]
     providers: Providers,
@@ -120,10 +123,12 @@ impl SweepFile {
             labels,
             priority,
             reuse,
+            reuse_from,
             no_reuse,
             providers,
         } = self;
-        let reuse = reuse.or(no_reuse.then(Vec::new));
+        let named: Vec<_> = reuse.then(String::new).into_iter().chain(reuse_from).collect();
+        let reuse = Some(named).filter(|named| no_reuse || !named.is_empty());
         let overrides = Overrides {
             models,
             tasks,

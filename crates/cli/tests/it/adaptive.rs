@@ -23,6 +23,8 @@ fn a_hopeless_arm_is_stopped_and_marked_and_a_rehearsal_foretells_the_trials() {
     assert!(report["savings"]["cost_usd"].as_f64().unwrap() >= 0.003 * dropped as f64);
     assert!(report["pairs"].as_array().unwrap().iter().all(|pair| !pair.to_string().contains("controller")));
 
+    assert!(report["settings"][0]["always_solved"].as_array().unwrap().len() <= 2);
+
     // The mark survives an export, and each line that has the partial rate has the mark.
     project.0.write("rows.csv", project.run("export test --format csv").expect(0).out);
     let text = project.run("report rows.csv").expect(0).says("Stopping 1 arm early saved").out;

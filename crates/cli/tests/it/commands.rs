@@ -20,7 +20,7 @@ fn what_init_writes_is_sound_and_runs_and_is_never_overwritten() {
         .run("plan sweep.toml --model anthropic/claude-haiku-4-5")
         .expect(0)
         .says("3 trials")
-        .says("Rough cost");
+        .says("Likely cost");
     project.run("run sweep.toml").expect(0).says("100.00%").says("These arms call no model");
 }
 

@@ -10,7 +10,7 @@ const OTHER: &str = "[[arms]]\nname = 'other'\nloop = 'solo'\nagent = 'lab/contr
 fn adding_a_model_costs_that_model_and_its_reused_trials_are_whole() {
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "repeats = 2\nreuse = true", SOLO);
-    project.run("run sweep.toml").expect(0).says("No earlier trial is the same");
+    project.run("run sweep.toml").expect(0).says("No finished trial of test is the same");
     let (first, earlier) = (project.rows(""), fields(&project.run("list --json").json()[0], "sweep"));
 
     project.set_sweep(
@@ -32,7 +32,11 @@ fn adding_a_model_costs_that_model_and_its_reused_trials_are_whole() {
         format!("renamed true 0.006 0.0 {}", fields(&first[0], "trial"))
     );
     project.run(&format!("show {} --round 1", fields(row, "trial"))).expect(0).says("+mended");
-    project.run(&format!("report test {earlier}")).expect(0).says("given again 2 times, and counts once");
+    project
+        .run(&format!("report test {earlier} --by model"))
+        .expect(0)
+        .says("given again 2 times, and counts once");
+    project.run(&format!("report test {earlier}")).expect(0).says("6 trials of 3 arms");
 }
 
 #[test]
@@ -57,7 +61,7 @@ fn a_trial_is_reused_only_if_its_task_prompts_and_seed_are_the_same_and_mended_t
     project.set_sweep(&server.url(), "seed = 2", &format!("{SOLO}prompts.agent = 'terse.md'"));
     assert_eq!(calls("--reuse"), 2);
 
-    project.run("run sweep.toml --reuse tset").expect(2).says("there is no sweep `tset`");
+    project.run("run sweep.toml --reuse-from tset").expect(2).says("there is no sweep `tset`");
 }
 
 #[test]

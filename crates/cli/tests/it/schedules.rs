@@ -6,9 +6,11 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
-use loopyard_core::Usage;
+use loopyard_api::Client;
+use loopyard_core::{Controls, Schedule, SweepSource, Usage};
 use loopyard_testkit::{Browser, ModelServer, Process, Webhook, eventually};
 use serde_json::{Value, json};
 
@@ -135,7 +137,12 @@ fn a_real_fall_or_a_dearer_night_tells_the_webhook_once_through_its_failures_and
 
     able.store(10, SeqCst);
     is_wordy.store(true, SeqCst);
-    served.run("schedule trigger test").expect(4);
+    let dearer = served.run("schedule trigger test --json").expect(4).json();
+    assert_eq!(
+        dearer["assessment"]["against"].as_array().unwrap().len(),
+        2,
+        "the bad night is no part of the baseline"
+    );
     assert!(fields(&webhook.taken(2)[1], "text").contains("% more."));
     served.run(&format!("compare {steady} test --fail-on-regression")).expect(4).says("COSTLIER");
 
@@ -224,7 +231,11 @@ fn a_night_that_runs_out_of_money_says_so_and_the_month_holds() {
     let served = Served::start(&project, &format!("--webhook {}", webhook.url()));
     served.run(&format!("schedule add sweep.toml {RARELY} --monthly-budget-usd 0.05")).expect(0);
 
-    served.run("schedule trigger test").expect(3);
+    served
+        .run("schedule trigger test")
+        .expect(3)
+        .says("Run 1: unfinished")
+        .says("all that the month has left");
     assert!(fields(&webhook.taken(1)[0], "text").contains("could not finish.\n• The budget has"));
     served.run("resume test --budget-usd 1").expect(2).says("leaves this sweep at most $0.0500");
     assert!(server.asked().len() <= 16);
@@ -256,7 +267,22 @@ fn retention_removes_an_old_runs_transcripts_and_keeps_its_figures_and_the_sched
     assert!(transcripts() > 0);
 
     age_blobs(&project);
-    served.run(&format!("schedule add sweep.toml {RARELY} --keep-transcripts 1s")).expect(0);
+    served
+        .run(&format!("schedule add sweep.toml {RARELY} --keep-transcripts 30"))
+        .expect(2)
+        .says("from a day to a year");
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let client = Client::to(&served.address).unwrap();
+        let source = SweepSource::Uploaded {
+            plan: client.plan("test").await.unwrap().into(),
+            controls: Controls::default(),
+        };
+        let schedule = client.schedule("test", 0).await.unwrap().schedule;
+        client
+            .put_schedule(Schedule { source, keep_transcripts: Some(Duration::from_secs(1)), ..schedule })
+            .await
+            .unwrap();
+    });
     eventually("the transcripts are gone", || (transcripts() == 0).then_some(()));
 
     assert_eq!(figures(), before);

@@ -24,17 +24,15 @@ impl Services {
     ) -> Result<Option<Assessment>, Status> {
         let Some(id) = run.sweep else { return Ok(None) };
         let status = self.views.status(id).await?.0;
-        let query = Query { sweeps: vec![id.to_string()], ..Query::default() };
         let assessment = match status.phase {
-            Phase::Finished => {
-                self.of_finished(
-                    booking,
-                    run.number,
-                    &status,
-                    &self.report(query, Extras::default()).await?.arms,
-                )
-                .await?
-            }
+            // A watch that could not read its results must not fall silent.
+            Phase::Finished => match self.of_finished(booking, run.number, &status).await {
+                Err(error) if error.code() != Code::Unavailable => {
+                    let finding = format!("It could not be compared: {}", error.message());
+                    Assessment::new(Conclusion::Incomplete, vec![finding], Timestamp::now())
+                }
+                assessed => assessed?,
+            },
             Phase::Cancelled => {
                 let lack = format!(
                     "It was cancelled, with no verdict for {} of {}.",
@@ -62,16 +60,10 @@ impl Services {
         booking: &Booking,
         number: u32,
         status: &SweepStatus,
-        arms: &[ArmSummary],
     ) -> Result<Assessment, Status> {
-        let mut gaps = self.unprepared(status.id).await?;
-        let against = match self.baseline(booking, number, status.id).await {
-            Err(error) if matches!(error.code(), Code::NotFound | Code::InvalidArgument) => {
-                gaps.push(format!("Its baseline cannot be used: {}", error.message()));
-                Vec::new()
-            }
-            found => found?,
-        };
+        let query = Query { sweeps: vec![status.id.to_string()], ..Query::default() };
+        let arms = self.report(query, Extras::default()).await?.arms;
+        let (gaps, against) = (self.unprepared(status.id).await?, self.baseline(booking, number).await?);
         let comparison =
             if against.is_empty() { None } else { Some(self.compare_run(status.id, &against).await?) };
 
@@ -91,7 +83,7 @@ impl Services {
         let compared = comparison
             .as_ref()
             .map_or(vec!["There is no earlier run to compare it with.".into()], Comparison::findings);
-        let findings = compared.into_iter().chain(gaps).chain(lack).chain(status.notices.clone()).collect();
+        let findings = gaps.into_iter().chain(compared).chain(lack).chain(status.notices.clone()).collect();
 
         let arms = arms.iter().map(|arm| trend(arm, comparison.as_ref())).collect();
         Ok(Assessment { against, arms, ..Assessment::new(conclusion, findings, Timestamp::now()) })
@@ -114,20 +106,32 @@ impl Services {
     }
 
     /// The sweeps that a run is held against, the latest first.
-    async fn baseline(&self, booking: &Booking, number: u32, own: SweepId) -> Result<Vec<SweepId>, Status> {
+    async fn baseline(&self, booking: &Booking, number: u32) -> Result<Vec<SweepId>, Status> {
         if let Some(pinned) = &booking.schedule.baseline {
-            return Ok(Some(self.views.resolve(pinned).await?).filter(|id| *id != own).into_iter().collect());
+            return Ok(vec![self.views.resolve(pinned).await?]);
         }
         let (mut recent, wanted) =
             (Vec::new(), booking.schedule.recent.unwrap_or(Schedule::USUAL_RECENT) as usize);
-        for id in booking.sweeps_before(number) {
+        for run in booking.runs.iter().rev().filter(|run| run.number < number) {
+            let Some(id) = run.sweep else { continue };
             let status = self.views.status(id).await?.0;
-            recent.extend((status.phase == Phase::Finished && status.graded > 0).then_some(id));
+            let has_regressed =
+                run.assessment.as_ref().is_some_and(|it| it.conclusion == Conclusion::Regression);
+            recent.extend(
+                (status.phase == Phase::Finished && status.graded > 0).then_some((id, has_regressed)),
+            );
             if recent.len() == wanted {
                 break;
             }
         }
-        Ok(recent)
+
+        // Bad nights would soon hide the next. Once there are no others, they are the new normal.
+        let has_good = recent.iter().any(|(_, has_regressed)| !has_regressed);
+        Ok(recent
+            .into_iter()
+            .filter(|(_, has_regressed)| !(has_good && *has_regressed))
+            .map(|(id, _)| id)
+            .collect())
     }
 
     async fn compare_run(&self, id: SweepId, against: &[SweepId]) -> Result<Comparison, Status> {

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Catalog, Controls, GitSource, Plan, Schedule, SweepSource};
+use loopyard_core::{Catalog, Controls, GitSource, Plan, Refusal, Schedule, SweepSource};
 use loopyard_store::{Blobs, ObjectBlobs};
 use loopyard_tasks::Checkout;
-use tokio::{runtime::Handle, time::sleep};
+use tokio::{
+    runtime::Handle,
+    time::{sleep, timeout},
+};
 use tonic::{Code, Status};
 
 use crate::{
@@ -15,6 +18,9 @@ use crate::{
 
 /// The waits between tries at a repository or a store that does not answer. A blip should not cost a night.
 const WAITS: [Duration; 3] = [Duration::from_secs(2), Duration::from_secs(10), Duration::from_secs(60)];
+
+/// How long one try at a branch may take. It is within what a client waits for `PutSchedule`.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(480);
 
 impl Services {
     /// The sweep with the trials that it reuses, or why there is none.
@@ -60,7 +66,9 @@ impl Services {
         source: GitSource,
         catalog: Catalog,
     ) -> Result<(Plan, Controls, String), Status> {
-        let checkout = Checkout::of(&source.repository, source.branch.as_deref()).await;
+        let checkout =
+            timeout(FETCH_TIMEOUT, Checkout::of(&source.repository, source.branch.as_deref())).await;
+        let checkout = checkout.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let checkout = checkout.map_err(|error| {
             Status::failed_precondition(format!("cannot fetch {}: {error}", source.repository))
         })?;
@@ -76,8 +84,12 @@ impl Services {
             ))
         };
         let sweep = off_the_runtime(read).await?;
-        let sweep = sweep
-            .map_err(|refusal| Status::invalid_argument(format!("at the commit {commit:.12}, {refusal}")))?;
+        let sweep = sweep.map_err(|Refusal { place, message, help, .. }| {
+            let (place, help) = (place.map(|it| it + ": ").unwrap_or_default(), help.unwrap_or_default());
+            Status::invalid_argument(
+                format!("at the commit {commit:.12}, {place}{message}. {help}").trim_end(),
+            )
+        })?;
 
         let stored = trees.copy_to(&self.blobs, &sweep.plan.blobs().collect::<Vec<_>>()).await;
         stored.map_err(|error| Status::unavailable(error.to_string()))?;

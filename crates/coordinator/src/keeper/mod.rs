@@ -4,8 +4,9 @@ mod compare;
 mod fetch;
 mod webhooks;
 
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, time::Duration};
 
+use futures::FutureExt;
 use loopyard_core::{Schedule, SweepId};
 use tokio::{
     task::JoinSet,
@@ -26,39 +27,51 @@ const RETRY: Duration = Duration::from_secs(5);
 const RETENTION_GRACE: Duration = Duration::from_secs(24 * 3600);
 
 /// What a coordinator does for its schedules.
-#[derive(Default)]
-pub struct Duties {
-    /// The schedules of the operator's file, if this coordinator is a server. Only then does it fire slots and remove
-    /// old transcripts. Any other only sees through the runs that are triggered.
-    pub declared: Option<Vec<Schedule>>,
-    /// Who is told of alarms.
-    pub webhooks: Webhooks,
+pub enum Duties {
+    /// All of it, as a server does.
+    All {
+        /// The schedules of the operator's file.
+        declared: Vec<Schedule>,
+        /// Who is told of alarms.
+        webhooks: Webhooks,
+    },
+    /// It only fetches and compares the runs of the schedule of this name, for one command that triggers it.
+    Only(String),
 }
 
 impl Steward {
     /// Keeps the schedules for as long as the future is polled.
-    pub fn keep_schedules(
-        &self,
-        Duties { declared, webhooks }: Duties,
-    ) -> impl Future<Output = Infallible> + use<> {
-        self.services.webhooks.get_or_init(|| webhooks);
+    pub fn keep_schedules(&self, duties: Duties) -> impl Future<Output = Infallible> + use<> {
+        self.services.webhooks.get_or_init(|| match &duties {
+            Duties::All { webhooks, .. } => webhooks.clone(),
+            Duties::Only(_) => Webhooks::default(),
+        });
         let steward = self.clone();
         async move {
-            let Some(declared) = declared else { return steward.see_to_runs(false).await };
-            loop {
+            let declared = match duties {
+                Duties::All { declared, .. } => declared,
+                Duties::Only(name) => return steward.see_to_runs(Some(name)).await,
+            };
+            let gone = loop {
                 let schedules = declared.clone();
                 match steward.handle.decide(|scheduler| scheduler.declare(schedules)).await {
-                    Ok(()) => break,
+                    Ok(gone) => break gone,
                     Err(_) => sleep(RETRY).await,
                 }
-            }
-            tokio::join!(steward.see_to_runs(true), steward.prune()).0
+            };
+            gone.iter().for_each(|name| {
+                tracing::warn!("the schedule `{name}` is removed, since no file declares it any more")
+            });
+            tokio::join!(steward.see_to_runs(None), steward.prune()).0
         }
     }
 
-    async fn see_to_runs(&self, fires: bool) -> Infallible {
-        // A run has one chore at a time, and a slow one holds up no other run.
-        let (mut tasks, mut busy) = (JoinSet::new(), HashMap::new());
+    /// Each chore is a task of its own, so that a slow one holds up no other.
+    async fn see_to_runs(&self, only: Option<String>) -> Infallible {
+        let (mut tasks, mut busy, fires) = (JoinSet::new(), HashMap::new(), only.is_none());
+        let is_own = |(name, _, chore): &(String, u32, Chore)| {
+            only.as_ref().is_none_or(|only| only == name && *chore != Chore::Alert)
+        };
         loop {
             while let Some(ended) = tasks.try_join_next_with_id() {
                 busy.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
@@ -69,18 +82,20 @@ impl Steward {
                 scheduler.chores()
             });
             // While the journal is away, there is nothing to be done.
-            for (name, number, chore) in chores.await.unwrap_or_default() {
-                if !busy.values().any(|run| *run == (name.clone(), number)) {
-                    let task = tasks.spawn(self.clone().attempt(name.clone(), number, chore));
-                    busy.insert(task.id(), (name, number));
+            for work in chores.await.unwrap_or_default().into_iter().filter(is_own) {
+                if !busy.values().any(|other| *other == work) {
+                    busy.insert(tasks.spawn(self.clone().attempt(work.clone())).id(), work);
                 }
             }
             sleep(TICK).await;
         }
     }
 
-    async fn attempt(self, name: String, number: u32, chore: Chore) {
-        if let Err(status) = self.perform(name.clone(), number, chore).await {
+    async fn attempt(self, (name, number, chore): (String, u32, Chore)) {
+        let performed = AssertUnwindSafe(self.perform(name.clone(), number, chore)).catch_unwind().await;
+        if let Err(status) =
+            performed.unwrap_or_else(|_| Err(Status::internal("the coordinator met a bug in Loopyard")))
+        {
             tracing::warn!("run {number} of the schedule `{name}` is held up: {}", status.message());
             sleep(RETRY).await;
         }
@@ -110,9 +125,14 @@ impl Steward {
                 handle.decide(move |scheduler| scheduler.assess(&name, number, assessment)).await
             }
             Chore::Alert => {
-                let (alert, error) =
-                    services.webhooks.get_or_init(Webhooks::default).tell(&booking.schedule, run).await;
-                handle.decide(move |scheduler| scheduler.note_alert(&name, number, alert, error)).await
+                let Some(assessment) = &run.assessment else { return Ok(()) };
+                let fared = services
+                    .webhooks
+                    .get_or_init(Webhooks::default)
+                    .tell(&booking.schedule, run, assessment)
+                    .await;
+                let told = assessment.conclusion;
+                handle.decide(move |scheduler| scheduler.note_alert(&name, number, told, fared)).await
             }
         }
     }

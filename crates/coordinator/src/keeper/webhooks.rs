@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
-use loopyard_core::{Alert, Conclusion, Invalid, Run, Schedule, text};
+use loopyard_core::{Alert, Assessment, Conclusion, Invalid, Run, Schedule, text};
 use reqwest::{
     StatusCode, Url,
     header::{CONTENT_TYPE, RETRY_AFTER},
@@ -71,8 +71,12 @@ impl Webhooks {
     }
 
     /// Sends a run's alarm until it is taken or is given up, and returns which, with why.
-    pub(super) async fn tell(&self, schedule: &Schedule, run: &Run) -> (Alert, Option<String>) {
-        let Some(assessment) = &run.assessment else { return (Alert::Unaddressed, None) };
+    pub(super) async fn tell(
+        &self,
+        schedule: &Schedule,
+        run: &Run,
+        assessment: &Assessment,
+    ) -> (Alert, Option<String>) {
         let message = message(schedule, run, assessment.conclusion, &assessment.findings);
         tracing::warn!("{}", text::one_line(&headline(schedule, run, assessment.conclusion)));
 

@@ -61,11 +61,9 @@ impl Congestion {
         waits.filter(move |wait| wait.time >= STALL && has_older(wait)).map(|wait| wait.lease)
     }
 
-    pub(super) fn notices(&self, sweep: SweepId) -> impl Iterator<Item = String> {
+    /// The providers that a sweep's users should know that it waits for.
+    pub(super) fn notable(&self, sweep: SweepId) -> impl Iterator<Item = &String> {
         let providers = self.by_sweep.get(&sweep).into_iter().flat_map(BTreeMap::keys);
-        let slow = providers.filter(move |provider| self.longest(sweep, provider) >= Some(NOTABLE));
-        slow.map(|provider| {
-            format!("Calls are waiting for the provider `{provider}`, which is at its limit or failing.")
-        })
+        providers.filter(move |provider| self.longest(sweep, provider) >= Some(NOTABLE))
     }
 }

@@ -67,7 +67,14 @@ impl Scheduler {
         let leases = self.sweeps.get(&id).into_iter().flat_map(|sweep| sweep.leases.values());
         let workers = leases.filter_map(|lease| self.workers.get(&lease.worker));
         let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
-        holdups.into_iter().cloned().chain(self.congestion.notices(id)).collect()
+        let waits = self.congestion.notable(id).map(|name| {
+            let cause = match self.catalog.providers.get(name).map(|it| it.limits).filter(|it| it.are_set()) {
+                Some(limits) => format!("is held to {limits}"),
+                None => "is refusing or failing some".into(),
+            };
+            format!("Calls are waiting for the provider `{name}`, which {cause}.")
+        });
+        holdups.into_iter().cloned().chain(waits).collect()
     }
 
     /// Why a sweep that could run has too few workers, or none that suits it.

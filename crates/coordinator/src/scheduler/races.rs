@@ -76,7 +76,9 @@ impl Scheduler {
                 self.drop_arm(id, arm, setting, &format!("ruled out of the best {}", adaptive.top));
             }
 
-            let is_screening = adaptive.funnel == Some(setting) && !self.sweeps[&id].narrowing.is_screened;
+            // With nothing held, as after a cancel, the choice is left until a retry or more repeats need it.
+            let is_screening =
+                adaptive.funnel == Some(setting) && self.sweeps[&id].queue.count(Standing::Held) > 0;
             if let Some(leaders) = is_screening.then(|| track.leaders()).flatten() {
                 self.screen(id, setting, &leaders);
             }
@@ -85,14 +87,8 @@ impl Scheduler {
     }
 
     fn screen(&mut self, id: SweepId, screen: Setting, leaders: &[usize]) {
-        let (sweep, mut dropped) = (&self.sweeps[&id], Vec::new());
-        let plan = &sweep.plan;
+        let (plan, mut dropped) = (&self.sweeps[&id].plan, Vec::new());
 
-        // An arm that has no verdict at all has not been beaten, and a fault is never held against it.
-        let has_verdict = |arm: usize| {
-            let mut trials = sweep.grid.heats_in(screen).map(|heat| sweep.grid.index(heat, arm));
-            trials.any(|trial| sweep.queue.get(trial).and_then(Standing::success).is_some())
-        };
         // Of the arms that share a controller, the first answers the questions for all.
         let stand_in = |arm: usize| match screen {
             Setting::Choice => (0..arm)
@@ -101,10 +97,8 @@ impl Scheduler {
             _ => arm,
         };
         for setting in plan.settings_past_funnel() {
-            let beaten = plan
-                .contenders(setting)
-                .into_iter()
-                .filter(|arm| !leaders.contains(&stand_in(*arm)) && has_verdict(stand_in(*arm)));
+            let beaten =
+                plan.contenders(setting).into_iter().filter(|arm| !leaders.contains(&stand_in(*arm)));
             dropped.extend(beaten.map(|arm| (arm, setting)));
         }
 

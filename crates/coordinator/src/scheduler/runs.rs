@@ -9,7 +9,7 @@ use super::{Denial, Scheduler, Submission};
 use crate::state::{Booking, Readiness, Sweep};
 
 /// Work for one run that takes I/O. It is asked for until its result is given back, so none is lost in a crash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Chore {
     /// Read its sweep, and [launch](Scheduler::launch) that.
     Fetch,
@@ -31,30 +31,41 @@ impl Scheduler {
     /// What each run needs now, by its schedule's name and its number. One that is stuck is concluded here.
     pub(crate) fn chores(&mut self) -> Vec<(String, u32, Chore)> {
         let (mut chores, mut stuck) = (Vec::new(), Vec::new());
-        for booking in self.control.schedules() {
-            let name = &booking.schedule.name;
-            for run in &booking.runs {
-                let chore = match (run.sweep.map(|id| &self.sweeps[&id]), &run.assessment) {
-                    (None, None) => Chore::Fetch,
-                    (_, Some(Assessment { alert: Some(Alert::Pending), .. })) => Chore::Alert,
-                    (Some(sweep), assessed)
-                        if sweep.finished_at > assessed.as_ref().and_then(|it| it.sweep_ended_at) =>
-                    {
-                        Chore::Compare
-                    }
-                    (Some(sweep), None) if self.is_stuck(sweep) => {
-                        stuck.push((name.clone(), run.number, sweep.notices(&self.control, self.now)));
-                        continue;
-                    }
-                    _ => continue,
-                };
-                chores.push((name.clone(), run.number, chore));
+        for (name, run) in
+            self.control.schedules().flat_map(|it| it.runs.iter().map(|run| (&it.schedule.name, run)))
+        {
+            let (sweep, assessed) = (run.sweep.map(|id| &self.sweeps[&id]), run.assessment.as_ref());
+            let needs = [
+                (Chore::Fetch, sweep.is_none() && assessed.is_none()),
+                (
+                    Chore::Compare,
+                    sweep.and_then(|it| it.finished_at) > assessed.and_then(|it| it.sweep_ended_at),
+                ),
+                (Chore::Alert, assessed.is_some_and(|it| it.alert == Some(Alert::Pending))),
+            ];
+            chores.extend(
+                needs
+                    .into_iter()
+                    .filter(|(_, is_needed)| *is_needed)
+                    .map(|(chore, _)| (name.clone(), run.number, chore)),
+            );
+
+            if let Some(sweep) = sweep.filter(|sweep| assessed.is_none() && self.is_stuck(sweep)) {
+                stuck.push((name.clone(), run.number, self.why_stuck(sweep)));
             }
         }
         for (name, number, notices) in stuck {
             self.conclude(&name, number, Conclusion::Unfinished, notices);
         }
         chores
+    }
+
+    fn why_stuck(&self, sweep: &Sweep) -> Vec<String> {
+        let is_months = sweep.is_out_of_money()
+            && self.room_for(sweep.id).is_some_and(|room| Some(room) <= sweep.controls.budget);
+        let month = is_months
+            .then(|| "Its budget is all that the month has left. Raise the schedule's first.".into());
+        sweep.notices(&self.control, self.now).into_iter().chain(month).collect()
     }
 
     /// Whoever paused a sweep knows of it.
@@ -72,14 +83,7 @@ impl Scheduler {
         };
         let Fetched { mut plan, mut controls, commit, reused } = match fetched {
             Ok(fetched) => fetched,
-            Err(reason) => {
-                return self.conclude(
-                    name,
-                    number,
-                    Conclusion::Unfinished,
-                    vec![format!("It could not begin: {reason}")],
-                );
-            }
+            Err(reason) => return self.give_up(name, number, &reason),
         };
 
         let room = self.room_in_month(booking, run.slot, None);
@@ -102,10 +106,12 @@ impl Scheduler {
             Submission { request: String::new(), plan, controls, resume: false, reused, fresh_id: id };
         match self.submit(submission) {
             Ok(_) => self.record_run(name, Run { sweep: Some(id), commit, ..run }),
-            Err(Denial::Invalid(reason) | Denial::Untimely(reason)) => {
-                self.launch(name, number, Err(reason), id)
-            }
+            Err(Denial::Invalid(reason) | Denial::Untimely(reason)) => self.give_up(name, number, &reason),
         }
+    }
+
+    fn give_up(&mut self, name: &str, number: u32, reason: &str) {
+        self.conclude(name, number, Conclusion::Unfinished, vec![format!("It could not begin: {reason}")]);
     }
 
     /// Half a run shows nothing, so none is begun with less than the month's last whole one took.
@@ -166,13 +172,21 @@ impl Scheduler {
         self.record_run(name, Run { assessment: Some(assessment), ..run.clone() });
     }
 
-    pub(crate) fn note_alert(&mut self, name: &str, number: u32, alert: Alert, alert_error: Option<String>) {
+    /// Notes how the news of a conclusion fared, unless the run has come to another meanwhile.
+    pub(crate) fn note_alert(
+        &mut self,
+        name: &str,
+        number: u32,
+        told: Conclusion,
+        (alert, alert_error): (Alert, Option<String>),
+    ) {
         let Some(run) = self.control.bookings.get(name).and_then(|booking| booking.run(number)) else {
             return;
         };
-        let assessment =
-            run.assessment.clone().map(|it| Assessment { alert: Some(alert), alert_error, ..it });
-        self.record_run(name, Run { assessment, ..run.clone() });
+        if let Some(assessment) = run.assessment.clone().filter(|it| it.conclusion == told) {
+            let assessment = Some(Assessment { alert: Some(alert), alert_error, ..assessment });
+            self.record_run(name, Run { assessment, ..run.clone() });
+        }
     }
 
     pub(super) fn record_run(&mut self, name: &str, run: Run) {

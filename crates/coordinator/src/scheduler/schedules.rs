@@ -9,7 +9,10 @@ use loopyard_core::{
 };
 
 use super::{Denial, Scheduler, steering::check_controls};
-use crate::{state::Booking, timetable::Timetable};
+use crate::{
+    state::{Booking, Sweep},
+    timetable::Timetable,
+};
 
 /// A failing provider is tried again for some minutes between its pauses, and counts as failing meanwhile.
 const PROVIDER_MEMORY: Duration = Duration::from_secs(300);
@@ -47,6 +50,10 @@ fn check_git(GitSource { repository, branch, file }: &GitSource) -> Result<(), I
     let is_web = repository.starts_with("http://") || repository.starts_with("https://");
     let flaw = if repository.trim().is_empty() || branch.as_ref().is_some_and(|it| it.trim().is_empty()) {
         "the repository or its branch is blank".into()
+    } else if repository.starts_with('.') {
+        format!(
+            "`{repository}` is no address. A folder is given by its whole path on the coordinator's machine"
+        )
     } else if is_web && text::without_credentials(repository) != *repository {
         "the repository's address has a user or a password, which every reader would see. Give those to the coordinator's git".into()
     } else if file.is_empty() || file.starts_with('/') || file.split('/').any(|part| part == "..") {
@@ -73,15 +80,16 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Makes these the schedules of the operator's file, in place of those that it had.
-    pub(crate) fn declare(&mut self, schedules: Vec<Schedule>) {
+    /// Makes these the schedules of the operator's file, and returns the names of those that it no longer has.
+    pub(crate) fn declare(&mut self, schedules: Vec<Schedule>) -> Vec<String> {
         let declared =
             self.control.schedules().filter(|booking| booking.is_declared).map(|it| &it.schedule.name);
         let gone: Vec<_> =
             declared.filter(|name| schedules.iter().all(|it| it.name != **name)).cloned().collect();
 
-        gone.into_iter().for_each(|name| self.unbook(name));
+        gone.iter().for_each(|name| self.unbook(name.clone()));
         schedules.into_iter().for_each(|schedule| self.book(schedule, true));
+        gone
     }
 
     pub(crate) fn delete_schedule(&mut self, name: String) -> Result<(), Denial> {
@@ -166,23 +174,30 @@ impl Scheduler {
         number
     }
 
-    /// Cancels the latest run if it is stuck, so that one bad night does not cost the rest. Tells of it if it is going.
+    /// Tells of a run that is still going. With none, it cancels those that are stuck, so that one bad night neither
+    /// costs the rest nor holds their money.
     fn make_way(&mut self, name: &str) -> Option<String> {
-        let run = self.control.bookings[name]
-            .runs
-            .iter()
-            .rfind(|run| run.sweep.is_some() || run.assessment.is_none())?;
-        let Some(id) = run.sweep else { return Some(format!("run {} is still being fetched", run.number)) };
-
-        let sweep = &self.sweeps[&id];
-        match sweep.phase(&self.control, self.now) {
-            Phase::Finished | Phase::Cancelled => None,
-            Phase::Running | Phase::Review
-                if !sweep.is_blocked(&self.control, self.now - PROVIDER_MEMORY) =>
-            {
-                Some(format!("run {} ({id}) is still going", run.number))
+        let mut stuck = Vec::new();
+        for run in self.control.bookings[name].runs.iter().rev() {
+            match run.sweep.map(|id| &self.sweeps[&id]) {
+                None if run.assessment.is_none() => {
+                    return Some(format!("run {} is still being fetched", run.number));
+                }
+                Some(sweep) if self.is_going(sweep) => {
+                    return Some(format!("run {} ({}) is still going", run.number, sweep.id));
+                }
+                Some(sweep) if sweep.finished_at.is_none() => stuck.push(sweep.id),
+                _ => {}
             }
-            _ => self.cancel(id, &[]).err().map(|_| format!("run {id} cannot be cancelled")),
         }
+        stuck
+            .into_iter()
+            .find_map(|id| self.cancel(id, &[]).err().map(|_| format!("the sweep {id} cannot be cancelled")))
+    }
+
+    fn is_going(&self, sweep: &Sweep) -> bool {
+        let lately = self.now - PROVIDER_MEMORY;
+        let is_failing = sweep.spending.last_call_at < lately && sweep.is_blocked(&self.control, lately);
+        matches!(sweep.phase(&self.control, self.now), Phase::Running | Phase::Review) && !is_failing
     }
 }

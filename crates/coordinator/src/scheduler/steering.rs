@@ -60,7 +60,8 @@ impl Scheduler {
         }
         check_controls(&plan, &controls)?;
 
-        let (name, reusing) = (plan.name.clone(), (!plan.reuse.is_empty()).then(|| what_is_reused(&reused)));
+        let (name, reusing) =
+            (plan.name.clone(), (!plan.reuse.is_empty()).then(|| what_is_reused(&plan, &reused)));
         self.emit(id, Change::Submitted(Arc::new(plan)));
         self.emit(id, Change::Adjusted(controls));
         self.emit_control(ControlEvent::Registered { sweep: id, name, request });
@@ -279,10 +280,13 @@ pub(super) fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Den
     }
 }
 
-fn what_is_reused(reused: &[Reuse]) -> String {
+fn what_is_reused(plan: &Plan, reused: &[Reuse]) -> String {
     let trials = text::count(reused.len(), "finished trial");
     match reused.iter().filter(|reuse| reuse.needs_grading).count() {
-        _ if reused.is_empty() => "No earlier trial is the same as one of these, so none is reused.".into(),
+        _ if reused.is_empty() => format!(
+            "No finished trial of {} is the same as one of these, so none is reused.",
+            plan.reuse.join(" or ")
+        ),
         0 => format!("Reusing {trials}."),
         changed => format!("Reusing {trials}, and grading {changed} of them by tests that have changed."),
     }

@@ -5,14 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{Arm, Basis, Forecast, Grid, Money, Outcome, Plan, Price, Setting};
+use loopyard_core::{Arm, Basis, Cell, Forecast, Grid, Money, Outcome, Plan, Price, Reuse, Setting, TrialId};
 use loopyard_stats::forecast_margin;
 use tonic::Status;
 
 use super::{Services, queries::off_the_runtime};
 use crate::state::Results;
 
-/// For each arm, so many of the latest sweeps that have its like are read.
+/// For each arm and setting, so many of the latest sweeps that have its like are read.
 const SWEEPS_AN_ARM: usize = 3;
 
 /// An arm's index in the plan, and a setting.
@@ -29,30 +29,50 @@ struct Spent {
     traffic: BTreeMap<String, [f64; 2]>,
 }
 
-type Precedents = BTreeMap<Place, BTreeMap<String, Spent>>;
+#[derive(Default)]
+struct Precedents {
+    by_task: BTreeMap<Place, BTreeMap<String, Spent>>,
+    /// For each arm, the trials that did the work, so that work which was reused counts once.
+    counted: HashSet<(usize, TrialId)>,
+}
 
 impl Services {
     pub(super) async fn forecast(&self, plan: Plan) -> Result<Vec<Forecast>, Status> {
-        let reused = self.reusable(&plan).await?.into_iter().map(|reuse| reuse.trial).collect();
+        // Mended tests may let a trial that had failed go on to stages that it never ran.
+        let (grid, taken) = (Grid::new(&plan), self.reusable(&plan).await?);
+        let is_free = |reuse: &Reuse| {
+            let Cell { subject, setting, .. } = grid.cell(reuse.trial);
+            let stages = subject
+                .task()
+                .and_then(|task| plan.tasks[task].course(setting))
+                .map_or(0, |it| it.stages.len());
+            !reuse.needs_grading || reuse.outcome.stages_passed as usize + 1 >= stages
+        };
+        let reused = taken.into_iter().filter(is_free).map(|reuse| reuse.trial).collect();
+
         let ids: Vec<_> =
             self.views.control().await?.state.sweeps.iter().rev().map(|sweep| sweep.id).collect();
-        let (mut read, mut precedents) = (vec![0; plan.arms.len()], Precedents::new());
+        let (mut read, mut precedents) = (BTreeMap::<Place, usize>::new(), Precedents::default());
         let plan = Arc::new(plan);
 
         for id in ids {
             let graded = self.views.status(id).await?.0.graded;
             let earlier = Arc::clone(&self.views.sweep(id).await?.state.plan);
             let has_like = |arm: &usize| earlier.arms.iter().any(|other| is_like(&plan.arms[*arm], other));
-            let arms: Vec<_> =
-                (0..read.len()).filter(|arm| read[*arm] < SWEEPS_AN_ARM).filter(has_like).collect();
+            let settings = || plan.settings.iter().filter(|setting| earlier.settings.contains(setting));
+            let places = (0..plan.arms.len())
+                .filter(has_like)
+                .flat_map(|arm| settings().map(move |setting| (arm, *setting)));
+            let places: Vec<_> =
+                places.filter(|place| read.get(place).is_none_or(|sweeps| *sweeps < SWEEPS_AN_ARM)).collect();
             // A fork's trials began part of the way through.
-            if arms.is_empty() || graded == 0 || !earlier.forks.is_empty() {
+            if places.is_empty() || graded == 0 || !earlier.forks.is_empty() {
                 continue;
             }
-            arms.iter().for_each(|arm| read[*arm] += 1);
+            places.iter().for_each(|place| *read.entry(*place).or_default() += 1);
 
             let (view, plan) = (self.views.results(id).await?, Arc::clone(&plan));
-            precedents = off_the_runtime(move || gather(precedents, &plan, &arms, &view.state)).await?;
+            precedents = off_the_runtime(move || gather(precedents, &plan, &places, &view.state)).await?;
         }
         off_the_runtime(move || forecasts(&plan, &reused, &precedents)).await
     }
@@ -66,18 +86,23 @@ fn is_like(arm: &Arm, other: &Arm) -> bool {
     (&arm.loop_name, &arm.options) == (&other.loop_name, &other.options) && models(arm) == models(other)
 }
 
-fn gather(mut precedents: Precedents, plan: &Plan, arms: &[usize], results: &Results) -> Precedents {
+fn gather(mut precedents: Precedents, plan: &Plan, places: &[Place], results: &Results) -> Precedents {
     let (earlier, grid) = (&results.sweep.plan, &results.sweep.grid);
-    let likes =
-        |other: &Arm| arms.iter().copied().filter(|arm| is_like(&plan.arms[*arm], other)).collect::<Vec<_>>();
+    let likes = |other: &Arm| {
+        places.iter().copied().filter(|(arm, _)| is_like(&plan.arms[*arm], other)).collect::<Vec<_>>()
+    };
     let likes: Vec<_> = earlier.arms.iter().map(likes).collect();
 
     // Without its tokens, a trial tells nothing of cost.
-    for (trial, outcome, _) in results.outcomes() {
-        let cell = grid.cell(trial);
+    for (index, outcome, history) in results.outcomes() {
+        let (cell, origin) =
+            (grid.cell(index), history.origin.unwrap_or(TrialId { sweep: results.sweep.id, index }));
         let has_usage = outcome.tally.0.values().all(|role| role.cost.is_some() || role.usage.prompt() > 0);
-        for &arm in likes[cell.arm].iter().filter(|_| has_usage) {
-            let tasks = precedents.entry((arm, cell.setting)).or_default();
+        for &(arm, _) in likes[cell.arm].iter().filter(|(_, setting)| has_usage && *setting == cell.setting) {
+            if !precedents.counted.insert((arm, origin)) {
+                continue;
+            }
+            let tasks = precedents.by_task.entry((arm, cell.setting)).or_default();
             tasks.entry(earlier.id_of(cell.subject).into()).or_default().add(
                 outcome,
                 &plan.arms[arm],
@@ -124,7 +149,7 @@ fn forecasts(plan: &Plan, reused: &HashSet<u64>, precedents: &Precedents) -> Vec
         setting: place.1,
         trials: reused + left.values().sum::<u64>(),
         reused,
-        basis: precedents.get(&place).map(|earlier| basis(&plan.arms[place.0], &left, earlier)),
+        basis: precedents.by_task.get(&place).map(|earlier| basis(&plan.arms[place.0], &left, earlier)),
     };
     places.into_iter().map(forecast).collect()
 }

@@ -103,7 +103,7 @@ impl ScheduleService for Services {
         let name = schedule.name.clone();
         self.leader()?.decide(|scheduler| scheduler.put_schedule(schedule, (plan, controls))).await??;
         Ok(Response::new(pb::PutScheduleResponse {
-            schedule: self.schedule_status(&name, 1).await?.to_wire(),
+            schedule: self.schedule_status(&name, 0).await?.to_wire(),
             notes,
         }))
     }

@@ -65,9 +65,4 @@ impl Booking {
         let wanted = month(at);
         self.runs.iter().rev().filter(move |run| month(run.slot) == wanted).filter_map(|run| run.sweep)
     }
-
-    /// The sweeps of the runs before this one, the latest first.
-    pub(crate) fn sweeps_before(&self, number: u32) -> impl Iterator<Item = SweepId> {
-        self.runs.iter().rev().filter(move |run| run.number < number).filter_map(|run| run.sweep)
-    }
 }

@@ -99,6 +99,8 @@ pub(crate) struct Spending {
     pub(crate) charged: Money,
     /// The dearest call that the budget has had no room for.
     pub(crate) shortfall: Money,
+    /// When a provider last took a call.
+    pub(crate) last_call_at: Timestamp,
 }
 
 impl Lease {
@@ -260,7 +262,7 @@ impl Sweep {
         held.delivered = *number;
         if let Progress::Call(call) = progress {
             held.charged += call.greatest;
-            self.spending.add(call);
+            self.spending.add(call, at);
         }
 
         // Of a stale lease only the spending counts. Its last update frees what is left of its allowance.
@@ -389,7 +391,8 @@ impl Sweep {
 }
 
 impl Spending {
-    fn add(&mut self, call: &Call) {
+    fn add(&mut self, call: &Call, at: Timestamp) {
+        self.last_call_at = at;
         self.billed += call.billed.unwrap_or_default();
         self.unpriced_calls += u64::from(!call.is_priced());
         self.charged += call.greatest;

@@ -65,6 +65,9 @@ fn one(status: &ScheduleStatus) -> Markup {
     };
     html! {
         h1 { (text::one_line(&status.schedule.name)) @if let Some(run) = status.runs.first() { (state(run)) } }
+        @if let Some(run) = status.runs.first().filter(|run| run.assessment.as_ref().is_some_and(|it| it.conclusion.is_alarm())) {
+            p.notice { (text::one_line(&Trend::findings(run).join(" "))) }
+        }
         (trend.settings().to_html(&|_| None))
         (trend.charts().to_html(&|_| None))
         @if !status.runs.is_empty() {

@@ -13,7 +13,7 @@ const LINEAR_SPAN: f64 = 20.0;
 
 /// A chart's height, and the room at its left, top and bottom, in pixels.
 const HEIGHT: f64 = 360.0;
-const LEFT: f64 = 64.0;
+const LEFT: f64 = 76.0;
 const TOP: f64 = 14.0;
 const BOTTOM: f64 = 46.0;
 

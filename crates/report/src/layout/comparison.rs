@@ -68,7 +68,9 @@ impl Comparison {
         let told: Vec<_> = alarms.iter().chain(&others).filter_map(|arm| arm.finding()).collect();
         let (alarms, remarks) = told.split_at(alarms.len());
 
-        let mut findings = [alarms, &self.doubts, remarks].concat();
+        let unmatched = (!self.unmatched.is_empty())
+            .then(|| format!("Not compared: {}.", some_of(&self.unmatched, NAMED_TASKS)));
+        let mut findings = [alarms, &self.doubts, remarks, unmatched.as_slice()].concat();
         let rest = findings.len().saturating_sub(DETAILED_ARMS);
         findings.truncate(DETAILED_ARMS);
         findings.extend((rest > 0).then(|| format!("And {rest} more, which `loopyard compare` lists.")));

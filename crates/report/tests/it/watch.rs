@@ -126,6 +126,20 @@ fn a_hardened_test_is_a_changed_task_once_and_its_old_results_never_count_again(
 }
 
 #[test]
+fn a_task_that_was_broken_for_a_night_is_compared_with_its_earlier_self_once_mended() {
+    let night = |hash: &str, success| {
+        [Row { task_hash: Some(hash.into()), success, ..trial(0, 0, true) }].into_iter()
+    };
+    let mut baseline = Baseline::new("before".into());
+    baseline.add(night("broken", None));
+    baseline.add(night("sound", Some(true)));
+
+    let comparison = baseline.compare("tonight".into(), night("sound", Some(true)));
+
+    assert_eq!((comparison.arms[0].tasks, comparison.is_incomplete), (1, false));
+}
+
+#[test]
 fn too_little_overlap_is_no_pass_and_a_new_prompt_or_model_id_is_pointed_out() {
     let night = |tasks, prompts: &'static str, id: &'static str| {
         let used = ModelUse { model: "lab/m".into(), returned: vec![id.into()], ..ModelUse::default() };

@@ -9,8 +9,10 @@ use loopyard_plan::Sweep;
 pub(super) struct Estimate {
     pub(super) trials: u64,
     pub(super) reused: u64,
-    /// How many earlier trials it rests on. With none, the cost is a guess.
+    /// How many earlier trials its cost rests on.
     pub(super) earlier_trials: u64,
+    /// How many of its trials have no like among those, and are guessed at.
+    pub(super) guessed: u64,
     pub(super) cost: Option<[f64; 2]>,
 }
 
@@ -19,17 +21,20 @@ impl Estimate {
     pub(super) fn of(forecasts: &[&Forecast], guess: Option<[f64; 2]>) -> Self {
         let (trials, reused) =
             forecasts.iter().fold((0, 0), |sums, it| (sums.0 + it.trials, sums.1 + it.reused));
-        let (earlier_trials, cost) = match bases(forecasts.iter().copied()) {
-            Some(bases) => (bases.iter().map(|it| it.trials).sum(), range(&bases, |it| Some(it.cost?.usd()))),
-            None => (0, guess.map(|ends| ends.map(|cost| cost * (trials - reused) as f64 / trials as f64))),
-        };
-        Self { trials, reused, earlier_trials, cost }
-    }
-}
+        let left = || forecasts.iter().filter(|it| it.reused < it.trials);
+        let bases: Vec<_> = left().filter_map(|it| it.basis.as_ref()).collect();
+        let guessed: u64 = left().filter(|it| it.basis.is_none()).map(|it| it.trials - it.reused).sum();
 
-/// What the trials that are left to run rest on, if they all have something.
-fn bases<'a>(forecasts: impl Iterator<Item = &'a Forecast>) -> Option<Vec<&'a Basis>> {
-    forecasts.filter(|it| it.reused < it.trials).map(|it| it.basis.as_ref()).collect()
+        let rest = if guessed == 0 {
+            Some([0.0; 2])
+        } else {
+            guess.map(|ends| ends.map(|cost| cost * guessed as f64 / trials as f64))
+        };
+        let cost = range(&bases, |it| Some(it.cost?.usd()))
+            .zip(rest)
+            .map(|(known, rest)| [known[0] + rest[0], known[1] + rest[1]]);
+        Self { trials, reused, earlier_trials: bases.iter().map(|it| it.trials).sum(), guessed, cost }
+    }
 }
 
 /// The arms meet the same tasks, so they are taken to err together.
@@ -48,7 +53,10 @@ pub(super) fn seconds(
     let calls_model =
         |it: &Forecast| plan.arms.iter().any(|arm| arm.name == it.arm && !arm.models.is_empty());
     let has_models = forecasts.iter().any(calls_model);
-    let bases = bases(forecasts.iter().filter(|it| it.basis.is_some() || calls_model(it) || !has_models))?;
+    let counted = forecasts
+        .iter()
+        .filter(|it| it.reused < it.trials && (it.basis.is_some() || calls_model(it) || !has_models));
+    let bases: Vec<_> = counted.map(|it| it.basis.as_ref()).collect::<Option<_>>()?;
 
     let left: u64 = forecasts.iter().map(|it| it.trials - it.reused).sum();
     let working = range(&bases, |it| Some(it.seconds / left.min(slots.into()) as f64));

@@ -57,8 +57,10 @@ struct ArmOutline<'a> {
     cost_low_usd: Option<f64>,
     cost_high_usd: Option<f64>,
     reused: u64,
-    /// The trials that its cost is estimated from. With none, that is a guess.
+    /// The trials that its cost is estimated from.
     earlier_trials: u64,
+    /// Those of its own that have no like among them, and are guessed at.
+    guessed: u64,
 }
 
 #[derive(Serialize)]
@@ -90,7 +92,7 @@ impl<'a> Outline<'a> {
         let Sweep { plan, controls, .. } = sweep;
         let outline = |(arm, guess): (&'a Arm, &Option<[f64; 2]>)| {
             let own: Vec<_> = forecasts.iter().filter(|it| it.arm == arm.name).collect();
-            let Estimate { trials, reused, earlier_trials, cost } = Estimate::of(&own, *guess);
+            let Estimate { trials, reused, earlier_trials, guessed, cost } = Estimate::of(&own, *guess);
             ArmOutline {
                 arm: &arm.name,
                 loop_name: &arm.loop_name,
@@ -100,6 +102,7 @@ impl<'a> Outline<'a> {
                 cost_high_usd: cost.map(|[_, high]| high),
                 reused,
                 earlier_trials,
+                guessed,
             }
         };
         let arms: Vec<_> = plan.arms.iter().zip(guesses).map(outline).filter(|arm| arm.trials > 0).collect();
@@ -154,7 +157,7 @@ impl<'a> Outline<'a> {
             document.grid(self.prices_grid()).paragraph(self.cost_in_words(assumptions));
         }
         document.paragraph(self.time_in_words());
-        if let Some(Adaptive { top, .. }) = self.adaptive {
+        if let Some(Adaptive { top, .. }) = self.adaptive.filter(|it| (it.top as usize) < self.arms.len()) {
             document.paragraph(format!(
 "That is with no arm stopped early. Looking for the best {top} takes less, and `loopyard rehearse` tells how much."));
         }
@@ -170,6 +173,7 @@ impl<'a> Outline<'a> {
             let basis = match arm.earlier_trials {
                 _ if models.is_empty() || arm.reused == arm.trials => String::new(),
                 0 => "a guess".into(),
+                trials if arm.guessed > 0 => format!("{}, and a guess", text::count(trials, "earlier trial")),
                 trials => text::count(trials, "earlier trial"),
             };
             let reused = if arm.reused > 0 { arm.reused.to_string() } else { String::new() };
@@ -207,14 +211,23 @@ impl<'a> Outline<'a> {
             format!("The budget caps the spending at {}.", text::dollars(budget))
         });
         let paying = || self.arms.iter().filter(|arm| !arm.models.is_empty() && arm.reused < arm.trials);
-        let basis = match (paying().filter(|arm| arm.earlier_trials == 0).count(), paying().count()) {
-            (0, 0) => return "Every trial that calls a model is reused, so the sweep costs nothing.".into(),
-            (0, _) => "That is at list prices, from earlier trials of the same loops and models.".into(),
-            (guessed, all) => format!(
-                "There are no earlier trials of {}, so that {} a guess: {assumptions}. Run a few tasks to learn what yours take.",
-                if guessed == all { "these loops and models".into() } else { text::count(guessed, "arm") },
-                if guessed == all { "is" } else { "part is" },
-            ),
+        let guess = format!("a guess: {assumptions}. Run a few tasks to learn what yours take.");
+        let basis = match (
+            paying().any(|arm| arm.earlier_trials > 0),
+            paying().map(|arm| arm.guessed).sum::<u64>(),
+        ) {
+            (false, 0) => {
+                return "Every trial that calls a model is reused, so the sweep costs nothing.".into();
+            }
+            (true, 0) => {
+                "That is at list prices, from earlier trials of the same loops, models and settings.".into()
+            }
+            (false, _) => {
+                format!("There are no earlier trials of these loops, models and settings, so that is {guess}")
+            }
+            (true, guessed) => {
+                format!("No earlier trial is like {guessed} of these, so that part is {guess}")
+            }
         };
         format!("Likely cost: {}. {basis} {cap}", range(self.cost_low_usd, self.cost_high_usd))
     }
@@ -223,8 +236,9 @@ impl<'a> Outline<'a> {
         let Some((low, high)) = self.seconds_low.zip(self.seconds_high) else {
             return "The time cannot be told until each arm has earlier trials.".into();
         };
-        let [low, high] = [low, high]
-            .map(|it| HumanDuration(Duration::try_from_secs_f64(it.ceil()).unwrap_or_default()).to_string());
+        let [low, high] = [low, high].map(|it| {
+            HumanDuration(Duration::try_from_secs_f64(it.ceil().max(1.0)).unwrap_or_default()).to_string()
+        });
         let time = if low == high { format!("about {low}") } else { format!("{low} to {high}") };
         format!(
             "Likely time: {time}, with {} at once, within any rate limits, and once the tasks are prepared.",

@@ -8,7 +8,7 @@ use std::{
 use clap::Args;
 use jiff::{Timestamp, tz::TimeZone};
 use loopyard_coordinator::check_schedule;
-use loopyard_core::{Catalog, GitSource, Money, Refusal, Schedule, SweepSource};
+use loopyard_core::{Catalog, GitSource, Money, Refusal, Schedule, SweepSource, units::Retention};
 use loopyard_plan::{Overrides, Sweep, repository_address};
 use loopyard_report::Trend;
 use loopyard_store::{Blobs, ObjectBlobs};
@@ -18,7 +18,6 @@ use crate::{
     commands::sweep_file::{Providers, dollars},
     connection::Connection,
     exit::Exit,
-    service,
     terminal::{Form, say},
 };
 
@@ -57,7 +56,7 @@ pub(crate) struct Add {
     #[arg(long, value_name = "NAME")]
     webhook: Option<String>,
     /// Remove a run's transcripts and workspaces after so long, such as 30d, and keep its figures [default: never]
-    #[arg(long, value_name = "TIME", value_parser = service::time)]
+    #[arg(long, value_name = "TIME", value_parser = retention)]
     keep_transcripts: Option<Duration>,
     /// Take earlier runs' trials where they are the same, so that only what has changed is run
     #[arg(long)]
@@ -139,4 +138,8 @@ impl Add {
         }
         Ok((plan.name.clone(), SweepSource::Uploaded { plan: plan.into(), controls }, catalog))
     }
+}
+
+fn retention(text: &str) -> Result<Duration, String> {
+    Retention::parse(text).map(|time| time.0).ok_or_else(|| format!("write {}", Retention::EXPECTED))
 }

@@ -4,9 +4,10 @@ use std::{path::Path, time::Duration};
 
 use clap::Args;
 use loopyard_api::Client;
-use loopyard_coordinator::{Duties, Webhooks};
+use loopyard_coordinator::Duties;
 use loopyard_core::{Catalog, Conclusion, Run, SweepSource, SweepStatus};
 use loopyard_report::Trend;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -20,6 +21,9 @@ use crate::{
 
 /// How often a run is looked at while it is fetched or compared.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A run that is stuck is assessed within this time. One that was paused or interrupted is not.
+const STUCK_WAIT: Duration = Duration::from_secs(3);
 
 /// So many later slots can be skipped while the run goes on, and it is still found.
 const RUNS_READ: u32 = 10_000;
@@ -44,8 +48,8 @@ impl Trigger {
         let connection = Connection::to_steer(place, catalog).await?;
         let client = connection.client.clone();
 
-        // With no server, this process sees the run through, and its user is the one who is told.
-        let duties = Duties { declared: None, webhooks: Webhooks::default() };
+        // With no server, this process sees the run through.
+        let duties = Duties::Only(self.name.clone());
         let _keeper = connection
             .services()
             .map(|(_, it)| AbortOnDropHandle::new(tokio::spawn(it.keep_schedules(duties))));
@@ -71,6 +75,11 @@ impl Trigger {
                     .await?
             }
             run => {
+                if connection.leadership.is_some() && run.as_ref().is_ok_and(could_not_begin) {
+                    say(
+                        "With no server, the providers are those of --providers and of an uploaded sweep's file.",
+                    );
+                }
                 connection.close().await;
                 run?
             }
@@ -107,26 +116,27 @@ impl Trigger {
         }
     }
 
-    /// The run, with its assessment if its sweep is over.
+    /// The run, with its assessment if its sweep is over or stuck.
     async fn assessed(&self, client: &Client, number: u32, status: &SweepStatus) -> anyhow::Result<Run> {
-        if !status.phase.is_over() {
-            say(format!(
-                "No verdict yet for {} of {} trials. `loopyard resume {}` goes on, or follows it.",
-                status.lacking(),
-                status.trials,
-                status.id
-            ));
-        }
+        let deadline = Instant::now() + STUCK_WAIT;
         loop {
             let runs = client.schedule(&self.name, RUNS_READ).await?.runs;
             let run = runs
                 .into_iter()
                 .find(|run| run.number == number)
                 .ok_or_else(|| anyhow::anyhow!("the run is gone"))?;
-            if run.assessment.as_ref().and_then(|it| it.sweep_ended_at) >= status.finished_at {
-                return Ok(run);
+            match &run.assessment {
+                Some(assessment) if assessment.sweep_ended_at >= status.finished_at => return Ok(run),
+                None if !status.phase.is_over() && Instant::now() > deadline => {
+                    say(format!("It has not ended. `loopyard resume {}` goes on, or follows it.", status.id));
+                    return Ok(run);
+                }
+                _ => sleep(LOOK_INTERVAL).await,
             }
-            tokio::time::sleep(LOOK_INTERVAL).await;
         }
     }
+}
+
+fn could_not_begin(run: &Run) -> bool {
+    run.assessment.as_ref().is_some_and(|it| it.conclusion == Conclusion::Unfinished)
 }

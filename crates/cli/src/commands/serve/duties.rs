@@ -39,6 +39,6 @@ impl DutyFlags {
         };
         let declared =
             self.schedules.as_ref().map(|file| loopyard_plan::read_schedules(file, check)).transpose()?;
-        Ok(Duties { declared: Some(declared.unwrap_or_default()), webhooks })
+        Ok(Duties::All { declared: declared.unwrap_or_default(), webhooks })
     }
 }

@@ -182,6 +182,24 @@ fn a_run_that_is_still_going_has_slots_skipped_and_one_that_is_stuck_is_cancelle
 }
 
 #[test]
+fn a_run_whose_provider_has_recovered_is_not_taken_for_stuck() {
+    let mut rig = Rig::scheduled(schedule("0 2 * * *", "UTC"), "2027-01-01T12:00Z");
+    rig.keep_with(at("2027-01-02T02:00Z"), &Plan { arms: plan(1, 1).arms[..1].into(), ..plan(3, 1) }, None);
+    let lease = rig.trial().lease;
+    rig.tell(
+        lease,
+        1,
+        Progress::Suspended(Suspension::Provider { name: "p0".into(), reason: "down".into() }),
+    );
+
+    rig.go_to(at("2027-01-02T02:02Z"));
+    let lease = rig.trial().lease;
+    rig.tell(lease, 1, call(1));
+
+    assert!(matches!(rig.scheduler.trigger(NAME, "now".into()), Err(Denial::Untimely(_))));
+}
+
+#[test]
 fn the_runs_of_a_month_never_spend_more_than_its_budget_whatever_is_resumed_or_retried() {
     let capped = Schedule { monthly_budget: Some(Money(100_000)), ..schedule("0 0 * * *", "Asia/Tokyo") };
     let mut rig = Rig::scheduled(capped, "2027-01-26T12:00+09:00");
@@ -204,9 +222,12 @@ fn the_runs_of_a_month_never_spend_more_than_its_budget_whatever_is_resumed_or_r
     rig.spend(15_000);
     assert_eq!(rig.scheduler.sweeps.values().map(|sweep| sweep.charged()).sum::<Money>(), Money(95_000));
 
-    // It is still January in UTC.
+    // It is still January in UTC. The run that was retried is stuck, and is cancelled like any other.
     rig.keep("2027-02-01T00:00+09:00");
-    assert_eq!(rig.status(rig.latest()).budget, Some(Money(100_000)));
+    assert_eq!(
+        (rig.status(first).phase, rig.status(rig.latest()).budget),
+        (Phase::Cancelled, Some(Money(100_000)))
+    );
 }
 
 #[test]
@@ -263,7 +284,8 @@ fn a_bad_expression_zone_or_budget_is_refused_with_its_cause() {
     for (schedule, cause) in [
         (schedule("0 2 * *", "UTC"), "has 4 fields, not 5"),
         (schedule("0 0 2 * * *", "UTC"), "has 6 fields"),
-        (schedule("0 25 * * *", "UTC"), "cannot be read"),
+        (schedule("0 25 * * *", "UTC"), "cannot have `25` as its hour"),
+        (schedule("@reboot", "UTC"), "cannot be read"),
         (schedule("0 2 30 2 *", "UTC"), "never comes"),
         (schedule("0 2 * * *", "Berlin"), "Did you mean `Europe/Berlin`?"),
         (schedule("0 2 * * *", "America/New_Yrok"), "Did you mean `America/New_York`?"),

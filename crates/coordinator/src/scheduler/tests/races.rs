@@ -82,9 +82,21 @@ fn a_funnel_runs_every_arm_on_slices_and_then_only_the_leaders_in_full() {
 }
 
 #[test]
-fn neither_a_broken_task_nor_an_arm_that_only_met_faults_is_lost_in_a_funnel() {
+fn a_funnel_that_is_cancelled_and_retried_is_still_a_funnel() {
     let mut rig = Rig::new();
-    let id = rig.submit(field(4, 1, Some(Setting::Slice)), Controls::default());
+    let id = rig.submit(field(10, 2, Some(Setting::Slice)), Controls::default());
+
+    rig.scheduler.cancel(id, &[]).unwrap();
+    rig.scheduler.retry(id).unwrap();
+
+    assert_eq!(counts(&rig.run_all(verdict), Setting::Full), [0, 0, 10, 10]);
+}
+
+#[test]
+fn an_arm_that_mostly_met_faults_neither_takes_a_funnels_place_nor_loses_it_and_a_broken_task_holds_up_nothing()
+ {
+    let mut rig = Rig::new();
+    let id = rig.submit(field(10, 1, Some(Setting::Slice)), Controls::default());
     let mut in_full = std::collections::BTreeSet::new();
 
     while let Some(it) = rig.scheduler.lease(&offer("worker")) {
@@ -92,7 +104,8 @@ fn neither_a_broken_task_nor_an_arm_that_only_met_faults_is_lost_in_a_funnel() {
         in_full.extend(cell.filter(|cell| cell.setting == Setting::Full).map(|cell| cell.arm));
         let progress = match cell {
             None if it.subject() != "task0" => prepared(),
-            Some(cell) if cell.arm > 0 => outcome(Verdict::passed_if(cell.arm == 3)),
+            Some(cell) if cell.arm > 0 => outcome(verdict(cell)),
+            Some(_) if it.subject() == "task9" => outcome(Verdict::Passed),
             _ => Progress::Fault(Fault::lasting("broken")),
         };
         rig.tell(it.lease, 1, progress);
