@@ -94,6 +94,27 @@ fn an_unchanged_model_raises_an_alarm_of_any_kind_on_at_most_one_night_in_twenty
 }
 
 #[test]
+fn nights_in_a_row_do_too_though_those_with_an_alarm_are_left_out_of_the_baseline() {
+    let (mut random, mut nights) = (ChaCha8Rng::seed_from_u64(1), Vec::<(Vec<Row>, bool)>::new());
+    let cells: Vec<_> =
+        (0..USUAL.tasks).map(|_| (chance(&mut random, USUAL.rate), spread(&mut random))).collect();
+
+    for _ in 0..=5 * NIGHTS {
+        let (mut baseline, tonight) =
+            (Baseline::new("before".into()), USUAL.night(&cells, [1.0; 2], &mut random));
+        let good = nights.iter().rev().take(USUAL.recent).filter(|(_, has_alarm)| !has_alarm);
+        good.for_each(|(rows, _)| baseline.add(rows.iter().cloned()));
+        let has_alarm =
+            !nights.is_empty() && is_alarm(&baseline.compare("tonight".into(), tonight.iter().cloned()));
+        nights.push((tonight, has_alarm));
+    }
+
+    let share = nights.iter().filter(|(_, has_alarm)| *has_alarm).count() as f64 / f64::from(5 * NIGHTS);
+    println!("{USUAL:?}, in a row: {share:.3}");
+    assert!(share <= 0.05);
+}
+
+#[test]
 fn a_drop_of_ten_points_is_caught_and_so_is_a_rise_of_a_third_in_cost() {
     let has_fallen = |it: &Comparison| it.arms[0].is_regression;
     for schedule in [USUAL, Schedule { recent: 1, ..USUAL }, Schedule { arms: 3, recent: 1, ..USUAL }] {
