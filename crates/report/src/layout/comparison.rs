@@ -53,12 +53,18 @@ impl Comparison {
                 format!("No change in success is shown, in {}.", text::count(all, "comparison"))
             }
             (all, 0, 0) => format!("No change is shown, in {}.", text::count(all, "comparison")),
+            (1, 1, _) => "The success rate is shown to fall.".into(),
+            (1, ..) => "The success rate is shown to rise.".into(),
             (all, fell, rose) => format!(
                 "Of {}, the success rate is shown to fall in {fell}, and to rise in {rose}.",
                 text::count(all, "comparison")
             ),
         };
-        if costlier > 0 { format!("{rates} The cost is shown to rise in {costlier}.") } else { rates }
+        match (costlier, self.arms.len()) {
+            (0, _) => rates,
+            (_, 1) => format!("{rates} The cost is shown to rise."),
+            _ => format!("{rates} The cost is shown to rise in {costlier}."),
+        }
     }
 
     /// What a person who is told of it needs to know, in sentences, with the gravest first.

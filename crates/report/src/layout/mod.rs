@@ -7,6 +7,7 @@ mod differences;
 mod headline;
 mod notes;
 mod ranking;
+mod rehearsal;
 mod tables;
 mod tasks;
 mod trend;
