@@ -119,6 +119,8 @@ pub(crate) enum Command {
     Gc(gc::Gc),
     /// Check the sandboxes, Redis, the server and providers, and say how to mend each
     Doctor(doctor::Doctor),
+    /// Print a script with which a shell completes commands and flags
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -163,6 +165,7 @@ impl Command {
             Self::Worker(command) => command.run(place, monitor).await,
             Self::Gc(command) => command.run(place).await,
             Self::Doctor(command) => command.run(place).await,
+            Self::Completions(command) => command.run(),
         }
     }
 }

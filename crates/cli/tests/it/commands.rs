@@ -201,3 +201,24 @@ fn the_written_prompts_can_stand_for_the_built_in_ones() {
 
     project.run("run sweep.toml").expect(0).says("Resuming");
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let project = Project(Folder::with(&[]));
+    let script = project.run("completions bash").expect(0).out.clone();
+    let press_tab = r#"COMP_WORDS=(loopyard "$@"); COMP_CWORD=$#
+        "$(complete -p loopyard | sed 's/.*-F \([^ ]*\).*/\1/')" loopyard "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        echo "${COMPREPLY[@]}""#;
+    fs::write(project.0.join("tab.sh"), script + press_tab).unwrap();
+
+    for (typed, offered) in
+        [("rehe", "rehearse"), ("schedule tr", "trigger"), ("schedule add --mon", "--monthly-budget-usd")]
+    {
+        let bash = std::process::Command::new("bash")
+            .arg(project.0.join("tab.sh"))
+            .args(typed.split(' '))
+            .output()
+            .unwrap();
+        assert_eq!(String::from_utf8_lossy(&bash.stdout).trim(), offered, "{bash:?}");
+    }
+}
