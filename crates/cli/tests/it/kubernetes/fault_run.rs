@@ -44,6 +44,9 @@ const FAULTS: [(&str, Fault); 8] = [
 /// How long deleted sandboxes get to show as a fault, before others are deleted.
 const SECOND_BLOW: Duration = Duration::from_secs(10);
 
+/// A lease of 15 seconds that has not expired by this time was not there to break.
+const EXPIRY_WAIT: Duration = Duration::from_secs(25);
+
 /// All but those of the leader and Redis.
 const FAULTS_THAT_BREAK_LEASES: usize = 5;
 
@@ -99,11 +102,13 @@ impl Run<'_> {
 
     /// Waits for an entry of some kind that is later than a time, and returns its own time.
     fn next(&self, kind: &str, after: Timestamp) -> Timestamp {
-        until(&format!("there is a new `{kind}`"), || {
-            let entries = self.entries();
-            assert!(of_kind(&entries, "finished").is_empty(), "the sweep ended before the faults did");
-            of_kind(&entries, kind).iter().map(|entry| entry["at"].parse().unwrap()).find(|at| *at > after)
-        })
+        until(&format!("there is a new `{kind}`"), || self.first(kind, after))
+    }
+
+    fn first(&self, kind: &str, after: Timestamp) -> Option<Timestamp> {
+        let entries = self.entries();
+        assert!(of_kind(&entries, "finished").is_empty(), "the sweep ended before the faults did");
+        of_kind(&entries, kind).iter().map(|entry| entry["at"].parse().unwrap()).find(|at| *at > after)
     }
 
     fn delete(&self, pod: &Value, flags: &str) {
@@ -159,30 +164,43 @@ impl Run<'_> {
         None
     }
 
-    fn kill_worker(&self) -> Option<Duration> {
-        let [pid] = processes_mentioning(&format!("--pod={}", text(&self.busy_worker(), "/metadata/name")))
-            .try_into()
-            .unwrap();
-        kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
-        self.next("expired", Timestamp::now());
+    /// Strikes a worker, and keeps what that returns until a lease has expired. A worker's sandboxes outlast its
+    /// leases, so one that looked busy may have held none, and then another is struck.
+    fn break_lease<T>(&self, strike: impl Fn(&Value) -> T) -> Option<Duration> {
+        until("a struck worker's lease has expired", || {
+            let _blow = strike(&self.busy_worker());
+            let start = Timestamp::now();
+            until("the blow has landed or missed", || {
+                let expired = self.first("expired", start);
+                (expired.is_some() || Timestamp::now() > start + EXPIRY_WAIT).then_some(expired)
+            })
+        });
         None
     }
 
+    fn kill_worker(&self) -> Option<Duration> {
+        self.break_lease(|worker| {
+            let [pid] = processes_mentioning(&format!("--pod={}", text(worker, "/metadata/name")))
+                .try_into()
+                .unwrap();
+            kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
+        })
+    }
+
     fn cut_off_worker(&self) -> Option<Duration> {
-        let worker = self.busy_worker();
-        self.let_back.borrow_mut().push(text(&worker, "/metadata/name"));
-        let _cut = Cut::off(&worker);
-        self.next("expired", Timestamp::now());
-        None
+        self.break_lease(|worker| {
+            self.let_back.borrow_mut().push(text(worker, "/metadata/name"));
+            Cut::off(worker)
+        })
     }
 
     /// As when its machine loses power: it says nothing more, and closes no connection.
     fn lose_worker(&self) -> Option<Duration> {
-        let worker = self.busy_worker();
-        let _cut = Cut::off(&worker);
-        self.delete(&worker, "--force");
-        self.next("expired", Timestamp::now());
-        None
+        self.break_lease(|worker| {
+            let cut = Cut::off(worker);
+            self.delete(worker, "--force");
+            cut
+        })
     }
 
     fn delete_redis(&self) -> Option<Duration> {
