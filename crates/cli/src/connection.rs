@@ -218,3 +218,8 @@ fn explain_loss(error: JournalError) -> anyhow::Error {
         other => other.into(),
     }
 }
+
+/// A fresh id for a request, by which a coordinator knows one that is sent again.
+pub(crate) fn request_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}

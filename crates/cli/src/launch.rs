@@ -8,7 +8,7 @@ use loopyard_store::Blobs;
 
 use crate::{
     args::Place,
-    connection::Connection,
+    connection::{Connection, request_id},
     drive::{self, Driver},
     exit::Exit,
     terminal::{self, Form, say},
@@ -66,7 +66,7 @@ impl Launch {
         connection.client.require_storing().await?;
         self.blobs.copy_to(&connection.blobs, &self.plan.blobs().collect::<Vec<_>>()).await?;
 
-        let request = format!("{:032x}", rand::random::<u128>());
+        let request = request_id();
         // A folder is audited anew after each change, so how that differs from an earlier audit is no news.
         let is_one_off =
             self.plan.tasks.iter().any(|task| task.case.as_ref().is_some_and(|case| case.work.is_some()));

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{Mishaps, Money, Role, Stop};
-use loopyard_stats::{Cluster, mean_rate, pass_all, pass_at, rate_interval, ratio_interval};
+use loopyard_stats::{Cluster, MOST_UNGRADED, mean_rate, pass_all, pass_at, rate_interval, ratio_interval};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     AuditSummary, Behaviour, Figure, Pairing, Upkeep,
-    comparison::MOST_UNGRADED,
     figure::ends,
     group::{Group, TaskScore},
     upkeep::Runs,

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_stats::{Paired, change_in_rate, fewest_wins, holm, mean, paired, sign_flip};
+use loopyard_stats::{MOST_UNGRADED, Paired, change_in_rate, fewest_wins, holm, mean, paired, sign_flip};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Difference, LEVEL, Ledger,
     group::{Group, TaskScore},
 };
-
-/// An arm with more than this part of its trials ungraded may be failing in a way that no rate shows.
-pub(crate) const MOST_UNGRADED: f64 = 0.1;
 
 /// A rise in cost is shown if its corrected p-value is below this. Half of it, and half of a rate's level, are the
 /// chance that an unchanged model fails the gate.

@@ -44,3 +44,6 @@ fn t_quantile(freedom: f64, p: f64) -> Option<f64> {
     }
     Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(p))
 }
+
+/// An arm with more than this part of its trials ungraded may be failing in a way that no rate shows.
+pub const MOST_UNGRADED: f64 = 0.1;

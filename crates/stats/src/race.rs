@@ -5,6 +5,8 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
+use crate::MOST_UNGRADED;
+
 // Simulation set these four. docs/adaptive.md has what they achieve.
 
 /// Looking after every heat errs about as often as an independent look after so many would, and never less than
@@ -17,9 +19,6 @@ const MADE_UP_DIFFERENCES: f64 = 2.0;
 
 /// The arms that are still in are there because they looked alike, so they differ more than they seem to, by this factor.
 const HIDDEN_SPREAD: f64 = 6.0;
-
-/// An arm that lacks a verdict in more than this part of the heats neither takes a place nor loses one.
-const MOST_UNGRADED: f64 = 0.1;
 
 /// The state of a race.
 #[derive(Debug, Clone)]

@@ -7,7 +7,12 @@ use loopyard_core::{Catalog, text};
 use loopyard_report::Document;
 
 use super::results_file::Reading;
-use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
+use crate::{
+    args::Place,
+    connection::{Connection, request_id},
+    exit::Exit,
+    terminal::Form,
+};
 
 #[derive(Args)]
 pub(crate) struct Import {
@@ -32,7 +37,7 @@ impl Import {
         let name = self.name.unwrap_or_else(|| stem.unwrap_or_default().to_string_lossy().into_owned());
 
         let connection = Connection::to_steer(place, Catalog::default()).await?;
-        let status = connection.client.import(format!("{:032x}", rand::random::<u128>()), name, rows).await;
+        let status = connection.client.import(request_id(), name, rows).await;
         connection.close().await;
 
         let status = status?;

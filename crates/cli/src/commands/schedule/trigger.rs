@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     args::Place,
     commands::sweep_file::Providers,
-    connection::Connection,
+    connection::{Connection, request_id},
     drive::{self, Driver},
     exit::Exit,
     terminal::{Form, say},
@@ -106,7 +106,7 @@ impl Trigger {
     }
 
     async fn start(&self, client: &Client) -> anyhow::Result<Run> {
-        let request = format!("{:032x}", rand::random::<u128>());
+        let request = request_id();
         loop {
             let run = client.trigger_schedule(&self.name, request.clone()).await?;
             if run.sweep.is_some() || run.assessment.is_some() {
