@@ -35,14 +35,17 @@ copy_programs() {
 
 need_test_image() {
   need python3-pytest /usr/bin/python3 -c 'import pytest'
+  need git test -x /usr/bin/git
+  need patch test -x /usr/bin/patch
 }
 
-# fill_test_image FOLDER: Python, pytest, shell tools, and a user other than root.
+# fill_test_image FOLDER: Python, pytest, git, shell tools, and a user other than root.
 fill_test_image() {
   local folder=$1 module
 
-  copy_programs "$folder" bash sh python3 cat chmod cut date env grep head id ln ls mkdir mv printf rm seq setsid \
-    sleep sort tail tar touch tr true wc yes
+  copy_programs "$folder" bash sh python3 cat chmod chown cut date env find git grep head id ln ls mkdir mktemp mv patch \
+    printf rm seq setsid sleep sort tail tar tee touch tr true wc yes
+  copy_files "$folder" /bin/bash
   copy_libraries "$folder" /usr/lib/python3*/lib-dynload/*.so
   copy_files "$folder" /usr/lib/python3.*
 

@@ -1,6 +1,6 @@
 //! What a loop and its agents have at hand, and the ways that their work can be cut short.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use loopyard_core::{
     Ending, Fault, Heading, Message, Mishaps, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec,
@@ -29,6 +29,23 @@ impl Halt {
     /// A model broke the rules in this way.
     pub fn violation(detail: impl Into<String>) -> Self {
         Self::Stop(Ending::new(Stop::Violation, detail))
+    }
+
+    /// What a role's failed call means for the work.
+    pub(crate) fn of_call(role: &str, error: ModelError) -> Self {
+        match error {
+            ModelError::Overflow(message) => {
+                Self::Stop(Ending::new(Stop::Context, format!("{role}: {message}")))
+            }
+            ModelError::OutOfTime => Self::limit(limit_name(role, "time")),
+            ModelError::Suspended(why) => Self::Suspend(why),
+            ModelError::Fault(fault) => Self::Fault(fault),
+        }
+    }
+
+    /// The violation of a reply with several tool calls, where only one is allowed.
+    pub(crate) fn several_calls(role: &str, reply: &Reply) -> Self {
+        Self::violation(format!("the {role} made {} tool calls in one reply", reply.calls.len()))
     }
 
     /// Whether a conversation outgrew its model's context window.
@@ -68,19 +85,26 @@ pub struct Desk<'a> {
     pub summarised: &'a mut bool,
     /// What has gone wrong on the way.
     pub mishaps: &'a mut Mishaps,
+    /// The rules of the loop that an outside agent has not been held to.
+    pub waived: &'a mut BTreeSet<String>,
 }
 
 impl Desk<'_> {
     /// Opens a conversation, and returns its index.
     pub fn open(&mut self, role: &str, model: &Model, system: &str, tools: Vec<ToolSpec>) -> usize {
-        let max_tokens_field = self.models.max_tokens_field(&model.provider);
-        self.transcript.open(Heading {
+        self.transcript.open(Heading { system: system.into(), tools, ..self.heading(role, model) })
+    }
+
+    /// The heading of a conversation with no system prompt and no tools.
+    pub(crate) fn heading(&self, role: &str, model: &Model) -> Heading {
+        Heading {
             role: role.into(),
             model: model.clone(),
-            max_tokens_field,
-            system: system.into(),
-            tools,
-        })
+            max_tokens_field: self.models.max_tokens_field(&model.provider),
+            system: String::new(),
+            tools: Vec::new(),
+            program: None,
+        }
     }
 
     /// A conversation's messages.
@@ -95,25 +119,22 @@ impl Desk<'_> {
 
     /// Gets a conversation's next reply within `time`, adds it, and returns it with the time that it took.
     pub async fn ask(&mut self, conversation: usize, time: Duration) -> Result<(Reply, Duration), Halt> {
-        if self.cost_limit.is_some_and(|limit| self.tally.reckoned() >= limit) {
-            return Err(Halt::limit("cost_usd"));
-        }
-
+        self.require_money()?;
         let so_far = &self.transcript.0[conversation];
-        let role = &so_far.heading.role;
-        let Answer { reply, elapsed } =
-            self.models.call(so_far, time, self.tally).await.map_err(|error| match error {
-                ModelError::Overflow(message) => {
-                    Halt::Stop(Ending::new(Stop::Context, format!("{role}: {message}")))
-                }
-                ModelError::OutOfTime => Halt::limit(limit_name(role, "time")),
-                ModelError::Suspended(why) => Halt::Suspend(why),
-                ModelError::Fault(fault) => Halt::Fault(fault),
-            })?;
+        let answer = self.models.call(so_far, time, self.tally).await;
+        let Answer { reply, elapsed } = answer.map_err(|error| Halt::of_call(&so_far.heading.role, error))?;
 
         self.mishaps.cut_replies += u32::from(reply.cut);
         self.add(conversation, Message::Assistant(reply.clone()));
         Ok((reply, elapsed))
+    }
+
+    /// Stops a trial that has reached its limit on cost, before it calls again.
+    pub(crate) fn require_money(&self) -> Result<(), Halt> {
+        if self.cost_limit.is_some_and(|limit| self.tally.reckoned() >= limit) {
+            return Err(Halt::limit("cost_usd"));
+        }
+        Ok(())
     }
 
     /// Whether the last call took the trial past its limit on cost.

@@ -1,6 +1,7 @@
 //! Agents: models at work in a sandbox, one resumable step at a time.
 
 mod desk;
+mod outside;
 mod react;
 mod summary;
 mod tools;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     desk::{Desk, Halt},
+    outside::{Outside, Session},
     react::React,
     summary::{SUMMARISER, Summariser, Summary},
     tools::{Fence, Toolset},
@@ -51,6 +53,9 @@ pub struct Thread {
     /// The summary that is being written, if its conversation has overflowed.
     #[serde(default)]
     pub summary: Option<Summary>,
+    /// What is kept of an outside agent's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Box<Session>>,
 }
 
 impl Thread {

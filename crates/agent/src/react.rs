@@ -87,11 +87,7 @@ impl Agent for React<'_> {
             return Ok(Some(reply.text));
         }
         if self.one_tool_call && reply.calls.len() > 1 {
-            return Err(Halt::violation(format!(
-                "the {} made {} tool calls in one reply",
-                self.role,
-                reply.calls.len()
-            )));
+            return Err(Halt::several_calls(self.role, &reply));
         }
 
         let mistake = self.act(&reply, thread, desk).await?;

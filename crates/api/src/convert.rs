@@ -18,12 +18,22 @@ message!(Controls => Controls { concurrency, budget, labels, priority });
 message!(Task => Task { id, source, environment, tests, workspace, stages, slice, architecture, hints, history, case });
 message!(Case => Case { work, base, author, key, settled });
 message!(Environment => Environment {
-    image, setup, env, workdir, user, cpus, memory, processes, network, restart,
+    image, setup, env, workdir, user, cpus, memory, processes, network, restart, from_image, build, entry_point, disk,
 });
+message!(Build => Build { context, timeout });
+message!(Procedure => Procedure {
+    user, time, opening, solution, closing, verifier, verifier_environment, artifacts, min_rewards, supersedes,
+    expectation,
+});
+message!(Script => Script { command, env, user, timeout, files, folder, retries });
+message!(Retries => Retries { count, interval, grace, grace_interval });
+message!(Artifact => Artifact { path, exclude });
+message!(Program => Program { name, install, install_image, start, resume, env });
+custom!(Rewards => BTreeMap<String, f64>, |rewards| rewards.0, |wire| Ok(Self(wire)));
 message!(Tests => Tests { command, timeout, protected, policy });
-message!(Stage => Stage { name, instruction, grading, solution });
+message!(Stage => Stage { name, instruction, grading, solution, procedure });
 message!(Slice => Slice { workspace, after, stage });
-message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys });
+message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches });
 message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost });
 message!(Model => Model { provider, id, api, params, max_output_tokens, price });
 message!(Price => Price { rates, tiers });
@@ -66,7 +76,7 @@ message!(Round => Round {
 message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
-    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, mishaps,
+    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, mishaps, rewards,
 });
 message!(Mishaps => Mishaps { cut_replies, malformed_calls, timeouts });
 message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
@@ -178,7 +188,7 @@ message!(Row => Trial {
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
     dropped_requirements, audit_score, measured_by, regressions_by_round, mishaps, ended_at,
-    reused_from, prompts_hash,
+    reused_from, prompts_hash, reward, rewards,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });

@@ -80,9 +80,9 @@ pub(crate) enum Command {
     Trials(trials::Trials),
     /// Show a trial's rounds, tests, diff and transcript
     Show(show::Show),
-    /// Write a sweep's results, one row a trial
+    /// Write a sweep's results: a row, a trajectory or a prediction for each trial
     Export(export::Export),
-    /// Store a results file, or SWE-CI's results, as a sweep
+    /// Store a results file, or Harbor's, SWE-bench's or SWE-CI's results, as a sweep
     Import(import::Import),
     /// List the edits that wait for a person, show one, and approve it, reject it or send guidance
     Review(review::Review),
@@ -106,7 +106,7 @@ pub(crate) enum Command {
     Questions(questions::Questions),
     /// List what some code decided that its plan never asked for, with proof
     Audit(Box<audit::Audit>),
-    /// Prove tasks sound, make them from a project's history, or import them
+    /// Prove tasks sound, build their images, make them from a project's history, or import them
     #[command(subcommand)]
     Task(task::Task),
     /// Write out the built-in prompts, to start your own from
@@ -119,6 +119,8 @@ pub(crate) enum Command {
     Gc(gc::Gc),
     /// Check the sandboxes, Redis, the server and providers, and say how to mend each
     Doctor(doctor::Doctor),
+    /// Print the JSON Schema of a sweep file or a task's, for an editor
+    Schema(schema::Schema),
     /// Print a script with which a shell completes commands and flags
     Completions(completions::Completions),
 }
@@ -165,6 +167,7 @@ impl Command {
             Self::Worker(command) => command.run(place, monitor).await,
             Self::Gc(command) => command.run(place).await,
             Self::Doctor(command) => command.run(place).await,
+            Self::Schema(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
     }

@@ -14,7 +14,7 @@ use crate::{
 pub(crate) const PAGE: usize = 2000;
 
 /// A snapshot is used only by the version that wrote it. Any other replays the stream.
-const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/5");
+const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
 
 pub(crate) trait Fold {
     fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError>;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JsonMap, Method, Model, Money, Price};
+use crate::{Digest, JsonMap, Method, Model, Money, Price, Program};
 
 /// A loop with its models and options. Arms are what a report ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,12 @@ pub struct Arm {
     /// What its table in the sweep file gave each key, as a report compares arms by. It changes no outcome.
     #[serde(default)]
     pub keys: BTreeMap<String, String>,
+    /// The outside agent that stands in for the built-in one.
+    #[serde(default)]
+    pub program: Option<Program>,
+    /// The tree of the patches that it applies, each under its task's id, if it grades predictions.
+    #[serde(default)]
+    pub patches: Option<Digest>,
 }
 
 impl Arm {

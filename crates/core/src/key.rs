@@ -7,12 +7,41 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::{Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Question, Setting, Subject, Task};
+use crate::{
+    Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Procedure, Program, Question, Script,
+    Setting, Subject, Task,
+};
 
 impl Environment {
     /// Equal for tasks that can share an image and a `setup` command.
     pub fn key(&self) -> Digest {
         Digest::of_json(json!([self.image, self.setup, self.env, self.workdir, self.user]))
+    }
+
+    fn aspects(&self) -> Value {
+        json!([self.key(), self.cpus, self.memory, self.processes, self.network, self.entry_point, self.disk])
+    }
+}
+
+impl Script {
+    fn aspects(&self) -> Value {
+        let retries = self.retries.map(|it| json!([it.count, it.interval, it.grace, it.grace_interval]));
+        json!([self.command, self.env, self.user, self.timeout, self.files, self.folder, retries])
+    }
+}
+
+impl Procedure {
+    /// Work that is graded in place cannot be graded again, so its tests are as much a part of it as its start.
+    fn work_aspects(&self) -> Value {
+        let scripts = [&self.opening, &self.closing].map(|it| Vec::from_iter(it.iter().map(Script::aspects)));
+        let artifacts: Vec<_> = self.artifacts.iter().map(|it| (&it.path, &it.exclude)).collect();
+        json!([self.user, self.time, scripts, artifacts, self.is_in_place().then(|| self.grading_aspects())])
+    }
+
+    fn grading_aspects(&self) -> Value {
+        let scripts = (self.verifier.aspects(), self.solution.as_ref().map(Script::aspects));
+        let environment = self.verifier_environment.as_ref().map(Environment::aspects);
+        json!([scripts, environment, self.min_rewards, self.supersedes, self.expectation])
     }
 }
 
@@ -26,6 +55,8 @@ impl Task {
         });
         let work = json!([self.id, self.environment.key(), cpus, memory, processes, network, course]);
         let work = if restart { json!([work, "restart"]) } else { work };
+        let work =
+            self.with_procedures(work, setting, |it| json!([self.environment.aspects(), it.work_aspects()]));
 
         let case = self.case.clone().map(|case| (case.work, case.base, case.author, case.settled));
         let work =
@@ -41,8 +72,15 @@ impl Task {
         let trees: Vec<_> = stages.iter().map(|stage| (stage.grading, stage.solution)).collect();
         let grading =
             json!([self.tests.command, self.tests.timeout.as_millis(), self.tests.protected, trees]);
+        let grading = self.with_procedures(grading, setting, Procedure::grading_aspects);
         let grading = if let Some(key) = self.key() { json!([grading, key]) } else { grading };
         Digest::of_json(if let Some(policy) = self.tests.policy { json!([grading, policy]) } else { grading })
+    }
+
+    fn with_procedures(&self, rest: Value, setting: Setting, aspects: impl Fn(&Procedure) -> Value) -> Value {
+        let stages = self.course(setting).into_iter().flat_map(|course| course.stages);
+        let own: Vec<_> = stages.flat_map(|stage| &stage.procedure).map(aspects).collect();
+        if own.is_empty() { rest } else { json!([rest, own]) }
     }
 
     /// A hash of the whole task as one setting runs it.
@@ -87,13 +125,20 @@ impl Arm {
         let Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost } = self.limits;
         let times = [time, command, reporter_time].map(|limit| limit.as_millis());
 
-        BTreeMap::from([
+        let program =
+            self.program.as_ref().map(|Program { install, install_image, start, resume, env, .. }| {
+                ("program", json!([install, install_image, start, resume, env]))
+            });
+        let patches = self.patches.map(|patches| ("predictions", json!(patches)));
+
+        let aspects = [
             ("loop", json!([self.loop_name, self.loop_version])),
             ("models", json!(models)),
             ("prompts", json!(self.prompts)),
             ("options", json!(self.options)),
             ("limits", json!([turns, rounds, reporter_turns, times, cost])),
-        ])
+        ];
+        aspects.into_iter().chain(program).chain(patches).collect()
     }
 }
 
@@ -181,8 +226,9 @@ fn compare(kind: &str, now: &Aspects<'_>, before: &Aspects<'_>) -> Vec<String> {
             found.push(format!("the {kind} `{name}` is new"));
             continue;
         };
-        let changed = aspects.iter().filter(|(aspect, value)| old.get(*aspect) != Some(value));
-        found.extend(changed.map(|(aspect, _)| format!("the {aspect} of the {kind} `{name}` changed")));
+        let all: BTreeSet<_> = aspects.keys().chain(old.keys()).collect();
+        let changed = all.into_iter().filter(|aspect| old.get(*aspect) != aspects.get(*aspect));
+        found.extend(changed.map(|aspect| format!("the {aspect} of the {kind} `{name}` changed")));
     }
 
     let gone = before.keys().filter(|name| !now.contains_key(*name));

@@ -24,10 +24,13 @@ mod outcome;
 mod plan;
 mod policy;
 mod price;
+mod procedure;
+mod program;
 mod query;
 mod question;
 mod record;
 mod refusal;
+mod rewards;
 mod row;
 mod rules;
 mod schedule;
@@ -61,10 +64,13 @@ pub use outcome::{Call, Ending, Mishaps, Outcome, RoleTally, Round, Stop, Tally,
 pub use plan::{Controls, Plan, Resumption, SandboxKind, Setting};
 pub use policy::{Category, Count, Policy};
 pub use price::{Price, Rates, Tier, Usage};
+pub use procedure::{Artifact, Build, Procedure, Retries, Script};
+pub use program::Program;
 pub use query::{Dimension, Extras, Filter, Metric, Query};
 pub use question::{Choice, Letter, Question};
 pub use record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use refusal::Refusal;
+pub use rewards::Rewards;
 pub use row::{ModelUse, Role, Row};
 pub use rules::Rules;
 pub use schedule::{
@@ -87,11 +93,12 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// The version of what a journal's events may hold, to which each leader raises its journal. In version 2 a
 /// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over. In version
-/// 3 it may have audits, and in version 4 it may be adaptive, reuse trials or be a schedule's.
-pub const JOURNAL_VERSION: u32 = 4;
+/// 3 it may have audits, and in version 4 it may be adaptive, reuse trials or be a schedule's. In version 5 its
+/// tasks may live in their images, and its agents may be outside programs.
+pub const JOURNAL_VERSION: u32 = 5;
 
 /// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
 /// is leased none of it.
 ///
 /// It rises when an older worker would pass over a part of one in silence, and so give a wrong result.
-pub const WORKER_REVISION: u32 = 4;
+pub const WORKER_REVISION: u32 = 5;

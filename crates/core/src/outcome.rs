@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Audited, Conduct, Digest, Evolution, Letter, Money, Policy, SandboxKind, Shift, Usage};
+use crate::{Audited, Conduct, Digest, Evolution, Letter, Money, Policy, Rewards, SandboxKind, Shift, Usage};
 
 words! {
     /// What the tests said.
@@ -221,6 +221,8 @@ pub struct Outcome {
     pub exceptions: Vec<String>,
     /// The verdict under each policy, if the tests have categories.
     pub policy_verdicts: BTreeMap<Policy, Verdict>,
+    /// What its task's verifier gave it over all stages, if that gives rewards.
+    pub rewards: Rewards,
     /// How its controller behaved.
     pub conduct: Option<Conduct>,
     /// How its tests fared from round to round, if its arm evolves.

@@ -34,6 +34,18 @@ words! {
     }
 }
 
+impl SandboxKind {
+    /// The kind that one machine turns to for some tasks: for `Auto`, Docker if one of them lives in its image.
+    #[must_use]
+    pub fn for_tasks(self, tasks: &[Task]) -> Self {
+        if self == Self::Auto && tasks.iter().any(|task| task.environment.from_image) {
+            Self::Docker
+        } else {
+            self
+        }
+    }
+}
+
 /// What a sweep runs: arms × tasks × settings × repeats.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -147,8 +159,18 @@ impl Plan {
         roles.filter(|(role, _)| !self.tasks.is_empty() || *role == Arm::CONTROLLER).map(|(_, model)| model)
     }
 
+    /// Whether one of its tasks lives in its image, which the `local` sandbox cannot show.
+    pub fn needs_containers(&self) -> bool {
+        self.tasks.iter().any(|task| task.environment.from_image)
+    }
+
     /// The least [revision](crate::WORKER_REVISION) of a worker that can run all of it.
     pub fn worker_revision(&self) -> u32 {
+        if self.needs_containers()
+            || self.arms.iter().any(|arm| arm.program.is_some() || arm.patches.is_some())
+        {
+            return 5;
+        }
         if self.adaptive.is_some() || !self.reuse.is_empty() || !self.unchecked.is_empty() {
             return 4;
         }
@@ -178,7 +200,12 @@ impl Plan {
 
     /// The blobs that its submitter must store first.
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
-        self.tasks.iter().flat_map(Task::trees).chain(self.questions.iter().map(|question| question.input))
+        let questions = self.questions.iter().map(|question| question.input);
+        self.tasks
+            .iter()
+            .flat_map(Task::trees)
+            .chain(questions)
+            .chain(self.arms.iter().filter_map(|arm| arm.patches))
     }
 
     /// The id of a subject's task or question.

@@ -1,11 +1,15 @@
 //! A trial's record: the stored document that is both its checkpoint and its evidence.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AuditRecord, Category, Count, Digest, Ending, FORMAT_VERSION, Mishaps, Policy, Review, Tally, Verdict,
+    AuditRecord, Category, Count, Digest, Ending, FORMAT_VERSION, Mishaps, Policy, Review, Rewards, Tally,
+    Verdict,
 };
 
 /// All that a trial has done so far. Any worker can go on from it.
@@ -54,6 +58,9 @@ pub struct Record {
     /// What has gone wrong on the way, unless it was begun before that was counted.
     #[serde(default)]
     pub mishaps: Option<Mishaps>,
+    /// The rules of its loop that an outside agent was not held to, as its result names them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub waived: BTreeSet<String>,
     /// Its audit, once that has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audit: Option<AuditRecord>,
@@ -81,6 +88,7 @@ impl Record {
             control_point: None,
             reviews: Vec::new(),
             mishaps: Some(Mishaps::default()),
+            waived: BTreeSet::new(),
             audit: None,
         }
     }
@@ -95,7 +103,8 @@ impl Record {
             grades.flatten().map(|grade| grade.run).chain(self.stages.iter().flat_map(|stage| stage.target));
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
         let findings = self.audit.as_ref().and_then(|audit| audit.findings);
-        self.layers().chain(runs).chain(talk).chain(self.control_point).chain(findings)
+        let artifacts = self.stages.iter().filter_map(|stage| stage.artifacts);
+        self.layers().chain(artifacts).chain(runs).chain(talk).chain(self.control_point).chain(findings)
     }
 
     /// The layers that make the workspace as it stands, from the bottom up.
@@ -129,6 +138,9 @@ pub struct StageRecord {
     pub closing: Option<(String, String)>,
     /// Why the work ended, once it has.
     pub ending: Option<Ending>,
+    /// The tree of what a separate verifier gets, with each artifact under its index, once that has been collected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<Digest>,
     /// How it was graded, once it has been.
     pub grade: Option<Grade>,
 }
@@ -192,6 +204,9 @@ pub struct Grade {
     /// The required tests by category, if the task has a policy.
     #[serde(default)]
     pub categories: BTreeMap<Category, Count>,
+    /// What the verifier gave, if it gives rewards.
+    #[serde(default, skip_serializing_if = "Rewards::is_empty")]
+    pub rewards: Rewards,
 }
 
 impl Grade {

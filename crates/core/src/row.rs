@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Conduct, Mishaps, Money, Policy, SandboxKind, Score, Stop, Usage, Verdict, money::as_usd,
+    Choice, Conduct, Mishaps, Money, Policy, Rewards, SandboxKind, Score, Stop, Usage, Verdict, money::as_usd,
 };
 
 words! {
@@ -126,6 +126,10 @@ pub struct Row {
     pub reused_from: Option<String>,
     /// A hash of its arm's prompts.
     pub prompts_hash: Option<String>,
+    /// Its [main reward](Rewards::main), if its task gives rewards.
+    pub reward: Option<f64>,
+    /// All its rewards, by name.
+    pub rewards: Rewards,
 }
 
 impl Row {

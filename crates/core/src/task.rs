@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Case, Digest, Invalid, Policy, Setting, TreePath};
+use crate::{Build, Case, Digest, Invalid, Policy, Procedure, Setting, TreePath};
 
 /// Folders that a sandbox needs for itself.
 const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
@@ -20,7 +20,7 @@ pub struct Task {
     pub environment: Environment,
     /// How it is graded.
     pub tests: Tests,
-    /// The tree that the first stage starts from.
+    /// The tree that the first stage starts from. It is empty if the [image has it](Environment::from_image).
     pub workspace: Digest,
     /// Its stages in order. There is at least one.
     pub stages: Vec<Stage>,
@@ -49,7 +49,7 @@ pub struct Environment {
     pub setup: Option<String>,
     /// Variables that every command sees.
     pub env: BTreeMap<String, String>,
-    /// Where the workspace is.
+    /// Where the workspace is. In one that is from its image, an empty path stands for the image's own.
     pub workdir: String,
     /// The image's user that commands run as.
     pub user: Option<String>,
@@ -64,6 +64,18 @@ pub struct Environment {
     /// Whether a trial whose sandbox is lost starts again, since it keeps state outside the workspace.
     #[serde(default)]
     pub restart: bool,
+    /// Whether the workspace is what the image has at `workdir`. Such a task needs a container, and has the run of it.
+    #[serde(default)]
+    pub from_image: bool,
+    /// How to build the image, where the engine lacks it.
+    #[serde(default)]
+    pub build: Option<Build>,
+    /// What its Dockerfile gives as `ENTRYPOINT`, for a backend that cannot ask the image.
+    #[serde(default)]
+    pub entry_point: Vec<String>,
+    /// Disk space, in bytes. Only a pod is held to it.
+    #[serde(default)]
+    pub disk: Option<u64>,
 }
 
 impl Environment {
@@ -82,6 +94,29 @@ impl Environment {
     pub fn is_fit_variable(name: &str, value: &str) -> bool {
         !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
     }
+
+    fn flaw(&self) -> Option<&'static str> {
+        let Self { workdir, cpus, memory, processes, env, from_image, .. } = self;
+        let is_the_images = *from_image && (workdir.is_empty() || workdir.starts_with('/'));
+        let rules = [
+            (is_the_images || Self::is_fit_workdir(workdir), "has a `workdir` that cannot hold a workspace"),
+            (cpus.is_none_or(Self::is_fit_cpus), "has `cpus` out of range"),
+            (
+                (1..=i64::MAX as u64).contains(memory) && *processes > 0,
+                "must limit its `memory` and `processes`",
+            ),
+            (
+                env.iter().all(|(name, value)| Self::is_fit_variable(name, value)),
+                "has an unfit variable in `env`",
+            ),
+            // One task could otherwise have its own image stand in for another's.
+            (
+                self.build.is_none_or(|build| self.image == Some(build.image(None))),
+                "would build an image under another's name",
+            ),
+        ];
+        rules.into_iter().find(|(holds, _)| !holds).map(|(_, flaw)| flaw)
+    }
 }
 
 impl Default for Environment {
@@ -97,6 +132,10 @@ impl Default for Environment {
             processes: 1024,
             network: false,
             restart: false,
+            from_image: false,
+            build: None,
+            entry_point: Vec::new(),
+            disk: None,
         }
     }
 }
@@ -132,6 +171,16 @@ pub struct Stage {
     pub grading: Digest,
     /// The whole workspace as the reference left it.
     pub solution: Option<Digest>,
+    /// The scripts that stand in for those two, in a task that is [from its image](Environment::from_image).
+    #[serde(default)]
+    pub procedure: Option<Procedure>,
+}
+
+impl Stage {
+    /// Whether it has a solution of either kind.
+    pub fn is_solved(&self) -> bool {
+        self.solution.is_some() || self.procedure.as_ref().is_some_and(|it| it.solution.is_some())
+    }
 }
 
 /// The one stage that the `slice` setting runs.
@@ -159,22 +208,40 @@ pub struct Course<'a> {
 impl Task {
     /// Checks a task that came over the network. To Docker, a limit of 0 or less means none.
     pub fn validate(&self) -> Result<(), Invalid> {
-        let Environment { workdir, cpus, memory, processes, env, .. } = &self.environment;
-        let rules = [
-            (!self.stages.is_empty(), "has no stage"),
-            (Environment::is_fit_workdir(workdir), "has a `workdir` that cannot hold a workspace"),
-            (cpus.is_none_or(Environment::is_fit_cpus), "has `cpus` out of range"),
-            (
-                (1..=i64::MAX as u64).contains(memory) && *processes > 0,
-                "must limit its `memory` and `processes`",
-            ),
-            (
-                env.iter().all(|(name, value)| Environment::is_fit_variable(name, value)),
-                "has an unfit variable in `env`",
-            ),
-        ];
-        let broken = rules.into_iter().find(|(holds, _)| !holds);
-        broken.map_or(Ok(()), |(_, flaw)| Err(Invalid(format!("the task `{}` {flaw}", self.id))))
+        let is_mixed = self.every_stage().any(|it| it.procedure.is_some() != self.environment.from_image);
+        let flaw = match self.stages[..] {
+            [] => Some("has no stage"),
+            _ if is_mixed => {
+                Some("needs a procedure in each stage if it is from its image, and else in none")
+            }
+            _ => self.environments().find_map(Environment::flaw),
+        };
+        flaw.map_or(Ok(()), |flaw| Err(Invalid(format!("the task `{}` {flaw}", self.id))))
+    }
+
+    fn every_stage(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().chain(self.slice.iter().map(|slice| &slice.stage))
+    }
+
+    /// The procedures of its stages and its slice.
+    pub fn procedures(&self) -> impl Iterator<Item = &Procedure> {
+        self.every_stage().flat_map(|stage| &stage.procedure)
+    }
+
+    /// The agent's environment, and then those of its verifiers.
+    pub fn environments(&self) -> impl Iterator<Item = &Environment> {
+        std::iter::once(&self.environment).chain(self.procedures().flat_map(|it| &it.verifier_environment))
+    }
+
+    /// Has the images that it would build pulled from a registry, to which `task build` has pushed them.
+    pub fn pull_from(&mut self, registry: &str) {
+        let stages = self.stages.iter_mut().chain(self.slice.iter_mut().map(|slice| &mut slice.stage));
+        let verifiers = stages.flat_map(|it| &mut it.procedure).flat_map(|it| &mut it.verifier_environment);
+        for environment in verifiers.chain([&mut self.environment]) {
+            if let Some(build) = environment.build.take() {
+                environment.image = Some(build.image(Some(registry)));
+            }
+        }
     }
 
     /// What a setting runs of this task, if anything.
@@ -197,10 +264,13 @@ impl Task {
 
     /// Every tree, layer and other blob that the task names.
     pub fn trees(&self) -> impl Iterator<Item = Digest> {
-        let stages = self.stages.iter().chain(self.slice.iter().map(|slice| &slice.stage));
         let starts = self.slice.iter().map(|slice| slice.workspace).chain([self.workspace]);
-        stages
+        self.every_stage()
             .flat_map(|stage| stage.solution.into_iter().chain([stage.grading]))
+            .chain(
+                self.procedures().flat_map(|it| it.scripts().filter_map(|it| it.files).chain(it.expectation)),
+            )
+            .chain(self.environments().filter_map(|environment| Some(environment.build?.context)))
             .chain(starts)
             .chain(self.history.iter().copied())
             .chain(self.case.iter().flat_map(|case| [case.work, case.base, case.author, case.key]).flatten())

@@ -46,6 +46,9 @@ pub struct Heading {
     pub system: String,
     /// The tools that are offered.
     pub tools: Vec<ToolSpec>,
+    /// The outside agent that wrote the requests. Of those, the conversation keeps the text and not the form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
 }
 
 /// A tool as a model is told of it.

@@ -31,6 +31,25 @@ pub struct Size(pub u64);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Dollars(pub Money);
 
+/// Gives a unit the JSON Schema of the forms that it is written in.
+macro_rules! schema {
+    ($unit:ident: $schema:tt) => {
+        impl schemars::JsonSchema for $unit {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($unit).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+
+schema!(Time: {"type": ["number", "string"], "exclusiveMinimum": 0, "examples": [90, "90s", "1.5h"]});
+schema!(Size: {"type": ["integer", "string"], "minimum": LEAST_BYTES, "examples": ["2GiB", "512MB"]});
+schema!(Dollars: {"type": "number", "minimum": 0});
+
 impl Time {
     /// Reads one, if it is above zero and at most a year.
     pub fn parse(text: &str) -> Option<Self> {

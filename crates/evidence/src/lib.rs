@@ -1,5 +1,7 @@
 //! All that is known of one trial, gathered from a coordinator. `show` and the dashboard both lay it out.
 
+pub mod atif;
+
 use std::collections::BTreeMap;
 
 use loopyard_api::Client;

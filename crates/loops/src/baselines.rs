@@ -2,14 +2,22 @@
 
 use async_trait::async_trait;
 use loopyard_agent::{Desk, Halt};
-use loopyard_core::Fault;
-use loopyard_tasks::share_of_hunks;
+use loopyard_core::{Fault, Suspension};
+use loopyard_sandbox::{Exit, Output};
+use loopyard_tasks::{Errand, share_of_hunks};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Brief, Definition, Evolving, Loop, Step, Switch, definition::restore};
 
-const SHARE: Switch = Switch {
+/// How much of a script's output a round's note has, in bytes.
+const NOTED_BYTES: usize = 400;
+
+/// A shell's status for a program that is missing.
+const NOT_FOUND: i32 = 127;
+
+/// The share of the solution's hunks that `reference` applies.
+pub const SHARE: Switch = Switch {
     name: "share",
     expects: "a number from 0 to 1",
     read: |value| value.as_f64().filter(|share| (0.0..=1.0).contains(share)).map(Value::from),
@@ -48,6 +56,46 @@ pub(crate) static HISTORY: Definition = Definition {
     restore: restore::<History>,
 };
 
+/// The loop that applies a file of predictions.
+pub static PREDICTIONS: Definition = Definition {
+    name: "predictions",
+    version: 1,
+    roles: &[],
+    prompts: &[],
+    options: &[],
+    sees_solution: false,
+    evolves: None,
+    restore: restore::<Predictions>,
+};
+
+/// Runs a script, and gives its exit status and output.
+async fn run(errand: &Errand, desk: &mut Desk<'_>) -> Result<(i32, String), Halt> {
+    let output = errand.run(&mut desk.workspace.sandbox, NOTED_BYTES).await?;
+    match output.map_err(|refused| Fault::lasting(format!("its script cannot start: {refused}")))? {
+        Output { exit: Exit::Status(status), text } => Ok((status, text)),
+        Output { exit: Exit::TimedOut, .. } => Err(Halt::limit("time")),
+        Output { exit: Exit::Interrupted, .. } => Err(Halt::Suspend(Suspension::Drained)),
+    }
+}
+
+/// Applies the patch that was predicted for the task.
+#[derive(Default, Serialize, Deserialize)]
+struct Predictions {}
+
+#[async_trait]
+impl Loop for Predictions {
+    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        let Some(errand) = &brief.errand else {
+            return Ok(Step::Finished { note: "There is no patch to apply.".into() });
+        };
+        match run(errand, desk).await? {
+            (0, _) => Ok(Step::Finished { note: "Applied the patch.".into() }),
+            (NOT_FOUND, _) => Err(Fault::lasting("its sandbox has neither git nor patch").into()),
+            (_, said) => Err(Halt::violation(format!("the patch does not apply: {}", said.trim()))),
+        }
+    }
+}
+
 /// Changes nothing.
 #[derive(Default, Serialize, Deserialize)]
 struct Idle {}
@@ -66,6 +114,12 @@ struct Reference {}
 #[async_trait]
 impl Loop for Reference {
     async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        if let Some(errand) = &brief.errand {
+            let (status, said) = run(errand, desk).await?;
+            return Ok(Step::Finished {
+                note: format!("Ran the solution, which exited with {status}.\n{said}"),
+            });
+        }
         let solution =
             brief.solution.as_ref().ok_or_else(|| Fault::lasting("the stage has no solution to apply"))?;
         let share = brief.arm.options.get(SHARE.name).and_then(Value::as_f64).unwrap_or(1.0);

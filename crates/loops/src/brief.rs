@@ -1,10 +1,10 @@
 //! What a loop is told of its arm and its stage.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use loopyard_agent::{Agent, React, Summariser, Toolset};
+use loopyard_agent::{Agent, Outside, React, Summariser, Toolset};
 use loopyard_core::{Arm, Course, Digest, Fault, Model, Review, Task, TestRun, Tree};
-use loopyard_tasks::evolution::Guard;
+use loopyard_tasks::{Errand, evolution::Guard};
 use serde_json::Value;
 
 use crate::{Role, Switch};
@@ -15,6 +15,9 @@ pub(crate) const AGENT_PROMPT: (&str, &str) = ("agent", include_str!("agent.md")
 pub(crate) const SUMMARISER: Role =
     Role { name: loopyard_agent::SUMMARISER, default: Some(AGENT.name), needs: Some(SUMMARISE.name) };
 pub(crate) const SUMMARISER_PROMPT: (&str, &str) = (SUMMARISER.name, include_str!("summariser.md"));
+
+/// What a result says of an outside agent, which runs its commands itself.
+pub(crate) const OWN_COMMAND_LIMIT: &str = "command limit not enforced";
 
 /// Several tool calls in one reply are a violation.
 pub const ONE_TOOL_CALL: Switch = flag("one_tool_call");
@@ -37,6 +40,10 @@ pub struct Brief<'a> {
     pub goal: String,
     /// The stage's solution, for a loop that [sees it](crate::Definition::sees_solution).
     pub solution: Option<Arc<Tree>>,
+    /// The script that a baseline runs: a solution of that kind, or the applying of a prediction.
+    pub errand: Option<Errand>,
+    /// The most time that the agent gets, which the task may set lower than the arm does.
+    pub time: Duration,
     /// The seed of this task, stage and repeat. It is the same in every arm.
     pub seed: Digest,
     /// How things stand, in an arm that [evolves](Arm::evolves). Such an arm is briefed anew for each round.
@@ -76,7 +83,8 @@ impl Brief<'_> {
             .map(|stage| format!("<earlier_instruction>\n{}\n</earlier_instruction>\n\n", stage.instruction))
             .collect();
 
-        if earlier.is_empty() {
+        // A task with its own scripts may go on past a stage that failed, and says itself what is to be known.
+        if earlier.is_empty() || course.stages[index].procedure.is_some() {
             return current.clone();
         }
         format!(
@@ -99,12 +107,34 @@ impl Brief<'_> {
 
     /// The agent that edits the code.
     pub(crate) fn agent(&self) -> Result<Box<dyn Agent + '_>, Fault> {
+        if let Some(outside) = self.outside(AGENT_PROMPT.0, &[OWN_COMMAND_LIMIT])? {
+            return Ok(outside);
+        }
         let mut agent = self.react(AGENT.name, AGENT_PROMPT.0)?;
         if self.arm.is_set(SUMMARISE.name) {
             let (model, system) = (self.model(SUMMARISER.name)?, self.prompt(SUMMARISER.name)?);
             agent.summariser = Some(Summariser { model, system });
         }
         Ok(Box::new(agent))
+    }
+
+    /// The arm's outside agent, if it has one, with a prompt before its first assignment.
+    pub(crate) fn outside(
+        &self,
+        prompt: &str,
+        waives: &'static [&'static str],
+    ) -> Result<Option<Box<dyn Agent + '_>>, Fault> {
+        let Some(program) = &self.arm.program else { return Ok(None) };
+        Ok(Some(Box::new(Outside {
+            role: AGENT.name,
+            program,
+            model: self.model(AGENT.name)?,
+            preface: self.prompt(prompt)?,
+            turns: self.arm.limits.turns,
+            time: self.time,
+            one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
+            waives,
+        })))
     }
 
     /// A role's model with a prompt, and with the agent's tools and limits.
@@ -115,7 +145,7 @@ impl Brief<'_> {
             system: self.prompt(prompt)?,
             tools: Toolset::Full,
             turns: self.arm.limits.turns,
-            time: self.arm.limits.time,
+            time: self.time,
             command: self.arm.limits.command,
             one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
             fence: None,

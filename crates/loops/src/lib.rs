@@ -12,6 +12,7 @@ mod reply;
 mod solo;
 
 pub use audit::{AUDIT, AUDIT_VERSION};
+pub use baselines::{PREDICTIONS, SHARE};
 pub use brief::{Brief, GRADE_ROUNDS, Ground, ONE_TOOL_CALL, SUMMARISE};
 pub use controlled::{Action, Contract};
 pub use definition::{Definition, Evolving, Loop, Resumable, Role, Step, Switch};
@@ -27,6 +28,7 @@ pub static LOOPS: &[&Definition] = &[
     &baselines::IDLE,
     &baselines::REFERENCE,
     &baselines::HISTORY,
+    &baselines::PREDICTIONS,
 ];
 
 /// An arm's loop, if this build has the very version that the arm was planned with.

@@ -5,12 +5,13 @@ use std::time::Duration;
 use eventsource_stream::{EventStreamError, Eventsource};
 use futures::{Stream, StreamExt, TryStreamExt};
 use loopyard_core::{Api, text};
-use reqwest::{Body, Method, Response, header::CONTENT_TYPE};
+use reqwest::{Method, Response, header::CONTENT_TYPE};
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    Endpoint,
+    Endpoint, Verbatim,
     failure::{Failure, Kind},
+    models::Outgoing,
     wire::{self, Assembler},
 };
 
@@ -30,20 +31,34 @@ pub(crate) struct Exchange {
     /// Past it, an answer that is still coming is read no further. Silence is the provider's fault and
     /// not the model's, so only the idle timeout ends that.
     deadline: Instant,
+    /// The answer as it came, if it is to be relayed.
+    pub(crate) verbatim: Verbatim,
 }
 
 impl Exchange {
     pub(crate) fn new(api: Api, deadline: Instant) -> Self {
-        Self { assembler: wire::assembler(api), is_chargeable: false, is_whole: false, deadline }
+        Self {
+            assembler: wire::assembler(api),
+            is_chargeable: false,
+            is_whole: false,
+            deadline,
+            verbatim: Verbatim::default(),
+        }
     }
 
-    pub(crate) async fn run(&mut self, endpoint: &Endpoint, body: impl Into<Body>) -> Result<(), Failure> {
+    pub(crate) async fn run(&mut self, endpoint: &Endpoint, outgoing: &Outgoing<'_>) -> Result<(), Failure> {
         let idle = endpoint.provider.idle_timeout;
         let request = endpoint.request(Method::POST, wire::path(endpoint.provider.api));
         let request = request.map_err(|error| Failure::new(Kind::Blocked, error.0))?;
+        let request =
+            outgoing.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
 
         self.is_chargeable = true;
-        let sent = timeout(idle, request.header(CONTENT_TYPE, "application/json").body(body).send()).await;
+        let sent = timeout(
+            idle,
+            request.header(CONTENT_TYPE, "application/json").body(outgoing.body.clone()).send(),
+        )
+        .await;
         let response = match sent.map_err(|_| silence(idle))? {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
@@ -67,13 +82,27 @@ impl Exchange {
         if kind.contains("application/json") || kind.contains("text/html") {
             let body = read_all(response, idle).await?;
             self.is_whole = true;
-            return self.assembler.whole(serde_json::from_str(&body).map_err(|_| unreadable(&body))?);
+            let whole = serde_json::from_str(&body).map_err(|_| unreadable(&body))?;
+            self.verbatim.body = body.into();
+            return self.assembler.whole(whole);
         }
-        self.read_events(response, idle).await
+
+        let mut body = Vec::new();
+        let copied = pieces(response, idle).inspect_ok(|piece| {
+            if outgoing.is_relayed {
+                body.extend_from_slice(piece.as_ref());
+            }
+        });
+        let read = self.read_events(copied).await;
+        self.verbatim = Verbatim { is_stream: true, body };
+        read
     }
 
-    async fn read_events(&mut self, response: Response, idle: Duration) -> Result<(), Failure> {
-        let mut events = std::pin::pin!(pieces(response, idle).eventsource());
+    async fn read_events(
+        &mut self,
+        pieces: impl Stream<Item = Result<impl AsRef<[u8]>, Failure>>,
+    ) -> Result<(), Failure> {
+        let mut events = std::pin::pin!(pieces.eventsource());
         // The rest is still read after a bad event, for the usage at its end.
         let mut garbled = None;
 

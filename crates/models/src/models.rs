@@ -7,6 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::FutureExt;
 use loopyard_core::{Call, Conversation, Fault, Heading, Model, Money, Reply, Suspension, Tally};
 use tokio::time::{Instant, sleep};
@@ -14,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    Endpoint,
+    Endpoint, Relay, Verbatim,
     exchange::Exchange,
     failure::{Failure, Kind},
     span, wire,
@@ -105,6 +106,19 @@ pub struct Models {
     pub interrupt: CancellationToken,
 }
 
+/// A request that is ready to be sent.
+pub(crate) struct Outgoing<'a> {
+    pub(crate) heading: &'a Heading,
+    pub(crate) body: Bytes,
+    /// The cap that it puts on the reply, in tokens.
+    pub(crate) reply_cap: Option<u64>,
+    /// The reply's place in its conversation.
+    pub(crate) place: usize,
+    pub(crate) headers: &'a [(String, String)],
+    /// Whether the answer is wanted as it came, too.
+    pub(crate) is_relayed: bool,
+}
+
 /// Why one try gave no reply.
 enum Setback {
     Failed(Failure),
@@ -130,7 +144,35 @@ impl Models {
         time: Duration,
         tally: &mut Tally,
     ) -> Result<Answer, ModelError> {
-        let provider = &conversation.heading.model.provider;
+        let Conversation { heading, messages } = conversation;
+        let outgoing = Outgoing {
+            heading,
+            body: wire::request_body(heading, messages).into(),
+            reply_cap: wire::reply_cap(&heading.model),
+            place: messages.len(),
+            headers: &[],
+            is_relayed: false,
+        };
+        Ok(self.send(&outgoing, time, tally).await?.0)
+    }
+
+    /// The same for an outside agent's request, whose answer is given as it came, too.
+    pub async fn relay(
+        &self,
+        relay: &Relay,
+        time: Duration,
+        tally: &mut Tally,
+    ) -> Result<(Answer, Verbatim), ModelError> {
+        self.send(&relay.outgoing(), time, tally).await
+    }
+
+    async fn send(
+        &self,
+        outgoing: &Outgoing<'_>,
+        time: Duration,
+        tally: &mut Tally,
+    ) -> Result<(Answer, Verbatim), ModelError> {
+        let provider = &outgoing.heading.model.provider;
         let reason = "the coordinator does not know it. Define it in the file that `--providers` names";
         let unknown =
             || ModelError::Suspended(Suspension::Provider { name: provider.clone(), reason: reason.into() });
@@ -138,14 +180,14 @@ impl Models {
 
         let (mut retries, since) = (0, Instant::now());
         loop {
-            let failure = match self.try_once(endpoint, conversation, time, since, tally).await {
+            let failure = match self.try_once(endpoint, outgoing, time, since, tally).await {
                 Ok(answer) => return Ok(answer),
                 Err(Setback::Over(error)) => return Err(error),
                 Err(Setback::Failed(failure)) => failure,
             };
             let reason = failure.describe(|message| endpoint.redact(message));
             let Some(wait) = next_wait(endpoint, &failure, retries) else {
-                return Err(give_up(&conversation.heading.model, failure.kind, reason));
+                return Err(give_up(&outgoing.heading.model, failure.kind, reason));
             };
 
             tracing::info!(provider, ?wait, "a model call failed, and will be tried again: {reason}");
@@ -173,15 +215,13 @@ impl Models {
     async fn try_once(
         &self,
         endpoint: &Endpoint,
-        conversation: &Conversation,
+        outgoing: &Outgoing<'_>,
         time: Duration,
         since: Instant,
         tally: &mut Tally,
-    ) -> Result<Answer, Setback> {
-        let Conversation { heading, messages } = conversation;
-        let body = wire::request_body(heading, messages);
-        let request_bytes = body.len() as u64;
-        let greatest = greatest_cost(heading, request_bytes);
+    ) -> Result<(Answer, Verbatim), Setback> {
+        let (heading, request_bytes) = (outgoing.heading, outgoing.body.len() as u64);
+        let greatest = greatest_cost(outgoing);
         self.meter.reserve(greatest).await?;
 
         let provider = &heading.model.provider;
@@ -197,8 +237,10 @@ impl Models {
         let started = Instant::now();
         let mut exchange = Exchange::new(heading.model.api, started + time);
         let span = span::of_call(heading);
-        let ended =
-            self.interrupt.run_until_cancelled(exchange.run(endpoint, body).instrument(span.clone())).await;
+        let ended = self
+            .interrupt
+            .run_until_cancelled(exchange.run(endpoint, outgoing).instrument(span.clone()))
+            .await;
         let elapsed = started.elapsed();
         span::end(span, &exchange, ended.as_ref());
 
@@ -224,18 +266,18 @@ impl Models {
             Some(Ok(())) if elapsed > time => Err(Setback::Over(ModelError::OutOfTime)),
             Some(read) => {
                 let reply =
-                    read.and_then(|()| exchange.assembler.reply(messages.len())).map_err(Setback::Failed)?;
-                Ok(Answer { reply, elapsed })
+                    read.and_then(|()| exchange.assembler.reply(outgoing.place)).map_err(Setback::Failed)?;
+                Ok((Answer { reply, elapsed }, exchange.verbatim))
             }
         }
     }
 }
 
 /// No tokeniser makes more tokens than there are bytes.
-fn greatest_cost(heading: &Heading, request_bytes: u64) -> Money {
-    let reply = wire::reply_cap(&heading.model).unwrap_or(UNCAPPED_REPLY_TOKENS);
-    let prompt = request_bytes + PROMPT_OVERHEAD_TOKENS;
-    heading.model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(prompt, reply))
+fn greatest_cost(outgoing: &Outgoing<'_>) -> Money {
+    let reply = outgoing.reply_cap.unwrap_or(UNCAPPED_REPLY_TOKENS);
+    let prompt = outgoing.body.len() as u64 + PROMPT_OVERHEAD_TOKENS;
+    outgoing.heading.model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(prompt, reply))
 }
 
 /// What the provider may charge for an exchange, whether or not it gave a reply.

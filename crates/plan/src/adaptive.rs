@@ -3,14 +3,20 @@
 use std::num::NonZeroU32;
 
 use loopyard_core::{Adaptive, Plan, Refusal, Setting, Source, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AdaptiveTable {
+    /// How many of the best arms are looked for.
     top: NonZeroU32,
+    /// How often it may end with others. By default, and at most, 0.05.
+    #[schemars(with = "Option<f64>")]
     risk: Option<Spanned<f64>>,
+    /// "choice" or "slice": the setting whose leaders alone run the later ones.
+    #[schemars(with = "Option<String>")]
     funnel: Option<Spanned<String>>,
 }
 

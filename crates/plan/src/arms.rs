@@ -7,8 +7,8 @@ use std::{
     path::Path,
 };
 
-use loopyard_core::{Arm, Catalog, Limits, Method, Model, Refusal, Source, text};
-use loopyard_loops::{Definition, LOOPS};
+use loopyard_core::{Arm, Catalog, Limits, Method, Model, Refusal, Source, Tree, text};
+use loopyard_loops::{Definition, LOOPS, PREDICTIONS};
 use toml::{Spanned, Value};
 
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
     catalog::MODEL_HELP,
     file::{ArmTable, Keys, LimitsTable},
     names::Naming,
+    predictions,
+    programs::{self, PROGRAM, ProgramTables},
 };
 
 /// The keys of [`ArmTable`].
@@ -30,6 +32,8 @@ pub(crate) struct Draft {
     pub(crate) naming: Naming,
     /// Its table in the file, or nothing for one that a flag added.
     pub(crate) span: Option<Range<usize>>,
+    /// The patches of its predictions, until they are stored.
+    pub(crate) patches: Option<Tree>,
 }
 
 /// One value of one key.
@@ -48,6 +52,7 @@ pub(crate) struct Expander<'a> {
     pub(crate) limits: &'a LimitsTable,
     /// The options that the file sets for every arm whose loop has them.
     pub(crate) options: Vec<&'static str>,
+    pub(crate) programs: &'a ProgramTables,
 }
 
 impl Expander<'_> {
@@ -110,7 +115,23 @@ impl Expander<'_> {
         arm.models.insert("agent".into(), model);
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
         cast(&mut arm, definition).map_err(|role| Refusal::new(format!("--model: the arm has no {role}")))?;
-        Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None })
+        Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None, patches: None })
+    }
+
+    /// The arm that `--predictions` adds.
+    pub(crate) fn predictions(&self, file: &Path) -> Result<Draft, Refusal> {
+        let (patches, name) = predictions::read(file)?;
+        let mut arm = self.blank(&PREDICTIONS, self.limits.over(&PREDICTIONS.limits()));
+        arm.keys.extend([
+            ("loop".into(), PREDICTIONS.name.into()),
+            (predictions::FILE.into(), file.display().to_string()),
+        ]);
+        Ok(Draft {
+            arm,
+            naming: Naming::new(Some(&name), PREDICTIONS.name),
+            span: None,
+            patches: Some(patches),
+        })
     }
 
     fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, Refusal> {
@@ -120,7 +141,17 @@ impl Expander<'_> {
         let mut naming =
             Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
 
-        let words = choices.iter().map(|choice| self.choose(&mut arm, definition, choice));
+        let mut patches = None;
+        let words = choices.iter().map(|choice| match choice.key.get_ref() {
+            key if key == predictions::FILE && definition.name == PREDICTIONS.name && !choice.is_prompt => {
+                let path = self.source.folder().join(self.text(choice)?);
+                crate::bounds::admit(self.source, choice.key.span(), &path)?;
+                let (read, word) = predictions::read(&path)?;
+                patches = Some(read);
+                Ok(word)
+            }
+            _ => self.choose(&mut arm, definition, choice),
+        });
         for (choice, word) in choices.iter().zip(words.collect::<Result<Vec<_>, _>>()?) {
             if !choice.is_prompt && is_idle(&arm, choice.key.get_ref()) {
                 continue;
@@ -144,7 +175,26 @@ impl Expander<'_> {
             let refusal = self.source.refuse(table.span(), format!("`{judge}` would judge its own findings"));
             return Err(refusal.help("Name a `judge` that is not under test."));
         }
-        Ok(Draft { arm, naming, span: Some(table.span()) })
+        if definition.name == PREDICTIONS.name && patches.is_none() {
+            let refusal = self.source.refuse(table.span(), "a `predictions` arm needs a `file`");
+            return Err(refusal.help("Add `file = \"predictions.jsonl\"`, relative to the sweep file."));
+        }
+        self.give_program(&mut arm, choices)?;
+        Ok(Draft { arm, naming, span: Some(table.span()), patches })
+    }
+
+    fn give_program(&self, arm: &mut Arm, choices: &[Choice<'_>]) -> Result<(), Refusal> {
+        let chosen = |key: &str, is_prompt| {
+            choices.iter().find(|it| it.key.get_ref() == key && it.is_prompt == is_prompt)
+        };
+        let Some(choice) = chosen(PROGRAM, false) else { return Ok(()) };
+        programs::give(arm, self.text(choice)?, choice.key.span(), self.programs, self.source)?;
+
+        // It has a system prompt of its own, and gets another only if the file gives it one.
+        if arm.program.is_some() && chosen("agent", true).is_none() {
+            arm.prompts.entry("agent".into()).and_modify(String::clear);
+        }
+        Ok(())
     }
 
     fn definition(
@@ -180,6 +230,14 @@ impl Expander<'_> {
         if key == "loop" {
             return Ok(definition.name.into());
         }
+        let own_key = if definition.name == PREDICTIONS.name {
+            Some(predictions::FILE)
+        } else {
+            programs::is_taken_by(definition).then_some(PROGRAM)
+        };
+        if own_key == Some(key) {
+            return Ok(self.text(choice)?.into());
+        }
         if definition.roles.iter().any(|role| role.name == key) {
             arm.models.insert(key.clone(), self.model(choice)?);
             return Ok(self.text(choice)?.into());
@@ -193,7 +251,7 @@ impl Expander<'_> {
                 .chain(definition.options.iter().map(|option| option.name));
             let refusal =
                 self.source.refuse(span, format!("unknown key `{key}` for the loop `{}`", definition.name));
-            return Err(refusal.help(text::key_choices(key, known.chain(COMMON_KEYS))));
+            return Err(refusal.help(text::key_choices(key, known.chain(own_key).chain(COMMON_KEYS))));
         };
         let value =
             serde_json::to_value(choice.value).ok().as_ref().and_then(option.read).ok_or_else(|| {
@@ -266,6 +324,8 @@ pub(crate) fn blank(definition: &Definition, limits: Limits) -> Arm {
         options: Default::default(),
         limits,
         keys: BTreeMap::new(),
+        program: None,
+        patches: None,
     }
 }
 
@@ -305,7 +365,9 @@ pub(crate) fn evolve_baselines(drafts: &mut [Draft]) {
     let evolving = drafts.iter().map(|draft| &draft.arm).filter(|arm| arm.evolves());
     let longest = evolving.map(|arm| (!arm.models.is_empty(), arm.limits.rounds)).max();
     let Some((_, rounds)) = longest else { return };
-    for Draft { arm, .. } in drafts.iter_mut().filter(|draft| draft.arm.models.is_empty()) {
+    for Draft { arm, .. } in
+        drafts.iter_mut().filter(|draft| draft.arm.models.is_empty() && draft.patches.is_none())
+    {
         arm.options.insert(Arm::EVOLVES.into(), true.into());
         arm.limits.rounds = rounds;
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use loopyard_audit::{PlanText, Project, Speaker};
 use loopyard_core::{Arm, Catalog, Digest, Method, Model, Refusal, Source, Task, Tree};
 use loopyard_loops::{AUDIT, AUDIT_VERSION};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -14,10 +15,14 @@ use crate::{
 };
 
 /// A sweep file's `[audit]`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AuditTable {
+    /// The auditor.
+    #[schemars(with = "Option<String>")]
     model: Option<Spanned<String>>,
+    /// How decisions are found.
+    #[schemars(with = "Option<Method>")]
     method: Option<Spanned<String>>,
 }
 

@@ -12,6 +12,7 @@ use loopyard_core::{
     units::{Dollars, Time},
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
@@ -37,53 +38,76 @@ struct OperatorFile {
     models: Option<IgnoredAny>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ProviderTable {
+pub(crate) struct ProviderTable {
+    /// Its wire format.
     api: Option<Api>,
+    /// Its address, such as "http://127.0.0.1:8000/v1".
+    #[schemars(with = "Option<String>")]
     base_url: Option<Spanned<String>>,
+    /// The environment variable that holds its key.
+    #[schemars(with = "Option<String>")]
     api_key_env: Option<Spanned<String>>,
+    /// A file that holds it, which is read anew for each call.
     api_key_file: Option<String>,
+    /// The header that carries it.
     api_key_header: Option<String>,
+    /// Further headers.
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    /// Query parameters.
     #[serde(default)]
     query: BTreeMap<String, String>,
+    /// Further certificates to trust.
     ca_file: Option<String>,
+    /// A proxy for this provider alone.
     proxy: Option<String>,
+    /// The request field that caps a reply.
     max_tokens_field: Option<String>,
+    /// How long it may be silent.
     idle_timeout: Option<Time>,
+    /// How often a failed call is tried again.
     retries: Option<u32>,
+    /// For the whole fleet.
     requests_per_minute: Option<NonZeroU32>,
+    /// For the whole fleet.
     tokens_per_minute: Option<NonZeroU64>,
+    /// For the whole fleet.
     concurrent_calls: Option<NonZeroU32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ModelTable {
+pub(crate) struct ModelTable {
+    /// For an alias: the `PROVIDER/ID` that it stands for.
+    #[schemars(with = "Option<String>")]
     model: Option<Spanned<String>>,
+    /// Fields that are added to each request, as given.
     #[serde(default)]
     params: JsonMap,
+    /// The cap on a reply.
     max_output_tokens: Option<NonZeroU32>,
     price: Option<PriceTable>,
 }
 
 /// Dollars a million tokens.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PriceTable {
     input: Dollars,
     output: Dollars,
     cache_read: Option<Dollars>,
     cache_write: Option<Dollars>,
+    /// Other rates, for a whole request with a longer prompt.
     #[serde(default)]
     tiers: Vec<TierTable>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TierTable {
+    /// In prompt tokens.
     above: u64,
     input: Dollars,
     output: Dollars,

@@ -56,7 +56,7 @@ pub(crate) fn assign(drafts: &mut [Draft], source: &Source) -> Result<(), Refusa
     }
 
     let mut taken = BTreeSet::new();
-    for Draft { arm, naming, span } in drafts {
+    for Draft { arm, naming, span, .. } in drafts {
         let short = naming.short();
         arm.name = if naming.given.is_none() && uses[&short] > 1 { naming.long() } else { short };
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use loopyard_choice::Entry;
-use loopyard_core::{Catalog, Controls, Money, Plan, Refusal, SandboxKind, Setting, Source, Task, text};
+use loopyard_core::{Catalog, Controls, Money, Plan, Refusal, SandboxKind, Setting, Source, text};
 use loopyard_loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use loopyard_store::Blobs;
 
@@ -19,7 +19,7 @@ use crate::{
     arms::{Draft, Expander, evolve_baselines},
     audit, bounds, catalog,
     file::{ArmKeys, SweepFile},
-    names, questions, tasks,
+    names, predictions, questions, tasks,
 };
 
 /// The settings that a sweep file may name.
@@ -30,6 +30,8 @@ const NAMED_SETTINGS: [Setting; 3] = [Setting::Choice, Setting::Slice, Setting::
 pub struct Overrides {
     /// Models that each get a `solo` arm.
     pub models: Vec<String>,
+    /// Files of predictions that each get an arm.
+    pub predictions: Vec<PathBuf>,
     /// Globs of the ids of the tasks and questions to keep.
     pub tasks: Vec<String>,
     /// The settings to keep.
@@ -113,6 +115,7 @@ async fn read_source(
 ) -> Result<Sweep, Refusal> {
     let (path, file) = (source.path(), source.parse::<SweepFile>()?);
 
+    let is_embedded = matches!(operator, Operator::User(_));
     let mut catalog = match operator {
         Operator::User(catalog) => catalog,
         Operator::Server(catalog) => catalog::refuse_operators_keys(&source).map(|()| catalog)?,
@@ -122,7 +125,12 @@ async fn read_source(
     let reader = Reader { source: &source, file: &file, overrides, catalog: &catalog };
     let (name, settings, sandbox, controls) =
         (reader.name()?, reader.settings()?, reader.sandbox()?, reader.controls());
-    let drafts = reader.arms()?;
+    let mut drafts = reader.arms()?;
+    for Draft { arm, patches, .. } in &mut drafts {
+        if let Some(patches) = patches {
+            arm.patches = Some(blobs.put_tree(patches).await.map_err(|error| Refusal::of(path, error))?);
+        }
+    }
     let mut notes = reader.check_prices(&drafts, &controls)?;
 
     notes.extend(twins(&drafts));
@@ -136,10 +144,17 @@ async fn read_source(
 
     let mut tasks = Vec::new();
     for folder in &folders {
-        let task = loopyard_tasks::load(folder, blobs).await?;
-        reader.check_task(&task, folder, &drafts, &settings, sandbox)?;
-        reader.check_case(&task, folder, &drafts, &settings, blobs).await?;
-        tasks.push(task);
+        tasks.push(tasks::load(folder, &source, &file, blobs).await?);
+    }
+    // A server finds a worker that has containers.
+    let sandbox = if is_embedded { sandbox.for_tasks(&tasks) } else { sandbox };
+    for (task, folder) in tasks.iter().zip(&folders) {
+        reader.check_image(task, folder, &drafts, sandbox)?;
+        reader.check_task(task, folder, &drafts, &settings, sandbox)?;
+        reader.check_case(task, folder, &drafts, &settings, blobs).await?;
+    }
+    for draft in &drafts {
+        notes.extend(predictions::check(draft, &tasks)?);
     }
     notes.extend(reader.check_slices(&tasks, &settings)?);
 
@@ -172,9 +187,9 @@ fn twins(drafts: &[Draft]) -> impl Iterator<Item = String> {
     })
 }
 
-struct Reader<'a> {
-    source: &'a Source,
-    file: &'a SweepFile,
+pub(crate) struct Reader<'a> {
+    pub(crate) source: &'a Source,
+    pub(crate) file: &'a SweepFile,
     overrides: &'a Overrides,
     catalog: &'a Catalog,
 }
@@ -220,7 +235,7 @@ impl Reader<'_> {
         Ok(settings.into_iter().filter(|setting| narrowed.is_empty() || narrowed.contains(setting)).collect())
     }
 
-    fn refuse_settings(&self, message: &str) -> Refusal {
+    pub(crate) fn refuse_settings(&self, message: &str) -> Refusal {
         self.source.refuse(self.file.settings.as_ref().map(Spanned::span).unwrap_or_default(), message)
     }
 
@@ -280,6 +295,7 @@ impl Reader<'_> {
             source: self.source,
             catalog: self.catalog,
             limits: &self.file.limits,
+            programs: &self.file.programs,
         };
 
         let mut drafts = Vec::new();
@@ -288,6 +304,9 @@ impl Reader<'_> {
         }
         for model in &self.overrides.models {
             drafts.push(expander.solo(model)?);
+        }
+        for file in &self.overrides.predictions {
+            drafts.push(expander.predictions(file)?);
         }
         if drafts.is_empty() {
             let refusal = Refusal::of(self.source.path(), "the sweep has no arm");
@@ -356,7 +375,7 @@ impl Reader<'_> {
         Ok(Some("No arm has a controller, so the setting `choice` has no trial.".into()))
     }
 
-    fn refuse_arm(&self, draft: &Draft, message: String) -> Refusal {
+    pub(crate) fn refuse_arm(&self, draft: &Draft, message: String) -> Refusal {
         draft.span.clone().map_or(Refusal::new(&message), |span| self.source.refuse(span, &message))
     }
 
@@ -382,95 +401,5 @@ impl Reader<'_> {
             }
         }
         Ok(notes.into_values().collect())
-    }
-
-    fn check_task(
-        &self,
-        task: &Task,
-        folder: &Path,
-        drafts: &[Draft],
-        settings: &[Setting],
-        sandbox: SandboxKind,
-    ) -> Result<(), Refusal> {
-        if matches!(sandbox, SandboxKind::Docker | SandboxKind::Kubernetes)
-            && task.environment.image.is_none()
-        {
-            let refusal =
-                Refusal::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
-            return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));
-        }
-
-        let lacking = |draft: &Draft| {
-            let courses = settings.iter().filter_map(|setting| task.course(*setting));
-            let mut stages =
-                courses.flat_map(|it| if draft.arm.evolves() { it.as_one_stage().stages } else { it.stages });
-            let applies = loopyard_loops::find(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
-            let verb = if applies { "applies" } else { "evolves toward" };
-            stages
-                .find(|stage| stage.solution.is_none() && (applies || draft.arm.evolves()))
-                .map(|stage| (stage, verb))
-        };
-        match drafts.iter().find_map(|draft| Some((draft, lacking(draft)?))) {
-            Some((draft, (stage, verb))) => {
-                let message = format!(
-                    "this arm {verb} the solution, and the stage `{}` of {} has none",
-                    stage.name,
-                    folder.display()
-                );
-                Err(self
-                    .refuse_arm(draft, message)
-                    .help("Add solution/ or solution.patch to the task, or remove the arm."))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// An audit needs an answer key and code, and any other arm needs tests.
-    async fn check_case(
-        &self,
-        task: &Task,
-        folder: &Path,
-        drafts: &[Draft],
-        settings: &[Setting],
-        blobs: &Blobs,
-    ) -> Result<(), Refusal> {
-        let place = folder.display();
-        if let Some(draft) = drafts.iter().find(|draft| !draft.arm.audits() && task.tests.command.is_empty())
-        {
-            let refusal =
-                self.refuse_arm(draft, format!("this arm is judged by tests, and {place} has none"));
-            return Err(refusal.help("Add [tests] to its task.toml, or give it to `audit` arms alone."));
-        }
-        let Some(draft) = drafts.iter().find(|draft| draft.arm.audits()) else { return Ok(()) };
-
-        if settings.contains(&Setting::Slice) {
-            let refusal =
-                self.refuse_settings("an audit is of a task's workspace, and has no setting `slice`");
-            return Err(refusal.help("Run the `audit` arms in a sweep of their own."));
-        }
-        if task.key().is_none() {
-            let refusal =
-                self.refuse_arm(draft, format!("this arm is judged by an answer key, and {place} has none"));
-            return Err(refusal
-                .help("Add a key.toml. To audit what other arms write, add [audit] in place of this arm."));
-        }
-        let code = blobs.get_tree([task.workspace]).await.map_err(|error| Refusal::of(folder, error))?;
-        audit::obstacle(task, &code)
-            .map_or(Ok(()), |why| Err(Refusal::of(folder, format!("this cannot be audited: {why}"))))
-    }
-
-    fn check_slices(&self, tasks: &[Task], settings: &[Setting]) -> Result<Option<String>, Refusal> {
-        let without = tasks.iter().filter(|task| task.slice.is_none()).count();
-        match &self.file.settings {
-            Some(words) if settings == [Setting::Slice] && without == tasks.len() => Err(self
-                .source
-                .refuse(words.span(), "no task has a slice")
-                .help("A slice needs several stages with solutions, or a slice/ folder. Add \"full\".")),
-            _ if settings.contains(&Setting::Slice) && without > 0 => Ok(Some(format!(
-                "The setting `slice` leaves out {} with no slice.",
-                text::count(without, "task")
-            ))),
-            _ => Ok(None),
-        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use glob::{MatchOptions, Pattern};
-use loopyard_core::{Plan, Refusal, Source, Task, text};
+use loopyard_core::{Build, Plan, Refusal, Source, Task, text};
 use loopyard_store::Blobs;
 use toml::Spanned;
 
@@ -82,6 +82,25 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
     }
 }
 
+/// Reads a task as a sweep file has it run.
+pub(crate) async fn load(
+    folder: &Path,
+    source: &Source,
+    file: &SweepFile,
+    blobs: &Blobs,
+) -> Result<Task, Refusal> {
+    let mut task = match source.bounds() {
+        // A server's own variables are no repository's business.
+        Some(_) => loopyard_tasks::load_with(folder, blobs, |_| None).await?,
+        None => loopyard_tasks::load(folder, blobs).await?,
+    };
+    if let Some(registry) = &file.registry {
+        let checked = Build::check_registry(registry.get_ref());
+        task.pull_from(&checked.map_err(|error| source.refuse(registry.span(), error))?);
+    }
+    Ok(task)
+}
+
 /// Tells which names a flag's globs keep, and refuses a glob that keeps none. With no globs, all are kept.
 pub(crate) fn narrow<'a>(
     flag: &str,
@@ -110,12 +129,12 @@ pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec
     let source = Source::new(path, fs::read(path))?;
     let file: SweepFile = source.parse()?;
     let folders = find(&source, file.tasks.as_ref())?;
-    let span = file.tasks.map(|tasks| tasks.span()).unwrap_or_default();
+    let span = file.tasks.as_ref().map(Spanned::span).unwrap_or_default();
 
     let mut tasks = Vec::new();
     for Task { id, .. } in &plan.tasks {
         let gone = || source.refuse(span.clone(), format!("the task `{id}` is gone")).help("Put it back.");
-        tasks.push(loopyard_tasks::load(folders.get(id).ok_or_else(gone)?, blobs).await?);
+        tasks.push(load(folders.get(id).ok_or_else(gone)?, &source, &file, blobs).await?);
     }
     Ok(tasks)
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{Mishaps, Money, Role, Stop};
-use loopyard_stats::{Cluster, MOST_UNGRADED, mean_rate, pass_all, pass_at, rate_interval, ratio_interval};
+use loopyard_stats::{
+    Cluster, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval, ratio_interval,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -53,6 +55,9 @@ pub struct ArmSummary {
     pub ssr_worst: f64,
     /// The rate if every ungraded trial had succeeded.
     pub ssr_best: f64,
+    /// The mean, over the tasks that give rewards, of each one's mean reward.
+    #[serde(default)]
+    pub mean_reward: Option<Figure>,
     /// How many trials ended for each reason.
     pub stops: BTreeMap<Stop, u64>,
     /// How many graded trials were no success, by cause: `failed` if the work did, and else the stop.
@@ -161,6 +166,7 @@ impl ArmSummary {
             rank_high: None,
             ssr_worst: rate_if_ungraded(group, false),
             ssr_best: rate_if_ungraded(group, true),
+            mean_reward: mean_reward(group),
             stops: group.stops.clone(),
             failures: group.failures.clone(),
             mishaps: group.mishaps,
@@ -220,6 +226,12 @@ fn cost_per(group: &Group, count: fn(&TaskScore) -> u32) -> Option<Figure> {
         group.graded().filter_map(|task| Some((task.cost?.usd(), f64::from(count(task))))).collect();
     let total: f64 = terms.iter().map(|(_, count)| count).sum();
     (total > 0.0).then(|| Figure::new(cost.usd() / total, ratio_interval(&terms)))
+}
+
+fn mean_reward(group: &Group) -> Option<Figure> {
+    let mut means: Vec<_> = group.rewards.values().map(|(sum, count)| sum / f64::from(*count)).collect();
+    means.sort_by(f64::total_cmp);
+    Some(Figure::new(mean(&means)?, mean_interval(&means)))
 }
 
 fn invalid_rate(group: &Group) -> Option<Figure> {

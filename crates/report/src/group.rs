@@ -37,6 +37,8 @@ pub(crate) struct Group {
     /// The graded trials that evolved or were audited, whose figures need their whole rows.
     pub(crate) detailed: Vec<Row>,
 
+    /// For each task that gives rewards, by its first number: their sum over its graded trials, and how many those are.
+    pub(crate) rewards: BTreeMap<u32, (f64, u32)>,
     pub(crate) stops: BTreeMap<Stop, u64>,
     pub(crate) failures: BTreeMap<String, u64>,
     pub(crate) exceptions: BTreeMap<String, u64>,
@@ -143,6 +145,10 @@ impl Group {
         self.tampered += u64::from(!row.tampered.is_empty());
         if let Some(conduct) = row.conduct {
             Behaviour::add(&mut self.behaviour, conduct);
+        }
+        if let Some(reward) = row.reward.filter(|_| row.success.is_some()) {
+            let (sum, count) = self.rewards.entry(task).or_default();
+            (*sum, *count) = (*sum + reward, *count + 1);
         }
         if row.success.is_some() {
             self.add_graded(row);

@@ -40,8 +40,9 @@ pub use document::{Document, Grid, Lead};
 pub use effects::{Difference, Effect};
 pub use figure::Figure;
 pub use files::{
-    ITERATIONS_FILE, Scanned, is_looparenas, look_alikes, pair_cases, read_iterations, read_rows, scan,
-    write_csv, write_figures, write_json_lines,
+    HARBOR_RESULT_FILE, ITERATIONS_FILE, Scanned, is_looparenas, is_swe_benchs, look_alikes, pair_cases,
+    read_harbor_trial, read_iterations, read_rows, read_swe_bench_run, scan, write_csv, write_figures,
+    write_json_lines,
 };
 pub use layout::Trend;
 pub use ledger::Ledger;

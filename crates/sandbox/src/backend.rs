@@ -18,7 +18,11 @@ pub(crate) const INSTALLATION_LABEL: &str = "loopyard.installation";
 pub(crate) const OWNER_LABEL: &str = "loopyard.owner";
 
 /// A container's root keeps these, without which package managers fail, and none of the other usual ones.
-pub(crate) const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
+
+/// A task that is from its image may run servers and `sudo`. So it has Docker's other usual ones, but for raw sockets.
+const FURTHER_CAPABILITIES: [&str; 7] =
+    ["AUDIT_WRITE", "FSETID", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETPCAP", "SYS_CHROOT"];
 
 const LAST_WORDS_BYTES: usize = 4096;
 
@@ -29,6 +33,12 @@ pub enum Purpose {
     Setup,
     /// Running an agent or tests, with this folder of the host, if any, read-only at `/env`.
     Work(Option<PathBuf>),
+    /// Installing an outside agent: like `Setup`, with a writable `/agent`.
+    Install,
+    /// Running an outside agent: like `Work`, with a second folder read-only at `/agent`.
+    Program(Option<PathBuf>, PathBuf),
+    /// Finding out the user and the folder that an image starts with.
+    Describe,
 }
 
 /// A sandbox as a backend must make it.
@@ -37,11 +47,25 @@ pub(crate) struct Spec {
     pub(crate) name: String,
     pub(crate) environment: Environment,
     pub(crate) network: bool,
-    pub(crate) writable_env: bool,
+    /// A folder that is to be filled, beside the workspace.
+    pub(crate) filled: Option<&'static str>,
     /// Paths of the host, each with the place where it appears read-only.
     pub(crate) mounts: Vec<(PathBuf, PathBuf)>,
     /// Cancelled once nobody is waiting for it.
     pub(crate) abandoned: CancellationToken,
+}
+
+impl Spec {
+    /// The capabilities that its root has.
+    pub(crate) fn capabilities(&self) -> Vec<String> {
+        let further = FURTHER_CAPABILITIES.into_iter().filter(|_| self.environment.from_image);
+        CAPABILITIES.into_iter().chain(further).map(String::from).collect()
+    }
+
+    /// The folder that starts empty and writable, whatever the image has there: perhaps a repository with all its history.
+    pub(crate) fn empty_workdir(&self) -> Option<&str> {
+        (!self.environment.from_image).then_some(&self.environment.workdir)
+    }
 }
 
 /// The image of a backend that needs one.
@@ -73,6 +97,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Text that changes when the programs that an environment shows do, so that `setup` is run again.
     async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError>;
+
+    /// The Docker engine behind it, which can build images and tell of them.
+    fn engine(&self) -> Option<&bollard::Docker> {
+        None
+    }
 
     /// Starts the supervisor as process 1 of a new sandbox. On an error, nothing is left behind.
     async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError>;

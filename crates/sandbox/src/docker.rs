@@ -20,10 +20,9 @@ use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 use crate::{
-    ENV_PATH, SUPERVISOR, SUPERVISOR_PATH, SandboxError,
+    SUPERVISOR, SUPERVISOR_PATH, SandboxError,
     backend::{
-        Backend, CAPABILITIES, Death, Enclosure, INSTALLATION_LABEL, LastWords, OWNER_LABEL, Spec, Started,
-        image_of,
+        Backend, Death, Enclosure, INSTALLATION_LABEL, LastWords, OWNER_LABEL, Spec, Started, image_of,
     },
     scratch::Scratch,
 };
@@ -127,13 +126,12 @@ fn configuration(spec: &Spec, image: String, scratch: &Scratch) -> ContainerCrea
         ..Default::default()
     });
 
-    // An empty volume hides whatever the image has there, which may be a repository with all its history.
-    let workdir = Mount {
+    let workdir = spec.empty_workdir().map(|workdir| Mount {
         typ: Some(MountType::VOLUME),
-        target: Some(spec.environment.workdir.clone()),
+        target: Some(workdir.into()),
         volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
         ..Default::default()
-    };
+    });
 
     let host = HostConfig {
         network_mode: (!spec.network).then(|| "none".into()),
@@ -142,9 +140,9 @@ fn configuration(spec: &Spec, image: String, scratch: &Scratch) -> ContainerCrea
         pids_limit: Some((*processes).into()),
         cpu_quota: cpus.map(|cpus| (cpus * 100_000.0) as i64),
         cap_drop: Some(vec!["ALL".into()]),
-        cap_add: Some(CAPABILITIES.map(String::from).into()),
-        security_opt: Some(vec!["no-new-privileges".into()]),
-        mounts: Some(mounts.chain([workdir]).collect()),
+        cap_add: Some(spec.capabilities()),
+        security_opt: (!spec.environment.from_image).then(|| vec!["no-new-privileges".into()]),
+        mounts: Some(mounts.chain(workdir).collect()),
         init: Some(false),
         // The stream would otherwise be copied, workspace and all, into the engine's logs.
         log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
@@ -182,9 +180,8 @@ fn furniture(spec: &Spec) -> io::Result<Bytes> {
 
     add(SUPERVISOR_PATH, tar::EntryType::Regular, 0o555, SUPERVISOR)?;
     add("/tmp", tar::EntryType::Directory, 0o1777, &[])?;
-    add(&spec.environment.workdir, tar::EntryType::Directory, 0o777, &[])?;
-    if spec.writable_env {
-        add(ENV_PATH, tar::EntryType::Directory, 0o777, &[])?;
+    for folder in spec.empty_workdir().into_iter().chain(spec.filled) {
+        add(folder, tar::EntryType::Directory, 0o777, &[])?;
     }
     Ok(archive.into_inner()?.into())
 }
@@ -201,6 +198,10 @@ impl Backend for Docker {
 
     async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError> {
         self.image(environment).await
+    }
+
+    fn engine(&self) -> Option<&Engine> {
+        Some(&self.engine)
     }
 
     async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
@@ -266,10 +267,10 @@ async fn remove(engine: &Engine, container: &str) -> Result<(), SandboxError> {
     }
 }
 
-fn has_status(error: &Error, status: u16) -> bool {
+pub(crate) fn has_status(error: &Error, status: u16) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code, .. } if *status_code == status)
 }
 
-fn failed(phase: &'static str) -> impl FnOnce(Error) -> SandboxError {
+pub(crate) fn failed(phase: &'static str) -> impl FnOnce(Error) -> SandboxError {
     move |error| SandboxError::lost(phase, text::causes(&error))
 }

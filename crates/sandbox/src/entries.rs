@@ -27,14 +27,18 @@ fn content_of(node: Option<&Node>) -> Content {
     }
 }
 
-/// The layer that some entries stand for.
-pub(crate) fn layer(entries: Vec<Entry>) -> Result<Changes, Invalid> {
-    let node = |content| match content {
+/// What an entry puts at its path, if it does not delete it.
+pub(crate) fn node(content: Content) -> Option<Node> {
+    match content {
         Content::File { mode, bytes } => Some(Node::File { mode: mode as u32 & 0o777, bytes: bytes.into() }),
         Content::Link(target) => Some(Node::Link(target.into())),
         Content::Folder => Some(Node::Folder),
         Content::Deleted => None,
-    };
+    }
+}
+
+/// The layer that some entries stand for.
+pub(crate) fn layer(entries: Vec<Entry>) -> Result<Changes, Invalid> {
     let changes = entries.into_iter().map(|(path, content)| Ok((TreePath::new(path)?, node(content))));
     changes.collect::<Result<_, _>>().map(Changes)
 }

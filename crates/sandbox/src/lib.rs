@@ -31,9 +31,9 @@ mod supervisor {
 
 pub use backend::Purpose;
 pub use error::{Refused, SandboxError};
-pub use images::load_image;
+pub use images::{ImageFacts, load_image};
 pub use kubernetes::PodSettings;
-pub use sandbox::{Command, Exit, Output, Sandbox};
+pub use sandbox::{Command, Exit, Happening, HttpAnswer, HttpRequest, Output, Reach, Sandbox};
 pub use sandboxes::{Options, Sandboxes};
 pub use secrets::Secrets;
 pub use workspace::Workspace;
@@ -46,3 +46,6 @@ const SUPERVISOR_PATH: &str = "/.loopyard/supervisor";
 
 /// Where a sandbox has what `setup` left.
 pub const ENV_PATH: &str = "/env";
+
+/// Where a sandbox has an outside agent's installation.
+pub const AGENT_PATH: &str = "/agent";

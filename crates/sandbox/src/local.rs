@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use crate::{
-    ENV_PATH, SUPERVISOR_PATH, SandboxError,
+    SUPERVISOR_PATH, SandboxError,
     backend::{Backend, Death, Enclosure, Spec, Started},
     cgroup::{self, Cgroups, Controller, Group},
     mirrors,
@@ -212,8 +212,8 @@ fn furnish(etc: &Path) -> std::io::Result<()> {
 
 /// The folders that a sandbox can write to: each one's name on the host, and its place inside.
 fn writable(spec: &Spec) -> impl Iterator<Item = (&'static str, &str)> {
-    let env = spec.writable_env.then_some(("env", ENV_PATH));
-    [("tmp", "/tmp"), ("work", spec.environment.workdir.as_str())].into_iter().chain(env)
+    let filled = spec.filled.map(|place| ("filled", place));
+    [("tmp", "/tmp"), ("work", spec.environment.workdir.as_str())].into_iter().chain(filled)
 }
 
 #[async_trait]

@@ -1,12 +1,19 @@
 //! One open sandbox.
 
+mod http;
+mod program;
+
 use std::{collections::BTreeMap, io, net::SocketAddr, time::Duration};
 
-use loopyard_core::Changes;
+use loopyard_core::{Changes, Node, Tree};
 use rustix::io::Errno;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
 
+pub use self::{
+    http::{HttpAnswer, HttpRequest},
+    program::Happening,
+};
 use crate::{
     Refused, SandboxError,
     backend::{Enclosure, Started},
@@ -17,6 +24,17 @@ use crate::{
 
 /// So many heartbeats are due within the time that the stream may be silent.
 const HEARTBEATS_PER_PATIENCE: u32 = 8;
+
+const RECEIVING: &str = "receiving its workspace";
+
+/// How much of a folder is read.
+#[derive(Debug, Clone, Copy)]
+pub struct Reach {
+    /// Whether its own `.git` is passed over.
+    pub skips_git: bool,
+    /// With more than so many bytes, it is refused.
+    pub bytes: u64,
+}
 
 /// A shell command to run in the working directory, with its standard input closed.
 #[derive(Debug, Clone)]
@@ -57,6 +75,10 @@ pub struct Sandbox {
     enclosure: Removal,
     workdir: String,
     env: BTreeMap<String, String>,
+    /// The image's own user, if the supervisor can act for others.
+    usual_user: Option<String>,
+    /// What has been heard through the tunnel, while a command that was launched is running.
+    launched: Option<program::Connections>,
     interrupt: CancellationToken,
     /// Only once it has run a command can a sandbox's end be that command's doing.
     has_run: bool,
@@ -83,6 +105,7 @@ impl Drop for Removal {
 pub(crate) struct Wiring {
     pub(crate) workdir: String,
     pub(crate) env: BTreeMap<String, String>,
+    pub(crate) usual_user: Option<String>,
     pub(crate) patience: Duration,
     pub(crate) removals: TaskTracker,
 }
@@ -95,6 +118,8 @@ impl Sandbox {
             enclosure: Removal(Some(started.enclosure), wiring.removals),
             workdir: wiring.workdir,
             env: wiring.env,
+            usual_user: wiring.usual_user,
+            launched: None,
             interrupt: CancellationToken::new(),
             has_run: false,
             wreck: None,
@@ -116,6 +141,11 @@ impl Sandbox {
         &self.workdir
     }
 
+    /// Whether its supervisor still answers.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.wreck.is_none()
+    }
+
     pub(crate) fn node(&self) -> Option<&str> {
         self.enclosure.0.as_ref()?.node()
     }
@@ -129,6 +159,26 @@ impl Sandbox {
         let address = address.map(|address| address.to_string()).unwrap_or_default().into();
         let request = Request::Dial { address, timeout_millis: patience.as_millis() as u64 };
         Ok(self.ask("checking its network", request).await? == Response::Done)
+    }
+
+    /// The folder that its image starts in, and the user that it starts as.
+    pub(crate) async fn describe(&mut self) -> Result<(String, String), SandboxError> {
+        const PHASE: &str = "describing its image";
+        let Response::Content(lines) = self.ask(PHASE, Request::Describe).await? else {
+            return Err(out_of_turn(PHASE));
+        };
+        let lines = String::from_utf8_lossy(&lines);
+        lines
+            .rsplit_once('\n')
+            .map(|(folder, user)| (folder.into(), user.into()))
+            .ok_or_else(|| out_of_turn(PHASE))
+    }
+
+    /// Has all later commands, reads and writes be those of one of the image's users, or of its usual one. A sandbox
+    /// that is not from its image has one user, and stays with it.
+    pub async fn act_as(&mut self, user: Option<&str>) -> Result<Result<(), Refused>, SandboxError> {
+        let Some(usual) = &self.usual_user else { return Ok(Ok(())) };
+        self.request("changing its user", Request::ActAs(user.unwrap_or(usual).into())).await
     }
 
     /// Runs a command. It returns when the shell does, whatever that left running in the background.
@@ -148,41 +198,51 @@ impl Sandbox {
     async fn run_untraced(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
         const PHASE: &str = "running a command";
 
-        self.wreck.clone().map_or(Ok(()), Err)?;
-        let response = match self.converse(&command).await {
-            Ok(response) => response,
-            Err(error) => return Err(self.broken(PHASE, error).await),
-        };
-        match response {
+        self.has_run = true;
+        match self.ask_patiently(PHASE, Request::Run(self.message(&command))).await? {
             Response::Ran { exit, head, dropped, tail } => Ok(Ok(output(exit, head, dropped, &tail))),
-            Response::Failed { errno, .. } if is(errno, Errno::AGAIN) => {
-                Err(SandboxError::Destroyed("it has used up its processes".into()))
-            }
-            other => refusal(PHASE, other).map(Err),
+            other => refusal_to_start(PHASE, other).map(Err),
         }
     }
 
-    async fn converse(&mut self, command: &Command<'_>) -> io::Result<Response> {
+    fn message(&self, command: &Command<'_>) -> Run {
         let own = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let run = Run {
+        Run {
             script: command.script.into(),
             workdir: self.workdir.as_str().into(),
             env: own
                 .chain(command.env.iter().copied())
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
-            timeout_millis: command.timeout.as_millis().try_into().unwrap_or(u64::MAX),
-            heartbeat_millis: (self.channel.patience / HEARTBEATS_PER_PATIENCE).as_millis() as u64,
+            timeout_millis: millis(command.timeout),
+            heartbeat_millis: self.heartbeat_millis(),
             keep: command.keep as u64,
-        };
-        self.has_run = true;
-        self.channel.send(Request::Run(run)).await?;
-
-        if let Some(response) = self.interrupt.run_until_cancelled(self.channel.receive()).await {
-            return response;
         }
-        self.channel.send(Request::Interrupt).await?;
-        self.channel.receive().await
+    }
+
+    fn heartbeat_millis(&self) -> u64 {
+        millis(self.channel.patience / HEARTBEATS_PER_PATIENCE)
+    }
+
+    /// Makes a request that waits for a command, which is killed if the sandbox is interrupted.
+    async fn ask_patiently(
+        &mut self,
+        phase: &'static str,
+        request: Request,
+    ) -> Result<Response, SandboxError> {
+        self.wreck.clone().map_or(Ok(()), Err)?;
+        let exchange = async {
+            self.channel.send(request).await?;
+            if let Some(response) = self.interrupt.run_until_cancelled(self.channel.receive()).await {
+                return response;
+            }
+            self.channel.send(Request::Interrupt).await?;
+            self.channel.receive().await
+        };
+        match exchange.await {
+            Ok(response) => Ok(response),
+            Err(error) => Err(self.broken(phase, error).await),
+        }
     }
 
     /// Reads a regular file of at most `limit` bytes. A relative path starts at the working directory.
@@ -196,28 +256,68 @@ impl Sandbox {
 
     /// Writes a file, making its folders. A relative path starts at the working directory.
     pub async fn write(&mut self, path: &str, content: Vec<u8>) -> Result<Result<(), Refused>, SandboxError> {
-        const PHASE: &str = "writing a file";
-        match self.ask(PHASE, Request::Write { file: self.absolute(path), content }).await? {
-            Response::Done => Ok(Ok(())),
-            other => refusal(PHASE, other).map(Err),
-        }
+        self.request("writing a file", Request::Write { file: self.absolute(path), content }).await
     }
 
     /// Lays changes over the working directory, following no link.
     pub async fn apply(&mut self, changes: &Changes) -> Result<(), SandboxError> {
+        let applied = self.apply_at(&self.workdir.clone(), changes).await?;
+        applied.map_err(|refused| SandboxError::lost(RECEIVING, refused))
+    }
+
+    /// Lays changes over any folder, following no link below it. They are the supervisor's, whomever it acts for.
+    pub async fn apply_at(
+        &mut self,
+        folder: &str,
+        changes: &Changes,
+    ) -> Result<Result<(), Refused>, SandboxError> {
         for entries in entries::batches(changes) {
-            self.order(
-                "receiving its workspace",
-                Request::Apply { root: self.workdir.as_str().into(), entries },
-            )
-            .await?;
+            if let Err(refused) =
+                self.request(RECEIVING, Request::Apply { root: folder.into(), entries }).await?
+            {
+                return Ok(Err(refused));
+            }
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Notes the state of a folder, for [`Self::changes`].
     pub async fn track(&mut self, folder: &str) -> Result<(), SandboxError> {
-        self.order("listing its files", Request::Track { root: folder.into() }).await
+        self.track_within(folder, Reach { skips_git: false, bytes: u64::MAX }).await
+    }
+
+    pub(crate) async fn track_within(&mut self, folder: &str, reach: Reach) -> Result<(), SandboxError> {
+        const PHASE: &str = "listing its files";
+        let request = Request::Track { root: folder.into(), skips_git: reach.skips_git, limit: reach.bytes };
+        self.request(PHASE, request).await?.map_err(|refused| SandboxError::lost(PHASE, refused))
+    }
+
+    /// What is at a path: a file's node, or a folder with all that is in it. Nothing comes as an empty folder.
+    pub async fn survey(
+        &mut self,
+        path: &str,
+        reach: Reach,
+    ) -> Result<Result<(Node, Tree), Refused>, SandboxError> {
+        const PHASE: &str = "gathering files";
+        let mut request =
+            Request::Survey { root: self.absolute(path), skips_git: reach.skips_git, limit: reach.bytes };
+        let mut tree = Tree::default();
+        loop {
+            let (mut entries, more) = match self.ask(PHASE, request).await? {
+                Response::Changed { entries, more } => (entries, more),
+                other => return refusal(PHASE, other).map(Err),
+            };
+            if let Some(file) =
+                entries.pop_if(|(path, _)| path.is_empty()).and_then(|(_, it)| entries::node(it))
+            {
+                return Ok(Ok((file, tree)));
+            }
+            tree.apply(&entries::layer(entries).map_err(|error| SandboxError::lost(PHASE, error))?);
+            if !more {
+                return Ok(Ok((Node::Folder, tree)));
+            }
+            request = Request::SurveyMore;
+        }
     }
 
     /// A batch of what has changed in the tracked folder since it was last told, and whether there is more.
@@ -238,11 +338,15 @@ impl Sandbox {
         if path.starts_with('/') { path.into() } else { format!("{}/{path}", self.workdir).into() }
     }
 
-    /// Makes a request that must succeed.
-    async fn order(&mut self, phase: &'static str, request: Request) -> Result<(), SandboxError> {
+    /// Makes a request that is answered with nothing.
+    async fn request(
+        &mut self,
+        phase: &'static str,
+        request: Request,
+    ) -> Result<Result<(), Refused>, SandboxError> {
         match self.ask(phase, request).await? {
-            Response::Done => Ok(()),
-            other => Err(SandboxError::lost(phase, refusal(phase, other)?)),
+            Response::Done => Ok(Ok(())),
+            other => refusal(phase, other).map(Err),
         }
     }
 
@@ -298,6 +402,19 @@ fn refusal(phase: &'static str, response: Response) -> Result<Refused, SandboxEr
         return Err(SandboxError::lost(phase, reason));
     }
     Ok(Refused(reason))
+}
+
+fn refusal_to_start(phase: &'static str, response: Response) -> Result<Refused, SandboxError> {
+    match response {
+        Response::Failed { errno, .. } if is(errno, Errno::AGAIN) => {
+            Err(SandboxError::Destroyed("it has used up its processes".into()))
+        }
+        other => refusal(phase, other),
+    }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 fn is(errno: u64, known: Errno) -> bool {

@@ -11,7 +11,7 @@ use loopyard_core::{Changes, Environment, SandboxKind};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    ENV_PATH, PodSettings, Purpose, SUPERVISOR, Sandbox, SandboxError,
+    AGENT_PATH, ENV_PATH, PodSettings, Purpose, SUPERVISOR, Sandbox, SandboxError,
     absent::Absent,
     backend::{Backend, Spec},
     cgroup::Cgroups,
@@ -25,6 +25,9 @@ use crate::{
     seal::Seal,
     supervisor::files,
 };
+
+/// By number, since an image need not name it.
+const ROOT: &str = "0";
 
 /// How to make sandboxes.
 #[derive(Debug, Clone)]
@@ -70,7 +73,7 @@ impl Options {
 /// Makes sandboxes of one kind. It is cheap to clone.
 #[derive(Clone)]
 pub struct Sandboxes {
-    backend: Arc<dyn Backend>,
+    pub(crate) backend: Arc<dyn Backend>,
     scratch: Arc<Scratch>,
     patience: Duration,
     /// Set where something other than the backend cuts the network.
@@ -190,11 +193,21 @@ impl Sandboxes {
         self.backend.fingerprint(environment).await
     }
 
-    /// Opens a sandbox, whose working directory is empty.
+    /// Opens a sandbox. Its working directory is empty, unless the environment is from its image.
     #[tracing::instrument(name = "open sandbox", skip_all)]
     pub async fn open(&self, environment: &Environment, purpose: Purpose) -> Result<Sandbox, SandboxError> {
-        let is_setup = matches!(purpose, Purpose::Setup);
-        let network = is_setup || environment.network;
+        if environment.from_image && self.kind() == SandboxKind::Local {
+            return Err(SandboxError::Unavailable(
+                "the task lives in its image, which the local sandbox cannot show. Use --sandbox docker"
+                    .into(),
+            ));
+        }
+        let filled = match purpose {
+            Purpose::Setup => Some(ENV_PATH),
+            Purpose::Install => Some(AGENT_PATH),
+            Purpose::Work(_) | Purpose::Program(..) | Purpose::Describe => None,
+        };
+        let network = filled.is_some() || environment.network;
         if network && self.withholds_network {
             return Err(SandboxError::Unavailable(
                 "the task needs a network, and the local sandbox has only the worker's own, loopback included. \
@@ -203,20 +216,19 @@ impl Sandboxes {
             ));
         }
 
-        let Mirrors { mut env, mounts } = match purpose {
-            Purpose::Setup => Mirrors::of_host(),
-            Purpose::Work(folder) => Mirrors {
-                mounts: folder.map(|it| (it, ENV_PATH.into())).into_iter().collect(),
-                ..Mirrors::default()
-            },
-        };
+        // The supervisor then stays root, and acts for each user in turn.
+        let has_users = environment.from_image && !matches!(purpose, Purpose::Describe);
+        let Mirrors { mut env, mounts } = shown_for(purpose);
         env.extend(environment.env.clone());
 
         let spec = Spec {
             name: format!("loopyard-{}", scratch::random_name()),
-            environment: environment.clone(),
+            environment: Environment {
+                user: if has_users { Some(ROOT.into()) } else { environment.user.clone() },
+                ..environment.clone()
+            },
             network,
-            writable_env: is_setup,
+            filled,
             mounts,
             abandoned: CancellationToken::new(),
         };
@@ -224,6 +236,7 @@ impl Sandboxes {
         let wiring = Wiring {
             workdir: environment.workdir.clone(),
             env,
+            usual_user: has_users.then(|| environment.user.clone().unwrap_or(ROOT.into())),
             patience: self.patience,
             removals: self.tasks.clone(),
         };
@@ -238,6 +251,7 @@ impl Sandboxes {
         if let Some(seal) = self.seal.as_ref().filter(|_| !network) {
             seal.check(&mut sandbox).await?;
         }
+        sandbox.act_as(None).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;
         Ok(sandbox)
     }
 
@@ -301,6 +315,19 @@ impl Sandboxes {
         self.settle().await;
         report(clear_worker(self.scratch.folder()).await);
     }
+}
+
+/// What a sandbox is given of the host.
+fn shown_for(purpose: Purpose) -> Mirrors {
+    let (env, agent) = match purpose {
+        Purpose::Setup | Purpose::Install => return Mirrors::of_host(),
+        Purpose::Work(env) => (env, None),
+        Purpose::Program(env, agent) => (env, Some(agent)),
+        Purpose::Describe => (None, None),
+    };
+    let mounts = [(env, ENV_PATH), (agent, AGENT_PATH)];
+    let mounts = mounts.into_iter().filter_map(|(folder, place)| Some((folder?, place.into()))).collect();
+    Mirrors { mounts, ..Mirrors::default() }
 }
 
 async fn clear_worker(folder: PathBuf) -> Result<(), SandboxError> {

@@ -1,4 +1,4 @@
-//! Runs one command at a time, with a deadline and bounded output.
+//! Runs one command at a time with a deadline and bounded output, and beside it perhaps one that was launched.
 
 use std::{
     collections::VecDeque,
@@ -23,7 +23,10 @@ use crate::{
     frames::garbled,
     link::Link,
     messages::{Exit, Request, Response, Run},
+    output::Output,
     processes, sys,
+    tunnel::Tunnel,
+    user::Account,
 };
 
 /// A pipe's usual capacity.
@@ -44,13 +47,17 @@ const MAX_LINGERING: usize = 256;
 pub struct Terms {
     /// With so many threads alive, no command is started.
     pub most_threads: Option<u64>,
-    /// The home of the user that the supervisor has become.
+    /// The home of the user that the supervisor has become, or acts for.
     pub home: Option<String>,
+    /// The user that it acts for, while it stays root itself.
+    pub acting: Option<Account>,
 }
 
 /// The commands of one sandbox.
 pub struct Commands {
-    terms: Terms,
+    pub terms: Terms,
+    pub tunnel: Option<Tunnel>,
+    launched: Option<Running>,
     bell: UnixStream,
     /// The pipes of commands that have ended. They are emptied, so that a background child neither
     /// blocks nor dies when it writes.
@@ -58,7 +65,7 @@ pub struct Commands {
     buffer: Vec<u8>,
 }
 
-/// The command that is running.
+/// A command that has been started.
 struct Running {
     pid: i32,
     pipe: Option<PipeReader>,
@@ -70,6 +77,8 @@ impl Commands {
     pub fn new(terms: Terms) -> io::Result<Self> {
         Ok(Self {
             terms,
+            tunnel: None,
+            launched: None,
             bell: sys::child_bell()?,
             lingering: VecDeque::new(),
             buffer: vec![0; BUFFER_BYTES],
@@ -82,51 +91,82 @@ impl Commands {
             if let Some(request) = link.request()? {
                 return Ok(request);
             }
-            self.wait(link, None, None)?;
+            self.wait(link, None, false, None)?;
         }
     }
 
     /// Runs a command to its end. An error is the stream's, and never the command's.
     pub fn run(&mut self, run: &Run, link: &mut Link) -> io::Result<Response> {
+        let mut running = match self.start(run)? {
+            Ok(running) => running,
+            Err(refusal) => return Ok(refusal),
+        };
+        let mut watch = Watch::new(run.timeout_millis, run.heartbeat_millis);
+        let exit = loop {
+            match running.exit.map_or_else(|| watch.cut_short(link), |exit| Ok(Some(exit)))? {
+                Some(exit) => break exit,
+                None => self.wait(link, Some(&mut running), false, Some(watch.pause()))?,
+            }
+        };
+        self.finish(running, exit)
+    }
+
+    /// Starts a command that goes on between requests.
+    pub fn launch(&mut self, run: &Run) -> io::Result<Response> {
+        self.abort()?;
+        Ok(self.start(run)?.map_or_else(
+            |refusal| refusal,
+            |running| {
+                self.launched = Some(running);
+                Response::Done
+            },
+        ))
+    }
+
+    /// Waits until the launched command ends or the tunnel hears something. Out of time, that command is killed.
+    pub fn follow(&mut self, mut watch: Watch, link: &mut Link) -> io::Result<Response> {
+        loop {
+            let Some(launched) = &self.launched else {
+                return Ok(Response::failed(&io::Error::other("no command has been launched")));
+            };
+            let exit = launched.exit.map_or_else(|| watch.cut_short(link), |exit| Ok(Some(exit)))?;
+            if let Some((exit, launched)) = exit.and_then(|exit| Some((exit, self.launched.take()?))) {
+                return self.finish(launched, exit);
+            }
+            if let Some(heard) = self.tunnel.as_mut().and_then(Tunnel::hear) {
+                return Ok(heard);
+            }
+            self.wait(link, None, true, Some(watch.pause()))?;
+        }
+    }
+
+    /// Ends the launched command, if there is one.
+    pub fn abort(&mut self) -> io::Result<Response> {
+        if let Some(launched) = self.launched.take() {
+            self.finish(launched, Exit::Interrupted)?;
+        }
+        Ok(Response::Done)
+    }
+
+    fn start(&self, run: &Run) -> io::Result<Result<Running, Response>> {
         if let Some(most) = self.terms.most_threads
             && processes::threads()? >= most
         {
-            return Ok(Response::failed(&io::Error::from_raw_os_error(sys::EAGAIN)));
+            return Ok(Err(Response::failed(&io::Error::from_raw_os_error(sys::EAGAIN))));
         }
-        let mut running = match spawn(run, &self.terms) {
-            Ok(running) => running,
+        Ok(spawn(run, &self.terms).map_err(|error| {
             // It is within its own limit, so another sandbox may have used up the machine's.
-            Err(error) if self.terms.most_threads.is_some() && error.raw_os_error() == Some(sys::EAGAIN) => {
-                return Ok(Response::Failed {
+            if self.terms.most_threads.is_some() && error.raw_os_error() == Some(sys::EAGAIN) {
+                return Response::Failed {
                     errno: sys::EIO as u64,
                     reason: "its node has no process to spare".into(),
-                });
+                };
             }
-            Err(error) => return Ok(Response::failed(&error)),
-        };
+            Response::failed(&error)
+        }))
+    }
 
-        let deadline = Instant::now() + Duration::from_millis(run.timeout_millis);
-        let interval = Duration::from_millis(run.heartbeat_millis);
-        let mut heartbeat = Instant::now() + interval;
-
-        let exit = loop {
-            let now = Instant::now();
-            if let Some(exit) = running.exit {
-                break exit;
-            } else if let Some(request) = link.request()? {
-                if request != Request::Interrupt {
-                    return Err(garbled("a request came during a command"));
-                }
-                break Exit::Interrupted;
-            } else if now >= deadline {
-                break Exit::TimedOut;
-            } else if now >= heartbeat {
-                link.heartbeat()?;
-                heartbeat = now + interval;
-            }
-            self.wait(link, Some(&mut running), Some(deadline.min(heartbeat) - now))?;
-        };
-
+    fn finish(&mut self, mut running: Running, exit: Exit) -> io::Result<Response> {
         if running.exit.is_none() {
             processes::kill_tree(running.pid)?;
         }
@@ -136,16 +176,20 @@ impl Commands {
         Ok(Response::Ran { exit, head, dropped, tail: tail.into() })
     }
 
-    /// Waits for something to happen, and deals with it.
+    /// Waits for something to happen, and deals with it. What comes through the tunnel only ends the wait.
     fn wait(
         &mut self,
         link: &mut Link,
-        mut running: Option<&mut Running>,
+        running: Option<&mut Running>,
+        heeds_tunnel: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
+        let mut commands: Vec<_> = running.into_iter().chain(&mut self.launched).collect();
+
         let mut fds = vec![link.fd(), self.bell.as_fd()];
         fds.extend(self.lingering.iter().map(AsFd::as_fd));
-        fds.extend(running.as_ref().and_then(|running| running.pipe.as_ref()).map(AsFd::as_fd));
+        fds.extend(commands.iter().flat_map(|command| &command.pipe).map(AsFd::as_fd));
+        fds.extend(self.tunnel.iter().filter(|_| heeds_tunnel).flat_map(Tunnel::fds));
 
         let mut ready = sys::readable(&fds, timeout)?.into_iter();
         let mut is_ready = || ready.next() == Some(true);
@@ -155,18 +199,16 @@ impl Commands {
         }
         if is_ready() && self.bell.read(&mut self.buffer)? > 0 {
             while let Some((pid, status)) = sys::collect_child() {
-                if let Some(running) = running.as_mut().filter(|running| running.pid == pid) {
-                    running.exit = Some(exit_of(status));
+                if let Some(command) = commands.iter_mut().find(|command| command.pid == pid) {
+                    command.exit = Some(exit_of(status));
                 }
             }
         }
         self.lingering
             .retain_mut(|pipe| !is_ready() || pipe.read(&mut self.buffer).is_ok_and(|count| count > 0));
 
-        match running {
-            Some(running) if is_ready() => running.read(&mut self.buffer),
-            _ => Ok(()),
-        }
+        let mut readable = commands.into_iter().filter(|command| command.pipe.is_some() && is_ready());
+        readable.try_for_each(|command| command.read(&mut self.buffer))
     }
 
     fn read_the_rest(&mut self, running: &mut Running) -> io::Result<()> {
@@ -184,6 +226,40 @@ impl Commands {
             self.lingering.pop_front();
         }
         Ok(())
+    }
+}
+
+/// A wait for a command: its deadline, and the heartbeats that keep the stream open meanwhile.
+pub struct Watch {
+    deadline: Instant,
+    interval: Duration,
+    heartbeat: Instant,
+}
+
+impl Watch {
+    pub fn new(timeout_millis: u64, heartbeat_millis: u64) -> Self {
+        let (now, interval) = (Instant::now(), Duration::from_millis(heartbeat_millis));
+        Self { deadline: now + Duration::from_millis(timeout_millis), interval, heartbeat: now + interval }
+    }
+
+    /// Why the wait must end, if it must.
+    fn cut_short(&mut self, link: &mut Link) -> io::Result<Option<Exit>> {
+        let now = Instant::now();
+        match link.request()? {
+            Some(Request::Interrupt) => return Ok(Some(Exit::Interrupted)),
+            Some(_) => return Err(garbled("a request came during a command")),
+            None if now >= self.deadline => return Ok(Some(Exit::TimedOut)),
+            None if now >= self.heartbeat => {
+                link.heartbeat()?;
+                self.heartbeat = now + self.interval;
+            }
+            None => {}
+        }
+        Ok(None)
+    }
+
+    fn pause(&self) -> Duration {
+        self.deadline.min(self.heartbeat).saturating_duration_since(Instant::now())
     }
 }
 
@@ -219,6 +295,10 @@ fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
     let (reader, writer) = io::pipe()?;
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
 
+    if let Some(Account { uid, gid, groups, .. }) = &terms.acting {
+        sys::start_as(&mut command, *uid, *gid, groups.clone());
+    }
+
     let pid = command.spawn()?.id() as i32;
     Ok(Running { pid, pipe: Some(reader), output: Output::new(run.keep as usize), exit: None })
 }
@@ -238,28 +318,4 @@ fn search_path(run: &Run) -> OsString {
 fn exit_of(wait_status: i32) -> Exit {
     let status = ExitStatus::from_raw(wait_status);
     Exit::Status(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u64)
-}
-
-/// The head and tail of a command's output.
-struct Output {
-    half: usize,
-    head: Vec<u8>,
-    dropped: u64,
-    tail: VecDeque<u8>,
-}
-
-impl Output {
-    fn new(keep: usize) -> Self {
-        Self { half: keep / 2, head: Vec::new(), dropped: 0, tail: VecDeque::new() }
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        let (head, tail) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
-        self.head.extend_from_slice(head);
-        self.tail.extend(tail);
-
-        let excess = self.tail.len().saturating_sub(self.half);
-        self.tail.drain(..excess);
-        self.dropped += excess as u64;
-    }
 }

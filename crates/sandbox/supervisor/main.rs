@@ -16,9 +16,11 @@ mod frames;
 mod link;
 #[allow(dead_code, reason = "the worker uses the other half")]
 mod messages;
+mod output;
 mod processes;
 mod sys;
 mod tracker;
+mod tunnel;
 mod user;
 
 use std::{
@@ -32,10 +34,12 @@ use std::{
     time::Duration,
 };
 
-use command::{Commands, Terms};
+use command::{Commands, Terms, Watch};
 use link::Link;
 use messages::{Request, Response};
 use tracker::Tracker;
+use tunnel::Tunnel;
+use user::Account;
 
 fn main() -> ExitCode {
     match serve() {
@@ -61,7 +65,8 @@ fn serve() -> io::Result<()> {
     // Until a worker has spoken, nobody may be there to hear of an error.
     let (terms, flaw) = terms.map_or_else(|error| (Terms::default(), Some(error)), |terms| (terms, None));
     let mut commands = Commands::new(terms)?;
-    let mut tracker = Tracker::default();
+    let (mut tracker, mut survey) = (Tracker::default(), Tracker::default());
+    let first_folder = env::current_dir().unwrap_or_else(|_| "/".into());
 
     loop {
         let request = commands.idle(&mut link)?;
@@ -79,14 +84,36 @@ fn serve() -> io::Result<()> {
             Request::Apply { root, entries } => {
                 answer(files::apply(path(&root), &entries), |()| Response::Done)
             }
-            Request::Track { root } => answer(tracker.start(path(&root)), |()| Response::Done),
-            Request::Changes => {
-                answer(tracker.changes(), |(entries, more)| Response::Changed { entries, more })
+            Request::Track { root, skips_git, limit } => {
+                tracker = Tracker::new(path(&root), skips_git, limit);
+                answer(tracker.start(), |()| Response::Done)
             }
-            Request::Read { file, limit } => answer(files::read(path(&file), limit), Response::Content),
+            Request::Changes => batch(&mut tracker),
+            Request::Survey { root, skips_git, limit } => {
+                survey = Tracker::new(path(&root), skips_git, limit);
+                batch(&mut survey)
+            }
+            Request::SurveyMore => batch(&mut survey),
+            Request::Read { file, limit } => {
+                answer(for_user(&commands.terms, || files::read(path(&file), limit)), Response::Content)
+            }
             Request::Write { file, content } => {
-                answer(files::write(path(&file), &content), |()| Response::Done)
+                answer(for_user(&commands.terms, || files::write(path(&file), &content)), |()| Response::Done)
             }
+            Request::Describe => {
+                Response::Content(format!("{}\n{}", first_folder.display(), user::own()).into())
+            }
+            Request::ActAs(user) => answer(act_as(&mut commands.terms, &user), |()| Response::Done),
+            Request::Listen => answer(listen(&mut commands.tunnel), |port| Response::Port(port.into())),
+            Request::Launch(run) => commands.launch(&run)?,
+            Request::Await { timeout_millis, heartbeat_millis } => {
+                commands.follow(Watch::new(timeout_millis, heartbeat_millis), &mut link)?
+            }
+            Request::Answer { connection, bytes } => {
+                commands.tunnel.iter_mut().for_each(|tunnel| tunnel.answer(connection, &bytes));
+                Response::Done
+            }
+            Request::Abort => commands.abort()?,
         };
         link.send(&response)?;
     }
@@ -94,6 +121,34 @@ fn serve() -> io::Result<()> {
 
 fn answer<T>(result: io::Result<T>, response: impl FnOnce(T) -> Response) -> Response {
     result.map_or_else(|error| Response::failed(&error), response)
+}
+
+fn batch(tracker: &mut Tracker) -> Response {
+    answer(tracker.changes(), |(entries, more)| Response::Changed { entries, more })
+}
+
+fn for_user<T>(terms: &Terms, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    match &terms.acting {
+        Some(account) => account.with_its_rights(work),
+        None => work(),
+    }
+}
+
+fn act_as(terms: &mut Terms, user: &[u8]) -> io::Result<()> {
+    let account = Account::find(&String::from_utf8_lossy(user))?;
+    // The engine has set root's home, unless the image sets one for everybody.
+    let is_roots =
+        env::var("HOME").ok().is_none_or(|home| Account::find("0").is_ok_and(|root| root.home == home));
+    terms.home = is_roots.then(|| account.home.clone());
+    terms.acting = Some(account).filter(|account| (account.uid, account.gid) != (0, 0));
+    Ok(())
+}
+
+fn listen(tunnel: &mut Option<Tunnel>) -> io::Result<u16> {
+    match tunnel {
+        Some(open) => open.port(),
+        None => tunnel.insert(Tunnel::open()?).port(),
+    }
 }
 
 fn path(bytes: &[u8]) -> &Path {
@@ -109,7 +164,11 @@ fn obey_arguments() -> io::Result<Terms> {
             "--memory" => sys::limit(sys::RLIMIT_DATA, number()?)?,
             "--processes" => sys::limit(sys::RLIMIT_NPROC, number()?)?,
             "--census" => terms.most_threads = Some(number()?),
-            "--user" => terms.home = Some(user::assume(value)?),
+            "--user" => {
+                let account = Account::find(value)?;
+                account.assume()?;
+                terms.home = Some(account.home);
+            }
             _ => return Err(io::Error::other(format!("unknown flag {flag}"))),
         }
     }

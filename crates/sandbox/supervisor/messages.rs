@@ -64,7 +64,8 @@ tagged! {
         /// Writes and deletes paths below a folder, following no link.
         2 => Apply { root: Vec<u8>, entries: Vec<Entry> },
         /// Notes the state of a folder, to tell later what has changed in it.
-        3 => Track { root: Vec<u8> },
+        /// With `skips_git` its `.git` is passed over. Changes of more than `limit` bytes are refused.
+        3 => Track { root: Vec<u8>, skips_git: bool, limit: u64 },
         /// Asks for a batch of what has changed in that folder since it was last told.
         4 => Changes,
         /// Reads a regular file of at most so many bytes.
@@ -75,6 +76,24 @@ tagged! {
         7 => Hello,
         /// Opens a TCP connection to `IP:PORT`, or with no address to its cluster's API server, and closes it.
         8 => Dial { address: Vec<u8>, timeout_millis: u64 },
+        /// Asks for the first batch of all that is in a file or folder. A file itself has an empty path.
+        9 => Survey { root: Vec<u8>, skips_git: bool, limit: u64 },
+        /// Asks for the next batch of that.
+        10 => SurveyMore,
+        /// Asks for the folder that it was started in and its `UID:GID`, as two lines.
+        11 => Describe,
+        /// Has all later commands, reads and writes be those of `USER` or `USER:GROUP`. Only root can.
+        12 => ActAs(user: Vec<u8>),
+        /// Opens the tunnel, unless it is open, and asks for its port.
+        13 => Listen,
+        /// Starts a shell command that goes on while other requests are served. It has no deadline.
+        14 => Launch(run: Run),
+        /// Waits until that command ends, something comes through the tunnel, or the time is up.
+        15 => Await { timeout_millis: u64, heartbeat_millis: u64 },
+        /// Writes to one of the tunnel's connections, and closes it.
+        16 => Answer { connection: u64, bytes: Vec<u8> },
+        /// Ends the command that was launched, and all that it has started.
+        17 => Abort,
     }
 }
 
@@ -93,6 +112,10 @@ tagged! {
         4 => Changed { entries: Vec<Entry>, more: bool },
         /// A file's content.
         5 => Content(content: Vec<u8>),
+        /// The tunnel's port on the sandbox's loopback address.
+        6 => Port(port: u64),
+        /// What has come on one of its connections. No bytes mean that it has closed.
+        7 => Heard { connection: u64, bytes: Vec<u8> },
     }
 }
 

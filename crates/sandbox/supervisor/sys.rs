@@ -7,8 +7,9 @@ use std::{
     io,
     os::{
         fd::{AsRawFd, BorrowedFd, IntoRawFd},
-        unix::net::UnixStream,
+        unix::{net::UnixStream, process::CommandExt},
     },
+    process::Command,
     sync::atomic::{AtomicI32, Ordering},
     time::Duration,
 };
@@ -36,6 +37,10 @@ unsafe extern "C" {
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
     safe fn setuid(uid: u32) -> c_int;
     safe fn setgid(gid: u32) -> c_int;
+    safe fn setfsuid(uid: u32) -> c_int;
+    safe fn setfsgid(gid: u32) -> c_int;
+    safe fn getuid() -> u32;
+    safe fn getgid() -> u32;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout: c_int) -> c_int;
     fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
@@ -62,6 +67,27 @@ pub fn become_user(uid: u32, gid: u32, others: &[u32]) -> io::Result<()> {
     checked(unsafe { setgroups(others.len(), others.as_ptr()) })?;
     checked(setgid(gid))?;
     checked(setuid(uid))
+}
+
+/// Has a command give up root in the same way, once it has forked.
+pub fn start_as(command: &mut Command, uid: u32, gid: u32, others: Vec<u32>) {
+    // SAFETY: the supervisor has one thread, and the closure only makes system calls.
+    unsafe { command.pre_exec(move || become_user(uid, gid, &others)) };
+}
+
+/// Changes whose rights files are opened with, and nothing else.
+pub fn touch_files_as(uid: u32, gid: u32, others: &[u32]) -> io::Result<()> {
+    // SAFETY: the count and the pointer describe one live slice.
+    checked(unsafe { setgroups(others.len(), others.as_ptr()) })?;
+    // These tell of no error, but they need no more right than the call above.
+    setfsgid(gid);
+    setfsuid(uid);
+    Ok(())
+}
+
+/// The supervisor's own user and group.
+pub fn own_ids() -> (u32, u32) {
+    (getuid(), getgid())
 }
 
 /// Lowers a resource limit for good. One that is already lower stays.

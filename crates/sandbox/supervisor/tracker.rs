@@ -33,15 +33,22 @@ enum Stamp {
 #[derive(Default)]
 pub struct Tracker {
     root: PathBuf,
+    skips_git: bool,
+    /// The most bytes that one scan may find changed.
+    limit: u64,
     told: BTreeMap<Vec<u8>, Stamp>,
     /// What the last scan found changed, and no batch has carried yet.
     untold: BTreeMap<Vec<u8>, Stamp>,
 }
 
 impl Tracker {
+    /// One that has told nothing yet, so that all in the folder counts as changed.
+    pub fn new(root: &Path, skips_git: bool, limit: u64) -> Self {
+        Self { root: root.to_owned(), skips_git, limit, ..Self::default() }
+    }
+
     /// Takes the folder's present state as known.
-    pub fn start(&mut self, root: &Path) -> io::Result<()> {
-        self.root = root.to_owned();
+    pub fn start(&mut self) -> io::Result<()> {
         self.told = self.scan()?;
         Ok(())
     }
@@ -54,13 +61,20 @@ impl Tracker {
             let deleted = self.told.extract_if(.., |path, _| !self.untold.contains_key(path));
             entries.extend(deleted.map(|(path, _)| (path, Content::Deleted)));
             self.untold.retain(|path, stamp| self.told.get(path) != Some(stamp));
+
+            let size = |stamp: &Stamp| if let Stamp::Leaf { size, .. } = stamp { *size } else { 0 };
+            if self.untold.values().map(size).fold(0, u64::saturating_add) > self.limit {
+                return Err(io::Error::other(format!("there are more than {} MiB", self.limit >> 20)));
+            }
         }
 
         let mut bytes = 0;
         while bytes < BATCH_BYTES
             && let Some((path, stamp)) = self.untold.pop_first()
         {
-            let content = unless_gone(content(&self.root.join(OsStr::from_bytes(&path)), stamp))?;
+            let whole =
+                if path.is_empty() { self.root.clone() } else { self.root.join(OsStr::from_bytes(&path)) };
+            let content = unless_gone(content(&whole, stamp))?;
             if let Some(Content::File { bytes: file, .. }) = &content {
                 bytes += file.len();
             }
@@ -73,6 +87,9 @@ impl Tracker {
     fn scan(&self) -> io::Result<BTreeMap<Vec<u8>, Stamp>> {
         let mut found = BTreeMap::new();
         let mut folders = vec![PathBuf::new()];
+        if let Some(leaf @ Stamp::Leaf { .. }) = unless_gone(self.root.metadata())?.as_ref().and_then(stamp) {
+            return Ok([(Vec::new(), leaf)].into());
+        }
 
         while let Some(folder) = folders.pop() {
             for entry in unless_gone(list(&self.root.join(&folder)))?.into_iter().flatten() {
@@ -80,6 +97,9 @@ impl Tracker {
                 let Some(stamp) = unless_gone(entry.metadata())?.as_ref().and_then(stamp) else { continue };
 
                 let path = folder.join(entry.file_name());
+                if self.skips_git && path == Path::new(".git") {
+                    continue;
+                }
                 if stamp == Stamp::Folder {
                     folders.push(path.clone());
                 }

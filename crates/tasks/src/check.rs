@@ -1,5 +1,7 @@
 //! Proves a task sound before a token is spent on it.
 
+mod scripted;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
@@ -59,6 +61,9 @@ pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
 
 async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageCheck>, Fault> {
     let site = lab.site(task, &lab.setup(task).await?).await?;
+    if task.environment.from_image {
+        return scripted::check(&site, runs).await;
+    }
     if task.tests.command.is_empty() {
         let warnings = vec!["it has an answer key and no tests, so it can only be audited".into()];
         return Ok(vec![StageCheck {

@@ -6,56 +6,89 @@ use loopyard_core::{
     Environment, Policy, Refusal, Source, Tests,
     units::{Size, Time},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::protect;
+use crate::{protect, swe_bench::SweBenchTable};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-#[derive(Deserialize)]
+// The comments on fields are what an editor shows.
+/// A repository, an instruction and the tests that judge it.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "Loopyard task")]
 pub(crate) struct TaskFile {
+    /// A group that reports can split by.
     pub(crate) source: Option<String>,
+    /// The stage that the setting `slice` runs. By default, the last.
+    #[schemars(with = "Option<String>")]
     pub(crate) slice: Option<Spanned<String>>,
+    /// In place of workspace/: a commit, fetched with your own git.
+    #[schemars(with = "Option<WorkspaceTable>")]
     pub(crate) workspace: Option<Spanned<WorkspaceTable>>,
     #[serde(default)]
     environment: EnvironmentTable,
-    tests: Option<TestsTable>,
+    pub(crate) tests: Option<TestsTable>,
+    #[schemars(with = "Option<SweBenchTable>")]
+    pub(crate) swe_bench: Option<Spanned<SweBenchTable>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WorkspaceTable {
+    /// A repository's address or path.
     pub(crate) git: String,
+    /// A commit's id.
+    #[schemars(with = "String")]
     pub(crate) commit: Spanned<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct EnvironmentTable {
+    /// For the sandboxes `docker` and `kubernetes`.
     image: Option<String>,
+    /// A command that fills /env, once for all trials. It has the network.
     setup: Option<String>,
+    /// Variables that every command sees.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
     env: BTreeMap<String, Spanned<String>>,
+    /// Where the workspace is. By default, /repo.
+    #[schemars(with = "Option<String>")]
     workdir: Option<Spanned<String>>,
+    /// By default, the image's.
     user: Option<String>,
+    /// In cores.
+    #[schemars(with = "Option<f64>")]
     cpus: Option<Spanned<f64>>,
+    /// By default, 2 GiB.
     memory: Option<Size>,
+    /// Processes and threads at once. By default, 1024.
     processes: Option<NonZeroU32>,
+    /// Whether the agent and the tests have the network.
     #[serde(default)]
     network: bool,
+    /// Whether a trial that loses its sandbox starts again.
     #[serde(default)]
     restart: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct TestsTable {
+pub(crate) struct TestsTable {
+    /// It writes a JUnit report to `$LOOPYARD_JUNIT`, or else is one test, judged by its exit status.
+    #[schemars(with = "String")]
     command: Spanned<String>,
+    /// By default, 10 minutes.
     timeout: Option<Time>,
+    /// Globs of the paths that an agent's edits do not reach.
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     protected: Vec<Spanned<String>>,
+    /// If the tests have categories: those that decide the verdict.
     policy: Option<Policy>,
 }
 
@@ -93,6 +126,7 @@ impl TaskFile {
             processes: table.processes.map_or(usual.processes, NonZeroU32::get),
             network: table.network,
             restart: table.restart,
+            ..Environment::default()
         })
     }
 

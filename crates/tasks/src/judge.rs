@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loopyard_core::{Category, Count, Digest, Grade, Policy, TestRun, TestStatus, Verdict};
 
 /// How many test ids or paths a grade lists. The run that it names has every test.
-const LISTED: usize = 20;
+pub(crate) const LISTED: usize = 20;
 
 /// The ids of the tests that passed in a run.
 pub(crate) fn passing(run: &TestRun) -> BTreeSet<&str> {
@@ -62,6 +62,7 @@ pub(crate) fn judge(
         run: stored,
         crashed: run.trouble.is_some(),
         categories,
+        rewards: Default::default(),
     }
 }
 

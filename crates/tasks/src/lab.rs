@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    hash::Hash,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
@@ -10,14 +9,20 @@ use std::{
 };
 
 use loopyard_core::{
-    Course, Digest, Fault, Grade, Prepared, SandboxKind, Setting, Task, TestRun, TestStatus, Tree, text,
+    Course, Digest, Environment, Fault, Grade, Prepared, Program, SandboxKind, Setting, Task, TestRun,
+    TestStatus, Tree, text,
 };
 use loopyard_sandbox::{Command, Exit, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
 use loopyard_store::Blobs;
-use lru::LruCache;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 
-use crate::{judge, junit, protect, setup};
+use crate::{
+    image::{Image, Wanted},
+    judge, junit,
+    memo::Memo,
+    protect,
+    setup::Installation,
+};
 
 /// The variable that tells a test command where to write its report, and that place. It is outside the
 /// workspace, so nothing that an agent left can be there.
@@ -30,8 +35,8 @@ const WHOLE_COMMAND: &str = "command";
 const MAX_REPORT_BYTES: u64 = 256 << 20;
 
 /// How much of a test command's output is kept, and how much of that a fault quotes, in bytes.
-const LOG_BYTES: usize = 256 << 10;
-const QUOTED_BYTES: usize = 1500;
+pub(crate) const LOG_BYTES: usize = 256 << 10;
+pub(crate) const QUOTED_BYTES: usize = 1500;
 
 /// With fewer bytes than this free, a disk has probably refused a write.
 const FULL_DISK_BYTES: u64 = 16 << 20;
@@ -51,7 +56,12 @@ pub struct Lab {
     pub blobs: Blobs,
     setup_cache: PathBuf,
     /// Bounds the test runs at once, so that a crowded machine does not time out sound work.
-    graders: Semaphore,
+    pub(crate) graders: Semaphore,
+    /// A lock for each image's context, so that it is built only once.
+    pub(crate) builds: Memo<Digest, tokio::sync::Mutex<()>>,
+    pub(crate) images: Memo<(Digest, Wanted), Image>,
+    /// Outside agents, by their installation's key.
+    programs: Memo<Digest, Option<EnvFolder>>,
     trees: Memo<Digest, Tree>,
     /// By the environment's key, and the layers that `setup` made of it.
     envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
@@ -61,9 +71,13 @@ pub struct Lab {
 
 /// One prepared task, ready for sandboxes.
 pub struct Site<'a> {
-    lab: &'a Lab,
-    task: &'a Task,
+    pub(crate) lab: &'a Lab,
+    pub(crate) task: &'a Task,
     env: Arc<Option<EnvFolder>>,
+    /// The outside agent that its workspaces have.
+    program: Arc<Option<EnvFolder>>,
+    /// Set if the task is from its image.
+    pub(crate) image: Option<Arc<Image>>,
     /// When the sandbox that is being opened was asked for.
     opening: Mutex<Option<Instant>>,
 }
@@ -79,26 +93,6 @@ impl Drop for EnvFolder {
     }
 }
 
-/// The latest values made, each made once however many callers want it at the same time.
-struct Memo<K, V>(Mutex<LruCache<K, Arc<OnceCell<Arc<V>>>>>);
-
-impl<K: Hash + Eq + Clone, V> Memo<K, V> {
-    fn new(capacity: NonZeroUsize) -> Self {
-        Self(Mutex::new(LruCache::new(capacity)))
-    }
-
-    async fn get(&self, key: K, make: impl Future<Output = Result<V, Fault>>) -> Result<Arc<V>, Fault> {
-        let cell = Arc::clone(
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(key, Arc::default),
-        );
-        cell.get_or_try_init(|| async { make.await.map(Arc::new) }).await.cloned()
-    }
-
-    fn keys(&self) -> Vec<K> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().map(|(key, _)| key.clone()).collect()
-    }
-}
-
 impl Lab {
     /// A lab that remembers under `home` which `setup` commands it has run.
     pub fn new(sandboxes: Sandboxes, blobs: Blobs, home: &Path) -> Self {
@@ -108,7 +102,9 @@ impl Lab {
             SandboxKind::Kubernetes => Semaphore::MAX_PERMITS,
             _ => GRADERS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
         });
-        Self { sandboxes, blobs, setup_cache: home.join("setups"), graders, trees, envs, rebuilt }
+        let (builds, images, programs) = (Memo::new(KEPT_TREES), Memo::new(KEPT_ENVS), Memo::new(KEPT_ENVS));
+        let setup_cache = home.join("setups");
+        Self { sandboxes, blobs, setup_cache, graders, builds, images, programs, trees, envs, rebuilt }
     }
 
     /// One of a task's trees.
@@ -123,14 +119,11 @@ impl Lab {
 
     /// Runs a task's `setup`, unless that has been done, and returns the layers of its `/env`.
     pub async fn setup(&self, task: &Task) -> Result<Vec<Digest>, Fault> {
-        setup::env_layers(
-            task,
-            &*self.tree(task.workspace).await?,
-            &self.sandboxes,
-            &self.blobs,
-            &self.setup_cache,
-        )
-        .await
+        self.build_images(task).await?;
+        match Installation::of_task(task, &self.sandboxes).await? {
+            Some(setup) => setup.layers(&*self.tree(task.workspace).await?, self, &self.setup_cache).await,
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Runs `setup`, and finds the required tests of every stage that these settings run.
@@ -176,27 +169,35 @@ impl Lab {
     }
 
     async fn system(&self, task: &Task) -> Result<Digest, Fault> {
+        self.build_images(task).await?;
         Ok(Digest::of(self.sandboxes.fingerprint(&task.environment).await?))
     }
 
     /// Unpacks a task's `/env` on this machine, unless that has been done.
     pub async fn site<'a>(&'a self, task: &'a Task, layers: &[Digest]) -> Result<Site<'a>, Fault> {
-        let unpack = async {
-            if layers.is_empty() {
-                return Ok(None);
-            }
-            let folder = EnvFolder { path: self.sandboxes.new_env()?, sandboxes: self.sandboxes.clone() };
-            for layer in layers {
-                self.sandboxes.fill_env(&folder.path, self.blobs.get_layer(*layer).await?).await?;
-            }
-            Ok(Some(folder))
+        let image = match task.environment.from_image {
+            true => Some(self.image(&task.environment, Wanted::by(task)).await?),
+            false => None,
         };
         Ok(Site {
             lab: self,
             opening: Mutex::default(),
             task,
-            env: self.envs.get((task.environment.key(), layers.to_vec()), unpack).await?,
+            env: self.envs.get((task.environment.key(), layers.to_vec()), self.unpack(layers)).await?,
+            program: Arc::default(),
+            image,
         })
+    }
+
+    async fn unpack(&self, layers: &[Digest]) -> Result<Option<EnvFolder>, Fault> {
+        if layers.is_empty() {
+            return Ok(None);
+        }
+        let folder = EnvFolder { path: self.sandboxes.new_env()?, sandboxes: self.sandboxes.clone() };
+        for layer in layers {
+            self.sandboxes.fill_env(&folder.path, self.blobs.get_layer(*layer).await?).await?;
+        }
+        Ok(Some(folder))
     }
 
     /// Fails if the disk is as good as full. What has just run may then have failed for that reason alone.
@@ -210,7 +211,8 @@ impl Lab {
 
     /// Removes all that the lab has on disk but its memory of `setup`.
     pub async fn close(&self) {
-        self.envs.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.envs.clear();
+        self.programs.clear();
         self.sandboxes.close().await;
     }
 }
@@ -227,14 +229,47 @@ pub(crate) fn flaw_of_reference(run: &TestRun) -> Option<String> {
 }
 
 impl Site<'_> {
-    async fn sandbox(&self) -> Result<Sandbox, SandboxError> {
-        let env = (*self.env).as_ref().map(|folder| folder.path.clone());
+    /// Has an outside agent installed in its workspaces. That is done once for all tasks that can share it.
+    pub async fn add_program(&mut self, program: &Program) -> Result<(), Fault> {
+        let Some(installation) = Installation::of_program(program, self.task, &self.lab.sandboxes).await?
+        else {
+            return Ok(());
+        };
+        let install = async {
+            self.lab
+                .unpack(&installation.layers(&Tree::default(), self.lab, &self.lab.setup_cache).await?)
+                .await
+        };
+        self.program = self.lab.programs.get(installation.key, install).await?;
+        Ok(())
+    }
+
+    fn env(&self) -> Option<PathBuf> {
+        (*self.env).as_ref().map(|folder| folder.path.clone())
+    }
+
+    pub(crate) async fn open(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+    ) -> Result<Sandbox, SandboxError> {
         let note = |since| *self.opening.lock().unwrap_or_else(PoisonError::into_inner) = since;
 
         note(Some(Instant::now()));
-        let opened = self.lab.sandboxes.open(&self.task.environment, Purpose::Work(env)).await;
+        let opened = self.lab.sandboxes.open(environment, purpose).await;
         note(None);
         opened
+    }
+
+    /// The tree that a course starts from, which may be in the task's image.
+    pub fn start_of(&self, course: Course<'_>) -> Result<Digest, Fault> {
+        match self.image.as_ref().map(|image| &image.workspace) {
+            Some(Some((_, own))) if course.start == self.task.workspace => Ok(*own),
+            Some(None) if course.start != self.task.workspace => Err(Fault::lasting(
+                "a slice replaces the workspace, and its image's is the root or is too large",
+            )),
+            _ => Ok(course.start),
+        }
     }
 
     /// How long the sandbox that is being opened here has taken, if sandboxes are waiting for room.
@@ -247,7 +282,20 @@ impl Site<'_> {
 
     /// Opens a sandbox for an agent, with these files in it.
     pub async fn workspace(&self, tree: Tree) -> Result<Workspace, SandboxError> {
-        Workspace::fill(self.sandbox().await?, tree).await
+        let purpose = match &*self.program {
+            Some(program) => Purpose::Program(self.env(), program.path.clone()),
+            None => Purpose::Work(self.env()),
+        };
+        let Some(image) = &self.image else {
+            return Workspace::fill(self.open(&self.task.environment, purpose).await?, tree).await;
+        };
+
+        let mut sandbox = self.open(&image.fill_in(&self.task.environment), purpose).await?;
+        image.enter(&mut sandbox, Some(&tree)).await?;
+        match Wanted::by(self.task) {
+            Wanted::ForGrading => Workspace::of_image(sandbox, tree).await,
+            _ => Workspace::for_show(sandbox, image.workspace.as_ref().map(|_| tree)).await,
+        }
     }
 
     /// Grades `work` for one stage of a course, against the stored run of its solution, if it has one.
@@ -287,7 +335,7 @@ impl Site<'_> {
     /// Runs the test command on a tree, in a fresh sandbox.
     pub(crate) async fn run_tests(&self, tree: &Tree) -> Result<TestRun, Fault> {
         let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
-        let mut sandbox = self.sandbox().await?;
+        let mut sandbox = self.open(&self.task.environment, Purpose::Work(self.env())).await?;
         sandbox.apply(&tree.to_changes()).await?;
 
         let ran = self.run_command(&mut sandbox).await;

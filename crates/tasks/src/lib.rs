@@ -1,5 +1,6 @@
 //! Tasks: reading them from folders, preparing and grading them, proving them sound, and mining and importing others.
 
+mod artifacts;
 mod check;
 mod diff;
 mod disk;
@@ -7,18 +8,27 @@ pub mod evolution;
 mod file;
 mod folder;
 mod git;
+mod harbor;
 mod history;
+mod image;
 pub mod import;
 mod judge;
 pub mod junit;
 mod key;
 mod lab;
 mod load;
+mod memo;
 pub mod mine;
+mod patch;
+mod procedure;
 mod protect;
+mod reward;
 mod runner_settings;
+mod schema;
+mod script;
 mod setup;
 mod shell;
+pub mod swe_bench;
 
 pub use check::{StageCheck, TaskCheck, check};
 pub use diff::{share_of_hunks, unified_diff};
@@ -26,5 +36,10 @@ pub use disk::read_tree;
 pub use folder::{read_folder, read_revision, user_name};
 pub use git::Checkout;
 pub use lab::{Lab, REPORT, Site};
-pub use load::load;
+pub use load::{load, load_with};
+pub use patch::{Predictions, git_patch};
+pub use procedure::Handed;
+pub use reward::total_rewards;
+pub use schema::{schema_of, task_schema};
+pub use script::Errand;
 pub use shell::quoted;

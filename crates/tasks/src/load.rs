@@ -12,11 +12,14 @@ use toml::Spanned;
 use crate::{
     disk,
     file::{TaskFile, WorkspaceTable},
-    git, key,
+    git, harbor, key, swe_bench,
 };
 
 /// The name of the stage of a task that has no `stages/`.
-const ONLY_STAGE: &str = "main";
+pub(crate) const ONLY_STAGE: &str = "main";
+
+/// The name of the stage in `slice/`. No folder in `stages/` can have it.
+pub(crate) const SLICE_STAGE: &str = "slice/";
 
 const OPTIONAL_FOLDERS: [&str; 4] = ["grading", "solution", "stages", "slice"];
 
@@ -25,13 +28,28 @@ const STAGE_PARTS: [&str; 3] = ["grading", "solution", "solution.patch"];
 
 /// Reads and checks the task in a folder, and stores its trees.
 pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
+    load_with(folder, blobs, |name| std::env::var(name).ok()).await
+}
+
+/// The same, with a say in which environment variables a Harbor task is given.
+pub async fn load_with(
+    folder: &Path,
+    blobs: &Blobs,
+    variable: fn(&str) -> Option<String>,
+) -> Result<Task, Refusal> {
     let path = folder.join("task.toml");
     if !path.exists() {
         let refusal = Refusal::of(folder, "this is not a task: it has no task.toml");
         return Err(refusal.help("Name a task's folder. `loopyard init` writes an example."));
     }
     let source = Source::new(&path, fs::read(&path))?;
+    if harbor::is_in(&source) {
+        return harbor::read(&source, blobs, variable).await;
+    }
     let file: TaskFile = source.parse()?;
+    if let Some(table) = &file.swe_bench {
+        return swe_bench::read(&source, &file, table, blobs).await;
+    }
     let (environment, tests) = (file.environment(&source)?, file.tests(&source, key::is_in(folder))?);
 
     refuse_near_misses(folder)?;
@@ -78,7 +96,7 @@ fn refuse_near_misses(folder: &Path) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn id_of(folder: &Path) -> Result<String, Refusal> {
+pub(crate) fn id_of(folder: &Path) -> Result<String, Refusal> {
     // A link keeps its own name. Only `.` and `..` need resolving.
     let resolved = folder.canonicalize().unwrap_or_default();
     let name = folder.file_name().or(resolved.file_name()).and_then(|name| name.to_str());
@@ -177,6 +195,7 @@ impl Reader<'_> {
             instruction,
             grading: self.store(folder, &grading).await?,
             solution: None,
+            procedure: None,
         };
         if let Some(solution) = solution(folder, latest).await? {
             stage.solution = Some(self.store(folder, &solution).await?);
@@ -226,8 +245,7 @@ impl Reader<'_> {
         }
         let mut start = self.workspace(folder, None, source).await?;
         let workspace = self.store(folder, &start).await?;
-        // No folder in `stages/` can have this name.
-        Ok(Slice { workspace, after: 0, stage: self.stage(folder, "slice/", &mut start).await? })
+        Ok(Slice { workspace, after: 0, stage: self.stage(folder, SLICE_STAGE, &mut start).await? })
     }
 }
 
@@ -260,7 +278,7 @@ fn stage_folders(stages: &Path) -> Result<Vec<(String, PathBuf)>, Refusal> {
     Ok(folders)
 }
 
-fn instruction(folder: &Path) -> Result<String, Refusal> {
+pub(crate) fn instruction(folder: &Path) -> Result<String, Refusal> {
     let path = folder.join("instruction.md");
     note(&path)?.ok_or_else(|| {
         Refusal::of(&path, "the instruction is missing").help("Write in this file what the agent is to do.")

@@ -55,6 +55,7 @@ fn conversation(prompt: &Prompt, model: &Model, models: &Models) -> Conversation
         max_tokens_field: models.max_tokens_field(&model.provider),
         system: prompt.system(),
         tools: Vec::new(),
+        program: None,
     };
     Conversation { heading, messages: prompt.messages(|text| written_reply(model.api, text)) }
 }

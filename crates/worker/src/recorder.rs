@@ -126,6 +126,7 @@ impl<'a> Recorder<'a> {
             tampered: Vec::new(),
             exceptions: Vec::new(),
             policy_verdicts: Default::default(),
+            rewards: Default::default(),
             conduct: None,
             evolution: None,
             mishaps: self.record.mishaps,

@@ -11,8 +11,8 @@ mod rounds;
 use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{
-    Arm, Assignment, Course, Fault, Job, Outcome, Policy, Prepared, Record, Stage, Stop, Suspension, Task,
-    Verdict,
+    Arm, Assignment, Course, Fault, Job, Outcome, Policy, Prepared, Procedure, Record, Stage, Stop,
+    Suspension, Task, Verdict,
 };
 use loopyard_loops::Definition;
 use loopyard_models::Models;
@@ -88,7 +88,12 @@ impl<'a> Trial<'a> {
         })?;
 
         let prepared = lab.adopt(task, setting, prepared).await?;
-        let site = Arc::new(lab.site(task, &prepared.env).await?);
+        let mut site = lab.site(task, &prepared.env).await?;
+        if let Some(program) = arm.program.as_ref().filter(|_| matches!(assignment.job, Job::Trial(_))) {
+            site.add_program(program).await?;
+        }
+        course.start = site.start_of(course)?;
+        let site = Arc::new(site);
 
         let graded_by = task.grading_key(setting);
         let origin = assignment.origin.as_ref().filter(|_| assignment.record.is_none());
@@ -104,7 +109,11 @@ impl<'a> Trial<'a> {
         }
         if recorder.record.graded_by != graded_by || matches!(assignment.job, Job::Grade(_)) {
             recorder.record.graded_by = graded_by;
-            for stage in &mut recorder.record.stages {
+            // A reward that was given in the agent's own sandbox cannot be given again, and stands.
+            let is_rewarded = task.procedures().any(Procedure::is_rewarded);
+            for stage in
+                recorder.record.stages.iter_mut().filter(|stage| !is_rewarded || stage.artifacts.is_some())
+            {
                 (stage.initial, stage.grade) = (None, None);
                 stage.history.iter_mut().for_each(|round| round.grade = None);
             }
@@ -145,27 +154,33 @@ impl<'a> Trial<'a> {
         let (mut index, mut kept) = (0, None);
         loop {
             let ending = match self.recorder.record.stages.get(index).and_then(|stage| stage.ending.clone()) {
-                Some(ending) => ending,
-                None if kept.is_none() && self.must_start_again() => {
+                Some(ending) if kept.is_some() || !self.awaits_handing_in(index) => ending,
+                _ if kept.is_none() && self.must_start_again() => {
                     self.start_again().await?;
                     index = 0;
                     continue;
                 }
-                None => {
+                _ => {
                     self.work(index, None, &mut kept).await?;
                     continue;
                 }
             };
             let (site, round) = (Arc::clone(&self.site), self.round.clone().unwrap_or_else(Span::current));
+            self.hand_in(index, &mut kept).instrument(round.clone()).await?;
             let (grade, record) = tokio::select! {
                 graded = self.grade(index).instrument(round) => graded?,
                 never = make_room(&site, &mut kept) => match never {},
             };
 
-            // It goes on while any policy passes, so that a report can switch among them.
-            let may_succeed =
-                grade.verdict_under(Policy::Core) == Verdict::Passed && ending.stop == Stop::Finished;
-            if !may_succeed || index + 1 == self.course.stages.len() {
+            let goes_on = match &self.course.stages[index].procedure {
+                Some(procedure) => !grade.crashed && grade.rewards.reach(&procedure.min_rewards),
+                // It goes on while any policy passes, so that a report can switch among them.
+                None => grade.verdict_under(Policy::Core) == Verdict::Passed && ending.stop == Stop::Finished,
+            };
+            if !goes_on || index + 1 == self.course.stages.len() {
+                let mut endings =
+                    self.recorder.record.stages[..index].iter().filter_map(|stage| stage.ending.clone());
+                let ending = endings.find(|earlier| earlier.stop != Stop::Finished).unwrap_or(ending);
                 return Ok(self.outcome(index, ending, &grade, record));
             }
             index += 1;
@@ -174,9 +189,11 @@ impl<'a> Trial<'a> {
 
     /// Whether work that was begun in another sandbox may not go on in a new one.
     fn must_start_again(&self) -> bool {
-        self.task.environment.restart
-            && matches!(self.assignment.job, Job::Trial(_))
-            && self.recorder.record.tally.turns() > 0
+        let (environment, record) = (&self.task.environment, &self.recorder.record);
+        // A solution's script calls no model, and may still have changed more than the workspace.
+        let has_begun = record.tally.turns() > 0 || (environment.from_image && !record.stages.is_empty());
+        let is_bound = environment.restart || self.task.procedures().any(Procedure::is_rewarded);
+        is_bound && matches!(self.assignment.job, Job::Trial(_)) && has_begun
     }
 
     async fn start_again(&mut self) -> Result<(), Fault> {
@@ -190,7 +207,7 @@ impl<'a> Trial<'a> {
         self.recorder.start_again(0);
         self.checkpoint().await?;
         Err(Fault::lasting(format!(
-            "it was broken off again after starting afresh {MAX_RESTARTS} times, as `restart` asks"
+            "it was broken off again after starting afresh {MAX_RESTARTS} times, since it keeps state outside its workspace"
         )))
     }
 }

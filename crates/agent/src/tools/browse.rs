@@ -1,7 +1,7 @@
 //! The tools that list and search. They read the worker's mirror of the workspace, so they run nothing in
 //! the sandbox and need no program of its image.
 
-use loopyard_core::{Node, Tree, TreePath, text};
+use loopyard_core::{Node, TreePath, text};
 use loopyard_sandbox::{Refused, SandboxError, Workspace};
 use regex::bytes::Regex;
 
@@ -13,8 +13,8 @@ const LINE_BYTES: usize = 300;
 type Outcome = Result<Result<String, Refused>, SandboxError>;
 
 pub(super) async fn list(workspace: &mut Workspace, path: Option<&str>) -> Outcome {
-    let workdir = workspace.sandbox.workdir().to_owned();
-    let files = files_under(workspace.look().await?, &workdir, path);
+    workspace.look().await?;
+    let files = files_under(workspace, path);
     Ok(files.map(|files| first_page(files.map(|(path, _)| path.to_string()), "There are no files.")))
 }
 
@@ -23,8 +23,8 @@ pub(super) async fn search(workspace: &mut Workspace, pattern: &str, path: Optio
         Ok(pattern) => pattern,
         Err(error) => return Ok(Err(Refused(error.to_string()))),
     };
-    let workdir = workspace.sandbox.workdir().to_owned();
-    let files = files_under(workspace.look().await?, &workdir, path);
+    workspace.look().await?;
+    let files = files_under(workspace, path);
     Ok(files.map(|files| {
         first_page(files.flat_map(|(path, node)| matches(&pattern, path, node)), "No line matches.")
     }))
@@ -39,10 +39,13 @@ fn matches(pattern: &Regex, path: &TreePath, node: &Node) -> impl Iterator<Item 
 }
 
 fn files_under<'a>(
-    tree: &'a Tree,
-    workdir: &str,
+    workspace: &'a Workspace,
     path: Option<&str>,
 ) -> Result<impl Iterator<Item = (&'a TreePath, &'a Node)> + use<'a>, Refused> {
+    if !workspace.is_mirrored() {
+        return Err(Refused("the working directory is too large for this tool. Use your others".into()));
+    }
+    let (tree, workdir) = (workspace.last_seen(), workspace.sandbox.workdir());
     let asked = path.unwrap_or_default();
     let parts =
         asked.strip_prefix(workdir).unwrap_or(asked).split('/').filter(|part| !matches!(*part, "" | "."));

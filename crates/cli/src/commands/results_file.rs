@@ -1,17 +1,22 @@
 //! Reads results that were made elsewhere, for the commands that take a file in place of a sweep.
 
 use std::{
+    collections::BTreeMap,
     fs,
+    io::Read,
     path::{Path, PathBuf},
 };
 
 use clap::Args;
 use loopyard_core::{Refusal, Row, Source, text};
-use loopyard_report::ITERATIONS_FILE;
+use loopyard_report::{HARBOR_RESULT_FILE, ITERATIONS_FILE};
 
 use crate::terminal::say;
 
 const FILE_ENDINGS: [&str; 4] = ["csv", "tsv", "jsonl", "json"];
+
+/// Enough of a file to tell whose it is, in bytes.
+const HEAD_BYTES: u64 = 512;
 
 /// The file that pairs LoopArena's cases, and where it is in a checkout.
 const CASE_INDEX: &str = "CASE_INDEX.json";
@@ -30,7 +35,7 @@ pub(super) struct Reading {
 /// Whether a word names results, and not a sweep.
 pub(super) fn is_results(path: &Path) -> bool {
     if path.is_dir() {
-        return !iterations_in(path).is_empty();
+        return !iterations_in(path).is_empty() || !harbor_trials_in(path).is_empty();
     }
     path.exists() || FILE_ENDINGS.iter().any(|ending| path.extension() == Some(ending.as_ref()))
 }
@@ -38,6 +43,15 @@ pub(super) fn is_results(path: &Path) -> bool {
 impl Reading {
     /// Hands on each of a file's rows as it is read, and tells what was noticed in it.
     pub(super) fn scan(&self, path: &Path, each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+        if let trials @ [_, ..] = &harbor_trials_in(path)[..] {
+            return read_harbor(trials, each);
+        }
+        if loopyard_report::is_swe_benchs(&head(path)) {
+            let (rows, warnings) = loopyard_report::read_swe_bench_run(&Source::new(path, fs::read(path))?)?;
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            rows.into_iter().for_each(each);
+            return Ok(());
+        }
         if path.is_dir() || path.ends_with(ITERATIONS_FILE) {
             return self.read_swe_ci(path).map(|rows| rows.into_iter().for_each(each));
         }
@@ -70,9 +84,9 @@ impl Reading {
         let files = if path.is_dir() { iterations_in(path) } else { vec![path.to_owned()] };
         if files.is_empty() {
             let refusal = Refusal::of(path, format!("this folder holds no {ITERATIONS_FILE}"));
-            return Err(
-                refusal.help("Name a results file, one of SWE-CI's experiments, or a folder of them.")
-            );
+            return Err(refusal.help(
+                "Name a results file, a Harbor job, one of SWE-CI's experiments, or a folder of either.",
+            ));
         }
         let read = |file: &PathBuf| {
             let whole = file.canonicalize().unwrap_or_default();
@@ -96,12 +110,45 @@ impl Reading {
     }
 }
 
+/// The start of a regular file. A pipe can be read only once.
+fn head(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    let file = path.is_file().then(|| fs::File::open(path).ok()).flatten();
+    // Whoever then reads the file tells of any error.
+    file.and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes).ok());
+    String::from_utf8_lossy(&bytes).into()
+}
+
+fn read_harbor(trials: &[PathBuf], each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+    let mut repeats = BTreeMap::<_, u32>::new();
+    for file in trials {
+        let row = loopyard_report::read_harbor_trial(&Source::new(file, fs::read(file))?)?;
+        let count = repeats.entry((row.arm.clone(), row.task.clone())).or_default();
+        each(Row { repeat: Some(*count), ..row });
+        *count += 1;
+    }
+    Ok(())
+}
+
+/// The results of Harbor's trials in a trial's folder, a job's or a folder of jobs. A job's own file stands for its folder.
+fn harbor_trials_in(path: &Path) -> Vec<PathBuf> {
+    let folder = path
+        .parent()
+        .filter(|_| path.ends_with(HARBOR_RESULT_FILE))
+        .map_or(path.into(), |it| Path::new(".").join(it));
+    files_in(&folder, HARBOR_RESULT_FILE, |file| head(file).contains(r#""task_name""#))
+}
+
 /// SWE-CI's files in a task's folder, an experiment's, or a folder of experiments.
 fn iterations_in(folder: &Path) -> Vec<PathBuf> {
+    files_in(folder, ITERATIONS_FILE, Path::exists)
+}
+
+/// The files of some name and kind that are the least deep in a folder, up to two folders down.
+fn files_in(folder: &Path, name: &str, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let mut folders = vec![folder.to_owned()];
     for _ in 0..3 {
-        let mut files: Vec<_> =
-            folders.iter().map(|it| it.join(ITERATIONS_FILE)).filter(|it| it.exists()).collect();
+        let mut files: Vec<_> = folders.iter().map(|it| it.join(name)).filter(|it| is_wanted(it)).collect();
         if !files.is_empty() {
             files.sort();
             return files;

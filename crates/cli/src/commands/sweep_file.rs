@@ -19,6 +19,9 @@ pub(crate) struct SweepFile {
     /// Add a solo arm with this model
     #[arg(long = "model", value_name = "PROVIDER/ID")]
     models: Vec<String>,
+    /// Add an arm that applies this file of SWE-bench predictions, and calls no model
+    #[arg(long, value_name = "FILE")]
+    predictions: Vec<PathBuf>,
     /// Keep only the tasks and questions whose ids match
     #[arg(long = "task", value_name = "GLOB")]
     tasks: Vec<String>,
@@ -110,39 +113,22 @@ impl Providers {
 impl SweepFile {
     /// Reads the file and its tasks.
     pub(crate) async fn read(self, place: &Place, blobs: &Blobs) -> anyhow::Result<Sweep> {
-        let Self {
-            file,
-            models,
-            tasks,
-            settings,
-            arms,
-            repeats,
-            concurrency,
-            sandbox,
-            budget_usd: budget,
-            labels,
-            priority,
-            reuse,
-            reuse_from,
-            no_reuse,
-            providers,
-        } = self;
-        let named: Vec<_> = reuse.then(String::new).into_iter().chain(reuse_from).collect();
-        let reuse = Some(named).filter(|named| no_reuse || !named.is_empty());
+        let named: Vec<_> = self.reuse.then(String::new).into_iter().chain(self.reuse_from).collect();
         let overrides = Overrides {
-            models,
-            tasks,
-            settings,
-            arms,
-            repeats,
-            concurrency,
-            sandbox,
-            budget,
-            labels,
-            priority,
-            reuse,
+            models: self.models,
+            predictions: self.predictions,
+            tasks: self.tasks,
+            settings: self.settings,
+            arms: self.arms,
+            repeats: self.repeats,
+            concurrency: self.concurrency,
+            sandbox: self.sandbox,
+            budget: self.budget_usd,
+            labels: self.labels,
+            priority: self.priority,
+            reuse: Some(named).filter(|named| self.no_reuse || !named.is_empty()),
         };
-        providers.read(&file, &overrides, place, blobs).await
+        self.providers.read(&self.file, &overrides, place, blobs).await
     }
 }
 

@@ -4,14 +4,15 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::{Args, Subcommand};
 use futures::{StreamExt, TryStreamExt};
-use loopyard_core::{Category, Refusal, SandboxKind, text};
+use loopyard_core::{Build, Category, Refusal, SandboxKind, text};
 use loopyard_report::{Document, Grid};
+use loopyard_store::Blobs;
 use loopyard_tasks::{
     Lab, TaskCheck,
     mine::{self, Index, Mined, Range, Recipe},
 };
 
-use super::{task_import::Import, task_mine_git::MineGit, worker::usual_slots};
+use super::{task_build::BuildImages, task_import::Import, task_mine_git::MineGit, worker::usual_slots};
 use crate::{
     args::Place,
     exit::Exit,
@@ -24,6 +25,8 @@ use crate::{
 pub(crate) enum Task {
     /// Prove that each stage's solution passes, every time, and that doing nothing fails
     Check(Check),
+    /// Build the images of Harbor tasks with Docker, and perhaps push them for a cluster
+    Build(BuildImages),
     /// Make a task from a project's history
     #[command(subcommand)]
     Mine(Mine),
@@ -40,6 +43,9 @@ pub(crate) struct Check {
     /// How often to run each solution, to find tests that flicker
     #[arg(long, default_value = "3", value_name = "N")]
     runs: NonZeroU32,
+    /// Pull Harbor tasks' images from where `task build --push` has put them
+    #[arg(long, value_name = "REGISTRY", value_parser = Build::check_registry)]
+    registry: Option<String>,
     #[command(flatten)]
     bench: Bench,
 }
@@ -91,7 +97,7 @@ pub(crate) struct Mining {
 pub(super) struct Bench {
     /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
-    sandbox: SandboxKind,
+    pub(super) sandbox: SandboxKind,
     #[command(flatten)]
     pub(super) form: Form,
 }
@@ -100,6 +106,7 @@ impl Task {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         match self {
             Self::Check(check) => check.run(place).await,
+            Self::Build(build) => build.run(place).await,
             Self::Import(import) => import.run().await,
             Self::Mine(Mine::Git(git)) => git.run(place).await,
             Self::Mine(Mine::Pypi { name, range: (from, to), requirements, tests, mining }) => {
@@ -110,7 +117,7 @@ impl Task {
                     range.package, range.from, range.to
                 ));
 
-                let mined = mining.bench.with_lab(place, async |lab| {
+                let mined = with_lab(mining.bench.sandbox, place, async |lab| {
                     Ok(vec![mine::from_range(lab, &index, &range, &mining.out).await?])
                 });
                 mining.print(&mined.await?)
@@ -119,7 +126,7 @@ impl Task {
                 let recipes = files.iter().map(|file| Recipe::read(file)).collect::<Result<Vec<_>, _>>()?;
                 let index = Index::new(mining.index_url.clone()).await?;
 
-                let mined = mining.bench.with_lab(place, async |lab| {
+                let mined = with_lab(mining.bench.sandbox, place, async |lab| {
                     let each = futures::stream::iter(recipes)
                         .map(|recipe| mine::from_recipe(lab, &index, recipe, &mining.out));
                     Ok(each.buffered(usual_slots(false) as usize).try_collect::<Vec<_>>().await?)
@@ -130,28 +137,39 @@ impl Task {
     }
 }
 
-impl Bench {
-    /// Does some work in a lab, and leaves no sandbox behind even on Ctrl-C.
-    pub(super) async fn with_lab<T>(
-        &self,
-        place: &Place,
-        work: impl AsyncFnOnce(&Lab) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        let home = Home::open(place)?;
-        let lab = home.lab(&home.sandbox_options(self.sandbox, &[])?, home.blobs()?).await?;
-        let done = signals::stop_token()?.run_until_cancelled(work(&lab)).await;
-        lab.close().await;
-        done.unwrap_or_else(|| Err(anyhow::anyhow!("interrupted")))
+/// Does some work in a lab, and leaves no sandbox behind even on Ctrl-C.
+pub(super) async fn with_lab<T>(
+    sandbox: SandboxKind,
+    place: &Place,
+    work: impl AsyncFnOnce(&Lab) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let home = Home::open(place)?;
+    let lab = home.lab(&home.sandbox_options(sandbox, &[])?, home.blobs()?).await?;
+    let done = signals::stop_token()?.run_until_cancelled(work(&lab)).await;
+    lab.close().await;
+    done.unwrap_or_else(|| Err(anyhow::anyhow!("interrupted")))
+}
+
+/// Reads tasks from their own folders, or from folders of them.
+pub(super) async fn load_all(
+    folders: &[PathBuf],
+    blobs: &Blobs,
+) -> Result<Vec<loopyard_core::Task>, Refusal> {
+    let mut tasks = Vec::new();
+    for folder in folders.iter().flat_map(tasks_in) {
+        tasks.push(loopyard_tasks::load(&folder, blobs).await?);
     }
+    Ok(tasks)
 }
 
 impl Check {
     async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let checks = self.bench.with_lab(place, async |lab| {
-            let mut tasks = Vec::new();
-            for folder in self.folders.iter().flat_map(tasks_in) {
-                tasks.push(loopyard_tasks::load(&folder, &lab.blobs).await?);
-            }
+        let mut tasks = load_all(&self.folders, &Home::open(place)?.blobs()?).await?;
+        if let Some(registry) = &self.registry {
+            tasks.iter_mut().for_each(|task| task.pull_from(registry));
+        }
+
+        let checks = with_lab(self.bench.sandbox.for_tasks(&tasks), place, async |lab| {
             say(format!(
                 "Checking {}, with {} of each solution.",
                 text::count(tasks.len(), "task"),

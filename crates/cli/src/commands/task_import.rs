@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use loopyard_core::{Policy, text};
 use loopyard_report::{Document, Grid};
-use loopyard_tasks::import::{self, Imported, SweCi, Target};
+use loopyard_tasks::import::{self, Imported, SweCi, Target, Upstreams};
 
 use crate::{
     exit::Exit,
     terminal::{Form, say},
 };
+
+const LISTED_TASKS: usize = 30;
 
 #[derive(Subcommand)]
 pub(crate) enum Import {
@@ -22,16 +24,29 @@ pub(crate) enum Import {
         #[command(flatten)]
         flags: Flags,
     },
-    /// From LoopArena's SCBench cases, each full task with its released slice
+    /// From LoopArena's cases, each full task with its released slice
     Looparena {
         /// A checkout of LoopArena
         #[arg(value_name = "DIR")]
         checkout: PathBuf,
         /// A checkout of SCBench's problems, which has the tests and solutions
+        #[arg(long, value_name = "DIR", required_unless_present = "beyondswe")]
+        scbench: Option<PathBuf>,
+        /// A checkout of BeyondSWE's Harbor tasks, likewise
         #[arg(long, value_name = "DIR")]
-        scbench: PathBuf,
+        beyondswe: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags,
+    },
+    /// From SWE-bench's instance records, each graded in its own image by SWE-bench's rule
+    SweBench {
+        /// The records, as JSON Lines or a JSON list
+        file: PathBuf,
+        /// The folder to write each task's own folder into
+        #[arg(long, default_value = "tasks", value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        form: Form,
     },
     /// From SWE-CI's data set, with each task's image loaded into Docker
     SweCi {
@@ -70,9 +85,11 @@ impl Import {
             Self::Scbench { folder, flags } => {
                 (import::scbench(&folder, &flags.target())?, flags.out, flags.form)
             }
-            Self::Looparena { checkout, scbench, flags } => {
-                (import::looparena(&checkout, &scbench, &flags.target())?, flags.out, flags.form)
+            Self::Looparena { checkout, scbench, beyondswe, flags } => {
+                let upstreams = Upstreams { scbench, beyondswe };
+                (import::looparena_with(&checkout, &upstreams, &flags.target())?, flags.out, flags.form)
             }
+            Self::SweBench { file, out, form } => (import::swe_bench(&file, &out)?, out, form),
             Self::SweCi { folder, split, registry, out, form } => {
                 let data = SweCi { folder, split, registry };
                 (data.import(&out, |task| say(format!("Importing {task}."))).await?, out, form)
@@ -98,7 +115,10 @@ fn document(imported: &[Imported], out: &Path) -> Document {
     for Imported { task, stages, slice, .. } in &written {
         grid.row([task.clone(), stages.to_string(), slice.clone().unwrap_or("none".into())]);
     }
-    if !written.is_empty() {
+    // Five hundred tasks of one stage each make a table that says nothing.
+    if written.iter().any(|it| it.stages > 1 || it.slice.is_some())
+        || (1..=LISTED_TASKS).contains(&written.len())
+    {
         document.grid(grid);
     }
 

@@ -10,7 +10,7 @@ use loopyard_core::{Refusal, text};
 use loopyard_report::{Document, Grid};
 use loopyard_tasks::mine::{self, Funnel, Hurdle, Rig, Search, Span};
 
-use super::task::Bench;
+use super::task::{Bench, with_lab};
 use crate::{args::Place, exit::Exit, terminal::say};
 
 /// How many of the spans that fell are named, the newest first. `--json` has them all.
@@ -89,7 +89,8 @@ impl MineGit {
             say(format!("Testing {}, which changes {} lines.", span.name(), span.changed_lines))
         };
         let funnel =
-            bench.with_lab(place, async |lab| Ok(mine::from_git(lab, &search, &out, begin).await?)).await?;
+            with_lab(bench.sandbox, place, async |lab| Ok(mine::from_git(lab, &search, &out, begin).await?))
+                .await?;
 
         bench.form.print(&funnel, || document(&funnel, &search, &out))?;
         if !funnel.spans.iter().any(Span::is_task) {

@@ -17,6 +17,7 @@ pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
     offer.sweep.is_none_or(|only| only == sweep.id)
         && offer.revision >= sweep.worker_revision
         && (sweep.plan.tasks.is_empty() || [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox))
+        && !(offer.sandbox == SandboxKind::Local && sweep.plan.needs_containers())
         && sweep.plan.arms.iter().any(|arm| has_loop(offer, arm))
 }
 

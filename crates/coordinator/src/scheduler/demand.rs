@@ -97,7 +97,10 @@ impl Scheduler {
             (true, None, None) => "No worker is connected. Start one with `loopyard worker`.".into(),
             _ => format!(
                 "No worker is free that is new enough, and has this sweep's loop versions and sandbox ({}).",
-                sweep.plan.sandbox
+                match sweep.plan.sandbox {
+                    SandboxKind::Auto if sweep.plan.needs_containers() => "docker or kubernetes",
+                    kind => kind.as_str(),
+                }
             ),
         })
     }

@@ -65,6 +65,8 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         options: JsonMap::new(),
         limits: Limits::default(),
         keys: BTreeMap::new(),
+        program: None,
+        patches: None,
     };
     let (tasks, arms) = ((0..tasks).map(task).collect(), (0..2).map(arm).collect());
     Plan { name: "test".into(), repeats, settings: vec![Setting::Full], tasks, arms, ..Plan::default() }
@@ -116,6 +118,7 @@ fn outcome(verdict: Verdict) -> Progress {
         exceptions: vec![],
         policy_verdicts: BTreeMap::new(),
         conduct: None,
+        rewards: Default::default(),
         evolution: None,
         audit: None,
         mishaps: None,

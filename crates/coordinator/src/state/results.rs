@@ -190,6 +190,8 @@ impl Results {
             trial_key: None,
             reused_from: history.origin.map(|origin| origin.to_string()),
             prompts_hash,
+            reward: outcome.and_then(|outcome| outcome.rewards.main()),
+            rewards: outcome.map(|outcome| outcome.rewards.clone()).unwrap_or_default(),
             models: roles
                 .into_iter()
                 .map(|(role, model)| {

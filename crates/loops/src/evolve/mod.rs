@@ -24,13 +24,19 @@ use self::supports::{
     ARCHITECTURE_NOTE, AUTONOMY, DEPENDENTS, HINTS, MODEL_REVIEW, PERSON_REVIEW, RUN_TESTS,
 };
 use crate::{
-    Brief, Definition, Evolving, Loop, Role, Step, brief::AGENT, definition::restore, reply::json_in,
+    Brief, Definition, Evolving, Loop, Role, Step,
+    brief::{AGENT, OWN_COMMAND_LIMIT},
+    definition::restore,
+    reply::json_in,
 };
 
 const ARCHITECT: &str = "architect";
 const PROGRAMMER: &str = "programmer";
 const REVIEWER: &str = "reviewer";
 const SURVEYOR: &str = "surveyor";
+
+/// What a result says of an outside agent, which can run the tests. Its edits to them are still undone.
+const HAS_SHELL: &str = "programmer had a shell";
 
 /// How often an invalid document or review is sent back before it is a violation.
 const MAX_SENDINGS_BACK: u32 = 3;
@@ -289,13 +295,16 @@ fn reader<'a>(brief: &'a Brief<'_>, role: &'static str) -> Result<React<'a>, Fau
     Ok(React { tools: Toolset::ReadOnly, fence: Some(fence(brief)?), ..brief.react(role, role)? })
 }
 
-/// The agent, which has no shell.
-fn programmer<'a>(brief: &'a Brief<'_>) -> Result<React<'a>, Fault> {
-    Ok(React {
+/// The agent. The built-in one has no shell.
+fn programmer<'a>(brief: &'a Brief<'_>) -> Result<Box<dyn Agent + 'a>, Fault> {
+    if let Some(outside) = brief.outside(PROGRAMMER, &[OWN_COMMAND_LIMIT, HAS_SHELL])? {
+        return Ok(outside);
+    }
+    Ok(Box::new(React {
         tools: if brief.arm.is_set(RUN_TESTS.name) { Toolset::FilesAndTests } else { Toolset::Files },
         fence: Some(fence(brief)?),
         ..brief.react(AGENT.name, PROGRAMMER)?
-    })
+    }))
 }
 
 fn fence<'a>(brief: &'a Brief<'_>) -> Result<Fence<'a>, Fault> {

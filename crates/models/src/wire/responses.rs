@@ -104,6 +104,10 @@ impl Assembler for Response {
                 let id = ensure_id(&mut item["call_id"], place, calls.len());
                 let arguments = take_arguments(&mut item["arguments"]);
                 calls.push(ToolCall { id, name: text_of(&item["name"]).to_owned(), arguments });
+            } else if item["type"] == "custom_tool_call" {
+                // Only an outside agent offers such a tool, whose input is free text.
+                let (id, name) = (text_of(&item["call_id"]).to_owned(), text_of(&item["name"]).to_owned());
+                calls.push(ToolCall { id, name, arguments: json!({"input": item["input"]}).to_string() });
             } else if item["type"] == "message" {
                 text.extend(
                     item["content"].as_array().into_iter().flatten().map(|part| text_of(&part["text"])),

@@ -73,6 +73,7 @@ impl Talk {
             parameters: json!({"type": "object"}),
         }];
         let heading = Heading {
+            program: None,
             role: "agent".into(),
             model,
             max_tokens_field: None,

@@ -65,8 +65,9 @@ fields! {
         dropped_requirements;
     Amount dollars: cost as "cost_usd", billed as "billed_usd";
     Amount amount: duration_seconds;
+    Amount number: reward;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
-        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, mishaps;
+        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, mishaps, rewards;
 }
 
 impl Field {
@@ -127,6 +128,10 @@ fn count(text: &str) -> Read<Option<u32>> {
 fn amount(text: &str) -> Read<Option<f64>> {
     let amount = text.trim_start_matches('$').parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
     amount.map(Some).ok_or("Write a number from 0 up, such as 1234.5, with no grouping of thousands.")
+}
+
+fn number(text: &str) -> Read<Option<f64>> {
+    text.parse::<f64>().ok().filter(|it| it.is_finite()).map(Some).ok_or("Write a number, such as 0.5.")
 }
 
 fn dollars(text: &str) -> Read<Option<Money>> {

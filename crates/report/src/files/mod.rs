@@ -1,11 +1,13 @@
 //! Results files: one row a trial, as JSON Lines or CSV.
 
 mod cells;
+mod harbor;
 mod json_lines;
 mod looparena;
 mod names;
 mod rows;
 mod spreadsheet;
+mod swe_bench;
 mod swe_ci;
 mod text;
 
@@ -14,10 +16,12 @@ use std::{io::Read, path::Path};
 use loopyard_core::{Refusal, Row, Source};
 
 pub use self::{
+    harbor::{HARBOR_RESULT_FILE, read_harbor_trial},
     json_lines::write_json_lines,
     looparena::{is_looparenas, pair_cases},
     names::look_alikes,
     spreadsheet::{write_csv, write_figures},
+    swe_bench::{is_swe_benchs, read_swe_bench_run},
     swe_ci::{ITERATIONS_FILE, read_iterations},
 };
 use self::{rows::Rows, text::Text};

@@ -21,7 +21,7 @@ const MAX_ROUNDS: u32 = 10_000;
 const NAMED_COLUMNS: usize = 20;
 
 /// Other tools may have these columns in other forms. No score needs them, so a value that cannot be read is only unknown.
-const LENIENT: [&str; 3] = ["ended_at", "mishaps", "regressions_by_round"];
+const LENIENT: [&str; 5] = ["ended_at", "mishaps", "regressions_by_round", "reward", "rewards"];
 
 pub(super) struct Rows<'a> {
     path: &'a Path,

@@ -23,6 +23,9 @@ const LEGEND: &str = "SSR is the strict success rate: the share of a task's tria
                       related, so it is more tasks that narrow it. A rank is followed by the places that no shown \
                       difference rules out.";
 
+const REWARD_LEGEND: &str = "The mean reward is what the tasks' own verifiers gave, however a trial ended. A trial \
+                             passes with a reward of 1.";
+
 const BEHAVIOUR_LEGEND: &str = "A failing stop sent work to be graded that then failed. An unverified stop had no \
                                 contract to verify before it in its stage. Rounds after passing, which \
                                 `grade_rounds = true` counts, came after a stage's work first passed.";
@@ -70,6 +73,9 @@ impl Report {
         }
         if !self.pairs.is_empty() {
             document.legend(differences::LEGEND);
+        }
+        if self.arms.iter().any(|arm| arm.mean_reward.is_some()) {
+            document.legend(REWARD_LEGEND);
         }
         if self.arms.iter().any(|arm| arm.behaviour.is_some()) {
             document.legend(BEHAVIOUR_LEGEND);

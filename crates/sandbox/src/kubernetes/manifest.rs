@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{PodSettings, furniture::SUPERVISOR_ENTRY};
 use crate::{
-    ENV_PATH, SUPERVISOR_PATH, SandboxError,
-    backend::{CAPABILITIES, INSTALLATION_LABEL, OWNER_LABEL, Spec, image_of},
+    SUPERVISOR_PATH, SandboxError,
+    backend::{INSTALLATION_LABEL, OWNER_LABEL, Spec, image_of},
     scratch::Scratch,
 };
 
@@ -20,7 +20,7 @@ const NETWORK_LABEL: &str = "loopyard.network";
 const NOBODY: u32 = 65_532;
 
 /// Its limit on disk says nothing of what a pod will use, so it requests only this.
-const DISK_REQUEST: &str = "64Mi";
+const LEAST_DISK_BYTES: u64 = 64 << 20;
 
 pub(super) fn of(
     spec: &Spec,
@@ -89,8 +89,8 @@ fn container(spec: &Spec, settings: &PodSettings) -> Result<Value, SandboxError>
     // A pod has no limit of its own on processes.
     let mut command = vec![SUPERVISOR_PATH.into(), "--census".into(), spec.environment.processes.to_string()];
     let mut security = json!({
-        "allowPrivilegeEscalation": false,
-        "capabilities": {"drop": ["ALL"], "add": CAPABILITIES},
+        "allowPrivilegeEscalation": spec.environment.from_image,
+        "capabilities": {"drop": ["ALL"], "add": spec.capabilities()},
     });
     if let Some(user) = &spec.environment.user {
         // Kubernetes knows users only by number, so the supervisor looks this one up, and becomes it.
@@ -103,7 +103,7 @@ fn container(spec: &Spec, settings: &PodSettings) -> Result<Value, SandboxError>
         "image": image_of(&spec.environment)?,
         "imagePullPolicy": settings.image_pull_policy,
         "command": command,
-        "workingDir": "/",
+        "workingDir": spec.empty_workdir().map(|_| "/"),
         // When the worker's connection closes, so does the supervisor's input, and the pod ends.
         "stdin": true,
         "stdinOnce": true,
@@ -118,9 +118,8 @@ fn mounts(spec: &Spec) -> Vec<Value> {
     let shown = spec.mounts.iter().enumerate();
     let shown = shown.map(|(index, (_, place))| furnished(&index.to_string(), &place.to_string_lossy()));
 
-    // An empty volume hides whatever the image has there, which may be a repository with all its history.
-    let empty = [("work", spec.environment.workdir.as_str()), ("tmp", "/tmp")];
-    let empty = empty.into_iter().chain(spec.writable_env.then_some(("env", ENV_PATH)));
+    let empty = spec.empty_workdir().into_iter().flat_map(|workdir| [("work", workdir), ("tmp", "/tmp")]);
+    let empty = empty.chain(spec.filled.map(|place| ("env", place)));
     let empty = empty.map(|(name, place)| json!({"name": name, "mountPath": place}));
 
     [furnished(SUPERVISOR_ENTRY, SUPERVISOR_PATH)].into_iter().chain(shown).chain(empty).collect()
@@ -129,12 +128,14 @@ fn mounts(spec: &Spec) -> Vec<Value> {
 fn resources(spec: &Spec, settings: &PodSettings) -> Value {
     let (cpus, memory) = (spec.environment.cpus.unwrap_or(settings.cpus), spec.environment.memory);
     let millicores = |cores: f64| format!("{}m", (cores * 1000.0).ceil());
+    let disk =
+        spec.environment.disk.map_or(settings.disk.clone(), |bytes| bytes.max(LEAST_DISK_BYTES).to_string());
     json!({
-        "limits": {"cpu": millicores(cpus), "memory": memory.to_string(), "ephemeral-storage": settings.disk},
+        "limits": {"cpu": millicores(cpus), "memory": memory.to_string(), "ephemeral-storage": disk},
         "requests": {
             "cpu": millicores(cpus * settings.cpu_share),
             "memory": memory.min((memory as f64 * settings.memory_share) as u64).to_string(),
-            "ephemeral-storage": DISK_REQUEST,
+            "ephemeral-storage": LEAST_DISK_BYTES.to_string(),
         },
     })
 }

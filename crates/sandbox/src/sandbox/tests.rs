@@ -37,8 +37,13 @@ async fn hearing(bytes: &[u8]) -> (Result<Sandbox, SandboxError>, DuplexStream) 
 
 async fn attach(started: Started) -> Result<Sandbox, SandboxError> {
     let patience = Duration::from_millis(50);
-    let wiring =
-        Wiring { workdir: "/repo".into(), env: BTreeMap::new(), patience, removals: TaskTracker::new() };
+    let wiring = Wiring {
+        workdir: "/repo".into(),
+        env: BTreeMap::new(),
+        usual_user: None,
+        patience,
+        removals: TaskTracker::new(),
+    };
     Sandbox::attach(started, wiring).await
 }
 

@@ -1,10 +1,13 @@
 //! Converts other benchmarks' problems into tasks' folders.
 
 mod archives;
+mod beyond_swe;
+mod eval_script;
 mod looparena;
 mod problem;
 mod requirements;
 mod scbench;
+mod swe_bench;
 mod swe_ci;
 
 use std::path::{Path, PathBuf};
@@ -12,7 +15,12 @@ use std::path::{Path, PathBuf};
 use loopyard_core::{Policy, Refusal, Source};
 use serde::Serialize;
 
-pub use self::{looparena::looparena, scbench::scbench, swe_ci::SweCi};
+pub use self::{
+    looparena::{Upstreams, looparena, looparena_with},
+    scbench::scbench,
+    swe_bench::swe_bench,
+    swe_ci::SweCi,
+};
 
 /// Where tasks are written, and how they are graded.
 #[derive(Debug, Clone)]
@@ -36,6 +44,18 @@ pub struct Imported {
     pub slice: Option<String>,
     /// What its user should know, such as why it was passed over.
     pub notes: Vec<String>,
+}
+
+impl Imported {
+    fn passed_over(task: String, reason: String) -> Self {
+        Self { task, folder: None, stages: 0, slice: None, notes: vec![reason] }
+    }
+
+    fn kept(task: String, folder: PathBuf) -> Self {
+        let note =
+            format!("{} is already there, and may differ. Remove it to import it anew", folder.display());
+        Self { folder: Some(folder), ..Self::passed_over(task, note) }
+    }
 }
 
 fn read(path: &Path) -> Result<Source, Refusal> {

@@ -50,11 +50,7 @@ pub fn scbench(folder: &Path, target: &Target) -> Result<Vec<Imported>, Refusal>
 pub(super) fn write(problem: &Problem, slice: Option<&Slice>, target: &Target) -> Result<Imported, Refusal> {
     let (task, folder) = (problem.id.clone(), target.out.join(&problem.id));
     if folder.exists() {
-        let notes = vec![format!(
-            "{} is already there, and may differ. Remove it to import it anew",
-            folder.display()
-        )];
-        return Ok(Imported { task, folder: Some(folder), stages: 0, slice: None, notes });
+        return Ok(Imported::kept(task, folder));
     }
     disk::write_whole(&folder, |draft| fill(draft, problem, slice, target))
         .map_err(|error| Refusal::of(&folder, format!("cannot write the task: {error}")))?;

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use loopyard_core::{Digest, Fault, Grade};
 use loopyard_loops::GRADE_ROUNDS;
 use loopyard_sandbox::Workspace;
-use loopyard_tasks::Site;
+use loopyard_tasks::{Handed, Site};
 
 use super::{Break, Trial};
 
@@ -15,6 +15,30 @@ const LONGEST_CROWDING: Duration = Duration::from_secs(120);
 const CROWDING_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Trial<'_> {
+    /// Whether a stage's verifier still needs something that only the agent's sandbox has.
+    pub(super) fn awaits_handing_in(&self, index: usize) -> bool {
+        let stage = &self.recorder.record.stages[index];
+        let is_rewarded = self.course.stages[index].procedure.as_ref().is_some_and(|it| it.is_rewarded());
+        is_rewarded && stage.grade.is_none() && stage.artifacts.is_none()
+    }
+
+    /// Runs such a verifier in that sandbox, or takes its artifacts from there.
+    pub(super) async fn hand_in(&mut self, index: usize, kept: &mut Option<Workspace>) -> Result<(), Break> {
+        let procedure =
+            self.course.stages[index].procedure.as_ref().filter(|_| self.awaits_handing_in(index));
+        let Some((procedure, workspace)) = procedure.zip(kept.as_mut()) else { return Ok(()) };
+
+        match self.lease.unless_recalled(Box::pin(self.site.hand_in(procedure, workspace))).await? {
+            Handed::Graded(grade) => self.recorder.stage(index).grade = Some(grade),
+            Handed::Stored(artifacts) => {
+                self.recorder.stage(index).artifacts = artifacts;
+                self.checkpoint().await?;
+            }
+        }
+        kept.take_if(|_| index + 1 == self.course.stages.len());
+        Ok(())
+    }
+
     /// Grades a stage, unless that has been done, and stores the record.
     pub(super) async fn grade(&mut self, index: usize) -> Result<(Grade, Digest), Break> {
         let layers = self.recorder.stage(index).layers.len();
@@ -72,8 +96,16 @@ impl Trial<'_> {
     }
 
     async fn run_tests(&self, index: usize, layers: usize) -> Result<Grade, Fault> {
-        let before = self.recorder.tree_after(index).await?;
         let work = self.recorder.tree_within(index, layers).await?;
+        if let Some(procedure) = &self.course.stages[index].procedure {
+            return Box::pin(self.site.grade_apart(
+                procedure,
+                self.recorder.record.stages[index].artifacts,
+                &work,
+            ))
+            .await;
+        }
+        let before = self.recorder.tree_after(index).await?;
         let reference = self.prepared.references.get(&self.course.stages[index].name).copied();
         self.site.grade(self.course, index, reference, &before, &work).await
     }

@@ -2,6 +2,7 @@
 
 use loopyard_core::{Conduct, Digest, Ending, Grade, Outcome, Policy, SandboxKind, Verdict};
 use loopyard_loops::GRADE_ROUNDS;
+use loopyard_tasks::total_rewards;
 
 use super::Trial;
 
@@ -25,7 +26,17 @@ impl Trial<'_> {
         let is_its_own = self.arm.has_controller() && self.assignment.origin.is_none();
         let policies = Policy::EACH.into_iter().filter(|_| self.task.tests.policy.is_some());
 
+        let rewards =
+            total_rewards(self.course.stages, record.stages[..=index].iter().flat_map(|stage| &stage.grade));
+        let overall = match rewards.is_empty() {
+            true => verdict(stages_passed),
+            false => Verdict::passed_if(
+                rewards.are_full() && !last.crashed && index + 1 == self.course.stages.len(),
+            ),
+        };
+
         Outcome {
+            rewards,
             stages_passed: stages_passed as u32,
             tests_passed: last.passed,
             tests_required: last.required,
@@ -36,7 +47,7 @@ impl Trial<'_> {
                 .collect(),
             conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
             sandbox: self.lab.sandboxes.kind(),
-            ..self.recorder.outcome(verdict(stages_passed), ending, stored)
+            ..self.recorder.outcome(overall, ending, stored)
         }
     }
 
@@ -44,6 +55,8 @@ impl Trial<'_> {
         let environment = &self.task.environment;
         let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
         let is_unsealed = self.recorder.record.unsealed || self.lab.sandboxes.is_unsealed();
+        let procedures = || self.course.stages.iter().flat_map(|stage| &stage.procedure);
+        let mut verifiers = procedures().flat_map(|procedure| &procedure.verifier_environment);
         let exceptions = [
             ("network", environment.network),
             ("resumed", self.recorder.record.resumed),
@@ -54,7 +67,10 @@ impl Trial<'_> {
             ("network not isolated", is_unsealed && !environment.network),
             ("rebuilt environment", self.assignment.prepared.as_ref() != Some(&self.prepared)),
             ("user ignored", environment.user.is_some() && is_local),
+            ("graded in place", procedures().any(|procedure| procedure.is_in_place())),
+            ("network in grading", !environment.network && verifiers.any(|verifier| verifier.network)),
         ];
-        exceptions.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.into()).collect()
+        let own = exceptions.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.into());
+        own.chain(self.recorder.record.waived.iter().cloned()).collect()
     }
 }

@@ -2,11 +2,12 @@
 
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
-    Assignment, Digest, Ending, Fault, Grade, Job, Mishaps, Progress, Record, Round, RoundRecord, Shift,
-    StageRecord, Stop, Suspension, text,
+    Assignment, Digest, Ending, Environment, Fault, Grade, Job, Mishaps, Progress, Record, Round,
+    RoundRecord, Shift, Stage, StageRecord, Stop, Suspension, text,
 };
 use loopyard_loops::{Brief, GRADE_ROUNDS, Ground, Resumable, Step};
 use loopyard_sandbox::{SandboxError, Workspace};
+use loopyard_tasks::Errand;
 use serde_json::json;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -15,6 +16,9 @@ use crate::recorder::Recorder;
 
 /// How much of a model's words goes into the journal, in bytes. The transcript has them all.
 const NOTE_BYTES: usize = 500;
+
+/// The built-in agent is told to expect none, and most of Harbor's tasks count on one.
+const HAS_NETWORK: &str = "\n\nFor this task, you do have a network.";
 
 /// The action and note of a round that the sandbox's work is over with, and why its stage's is, if it is.
 struct Closing {
@@ -69,6 +73,14 @@ impl<'a> Trial<'a> {
             None => self.lease.unless_recalled(self.open_workspace(index)).await?,
         };
 
+        let procedure = self.course.stages[index].procedure.as_ref();
+        if let Some(procedure) = procedure
+            && let Err(reason) =
+                self.lease.unless_recalled(self.site.open_stage(procedure, &mut workspace)).await?
+        {
+            return Ok(self.fail_to_open(index, reason).await?);
+        }
+
         let closing = match self.drive(index, &brief, &mut *state, &mut workspace).await {
             Ok(closing) => closing,
             Err(Halt::Stop(ending)) => ending.into(),
@@ -82,7 +94,18 @@ impl<'a> Trial<'a> {
         self.close(index, closing, &*state, &mut workspace).await?;
         let goes_on = self.recorder.stage(index).ending == Some(Ending::FINISHED)
             && index + 1 < self.course.stages.len();
-        *kept = Some(workspace).filter(|_| goes_on);
+        *kept = Some(workspace).filter(|_| goes_on || self.awaits_handing_in(index));
+        Ok(())
+    }
+
+    /// Before the first stage, only the task can be at fault. Before a later one, the work so far may be.
+    async fn fail_to_open(&mut self, index: usize, reason: String) -> Result<(), Fault> {
+        if index == 0 {
+            return Err(Fault::passing(reason));
+        }
+        let grade = self.site.unopened(text::shorten(&reason, NOTE_BYTES)).await?;
+        let stage = self.recorder.stage(index);
+        (stage.ending, stage.grade) = (Some(Ending::FINISHED), Some(grade));
         Ok(())
     }
 
@@ -93,13 +116,31 @@ impl<'a> Trial<'a> {
             None => None,
         };
         let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
-        Ok(Brief { arm: self.arm, goal: self.goal(index), solution, seed, ground: None })
+        let own_time = stage.procedure.as_ref().and_then(|procedure| procedure.time);
+        let time = own_time.map_or(self.arm.limits.time, |own| own.min(self.arm.limits.time));
+        let errand = self.errand(stage).await?;
+        Ok(Brief { arm: self.arm, goal: self.goal(index), solution, errand, time, seed, ground: None })
+    }
+
+    /// The script that a baseline runs in a stage, if any.
+    async fn errand(&self, stage: &Stage) -> Result<Option<Errand>, Fault> {
+        let procedure = stage.procedure.as_ref();
+        if let Some(patches) = self.arm.patches {
+            let user = procedure.and_then(|procedure| procedure.user.clone());
+            return Ok(Errand::of_prediction(&*self.lab.tree(patches).await?, &self.task.id, user));
+        }
+        match procedure.and_then(|it| it.solution.as_ref()).filter(|_| self.definition.sees_solution) {
+            Some(solution) => self.lab.errand(solution).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// What is to be done in a stage. An arm that evolves takes all the stages as one.
     fn goal(&self, index: usize) -> String {
         if !self.arm.evolves() {
-            return Brief::goal_of(self.course, index);
+            let Environment { from_image, network, .. } = self.task.environment;
+            let is_misled = from_image && network && self.arm.program.is_none();
+            return Brief::goal_of(self.course, index) + if is_misled { HAS_NETWORK } else { "" };
         }
         self.stages.iter().map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n")
     }
@@ -140,6 +181,7 @@ impl<'a> Trial<'a> {
                 cost_limit: self.arm.limits.cost,
                 summarised: &mut record.summarised,
                 mishaps: record.mishaps.as_mut().unwrap_or(&mut uncounted),
+                waived: &mut record.waived,
             };
             let step = state.step(brief, &mut desk).instrument(round).await?;
             if desk.is_overspent() {
@@ -222,6 +264,7 @@ impl<'a> Trial<'a> {
             return why;
         }
         let stored = async {
+            workspace.sandbox.abort().await?;
             self.snapshot(index, Some(state), workspace).await?;
             Ok::<_, Halt>(self.checkpoint().await?)
         };
@@ -239,6 +282,8 @@ impl<'a> Trial<'a> {
         workspace: &mut Workspace,
     ) -> Result<(), Break> {
         let is_sound = closing.ending.as_ref().is_none_or(|ending| ending.stop == Stop::Finished);
+        // An outside agent that is stopped by a limit would otherwise work on. If this fails, so does the snapshot.
+        workspace.sandbox.abort().await.unwrap_or_default();
         match self.snapshot(index, closing.ending.is_none().then_some(state), workspace).await {
             Err(Halt::Stop(destroyed)) if is_sound => closing = destroyed.into(),
             Ok(()) | Err(Halt::Stop(_)) => {}

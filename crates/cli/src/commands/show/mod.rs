@@ -102,6 +102,11 @@ fn request(evidence: &Evidence, number: usize) -> Result<String, Refusal> {
         let refusal = Refusal::new(format!("this fork began with turn {number}, and sent no request for it"));
         return Err(refusal.help(format!("`loopyard show {parent}` has the turns that it was forked from.")));
     }
+    if let Some(program) = &conversation.heading.program {
+        terminal::say(format!(
+            "`{program}` wrote this request. What follows has its text, and not its exact form."
+        ));
+    }
     Ok(String::from_utf8_lossy(&loopyard_models::request_body(
         &conversation.heading,
         &conversation.messages[..*place],

@@ -104,7 +104,8 @@ impl<'b, 'a> TrialBench<'b, 'a> {
         let model = self.trial.arm.models.get(role).cloned();
         let model = model.ok_or_else(|| Fault::lasting(format!("the arm has no model as its {role}")))?;
         let max_tokens_field = self.trial.models.max_tokens_field(&model.provider);
-        let heading = Heading { role: role.into(), model, max_tokens_field, system, tools: Vec::new() };
+        let heading =
+            Heading { role: role.into(), model, max_tokens_field, system, tools: Vec::new(), program: None };
 
         let Some(author) = self.subject.author.clone().filter(|_| speaker == Speaker::Author) else {
             return Ok(Conversation { heading, messages: vec![Message::User(text)] });

@@ -158,6 +158,8 @@ impl Builder<'_> {
         let controlled = controlled.ok_or_else(|| anyhow::anyhow!("the sweep has no controller"))?;
 
         let arm = Arm {
+            program: None,
+            patches: None,
             name,
             loop_name: controlled.loop_name.clone(),
             loop_version: controlled.loop_version,

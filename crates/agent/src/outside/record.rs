@@ -1,0 +1,69 @@
+//! Puts an outside agent's calls into the transcript. Each request repeats its conversation, so only what is new is added.
+
+use loopyard_core::{Conversation, Message, Reply};
+use loopyard_models::{Relay, Said};
+
+use crate::{Desk, Thread};
+
+/// A conversation's replies, each with its place.
+pub(super) fn replies(conversation: &Conversation) -> impl DoubleEndedIterator<Item = (usize, &Reply)> {
+    let messages = conversation.messages.iter().enumerate();
+    messages.filter_map(
+        |(place, message)| if let Message::Assistant(reply) = message { Some((place, reply)) } else { None },
+    )
+}
+
+pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, desk: &mut Desk<'_>) {
+    let Relay { heading, mut history, .. } = relay;
+    let is_first = thread.turns == 1;
+    let known: Vec<_> = thread.conversations().filter(|_| !is_first).collect();
+    let has_tools = !heading.tools.is_empty();
+
+    let conversation = match continued(&history, &known, desk) {
+        Some((conversation, seen)) => {
+            history.drain(..seen);
+            conversation
+        }
+        None => desk.transcript.open(heading),
+    };
+    for said in history {
+        let message = match said {
+            Said::User(text) => Message::User(text),
+            Said::Tool { call, output } => Message::Tool { call, output },
+            // Each of a transcript's replies is one call, and this one is not.
+            Said::Assistant { text, .. } => Message::User(format!("[An earlier reply]\n{text}")),
+        };
+        desk.add(conversation, message);
+    }
+    desk.add(conversation, Message::Assistant(reply));
+
+    // The thread's own conversation is where the work goes on, and not one that only thinks of a title.
+    let is_main = is_first || has_tools || desk.transcript.0[thread.conversation].heading.tools.is_empty();
+    if is_main {
+        thread.conversation = conversation;
+    }
+    thread.earlier =
+        known.into_iter().chain([conversation]).filter(|it| *it != thread.conversation).collect();
+    thread.earlier.sort_unstable();
+    thread.earlier.dedup();
+}
+
+/// The conversation that has the last reply in a request's history, and how much of that history it has.
+fn continued(history: &[Said], known: &[usize], desk: &Desk<'_>) -> Option<(usize, usize)> {
+    let last = history.iter().rposition(|said| matches!(said, Said::Assistant { .. }))?;
+    known.iter().rev().find_map(|index| {
+        let conversation = &desk.transcript.0[*index];
+        let (place, _) = replies(conversation).rfind(|(_, reply)| history[last].echoes(reply))?;
+
+        // An agent may leave a reply out, and ask again with what came before it.
+        let told = conversation.messages[place + 1..]
+            .iter()
+            .filter(|message| !matches!(message, Message::Assistant(_)));
+        let repeated = told.zip(&history[last + 1..]).take_while(|pair| match pair {
+            (Message::User(text), Said::User(again)) => text == again,
+            (Message::Tool { call, .. }, Said::Tool { call: again, .. }) => call == again,
+            _ => false,
+        });
+        Some((*index, last + 1 + repeated.count()))
+    })
+}

@@ -1,0 +1,118 @@
+//! Starts an outside agent on its assignment, and keeps what another sandbox would need to start it again.
+
+use std::time::Duration;
+
+use loopyard_core::{Fault, Model, Program};
+use loopyard_sandbox::{Command, HttpRequest};
+use serde::{Deserialize, Serialize};
+
+use crate::{Desk, Halt};
+
+/// How much of the program's own output is kept, in bytes. It is only quoted when the program fails.
+const OUTPUT_BYTES: usize = 8192;
+
+/// What a result says of an agent that had to go on in a fresh conversation.
+const NOT_CONTINUED: &str = "conversation not continued";
+
+const GO_ON: &str =
+    "You have already worked on this, in a conversation that is gone. The repository is as you left it.";
+
+/// One conversation of an outside agent, as far as it is known outside the sandbox.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    /// What it shows the gateway. It opens nothing else.
+    key: String,
+    first: String,
+    /// Its present assignment, if that is not the first.
+    latest: Option<String>,
+    /// Whether it has ever been started.
+    has_begun: bool,
+    /// How many calls it had made when it last handed an assignment back.
+    turns_before: u32,
+    /// How many of its latest calls in a row were refused, and why the last was.
+    pub(super) refusal: Option<(u32, Refusal)>,
+}
+
+/// Why a call got no reply.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Refusal {
+    Overflow(String),
+    Other(String),
+}
+
+impl Session {
+    pub(super) fn new(first: String) -> Self {
+        let key = format!("loopyard-{:032x}", rand::random::<u128>());
+        Self { key, first, latest: None, has_begun: false, turns_before: 0, refusal: None }
+    }
+
+    pub(super) fn assign(&mut self, assignment: String) {
+        self.latest = Some(assignment);
+    }
+
+    /// Notes that an assignment has been handed back after so many calls in all, and tells whether any were for it.
+    pub(super) fn end(&mut self, turns: u32) -> bool {
+        std::mem::replace(&mut self.turns_before, turns) < turns
+    }
+
+    pub(super) fn is_key_in(&self, request: &HttpRequest) -> bool {
+        let keys = ["authorization", "x-api-key"].into_iter().filter_map(|name| request.header(name));
+        keys.map(|key| key.trim_start_matches("Bearer ")).any(|key| key == self.key)
+    }
+
+    pub(super) async fn launch(
+        &mut self,
+        program: &Program,
+        model: &Model,
+        desk: &mut Desk<'_>,
+    ) -> Result<(), Halt> {
+        let sandbox = &mut desk.workspace.sandbox;
+        let state = format!("/tmp/loopyard-agent-{}", &self.key[self.key.len() - 8..]);
+        let file = format!("{state}/assignment.md");
+
+        // The program keeps its conversation in its own files, which only the same sandbox has.
+        let is_here = self.has_begun && sandbox.read(&file, u64::MAX).await?.is_ok();
+        let (script, assignment) = match (program.resume.as_ref().filter(|_| is_here), &self.latest) {
+            (Some(resume), Some(latest)) => (resume, latest.clone()),
+            _ if !self.has_begun => (&program.start, self.first.clone()),
+            (_, latest) => {
+                desk.waived.insert(NOT_CONTINUED.into());
+                let latest = latest.iter().filter(|latest| **latest != self.first);
+                let latest: String =
+                    latest.map(|latest| format!("\n\nYour current assignment:\n\n{latest}")).collect();
+                (&program.start, format!("{}\n\n{GO_ON}{latest}", self.first))
+            }
+        };
+        let cannot = |refused| match self.has_begun {
+            true => Halt::violation(format!("`{}` cannot be started again: {refused}", program.name)),
+            false => Fault::lasting(format!("`{}` cannot be started: {refused}", program.name)).into(),
+        };
+        sandbox.write(&file, assignment.into()).await?.map_err(cannot)?;
+
+        let given = [
+            ("LOOPYARD_ASSIGNMENT", file),
+            ("LOOPYARD_STATE", state),
+            ("LOOPYARD_GATEWAY", sandbox.listen().await?),
+            ("LOOPYARD_KEY", self.key.clone()),
+            ("LOOPYARD_MODEL", model.id.clone()),
+            ("LOOPYARD_API", model.api.to_string()),
+            (
+                "LOOPYARD_MAX_OUTPUT_TOKENS",
+                model.max_output_tokens.map(|cap| cap.to_string()).unwrap_or_default(),
+            ),
+        ];
+        let fill = |value: &String| {
+            given.iter().fold(value.clone(), |text, (name, it)| text.replace(&format!("${name}"), it))
+        };
+        let own: Vec<_> = program.env.iter().map(|(name, value)| (name.as_str(), fill(value))).collect();
+        let env: Vec<_> = given.iter().chain(&own).map(|(name, value)| (*name, value.as_str())).collect();
+
+        sandbox
+            .launch(Command { script, timeout: Duration::ZERO, keep: OUTPUT_BYTES, env: &env })
+            .await?
+            .map_err(cannot)?;
+        (self.has_begun, self.refusal) = (true, None);
+        Ok(())
+    }
+}

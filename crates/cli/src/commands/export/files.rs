@@ -1,0 +1,126 @@
+//! The exports that are made from trials' records: trajectories and predictions.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use anyhow::Context;
+use loopyard_core::{Record, Refusal, Row, text};
+use loopyard_evidence::atif;
+use serde_json::json;
+
+use crate::{connection::Connection, terminal::say};
+
+/// Longer names are cut, in bytes, so that a file's stays under every file system's limit.
+const NAME_BYTES: usize = 100;
+
+/// A trial's latest record. One that was imported, pruned or never begun has none.
+async fn record_of(
+    Connection { client, blobs, .. }: &Connection,
+    row: &Row,
+) -> anyhow::Result<Option<Record>> {
+    let Some(trial) = row.trial.as_ref().filter(|_| row.trial_key.is_some()) else { return Ok(None) };
+    match client.trial(trial).await?.1 {
+        Some(record) => Ok(Some(blobs.get_record(record).await?)),
+        None => Ok(None),
+    }
+}
+
+fn tell_of_missing(found: usize, all: usize) -> Result<(), Refusal> {
+    if found == 0 {
+        let refusal = Refusal::new("no trial of this sweep has stored work");
+        return Err(refusal.help("A trial that was imported, pruned or never run has only its row."));
+    }
+    if found < all {
+        say(format!("This leaves out {} with no stored work.", text::count(all - found, "trial")));
+    }
+    Ok(())
+}
+
+fn write(folder: &Path, name: &str, content: &str) -> anyhow::Result<()> {
+    let path = folder.join(name);
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::write(&path, content))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(super) async fn write_trajectories(
+    connection: &Connection,
+    rows: &[Row],
+    out: &Path,
+) -> anyhow::Result<()> {
+    let mut written = 0;
+    for row in rows {
+        let Some(record) = record_of(connection, row).await? else { continue };
+        let inherited: Vec<_> = record.conversations.iter().map(|stored| stored.inherited).collect();
+        let trajectory =
+            atif::trajectory(row, &connection.blobs.get_transcript(&record).await?.0, &inherited);
+
+        write(
+            out,
+            &format!("{}.json", plain(row.trial.as_deref().unwrap_or_default())),
+            &format!("{trajectory:#}\n"),
+        )?;
+        written += 1;
+    }
+    tell_of_missing(written, rows.len())?;
+    say(format!("Wrote {} under {}, one for each trial.", text::count(written, "file"), out.display()));
+    Ok(())
+}
+
+/// Writes a file for each arm, setting and repeat, since SWE-bench takes one patch for each task. With no folder, it
+/// gives the only one.
+pub(super) async fn predictions(
+    connection: &Connection,
+    rows: &[Row],
+    out: Option<&Path>,
+) -> anyhow::Result<String> {
+    let mut sets = BTreeMap::<_, Vec<_>>::new();
+    let tested: Vec<_> = rows.iter().filter(|row| row.contract_choice.is_none()).collect();
+    for row in &tested {
+        sets.entry((&row.arm, row.setting_name(), row.repeat.unwrap_or_default())).or_default().push(*row);
+    }
+    if out.is_none() && sets.len() > 1 {
+        let refusal = Refusal::new(format!(
+            "this makes {} files of predictions, one for each arm, setting and repeat",
+            sets.len()
+        ));
+        return Err(refusal.help("Give --out DIR, or narrow it with --arm.").into());
+    }
+
+    let (mut files, mut found) = (BTreeMap::new(), 0);
+    for ((arm, setting, repeat), rows) in sets {
+        let mut lines = String::new();
+        for row in rows {
+            let Some(record) = record_of(connection, row).await? else { continue };
+            let [before, after] = loopyard_evidence::trees(&connection.blobs, &record, None, None).await?;
+            let patch = loopyard_tasks::git_patch(&before, &after)
+                .await
+                .with_context(|| format!("cannot make the patch of {}", row.task))?;
+            lines += &format!(
+                "{}\n",
+                json!({"instance_id": row.task, "model_name_or_path": arm, "model_patch": patch})
+            );
+            found += 1;
+        }
+        // Two arms' names may differ only in what a file's cannot hold.
+        let names =
+            (1..).map(|number| format!("{}{}.{setting}.{repeat}.jsonl", plain(arm), "_".repeat(number - 1)));
+        let name = names.into_iter().find(|name| !files.contains_key(name)).unwrap_or_default();
+        files.insert(name, lines);
+    }
+    tell_of_missing(found, tested.len())?;
+
+    let Some(out) = out else { return Ok(files.into_values().collect()) };
+    for (name, lines) in &files {
+        write(out, name, lines)?;
+        say(format!("Wrote {}", out.join(name).display()));
+    }
+    Ok(String::new())
+}
+
+/// A name with only what any file's can hold.
+fn plain(name: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_+=.".contains(letter);
+    let plain: String =
+        name.chars().map(|letter| if is_plain(letter) { letter } else { '_' }).take(NAME_BYTES).collect();
+    plain.replacen('.', if plain.starts_with('.') { "_" } else { "." }, 1)
+}

@@ -1,0 +1,93 @@
+//! `loopyard export`.
+
+mod files;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use clap::{Args, ValueEnum};
+use loopyard_api::TrialFilter;
+use loopyard_core::{Refusal, text};
+
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::say};
+
+#[derive(Args)]
+pub(crate) struct Export {
+    /// An id, a unique prefix of one, or a name
+    sweep: String,
+    /// What to write
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write JSON Lines, which is the default
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write rows for the trials that have no result yet too
+    #[arg(long)]
+    all: bool,
+    /// Only the trials of this arm
+    #[arg(long, value_name = "NAME")]
+    arm: Option<String>,
+    /// The folder for `atif`'s files, or for `predictions`' if there are several
+    #[arg(long, value_name = "DIR", required_if_eq("format", "atif"))]
+    out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    /// A row for each trial, as JSON Lines
+    #[default]
+    Jsonl,
+    /// The same, as CSV
+    Csv,
+    /// Each trial's conversations, as a trajectory that Harbor reads
+    Atif,
+    /// Each trial's work, as a patch that SWE-bench grades
+    Predictions,
+}
+
+impl Export {
+    pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
+        let connection = Connection::to_read(place).await?;
+        let mut rows = connection.client.trials(&self.sweep, TrialFilter::default()).await?;
+        if let Some(arm) = &self.arm {
+            if rows.iter().all(|row| row.arm != *arm) {
+                let names: std::collections::BTreeSet<_> = rows.iter().map(|row| &row.arm).collect();
+                return Err(Refusal::new(format!("the sweep has no arm `{arm}`"))
+                    .help(text::choices(arm, names))
+                    .into());
+            }
+            rows.retain(|row| row.arm == *arm);
+        }
+
+        let unfinished = rows.extract_if(.., |row| !row.has_ended() && !self.all).count();
+        if unfinished > 0 {
+            say(format!(
+                "This leaves out {} with no result yet. --all writes those too.",
+                text::count(unfinished, "trial")
+            ));
+        }
+
+        // Written in memory first, so that a closed pipe is reported as one whatever the format.
+        let mut text = Vec::new();
+        match (self.format, &self.out) {
+            (Format::Jsonl, None) => loopyard_report::write_json_lines(&rows, &mut text)?,
+            (Format::Csv, None) => loopyard_report::write_csv(&rows, &mut text)?,
+            (Format::Atif, Some(out)) => files::write_trajectories(&connection, &rows, out).await?,
+            (Format::Predictions, out) => {
+                text = files::predictions(&connection, &rows, out.as_deref()).await?.into()
+            }
+            _ => {
+                let refusal = Refusal::new("--out is for the formats `atif` and `predictions`");
+                return Err(refusal.help("Rows go to standard output: add `> FILE`.").into());
+            }
+        }
+        // A file has each name exactly, and a terminal would obey an escape in one.
+        if io::stdout().is_terminal() {
+            text = text::printable(&String::from_utf8_lossy(&text)).into();
+        }
+        io::stdout().write_all(&text)?;
+        Ok(Exit::Done)
+    }
+}

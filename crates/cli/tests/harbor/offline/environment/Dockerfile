@@ -1,0 +1,3 @@
+FROM localhost/loopyard-test:1
+USER guest
+WORKDIR /home/guest

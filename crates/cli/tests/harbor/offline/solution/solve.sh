@@ -1,0 +1,2 @@
+#!/bin/bash
+cat /proc/net/dev >devices

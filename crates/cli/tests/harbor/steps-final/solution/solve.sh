@@ -1,0 +1,2 @@
+#!/bin/bash
+echo $(($(cat count) + 1)) >count

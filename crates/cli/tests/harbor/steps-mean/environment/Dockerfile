@@ -1,0 +1,2 @@
+FROM localhost/loopyard-test:1
+WORKDIR /app

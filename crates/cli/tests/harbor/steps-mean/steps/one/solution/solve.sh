@@ -1,0 +1,3 @@
+#!/bin/bash
+mkdir -p /var
+echo one >>/var/steps

@@ -1,0 +1,2 @@
+#!/bin/bash
+echo two >word.txt

@@ -1,0 +1,1 @@
+FROM localhost/loopyard-test:1

@@ -1,0 +1,4 @@
+#!/bin/bash
+touch /first
+sleep 60
+touch /second

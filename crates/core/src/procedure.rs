@@ -1,0 +1,149 @@
+//! How a stage is run and graded when its task lives in an image and brings its own scripts, as Harbor's and SWE-bench's do.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Environment, Invalid, Rewards};
+
+/// The scripts around an agent's work in one stage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Procedure {
+    /// Who the agent is. By default, the image's user.
+    pub user: Option<String>,
+    /// The most time that the agent gets, whatever its arm allows.
+    pub time: Option<Duration>,
+    /// What must succeed before the agent starts, in order.
+    pub opening: Vec<Script>,
+    /// The reference solution.
+    pub solution: Option<Script>,
+    /// What is run once the agent is done. It may fail.
+    pub closing: Vec<Script>,
+    /// The tests.
+    pub verifier: Script,
+    /// The fresh sandbox that they run in. With none, they run in the agent's own.
+    pub verifier_environment: Option<Environment>,
+    /// What that sandbox gets of the agent's, if the tests leave a reward.
+    pub artifacts: Vec<Artifact>,
+    /// The least rewards with which the next stage is run.
+    pub min_rewards: Rewards,
+    /// Whether its rewards replace those of the stages before it. Otherwise they are averaged.
+    pub supersedes: bool,
+    /// The blob of SWE-bench's lists of tests. With one, the verifier gets the workspace, and its log is what counts.
+    pub expectation: Option<Digest>,
+}
+
+/// A command, with the files that it needs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    /// The shell command.
+    pub command: String,
+    /// Variables beside the environment's.
+    pub env: BTreeMap<String, String>,
+    /// Who runs it. By default, the image's user.
+    pub user: Option<String>,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// The tree that is laid down first.
+    pub files: Option<Digest>,
+    /// Where. By default, over the workspace.
+    pub folder: Option<String>,
+    /// How it is tried again, if it checks that something has come up.
+    pub retries: Option<Retries>,
+}
+
+/// How a check is repeated until it passes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Retries {
+    /// How many failures are too many.
+    pub count: u32,
+    /// The wait after each.
+    pub interval: Duration,
+    /// For how long failures are not yet counted.
+    pub grace: Duration,
+    /// The wait after each of those.
+    pub grace_interval: Duration,
+}
+
+/// A file or folder that is carried from the agent's sandbox to the verifier's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// Its absolute path, in both.
+    pub path: String,
+    /// Globs of what is left out of it.
+    pub exclude: Vec<String>,
+}
+
+/// How an image is built.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    /// The tree with the Dockerfile and all that it may copy.
+    pub context: Digest,
+    /// How long that may take.
+    pub timeout: Duration,
+}
+
+impl Build {
+    /// Checks that images can be named under a registry's host and path.
+    pub fn check_registry(registry: &str) -> Result<String, Invalid> {
+        let is_fit =
+            |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "._-:/".contains(letter);
+        if registry.starts_with(|it: char| it.is_ascii_alphanumeric())
+            && registry.chars().all(is_fit)
+            && !registry.contains("//")
+        {
+            return Ok(registry.into());
+        }
+        Err(Invalid(format!(
+            "`{registry}` is not HOST/PATH in lower case, such as registry.example.com/evals"
+        )))
+    }
+
+    /// The image's name, which follows from its content, and so is the same on every machine.
+    pub fn image(&self, registry: Option<&str>) -> String {
+        let registry = registry.map(|it| format!("{}/", it.trim_end_matches('/'))).unwrap_or_default();
+        format!("{registry}loopyard-task:{:.32}", self.context.to_string())
+    }
+}
+
+impl Script {
+    /// A command that needs no file, run once by the image's user.
+    pub fn new(command: impl Into<String>, timeout: Duration) -> Self {
+        let (command, env) = (command.into(), BTreeMap::new());
+        Self { command, env, user: None, timeout, files: None, folder: None, retries: None }
+    }
+}
+
+impl Procedure {
+    /// A verifier in the agent's own sandbox, and nothing else.
+    pub fn new(verifier: Script) -> Self {
+        Self {
+            user: None,
+            time: None,
+            opening: Vec::new(),
+            solution: None,
+            closing: Vec::new(),
+            verifier,
+            verifier_environment: None,
+            artifacts: Vec::new(),
+            min_rewards: Rewards::default(),
+            supersedes: false,
+            expectation: None,
+        }
+    }
+
+    /// Whether the work is graded in the agent's own sandbox, and so only once.
+    pub fn is_in_place(&self) -> bool {
+        self.verifier_environment.is_none()
+    }
+
+    /// Whether its tests leave a reward.
+    pub fn is_rewarded(&self) -> bool {
+        self.expectation.is_none()
+    }
+
+    /// All its scripts.
+    pub fn scripts(&self) -> impl Iterator<Item = &Script> {
+        self.opening.iter().chain(&self.solution).chain(&self.closing).chain([&self.verifier])
+    }
+}

@@ -1,0 +1,22 @@
+//! An outside agent: a command-line program that does the agent's work, and calls its model through the gateway.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// How to install, start and continue an outside agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    /// Its name in the sweep file. It changes no outcome.
+    pub name: String,
+    /// The command that fills `/agent`, with the network.
+    pub install: Option<String>,
+    /// The image that this runs in, if that is not each task's own.
+    pub install_image: Option<String>,
+    /// The command that works on an assignment in a new conversation.
+    pub start: String,
+    /// The command that works on a further one in the same conversation.
+    pub resume: Option<String>,
+    /// Variables that both see.
+    pub env: BTreeMap<String, String>,
+}

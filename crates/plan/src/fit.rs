@@ -1,0 +1,150 @@
+//! Checks that a sweep's tasks, arms, settings and sandbox fit together.
+
+use std::path::Path;
+
+use loopyard_core::{Procedure, Refusal, SandboxKind, Setting, Task, text};
+use loopyard_loops::{GRADE_ROUNDS, SHARE};
+use loopyard_store::Blobs;
+
+use crate::{arms::Draft, audit, sweep::Reader};
+
+impl Reader<'_> {
+    /// Refuses what a task that lives in its image cannot do.
+    pub(crate) fn check_image(
+        &self,
+        task: &Task,
+        folder: &Path,
+        drafts: &[Draft],
+        sandbox: SandboxKind,
+    ) -> Result<(), Refusal> {
+        if !task.environment.from_image {
+            return Ok(());
+        }
+        if sandbox == SandboxKind::Local {
+            let refusal =
+                Refusal::of(folder, "this task lives in its image, which the local sandbox cannot show");
+            return Err(refusal.help("Use the sandbox \"docker\" or \"kubernetes\"."));
+        }
+        if sandbox == SandboxKind::Kubernetes && task.environments().any(|it| it.build.is_some()) {
+            let refusal = Refusal::of(folder, "this task's image must be built, and Kubernetes builds none");
+            return Err(refusal.help("Run `loopyard task build DIR --push REGISTRY`, and add `registry = \"REGISTRY\"` to the sweep file."));
+        }
+
+        let is_rewarded = task.procedures().any(Procedure::is_rewarded);
+        for draft @ Draft { arm, .. } in drafts {
+            let needs = [
+                (arm.evolves(), "the tests in the workspace, to evolve toward them"),
+                (
+                    arm.is_set(GRADE_ROUNDS.name) && is_rewarded,
+                    "tests that can be run after each round, for `grade_rounds`",
+                ),
+                (
+                    arm.options.get(SHARE.name).is_some_and(|share| share != 1.0),
+                    "a solution with hunks, to apply a `share` of them",
+                ),
+            ];
+            if let Some((_, need)) = needs.iter().find(|(applies, _)| *applies) {
+                let refusal = self.refuse_arm(
+                    draft,
+                    format!("this arm needs {need}, and {} has its own scripts", folder.display()),
+                );
+                return Err(refusal.help("Run Harbor's and SWE-bench's tasks in a sweep without this arm."));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_task(
+        &self,
+        task: &Task,
+        folder: &Path,
+        drafts: &[Draft],
+        settings: &[Setting],
+        sandbox: SandboxKind,
+    ) -> Result<(), Refusal> {
+        if matches!(sandbox, SandboxKind::Docker | SandboxKind::Kubernetes)
+            && task.environment.image.is_none()
+        {
+            let refusal =
+                Refusal::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
+            return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));
+        }
+
+        let lacking = |draft: &Draft| {
+            let courses = settings.iter().filter_map(|setting| task.course(*setting));
+            let mut stages =
+                courses.flat_map(|it| if draft.arm.evolves() { it.as_one_stage().stages } else { it.stages });
+            let applies = loopyard_loops::find(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
+            let verb = if applies { "applies" } else { "evolves toward" };
+            stages
+                .find(|stage| !stage.is_solved() && (applies || draft.arm.evolves()))
+                .map(|stage| (stage, verb))
+        };
+        match drafts.iter().find_map(|draft| Some((draft, lacking(draft)?))) {
+            Some((draft, (stage, verb))) => {
+                let message = format!(
+                    "this arm {verb} the solution, and the stage `{}` of {} has none",
+                    stage.name,
+                    folder.display()
+                );
+                Err(self
+                    .refuse_arm(draft, message)
+                    .help("Add solution/ or solution.patch to the task, or remove the arm."))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// An audit needs an answer key and code, and any other arm needs tests.
+    pub(crate) async fn check_case(
+        &self,
+        task: &Task,
+        folder: &Path,
+        drafts: &[Draft],
+        settings: &[Setting],
+        blobs: &Blobs,
+    ) -> Result<(), Refusal> {
+        let place = folder.display();
+        if let Some(draft) = drafts.iter().find(|draft| !draft.arm.audits() && task.tests.command.is_empty())
+        {
+            let refusal =
+                self.refuse_arm(draft, format!("this arm is judged by tests, and {place} has none"));
+            return Err(refusal.help("Add [tests] to its task.toml, or give it to `audit` arms alone."));
+        }
+        let Some(draft) = drafts.iter().find(|draft| draft.arm.audits()) else { return Ok(()) };
+
+        if settings.contains(&Setting::Slice) {
+            let refusal =
+                self.refuse_settings("an audit is of a task's workspace, and has no setting `slice`");
+            return Err(refusal.help("Run the `audit` arms in a sweep of their own."));
+        }
+        if task.key().is_none() {
+            let refusal =
+                self.refuse_arm(draft, format!("this arm is judged by an answer key, and {place} has none"));
+            return Err(refusal
+                .help("Add a key.toml. To audit what other arms write, add [audit] in place of this arm."));
+        }
+        let code = blobs.get_tree([task.workspace]).await.map_err(|error| Refusal::of(folder, error))?;
+        audit::obstacle(task, &code)
+            .map_or(Ok(()), |why| Err(Refusal::of(folder, format!("this cannot be audited: {why}"))))
+    }
+
+    pub(crate) fn check_slices(
+        &self,
+        tasks: &[Task],
+        settings: &[Setting],
+    ) -> Result<Option<String>, Refusal> {
+        let without = tasks.iter().filter(|task| task.slice.is_none()).count();
+        match &self.file.settings {
+            Some(words) if settings == [Setting::Slice] && without == tasks.len() => Err(self
+                .source
+                .refuse(words.span(), "no task has a slice")
+                .help("A slice needs several stages with solutions, or a slice/ folder. Add \"full\".")),
+            _ if settings.contains(&Setting::Slice) && without > 0 => Ok(Some(format!(
+                "The setting `slice` leaves out {} with no slice.",
+                text::count(without, "task")
+            ))),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The `[programs]` tables, which describe outside agents, and the presets that they may start from.
+
+use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
+
+use loopyard_core::{Api, Arm, Environment, Program, Refusal, Source, text};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Spanned;
+
+/// The key of an arm that names its outside agent.
+pub(crate) const PROGRAM: &str = "program";
+
+/// What that key calls Loopyard's own agent, so that a list can compare it with others.
+pub(crate) const BUILT_IN: &str = "builtin";
+
+pub(crate) static PRESETS: LazyLock<BTreeMap<String, ProgramTable>> =
+    LazyLock::new(|| toml::from_str(include_str!("presets.toml")).expect("the embedded file is valid"));
+
+pub(crate) type ProgramTables = BTreeMap<Spanned<String>, ProgramTable>;
+
+/// An outside agent. Each key that it leaves out is its preset's.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProgramTable {
+    /// The preset that it starts from. By default, the one of its own name, if there is one.
+    preset: Option<String>,
+    /// What `install` finds in `$version`.
+    version: Option<String>,
+    /// A command that fills /agent. It has the network.
+    install: Option<String>,
+    /// The image that this runs in. By default, or if it is "", each task's own.
+    install_image: Option<String>,
+    /// The command that works on the assignment in the file `$LOOPYARD_ASSIGNMENT`.
+    start: Option<String>,
+    /// The command that works on a further one, in the same conversation.
+    #[serde(rename = "continue")]
+    resume: Option<String>,
+    /// Variables for those two. Each `$LOOPYARD_…` in a value is filled in.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    /// The APIs that it speaks. By default, all.
+    apis: Option<Vec<Api>>,
+}
+
+/// Whether an arm of this loop may have one: it has an agent that edits code.
+pub(crate) fn is_taken_by(definition: &loopyard_loops::Definition) -> bool {
+    definition.name != Arm::AUDIT && !definition.roles.is_empty()
+}
+
+/// Gives an arm the program of a name, which its file gives at this place.
+pub(crate) fn give(
+    arm: &mut Arm,
+    name: &str,
+    span: Range<usize>,
+    tables: &ProgramTables,
+    source: &Source,
+) -> Result<(), Refusal> {
+    let own = tables.iter().find(|(key, _)| key.get_ref() == name);
+    if name == BUILT_IN && own.is_none() {
+        return Ok(());
+    }
+    let table = match own {
+        Some((key, table)) => over_preset(key, table, source)?,
+        None => PRESETS.get(name).cloned().ok_or_else(|| {
+            let known = tables.keys().map(Spanned::get_ref).chain(PRESETS.keys()).map(String::as_str);
+            let help = format!(
+                "{} Or describe it under [programs.{name}].",
+                text::choices(name, known.chain([BUILT_IN]))
+            );
+            source.refuse(span.clone(), format!("unknown program `{name}`")).help(help)
+        })?,
+    };
+
+    if let Some((apis, model)) =
+        table.apis.as_ref().zip(arm.models.get("agent")).filter(|(apis, model)| !apis.contains(&model.api))
+    {
+        let apis = apis.iter().map(|api| format!("`{api}`")).collect::<Vec<_>>().join(" or ");
+        let message = format!(
+            "`{name}` speaks the API {apis}, and the provider of `{}` speaks `{}`",
+            model.name(),
+            model.api
+        );
+        return Err(source
+            .refuse(span, message)
+            .help("The gateway does not translate. Give it a model whose provider has that `api`."));
+    }
+
+    let version = table.version.map(|version| format!("version={}\n", loopyard_tasks::quoted(&[version])));
+    arm.program = Some(Program {
+        name: name.into(),
+        install: table
+            .install
+            .filter(|it| !it.trim().is_empty())
+            .map(|install| version.unwrap_or_default() + &install),
+        install_image: table.install_image.filter(|image| !image.is_empty()),
+        start: table.start.unwrap_or_default(),
+        resume: table.resume.filter(|it| !it.trim().is_empty()),
+        env: table.env,
+    });
+    Ok(())
+}
+
+fn over_preset(
+    name: &Spanned<String>,
+    table: &ProgramTable,
+    source: &Source,
+) -> Result<ProgramTable, Refusal> {
+    let refuse = |message: String| source.refuse(name.span(), message);
+    let preset = match &table.preset {
+        Some(preset) => PRESETS.get(preset).cloned().ok_or_else(|| {
+            refuse(format!("unknown preset `{preset}`")).help(text::choices(preset, PRESETS.keys()))
+        })?,
+        None => PRESETS.get(name.get_ref()).cloned().unwrap_or_default(),
+    };
+
+    let own = table.clone();
+    let whole = ProgramTable {
+        preset: own.preset,
+        version: own.version.or(preset.version),
+        install: own.install.or(preset.install),
+        install_image: own.install_image.or(preset.install_image),
+        start: own.start.or(preset.start),
+        resume: own.resume.or(preset.resume),
+        env: preset.env.into_iter().chain(own.env).collect(),
+        apis: own.apis.or(preset.apis),
+    };
+    if whole.start.as_ref().is_none_or(|start| start.trim().is_empty()) {
+        let refusal = refuse(format!("the program `{}` has no `start`", name.get_ref()));
+        return Err(refusal.help(
+            r#"Add one, such as 'my-agent --prompt-file "$LOOPYARD_ASSIGNMENT"', or name a `preset`."#,
+        ));
+    }
+    match whole.env.iter().find(|(name, value)| !Environment::is_fit_variable(name, value)) {
+        Some((variable, _)) => Err(refuse(format!("`{variable}` cannot be an environment variable"))),
+        None => Ok(whole),
+    }
+}

@@ -1,0 +1,101 @@
+//! The JSON Schema of a sweep file. Most of it follows from the file's types, and an arm's keys from its loop.
+
+use loopyard_core::JsonMap;
+use loopyard_loops::{Definition, LOOPS, PREDICTIONS, Switch};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use crate::{
+    file::{LimitsTable, SweepFile},
+    predictions, programs,
+};
+
+/// One value, or a list of them.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+#[expect(dead_code, reason = "it only gives a schema")]
+pub(crate) enum Several<T> {
+    One(T),
+    List(Vec<T>),
+}
+
+/// A switch, or sweeps by name or id.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only gives a schema")]
+pub(crate) enum Reuse {
+    Switch(bool),
+    Sweeps(Several<String>),
+}
+
+/// The JSON Schema of a sweep file, for editors.
+pub fn sweep_schema() -> Value {
+    loopyard_tasks::schema_of::<SweepFile>()
+}
+
+fn several(one: Value, description: &str) -> Value {
+    json!({"description": description, "anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
+}
+
+/// The loops among these that have something, in words.
+fn of_loops(has: impl Fn(&Definition) -> bool) -> String {
+    let names: Vec<_> = LOOPS.iter().filter(|it| has(it)).map(|it| format!("`{}`", it.name)).collect();
+    format!("For {}.", names.join(", "))
+}
+
+/// The kinds of value that an option takes.
+fn kinds(option: &Switch) -> Value {
+    let samples = [("boolean", json!(true)), ("number", json!(1))];
+    let kind = samples.iter().find(|(_, sample)| (option.read)(sample).is_some());
+    json!({"type": kind.map_or("string", |(kind, _)| kind)})
+}
+
+pub(crate) fn arms(generator: &mut SchemaGenerator) -> Schema {
+    let text = json!({"type": "string"});
+    let (mut keys, mut prompts) = (JsonMap::new(), JsonMap::new());
+    let names: Vec<_> = LOOPS.iter().map(|definition| definition.name).collect();
+    keys.insert("loop".into(), several(json!({"enum": names}), "How models are driven through a task."));
+    keys.insert(
+        "name".into(),
+        json!({"description": "By default, it is named by what varies.", "type": "string"}),
+    );
+
+    for definition in LOOPS {
+        for role in definition.roles {
+            let loops = of_loops(|it| it.roles.iter().any(|other| other.name == role.name));
+            keys.insert(
+                role.name.into(),
+                several(text.clone(), &format!("A model, as `PROVIDER/ID` or an alias. {loops}")),
+            );
+        }
+        for option in definition.options {
+            let loops = of_loops(|it| it.options.iter().any(|other| other.name == option.name));
+            keys.insert(
+                option.name.into(),
+                several(kinds(option), &format!("Takes {}. {loops}", option.expects)),
+            );
+        }
+        for (name, _) in definition.prompts {
+            prompts.insert((*name).into(), several(text.clone(), "A text file, relative to this one."));
+        }
+    }
+
+    let presets: Vec<_> = programs::PRESETS.keys().map(String::as_str).chain([programs::BUILT_IN]).collect();
+    let outside =
+        format!("An outside agent: a preset, or one of [programs]. {}", of_loops(programs::is_taken_by));
+    keys.insert(programs::PROGRAM.into(), several(json!({"type": "string", "examples": presets}), &outside));
+    let file =
+        format!("A file of SWE-bench's predictions, relative to this one. For `{}`.", PREDICTIONS.name);
+    keys.insert(predictions::FILE.into(), several(text, &file));
+    keys.insert("limits".into(), generator.subschema_for::<LimitsTable>().into());
+    keys.insert(
+        "prompts".into(),
+        json!({"type": "object", "properties": prompts, "additionalProperties": false}),
+    );
+
+    json_schema!({
+        "type": "array",
+        "items": {"type": "object", "properties": keys, "required": ["loop"], "additionalProperties": false},
+    })
+}

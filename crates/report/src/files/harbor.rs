@@ -1,0 +1,130 @@
+//! Harbor's own results: a `result.json` for each trial of a job.
+
+use jiff::Timestamp;
+use loopyard_core::{Money, Refusal, Rewards, Row, Source, Stop, Verdict, text};
+use serde::Deserialize;
+
+/// The name of such a file, in `JOB/TRIAL/`. The job has one of its own, which only sums them up.
+pub const HARBOR_RESULT_FILE: &str = "result.json";
+
+/// How much of an exception's message a row keeps, in bytes.
+const DETAIL_BYTES: usize = 300;
+
+#[derive(Deserialize)]
+struct Trial {
+    trial_name: String,
+    task_name: String,
+    #[serde(default)]
+    task_id: TaskId,
+    source: Option<String>,
+    agent_info: Agent,
+    #[serde(flatten)]
+    step: Step,
+    step_results: Option<Vec<Step>>,
+    /// Older releases leave it out.
+    reward_valid: Option<bool>,
+    started_at: Option<String>,
+    finished_at: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct TaskId {
+    path: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Agent {
+    name: String,
+    model_info: Option<Model>,
+}
+
+#[derive(Deserialize)]
+struct Model {
+    name: String,
+    provider: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    agent_result: Option<Work>,
+    verifier_result: Option<Verified>,
+    exception_info: Option<Exception>,
+}
+
+#[derive(Deserialize)]
+struct Work {
+    cost_usd: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Verified {
+    rewards: Option<Rewards>,
+}
+
+#[derive(Deserialize)]
+struct Exception {
+    exception_type: String,
+    exception_message: String,
+}
+
+impl Exception {
+    /// What it means for a trial that was graded all the same.
+    fn stop(&self) -> Stop {
+        match self.exception_type.as_str() {
+            name if name.starts_with("Context") => Stop::Context,
+            name if name.contains("Timeout") || name.contains("Exceeded") => Stop::Limit,
+            _ => Stop::Violation,
+        }
+    }
+}
+
+/// One trial's row, which has no `repeat` yet.
+pub fn read_harbor_trial(source: &Source) -> Result<Row, Refusal> {
+    let help = "Name the folder of a Harbor job, which has a folder for each trial.";
+    let trial: Trial = source.parse_json().map_err(|refusal| refusal.help(help))?;
+    let steps = || [&trial.step].into_iter().chain(trial.step_results.iter().flatten());
+
+    let rewards = trial.step.verifier_result.as_ref().and_then(|verified| verified.rewards.clone());
+    let rewards = rewards.filter(|rewards| !rewards.is_empty() && trial.reward_valid != Some(false));
+    let exception = steps().find_map(|step| step.exception_info.as_ref());
+    let stop = match exception {
+        Some(exception) if exception.exception_type == "CancelledError" => Stop::Cancelled,
+        _ if rewards.is_none() => Stop::Error,
+        exception => exception.map_or(Stop::Finished, Exception::stop),
+    };
+    let verdict =
+        rewards.as_ref().filter(|_| stop != Stop::Cancelled).map(|it| Verdict::passed_if(it.are_full()));
+
+    let model = trial.agent_info.model_info.as_ref().map(|Model { name, provider }| match provider {
+        Some(provider) => format!(":{provider}/{name}"),
+        None => format!(":{name}"),
+    });
+    let [started, ended] =
+        [&trial.started_at, &trial.finished_at].map(|at| at.as_ref()?.parse::<Timestamp>().ok());
+    let costs =
+        steps().filter_map(|step| step.agent_result.as_ref()?.cost_usd).reduce(|sum, cost| sum + cost);
+    // Loopyard knows a task by its folder's name.
+    let task = trial.task_id.path.as_ref().unwrap_or(&trial.task_name).trim_end_matches(['/', '\\']);
+
+    Ok(Row {
+        trial: Some(trial.trial_name.clone()),
+        arm: format!("{}{}", trial.agent_info.name, model.unwrap_or_default()),
+        task: task.rsplit(['/', '\\']).next().unwrap_or(task).into(),
+        source: trial.source.clone(),
+        verdict,
+        stop: Some(stop),
+        stop_detail: exception.map(|it| {
+            text::shorten(&format!("{}: {}", it.exception_type, it.exception_message), DETAIL_BYTES)
+        }),
+        success: verdict.map(|verdict| verdict == Verdict::Passed && stop == Stop::Finished),
+        // Harbor's figure has cache prices applied, so it is not comparable with `cost_usd`.
+        billed: costs.and_then(|dollars| Money::from_usd(dollars).ok()),
+        duration_seconds: started
+            .zip(ended)
+            .map(|(started, ended)| ended.duration_since(started).as_secs_f64().max(0.0)),
+        ended_at: ended,
+        reward: rewards.as_ref().and_then(Rewards::main),
+        rewards: rewards.unwrap_or_default(),
+        ..Row::default()
+    })
+}

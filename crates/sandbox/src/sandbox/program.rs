@@ -1,0 +1,107 @@
+//! A command that goes on between requests, and the HTTP calls that it makes through the supervisor's tunnel.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{
+    Command, HttpAnswer, HttpRequest, Output, Sandbox, millis, out_of_turn, output, refusal_to_start,
+};
+use crate::{
+    Refused, SandboxError,
+    supervisor::messages::{Request, Response},
+};
+
+const PHASE: &str = "running an outside agent";
+
+/// The most that the requests which are still arriving may hold together, in bytes. No provider takes one so long.
+const MAX_HEARD_BYTES: usize = 64 << 20;
+
+/// What has come on each connection, short of a whole request.
+pub(super) type Connections = BTreeMap<u64, Vec<u8>>;
+
+/// What a launched command did next.
+#[derive(Debug)]
+pub enum Happening {
+    /// It made a request, and waits for [its answer](Sandbox::answer).
+    Asked(HttpRequest),
+    /// It ended, or was ended.
+    Ended(Output),
+}
+
+impl Sandbox {
+    /// Opens the tunnel, and gives its address as commands see it.
+    pub async fn listen(&mut self) -> Result<String, SandboxError> {
+        match self.ask(PHASE, Request::Listen).await? {
+            Response::Port(port) => Ok(format!("http://127.0.0.1:{port}")),
+            other => Err(SandboxError::lost(PHASE, super::refusal(PHASE, other)?)),
+        }
+    }
+
+    /// Starts a command, and returns at once. Its own timeout does not apply: that of each [`Self::follow`] does.
+    pub async fn launch(&mut self, command: Command<'_>) -> Result<Result<(), Refused>, SandboxError> {
+        self.has_run = true;
+        match self.ask(PHASE, Request::Launch(self.message(&command))).await? {
+            Response::Done => self.launched = Some(Connections::new()),
+            other => return refusal_to_start(PHASE, other).map(Err),
+        }
+        Ok(Ok(()))
+    }
+
+    /// Whether a command was launched here, and has not been seen to end.
+    pub fn has_launched(&self) -> bool {
+        self.launched.is_some()
+    }
+
+    /// Waits for the launched command's next request or its end. If neither comes in time, it is killed.
+    pub async fn follow(&mut self, time: Duration) -> Result<Happening, SandboxError> {
+        let started = Instant::now();
+        loop {
+            let timeout_millis = millis(time.saturating_sub(started.elapsed()));
+            let request = Request::Await { timeout_millis, heartbeat_millis: self.heartbeat_millis() };
+            match self.ask_patiently(PHASE, request).await? {
+                Response::Ran { exit, head, dropped, tail } => {
+                    self.launched = None;
+                    return Ok(Happening::Ended(output(exit, head, dropped, &tail)));
+                }
+                Response::Heard { connection, bytes } => match self.hear(connection, bytes) {
+                    Ok(Some(request)) => return Ok(Happening::Asked(request)),
+                    Ok(None) => {}
+                    Err(refusal) => self.answer(connection, &refusal).await?,
+                },
+                _ => return Err(out_of_turn(PHASE)),
+            }
+        }
+    }
+
+    fn hear(&mut self, connection: u64, bytes: Vec<u8>) -> Result<Option<HttpRequest>, HttpAnswer> {
+        let connections = self.launched.get_or_insert_default();
+        let mut heard = connections.remove(&connection).unwrap_or_default();
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        heard.extend(bytes);
+        if heard.len() + connections.values().map(Vec::len).sum::<usize>() > MAX_HEARD_BYTES {
+            return Err(HttpAnswer::error(413, "the request is longer than 64 MiB"));
+        }
+
+        let request = HttpRequest::parse(connection, &heard).map_err(|flaw| HttpAnswer::error(400, flaw))?;
+        if request.is_none() {
+            connections.insert(connection, heard);
+        }
+        Ok(request)
+    }
+
+    /// Answers the request that came on a connection.
+    pub async fn answer(&mut self, connection: u64, answer: &HttpAnswer) -> Result<(), SandboxError> {
+        self.ask(PHASE, Request::Answer { connection, bytes: answer.to_bytes() }).await.map(drop)
+    }
+
+    /// Kills the launched command and all that it has started, if it is still running.
+    pub async fn abort(&mut self) -> Result<(), SandboxError> {
+        if self.launched.take().is_some() {
+            self.ask(PHASE, Request::Abort).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Carries a stage's artifacts from the agent's sandbox to a separate verifier's.
+
+use globset::{Glob, GlobSet};
+use loopyard_core::{Artifact, Changes, Fault, Node, Tree, TreePath};
+use loopyard_sandbox::{Reach, Sandbox};
+
+use crate::{
+    disk,
+    procedure::Setback,
+    quoted,
+    script::{lay, remove, succeeds},
+};
+
+/// As much as one of a task's own folders may hold.
+const ARTIFACT_REACH: Reach = Reach { skips_git: false, bytes: 1 << 30 };
+
+fn place_of(index: usize) -> TreePath {
+    TreePath::new(index.to_string()).expect("a number is a plain path")
+}
+
+/// Each artifact that exists, under its index.
+pub(crate) async fn collect(sandbox: &mut Sandbox, artifacts: &[Artifact]) -> Result<Tree, Setback> {
+    let mut stored = Tree::default();
+    for (index, Artifact { path, exclude }) in artifacts.iter().enumerate() {
+        if !succeeds(sandbox, &format!("test -e {}", quoted(&[path]))).await? {
+            continue;
+        }
+        let found = sandbox.survey(path, ARTIFACT_REACH).await?;
+        let (top, mut inside) =
+            found.map_err(|refused| Fault::lasting(format!("cannot collect {path}: {refused}")))?;
+
+        // As with tar, a pattern may match from any folder down.
+        let globs = exclude
+            .iter()
+            .map(|it| Glob::new(&format!("**/{}", it.trim_start_matches("./").trim_matches('/'))));
+        let globs = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Fault::lasting)?;
+        inside.remove_where(|path| globs.is_match(path.to_string()));
+
+        stored.insert(place_of(index), top);
+        stored.apply(&disk::moved(&inside, &place_of(index)).to_changes());
+    }
+    Ok(stored)
+}
+
+/// Puts each of those at its own path, in place of what is there.
+pub(crate) async fn deliver(
+    sandbox: &mut Sandbox,
+    artifacts: &[Artifact],
+    stored: &Tree,
+) -> Result<(), Setback> {
+    for (index, Artifact { path, .. }) in artifacts.iter().enumerate() {
+        let place = place_of(index);
+        let Some(top) = stored.get(&place) else { continue };
+        let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
+        succeeds(sandbox, &format!("mkdir -p {}/", quoted(&[parent]))).await?;
+
+        let renamed = |name: &TreePath| {
+            let inside = stored.iter().filter_map(|(path, node)| {
+                let rest =
+                    path.as_bytes().strip_prefix(place.as_bytes()).filter(|rest| rest.starts_with(b"/"))?;
+                Some((TreePath::new([name.as_bytes(), rest].concat()).ok()?, Some(node.clone())))
+            });
+            Changes(inside.chain([(name.clone(), Some(top.clone()))]).collect())
+        };
+        remove(sandbox, path).await??;
+        lay(sandbox, path, renamed).await??;
+        if *top == Node::Folder {
+            succeeds(sandbox, &format!("chmod 777 {}", quoted(&[path]))).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! The images that tasks live in: built once, looked into once, and entered as Docker would.
+
+use std::{sync::Arc, time::Duration};
+
+use loopyard_core::{Build, Digest, Environment, Fault, Task, Tree};
+use loopyard_sandbox::{ImageFacts, Purpose, Sandbox, SandboxError, Workspace};
+use serde_json::json;
+
+use crate::{Lab, procedure::TESTS_FOLDER, quoted, script::succeeds};
+
+/// Starts an entry point in the background, and waits a while for it to reach the command that it is given.
+const ENTER: &str = include_str!("enter.sh");
+
+/// That script waits for five seconds at most.
+const ENTER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What is wanted of an image's workspace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Wanted {
+    Nothing,
+    /// To show what an agent changed, if it is small enough.
+    ForShow,
+    ForGrading,
+}
+
+/// What has been found in an image.
+pub(crate) struct Image {
+    facts: ImageFacts,
+    /// Whether it has a folder of its own where a verifier's files go.
+    pub(crate) has_tests: bool,
+    /// Its workspace without the history, if that was wanted and could be had, and the blob of that.
+    pub(crate) workspace: Option<(Arc<Tree>, Digest)>,
+}
+
+impl Wanted {
+    pub(crate) fn by(task: &Task) -> Self {
+        if task.procedures().all(|procedure| procedure.is_rewarded()) {
+            Self::ForShow
+        } else {
+            Self::ForGrading
+        }
+    }
+}
+
+impl Lab {
+    /// Builds each of a task's images that the engine lacks.
+    pub(crate) async fn build_images(&self, task: &Task) -> Result<(), Fault> {
+        for build in task.environments().filter_map(|environment| environment.build) {
+            Box::pin(self.build(&build)).await?;
+        }
+        Ok(())
+    }
+
+    /// Builds an image unless the engine has it, and tells whether it did.
+    pub async fn build(&self, build: &Build) -> Result<bool, Fault> {
+        let lock = self.builds.get(build.context, async { Ok(Default::default()) }).await?;
+        let _only_builder = lock.lock().await;
+        if self.sandboxes.has_built(build).await? {
+            return Ok(false);
+        }
+        let _turn = self.graders.acquire().await.map_err(Fault::passing)?;
+        self.sandboxes.build(build, &self.blobs.get_tree([build.context]).await?).await?;
+        Ok(true)
+    }
+
+    pub(crate) async fn image(&self, environment: &Environment, wanted: Wanted) -> Result<Arc<Image>, Fault> {
+        let fingerprint = self.sandboxes.fingerprint(environment).await?;
+        let key = Digest::of_json(json!([fingerprint, environment.workdir, environment.entry_point]));
+        let image = self.images.get((key, wanted), self.look_into(environment, wanted)).await?;
+
+        // A worker outlives the sweeps that keep a blob from being collected.
+        if let Some((tree, digest)) = &image.workspace
+            && !self.blobs.store().missing(&[*digest]).await?.is_empty()
+        {
+            self.blobs.put_tree(tree).await?;
+        }
+        Ok(image)
+    }
+
+    async fn look_into(&self, environment: &Environment, wanted: Wanted) -> Result<Image, Fault> {
+        let mut image =
+            Image { facts: self.sandboxes.describe(environment).await?, has_tests: false, workspace: None };
+        let environment = Environment { user: None, ..image.fill_in(environment) };
+        let (mut sandbox, workdir) =
+            (self.sandboxes.open(&environment, Purpose::Work(None)).await?, &environment.workdir);
+        if !succeeds(&mut sandbox, "true").await? {
+            return Err(Fault::lasting(format!("its image has no folder {workdir}, or no shell")));
+        }
+        image.has_tests = succeeds(&mut sandbox, &format!("test -e {TESTS_FOLDER}")).await?;
+
+        let tree = match wanted {
+            Wanted::ForGrading => {
+                let found = sandbox.survey(workdir, Workspace::OF_IMAGE).await?;
+                Some(found.map_err(|refused| {
+                    Fault::lasting(format!("cannot read {workdir} in its image: {refused}"))
+                })?)
+            }
+            Wanted::ForShow if workdir != "/" => sandbox.survey(workdir, Workspace::FOR_SHOW).await?.ok(),
+            _ => None,
+        };
+        if let Some((_, tree)) = tree {
+            let digest = self.blobs.put_tree(&tree).await?;
+            image.workspace = Some((Arc::new(tree), digest));
+        }
+        Ok(image)
+    }
+}
+
+impl Image {
+    /// An environment with this image's folder and user, where it names none.
+    pub(crate) fn fill_in(&self, environment: &Environment) -> Environment {
+        let mut filled = environment.clone();
+        filled.user.get_or_insert_with(|| self.facts.user.clone());
+        if filled.workdir.is_empty() {
+            filled.workdir.clone_from(&self.facts.workdir);
+        }
+        filled
+    }
+
+    /// Runs its entry point in a new sandbox of it, and makes the workspace there this tree.
+    pub(crate) async fn enter(
+        &self,
+        sandbox: &mut Sandbox,
+        workspace: Option<&Tree>,
+    ) -> Result<(), SandboxError> {
+        if !self.facts.entry_point.is_empty() {
+            let script = format!("set -- {}\n{ENTER}", quoted(&self.facts.entry_point));
+            let command =
+                loopyard_sandbox::Command { script: &script, timeout: ENTER_TIMEOUT, keep: 0, env: &[] };
+            sandbox.run(command).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;
+        }
+        match self.workspace.as_ref().zip(workspace) {
+            Some(((own, _), wanted)) => sandbox.apply(&own.changes_to(wanted)).await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The latest values made, each made once however many callers want it at the same time.
+
+use std::{
+    hash::Hash,
+    num::NonZeroUsize,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use loopyard_core::Fault;
+use lru::LruCache;
+use tokio::sync::OnceCell;
+
+type Cells<K, V> = LruCache<K, Arc<OnceCell<Arc<V>>>>;
+
+pub(crate) struct Memo<K, V>(Mutex<Cells<K, V>>);
+
+impl<K: Hash + Eq + Clone, V> Memo<K, V> {
+    pub(crate) fn new(capacity: NonZeroUsize) -> Self {
+        Self(Mutex::new(LruCache::new(capacity)))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Cells<K, V>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get(
+        &self,
+        key: K,
+        make: impl Future<Output = Result<V, Fault>>,
+    ) -> impl Future<Output = Result<Arc<V>, Fault>> {
+        // It is large and seldom run. Inline, it would be copied into every caller's own future.
+        let make = Box::pin(make);
+        async move {
+            let cell = Arc::clone(self.lock().get_or_insert(key, Arc::default));
+            cell.get_or_try_init(|| async { make.await.map(Arc::new) }).await.cloned()
+        }
+    }
+
+    pub(crate) fn keys(&self) -> Vec<K> {
+        self.lock().iter().map(|(key, _)| key.clone()).collect()
+    }
+
+    pub(crate) fn clear(&self) {
+        self.lock().clear();
+    }
+}

@@ -1,0 +1,278 @@
+//! Opens and grades the stages of a task that brings its own scripts.
+
+use loopyard_core::{
+    Changes, Digest, Fault, Grade, Node, Procedure, Rewards, Script, TestRun, TestStatus, Tree, Verdict, text,
+};
+use loopyard_sandbox::{Command, Exit, Output, Purpose, Refused, Sandbox, SandboxError, Workspace};
+
+use crate::{
+    Site,
+    artifacts::{collect, deliver},
+    image::{Image, Wanted},
+    lab::{LOG_BYTES, QUOTED_BYTES},
+    reward,
+    script::{lay, remove, succeeds},
+    swe_bench::{self, Expectation},
+};
+
+/// Where a verifier's files go.
+pub(crate) const TESTS_FOLDER: &str = "/tests";
+
+/// Where it leaves its reward and its output.
+const VERIFIER_FOLDER: &str = "/logs/verifier";
+
+/// Harbor's tasks may write to these as any user.
+const MAKE_LOG_FOLDERS: &str = "mkdir -p /logs/verifier /logs/agent /logs/artifacts && chmod 777 /logs/verifier /logs/agent /logs/artifacts";
+
+/// More than any object of rewards needs, in bytes.
+const MAX_REWARD_BYTES: u64 = 64 << 10;
+
+/// What came of handing in a stage's work.
+#[derive(Debug)]
+pub enum Handed {
+    /// It has been graded, and cannot be again.
+    Graded(Grade),
+    /// It is to be [graded apart](Site::grade_apart), from this tree of artifacts, or with none from its workspace.
+    Stored(Option<Digest>),
+}
+
+/// Why a verifier gave no grade.
+pub(crate) enum Setback {
+    /// The work is to blame, and has failed.
+    Failed(String, String),
+    Fault(Fault),
+}
+
+impl From<SandboxError> for Setback {
+    fn from(error: SandboxError) -> Self {
+        match error {
+            SandboxError::Destroyed(_) => Self::Failed(error.to_string(), String::new()),
+            other => Self::Fault(other.into()),
+        }
+    }
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<Refused> for Setback {
+    fn from(refused: Refused) -> Self {
+        Self::Fault(Fault::lasting(format!("the verifier cannot be run: {refused}")))
+    }
+}
+
+impl Site<'_> {
+    /// Readies an agent's sandbox for a stage, or tells why that failed.
+    pub async fn open_stage(
+        &self,
+        procedure: &Procedure,
+        workspace: &mut Workspace,
+    ) -> Result<Result<(), String>, Fault> {
+        let sandbox = &mut workspace.sandbox;
+        if procedure.is_rewarded() {
+            succeeds(sandbox, MAKE_LOG_FOLDERS).await?;
+        }
+        for script in &procedure.opening {
+            let (how, said) = match self.lab.errand(script).await?.run(sandbox, QUOTED_BYTES).await? {
+                Ok(Output { exit: Exit::Status(0), .. }) => continue,
+                Ok(Output { exit: Exit::Status(status), text }) => (format!("exited with {status}"), text),
+                Ok(Output { text, .. }) => (format!("did not end within {:?}", script.timeout), text),
+                Err(refused) => (format!("cannot start: {refused}"), String::new()),
+            };
+            let what = if script.retries.is_some() { "health check" } else { "setup" };
+            return Ok(Err(format!("the stage's {what} {how}\n{said}").trim_end().to_owned()));
+        }
+        sandbox.act_as(procedure.user.as_deref()).await?.map_err(Fault::lasting)?;
+        Ok(Ok(()))
+    }
+
+    /// The grade of a stage that could not be opened, so that its verifier never ran.
+    pub async fn unopened(&self, reason: String) -> Result<Grade, Fault> {
+        self.conclude(TestRun { trouble: Some(reason), ..TestRun::default() }, Rewards::default()).await
+    }
+
+    /// Takes what its verifier needs from the agent's sandbox, or runs the verifier there.
+    pub async fn hand_in(&self, procedure: &Procedure, workspace: &mut Workspace) -> Result<Handed, Fault> {
+        let Some(image) = self.image.as_ref().filter(|_| procedure.is_rewarded()) else {
+            return Ok(Handed::Stored(None));
+        };
+        let sandbox = &mut workspace.sandbox;
+        let handed = async {
+            for script in &procedure.closing {
+                let ran = self.lab.errand(script).await?.run(sandbox, QUOTED_BYTES).await?;
+                if !ran.as_ref().is_ok_and(|output| output.exit == Exit::Status(0)) {
+                    tracing::info!(task = self.task.id, "a command that collects artifacts failed: {ran:?}");
+                }
+            }
+            if !procedure.is_in_place() {
+                let artifacts = collect(sandbox, &procedure.artifacts).await?;
+                return Ok(Handed::Stored(Some(
+                    self.lab.blobs.put_tree(&artifacts).await.map_err(Fault::from)?,
+                )));
+            }
+
+            let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
+            let grade = self.reward(&procedure.verifier, sandbox, image).await?;
+            // The next stage's agent must not find them.
+            for folder in [TESTS_FOLDER, VERIFIER_FOLDER] {
+                remove(sandbox, folder).await??;
+            }
+            Ok(Handed::Graded(grade))
+        };
+        match handed.await {
+            Ok(handed) => Ok(handed),
+            Err(setback) => self.settle(procedure, setback).await.map(Handed::Graded),
+        }
+    }
+
+    /// Grades stored work in a fresh sandbox.
+    #[tracing::instrument(name = "grade", skip_all)]
+    pub async fn grade_apart(
+        &self,
+        procedure: &Procedure,
+        artifacts: Option<Digest>,
+        work: &Tree,
+    ) -> Result<Grade, Fault> {
+        let environment = procedure.verifier_environment.as_ref();
+        let environment =
+            environment.ok_or_else(|| Fault::lasting("it is graded only in the agent's own sandbox"))?;
+        let wanted = if procedure.is_rewarded() { Wanted::Nothing } else { Wanted::ForGrading };
+        let image = self.lab.image(environment, wanted).await?;
+
+        let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
+        let mut sandbox = self.open(&image.fill_in(environment), Purpose::Work(None)).await?;
+        image.enter(&mut sandbox, Some(work)).await?;
+
+        let graded = async {
+            if let Some(expectation) = procedure.expectation {
+                return self.resolve(&procedure.verifier, expectation, &mut sandbox).await;
+            }
+            if let Some(artifacts) = artifacts {
+                let stored = self.lab.blobs.get_tree([artifacts]).await.map_err(Fault::from)?;
+                deliver(&mut sandbox, &procedure.artifacts, &stored).await?;
+            }
+            self.reward(&procedure.verifier, &mut sandbox, &image).await
+        };
+        match graded.await {
+            Ok(grade) => Ok(grade),
+            Err(setback) => self.settle(procedure, setback).await,
+        }
+    }
+
+    /// Work that hangs or wrecks its tests has failed. Left ungraded, it would drop out of every rate.
+    async fn settle(&self, procedure: &Procedure, setback: Setback) -> Result<Grade, Fault> {
+        self.lab.require_room()?;
+        match setback {
+            Setback::Failed(reason, log) => {
+                let rewards = if procedure.is_rewarded() { Rewards::of(0.0) } else { Rewards::default() };
+                self.conclude(TestRun { trouble: Some(reason), log, ..TestRun::default() }, rewards).await
+            }
+            Setback::Fault(fault) => Err(fault),
+        }
+    }
+
+    /// Runs a verifier that leaves a reward.
+    async fn reward(
+        &self,
+        verifier: &Script,
+        sandbox: &mut Sandbox,
+        image: &Image,
+    ) -> Result<Grade, Setback> {
+        // What an agent planted there goes, unless it cannot be told from what the image has.
+        if verifier.files.is_some() && (!image.has_tests || self.task.stages.len() > 1) {
+            remove(sandbox, TESTS_FOLDER).await??;
+        }
+        lay(sandbox, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into())).await??;
+        remove(sandbox, VERIFIER_FOLDER).await??;
+        succeeds(sandbox, &format!("{MAKE_LOG_FOLDERS}; chmod +x {}", verifier.command)).await?;
+
+        // Some verifiers read their own output from there.
+        let output = format!("{VERIFIER_FOLDER}/test-stdout.txt");
+        let command = format!("({}) >{output} 2>&1", verifier.command);
+        let exit =
+            self.lab.errand(&Script { command, ..verifier.clone() }).await?.run(sandbox, 0).await??.exit;
+        let show = Command {
+            script: &format!("cat {output}"),
+            timeout: verifier.timeout,
+            keep: LOG_BYTES,
+            env: &[],
+        };
+        let log = sandbox.run(show).await??.text;
+        let status = ended(exit, verifier, &log)?;
+
+        sandbox.act_as(Some("0")).await??;
+        let rewards = match sandbox.read(&format!("{VERIFIER_FOLDER}/reward.json"), MAX_REWARD_BYTES).await? {
+            Ok(json) => reward::from_json(&json),
+            Err(_) => match sandbox.read(&format!("{VERIFIER_FOLDER}/reward.txt"), MAX_REWARD_BYTES).await? {
+                Ok(text) => reward::from_text(&text),
+                Err(_) => Err(format!("it wrote neither reward.txt nor reward.json in {VERIFIER_FOLDER}")),
+            },
+        };
+        let rewards = rewards.map_err(|flaw| {
+            let said = text::abridge(log.trim(), QUOTED_BYTES);
+            Fault::lasting(format!("the verifier left no reward: {flaw}\n{said}").trim_end())
+        })?;
+
+        let status_of_all = if rewards.are_full() { TestStatus::Passed } else { TestStatus::Failed };
+        let tests = [(Rewards::MAIN.to_owned(), status_of_all)].into();
+        Ok(self
+            .conclude(TestRun { tests, exit_status: Some(status), log, ..TestRun::default() }, rewards)
+            .await?)
+    }
+
+    async fn conclude(&self, run: TestRun, rewards: Rewards) -> Result<Grade, Fault> {
+        let given = rewards
+            .0
+            .iter()
+            .map(|(name, reward)| format!("{name} = {reward}"))
+            .collect::<Vec<_>>()
+            .join(", ");
+        Ok(Grade {
+            verdict: Verdict::passed_if(rewards.are_full()),
+            passed: rewards.are_full().into(),
+            required: 1,
+            reason: run
+                .trouble
+                .clone()
+                .or((!rewards.are_full()).then(|| format!("the verifier gave {given}"))),
+            not_passed: Vec::new(),
+            tampered: Vec::new(),
+            run: self.lab.blobs.put_json(&run).await?,
+            crashed: run.trouble.is_some(),
+            categories: Default::default(),
+            rewards,
+        })
+    }
+
+    /// Runs SWE-bench's script, and judges its log.
+    async fn resolve(
+        &self,
+        verifier: &Script,
+        expectation: Digest,
+        sandbox: &mut Sandbox,
+    ) -> Result<Grade, Setback> {
+        let expectation: Expectation = self.lab.blobs.get_json(expectation).await.map_err(Fault::from)?;
+        let Output { exit, text } =
+            self.lab.errand(verifier).await?.run(sandbox, swe_bench::MAX_LOG_BYTES).await??;
+        let log = text::abridge(&text, LOG_BYTES).into_owned();
+        let exit_status = Some(ended(exit, verifier, &log)?);
+        self.lab.require_room()?;
+
+        let judgement = expectation.judge(&text);
+        let run = TestRun { exit_status, log, ..judgement.run.clone() };
+        Ok(judgement.grade(self.lab.blobs.put_json(&run).await.map_err(Fault::from)?))
+    }
+}
+
+fn ended(exit: Exit, verifier: &Script, log: &str) -> Result<i32, Setback> {
+    match exit {
+        Exit::Status(status) => Ok(status),
+        Exit::TimedOut => {
+            Err(Setback::Failed(format!("the tests did not end within {:?}", verifier.timeout), log.into()))
+        }
+        Exit::Interrupted => Err(Fault::passing("the tests were interrupted").into()),
+    }
+}

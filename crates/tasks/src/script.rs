@@ -1,0 +1,96 @@
+//! Runs a task's own scripts in a sandbox.
+
+use std::{sync::Arc, time::Duration};
+
+use loopyard_core::{Changes, Fault, Script, Tree, TreePath};
+use loopyard_sandbox::{Command, Exit, Output, Refused, Sandbox, SandboxError};
+use tokio::time::{Instant, sleep};
+
+use crate::{Lab, disk};
+
+/// For the few commands of the harness's own, which only make and test paths.
+const CHORE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A script with its files at hand.
+#[derive(Debug, Clone)]
+pub struct Errand {
+    /// The script.
+    pub script: Script,
+    /// The tree that it names.
+    pub files: Option<Arc<Tree>>,
+}
+
+impl Lab {
+    /// Fetches a script's files.
+    pub async fn errand(&self, script: &Script) -> Result<Errand, Fault> {
+        let files = match script.files {
+            Some(files) => Some(self.tree(files).await?),
+            None => None,
+        };
+        Ok(Errand { script: script.clone(), files })
+    }
+}
+
+impl Errand {
+    /// Lays its files down and runs it, keeping so many bytes of its output. The sandbox goes on acting for its user.
+    pub async fn run(
+        &self,
+        sandbox: &mut Sandbox,
+        keep: usize,
+    ) -> Result<Result<Output, Refused>, SandboxError> {
+        let Script { command, env, user, timeout, folder, retries, .. } = &self.script;
+        let workdir = sandbox.workdir().to_owned();
+        let laid = match (&self.files, folder) {
+            (Some(files), Some(folder)) => {
+                lay(sandbox, folder, |name| disk::moved(files, name).to_changes()).await?
+            }
+            (Some(files), None) => sandbox.apply_at(&workdir, &files.to_changes()).await?,
+            (None, _) => Ok(()),
+        };
+        if let Err(refused) = laid.and(sandbox.act_as(user.as_deref()).await?) {
+            return Ok(Err(refused));
+        }
+
+        let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let (started, mut failures) = (Instant::now(), 0);
+        loop {
+            let is_early = retries.is_some_and(|retries| started.elapsed() < retries.grace);
+            let output = sandbox.run(Command { script: command, timeout: *timeout, keep, env: &env }).await?;
+            let has_failed =
+                output.as_ref().is_ok_and(|it| !matches!(it.exit, Exit::Status(0) | Exit::Interrupted));
+
+            failures += u32::from(!is_early);
+            match retries.filter(|retries| has_failed && (is_early || failures < retries.count)) {
+                Some(retries) => {
+                    sleep(if is_early { retries.grace_interval } else { retries.interval }).await
+                }
+                None => return Ok(output),
+            }
+        }
+    }
+}
+
+/// Applies the changes that are made for the last part of an absolute path. A link there is replaced, and one above it followed.
+pub(crate) async fn lay(
+    sandbox: &mut Sandbox,
+    path: &str,
+    changes: impl FnOnce(&TreePath) -> Changes,
+) -> Result<Result<(), Refused>, SandboxError> {
+    let (parent, name) = path.rsplit_once('/').unwrap_or_default();
+    match TreePath::new(name) {
+        Ok(name) => sandbox.apply_at(&format!("{parent}/"), &changes(&name)).await,
+        Err(error) => Ok(Err(Refused(error.0))),
+    }
+}
+
+/// Deletes whatever is at an absolute path.
+pub(crate) async fn remove(sandbox: &mut Sandbox, path: &str) -> Result<Result<(), Refused>, SandboxError> {
+    lay(sandbox, path, |name| Changes([(name.clone(), None)].into())).await
+}
+
+/// Whether a short command succeeds as root. The sandbox goes on acting for root.
+pub(crate) async fn succeeds(sandbox: &mut Sandbox, script: &str) -> Result<bool, SandboxError> {
+    let is_root = sandbox.act_as(Some("0")).await?.is_ok();
+    let output = sandbox.run(Command { script, timeout: CHORE_TIMEOUT, keep: 0, env: &[] }).await?;
+    Ok(is_root && output.is_ok_and(|output| output.exit == Exit::Status(0)))
+}
