@@ -43,7 +43,7 @@ need_test_image() {
 fill_test_image() {
   local folder=$1 module
 
-  copy_programs "$folder" bash sh python3 cat chmod chown cut date env find git grep head id ln ls mkdir mktemp mv patch \
+  copy_programs "$folder" bash sh python3 cat chmod chown cut date env find git grep gzip head id ln ls mkdir mktemp mv patch \
     printf rm seq setsid sleep sort tail tar tee touch tr true wc yes
   copy_files "$folder" /bin/bash
   copy_libraries "$folder" /usr/lib/python3*/lib-dynload/*.so

@@ -46,7 +46,7 @@ fn of_loops(has: impl Fn(&Definition) -> bool) -> String {
 
 /// The kinds of value that an option takes.
 fn kinds(option: &Switch) -> Value {
-    let samples = [("boolean", json!(true)), ("number", json!(1))];
+    let samples = [("boolean", json!(true)), ("number", json!(1)), ("number", json!(2))];
     let kind = samples.iter().find(|(_, sample)| (option.read)(sample).is_some());
     json!({"type": kind.map_or("string", |(kind, _)| kind)})
 }

@@ -250,10 +250,11 @@ impl Scheduler {
                 sweep.plan.settings.iter().all(|it: &Setting| old.work_key(*it) == new.work_key(*it))
             };
             if !old.is_some_and(is_same_work) {
-                return Err(Denial::Invalid(format!(
-                    "the task `{}` has changed in more than its tests, so the stored work does not answer it. Run a new sweep",
-                    new.id
-                )));
+                let flaw = match new.procedures().any(|procedure| procedure.is_in_place()) {
+                    true => "has changed, and its work was graded in the agent's own sandbox, which is gone",
+                    false => "has changed in more than its tests, so the stored work does not answer it",
+                };
+                return Err(Denial::Invalid(format!("the task `{}` {flaw}. Run a new sweep", new.id)));
             }
         }
         tasks.retain(|new| !sweep.plan.tasks.contains(new));

@@ -45,6 +45,7 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         tests: Tests { command: "true".into(), timeout: LEASE_TIME, protected: vec![], policy: None },
         workspace: Digest::of(""),
         stages: vec![Stage {
+            procedure: None,
             name: "main".into(),
             instruction: "Do.".into(),
             grading: Digest::of(""),

@@ -4,6 +4,7 @@
 
 mod accounting;
 mod failures;
+mod gateway;
 mod requests;
 
 use std::{
@@ -91,10 +92,13 @@ impl Talk {
         }
     }
 
-    async fn answer(&mut self) -> Result<loopyard_models::Answer, ModelError> {
+    fn models(&self) -> Models {
         let endpoints = BTreeMap::from([("lab".into(), Arc::new(Endpoint::new(&self.provider).unwrap()))]);
-        let models = Models { endpoints, meter: self.ledger.clone(), interrupt: Default::default() };
-        models.call(&self.conversation, self.time, &mut self.tally).await
+        Models { endpoints, meter: self.ledger.clone(), interrupt: Default::default() }
+    }
+
+    async fn answer(&mut self) -> Result<loopyard_models::Answer, ModelError> {
+        self.models().call(&self.conversation, self.time, &mut self.tally).await
     }
 
     /// Gets a reply, and adds it with an answer to each of its calls.

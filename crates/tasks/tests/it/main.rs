@@ -6,6 +6,7 @@ mod checking;
 mod grading;
 mod loading;
 mod mining;
+mod swe_bench;
 
 use loopyard_core::{Refusal, SandboxKind, Task};
 use loopyard_sandbox::{Options, Sandboxes};

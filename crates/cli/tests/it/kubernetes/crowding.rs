@@ -1,7 +1,6 @@
 //! A `run` on the user's own machine, with pods under a quota.
 
 use loopyard_testkit::{DOCKER_IMAGE, ModelServer, Namespace};
-use serde_json::json;
 
 use crate::project::{Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
@@ -9,18 +8,10 @@ use crate::project::{Project, Ran, SOLO, diligent, fields, wait_for_requests};
 fn a_trial_of_two_stages_gets_through_a_quota_of_one_pod_and_says_what_it_waits_for() {
     let Some(namespace) = Namespace::new("baseline") else { return };
     namespace.kubectl("create quota small --hard=pods=1");
-    let settings = json!({
-        "kubeconfig": namespace.kubeconfig,
-        "namespace": namespace.name,
-        "initImage": DOCKER_IMAGE,
-        "imagePullPolicy": "Never",
-        "cpuShare": 0.01,
-        "acceptOpenNetwork": true,
-    });
 
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "sandbox = 'kubernetes'", SOLO);
-    project.0.write("pods.json", settings.to_string());
+    project.0.write("pods.json", super::pod_settings(&namespace));
     project.0.write(
         "tasks/two/task.toml",
         format!("[environment]\nimage = '{DOCKER_IMAGE}'\n[tests]\ncommand = 'sh check.sh'"),

@@ -1,3 +1,3 @@
 FROM localhost/loopyard-test:1
 WORKDIR /app
-RUN echo 0 >answer.txt
+RUN mkdir --mode 1777 /tmp && echo 0 >answer.txt

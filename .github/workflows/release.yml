@@ -1,0 +1,112 @@
+name: Release
+
+# A tag such as v0.1.0 publishes. Run by hand, it builds everything and publishes nothing.
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  version:
+    runs-on: ubuntu-24.04
+    outputs:
+      version: ${{ steps.read.outputs.version }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - id: read
+        name: Check that the crates, the chart and the tag agree
+        run: |
+          version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+          grep -Eqx "appVersion: \"?$version\"?" helm/loopyard/Chart.yaml
+          [[ $GITHUB_REF_TYPE != tag || $GITHUB_REF_NAME == "v$version" ]]
+          echo "version=$version" >>"$GITHUB_OUTPUT"
+
+  binary:
+    needs: version
+    strategy:
+      matrix:
+        include:
+          # The binary links glibc, so it is built on the oldest system that it is to run on.
+          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+    runs-on: ${{ matrix.runner }}
+    env:
+      NAME: loopyard-${{ needs.version.outputs.version }}-${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup default 1.95
+      - run: cargo build --release --locked --package loopyard
+      - name: Pack it with its completions and schemas
+        run: |
+          mkdir "$NAME"
+          cp target/release/loopyard LICENSE README.md "$NAME"
+          for shell in bash zsh fish; do "$NAME/loopyard" completions "$shell" >"$NAME/loopyard.$shell"; done
+          for file in sweep task; do "$NAME/loopyard" schema "$file" >"$NAME/$file.schema.json"; done
+          tar --create --gzip --file "$NAME.tar.gz" "$NAME"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: release-${{ matrix.target }}
+          path: "*.tar.gz"
+
+  image:
+    needs: version
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      packages: write
+    env:
+      # The repository's variable REGISTRY names the host. With none, the image is built and not pushed.
+      REGISTRY: ${{ vars.REGISTRY }}
+      VERSION: ${{ needs.version.outputs.version }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: docker build --file deploy/Dockerfile --tag loopyard .
+      - run: docker run --rm loopyard --version
+      - name: Push it
+        if: github.ref_type == 'tag' && vars.REGISTRY != ''
+        env:
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
+          USERNAME: ${{ vars.REGISTRY_USER || github.actor }}
+        run: |
+          docker login "$REGISTRY" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
+          docker tag loopyard "$REGISTRY/${GITHUB_REPOSITORY,,}:$VERSION"
+          docker push "$REGISTRY/${GITHUB_REPOSITORY,,}:$VERSION"
+
+  chart:
+    needs: version
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: helm lint helm/loopyard
+      - run: helm package helm/loopyard
+      - uses: actions/upload-artifact@v4
+        with:
+          name: release-chart
+          path: "*.tgz"
+
+  publish:
+    if: github.ref_type == 'tag'
+    needs: [binary, image, chart]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: release-*
+          merge-multiple: true
+      - run: sha256sum -- * >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes ./*
+        env:
+          GH_TOKEN: ${{ github.token }}

@@ -1,0 +1,48 @@
+//! Harbor's tasks and an outside agent, in pods that meet the `baseline` standard.
+
+use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Namespace, Say};
+
+use crate::{
+    harbor::{TASKS, rewards},
+    outside::program,
+    project::{Project, providers},
+};
+
+#[test]
+fn a_harbor_task_has_its_images_files_its_users_and_its_entry_point_in_a_pod() {
+    let Some(namespace) = Namespace::new("baseline") else { return };
+    let work = "echo $(($(cat count) + 1)) >count; id -un >whoami";
+    let server =
+        ModelServer::start(move |asked| if asked.turn() == 0 { Say::bash(work) } else { Say::text("Done.") });
+
+    let settings = format!(
+        "[agent]\nuser = 'guest'\n[environment]\ndocker_image = '{DOCKER_IMAGE}'\nworkdir = '/home/guest'\nmemory_mb = 256\nstorage_mb = 512"
+    );
+    let arms = "[[arms]]\nloop = ['reference', 'idle']\n[[arms]]\nname = 'outside'\nloop = 'solo'\nagent = 'lab/agent'\nprogram = 'own'\n";
+    let sweep = format!(
+        "name = 'test'\nsandbox = 'kubernetes'\nconcurrency = 2\ntasks = ['own', '{TASKS}/steps-final']\n{arms}"
+    );
+    let project = Project(Folder::with(&[
+        ("sweep.toml", &(sweep + &program("") + &providers(&server.url()))),
+        ("pods.json", &super::pod_settings(&namespace)),
+        ("own/task.toml", &settings),
+        ("own/instruction.md", "Say who you are."),
+        (
+            "own/environment/Dockerfile",
+            "FROM base\nENTRYPOINT [\"sh\", \"-c\", \"touch /entered; exec \\\"$0\\\" \\\"$@\\\"\"]\n",
+        ),
+        ("own/solution/solve.sh", "id -un >whoami"),
+        (
+            "own/tests/test.sh",
+            "grep -qx guest whoami && [ -O /entered ]; echo $(($? == 0)) >/logs/verifier/reward.txt",
+        ),
+    ]));
+
+    project.run("run sweep.toml --pods pods.json").expect(0);
+
+    let expected = ["own", "steps-final"].map(|task| {
+        ["idle 0.0 failed", "outside 1.0 passed", "reference 1.0 passed"]
+            .map(|outcome| format!("{task} {outcome} finished"))
+    });
+    assert_eq!(rewards(&project.rows("")), expected.concat());
+}

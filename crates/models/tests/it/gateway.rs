@@ -1,0 +1,121 @@
+//! What the gateway lets an outside agent ask, and what it reads of that.
+
+use std::time::Duration;
+
+use loopyard_core::{Api, Heading, Tally};
+use loopyard_models::{Denial, Relay, Said};
+use loopyard_testkit::Say;
+use serde_json::{Value, json};
+
+use crate::Talk;
+
+fn admit(talk: &Talk, path: &str, mut body: Value) -> Result<Relay, Denial> {
+    let mut heading = Heading::clone(&talk.conversation.heading);
+    heading.model.max_output_tokens = Some(500);
+    heading.model.params.insert("temperature".into(), 0.into());
+    body["model"] = heading.model.id.clone().into();
+
+    let headers =
+        [("anthropic-beta", "newer"), ("cookie", "own")].map(|(name, value)| (name.into(), value.into()));
+    Relay::admit(heading, path, &headers, body.to_string().as_bytes())
+}
+
+#[tokio::test]
+async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_own_tools() {
+    let talk = Talk::new(Api::Messages, [Say::text("Hello.")]);
+    let body = json!({
+        "max_tokens": 64_000, "temperature": 1, "service_tier": "priority", "mcp_servers": [{}], "unknown": "kept",
+        "tools": [{"name": "Bash"}, {"type": "web_search_20250305", "name": "web_search"}],
+        "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral", "ttl": "1h"}}]}],
+    });
+
+    let relay = admit(&talk, "/v1/messages", body).unwrap();
+    let (answer, verbatim) =
+        talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await.unwrap();
+
+    let [asked] = &talk.server.asked()[..] else { panic!() };
+    let expected = json!({
+        "model": asked.model(), "max_tokens": 500, "temperature": 0, "unknown": "kept", "tools": [{"name": "Bash"}],
+        "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}]}],
+    });
+    assert_eq!(asked.body, expected);
+    assert_eq!(
+        (asked.headers.get("anthropic-beta").unwrap().as_bytes(), asked.headers.get("cookie")),
+        (&b"newer"[..], None)
+    );
+    assert!(
+        answer.reply.text == "Hello."
+            && verbatim.is_stream
+            && verbatim.body.starts_with(b"event: message_start")
+    );
+}
+
+#[test]
+fn what_reaches_the_network_or_has_no_known_cost_is_refused() {
+    let talk = Talk::new(Api::Responses, [Say::text("")]);
+    let with = |part: Value| json!({"input": [{"role": "user", "content": [part]}]});
+    let refused = [
+        json!({"previous_response_id": "earlier"}),
+        json!({"background": true}),
+        json!({"n": 8}),
+        json!({"input": [{"type": "item_reference", "id": "stored"}]}),
+        with(json!({"type": "input_image", "image_url": "http://127.0.0.1/picture"})),
+        with(json!({"type": "input_file", "file_id": "stored"})),
+    ];
+    for body in refused {
+        assert!(matches!(admit(&talk, "/v1/responses", body.clone()), Err(Denial::Forbidden(_))), "{body}");
+    }
+
+    assert!(
+        admit(
+            &talk,
+            "/v1/responses",
+            with(json!({"type": "input_image", "image_url": "data:image/png;base64,AA"}))
+        )
+        .is_ok()
+    );
+    assert!(matches!(admit(&talk, "/v1/chat/completions", json!({})), Err(Denial::Forbidden(_))));
+    assert!(matches!(admit(&talk, "/v1/files", json!({})), Err(Denial::NoSuchPath)));
+}
+
+#[test]
+fn the_same_conversation_is_read_from_each_api() {
+    let user = json!({"role": "user", "content": "Go."});
+    let call = json!({"type": "tool_use", "id": "c", "input": {"url": "http://127.0.0.1/is-only-text"}});
+    let requests = [
+        (
+            Api::Chat,
+            "/chat/completions",
+            json!({"messages": [
+                {"role": "system", "content": "Own."}, user, {"role": "assistant", "content": "So.", "tool_calls": [{"id": "c"}]},
+                {"role": "tool", "tool_call_id": "c", "content": "out"},
+            ]}),
+        ),
+        (
+            Api::Responses,
+            "/v1/responses",
+            json!({"instructions": "Own.", "input": [
+                user, {"type": "reasoning"}, {"role": "assistant", "content": [{"type": "output_text", "text": "So."}]},
+                {"type": "function_call", "call_id": "c"}, {"type": "function_call_output", "call_id": "c", "output": "out"},
+            ]}),
+        ),
+        (
+            Api::Messages,
+            "/v1/messages",
+            json!({"system": [{"text": "Own."}], "messages": [
+                user, {"role": "assistant", "content": [{"type": "text", "text": "So."}, call]},
+                {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": [{"text": "out"}]}]},
+            ]}),
+        ),
+    ];
+    let expected = [
+        Said::User("Go.".into()),
+        Said::Assistant { text: "So.".into(), calls: vec!["c".into()] },
+        Said::Tool { call: "c".into(), output: "out".into() },
+    ];
+    for (api, path, body) in requests {
+        let relay = admit(&Talk::new(api, [Say::text("")]), path, body).unwrap();
+
+        assert_eq!((relay.heading.system.as_str(), &relay.history[..]), ("Own.", &expected[..]), "{api}");
+    }
+}
