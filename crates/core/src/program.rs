@@ -20,3 +20,16 @@ pub struct Program {
     /// Variables that both see.
     pub env: BTreeMap<String, String>,
 }
+
+impl Program {
+    /// The variables that it is given.
+    pub const VARIABLES: [&str; 7] = [
+        "LOOPYARD_ASSIGNMENT",
+        "LOOPYARD_STATE",
+        "LOOPYARD_GATEWAY",
+        "LOOPYARD_KEY",
+        "LOOPYARD_MODEL",
+        "LOOPYARD_API",
+        "LOOPYARD_MAX_OUTPUT_TOKENS",
+    ];
+}

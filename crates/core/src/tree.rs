@@ -122,6 +122,11 @@ impl Tree {
         self.0.iter()
     }
 
+    /// How many bytes its files hold.
+    pub fn bytes(&self) -> usize {
+        self.0.values().filter_map(Node::content).map(Bytes::len).sum()
+    }
+
     /// Puts a node at a path, replacing whatever is in its way, and following no link.
     pub fn insert(&mut self, path: TreePath, node: Node) {
         self.0.extend(path.ancestors().map(|folder| (folder, Node::Folder)));

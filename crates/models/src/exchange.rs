@@ -21,6 +21,9 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 /// How long a late answer is still read, since its usage is at its end.
 const OVERTIME: Duration = Duration::from_secs(2);
 
+/// An answer that is not streamed is silent until it is whole, so it gets this many idle timeouts: an hour, as a rule.
+const UNSTREAMED_PATIENCE: u32 = 6;
+
 /// A request under way. What it has learnt stays readable even if it is abandoned.
 pub(crate) struct Exchange {
     pub(crate) assembler: Box<dyn Assembler>,
@@ -47,7 +50,8 @@ impl Exchange {
     }
 
     pub(crate) async fn run(&mut self, endpoint: &Endpoint, outgoing: &Outgoing<'_>) -> Result<(), Failure> {
-        let idle = endpoint.provider.idle_timeout;
+        let patience = if outgoing.is_streamed { 1 } else { UNSTREAMED_PATIENCE };
+        let idle = endpoint.provider.idle_timeout.saturating_mul(patience);
         let request = endpoint.request(Method::POST, wire::path(endpoint.provider.api));
         let request = request.map_err(|error| Failure::new(Kind::Blocked, error.0))?;
         let request =

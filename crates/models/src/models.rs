@@ -117,6 +117,7 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) headers: &'a [(String, String)],
     /// Whether the answer is wanted as it came, too.
     pub(crate) is_relayed: bool,
+    pub(crate) is_streamed: bool,
 }
 
 /// Why one try gave no reply.
@@ -152,6 +153,7 @@ impl Models {
             place: messages.len(),
             headers: &[],
             is_relayed: false,
+            is_streamed: true,
         };
         Ok(self.send(&outgoing, time, tally).await?.0)
     }

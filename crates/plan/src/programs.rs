@@ -130,8 +130,27 @@ fn over_preset(
             r#"Add one, such as 'my-agent --prompt-file "$LOOPYARD_ASSIGNMENT"', or name a `preset`."#,
         ));
     }
+    let scripts = whole.start.iter().chain(&whole.resume);
+    if let Some(unknown) =
+        whole.env.values().chain(scripts).find_map(|text| unknown_variable(text, &whole.env))
+    {
+        return Err(refuse(format!("there is no variable `{unknown}`"))
+            .help(text::choices(unknown, Program::VARIABLES)));
+    }
     match whole.env.iter().find(|(name, value)| !Environment::is_fit_variable(name, value)) {
         Some((variable, _)) => Err(refuse(format!("`{variable}` cannot be an environment variable"))),
         None => Ok(whole),
     }
+}
+
+/// The first `$LOOPYARD_…` in a text that neither Loopyard nor the program's own table gives.
+fn unknown_variable<'a>(text: &'a str, own: &BTreeMap<String, String>) -> Option<&'a str> {
+    let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+    let mut names = text
+        .split('$')
+        .skip(1)
+        .filter_map(|rest| rest.trim_start_matches('{').split(|it| !is_in_name(it)).next());
+    names.find(|name| {
+        name.starts_with("LOOPYARD_") && !Program::VARIABLES.contains(name) && !own.contains_key(*name)
+    })
 }

@@ -142,10 +142,7 @@ async fn read_source(
     }
     notes.extend(reader.check_controllers(&drafts, &settings)?);
 
-    let mut tasks = Vec::new();
-    for folder in &folders {
-        tasks.push(tasks::load(folder, &source, &file, blobs).await?);
-    }
+    let tasks = tasks::load_all(&folders, &source, &file, blobs).await?;
     // A server finds a worker that has containers.
     let sandbox = if is_embedded { sandbox.for_tasks(&tasks) } else { sandbox };
     for (task, folder) in tasks.iter().zip(&folders) {

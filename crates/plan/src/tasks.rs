@@ -83,12 +83,7 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
 }
 
 /// Reads a task as a sweep file has it run.
-pub(crate) async fn load(
-    folder: &Path,
-    source: &Source,
-    file: &SweepFile,
-    blobs: &Blobs,
-) -> Result<Task, Refusal> {
+async fn load(folder: &Path, source: &Source, file: &SweepFile, blobs: &Blobs) -> Result<Task, Refusal> {
     let mut task = match source.bounds() {
         // A server's own variables are no repository's business.
         Some(_) => loopyard_tasks::load_with(folder, blobs, |_| None).await?,
@@ -101,21 +96,62 @@ pub(crate) async fn load(
     Ok(task)
 }
 
-/// Tells which names a flag's globs keep, and refuses a glob that keeps none. With no globs, all are kept.
+/// Reads them all, and refuses all that it must at once, since a suite may have many.
+pub(crate) async fn load_all(
+    folders: &[PathBuf],
+    source: &Source,
+    file: &SweepFile,
+    blobs: &Blobs,
+) -> Result<Vec<Task>, Refusal> {
+    let (mut tasks, mut refusals) = (Vec::new(), Vec::new());
+    for folder in folders {
+        match load(folder, source, file, blobs).await {
+            Ok(task) => tasks.push(task),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    refusals.dedup();
+
+    let Some((first, others)) = refusals.split_first() else { return Ok(tasks) };
+    let lines = others
+        .iter()
+        .map(|it| format!("\n  also: {}: {}", it.place.as_deref().unwrap_or("a task"), it.message));
+    let help = first.help.clone().unwrap_or_default() + &lines.collect::<String>();
+    Err(Refusal { help: Some(help).filter(|help| !help.is_empty()), ..first.clone() })
+}
+
+/// Tells which names a flag's globs keep: those that match one, or all if there is none, less those that match one
+/// with `!` before it. A glob that matches nothing is refused.
 pub(crate) fn narrow<'a>(
     flag: &str,
     globs: &'a [String],
     names: &[&str],
 ) -> Result<impl Fn(&str) -> bool + use<'a>, Refusal> {
-    let keeps = |glob: &str, name: &str| {
+    let matches = |glob: &str, name: &str| {
         glob == name || Pattern::new(glob).is_ok_and(|pattern| pattern.matches(name))
     };
+    let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
+    for glob in globs {
+        match glob.strip_prefix('!').filter(|_| !names.contains(&glob.as_str())) {
+            Some(rest) => unwanted.push(rest),
+            None => wanted.push(glob.as_str()),
+        }
+    }
 
-    if let Some(glob) = globs.iter().find(|glob| !names.iter().any(|name| keeps(glob, name))) {
+    if let Some(glob) =
+        wanted.iter().chain(&unwanted).find(|glob| !names.iter().any(|name| matches(glob, name)))
+    {
         return Err(Refusal::new(format!("--{flag} `{glob}` matches no {flag} of the sweep"))
             .help(text::choices(glob, names)));
     }
-    Ok(move |name: &str| globs.is_empty() || globs.iter().any(|glob| keeps(glob, name)))
+    let keeps = move |name: &str| {
+        let is_among = |globs: &[&str]| globs.iter().any(|glob| matches(glob, name));
+        (wanted.is_empty() || is_among(&wanted)) && !is_among(&unwanted)
+    };
+    if !globs.is_empty() && !names.iter().any(|name| keeps(name)) {
+        return Err(Refusal::new(format!("--{flag} leaves no {flag} of the sweep")));
+    }
+    Ok(keeps)
 }
 
 /// A plan's tasks, as the sweep file at `path` has them now.

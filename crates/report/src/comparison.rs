@@ -127,7 +127,7 @@ impl Ledger {
             if doubt.is_none() && found.iter().flatten().any(is_blind) {
                 too_small.push(gap("fell, on too few tasks for any fall to be shown."));
             }
-            doubts.extend(doubt.map(|why| gap(&why) + "."));
+            doubts.extend(doubt.map(|why| format!("{} in {} {why}.", new.unwrap_or(old).arm, old.setting)));
             match found {
                 Some(Some(movement)) => arms.push(movement),
                 Some(None) => unmatched.push(gap("has no task that is the same, and has a verdict, in both")),

@@ -109,7 +109,8 @@ impl Sandboxes {
         let building = async {
             let mut steps = engine.build_image(options, None, Some(bollard::body_full(archive.into())));
             while let Some(step) = steps.try_next().await? {
-                log.push_str(&step.stream.unwrap_or_default());
+                // The engine paints a command's standard error red.
+                log.push_str(&step.stream.unwrap_or_default().replace("\x1b[91m", "").replace("\x1b[0m", ""));
                 log.drain(..log.floor_char_boundary(log.len().saturating_sub(SHOWN_BYTES)));
             }
             Ok::<_, Error>(())
@@ -120,9 +121,14 @@ impl Sandboxes {
             Ok(Err(error)) => text::causes(&error),
             Err(_) => format!("it took longer than the task's {:?}", build.timeout),
         };
-        let remedy = format!("If it needs BuildKit, build it yourself: docker build --tag {name} FOLDER");
+        let remedy = match cause.contains("BuildKit") || cause.contains("parse error") {
+            true => format!(
+                "\nIf it needs BuildKit, run this in the Dockerfile's folder: docker build --tag {name} ."
+            ),
+            false => String::new(),
+        };
         // A mirror's hiccup looks like any other failure, so it is worth another attempt.
-        Err(SandboxError::lost(PHASE, format!("{cause}\n{}\n{remedy}", log.trim())))
+        Err(SandboxError::lost(PHASE, format!("{cause}\n{}{remedy}", log.trim())))
     }
 
     /// Pushes a built image to a registry, with the credentials that `docker login` has stored.

@@ -87,7 +87,7 @@ impl Workspace {
 
     async fn changes(&mut self) -> Result<Changes, SandboxError> {
         let size = |node: Option<&Node>| node.and_then(Node::content).map_or(0, |content| content.len());
-        let mut bytes: usize = self.tree.iter().map(|(_, node)| size(Some(node))).sum();
+        let mut bytes = self.tree.bytes();
 
         let mut found = Changes::default();
         loop {

@@ -108,7 +108,7 @@ impl Commands {
                 None => self.wait(link, Some(&mut running), false, Some(watch.pause()))?,
             }
         };
-        self.finish(running, exit)
+        self.finish(running, exit, processes::kill_tree)
     }
 
     /// Starts a command that goes on between requests.
@@ -131,7 +131,7 @@ impl Commands {
             };
             let exit = launched.exit.map_or_else(|| watch.cut_short(link), |exit| Ok(Some(exit)))?;
             if let Some((exit, launched)) = exit.and_then(|exit| Some((exit, self.launched.take()?))) {
-                return self.finish(launched, exit);
+                return self.finish(launched, exit, processes::kill_descendants);
             }
             if let Some(heard) = self.tunnel.as_mut().and_then(Tunnel::hear) {
                 return Ok(heard);
@@ -143,7 +143,7 @@ impl Commands {
     /// Ends the launched command, if there is one.
     pub fn abort(&mut self) -> io::Result<Response> {
         if let Some(launched) = self.launched.take() {
-            self.finish(launched, Exit::Interrupted)?;
+            self.finish(launched, Exit::Interrupted, processes::kill_descendants)?;
         }
         Ok(Response::Done)
     }
@@ -166,9 +166,14 @@ impl Commands {
         }))
     }
 
-    fn finish(&mut self, mut running: Running, exit: Exit) -> io::Result<Response> {
+    fn finish(
+        &mut self,
+        mut running: Running,
+        exit: Exit,
+        kill: fn(i32) -> io::Result<()>,
+    ) -> io::Result<Response> {
         if running.exit.is_none() {
-            processes::kill_tree(running.pid)?;
+            kill(running.pid)?;
         }
         self.read_the_rest(&mut running)?;
 

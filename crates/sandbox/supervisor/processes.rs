@@ -1,6 +1,10 @@
 //! Counts a sandbox's processes, and kills a command's, sparing those of earlier commands.
 
-use std::{collections::HashMap, fs, io, thread, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    fs, io, thread,
+    time::Duration,
+};
 
 use crate::sys;
 
@@ -27,11 +31,25 @@ pub fn threads() -> io::Result<u64> {
 pub fn kill_tree(command: i32) -> io::Result<()> {
     let born = (inspect(command).map_or(u64::MAX, |process| process.started), command);
     sys::kill_now(-command);
+    kill_where(|all, pid| eldest_ancestor(all, pid).is_some_and(|eldest| eldest >= born))
+}
 
+/// Kills a child that has not been collected, and those that still descend from it. What they have left in the
+/// background goes on.
+pub fn kill_descendants(command: i32) -> io::Result<()> {
+    // A process loses its line when its parent dies, so the doomed are remembered.
+    let mut known = HashSet::from([command]);
+    kill_where(|all, pid| {
+        let is_doomed = lineage(all, pid).any(|ancestor| known.contains(&ancestor));
+        known.extend(is_doomed.then_some(pid));
+        is_doomed
+    })
+}
+
+fn kill_where(mut is_doomed: impl FnMut(&HashMap<i32, Process>, i32) -> bool) -> io::Result<()> {
     for _ in 0..PASSES {
         let all = census()?;
-        let is_doomed = |pid: &&i32| eldest_ancestor(&all, **pid).is_some_and(|eldest| eldest >= born);
-        let doomed: Vec<_> = all.keys().filter(is_doomed).collect();
+        let doomed: Vec<_> = all.keys().filter(|pid| is_doomed(&all, **pid)).collect();
         if doomed.is_empty() {
             break;
         }
@@ -47,10 +65,13 @@ pub fn kill_tree(command: i32) -> io::Result<()> {
 
 /// The start and id of the child of process 1 that a process descends from, or is.
 fn eldest_ancestor(all: &HashMap<i32, Process>, pid: i32) -> Option<(u64, i32)> {
-    let lineage = std::iter::successors(Some(pid), |pid| all.get(pid).map(|process| process.parent));
-    lineage
-        .take(all.len())
+    lineage(all, pid)
         .find_map(|pid| all.get(&pid).filter(|process| process.parent == 1).map(|it| (it.started, pid)))
+}
+
+/// A process, its parent, and so on.
+fn lineage(all: &HashMap<i32, Process>, pid: i32) -> impl Iterator<Item = i32> {
+    std::iter::successors(Some(pid), |pid| all.get(pid).map(|process| process.parent)).take(all.len())
 }
 
 fn census() -> io::Result<HashMap<i32, Process>> {

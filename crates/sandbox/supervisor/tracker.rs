@@ -131,13 +131,16 @@ fn outwait_the_clock<'a>(stamps: impl Iterator<Item = &'a Stamp>) {
     thread::sleep(CLOCK_TICK.saturating_sub(age));
 }
 
-/// Lists a folder. A snapshot keeps no folder's mode, so one that was locked is simply unlocked.
+/// Lists a folder. A snapshot keeps no folder's mode, so one that keeps the supervisor out is simply unlocked.
 fn list(folder: &Path) -> io::Result<fs::ReadDir> {
-    let mode = folder.metadata()?.mode();
-    if mode & 0o500 != 0o500 {
-        fs::set_permissions(folder, Permissions::from_mode(mode | 0o500))?;
+    // The dot makes this need the right to enter it, too.
+    match fs::read_dir(folder.join(".")) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            fs::set_permissions(folder, Permissions::from_mode(folder.metadata()?.mode() | 0o500))?;
+            fs::read_dir(folder)
+        }
+        listed => listed,
     }
-    fs::read_dir(folder)
 }
 
 fn content(path: &Path, stamp: Stamp) -> io::Result<Content> {

@@ -43,6 +43,8 @@ pub struct StageCheck {
     pub passed_at_start: u32,
     /// Both counts for each category, if the task has a policy.
     pub categories: BTreeMap<Category, Count>,
+    /// Whether it brings its own verifier and no solution, so that nothing shows that it can be passed.
+    pub unproven: bool,
     /// What makes it unfit to measure with.
     pub problems: Vec<String>,
     /// What its author should know.
@@ -155,6 +157,7 @@ fn findings(stage: &str, references: &[TestRun], idle: &TestRun, policy: Option<
         categories: grade.categories,
         problems,
         warnings,
+        unproven: false,
     }
 }
 

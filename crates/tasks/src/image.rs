@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{Build, Digest, Environment, Fault, Task, Tree};
-use loopyard_sandbox::{ImageFacts, Purpose, Sandbox, SandboxError, Workspace};
+use loopyard_sandbox::{AGENT_PATH, ImageFacts, Purpose, Sandbox, SandboxError, Workspace};
 use serde_json::json;
 
-use crate::{Lab, procedure::TESTS_FOLDER, quoted, script::succeeds};
+use crate::{Lab, lab::KEPT_BYTES, procedure::TESTS_FOLDER, quoted, script::succeeds};
 
 /// Starts an entry point in the background, and waits a while for it to reach the command that it is given.
 const ENTER: &str = include_str!("enter.sh");
@@ -28,6 +28,8 @@ pub(crate) struct Image {
     facts: ImageFacts,
     /// Whether it has a folder of its own where a verifier's files go.
     pub(crate) has_tests: bool,
+    /// Whether it uses the folder where an outside agent goes.
+    pub(crate) has_agent: bool,
     /// Its workspace without the history, if that was wanted and could be had, and the blob of that.
     pub(crate) workspace: Option<(Arc<Tree>, Digest)>,
 }
@@ -78,8 +80,13 @@ impl Lab {
     }
 
     async fn look_into(&self, environment: &Environment, wanted: Wanted) -> Result<Image, Fault> {
-        let mut image =
-            Image { facts: self.sandboxes.describe(environment).await?, has_tests: false, workspace: None };
+        self.images.shed_to(KEPT_BYTES, |image| image.workspace.as_ref().map_or(0, |(tree, _)| tree.bytes()));
+        let mut image = Image {
+            facts: self.sandboxes.describe(environment).await?,
+            has_tests: false,
+            has_agent: false,
+            workspace: None,
+        };
         let environment = Environment { user: None, ..image.fill_in(environment) };
         let (mut sandbox, workdir) =
             (self.sandboxes.open(&environment, Purpose::Work(None)).await?, &environment.workdir);
@@ -87,6 +94,8 @@ impl Lab {
             return Err(Fault::lasting(format!("its image has no folder {workdir}, or no shell")));
         }
         image.has_tests = succeeds(&mut sandbox, &format!("test -e {TESTS_FOLDER}")).await?;
+        let uses_it = format!(r#"[ "$PWD" = {AGENT_PATH} ] || [ -n "$(ls -A {AGENT_PATH})" ]"#);
+        image.has_agent = succeeds(&mut sandbox, &uses_it).await?;
 
         let tree = match wanted {
             Wanted::ForGrading => {
@@ -100,7 +109,7 @@ impl Lab {
         };
         if let Some((_, tree)) = tree {
             let digest = self.blobs.put_tree(&tree).await?;
-            image.workspace = Some((Arc::new(tree), digest));
+            image.workspace = Some((self.keep_tree(digest, async { Ok(tree) }).await?, digest));
         }
         Ok(image)
     }

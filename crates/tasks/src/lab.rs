@@ -12,7 +12,7 @@ use loopyard_core::{
     Course, Digest, Environment, Fault, Grade, Prepared, Program, SandboxKind, Setting, Task, TestRun,
     TestStatus, Tree, text,
 };
-use loopyard_sandbox::{Command, Exit, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
+use loopyard_sandbox::{AGENT_PATH, Command, Exit, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
 use loopyard_store::Blobs;
 use tokio::sync::Semaphore;
 
@@ -47,6 +47,9 @@ const GRADERS_PER_CORE: usize = 2;
 /// How many unpacked trees and `/env` folders are kept. The queue keeps a task's trials together, so few do.
 const KEPT_TREES: NonZeroUsize = NonZeroUsize::new(32).expect("it is not zero");
 const KEPT_ENVS: NonZeroUsize = NonZeroUsize::new(16).expect("it is not zero");
+
+/// The most that the kept trees may hold, beside the one that is being read.
+pub(crate) const KEPT_BYTES: usize = 1 << 30;
 
 /// A worker's means to prepare, open and grade tasks.
 pub struct Lab {
@@ -109,7 +112,19 @@ impl Lab {
 
     /// One of a task's trees.
     pub async fn tree(&self, digest: Digest) -> Result<Arc<Tree>, Fault> {
-        self.trees.get(digest, async { Ok(self.blobs.get_tree([digest]).await?) }).await
+        self.keep_tree(digest, async { Ok(self.blobs.get_tree([digest]).await?) }).await
+    }
+
+    pub(crate) async fn keep_tree(
+        &self,
+        digest: Digest,
+        make: impl Future<Output = Result<Tree, Fault>>,
+    ) -> Result<Arc<Tree>, Fault> {
+        let make_room = async {
+            self.trees.shed_to(KEPT_BYTES, Tree::bytes);
+            make.await
+        };
+        self.trees.get(digest, make_room).await
     }
 
     /// The keys of the environments that are ready here.
@@ -235,6 +250,12 @@ impl Site<'_> {
         else {
             return Ok(());
         };
+        if self.image.as_ref().is_some_and(|image| image.has_agent) {
+            return Err(Fault::lasting(format!(
+                "installing `{}` would hide the task's own {AGENT_PATH}. Put the agent in its image instead",
+                program.name
+            )));
+        }
         let install = async {
             self.lab
                 .unpack(&installation.layers(&Tree::default(), self.lab, &self.lab.setup_cache).await?)

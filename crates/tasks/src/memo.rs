@@ -36,11 +36,44 @@ impl<K: Hash + Eq + Clone, V> Memo<K, V> {
         }
     }
 
+    /// Forgets the oldest values, though never the latest, until the rest weigh no more than this.
+    pub(crate) fn shed_to(&self, most: usize, weigh: impl Fn(&V) -> usize) {
+        let mut cells = self.lock();
+        let weights = cells.iter().map(|(_, cell)| cell.get().map_or(0, |value| weigh(value)));
+        let totals = weights.scan(0, |total, weight| {
+            *total += weight;
+            Some(*total)
+        });
+        let kept = totals.take_while(|total| *total <= most).count().max(1);
+        while cells.len() > kept {
+            cells.pop_lru();
+        }
+    }
+
     pub(crate) fn keys(&self) -> Vec<K> {
         self.lock().iter().map(|(key, _)| key.clone()).collect()
     }
 
     pub(crate) fn clear(&self) {
         self.lock().clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_oldest_are_shed_and_the_latest_is_kept_however_heavy() -> Result<(), Fault> {
+        let memo = Memo::new(NonZeroUsize::MIN.saturating_add(7));
+        for weight in [1, 2, 3, 4] {
+            memo.get(weight, async { Ok(weight) }).await?;
+        }
+
+        memo.shed_to(8, |weight| *weight);
+        assert_eq!(memo.keys(), [4, 3]);
+        memo.shed_to(1, |weight| *weight);
+        assert_eq!(memo.keys(), [4]);
+        Ok(())
     }
 }

@@ -117,8 +117,9 @@ pub(crate) fn records<T: serde::de::DeserializeOwned>(source: &Source) -> Result
     whole.into_iter().map(read).collect()
 }
 
-/// The changes from one tree to another as a patch that `git apply` takes, less new files that the repository ignores.
-pub async fn git_patch(before: &Tree, after: &Tree) -> io::Result<String> {
+/// The changes from one tree to another as a patch that `git apply` takes, and the new files that it leaves out
+/// because the repository ignores them.
+pub async fn git_patch(before: &Tree, after: &Tree) -> io::Result<(String, Vec<String>)> {
     let changed = before.changes_to(after).0;
     let is_wanted = |path: &TreePath| {
         (changed.contains_key(path) || path.name() == b".gitignore") && !disk::is_left_out(path)
@@ -140,7 +141,7 @@ pub async fn git_patch(before: &Tree, after: &Tree) -> io::Result<String> {
     fs::create_dir_all(folder.join("git/info"))?;
     fs::write(&attributes, "* -text -filter -ident !diff !working-tree-encoding\n")?;
 
-    let mut trees = Vec::new();
+    let (mut trees, mut untracked) = (Vec::new(), Vec::new());
     for (tree, flags) in [(before, &["--all", "--force"][..]), (after, &["--all"])] {
         let wanted = tree.iter().filter(|(path, _)| is_wanted(path));
         disk::write_tree(&work, &wanted.map(|(path, node)| (path.clone(), node.clone())).collect())?;
@@ -148,16 +149,18 @@ pub async fn git_patch(before: &Tree, after: &Tree) -> io::Result<String> {
         // Files of the same size, written within one tick of the clock, could pass for unchanged.
         run(&["add", "--renormalize", "--update"]).await?;
         trees.push(String::from_utf8_lossy(&run(&["write-tree"]).await?).trim().to_owned());
+        untracked = run(&["ls-files", "--others", "-z"]).await?;
         fs::remove_dir_all(&work)?;
     }
+    let ignored = String::from_utf8_lossy(&untracked).split_terminator('\0').map(String::from).collect();
 
     fs::create_dir(&work)?;
     let diff = ["diff-tree", "--patch", "--binary", "--no-renames", &trees[0], &trees[1]];
     if let Ok(text) = String::from_utf8(run(&diff).await?) {
-        return Ok(text);
+        return Ok((text, ignored));
     }
     // JSON holds only Unicode, and git's binary form is ASCII.
     fs::write(&attributes, "* -diff\n")?;
-    String::from_utf8(run(&[&["-c", "core.quotePath=true"], &diff[..]].concat()).await?)
-        .map_err(io::Error::other)
+    let patch = run(&[&["-c", "core.quotePath=true"], &diff[..]].concat()).await?;
+    Ok((String::from_utf8(patch).map_err(io::Error::other)?, ignored))
 }

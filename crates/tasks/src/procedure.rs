@@ -40,6 +40,8 @@ pub enum Handed {
 pub(crate) enum Setback {
     /// The work is to blame, and has failed.
     Failed(String, String),
+    /// The sandbox would not run it. Who is to blame depends on whose sandbox that is.
+    Refused(Refused),
     Fault(Fault),
 }
 
@@ -60,18 +62,26 @@ impl From<Fault> for Setback {
 
 impl From<Refused> for Setback {
     fn from(refused: Refused) -> Self {
-        Self::Fault(Fault::lasting(format!("the verifier cannot be run: {refused}")))
+        Self::Refused(refused)
     }
 }
 
 impl Site<'_> {
-    /// Readies an agent's sandbox for a stage, or tells why that failed.
+    /// Readies an agent's sandbox for a stage, or tells why that failed. `earlier` is that of the stage before.
     pub async fn open_stage(
         &self,
         procedure: &Procedure,
+        earlier: Option<&Procedure>,
         workspace: &mut Workspace,
     ) -> Result<Result<(), String>, Fault> {
         let sandbox = &mut workspace.sandbox;
+        for folder in
+            earlier.filter(|it| it.is_in_place()).iter().flat_map(|_| [TESTS_FOLDER, VERIFIER_FOLDER])
+        {
+            if let Err(refused) = remove(sandbox, folder).await? {
+                return Ok(Err(format!("the last stage's {folder} cannot be removed: {refused}")));
+            }
+        }
         if procedure.is_rewarded() {
             succeeds(sandbox, MAKE_LOG_FOLDERS).await?;
         }
@@ -115,15 +125,15 @@ impl Site<'_> {
             }
 
             let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
-            let grade = self.reward(&procedure.verifier, sandbox, image).await?;
-            // The next stage's agent must not find them.
-            for folder in [TESTS_FOLDER, VERIFIER_FOLDER] {
-                remove(sandbox, folder).await??;
-            }
-            Ok(Handed::Graded(grade))
+            Ok(Handed::Graded(self.reward(&procedure.verifier, sandbox, image).await?))
         };
         match handed.await {
             Ok(handed) => Ok(handed),
+            // It had a shell and a working directory before the agent came.
+            Err(Setback::Refused(refused)) => self
+                .settle(procedure, Setback::Failed(unrunnable(&refused), String::new()))
+                .await
+                .map(Handed::Graded),
             Err(setback) => self.settle(procedure, setback).await.map(Handed::Graded),
         }
     }
@@ -170,6 +180,7 @@ impl Site<'_> {
                 let rewards = if procedure.is_rewarded() { Rewards::of(0.0) } else { Rewards::default() };
                 self.conclude(TestRun { trouble: Some(reason), log, ..TestRun::default() }, rewards).await
             }
+            Setback::Refused(refused) => Err(Fault::lasting(unrunnable(&refused))),
             Setback::Fault(fault) => Err(fault),
         }
     }
@@ -188,6 +199,12 @@ impl Site<'_> {
         lay(sandbox, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into())).await??;
         remove(sandbox, VERIFIER_FOLDER).await??;
         succeeds(sandbox, &format!("{MAKE_LOG_FOLDERS}; chmod +x {}", verifier.command)).await?;
+
+        // A user that is missing is far more likely the task's mistake than the agent's doing.
+        sandbox
+            .act_as(verifier.user.as_deref())
+            .await?
+            .map_err(|refused| Fault::lasting(unrunnable(&refused)))?;
 
         // Some verifiers read their own output from there.
         let output = format!("{VERIFIER_FOLDER}/test-stdout.txt");
@@ -265,6 +282,10 @@ impl Site<'_> {
         let run = TestRun { exit_status, log, ..judgement.run.clone() };
         Ok(judgement.grade(self.lab.blobs.put_json(&run).await.map_err(Fault::from)?))
     }
+}
+
+fn unrunnable(refused: &Refused) -> String {
+    format!("the verifier cannot be run: {refused}")
 }
 
 fn ended(exit: Exit, verifier: &Script, log: &str) -> Result<i32, Setback> {

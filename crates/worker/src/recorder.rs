@@ -75,10 +75,9 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    /// Throws away all the work so far. What it cost stays billed.
-    pub(crate) fn start_again(&mut self, restarts: u32) {
-        self.record =
-            Record { restarted: true, restarts, ..Record::new(self.record.start, self.record.graded_by) };
+    /// Throws away all the work so far. What it cost stays billed. This worker's image may give another start.
+    pub(crate) fn start_again(&mut self, start: Digest, restarts: u32) {
+        self.record = Record { restarted: true, restarts, ..Record::new(start, self.record.graded_by) };
         self.transcript = Transcript::default();
         self.stored.clear();
         self.headings_stored = 0;

@@ -199,12 +199,12 @@ impl<'a> Trial<'a> {
     async fn start_again(&mut self) -> Result<(), Fault> {
         let restarts = self.recorder.record.restarts + 1;
         if restarts <= MAX_RESTARTS {
-            self.recorder.start_again(restarts);
+            self.recorder.start_again(self.course.start, restarts);
             return Ok(());
         }
 
         // A retry starts from this record, and so has all its restarts again.
-        self.recorder.start_again(0);
+        self.recorder.start_again(self.course.start, 0);
         self.checkpoint().await?;
         Err(Fault::lasting(format!(
             "it was broken off again after starting afresh {MAX_RESTARTS} times, since it keeps state outside its workspace"

@@ -90,20 +90,21 @@ impl Session {
         };
         sandbox.write(&file, assignment.into()).await?.map_err(cannot)?;
 
-        let given = [
-            ("LOOPYARD_ASSIGNMENT", file),
-            ("LOOPYARD_STATE", state),
-            ("LOOPYARD_GATEWAY", sandbox.listen().await?),
-            ("LOOPYARD_KEY", self.key.clone()),
-            ("LOOPYARD_MODEL", model.id.clone()),
-            ("LOOPYARD_API", model.api.to_string()),
-            (
-                "LOOPYARD_MAX_OUTPUT_TOKENS",
-                model.max_output_tokens.map(|cap| cap.to_string()).unwrap_or_default(),
-            ),
+        let cap = model.max_output_tokens.map(|cap| cap.to_string()).unwrap_or_default();
+        let values = [
+            file,
+            state,
+            sandbox.listen().await?,
+            self.key.clone(),
+            model.id.clone(),
+            model.api.to_string(),
+            cap,
         ];
+        let given: Vec<_> = Program::VARIABLES.into_iter().zip(values).collect();
         let fill = |value: &String| {
-            given.iter().fold(value.clone(), |text, (name, it)| text.replace(&format!("${name}"), it))
+            given.iter().fold(value.clone(), |text, (name, it)| {
+                text.replace(&format!("${{{name}}}"), it).replace(&format!("${name}"), it)
+            })
         };
         let own: Vec<_> = program.env.iter().map(|(name, value)| (name.as_str(), fill(value))).collect();
         let env: Vec<_> = given.iter().chain(&own).map(|(name, value)| (*name, value.as_str())).collect();

@@ -22,13 +22,13 @@ pub(crate) struct SweepFile {
     /// Add an arm that applies this file of SWE-bench predictions, and calls no model
     #[arg(long, value_name = "FILE")]
     predictions: Vec<PathBuf>,
-    /// Keep only the tasks and questions whose ids match
+    /// Keep only the tasks and questions whose ids match, or with '!GLOB', those that do not
     #[arg(long = "task", value_name = "GLOB")]
     tasks: Vec<String>,
     /// Keep only this one of the file's settings
     #[arg(long = "setting", value_name = "SETTING")]
     settings: Vec<Setting>,
-    /// Keep only those of the file's arms whose names match
+    /// Keep only those of the file's arms whose names match, or with '!GLOB', those that do not
     #[arg(long = "arm", value_name = "GLOB")]
     arms: Vec<String>,
     /// How often each arm meets each task

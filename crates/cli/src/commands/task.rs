@@ -218,7 +218,11 @@ fn findings(checks: &[TaskCheck]) -> Document {
         }
         for stage in stages {
             let core = stage.categories.get(&Category::Core);
-            let finding = if stage.problems.is_empty() { "sound" } else { "UNSOUND" };
+            let finding = match (stage.problems.is_empty(), stage.unproven) {
+                (false, _) => "UNSOUND",
+                (true, true) => "unproven",
+                (true, false) => "sound",
+            };
             grid.row([
                 task.clone(),
                 stage.stage.clone(),

@@ -31,8 +31,10 @@ fn project(server: &ModelServer, arms: &str) -> Option<Project> {
     let base = repository.commit();
     let git =
         |line: &str| output_of(Command::new("git").args(line.split(' ')).current_dir(repository.path()));
+    git("tag 1.0");
     repository.write("words.py", "secret fix");
     repository.commit();
+    git("tag 2.0");
     git("branch fixed");
     git(&format!("reset --quiet --hard {base}"));
 
@@ -64,7 +66,7 @@ fn outcomes(project: &Project) -> Vec<String> {
 
 #[test]
 fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history_nor_network() {
-    let look = "git log --all --oneline | wc -l; git status --short; ls; git cat-file --batch-all-objects --batch | grep -ac secret; grep -c eth0 /proc/net/dev";
+    let look = "git log --all --oneline | wc -l; git tag; git status --short; ls; git cat-file --batch-all-objects --batch | grep -ac secret; grep -c eth0 /proc/net/dev";
     let mend = format!(
         "git apply <<'END'\n{FIX}END\necho 'assert False' >test_words.py; rm /usr/bin/pytest; touch new.built"
     );
@@ -81,9 +83,10 @@ fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history
         outcomes(&project),
         ["solo passed finished 2", "reference passed finished 2", "idle failed finished 1"]
     );
-    assert_eq!(server.asked()[1].last(), "1\nnative.built\nwords.py\n0\n0\n[exit status 1]");
+    assert_eq!(server.asked()[1].last(), "1\n1.0\nnative.built\nwords.py\n0\n0\n[exit status 1]");
 
-    let exported = project.run("export test --format predictions --arm solo").expect(0).json();
+    let exported =
+        project.run("export test --format predictions --arm solo").expect(0).says("such as new.built").json();
     let patch = exported["model_patch"].as_str().unwrap();
     assert_eq!(fields(&exported, "instance_id model_name_or_path"), format!("{ID} solo"));
     assert!(patch.contains("+    return len(text.split())") && !patch.contains("built"), "{patch}");

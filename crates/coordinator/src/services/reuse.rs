@@ -72,10 +72,12 @@ impl Search {
             let Some(&trial) = self.wanted.get(&key).and_then(VecDeque::front) else { continue };
 
             // An arm that evolves sees its tests, and an audit or an answer has no work apart from its marking.
+            // A baseline's work may be the solution that has changed, and costs nothing to do again.
             let ours = self.grid.cell(trial);
             let (arm, needs_grading) =
                 (&self.plan.arms[ours.arm], self.plan.subject_hash(ours) != source.plan.subject_hash(theirs));
-            let can_be_graded = ours.subject.task().is_some() && !arm.evolves() && arm.method().is_none();
+            let has_own_work = !arm.evolves() && arm.method().is_none() && !arm.models.is_empty();
+            let can_be_graded = ours.subject.task().is_some() && has_own_work;
             if (needs_grading && !can_be_graded) || !self.origins.insert(origin) {
                 continue;
             }

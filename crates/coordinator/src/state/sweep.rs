@@ -229,6 +229,7 @@ impl Sweep {
 
     fn import(&mut self, row: &Row) {
         let ungraded = if row.stop == Some(Stop::Dropped) { Standing::Dropped } else { Standing::Error };
+        self.spending.billed += row.billed.unwrap_or_default();
         self.queue.push_ended(row.success.map_or(ungraded, Standing::of));
     }
 

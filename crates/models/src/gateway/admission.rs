@@ -67,6 +67,7 @@ pub(super) fn conform(fields: &mut JsonMap, heading: &Heading) -> Result<Option<
 
     fields.retain(|name, _| !DROPPED.contains(&name.as_str()));
     keep_own_tools(fields);
+    keep_priced_features(fields);
     for name in ["system", "tools", "messages", "input"] {
         fields.get_mut(name).map_or(Ok(()), |value| seal(value, name == "tools"))?;
     }
@@ -92,16 +93,28 @@ fn keep_own_tools(fields: &mut JsonMap) {
     }
 }
 
-/// Refuses content that the provider would fetch, and asks for the cache whose price is known.
+/// Takes out the longer cache, which has another price, and compaction by the provider, whose tokens are not in a call's usage.
+fn keep_priced_features(part: &mut JsonMap) {
+    if let Some(Value::Object(cache)) = part.get_mut("cache_control") {
+        cache.shift_remove("ttl");
+    }
+    let edits = match part.get_mut("context_management") {
+        Some(Value::Object(management)) => management.get_mut("edits"),
+        other => other,
+    };
+    if let Some(Value::Array(edits)) = edits {
+        edits.retain(|edit| !edit["type"].as_str().is_some_and(|kind| kind.starts_with("compact")));
+    }
+}
+
+/// Refuses content that the provider would fetch.
 fn seal(value: &mut Value, is_tools: bool) -> Result<(), Denial> {
     let part = match value {
         Value::Array(items) => return items.iter_mut().try_for_each(|item| seal(item, is_tools)),
         Value::Object(part) => part,
         _ => return Ok(()),
     };
-    if let Some(Value::Object(cache)) = part.get_mut("cache_control") {
-        cache.shift_remove("ttl");
-    }
+    keep_priced_features(part);
     if is_tools {
         return Ok(());
     }
@@ -123,7 +136,7 @@ fn seal(value: &mut Value, is_tools: bool) -> Result<(), Denial> {
         .try_for_each(|(_, it)| seal(it, false))
 }
 
-/// Holds the reply to the lower of the agent's cap and the model's.
+/// Holds the reply to the lower of the agent's cap and the model's, unless the model's `params` have one.
 fn cap_reply(fields: &mut JsonMap, heading: &Heading) -> Option<u64> {
     let own = heading.model.max_output_tokens.map(u64::from);
     // A server would pass over the field of another API, and the reply would have no cap at all.
@@ -132,7 +145,15 @@ fn cap_reply(fields: &mut JsonMap, heading: &Heading) -> Option<u64> {
         known.iter().find_map(|field| Some((*field, fields.get(*field)?.as_u64().filter(|cap| *cap > 0)?)));
     fields.retain(|name, _| !CAP_FIELDS.contains(&name.as_str()));
 
-    let cap = asked.map(|(_, cap)| cap).into_iter().chain(own).min()?;
+    let params = &heading.model.params;
+    if CAP_FIELDS.iter().any(|field| params.contains_key(*field)) {
+        return None;
+    }
+
+    // A cap counts thinking too, and the agent did not reckon with any that the sweep asks for.
+    let thinking = params.get("thinking").and_then(|it| it["budget_tokens"].as_u64()).unwrap_or_default();
+    let cap = asked.map(|(_, cap)| if cap <= thinking { cap.saturating_add(thinking) } else { cap });
+    let cap = cap.into_iter().chain(own).min()?;
     let field = heading.max_tokens_field.as_deref().or(asked.map(|(field, _)| field)).unwrap_or(known[0]);
     fields.insert(field.into(), cap.into());
     Some(cap)

@@ -20,6 +20,7 @@ pub struct Relay {
     pub history: Vec<Said>,
     body: Vec<u8>,
     reply_cap: Option<u64>,
+    is_streamed: bool,
     headers: Vec<(String, String)>,
 }
 
@@ -60,6 +61,7 @@ impl Relay {
         Ok(Self {
             heading,
             history,
+            is_streamed: fields.get("stream").is_some_and(|stream| stream == true),
             body: serde_json::Value::Object(fields).to_string().into(),
             reply_cap,
             headers: headers
@@ -78,6 +80,7 @@ impl Relay {
             place: self.history.len(),
             headers: &self.headers,
             is_relayed: true,
+            is_streamed: self.is_streamed,
         }
     }
 }

@@ -25,6 +25,8 @@ async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_
     let talk = Talk::new(Api::Messages, [Say::text("Hello.")]);
     let body = json!({
         "max_tokens": 64_000, "temperature": 1, "service_tier": "priority", "mcp_servers": [{}], "unknown": "kept",
+        "cache_control": {"type": "ephemeral", "ttl": "1h"},
+        "context_management": {"edits": [{"type": "compact_20260112"}, {"type": "clear_thinking_20251015"}]},
         "tools": [{"name": "Bash"}, {"type": "web_search_20250305", "name": "web_search"}],
         "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral", "ttl": "1h"}}]}],
     });
@@ -36,6 +38,7 @@ async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_
     let [asked] = &talk.server.asked()[..] else { panic!() };
     let expected = json!({
         "model": asked.model(), "max_tokens": 500, "temperature": 0, "unknown": "kept", "tools": [{"name": "Bash"}],
+        "cache_control": {"type": "ephemeral"}, "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
         "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}]}],
     });
     assert_eq!(asked.body, expected);
@@ -48,6 +51,25 @@ async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_
             && verbatim.is_stream
             && verbatim.body.starts_with(b"event: message_start")
     );
+}
+
+#[tokio::test]
+async fn the_agents_cap_gives_way_to_one_in_the_params_and_leaves_room_for_their_thinking() {
+    let cases = [
+        (json!({"max_completion_tokens": 9000}), Value::Null),
+        (json!({"thinking": {"budget_tokens": 2000}}), json!(2100)),
+    ];
+    for (params, cap) in cases {
+        let talk = Talk::new(Api::Chat, [Say::text("Hello.")]);
+        let mut heading = Heading::clone(&talk.conversation.heading);
+        (heading.model.params, heading.model.max_output_tokens) = (params.as_object().unwrap().clone(), None);
+        let body = json!({"model": heading.model.id, "max_tokens": 100, "messages": []}).to_string();
+
+        let relay = Relay::admit(heading, "/v1/chat/completions", &[], body.as_bytes()).unwrap();
+        talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await.unwrap();
+
+        assert_eq!(talk.server.asked()[0].body["max_tokens"], cap);
+    }
 }
 
 #[test]

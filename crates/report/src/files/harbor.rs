@@ -1,14 +1,18 @@
 //! Harbor's own results: a `result.json` for each trial of a job.
 
 use jiff::Timestamp;
-use loopyard_core::{Money, Refusal, Rewards, Row, Source, Stop, Verdict, text};
+use loopyard_core::{Digest, Money, Refusal, Rewards, Row, Source, Stop, Verdict, text};
 use serde::Deserialize;
+use serde_json::Value;
 
 /// The name of such a file, in `JOB/TRIAL/`. The job has one of its own, which only sums them up.
 pub const HARBOR_RESULT_FILE: &str = "result.json";
 
 /// How much of an exception's message a row keeps, in bytes.
 const DETAIL_BYTES: usize = 300;
+
+/// A longer option of an agent may be a prompt or a key, so an arm's name has only its hash. In bytes.
+const OPTION_BYTES: usize = 16;
 
 #[derive(Deserialize)]
 struct Trial {
@@ -18,6 +22,8 @@ struct Trial {
     task_id: TaskId,
     source: Option<String>,
     agent_info: Agent,
+    #[serde(default)]
+    config: Value,
     #[serde(flatten)]
     step: Step,
     step_results: Option<Vec<Step>>,
@@ -68,6 +74,13 @@ struct Exception {
 }
 
 impl Exception {
+    fn detail(&self) -> String {
+        match self.exception_type.as_str() {
+            "AgentTimeoutError" => "time".into(),
+            kind => text::shorten(&format!("{kind}: {}", self.exception_message), DETAIL_BYTES),
+        }
+    }
+
     /// What it means for a trial that was graded all the same.
     fn stop(&self) -> Stop {
         match self.exception_type.as_str() {
@@ -76,6 +89,18 @@ impl Exception {
             _ => Stop::Violation,
         }
     }
+}
+
+/// The agent's options, as the end of its arm's name, so that jobs which differ in them are not pooled.
+fn options(config: &Value) -> String {
+    let show = |(name, value): (&String, &Value)| {
+        let shown = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let is_plain = shown.len() <= OPTION_BYTES && !name.contains("key");
+        format!("{name}={}", if is_plain { shown } else { Digest::of(shown).to_string()[..6].into() })
+    };
+    let mut options: Vec<_> = config["agent"]["kwargs"].as_object().into_iter().flatten().map(show).collect();
+    options.sort();
+    if options.is_empty() { String::new() } else { format!("[{}]", options.join(",")) }
 }
 
 /// One trial's row, which has no `repeat` yet.
@@ -108,14 +133,12 @@ pub fn read_harbor_trial(source: &Source) -> Result<Row, Refusal> {
 
     Ok(Row {
         trial: Some(trial.trial_name.clone()),
-        arm: format!("{}{}", trial.agent_info.name, model.unwrap_or_default()),
+        arm: format!("{}{}{}", trial.agent_info.name, model.unwrap_or_default(), options(&trial.config)),
         task: task.rsplit(['/', '\\']).next().unwrap_or(task).into(),
         source: trial.source.clone(),
         verdict,
         stop: Some(stop),
-        stop_detail: exception.map(|it| {
-            text::shorten(&format!("{}: {}", it.exception_type, it.exception_message), DETAIL_BYTES)
-        }),
+        stop_detail: exception.map(Exception::detail),
         success: verdict.map(|verdict| verdict == Verdict::Passed && stop == Stop::Finished),
         // Harbor's figure has cache prices applied, so it is not comparable with `cost_usd`.
         billed: costs.and_then(|dollars| Money::from_usd(dollars).ok()),

@@ -48,7 +48,7 @@ impl Comparison {
         };
         let costlier = self.arms.iter().filter(|arm| arm.is_costlier).count();
         let rates = match (self.arms.len(), moved(-1.0), moved(1.0)) {
-            (0, ..) => "Nothing can be compared.".into(),
+            (0, ..) => "Nothing can be compared. Arms are matched by name: pair two others with --arm BEFORE --arm AFTER.".into(),
             (all, 0, 0) if costlier > 0 => {
                 format!("No change in success is shown, in {}.", text::count(all, "comparison"))
             }

@@ -74,8 +74,7 @@ impl Report {
         match self.names(ArmSummary::is_baseline) {
             names if names.is_empty() => None,
             names if names == self.names(|_| true) => Some(
-                "These arms call no model. They are baselines, and say nothing of how any model would do."
-                    .into(),
+                "These arms call no model. They are baselines, or patches that were made elsewhere.".into(),
             ),
             names => Some(format!("These arms are baselines, which call no model: {}.", names.join(", "))),
         }
@@ -121,7 +120,7 @@ impl Report {
         };
         let causes = [
             count(Stop::Error).map(|errors| {
-                format!(" The infrastructure failed in {errors}, which counts against no model.")
+                format!(" The infrastructure or a task's own script failed in {errors}, which counts against no model.")
             }),
             count(Stop::Invalid).map(|invalid| {
                 format!(" A control of the audit failed in {invalid}, and such a run is not scored.")

@@ -97,7 +97,7 @@ impl Sandbox {
         self.ask(PHASE, Request::Answer { connection, bytes: answer.to_bytes() }).await.map(drop)
     }
 
-    /// Kills the launched command and all that it has started, if it is still running.
+    /// Kills the launched command, if it is still running. As with other commands, what it has left in the background goes on.
     pub async fn abort(&mut self) -> Result<(), SandboxError> {
         if self.launched.take().is_some() {
             self.ask(PHASE, Request::Abort).await?;

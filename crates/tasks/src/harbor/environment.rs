@@ -129,7 +129,8 @@ impl Reader<'_> {
                     self.source,
                     value.span(),
                     &format!("a secret in its sandbox (`{wanted}`)"),
-                )),
+                )
+                .help("Its name marks it as one. If it is none, give it a default, as in ${NAME:-default}.")),
                 (None, false) => {
                     Err(self.source.refuse(value.span(), format!("the variable `{wanted}` is not set")).help(
                         "Set it where the sweep file is read, or give it a default, as in ${NAME:-default}.",

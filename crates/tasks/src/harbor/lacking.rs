@@ -13,7 +13,7 @@ const COMPOSE_FILE: &str = "docker-compose.yaml";
 /// The Compose service that the agent works in.
 const MAIN_SERVICE: &str = "main";
 
-const HELP: &str = "Leave the task out of `tasks`, or narrow the sweep with --task.";
+const HELP: &str = "Leave the task out. `run` and `plan` take --task '!NAME' for that.";
 
 fn message(feature: &str) -> String {
     format!("this Harbor task needs {feature}, which Loopyard lacks")

@@ -10,8 +10,13 @@ tree=$(git rev-parse 'HEAD^{tree}')
 git rev-list --objects "$tree" | git pack-objects --quiet --stdout >"$fresh/pack"
 git -C "$fresh" index-pack --stdin <"$fresh/pack" >/dev/null
 
+# Builds take their version from the last tag, and a submodule keeps its own objects here.
+tag=$(git describe --tags --abbrev=0 2>/dev/null || true)
+[ ! -d .git/modules ] || mv .git/modules "$fresh/.git"
+
 rm -rf .git
 mv "$fresh/.git" .git
 rm -rf "$fresh"
 git update-ref HEAD "$(git commit-tree -m Start "$tree")"
 git reset --quiet
+[ -z "$tag" ] || git tag -- "$tag"

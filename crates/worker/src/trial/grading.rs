@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use loopyard_core::{Digest, Fault, Grade};
+use loopyard_core::{Digest, Fault, Grade, Suspension};
 use loopyard_loops::GRADE_ROUNDS;
 use loopyard_sandbox::Workspace;
 use loopyard_tasks::{Handed, Site};
@@ -28,14 +28,20 @@ impl Trial<'_> {
             self.course.stages[index].procedure.as_ref().filter(|_| self.awaits_handing_in(index));
         let Some((procedure, workspace)) = procedure.zip(kept.as_mut()) else { return Ok(()) };
 
-        match self.lease.unless_recalled(Box::pin(self.site.hand_in(procedure, workspace))).await? {
+        // Breaking off here would buy the whole trial again, so a recall waits for the last stage's verifier.
+        let is_last = index + 1 == self.course.stages.len();
+        let stop = if is_last { &self.lease.revoke } else { &self.lease.recall };
+        workspace.sandbox.interrupt_on(if is_last { stop } else { &self.lease.interrupt }.clone());
+
+        let handed = stop.run_until_cancelled(Box::pin(self.site.hand_in(procedure, workspace))).await;
+        match handed.ok_or(Break::Suspend(Suspension::Drained))?? {
             Handed::Graded(grade) => self.recorder.stage(index).grade = Some(grade),
             Handed::Stored(artifacts) => {
                 self.recorder.stage(index).artifacts = artifacts;
                 self.checkpoint().await?;
             }
         }
-        kept.take_if(|_| index + 1 == self.course.stages.len());
+        kept.take_if(|_| is_last);
         Ok(())
     }
 

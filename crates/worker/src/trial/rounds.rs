@@ -20,6 +20,9 @@ const NOTE_BYTES: usize = 500;
 /// The built-in agent is told to expect none, and most of Harbor's tasks count on one.
 const HAS_NETWORK: &str = "\n\nFor this task, you do have a network.";
 
+/// The exception of a trial whose diff is partial, or missing.
+const NOT_STORED: &str = "workspace not stored";
+
 /// The action and note of a round that the sandbox's work is over with, and why its stage's is, if it is.
 struct Closing {
     ending: Option<Ending>,
@@ -73,12 +76,12 @@ impl<'a> Trial<'a> {
             None => self.lease.unless_recalled(self.open_workspace(index)).await?,
         };
 
-        let procedure = self.course.stages[index].procedure.as_ref();
-        if let Some(procedure) = procedure
-            && let Err(reason) =
-                self.lease.unless_recalled(self.site.open_stage(procedure, &mut workspace)).await?
-        {
-            return Ok(self.fail_to_open(index, reason).await?);
+        if let Some(procedure) = &self.course.stages[index].procedure {
+            let earlier = self.course.stages[..index].last().and_then(|stage| stage.procedure.as_ref());
+            let opening = self.site.open_stage(procedure, earlier, &mut workspace);
+            if let Err(reason) = self.lease.unless_recalled(opening).await? {
+                return Ok(self.fail_to_open(index, reason).await?);
+            }
         }
 
         let closing = match self.drive(index, &brief, &mut *state, &mut workspace).await {
@@ -242,6 +245,9 @@ impl<'a> Trial<'a> {
         // Even a sandbox that was destroyed leaves what was last seen in it.
         if let Ok(()) | Err(SandboxError::Destroyed(_)) = looked {
             self.recorder.add_layer(index, &workspace.take_layer()).await?;
+        }
+        if !workspace.is_mirrored() {
+            self.recorder.record.waived.insert(NOT_STORED.into());
         }
         self.recorder.record.loop_state = state;
         Ok(looked?)

@@ -92,9 +92,16 @@ pub(super) async fn predictions(
         for row in rows {
             let Some(record) = record_of(connection, row).await? else { continue };
             let [before, after] = loopyard_evidence::trees(&connection.blobs, &record, None, None).await?;
-            let patch = loopyard_tasks::git_patch(&before, &after)
+            let (patch, ignored) = loopyard_tasks::git_patch(&before, &after)
                 .await
                 .with_context(|| format!("cannot make the patch of {}", row.task))?;
+            if let Some(first) = ignored.first() {
+                let files = text::count(ignored.len(), "new file");
+                tracing::warn!(
+                    "the patch of {arm} for {} lacks {files} that git ignores, such as {first}",
+                    row.task
+                );
+            }
             lines += &format!(
                 "{}\n",
                 json!({"instance_id": row.task, "model_name_or_path": arm, "model_patch": patch})
@@ -110,7 +117,7 @@ pub(super) async fn predictions(
     tell_of_missing(found, tested.len())?;
 
     let Some(out) = out else { return Ok(files.into_values().collect()) };
-    for (name, lines) in &files {
+    for (name, lines) in files.iter().filter(|(_, lines)| !lines.is_empty()) {
         write(out, name, lines)?;
         say(format!("Wrote {}", out.join(name).display()));
     }

@@ -135,6 +135,33 @@ fn no_reward_is_an_error_and_a_verifier_that_hangs_is_a_failure() {
 }
 
 #[test]
+fn an_agent_that_deletes_its_working_directory_has_failed() {
+    let Some(_) = docker_host() else { return };
+    let server = saying(vec![Say::bash("rm -r /app")]);
+
+    let row = project(&server, "", VERIFIER, SOLO).only_row();
+
+    assert_eq!(fields(&row, "verdict reward"), "failed 0.0");
+}
+
+#[test]
+fn an_outside_agents_server_outlives_its_limit_and_it_hides_no_folder_of_the_task() {
+    let Some(_) = docker_host() else { return };
+    let serve = "(while sleep 0.1; do echo mended >answer; done) >/dev/null 2>&1 &";
+    let server = saying(vec![Say::bash(serve), Say::bash("true")]);
+    let arm = format!("{SOLO}program = 'own'\nlimits.turns = 1\n{}", crate::outside::program(""));
+    let project = project(&server, "", &format!("rm answer; sleep 2; {VERIFIER}"), &arm);
+    assert_eq!(fields(&project.only_row(), "stop reward"), "limit 1.0");
+
+    let project = self::project(&server, "", VERIFIER, &arm);
+    project.0.write(
+        "tasks/own/environment/Dockerfile",
+        format!("FROM {DOCKER_IMAGE}\nRUN mkdir /agent && touch /agent/own\n"),
+    );
+    project.run("run sweep.toml").expect(3).says("would hide");
+}
+
+#[test]
 fn a_separate_verifier_can_grade_again_and_a_shared_one_cannot() {
     let Some(_) = docker_host() else { return };
     let server = saying(vec![Say::bash("echo mended >answer")]);
@@ -201,11 +228,12 @@ fn a_check_finds_a_solution_that_earns_too_little_and_a_verifier_that_asks_nothi
     let project = project(&saying(Vec::new()), "", VERIFIER, BASELINES);
     project.run("task check tasks --runs 1").expect(0).says("sound");
 
-    project.0.write("tasks/own/tests/test.sh", "echo 0.5 >/logs/verifier/reward.txt");
+    project.0.write("tasks/own/tests/test.sh", "echo half; echo 0.5 >/logs/verifier/reward.txt");
+    project.0.write("tasks/own/solution/solve.sh", "echo stuck; exit 7");
     project
         .run("task check tasks --runs 1")
         .expect(2)
-        .says("the solution fails: the verifier gave reward = 0.5");
+        .says("the solution fails: the verifier gave reward = 0.5\nIt exited with 7:\nstuck\nThe verifier said:\nhalf");
     project.0.write("tasks/own/tests/test.sh", "echo 1 >/logs/verifier/reward.txt");
     project.run("task check tasks --runs 1").expect(2).says("doing nothing already passes");
 }

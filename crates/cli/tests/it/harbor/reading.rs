@@ -109,3 +109,37 @@ fn a_jobs_trials_are_read_with_their_errors_apart_from_their_failures() {
     assert_eq!(report["arms"][0]["mean_reward"]["mean"], 0.75);
     project.run("compare jobs/one test").expect(0).says("codex:openai/gpt");
 }
+
+#[test]
+fn jobs_that_differ_in_an_agents_options_are_two_arms_and_no_key_is_shown() {
+    let with = |effort: &str| {
+        let mut trial: Value = serde_json::from_str(&trial("a1", "a", json!(1), None)).unwrap();
+        trial["config"] = json!({"agent": {"kwargs": {"effort": effort, "api_key": "secret"}}});
+        trial.to_string()
+    };
+    let project = Project(Folder::with(&[
+        ("jobs/one/a1/result.json", &with("low")),
+        ("jobs/two/a1/result.json", &with("high")),
+    ]));
+
+    project.run("import jobs --name test").expect(0);
+
+    let arms: Vec<_> = project.rows("").iter().map(|row| fields(row, "arm")).collect();
+    assert_eq!(arms, ["low", "high"].map(|it| format!("codex:openai/gpt[api_key=2bb80d,effort={it}]")));
+    project.run("list").says("$0.500");
+}
+
+#[test]
+fn every_refused_task_is_named_at_once_and_can_be_left_out() {
+    let project = project(&saying(Vec::new()), "", VERIFIER, BASELINES);
+    for name in ["gpu-a", "gpu-b"] {
+        project.0.write(&format!("tasks/{name}/task.toml"), "[environment]\ngpus = 1");
+        for file in ["instruction.md", "environment/Dockerfile", "tests/test.sh"] {
+            project.0.write(&format!("tasks/{name}/{file}"), project.0.read(&format!("tasks/own/{file}")));
+        }
+    }
+
+    project.run("plan sweep.toml").expect(2).says("gpu-a/task.toml:2").says("gpu-b/task.toml:2");
+    project.run("plan sweep.toml --task !gpu-*").expect(0).says("Tasks: own");
+    project.run("plan sweep.toml --task !*").expect(2).says("leaves no task");
+}

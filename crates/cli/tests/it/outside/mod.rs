@@ -12,7 +12,7 @@ pub(crate) fn program(flags: &str) -> String {
     let install = format!("cat >/agent/agent.py <<'END'\n{}END", include_str!("agent.py"));
     format!(
         "[programs.own]\ninstall = {}\nstart = 'python3 /agent/agent.py {flags}'\ncontinue = 'python3 /agent/agent.py --continue {flags}'\n\
-         env = {{ OWN_URL = '$LOOPYARD_GATEWAY/v1', OWN_KEY = '$LOOPYARD_KEY' }}\n",
+         env = {{ OWN_URL = '$LOOPYARD_GATEWAY/v1', OWN_KEY = '${{LOOPYARD_KEY}}' }}\n",
         json!(install)
     )
 }
@@ -261,6 +261,10 @@ fn a_program_that_cannot_work_is_refused_before_anything_runs() {
         ),
         (format!("{OUTSIDE}[programs.own]\ninstall = 'true'"), "has no `start`"),
         (format!("{OUTSIDE}[programs.own]\nstrat = 'true'"), "Did you mean `start`?"),
+        (
+            format!("{OUTSIDE}[programs.own]\nstart = 'own ${{LOOPYARD_MODELS}}'"),
+            "Did you mean `LOOPYARD_MODEL`?",
+        ),
         ("[[arms]]\nloop = 'idle'\nprogram = 'codex'".into(), "unknown key `program` for the loop `idle`"),
     ];
     for (arms, message) in cases {
