@@ -92,6 +92,15 @@ fn unlock(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Makes `/tmp` in an image that has none, and that is shown as it is.
+pub fn furnish_tmp() -> io::Result<()> {
+    match fs::create_dir("/tmp") {
+        Ok(()) => fs::set_permissions("/tmp", Permissions::from_mode(0o1777)),
+        // It is there, or this user may not make it, and then what needs it says so.
+        Err(_) => Ok(()),
+    }
+}
+
 /// Reads a regular file of at most `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let size = regular(path)?.len();

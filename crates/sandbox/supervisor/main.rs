@@ -59,7 +59,7 @@ fn serve() -> io::Result<()> {
         return Err(io::Error::other("it must be the first process of a sandbox"));
     }
     let mut link = Link::open()?;
-    let terms = obey_arguments();
+    let terms = files::furnish_tmp().and_then(|()| obey_arguments());
     sys::refuse_tracing()?;
 
     // Until a worker has spoken, nobody may be there to hear of an error.

@@ -1,7 +1,7 @@
 """Installed from `cargo package`'s output, and from git, the binary runs a sweep with all sources out of sight."""
 
 import os
-import tarfile
+import shutil
 from pathlib import Path
 
 from workbench import ROOT, require, run
@@ -55,7 +55,7 @@ run(
     cwd=ROOT,
 )
 for crate in Path("package").glob("*.crate"):
-    tarfile.open(crate).extractall("crates", filter="data")
+    shutil.unpack_archive(crate, "crates", "gztar", filter="data")
 folders = {folder.name.rpartition("-")[0]: folder for folder in (HERE / "crates").iterdir()}
 
 # The libraries are taken from their packages, as they would be from a registry.

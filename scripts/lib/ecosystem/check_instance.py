@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 from scripted_model import ScriptedModel
@@ -25,7 +24,7 @@ def make_repository() -> str:
     run("git", "init", "--quiet", "image/testbed")
     for release in RELEASES:
         run("pip", "download", "--quiet", "--no-deps", "--no-binary=cachetools", f"cachetools=={release}")
-        tarfile.open(f"cachetools-{release}.tar.gz").extractall(filter="data")
+        shutil.unpack_archive(f"cachetools-{release}.tar.gz", filter="data")
         for folder in ["src/cachetools", "tests"]:
             shutil.copytree(f"cachetools-{release}/{folder}", f"image/testbed/{folder}", dirs_exist_ok=True)
         Path("image/testbed/.gitignore").write_text("__pycache__/\n")

@@ -74,7 +74,9 @@ ODD_LINES = [
 
 
 def output_of(*command: str) -> str:
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+    return subprocess.run(
+        command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
 
 
 def real_logs() -> dict[str, list[str]]:
@@ -189,7 +191,7 @@ def check_commands() -> None:
     )
     specs = runpy.run_path(table)["MAP_REPO_VERSION_TO_SPECS_PY"]
 
-    records = {}
+    records: dict[str, Any] = {}
     for repo, versions in specs.items():
         for version, spec in versions.items():
             patch = "diff --git a/tests/a/test_b.py b/tests/a/test_b.py\n"

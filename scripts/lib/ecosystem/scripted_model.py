@@ -28,7 +28,7 @@ REPORT = {
     "verification_and_evidence": "See [E1].",
     "open_issues_and_uncertainty": "None.",
 }
-STOP = {
+STOP: Json = {
     "action": "stop",
     "rationale": "Done.",
     "worker_instruction": None,
@@ -109,7 +109,7 @@ class ScriptedModel(ThreadingHTTPServer):
         number = len(self.requests)
         tokens = {"input": 900 + number, "cache_read": 70 * number, "output": 40 + number % 7}
         self.requests.append(request)
-        self.tally += sum(count * PRICE[kind] for kind, count in tokens.items()) / 1_000_000
+        self.tally += sum((count * PRICE[kind] for kind, count in tokens.items()), Decimal()) / 1_000_000
         return tokens
 
 

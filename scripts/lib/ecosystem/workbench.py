@@ -19,7 +19,9 @@ OFFLINE = ["unshare", "--net"]
 
 def run(*command: str | Path, status: int | None = 0, cwd: str | Path | None = None) -> str:
     """Runs a command that must exit so, and returns its standard output."""
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    done = subprocess.run(
+        command, check=False, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL
+    )
     if status is not None and done.returncode != status:
         sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
     return done.stdout

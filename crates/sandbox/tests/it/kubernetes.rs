@@ -65,7 +65,7 @@ async fn a_pod_has_its_limits_and_placement_and_neither_token_nor_privilege() {
     );
     assert_eq!(
         resources["requests"],
-        json!({"cpu": "15m", "memory": "268435456", "ephemeral-storage": "64Mi"})
+        json!({"cpu": "15m", "memory": "268435456", "ephemeral-storage": "67108864"})
     );
     assert_eq!(
         [&spec["nodeName"], &spec["tolerations"][0]["key"], &spec["imagePullSecrets"][0]["name"]],

@@ -43,7 +43,7 @@ while True:
     messages.append(ask(messages=messages, tools=TOOLS, stream=True))
     for call in (calls := messages[-1]["tool_calls"]):
         command = json.loads(call["function"]["arguments"])["command"]
-        output = subprocess.run(command, shell=True, capture_output=True, text=True).stdout
+        output = subprocess.run(command, shell=True, check=False, capture_output=True, text=True).stdout
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": output})
     if not calls:
         break

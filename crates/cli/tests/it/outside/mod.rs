@@ -226,7 +226,7 @@ fn its_own_faults_are_errors_and_an_overflow_or_a_crash_after_work_is_graded() {
             None,
             "null error `own` exited with 127, and had called no model",
         ),
-        ("'$LOOPYARD_KEY'", "'guessed'", None, "the key must be $LOOPYARD_KEY"),
+        ("'${LOOPYARD_KEY}'", "'guessed'", None, "the key must be $LOOPYARD_KEY"),
         (
             "env = {",
             "env = { LOOPYARD_MODEL = 'controller',",

@@ -51,7 +51,7 @@ impl<'a> Trial<'a> {
         let subject = self.lease.unless_recalled(self.subject_of_task(method)).await?;
         let site = Arc::clone(&self.site);
         if self.stored_findings().await?.is_some_and(|findings| findings.invalid.is_some()) {
-            self.recorder.start_again(0);
+            self.recorder.start_again(self.course.start, 0);
         }
         if self.recorder.record.stages.is_empty() {
             let name = self.course.stages[0].name.clone();
