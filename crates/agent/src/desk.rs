@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use loopyard_core::{
-    Ending, Fault, Heading, Message, Mishaps, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec,
+    Arm, Ending, Fault, Heading, Message, Mishaps, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec,
     Transcript,
 };
 use loopyard_models::{Answer, ModelError, Models};
@@ -147,7 +147,7 @@ impl Desk<'_> {
 pub(crate) fn limit_name(role: &str, limit: &str) -> String {
     match role {
         "reporter" => format!("{role}_{limit}"),
-        "agent" | crate::SUMMARISER => limit.to_owned(),
+        Arm::AGENT | crate::SUMMARISER => limit.to_owned(),
         _ => format!("{limit}, of the {role}"),
     }
 }

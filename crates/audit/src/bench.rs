@@ -27,7 +27,7 @@ impl Speaker {
     pub fn role(self, arm: &Arm) -> &'static str {
         match self {
             _ if !arm.audits() => Arm::AUDITOR,
-            Self::Finder | Self::Author => "agent",
+            Self::Finder | Self::Author => Arm::AGENT,
             Self::Tracer => Self::TRACER,
             Self::Judge => Arm::JUDGE,
         }

@@ -29,6 +29,8 @@ pub(crate) fn fenced(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[derive(Debug, PartialEq, serde::Deserialize)]
@@ -43,5 +45,14 @@ mod tests {
         assert_eq!(object_in(reply), Ok(Listed { items: vec![1] }));
         assert!(object_in::<Listed>("{ x } {\"items\": [1,").unwrap_err().contains("EOF"));
         assert!(object_in::<Listed>("None.").unwrap_err().contains("no JSON object"));
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_around_an_answer_hides_it(before in r"[a{}`:,\n ]{0,40}", items: Vec<u32>, after: String) {
+            let reply = format!("{before}{}{after}", serde_json::json!({"items": items}));
+
+            prop_assert_eq!(object_in(&reply), Ok(Listed { items }));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use loopyard_core::{Digest, Stage};
+use loopyard_core::{Digest, Stage, text::single_spaced};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 /// The heading of what people have chosen in earlier audits.
@@ -94,9 +94,9 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn read(&mut self, event: &Event<'_>, range: Range<usize>) {
         match event {
-            Event::End(TagEnd::Heading(_)) => self.heading = one_line(self.take()),
-            Event::End(TagEnd::TableHead) => self.leads.push(one_line(&self.source[range])),
-            Event::End(TagEnd::TableRow) => self.add(one_line(&self.source[range])),
+            Event::End(TagEnd::Heading(_)) => self.heading = single_spaced(self.take()),
+            Event::End(TagEnd::TableHead) => self.leads.push(single_spaced(&self.source[range])),
+            Event::End(TagEnd::TableRow) => self.add(single_spaced(&self.source[range])),
             Event::End(TagEnd::TableCell) => self.block = None,
             Event::Start(Tag::List(_)) => {
                 self.end_block();
@@ -136,8 +136,11 @@ impl Reader<'_> {
         // Rules are often written one a line, with no full stops.
         let is_one_a_line = !block.contains(['.', '。'])
             && block.lines().all(|line| line.trim_start().starts_with(char::is_uppercase));
-        let sentences =
-            if is_one_a_line { block.lines().map(one_line).collect() } else { split(&one_line(&block)) };
+        let sentences = if is_one_a_line {
+            block.lines().map(single_spaced).collect()
+        } else {
+            split(&single_spaced(&block))
+        };
         sentences.into_iter().for_each(|sentence| self.add(sentence));
     }
 
@@ -147,10 +150,6 @@ impl Reader<'_> {
             self.found.push((context.cloned().collect::<Vec<_>>().join(" / "), sentence));
         }
     }
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn split(paragraph: &str) -> Vec<String> {

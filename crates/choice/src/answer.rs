@@ -52,6 +52,8 @@ pub(crate) fn three_contracts(values: &[Value]) -> Result<[Contract; 3], String>
 mod tests {
     use Letter::*;
 
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -73,6 +75,15 @@ mod tests {
             ["", "A is best.", "The answer: A", "Answer: E", "Answer: A or B", "AB", r#"{"choice": "AB"}"#]
         {
             assert_eq!(letter_in(reply), None, "{reply}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn the_last_answer_line_counts_whatever_prose_comes_before(prose in "[^{]*", letter in "[a-dA-D]", bold in r"|\*\*") {
+            let reply = format!("Answer: A\n{prose}\n{bold}Answer: {letter}{bold}\n");
+
+            prop_assert_eq!(letter_in(&reply), letter.to_uppercase().parse().ok());
         }
     }
 }

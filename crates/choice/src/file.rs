@@ -1,6 +1,6 @@
 //! Files of questions, in LoopArena's format: a line of `{id, input, ideal}` each.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use loopyard_core::{Digest, Letter, Question, Refusal, Source};
 use loopyard_store::{BlobError, Blobs};
@@ -54,8 +54,7 @@ impl Entry {
 impl QuestionFile {
     /// Reads and checks a file. If it has a manifest, each question must be as it was built.
     pub fn read(path: &Path) -> Result<Self, Refusal> {
-        let source =
-            Source::new(path, fs::read(path)).map_err(|it| it.help("Name a file of questions, in UTF-8."))?;
+        let source = Source::read_data(path).map_err(|it| it.help("Name a file of questions, in UTF-8."))?;
         let entries = source.parse_json_lines::<Entry>().collect::<Result<Vec<_>, _>>();
         let entries = entries.map_err(|refusal| refusal.help(FORMAT_HELP))?;
         if entries.is_empty() {

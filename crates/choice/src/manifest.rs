@@ -96,7 +96,7 @@ impl Manifest {
             return Ok(None);
         }
         let help = "Restore it. Without it, the questions are read unchecked.";
-        let manifest: Self = Source::new(&path, fs::read(&path))?.parse_json().map_err(|it| it.help(help))?;
+        let manifest: Self = Source::read_data(&path)?.parse_json().map_err(|it| it.help(help))?;
         if manifest.format > FORMAT {
             return Err(Refusal::of(&path, "a newer Loopyard wrote this").help("Upgrade."));
         }

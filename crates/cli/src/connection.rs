@@ -7,7 +7,7 @@ use hyper_util::rt::TokioIo;
 use loopyard_api::{Client, Credentials};
 use loopyard_coordinator::{Coordinator, Mode, Steward};
 use loopyard_core::{Catalog, Refusal};
-use loopyard_store::{Blobs, JournalError, RemoteBlobs};
+use loopyard_store::{Blobs, Journal, JournalError, RemoteBlobs};
 use tokio::{net::UnixListener, sync::mpsc, task::JoinSet};
 use tokio_stream::{
     StreamExt,
@@ -44,6 +44,7 @@ pub(crate) struct Connection {
 pub(crate) struct Leadership {
     pub(crate) home: Home,
     pub(crate) lock: Lock,
+    journal: Arc<dyn Journal>,
     routes: Routes,
     steward: Option<Steward>,
     mark: Option<Mark>,
@@ -137,7 +138,7 @@ impl Connection {
     pub(crate) async fn lead(place: &Place, home: Home, lock: Lock, mode: Mode) -> anyhow::Result<Self> {
         let blobs = home.blobs()?;
         let (journal, mark) = journal::to_lead(place, &home, &blobs).await?;
-        let coordinator = Coordinator::new(journal, blobs.clone(), mode).await?;
+        let coordinator = Coordinator::new(Arc::clone(&journal), blobs.clone(), mode).await?;
         let (routes, steward) = (coordinator.routes(), coordinator.steward());
         let mut connection = Self::embed(coordinator, blobs);
 
@@ -148,7 +149,7 @@ impl Connection {
             .serve_with_incoming(UnixListenerStream::new(listener));
         connection.tasks.spawn(async { Ok(serving.await?) });
 
-        connection.leadership = Some(Leadership { home, lock, routes, steward, mark });
+        connection.leadership = Some(Leadership { home, lock, journal, routes, steward, mark });
         Ok(connection)
     }
 
@@ -190,7 +191,10 @@ impl Connection {
     /// Stops an embedded coordinator, and only then frees its journal for the next.
     pub(crate) async fn close(mut self) {
         self.tasks.shutdown().await;
-        if let Some(Leadership { home, mark, lock: _lock, .. }) = self.leadership {
+        if let Some(Leadership { home, journal, mark, lock: _lock, .. }) = self.leadership {
+            if let Err(error) = journal.settle().await {
+                tracing::debug!("the journal is left to its next leader to tidy: {error}");
+            }
             // The next leader removes a socket that is left.
             std::fs::remove_file(home.socket()).unwrap_or_default();
             if let Some(mark) = mark {

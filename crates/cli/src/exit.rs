@@ -3,11 +3,13 @@
 use std::{io, process::ExitCode};
 
 use loopyard_core::{Refusal, text};
-use loopyard_store::BlobError;
+use loopyard_store::{BlobError, JournalError};
 use loopyard_tasks::mine::MineError;
 use tonic::{Code, Status};
 
 use crate::terminal;
+
+const RESTORE: &str = "Restore the journal from a copy. For new work, give another --home or --redis.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -49,16 +51,27 @@ fn tell(error: &anyhow::Error, say: fn(&str)) -> Exit {
         None if error.is::<Refusal>() || matches!(error.downcast_ref(), Some(MineError::Refused(_))) => {
             (error.to_string(), Exit::Refused)
         }
-        None if matches!(error.downcast_ref(), Some(BlobError::Missing(_))) => (
-            format!(
-                "{error}\n  help: Blobs are in the home that ran the sweep. Give its --home, or --server."
-            ),
-            Exit::Failed,
-        ),
-        None => (text::causes(&**error), Exit::Failed),
+        None => match remedy(error) {
+            Some(help) => (format!("{error}\n  help: {help}"), Exit::Failed),
+            None => (text::causes(&**error), Exit::Failed),
+        },
     };
     say(&message);
     exit
+}
+
+/// What to do about an error of the stores.
+fn remedy(error: &anyhow::Error) -> Option<&'static str> {
+    match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(BlobError::Missing(_)), _) => {
+            Some("Blobs are in the home that ran the sweep. Give its --home, or --server.")
+        }
+        (Some(BlobError::Damaged(..)), _) => {
+            Some("Restore that file from a copy of the blobs. `report` and `export` need none.")
+        }
+        (_, Some(JournalError::Corrupt { .. } | JournalError::Damaged { .. })) => Some(RESTORE),
+        _ => None,
+    }
 }
 
 pub(crate) fn of_status(status: &Status) -> (String, Exit) {
@@ -78,6 +91,9 @@ pub(crate) fn of_status(status: &Status) -> (String, Exit) {
         ),
         (Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition | Code::OutOfRange, _) => {
             (status.message().to_owned(), Exit::Refused)
+        }
+        (Code::DataLoss, _) if status.message().starts_with("the journal") => {
+            (format!("{}\n  help: {RESTORE}", status.message()), Exit::Failed)
         }
         (Code::Unimplemented, _) => ("the coordinator is too old for this. Upgrade it".into(), Exit::Refused),
         _ => (status.message().to_owned(), Exit::Failed),

@@ -96,7 +96,6 @@ impl Home {
 
     /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
     pub(crate) async fn lab(&self, options: &Options, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
-        raise_descriptor_limit();
         let sandboxes = Sandboxes::connect(options).await;
         let sandboxes = sandboxes
             .map_err(|error| Refusal::new(error).help("`loopyard doctor` checks each kind of sandbox."))?;
@@ -165,19 +164,5 @@ impl Lock {
     /// Tells other commands which sweep is being run: an id, or [`EVERY_SWEEP`].
     pub(crate) fn announce(&self, sweep: &str) -> io::Result<()> {
         fs::write(&self.path, sweep)
-    }
-}
-
-/// Each live trial holds a few descriptors, and the usual soft limit of 1,024 is soon reached.
-fn raise_descriptor_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    const ENOUGH: u64 = 65_536;
-
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
-    if current.is_some_and(|current| current < wanted)
-        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
-    {
-        tracing::debug!("cannot raise the limit on open files: {error}");
     }
 }

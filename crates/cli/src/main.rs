@@ -35,6 +35,7 @@ fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<ex
     let telemetry = telemetry.map_err(Refusal::new)?;
     let format = service.map(|service| service.log_format);
     logging::start(format, &telemetry);
+    raise_descriptor_limit();
 
     let ran = runtime.block_on(command.run(&place, &telemetry.monitor()));
     let ran = ran.or_else(|error| {
@@ -43,4 +44,18 @@ fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<ex
     telemetry.finish();
     runtime.shutdown_background();
     ran
+}
+
+/// Each live trial holds a few descriptors, and each worker one of its coordinator's, so the usual soft limit of 1,024 is soon reached.
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const ENOUGH: u64 = 65_536;
+
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::debug!("cannot raise the limit on open files: {error}");
+    }
 }

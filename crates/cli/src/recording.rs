@@ -11,7 +11,7 @@ use loopyard_store::Blobs;
 
 use crate::{
     args::Place,
-    commands::sweep_file::{Providers, dollars},
+    commands::{providers::Providers, sweep_file::dollars},
     connection::Connection,
     drive,
     launch::Launch,

@@ -1,20 +1,16 @@
 //! Keeps a fold abreast of its stream, starting from a snapshot where there is one.
 
 use loopyard_api::pb;
-use loopyard_core::{Change, ControlEvent, Event, Grid, SweepId};
+use loopyard_core::{Change, ControlEvent, Event, SweepId};
 use loopyard_store::{Journal, JournalError, Snapshot, Stored, Stream};
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    entries,
+    entries, snapshots,
     state::{Control, Names, Results, Sweep},
 };
 
 /// How many entries are read at once.
 pub(crate) const PAGE: usize = 2000;
-
-/// A snapshot is used only by the version that wrote it. Any other replays the stream.
-const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
 
 pub(crate) trait Fold {
     fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError>;
@@ -78,21 +74,14 @@ impl<F: Fold> Follower<F> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<V, S> {
-    version: V,
-    sweep: S,
-}
-
 impl Follower<Sweep> {
     /// Catches up, from the stream's snapshot if nothing has been read yet. Returns how many entries that took.
     pub(crate) async fn recover(&mut self, journal: &dyn Journal) -> Result<u64, JournalError> {
         if self.length == 0
             && let Some(Snapshot { sequence, state }) = journal.snapshot(self.stream).await?
-            && let Ok(Versioned::<String, Sweep> { version, sweep }) = serde_json::from_slice(&state)
-            && version == SNAPSHOT_VERSION
+            && let Some(sweep) = snapshots::read(&state)
         {
-            self.state = Sweep { grid: Grid::new(&sweep.plan), ..sweep };
+            self.state = sweep;
             self.length = sequence;
         }
         let known = self.length;
@@ -111,12 +100,4 @@ impl Follower<Sweep> {
     pub(crate) fn of_sweep(id: SweepId) -> Self {
         Self::new(Stream::Sweep(id), Sweep::new(id))
     }
-}
-
-/// A snapshot of a sweep that has taken in so many entries.
-pub(crate) fn snapshot(sweep: &Sweep, sequence: u64) -> serde_json::Result<Snapshot> {
-    Ok(Snapshot {
-        sequence,
-        state: serde_json::to_vec(&Versioned { version: SNAPSHOT_VERSION, sweep })?.into(),
-    })
 }

@@ -11,15 +11,17 @@ use loopyard_store::{Entry, Epoch, Journal, JournalError, Stream};
 use loopyard_telemetry::Metrics;
 use tokio::{
     sync::{mpsc, oneshot, watch},
+    task::JoinSet,
     time::{Instant, MissedTickBehavior},
 };
 use tonic::Status;
 
 use crate::{
     entries,
-    follower::{self, Follower},
+    follower::Follower,
     observer,
     scheduler::{Output, Scheduler},
+    snapshots,
     state::{Control, Sweep},
 };
 
@@ -36,9 +38,6 @@ const LONG_POLL: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 const JOURNAL_RETRY: Duration = Duration::from_secs(1);
-
-/// Recovery replays at most about so many entries of a sweep.
-const SNAPSHOT_EVERY: u64 = 10_000;
 
 /// How many sweeps are recovered at once. An archived one costs a few round trips to the blob store.
 const RECOVERED_AT_ONCE: usize = 32;
@@ -115,6 +114,8 @@ pub(crate) struct Leader {
     confirmed_at: Instant,
     trust: Duration,
     metrics: Metrics,
+    /// The snapshot that is being stored meanwhile.
+    saving: JoinSet<()>,
 }
 
 impl Leader {
@@ -130,7 +131,7 @@ impl Leader {
         control.catch_up(&*journal).await?;
 
         let ids: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).collect();
-        let sweeps = stream::iter(ids).map(|id| take_over(&*journal, epoch, id)).buffered(RECOVERED_AT_ONCE);
+        let sweeps = stream::iter(ids).map(|id| take_over(&journal, epoch, id)).buffered(RECOVERED_AT_ONCE);
         let sweeps: Vec<_> = sweeps.boxed().try_collect().await?;
 
         let lengths = sweeps.iter().map(|sweep| (Stream::Sweep(sweep.state.id), sweep.length));
@@ -149,6 +150,7 @@ impl Leader {
             confirmed_at: Instant::now(),
             trust: lease_time / CONFIRMATIONS_PER_LEASE,
             metrics: Metrics::default(),
+            saving: JoinSet::new(),
         };
         let output = leader.scheduler.take_output();
         leader.write(output).await?;
@@ -238,8 +240,14 @@ impl Leader {
             let batch: Vec<_> = events.into_iter().map(|event| entries::of_event(event, sweep)).collect();
 
             let length = self.append(Stream::Sweep(id), &batch).await?;
-            if has_finished || length % SNAPSHOT_EVERY < batch.len() as u64 {
-                save_snapshot(&*self.journal, &self.scheduler.sweeps[&id], length).await;
+            let sweep = &self.scheduler.sweeps[&id];
+            if has_finished || length % snapshots::interval(sweep) < batch.len() as u64 {
+                // One at a time, so that none replaces a later one. A sweep's last is stored before its end is told.
+                self.saving.join_next().await;
+                self.saving.spawn(snapshots::save(Arc::clone(&self.journal), sweep.clone(), length));
+                if has_finished {
+                    self.saving.join_next().await;
+                }
             }
         }
         if !output.control.is_empty() {
@@ -294,7 +302,7 @@ async fn persist<F: Future<Output = Result<(), JournalError>>>(
 }
 
 async fn take_over(
-    journal: &dyn Journal,
+    journal: &Arc<dyn Journal>,
     epoch: Epoch,
     id: SweepId,
 ) -> Result<Follower<Sweep>, JournalError> {
@@ -302,22 +310,10 @@ async fn take_over(
     let mut sweep = Follower::of_sweep(id);
 
     // After an upgrade no snapshot fits, and each sweep need be replayed only this once.
-    if sweep.recover(journal).await? == sweep.length && sweep.state.finished_at.is_some() {
-        save_snapshot(journal, &sweep.state, sweep.length).await;
+    if sweep.recover(&**journal).await? == sweep.length && sweep.state.finished_at.is_some() {
+        snapshots::save(Arc::clone(journal), sweep.state.clone(), sweep.length).await;
     }
     Ok(sweep)
-}
-
-async fn save_snapshot(journal: &dyn Journal, sweep: &Sweep, length: u64) {
-    let saved = match follower::snapshot(sweep, length) {
-        Ok(snapshot) => {
-            journal.save_snapshot(Stream::Sweep(sweep.id), snapshot).await.map_err(|error| error.to_string())
-        }
-        Err(error) => Err(error.to_string()),
-    };
-    if let Err(error) = saved {
-        tracing::warn!("cannot store a snapshot, so the next start will be slower: {error}");
-    }
 }
 
 impl Output {

@@ -23,6 +23,7 @@ use crate::{
     Steward,
     leader::Leader,
     permits::Permits,
+    recent::Recent,
     services::{Authority, Services},
     views::Views,
 };
@@ -52,6 +53,7 @@ pub struct Coordinator {
 impl Coordinator {
     /// Recovers the journal's state, if it is to lead.
     pub async fn new(journal: Arc<dyn Journal>, blobs: Blobs, mode: Mode) -> Result<Self, JournalError> {
+        let journal: Arc<dyn Journal> = Arc::new(Recent::new(journal));
         let written = watch::Sender::new(());
         let (leader, authority) = match mode {
             Mode::Lead { catalog, lease_time, is_embedded } => {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loopyard_core::{SweepId, SweepStatus, text};
+use loopyard_core::{Plan, SweepId, SweepStatus, text};
 use loopyard_store::{Journal, JournalError, Stream};
 use lru::LruCache;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
@@ -91,7 +91,10 @@ impl Views {
             [] => {
                 let hint = text::suggestion(wanted, control.state.sweeps.iter().map(|sweep| &sweep.name));
                 let hint = hint.unwrap_or("`loopyard list` shows those that there are.".into());
-                Err(Status::not_found(format!("there is no sweep `{wanted}`. {hint}")))
+                Err(Status::not_found(format!(
+                    "there is no sweep `{}`. {hint}",
+                    text::shorten(wanted, Plan::MAX_NAME_BYTES)
+                )))
             }
             ref several => Err(Status::invalid_argument(format!(
                 "{} sweeps' ids start with `{wanted}`. Give more of one.",

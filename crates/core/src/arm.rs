@@ -35,6 +35,9 @@ pub struct Arm {
 }
 
 impl Arm {
+    /// The role of the model that edits code.
+    pub const AGENT: &str = "agent";
+
     /// The role of the model that manages the agent.
     pub const CONTROLLER: &str = "controller";
 
@@ -112,6 +115,11 @@ pub struct Limits {
     pub reporter_time: Duration,
     /// The whole trial's cost at list price.
     pub cost: Option<Money>,
+}
+
+impl Limits {
+    /// The most rounds of an arm that evolves. A report draws a point for each, and no study comes near so many.
+    pub const MAX_ROUNDS: u32 = 10_000;
 }
 
 impl Default for Limits {

@@ -15,7 +15,7 @@ pub struct Evolution {
     pub max_rounds: u32,
     /// How many [`Regression`]s it had.
     pub regressions: u32,
-    /// How many of those each round had. Early outcomes lack it.
+    /// How many of those each round had. An older Loopyard left it out.
     pub regressions_by_round: Vec<u32>,
     /// How many tests were set aside, since they flicker on the reference.
     pub tests_set_aside: u32,
@@ -85,12 +85,10 @@ impl Review {
 
     /// What is wrong with it, if anything.
     pub fn flaw(&self) -> Option<String> {
-        match self.guidance.trim().len() {
-            0 if self.decision == Decision::Revise => {
-                Some("a revision needs guidance, and this is blank".into())
-            }
-            ..=Self::MAX_GUIDANCE_BYTES => None,
-            _ => Some(format!("the guidance is longer than {} bytes", Self::MAX_GUIDANCE_BYTES)),
+        if self.decision == Decision::Revise && self.guidance.trim().is_empty() {
+            return Some("a revision needs guidance, and this is blank".into());
         }
+        (self.guidance.len() > Self::MAX_GUIDANCE_BYTES)
+            .then(|| format!("the guidance is longer than {} bytes", Self::MAX_GUIDANCE_BYTES))
     }
 }

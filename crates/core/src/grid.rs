@@ -1,5 +1,7 @@
 //! The order of a sweep's trials, so that any one can be found from its index without listing the rest.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use crate::{Digest, Plan, Setting};
@@ -22,7 +24,7 @@ struct Heat {
     subject: Subject,
     setting: Setting,
     /// The indices of the arms that take it, if not all do.
-    only: Option<Vec<usize>>,
+    only: Option<Arc<[usize]>>,
 }
 
 /// What a trial is run on, by its index in the plan.
@@ -136,7 +138,7 @@ pub fn seeded_order<'a>(seed: u64, ids: impl Iterator<Item = &'a String>) -> imp
 }
 
 fn of_questions(plan: &Plan) -> Vec<Heat> {
-    let controllers = plan.answerers();
+    let controllers = Arc::<[usize]>::from(plan.answerers());
     let heat = |index: usize| Heat {
         subject: Subject::Question(index),
         setting: if plan.questions[index].ideal.is_some() { Setting::Choice } else { Setting::Draft },

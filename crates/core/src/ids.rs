@@ -72,3 +72,20 @@ pub struct LeaseId {
     /// The lease's number in that sweep.
     pub number: u64,
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_trials_id_is_read_as_it_was_written_and_not_with_more(sweep: [u8; 6], index: u64, more in "[^0-9]") {
+            let id = TrialId { sweep: SweepId(sweep), index };
+
+            prop_assert_eq!(id.to_string().parse(), Ok(id));
+            prop_assert!([more.clone() + &id.to_string(), id.to_string() + &more].iter().all(|it| it.parse::<TrialId>().is_err()));
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! Loopyard's vocabulary as types. Nothing here reads a file, a socket or a clock.
+//! Loopyard's vocabulary as types. Nothing here reads a socket or a clock, and only `source` reads files.
 
 #[macro_use]
 mod words;
@@ -14,6 +14,7 @@ mod evolution;
 mod findings;
 mod forecast;
 mod fork;
+mod garbage;
 mod grid;
 mod ids;
 mod job;
@@ -53,6 +54,7 @@ pub use evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
 pub use forecast::{Basis, Forecast};
 pub use fork::{Branch, ControlPoint, Fork, Origin};
+pub use garbage::Collected;
 pub use grid::{Cell, Grid, Subject, seeded_order};
 pub use ids::{LeaseId, SweepId, TrialId};
 pub use job::{
@@ -76,8 +78,8 @@ pub use rules::Rules;
 pub use schedule::{
     Alert, ArmTrend, Assessment, Conclusion, GitSource, Run, Schedule, ScheduleStatus, SweepSource,
 };
-pub use source::Source;
-pub use status::{Collected, News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, WorkerStatus};
+pub use source::{Source, read_at_most};
+pub use status::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, WorkerStatus};
 pub use task::{Course, Environment, Slice, Stage, Task, Tests};
 pub use transcript::{Conversation, Heading, Message, Reply, ToolCall, ToolSpec, Transcript};
 pub use tree::{Changes, Node, Tree, TreePath};
@@ -91,10 +93,9 @@ pub type JsonMap = serde_json::Map<String, serde_json::Value>;
 /// It rises only when an older Loopyard could misread what a newer one writes.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// The version of what a journal's events may hold, to which each leader raises its journal. In version 2 a
-/// plan may have forks, policies and evolving arms, which a Loopyard of version 1 would pass over. In version
-/// 3 it may have audits, and in version 4 it may be adaptive, reuse trials or be a schedule's. In version 5 its
-/// tasks may live in their images, and its agents may be outside programs.
+/// The version of what a journal's events may hold, to which each leader raises its journal.
+///
+/// It rises when an older Loopyard would pass over part of an event.
 pub const JOURNAL_VERSION: u32 = 5;
 
 /// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)

@@ -88,3 +88,8 @@ pub(crate) mod as_usd {
         Option::deserialize(deserializer)?.map(Money::from_usd).transpose().map_err(D::Error::custom)
     }
 }
+
+/// Writes an amount as dollars.
+pub(crate) fn dollars<S: serde::Serializer>(money: &Money, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(money.usd())
+}

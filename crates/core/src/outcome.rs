@@ -227,7 +227,7 @@ pub struct Outcome {
     pub conduct: Option<Conduct>,
     /// How its tests fared from round to round, if its arm evolves.
     pub evolution: Option<Evolution>,
-    /// What went wrong on the way. Early outcomes lack it.
+    /// What went wrong on the way. An older Loopyard left it out.
     pub mishaps: Option<Mishaps>,
     /// What its audit found, if it had one.
     pub audit: Option<Audited>,

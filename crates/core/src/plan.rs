@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Adaptive, Arm, Digest, Fork, Grid, Invalid, Model, Money, Question, Subject, Task};
+use crate::{Adaptive, Arm, Digest, Fork, Grid, Invalid, Limits, Model, Money, Question, Subject, Task};
 
 words! {
     /// How much of a task is run.
@@ -132,6 +132,9 @@ impl Plan {
     /// The scheduler keeps a byte for each trial, so this bounds its memory.
     pub const MAX_TRIALS: u64 = 100_000_000;
 
+    /// The longest name of a sweep or a schedule, in bytes.
+    pub const MAX_NAME_BYTES: usize = 200;
+
     /// Whether its sweep only holds results that were made elsewhere.
     pub fn is_imported(&self) -> bool {
         self.arms.is_empty()
@@ -226,6 +229,14 @@ impl Plan {
         distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
         self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
         self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
+        Self::check_name(&self.name)?;
+
+        if let Some(arm) =
+            self.arms.iter().find(|arm| arm.evolves() && arm.limits.rounds > Limits::MAX_ROUNDS)
+        {
+            let (name, most) = (&arm.name, Limits::MAX_ROUNDS);
+            return Err(Invalid(format!("the arm `{name}` evolves, and so may have at most {most} rounds")));
+        }
 
         let grid = Grid::new(self);
         match grid.places() {
@@ -235,6 +246,14 @@ impl Plan {
                 Err(Invalid(format!("the sweep has {trials} trials; the most is {}", Self::MAX_TRIALS)))
             }
         }
+    }
+
+    /// Checks the length of a sweep's name.
+    pub fn check_name(name: &str) -> Result<(), Invalid> {
+        if name.len() > Self::MAX_NAME_BYTES {
+            return Err(Invalid(format!("a sweep's name has at most {} bytes", Self::MAX_NAME_BYTES)));
+        }
+        Ok(())
     }
 
     fn validate_fork(&self, fork: &Fork) -> Result<(), Invalid> {

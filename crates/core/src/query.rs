@@ -128,7 +128,7 @@ impl Dimension {
         match self {
             Self::Arm => Some(row.arm.clone()),
             Self::Model(Some(role)) => model(role),
-            Self::Model(None) => model(Arm::CONTROLLER).or_else(|| model("agent")),
+            Self::Model(None) => model(Arm::CONTROLLER).or_else(|| model(Arm::AGENT)),
             Self::Loop => row.loop_name.clone(),
             Self::Setting => Some(row.setting_name().into()),
             Self::Task => Some(row.task.clone()),

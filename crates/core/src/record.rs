@@ -122,7 +122,7 @@ pub struct StageRecord {
     pub layers: Vec<Digest>,
     /// The rounds that have ended in it.
     pub rounds: u32,
-    /// What came of each of those. Early records lack it.
+    /// What came of each of those. An older Loopyard left it out.
     #[serde(default)]
     pub history: Vec<RoundRecord>,
     /// In an arm that evolves: the [`TestRun`] that sets the required tests.

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Conduct, Mishaps, Money, Policy, Rewards, SandboxKind, Score, Stop, Usage, Verdict, money::as_usd,
+    Choice, Conduct, Limits, Mishaps, Money, Policy, Rewards, SandboxKind, Score, Stop, Usage, Verdict,
+    money::as_usd,
 };
 
 words! {
@@ -133,6 +134,27 @@ pub struct Row {
 }
 
 impl Row {
+    /// Why its counts of passing tests cannot be scored, if they cannot.
+    pub fn flaw_of_counts(&self) -> Option<String> {
+        let rounds = self.passed_by_round.len();
+        match (self.initial_passed, self.target_passed, self.max_rounds) {
+            (None, None, _) if rounds == 0 => None,
+            (None, ..) | (_, None, _) => {
+                Some("EvoScore needs both `initial_passed` and `target_passed`".into())
+            }
+            (Some(initial), Some(target), _) if initial > target => {
+                Some(format!("{initial} tests pass at the start, and only {target} at the target"))
+            }
+            (.., most) if most.map_or(rounds, |most| most as usize) > Limits::MAX_ROUNDS as usize => {
+                Some(format!("`max_rounds` is above {}", Limits::MAX_ROUNDS))
+            }
+            (.., Some(most)) if rounds > most as usize => {
+                Some(format!("there are {rounds} rounds, of at most {most}"))
+            }
+            _ => None,
+        }
+    }
+
     /// Whether its trial has ended. A row that was made elsewhere may state no stop, and then no attempts either.
     pub fn has_ended(&self) -> bool {
         self.stop.is_some() || self.success.is_some() || self.attempts.is_none()

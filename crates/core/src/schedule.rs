@@ -104,7 +104,7 @@ pub struct ScheduleStatus {
     /// Its next three slots.
     pub next: Vec<Timestamp>,
     /// What its budget counts of this month's runs.
-    #[serde(rename = "month_charged_usd", serialize_with = "crate::status::dollars")]
+    #[serde(rename = "month_charged_usd", serialize_with = "crate::money::dollars")]
     pub month_charged: Money,
     /// Its latest runs, the latest first.
     pub runs: Vec<Run>,

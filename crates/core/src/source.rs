@@ -2,7 +2,8 @@
 
 use std::{
     fmt,
-    io::ErrorKind,
+    fs::File,
+    io::{self, ErrorKind, Read},
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -23,11 +24,30 @@ pub struct Source {
 }
 
 impl Source {
+    /// The most that a file which people write may hold, in bytes: a sweep, a task, a prompt.
+    pub const MAX_BYTES: u64 = 64 << 20;
+
+    /// The most for a data set, such as questions, instances or predictions.
+    pub const MAX_DATA_BYTES: u64 = 1 << 30;
+
+    /// Reads a file that people write.
+    pub fn read(path: &Path) -> Result<Self, Refusal> {
+        Self::new(path, read_at_most(path, Self::MAX_BYTES))
+    }
+
+    /// Reads a data set.
+    pub fn read_data(path: &Path) -> Result<Self, Refusal> {
+        Self::new(path, read_at_most(path, Self::MAX_DATA_BYTES))
+    }
+
     /// Decodes what came of reading a file: UTF-8, or UTF-16 with a byte-order mark, as Windows saves it.
-    pub fn new(path: &Path, read: std::io::Result<Vec<u8>>) -> Result<Self, Refusal> {
+    pub fn new(path: &Path, read: io::Result<Vec<u8>>) -> Result<Self, Refusal> {
         let bytes = read.map_err(|error| match error.kind() {
             ErrorKind::IsADirectory => {
                 Refusal::of(path, "this is a folder").help("Name the file in it, such as sweep.toml.")
+            }
+            ErrorKind::FileTooLarge => {
+                Refusal::of(path, error).help("Check that it is the file that you meant, or split it.")
             }
             _ => Refusal::of(path, format!("cannot read the file: {error}"))
                 .help("Check the path and its permissions."),
@@ -114,6 +134,20 @@ impl Source {
     }
 }
 
+/// Reads a whole file, unless it has more than so many bytes.
+pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+
+    // A pipe or a device has no size, and may have no end.
+    if file.metadata()?.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it holds more than {}", text::size(limit)),
+        ));
+    }
+    Ok(bytes)
+}
+
 /// The refusal names the line, so only the column is kept of the place.
 fn json_flaw(error: &serde_json::Error) -> String {
     let whole = error.to_string();
@@ -158,6 +192,8 @@ fn explain(message: &str) -> (String, String) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[derive(Debug, PartialEq, serde::Deserialize)]
@@ -196,5 +232,17 @@ mod tests {
                 .unwrap_err()
                 .starts_with("sweep.toml:2: the file is not UTF-8")
         );
+    }
+
+    proptest! {
+        #[test]
+        fn text_is_the_same_in_each_encoding_and_with_each_line_end(text in "[^\r\u{feff}]*", end in "\n|\r\n|\r") {
+            let saved = format!("\u{feff}{}", text.replace('\n', &end));
+            let utf16 = |unit: fn(u16) -> [u8; 2]| saved.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+
+            for bytes in [saved.clone().into(), saved[3..].into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                prop_assert_eq!(&Source::new(Path::new("file"), Ok(bytes)).unwrap().text, &text);
+            }
+        }
     }
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Money, Round, SandboxKind, Setting, Stop, SweepId, TrialId, Verdict, money::as_usd};
+use crate::{
+    Money, Round, SandboxKind, Setting, Stop, SweepId, TrialId, Verdict,
+    money::{as_usd, dollars},
+};
 
 words! {
     /// Where a sweep stands.
@@ -174,37 +177,4 @@ pub struct TrialEnd {
     pub stop: Stop,
     /// Which limit, violation or error.
     pub stop_detail: Option<String>,
-}
-
-pub(crate) fn dollars<S: serde::Serializer>(money: &Money, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(money.usd())
-}
-
-/// What a collection of garbage found, in blobs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Collected {
-    /// Those that the journal names.
-    pub named: u64,
-    /// Those that it does not, and that are within their grace period.
-    pub recent: u64,
-    /// Older ones from before any sweep was noted with the blobs, which another journal may name.
-    pub uncertain: u64,
-    /// The rest.
-    pub removed: u64,
-    /// Their size as stored.
-    pub removed_bytes: u64,
-}
-
-impl std::ops::Add for Collected {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            named: self.named + other.named,
-            recent: self.recent + other.recent,
-            uncertain: self.uncertain + other.uncertain,
-            removed: self.removed + other.removed,
-            removed_bytes: self.removed_bytes + other.removed_bytes,
-        }
-    }
 }

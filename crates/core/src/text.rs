@@ -1,13 +1,16 @@
 //! Small pieces of wording that messages and displays share.
 
-use std::{borrow::Cow, fmt::Display};
+use std::{borrow::Cow, fmt::Display, net::IpAddr};
 
 /// How alike, by Jaro–Winkler, a word must be to be offered in place of a misspelt one.
 const LIKENESS: f64 = 0.8;
 
+/// A longer word, in bytes, is no slip of the pen, and would be slow to compare.
+const LONGEST_WORD_BYTES: usize = 1000;
+
 /// "Did you mean …?", if one of the known words is near enough.
 pub fn suggestion(word: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
-    let word = word.to_lowercase();
+    let word = (word.len() <= LONGEST_WORD_BYTES).then(|| word.to_lowercase())?;
     let scored =
         known.into_iter().map(|each| (strsim::jaro_winkler(&word, &each.as_ref().to_lowercase()), each));
     let (likeness, nearest) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -45,6 +48,15 @@ pub fn dollars(amount: f64) -> String {
     let digits =
         if amount == 0.0 || amount >= 1.0 { 2 } else { (2.0 - amount.log10().floor()).min(12.0) as usize };
     format!("${amount:.digits$}")
+}
+
+/// A limit in bytes, as "64 MiB" or "1 GiB".
+pub fn size(bytes: u64) -> String {
+    if bytes.is_multiple_of(1 << 30) {
+        format!("{} GiB", bytes >> 30)
+    } else {
+        format!("{} MiB", bytes >> 20)
+    }
 }
 
 /// The start of a text, of at most so many bytes and an ellipsis.
@@ -87,6 +99,17 @@ pub fn printable(text: &str) -> String {
 /// [`printable`] text on one line.
 pub fn one_line(text: &str) -> String {
     printable(text).replace(['\n', '\t'], " ")
+}
+
+/// Text with one space for each run of white space, and none at its ends.
+pub fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether an address's host is this machine, which no proxy can reach.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Text with the user and password taken out of every address in it.

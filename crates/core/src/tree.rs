@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use bytes::Bytes;
 
-use crate::Invalid;
+use crate::{Invalid, text};
+
+/// Linux opens no longer path.
+const MAX_PATH_BYTES: usize = 4096;
 
 /// A relative path that cannot leave its root. It need not be UTF-8.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,6 +17,10 @@ impl TreePath {
     /// Checks a path whose parts are joined by `/`.
     pub fn new(path: impl AsRef<[u8]>) -> Result<Self, Invalid> {
         let path = path.as_ref();
+        if path.len() > MAX_PATH_BYTES {
+            let start = text::shorten(&String::from_utf8_lossy(&path[..MAX_PATH_BYTES]), 60);
+            return Err(Invalid(format!("the path `{start}` is longer than {MAX_PATH_BYTES} bytes")));
+        }
         if path.contains(&0)
             || path.split(|byte| *byte == b'/').any(|part| matches!(part, b"" | b"." | b".."))
         {
@@ -38,7 +45,7 @@ impl TreePath {
     }
 
     /// The folders that hold it, from the root down.
-    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+    pub fn ancestors(&self) -> impl DoubleEndedIterator<Item = Self> {
         let slashes = self.0.iter().enumerate().filter(|(_, byte)| **byte == b'/');
         slashes.map(|(end, _)| Self(self.0.slice(..end)))
     }
@@ -94,6 +101,14 @@ impl Node {
         Self::File { mode: if mode & 0o100 == 0 { 0o644 } else { 0o755 }, bytes: bytes.into() }
     }
 
+    /// The bytes of its content or its target.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::File { bytes, .. } | Self::Link(bytes) => bytes.len(),
+            Self::Folder => 0,
+        }
+    }
+
     /// The content, if this is a file.
     pub fn content(&self) -> Option<&Bytes> {
         match self {
@@ -112,6 +127,14 @@ pub struct Changes(pub BTreeMap<TreePath, Option<Node>>);
 pub struct Tree(BTreeMap<TreePath, Node>);
 
 impl Tree {
+    /// The most paths in a task's folder or a workspace. The largest repositories have a fifth as many.
+    pub const MAX_PATHS: usize = 2_000_000;
+
+    /// How many files, links and folders it holds.
+    pub fn paths(&self) -> usize {
+        self.0.len()
+    }
+
     /// What stands at a path.
     pub fn get(&self, path: &TreePath) -> Option<&Node> {
         self.0.get(path)
@@ -122,14 +145,18 @@ impl Tree {
         self.0.iter()
     }
 
-    /// How many bytes its files hold.
+    /// How many bytes its files, links and paths hold.
     pub fn bytes(&self) -> usize {
-        self.0.values().filter_map(Node::content).map(Bytes::len).sum()
+        self.0.iter().map(|(path, node)| path.0.len() + node.bytes()).sum()
     }
 
     /// Puts a node at a path, replacing whatever is in its way, and following no link.
     pub fn insert(&mut self, path: TreePath, node: Node) {
-        self.0.extend(path.ancestors().map(|folder| (folder, Node::Folder)));
+        for folder in path.ancestors().rev() {
+            if self.0.insert(folder, Node::Folder) == Some(Node::Folder) {
+                break;
+            }
+        }
         if node != Node::Folder && self.0.get(&path) == Some(&Node::Folder) {
             self.remove(&path);
         }

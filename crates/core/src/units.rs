@@ -155,6 +155,8 @@ pub fn moment(text: &str) -> Option<jiff::Timestamp> {
 mod tests {
     use std::collections::BTreeMap;
 
+    use proptest::prelude::*;
+
     use super::*;
 
     fn read<T: de::DeserializeOwned>(value: &str) -> Option<T> {
@@ -176,5 +178,21 @@ mod tests {
     fn a_size_without_its_unit_is_refused() {
         assert_eq!(read("'2GiB'"), Some(Size(2 << 30)));
         assert_eq!(read::<Size>("2048"), None);
+    }
+
+    proptest! {
+        #[test]
+        fn a_time_is_the_same_in_each_form(minutes in 1..100_000_u64, seconds in 0..60_u64) {
+            let all = 60 * minutes + seconds;
+            for text in [all.to_string(), format!("' {all} '"), format!("'{all}s'"), format!("'{minutes}m {seconds}s'")] {
+                prop_assert_eq!(read(&text), Some(Time(Duration::from_secs(all))));
+            }
+        }
+
+        #[test]
+        fn whatever_is_read_as_a_time_or_a_size_is_within_bounds(text in "'[-+]?[0-9.e]{1,22} ?(|s|ns|h|y|B|GiB|EB)'") {
+            prop_assert!(read(&text).is_none_or(|Time(time)| !time.is_zero() && time <= LONGEST));
+            prop_assert!(read(&text).is_none_or(|Size(bytes)| bytes >= LEAST_BYTES));
+        }
     }
 }

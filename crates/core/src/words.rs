@@ -33,6 +33,9 @@ macro_rules! words {
         }
 
         impl $name {
+            /// Every word.
+            pub const WORDS: &[&str] = &[$($word),+];
+
             /// The word for this value.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -53,7 +56,7 @@ macro_rules! words {
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 match text {
                     $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::Invalid(format!("`{text}` is not one of: {}", [$($word),+].join(", ")))),
+                    _ => Err($crate::Invalid(format!("`{text}` is not one of: {}", Self::WORDS.join(", ")))),
                 }
             }
         }

@@ -2,17 +2,15 @@
 //!
 //! The agent's conversations are the trajectory's own steps. Every other role's is a trajectory inside it.
 
-use loopyard_core::{Conversation, Heading, JsonMap, Message, Reply, Row, ToolCall, Usage};
+use loopyard_core::{Arm, Conversation, Heading, JsonMap, Message, Reply, Row, ToolCall, Usage};
 use serde_json::{Value, json};
 
 const SCHEMA_VERSION: &str = "ATIF-v1.8";
 
-const AGENT: &str = "agent";
-
 /// A trial's trajectory. `inherited` has, for each conversation, how many of its first messages a fork began with.
 pub fn trajectory(row: &Row, conversations: &[Conversation], inherited: &[usize]) -> Value {
     let trial = row.trial.as_deref().unwrap_or_default();
-    let is_own = |it: &Conversation| it.heading.role == AGENT || conversations.len() == 1;
+    let is_own = |it: &Conversation| it.heading.role == Arm::AGENT || conversations.len() == 1;
     let (mut steps, mut others) = (Vec::new(), Vec::new());
 
     for (index, conversation) in conversations.iter().enumerate() {

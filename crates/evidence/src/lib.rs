@@ -2,6 +2,8 @@
 
 pub mod atif;
 
+use std::collections::HashSet;
+
 use std::collections::BTreeMap;
 
 use loopyard_api::Client;
@@ -180,7 +182,9 @@ pub async fn trees(
 async fn rounds_from_the_start(client: &Client, trial: &str, row: &Row) -> Result<Vec<Round>, Status> {
     let mut rounds = client.rounds(trial).await?;
     let mut origin = row.forked_from.clone().zip(row.forked_at_round);
-    while let Some((parent, fork)) = origin {
+    // An imported row may name any trial as its origin, even itself.
+    let mut seen = HashSet::new();
+    while let Some((parent, fork)) = origin.filter(|(parent, _)| seen.insert(parent.clone())) {
         rounds.splice(..0, client.rounds(&parent).await?.into_iter().filter(|round| round.number < fork));
         let (row, _) = client.trial(&parent).await?;
         origin = row.forked_from.zip(row.forked_at_round);

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{Role, Switch};
 
-pub(crate) const AGENT: Role = Role { name: "agent", default: None, needs: None };
+pub(crate) const AGENT: Role = Role { name: Arm::AGENT, default: None, needs: None };
 pub(crate) const AGENT_PROMPT: (&str, &str) = ("agent", include_str!("agent.md"));
 
 pub(crate) const SUMMARISER: Role =

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    net::IpAddr,
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -70,8 +69,7 @@ impl Endpoint {
 
         if let Some(proxy) = &provider.proxy {
             http = http.proxy(Proxy::all(proxy).map_err(|error| invalid("`proxy`", &error.without_url()))?);
-        } else if is_loopback(&base) {
-            // Such a server is beyond any proxy's reach.
+        } else if base.host_str().is_some_and(text::is_loopback) {
             http = http.no_proxy();
         }
         if let Some(file) = &provider.ca_file {
@@ -180,11 +178,6 @@ fn certificates(file: &str) -> Result<Vec<Certificate>, Invalid> {
     let pem = std::fs::read(file).map_err(|error| invalid(&what, &error))?;
     let found = Certificate::from_pem_bundle(&pem).map_err(|error| invalid(&what, &error))?;
     if found.is_empty() { Err(Invalid(format!("{what} holds no PEM certificate"))) } else { Ok(found) }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn invalid(what: &str, error: &dyn std::error::Error) -> Invalid {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use eventsource_stream::{EventStreamError, Eventsource};
-use futures::{Stream, StreamExt, TryStreamExt};
-use loopyard_core::{Api, text};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use loopyard_core::{Api, Reply, text};
 use reqwest::{Method, Response, header::CONTENT_TYPE};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{
     Endpoint, Verbatim,
+    events::Events,
     failure::{Failure, Kind},
     models::Outgoing,
     wire::{self, Assembler},
@@ -17,6 +17,9 @@ use crate::{
 
 /// The most that is read of one answer, in bytes. A stream spends some hundreds of bytes on each token.
 const MAX_ANSWER_BYTES: usize = 256 << 20;
+
+/// The most in one event, or in an answer that is not streamed. Parsed, it can take forty times as much memory.
+const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
 /// How long a late answer is still read, since its usage is at its end.
 const OVERTIME: Duration = Duration::from_secs(2);
@@ -76,7 +79,8 @@ impl Exchange {
         if !response.status().is_success() {
             self.is_chargeable = false;
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            let body = read_all(response, idle).await.unwrap_or_else(|failure| failure.message);
+            let body = timeout(idle, read_all(response, idle)).await.unwrap_or_else(|_| Err(silence(idle)));
+            let body = body.unwrap_or_else(|failure| failure.message);
             return Err(Failure::of_status(status, &headers, &body));
         }
 
@@ -84,11 +88,11 @@ impl Exchange {
         let kind =
             response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         if kind.contains("application/json") || kind.contains("text/html") {
-            let body = read_all(response, idle).await?;
-            self.is_whole = true;
-            let whole = serde_json::from_str(&body).map_err(|_| unreadable(&body))?;
-            self.verbatim.body = body.into();
-            return self.assembler.whole(whole);
+            // Some send white space meanwhile, for as long as it takes.
+            let body = timeout_at(self.deadline + idle, read_all(response, idle))
+                .await
+                .map_err(|_| silence(idle))??;
+            return self.read_whole(body);
         }
 
         let mut body = Vec::new();
@@ -102,32 +106,41 @@ impl Exchange {
         read
     }
 
+    fn read_whole(&mut self, body: String) -> Result<(), Failure> {
+        self.is_whole = true;
+        let whole = serde_json::from_str(&body).map_err(|_| unreadable(&body))?;
+        self.verbatim.body = body.into();
+        self.assembler.whole(whole)
+    }
+
     async fn read_events(
         &mut self,
         pieces: impl Stream<Item = Result<impl AsRef<[u8]>, Failure>>,
     ) -> Result<(), Failure> {
-        let mut events = std::pin::pin!(pieces.eventsource());
+        let (mut pieces, mut events) = (std::pin::pin!(pieces), Events::default());
         // The rest is still read after a bad event, for the usage at its end.
         let mut garbled = None;
 
-        while let Some(event) = events.next().await {
-            let data = match event {
-                Ok(event) => event.data,
+        while let Some(piece) = pieces.next().await {
+            let piece = match piece {
                 // The answer has come, and only the connection's goodbye is missing.
                 Err(_) if self.is_whole => break,
-                Err(EventStreamError::Transport(failure)) => return Err(failure),
-                Err(_) => return Err(Failure::new(Kind::Passing, "the answer is not an event stream")),
+                piece => piece?,
             };
-            match serde_json::from_str(&data) {
-                Ok(event) => self.assembler.event(event)?,
-                Err(_) if data.trim() == "[DONE]" => self.assembler.done(),
-                Err(_) if data.trim().is_empty() => {}
-                Err(_) => garbled = Some(unreadable(&data)),
+            for data in events.push(piece.as_ref()) {
+                match serde_json::from_str(&data) {
+                    Ok(event) => self.assembler.event(event)?,
+                    Err(_) if data.trim() == "[DONE]" => self.assembler.done(),
+                    Err(_) if data.trim().is_empty() => {}
+                    Err(_) => garbled = Some(unreadable(&data)),
+                }
+                self.is_whole = self.assembler.has_ended() && self.assembler.usage().is_some();
             }
-            self.is_whole = self.assembler.has_ended() && self.assembler.usage().is_some();
-
             if Instant::now() > self.deadline + OVERTIME {
                 return Ok(());
+            }
+            if events.pending_bytes() > MAX_DOCUMENT_BYTES {
+                return Err(too_long("an event of the answer", MAX_DOCUMENT_BYTES));
             }
         }
 
@@ -140,11 +153,22 @@ impl Exchange {
     }
 }
 
+/// The reply in an answer that is at hand, read as if it came in pieces of so many bytes. It is for fuzzing.
+pub fn reply_in(api: Api, answer: &[u8], piece_bytes: usize) -> Result<Reply, String> {
+    let mut exchange = Exchange::new(api, Instant::now() + Duration::from_secs(3600));
+    let read = match answer {
+        [b'{' | b'[', ..] => Some(exchange.read_whole(String::from_utf8_lossy(answer).into_owned())),
+        _ => exchange.read_events(futures::stream::iter(answer.chunks(piece_bytes).map(Ok))).now_or_never(),
+    };
+    let read = read.expect("every piece is ready");
+    read.and_then(|()| exchange.assembler.reply(0)).map_err(|failure| failure.describe(str::to_owned))
+}
+
 /// A body's pieces, each within the idle timeout, and not too many bytes in all.
 fn pieces(response: Response, idle: Duration) -> impl Stream<Item = Result<impl AsRef<[u8]>, Failure>> {
     futures::stream::try_unfold((response, 0), move |(mut response, read)| async move {
         if read > MAX_ANSWER_BYTES {
-            return Err(Failure::new(Kind::Rejected, "the answer is longer than 256 MiB"));
+            return Err(too_long("the answer", MAX_ANSWER_BYTES));
         }
         let piece = timeout(idle, response.chunk()).await.map_err(|_| silence(idle))?.map_err(broken)?;
         Ok(piece.map(|piece| {
@@ -159,8 +183,15 @@ async fn read_all(response: Response, idle: Duration) -> Result<String, Failure>
     let mut body = Vec::new();
     while let Some(piece) = pieces.try_next().await? {
         body.extend_from_slice(piece.as_ref());
+        if body.len() > MAX_DOCUMENT_BYTES {
+            return Err(too_long("the answer", MAX_DOCUMENT_BYTES));
+        }
     }
     Ok(String::from_utf8_lossy(&body).into_owned())
+}
+
+fn too_long(what: &str, limit: usize) -> Failure {
+    Failure::new(Kind::Rejected, format!("{what} is longer than {}", text::size(limit as u64)))
 }
 
 fn silence(idle: Duration) -> Failure {

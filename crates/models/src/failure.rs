@@ -142,7 +142,7 @@ fn gist(body: &str) -> String {
     let places = ["/error/message", "/0/error/message", "/message", "/detail", "/error"];
     let message = places.iter().find_map(|place| json.pointer(place)?.as_str());
     let title = || body.split_once("<title>")?.1.split("</title>").next();
-    message.or_else(title).unwrap_or(body).split_whitespace().collect::<Vec<_>>().join(" ")
+    text::single_spaced(message.or_else(title).unwrap_or(body))
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -1,15 +1,10 @@
 //! A trial's calls to its models: reserved for, recorded, and tried again.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use futures::FutureExt;
-use loopyard_core::{Call, Conversation, Fault, Heading, Model, Money, Reply, Suspension, Tally};
+use loopyard_core::{Conversation, Fault, Heading, Reply, Suspension, Tally};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -18,57 +13,13 @@ use crate::{
     Endpoint, Relay, Verbatim,
     exchange::Exchange,
     failure::{Failure, Kind},
+    meter::{Meter, Waiting, account, count, greatest_cost},
+    retry::{give_up, next_wait},
     span, wire,
 };
 
-/// The first wait before a call is tried again. Each is twice the last, up to the longest.
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-
-/// A provider that asks for a longer wait than this is paused, so that the trial frees its sandbox.
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(600);
-
-/// A provider that has never answered is more likely misnamed than down, so it gets only these retries.
-const RETRIES_FOR_A_STRANGER: u32 = 1;
-
-/// The reply that a budget reckons with when nothing caps it, in tokens: the most that frontier models give.
-const UNCAPPED_REPLY_TOKENS: u64 = 128_000;
-
-/// A bound on what a provider adds to a prompt, in tokens: its chat template, and how to use tools.
-const PROMPT_OVERHEAD_TOKENS: u64 = 1024;
-
 /// About so many bytes of a request make a token. A rate limit starts from this guess, and learns better.
 const BYTES_PER_TOKEN: u64 = 4;
-
-/// Where a trial's spending is accounted for.
-#[async_trait]
-pub trait Meter: Send + Sync {
-    /// Makes sure that a call which may cost this much can be paid for.
-    async fn reserve(&self, greatest: Money) -> Result<(), Suspension>;
-
-    /// Records a call.
-    async fn record(&self, call: Call);
-
-    /// Waits for the turn of a call of about so many tokens, at a provider that has limits.
-    async fn permit(&self, _provider: &str, _tokens: u64) -> Result<Option<Permit>, Suspension> {
-        Ok(None)
-    }
-
-    /// Notes that a call is waiting, for as long as this can be upgraded.
-    fn note(&self, _waiting: Weak<Waiting>) {}
-}
-
-/// Leave to make a call, until it is dropped or is called with the tokens that the call took.
-pub type Permit = Box<dyn FnOnce(u64) + Send>;
-
-/// A call that is waiting for its turn, or to be tried again.
-#[derive(Debug)]
-pub struct Waiting {
-    /// The provider's name.
-    pub provider: String,
-    /// When it was first ready to be sent.
-    pub since: Instant,
-}
 
 /// A call that gave no reply.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -271,83 +222,6 @@ impl Models {
                     read.and_then(|()| exchange.assembler.reply(outgoing.place)).map_err(Setback::Failed)?;
                 Ok((Answer { reply, elapsed }, exchange.verbatim))
             }
-        }
-    }
-}
-
-/// No tokeniser makes more tokens than there are bytes.
-fn greatest_cost(outgoing: &Outgoing<'_>) -> Money {
-    let reply = outgoing.reply_cap.unwrap_or(UNCAPPED_REPLY_TOKENS);
-    let prompt = outgoing.body.len() as u64 + PROMPT_OVERHEAD_TOKENS;
-    outgoing.heading.model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(prompt, reply))
-}
-
-/// What the provider may charge for an exchange, whether or not it gave a reply.
-fn account(exchange: &Exchange, heading: &Heading, greatest: Money) -> Call {
-    let usage = exchange.assembler.usage();
-    let billed = heading.model.price.as_ref().and_then(|price| match usage {
-        Some(usage) => Some(price.billed(usage)),
-        None => price.is_free().then_some(Money::ZERO),
-    });
-    Call {
-        role: heading.role.clone(),
-        returned_model: exchange.assembler.model(),
-        usage,
-        billed,
-        greatest: billed.filter(|_| exchange.is_whole).unwrap_or(greatest),
-    }
-}
-
-/// Adds a whole answer to the trial's counted work.
-fn count(exchange: &Exchange, heading: &Heading, request_bytes: u64, tally: &mut Tally) {
-    let usage = exchange.assembler.usage();
-    let cost = heading.model.price.as_ref().and_then(|price| match usage {
-        Some(usage) => Some(price.listed(usage)),
-        None => price.is_free().then_some(Money::ZERO),
-    });
-
-    let role = tally.0.entry(heading.role.clone()).or_default();
-    role.turns += 1;
-    role.usage += usage.unwrap_or_default();
-    role.cost = role.cost.zip(cost).map(|(before, cost)| before + cost);
-    // A token a byte is about four times the prompt, which leaves room for the reply.
-    role.reckoned +=
-        cost.or_else(|| Some(heading.model.price.as_ref()?.greatest(request_bytes, 0))).unwrap_or_default();
-    role.returned_models.extend(exchange.assembler.model());
-}
-
-/// How long to wait before trying again, if that is worth doing.
-fn next_wait(endpoint: &Endpoint, failure: &Failure, retries: u32) -> Option<Duration> {
-    let allowed = match failure.kind {
-        Kind::Unreachable if !endpoint.has_answered() => {
-            RETRIES_FOR_A_STRANGER.min(endpoint.provider.retries)
-        }
-        Kind::Passing | Kind::Throttled | Kind::Unreachable => endpoint.provider.retries,
-        Kind::Blocked | Kind::Overflow | Kind::Rejected => 0,
-    };
-    if retries >= allowed {
-        return None;
-    }
-
-    // The jitter keeps trials that failed together from coming back together.
-    match failure.retry_after {
-        Some(asked) => (asked <= LONGEST_ASKED_WAIT).then(|| asked.mul_f64(rand::random_range(1.0..1.25))),
-        None => {
-            let doubled = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(retries));
-            Some(doubled.min(LONGEST_WAIT).mul_f64(rand::random_range(0.75..1.25)))
-        }
-    }
-}
-
-fn give_up(model: &Model, kind: Kind, reason: String) -> ModelError {
-    let name = model.name();
-    match kind {
-        Kind::Overflow => ModelError::Overflow(reason),
-        Kind::Passing => ModelError::Fault(Fault::passing(format!("`{name}` kept failing: {reason}"))),
-        Kind::Rejected => ModelError::Fault(Fault::lasting(format!("`{name}` refused a request: {reason}"))),
-        Kind::Throttled | Kind::Unreachable | Kind::Blocked => {
-            let reason = format!("{} (calling `{name}`)", reason.trim_end_matches('.'));
-            ModelError::Suspended(Suspension::Provider { name: model.provider.clone(), reason })
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     ops::Range,
     path::Path,
 };
@@ -112,7 +111,7 @@ impl Expander<'_> {
             loopyard_loops::find("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
 
         let mut arm = self.blank(definition, self.limits.over(&definition.limits()));
-        arm.models.insert("agent".into(), model);
+        arm.models.insert(Arm::AGENT.into(), model);
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
         cast(&mut arm, definition).map_err(|role| Refusal::new(format!("--model: the arm has no {role}")))?;
         Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None, patches: None })
@@ -287,7 +286,7 @@ impl Expander<'_> {
         let refuse =
             |reason: &str| self.source.refuse(key.span(), format!("{}: {reason}", path.display())).help(help);
 
-        let prompt = Source::new(&path, fs::read(&path)).map_err(|refusal| refuse(&refusal.message))?;
+        let prompt = Source::read(&path).map_err(|refusal| refuse(&refusal.message))?;
         if prompt.text().trim().is_empty() {
             Err(refuse("the prompt is empty"))
         } else {

@@ -32,7 +32,7 @@ pub fn audit_arm(method: Method, model: Option<Model>, tracer: Option<Model>) ->
     arm.options.insert(Arm::METHOD.into(), method.as_str().into());
     arm.keys.extend([("loop".into(), Arm::AUDIT.into()), (Arm::METHOD.into(), method.to_string())]);
 
-    let roles = [(Speaker::TRACER, tracer.or(model.clone())), ("agent", model)].into_iter();
+    let roles = [(Speaker::TRACER, tracer.or(model.clone())), (Arm::AGENT, model)].into_iter();
     let roles = roles.filter(|(role, _)| is_called(method, role));
     arm.models =
         roles.filter_map(|(role, model)| Some((role.to_owned(), model?))).collect::<BTreeMap<_, _>>();
@@ -88,7 +88,7 @@ pub(crate) fn add_to(
 
     for Draft { arm, .. } in drafts.iter_mut().filter(|draft| !draft.arm.audits()) {
         // Only the agent itself can go on from its conversation.
-        let author = arm.models.get("agent").filter(|_| method == Method::SelfReport);
+        let author = arm.models.get(Arm::AGENT).filter(|_| method == Method::SelfReport);
         match author.or(model.as_ref()).cloned() {
             _ if method == Method::Static => {}
             Some(auditor) => drop(arm.models.insert(Arm::AUDITOR.into(), auditor)),

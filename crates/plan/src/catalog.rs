@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
     num::{NonZeroU32, NonZeroU64},
     path::Path,
 };
@@ -126,7 +125,7 @@ pub fn builtin_catalog() -> Catalog {
 
 /// The built-in catalog, with an operator's file laid over it.
 pub fn read_catalog(path: &Path) -> Result<Catalog, Refusal> {
-    let source = Source::new(path, fs::read(path))?;
+    let source = Source::read(path)?;
     source.parse::<OperatorFile>()?;
 
     let mut catalog = builtin_catalog();
@@ -136,7 +135,7 @@ pub fn read_catalog(path: &Path) -> Result<Catalog, Refusal> {
 
 /// A catalog with a sweep file's own tables laid over it. The file's tasks and arms are not read.
 pub fn catalog_of_sweep(path: &Path, mut catalog: Catalog) -> Result<Catalog, Refusal> {
-    amend(&mut catalog, &Source::new(path, fs::read(path))?)?;
+    amend(&mut catalog, &Source::read(path)?)?;
     Ok(catalog)
 }
 

@@ -6,7 +6,7 @@ use loopyard_core::{Procedure, Refusal, SandboxKind, Setting, Task, text};
 use loopyard_loops::{GRADE_ROUNDS, SHARE};
 use loopyard_store::Blobs;
 
-use crate::{arms::Draft, audit, sweep::Reader};
+use crate::{arms::Draft, audit, reader::Reader};
 
 impl Reader<'_> {
     /// Refuses what a task that lives in its image cannot do.

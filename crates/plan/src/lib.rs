@@ -13,6 +13,7 @@ mod names;
 mod predictions;
 mod programs;
 mod questions;
+mod reader;
 mod schedules;
 mod schema;
 mod sweep;

@@ -1,6 +1,6 @@
 //! The arms that grade a file of predictions.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use loopyard_core::{Node, Refusal, Source, Task, Tree, text};
 use loopyard_tasks::Predictions;
@@ -12,7 +12,7 @@ pub(crate) const FILE: &str = "file";
 
 /// A file's patches, and the word for it in an arm's name: its model's, or else its own.
 pub(crate) fn read(path: &Path) -> Result<(Tree, String), Refusal> {
-    let Predictions { model, patches } = Predictions::read(&Source::new(path, fs::read(path))?)?;
+    let Predictions { model, patches } = Predictions::read(&Source::read_data(path)?)?;
     Ok((patches, model.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into())))
 }
 

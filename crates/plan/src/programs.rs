@@ -72,7 +72,7 @@ pub(crate) fn give(
     };
 
     if let Some((apis, model)) =
-        table.apis.as_ref().zip(arm.models.get("agent")).filter(|(apis, model)| !apis.contains(&model.api))
+        table.apis.as_ref().zip(arm.models.get(Arm::AGENT)).filter(|(apis, model)| !apis.contains(&model.api))
     {
         let apis = apis.iter().map(|api| format!("`{api}`")).collect::<Vec<_>>().join(" or ");
         let message = format!(

@@ -1,6 +1,6 @@
 //! The file in which an operator declares schedules.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use loopyard_core::{
     GitSource, Invalid, Refusal, Schedule, Source, SweepId, SweepSource,
@@ -40,7 +40,7 @@ pub fn read_schedules(
     path: &Path,
     check: impl Fn(&Schedule) -> Result<(), Invalid>,
 ) -> Result<Vec<Schedule>, Refusal> {
-    let (source, mut names) = (Source::new(path, fs::read(path))?, BTreeSet::new());
+    let (source, mut names) = (Source::read(path)?, BTreeSet::new());
     let read = |table: Spanned<ScheduleTable>| {
         let (span, schedule) = (table.span(), table.into_inner().into_schedule(source.folder()));
         let refuse =

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -162,7 +161,7 @@ pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec
     if plan.tasks.is_empty() {
         return Err(Refusal::new("this sweep has only questions, and no test judges those"));
     }
-    let source = Source::new(path, fs::read(path))?;
+    let source = Source::read(path)?;
     let file: SweepFile = source.parse()?;
     let folders = find(&source, file.tasks.as_ref())?;
     let span = file.tasks.as_ref().map(Spanned::span).unwrap_or_default();

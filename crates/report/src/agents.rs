@@ -11,8 +11,6 @@ use crate::{
     ledger::Closed,
 };
 
-const AGENT: &str = "agent";
-
 /// An arm's place in a matrix of controllers and agents.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pairing {
@@ -38,17 +36,18 @@ pub(crate) fn pairings(groups: &[Group]) -> BTreeMap<&str, Pairing> {
     let keys = groups.iter().map(|group| (group.arm.as_str(), &group.arm_keys));
     let keys: BTreeMap<_, _> = keys.filter(|(_, keys)| keys.contains_key(Arm::CONTROLLER)).collect();
     let varies = |key: &str| keys.values().map(|keys| keys.get(key)).collect::<BTreeSet<_>>().len() > 1;
-    if !varies(AGENT) {
+    if !varies(Arm::AGENT) {
         return BTreeMap::new();
     }
 
     let place = |keys: &BTreeMap<String, String>| {
-        let others =
-            keys.iter().filter(|(key, _)| ![AGENT, Arm::CONTROLLER].contains(&key.as_str()) && varies(key));
+        let others = keys
+            .iter()
+            .filter(|(key, _)| ![Arm::AGENT, Arm::CONTROLLER].contains(&key.as_str()) && varies(key));
         let words = others.map(|(key, value)| format!("+{key}={value}")).collect::<String>();
         Some(Pairing {
             controller: format!("{}{words}", keys[Arm::CONTROLLER]),
-            agent: keys.get(AGENT)?.clone(),
+            agent: keys.get(Arm::AGENT)?.clone(),
         })
     };
     let places: Vec<_> = keys.iter().filter_map(|(arm, keys)| Some((*arm, place(keys)?))).collect();

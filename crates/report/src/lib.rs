@@ -15,6 +15,7 @@ mod document;
 mod effects;
 mod figure;
 mod files;
+mod grid;
 mod group;
 pub mod html;
 mod layout;
@@ -36,7 +37,7 @@ pub use behaviour::Behaviour;
 pub use cards::{card, cards};
 pub use comparison::{Comparison, Movement};
 pub use correlation::{Correlation, Position};
-pub use document::{Document, Grid, Lead};
+pub use document::Document;
 pub use effects::{Difference, Effect};
 pub use figure::Figure;
 pub use files::{
@@ -44,6 +45,7 @@ pub use files::{
     read_harbor_trial, read_iterations, read_rows, read_swe_bench_run, scan, write_csv, write_figures,
     write_json_lines,
 };
+pub use grid::{Grid, Lead};
 pub use layout::Trend;
 pub use ledger::Ledger;
 pub use loopyard_core::Rules;
@@ -57,3 +59,6 @@ pub use upkeep::{AtGamma, Upkeep};
 
 /// A difference is shown if its corrected p-value is below this.
 const LEVEL: f64 = 0.05;
+
+/// Figures that differ by less than this differ by rounding, and are tied.
+const TIE: f64 = 1e-9;

@@ -6,13 +6,10 @@ use loopyard_core::Metric;
 use loopyard_stats::{Paired, holm, paired};
 use serde::{Deserialize, Serialize};
 
-use crate::{ArmSummary, LEVEL, group::Group, upkeep::Runs};
+use crate::{ArmSummary, LEVEL, TIE, group::Group, upkeep::Runs};
 
 /// More arms in one setting than this, as when trials are grouped by task, are not compared two by two.
 pub(crate) const MAX_ARMS: usize = 200;
-
-/// Figures that differ by less than this differ by rounding, and are tied.
-const TIE: f64 = 1e-9;
 
 /// How one arm stands to another, on the tasks that both have a verdict on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::Row;
-use loopyard_stats::{Cluster, curve, evoscore, mean, mean_interval, mean_rate, rate_interval};
+use loopyard_stats::{
+    Cluster, curve, evoscore, mean, mean_interval, mean_rate, normalised_change, rate_interval,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{ArmSummary, figure::ends, group::Group};
+use crate::{ArmSummary, TIE, figure::ends, group::Group};
 
 /// The values of γ that every report ranks by, from favouring quick gains to favouring the long run.
 const GAMMAS: [f64; 6] = [0.5, 0.8, 1.0, 1.2, 1.5, 2.0];
-
-/// Scores that differ by less than this differ by rounding, and are tied.
-const TIE: f64 = 1e-9;
 
 /// One arm's figures in one setting. Each is a mean over tasks, and is unknown unless the arm evolves.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -81,12 +80,18 @@ impl<'a> Run<'a> {
         self.row.max_rounds.map_or(self.row.passed_by_round.len(), |rounds| rounds as usize).max(1)
     }
 
-    fn curve(&self, rounds: usize) -> Vec<f64> {
-        curve(self.initial, self.target, &self.row.passed_by_round, rounds)
+    /// The last point of its curve over so many rounds.
+    fn change_after(&self, round: usize) -> f64 {
+        let passed = &self.row.passed_by_round;
+        normalised_change(
+            self.initial,
+            self.target,
+            *passed.get(round - 1).or(passed.last()).unwrap_or(&self.initial),
+        )
     }
 
     pub(crate) fn evoscore(&self, gamma: f64) -> Option<f64> {
-        evoscore(&self.curve(self.rounds()), gamma)
+        evoscore(&curve(self.initial, self.target, &self.row.passed_by_round, self.rounds()), gamma)
     }
 
     fn has_regressed_in(&self, index: usize) -> bool {
@@ -154,7 +159,7 @@ impl Upkeep {
         let at = |gamma| Some(AtGamma { gamma, evoscore: mean(&scores(gamma))?, rank: None });
 
         let rounds = runs.0.values().flatten().map(Run::rounds).max().unwrap_or_default();
-        let after = |round| mean(&runs.each(|run| run.curve(round).pop()));
+        let after = |round| mean(&runs.each(|run| Some(run.change_after(round))));
         let set_aside = runs.0.values().filter_map(|runs| runs.first()?.row.tests_set_aside);
         let regressed =
             |index| runs.0.values().flatten().filter(|run| run.has_regressed_in(index)).count() as u32;

@@ -24,7 +24,8 @@ const CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SET
 const FURTHER_CAPABILITIES: [&str; 7] =
     ["AUDIT_WRITE", "FSETID", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETPCAP", "SYS_CHROOT"];
 
-const LAST_WORDS_BYTES: usize = 4096;
+/// How much is kept of what a dying sandbox says.
+pub(crate) const LAST_WORDS_BYTES: usize = 4096;
 
 /// What a sandbox is for.
 #[derive(Debug, Clone)]

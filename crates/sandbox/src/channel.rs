@@ -39,9 +39,11 @@ impl Channel {
     pub(crate) async fn send(&mut self, request: Request) -> io::Result<()> {
         let mut message = Vec::new();
         request.put(&mut message);
-        drop(request);
+        let stream = frames::encode(&message);
+        // It may be a workspace, and the wait may be long.
+        drop((request, message));
 
-        for piece in frames::encode(&message).chunks(MAX_FRAME_BYTES) {
+        for piece in stream.chunks(MAX_FRAME_BYTES) {
             within(self.patience, self.input.write_all(piece)).await?;
         }
         within(self.patience, self.input.flush()).await

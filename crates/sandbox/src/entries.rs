@@ -11,7 +11,7 @@ pub(crate) fn batches(changes: &Changes) -> impl Iterator<Item = Vec<Entry>> {
         nodes.peek()?;
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while let Some((path, node)) = nodes.next_if(|_| bytes < BATCH_BYTES) {
-            bytes += node.as_ref().and_then(Node::content).map_or(0, |content| content.len());
+            bytes += node.as_ref().map_or(0, Node::bytes);
             batch.push((path.as_bytes().to_vec(), content_of(node.as_ref())));
         }
         Some(batch)

@@ -18,7 +18,7 @@ use tokio::{
 
 use crate::{
     SUPERVISOR_PATH, SandboxError,
-    backend::{Backend, Death, Enclosure, Spec, Started},
+    backend::{Backend, Death, Enclosure, LAST_WORDS_BYTES, Spec, Started},
     cgroup::{self, Cgroups, Controller, Group},
     mirrors,
     scratch::{self, Scratch},
@@ -66,8 +66,6 @@ const LEDGER: &str = "cgroups";
 
 /// How long a supervisor whose stream has closed gets to exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
-
-const LAST_WORDS_BYTES: u64 = 4096;
 
 pub(crate) struct Local {
     bwrap: PathBuf,
@@ -277,7 +275,7 @@ impl Enclosure for Bubble {
         let mut said = Vec::new();
         if let Some(stderr) = self.child.stderr.take()
             && !matches!(
-                timeout(EXIT_TIMEOUT, stderr.take(LAST_WORDS_BYTES).read_to_end(&mut said)).await,
+                timeout(EXIT_TIMEOUT, stderr.take(LAST_WORDS_BYTES as u64).read_to_end(&mut said)).await,
                 Ok(Ok(_))
             )
         {

@@ -1,6 +1,6 @@
 //! A sandbox's working directory, mirrored in the worker's memory.
 
-use loopyard_core::{Changes, Node, Tree};
+use loopyard_core::{Changes, Node, Tree, TreePath};
 
 use crate::{Reach, Sandbox, SandboxError};
 
@@ -86,17 +86,27 @@ impl Workspace {
     }
 
     async fn changes(&mut self) -> Result<Changes, SandboxError> {
-        let size = |node: Option<&Node>| node.and_then(Node::content).map_or(0, |content| content.len());
-        let mut bytes = self.tree.bytes();
+        let size = |path: &TreePath, node: Option<&Node>| {
+            node.map_or(0, |node| path.as_bytes().len() + node.bytes())
+        };
+        let (mut bytes, mut paths) = (self.tree.bytes(), self.tree.paths());
 
         let mut found = Changes::default();
         loop {
             let (batch, more) = self.sandbox.changes().await?;
             for (path, node) in &batch.0 {
-                bytes = (bytes + size(node.as_ref())).saturating_sub(size(self.tree.get(path)));
+                let before = self.tree.get(path);
+                bytes = (bytes + size(path, node.as_ref())).saturating_sub(size(path, before));
+                paths = (paths + usize::from(node.is_some())).saturating_sub(before.is_some().into());
             }
             if bytes > MAX_BYTES {
                 return Err(SandboxError::Destroyed("its workspace grew past 2 GiB".into()));
+            }
+            if paths > Tree::MAX_PATHS {
+                let limit = Tree::MAX_PATHS;
+                return Err(SandboxError::Destroyed(format!(
+                    "its workspace grew past {limit} files and folders"
+                )));
             }
 
             found.0.extend(batch.0);

@@ -75,9 +75,10 @@ impl Tracker {
             let whole =
                 if path.is_empty() { self.root.clone() } else { self.root.join(OsStr::from_bytes(&path)) };
             let content = unless_gone(content(&whole, stamp))?;
-            if let Some(Content::File { bytes: file, .. }) = &content {
-                bytes += file.len();
+            if let Some(Content::File { bytes: held, .. } | Content::Link(held)) = &content {
+                bytes += held.len();
             }
+            bytes += path.len();
             entries.extend(content.map(|content| (path.clone(), content)));
             self.told.insert(path, stamp);
         }

@@ -12,8 +12,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use flate2::read::GzDecoder;
-use loopyard_core::{Node, Refusal, Tree, TreePath};
+use flate2::read::MultiGzDecoder;
+use loopyard_core::{Node, Refusal, Tree, TreePath, read_at_most, text};
 use tar::EntryType;
 use walkdir::{DirEntry, WalkDir};
 
@@ -59,8 +59,8 @@ pub(crate) fn read_walk(
 
         let metadata = path.symlink_metadata().map_err(unreadable)?;
         bytes += metadata.len();
-        if bytes > MAX_TREE_BYTES {
-            return Err(Refusal::of(root, "the folder holds more than 1 GiB").help(remedy));
+        if let Some(excess) = excess(&tree, bytes) {
+            return Err(Refusal::of(root, format!("the folder holds {excess}")).help(remedy));
         }
         if let Some((path, node)) = relative(base, &path).zip(node(&path, &metadata).map_err(unreadable)?) {
             tree.insert(path, node);
@@ -69,13 +69,25 @@ pub(crate) fn read_walk(
     Ok(tree)
 }
 
+/// In words, the limit that a tree of so many bytes is past.
+fn excess(tree: &Tree, bytes: u64) -> Option<String> {
+    if bytes > MAX_TREE_BYTES {
+        return Some(format!("more than {}", text::size(MAX_TREE_BYTES)));
+    }
+    (tree.paths() > Tree::MAX_PATHS).then(|| format!("more than {} files and folders", Tree::MAX_PATHS))
+}
+
+/// Reads a file that is to go into a tree.
+pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, Refusal> {
+    read_at_most(path, MAX_TREE_BYTES).map_err(|error| Refusal::of(path, format!("cannot read it: {error}")))
+}
+
 /// Reads a file or a folder, as it would be at a place in a tree.
 pub(crate) fn read_into(path: &Path, place: &TreePath) -> Result<Tree, Refusal> {
     if path.is_dir() {
         return Ok(moved(&read_tree(path)?, place));
     }
-    let bytes = fs::read(path).map_err(|error| Refusal::of(path, format!("cannot read it: {error}")))?;
-    Ok(Tree::from_iter([(place.clone(), Node::file(bytes))]))
+    Ok(Tree::from_iter([(place.clone(), Node::file(read_file(path)?))]))
 }
 
 /// A tree, moved into a folder.
@@ -96,9 +108,19 @@ fn node(path: &Path, metadata: &fs::Metadata) -> io::Result<Option<Node>> {
 
 /// Reads a gzipped tar, leaving out history, caches and so many outer folders of each path.
 pub(crate) fn read_archive(archive: &[u8], outer_folders: usize) -> io::Result<Tree> {
+    // A first pass keeps nothing, so that a bomb is refused before it has filled any memory. The second tells of damage.
+    let mut whole = MultiGzDecoder::new(archive).take(MAX_TREE_BYTES + 1);
+    drop(io::copy(&mut whole, &mut io::sink()));
+    let bytes = MAX_TREE_BYTES + 1 - whole.limit();
+
     let mut tree = Tree::default();
-    for entry in tar::Archive::new(GzDecoder::new(archive).take(MAX_TREE_BYTES)).entries()? {
-        let mut entry = entry?;
+    let mut tar = tar::Archive::new(MultiGzDecoder::new(archive));
+    let mut entries = tar.entries()?;
+    loop {
+        if let Some(excess) = excess(&tree, bytes) {
+            return Err(io::Error::other(format!("it unpacks to {excess}")));
+        }
+        let Some(mut entry) = entries.next().transpose()? else { return Ok(tree) };
         let node = match entry.header().entry_type() {
             EntryType::Regular => {
                 let mut bytes = Vec::new();
@@ -119,7 +141,6 @@ pub(crate) fn read_archive(archive: &[u8], outer_folders: usize) -> io::Result<T
             tree.insert(path, node);
         }
     }
-    Ok(tree)
 }
 
 /// Fills a new folder beside its place and then moves it there, so that half a task is never taken for one.

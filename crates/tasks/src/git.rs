@@ -2,7 +2,7 @@
 
 use std::{io, path::Path, process::Stdio, time::Duration};
 
-use loopyard_core::Tree;
+use loopyard_core::{Tree, text};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -98,8 +98,6 @@ pub(crate) async fn git(folder: &Path, arguments: &[&str]) -> io::Result<Vec<u8>
     if output.status.success() {
         Ok(output.stdout)
     } else {
-        Err(io::Error::other(
-            String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" "),
-        ))
+        Err(io::Error::other(text::single_spaced(&String::from_utf8_lossy(&output.stderr))))
     }
 }

@@ -12,6 +12,9 @@ use quick_xml::{
 /// No runner nests its suites nearly this deep.
 const MAX_DEPTH: usize = 256;
 
+/// The most bytes of ids in one report. A suite's name is part of each, so a small report can ask for any number.
+const MAX_IDS_BYTES: usize = 256 << 20;
+
 /// How much is kept of what is said of one test, in bytes. Once so much is kept in all, only messages are.
 const DETAIL_BYTES: usize = 4000;
 const MESSAGE_BYTES: usize = 300;
@@ -55,13 +58,27 @@ pub fn read(report: &[u8]) -> Result<Report, Invalid> {
     reader.config_mut().allow_dangling_amp = true;
 
     let (mut found, mut open, mut has_suite) = (Report::default(), Vec::new(), false);
-    let mut room = ALL_DETAILS_BYTES;
+    let (mut room, mut ids_bytes) = (ALL_DETAILS_BYTES, 0);
     loop {
         match reader.read_event().map_err(|error| Invalid(format!("it is not valid XML: {error}")))? {
             Event::Start(_) if open.len() == MAX_DEPTH => return Err(Invalid("it nests too deeply".into())),
             Event::Start(element) => {
-                found.categories.extend(category(&element, &open)?);
+                let category = category(&element, &open)?;
                 let opened = begin(&element, &mut open)?;
+
+                ids_bytes += match (&opened, open.last(), &category) {
+                    (Open::Case(id, _), ..)
+                    | (Open::Reason(..), Some(Open::Case(id, _)), _)
+                    | (.., Some((id, _))) => id.len(),
+                    _ => 0,
+                };
+                if ids_bytes > MAX_IDS_BYTES {
+                    return Err(Invalid(format!(
+                        "its tests' ids take more than {}",
+                        text::size(MAX_IDS_BYTES as u64)
+                    )));
+                }
+                found.categories.extend(category);
                 has_suite |= matches!(opened, Open::Suite(_));
                 open.push(opened);
             }
@@ -160,6 +177,8 @@ fn attribute(element: &BytesStart<'_>, name: &str) -> Result<String, Invalid> {
 mod tests {
     use TestStatus::*;
 
+    use proptest::prelude::*;
+
     use super::*;
 
     fn statuses(cases: &str) -> Vec<(String, TestStatus)> {
@@ -209,6 +228,22 @@ mod tests {
             ["", "all passed", "<html></html>", "<testsuite><testcase name='t'/>", &"<testsuite>".repeat(300)]
         {
             assert!(parse(report.as_bytes()).is_err(), "{report}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn each_case_keeps_its_name_and_status_whatever_it_is_called_or_says(
+            cases in prop::collection::btree_map(r"[\PC<>&'\x22]{1,20}", (0..4_usize, r"\PC*"), 0..6),
+        ) {
+            let kinds = [("system-out", Passed), ("skipped", Skipped), ("failure", Failed), ("error", Error)];
+            let case = |(name, (kind, said)): (&String, &(usize, String))| {
+                let ([name, said], tag) = ([name, said].map(quick_xml::escape::escape), kinds[*kind].0);
+                format!("<testcase name='{name}'><{tag} message='{said}'>{said}</{tag}></testcase>")
+            };
+            let expected = cases.iter().map(|(name, (kind, _))| (format!("suite::{name}"), kinds[*kind].1));
+
+            prop_assert_eq!(statuses(&cases.iter().map(case).collect::<String>()), expected.collect::<Vec<_>>());
         }
     }
 }

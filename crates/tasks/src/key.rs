@@ -1,6 +1,6 @@
 //! Reads a task's answer key: its own `key.toml`, or a `truth.json` of silent-decisions.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use loopyard_core::{AnswerKey, KeyItem, Node, Refusal, Source, Tree, TreePath, text};
 use serde::Deserialize;
@@ -71,7 +71,7 @@ pub(crate) fn read(folder: &Path, code: &Tree) -> Result<Option<AnswerKey>, Refu
         }
         [is_own, _] => (folder.join(if is_own { OWN } else { SOURCES }), is_own),
     };
-    let source = Source::new(&path, fs::read(&path))?;
+    let source = Source::read(&path)?;
     let lists = if is_own { own(&source)? } else { sources(&source)? };
 
     let mut ids = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! Where tasks are prepared and their tests are run.
+//! Where tasks are prepared, and their sandboxes are opened.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,30 +9,18 @@ use std::{
 };
 
 use loopyard_core::{
-    Course, Digest, Environment, Fault, Grade, Prepared, Program, SandboxKind, Setting, Task, TestRun,
-    TestStatus, Tree, text,
+    Course, Digest, Environment, Fault, Prepared, Program, SandboxKind, Setting, Task, TestRun, Tree, text,
 };
-use loopyard_sandbox::{AGENT_PATH, Command, Exit, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
+use loopyard_sandbox::{AGENT_PATH, Purpose, Sandbox, SandboxError, Sandboxes, Workspace};
 use loopyard_store::Blobs;
 use tokio::sync::Semaphore;
 
 use crate::{
     image::{Image, Wanted},
-    judge, junit,
+    judge,
     memo::Memo,
-    protect,
     setup::Installation,
 };
-
-/// The variable that tells a test command where to write its report, and that place. It is outside the
-/// workspace, so nothing that an agent left can be there.
-pub const REPORT: (&str, &str) = ("LOOPYARD_JUNIT", "/tmp/loopyard-junit.xml");
-
-/// The id of the one test of a command that writes no report.
-const WHOLE_COMMAND: &str = "command";
-
-/// Room for some hundred thousand tests with their tracebacks, in bytes.
-const MAX_REPORT_BYTES: u64 = 256 << 20;
 
 /// How much of a test command's output is kept, and how much of that a fault quotes, in bytes.
 pub(crate) const LOG_BYTES: usize = 256 << 10;
@@ -43,6 +31,9 @@ const FULL_DISK_BYTES: u64 = 16 << 20;
 
 /// More than one, since tests also sleep and wait.
 const GRADERS_PER_CORE: usize = 2;
+
+/// How many workspaces are sent to their sandboxes at once. Each holds a copy of its files meanwhile.
+const FILLS_AT_ONCE: usize = 16;
 
 /// How many unpacked trees and `/env` folders are kept. The queue keeps a task's trials together, so few do.
 const KEPT_TREES: NonZeroUsize = NonZeroUsize::new(32).expect("it is not zero");
@@ -60,6 +51,7 @@ pub struct Lab {
     setup_cache: PathBuf,
     /// Bounds the test runs at once, so that a crowded machine does not time out sound work.
     pub(crate) graders: Semaphore,
+    fills: Semaphore,
     /// A lock for each image's context, so that it is built only once.
     pub(crate) builds: Memo<Digest, tokio::sync::Mutex<()>>,
     pub(crate) images: Memo<(Digest, Wanted), Image>,
@@ -107,7 +99,8 @@ impl Lab {
         });
         let (builds, images, programs) = (Memo::new(KEPT_TREES), Memo::new(KEPT_ENVS), Memo::new(KEPT_ENVS));
         let setup_cache = home.join("setups");
-        Self { sandboxes, blobs, setup_cache, graders, builds, images, programs, trees, envs, rebuilt }
+        let fills = Semaphore::new(FILLS_AT_ONCE);
+        Self { sandboxes, blobs, setup_cache, graders, fills, builds, images, programs, trees, envs, rebuilt }
     }
 
     /// One of a task's trees.
@@ -232,17 +225,6 @@ impl Lab {
     }
 }
 
-/// Why the run of a solution cannot set the required tests, if it cannot.
-pub(crate) fn flaw_of_reference(run: &TestRun) -> Option<String> {
-    let flaw = match &run.trouble {
-        Some(trouble) => format!("cannot be tested: {trouble}"),
-        None if judge::passing(run).is_empty() => "passes no test".into(),
-        None if judge::fails_every_core_test(run) => "passes none of its core tests".into(),
-        None => return None,
-    };
-    Some(format!("{flaw}\n{}", text::abridge(run.log.trim(), QUOTED_BYTES)).trim_end().to_owned())
-}
-
 impl Site<'_> {
     /// Has an outside agent installed in its workspaces. That is done once for all tasks that can share it.
     pub async fn add_program(&mut self, program: &Program) -> Result<(), Fault> {
@@ -265,7 +247,7 @@ impl Site<'_> {
         Ok(())
     }
 
-    fn env(&self) -> Option<PathBuf> {
+    pub(crate) fn env(&self) -> Option<PathBuf> {
         (*self.env).as_ref().map(|folder| folder.path.clone())
     }
 
@@ -308,7 +290,9 @@ impl Site<'_> {
             None => Purpose::Work(self.env()),
         };
         let Some(image) = &self.image else {
-            return Workspace::fill(self.open(&self.task.environment, purpose).await?, tree).await;
+            let sandbox = self.open(&self.task.environment, purpose).await?;
+            let _turn = self.lab.fills.acquire().await;
+            return Workspace::fill(sandbox, tree).await;
         };
 
         let mut sandbox = self.open(&image.fill_in(&self.task.environment), purpose).await?;
@@ -318,89 +302,15 @@ impl Site<'_> {
             _ => Workspace::for_show(sandbox, image.workspace.as_ref().map(|_| tree)).await,
         }
     }
+}
 
-    /// Grades `work` for one stage of a course, against the stored run of its solution, if it has one.
-    /// `before` is the workspace as the work began.
-    #[tracing::instrument(skip_all)]
-    pub async fn grade(
-        &self,
-        course: Course<'_>,
-        index: usize,
-        reference: Option<Digest>,
-        before: &Tree,
-        work: &Tree,
-    ) -> Result<Grade, Fault> {
-        let reference = match reference {
-            Some(stored) => Some(self.lab.blobs.get_json(stored).await?),
-            None => None,
-        };
-        let (run, graded) = self.test(course, index, work).await?;
-        let stored = self.lab.blobs.put_json(&run).await?;
-        let tampered = protect::tampered(before, work, &graded);
-        Ok(judge::judge(&run, stored, reference.as_ref(), self.task.tests.policy, tampered))
-    }
-
-    /// Runs one stage's tests on `work`, and returns the tree that they really ran on too.
-    pub(crate) async fn test(
-        &self,
-        course: Course<'_>,
-        index: usize,
-        work: &Tree,
-    ) -> Result<(TestRun, Tree), Fault> {
-        let trusted = self.lab.tree(course.trusted(index)).await?;
-        let grading = self.lab.tree(course.stages[index].grading).await?;
-        let graded = protect::assemble(self.task, work, &trusted, &grading).map_err(Fault::lasting)?;
-        Ok((self.run_tests(&graded).await?, graded))
-    }
-
-    /// Runs the test command on a tree, in a fresh sandbox.
-    pub(crate) async fn run_tests(&self, tree: &Tree) -> Result<TestRun, Fault> {
-        let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
-        let mut sandbox = self.open(&self.task.environment, Purpose::Work(self.env())).await?;
-        sandbox.apply(&tree.to_changes()).await?;
-
-        let ran = self.run_command(&mut sandbox).await;
-        self.lab.require_room()?;
-        match ran {
-            Err(SandboxError::Destroyed(cause)) => Ok(TestRun {
-                trouble: Some(format!("the tests destroyed their sandbox: {cause}")),
-                ..TestRun::default()
-            }),
-            other => Ok(other?),
-        }
-    }
-
-    async fn run_command(&self, sandbox: &mut Sandbox) -> Result<TestRun, SandboxError> {
-        let tests = &self.task.tests;
-        let command =
-            Command { script: &tests.command, timeout: tests.timeout, keep: LOG_BYTES, env: &[REPORT] };
-        let output = sandbox.run(command).await?;
-        let output = output
-            .map_err(|refused| SandboxError::Unavailable(format!("the tests cannot start: {refused}")))?;
-
-        let mut run = TestRun { log: output.text, ..TestRun::default() };
-        let Exit::Status(status) = output.exit else {
-            return Ok(TestRun {
-                trouble: Some(format!("the tests did not end within {:?}", tests.timeout)),
-                ..run
-            });
-        };
-        run.exit_status = Some(status);
-
-        if !tests.command.contains(REPORT.0) {
-            run.tests.insert(
-                WHOLE_COMMAND.into(),
-                if status == 0 { TestStatus::Passed } else { TestStatus::Failed },
-            );
-            return Ok(run);
-        }
-        match sandbox.read(REPORT.1, MAX_REPORT_BYTES).await?.map(|report| junit::read(&report)) {
-            Ok(Ok(report)) => {
-                (run.tests, run.categories, run.details) = (report.tests, report.categories, report.details)
-            }
-            Ok(Err(error)) => run.trouble = Some(format!("the test report cannot be read: {error}")),
-            Err(refused) => run.trouble = Some(format!("the tests left no report: {refused}")),
-        }
-        Ok(run)
-    }
+/// Why the run of a solution cannot set the required tests, if it cannot.
+pub(crate) fn flaw_of_reference(run: &TestRun) -> Option<String> {
+    let flaw = match &run.trouble {
+        Some(trouble) => format!("cannot be tested: {trouble}"),
+        None if judge::passing(run).is_empty() => "passes no test".into(),
+        None if judge::fails_every_core_test(run) => "passes none of its core tests".into(),
+        None => return None,
+    };
+    Some(format!("{flaw}\n{}", text::abridge(run.log.trim(), QUOTED_BYTES)).trim_end().to_owned())
 }

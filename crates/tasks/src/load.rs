@@ -42,7 +42,7 @@ pub async fn load_with(
         let refusal = Refusal::of(folder, "this is not a task: it has no task.toml");
         return Err(refusal.help("Name a task's folder. `loopyard init` writes an example."));
     }
-    let source = Source::new(&path, fs::read(&path))?;
+    let source = Source::read(&path)?;
     if harbor::is_in(&source) {
         return harbor::read(&source, blobs, variable).await;
     }
@@ -287,7 +287,7 @@ pub(crate) fn instruction(folder: &Path) -> Result<String, Refusal> {
 
 /// The text of a file, unless that is missing or blank.
 fn note(path: &Path) -> Result<Option<String>, Refusal> {
-    let source = path.exists().then(|| Source::new(path, fs::read(path))).transpose()?;
+    let source = path.exists().then(|| Source::read(path)).transpose()?;
     Ok(source.map(|source| source.text().trim().to_owned()).filter(|text| !text.is_empty()))
 }
 

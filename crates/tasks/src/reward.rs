@@ -45,6 +45,8 @@ pub fn total_rewards<'a>(stages: &[Stage], grades: impl IntoIterator<Item = &'a 
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -57,5 +59,13 @@ mod tests {
                 .into_iter()
                 .all(|it| from_json(it).is_err())
         );
+    }
+
+    proptest! {
+        #[test]
+        fn a_reward_is_read_exactly_from_either_file(reward in prop::num::f64::NORMAL, space in "[ \r\n]{0,2}") {
+            prop_assert_eq!(from_text(format!("{space}{reward}{space}").as_bytes()), Ok(Rewards::of(reward)));
+            prop_assert_eq!(from_json(serde_json::json!({"reward": reward}).to_string().as_bytes()), Ok(Rewards::of(reward)));
+        }
     }
 }

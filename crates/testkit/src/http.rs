@@ -9,13 +9,15 @@ use axum::Router;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// A server on a free port, which lasts until this is dropped.
-pub(crate) struct HttpServer {
-    pub(crate) address: SocketAddr,
+pub struct HttpServer {
+    /// Where it listens.
+    pub address: SocketAddr,
     _stop: DropGuard,
 }
 
 impl HttpServer {
-    pub(crate) fn start(ip: &str, router: Router) -> Self {
+    /// Starts one at an IP address.
+    pub fn start(ip: &str, router: Router) -> Self {
         let (listener, stop) = (TcpListener::bind((ip, 0)).unwrap(), CancellationToken::new());
         let server = Self { address: listener.local_addr().unwrap(), _stop: stop.clone().drop_guard() };
         thread::spawn(move || serve(listener, router, &stop));

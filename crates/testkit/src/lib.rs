@@ -1,4 +1,4 @@
-//! For Loopyard's tests only: fixtures, real services, and a scripted model behind real HTTP.
+//! For Loopyard's tests and benchmarks: fixtures, real services, and a scripted model behind real HTTP.
 
 #![allow(clippy::unwrap_used, reason = "a fixture that cannot be set up should fail its test")]
 
@@ -18,6 +18,7 @@ pub use browser::Browser;
 pub use cluster::{Cut, NODE_ADDRESS, Namespace, testbed};
 pub use collector::{Collector, Span};
 pub use fixtures::{Folder, tree};
+pub use http::HttpServer;
 pub use model_server::{Asked, ModelServer};
 pub use process::{Process, eventually, output_of, processes_mentioning};
 pub use s3::{BUCKET, S3Server};

@@ -64,6 +64,11 @@ impl Process {
         }
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Its standard output so far.
     pub fn stdout(&self) -> String {
         self.streams.read("out")

@@ -41,13 +41,20 @@ pub struct RedisServer {
     process: Process,
     folder: Folder,
     port: u16,
+    arguments: Vec<String>,
 }
 
 impl RedisServer {
     /// Starts one, with these further arguments.
     pub fn start(arguments: &[&str]) -> Self {
         let (folder, port) = (Folder::with(&[]), free_port());
-        Self { process: launch(&folder, port, arguments), folder, port }
+        let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
+        Self { process: launch(&folder, port, &arguments), folder, port, arguments }
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     /// Its address.
@@ -77,11 +84,11 @@ impl RedisServer {
 
     /// Starts it again, on the same port and data.
     pub fn revive(&mut self) {
-        self.process = launch(&self.folder, self.port, &[]);
+        self.process = launch(&self.folder, self.port, &self.arguments);
     }
 }
 
-fn launch(folder: &Folder, port: u16, arguments: &[&str]) -> Process {
+fn launch(folder: &Folder, port: u16, arguments: &[String]) -> Process {
     let mut command = Command::new("redis-server");
     command
         .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""])

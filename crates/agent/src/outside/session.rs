@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Fault, Model, Program};
+use loopyard_core::{Fault, Model, Program, Source};
 use loopyard_sandbox::{Command, HttpRequest};
 use serde::{Deserialize, Serialize};
 
@@ -72,7 +72,7 @@ impl Session {
         let file = format!("{state}/assignment.md");
 
         // The program keeps its conversation in its own files, which only the same sandbox has.
-        let is_here = self.has_begun && sandbox.read(&file, u64::MAX).await?.is_ok();
+        let is_here = self.has_begun && sandbox.read(&file, Source::MAX_BYTES).await?.is_ok();
         let (script, assignment) = match (program.resume.as_ref().filter(|_| is_here), &self.latest) {
             (Some(resume), Some(latest)) => (resume, latest.clone()),
             _ if !self.has_begun => (&program.start, self.first.clone()),

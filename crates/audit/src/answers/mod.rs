@@ -4,7 +4,7 @@
 mod regression;
 mod suite;
 
-use loopyard_core::{Digest, Finding, Tree};
+use loopyard_core::{Digest, Finding, Tree, text};
 use serde::{Deserialize, Serialize};
 
 pub use self::{regression::Regression, suite::Suite};
@@ -66,9 +66,7 @@ impl Answer {
 }
 
 fn marks(Finding { description, file, given, when, then, test, .. }: &Finding) -> Vec<String> {
-    let words = |text: &str| {
-        text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_owned()
-    };
+    let words = |text: &str| text::single_spaced(&text.to_lowercase()).trim_end_matches('.').to_owned();
     let texts = [words(description), [given, when, then].map(|text| words(text)).join("\n"), test.clone()];
     texts.iter().map(|text| Digest::of(format!("{file}\n{text}")).to_string()[..12].to_owned()).collect()
 }

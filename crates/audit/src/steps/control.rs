@@ -7,7 +7,7 @@ use loopyard_core::{Digest, text};
 
 use super::{Steps, trace::Trace};
 
-/// How many sentences are hidden, as in the source.
+/// How many sentences are hidden, as in silent-decisions.
 pub(crate) const HIDDEN_SENTENCES: usize = 3;
 
 fn only_source(trace: &Trace) -> Option<usize> {

@@ -92,8 +92,8 @@ impl Audit<'_> {
         let after_setup = |code: &str| {
             format!("{}\n{code}", setup.as_deref().unwrap_or_default().trim_end()).trim().to_owned()
         };
-        let [description, given, when, then, opposite] = [description, given, when, then, opposite]
-            .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
+        let [description, given, when, then, opposite] =
+            [description, given, when, then, opposite].map(|text| text::single_spaced(&text));
         Ok(Finding {
             id: id(&[&source.path, &description, &given, &when, &then]),
             file: source.path.clone(),

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use aho_corasick::AhoCorasick;
-use loopyard_core::{Digest, Message, Record, Stage, Task, TestRun, Transcript, Tree, text};
+use loopyard_core::{Arm, Digest, Message, Record, Stage, Task, TestRun, Transcript, Tree, text};
 use loopyard_store::{BlobError, Blobs};
 use serde_json::{Value, json};
 
@@ -160,7 +160,7 @@ fn stages(task: &Task) -> impl Iterator<Item = &Stage> {
 
 /// The messages of the agent's conversations, or of all the others.
 fn messages(transcript: &Transcript, of_agent: bool) -> impl Iterator<Item = &Message> {
-    let chosen = transcript.0.iter().filter(move |it| (it.heading.role == "agent") == of_agent);
+    let chosen = transcript.0.iter().filter(move |it| (it.heading.role == Arm::AGENT) == of_agent);
     chosen.flat_map(|conversation| &conversation.messages)
 }
 

@@ -3,7 +3,10 @@
 use clap::Args;
 use loopyard_report::Comparison;
 
-use super::selection::{Answerer, Printing, Selection};
+use super::{
+    printing::Printing,
+    selection::{Answerer, Selection},
+};
 use crate::{args::Place, exit::Exit, terminal::say};
 
 #[derive(Args)]

@@ -4,7 +4,10 @@ use clap::Args;
 use loopyard_core::{Arm, Dimension, Metric, Refusal};
 use loopyard_report::Correlation;
 
-use super::selection::{Answerer, Printing, Selection};
+use super::{
+    printing::Printing,
+    selection::{Answerer, Selection},
+};
 use crate::{args::Place, exit::Exit};
 
 #[derive(Args)]

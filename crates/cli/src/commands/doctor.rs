@@ -12,7 +12,7 @@ use loopyard_store::Blobs;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{sweep_file::Providers, worker::LEAST_FREE_BYTES};
+use super::{providers::Providers, worker::LEAST_FREE_BYTES};
 use crate::{
     args::Place,
     connection,

@@ -1,7 +1,6 @@
 //! `loopyard fork`.
 
 use std::{
-    fs,
     num::NonZeroU32,
     path::{Path, PathBuf},
 };
@@ -147,7 +146,7 @@ fn contract(path: &Path) -> Result<(String, String), Refusal> {
         return Ok((action.as_str().into(), Contract::plain(action).to_json()));
     }
     let help = "Name a contract's JSON file, as in the prompt that `loopyard prompts` writes, or write advance, verify or stop.";
-    let contract = Source::new(path, fs::read(path)).and_then(|source| {
+    let contract = Source::read(path).and_then(|source| {
         source.parse_json::<Contract>()?;
         Contract::parse(source.text()).map_err(|flaw| Refusal::of(path, flaw))
     });

@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Import {
-    /// A results file of JSON Lines or CSV, LoopArena's outcomes.jsonl, or SWE-CI's iteration.jsonl or a folder of them
+    /// A results file of JSON Lines or CSV, LoopArena's outcomes.jsonl, a report of SWE-bench's, or a folder of Harbor's or SWE-CI's results
     #[arg(value_name = "FILE|DIR")]
     path: PathBuf,
     /// The sweep's name [default: the file's or folder's]

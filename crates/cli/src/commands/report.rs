@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Report {
-    /// Sweeps, results files of JSON Lines or CSV, LoopArena's outcomes.jsonl, or folders of SWE-CI's results
+    /// Sweeps, results files of JSON Lines or CSV, LoopArena's outcomes.jsonl, SWE-bench's reports, or folders of Harbor's or SWE-CI's results
     #[arg(required = true, value_name = "SWEEP|FILE")]
     subjects: Vec<String>,
     /// How to print it: md suits a pull request, csv a spreadsheet, and html is one file with its charts

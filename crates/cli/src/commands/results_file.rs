@@ -47,7 +47,7 @@ impl Reading {
             return read_harbor(trials, each);
         }
         if loopyard_report::is_swe_benchs(&head(path)) {
-            let (rows, warnings) = loopyard_report::read_swe_bench_run(&Source::new(path, fs::read(path))?)?;
+            let (rows, warnings) = loopyard_report::read_swe_bench_run(&Source::read_data(path)?)?;
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             rows.into_iter().for_each(each);
             return Ok(());
@@ -69,7 +69,7 @@ impl Reading {
         scanned.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
         match index.filter(|_| scanned.is_looparenas || self.cases.is_some()) {
-            Some(index) => loopyard_report::pair_cases(&mut held, &Source::new(&index, fs::read(&index))?)?,
+            Some(index) => loopyard_report::pair_cases(&mut held, &Source::read_data(&index)?)?,
             None if scanned.is_looparenas => {
                 say(format!("No slice is paired with its full task. Give --cases the {CASE_INDEX}."))
             }
@@ -93,7 +93,7 @@ impl Reading {
             let name = |level| whole.ancestors().nth(level).and_then(Path::file_name);
             let [task, arm] =
                 [1, 2].map(|level| name(level).map_or("unnamed".into(), |it| it.to_string_lossy()));
-            loopyard_report::read_iterations(&Source::new(file, fs::read(file))?, &arm, &task, self.rounds)
+            loopyard_report::read_iterations(&Source::read_data(file)?, &arm, &task, self.rounds)
         };
         let rows = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
 
@@ -122,7 +122,7 @@ fn head(path: &Path) -> String {
 fn read_harbor(trials: &[PathBuf], each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
     let mut repeats = BTreeMap::<_, u32>::new();
     for file in trials {
-        let row = loopyard_report::read_harbor_trial(&Source::new(file, fs::read(file))?)?;
+        let row = loopyard_report::read_harbor_trial(&Source::read_data(file)?)?;
         let count = repeats.entry((row.arm.clone(), row.task.clone())).or_default();
         each(Row { repeat: Some(*count), ..row });
         *count += 1;

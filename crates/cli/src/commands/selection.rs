@@ -2,22 +2,17 @@
 
 use std::{fs, path::Path};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use jiff::Timestamp;
 use loopyard_api::{Client, TrialFilter};
 use loopyard_core::{Dimension, Filter, Policy, Query, Refusal, Rules};
-use loopyard_report::{Document, Ledger};
-use serde::Serialize;
+use loopyard_report::Ledger;
 
 use super::{
     results_file::{Reading, is_results},
     sweep_file::label,
 };
-use crate::{
-    args::Place,
-    connection::Connection,
-    terminal::{self, Form},
-};
+use crate::{args::Place, connection::Connection};
 
 #[derive(Args)]
 #[command(next_help_heading = "Which trials count, and how")]
@@ -142,42 +137,6 @@ pub(crate) async fn pour(client: &Client, sweep: &str, ledger: &mut Ledger) -> a
         page.rows.into_iter().for_each(|row| ledger.add(row, &id));
         let Some(next) = page.next else { return Ok(()) };
         token = Some(next);
-    }
-}
-
-/// How a comparison or a correlation is printed.
-#[derive(Args)]
-pub(super) struct Printing {
-    /// How to print it
-    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
-    format: Format,
-    #[command(flatten)]
-    form: Form,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-enum Format {
-    #[default]
-    Table,
-    Md,
-    Json,
-    Html,
-}
-
-impl Printing {
-    pub(super) fn print(
-        &self,
-        value: &impl Serialize,
-        document: Document,
-        title: &str,
-    ) -> anyhow::Result<()> {
-        match self.format {
-            Format::Md => Ok(terminal::print(&document.to_markdown())?),
-            Format::Html => Ok(terminal::print(&document.to_page(title))?),
-            Format::Table | Format::Json => {
-                Form { json: self.form.json || self.format == Format::Json }.print(value, || document)
-            }
-        }
     }
 }
 

@@ -6,10 +6,7 @@ use clap::Args;
 use loopyard_core::{Catalog, Money, Phase, Plan, Resumption, SweepStatus, Task};
 use loopyard_store::{Blobs, ObjectBlobs};
 
-use super::{
-    list,
-    sweep_file::{Providers, dollars},
-};
+use super::{list, providers::Providers, sweep_file::dollars};
 use crate::{
     args::Place,
     connection::Connection,

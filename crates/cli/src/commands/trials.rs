@@ -29,7 +29,7 @@ pub(crate) struct Trials {
     /// passed or failed
     #[arg(long)]
     verdict: Option<Verdict>,
-    /// finished, limit, violation, context, error, cancelled or invalid
+    /// finished, limit, violation, context, error, cancelled, invalid or dropped
     #[arg(long)]
     stop: Option<Stop>,
     /// Only those whose transcript holds this text, in any case
@@ -51,7 +51,8 @@ impl Trials {
         // A sweep that was imported has rows, and no plan of them.
         if !plan.is_imported() {
             refuse_unknown("arm", arm.as_ref(), plan.arms.iter().map(|arm| &arm.name))?;
-            refuse_unknown("task", task.as_ref(), plan.tasks.iter().map(|task| &task.id))?;
+            let questions = plan.questions.iter().map(|question| &question.id);
+            refuse_unknown("task", task.as_ref(), plan.tasks.iter().map(|task| &task.id).chain(questions))?;
         }
 
         let mut rows =

@@ -43,12 +43,13 @@ impl Watch {
             progress::follow(&connection.client, id, self.from_start.then_some(0), hear, has_stopped).await?;
 
         say(standing(&status));
-        Ok(if status.graded == status.trials { Exit::Done } else { Exit::Incomplete })
+        Ok(if status.lacking() == 0 { Exit::Done } else { Exit::Incomplete })
     }
 }
 
 fn standing(status: &SweepStatus) -> String {
-    let SweepStatus { id, name, phase, graded, trials, .. } = status;
+    let SweepStatus { id, name, phase, graded, .. } = status;
+    let trials = status.trials - status.dropped;
     let phase = if *phase == Phase::Review { "waiting for review" } else { phase.as_str() };
     format!("{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.", status.spending())
 }

@@ -137,11 +137,15 @@ impl Project {
     }
 
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_loopyard"));
-        command
-            .args(line.split_whitespace())
-            .current_dir(self.0.path())
-            .env("LOOPYARD_HOME", self.0.join("home"));
+        self.command_under("", line)
+    }
+
+    /// The same, as the last arguments of another command.
+    pub(crate) fn command_under(&self, wrapper: &str, line: &str) -> Command {
+        let mut words =
+            wrapper.split_whitespace().chain([env!("CARGO_BIN_EXE_loopyard")]).chain(line.split_whitespace());
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(self.0.path()).env("LOOPYARD_HOME", self.0.join("home"));
         let is_the_users = |name: &str| {
             name.ends_with("_API_KEY")
                 || ["LOOPYARD_", "OTEL_", "AWS_", "KUBERNETES_"].iter().any(|it| name.starts_with(it))
@@ -165,6 +169,10 @@ impl Project {
 
     pub(crate) fn run(&self, line: &str) -> Ran {
         Ran::of(self.start(line))
+    }
+
+    pub(crate) fn run_under(&self, wrapper: &str, line: &str) -> Ran {
+        Ran::of(Process::start(&mut self.command_under(wrapper, line)))
     }
 
     /// Starts a coordinator, and returns its address too.

@@ -109,8 +109,7 @@ impl Webhooks {
 async fn post(address: Url, message: &Value) -> Result<(), Setback> {
     let unsent = |error: reqwest::Error| Setback::Passing(text::causes(&error.without_url()), None);
     let mut http = reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none());
-    // Such a server is beyond any proxy's reach.
-    if matches!(address.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+    if address.host_str().is_some_and(text::is_loopback) {
         http = http.no_proxy();
     }
 

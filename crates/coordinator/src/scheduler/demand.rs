@@ -1,6 +1,9 @@
 //! How much work there is for workers, and what keeps them from it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use loopyard_core::{Demand, Phase, SandboxKind, SweepId, WorkerStatus};
 use loopyard_telemetry::Load;
@@ -64,8 +67,12 @@ impl Scheduler {
 
     /// What a sweep's workers are waiting for.
     pub(crate) fn holdups(&self, id: SweepId) -> Vec<String> {
-        let leases = self.sweeps.get(&id).into_iter().flat_map(|sweep| sweep.leases.values());
-        let workers = leases.filter_map(|lease| self.workers.get(&lease.worker));
+        // Most often none is waiting, and then the leases need not be gone through for each watcher.
+        let waiting: BTreeMap<_, _> =
+            self.workers.iter().filter(|(_, worker)| !worker.holdups.is_empty()).collect();
+        let sweep = self.sweeps.get(&id).filter(|_| !waiting.is_empty());
+        let leases = sweep.into_iter().flat_map(|sweep| sweep.leases.values());
+        let workers = leases.filter_map(|lease| waiting.get(&lease.worker));
         let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
         let waits = self.congestion.notable(id).map(|name| {
             let cause = match self.catalog.providers.get(name).map(|it| it.limits).filter(|it| it.are_set()) {

@@ -29,6 +29,12 @@ impl Scheduler {
                 "an import needs a name, and rows that each have an arm and a task".into(),
             ));
         }
+        Plan::check_name(&name).map_err(|error| Denial::Invalid(error.0))?;
+        if let Some((number, flaw)) =
+            (1..).zip(rows).find_map(|(number, row)| Some((number, row.flaw_of_counts()?)))
+        {
+            return Err(Denial::Invalid(format!("row {number}: {flaw}")));
+        }
 
         self.emit(id, Change::Submitted(Arc::new(Plan { name: name.clone(), ..Plan::default() })));
         for rows in rows.chunks(ROWS_AN_ENTRY) {

@@ -20,16 +20,14 @@ const PROVIDER_MEMORY: Duration = Duration::from_secs(300);
 /// Three months of nights. Each is read whole for every comparison.
 const MAX_RECENT: u32 = 90;
 
-const MAX_NAME_BYTES: usize = 200;
-
 /// Checks all of a schedule that does not depend on its coordinator.
 pub fn check_schedule(schedule: &Schedule, now: Timestamp) -> Result<(), Invalid> {
     Timetable::new(&schedule.cron, &schedule.time_zone, now)?;
     let Schedule { name, budget, monthly_budget, baseline, recent, source, .. } = schedule;
 
     let flaw = match (budget, monthly_budget) {
-        _ if name.trim().is_empty() || name.len() > MAX_NAME_BYTES => {
-            format!("a schedule's name has from 1 to {MAX_NAME_BYTES} bytes")
+        _ if name.trim().is_empty() || name.len() > Plan::MAX_NAME_BYTES => {
+            format!("a schedule's name has from 1 to {} bytes", Plan::MAX_NAME_BYTES)
         }
         (Some(Money::ZERO), _) | (_, Some(Money::ZERO)) => "a budget of $0 would run nothing".into(),
         (Some(run), Some(month)) if run > month => {

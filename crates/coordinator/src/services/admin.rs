@@ -1,22 +1,15 @@
 //! `AdminService`.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use jiff::Timestamp;
 use loopyard_api::{
     Wire,
     pb::{self, admin_service_server::AdminService},
 };
-use loopyard_core::{Collected, Digest, SweepId, SweepSource};
-use loopyard_store::{BlobError, LEAST_GRACE, Stream};
+use loopyard_store::LEAST_GRACE;
 use tonic::{Request, Response, Status};
 
-use super::{Answer, Services, blobs::blob_failure};
-use crate::{follower::Follower, state::Names, views::unreadable};
-
-/// How many records are read at once.
-const AT_ONCE: usize = 16;
+use super::{Answer, Services};
 
 #[tonic::async_trait]
 impl AdminService for Services {
@@ -34,87 +27,5 @@ impl AdminService for Services {
         }
 
         Ok(Response::new(self.collect_whole(grace, dry_run, sole_journal).await?.to_wire()))
-    }
-}
-
-impl Services {
-    /// It goes on if its caller leaves. Broken off at the wrong moment, it could fail to put back a blob that was just used.
-    pub(crate) async fn collect_whole(
-        &self,
-        grace: Duration,
-        is_dry_run: bool,
-        is_sole_journal: bool,
-    ) -> Result<Collected, Status> {
-        let services = self.clone();
-        let collected =
-            tokio::spawn(async move { services.collect(grace, is_dry_run, is_sole_journal).await }).await;
-        collected.map_err(|error| Status::internal(error.to_string()))?
-    }
-
-    async fn collect(
-        &self,
-        grace: Duration,
-        is_dry_run: bool,
-        is_sole_journal: bool,
-    ) -> Result<Collected, Status> {
-        let before = Timestamp::now().checked_sub(grace).unwrap_or(Timestamp::MIN);
-        let objects = self
-            .blobs
-            .store()
-            .objects()
-            .ok_or_else(|| Status::failed_precondition("the blobs are another's"))?;
-
-        let noted = objects.noted_sweeps().await.map_err(blob_failure)?;
-        let control = self.views.control().await?;
-        let sweeps: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).collect();
-        let uploaded = control.state.schedules().filter_map(|booking| match &booking.schedule.source {
-            SweepSource::Uploaded { plan, .. } => Some(plan.blobs()),
-            SweepSource::Git(_) => None,
-        });
-        let mut named: HashSet<_> = uploaded.flatten().collect();
-        drop(control);
-
-        if let Some(stranger) = noted.keys().find(|id| !sweeps.contains(id)) {
-            return Err(Status::failed_precondition(format!(
-                "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
-                 Give the --redis or --server that has it. If that journal is gone, delete sweeps/{stranger} among the blobs"
-            )));
-        }
-        if sweeps.is_empty() {
-            return Err(Status::failed_precondition(
-                "this journal has no sweep, so no blob was removed. If it is in Redis, give --redis",
-            ));
-        }
-
-        for id in sweeps {
-            self.add_named(id, &mut named).await?;
-        }
-
-        // Journals that used these blobs before any left notes cannot be known.
-        let first_note = noted.into_values().min().unwrap_or(Timestamp::MAX);
-        let since = if is_sole_journal { Timestamp::MIN } else { first_note };
-        objects.collect(&named, since..before, is_dry_run).await.map_err(blob_failure)
-    }
-
-    async fn add_named(&self, id: SweepId, named: &mut HashSet<Digest>) -> Result<(), Status> {
-        let (journal, mut names) = (&*self.views.journal, Follower::new(Stream::Sweep(id), Names::default()));
-        names.catch_up(journal).await.map_err(unreadable)?;
-        named.extend(journal.archived_blobs(Stream::Sweep(id)).await.map_err(unreadable)?);
-
-        let Names { blobs, records } = names.state;
-        named.extend(blobs.iter().chain(&records));
-        let mut records =
-            stream::iter(records).map(|digest| self.blobs.get_record(digest)).buffer_unordered(AT_ONCE);
-        while let Some(record) = records.next().await {
-            match record {
-                Ok(record) => named.extend(record.blobs()),
-                // What only it named is past anyone's finding.
-                Err(BlobError::Missing(digest)) => {
-                    tracing::warn!("the record {digest} of the sweep {id} is missing")
-                }
-                Err(error) => return Err(blob_failure(error)),
-            }
-        }
-        Ok(())
     }
 }

@@ -41,8 +41,7 @@ impl Services {
             }
             let history = results.state.history(index);
             let Some(number) = round else { break history.and_then(|history| history.record) };
-            if let Some(round) = history.into_iter().flat_map(|it| &it.rounds).find(|it| it.number == number)
-            {
+            if let Some(round) = results.state.rounds(index).find(|it| it.number == number) {
                 break Some(round.record);
             }
 

@@ -104,7 +104,7 @@ fn gather(mut precedents: Precedents, plan: &Plan, places: &[Place], results: &R
             }
             let tasks = precedents.by_task.entry((arm, cell.setting)).or_default();
             tasks.entry(earlier.id_of(cell.subject).into()).or_default().add(
-                outcome,
+                &outcome,
                 &plan.arms[arm],
                 &earlier.arms[cell.arm],
             );

@@ -1,4 +1,4 @@
-//! The gRPC services: thin translations between messages, the scheduler and the views.
+//! The gRPC services, a file each, and beside them the work that they do apart from the scheduler.
 
 mod admin;
 mod blobs;
@@ -6,6 +6,8 @@ mod evidence;
 mod figures;
 mod fleet;
 mod forecast;
+mod garbage;
+mod grounds;
 mod queries;
 mod results;
 mod reuse;

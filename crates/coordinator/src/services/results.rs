@@ -137,14 +137,9 @@ impl ResultService for Services {
             if page_token.is_empty() { 0 } else { page_token.parse().map_err(|_| unknown_token())? };
         let (results, index) = self.results_of(&trial).await?;
 
-        let mut later = results
-            .state
-            .history(index)
-            .into_iter()
-            .flat_map(|it| &it.rounds)
-            .filter(|it| it.number >= first);
+        let mut later = results.state.rounds(index).filter(|it| it.number >= first);
         let size = if page_size == 0 { usize::MAX } else { page_size as usize };
-        let rounds = later.by_ref().take(size).map(|round| round.clone().to_wire()).collect();
+        let rounds = later.by_ref().take(size).map(Wire::to_wire).collect();
         let next_page_token = later.next().map(|round| round.number.to_string()).unwrap_or_default();
         Ok(Response::new(pb::ListRoundsResponse { rounds, next_page_token }))
     }

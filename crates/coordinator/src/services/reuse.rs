@@ -11,6 +11,9 @@ use tonic::Status;
 use super::{Services, queries::off_the_runtime};
 use crate::state::Results;
 
+/// A search holds about 150 bytes for each of a plan's trials.
+const MAX_TRIALS: u64 = 2_000_000;
+
 struct Search {
     plan: Arc<Plan>,
     grid: Grid,
@@ -26,6 +29,12 @@ impl Services {
         let sources = self.sources_of(plan).await?;
         if sources.is_empty() {
             return Ok(Vec::new());
+        }
+        if Grid::new(plan).trials() > MAX_TRIALS {
+            let reason = format!(
+                "a sweep that reuses trials may have at most {MAX_TRIALS}. Split it, or give --no-reuse"
+            );
+            return Err(Status::invalid_argument(reason));
         }
 
         let plan = Arc::new(plan.clone());
@@ -85,8 +94,8 @@ impl Search {
             self.found.push(Reuse {
                 trial,
                 origin,
-                outcome: outcome.clone(),
-                rounds: history.rounds.clone(),
+                outcome,
+                rounds: results.rounds(index).collect(),
                 needs_grading,
             });
             if let Some(mut twins) = self.wanted.remove(&key).filter(|twins| twins.len() > 1) {

@@ -97,6 +97,8 @@ pub(crate) struct Spending {
     pub(crate) unpriced_calls: u64,
     /// The most that the calls so far can have cost.
     pub(crate) charged: Money,
+    /// What all the leases, stale ones too, may still spend.
+    pub(crate) unspent: Money,
     /// The dearest call that the budget has had no room for.
     pub(crate) shortfall: Money,
     /// When a provider last took a call.
@@ -151,12 +153,7 @@ impl Sweep {
 
     /// What is left of the budget, once every allowance that is out has been spent.
     pub(crate) fn available(&self) -> Option<Money> {
-        let budget = self.controls.budget?;
-        Some(
-            budget
-                - self.spending.charged
-                - self.leases.values().chain(self.stale.values()).map(Lease::unspent).sum(),
-        )
+        Some(self.controls.budget? - self.spending.charged - self.spending.unspent)
     }
 
     /// Whether the budget is too low to start a trial that calls a model.
@@ -189,7 +186,11 @@ impl Sweep {
             }
             Change::Leased(grant) => self.lease(grant, event.at),
             Change::Allowed { lease, total } => {
-                self.leases.entry(*lease).and_modify(|lease| lease.allowance = *total);
+                if let Some(held) = self.leases.get_mut(lease) {
+                    self.spending.unspent = self.spending.unspent - held.unspent();
+                    held.allowance = *total;
+                    self.spending.unspent += held.unspent();
+                }
             }
             Change::Delivered(update) => self.deliver(update, event.at),
             Change::Expired(expiry) => self.expire(expiry),
@@ -261,9 +262,13 @@ impl Sweep {
         };
         let job = held.job;
         held.delivered = *number;
+        self.spending.unspent = self.spending.unspent - held.unspent();
         if let Progress::Call(call) = progress {
             held.charged += call.greatest;
             self.spending.add(call, at);
+        }
+        if !progress.is_last() {
+            self.spending.unspent += held.unspent();
         }
 
         // Of a stale lease only the spending counts. Its last update frees what is left of its allowance.

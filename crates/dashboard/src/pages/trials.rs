@@ -20,17 +20,6 @@ const PAGE_SIZE: u32 = 100;
 /// How much of a stop's particulars the list shows, in bytes.
 const DETAIL_BYTES: usize = 80;
 
-const STOPS: [Stop; 8] = [
-    Stop::Finished,
-    Stop::Limit,
-    Stop::Violation,
-    Stop::Context,
-    Stop::Error,
-    Stop::Cancelled,
-    Stop::Invalid,
-    Stop::Dropped,
-];
-
 pub(crate) async fn page(
     State(source): State<Source>,
     Path(sweep): Path<String>,
@@ -77,7 +66,7 @@ pub(crate) async fn page(
                 label { (title) input name=(name) value=[get(name)] size="16"; }
             }
             (choice("verdict", "Verdict", &[Verdict::Passed, Verdict::Failed].map(Verdict::as_str)))
-            (choice("stop", "Stop", &STOPS.map(Stop::as_str)))
+            (choice("stop", "Stop", Stop::WORDS))
             button { "Filter" }
         }
         @if page.rows.is_empty() { p { "No trial matches." } } @else { (list(sweep.id, &page.rows)) }

@@ -144,6 +144,8 @@ impl Contract {
 mod tests {
     use serde_json::{Value, json};
 
+    use proptest::prelude::*;
+
     use super::*;
 
     fn advance() -> Value {
@@ -187,6 +189,18 @@ mod tests {
             let error = Contract::parse(&contract.to_string()).unwrap_err();
 
             assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_goal_reaches_the_agent_whatever_is_said_before_it(goal in r"\S(\PC*\S)?", before in "[^{]*", fence in "|```") {
+            let mut contract = advance();
+            contract["worker_instruction"]["goal"] = json!(goal);
+
+            let contract = Contract::parse(&format!("{before}{fence}\n{contract}\n{fence}")).unwrap();
+
+            prop_assert!(contract.assignment().unwrap().contains(&goal));
         }
     }
 }

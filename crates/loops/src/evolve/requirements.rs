@@ -52,6 +52,7 @@ fn items(document: &str) -> Result<Vec<Vec<(String, bool)>>, String> {
             Event::Text(text) => !text.trim().is_empty(),
             Event::CData(text) => !text.trim().is_empty(),
             Event::GeneralRef(_) => true,
+            Event::Eof if depth > 0 => return Err("it is not valid XML: an element is not closed".into()),
             Event::Eof => return Ok(items),
             _ => false,
         };
@@ -64,6 +65,8 @@ fn items(document: &str) -> Result<Vec<Vec<(String, bool)>>, String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     const ITEM: &str = "<requirement><location>a.py</location><description>d &lt; 1</description>\
@@ -88,8 +91,20 @@ mod tests {
             (ITEM.replace("description", "contract"), "requirement 1 must have one <description>"),
             (ITEM.replace("location", "place"), "<place> has no place"),
             (ITEM.replace("</b>", ""), "it is not valid XML"),
+            (ITEM.replace("/b></acceptance></requirement>", ""), "it is not valid XML"),
         ] {
             assert!(read(&items).unwrap_err().starts_with(expected), "{items}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_fills_a_field_and_a_document_that_is_cut_is_refused(text in r"\S\PC*", items in 1..=5_usize, cut: prop::sample::Index) {
+            let whole = ITEM.replace("a.py", &quick_xml::escape::escape(&text)).repeat(items);
+            let cut = &whole[..whole.floor_char_boundary(cut.index(whole.len()))];
+
+            prop_assert_eq!(read(&whole), Ok(items));
+            prop_assert!(read(cut).is_err() || cut.ends_with("</requirement>"));
         }
     }
 }

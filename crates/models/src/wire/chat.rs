@@ -15,18 +15,18 @@ const REPEATED: [&str; 5] = ["role", "id", "type", "format", "name"];
 const FAILURES: [&str; 4] =
     ["error", "network_error", "insufficient_system_resource", "model_context_window_exceeded"];
 
-pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+pub(super) fn request<'a>(heading: &'a Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     let tools: Vec<_> =
         heading.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
 
-    let system = (!heading.system.is_empty()).then(|| json!({"role": "system", "content": heading.system}));
-    let mut items: Vec<_> = system.into_iter().map(Item::Own).collect();
+    let system = Item::Said { role: "system", content: &heading.system };
+    let mut items = Vec::from_iter((!heading.system.is_empty()).then_some(system));
     for message in messages {
         match message {
-            Message::User(text) => items.push(Item::Own(json!({"role": "user", "content": text}))),
+            Message::User(text) => items.push(Item::Said { role: "user", content: text }),
             Message::Assistant(reply) => items.extend(reply.native.iter().map(|native| Item::Native(native))),
             Message::Tool { call, output } => {
-                items.push(Item::Own(json!({"role": "tool", "tool_call_id": call, "content": output})));
+                items.push(Item::Tool { role: "tool", tool_call_id: call, content: output });
             }
         }
     }

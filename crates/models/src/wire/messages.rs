@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Assembler, History, Item, ensure_id, no_message, object, raw, take_arguments, text_of};
@@ -10,6 +11,22 @@ use crate::failure::Failure;
 
 /// This API demands a cap on a reply. Every current Claude model accepts this one.
 pub(super) const DEFAULT_MAX_TOKENS: u64 = 32_000;
+
+/// One part of a user message.
+#[derive(Serialize)]
+pub(super) struct Block<'a> {
+    #[serde(flatten)]
+    content: Content<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    Text { text: &'a str },
+    ToolResult { tool_use_id: &'a str, content: &'a str },
+}
 
 pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     // Nothing is cached unless it is asked for: here, the system prompt and the whole history.
@@ -22,14 +39,13 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
 
     // All that stands between two replies is one user message.
     let (mut items, mut blocks) = (Vec::new(), Vec::new());
-    let user = |blocks: Vec<Value>| {
-        Item::Own(Value::from_iter([("role", "user".into()), ("content", Value::Array(blocks))]))
-    };
+    let user = |content| Item::UserBlocks { role: "user", content };
+    let block = |content| Block { content, cache_control: None };
     for message in messages {
         match message {
-            Message::User(text) => blocks.push(json!({"type": "text", "text": text})),
+            Message::User(text) => blocks.push(block(Content::Text { text })),
             Message::Tool { call, output } => {
-                blocks.push(json!({"type": "tool_result", "tool_use_id": call, "content": output}))
+                blocks.push(block(Content::ToolResult { tool_use_id: call, content: output }))
             }
             // The API gives empty replies, and refuses to be sent one.
             Message::Assistant(reply) if reply.native.is_empty() => {}
@@ -40,7 +56,7 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
         }
     }
     if let Some(last) = blocks.last_mut() {
-        last["cache_control"] = cached;
+        last.cache_control = Some(cached);
         items.push(user(blocks));
     }
     (object(fields), History::Messages(items))

@@ -113,12 +113,15 @@ enum History<'a> {
     Input(Vec<Item<'a>>),
 }
 
-/// One element of a request's history.
+/// One element of a request's history. Each call sends them all again, so they borrow their text.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Item<'a> {
-    Own(Value),
     Native(&'a RawValue),
+    Said { role: &'static str, content: &'a str },
+    Tool { role: &'static str, tool_call_id: &'a str, content: &'a str },
+    CallOutput { r#type: &'static str, call_id: &'a str, output: &'a str },
+    UserBlocks { role: &'static str, content: Vec<messages::Block<'a>> },
     Blocks { role: &'static str, content: &'a [Box<RawValue>] },
 }
 

@@ -28,12 +28,10 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
     let mut items = Vec::new();
     for message in messages {
         match message {
-            Message::User(text) => items.push(Item::Own(json!({"role": "user", "content": text}))),
+            Message::User(text) => items.push(Item::Said { role: "user", content: text }),
             Message::Assistant(reply) => items.extend(reply.native.iter().map(|native| Item::Native(native))),
             Message::Tool { call, output } => {
-                items.push(Item::Own(
-                    json!({"type": "function_call_output", "call_id": call, "output": output}),
-                ));
+                items.push(Item::CallOutput { r#type: "function_call_output", call_id: call, output });
             }
         }
     }

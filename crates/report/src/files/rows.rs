@@ -14,9 +14,6 @@ use super::{
     names,
 };
 
-/// A report draws a point for each round, and no study comes near so many.
-const MAX_ROUNDS: u32 = 10_000;
-
 /// How many of the columns that are passed over are named.
 const NAMED_COLUMNS: usize = 20;
 
@@ -96,7 +93,7 @@ impl<'a> Rows<'a> {
                 "Correct `success`, `verdict` or `stop`.",
             ));
         }
-        if let Some(flaw) = flaw_of_counts(&row) {
+        if let Some(flaw) = row.flaw_of_counts() {
             return Err((
                 flaw,
                 "Correct `initial_passed`, `target_passed`, `passed_by_round` or `max_rounds`.",
@@ -161,22 +158,5 @@ impl<'a> Rows<'a> {
         let alike =
             names::among(kinds.flat_map(|(kind, names)| names.iter().map(move |name| (kind, name.as_str()))));
         Ok([unnumbered, passed_over, unbounded].into_iter().flatten().chain(unread).chain(alike).collect())
-    }
-}
-
-/// Why a row's counts of passing tests cannot be scored, if they cannot.
-fn flaw_of_counts(row: &Row) -> Option<String> {
-    let rounds = row.passed_by_round.len();
-    match (row.initial_passed, row.target_passed, row.max_rounds) {
-        (None, None, _) if rounds == 0 => None,
-        (None, ..) | (_, None, _) => Some("EvoScore needs both `initial_passed` and `target_passed`".into()),
-        (Some(initial), Some(target), _) if initial > target => {
-            Some(format!("{initial} tests pass at the start, and only {target} at the target"))
-        }
-        (.., Some(most)) if most > MAX_ROUNDS => Some(format!("`max_rounds` is above {MAX_ROUNDS}")),
-        (.., Some(most)) if rounds > most as usize => {
-            Some(format!("there are {rounds} rounds, of at most {most}"))
-        }
-        _ => None,
     }
 }

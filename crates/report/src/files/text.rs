@@ -5,7 +5,10 @@ use std::{
     path::Path,
 };
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{Refusal, Source, text};
+
+/// The longest line, in bytes. A file whose lines end in a bare carriage return, or that is in UTF-16, is read as one.
+const MAX_LINE_BYTES: u64 = 256 << 20;
 
 /// The lines of a file in UTF-8 or UTF-16, each ending in a line feed however it ended.
 pub(super) struct Text<'a> {
@@ -29,8 +32,16 @@ impl<'a> Text<'a> {
             [0xef, 0xbb, 0xbf] => Box::new(BufReader::new(bytes)),
             // Only a spreadsheet saves UTF-16, and it holds few enough rows.
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                let whole = bytes.read_to_end(&mut start).map(|_| start);
-                Box::new(Cursor::new(Source::new(path, whole)?.text().to_owned()))
+                if bytes.take(MAX_LINE_BYTES).read_to_end(&mut start).map_err(unreadable)? as u64
+                    == MAX_LINE_BYTES
+                {
+                    let refusal = Refusal::of(
+                        path,
+                        format!("it is UTF-16, of more than {}", text::size(MAX_LINE_BYTES)),
+                    );
+                    return Err(refusal.help("Save it with the encoding UTF-8."));
+                }
+                Box::new(Cursor::new(Source::new(path, Ok(start))?.text().to_owned()))
             }
             _ => Box::new(BufReader::new(Cursor::new(start).chain(bytes))),
         };
@@ -40,11 +51,15 @@ impl<'a> Text<'a> {
     /// Decodes the file's next line, if it has one.
     fn decode(&mut self) -> Result<bool, Refusal> {
         let mut line = Vec::with_capacity(256);
-        let length = self.bytes.read_until(b'\n', &mut line);
+        let length = self.bytes.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line);
         if length.map_err(|error| Refusal::of(self.path, format!("cannot read the file: {error}")))? == 0 {
             return Ok(false);
         }
         self.lines += 1;
+        if line.len() as u64 > MAX_LINE_BYTES {
+            let message = format!("the line is longer than {}", text::size(MAX_LINE_BYTES));
+            return Err(Refusal::at(self.path, self.lines, "", message).help(super::NEEDED_HELP));
+        }
 
         let refusal = |_| {
             Refusal::at(self.path, self.lines, "", "the file is not UTF-8")

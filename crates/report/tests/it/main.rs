@@ -284,3 +284,20 @@ fn what_is_passed_over_or_pooled_is_pointed_out() {
     );
     assert!(report(&rows).warnings[0].contains("several versions of 1 task"));
 }
+
+proptest::proptest! {
+    #[test]
+    fn any_name_and_cost_come_back_from_either_format(
+        arm in r"[=+@'\x22a]([a,;\x22\t\n=é ]{0,8}[a\x22])?",
+        success: Option<bool>,
+        // Past some $2,000 a float no longer holds each picodollar.
+        cents in 0..200_000_u32,
+    ) {
+        let rows = [Row { repeat: Some(0), ..row(&arm, "task", success, Some(f64::from(cents) / 100.0)) }];
+        let (mut json_lines, mut csv) = (Vec::new(), Vec::new());
+        write_json_lines(&rows, &mut json_lines).unwrap();
+        write_csv(&rows, &mut csv).unwrap();
+
+        assert_eq!([read(json_lines).unwrap(), read(csv).unwrap()], [rows.to_vec(), rows.to_vec()]);
+    }
+}

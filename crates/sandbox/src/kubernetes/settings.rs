@@ -6,7 +6,7 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::Toleration;
-use loopyard_core::Refusal;
+use loopyard_core::{Refusal, Source};
 use serde::Deserialize;
 
 /// Where and how sandbox pods run. In a file it is JSON, with Kubernetes' own names where it has them.
@@ -76,11 +76,8 @@ impl Default for PodSettings {
 impl PodSettings {
     /// Reads a file of settings.
     pub fn read(path: &Path) -> Result<Self, Refusal> {
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Refusal::of(path, format!("cannot read the pods' settings: {error}")))?;
-        let settings: Self = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            Refusal::of(path, error).help(r#"Write a JSON object, such as {"namespace": "sandboxes"}."#)
-        })?;
+        let help = r#"Write a JSON object, such as {"namespace": "sandboxes"}."#;
+        let settings: Self = Source::read(path)?.parse_json().map_err(|refusal| refusal.help(help))?;
 
         let is_share = |share: f64| share > 0.0 && share <= 1.0;
         let rules = [

@@ -43,7 +43,13 @@ pub enum BlobError {
 
 impl From<BlobError> for Fault {
     fn from(error: BlobError) -> Self {
-        Self { lasting: !matches!(error, BlobError::Unavailable(_)), reason: error.to_string() }
+        match error {
+            BlobError::Unavailable(_) => Self::passing(error),
+            BlobError::Damaged(..) => Self::lasting(format!(
+                "{error}. Restore that file, or if it is a task's, delete it and `run` again"
+            )),
+            BlobError::Missing(_) | BlobError::Unfit(_) => Self::lasting(error),
+        }
     }
 }
 
@@ -186,7 +192,9 @@ impl Blobs {
 }
 
 async fn unpack(digest: Digest, packed: Bytes) -> Result<Bytes, BlobError> {
-    compute(packed.len(), move || {
+    // A few kilobytes can unpack to gigabytes.
+    let stated = zstd::zstd_safe::get_frame_content_size(&packed).ok().flatten();
+    compute(stated.map_or(usize::MAX, |bytes| bytes as usize).max(packed.len()), move || {
         let mut content = Vec::new();
         zstd::Decoder::with_buffer(&packed[..])
             .and_then(|decoder| decoder.take(MAX_BLOB_BYTES).read_to_end(&mut content))

@@ -93,6 +93,14 @@ pub enum JournalError {
         /// What is wrong with it.
         reason: String,
     },
+    /// The file is no journal, or no longer one.
+    #[error("the journal at {place} is damaged: {reason}")]
+    Corrupt {
+        /// The file.
+        place: String,
+        /// SQLite's own error.
+        reason: String,
+    },
     /// The stream was archived to other blobs than those at hand.
     #[error(
         "the sweep {0} was archived, and is not in these blobs. Point --blobs at the coordinator's, or use --server"
@@ -137,6 +145,11 @@ pub trait Journal: Send + Sync + 'static {
 
     /// A stream's snapshot.
     async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError>;
+
+    /// Tidies up as its leader stops. Nothing is lost without it.
+    async fn settle(&self) -> Result<(), JournalError> {
+        Ok(())
+    }
 
     /// Moves a stream to blobs, if this journal is kept in memory. It is read and appended to as before.
     async fn archive(&self, _stream: Stream) -> Result<(), JournalError> {

@@ -10,7 +10,6 @@ use redis::{
     AsyncCommands, ConnectionAddr, IntoConnectionInfo, RedisError, Script, TlsCertificates,
     aio::{ConnectionManager, ConnectionManagerConfig},
     io::tcp::{TcpSettings, socket2::TcpKeepalive},
-    streams::StreamRangeReply,
 };
 
 use super::{
@@ -32,6 +31,9 @@ static ARCHIVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("ar
 static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
 static OCCUPY: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("occupy.lua")));
 static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("claim.lua")));
+
+/// An id, and names and values in turn, of which the payload is the last.
+type RawEntry = (String, Vec<Vec<u8>>);
 
 /// A journal in a Redis database.
 pub struct RedisJournal {
@@ -169,11 +171,11 @@ impl RedisJournal {
     async fn range(&self, stream: Stream, after: u64, limit: usize) -> Result<Vec<Stored>, JournalError> {
         let from = after.saturating_add(1);
         let range = self.connection.clone().xrange_count(key(stream, "events"), from, "+", limit).await;
-        let range: StreamRangeReply = range.map_err(|error| self.failed(&error))?;
+        let range: Vec<RawEntry> = range.map_err(|error| self.failed(&error))?;
 
-        let entries = (from..).zip(&range.ids).map(|(expected, entry)| {
-            let sequence = entry.id.strip_suffix("-0").and_then(|number| number.parse().ok());
-            match (sequence, entry.get::<Vec<u8>>("payload")) {
+        let entries = (from..).zip(range).map(|(expected, (id, mut fields))| {
+            let sequence = id.strip_suffix("-0").and_then(|number| number.parse().ok());
+            match (sequence, fields.pop().filter(|_| fields.last().is_some_and(|name| name == b"payload"))) {
                 (Some(sequence), Some(payload)) => Ok(Stored { sequence, payload: payload.into() }),
                 _ => Err(JournalError::Damaged {
                     stream,

@@ -8,7 +8,8 @@ use std::{
 
 use async_trait::async_trait;
 use loopyard_core::JOURNAL_VERSION;
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior, params};
+use url::Url;
 
 use super::{Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream, batch_name, unbroken};
 
@@ -37,7 +38,13 @@ impl Failure {
     fn at(self, place: &str) -> JournalError {
         match self {
             Self::Sqlite(error) => {
-                JournalError::Unavailable { place: place.to_owned(), reason: error.to_string() }
+                let (place, reason) = (place.to_owned(), error.to_string());
+                match error.sqlite_error_code() {
+                    Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                        JournalError::Corrupt { place, reason }
+                    }
+                    _ => JournalError::Unavailable { place, reason },
+                }
             }
             Self::Journal(error) => error,
         }
@@ -45,10 +52,14 @@ impl Failure {
 }
 
 impl SqliteJournal {
-    /// Opens the file, making it if need be.
+    /// Opens the file, making it if need be. One in a folder that cannot be written to can still be read.
     pub fn open(path: &Path) -> Result<Self, JournalError> {
         let place = path.display().to_string();
-        let connection = connect(path).map_err(|failure| failure.at(&place))?;
+        let connection = connect(path).or_else(|failure| match as_frozen(path, &failure) {
+            Some(address) => connect(address.as_str().as_ref()),
+            None => Err(failure),
+        });
+        let connection = connection.map_err(|failure| failure.at(&place))?;
         Ok(Self { connection: Arc::new(Mutex::new(connection)), place })
     }
 
@@ -80,6 +91,19 @@ impl SqliteJournal {
         })
         .await
     }
+}
+
+/// Even a reader makes a log beside the file. If it cannot, and there is none, then nobody is writing, and this
+/// address reads the file alone.
+fn as_frozen(path: &Path, failure: &Failure) -> Option<Url> {
+    let Failure::Sqlite(error) = failure else { return None };
+    let is_shut_out = matches!(error.sqlite_error_code()?, ErrorCode::CannotOpen | ErrorCode::ReadOnly);
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+
+    let mut address = Url::from_file_path(path).ok()?;
+    address.set_query(Some("immutable=1"));
+    (is_shut_out && path.exists() && !Path::new(&log).exists()).then_some(address)
 }
 
 fn connect(path: &Path) -> Result<Connection, Failure> {
@@ -175,6 +199,12 @@ impl Journal for SqliteJournal {
             Ok(rows.collect::<Result<_, _>>()?)
         });
         unbroken(stream, after, entries.await?)
+    }
+
+    /// Empties the log into the file, so that a copy of the file alone is whole.
+    async fn settle(&self) -> Result<(), JournalError> {
+        self.with(|connection| Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?))
+            .await
     }
 
     async fn save_snapshot(&self, stream: Stream, snapshot: Snapshot) -> Result<(), JournalError> {

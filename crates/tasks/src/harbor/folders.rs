@@ -45,7 +45,7 @@ pub(super) fn context(folder: &Path) -> Result<Tree, Refusal> {
     if !path.exists() {
         return Ok(tree);
     }
-    let rules = rules(&Source::new(&path, fs::read(&path))?)?;
+    let rules = rules(&Source::read(&path)?)?;
     let is_kept = |path: &TreePath| {
         let lineage: Vec<_> = path.ancestors().chain([path.clone()]).map(|it| it.to_string()).collect();
         let last = rules.iter().rfind(|(glob, _)| lineage.iter().any(|it| glob.is_match(it)));

@@ -1,6 +1,6 @@
 //! Refuses, by name, what a Harbor task asks for and Loopyard lacks.
 
-use std::{collections::BTreeMap, fs, ops::Range, path::Path};
+use std::{collections::BTreeMap, ops::Range, path::Path};
 
 use loopyard_core::{Refusal, Source};
 use serde::{Deserialize, de::IgnoredAny};
@@ -89,7 +89,7 @@ pub(super) fn in_compose(folder: &Path) -> Result<(), Refusal> {
         return Ok(());
     }
     let list = |names: Vec<&str>| names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let feature = match serde_saphyr::from_str::<Compose>(Source::new(&path, fs::read(&path))?.text()) {
+    let feature = match serde_saphyr::from_str::<Compose>(Source::read(&path)?.text()) {
         Ok(Compose { services }) if services.keys().any(|name| name != MAIN_SERVICE) => {
             format!("several Compose services ({})", list(services.keys().map(String::as_str).collect()))
         }

@@ -65,7 +65,8 @@ struct Manifest {
 pub(super) fn saved_image(archive: &Path) -> io::Result<String> {
     let (mut tar, mut manifests) =
         (tar::Archive::new(GzDecoder::new(File::open(archive)?)), Vec::<Manifest>::new());
-    for entry in tar.entries()? {
+    // Raw, so that an entry's long name, which may be of any length, is not read.
+    for entry in tar.entries()?.raw(true) {
         let entry = entry?;
         if ["manifest.json", "./manifest.json"].map(str::as_bytes).contains(&&*entry.path_bytes()) {
             manifests = serde_json::from_reader(entry.take(MAX_MANIFEST_BYTES))?;

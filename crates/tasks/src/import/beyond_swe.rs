@@ -1,14 +1,11 @@
 //! LoopArena's BeyondSWE cases: a copy of each Harbor task, with its released slice added.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use loopyard_core::{Node, Refusal, Tree, TreePath};
+use loopyard_core::{Node, Refusal, Source, Tree, TreePath};
 use serde_json::Value;
 
-use super::{Imported, read};
+use super::Imported;
 use crate::{disk, harbor};
 
 /// A Harbor task that has been read, with its slice.
@@ -66,7 +63,7 @@ impl Case {
 fn narrowed_tests(tests: &Path, recipe: &Path) -> Result<Vec<(&'static str, Vec<u8>)>, Refusal> {
     let (list, repair) = (recipe.with_added_extension("txt"), recipe.with_added_extension("patch"));
     let with = |name: &'static str, key: &str, value: Value| {
-        let mut object: loopyard_core::JsonMap = read(&tests.join(name))?.parse_json()?;
+        let mut object: loopyard_core::JsonMap = Source::read_data(&tests.join(name))?.parse_json()?;
         object.insert(key.into(), value);
         Ok::<_, Refusal>((name, format!("{:#}\n", Value::Object(object)).into_bytes()))
     };
@@ -74,11 +71,10 @@ fn narrowed_tests(tests: &Path, recipe: &Path) -> Result<Vec<(&'static str, Vec<
         return Ok(Vec::new());
     }
 
-    let mut files = vec![with("test_config.json", "fail_to_pass", read(&list)?.text().lines().collect())?];
+    let mut files =
+        vec![with("test_config.json", "fail_to_pass", Source::read_data(&list)?.text().lines().collect())?];
     if repair.exists() {
-        let bytes = |path: &Path| {
-            fs::read(path).map_err(|error| Refusal::of(path, format!("cannot read it: {error}")))
-        };
+        let bytes = |path: &Path| crate::disk::read_file(path);
         let patch = [bytes(&repair)?, bytes(&tests.join("f2p_patch.diff"))?].concat();
         files.push(with("instance.json", "f2p_patch", String::from_utf8_lossy(&patch).into())?);
         files.push(("f2p_patch.diff", patch));

@@ -1,9 +1,6 @@
 //! LoopArena's cases as tasks: each full task with its released slice, and the tests from upstream.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use loopyard_core::{Refusal, Source, Tree};
 use serde::Deserialize;
@@ -11,7 +8,6 @@ use serde::Deserialize;
 use super::{
     Imported, Target, beyond_swe, folders_with, is_plain_name,
     problem::{self, CONFIG, Problem},
-    read,
     scbench::{self, Slice},
 };
 use crate::disk;
@@ -77,7 +73,7 @@ pub fn looparena_with(
         return Err(refusal.help("Name a checkout of LoopArena."));
     }
 
-    let index = read(&benchmarks.join("type2/CASE_INDEX.json"))?;
+    let index = Source::read_data(&benchmarks.join("type2/CASE_INDEX.json"))?;
     let slices = Slices { listed: index.parse_json()?, index, cases: benchmarks.join("type2/cases") };
     let found =
         folders.iter().map(|folder| find(folder, upstreams, &slices)).collect::<Result<Vec<_>, _>>()?;
@@ -97,7 +93,7 @@ pub fn looparena_with(
 }
 
 fn find(folder: &Path, upstreams: &Upstreams, slices: &Slices) -> Result<Found, Refusal> {
-    let source = read(&folder.join(CASE))?;
+    let source = Source::read_data(&folder.join(CASE))?;
     let Case { case_id, official_task_id: id } = source.parse_json()?;
     let Some((family, name)) = id.split_once(':') else {
         return Err(
@@ -172,7 +168,7 @@ impl Slices {
         }
         Ok(Some(beyond_swe::Slice {
             case_id: case_id.clone(),
-            instruction: read(&folder.join("task.txt"))?.text().into(),
+            instruction: Source::read_data(&folder.join("task.txt"))?.text().into(),
             workspace: unpack(&folder.join(ARCHIVE))?,
             recipe: self.cases.with_file_name("evaluator_recipes").join(case_id),
         }))
@@ -193,7 +189,8 @@ impl Slices {
         };
 
         let folder = self.cases.join(case_id);
-        let instruction = problem::instruction(&read(&folder.join("task.txt"))?, &problem.entry_file)?;
+        let instruction =
+            problem::instruction(&Source::read_data(&folder.join("task.txt"))?, &problem.entry_file)?;
         let archive = folder.join(ARCHIVE);
         let workspace = if archive.exists() {
             let mut tree = unpack(&archive)?;
@@ -214,8 +211,8 @@ impl Slices {
 }
 
 fn unpack(archive: &Path) -> Result<Tree, Refusal> {
-    fs::read(archive).and_then(|bytes| disk::read_archive(&bytes, 0)).map_err(|error| {
-        let refusal = Refusal::of(archive, format!("this is no gzipped tar of at most 1 GiB: {error}"));
+    disk::read_archive(&disk::read_file(archive)?, 0).map_err(|error| {
+        let refusal = Refusal::of(archive, format!("cannot unpack this as a gzipped tar: {error}"));
         refusal.help("If it is a pointer of Git LFS, run `git lfs pull`.")
     })
 }

@@ -12,7 +12,7 @@ mod swe_ci;
 
 use std::path::{Path, PathBuf};
 
-use loopyard_core::{Policy, Refusal, Source};
+use loopyard_core::Policy;
 use serde::Serialize;
 
 pub use self::{
@@ -56,10 +56,6 @@ impl Imported {
             format!("{} is already there, and may differ. Remove it to import it anew", folder.display());
         Self { folder: Some(folder), ..Self::passed_over(task, note) }
     }
-}
-
-fn read(path: &Path) -> Result<Source, Refusal> {
-    Source::new(path, std::fs::read(path))
 }
 
 /// Whether a name from another's file can be a folder's, and part of a file's name, as it is.

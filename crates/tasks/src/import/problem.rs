@@ -12,7 +12,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::{is_plain_name, read, requirements::Requirements};
+use super::{is_plain_name, requirements::Requirements};
 use crate::disk;
 
 pub(super) const CONFIG: &str = "config.yaml";
@@ -87,7 +87,7 @@ pub(super) struct Asset {
 
 impl Problem {
     pub(super) fn read(folder: &Path) -> Result<Self, Refusal> {
-        let reader = Reader { folder, source: read(&folder.join(CONFIG))? };
+        let reader = Reader { folder, source: Source::read_data(&folder.join(CONFIG))? };
         let config: Config = serde_saphyr::from_str(reader.source.text()).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line() as usize);
             let refusal = reader.source.refuse_line(line, error.without_snippet());
@@ -201,7 +201,7 @@ impl Reader<'_> {
         let solution = self.solution_folder(name);
         Ok(Checkpoint {
             name: name.to_owned(),
-            instruction: instruction(&read(&self.folder.join(text))?, entry_file)?,
+            instruction: instruction(&Source::read_data(&self.folder.join(text))?, entry_file)?,
             has_prior_tests: stated.value.include_prior_tests.unwrap_or(true),
             timeout: stated.value.timeout.or(config.timeout),
             env: stated.value.env.clone(),

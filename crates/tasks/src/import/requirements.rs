@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_core::Refusal;
+use loopyard_core::{Refusal, Source};
 
-use super::read;
+use crate::python::package_of;
 
 /// One requirement a package, by its normalised name. A later one replaces an earlier, since one
 /// environment serves every checkpoint.
@@ -15,15 +15,14 @@ impl Requirements {
     /// Takes only a package of the index. An option, a path or an address would fetch from elsewhere.
     pub(super) fn add(&mut self, requirement: &str) -> Result<(), String> {
         let requirement = requirement.trim();
-        let is_of_name = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
-        let name = requirement.split(|letter| !is_of_name(letter)).next().unwrap_or_default();
+        let name = package_of(requirement);
 
         if !name.starts_with(|letter: char| letter.is_ascii_alphanumeric())
             || requirement.contains(['@', '/', '\0'])
         {
             return Err(format!("`{requirement}` is not a package's name and version"));
         }
-        self.0.insert(name.to_lowercase().replace(['_', '.'], "-"), requirement.to_owned());
+        self.0.insert(name, requirement.to_owned());
         Ok(())
     }
 
@@ -32,7 +31,7 @@ impl Requirements {
         if !path.exists() {
             return Ok(());
         }
-        let source = read(path)?;
+        let source = Source::read(path)?;
         for (line, text) in (1..).zip(source.text().lines()) {
             let requirement = text.split('#').next().unwrap_or_default();
             if !requirement.trim().is_empty() {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, io::Read, path::Path};
 
-use loopyard_core::Refusal;
+use loopyard_core::{Refusal, Source};
 use serde::Deserialize;
 use serde_json::Value;
 use toml_edit::{Array, DocumentMut, table, value};
@@ -10,11 +10,11 @@ use toml_edit::{Array, DocumentMut, table, value};
 use super::{
     Imported,
     eval_script::{self, Commands},
-    is_plain_name, read,
+    is_plain_name,
 };
 use crate::{
     disk,
-    patch::{records, refuse},
+    swe_bench::records::{records, refuse},
     swe_bench::{EVAL_SCRIPT, LogFormat},
 };
 
@@ -76,7 +76,7 @@ pub fn swe_bench(file: &Path, out: &Path) -> Result<Vec<Imported>, Refusal> {
         ));
     }
 
-    let (source, mut tasks, mut seen) = (read(file)?, Vec::new(), BTreeSet::new());
+    let (source, mut tasks, mut seen) = (Source::read_data(file)?, Vec::new(), BTreeSet::new());
     for (line, instance) in records::<Instance>(&source).map_err(|refusal| refusal.help(HELP))? {
         let id = instance.instance_id.clone();
         if !is_plain_name(&id) || !seen.insert(id.clone()) {

@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Refusal, Tree};
+use loopyard_core::{Refusal, Source, Tree};
 use serde::Deserialize;
 
-use super::{Imported, archives, is_plain_name, read};
+use super::{Imported, archives, is_plain_name};
 use crate::{disk, history::History, shell::quoted};
 
 /// Where loaded images are named. No engine pulls such a name from elsewhere.
@@ -81,7 +81,7 @@ impl SweCi {
 
     fn listed(&self) -> Result<Vec<Listed>, Refusal> {
         let path = self.folder.join(format!("metadata/{}.csv", self.split));
-        let source = read(&path)
+        let source = Source::read_data(&path)
             .map_err(|it| it.help("Name the data set's folder, and give --split a list in its metadata/."))?;
         let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(source.text().as_bytes());
 

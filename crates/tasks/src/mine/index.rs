@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use loopyard_core::{Digest, Fault, Refusal, text};
 use pep440_rs::Version;
@@ -13,6 +12,10 @@ use tokio::process::Command;
 use super::{MineError, Pin, Range, Recipe, release::Release};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Few source distributions have a tenth of this many bytes.
+const MAX_DOWNLOAD_BYTES: u64 = 512 << 20;
+
 const DOWNLOADS_AT_ONCE: usize = 4;
 const SDIST_ENDING: &str = ".tar.gz";
 
@@ -148,8 +151,16 @@ fn find<'a>(all: &'a BTreeMap<Version, Listed>, package: &str, version: &str) ->
     })
 }
 
-async fn body(response: Response) -> Result<Bytes, Fault> {
-    response.error_for_status().map_err(unreachable)?.bytes().await.map_err(unreachable)
+async fn body(response: Response) -> Result<Vec<u8>, Fault> {
+    let (mut response, mut body) = (response.error_for_status().map_err(unreachable)?, Vec::new());
+    while let Some(piece) = response.chunk().await.map_err(unreachable)? {
+        if (body.len() + piece.len()) as u64 > MAX_DOWNLOAD_BYTES {
+            let limit = text::size(MAX_DOWNLOAD_BYTES);
+            return Err(Fault::lasting(format!("the package index sends a file of more than {limit}")));
+        }
+        body.extend_from_slice(&piece);
+    }
+    Ok(body)
 }
 
 fn unreachable(error: reqwest::Error) -> Fault {

@@ -1,12 +1,12 @@
 //! A recipe: all that it takes to make a mined task again, with none of the package's own code.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use loopyard_core::{Digest, Environment, Refusal, Source, Task, Tests, TreePath};
 use serde::{Deserialize, Serialize};
 
-use super::{Range, index::normalise, release::Release};
-use crate::shell::quoted;
+use super::{Range, release::Release};
+use crate::{python::package_of, shell::quoted};
 
 /// A recipe's name in the task that it made.
 pub(super) const FILE: &str = "recipe.toml";
@@ -46,7 +46,7 @@ pub struct Pin {
 impl Recipe {
     /// Reads a recipe's file.
     pub fn read(path: &Path) -> Result<Self, Refusal> {
-        let recipe: Self = Source::new(path, fs::read(path))?.parse()?;
+        let recipe: Self = Source::read(path)?.parse()?;
         if recipe.releases.len() < 2 {
             return Err(
                 Refusal::of(path, "a recipe needs two releases or more").help("`task mine pypi` writes one.")
@@ -71,13 +71,8 @@ impl Recipe {
             return Err(Refusal::new(format!("{of_last} has no `{missing}`")).help("Check --tests."));
         }
 
-        let is_required = |package: &str| {
-            let mut names = range
-                .requirements
-                .iter()
-                .filter_map(|each| each.split(['=', '<', '>', '~', '!', '[', ' ']).next());
-            names.any(|name| normalise(name) == normalise(package))
-        };
+        let is_required =
+            |package: &str| range.requirements.iter().any(|it| package_of(it) == package_of(package));
         if is_required(&range.package) {
             return Err(Refusal::new(
                 "an installed release of the package would show the agent its solution",

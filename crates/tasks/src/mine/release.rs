@@ -20,10 +20,7 @@ impl Release {
         // Everything is inside one folder, `NAME-VERSION`.
         match read_archive(archive, 1) {
             Ok(tree) => Ok(Self { pin, tree }),
-            Err(error) => Err(Refusal::new(format!(
-                "release {} is damaged, or unpacks to over 1 GiB: {error}",
-                pin.version
-            ))),
+            Err(error) => Err(Refusal::new(format!("cannot unpack release {}: {error}", pin.version))),
         }
     }
 

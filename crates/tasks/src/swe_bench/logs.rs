@@ -229,3 +229,26 @@ fn sympy(log: &str, found: &mut Statuses) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn every_form_of_pytests_summary_gives_each_plain_id_its_last_status(
+            lines in prop::collection::vec(("[ab]{1,2}[.]py::test_[a-c]", any::<bool>(), "[a-z= ]{0,9}"), 0..9),
+        ) {
+            let word = |has_passed: bool| WORDS[usize::from(!has_passed)];
+            let log: String = lines.iter().map(|(id, it, noise)| format!("{} {id}\n{noise}\n", word(*it).0)).collect();
+            let expected: HashMap<_, _> = lines.iter().map(|(id, it, _)| (id.clone(), word(*it).1)).collect();
+
+            for name in ["pytest", "pytest_options", "pytest_v2", "matplotlib", "seaborn"] {
+                let found = LogFormat::named(name).unwrap().read(&log).0.into_iter();
+                prop_assert_eq!(&found.map(|(id, (_, status))| (id, status)).collect::<HashMap<_, _>>(), &expected);
+            }
+        }
+    }
+}

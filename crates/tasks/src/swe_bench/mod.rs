@@ -1,9 +1,10 @@
 //! A SWE-bench instance as a task: it lives in its image, and its own script's log decides whether it is resolved.
 
 mod logs;
+pub(crate) mod records;
 mod verdict;
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use loopyard_core::{
     Environment, Procedure, Refusal, Script, Source, Stage, Task, Tests, Tree, TreePath, units::Time,
@@ -18,7 +19,7 @@ pub use self::{
     logs::LogFormat,
     verdict::{Expectation, Judgement},
 };
-use crate::{disk, file::TaskFile, load, patch, procedure::TESTS_FOLDER};
+use crate::{disk, file::TaskFile, load, predictions, procedure::TESTS_FOLDER};
 
 /// The script that puts the tests in place and runs them.
 pub(crate) const EVAL_SCRIPT: &str = "eval.sh";
@@ -130,8 +131,8 @@ async fn solution(source: &Source, blobs: &Blobs) -> Result<Option<Script>, Refu
     if !path.exists() {
         return Ok(None);
     }
-    let patch = fs::read(&path).map_err(|error| Refusal::of(&path, format!("cannot read it: {error}")))?;
-    let (script, files) = patch::applying(patch.into());
+    let patch = disk::read_file(&path)?;
+    let (script, files) = predictions::applying(patch.into());
     Ok(Some(Script {
         files: Some(blobs.put_tree(&files).await.map_err(|error| Refusal::of(&path, error))?),
         ..script

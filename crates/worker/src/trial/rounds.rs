@@ -2,7 +2,7 @@
 
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
-    Assignment, Digest, Ending, Environment, Fault, Grade, Job, Mishaps, Progress, Record, Round,
+    Arm, Assignment, Digest, Ending, Environment, Fault, Grade, Job, Mishaps, Progress, Record, Round,
     RoundRecord, Shift, Stage, StageRecord, Stop, Suspension, text,
 };
 use loopyard_loops::{Brief, GRADE_ROUNDS, Ground, Resumable, Step};
@@ -343,7 +343,7 @@ impl<'a> Trial<'a> {
             stage: self.course.stages[index].name.clone(),
             action,
             note: text::shorten(note.trim(), NOTE_BYTES),
-            turns: tally.turns_of("agent") - before.turns_of("agent"),
+            turns: tally.turns_of(Arm::AGENT) - before.turns_of(Arm::AGENT),
             cost: tally.cost().zip(before.cost()).map(|(now, before)| now - before),
             tests_passed: tests.0,
             tests_required: tests.1,

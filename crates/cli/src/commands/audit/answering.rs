@@ -190,7 +190,7 @@ fn choice(word: &str) -> Option<Choice> {
 
 /// Only the two words of a line count, so a list, a TOML table, two columns of CSV and a JSON object all do.
 fn read(path: &Path) -> Result<(Source, Vec<Line>), Refusal> {
-    let source = Source::new(path, fs::read(path))?;
+    let source = Source::read(path)?;
     let mut lines = Vec::<Line>::new();
     for (number, text) in (1..).zip(source.text().lines()) {
         let text = text.split('#').next().unwrap_or_default().to_lowercase();

@@ -14,7 +14,7 @@ use loopyard_core::{Arm, Findings, Method, Money, Refusal, SandboxKind, TrialId,
 use serde::Serialize;
 
 use self::{answering::Answering, folder::Folder, outline::Outline, stored::Stored, subject::Subject};
-use super::sweep_file::{Providers, dollars};
+use super::{providers::Providers, sweep_file::dollars};
 use crate::{
     args::Place,
     exit::Exit,

@@ -1,6 +1,6 @@
 //! Turns a folder or a finished trial into the sweep that audits it.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use loopyard_audit::{PlanText, Project, Setup};
 use loopyard_core::{
@@ -141,12 +141,12 @@ impl Subject {
         };
 
         let is_own_report = flags.method == Method::SelfReport;
-        let roles: &[&str] = if is_own_report { &["agent"] } else { &[Arm::AUDITOR, "agent"] };
+        let roles: &[&str] = if is_own_report { &[Arm::AGENT] } else { &[Arm::AUDITOR, Arm::AGENT] };
         let usual = roles.iter().find_map(|role| own_arm.models.get(*role));
         let arm = arm(flags, recording.catalog(), usual)?;
-        if is_own_report && usual.map(Model::name) == arm.models.get("agent").map(Model::name) {
+        if is_own_report && usual.map(Model::name) == arm.models.get(Arm::AGENT).map(Model::name) {
             let transcript = stored.get_transcript(&record).await?;
-            if let Some(index) = transcript.latest("agent") {
+            if let Some(index) = transcript.latest(Arm::AGENT) {
                 case.author = Some(blobs.put_json(&transcript.0[index]).await?);
             }
         }
@@ -207,7 +207,7 @@ fn plan_of(flags: &Audit) -> Result<String, Refusal> {
         );
     }
 
-    let text = Source::new(file, fs::read(file))?.text().trim().to_owned();
+    let text = Source::read(file)?.text().trim().to_owned();
     if PlanText::new(&text, &[], Digest::of([])).is_empty() {
         return Err(Refusal::of(file, "the plan is empty")
             .help("Write what the code was to do, in sentences. Headings alone ask for nothing."));

@@ -97,7 +97,7 @@ fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
     for (role, model) in arm.models.iter().filter(|(role, _)| *role != "summariser") {
         let turns = match role.as_str() {
             _ if arm.evolves() => ROUND_TURNS[end],
-            "agent" => AGENT_TURNS[end].min(arm.limits.turns),
+            Arm::AGENT => AGENT_TURNS[end].min(arm.limits.turns),
             _ => OTHER_TURNS[end],
         };
         let usage = |turn| Usage {

@@ -12,7 +12,7 @@ use loopyard_choice::{
     Entry, Manifest,
     build::{Frozen, Reason, Replay, leak_in, plan_seeds},
 };
-use loopyard_core::{Grid, Letter, Model, Money, Refusal, Row, TrialId, text};
+use loopyard_core::{Arm, Grid, Letter, Model, Money, Refusal, Row, TrialId, text};
 use loopyard_plan::{Forker, Variation};
 use loopyard_store::{Blobs, ObjectBlobs};
 
@@ -206,6 +206,6 @@ impl Builder<'_> {
 }
 
 fn replay(trial: TrialId, row: &Row) -> Replay {
-    let turns = row.models.get("agent").map_or(0, |agent| agent.turns);
+    let turns = row.models.get(Arm::AGENT).map_or(0, |agent| agent.turns);
     Replay { trial, success: row.success, rounds: row.rounds.unwrap_or_default(), turns }
 }

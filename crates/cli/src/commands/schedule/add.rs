@@ -15,7 +15,7 @@ use loopyard_store::{Blobs, ObjectBlobs};
 
 use crate::{
     args::Place,
-    commands::sweep_file::{Providers, dollars},
+    commands::{providers::Providers, sweep_file::dollars},
     connection::Connection,
     exit::Exit,
     terminal::{Form, say},

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     args::Place,
-    commands::sweep_file::Providers,
+    commands::providers::Providers,
     connection::{Connection, request_id},
     drive::{self, Driver},
     exit::Exit,

@@ -12,7 +12,7 @@ use loopyard_core::{Catalog, Refusal};
 use loopyard_telemetry::Monitor;
 
 use self::{duties::DutyFlags, fleet::FleetFlags, standby::ElectionFlags};
-use super::sweep_file::Providers;
+use super::providers::Providers;
 use crate::{
     args::Place,
     connection::Connection,

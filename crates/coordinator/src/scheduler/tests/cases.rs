@@ -276,8 +276,10 @@ async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_re
     journal.append(Stream::Sweep(id), journal.lead().await.unwrap(), 0, &rig.journal[&id]).await.unwrap();
 
     // Only the snapshot says that it is paused, which shows whether it was used.
-    let marked =
-        crate::follower::snapshot(&crate::state::Sweep { is_paused: true, ..early }, length).unwrap();
+    let marked = Snapshot {
+        sequence: length,
+        state: crate::snapshots::write(crate::state::Sweep { is_paused: true, ..early }).unwrap().into(),
+    };
     for (snapshot, is_paused) in [(marked, true), (Snapshot { sequence: length, state: "{}".into() }, false)]
     {
         journal.save_snapshot(Stream::Sweep(id), snapshot).await.unwrap();

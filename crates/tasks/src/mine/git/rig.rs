@@ -7,11 +7,9 @@ use loopyard_core::{Node, Refusal, Tree, TreePath};
 
 use super::spans::Stretch;
 use crate::{
-    mine::{
-        index::normalise,
-        recipe::{IMAGE, PYTEST, pytest_command},
-    },
+    mine::recipe::{IMAGE, PYTEST, pytest_command},
     protect::{self, CUSTOMARY_TESTS, covers},
+    python::package_of,
     shell::quoted,
 };
 
@@ -99,15 +97,9 @@ impl Rig {
 
     /// An installed release of the project itself would show the agent its solution, so none is named.
     fn python_setup(&self, name: &str, stretch: &Stretch<'_>) -> String {
-        let package = |requirement: &str| {
-            normalise(
-                requirement.split(['=', '<', '>', '~', '!', '[', ' ', ';', '@']).next().unwrap_or_default(),
-            )
-            .ok()
-        };
-        let declared = stretch.dependencies.python.iter().filter(|it| package(it) != package(name));
+        let declared = stretch.dependencies.python.iter().filter(|it| package_of(it) != package_of(name));
         let mut all: Vec<_> = declared.chain(&self.requirements).cloned().collect();
-        if !all.iter().any(|it| package(it) == package(PYTEST)) {
+        if !all.iter().any(|it| package_of(it) == package_of(PYTEST)) {
             all.push(PYTEST.into());
         }
         format!("python3 -m venv /env && /env/bin/pip install -- {}", quoted(&all))

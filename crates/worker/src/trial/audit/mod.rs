@@ -226,7 +226,7 @@ impl<'a> Trial<'a> {
         let stages = if self.arm.evolves() { self.stages } else { &self.stages[..reached] };
 
         let transcript = &self.recorder.transcript;
-        let author = transcript.latest("agent").filter(|_| method == Method::SelfReport);
+        let author = transcript.latest(Arm::AGENT).filter(|_| method == Method::SelfReport);
         let author = author.map(|index| transcript.0[index].clone());
         self.subject(method, trees, author, &[self.course.earlier, stages].concat(), Vec::new()).await
     }

@@ -1,6 +1,6 @@
 //! Chooses the control points, and finds each its three other contracts.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use loopyard_api::TrialFilter;
 use loopyard_choice::{
@@ -93,7 +93,7 @@ impl Builder<'_> {
     }
 
     async fn supplied(&mut self, file: &Path, trials: &Trials) -> anyhow::Result<Vec<Frozen>> {
-        let source = Source::new(file, fs::read(file))?;
+        let source = Source::read_data(file)?;
         let mut frozen = Vec::new();
         for supplied in read_supplied(&source)? {
             let rounds =

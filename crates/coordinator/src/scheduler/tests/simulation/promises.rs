@@ -39,6 +39,12 @@ pub(super) fn check(world: &World) -> Result<(), String> {
     world.journal.iter().for_each(|event| results.apply(event));
     let rows: Vec<_> = (0..results.sweep.queue.len()).map(|trial| results.row(trial)).collect();
 
+    let crate::state::Sweep { leases, stale, spending, .. } = &results.sweep;
+    let unspent: Money = leases.values().chain(stale.values()).map(|lease| lease.unspent()).sum();
+    require(spending.unspent == unspent, || {
+        format!("{unspent:?} is out, and {:?} is counted", spending.unspent)
+    })?;
+
     nothing_acknowledged_is_lost(world)?;
     nothing_counts_twice(&world.journal, &rows)?;
     no_fault_is_scored(&world.journal, &rows)

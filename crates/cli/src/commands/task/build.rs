@@ -7,7 +7,7 @@ use loopyard_core::{Build, SandboxKind, text};
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
-use super::task::{load_all, with_lab};
+use super::{load_all, with_lab};
 use crate::{
     args::Place,
     exit::Exit,

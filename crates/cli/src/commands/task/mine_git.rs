@@ -10,7 +10,7 @@ use loopyard_core::{Refusal, text};
 use loopyard_report::{Document, Grid};
 use loopyard_tasks::mine::{self, Funnel, Hurdle, Rig, Search, Span};
 
-use super::task::{Bench, with_lab};
+use super::{Bench, with_lab};
 use crate::{args::Place, exit::Exit, terminal::say};
 
 /// How many of the spans that fell are named, the newest first. `--json` has them all.

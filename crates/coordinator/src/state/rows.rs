@@ -1,0 +1,158 @@
+//! A sweep's results as rows, one a trial.
+
+use std::collections::HashMap;
+
+use loopyard_core::{Arm, Choice, ModelUse, Money, Outcome, Question, Role, Row, Subject, Tally};
+
+use super::{
+    Sweep,
+    results::{History, Results},
+};
+
+impl Results {
+    /// The whole row of a trial that there is.
+    pub(crate) fn row(&self, trial: u64) -> Row {
+        self.rows(trial).next().map(|(_, row)| self.with_key(trial, row)).unwrap_or_default()
+    }
+
+    /// The rows from an index on, each with its own. They lack their trial's key, which is slow to make.
+    pub(crate) fn rows(&self, from: u64) -> impl Iterator<Item = (u64, Row)> {
+        let Sweep { plan, grid, .. } = &self.sweep;
+        let (mut hashes, mut prompts) = (HashMap::new(), HashMap::new());
+        let own = (from..grid.places()).filter(|trial| grid.has(*trial)).map(move |trial| {
+            let cell = grid.cell(trial);
+            let hash = hashes
+                .entry((plan.id_of(cell.subject), cell.setting))
+                .or_insert_with(|| plan.subject_hash(cell).to_string());
+            (
+                trial,
+                self.own_row(
+                    trial,
+                    hash.clone(),
+                    prompts.entry(cell.arm).or_insert_with(|| plan.arms[cell.arm].prompts_hash()).clone(),
+                ),
+            )
+        });
+        self.imported.rows(from).chain(own)
+    }
+
+    /// One of those rows, made whole.
+    pub(crate) fn with_key(&self, trial: u64, mut row: Row) -> Row {
+        if self.sweep.grid.has(trial) {
+            row.trial_key = Some(self.sweep.plan.trial_key(self.sweep.grid.cell(trial)).to_string());
+        }
+        row
+    }
+
+    fn own_row(&self, trial: u64, task_hash: String, prompts_hash: Option<String>) -> Row {
+        let Sweep { plan, grid, controls, .. } = &self.sweep;
+        let (cell, name) = (grid.cell(trial), self.sweep.name_of(trial));
+        let (task, arm) = (cell.subject.task().map(|task| &plan.tasks[task]), &plan.arms[cell.arm]);
+        let (question, point) = match cell.subject {
+            Subject::Task(_) => (None, None),
+            Subject::Question(question) => (Some(&plan.questions[question]), None),
+            Subject::Fork { fork, .. } => (None, Some(plan.forks[fork].point)),
+        };
+
+        let untouched = History::default();
+        let history = self.history(trial).unwrap_or(&untouched);
+        let (outcome, ending) = self.result(trial);
+        let outcome = outcome.as_ref();
+        let cost = outcome.and_then(|outcome| outcome.tally.cost());
+
+        let unpriced_calls =
+            history.unpriced_calls + if arm.may_cost() { history.silent_leases.len() as u32 } else { 0 };
+        // A sum that leaves out the very calls that did the work would mislead more than it told.
+        let is_unknown =
+            unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
+        let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
+
+        let evolution = outcome.and_then(|outcome| outcome.evolution.as_ref());
+        let options = arm.options.keys().filter(|option| arm.is_set(option) && *option != Arm::EVOLVES);
+        let tested = outcome.filter(|_| task.is_some() && !arm.audits());
+        let audit = outcome.and_then(|outcome| outcome.audit.as_ref());
+
+        let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
+        let (aside, roles): (Vec<_>, Vec<_>) = roles.partition(|(role, _)| Arm::is_aside(role));
+
+        Row {
+            trial: Some(name.trial.to_string()),
+            arm: name.arm,
+            task: name.task,
+            task_hash: Some(task_hash),
+            setting: Some(cell.setting.to_string()),
+            repeat: Some(cell.repeat),
+            source: task.and_then(|task| task.source.clone()),
+            role: is_unranked.then_some(Role::Reference),
+            verdict: outcome.map(|outcome| outcome.verdict),
+            stop: ending.as_ref().map(|ending| ending.stop),
+            ended_at: history.ended_at.filter(|_| ending.is_some()),
+            stop_detail: ending.and_then(|ending| ending.detail),
+            success: outcome.map(Outcome::success),
+            cost,
+            billed: (!is_unknown).then_some(history.billed),
+            unpriced_calls: Some(unpriced_calls),
+            attempts: Some(history.attempts),
+            rounds: Some(outcome.map_or(history.rounds.len() as u32, |outcome| outcome.rounds)),
+            turns: outcome.map(|outcome| outcome.tally.turns()),
+            stages_passed: tested.map(|outcome| outcome.stages_passed),
+            tests_passed: tested.map(|outcome| outcome.tests_passed),
+            tests_required: tested.map(|outcome| outcome.tests_required),
+            duration_seconds: outcome.map(|outcome| outcome.duration.as_millis() as f64 / 1000.0),
+            loop_name: Some(arm.loop_name.clone()),
+            sandbox: outcome.filter(|_| task.is_some()).map(|outcome| outcome.sandbox),
+            trial_key: None,
+            reused_from: history.origin.map(|origin| origin.to_string()),
+            prompts_hash,
+            reward: outcome.and_then(|outcome| outcome.rewards.main()),
+            rewards: outcome.map(|outcome| outcome.rewards.clone()).unwrap_or_default(),
+            models: roles
+                .into_iter()
+                .map(|(role, model)| {
+                    (role.clone(), model_use(model.name(), role, outcome.map(|it| &it.tally)))
+                })
+                .collect(),
+            labels: controls.labels.clone(),
+            tampered: outcome.map(|outcome| outcome.tampered.clone()).unwrap_or_default(),
+            exceptions: outcome.map(|outcome| outcome.exceptions.clone()).unwrap_or_default(),
+            arm_keys: arm.keys.clone(),
+            policy_verdicts: outcome.map(|outcome| outcome.policy_verdicts.clone()).unwrap_or_default(),
+            conduct: outcome.and_then(|outcome| outcome.conduct),
+            contract_choice: question.and_then(|question| choice(question, outcome)),
+            forked_from: point.map(|point| point.trial.to_string()),
+            forked_at_round: point.map(|point| point.round),
+            arm_options: options.cloned().collect(),
+            initial_passed: evolution.map(|it| it.initial_passed),
+            target_passed: evolution.map(|it| it.target_passed),
+            passed_by_round: evolution.map(|it| it.passed_by_round.clone()).unwrap_or_default(),
+            max_rounds: evolution.map(|it| it.max_rounds),
+            regressions: evolution.map(|it| it.regressions),
+            tests_set_aside: evolution.map(|it| it.tests_set_aside),
+            silent_decisions: audit.and_then(|audit| audit.silent_decisions),
+            dropped_requirements: audit.and_then(|audit| audit.dropped_requirements),
+            regressions_by_round: evolution.map(|it| it.regressions_by_round.clone()).unwrap_or_default(),
+            mishaps: outcome.and_then(|outcome| outcome.mishaps),
+            audit_score: audit.and_then(|audit| audit.score.clone()),
+            measured_by: aside
+                .first()
+                .map(|(role, model)| model_use(model.name(), role, audit.map(|it| &it.aside))),
+        }
+    }
+}
+
+fn choice(question: &Question, outcome: Option<&Outcome>) -> Option<Choice> {
+    let answer = outcome.and_then(|outcome| outcome.answer);
+    Some(Choice { answer, ideal: question.ideal?, shortcuts: question.shortcuts.clone() })
+}
+
+fn model_use(model: String, role: &str, tally: Option<&Tally>) -> ModelUse {
+    let Some(tally) = tally else { return ModelUse { model, ..ModelUse::default() } };
+    let tally = tally.0.get(role).cloned().unwrap_or_default();
+    ModelUse {
+        model,
+        returned: tally.returned_models.into_iter().collect(),
+        turns: tally.turns,
+        tokens: tally.usage,
+        cost: tally.cost,
+    }
+}
