@@ -16,6 +16,7 @@ mod evolve;
 mod exports;
 mod faults;
 mod fleet;
+mod frozen;
 mod harbor;
 mod kubernetes;
 mod limits;
