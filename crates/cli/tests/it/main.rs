@@ -12,6 +12,7 @@ mod commands;
 mod crashes;
 mod damage;
 mod dashboard;
+mod documents;
 mod evolve;
 mod exports;
 mod faults;
