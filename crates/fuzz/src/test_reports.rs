@@ -1,0 +1,30 @@
+//! What tests leave behind: JUnit's XML, and the logs of SWE-bench's repositories.
+
+use loopyard_core::TestStatus;
+use loopyard_tasks::{
+    junit,
+    swe_bench::{Expectation, LogFormat},
+};
+
+const LOG_FORMATS: [&str; 7] =
+    ["pytest", "pytest_options", "pytest_v2", "matplotlib", "seaborn", "django", "sympy"];
+
+pub(crate) fn read(input: &[u8]) {
+    if let Ok(report) = junit::read(input) {
+        assert!(report.details.keys().all(|id| report.tests[id] != TestStatus::Passed));
+        assert!(report.categories.keys().all(|id| report.tests.contains_key(id)));
+    }
+
+    let log = format!(">>>>> Start Test Output\n{}\n>>>>> End Test Output", String::from_utf8_lossy(input));
+    // No line can hold this id, so no log shows it passing.
+    let fail_to_pass = vec!["never\rran".to_owned()];
+    for log_format in LOG_FORMATS.map(|name| LogFormat::named(name).unwrap()) {
+        let expectation = Expectation {
+            log_format,
+            fail_to_pass: fail_to_pass.clone(),
+            pass_to_pass: Vec::new(),
+            fail_only: false,
+        };
+        assert!(!expectation.judge(&log).is_resolved());
+    }
+}
