@@ -55,7 +55,7 @@ class LimitedModel(InstantModel):
     """It refuses a call that would pass the limit in any minute, or six times its rate in any second."""
 
     def __init__(self, case: Case) -> None:
-        super().__init__(["true"] * (TURNS - 1), None)
+        super().__init__(["true"] * (TURNS - 1))
         self.RequestHandlerClass = LimitedHandler
         self.case = case
         self.calls: list[Call] = []

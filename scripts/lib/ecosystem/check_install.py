@@ -49,7 +49,7 @@ run(
     "--no-verify",
     "--allow-dirty",
     "--workspace",
-    "--exclude=loopyard-testkit",
+    *(f"--exclude=loopyard-{unpublished}" for unpublished in ("bench", "fuzz", "testkit")),
     "--target-dir",
     HERE,
     cwd=ROOT,

@@ -1,0 +1,11 @@
+//! One file a measure. `docs/performance.md` has each one's method.
+
+pub(crate) mod checkpoint;
+pub(crate) mod commands;
+pub(crate) mod crowd;
+pub(crate) mod million;
+pub(crate) mod rounds;
+pub(crate) mod soak;
+pub(crate) mod speed_up;
+pub(crate) mod start_up;
+pub(crate) mod turns;

@@ -1,0 +1,48 @@
+//! What processes and folders use, as the kernel tells it.
+
+use std::{fs, path::Path};
+
+use walkdir::WalkDir;
+
+/// The unit of a process's times, which Linux fixes for every program.
+const TICKS_A_SECOND: f64 = 100.0;
+
+fn status_megabytes(pid: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(line.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
+}
+
+/// Its resident memory, if it lives.
+pub(crate) fn megabytes(pid: u32) -> Option<f64> {
+    status_megabytes(pid, "VmRSS:")
+}
+
+/// The most resident memory that it has had, if it lives.
+pub(crate) fn peak_megabytes(pid: u32) -> Option<f64> {
+    status_megabytes(pid, "VmHWM:")
+}
+
+/// Its user and system time, without its children's.
+pub(crate) fn cpu_seconds(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let times = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+}
+
+pub(crate) fn descriptors(pid: u32) -> f64 {
+    fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as f64
+}
+
+pub(crate) fn children(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let lists: String =
+        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+    lists.split_whitespace().map(|child| child.parse().unwrap()).collect()
+}
+
+/// The size of the files below a folder.
+pub(crate) fn bytes_in(folder: &Path) -> f64 {
+    let files = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.flat_map(|file| file.metadata()).map(|metadata| metadata.len() as f64).sum()
+}
