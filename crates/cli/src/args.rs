@@ -1,8 +1,8 @@
 //! The commands, and the flags that they share.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use loopyard_telemetry::Monitor;
 
 use crate::{commands::*, exit::Exit, service::Service};
@@ -11,8 +11,16 @@ const AFTER_HELP: &str = "\
 To begin:  loopyard init demo && loopyard run demo/sweep.toml
 
 SWEEP is an id, a unique prefix of one, or a name, which means the latest sweep under it.
-Exit status: 0 done, whatever the scores; 1 an unexpected failure; 2 bad input, nothing was run; 3 incomplete;
-4 a regression.";
+
+Exit status:
+  0  Done, whatever the scores
+  1  An unexpected failure
+  2  Bad input: nothing was run
+  3  Some trials have no verdict
+  4  A regression";
+
+/// The commands that touch no sweep, whose help leaves out where the sweeps are.
+const PLACELESS: [&str; 4] = ["init", "prompts", "schema", "completions"];
 
 /// Runs coding-agent benchmarks, and tells which model is better, how sure that is, and what it cost.
 #[derive(Parser)]
@@ -123,6 +131,27 @@ pub(crate) enum Command {
     Schema(schema::Schema),
     /// Print a script with which a shell completes commands and flags
     Completions(completions::Completions),
+}
+
+impl Arguments {
+    /// Reads this process's arguments, or ends it with the help or an error.
+    pub(crate) fn read() -> Self {
+        let command = without_empty_variables(Self::command());
+        let place: Vec<_> = command.get_arguments().map(|flag| flag.clone().hide(true)).collect();
+        let mut command = command
+            .mut_subcommands(|it| if PLACELESS.contains(&it.get_name()) { it.args(&place) } else { it });
+
+        Self::from_arg_matches(&command.get_matches_mut())
+            .unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+}
+
+/// CI systems set a variable to nothing when they mean that it is unset.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |flag: &Arg| flag.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|flag| if is_empty(&flag) { flag.env(None) } else { flag })
+        .mut_subcommands(without_empty_variables)
 }
 
 impl Command {

@@ -191,7 +191,7 @@ pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
         Phase::Finished => format!(
             "`loopyard trials {id} --stop error` lists them.\n  \
              `loopyard retry {id}` runs them again, on the tasks as they were.\n  \
-             If a task is at fault, mend it and `run` again, or `regrade` if its trials have work."
+             If a task or a model's `params` is at fault, mend it and `run` again. For mended tests, `regrade` is enough."
         ),
         Phase::Cancelled => format!("The sweep was cancelled. `loopyard retry {id}` runs them after all."),
         Phase::Paused if status.budget.is_some() => {
@@ -199,7 +199,9 @@ pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
         }
         Phase::Paused => format!("The sweep is paused. `loopyard resume {id}` goes on."),
         Phase::Review => format!("Their edits wait for a person. `loopyard review {id}` lists them."),
-        Phase::Blocked if is_embedded => "Mend the provider, and run the same command again to go on.".into(),
+        Phase::Blocked if is_embedded => "Mend the provider, and run the same command again to go on. \
+             A model's id is part of the sweep: if that is wrong, mend it and `run` the file."
+            .into(),
         Phase::Blocked => {
             format!("The server tries the provider again each minute. `loopyard watch {id}` follows it.")
         }

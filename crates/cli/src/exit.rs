@@ -30,24 +30,24 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// Tells the user of an error.
-pub(crate) fn explain(error: &anyhow::Error) -> Exit {
-    tell(error, |message| terminal::say(format!("error: {message}")))
+/// Tells the user of an error. `server` is the address that the command was given.
+pub(crate) fn explain(error: &anyhow::Error, server: Option<&str>) -> Exit {
+    tell(error, server, |message| terminal::say(format!("error: {message}")))
 }
 
 /// The same, as a line of the log.
-pub(crate) fn log(error: &anyhow::Error) -> Exit {
-    tell(error, |message| tracing::error!("{message}"))
+pub(crate) fn log(error: &anyhow::Error, server: Option<&str>) -> Exit {
+    tell(error, server, |message| tracing::error!("{message}"))
 }
 
-fn tell(error: &anyhow::Error, say: fn(&str)) -> Exit {
+fn tell(error: &anyhow::Error, server: Option<&str>, say: fn(&str)) -> Exit {
     // The reader has what it wanted, as `head` has.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return Exit::Done;
     }
 
     let (message, exit) = match error.downcast_ref::<Status>() {
-        Some(status) => of_status(status),
+        Some(status) => of_status(status, server),
         None if error.is::<Refusal>() || matches!(error.downcast_ref(), Some(MineError::Refused(_))) => {
             (error.to_string(), Exit::Refused)
         }
@@ -74,7 +74,7 @@ fn remedy(error: &anyhow::Error) -> Option<&'static str> {
     }
 }
 
-pub(crate) fn of_status(status: &Status) -> (String, Exit) {
+pub(crate) fn of_status(status: &Status, server: Option<&str>) -> (String, Exit) {
     match (status.code(), std::error::Error::source(status)) {
         (_, Some(cause)) => {
             let cause = text::causes(cause);
@@ -83,7 +83,10 @@ pub(crate) fn of_status(status: &Status) -> (String, Exit) {
             } else {
                 "Check --server, with its http:// or https://, and that `loopyard serve` is running there."
             };
-            (format!("cannot reach the coordinator: {cause}\n  help: {help}"), Exit::Failed)
+            let at = server
+                .map(|address| format!(" at {}", text::without_credentials(address)))
+                .unwrap_or_default();
+            (format!("cannot reach the coordinator{at}: {cause}\n  help: {help}"), Exit::Failed)
         }
         (Code::Unauthenticated | Code::PermissionDenied, _) => (
             format!("{}\n  help: Set LOOPYARD_TOKEN to a token from its operator.", status.message()),

@@ -10,20 +10,23 @@ mod home;
 mod journal;
 mod launch;
 mod logging;
+mod output;
 mod progress;
 mod recording;
 mod service;
 mod signals;
 mod terminal;
+mod values;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use loopyard_core::Refusal;
 use loopyard_telemetry::Telemetry;
 
 fn main() -> ExitCode {
-    run(args::Arguments::parse()).unwrap_or_else(|error| exit::explain(&error)).into()
+    let arguments = args::Arguments::read();
+    let server = arguments.place.server.clone();
+    run(arguments).unwrap_or_else(|error| exit::explain(&error, server.as_deref())).into()
 }
 
 fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<exit::Exit> {
@@ -39,7 +42,11 @@ fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<ex
 
     let ran = runtime.block_on(command.run(&place, &telemetry.monitor()));
     let ran = ran.or_else(|error| {
-        if format == Some(service::LogFormat::Json) { Ok(exit::log(&error)) } else { Err(error) }
+        if format == Some(service::LogFormat::Json) {
+            Ok(exit::log(&error, place.server.as_deref()))
+        } else {
+            Err(error)
+        }
     });
     telemetry.finish();
     runtime.shutdown_background();

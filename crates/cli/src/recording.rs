@@ -10,21 +10,17 @@ use loopyard_core::{Catalog, Controls, Model, Money, Plan, Refusal, SweepStatus}
 use loopyard_store::Blobs;
 
 use crate::{
-    args::Place,
-    commands::{providers::Providers, sweep_file::dollars},
-    connection::Connection,
-    drive,
-    launch::Launch,
+    args::Place, commands::providers::Providers, connection::Connection, drive, launch::Launch, values,
 };
 
 /// How the new sweeps are run.
 #[derive(Args)]
 pub(crate) struct Sequel {
     /// The most that may be billed. The recorded sweep's budget does not apply
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = values::dollars)]
     pub(crate) budget_usd: Option<Money>,
     /// Trials at once [default: as in the recorded sweep]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     concurrency: Option<NonZeroU32>,
     /// The recorded sweep's file, for its providers and aliases, if it has moved
     #[arg(long, value_name = "FILE")]

@@ -1,9 +1,7 @@
 //! What `serve` and `worker` share as processes that run unattended.
 
-use std::time::Duration;
-
 use clap::{Args, ValueEnum};
-use loopyard_core::{Refusal, units};
+use loopyard_core::Refusal;
 use loopyard_telemetry::Monitor;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -42,9 +40,4 @@ impl Service {
             }
         }))))
     }
-}
-
-/// Reads a flag's length of time.
-pub(crate) fn time(text: &str) -> Result<Duration, &'static str> {
-    units::Time::parse(text).map(|time| time.0).ok_or("write a time above zero, such as 90s, 12h or 7d")
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loopyard_core::{Plan, SweepId, SweepStatus, text};
+use loopyard_core::{Plan, SweepId, SweepStatus, TrialId, text};
 use loopyard_store::{Journal, JournalError, Stream};
 use lru::LruCache;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
@@ -89,8 +89,12 @@ impl Views {
         match control.state.find(wanted)[..] {
             [id] => Ok(id),
             [] => {
-                let hint = text::suggestion(wanted, control.state.sweeps.iter().map(|sweep| &sweep.name));
-                let hint = hint.unwrap_or("`loopyard list` shows those that there are.".into());
+                let names = control.state.sweeps.iter().map(|sweep| &sweep.name);
+                let hint = match wanted.parse::<TrialId>() {
+                    Ok(trial) => format!("That is a trial, which `loopyard show` takes. Its sweep is {}.", trial.sweep),
+                    Err(_) => text::suggestion(wanted, names)
+                        .unwrap_or("Give an id, or the `name` in a sweep's file. `loopyard list` shows those that there are.".into()),
+                };
                 Err(Status::not_found(format!(
                     "there is no sweep `{}`. {hint}",
                     text::shorten(wanted, Plan::MAX_NAME_BYTES)

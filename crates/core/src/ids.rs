@@ -58,7 +58,7 @@ impl FromStr for TrialId {
             Some(Self { sweep: sweep.parse().ok()?, index: index.parse().ok()? })
         };
         parse()
-            .ok_or_else(|| Invalid(format!("`{text}` is not a trial's id, which looks like 3fa85f64c2d1-17")))
+            .ok_or_else(|| Invalid(format!("`{text}` is not a trial's id, which looks like 3fa85f64c2d1-17. `loopyard trials SWEEP` lists them.")))
     }
 }
 

@@ -16,6 +16,6 @@ pub use endpoint::{Endpoint, Endpoints};
 #[doc(hidden)]
 pub use exchange::reply_in;
 pub use gateway::{Denial, Relay, Said, Verbatim};
-pub use meter::{Meter, Permit, Waiting};
+pub use meter::{Meter, Permit, Waiting, least_reservation};
 pub use models::{Answer, ModelError, Models};
 pub use wire::{request_body, written_reply};

@@ -3,10 +3,10 @@
 use std::sync::Weak;
 
 use async_trait::async_trait;
-use loopyard_core::{Call, Heading, Money, Suspension, Tally};
+use loopyard_core::{Call, Heading, Model, Money, Suspension, Tally};
 use tokio::time::Instant;
 
-use crate::{exchange::Exchange, models::Outgoing};
+use crate::{exchange::Exchange, models::Outgoing, wire};
 
 /// The reply that a budget reckons with when nothing caps it, in tokens: the most that frontier models give.
 const UNCAPPED_REPLY_TOKENS: u64 = 128_000;
@@ -49,6 +49,12 @@ pub(crate) fn greatest_cost(outgoing: &Outgoing<'_>) -> Money {
     let reply = outgoing.reply_cap.unwrap_or(UNCAPPED_REPLY_TOKENS);
     let prompt = outgoing.body.len() as u64 + PROMPT_OVERHEAD_TOKENS;
     outgoing.heading.model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(prompt, reply))
+}
+
+/// The least that a budget must have left for a model to be called.
+pub fn least_reservation(model: &Model) -> Money {
+    let reply = wire::reply_cap(model).unwrap_or(UNCAPPED_REPLY_TOKENS);
+    model.price.as_ref().map_or(Money::ZERO, |price| price.greatest(PROMPT_OVERHEAD_TOKENS, reply))
 }
 
 /// What the provider may charge for an exchange, whether or not it gave a reply.

@@ -299,7 +299,7 @@ fn rates(
 }
 
 /// The known model whose name is nearest to one that has no price, as a hint.
-pub(crate) fn nearest_priced(catalog: &Catalog, name: &str) -> String {
+pub(crate) fn nearest_priced(catalog: &Catalog, name: &str) -> Option<String> {
     let priced = catalog.models.iter().filter(|(_, listing)| listing.price.is_some()).map(|(name, _)| name);
-    text::suggestion(name, priced).unwrap_or_default()
+    text::suggestion(name, priced)
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use loopyard_choice::Entry;
-use loopyard_core::{Catalog, Controls, Refusal, SandboxKind, Setting, Source, text};
+use loopyard_core::{Catalog, Controls, Money, Refusal, SandboxKind, Setting, Source, text};
 use loopyard_loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 
 use toml::{Spanned, Value};
@@ -19,6 +19,9 @@ use crate::{
     file::{ArmKeys, SweepFile},
     names, questions, tasks,
 };
+
+/// A tenth of a cent for a million tokens. No model's output costs less, and no single token costs more.
+const LEAST_LIKELY_RATE: Money = Money(1000);
 
 /// The settings that a sweep file may name.
 const NAMED_SETTINGS: [Setting; 3] = [Setting::Choice, Setting::Slice, Setting::Full];
@@ -219,27 +222,39 @@ impl Reader<'_> {
         draft.span.clone().map_or(Refusal::new(&message), |span| self.source.refuse(span, &message))
     }
 
-    /// Refuses a model with no price where spending is limited, and elsewhere notes it.
+    /// Refuses a model with no price where spending is limited, and elsewhere notes it. It notes a doubtful price too.
     pub(crate) fn check_prices(&self, drafts: &[Draft], controls: &Controls) -> Result<Vec<String>, Refusal> {
         let mut notes = BTreeMap::new();
-        for draft in drafts {
-            for name in
-                draft.arm.models.values().filter(|model| model.price.is_none()).map(|model| model.name())
-            {
-                if controls.budget.is_some() || draft.arm.limits.cost.is_some() {
-                    let help = format!(
-                        "Give [models.\"{name}\"] a `price = {{ input = …, output = … }}`, in dollars a million tokens. {}",
-                        catalog::nearest_priced(self.catalog, &name)
-                    );
-                    let message = format!("`{name}` has no price, so no limit on spending could hold");
-                    return Err(self.refuse_arm(draft, message).help(help.trim()));
+        for (draft, model) in
+            drafts.iter().flat_map(|draft| draft.arm.models.values().map(move |it| (draft, it)))
+        {
+            let name = model.name();
+            let note = match &model.price {
+                Some(price) if (Money(1)..LEAST_LIKELY_RATE).contains(&price.rates.output) => {
+                    format!(
+                        "`{name}` costs next to nothing. Check that its price is for a million tokens, and not for one."
+                    )
                 }
-                notes.insert(
-                    name.clone(),
-                    format!("`{name}` has no price, so its cost will be unknown. Add one in [models]."),
-                );
-            }
+                Some(_) => continue,
+                None if controls.budget.is_some() || draft.arm.limits.cost.is_some() => {
+                    let message = format!("`{name}` has no price, so no limit on spending could hold");
+                    return Err(self.refuse_arm(draft, message).help(self.how_to_price(&name)));
+                }
+                None => format!(
+                    "`{name}` has no price, so its cost will be unknown. {}",
+                    self.how_to_price(&name)
+                ),
+            };
+            notes.insert(name, note);
         }
         Ok(notes.into_values().collect())
+    }
+
+    fn how_to_price(&self, name: &str) -> String {
+        let opening =
+            catalog::nearest_priced(self.catalog, name).map_or("Give".into(), |hint| hint + " If not, give");
+        format!(
+            "{opening} [models.\"{name}\"] a `price = {{ input = …, output = … }}`, in dollars a million tokens."
+        )
     }
 }

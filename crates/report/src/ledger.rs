@@ -1,7 +1,7 @@
 //! Takes in rows one at a time: filters them, scores them and groups them as a query says.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     hash::BuildHasher,
 };
 
@@ -11,6 +11,9 @@ use crate::group::{Group, is_audit, setting_order};
 
 /// The value of a trial that lacks what it is grouped by.
 const NONE: &str = "(none)";
+
+/// A list of a sweep's tasks is cut to a few lines.
+const HINT_BYTES: usize = 400;
 
 /// One set of results, or two that are to be compared.
 pub struct Ledger {
@@ -24,6 +27,8 @@ pub struct Ledger {
     shortcuts: BTreeMap<String, BTreeMap<String, f64>>,
     /// The values of the filters that no trial has had, each with a filter of it alone.
     unmet: Vec<(String, Filter)>,
+    /// The arms, settings and tasks that the filter has left out, for as long as it has kept nothing.
+    passed_over: [BTreeSet<String>; 3],
     /// Loopyard's own trials on a side that pools several sweeps or files, hashes of their work, and how many came again.
     seen: HashSet<TrialId>,
     works: HashSet<u64>,
@@ -48,6 +53,7 @@ impl Ledger {
     pub fn new(query: Query) -> Self {
         Self {
             unmet: query.filter.parts(),
+            passed_over: Default::default(),
             seen: HashSet::new(),
             works: HashSet::new(),
             doubles: 0,
@@ -63,6 +69,7 @@ impl Ledger {
     pub fn turn_to(&mut self, query: Query) {
         self.queries.push(query);
         self.places.clear();
+        self.passed_over = Default::default();
         self.seen.clear();
         self.works.clear();
     }
@@ -72,11 +79,35 @@ impl Ledger {
         self.places.is_empty()
     }
 
+    /// Says that the filter kept no trial of these sweeps or files, and which of its values none has.
+    pub fn why_empty(&self, subjects: &[String]) -> String {
+        let Filter { arms, settings, tasks, .. } = &self.queries[self.queries.len() - 1].filter;
+        let mut lists =
+            [("arm", arms), ("setting", settings), ("task", tasks)].into_iter().zip(&self.passed_over);
+
+        let slip = lists.find_map(|((kind, wanted), known)| {
+            let value = wanted.iter().find(|value| !known.is_empty() && !known.contains(*value))?;
+            Some(format!(
+                "None has the {kind} `{value}`. {}",
+                text::shorten(&text::choices(value, known), HINT_BYTES)
+            ))
+        });
+        let hint = slip.unwrap_or("Take out one of its parts.".into());
+        format!("no trial of {} matches the filter. {hint}", subjects.join(" or "))
+    }
+
     /// Adds a row of some sweep or file, if the query keeps it.
     pub fn add(&mut self, mut row: Row, sweep: &str) {
         let side = self.queries.len() - 1;
         let Query { sweeps, filter, group_by, rules } = &self.queries[side];
         if !filter.keeps(&row) {
+            if self.places.is_empty() {
+                let values = [row.arm.as_str(), row.setting_name(), row.task.as_str()];
+                self.passed_over
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(known, value)| known.extend([value.to_owned()]));
+            }
             return;
         }
         self.unmet.retain(|(_, part)| !part.keeps(&row));

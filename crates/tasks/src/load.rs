@@ -39,8 +39,13 @@ pub async fn load_with(
 ) -> Result<Task, Refusal> {
     let path = folder.join("task.toml");
     if !path.exists() {
-        let refusal = Refusal::of(folder, "this is not a task: it has no task.toml");
-        return Err(refusal.help("Name a task's folder. `loopyard init` writes an example."));
+        let flaw = match folder.metadata() {
+            Ok(found) if found.is_dir() => "this is not a task: it has no task.toml",
+            Ok(_) => "this is a file, and a task is a folder",
+            Err(_) => "there is no such folder",
+        };
+        let help = "Name the folder that has a task.toml. `loopyard init` writes an example.";
+        return Err(Refusal::of(folder, flaw).help(help));
     }
     let source = Source::read(&path)?;
     if harbor::is_in(&source) {

@@ -9,8 +9,12 @@ use super::{
 };
 use crate::{args::Place, exit::Exit, terminal::say};
 
+const AFTER_HELP: &str = "\
+Arms are matched by name. If each side has only one, those two are compared, as with:
+  loopyard compare A B --arm BEFORE --arm AFTER";
+
 #[derive(Args)]
-#[command(after_help = "Arms are matched by name. If each side has only one, those two are compared.")]
+#[command(after_help = AFTER_HELP)]
 pub(crate) struct Compare {
     /// The sweep or results file to measure against
     #[arg(value_name = "A")]

@@ -77,7 +77,9 @@ impl Doctor {
         match connection::server(place)? {
             Some(client) => checks.push(match client.list().await {
                 Ok(sweeps) => server(&sweeps),
-                Err(status) => check("server", Health::Failed, exit::of_status(&status).0),
+                Err(status) => {
+                    check("server", Health::Failed, exit::of_status(&status, place.server.as_deref()).0)
+                }
             }),
             None => checks.extend(providers(&catalog).await),
         }

@@ -16,6 +16,7 @@ use crate::{
     exit::Exit,
     recording::{Recording, Sequel},
     terminal::{Form, say},
+    values,
 };
 
 #[derive(Args)]
@@ -41,7 +42,7 @@ pub(crate) struct Fork {
     #[arg(long)]
     this_stage: bool,
     /// How often to run each branch
-    #[arg(long, default_value = "1", value_name = "N")]
+    #[arg(long, default_value = "1", value_name = "N", value_parser = values::count::<NonZeroU32>)]
     repeats: NonZeroU32,
     /// The new sweep's name [default: the recorded sweep's, and -fork]
     #[arg(long)]

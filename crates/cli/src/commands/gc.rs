@@ -11,14 +11,14 @@ use crate::{
     args::Place,
     connection::Connection,
     exit::Exit,
-    service,
     terminal::{Form, say},
+    values,
 };
 
 #[derive(Args)]
 pub(crate) struct Gc {
     /// Keep what was stored or used within this time, which is at least 2h
-    #[arg(long, default_value = "7d", value_name = "TIME", value_parser = service::time)]
+    #[arg(long, default_value = "7d", value_name = "TIME", value_parser = values::time)]
     grace: Duration,
     /// Only count what would be removed
     #[arg(long)]

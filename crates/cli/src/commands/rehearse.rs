@@ -21,7 +21,7 @@ pub(crate) struct Rehearse {
     /// How many orders of the tasks to try
     #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     runs: u32,
-    /// The share of orders in which it may end with other arms. A smaller one is stricter
+    /// The share of orders in which it may end with other arms. The default is the most, and less is stricter
     #[arg(long, default_value_t = Adaptive::USUAL_RISK, value_name = "SHARE", value_parser = risk)]
     risk: f64,
     /// The sweep's seed in the first run. Each further run has the next

@@ -6,7 +6,10 @@ use loopyard_core::{Extras, Query, Refusal, SweepStatus};
 use loopyard_report::Ledger;
 use tonic::Code;
 
-use super::selection::{self, Answerer, Selection};
+use super::{
+    selection::{self, Answerer, Selection},
+    watch,
+};
 use crate::{
     args::Place,
     exit::Exit,
@@ -14,6 +17,7 @@ use crate::{
 };
 
 #[derive(Args)]
+#[command(after_help = "To keep it as one page:  loopyard report SWEEP --format html > report.html")]
 pub(crate) struct Report {
     /// Sweeps, results files of JSON Lines or CSV, LoopArena's outcomes.jsonl, SWE-bench's reports, or folders of Harbor's or SWE-CI's results
     #[arg(required = true, value_name = "SWEEP|FILE")]
@@ -45,7 +49,13 @@ impl Report {
         let query = self.selection.query(&self.subjects);
         let extras = Extras { detect: self.detect, grid: self.format == Format::Html };
         let report = match self.selection.answerer(std::slice::from_ref(&query), place).await? {
-            Answerer::Coordinator(connection) => aggregate(&connection.client, query, extras).await?,
+            Answerer::Coordinator(connection) => {
+                let report = aggregate(&connection.client, query, extras).await?;
+                if !report.is_complete() {
+                    tell_of_unfinished(&connection.client, &self.subjects).await?;
+                }
+                report
+            }
             Answerer::Here(ledger) => ledger.report(self.subjects.join(", "), None, extras),
         };
 
@@ -71,6 +81,16 @@ impl Report {
         }
         Ok(Exit::Done)
     }
+}
+
+async fn tell_of_unfinished(client: &Client, sweeps: &[String]) -> anyhow::Result<()> {
+    for sweep in sweeps {
+        let status = client.sweep(sweep).await?;
+        if !status.phase.is_over() {
+            terminal::say(watch::standing(&status));
+        }
+    }
+    Ok(())
 }
 
 fn points(text: &str) -> Result<f64, &'static str> {

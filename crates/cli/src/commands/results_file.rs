@@ -43,6 +43,11 @@ pub(super) fn is_results(path: &Path) -> bool {
 impl Reading {
     /// Hands on each of a file's rows as it is read, and tells what was noticed in it.
     pub(super) fn scan(&self, path: &Path, each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+        if path.extension().is_some_and(|ending| ending == "toml") {
+            let help =
+                "Give the sweep's name or id, which `loopyard list` shows. `loopyard run` takes its file.";
+            return Err(Refusal::of(path, "a sweep file holds no results").help(help));
+        }
         if let trials @ [_, ..] = &harbor_trials_in(path)[..] {
             return read_harbor(trials, each);
         }
@@ -83,7 +88,7 @@ impl Reading {
     fn read_swe_ci(&self, path: &Path) -> Result<Vec<Row>, Refusal> {
         let files = if path.is_dir() { iterations_in(path) } else { vec![path.to_owned()] };
         if files.is_empty() {
-            let refusal = Refusal::of(path, format!("this folder holds no {ITERATIONS_FILE}"));
+            let refusal = Refusal::of(path, "this folder holds none of Harbor's or SWE-CI's results");
             return Err(refusal.help(
                 "Name a results file, a Harbor job, one of SWE-CI's experiments, or a folder of either.",
             ));

@@ -7,7 +7,12 @@ use loopyard_store::{Blobs, ObjectBlobs};
 use super::sweep_file::SweepFile;
 use crate::{args::Place, exit::Exit, launch::Launch, terminal::Form};
 
+const AFTER_HELP: &str = "\
+Flags narrow or override the file. To try a model on a few of its tasks:
+  loopyard run sweep.toml --model anthropic/claude-haiku-4-5 --task 'parse-*' --repeats 1 --budget-usd 5";
+
 #[derive(Args)]
+#[command(after_help = AFTER_HELP)]
 pub(crate) struct Run {
     #[command(flatten)]
     sweep: SweepFile,

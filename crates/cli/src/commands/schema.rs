@@ -13,7 +13,7 @@ Save one, and name it in a file's first line. Editors that use Taplo or Tombi th
 #[command(after_help = AFTER_HELP)]
 pub(crate) struct Schema {
     /// The kind of file
-    file: Kind,
+    kind: Kind,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -26,7 +26,7 @@ enum Kind {
 
 impl Schema {
     pub(crate) fn run(self) -> anyhow::Result<Exit> {
-        let schema = match self.file {
+        let schema = match self.kind {
             Kind::Sweep => loopyard_plan::sweep_schema(),
             Kind::Task => loopyard_tasks::task_schema(),
         };

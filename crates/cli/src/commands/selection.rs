@@ -8,16 +8,13 @@ use loopyard_api::{Client, TrialFilter};
 use loopyard_core::{Dimension, Filter, Policy, Query, Refusal, Rules};
 use loopyard_report::Ledger;
 
-use super::{
-    results_file::{Reading, is_results},
-    sweep_file::label,
-};
-use crate::{args::Place, connection::Connection};
+use super::results_file::{Reading, is_results};
+use crate::{args::Place, connection::Connection, values};
 
 #[derive(Args)]
 #[command(next_help_heading = "Which trials count, and how")]
 pub(super) struct Selection {
-    /// Only this arm's. Like the next five, it may be given several times
+    /// Only this arm's. Give this or any filter again for another
     #[arg(long = "arm", value_name = "NAME")]
     arms: Vec<String>,
     /// Only those with this model or alias, in any role or as ROLE=MODEL
@@ -36,13 +33,13 @@ pub(super) struct Selection {
     #[arg(long = "source", value_name = "SOURCE")]
     sources: Vec<String>,
     /// Only those with this label
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::label)]
     labels: Vec<(String, String)>,
-    /// Only those that ended at or after this date or time, which is in UTC unless it says otherwise
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    /// Only those that ended at or after this, such as 2026-03-01 or 2026-03-01T12:00+02:00. With no zone, it is in UTC
+    #[arg(long, value_name = "DATE", value_parser = moment)]
     since: Option<Timestamp>,
     /// Only those that ended before it
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "DATE", value_parser = moment)]
     until: Option<Timestamp>,
     /// Group by arm, model, model:ROLE, loop, setting, task, source, sweep, label:KEY, day, week or month
     #[arg(long = "by", value_name = "WHAT,…", value_delimiter = ',')]
@@ -114,11 +111,7 @@ impl Selection {
                 }
             }
             if ledger.is_empty() {
-                return Err(Refusal::new(format!(
-                    "no trial of {} matches the filter",
-                    side.sweeps.join(" or ")
-                ))
-                .into());
+                return Err(Refusal::new(ledger.why_empty(&side.sweeps)).into());
             }
         }
         Ok(Answerer::Here(Box::new(ledger)))

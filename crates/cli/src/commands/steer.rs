@@ -6,7 +6,7 @@ use clap::Args;
 use loopyard_core::{Catalog, Money, Phase, Plan, Resumption, SweepStatus, Task};
 use loopyard_store::{Blobs, ObjectBlobs};
 
-use super::{list, providers::Providers, sweep_file::dollars};
+use super::{list, providers::Providers};
 use crate::{
     args::Place,
     connection::Connection,
@@ -14,6 +14,7 @@ use crate::{
     exit::Exit,
     home::Home,
     terminal::{Form, say},
+    values,
 };
 
 #[derive(Args)]
@@ -40,7 +41,7 @@ pub(crate) struct Resume {
     #[command(flatten)]
     again: Again,
     /// A new budget, which includes what has been spent
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = values::dollars)]
     budget_usd: Option<Money>,
     /// Raise the repeats to this number, which adds trials even to a finished sweep
     #[arg(long, value_name = "N")]
@@ -104,6 +105,11 @@ impl Resume {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let found = self.again.find(place).await?;
         let has_work = !found.status.phase.is_over() || self.repeats.is_some();
+        if !has_work {
+            say(
+                "Every trial has ended. `--repeats N` adds more, and `retry` runs those with no verdict again.",
+            );
+        }
         let catalog = self.again.catalog(place, &found, &self.providers, has_work).await?;
         self.again
             .go(place, &found, catalog, async |connection, id| {
@@ -118,7 +124,7 @@ impl Retry {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let found = self.again.find(place).await?;
         if found.status.ungraded == 0 {
-            say("No trial has ended without a verdict.");
+            say("No trial has ended without a verdict, so none is run again.");
         }
         let has_work = found.status.lacking() > 0;
         let catalog = self.again.catalog(place, &found, &self.providers, has_work).await?;
@@ -134,10 +140,9 @@ impl Regrade {
         let trees = Blobs::new(ObjectBlobs::memory());
         let tasks = loopyard_plan::reread_tasks(self.again.file(&found.plan), &found.plan, &trees).await?;
 
-        say(format!(
-            "Before regrading, {} of {} graded trials are successes.",
-            found.status.successes, found.status.graded
-        ));
+        if let SweepStatus { successes, graded: graded @ 1.., .. } = found.status {
+            say(format!("Before regrading, {successes} of {graded} graded trials are successes."));
+        }
         let regrade = async |connection: &Connection, id: &str| {
             trees.copy_to(&connection.blobs, &tasks.iter().flat_map(Task::trees).collect::<Vec<_>>()).await?;
             Ok(connection.client.regrade(id, tasks).await?)

@@ -3,18 +3,18 @@
 use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
-use loopyard_core::{Money, SandboxKind, Setting};
+use loopyard_core::{Money, Refusal, SandboxKind, Setting};
 use loopyard_plan::{Overrides, Sweep};
 use loopyard_store::Blobs;
 
 use super::providers::Providers;
-use crate::args::Place;
+use crate::{args::Place, terminal::say, values};
 
 #[derive(Args)]
 pub(crate) struct SweepFile {
     /// The sweep file
     file: PathBuf,
-    /// Add a solo arm with this model
+    /// Add a solo arm with this model. Give it again for another
     #[arg(long = "model", value_name = "PROVIDER/ID")]
     models: Vec<String>,
     /// Add an arm that applies this file of SWE-bench predictions, and calls no model
@@ -24,25 +24,25 @@ pub(crate) struct SweepFile {
     #[arg(long = "task", value_name = "GLOB")]
     tasks: Vec<String>,
     /// Keep only this one of the file's settings
-    #[arg(long = "setting", value_name = "SETTING")]
+    #[arg(long = "setting", value_name = "SETTING", value_parser = values::setting)]
     settings: Vec<Setting>,
     /// Keep only those of the file's arms whose names match, or with '!GLOB', those that do not
     #[arg(long = "arm", value_name = "GLOB")]
     arms: Vec<String>,
-    /// How often each arm meets each task
-    #[arg(long, value_name = "N")]
+    /// How often each arm meets each task [default: the file's, or 1]
+    #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     repeats: Option<NonZeroU32>,
-    /// Trials at once
-    #[arg(long, value_name = "N")]
+    /// Trials at once [default: the file's, or four a core, up to 32]
+    #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     concurrency: Option<NonZeroU32>,
-    /// auto, local, docker or kubernetes
+    /// auto, local, docker or kubernetes [default: the file's, or auto]
     #[arg(long, value_name = "KIND")]
     sandbox: Option<SandboxKind>,
-    /// The most that the sweep may be billed
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    /// The most that the sweep may be billed [default: the file's, or no limit]
+    #[arg(long, value_name = "USD", value_parser = values::dollars)]
     budget_usd: Option<Money>,
     /// Tag the sweep's results
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::label)]
     labels: Vec<(String, String)>,
     /// A sweep with a higher one gets workers and providers first [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -63,6 +63,11 @@ pub(crate) struct SweepFile {
 impl SweepFile {
     /// Reads the file and its tasks.
     pub(crate) async fn read(self, place: &Place, blobs: &Blobs) -> anyhow::Result<Sweep> {
+        if self.file.extension().is_none() && !self.file.exists() {
+            let help = "Name a sweep file, such as sweep.toml. `loopyard resume NAME` goes on with a sweep that has begun.";
+            return Err(Refusal::of(&self.file, "there is no such file").help(help).into());
+        }
+
         let named: Vec<_> = self.reuse.then(String::new).into_iter().chain(self.reuse_from).collect();
         let overrides = Overrides {
             models: self.models,
@@ -78,17 +83,21 @@ impl SweepFile {
             priority: self.priority,
             reuse: Some(named).filter(|named| self.no_reuse || !named.is_empty()),
         };
-        self.providers.read(&self.file, &overrides, place, blobs).await
+        let sweep = self.providers.read(&self.file, &overrides, place, blobs).await?;
+        warn_of_a_small_budget(&sweep);
+        Ok(sweep)
     }
 }
 
-pub(crate) fn dollars(text: &str) -> Result<Money, String> {
-    let amount =
-        text.trim_start_matches('$').parse().map_err(|_| "write a number of dollars, such as 25 or 0.5")?;
-    Money::from_usd(amount).map_err(|error| error.0)
-}
-
-pub(super) fn label(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
+/// A call waits until the budget has room for its longest reply, so such a sweep would pause at once.
+fn warn_of_a_small_budget(Sweep { plan, controls, .. }: &Sweep) {
+    let needs = plan.called_models().map(|model| (loopyard_models::least_reservation(model), model.name()));
+    if let Some((budget, (needed, model))) = controls.budget.zip(needs.max())
+        && budget < needed
+    {
+        say(format!(
+            "The budget of {budget} has no room for a call of `{model}`, which must reserve {needed} or more. \
+             Raise it, or cap replies with `max_output_tokens`."
+        ));
+    }
 }

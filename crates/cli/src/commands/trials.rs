@@ -6,7 +6,7 @@ use loopyard_api::TrialFilter;
 use loopyard_core::{Message, Refusal, Row, Setting, Stop, Verdict, text};
 use loopyard_report::{Document, Grid};
 
-use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form, values};
 
 const TRANSCRIPTS_AT_ONCE: usize = 16;
 
@@ -24,7 +24,7 @@ pub(crate) struct Trials {
     #[arg(long, value_name = "ID")]
     task: Option<String>,
     /// choice, slice or full
-    #[arg(long)]
+    #[arg(long, value_parser = values::setting)]
     setting: Option<Setting>,
     /// passed or failed
     #[arg(long)]

@@ -47,11 +47,16 @@ impl Watch {
     }
 }
 
-fn standing(status: &SweepStatus) -> String {
+/// How far a sweep has come, and how to go on if it has stopped short.
+pub(super) fn standing(status: &SweepStatus) -> String {
     let SweepStatus { id, name, phase, graded, .. } = status;
     let trials = status.trials - status.dropped;
+    let next = match phase {
+        Phase::Interrupted | Phase::Paused => format!(" `loopyard resume {id}` goes on."),
+        _ => String::new(),
+    };
     let phase = if *phase == Phase::Review { "waiting for review" } else { phase.as_str() };
-    format!("{name} ({id}) is {phase}: {graded} of {trials} graded, {} spent.", status.spending())
+    format!("{name} ({id}) is {phase}: {graded} of {trials} graded. Billed: {}.{next}", status.spending())
 }
 
 fn describe(news: &News) -> Option<String> {

@@ -11,14 +11,7 @@ use loopyard_telemetry::Monitor;
 use loopyard_worker::{CHECKPOINT_INTERVAL, Options, Worker};
 use tonic::transport::Uri;
 
-use crate::{
-    args::Place,
-    connection,
-    exit::Exit,
-    home::Home,
-    service::{self, Service},
-    signals,
-};
+use crate::{args::Place, connection, exit::Exit, home::Home, service::Service, signals, values};
 
 /// Room for a few workspaces and their journal entries, in bytes.
 pub(crate) const LEAST_FREE_BYTES: u64 = 200 << 20;
@@ -38,16 +31,16 @@ const MOST_USUAL_SLOTS: u32 = 32;
 #[derive(Args)]
 pub(crate) struct Work {
     /// Trials at once [default: four a core, up to 32]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     slots: Option<NonZeroU32>,
     /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
     sandbox: SandboxKind,
     /// Take no trial while the disk has less than this free
-    #[arg(long, default_value_t = ByteSize(LEAST_FREE_BYTES), value_name = "SIZE")]
+    #[arg(long, default_value_t = ByteSize(LEAST_FREE_BYTES), value_name = "SIZE", value_parser = values::size)]
     min_free_disk: ByteSize,
     /// How long a round may go on before its work is stored [default: 60s]
-    #[arg(long, value_name = "TIME", value_parser = service::time)]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
     checkpoint_every: Option<Duration>,
     /// Even with a token, let the local sandbox give this machine's network to `setup` and tasks that ask
     #[arg(long)]

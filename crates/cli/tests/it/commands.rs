@@ -43,6 +43,13 @@ fn bad_input_gets_status_2_and_nothing_runs() {
         ("report nothing", "there is no sweep `nothing`"),
         ("report gone.csv", "gone.csv: cannot read the file"),
         ("show 7", "is not a trial's id"),
+        ("run test", "`loopyard resume NAME`"),
+        ("run sweep.toml --repeats 0", "write a whole number above zero"),
+        ("report sweep.toml", "a sweep file holds no results"),
+        ("report 3fa85f64c2d1-17", "`loopyard show` takes"),
+        ("init sweep.toml", "sweep.toml: this is a file"),
+        ("task check nothing", "there is no such folder"),
+        ("task check tasks/one/task.toml", "a task is a folder"),
         ("worker", "--server"),
         ("serve --listen 0.0.0.0:0", "no access control"),
     ] {
@@ -56,6 +63,46 @@ fn bad_input_gets_status_2_and_nothing_runs() {
         .says("tasks/one/task.toml:2: invalid type")
         .says("help: Write text in quotes.");
     assert_eq!((project.run("list --json").json(), server.asked().len()), (json!([]), 0));
+}
+
+#[test]
+fn plan_warns_of_a_budget_too_small_for_a_call_and_of_a_price_for_one_token() {
+    let project = Project::new(&ModelServer::start(diligent), "", "[[arms]]\nloop = 'idle'");
+    let plan = |budget: &str| {
+        project.run(&format!("plan sweep.toml --model openai/gpt-5.5 --budget-usd {budget}")).expect(0)
+    };
+    plan("0.1").says("no room for a call of `openai/gpt-5.5`");
+    assert_eq!(plan("100").err, "");
+
+    project.0.write("prices.toml", "models.'openai/cheap'.price = { input = 0.0000004, output = 0.0000016 }");
+    project
+        .run("plan sweep.toml --providers prices.toml --model openai/cheap")
+        .expect(0)
+        .says("for a million tokens, and not for one");
+    project.run("plan sweep.toml --model openai/gpt-55").expect(0).says("Did you mean `openai/gpt-5.5`?");
+}
+
+#[test]
+fn a_report_tells_how_to_go_on_with_its_sweep_and_what_its_filter_may_have_meant() {
+    let project = Project::new(&ModelServer::start(diligent), "", "[[arms]]\nloop = 'idle'");
+    project.run("run sweep.toml --detach").expect(0);
+    project.run("report test").expect(0).says("is interrupted: 0 of 1 graded").says("`loopyard resume ");
+
+    project.run("resume test").expect(0);
+    project.run("resume test").expect(0).says("Every trial has ended");
+    project.run("report test --arm idel").expect(2).says("None has the arm `idel`. Did you mean `idle`?");
+    project.run("report test --since 2999-01-01").expect(2).says("Take out one of its parts");
+}
+
+#[test]
+fn an_empty_variable_is_unset_and_a_flag_that_help_hides_is_still_taken() {
+    let project = Project::new(&ModelServer::start(diligent), "", SOLO);
+    let list =
+        project.command("list --json").env("LOOPYARD_SERVER", "").env("LOOPYARD_REDIS", "").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&list.stdout).trim(), "[]");
+
+    assert!(!project.run("init --help").expect(0).out.contains("--redis"));
+    project.run("init demo --home other").expect(0);
 }
 
 #[test]

@@ -161,7 +161,9 @@ impl Scheduler {
     pub(crate) fn pause(&mut self, id: SweepId) -> Result<(), Denial> {
         match self.sweep(id)? {
             Sweep { finished_at: Some(_), .. } => {
-                return Err(Denial::Untimely(format!("the sweep {id} is over")));
+                return Err(Denial::Untimely(format!(
+                    "the sweep {id} is over, so there is nothing to pause"
+                )));
             }
             Sweep { is_paused: true, .. } => {}
             _ => self.emit(id, Change::Paused),

@@ -22,7 +22,7 @@ impl AdminService for Services {
             .map_err(|error| Status::invalid_argument(format!("grace: {error}")))?;
         if grace < LEAST_GRACE {
             return Err(Status::invalid_argument(
-                "with a grace of less than 2 hours, a running trial could lose its blobs",
+                "with a grace of less than 2 hours, a running trial could lose its blobs. Write a longer one, such as 7d",
             ));
         }
 

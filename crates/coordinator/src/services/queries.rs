@@ -71,7 +71,7 @@ impl Services {
         }
 
         if ledger.is_empty() {
-            return Err(Status::not_found(format!("no trial of {} matches the filter", names.join(" or "))));
+            return Err(Status::not_found(ledger.why_empty(&names)));
         }
         Ok((ledger, names))
     }

@@ -29,8 +29,7 @@ use self::{rows::Rows, text::Text};
 /// The fields that every row must have.
 const NEEDED: [&str; 3] = ["arm", "task", "success"];
 
-const NEEDED_HELP: &str =
-    "A results file is JSON Lines or CSV, with the fields arm, task and success in each row.";
+const NEEDED_HELP: &str = "A results file is JSON Lines or CSV, with the fields arm, task and success in each row. `loopyard export` writes one.";
 
 /// What was noticed in a results file, beside its rows.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -14,11 +14,12 @@ use loopyard_core::{Arm, Findings, Method, Money, Refusal, SandboxKind, TrialId,
 use serde::Serialize;
 
 use self::{answering::Answering, folder::Folder, outline::Outline, stored::Stored, subject::Subject};
-use super::{providers::Providers, sweep_file::dollars};
+use super::providers::Providers;
 use crate::{
     args::Place,
     exit::Exit,
     terminal::{self, Form, say},
+    values,
 };
 
 #[derive(Args)]
@@ -51,7 +52,7 @@ pub(crate) struct Audit {
     #[arg(long)]
     new: bool,
     /// The most that it may be billed
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = values::dollars)]
     budget_usd: Option<Money>,
     /// Do not ask before spending more than a dollar
     #[arg(long, short)]

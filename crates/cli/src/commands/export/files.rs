@@ -1,13 +1,13 @@
 //! The exports that are made from trials' records: trajectories and predictions.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Context;
 use loopyard_core::{Record, Refusal, Row, text};
 use loopyard_evidence::atif;
 use serde_json::json;
 
-use crate::{connection::Connection, terminal::say};
+use crate::{connection::Connection, output::write_file, terminal::say};
 
 /// Longer names are cut, in bytes, so that a file's stays under every file system's limit.
 const NAME_BYTES: usize = 100;
@@ -35,13 +35,6 @@ fn tell_of_missing(found: usize, all: usize) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn write(folder: &Path, name: &str, content: &str) -> anyhow::Result<()> {
-    let path = folder.join(name);
-    fs::create_dir_all(folder)
-        .and_then(|()| fs::write(&path, content))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
 pub(super) async fn write_trajectories(
     connection: &Connection,
     rows: &[Row],
@@ -54,11 +47,8 @@ pub(super) async fn write_trajectories(
         let trajectory =
             atif::trajectory(row, &connection.blobs.get_transcript(&record).await?.0, &inherited);
 
-        write(
-            out,
-            &format!("{}.json", plain(row.trial.as_deref().unwrap_or_default())),
-            &format!("{trajectory:#}\n"),
-        )?;
+        let name = format!("{}.json", plain(row.trial.as_deref().unwrap_or_default()));
+        write_file(&out.join(name), &format!("{trajectory:#}\n"))?;
         written += 1;
     }
     tell_of_missing(written, rows.len())?;
@@ -118,7 +108,7 @@ pub(super) async fn predictions(
 
     let Some(out) = out else { return Ok(files.into_values().collect()) };
     for (name, lines) in files.iter().filter(|(_, lines)| !lines.is_empty()) {
-        write(out, name, lines)?;
+        write_file(&out.join(name), lines)?;
         say(format!("Wrote {}", out.join(name).display()));
     }
     Ok(String::new())

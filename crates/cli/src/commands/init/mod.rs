@@ -1,14 +1,14 @@
 //! `loopyard init`.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::Args;
 use loopyard_core::Refusal;
 use loopyard_report::Document;
 
 use crate::{
     exit::Exit,
+    output::write_file,
     terminal::{Form, say},
 };
 
@@ -58,8 +58,7 @@ pub(crate) fn write_new(files: &[(PathBuf, &str)], form: Form) -> anyhow::Result
             .into());
     }
     for (path, text) in files {
-        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+        write_file(path, text)?;
     }
     let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     form.print(&paths, || Document::default().verbatim(paths.join("\n")).clone())

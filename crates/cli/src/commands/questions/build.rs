@@ -23,6 +23,7 @@ use crate::{
     exit::Exit,
     recording::{Recording, Sequel},
     terminal::Form,
+    values,
 };
 
 #[derive(Args)]
@@ -37,7 +38,7 @@ pub(crate) struct Build {
     #[arg(long, value_name = "FILE", group = "others")]
     candidates: Option<PathBuf>,
     /// How many control points to sample. Each costs eight replays
-    #[arg(long, default_value = "20", value_name = "N", conflicts_with = "candidates")]
+    #[arg(long, default_value = "20", value_name = "N", conflicts_with = "candidates", value_parser = values::count::<NonZeroUsize>)]
     points: NonZeroUsize,
     /// The file to write. Its manifest goes beside it
     #[arg(long, default_value = "questions.jsonl", value_name = "FILE")]

@@ -15,10 +15,11 @@ use loopyard_store::{Blobs, ObjectBlobs};
 
 use crate::{
     args::Place,
-    commands::{providers::Providers, sweep_file::dollars},
+    commands::providers::Providers,
     connection::Connection,
     exit::Exit,
     terminal::{Form, say},
+    values,
 };
 
 #[derive(Args)]
@@ -41,10 +42,10 @@ pub(crate) struct Add {
     #[arg(long, requires = "git")]
     branch: Option<String>,
     /// The most that one run may be billed [default: the sweep's own budget]
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    #[arg(long, value_name = "USD", value_parser = values::dollars, allow_negative_numbers = true)]
     budget_usd: Option<Money>,
     /// The most that the runs of one calendar month may be billed
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    #[arg(long, value_name = "USD", value_parser = values::dollars, allow_negative_numbers = true)]
     monthly_budget_usd: Option<Money>,
     /// Compare each run with this sweep, in place of the recent runs
     #[arg(long, value_name = "SWEEP")]

@@ -7,7 +7,7 @@ use loopyard_cluster::{Fleet, FleetSettings};
 use loopyard_coordinator::Steward;
 use loopyard_core::Refusal;
 
-use crate::service;
+use crate::values;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
@@ -30,7 +30,7 @@ pub(super) struct FleetFlags {
     #[arg(long, requires = "fleet", default_value_t = 16, value_name = "N")]
     worker_slots: u32,
     /// How long a worker is kept after the queue has stopped needing it
-    #[arg(long, requires = "fleet", default_value = "60s", value_name = "TIME", value_parser = service::time)]
+    #[arg(long, requires = "fleet", default_value = "60s", value_name = "TIME", value_parser = values::time)]
     worker_linger: Duration,
 }
 

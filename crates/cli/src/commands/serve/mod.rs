@@ -19,8 +19,8 @@ use crate::{
     door::{Door, DoorFlags},
     exit::Exit,
     home::{EVERY_SWEEP, Home},
-    service::{self, Service},
-    signals,
+    service::Service,
+    signals, values,
 };
 
 #[derive(Args)]
@@ -34,7 +34,7 @@ pub(crate) struct Serve {
     #[arg(long, default_value_t = 30, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     lease_seconds: u64,
     /// Move a sweep from Redis to the blobs this long after it has finished [default: never]
-    #[arg(long, value_name = "TIME", value_parser = service::time)]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
     archive_after: Option<Duration>,
     #[command(flatten)]
     door: DoorFlags,

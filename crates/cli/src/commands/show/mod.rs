@@ -63,7 +63,14 @@ impl Show {
         if evidence.is_pruned {
             terminal::say("Its schedule has removed its transcript and its work, and keeps its figures.");
         } else if self.only.diff && evidence.diff.is_empty() {
-            terminal::say("Nothing was changed, or a reviewer rejected it.");
+            let has_review = evidence.row.initial_passed.is_some();
+            terminal::say(if has_review {
+                "Nothing was changed, or a reviewer rejected it."
+            } else {
+                "Nothing was changed."
+            });
+        } else if self.only.transcript && evidence.transcript.is_empty() {
+            terminal::say("It has no transcript, since it has called no model.");
         }
         if self.only.audit && evidence.audit.is_none() {
             terminal::say(format!("It has no audit. `loopyard audit {}` makes one.", self.trial));
@@ -95,8 +102,9 @@ fn request(evidence: &Evidence, number: usize) -> Result<String, Refusal> {
     let turns: Vec<_> = turns.collect();
 
     let found = number.checked_sub(1).and_then(|index| turns.get(index));
-    let (conversation, place, is_inherited) = found.ok_or_else(|| {
-        Refusal::new(format!("the trial has {}, numbered from 1", text::count(turns.len(), "turn")))
+    let (conversation, place, is_inherited) = found.ok_or_else(|| match turns.len() {
+        0 => Refusal::new("the trial has called no model"),
+        count => Refusal::new(format!("the trial has {}, numbered from 1", text::count(count, "turn"))),
     })?;
     if let Some(parent) = evidence.row.forked_from.as_ref().filter(|_| *is_inherited) {
         let refusal = Refusal::new(format!("this fork began with turn {number}, and sent no request for it"));

@@ -9,7 +9,7 @@ use loopyard_report::{Document, Grid};
 use loopyard_tasks::TaskCheck;
 
 use super::{Bench, load_all, with_lab};
-use crate::{args::Place, commands::worker::usual_slots, exit::Exit, home::Home, terminal::say};
+use crate::{args::Place, commands::worker::usual_slots, exit::Exit, home::Home, terminal::say, values};
 
 #[derive(Args)]
 pub(crate) struct Check {
@@ -17,7 +17,7 @@ pub(crate) struct Check {
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
     /// How often to run each solution, to find tests that flicker
-    #[arg(long, default_value = "3", value_name = "N")]
+    #[arg(long, default_value = "3", value_name = "N", value_parser = values::count::<NonZeroU32>)]
     runs: NonZeroU32,
     /// Pull Harbor tasks' images from where `task build --push` has put them
     #[arg(long, value_name = "REGISTRY", value_parser = Build::check_registry)]

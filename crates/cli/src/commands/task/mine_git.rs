@@ -11,7 +11,7 @@ use loopyard_report::{Document, Grid};
 use loopyard_tasks::mine::{self, Funnel, Hurdle, Rig, Search, Span};
 
 use super::{Bench, with_lab};
-use crate::{args::Place, exit::Exit, terminal::say};
+use crate::{args::Place, exit::Exit, terminal::say, values};
 
 /// How many of the spans that fell are named, the newest first. `--json` has them all.
 const NAMED_SPANS: usize = 20;
@@ -28,16 +28,16 @@ pub(crate) struct MineGit {
     #[arg(long, default_value = "500", value_name = "N")]
     min_lines: u64,
     /// The fewest tests that pass at a span's end and not at its start
-    #[arg(long, default_value = "5", value_name = "N")]
+    #[arg(long, default_value = "5", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     min_gap: NonZeroUsize,
     /// Cut a longer span into pieces of this many commits
-    #[arg(long, default_value = "200", value_name = "N")]
+    #[arg(long, default_value = "200", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     max_commits: NonZeroUsize,
     /// Stop at this many tasks, the newest first
-    #[arg(long, default_value = "10", value_name = "N")]
+    #[arg(long, default_value = "10", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     max_tasks: NonZeroUsize,
     /// The most stages of a task, each of which mends a test
-    #[arg(long, default_value = "3", value_name = "N")]
+    #[arg(long, default_value = "3", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     stages: NonZeroUsize,
     /// A command that runs the tests and writes JUnit XML to "$LOOPYARD_JUNIT" [default: pytest]
     #[arg(long, value_name = "COMMAND")]
