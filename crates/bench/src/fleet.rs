@@ -24,8 +24,10 @@ use tokio::{
 
 use crate::project::Cluster;
 
+/// Real workers start one by one, and so do not all beat in the same instant.
+const STAGGER: Duration = Duration::from_secs(5);
+
 /// As a real worker's.
-const HEARTBEAT: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
@@ -86,8 +88,7 @@ impl Fleet {
 
 impl Worker {
     async fn run(self) {
-        // Real workers start one by one, and so do not all beat in the same instant.
-        let delay = HEARTBEAT.mul_f64(rand::random());
+        let delay = STAGGER.mul_f64(rand::random());
         sleep(delay).await;
         tokio::join!(self.beat(), self.work());
     }
@@ -100,9 +101,9 @@ impl Worker {
                 leases: leases.to_wire(),
                 ..Default::default()
             };
-            // Its deliveries show whether the coordinator is there.
-            drop(self.service.clone().heartbeat(request).await);
-            sleep(HEARTBEAT).await;
+            let answer = self.service.clone().heartbeat(request).await;
+            let interval = answer.map(|orders| Duration::from_wire(orders.into_inner().interval).unwrap());
+            sleep(interval.unwrap_or(RETRY_INTERVAL)).await;
         }
     }
 

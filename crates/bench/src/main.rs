@@ -20,6 +20,10 @@ use self::{
     measures::{checkpoint, commands, crowd, million, rounds, soak, speed_up, start_up, turns},
 };
 
+/// The simulated workers share the machine with what is measured, so they should take little of it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Measures a release build against its targets
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]

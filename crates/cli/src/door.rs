@@ -140,15 +140,15 @@ impl Door {
             None => services,
         };
         let services = services.into_axum_router();
-        let either = tower::service_fn(move |request: Request| {
+        let either = tower::service_fn(move |request: Request<tonic::body::Body>| {
+            let request = request.map(axum::body::Body::new);
             if is_grpc(&request) { &services } else { &pages }.clone().oneshot(request)
         });
-        let routes = Routes::from(Router::new().fallback_service(either));
 
         let incoming = futures::stream::unfold((), |()| async {
             Some((Ok::<_, std::io::Error>(self.accept().await), ()))
         });
-        let serving = self.server.clone().add_routes(routes).serve_with_incoming(incoming);
+        let serving = self.server.clone().serve_with_incoming(either, incoming);
 
         tokio::select! {
             served = serving => served.map_or_else(Into::into, |()| anyhow::anyhow!("the listener closed")),

@@ -23,6 +23,10 @@ use std::process::ExitCode;
 use loopyard_core::Refusal;
 use loopyard_telemetry::Telemetry;
 
+/// With thousands of connections, the C library's takes a third of a coordinator's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let arguments = args::Arguments::read();
     let server = arguments.place.server.clone();

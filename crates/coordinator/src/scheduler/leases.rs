@@ -9,8 +9,11 @@ use loopyard_core::{
 use super::{Presence, Scheduler, choice, congestion::STALL};
 use crate::state::{Readiness, Sweep};
 
-/// Heartbeats also carry the news of a pause or a cancel, so they are never rarer than this.
-const LONGEST_HEARTBEAT: Duration = Duration::from_secs(1);
+/// Heartbeats also carry the news of a pause or a cancel, so they are this frequent unless the fleet is large.
+const USUAL_HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// What a large fleet's are spread out to, which takes a twentieth of a core.
+const HEARTBEATS_A_SECOND: u32 = 400;
 
 /// So many heartbeats can be missed before a lease is lost.
 const HEARTBEATS_PER_LEASE: u32 = 6;
@@ -129,10 +132,10 @@ impl Scheduler {
     pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> Orders {
         self.hear_from(worker);
 
-        let mut orders = Orders {
-            interval: LONGEST_HEARTBEAT.min(self.lease_time / HEARTBEATS_PER_LEASE),
-            ..Orders::default()
-        };
+        let spread = Duration::from_secs(self.workers.len() as u64) / HEARTBEATS_A_SECOND;
+        let interval = spread.max(USUAL_HEARTBEAT).min(self.lease_time / HEARTBEATS_PER_LEASE);
+
+        let mut orders = Orders { interval, ..Orders::default() };
         for &id in leases {
             self.doubt_if_unknown(id);
             let sweep = self.sweeps.get(&id.sweep);

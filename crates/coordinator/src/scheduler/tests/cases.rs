@@ -31,6 +31,16 @@ fn a_stale_workers_result_is_refused_and_its_spending_counts() {
 }
 
 #[test]
+fn a_large_fleet_beats_less_often_and_still_six_times_a_lease() {
+    let mut rig = Rig::new();
+    let intervals = [400, 1200, 4000].map(|workers| {
+        (1..workers).for_each(|number| drop(rig.scheduler.heartbeat(&number.to_string(), &[])));
+        rig.scheduler.heartbeat("0", &[]).interval.as_secs_f64()
+    });
+    assert_eq!(intervals, [1.0, 3.0, 5.0]);
+}
+
+#[test]
 fn faults_earn_three_attempts_with_a_wait_between_and_then_an_error() {
     let (mut rig, id) = started(1, Controls::default());
     rig.scheduler.cancel(id, &["arm1".into()]).unwrap();
