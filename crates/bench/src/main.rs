@@ -9,7 +9,7 @@ mod model;
 mod project;
 mod usage;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::{Parser, ValueEnum};
 use loopyard_core::SandboxKind;
@@ -32,6 +32,9 @@ struct Arguments {
     measures: Vec<Measure>,
     #[command(flatten)]
     turns: turns::Options,
+    /// How long the model takes over a call in `speed-up`
+    #[arg(long, default_value_t = 2)]
+    call_seconds: u64,
     /// How long the soak lasts
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
     minutes: u64,
@@ -74,7 +77,7 @@ impl Measure {
             Self::Crowd => crowd::measure(),
             Self::Rounds => rounds::measure(),
             Self::Million => million::measure(),
-            Self::SpeedUp => speed_up::measure(),
+            Self::SpeedUp => speed_up::measure(Duration::from_secs(arguments.call_seconds)),
             Self::StartUp => start_up::measure(),
             Self::Soak => soak::measure(arguments.minutes),
         }

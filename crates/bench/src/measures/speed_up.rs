@@ -11,11 +11,10 @@ use crate::{
 const TRIALS: u32 = 64;
 const SLOTS: u32 = 4;
 const COMMANDS: usize = 3;
-const LATENCY: Duration = Duration::from_secs(1);
 
-pub(crate) fn measure() -> Vec<Figure> {
-    let model = Model::start(|request| async move {
-        tokio::time::sleep(LATENCY).await;
+pub(crate) fn measure(latency: Duration) -> Vec<Figure> {
+    let model = Model::start(move |request| async move {
+        tokio::time::sleep(latency).await;
         if request.turn == COMMANDS { Reply::Done } else { Reply::Run("true".into()) }
     });
 
