@@ -27,6 +27,7 @@ pub(crate) struct Request {
 
 pub(crate) enum Reply {
     Run(String),
+    /// Ends the work, in the words that the `fixed` loop waits for.
     Done,
     Error(StatusCode),
     /// A stream that ends before its answer does.
@@ -96,7 +97,7 @@ impl Dialect {
                 let call = json!({"index": 0, "id": format!("{CALL_ID}{turn}"), "type": "function", "function": function});
                 (json!({"role": "assistant", "content": "", "tool_calls": [call]}), "tool_calls")
             }
-            Reply::Done => (json!({"role": "assistant", "content": "Done."}), "stop"),
+            Reply::Done => (json!({"role": "assistant", "content": "Goal complete."}), "stop"),
             Reply::Error(status) => return status.into_response(),
             Reply::Cut => return events("data: {\"choices\": []}\n\n".into()),
         };

@@ -44,5 +44,5 @@ pub(crate) fn children(pid: u32) -> Vec<u32> {
 /// The size of the files below a folder.
 pub(crate) fn bytes_in(folder: &Path) -> f64 {
     let files = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.flat_map(|file| file.metadata()).map(|metadata| metadata.len() as f64).sum()
+    files.flat_map(|file| file.metadata()).map(|metadata| metadata.len()).sum::<u64>() as f64
 }
