@@ -99,7 +99,8 @@ impl Grid {
 
     fn table(&self, columns: &[usize]) -> Table {
         let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(columns.iter().map(|column| &self.columns[*column].0));
+        let titles = columns.iter().map(|column| text::one_line(&self.columns[*column].0));
+        table.load_style(presets::NOTHING).set_header(titles);
         table
             .add_rows(self.rows.iter().map(|row| columns.iter().map(|column| text::one_line(&row[*column]))));
 
