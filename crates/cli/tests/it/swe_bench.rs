@@ -9,11 +9,27 @@ use crate::project::{Project, SOLO, fields};
 
 const ID: &str = "pallets__flask-1";
 
-const FIX: &str = "diff --git a/words.py b/words.py\n--- a/words.py\n+++ b/words.py\n@@ -1,2 +1,2 @@\n def count(text):\n-    return 1\n+    return len(text.split())\n";
+const FIX: &str = "\
+diff --git a/words.py b/words.py
+--- a/words.py
++++ b/words.py
+@@ -1,2 +1,2 @@
+ def count(text):
+-    return 1
++    return len(text.split())
+";
 
-const TEST_PATCH: &str = "diff --git a/test_words.py b/test_words.py\nnew file mode 100644\n--- /dev/null\n+++ b/test_words.py\n@@ -0,0 +1,4 @@\n\
-+import pytest, words\n+@pytest.mark.parametrize('text', ['a b', 'a c'])\n+def test_two(text): assert words.count(text) == 2\n\
-+def test_one(): assert words.count('a') == 1\n";
+const TEST_PATCH: &str = "\
+diff --git a/test_words.py b/test_words.py
+new file mode 100644
+--- /dev/null
++++ b/test_words.py
+@@ -0,0 +1,4 @@
++import pytest, words
++@pytest.mark.parametrize('text', ['a b', 'a c'])
++def test_two(text): assert words.count(text) == 2
++def test_one(): assert words.count('a') == 1
+";
 
 /// An older record, with no script of its own. One of its ids is cut at a space.
 fn record(image: &str, base_commit: &str) -> Value {
@@ -66,7 +82,12 @@ fn outcomes(project: &Project) -> Vec<String> {
 
 #[test]
 fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history_nor_network() {
-    let look = "git log --all --oneline | wc -l; git tag; git status --short; ls; git cat-file --batch-all-objects --batch | grep -ac secret; grep -c eth0 /proc/net/dev";
+    let look = "git log --all --oneline | wc -l; \
+                git tag; \
+                git status --short; \
+                ls; \
+                git cat-file --batch-all-objects --batch | grep -ac secret; \
+                grep -c eth0 /proc/net/dev";
     let mend = format!(
         "git apply <<'END'\n{FIX}END\necho 'assert False' >test_words.py; rm /usr/bin/pytest; touch new.built"
     );
