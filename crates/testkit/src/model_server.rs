@@ -103,6 +103,11 @@ impl ModelServer {
     pub fn asked(&self) -> Vec<Asked> {
         self.asked.lock().unwrap().clone()
     }
+
+    /// How many requests there have been. It copies none, so a test can poll it.
+    pub fn calls(&self) -> usize {
+        self.asked.lock().unwrap().len()
+    }
 }
 
 fn api_of(uri: &Uri) -> Api {

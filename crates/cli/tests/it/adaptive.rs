@@ -33,13 +33,13 @@ fn a_hopeless_arm_is_stopped_and_marked_and_a_rehearsal_foretells_the_trials() {
     project.run("rehearse rows.csv --top 1").expect(2).says("were stopped early");
 
     // Only the dropped trials are left to pay for.
-    let calls = server.asked().len();
+    let calls = server.calls();
     project.set_sweep(&server.url(), "seed = 5", ARMS);
     project
         .run("run sweep.toml --reuse")
         .expect(0)
         .says(&format!("Reusing {} finished trials.", 72 - dropped));
-    assert!((dropped..=dropped + 2).contains(&((server.asked().len() - calls) as u64)));
+    assert!((dropped..=dropped + 2).contains(&((server.calls() - calls) as u64)));
 
     let rehearsal = project.run("rehearse test --top 1 --runs 2 --seed 5 --json").expect(0).json();
     assert_eq!(

@@ -233,7 +233,7 @@ fn a_trial_that_restarts_does_not_buy_its_work_without_end_and_a_retry_starts_af
         project.run("run sweep.toml").expect(3).says("Mend the provider");
     }
     project.run("run sweep.toml").expect(3).says("after starting afresh 4 times");
-    assert_eq!(server.asked().len(), 10);
+    assert_eq!(server.calls(), 10);
 
     project.run("retry test").expect(0);
     assert_eq!(fields(&project.rows("")[0], "success exceptions"), r#"true ["restarted"]"#);

@@ -158,7 +158,7 @@ fn a_sweep_of_four_arms_on_a_real_repository_gives_the_figures_worked_out_by_han
     let all = entries(&redis, &sweep);
     let workers: BTreeSet<_> = of_kind(&all, "leased").iter().map(|entry| &entry["worker"]).collect();
     assert_eq!([workers.len(), of_kind(&all, "round").len(), of_kind(&all, "result").len()], [2, 50, 16]);
-    assert_eq!(of_kind(&all, "call").len(), server.asked().len());
+    assert_eq!(of_kind(&all, "call").len(), server.calls());
     assert!(
         of_kind(&all, "round")
             .iter()

@@ -62,7 +62,7 @@ fn bad_input_gets_status_2_and_nothing_runs() {
         .expect(2)
         .says("tasks/one/task.toml:2: invalid type")
         .says("help: Write text in quotes.");
-    assert_eq!((project.run("list --json").json(), server.asked().len()), (json!([]), 0));
+    assert_eq!((project.run("list --json").json(), server.calls()), (json!([]), 0));
 }
 
 #[test]
@@ -188,9 +188,7 @@ fn regrade_applies_mended_tests_to_the_stored_work_and_calls_no_model() {
     let [after]: [Value; 1] = project.rows("").try_into().unwrap();
     let kept = "trial trial_key attempts rounds cost_usd billed_usd";
     assert_eq!((fields(&before, kept), &before["success"]), (fields(&after, kept), &json!(true)));
-    assert!(
-        after["success"] == false && after["task_hash"] != before["task_hash"] && server.asked().len() == 2
-    );
+    assert!(after["success"] == false && after["task_hash"] != before["task_hash"] && server.calls() == 2);
 
     project.0.write("tasks/one/instruction.md", "Something else.");
     project.run("regrade test").expect(2).says("has changed in more than its tests");

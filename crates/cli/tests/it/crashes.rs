@@ -64,7 +64,7 @@ fn kill_and_run_again(keys: &str, flags: &str, between: impl FnOnce(&Project)) -
     let found: Vec<_> =
         rows.iter().map(|row| fields(row, "success attempts cost_usd billed_usd unpriced_calls")).collect();
     assert_eq!(found, [usual, usual, usual, hit, usual, usual]);
-    assert_eq!(server.asked().len(), 8 + 3 * 2);
+    assert_eq!(server.calls(), 8 + 3 * 2);
 
     let news = project.run(&format!("watch test --from-start --json {flags}")).expect(0).out;
     assert_eq!(news.matches(r#""kind":"result""#).count(), 6);
@@ -159,7 +159,7 @@ fn a_worker_and_a_client_outlast_their_coordinator_and_its_redis() {
         .iter()
         .map(|row| fields(row, "success attempts billed_usd"))
         .collect();
-    assert_eq!((rows, server.asked().len()), (vec!["true 1 0.006".to_owned(); 2], 4));
+    assert_eq!((rows, server.calls()), (vec!["true 1 0.006".to_owned(); 2], 4));
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn a_missing_key_or_an_unreachable_provider_is_reported_before_anything_runs() {
         .expect(2)
         .says("the provider `lab` cannot be used: cannot reach http://127.0.0.1");
 
-    assert_eq!((project.run("list --json").json(), server.asked().len()), (json!([]), 0));
+    assert_eq!((project.run("list --json").json(), server.calls()), (json!([]), 0));
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_key_that_a_servers_worker_lacks_is_reported_at_once_and_nothing_is_scored()
         .expect(3)
         .says("Set the environment variable LAB_API_KEY");
 
-    assert_eq!((project.rows("").len(), server.asked().len()), (0, 0));
+    assert_eq!((project.rows("").len(), server.calls()), (0, 0));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn an_empty_account_pauses_its_provider_while_other_arms_go_on() {
         .expect(3)
         .says("The provider `lab` is paused: HTTP 429: Pay up (calling `lab/agent`)");
     assert_eq!(project.rows("").iter().map(|row| fields(row, "arm")).collect::<Vec<_>>(), ["idle"; 5]);
-    assert_eq!(server.asked().len(), 2);
+    assert_eq!(server.calls(), 2);
 
     is_mended.store(true, Ordering::SeqCst);
     project.run("run sweep.toml").expect(0);
@@ -156,17 +156,14 @@ fn a_budget_is_never_passed_and_a_larger_one_finishes_the_same_trials() {
     let project = Project::new(&server, "repeats = 20\nconcurrency = 8\nbudget_usd = 0.05", SOLO);
 
     project.run("run sweep.toml").expect(3).says("The budget has").says("--budget-usd");
-    assert!((10..=16).contains(&server.asked().len()), "{} calls at $0.003", server.asked().len());
+    assert!((10..=16).contains(&server.calls()), "{} calls at $0.003", server.calls());
     assert!(project.rows("").iter().all(|row| row["success"] == true));
 
     project.set_sweep(&server.url(), "repeats = 20", SOLO);
     project.run("run sweep.toml").expect(3).says("keeps its budget of $0.05");
 
     let report = project.run("resume test --budget-usd 1 --json").expect(0).json();
-    assert_eq!(
-        (fields(&report["arms"][0], "successes billed_usd"), server.asked().len()),
-        ("20 0.12".into(), 40)
-    );
+    assert_eq!((fields(&report["arms"][0], "successes billed_usd"), server.calls()), ("20 0.12".into(), 40));
 }
 
 #[test]

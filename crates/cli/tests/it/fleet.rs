@@ -57,7 +57,7 @@ fn two_hundred_trials_on_four_workers_stay_within_a_budget_though_one_is_killed_
     gate.cancel();
 
     Ran::of(run).expect(3).says("--budget-usd");
-    let (tally, paused) = (server.asked().len() as f64 * CALL_USD, status(&project, &address));
+    let (tally, paused) = (server.calls() as f64 * CALL_USD, status(&project, &address));
     assert!((1.2..=1.8 + 1e-9).contains(&tally), "the model server has charged ${tally}");
     assert!(
         fields(&paused, "phase ungraded") == "paused 0"
@@ -107,12 +107,12 @@ fn workers_and_sweeps_share_a_providers_calls_and_a_killed_worker_gives_its_own_
             .contains("Calls are waiting for the provider `lab`")
             .then_some(())
     });
-    assert_eq!(server.asked().len(), 3);
+    assert_eq!(server.calls(), 3);
 
     is_open.store(true, Ordering::SeqCst);
     first[0].kill();
     wait_for_requests(&server, 6);
-    assert_eq!(server.asked().len(), 6);
+    assert_eq!(server.calls(), 6);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_throttled_provider_does_not_hold_up_the_arms_on_another() {
     let _run = project.start("run sweep.toml");
     wait_for_requests(&quick, 24);
 
-    assert!(slow.asked().len() <= 3, "{} calls at one a minute", slow.asked().len());
+    assert!(slow.calls() <= 3, "{} calls at one a minute", slow.calls());
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn with_no_limit_set_refusals_narrow_the_calls_and_no_trial_is_lost_to_them() {
     // The two that were let in fill the window, so no other call is sent until they end.
     let mut run = project.start("run sweep.toml");
     run.wait_to_say("Calls are waiting for the provider `lab`");
-    assert!(server.asked().len() <= 8, "{} calls", server.asked().len());
+    assert!(server.calls() <= 8, "{} calls", server.calls());
     gate.cancel();
 
     Ran::of(run).expect(0);

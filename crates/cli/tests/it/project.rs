@@ -231,6 +231,6 @@ pub(crate) fn fields(value: &Value, names: &str) -> String {
 
 pub(crate) fn wait_for_requests(server: &ModelServer, count: usize) {
     eventually(&format!("the model has been asked {count} times"), || {
-        (server.asked().len() >= count).then_some(())
+        (server.calls() >= count).then_some(())
     });
 }

@@ -44,9 +44,9 @@ fn a_trial_is_reused_only_if_its_task_prompts_and_seed_are_the_same_and_mended_t
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "", SOLO);
     let calls = |flags: &str| {
-        let before = server.asked().len();
+        let before = server.calls();
         project.run(&format!("run sweep.toml {flags}")).expect(0);
-        server.asked().len() - before
+        server.calls() - before
     };
     assert_eq!([calls(""), calls(""), calls("--reuse"), calls("--reuse --repeats 2")], [2, 2, 0, 2]);
 

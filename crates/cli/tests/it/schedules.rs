@@ -78,7 +78,7 @@ fn a_schedule_prints_its_next_three_times_and_a_bad_one_is_refused_with_the_caus
     fs::remove_dir_all(project.0.join("tasks")).unwrap();
     project.run("schedule trigger test").expect(0).says("Run 1: first");
     project.run("schedule trigger test").expect(0).says("Run 2: passed");
-    assert_eq!(server.asked().len(), 4);
+    assert_eq!(server.calls(), 4);
 
     project.run("schedule remove tset").expect(2).says("Did you mean `test`?");
     project.run("schedule remove test").expect(0);
@@ -183,7 +183,7 @@ fn a_repository_is_read_afresh_and_a_changed_task_is_checked_first_and_is_no_reg
 
     repository.0.write("tasks/t1/grading/check.sh", "true\n");
     repository.0.commit();
-    let calls = server.asked().len();
+    let calls = server.calls();
     served.run("schedule trigger nightly").expect(3);
     assert!(fields(&webhook.taken(1)[0], "text").contains("doing nothing already passes"));
     assert!(server.asked()[calls..].iter().all(|asked| !asked.mentions("[t1]")));
@@ -238,7 +238,7 @@ fn a_night_that_runs_out_of_money_says_so_and_the_month_holds() {
         .says("all that the month has left");
     assert!(fields(&webhook.taken(1)[0], "text").contains("could not finish.\n• The budget has"));
     served.run("resume test --budget-usd 1").expect(2).says("leaves this sweep at most $0.0500");
-    assert!(server.asked().len() <= 16);
+    assert!(server.calls() <= 16);
 
     served
         .run(&format!("schedule add sweep.toml {RARELY} --monthly-budget-usd 0.1"))
@@ -247,7 +247,7 @@ fn a_night_that_runs_out_of_money_says_so_and_the_month_holds() {
     served.run("resume test --budget-usd 0.1").expect(0);
     served.latest("test", |run| run["assessment"]["conclusion"] == "first");
     served.run("schedule trigger test").expect(3).says("budget has $0.0400 left");
-    assert_eq!((server.asked().len(), webhook.taken(2).len()), (20, 2));
+    assert_eq!((server.calls(), webhook.taken(2).len()), (20, 2));
 }
 
 #[test]

@@ -28,7 +28,7 @@ async fn passing_statuses_are_tried_again_and_cost_nothing() {
     talk.provider.retries = 7;
 
     assert_eq!(talk.turn().await.unwrap().text, "a");
-    assert_eq!((talk.server.asked().len(), talk.calls().len()), (8, 1));
+    assert_eq!((talk.server.calls(), talk.calls().len()), (8, 1));
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn an_empty_account_or_a_refused_key_pauses_the_provider_at_once() {
         let mut talk = Talk::new(Api::Chat, [Answer::error(status, body)]);
 
         assert!(pause_reason(talk.turn().await.unwrap_err()).starts_with(&format!("HTTP {status}")));
-        assert_eq!((talk.server.asked().len(), talk.calls().len()), (1, 0));
+        assert_eq!((talk.server.calls(), talk.calls().len()), (1, 0));
     }
 }
 

@@ -46,7 +46,7 @@ fn choice_a_passes_and_choice_b_fails_until_the_code_is_changed() {
     let mut after = files(&project.0.join("app"));
     after.retain(|(path, _)| *path != a && *path != b);
     assert_eq!(after, before);
-    assert_eq!(server.asked().len(), 1);
+    assert_eq!(server.calls(), 1);
     assert!(
         project
             .0

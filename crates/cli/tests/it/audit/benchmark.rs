@@ -194,7 +194,7 @@ fn a_mended_key_is_marked_again_without_auditing_again() {
     let project = over(&server, &["loans"], "", "'review'");
     project.run("run sweep.toml").expect(0);
     project.run("regrade test").expect(0);
-    assert_eq!(server.asked().len(), 2);
+    assert_eq!(server.calls(), 2);
     project.0.write(
         "tasks/loans/key.toml",
         project.0.read("tasks/loans/key.toml") + "[[silent]]\nid = 'new'\ndescription = 'More.'\n",

@@ -59,7 +59,7 @@ fn silent_decisions_stand_beside_success_and_cost_and_add_to_neither() {
     project.run("regrade test").expect(0);
     project.run(&format!("show {trial}")).expect(0).says("Spending over 50 is refused.");
     project.run(&format!("audit {trial}")).expect(0).says("Its sweep audited it");
-    assert_eq!((rows(), server.asked().len()), (expected.map(String::from).into(), 6));
+    assert_eq!((rows(), server.calls()), (expected.map(String::from).into(), 6));
 }
 
 #[test]

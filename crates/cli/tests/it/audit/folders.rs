@@ -118,7 +118,7 @@ fn a_large_project_is_split_and_what_no_scenario_covers_is_named() {
         .says("Not covered by any scenario: 204 of 207 decision points")
         .says("rates3.py:1-50");
 
-    assert_eq!(server.asked().len(), 4);
+    assert_eq!(server.calls(), 4);
 }
 
 #[test]
@@ -145,5 +145,5 @@ fn a_models_words_stay_words_in_every_format() {
         (&result["ruleId"], &result["locations"][0]["physicalLocation"]),
         (&json!("silent-decision"), &place)
     );
-    assert_eq!(server.asked().len(), 1);
+    assert_eq!(server.calls(), 1);
 }

@@ -147,7 +147,7 @@ fn a_reply_that_cannot_be_read_gets_one_chance_and_the_audit_then_says_what_it_l
     wallet(&overflows).run(AUDIT).expect(3).says("There is no answer on part 1 of 1 of the code (context");
 
     assert!(mends.asked()[1].last().contains("it holds no JSON object"));
-    assert_eq!(stubborn.asked().len(), 2);
+    assert_eq!(stubborn.calls(), 2);
 }
 
 #[test]
@@ -174,11 +174,11 @@ fn an_audit_that_runs_out_of_money_goes_on_without_asking_anything_twice() {
     let project = wallet(&broken);
 
     project.run(&format!("{blind} --budget-usd 0.03")).expect(3).says("--budget-usd");
-    let asked_so_far = broken.asked().len();
+    let asked_so_far = broken.calls();
     let findings = project.run(&format!("{blind} --budget-usd 1")).expect(0).says("Resuming").json();
 
     assert!((3..=10).contains(&asked_so_far), "{asked_so_far}");
-    assert_eq!(broken.asked().len(), whole.asked().len());
+    assert_eq!(broken.calls(), whole.calls());
     assert_eq!(
         crate::project::fields(&findings, "decisions dropped cost_usd"),
         crate::project::fields(&expected, "decisions dropped cost_usd")

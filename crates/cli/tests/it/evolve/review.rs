@@ -51,7 +51,7 @@ fn a_review_holds_no_worker_and_survives_a_restart_of_the_coordinator() {
 
     let row = &project.rows(&format!("--server {address}"))[0];
     assert_eq!(fields(row, "passed_by_round regressions attempts turns"), "[16,16] 0 1 8");
-    assert_eq!(server.asked().len(), 8 + 1);
+    assert_eq!(server.calls(), 8 + 1);
 }
 
 #[test]
@@ -65,6 +65,6 @@ fn with_no_server_a_run_stops_for_the_review_and_goes_on_after_it() {
     project.run(&format!("review {trial} --approve")).expect(0).says("loopyard resume");
     project.run("resume test").expect(0);
 
-    assert_eq!((fields(&project.rows("")[0], "success"), server.asked().len()), ("true".into(), 3));
+    assert_eq!((fields(&project.rows("")[0], "success"), server.calls()), ("true".into(), 3));
     project.run(&format!("review {trial}")).expect(2).says("does not wait");
 }

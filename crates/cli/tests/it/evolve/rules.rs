@@ -129,7 +129,7 @@ fn an_invalid_document_is_sent_back_three_times_and_is_then_a_violation() {
 
     let row = project(&stubborn, "", EVOLVE).only_row();
 
-    assert_eq!((fields(&row, "success stop"), stubborn.asked().len()), ("false violation".into(), 4));
+    assert_eq!((fields(&row, "success stop"), stubborn.calls()), ("false violation".into(), 4));
     assert!(row["stop_detail"].as_str().unwrap().contains("location"), "{row}");
     assert_eq!(project(&learning, "", EVOLVE).only_row()["success"], true);
 }

@@ -172,7 +172,7 @@ fn a_separate_verifier_can_grade_again_and_a_shared_one_cannot() {
     assert_eq!(separate.only_row()["reward"], 1.0);
     separate.0.write("tasks/own/tests/test.sh", format!("grep -q mended answer && {stricter}"));
     separate.run("regrade test").expect(0);
-    assert_eq!((separate.rows("")[0]["reward"].as_f64(), server.asked().len()), (Some(0.5), 2));
+    assert_eq!((separate.rows("")[0]["reward"].as_f64(), server.calls()), (Some(0.5), 2));
 
     let shared = project(&server, "", VERIFIER, SOLO);
     assert_eq!(shared.only_row()["reward"], 1.0);
@@ -193,7 +193,7 @@ fn a_trial_that_loses_its_container_starts_again_since_its_state_was_there() {
     let project = project(&server, "", VERIFIER, SOLO);
 
     project.run("run sweep.toml --budget-usd 0.017").expect(3);
-    assert!((1..4).contains(&server.asked().len()), "{}", server.asked().len());
+    assert!((1..4).contains(&server.calls()), "{}", server.calls());
     project.run("run sweep.toml --budget-usd 1").expect(0);
 
     let row = &project.rows("")[0];

@@ -330,7 +330,7 @@ fn account_for_calls(rows: &[Value], entries: &[Entry], server: &ModelServer, le
         }
     }
 
-    let (all, billed) = (server.asked().len(), of_kind(entries, "call").len());
+    let (all, billed) = (server.calls(), of_kind(entries, "call").len());
     println!(
         "{hit} trials were hit. Of {all} calls, {twice} were bought twice, and at most {most} by one trial."
     );

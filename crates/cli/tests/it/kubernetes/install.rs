@@ -96,7 +96,7 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
     // This cluster ignores network policies, so nothing is spent until its operator accepts that.
     let user = release.user(&project);
     user.run("run sweep.toml").expect(3).says("can reach the coordinator, so no network policy is enforced");
-    assert_eq!(server.asked().len(), 0);
+    assert_eq!(server.calls(), 0);
 
     // The user keeps the token and the authority from before the upgrade, though the certificate is new.
     release.helm(
@@ -116,7 +116,7 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
 
     let mut run = user.start("run sweep.toml --json");
     let sweep = run.wait_to_say("Submitted test (")[..12].to_owned();
-    until("both workers are full of trials", || (server.asked().len() >= 6).then_some(()));
+    until("both workers are full of trials", || (server.calls() >= 6).then_some(()));
     let (workers, sandboxes) = (release.pods("worker"), release.sandboxes());
     assert_eq!(
         workers.iter().map(|pod| text(pod, "/spec/nodeName")).collect::<BTreeSet<_>>(),

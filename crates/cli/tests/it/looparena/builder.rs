@@ -127,10 +127,10 @@ fn on_a_server_it_keeps_a_true_winner_and_rejects_a_tie_a_disagreement_and_a_lea
     assert_eq!(fields(&manifest, "sha256 seeds"), format!("{} [1000005,2000005]", Digest::of(&file)));
 
     // Building again buys nothing, and gives the same bytes.
-    let calls = server.asked().len();
+    let calls = server.calls();
     let again = project.run(&format!("{} {on} --out again.jsonl", BUILD.replace("--json", ""))).expect(0);
     again.says("have one winner under each plan").says("the fewest rounds");
-    assert_eq!((project.0.read("again.jsonl"), server.asked().len()), (file, calls));
+    assert_eq!((project.0.read("again.jsonl"), server.calls()), (file, calls));
 
     project
         .0

@@ -55,7 +55,7 @@ fn a_question_is_sent_as_it_is_with_no_sandbox_and_only_an_unreadable_answer_is_
 
     let sent = server.asked().into_iter().find(|asked| asked.mentions("Question right")).unwrap();
     assert_eq!(sent.body["messages"], serde_json::from_str::<Value>(&lines[0]).unwrap()["input"]);
-    assert!(sent.model() == "controller" && sent.body.get("tools").is_none() && server.asked().len() == 5);
+    assert!(sent.model() == "controller" && sent.body.get("tools").is_none() && server.calls() == 5);
 
     let wrong = project.rows("").into_iter().find(|row| row["task"] == "wrong").unwrap();
     let trial = wrong["trial"].as_str().unwrap();
@@ -89,10 +89,7 @@ fn a_controller_is_asked_once_however_many_agents_it_meets() {
     project.0.write("q.jsonl", question("only", CANDIDATES, "A"));
 
     assert_eq!(project.run("plan sweep.toml --json").says("only the first takes").json()["trials"], 1);
-    assert_eq!(
-        (fields(&project.only_row(), "arm success"), server.asked().len()),
-        ("lab/one true".into(), 1)
-    );
+    assert_eq!((fields(&project.only_row(), "arm success"), server.calls()), ("lab/one true".into(), 1));
 }
 
 #[test]

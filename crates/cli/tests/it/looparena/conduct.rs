@@ -52,13 +52,13 @@ fn a_regrade_grades_each_round_again() {
     let server = server();
     let project = Project::new(&server, "grade_rounds = true", ARMS);
     project.run("run sweep.toml").expect(0);
-    let calls = server.asked().len();
+    let calls = server.calls();
 
     project.0.write("tasks/one/solution/polished", "");
     project.0.write("tasks/one/grading/check.sh", "test -f polished");
     let report = project.run("regrade test --json").expect(0).json();
 
-    assert_eq!((behaviours(&report)[0].as_str(), server.asked().len()), ("1 2 1 1 0 0 0", calls));
+    assert_eq!((behaviours(&report)[0].as_str(), server.calls()), ("1 2 1 1 0 0 0", calls));
     assert_eq!(passed_by_round(&project), json!([0, 0, 0, 1]));
 }
 

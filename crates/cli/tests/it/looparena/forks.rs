@@ -102,7 +102,7 @@ fn what_cannot_be_forked_is_refused_before_anything_is_spent() {
         .expect(2)
         .says("bad.json:2: unknown variant");
     project.run(&format!("fork {trial} --round 1 --controller hier")).expect(2).says("Did you mean `heir`?");
-    assert_eq!(server.asked().len(), 7);
+    assert_eq!(server.calls(), 7);
 
     project.set_sweep(&server.url(), "", SOLO);
     project

@@ -35,7 +35,7 @@ fn wordy(asked: &Asked) -> Say {
 fn an_agent_goes_on_from_notes_on_all_its_conversation_and_the_trial_records_it() {
     let server = within_window(wordy);
     assert!(ending(&Project::new(&server, "", SOLO).only_row()).starts_with("passed false 1 context agent"));
-    let before = server.asked().len();
+    let before = server.calls();
 
     let row = Project::new(&server, "summarise = true", SOLO).only_row();
 

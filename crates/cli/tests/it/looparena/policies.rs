@@ -92,7 +92,7 @@ fn an_imported_problem_is_sound_and_a_report_switches_policy_with_no_rerun() {
     assert_eq!(stages[1]["categories"], categories);
 
     project.run("run sweep.toml").expect(0);
-    let calls = server.asked().len();
+    let calls = server.calls();
     let solved = |flags: &str| {
         let report = project.run(&format!("report test --json {flags}")).expect(0).json();
         let arms = report["arms"].as_array().unwrap().iter().filter(|arm| arm["ssr"] == 1.0);
@@ -104,7 +104,7 @@ fn an_imported_problem_is_sound_and_a_report_switches_policy_with_no_rerun() {
         ["", "--policy core", "--policy non-error", "--policy all"].map(solved),
         ["all core most", "all core most", "all", "all"]
     );
-    assert_eq!(server.asked().len(), calls);
+    assert_eq!(server.calls(), calls);
     assert!(
         server.asked().iter().all(|asked| asked.mentions("`python shout.py`") && !asked.mentions("canary"))
     );

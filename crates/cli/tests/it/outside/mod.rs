@@ -183,10 +183,7 @@ fn each_limit_stops_it_and_its_work_is_graded() {
         });
         let project = project(&server, "", &format!("{OUTSIDE}{limit}\n"));
 
-        assert_eq!(
-            (ending(&project.only_row()), server.asked().len()),
-            (format!("passed false 1 {stop}"), calls)
-        );
+        assert_eq!((ending(&project.only_row()), server.calls()), (format!("passed false 1 {stop}"), calls));
         project.assert_clean();
     }
 }
@@ -202,7 +199,7 @@ fn a_budget_stops_it_and_it_goes_on_from_its_workspace_once_there_is_more() {
     let project = project(&server, "budget_usd = 0.02", OUTSIDE);
 
     project.run("run sweep.toml").expect(3);
-    let calls = server.asked().len();
+    let calls = server.calls();
     project.run("run sweep.toml --budget-usd 1").expect(0);
 
     let row = &project.rows("")[0];
@@ -246,7 +243,7 @@ fn its_own_faults_are_errors_and_an_overflow_or_a_crash_after_work_is_graded() {
         project.run("run sweep.toml");
 
         let found = fields(&project.rows("")[0], "verdict stop stop_detail");
-        assert!(found.contains(expected) && server.asked().len() == calls, "{found}");
+        assert!(found.contains(expected) && server.calls() == calls, "{found}");
     }
 }
 
