@@ -1,6 +1,12 @@
 //! The real services that tests run against.
 
-use std::{env, net::TcpListener, process::Command};
+use std::{
+    env,
+    net::TcpListener,
+    ops::Range,
+    process::{self, Command},
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use crate::{Folder, Process, eventually, output_of};
 
@@ -31,9 +37,18 @@ pub fn certify(folder: &Folder) {
     }
 }
 
-/// A loopback port on which nothing listens.
+/// A port on which nothing listens. They are given out in turn, since a server may be slow to bind its own.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    /// Below those that Kubernetes gives to services, and the kernel to any socket.
+    const PORTS: Range<u32> = 12_000..30_000;
+    static TURN: AtomicU32 = AtomicU32::new(0);
+
+    // Test programs that run side by side start far apart.
+    let offset = || process::id() * 997 + TURN.fetch_add(1, Ordering::Relaxed);
+    PORTS
+        .map(|_| (PORTS.start + offset() % (PORTS.end - PORTS.start)) as u16)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("every port is in use")
 }
 
 /// A `redis-server` of one test's own, which syncs every write.
