@@ -41,7 +41,7 @@ fn record(image: &str, base_commit: &str) -> Value {
 }
 
 /// A project with that instance imported. Its image's repository has the fix on a branch, and a build that git ignores.
-fn project(server: &ModelServer, arms: &str) -> Option<Project> {
+pub(crate) fn project(server: &ModelServer, arms: &str) -> Option<Project> {
     let repository =
         Folder::with(&[("words.py", "def count(text):\n    return 1\n"), (".gitignore", "*.built\n")]);
     let base = repository.commit();

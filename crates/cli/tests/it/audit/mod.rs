@@ -40,7 +40,7 @@ class Wallet:
         return True
 "#;
 
-const AUDIT: &str = "audit app --plan app/PLAN.md --model lab/agent --providers providers.toml";
+pub(crate) const AUDIT: &str = "audit app --plan app/PLAN.md --model lab/agent --providers providers.toml";
 
 const SETUP: &str = "from wallet import Wallet\nwallet = Wallet()";
 
@@ -122,7 +122,7 @@ fn trace(asked: &Asked, cite: impl Fn(&str) -> Option<(&'static str, &'static st
 }
 
 /// Models that get the wallet right: one silent decision, one rule of the plan, and one dropped requirement.
-fn sound(asked: &Asked) -> Say {
+pub(crate) fn sound(asked: &Asked) -> Say {
     let text = asked.last();
     match step(asked) {
         Step::Review | Step::Author => Say::text(json!({
@@ -148,7 +148,7 @@ fn sound(asked: &Asked) -> Say {
 }
 
 /// A user's folder, with the wallet in `app`.
-fn wallet(server: &ModelServer) -> Project {
+pub(crate) fn wallet(server: &ModelServer) -> Project {
     let project = Project::new(server, "", "");
     project.0.write("providers.toml", providers(&server.url()));
     project.0.write("app/PLAN.md", PLAN);

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::project::Project;
 
-const EVOLVE: &str = "[[arms]]\nloop = 'evolve'\nagent = 'lab/agent'\n";
+pub(crate) const EVOLVE: &str = "[[arms]]\nloop = 'evolve'\nagent = 'lab/agent'\n";
 
 /// Has a test for each number up to `$1`, which passes if the source's `passes` says so.
 const RUNNER: &str = r#"
@@ -29,7 +29,7 @@ const RUNNER: &str = r#"
 "#;
 
 /// Source on which the tests with these numbers pass.
-fn passing(first: usize, last: usize) -> String {
+pub(crate) fn passing(first: usize, last: usize) -> String {
     format!("passes() {{ [ $1 -ge {first} ] && [ $1 -le {last} ]; }}\n")
 }
 
@@ -50,7 +50,7 @@ fn add_task(project: &Project, id: &str, tests: usize, timeout: &str) {
 }
 
 /// A project with one such task of 20 tests.
-fn project(server: &ModelServer, keys: &str, arms: &str) -> Project {
+pub(crate) fn project(server: &ModelServer, keys: &str, arms: &str) -> Project {
     let project = Project(Folder::with(&[]));
     add_task(&project, "range", 20, "1m");
     project.set_sweep(&server.url(), keys, arms);
@@ -85,7 +85,7 @@ fn requirements(asked: &Asked) -> Say {
 }
 
 /// An architect that answers at once, and a programmer that makes one reply of tool calls a round.
-fn team(edit: impl Fn(usize) -> Say + Send + Sync + 'static) -> ModelServer {
+pub(crate) fn team(edit: impl Fn(usize) -> Say + Send + Sync + 'static) -> ModelServer {
     ModelServer::start(move |asked| match (role(asked), asked.turn()) {
         ("architect", _) => requirements(asked),
         (_, 0) => edit(round(asked)),
@@ -93,7 +93,7 @@ fn team(edit: impl Fn(usize) -> Say + Send + Sync + 'static) -> ModelServer {
     })
 }
 
-fn source(text: &str) -> Say {
+pub(crate) fn source(text: &str) -> Say {
     Say::write("src/lib.sh", text)
 }
 

@@ -10,13 +10,13 @@ use crate::project::{Project, SOLO, fields};
 /// The tasks that both harnesses run.
 pub(crate) const TASKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/harbor");
 
-const BASELINES: &str = "[[arms]]\nloop = ['reference', 'idle']\n";
+pub(crate) const BASELINES: &str = "[[arms]]\nloop = ['reference', 'idle']\n";
 
 /// Rewards an `answer` that says so.
-const VERIFIER: &str = "grep -q mended answer; echo $(($? == 0)) >/logs/verifier/reward.txt";
+pub(crate) const VERIFIER: &str = "grep -q mended answer; echo $(($? == 0)) >/logs/verifier/reward.txt";
 
 /// A project with one task, `own`, which has these settings and this verifier.
-fn project(server: &ModelServer, settings: &str, verifier: &str, arms: &str) -> Project {
+pub(crate) fn project(server: &ModelServer, settings: &str, verifier: &str, arms: &str) -> Project {
     let project = Project(Folder::with(&[
         ("tasks/own/task.toml", settings),
         ("tasks/own/instruction.md", "# A canary\n\nMend the answer."),

@@ -8,14 +8,14 @@ use crate::project::{CONTROLLED, Project, Ran, SOLO, fields};
 
 const KEYS: &str = "settings = ['choice']\nquestions = 'q.jsonl'";
 
-const CANDIDATES: [(&str, &str); 4] = [
+pub(crate) const CANDIDATES: [(&str, &str); 4] = [
     ("advance", "by far the longest of these four"),
     ("advance", "another"),
     ("verify", "on a parser"),
     ("stop", ""),
 ];
 
-fn project(server: &ModelServer, questions: &str) -> Project {
+pub(crate) fn project(server: &ModelServer, questions: &str) -> Project {
     let project = Project::new(server, KEYS, &format!("{SOLO}{CONTROLLED}"));
     project.0.write("sweep.toml", project.0.read("sweep.toml").replace("tasks = ['tasks/*']", ""));
     project.0.write("q.jsonl", questions);

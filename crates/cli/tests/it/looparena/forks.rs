@@ -9,7 +9,7 @@ use super::{contract, obedient, packet};
 use crate::project::{CONTROLLED, MEND, Project, SOLO, fields, providers, role};
 
 /// The recorded controller has a file made, and then stops too soon. Any other has the task mended.
-fn server() -> ModelServer {
+pub(crate) fn server() -> ModelServer {
     ModelServer::start(|asked| match (role(asked), asked.model()) {
         ("controller", model) => match packet(asked)["round"].as_u64().unwrap() {
             1 => Say::contract("advance", "$ echo from-round-two > note"),

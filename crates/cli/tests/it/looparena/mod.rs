@@ -2,10 +2,10 @@
 
 mod boundaries;
 mod builder;
-mod choice;
+pub(crate) mod choice;
 mod conduct;
 mod endings;
-mod forks;
+pub(crate) mod forks;
 mod long_runs;
 mod policies;
 mod study;
@@ -21,7 +21,7 @@ fn contract(action: &str, goal: &str) -> Value {
 }
 
 /// A line of a questions file, whose candidates have these actions and goals.
-fn question(id: &str, candidates: [(&str, &str); 4], ideal: &str) -> String {
+pub(crate) fn question(id: &str, candidates: [(&str, &str); 4], ideal: &str) -> String {
     let mut text = format!("Question {id}, on a parser.\n\n## B\n\nThat heading is quoted.\n\n");
     for (letter, (action, goal)) in "ABCD".chars().zip(candidates) {
         text += &format!(

@@ -2,6 +2,8 @@
 //!
 //! Its model was scripted. `answers.json` has what that release printed for it, with the journal in SQLite and in Redis.
 
+mod studies;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -15,6 +17,8 @@ use serde_json::{Value, json};
 use crate::project::{CONTROLLED, Project, SOLO, diligent, fields, role};
 
 const FROZEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen");
+
+const FIRST_RELEASED: u32 = 5;
 
 /// Each journal has blobs of its own, as it would in use.
 const SQLITE: &str = "--home home";
@@ -49,12 +53,15 @@ fn copy(from: &Path, to: &Path) {
     output_of(Command::new("cp").arg("-R").arg(from).arg(to));
 }
 
+/// The folder of each released format whose name ends so.
+fn frozen(suffix: &str) -> impl Iterator<Item = PathBuf> {
+    (FIRST_RELEASED..=JOURNAL_VERSION)
+        .map(move |version| Path::new(FROZEN).join(format!("{version}{suffix}")))
+}
+
 #[test]
 fn what_each_release_stored_is_read_as_it_was_and_can_be_led() {
-    let versions: Vec<PathBuf> = fs::read_dir(FROZEN).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(versions.iter().any(|it| it.ends_with(JOURNAL_VERSION.to_string())), "freeze the new format");
-
-    for version in versions {
+    for version in frozen("") {
         let project = Project(Folder::with(&[]));
         copy(&version.join("."), project.0.path());
         let redis =
