@@ -105,7 +105,7 @@ def measure(loopyard: str, case: Case, folder: Path, stack: ExitStack) -> tuple[
     write_task(folder, "Do nothing.")
     limit = f"{case.key} = {case.limit}" if case.is_set else ""
     (folder / "providers.toml").write_text(f'[providers.lab]\nbase_url = "{model.url}"\n{limit}\n')
-    (folder / "sweep.toml").write_text('tasks = ["task"]\nrepeats = 10000\n')
+    (folder / "sweep.toml").write_text('tasks = ["task"]\nkeep_unsound = true\nrepeats = 10000\n')
 
     def start(home: str, line: str) -> subprocess.Popen[bytes]:
         command = [loopyard, "--home", home, *line.split()]

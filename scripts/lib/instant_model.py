@@ -21,12 +21,16 @@ class InstantModel(ThreadingHTTPServer):
     def url(self) -> str:
         return f"http://127.0.0.1:{self.server_port}/v1"
 
+    def commands_of(self, request: dict[str, Any]) -> list[str]:
+        return self.commands
+
     def reply(self, request: dict[str, Any]) -> dict[str, Any]:
+        commands = self.commands_of(request)
         turn = sum(message["role"] == "assistant" for message in request["messages"])
-        if turn >= len(self.commands):
+        if turn >= len(commands):
             return {"role": "assistant", "content": "Done."}
 
-        arguments = json.dumps({"command": self.commands[turn]})
+        arguments = json.dumps({"command": commands[turn]})
         function = {"name": "bash", "arguments": arguments}
         call = {"index": 0, "id": f"call_{turn}", "type": "function", "function": function}
         return {"role": "assistant", "content": "", "tool_calls": [call]}

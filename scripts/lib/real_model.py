@@ -25,6 +25,7 @@ START_SECONDS = 120
 SWEEP = """
 name = "real"
 tasks = ["task"]
+keep_unsound = true
 repeats = 2
 concurrency = 1
 limits.turns = 3

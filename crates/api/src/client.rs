@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use loopyard_core::{
     Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, SweepStatus,
-    Task, WorkerStatus,
+    Task, WORKER_REVISION, WorkerStatus,
 };
 use tonic::{Status, transport::Channel};
 
@@ -17,9 +17,6 @@ use crate::{
     },
     transport,
 };
-
-/// A coordinator of an earlier revision would pass over a priority.
-const PRIORITY_REVISION: u32 = 4;
 
 /// A connection to a coordinator. It reconnects by itself, and is cheap to clone.
 #[derive(Debug, Clone)]
@@ -103,10 +100,7 @@ impl Client {
         controls: Controls,
         resume: bool,
     ) -> Result<Submitted, Status> {
-        let needed = plan.worker_revision().max(if controls.priority == 0 { 0 } else { PRIORITY_REVISION });
-        if needed > 0
-            && self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.get_ref().revision < needed
-        {
+        if self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.get_ref().revision < WORKER_REVISION {
             return Err(Status::failed_precondition("the coordinator is too old for this sweep. Upgrade it"));
         }
 

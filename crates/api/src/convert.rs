@@ -8,17 +8,23 @@ use crate::{Malformed, Wire, pb};
 
 // plan.proto
 
-message!(Plan => Plan { name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse, unchecked });
+message!(Plan => Plan {
+    name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse,
+    keep_unsound, grader_version,
+} retired { unchecked });
 message!(Adaptive => Adaptive { top, risk, funnel });
 message!(Question => Question { id, input, ideal, shortcuts });
 message!(Fork => Fork { point, task, setting, stages, branches });
 message!(ControlPoint => ControlPoint { trial, round, record });
 message!(Branch => Branch { arm, contract });
 message!(Controls => Controls { concurrency, budget, labels, priority });
-message!(Task => Task { id, source, environment, tests, workspace, stages, slice, architecture, hints, history, case });
+message!(Task => Task {
+    id, source, environment, tests, workspace, stages, slice, architecture, hints, history, case, ignore,
+});
 message!(Case => Case { work, base, author, key, settled });
 message!(Environment => Environment {
     image, setup, env, workdir, user, cpus, memory, processes, network, restart, from_image, build, entry_point, disk,
+    needs_image,
 });
 message!(Build => Build { context, timeout });
 message!(Procedure => Procedure {
@@ -30,11 +36,17 @@ message!(Retries => Retries { count, interval, grace, grace_interval });
 message!(Artifact => Artifact { path, exclude });
 message!(Program => Program { name, install, install_image, start, resume, env });
 custom!(Rewards => BTreeMap<String, f64>, |rewards| rewards.0, |wire| Ok(Self(wire)));
-message!(Tests => Tests { command, timeout, protected, policy });
+message!(Tests => Tests { command, timeout, protected, policy, format, visible, reward_rule });
+enumeration!(ReportFormat { Cargo, Go, Tap });
+custom!(
+    RewardRule => Option<pb::RewardRule>,
+    |rule| Some(pb::RewardRule { reward: rule.reward, pass_at: rule.pass_at }),
+    |wire| Ok(wire.map_or(Self::DEFAULT, |pb::RewardRule { reward, pass_at }| Self { reward, pass_at })),
+);
 message!(Stage => Stage { name, instruction, grading, solution, procedure });
 message!(Slice => Slice { workspace, after, stage });
 message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches });
-message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost });
+message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost, time_is_default });
 message!(Model => Model { provider, id, api, params, max_output_tokens, price });
 message!(Price => Price { rates, tiers });
 message!(Rates => Rates { input, cache_read, cache_write, output });
@@ -77,6 +89,7 @@ message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned 
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
     exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, mishaps, rewards,
+    tests_set_aside, found_flaky, failed_on,
 });
 message!(Mishaps => Mishaps { cut_replies, malformed_calls, timeouts });
 message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
@@ -103,13 +116,13 @@ boxed!(Outcome);
 
 message!(LeaseId => LeaseId { sweep, number });
 message!(Update => Update { lease, number, progress });
-message!(Prepared => Prepared { system, env, references, targets });
+message!(Prepared => Prepared { system, env, references, targets, workspace, is_proven, unsound });
 message!(Fault => Fault { reason, lasting });
 message!(Allowance => AllowResponse { total, wait });
 message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots, revision });
 message!(Assignment => Assignment {
     lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
-    review, evolves, check, priority,
+    review, evolves, check, priority, keep_unsound, flaky, grader_version, revision,
 });
 message!(Wait => Wait { lease, provider, time });
 message!(Origin => Origin { point, stages, contract });
@@ -197,7 +210,7 @@ enumeration!(Role { Reference });
 // query.proto
 
 message!(Filter => Filter { arms, models, loops, settings, tasks, sources, labels, since, until });
-message!(Rules => Rules { policy, as_released, gamma });
+message!(Rules => Rules { policy, as_released, gamma, reward, pass_at });
 enumeration!(Metric { Ssr, Evoscore, Cost, Turns, Seconds, SilentDecisions });
 custom!(Dimension => String, |dimension| dimension.to_string(), |text| text.parse().map_err(Malformed::new));
 custom!(

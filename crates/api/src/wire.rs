@@ -9,7 +9,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use loopyard_core::{Digest, JsonMap, Money, SweepId, TrialId};
+use loopyard_core::{Digest, JsonMap, Money, SweepId, TreeId, TrialId};
 
 use crate::pb;
 
@@ -58,12 +58,17 @@ macro_rules! required {
     };
 }
 
-/// Converts a struct field by field. `own => wire` pairs fields whose names differ.
+/// Converts a struct field by field. `own => wire` pairs fields whose names differ. Retired ones stay empty.
 macro_rules! message {
-    ($own:ident => $wire:ident { $($field:ident),* $(,)? } $({ $($from:ident => $to:ident),* $(,)? })?) => {
+    ($own:ident => $wire:ident { $($field:ident),* $(,)? } $({ $($from:ident => $to:ident),* $(,)? })?
+     $(retired { $($retired:ident),* })?) => {
         impl Wire<pb::$wire> for $own {
             fn to_wire(self) -> pb::$wire {
-                pb::$wire { $($field: self.$field.to_wire(),)* $($($to: self.$from.to_wire(),)*)? }
+                pb::$wire {
+                    $($field: self.$field.to_wire(),)*
+                    $($($to: self.$from.to_wire(),)*)?
+                    $($($retired: Default::default(),)*)?
+                }
             }
 
             fn from_wire(wire: pb::$wire) -> Result<Self, Malformed> {
@@ -162,6 +167,7 @@ custom!(u64 => u64, |number| number, |number| Ok(number));
 custom!(f64 => f64, |number| number, |number| Ok(number));
 
 custom!(Digest => String, |digest| digest.to_string(), |text| text.parse().map_err(Malformed::new));
+custom!(TreeId => String, |id| id.to_string(), |text| text.parse().map_err(Malformed::new));
 custom!(SweepId => String, |id| id.to_string(), |text| text.parse().map_err(Malformed::new));
 custom!(TrialId => String, |id| id.to_string(), |text| text.parse().map_err(Malformed::new));
 

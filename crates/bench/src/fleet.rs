@@ -200,7 +200,15 @@ fn cost() -> Option<Money> {
 
 fn preparation() -> Progress {
     let (references, targets) = Default::default();
-    Progress::Prepared(Prepared { system: digest(), env: Vec::new(), references, targets })
+    Progress::Prepared(Prepared {
+        system: digest(),
+        env: Vec::new(),
+        references,
+        targets,
+        workspace: None,
+        is_proven: false,
+        unsound: None,
+    })
 }
 
 fn round(number: u32, ended: Duration) -> Progress {
@@ -235,6 +243,9 @@ fn outcome(rounds: u32) -> Progress {
         stages_passed: 1,
         tests_passed: 90,
         tests_required: 100,
+        tests_set_aside: 0,
+        found_flaky: Vec::new(),
+        failed_on: None,
         tampered: Vec::new(),
         exceptions: Vec::new(),
         policy_verdicts: Default::default(),

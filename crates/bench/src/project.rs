@@ -49,7 +49,7 @@ impl Project {
 
     /// Writes `sweep.toml` for a server, with these keys.
     pub(crate) fn set_sweep(&self, keys: &str) {
-        self.folder.write("sweep.toml", format!("tasks = ['tasks/*']\n{keys}\n"));
+        self.folder.write("sweep.toml", format!("tasks = ['tasks/*']\nkeep_unsound = true\n{keys}\n"));
     }
 
     /// The same, for a run with no server.

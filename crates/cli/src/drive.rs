@@ -1,12 +1,17 @@
 //! Sees a sweep to its end, with an embedded worker if no server runs it, and prints its report.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
-use loopyard_api::Client;
+use loopyard_api::{Client, TrialFilter};
 use loopyard_coordinator::EMBEDDED_WORKER;
-use loopyard_core::{Arm, Catalog, Phase, Plan, Refusal, SandboxKind, SweepStatus, text};
+use loopyard_core::{
+    Arm, Catalog, Filter, Phase, Plan, Prepared, Refusal, SandboxKind, Stop, SweepStatus, text,
+};
 use loopyard_models::Endpoint;
-use loopyard_store::{Blobs, RemoteBlobs};
 use loopyard_tasks::Lab;
 use loopyard_worker::{Options, Worker};
 
@@ -18,9 +23,6 @@ use crate::{
     progress, signals,
     terminal::{Form, say},
 };
-
-/// How long an embedded worker waits for the blob store. Only a full or failing disk holds it up.
-const BLOB_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Refuses a plan whose providers lack a key or cannot be reached.
 pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<(), Refusal> {
@@ -76,7 +78,7 @@ impl Driver {
         let mut lab = None;
         if let Some(Leadership { home, .. }) = &connection.leadership {
             refuse_other_versions(plan)?;
-            let blobs = Blobs::new(RemoteBlobs::new(&connection.client, BLOB_PATIENCE));
+            let blobs = connection.blobs.clone();
             lab = Some(match plan.tasks.is_empty() {
                 true => home.lab_for_questions(blobs)?,
                 false => home.lab(&home.sandbox_options(plan.sandbox, private)?, blobs).await?,
@@ -180,7 +182,38 @@ async fn conclude(
     if form.json || status.graded > 0 {
         form.print(&report, || report.document())?;
     }
-    Ok(if report.is_complete() { Exit::Done } else { explain_gap(status, is_embedded) })
+    if report.is_complete() {
+        return Ok(Exit::Done);
+    }
+    let unsound_trials = name_unsound_tasks(client, status).await?;
+    Ok(if unsound_trials == status.lacking() { Exit::Incomplete } else { explain_gap(status, is_embedded) })
+}
+
+/// Names each task that failed its controls, with the cause. Returns how many trials those tasks would have had.
+async fn name_unsound_tasks(client: &Client, status: &SweepStatus) -> anyhow::Result<u64> {
+    let (mut causes, mut trials, mut token) = (BTreeMap::new(), 0, None);
+    loop {
+        let errors = TrialFilter { stop: Some(Stop::Error), ..TrialFilter::default() };
+        let page = client.page(&status.id.to_string(), (errors, Filter::default()), 0, token).await?;
+        for row in page.rows {
+            if let Some((_, cause)) = row.stop_detail.as_ref().and_then(|it| it.split_once(Prepared::UNSOUND))
+            {
+                causes.insert(row.task, cause.replace('\n', "\n    "));
+                trials += 1;
+            }
+        }
+        let Some(next) = page.next else { break };
+        token = Some(next);
+    }
+
+    if !causes.is_empty() {
+        let lines: String = causes.iter().map(|(task, cause)| format!("\n  {task}: {cause}")).collect();
+        say(format!(
+            "No trial was run on {}:{lines}\nFix or remove each, and `run` again with --reuse. --keep-unsound runs them as they are.",
+            text::count(causes.len(), "unsound task")
+        ));
+    }
+    Ok(trials)
 }
 
 /// Says what to do about the trials that have no verdict.

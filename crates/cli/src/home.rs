@@ -13,7 +13,7 @@ use std::{
 use loopyard_core::{Refusal, SandboxKind, SweepId};
 use loopyard_sandbox::{Options, PodSettings, Sandboxes};
 use loopyard_store::{Blobs, ObjectBlobs};
-use loopyard_tasks::Lab;
+use loopyard_tasks::{Lab, Loader};
 
 use crate::args::Place;
 
@@ -77,6 +77,15 @@ impl Home {
         }))
     }
 
+    /// Reads tasks into the home's store. A client of a server keeps them in its own folder, and sends what the server lacks.
+    pub(crate) fn loader(&self) -> anyhow::Result<Loader> {
+        let blobs = match self.place.server {
+            Some(_) => Blobs::new(ObjectBlobs::folder(&self.path.join("blobs"))?),
+            None => self.blobs()?,
+        };
+        Ok(Loader::new(blobs, Some(&self.path)))
+    }
+
     /// How to make sandboxes of a kind. `private` are further folders that they must never show.
     pub(crate) fn sandbox_options(&self, kind: SandboxKind, private: &[PathBuf]) -> Result<Options, Refusal> {
         let wants_pods = kind == SandboxKind::Auto && self.place.pods.is_some();
@@ -97,8 +106,15 @@ impl Home {
     /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
     pub(crate) async fn lab(&self, options: &Options, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
         let sandboxes = Sandboxes::connect(options).await;
-        let sandboxes = sandboxes
-            .map_err(|error| Refusal::new(error).help("`loopyard doctor` checks each kind of sandbox."))?;
+        let help = match options.kind {
+            SandboxKind::Docker => {
+                "A task that names an image is run in it. `--sandbox local` uses this machine's programs in its place, where the task allows."
+            }
+            _ => "",
+        };
+        let help = format!("`loopyard doctor` checks each kind of sandbox. {help}");
+        let sandboxes = sandboxes.map_err(|error| Refusal::new(error).help(help.trim_end()))?;
+        let blobs = blobs.cached_in(&sandboxes.scratch_folder().join("blobs")).map_err(Refusal::new)?;
 
         if let caveats @ [_, ..] = &sandboxes.caveats()[..] {
             tracing::warn!("in the {} sandbox on this machine, {}", sandboxes.kind(), caveats.join("; "));

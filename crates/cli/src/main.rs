@@ -18,7 +18,7 @@ mod signals;
 mod terminal;
 mod values;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use loopyard_core::Refusal;
 use loopyard_telemetry::Telemetry;
@@ -27,6 +27,9 @@ use loopyard_telemetry::Telemetry;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The pool's threads take turns, and the allocator keeps the most memory that each has used. So spare ones must end soon.
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(20);
+
 fn main() -> ExitCode {
     let arguments = args::Arguments::read();
     let server = arguments.place.server.clone();
@@ -34,7 +37,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<exit::Exit> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_keep_alive(IDLE_THREAD_LIFETIME)
+        .build()?;
     let (name, service) = command.service().unzip();
 
     let is_monitored = service.is_some_and(|service| service.monitor.is_some());

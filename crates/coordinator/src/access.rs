@@ -71,8 +71,10 @@ impl Role {
             | ("loopyard.v1.ScheduleService", "PutSchedule" | "DeleteSchedule" | "TriggerSchedule") => {
                 &[Submitter, Admin]
             }
-            ("loopyard.v1.BlobService", "GetBlob") => &[Reader, Submitter, Worker, Admin],
-            ("loopyard.v1.BlobService", "FindMissingBlobs" | "PutBlob") => &[Submitter, Worker, Admin],
+            ("loopyard.v1.BlobService", "GetBlob" | "GetBlobs") => &[Reader, Submitter, Worker, Admin],
+            ("loopyard.v1.BlobService", "FindMissingBlobs" | "PutBlob" | "PutBlobs") => {
+                &[Submitter, Worker, Admin]
+            }
             ("loopyard.v1.WorkerService", _) => &[Worker, Admin],
             _ => &[Admin],
         }

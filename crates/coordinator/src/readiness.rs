@@ -20,7 +20,7 @@ pub async fn check_stores(journal: &dyn Journal, blobs: &Blobs) -> Result<(), Bo
         && let Some(first) = journal.read(stream, 0, 1).await?.pop()
         && let Change::Submitted(plan) = entries::decode::<pb::Event, Event>(stream, first)?.change
     {
-        tree = plan.tasks.iter().flat_map(Task::trees).next();
+        tree = plan.tasks.iter().flat_map(Task::blobs).next();
     }
 
     blobs.put(b"ready".into()).await?;

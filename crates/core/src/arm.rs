@@ -107,6 +107,9 @@ pub struct Limits {
     pub rounds: u32,
     /// The agent's time in model calls and tools. Waiting for a provider is not counted.
     pub time: Duration,
+    /// Whether nobody set `time`, so that a task's own time takes its place.
+    #[serde(default)]
+    pub time_is_default: bool,
     /// The time that one command may take.
     pub command: Duration,
     /// Each reporter's model calls.
@@ -120,6 +123,15 @@ pub struct Limits {
 impl Limits {
     /// The most rounds of an arm that evolves. A report draws a point for each, and no study comes near so many.
     pub const MAX_ROUNDS: u32 = 10_000;
+
+    /// The agent's time in a stage, whose task may have a time of its own.
+    pub fn time_for(&self, own: Option<Duration>) -> Duration {
+        match own {
+            Some(own) if self.time_is_default => own,
+            Some(own) => own.min(self.time),
+            None => self.time,
+        }
+    }
 }
 
 impl Default for Limits {
@@ -129,6 +141,7 @@ impl Default for Limits {
             turns: 600,
             rounds: 128,
             time: Duration::from_secs(7200),
+            time_is_default: true,
             command: Duration::from_secs(120),
             reporter_turns: 50,
             reporter_time: Duration::from_secs(900),

@@ -168,6 +168,8 @@ pub struct Marking {
 pub enum Ran {
     /// It came to its end.
     Passed,
+    /// It came to its end, and ran none of the lines that it is about.
+    Unreached,
     /// One of its own assertions failed.
     Failed(String),
     /// Some other exception ended it.

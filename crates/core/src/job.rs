@@ -95,8 +95,16 @@ pub struct Assignment {
     pub providers: BTreeMap<String, Provider>,
     /// Whether calls must be paid for from an allowance.
     pub budgeted: bool,
-    /// Whether a task is to be proved sound before it is prepared.
+    /// Whether the sweep has an arm that is graded stage by stage.
     pub check: bool,
+    /// Whether a task that fails them is run all the same.
+    pub keep_unsound: bool,
+    /// The ids of the tests that the task's trials have found to be flaky.
+    pub flaky: BTreeSet<String>,
+    /// The [`GRADER_VERSION`](crate::GRADER_VERSION) that the sweep began with.
+    pub grader_version: u32,
+    /// The coordinator's [`WORKER_REVISION`](crate::WORKER_REVISION).
+    pub revision: u32,
     /// Its sweep's priority.
     pub priority: i32,
 }
@@ -116,12 +124,28 @@ pub struct Prepared {
     pub system: Digest,
     /// The layers of `/env`, as `setup` left it.
     pub env: Vec<Digest>,
-    /// For each stage with a solution, by name: the [`TestRun`](crate::TestRun) of that solution.
+    /// The layer of what `setup` changed in the workspace.
+    #[serde(default)]
+    pub workspace: Option<Digest>,
+    /// The required tests of each stage that has a solution, by the names of the setting and the stage.
     pub references: BTreeMap<String, Digest>,
-    /// The same for the stages that arms evolve toward, but from several runs, and with the tests that
-    /// flickered set aside.
+    /// The same for the stages that arms evolve toward.
     #[serde(default)]
     pub targets: BTreeMap<String, Digest>,
+    /// Whether its own verifier rewarded its solution, which shows that the verifier works.
+    #[serde(default)]
+    pub is_proven: bool,
+    /// Why it failed its controls, in a sweep that keeps such tasks.
+    #[serde(default)]
+    pub unsound: Option<String>,
+}
+
+impl Prepared {
+    /// How the fault of a task that fails its controls starts.
+    pub const UNSOUND: &str = "it is unsound: ";
+
+    /// The exception of a trial of such a task, in a sweep that keeps them.
+    pub const UNSOUND_EXCEPTION: &str = "unsound task";
 }
 
 /// The answer to a worker that needs money for its next call.

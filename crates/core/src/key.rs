@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::{
-    Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Procedure, Program, Question, Script,
-    Setting, Subject, Task,
+    Arm, Cell, Course, Digest, Environment, Limits, Model, Plan, Procedure, Program, Question, RewardRule,
+    Script, Setting, Subject, Task, Tests,
 };
 
 impl Environment {
@@ -26,7 +26,15 @@ impl Environment {
 impl Script {
     fn aspects(&self) -> Value {
         let retries = self.retries.map(|it| json!([it.count, it.interval, it.grace, it.grace_interval]));
-        json!([self.command, self.env, self.user, self.timeout, self.files, self.folder, retries])
+        json!([
+            self.command,
+            self.env,
+            self.user,
+            self.timeout,
+            self.files.map(|it| it.hash),
+            self.folder,
+            retries
+        ])
     }
 }
 
@@ -51,10 +59,13 @@ impl Task {
         let Environment { cpus, memory, processes, network, restart, .. } = self.environment;
         let course = self.course(setting).map(|course| {
             let stages = course.earlier.iter().chain(course.stages);
-            json!([course.start, stages.map(|stage| &stage.instruction).collect::<Vec<_>>()])
+            json!([course.start.hash, stages.map(|stage| &stage.instruction).collect::<Vec<_>>()])
         });
         let work = json!([self.id, self.environment.key(), cpus, memory, processes, network, course]);
         let work = if restart { json!([work, "restart"]) } else { work };
+        let work =
+            if let Some(visible) = &self.tests.visible { json!([work, {"visible": visible}]) } else { work };
+        let work = if self.ignore.is_empty() { work } else { json!([work, {"ignore": self.ignore}]) };
         let work =
             self.with_procedures(work, setting, |it| json!([self.environment.aspects(), it.work_aspects()]));
 
@@ -62,17 +73,23 @@ impl Task {
         let work =
             case.filter(|case| *case != Default::default()).map_or(work.clone(), |it| json!([work, it]));
 
-        let aids = (&self.architecture, &self.hints, &self.history);
+        let history: Vec<_> = self.history.iter().map(|layer| layer.hash).collect();
+        let aids = (&self.architecture, &self.hints, &history);
         Digest::of_json(if aids == (&None, &None, &Vec::new()) { work } else { json!([work, aids]) })
     }
 
     /// A hash of all that judges the work in one setting.
     pub fn grading_key(&self, setting: Setting) -> Digest {
         let stages = self.course(setting).map_or(&[][..], |course: Course<'_>| course.stages);
-        let trees: Vec<_> = stages.iter().map(|stage| (stage.grading, stage.solution)).collect();
+        let trees: Vec<_> =
+            stages.iter().map(|stage| (stage.grading.hash, stage.solution.map(|it| it.hash))).collect();
         let grading =
             json!([self.tests.command, self.tests.timeout.as_millis(), self.tests.protected, trees]);
         let grading = self.with_procedures(grading, setting, Procedure::grading_aspects);
+        let Tests { format, reward_rule, .. } = &self.tests;
+        let grading = if let Some(format) = format { json!([grading, format]) } else { grading };
+        let grading =
+            if *reward_rule == RewardRule::DEFAULT { grading } else { json!([grading, reward_rule]) };
         let grading = if let Some(key) = self.key() { json!([grading, key]) } else { grading };
         Digest::of_json(if let Some(policy) = self.tests.policy { json!([grading, policy]) } else { grading })
     }
@@ -122,7 +139,7 @@ impl Arm {
         let models: BTreeMap<_, _> =
             self.models.iter().map(|(role, model)| (role, model.aspects())).collect();
 
-        let Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost } = self.limits;
+        let Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost, .. } = self.limits;
         let times = [time, command, reporter_time].map(|limit| limit.as_millis());
 
         let program =
@@ -148,7 +165,10 @@ impl Plan {
         let Cell { repeat, subject, setting, arm: index } = cell;
         let arm = &self.arms[index];
         let afresh = |task: usize| {
-            json!([self.tasks[task].work_key(setting), arm.key(), self.sandbox, setting, repeat, self.seed])
+            let task = &self.tasks[task];
+            let key = json!([task.work_key(setting), arm.key(), self.sandbox, setting, repeat, self.seed]);
+            let has_more_time = task.procedures().any(|it| arm.limits.time_for(it.time) > arm.limits.time);
+            if has_more_time { json!([key, "the task's time"]) } else { key }
         };
 
         Digest::of_json(match subject {
@@ -181,6 +201,7 @@ impl Plan {
             ("the list of settings", settings(self) != settings(earlier)),
             ("the kind of sandbox", self.sandbox != earlier.sandbox),
             ("the list of control points and their contracts", self.forks != earlier.forks),
+            ("`keep_unsound`", self.keep_unsound != earlier.keep_unsound),
             ("the rule that stops arms early", self.adaptive != earlier.adaptive),
         ];
         let mut found: Vec<_> = general

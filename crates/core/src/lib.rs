@@ -37,6 +37,7 @@ mod rules;
 mod schedule;
 mod source;
 mod status;
+mod stored;
 mod task;
 pub mod text;
 mod transcript;
@@ -44,11 +45,11 @@ mod tree;
 pub mod units;
 
 pub use adaptive::Adaptive;
-pub use archive::ArchiveError;
+pub use archive::{ArchiveError, ArchiveWriter};
 pub use arm::{Arm, Limits};
 pub use audit::{AnswerKey, AuditRecord, Audited, Case, KeyItem, Marking, Method, Ran, Score};
 pub use conduct::Conduct;
-pub use digest::Digest;
+pub use digest::{Digest, Hasher};
 pub use event::{Change, ControlEvent, Event, Expiry, Grant, Reuse, StoredWork, Ungraded};
 pub use evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
@@ -72,7 +73,7 @@ pub use query::{Dimension, Extras, Filter, Metric, Query};
 pub use question::{Choice, Letter, Question};
 pub use record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use refusal::Refusal;
-pub use rewards::Rewards;
+pub use rewards::{RewardRule, Rewards};
 pub use row::{ModelUse, Role, Row};
 pub use rules::Rules;
 pub use schedule::{
@@ -80,9 +81,10 @@ pub use schedule::{
 };
 pub use source::{Source, read_at_most};
 pub use status::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, WorkerStatus};
-pub use task::{Course, Environment, Slice, Stage, Task, Tests};
+pub use stored::{Piece, StoredChanges, StoredFile, StoredNode, StoredTree, TreeId};
+pub use task::{Course, Environment, ReportFormat, Slice, Stage, Task, Tests};
 pub use transcript::{Conversation, Heading, Message, Reply, ToolCall, ToolSpec, Transcript};
-pub use tree::{Changes, Node, Tree, TreePath};
+pub use tree::{Changes, FileContent, MAX_TREE_PATHS, Node, Tree, TreePath};
 pub use words::Invalid;
 
 /// A JSON object that keeps its keys in the order that they were written.
@@ -96,10 +98,13 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The version of what a journal's events may hold, to which each leader raises its journal.
 ///
 /// It rises when an older Loopyard would pass over part of an event.
-pub const JOURNAL_VERSION: u32 = 5;
+pub const JOURNAL_VERSION: u32 = 6;
 
-/// How much of an [`Assignment`] a worker understands. One with less than a [plan needs](Plan::worker_revision)
-/// is leased none of it.
+/// The version of what passes between a coordinator and its workers. An older worker is leased nothing.
 ///
-/// It rises when an older worker would pass over a part of one in silence, and so give a wrong result.
-pub const WORKER_REVISION: u32 = 5;
+/// It rises when an older worker would pass over a part of an [`Assignment`], and so give a wrong result.
+pub const WORKER_REVISION: u32 = 6;
+
+/// The version of the rules that turn stored work into a verdict. Work that older rules graded is graded
+/// again before it is reused.
+pub const GRADER_VERSION: u32 = 1;

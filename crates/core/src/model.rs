@@ -61,9 +61,6 @@ pub struct RateLimits {
 }
 
 impl RateLimits {
-    /// A worker of an earlier [revision](crate::WORKER_REVISION) would pass over them.
-    pub const WORKER_REVISION: u32 = 4;
-
     /// Whether any is set, so that each call needs the coordinator's permit.
     pub fn are_set(self) -> bool {
         self != Self::default()

@@ -217,6 +217,12 @@ pub struct Outcome {
     pub tests_required: u32,
     /// Protected paths that the agent changed, and that were restored for grading.
     pub tampered: Vec<String>,
+    /// How many tests were set aside in the last stage that was run, since they are flaky on the solution.
+    pub tests_set_aside: u32,
+    /// The ids of the tests that its grading found to be flaky.
+    pub found_flaky: Vec<String>,
+    /// One of the few tests that it did not pass. If that proves flaky, the trial is graded again.
+    pub failed_on: Option<String>,
     /// Ways in which the trial was not sealed or not run in one piece.
     pub exceptions: Vec<String>,
     /// The verdict under each policy, if the tests have categories.

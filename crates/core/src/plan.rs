@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Adaptive, Arm, Digest, Fork, Grid, Invalid, Limits, Model, Money, Question, Subject, Task};
+use crate::{
+    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Grid, Invalid, Limits, Model, Money, Question, Subject, Task,
+};
 
 words! {
     /// How much of a task is run.
@@ -35,10 +37,10 @@ words! {
 }
 
 impl SandboxKind {
-    /// The kind that one machine turns to for some tasks: for `Auto`, Docker if one of them lives in its image.
+    /// The kind that one machine turns to for some tasks: for `Auto`, Docker if one of them needs its image.
     #[must_use]
     pub fn for_tasks(self, tasks: &[Task]) -> Self {
-        if self == Self::Auto && tasks.iter().any(|task| task.environment.from_image) {
+        if self == Self::Auto && tasks.iter().any(|task| task.environment.needs_container()) {
             Self::Docker
         } else {
             self
@@ -77,9 +79,12 @@ pub struct Plan {
     /// The sweeps whose finished trials it takes where they are the same, each by its id, or all under a name.
     #[serde(default)]
     pub reuse: Vec<String>,
-    /// The ids of the tasks that must be proved sound before their trials.
+    /// Whether a task that fails its controls is run all the same.
     #[serde(default)]
-    pub unchecked: BTreeSet<String>,
+    pub keep_unsound: bool,
+    /// The [`GRADER_VERSION`] of the coordinator that accepted it.
+    #[serde(default)]
+    pub grader_version: u32,
 }
 
 /// The settings of a sweep that cannot change an outcome, and so may change while it runs.
@@ -123,7 +128,8 @@ impl Default for Plan {
             forks: Vec::new(),
             adaptive: None,
             reuse: Vec::new(),
-            unchecked: BTreeSet::new(),
+            keep_unsound: false,
+            grader_version: GRADER_VERSION,
         }
     }
 }
@@ -147,6 +153,7 @@ impl Plan {
             file: self.file.clone(),
             seed: self.seed,
             sandbox: self.sandbox,
+            keep_unsound: self.keep_unsound,
             ..Self::default()
         }
     }
@@ -162,35 +169,13 @@ impl Plan {
         roles.filter(|(role, _)| !self.tasks.is_empty() || *role == Arm::CONTROLLER).map(|(_, model)| model)
     }
 
-    /// Whether one of its tasks lives in its image, which the `local` sandbox cannot show.
+    /// Whether a worker with the `local` sandbox must leave it to others.
     pub fn needs_containers(&self) -> bool {
-        self.tasks.iter().any(|task| task.environment.from_image)
-    }
-
-    /// The least [revision](crate::WORKER_REVISION) of a worker that can run all of it.
-    pub fn worker_revision(&self) -> u32 {
-        if self.needs_containers()
-            || self.arms.iter().any(|arm| arm.program.is_some() || arm.patches.is_some())
-        {
-            return 5;
-        }
-        if self.adaptive.is_some() || !self.reuse.is_empty() || !self.unchecked.is_empty() {
-            return 4;
-        }
-        if self.arms.iter().any(|arm| arm.method().is_some()) {
-            return 3;
-        }
-        if self.arms.iter().any(Arm::evolves) {
-            return 2;
-        }
-        let has_option = |arm: &Arm| ["summarise", "grade_rounds"].iter().any(|option| arm.is_set(option));
-        let has_policy = self.tasks.iter().any(|task| task.tests.policy.is_some());
-        u32::from(
-            has_policy
-                || !self.questions.is_empty()
-                || !self.forks.is_empty()
-                || self.arms.iter().any(has_option),
-        )
+        let needs_one = |task: &Task| match self.sandbox {
+            SandboxKind::Local => task.environment.from_image,
+            _ => task.environment.needs_container(),
+        };
+        self.tasks.iter().any(needs_one)
     }
 
     /// The indices of the arms that are asked the questions: the first with each controller.
@@ -206,7 +191,7 @@ impl Plan {
         let questions = self.questions.iter().map(|question| question.input);
         self.tasks
             .iter()
-            .flat_map(Task::trees)
+            .flat_map(Task::blobs)
             .chain(questions)
             .chain(self.arms.iter().filter_map(|arm| arm.patches))
     }

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Environment, Invalid, Rewards};
+use crate::{Digest, Environment, Invalid, Rewards, TreeId};
 
 /// The scripts around an agent's work in one stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Procedure {
     /// Who the agent is. By default, the image's user.
     pub user: Option<String>,
-    /// The most time that the agent gets, whatever its arm allows.
+    /// The time that the agent gets, unless its arm sets less.
     pub time: Option<Duration>,
     /// What must succeed before the agent starts, in order.
     pub opening: Vec<Script>,
@@ -45,7 +45,7 @@ pub struct Script {
     /// How long it may take.
     pub timeout: Duration,
     /// The tree that is laid down first.
-    pub files: Option<Digest>,
+    pub files: Option<TreeId>,
     /// Where. By default, over the workspace.
     pub folder: Option<String>,
     /// How it is tried again, if it checks that something has come up.
@@ -78,7 +78,7 @@ pub struct Artifact {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     /// The tree with the Dockerfile and all that it may copy.
-    pub context: Digest,
+    pub context: TreeId,
     /// How long that may take.
     pub timeout: Duration,
 }
@@ -102,7 +102,7 @@ impl Build {
     /// The image's name, which follows from its content, and so is the same on every machine.
     pub fn image(&self, registry: Option<&str>) -> String {
         let registry = registry.map(|it| format!("{}/", it.trim_end_matches('/'))).unwrap_or_default();
-        format!("{registry}loopyard-task:{:.32}", self.context.to_string())
+        format!("{registry}loopyard-task:{:.32}", self.context.hash.to_string())
     }
 }
 

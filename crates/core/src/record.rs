@@ -61,6 +61,9 @@ pub struct Record {
     /// The rules of its loop that an outside agent was not held to, as its result names them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub waived: BTreeSet<String>,
+    /// The first of the files and folders that were too large to be stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// Its audit, once that has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audit: Option<AuditRecord>,
@@ -89,11 +92,12 @@ impl Record {
             reviews: Vec::new(),
             mishaps: Some(Mishaps::default()),
             waived: BTreeSet::new(),
+            left_out: Vec::new(),
             audit: None,
         }
     }
 
-    /// Every blob that it names.
+    /// Every blob that it names, but for its [trees](Self::trees).
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
         let grades = self
             .stages
@@ -103,8 +107,12 @@ impl Record {
             grades.flatten().map(|grade| grade.run).chain(self.stages.iter().flat_map(|stage| stage.target));
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.heading]));
         let findings = self.audit.as_ref().and_then(|audit| audit.findings);
-        let artifacts = self.stages.iter().filter_map(|stage| stage.artifacts);
-        self.layers().chain(artifacts).chain(runs).chain(talk).chain(self.control_point).chain(findings)
+        runs.chain(talk).chain(self.control_point).chain(findings)
+    }
+
+    /// The blobs of its trees and layers, which may name others.
+    pub fn trees(&self) -> impl Iterator<Item = Digest> {
+        self.layers().chain(self.stages.iter().filter_map(|stage| stage.artifacts))
     }
 
     /// The layers that make the workspace as it stands, from the bottom up.
@@ -207,6 +215,12 @@ pub struct Grade {
     /// What the verifier gave, if it gives rewards.
     #[serde(default, skip_serializing_if = "Rewards::is_empty")]
     pub rewards: Rewards,
+    /// How many tests were set aside, since they are flaky on the solution.
+    #[serde(default)]
+    pub set_aside: u32,
+    /// The ids of those that this grading found to be flaky.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub found_flaky: Vec<String>,
 }
 
 impl Grade {
@@ -245,9 +259,15 @@ pub struct TestRun {
     /// What the report says of each test that did not pass, by id: a line of its message, and then the rest.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub details: BTreeMap<String, String>,
-    /// In a [target](crate::Prepared::targets): the tests that flickered, which it leaves out.
+    /// For each id that is reported more than once and passes the last time: how often it passes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub repeated: BTreeMap<String, u32>,
+    /// In the run that sets the required tests: the flaky ones, which it leaves out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub set_aside: Vec<String>,
+    /// In a run of a solution: the paths that the command made in the workspace, and that no ignore rule names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
     /// The command's exit status, if it came to an end.
     pub exit_status: Option<i32>,
     /// Why there is no usable report, if there is none.

@@ -27,11 +27,6 @@ impl Rewards {
         self.0.get(Self::MAIN).or(self.0.values().next().filter(|_| self.0.len() == 1)).copied()
     }
 
-    /// Whether the work earned all that it could: a main reward of 1, or with no main one, 1 in each.
-    pub fn are_full(&self) -> bool {
-        self.main().or(self.0.values().copied().reduce(f64::min)).is_some_and(|reward| reward >= 1.0)
-    }
-
     /// Whether each of some thresholds is reached.
     pub fn reach(&self, least: &Self) -> bool {
         least.0.iter().all(|(name, least)| self.0.get(name).is_some_and(|reward| reward >= least))
@@ -47,6 +42,50 @@ impl Rewards {
     }
 }
 
+/// Which reward decides a verdict, and from what value.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RewardRule {
+    /// The reward's name. By default, the [main](Rewards::main) one decides.
+    pub reward: Option<String>,
+    /// The least value that passes. By default, 1.
+    pub pass_at: Option<f64>,
+}
+
+impl RewardRule {
+    /// The rule where nobody has chosen one.
+    pub const DEFAULT: Self = Self { reward: None, pass_at: None };
+
+    /// The reward that decides, if it is among these.
+    pub fn value(&self, rewards: &Rewards) -> Option<f64> {
+        match &self.reward {
+            Some(name) => rewards.0.get(name).copied(),
+            None => rewards.main(),
+        }
+    }
+
+    /// Whether these rewards are a pass. Without the one that decides, they are not.
+    pub fn passes(&self, rewards: &Rewards) -> bool {
+        self.value(rewards).is_some_and(|reward| self.is_enough(reward))
+    }
+
+    /// Whether a value of the reward that decides is a pass.
+    pub fn is_enough(&self, reward: f64) -> bool {
+        reward >= self.pass_at.unwrap_or(1.0)
+    }
+
+    /// Why the rule cannot decide on these rewards, if it cannot.
+    pub fn ambiguity(&self, rewards: &Rewards) -> Option<String> {
+        if rewards.is_empty() || self.value(rewards).is_some() {
+            return None;
+        }
+        let names = Vec::from_iter(rewards.0.keys().map(|name| format!("`{name}`"))).join(", ");
+        Some(match &self.reward {
+            Some(name) => format!("there is no reward `{name}`, only {names}"),
+            None => format!("there are several rewards ({names}), and nothing says which one decides"),
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,11 +95,15 @@ mod tests {
     }
 
     #[test]
-    fn the_main_reward_decides_and_without_one_every_reward_does() {
-        assert!(rewards(&[("reward", 1.0), ("style", 0.2)]).are_full());
-        assert!(rewards(&[("tests", 1.0), ("style", 1.0)]).are_full());
-        assert!(!rewards(&[("tests", 1.0), ("style", 0.9)]).are_full());
-        assert!(!rewards(&[]).are_full());
+    fn the_chosen_reward_decides_and_else_the_main_one() {
+        let several = rewards(&[("pass_rate", 0.9), ("verbosity", 0.2)]);
+        let chosen = |pass_at| RewardRule { reward: Some("pass_rate".into()), pass_at };
+
+        assert!(RewardRule::DEFAULT.passes(&rewards(&[("reward", 1.0), ("style", 0.2)])));
+        assert!(!RewardRule::DEFAULT.passes(&rewards(&[])));
+        assert!(chosen(Some(0.9)).passes(&several) && !chosen(None).passes(&several));
+        assert!(RewardRule::DEFAULT.ambiguity(&several).unwrap().contains("`pass_rate`, `verbosity`"));
+        assert!(chosen(None).ambiguity(&Rewards::of(1.0)).unwrap().contains("no reward `pass_rate`"));
     }
 
     #[test]

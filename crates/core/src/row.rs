@@ -107,7 +107,7 @@ pub struct Row {
     pub max_rounds: Option<u32>,
     /// How often a test that had passed failed in the next round. Results that hold only counts cannot tell.
     pub regressions: Option<u32>,
-    /// How many tests were set aside, since they flicker on the reference.
+    /// How many tests were set aside, since they are flaky on the solution.
     pub tests_set_aside: Option<u32>,
     /// How many silent decisions its audit put forward.
     pub silent_decisions: Option<u32>,
@@ -127,7 +127,7 @@ pub struct Row {
     pub reused_from: Option<String>,
     /// A hash of its arm's prompts.
     pub prompts_hash: Option<String>,
-    /// Its [main reward](Rewards::main), if its task gives rewards.
+    /// The reward that decides its verdict, if its task gives rewards.
     pub reward: Option<f64>,
     /// All its rewards, by name.
     pub rewards: Rewards,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Build, Case, Digest, Invalid, Policy, Procedure, Setting, TreePath};
+use crate::{Build, Case, Digest, Invalid, Policy, Procedure, RewardRule, Setting, TreeId, TreePath};
 
 /// Folders that a sandbox needs for itself.
 const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
@@ -21,7 +21,7 @@ pub struct Task {
     /// How it is graded.
     pub tests: Tests,
     /// The tree that the first stage starts from. It is empty if the [image has it](Environment::from_image).
-    pub workspace: Digest,
+    pub workspace: TreeId,
     /// Its stages in order. There is at least one.
     pub stages: Vec<Stage>,
     /// What the `slice` setting runs.
@@ -34,10 +34,13 @@ pub struct Task {
     pub hints: Option<String>,
     /// The layers that take the workspace through its project's real history, in finer steps than its stages.
     #[serde(default)]
-    pub history: Vec<Digest>,
+    pub history: Vec<TreeId>,
     /// What an audit of it is given.
     #[serde(default)]
     pub case: Option<Case>,
+    /// Patterns of what is no part of the work, in the form of `.gitignore`. They outrank the workspace's own.
+    #[serde(default)]
+    pub ignore: Vec<String>,
 }
 
 /// What a task's sandboxes are like.
@@ -45,7 +48,10 @@ pub struct Task {
 pub struct Environment {
     /// The container image. The `local` sandbox shows the host's programs instead.
     pub image: Option<String>,
-    /// A command that fills `/env`, once for all trials.
+    /// Whether the host's programs stand in for that image only if a sweep asks for `local` by name.
+    #[serde(default)]
+    pub needs_image: bool,
+    /// A command that installs what the task needs, once for all trials.
     pub setup: Option<String>,
     /// Variables that every command sees.
     pub env: BTreeMap<String, String>,
@@ -79,6 +85,11 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// Whether `auto` must give it a container.
+    pub fn needs_container(&self) -> bool {
+        self.from_image || self.needs_image
+    }
+
     /// Whether a folder can hold a workspace.
     pub fn is_fit_workdir(path: &str) -> bool {
         let Some(Ok(path)) = path.strip_prefix('/').map(TreePath::new) else { return false };
@@ -123,6 +134,7 @@ impl Default for Environment {
     fn default() -> Self {
         Self {
             image: None,
+            needs_image: false,
             setup: None,
             env: BTreeMap::new(),
             workdir: "/repo".into(),
@@ -152,12 +164,40 @@ pub struct Tests {
     /// Which categories of tests decide its verdict, if its tests have categories.
     #[serde(default)]
     pub policy: Option<Policy>,
+    /// The form of the command's output, if the results are read from that.
+    #[serde(default)]
+    pub format: Option<ReportFormat>,
+    /// The command that the agent is told to run the visible tests with.
+    #[serde(default)]
+    pub visible: Option<String>,
+    /// Which rewards are a pass, if its verifier gives rewards.
+    #[serde(default)]
+    pub reward_rule: RewardRule,
+}
+
+words! {
+    /// A form in which a test runner prints its results.
+    ReportFormat {
+        /// What `cargo test` prints.
+        Cargo = "cargo",
+        /// What `go test -json` prints.
+        Go = "go",
+        /// The Test Anything Protocol.
+        Tap = "tap",
+    }
 }
 
 impl Tests {
     /// Those of a task that is only audited.
-    pub const NONE: Self =
-        Self { command: String::new(), timeout: Duration::ZERO, protected: Vec::new(), policy: None };
+    pub const NONE: Self = Self {
+        command: String::new(),
+        timeout: Duration::ZERO,
+        protected: Vec::new(),
+        policy: None,
+        format: None,
+        visible: None,
+        reward_rule: RewardRule::DEFAULT,
+    };
 }
 
 /// One step of a task, with its own instruction and tests.
@@ -168,9 +208,9 @@ pub struct Stage {
     /// What the agent is asked to do.
     pub instruction: String,
     /// The tree that is laid over the workspace before each test run.
-    pub grading: Digest,
+    pub grading: TreeId,
     /// The whole workspace as the reference left it.
-    pub solution: Option<Digest>,
+    pub solution: Option<TreeId>,
     /// The scripts that stand in for those two, in a task that is [from its image](Environment::from_image).
     #[serde(default)]
     pub procedure: Option<Procedure>,
@@ -187,7 +227,7 @@ impl Stage {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Slice {
     /// The tree that it starts from.
-    pub workspace: Digest,
+    pub workspace: TreeId,
     /// How many of the task's stages came before it. Their instructions stay in view.
     pub after: u32,
     /// The stage.
@@ -198,7 +238,7 @@ pub struct Slice {
 #[derive(Debug, Clone, Copy)]
 pub struct Course<'a> {
     /// The tree that the trial starts from.
-    pub start: Digest,
+    pub start: TreeId,
     /// Stages that are done before the trial starts.
     pub earlier: &'a [Stage],
     /// The stages to run.
@@ -262,17 +302,19 @@ impl Task {
         self.case.as_ref()?.key
     }
 
-    /// Every tree, layer and other blob that the task names.
-    pub fn trees(&self) -> impl Iterator<Item = Digest> {
+    /// Every blob that the task names. That of a tree may name others.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
         let starts = self.slice.iter().map(|slice| slice.workspace).chain([self.workspace]);
-        self.every_stage()
+        let trees = self
+            .every_stage()
             .flat_map(|stage| stage.solution.into_iter().chain([stage.grading]))
-            .chain(
-                self.procedures().flat_map(|it| it.scripts().filter_map(|it| it.files).chain(it.expectation)),
-            )
+            .chain(self.procedures().flat_map(|it| it.scripts().filter_map(|it| it.files)))
             .chain(self.environments().filter_map(|environment| Some(environment.build?.context)))
             .chain(starts)
-            .chain(self.history.iter().copied())
+            .chain(self.history.iter().copied());
+        trees
+            .map(|tree| tree.blob)
+            .chain(self.procedures().filter_map(|procedure| procedure.expectation))
             .chain(self.case.iter().flat_map(|case| [case.work, case.base, case.author, case.key]).flatten())
     }
 }
@@ -286,7 +328,7 @@ impl Course<'_> {
 
     /// The tree whose protected paths replace the agent's when the stage at this index is graded: its
     /// solution, or else the latest one before it, or else the start.
-    pub fn trusted(&self, index: usize) -> Digest {
+    pub fn trusted(&self, index: usize) -> TreeId {
         self.stages.iter().take(index + 1).rev().find_map(|stage| stage.solution).unwrap_or(self.start)
     }
 }

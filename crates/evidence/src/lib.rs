@@ -8,15 +8,12 @@ use std::collections::BTreeMap;
 
 use loopyard_api::Client;
 use loopyard_core::{
-    Conversation, Ending, Findings, Grade, Record, Refusal, Regression, Round, Row, TestRun, Tree, text,
+    Conversation, Ending, Findings, Grade, Record, Refusal, Regression, Round, Row, StoredTree, TestRun, text,
 };
 use loopyard_store::{BlobError, Blobs};
-use loopyard_tasks::{
-    evolution::{regressions, shifts},
-    unified_diff,
-};
+use loopyard_tasks::evolution::{regressions, shifts};
 use serde::Serialize;
-use tonic::{Code, Status};
+use tonic::Status;
 
 /// Why a trial's evidence cannot be had.
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +49,8 @@ pub struct Evidence {
     pub diff: String,
     /// Its conversations, once they have been [fetched](Self::fetch_transcript).
     pub transcript: Vec<Conversation>,
+    /// The first of the files that were too large to be stored.
+    pub left_out: Vec<String>,
     /// Whether its schedule has removed all but its figures.
     #[serde(skip)]
     pub is_pruned: bool,
@@ -112,25 +111,14 @@ impl Evidence {
         let Some(latest) = latest else { return Ok(evidence) };
         let record = blobs.get_record(latest).await?;
 
-        evidence.diff = match client.diff(trial, round).await {
-            // An older coordinator has only the blobs.
-            Err(status) if status.code() == Code::Unimplemented => {
-                let earlier = match evidence.round_results.iter().nth_back(1) {
-                    Some(earlier) => Some(blobs.get_record(earlier.record).await?),
-                    None => None,
-                };
-                let [before, after] = trees(blobs, &record, round, earlier.as_ref()).await?;
-                evidence.transcript = blobs.get_transcript(&record).await?.0;
-                unified_diff(&before, &after)
-            }
-            answer => answer?,
-        };
+        evidence.diff = client.diff(trial, round).await?;
         if let Some(stage) = record.stages.first().filter(|stage| stage.target.is_some()) {
             evidence.regressed_tests = regressions(blobs, stage).await?;
             for (round, shift) in evidence.round_results.iter_mut().zip(shifts(blobs, stage).await?) {
                 round.shift = Some(shift);
             }
         }
+        evidence.left_out.clone_from(&record.left_out);
         evidence.audit = blobs.get_findings(&record).await?;
         evidence.marks =
             record.audit.clone().and_then(|audit| audit.marking).map(|it| it.marks).unwrap_or_default();
@@ -149,8 +137,6 @@ impl Evidence {
     ) -> Result<(), Error> {
         match client.transcript(trial, round).await {
             Err(_) if self.is_pruned => {}
-            // They were read with the diff.
-            Err(status) if status.code() == Code::Unimplemented => {}
             answer => self.transcript = answer?,
         }
         self.inherited.resize(self.transcript.len(), 0);
@@ -164,7 +150,7 @@ pub async fn trees(
     record: &Record,
     round: Option<u32>,
     earlier: Option<&Record>,
-) -> Result<[Tree; 2], BlobError> {
+) -> Result<[StoredTree; 2], BlobError> {
     let layers = |count: usize| record.layers().take(count.saturating_add(1)).collect::<Vec<_>>();
     let evolved =
         record.stages.first().filter(|stage| stage.target.is_some()).and_then(|stage| stage.history.last());
@@ -175,7 +161,7 @@ pub async fn trees(
         (Some(_), None, Some(earlier)) => (earlier.layers().collect(), layers(usize::MAX)),
         _ => (layers(0), layers(usize::MAX)),
     };
-    Ok([blobs.get_tree(before).await?, blobs.get_tree(after).await?])
+    Ok([blobs.open_tree(before).await?, blobs.open_tree(after).await?])
 }
 
 /// A trial's rounds, after those of the trials that it was forked from.

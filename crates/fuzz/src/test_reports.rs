@@ -1,8 +1,8 @@
-//! What tests leave behind: JUnit's XML, and the logs of SWE-bench's repositories.
+//! What tests leave behind: JUnit's XML, what runners print, and the logs of SWE-bench's repositories.
 
-use loopyard_core::TestStatus;
+use loopyard_core::{ReportFormat, TestStatus};
 use loopyard_tasks::{
-    junit,
+    reports::{self, junit},
     swe_bench::{Expectation, LogFormat},
 };
 
@@ -13,6 +13,11 @@ pub(crate) fn read(input: &[u8]) {
     if let Ok(report) = junit::read(input) {
         assert!(report.details.keys().all(|id| report.tests[id] != TestStatus::Passed));
         assert!(report.categories.keys().all(|id| report.tests.contains_key(id)));
+    }
+
+    for format in [ReportFormat::Cargo, ReportFormat::Go, ReportFormat::Tap] {
+        let report = reports::read(format, &String::from_utf8_lossy(input));
+        assert!(report.is_err() || report.is_ok_and(|report| !report.tests.is_empty()));
     }
 
     let log = format!(">>>>> Start Test Output\n{}\n>>>>> End Test Output", String::from_utf8_lossy(input));

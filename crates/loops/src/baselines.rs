@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{Fault, Suspension};
 use loopyard_sandbox::{Exit, Output};
-use loopyard_tasks::{Errand, share_of_hunks};
+use loopyard_tasks::{Errand, share_of_changes};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -70,7 +70,7 @@ pub static PREDICTIONS: Definition = Definition {
 
 /// Runs a script, and gives its exit status and output.
 async fn run(errand: &Errand, desk: &mut Desk<'_>) -> Result<(i32, String), Halt> {
-    let output = errand.run(&mut desk.workspace.sandbox, NOTED_BYTES).await?;
+    let output = errand.run(&mut desk.workspace.sandbox, &desk.workspace.blobs, NOTED_BYTES).await?;
     match output.map_err(|refused| Fault::lasting(format!("its script cannot start: {refused}")))? {
         Output { exit: Exit::Status(status), text } => Ok((status, text)),
         Output { exit: Exit::TimedOut, .. } => Err(Halt::limit("time")),
@@ -124,8 +124,10 @@ impl Loop for Reference {
             brief.solution.as_ref().ok_or_else(|| Fault::lasting("the stage has no solution to apply"))?;
         let share = brief.arm.options.get(SHARE.name).and_then(Value::as_f64).unwrap_or(1.0);
 
-        let changes = share_of_hunks(desk.workspace.last_seen(), solution, share, brief.seed);
-        desk.workspace.sandbox.apply(&changes).await?;
+        let changes =
+            share_of_changes(&desk.workspace.blobs, desk.workspace.last_seen(), solution, share, brief.seed)
+                .await;
+        desk.workspace.apply(&changes.map_err(Fault::from)?).await?;
         Ok(Step::Finished { note: format!("Applied a share of {share} of the solution's hunks.") })
     }
 }
@@ -147,9 +149,9 @@ impl Loop for History {
             return Ok(Step::Round { action: "wait", note: String::new() });
         }
 
-        let changes =
-            desk.workspace.last_seen().changes_to(&ground.guard.settle(&ground.milestones[due - 1])?);
-        desk.workspace.sandbox.apply(&changes).await?;
+        let milestone = ground.guard.settle(&ground.milestones[due - 1]).await?;
+        let changes = desk.workspace.last_seen().changes_to(&milestone);
+        desk.workspace.apply(&changes).await?;
         self.reached = due;
         Ok(Step::Round { action: "apply", note: format!("Applied the history up to step {due} of {all}.") })
     }

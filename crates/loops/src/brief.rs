@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use loopyard_agent::{Agent, Outside, React, Summariser, Toolset};
-use loopyard_core::{Arm, Course, Digest, Fault, Model, Review, Task, TestRun, Tree};
+use loopyard_core::{Arm, Course, Digest, Fault, Model, Review, StoredTree, Task, TestRun};
 use loopyard_tasks::{Errand, evolution::Guard};
 use serde_json::Value;
 
@@ -39,10 +39,10 @@ pub struct Brief<'a> {
     /// What is to be done, with the instructions of earlier stages in view.
     pub goal: String,
     /// The stage's solution, for a loop that [sees it](crate::Definition::sees_solution).
-    pub solution: Option<Arc<Tree>>,
+    pub solution: Option<Arc<StoredTree>>,
     /// The script that a baseline runs: a solution of that kind, or the applying of a prediction.
     pub errand: Option<Errand>,
-    /// The most time that the agent gets, which the task may set lower than the arm does.
+    /// The most time that the agent gets, which the task may set.
     pub time: Duration,
     /// The seed of this task, stage and repeat. It is the same in every arm.
     pub seed: Digest,
@@ -57,9 +57,9 @@ pub struct Ground<'a> {
     /// The round, from 1.
     pub round: u32,
     /// The workspace as the round begins.
-    pub start: Tree,
-    /// The workspace before the latest edit that was kept, and after it.
-    pub last_change: Option<(Tree, Tree)>,
+    pub start: StoredTree,
+    /// The code that depends on the latest edit that was kept, if the arm is told of that.
+    pub dependents: String,
     /// Why the last round's edit was undone, if it was.
     pub undone: Option<String>,
     /// The test run of the workspace as the round begins.
@@ -71,7 +71,7 @@ pub struct Ground<'a> {
     /// What people have said of the trial's rounds, in order.
     pub reviews: Vec<Review>,
     /// The project's real history up to the solution, for a loop that sees that.
-    pub milestones: &'a [Arc<Tree>],
+    pub milestones: &'a [Arc<StoredTree>],
 }
 
 impl Brief<'_> {

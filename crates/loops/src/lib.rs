@@ -16,7 +16,7 @@ pub use baselines::{PREDICTIONS, SHARE};
 pub use brief::{Brief, GRADE_ROUNDS, Ground, ONE_TOOL_CALL, SUMMARISE};
 pub use controlled::{Action, Contract};
 pub use definition::{Definition, Evolving, Loop, Resumable, Role, Step, Switch};
-pub use evolve::ADD_TESTS;
+pub use evolve::{ADD_TESTS, DEPENDENTS};
 
 /// Every loop. A new one is a module and a line here.
 pub static LOOPS: &[&Definition] = &[

@@ -72,6 +72,14 @@ pub(crate) struct SweepFile {
     /// Takes the finished trials that are the same from these sweeps, or if true, from the earlier ones of this name.
     #[schemars(with = "Option<schema::Reuse>")]
     pub(crate) reuse: Option<Spanned<toml::Value>>,
+    /// Runs the tasks that fail their controls too, as to match a published figure.
+    #[serde(default)]
+    pub(crate) keep_unsound: bool,
+    /// Which of a Harbor task's rewards decides its verdict. By default, `reward`, or its only one.
+    pub(crate) reward: Option<String>,
+    /// The least value of that reward which passes. By default, 1.
+    #[schemars(with = "Option<f64>")]
+    pub(crate) pass_at: Option<Spanned<f64>>,
     /// Your own tags, which every result carries.
     #[serde(default)]
     pub(crate) labels: BTreeMap<String, String>,
@@ -126,7 +134,7 @@ pub(crate) struct LimitsTable {
     turns: Option<NonZeroU32>,
     /// Cycles of the loop.
     rounds: Option<NonZeroU32>,
-    /// The agent's time in model calls and tools.
+    /// The agent's time in model calls and tools. By default, the task's own, or else two hours.
     time: Option<Time>,
     /// The time that one command may take.
     command: Option<Time>,
@@ -144,6 +152,7 @@ impl LimitsTable {
             turns: self.turns.map_or(base.turns, NonZeroU32::get),
             rounds: self.rounds.map_or(base.rounds, NonZeroU32::get),
             time: self.time.map_or(base.time, |time| time.0),
+            time_is_default: base.time_is_default && self.time.is_none(),
             command: self.command.map_or(base.command, |time| time.0),
             reporter_turns: self.reporter_turns.map_or(base.reporter_turns, NonZeroU32::get),
             reporter_time: self.reporter_time.map_or(base.reporter_time, |time| time.0),

@@ -124,7 +124,7 @@ impl Reader<'_> {
             return Err(refusal
                 .help("Add a key.toml. To audit what other arms write, add [audit] in place of this arm."));
         }
-        let code = blobs.get_tree([task.workspace]).await.map_err(|error| Refusal::of(folder, error))?;
+        let code = blobs.get_tree([task.workspace.blob]).await.map_err(|error| Refusal::of(folder, error))?;
         audit::obstacle(task, &code)
             .map_or(Ok(()), |why| Err(Refusal::of(folder, format!("this cannot be audited: {why}"))))
     }

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Catalog, Controls, Money, Plan, Refusal, SandboxKind, Setting, Source};
-use loopyard_store::Blobs;
+use loopyard_core::{Catalog, Controls, Money, Plan, Procedure, Refusal, SandboxKind, Setting, Source, Task};
+use loopyard_tasks::Loader;
 
 use crate::{adaptive, arms::Draft, bounds, catalog, file::SweepFile, predictions, reader::Reader, tasks};
 
@@ -38,6 +38,8 @@ pub struct Overrides {
     pub priority: Option<i32>,
     /// The sweeps to take finished trials from. An empty text stands for the sweep's own name.
     pub reuse: Option<Vec<String>>,
+    /// Whether the tasks that fail their controls are run too.
+    pub keep_unsound: bool,
 }
 
 /// Who decides on providers and prices.
@@ -62,18 +64,23 @@ pub struct Sweep {
     pub notes: Vec<String>,
 }
 
-/// Reads and checks a sweep file with all its tasks, whose trees go into `blobs`.
+/// Reads and checks a sweep file with all its tasks, whose trees go into the loader's store.
 pub async fn read(
     path: &Path,
     overrides: &Overrides,
     operator: Operator,
-    blobs: &Blobs,
+    loader: &Loader,
 ) -> Result<Sweep, Refusal> {
-    read_source(Source::read(path)?, overrides, operator, blobs).await
+    read_source(Source::read(path)?, overrides, operator, loader).await
 }
 
 /// Reads a sweep file for a server, from a checkout that it may not lead out of. Paths are told from the checkout's top.
-pub async fn read_within(top: &Path, file: &str, catalog: Catalog, blobs: &Blobs) -> Result<Sweep, Refusal> {
+pub async fn read_within(
+    top: &Path,
+    file: &str,
+    catalog: Catalog,
+    loader: &Loader,
+) -> Result<Sweep, Refusal> {
     let top = top.canonicalize().map_err(|error| Refusal::of(top, error))?;
     let (path, prefix) = (top.join(file), format!("{}/", top.display()));
     if bounds::escapes(&path, &top) {
@@ -82,7 +89,7 @@ pub async fn read_within(top: &Path, file: &str, catalog: Catalog, blobs: &Blobs
 
     let read = async {
         let source = Source::read(&path)?.within(top.clone());
-        read_source(source, &Overrides::default(), Operator::Server(catalog), blobs).await
+        read_source(source, &Overrides::default(), Operator::Server(catalog), loader).await
     };
     let mut sweep = read.await.map_err(|refusal| Refusal {
         message: refusal.message.replace(&prefix, ""),
@@ -97,9 +104,9 @@ async fn read_source(
     source: Source,
     overrides: &Overrides,
     operator: Operator,
-    blobs: &Blobs,
+    loader: &Loader,
 ) -> Result<Sweep, Refusal> {
-    let (path, file) = (source.path(), source.parse::<SweepFile>()?);
+    let (path, file, blobs) = (source.path(), source.parse::<SweepFile>()?, &loader.blobs);
 
     let is_embedded = matches!(operator, Operator::User(_));
     let mut catalog = match operator {
@@ -128,7 +135,7 @@ async fn read_source(
     }
     notes.extend(reader.check_controllers(&drafts, &settings)?);
 
-    let tasks = tasks::load_all(&folders, &source, &file, blobs).await?;
+    let tasks = tasks::load_all(&folders, &source, &file, loader).await?;
     // A server finds a worker that has containers.
     let sandbox = if is_embedded { sandbox.for_tasks(&tasks) } else { sandbox };
     for (task, folder) in tasks.iter().zip(&folders) {
@@ -139,6 +146,11 @@ async fn read_source(
     for draft in &drafts {
         notes.extend(predictions::check(draft, &tasks)?);
     }
+    if (file.reward.is_some() || file.pass_at.is_some())
+        && !tasks.iter().flat_map(Task::procedures).any(Procedure::is_rewarded)
+    {
+        notes.push("No task gives rewards, so `reward` and `pass_at` decide nothing.".into());
+    }
     notes.extend(reader.check_slices(&tasks, &settings)?);
 
     let mut plan = Plan {
@@ -146,6 +158,7 @@ async fn read_source(
         name,
         file: std::path::absolute(path).unwrap_or_default().display().to_string(),
         seed: file.seed,
+        keep_unsound: file.keep_unsound || overrides.keep_unsound,
         repeats: overrides.repeats.or(file.repeats).map_or(1, NonZeroU32::get),
         settings,
         sandbox,

@@ -5,12 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use futures::StreamExt;
 use glob::{MatchOptions, Pattern};
-use loopyard_core::{Build, Plan, Refusal, Source, Task, text};
-use loopyard_store::Blobs;
+use loopyard_core::{Build, Plan, Procedure, Refusal, RewardRule, Source, Task, text};
+use loopyard_tasks::Loader;
 use toml::Spanned;
 
 use crate::{bounds, file::SweepFile};
+
+/// Each task that is being read holds its list of files in memory.
+const READ_AT_ONCE: usize = 2;
 
 /// The folder of each task, by its id.
 pub(crate) fn find(
@@ -82,15 +86,26 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
 }
 
 /// Reads a task as a sweep file has it run.
-async fn load(folder: &Path, source: &Source, file: &SweepFile, blobs: &Blobs) -> Result<Task, Refusal> {
+async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader) -> Result<Task, Refusal> {
     let mut task = match source.bounds() {
         // A server's own variables are no repository's business.
-        Some(_) => loopyard_tasks::load_with(folder, blobs, |_| None).await?,
-        None => loopyard_tasks::load(folder, blobs).await?,
+        Some(_) => loopyard_tasks::load_with(folder, loader, |_| None).await?,
+        None => loopyard_tasks::load(folder, loader).await?,
     };
     if let Some(registry) = &file.registry {
         let checked = Build::check_registry(registry.get_ref());
         task.pull_from(&checked.map_err(|error| source.refuse(registry.span(), error))?);
+    }
+    if let Some(least) = file.pass_at.as_ref().filter(|least| !least.get_ref().is_finite()) {
+        return Err(source
+            .refuse(least.span(), "`pass_at` is no finite number")
+            .help("Write one, such as 0.8."));
+    }
+    if task.procedures().any(Procedure::is_rewarded) {
+        task.tests.reward_rule = RewardRule {
+            reward: file.reward.clone(),
+            pass_at: file.pass_at.clone().map(Spanned::into_inner),
+        };
     }
     Ok(task)
 }
@@ -100,11 +115,14 @@ pub(crate) async fn load_all(
     folders: &[PathBuf],
     source: &Source,
     file: &SweepFile,
-    blobs: &Blobs,
+    loader: &Loader,
 ) -> Result<Vec<Task>, Refusal> {
     let (mut tasks, mut refusals) = (Vec::new(), Vec::new());
-    for folder in folders {
-        match load(folder, source, file, blobs).await {
+    let mut loads = futures::stream::iter(folders)
+        .map(|folder| load(folder, source, file, loader))
+        .buffered(READ_AT_ONCE);
+    while let Some(loaded) = loads.next().await {
+        match loaded {
             Ok(task) => tasks.push(task),
             Err(refusal) => refusals.push(refusal),
         }
@@ -154,7 +172,7 @@ pub(crate) fn narrow<'a>(
 }
 
 /// A plan's tasks, as the sweep file at `path` has them now.
-pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec<Task>, Refusal> {
+pub async fn reread_tasks(path: &Path, plan: &Plan, loader: &Loader) -> Result<Vec<Task>, Refusal> {
     if plan.is_imported() {
         return Err(Refusal::new("this sweep was imported, and has no work to grade"));
     }
@@ -169,7 +187,7 @@ pub async fn reread_tasks(path: &Path, plan: &Plan, blobs: &Blobs) -> Result<Vec
     let mut tasks = Vec::new();
     for Task { id, .. } in &plan.tasks {
         let gone = || source.refuse(span.clone(), format!("the task `{id}` is gone")).help("Put it back.");
-        tasks.push(load(folders.get(id).ok_or_else(gone)?, &source, &file, blobs).await?);
+        tasks.push(load(folders.get(id).ok_or_else(gone)?, &source, &file, loader).await?);
     }
     Ok(tasks)
 }

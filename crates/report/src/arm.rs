@@ -45,6 +45,12 @@ pub struct ArmSummary {
     pub ssr_low: Option<f64>,
     /// The upper end.
     pub ssr_high: Option<f64>,
+    /// The same mean for the trials whose tests passed, however their work ended.
+    pub resolved_rate: Option<f64>,
+    /// The lower end of its 95% interval.
+    pub resolved_rate_low: Option<f64>,
+    /// The upper end.
+    pub resolved_rate_high: Option<f64>,
     /// Its place among the setting's ranked arms, from 1. Equals share one.
     pub rank: Option<usize>,
     /// The best place that it could have, since only so many arms are shown to be better.
@@ -141,6 +147,9 @@ impl ArmSummary {
         let trials = graded + sum(|task| task.ungraded);
 
         let (ssr_low, ssr_high) = ends(rate_interval(&clusters));
+        let resolved = group.graded().map(|task| Some(Cluster { successes: task.resolved?, ..task.graded }));
+        let resolved: Vec<_> = resolved.collect::<Option<_>>().unwrap_or_default();
+        let (resolved_rate_low, resolved_rate_high) = ends(rate_interval(&resolved));
         let [per_trial, per_success] =
             [|task: &TaskScore| task.graded.trials, |task: &TaskScore| task.graded.successes]
                 .map(|count| cost_per(group, count));
@@ -161,6 +170,9 @@ impl ArmSummary {
             ssr: mean_rate(clusters.iter().copied()),
             ssr_low,
             ssr_high,
+            resolved_rate: mean_rate(resolved.iter().copied()),
+            resolved_rate_low,
+            resolved_rate_high,
             rank: None,
             rank_low: None,
             rank_high: None,

@@ -6,7 +6,7 @@ use std::{
     num::NonZeroU32,
 };
 
-use loopyard_core::{Arm, Mishaps, Money, Role, Row, Setting, Stop};
+use loopyard_core::{Arm, Mishaps, Money, Role, Row, Setting, Stop, Verdict};
 use loopyard_stats::Cluster;
 
 use crate::{Behaviour, makeup::Makeup};
@@ -59,6 +59,8 @@ pub(crate) struct TaskScore {
     pub(crate) version: Option<NonZeroU32>,
     pub(crate) graded: Cluster,
     pub(crate) ungraded: u32,
+    /// How many passed their tests, however their work ended.
+    pub(crate) resolved: Option<u32>,
     pub(crate) violations: u32,
     pub(crate) cost: Option<Money>,
     pub(crate) turns: Option<u32>,
@@ -79,6 +81,7 @@ impl TaskScore {
                 version,
                 graded: nothing,
                 ungraded: 1,
+                resolved: Some(0),
                 violations: 0,
                 cost: Some(Money::ZERO),
                 turns: Some(0),
@@ -89,6 +92,10 @@ impl TaskScore {
                 version,
                 graded: Cluster { successes: success.into(), trials: 1 },
                 ungraded: 0,
+                resolved: row
+                    .verdict
+                    .map(|verdict| (verdict == Verdict::Passed).into())
+                    .or(success.then_some(1)),
                 violations: (row.stop == Some(Stop::Violation)).into(),
                 cost: row.cost,
                 turns: row.turns,
@@ -102,6 +109,7 @@ impl TaskScore {
         self.graded.successes += other.graded.successes;
         self.graded.trials += other.graded.trials;
         self.ungraded += other.ungraded;
+        self.resolved = self.resolved.zip(other.resolved).map(|(a, b)| a + b);
         self.violations += other.violations;
         self.cost = self.cost.zip(other.cost).map(|(a, b)| a + b);
         self.turns = self.turns.zip(other.turns).map(|(a, b)| a.saturating_add(b));

@@ -33,6 +33,10 @@ pub struct Ledger {
     seen: HashSet<TrialId>,
     works: HashSet<u64>,
     doubles: u64,
+    /// The names of the present side's rewards, if its query chooses one.
+    reward_names: BTreeSet<String>,
+    /// How many graded trials have several rewards, and none that decides.
+    undecided: u64,
 }
 
 /// A ledger that has all its rows.
@@ -62,6 +66,8 @@ impl Ledger {
             places: HashMap::new(),
             tasks: HashMap::new(),
             shortcuts: BTreeMap::new(),
+            reward_names: BTreeSet::new(),
+            undecided: 0,
         }
     }
 
@@ -72,6 +78,7 @@ impl Ledger {
         self.passed_over = Default::default();
         self.seen.clear();
         self.works.clear();
+        self.reward_names.clear();
     }
 
     /// Whether the present side has no trial.
@@ -96,6 +103,18 @@ impl Ledger {
         format!("no trial of {} matches the filter. {hint}", subjects.join(" or "))
     }
 
+    /// Says that no trial of the present side has the reward that its query chooses, if none has.
+    pub fn unknown_reward(&self) -> Option<String> {
+        let chosen =
+            self.queries.last()?.rules.reward.as_ref().filter(|name| !self.reward_names.contains(*name))?;
+        let hint = if self.reward_names.is_empty() {
+            "None has any.".into()
+        } else {
+            text::choices(chosen, &self.reward_names)
+        };
+        Some(format!("no trial has the reward `{chosen}`. {}", text::shorten(&hint, HINT_BYTES)))
+    }
+
     /// Adds a row of some sweep or file, if the query keeps it.
     pub fn add(&mut self, mut row: Row, sweep: &str) {
         let side = self.queries.len() - 1;
@@ -117,6 +136,11 @@ impl Ledger {
             return;
         }
 
+        if rules.reward.is_some() {
+            self.reward_names.extend(row.rewards.0.keys().cloned());
+        } else if row.reward.is_none() && row.rewards.0.len() > 1 && row.success.is_some() {
+            self.undecided += 1;
+        }
         rules.apply(&mut row);
         let own_arm = (!group_by.is_empty()).then(|| row.arm.clone());
         let keys = regroup(&mut row, group_by, sweep);
@@ -162,7 +186,7 @@ impl Ledger {
     }
 
     pub(crate) fn close(self) -> Closed {
-        let Self { queries, mut groups, tasks, shortcuts, unmet, doubles, .. } = self;
+        let Self { queries, mut groups, tasks, shortcuts, unmet, doubles, undecided, .. } = self;
         let mut tasks: Vec<_> = tasks.into_iter().collect();
         tasks.sort_unstable();
 
@@ -182,6 +206,12 @@ impl Ledger {
                 .map(|it| format!("No trial that is counted has {it}.")),
             (doubles > 0).then(|| {
                 format!("The same trial is given again {}, and counts once.", text::count(doubles, "time"))
+            }),
+            (undecided > 0).then(|| {
+                format!(
+                    "No one reward decides {}, of which each has several. Choose one with --reward.",
+                    text::count(undecided, "trial")
+                )
             }),
             (changed > 0).then(|| {
                 format!(

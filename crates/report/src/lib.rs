@@ -41,9 +41,9 @@ pub use document::Document;
 pub use effects::{Difference, Effect};
 pub use figure::Figure;
 pub use files::{
-    HARBOR_RESULT_FILE, ITERATIONS_FILE, Scanned, is_looparenas, is_swe_benchs, look_alikes, pair_cases,
-    read_harbor_trial, read_iterations, read_rows, read_swe_bench_run, scan, write_csv, write_figures,
-    write_json_lines,
+    HARBOR_RESULT_FILE, ITERATIONS_FILE, Scanned, fail_missing_rewards, is_looparenas, is_swe_benchs,
+    look_alikes, pair_cases, read_harbor_trial, read_iterations, read_rows, read_swe_bench_run, scan,
+    write_csv, write_figures, write_json_lines,
 };
 pub use grid::{Grid, Lead};
 pub use layout::Trend;

@@ -122,7 +122,7 @@ impl Ledger {
             tasks: count(false),
             questions: count(true),
             has_categories: groups.iter().any(|group| group.has_categories),
-            rules: closed.queries[0].rules,
+            rules: closed.queries[0].rules.clone(),
             savings: Savings::of(&arms),
             arms,
             pairs,

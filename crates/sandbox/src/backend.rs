@@ -52,6 +52,8 @@ pub(crate) struct Spec {
     pub(crate) filled: Option<&'static str>,
     /// Paths of the host, each with the place where it appears read-only.
     pub(crate) mounts: Vec<(PathBuf, PathBuf)>,
+    /// Paths among the host's programs that a local sandbox must not show.
+    pub(crate) hidden: Vec<PathBuf>,
     /// Cancelled once nobody is waiting for it.
     pub(crate) abandoned: CancellationToken,
 }

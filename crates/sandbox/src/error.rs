@@ -3,6 +3,7 @@
 use std::{fmt::Display, path::Path};
 
 use loopyard_core::Fault;
+use loopyard_store::BlobError;
 
 /// A sandbox that cannot be used any further.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -18,6 +19,9 @@ pub enum SandboxError {
         /// What went wrong.
         reason: String,
     },
+    /// Its files could not be stored, or fetched.
+    #[error("{0}")]
+    Store(Fault),
     /// The commands that ran in it wrecked it. That is their own failure, and earns no retry.
     #[error("the sandbox was destroyed: {0}")]
     Destroyed(String),
@@ -36,7 +40,17 @@ impl SandboxError {
 
 impl From<SandboxError> for Fault {
     fn from(error: SandboxError) -> Self {
-        Self { lasting: !matches!(error, SandboxError::Lost { .. }), reason: error.to_string() }
+        match error {
+            SandboxError::Store(fault) => fault,
+            SandboxError::Lost { .. } => Self::passing(error),
+            SandboxError::Unavailable(_) | SandboxError::Destroyed(_) => Self::lasting(error),
+        }
+    }
+}
+
+impl From<BlobError> for SandboxError {
+    fn from(error: BlobError) -> Self {
+        Self::Store(error.into())
     }
 }
 

@@ -1,6 +1,10 @@
 //! Images: building, loading and pushing them, and what they start with.
 
-use std::{path::Path, time::Duration};
+use std::{
+    io::{Seek, Write},
+    path::Path,
+    time::Duration,
+};
 
 use bollard::{
     Docker as Engine,
@@ -12,7 +16,8 @@ use bollard::{
 };
 use docker_credential::DockerCredential;
 use futures::{StreamExt, TryStreamExt};
-use loopyard_core::{Build, Environment, Tree, text};
+use loopyard_core::{Build, Environment, text};
+use loopyard_store::Blobs;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
@@ -99,15 +104,15 @@ impl Sandboxes {
     }
 
     /// Builds an image from its context, with the engine's classic builder.
-    pub async fn build(&self, build: &Build, context: &Tree) -> Result<(), SandboxError> {
+    pub async fn build(&self, build: &Build, blobs: &Blobs) -> Result<(), SandboxError> {
         const PHASE: &str = "building its image";
         let (engine, name) = (self.engine()?, build.image(None));
-        let archive = context.to_changes().to_tar().map_err(|error| SandboxError::lost(PHASE, error))?;
+        let archive = ReaderStream::with_capacity(self.context_of(build, blobs).await?, CHUNK_BYTES);
         let options = BuildImageOptionsBuilder::new().t(&name).rm(true).forcerm(true).build();
 
         let mut log = String::new();
         let building = async {
-            let mut steps = engine.build_image(options, None, Some(bollard::body_full(archive.into())));
+            let mut steps = engine.build_image(options, None, Some(bollard::body_try_stream(archive)));
             while let Some(step) = steps.try_next().await? {
                 // The engine paints a command's standard error red.
                 log.push_str(&step.stream.unwrap_or_default().replace("\x1b[91m", "").replace("\x1b[0m", ""));
@@ -129,6 +134,20 @@ impl Sandboxes {
         };
         // A mirror's hiccup looks like any other failure, so it is worth another attempt.
         Err(SandboxError::lost(PHASE, format!("{cause}\n{}{remedy}", log.trim())))
+    }
+
+    /// A build's context as an archive, in a file that has no name.
+    async fn context_of(&self, build: &Build, blobs: &Blobs) -> Result<tokio::fs::File, SandboxError> {
+        let folder = self.scratch_folder();
+        let mut file = tempfile::tempfile_in(&folder).map_err(SandboxError::at(&folder))?;
+        let context = blobs.open_layer(build.context.blob).await?;
+
+        // The image is named by the hash, so one task could otherwise have its own image stand in for another's.
+        if blobs.archive(&context, |bytes| file.write_all(bytes)).await? != build.context.hash {
+            return Err(SandboxError::Unavailable("the files of its image do not match their hash".into()));
+        }
+        file.rewind().map_err(SandboxError::at(&folder))?;
+        Ok(file.into())
     }
 
     /// Pushes a built image to a registry, with the credentials that `docker login` has stored.

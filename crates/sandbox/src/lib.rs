@@ -10,6 +10,8 @@ mod channel;
 mod docker;
 mod entries;
 mod error;
+mod host_settings;
+mod ignore;
 mod images;
 mod kubernetes;
 mod local;
@@ -19,6 +21,7 @@ mod sandboxes;
 mod scratch;
 mod seal;
 mod secrets;
+mod toolchains;
 mod workspace;
 
 #[path = "../supervisor"]
@@ -29,14 +32,19 @@ mod supervisor {
     pub mod messages;
 }
 
+pub use self::ignore::{IgnoreRules, ignore_patterns, is_compiled};
 pub use backend::Purpose;
 pub use error::{Refused, SandboxError};
 pub use images::{ImageFacts, load_image};
 pub use kubernetes::PodSettings;
-pub use sandbox::{Command, Exit, Happening, HttpAnswer, HttpRequest, Output, Reach, Sandbox};
+pub use sandbox::{
+    Command, Dating, Exit, Happening, HttpAnswer, HttpRequest, Listed, NOW, Output, Sandbox, Scan, Tracked,
+};
 pub use sandboxes::{Options, Sandboxes};
-pub use secrets::Secrets;
-pub use workspace::Workspace;
+pub use secrets::{SecretSearch, Secrets};
+pub use workspace::{Contents, Workspace};
+
+const _: () = assert!(supervisor::messages::CHUNK_BYTES == loopyard_core::StoredFile::CHUNK_BYTES);
 
 /// The supervisor's statically linked program.
 const SUPERVISOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));

@@ -20,8 +20,9 @@ use crate::{
     SUPERVISOR_PATH, SandboxError,
     backend::{Backend, Death, Enclosure, LAST_WORDS_BYTES, Spec, Started},
     cgroup::{self, Cgroups, Controller, Group},
-    mirrors,
+    host_settings::{self, NETWORK_FILES},
     scratch::{self, Scratch},
+    toolchains::Toolchain,
 };
 
 /// The host's programs and libraries.
@@ -30,32 +31,7 @@ const PROGRAMS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"
 /// Places among those where people keep projects of their own.
 const PROJECTS: [&str; 2] = ["/usr/src", "/usr/local/src"];
 
-/// What programs need of `/etc`. The rest stays out, since it may hold secrets.
-const SETTINGS: [&str; 14] = [
-    "/etc/alternatives",
-    "/etc/ca-certificates",
-    "/etc/crypto-policies",
-    "/etc/debian_version",
-    "/etc/ld.so.cache",
-    "/etc/mime.types",
-    "/etc/os-release",
-    "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs",
-    "/etc/protocols",
-    "/etc/services",
-    "/etc/ssl/cert.pem",
-    "/etc/ssl/certs",
-    "/etc/ssl/openssl.cnf",
-];
-
-const NETWORK_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/hosts"];
-
-/// Files that stand in for the host's, with their content.
-const STAND_INS: [(&str, &str); 3] = [
-    ("passwd", "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n"),
-    ("group", "root:x:0:\nagent:x:1000:\n"),
-    ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
-];
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
 /// Joins the control groups whose files come before `--`, and then becomes what comes after.
 const JOIN_GROUPS: &str =
@@ -64,6 +40,9 @@ const JOIN_GROUPS: &str =
 /// The file in a sandbox's folder that lists its control groups.
 const LEDGER: &str = "cgroups";
 
+/// A file in the worker's folder that is mounted over one that must not be seen.
+const EMPTY_FILE: &str = "etc/.empty";
+
 /// How long a supervisor whose stream has closed gets to exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -71,6 +50,7 @@ pub(crate) struct Local {
     bwrap: PathBuf,
     cgroups: Cgroups,
     hidden: Vec<PathBuf>,
+    toolchains: Vec<Toolchain>,
 }
 
 impl Local {
@@ -88,7 +68,9 @@ impl Local {
         })?;
 
         let etc = scratch.folder().join("etc");
-        furnish(&etc).map_err(SandboxError::at(&etc))?;
+        host_settings::write(&etc)
+            .and_then(|()| fs::write(scratch.folder().join(EMPTY_FILE), ""))
+            .map_err(SandboxError::at(&etc))?;
 
         let candidates =
             private.iter().cloned().chain(PROJECTS.map(PathBuf::from)).chain(std::env::home_dir());
@@ -98,17 +80,14 @@ impl Local {
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
 
-        Ok(Self { bwrap, cgroups, hidden })
+        Ok(Self { bwrap, cgroups, hidden, toolchains: Toolchain::of_user() })
     }
 
     fn command(&self, spec: &Spec, folder: &Path, group: &Group, scratch: &Scratch) -> Command {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", JOIN_GROUPS, "sh"]).args(&group.doors).arg("--").arg(&self.bwrap);
-        command
-            .env_clear()
-            .env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
-            .env("HOME", "/tmp")
-            .env("LANG", "C.UTF-8");
+        let bins: String = self.toolchains.iter().map(|it| format!("{}:", it.bin().display())).collect();
+        command.env_clear().env("PATH", bins + SYSTEM_PATH).env("HOME", "/tmp").env("LANG", "C.UTF-8");
 
         command.args([
             "--unshare-all",
@@ -123,6 +102,13 @@ impl Local {
         command.args(["--as-pid-1", "--new-session", "--die-with-parent", "--hostname", "sandbox"]);
 
         self.show_host(&mut command, scratch);
+        for path in &spec.hidden {
+            if path.is_dir() {
+                command.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path);
+            } else {
+                command.arg("--ro-bind").arg(scratch.folder().join(EMPTY_FILE)).arg(path);
+            }
+        }
         if spec.network {
             command.arg("--share-net");
             for file in NETWORK_FILES {
@@ -160,8 +146,14 @@ impl Local {
             command.arg("--tmpfs").arg(folder).arg("--remount-ro").arg(folder);
         }
         command.arg("--ro-bind").arg(scratch.folder().join("etc")).arg("/etc");
-        for folder in SETTINGS.into_iter().filter(|path| Path::new(path).is_dir()) {
+        for folder in host_settings::mounted_folders() {
             command.args(["--ro-bind", folder, folder]);
+        }
+        for (path, place) in self.toolchains.iter().flat_map(Toolchain::mounts) {
+            match fs::read_link(&path) {
+                Ok(target) => command.arg("--symlink").arg(target).arg(place),
+                Err(_) => command.arg("--ro-bind-try").arg(path).arg(place),
+            };
         }
     }
 
@@ -186,26 +178,6 @@ impl Local {
         let enclosure = Box::new(Bubble { child, group, folder: folder.to_owned() });
         Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure })
     }
-}
-
-/// Makes the sandboxes' `/etc`. Files are copied into it, since each mount slows every start.
-fn furnish(etc: &Path) -> std::io::Result<()> {
-    for path in SETTINGS.map(Path::new).into_iter().filter(|path| path.exists()) {
-        let copy = etc.join(path.strip_prefix("/etc").unwrap_or(path));
-        if path.is_dir() {
-            fs::create_dir_all(copy)?;
-        } else {
-            fs::create_dir_all(copy.parent().unwrap_or(etc))?;
-            fs::write(copy, fs::read(path)?)?;
-        }
-    }
-    // A sandbox with a network has the host's own files mounted on these.
-    for path in mirrors::SYSTEM_FILES.into_iter().chain(NETWORK_FILES) {
-        let place = etc.join(path.trim_start_matches("/etc/"));
-        fs::create_dir_all(place.parent().unwrap_or(etc))?;
-        fs::write(place, "")?;
-    }
-    STAND_INS.into_iter().try_for_each(|(name, content)| fs::write(etc.join(name), content))
 }
 
 /// The folders that a sandbox can write to: each one's name on the host, and its place inside.
@@ -235,7 +207,8 @@ impl Backend for Local {
         // What `setup` builds is tied to the system's release, and most often to its Python.
         let release = fs::read_to_string("/etc/os-release").ok();
         let pythons = ["/usr/local/bin/python3", "/usr/bin/python3"].map(|path| fs::canonicalize(path).ok());
-        Ok(format!("local {} {release:?} {pythons:?}", std::env::consts::ARCH))
+        let toolchains: Vec<_> = self.toolchains.iter().map(Toolchain::version).collect();
+        Ok(format!("local {} {release:?} {pythons:?} {toolchains:?}", std::env::consts::ARCH))
     }
 
     async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {

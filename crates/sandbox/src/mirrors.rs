@@ -6,7 +6,7 @@ use std::{
 };
 
 /// Variables that say where packages come from, and whom to trust for them, in any case.
-const VARIABLES: [&str; 28] = [
+const VARIABLES: [&str; 33] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
@@ -35,6 +35,11 @@ const VARIABLES: [&str; 28] = [
     "NPM_CONFIG_REGISTRY",
     "GOPROXY",
     "GOSUMDB",
+    "GONOSUMDB",
+    "GOPRIVATE",
+    "CARGO_HTTP_CAINFO",
+    "CARGO_HTTP_PROXY",
+    "MAVEN_SETTINGS",
 ];
 
 /// The start of the variables that hold the user and password of one of uv's named indexes.
@@ -44,12 +49,20 @@ const UV_CREDENTIALS: &str = "UV_INDEX_";
 pub(crate) const SYSTEM_FILES: [&str; 2] = ["/etc/pip.conf", "/etc/uv/uv.toml"];
 
 /// Settings files under the user's home, each with the variable that points its program at a copy.
-const USER_FILES: [(&str, &str); 4] = [
+const USER_FILES: [(&str, &str); 5] = [
     ("PIP_CONFIG_FILE", ".config/pip/pip.conf"),
     ("PIP_CONFIG_FILE", ".pip/pip.conf"),
     ("UV_CONFIG_FILE", ".config/uv/uv.toml"),
     ("NPM_CONFIG_USERCONFIG", ".npmrc"),
+    // Maven reads no such variable. A `setup` gives it to `mvn -s`.
+    ("MAVEN_SETTINGS", ".m2/settings.xml"),
 ];
+
+/// The tables of the user's Cargo settings that say where crates come from. Others may name programs of the host.
+const CARGO_TABLES: [&str; 4] = ["source", "registries", "http", "net"];
+
+/// Cargo reads the settings of every folder above its own, so it finds these from any workspace.
+const CARGO_PLACE: &str = "/.cargo/config.toml";
 
 #[derive(Default)]
 pub(crate) struct Mirrors {
@@ -59,8 +72,10 @@ pub(crate) struct Mirrors {
 }
 
 impl Mirrors {
-    pub(crate) fn of_host() -> Self {
+    /// `scratch` is a folder of the worker's own, for the settings that are passed on only in part.
+    pub(crate) fn of_host(scratch: &Path) -> Self {
         let mut mirrors = Self::default();
+        mirrors.mounts.extend(cargo_settings(scratch).map(|path| (path, CARGO_PLACE.into())));
         for path in SYSTEM_FILES.map(PathBuf::from).into_iter().filter(|path| path.is_file()) {
             mirrors.mounts.push((path.clone(), path));
         }
@@ -91,4 +106,19 @@ impl Mirrors {
         }
         self.env.insert(name.to_owned(), value);
     }
+}
+
+/// Writes the user's Cargo mirrors into a file, if there are any.
+fn cargo_settings(scratch: &Path) -> Option<PathBuf> {
+    let home = std::env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cargo")))?;
+    let mut settings: toml::Table = std::fs::read_to_string(home.join("config.toml")).ok()?.parse().ok()?;
+    settings.retain(|table, _| CARGO_TABLES.contains(&table));
+
+    let path = scratch.join("cargo-mirrors.toml");
+    if !path.exists() {
+        std::fs::write(&path, settings.to_string()).ok()?;
+    }
+    Some(path)
 }

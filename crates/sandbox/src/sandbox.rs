@@ -1,16 +1,17 @@
 //! One open sandbox.
 
+mod files;
 mod http;
 mod program;
 
 use std::{collections::BTreeMap, io, net::SocketAddr, time::Duration};
 
-use loopyard_core::{Changes, Node, Tree};
 use rustix::io::Errno;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
 
 pub use self::{
+    files::{Dating, Listed, NOW, Scan, Tracked},
     http::{HttpAnswer, HttpRequest},
     program::Happening,
 };
@@ -18,23 +19,11 @@ use crate::{
     Refused, SandboxError,
     backend::{Enclosure, Started},
     channel::Channel,
-    entries,
     supervisor::messages::{self, Request, Response, Run},
 };
 
 /// So many heartbeats are due within the time that the stream may be silent.
 const HEARTBEATS_PER_PATIENCE: u32 = 8;
-
-const RECEIVING: &str = "receiving its workspace";
-
-/// How much of a folder is read.
-#[derive(Debug, Clone, Copy)]
-pub struct Reach {
-    /// Whether its own `.git` is passed over.
-    pub skips_git: bool,
-    /// With more than so many bytes, it is refused.
-    pub bytes: u64,
-}
 
 /// A shell command to run in the working directory, with its standard input closed.
 #[derive(Debug, Clone)]
@@ -136,6 +125,11 @@ impl Sandbox {
         self.interrupt = token;
     }
 
+    /// Gives every later command a variable, unless the task sets it.
+    pub fn offer_variable(&mut self, name: &str, value: &str) {
+        self.env.entry(name.into()).or_insert(value.into());
+    }
+
     /// The folder that commands start in.
     pub fn workdir(&self) -> &str {
         &self.workdir
@@ -193,6 +187,17 @@ impl Sandbox {
             Ok(Err(_)) | Err(_) => span.record("error.type", "sandbox"),
         };
         ran
+    }
+
+    /// Runs a command of the harness's own, which is neither traced nor blamed on anyone else.
+    pub async fn run_own(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
+        let had_run = self.has_run;
+        let ran = self.run_untraced(command).await;
+        self.has_run = had_run;
+        ran.map_err(|error| match error {
+            SandboxError::Destroyed(cause) => SandboxError::lost("preparing its files", cause),
+            other => other,
+        })
     }
 
     async fn run_untraced(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
@@ -257,81 +262,6 @@ impl Sandbox {
     /// Writes a file, making its folders. A relative path starts at the working directory.
     pub async fn write(&mut self, path: &str, content: Vec<u8>) -> Result<Result<(), Refused>, SandboxError> {
         self.request("writing a file", Request::Write { file: self.absolute(path), content }).await
-    }
-
-    /// Lays changes over the working directory, following no link.
-    pub async fn apply(&mut self, changes: &Changes) -> Result<(), SandboxError> {
-        let applied = self.apply_at(&self.workdir.clone(), changes).await?;
-        applied.map_err(|refused| SandboxError::lost(RECEIVING, refused))
-    }
-
-    /// Lays changes over any folder, following no link below it. They are the supervisor's, whomever it acts for.
-    pub async fn apply_at(
-        &mut self,
-        folder: &str,
-        changes: &Changes,
-    ) -> Result<Result<(), Refused>, SandboxError> {
-        for entries in entries::batches(changes) {
-            if let Err(refused) =
-                self.request(RECEIVING, Request::Apply { root: folder.into(), entries }).await?
-            {
-                return Ok(Err(refused));
-            }
-        }
-        Ok(Ok(()))
-    }
-
-    /// Notes the state of a folder, for [`Self::changes`].
-    pub async fn track(&mut self, folder: &str) -> Result<(), SandboxError> {
-        self.track_within(folder, Reach { skips_git: false, bytes: u64::MAX }).await
-    }
-
-    pub(crate) async fn track_within(&mut self, folder: &str, reach: Reach) -> Result<(), SandboxError> {
-        const PHASE: &str = "listing its files";
-        let request = Request::Track { root: folder.into(), skips_git: reach.skips_git, limit: reach.bytes };
-        self.request(PHASE, request).await?.map_err(|refused| SandboxError::lost(PHASE, refused))
-    }
-
-    /// What is at a path: a file's node, or a folder with all that is in it. Nothing comes as an empty folder.
-    pub async fn survey(
-        &mut self,
-        path: &str,
-        reach: Reach,
-    ) -> Result<Result<(Node, Tree), Refused>, SandboxError> {
-        const PHASE: &str = "gathering files";
-        let mut request =
-            Request::Survey { root: self.absolute(path), skips_git: reach.skips_git, limit: reach.bytes };
-        let mut tree = Tree::default();
-        loop {
-            let (mut entries, more) = match self.ask(PHASE, request).await? {
-                Response::Changed { entries, more } => (entries, more),
-                other => return refusal(PHASE, other).map(Err),
-            };
-            if let Some(file) =
-                entries.pop_if(|(path, _)| path.is_empty()).and_then(|(_, it)| entries::node(it))
-            {
-                return Ok(Ok((file, tree)));
-            }
-            tree.apply(&entries::layer(entries).map_err(|error| SandboxError::lost(PHASE, error))?);
-            if !more {
-                return Ok(Ok((Node::Folder, tree)));
-            }
-            request = Request::SurveyMore;
-        }
-    }
-
-    /// A batch of what has changed in the tracked folder since it was last told, and whether there is more.
-    pub async fn changes(&mut self) -> Result<(Changes, bool), SandboxError> {
-        const PHASE: &str = "taking a snapshot";
-        match self.ask(PHASE, Request::Changes).await? {
-            Response::Changed { entries, more } => {
-                Ok((entries::layer(entries).map_err(|error| SandboxError::lost(PHASE, error))?, more))
-            }
-            other => Err(SandboxError::Destroyed(format!(
-                "its files cannot be stored: {}",
-                refusal(PHASE, other)?
-            ))),
-        }
     }
 
     fn absolute(&self, path: &str) -> Vec<u8> {

@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use loopyard_core::{Changes, Environment, SandboxKind};
+use loopyard_core::{Environment, SandboxKind, StoredChanges};
+use loopyard_store::{Blobs, TreeReader};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -28,6 +29,9 @@ use crate::{
 
 /// By number, since an image need not name it.
 const ROOT: &str = "0";
+
+/// How long ago the files of `/env` are dated, so that nothing in a workspace is built again on their account.
+const ENV_AGE: Duration = Duration::from_secs(24 * 3600);
 
 /// How to make sandboxes.
 #[derive(Debug, Clone)]
@@ -79,6 +83,8 @@ pub struct Sandboxes {
     /// Set where something other than the backend cuts the network.
     seal: Option<Arc<Seal>>,
     withholds_network: bool,
+    /// Paths among the host's programs that are kept out of sight.
+    hidden: Arc<[PathBuf]>,
     /// Every start and removal that is under way.
     tasks: TaskTracker,
 }
@@ -125,6 +131,7 @@ impl Sandboxes {
             scratch: Arc::clone(scratch),
             patience: options.patience,
             seal: None,
+            hidden: Arc::default(),
             tasks: TaskTracker::new(),
         }
     }
@@ -166,6 +173,17 @@ impl Sandboxes {
             self.settle().await;
         }
         opened
+    }
+
+    /// The same sandboxes, without these of the host's installed files. Only `local` shows any.
+    #[must_use]
+    pub fn hiding(&self, paths: Vec<PathBuf>) -> Self {
+        Self { hidden: paths.into(), ..self.clone() }
+    }
+
+    /// A folder that is this worker's own, and is removed with it.
+    pub fn scratch_folder(&self) -> PathBuf {
+        self.scratch.folder()
     }
 
     /// The kind that was found.
@@ -218,7 +236,7 @@ impl Sandboxes {
 
         // The supervisor then stays root, and acts for each user in turn.
         let has_users = environment.from_image && !matches!(purpose, Purpose::Describe);
-        let Mirrors { mut env, mounts } = shown_for(purpose);
+        let Mirrors { mut env, mounts } = shown_for(purpose, &self.scratch.folder());
         env.extend(environment.env.clone());
 
         let spec = Spec {
@@ -230,6 +248,7 @@ impl Sandboxes {
             network,
             filled,
             mounts,
+            hidden: self.hidden.to_vec(),
             abandoned: CancellationToken::new(),
         };
         let _waiting = spec.abandoned.clone().drop_guard();
@@ -266,14 +285,23 @@ impl Sandboxes {
     }
 
     /// Lays files into a folder from [`Self::new_env`].
-    pub async fn fill_env(&self, folder: &Path, layer: Changes) -> Result<(), SandboxError> {
-        let folder = folder.to_owned();
-        let fill = self.tasks.spawn_blocking(move || {
-            entries::batches(&layer)
-                .try_for_each(|batch| files::apply(&folder, &batch))
-                .map_err(SandboxError::at(&folder))
-        });
-        fill.await.map_err(|error| SandboxError::lost("preparing its files", error))?
+    pub async fn fill_env(
+        &self,
+        folder: &Path,
+        blobs: &Blobs,
+        layer: &StoredChanges,
+    ) -> Result<(), SandboxError> {
+        let mut reader = TreeReader::new(blobs, layer);
+        while let Some(pieces) = reader.next().await? {
+            let folder = folder.to_owned();
+            let fill = self.tasks.spawn_blocking(move || {
+                let entries: Vec<_> =
+                    pieces.into_iter().map(|piece| entries::entry(piece, ENV_AGE)).collect();
+                files::apply(&folder, &entries).map_err(SandboxError::at(&folder))
+            });
+            fill.await.map_err(|error| SandboxError::lost("preparing its files", error))??;
+        }
+        Ok(())
     }
 
     /// Removes a folder from [`Self::new_env`], in the background.
@@ -318,9 +346,9 @@ impl Sandboxes {
 }
 
 /// What a sandbox is given of the host.
-fn shown_for(purpose: Purpose) -> Mirrors {
+fn shown_for(purpose: Purpose, scratch: &Path) -> Mirrors {
     let (env, agent) = match purpose {
-        Purpose::Setup | Purpose::Install => return Mirrors::of_host(),
+        Purpose::Setup | Purpose::Install => return Mirrors::of_host(scratch),
         Purpose::Work(env) => (env, None),
         Purpose::Program(env, agent) => (env, Some(agent)),
         Purpose::Describe => (None, None),

@@ -2,11 +2,11 @@
 
 use std::{fs, sync::LazyLock};
 
-use loopyard_core::{Changes, Node, TreePath};
+use loopyard_core::{Node, Piece};
 use memchr::memmem;
 use regex::Regex;
 
-use crate::mirrors::Mirrors;
+use crate::{Sandboxes, mirrors::Mirrors};
 
 /// A password of fewer bytes than this may be an ordinary word, so it counts only beside its user.
 const DISTINCTIVE_BYTES: usize = 12;
@@ -15,8 +15,21 @@ const DISTINCTIVE_BYTES: usize = 12;
 const SETTINGS_BYTES: u64 = 64 << 10;
 
 static IN_ADDRESS: LazyLock<Regex> = LazyLock::new(|| pattern(r"://(([^/\s:@]*:)?([^/\s,]+)@)"));
-static IN_SETTING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?i)(?:_authToken|_auth|_password)\s*=\s*["']?([^\s"']+)"#));
+static IN_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?i)(?:(?:_authToken|_auth|_password|\btoken)\s*=\s*["']?|<password>\s*)([^\s"'<]+)"#)
+});
+
+/// A line of settings that is no comment, and gives a value to something that sounds secret.
+static SOUNDS_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?im)<pass(word|phrase)>|://[^/\s:@]*:[^/\s@]+@|^[^#\n]*(password|passwd|token|secret)\W*[=:][ \t]*\S",
+    )
+});
+
+/// Whether a file of settings may set a password or a token.
+pub(crate) fn are_set_in(text: &str) -> bool {
+    SOUNDS_SECRET.is_match(text)
+}
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
@@ -27,8 +40,8 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Those in the settings that a `setup` on this machine is given.
-    pub fn of_mirrors() -> Self {
-        let Mirrors { env, mounts } = Mirrors::of_host();
+    pub fn of_mirrors(sandboxes: &Sandboxes) -> Self {
+        let Mirrors { env, mounts } = Mirrors::of_host(&sandboxes.scratch_folder());
         let is_small =
             |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() <= SETTINGS_BYTES);
         let files = mounts
@@ -51,19 +64,36 @@ impl Secrets {
         Self(in_addresses.chain(in_settings).collect())
     }
 
-    /// The first path of a layer that holds one.
-    pub fn find_in<'a>(&self, layer: &'a Changes) -> Option<&'a TreePath> {
-        let holds_one =
-            |bytes: &[u8]| self.0.iter().any(|secret| memmem::find(bytes, secret.as_bytes()).is_some());
-        let mut nodes = layer.0.iter();
-        let found =
-            nodes.find(|(_, node)| node.as_ref().and_then(Node::content).is_some_and(|it| holds_one(it)));
-        found.map(|(path, _)| path)
+    /// Starts a search for them in files that are being streamed.
+    pub fn search(&self) -> SecretSearch<'_> {
+        SecretSearch { secrets: &self.0, tail: Vec::new() }
     }
 
     /// Text with each of them taken out.
     pub fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    }
+}
+
+/// Looks for secrets in the pieces of a layer.
+pub struct SecretSearch<'a> {
+    secrets: &'a [String],
+    /// The end of the piece before, in case a secret lies across two.
+    tail: Vec<u8>,
+}
+
+impl SecretSearch<'_> {
+    /// Whether the next piece holds one.
+    pub fn finds(&mut self, piece: &Piece) -> bool {
+        let Some(longest) = self.secrets.iter().map(String::len).max() else { return false };
+        let Some(chunk) = piece.node.as_ref().and_then(Node::content) else { return false };
+        let holds_one =
+            |bytes: &[u8]| self.secrets.iter().any(|it| memmem::find(bytes, it.as_bytes()).is_some());
+
+        self.tail.extend_from_slice(&chunk[..longest.min(chunk.len())]);
+        let is_found = holds_one(chunk) || (piece.offset > 0 && holds_one(&self.tail));
+        self.tail = chunk[chunk.len().saturating_sub(longest)..].to_vec();
+        is_found
     }
 }
 

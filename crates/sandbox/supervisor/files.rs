@@ -9,9 +9,14 @@ use std::{
         fs::{PermissionsExt, symlink},
     },
     path::Path,
+    sync::LazyLock,
+    time::{Duration, SystemTime},
 };
 
 use super::messages::{Content, Entry};
+
+/// Ages are counted from one moment, so that files of one age are of exactly the same time.
+static STARTED: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
 
 /// Writes and deletes paths below a folder. Whatever is in the way is replaced, and no link is followed.
 pub fn apply(root: &Path, entries: &[Entry]) -> io::Result<()> {
@@ -45,15 +50,19 @@ fn reach(root: &Path, folders: &Path, make: bool) -> io::Result<bool> {
 }
 
 fn place(path: &Path, content: &Content) -> io::Result<()> {
-    if *content == Content::Folder && is_folder(path) {
-        return Ok(());
+    match content {
+        Content::Folder if is_folder(path) => return Ok(()),
+        Content::File { offset: 1.., .. } => {}
+        _ => remove(path)?,
     }
-    remove(path)?;
 
     match content {
-        Content::File { mode, bytes } => {
-            let mut file = File::create_new(path)?;
+        Content::File { mode, age_seconds, offset, bytes } => {
+            let mut file = if *offset == 0 { File::create_new(path)? } else { reopen(path)? };
             file.write_all(bytes)?;
+            if *age_seconds > 0 {
+                file.set_modified(*STARTED - Duration::from_secs(*age_seconds))?;
+            }
             file.set_permissions(Permissions::from_mode(*mode as u32 & 0o777))
         }
         Content::Link(target) => symlink(OsStr::from_bytes(target), path),
@@ -62,6 +71,15 @@ fn place(path: &Path, content: &Content) -> io::Result<()> {
         }
         Content::Deleted => Ok(()),
     }
+}
+
+/// Opens a file that has just been written, to add to it.
+fn reopen(path: &Path) -> io::Result<File> {
+    if !path.symlink_metadata()?.is_file() {
+        return Err(io::Error::other("the file was replaced while it was being written"));
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o600))?;
+    File::options().append(true).open(path)
 }
 
 fn is_folder(path: &Path) -> bool {

@@ -11,7 +11,7 @@ use std::{
 /// The most data in one frame. Proxies in front of container engines choke on more.
 pub const MAX_FRAME_BYTES: usize = 1 << 20;
 
-/// The longest message, which has room for the largest file.
+/// The longest message, which has room for the largest report of tests.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 const HEADER_BYTES: usize = 5;

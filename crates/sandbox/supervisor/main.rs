@@ -65,7 +65,7 @@ fn serve() -> io::Result<()> {
     // Until a worker has spoken, nobody may be there to hear of an error.
     let (terms, flaw) = terms.map_or_else(|error| (Terms::default(), Some(error)), |terms| (terms, None));
     let mut commands = Commands::new(terms)?;
-    let (mut tracker, mut survey) = (Tracker::default(), Tracker::default());
+    let mut trackers = [Tracker::default(), Tracker::default()];
     let first_folder = env::current_dir().unwrap_or_else(|_| "/".into());
 
     loop {
@@ -84,16 +84,26 @@ fn serve() -> io::Result<()> {
             Request::Apply { root, entries } => {
                 answer(files::apply(path(&root), &entries), |()| Response::Done)
             }
-            Request::Track { root, skips_git, limit } => {
-                tracker = Tracker::new(path(&root), skips_git, limit);
-                answer(tracker.start(), |()| Response::Done)
+            Request::Track { which, root, skipped, watches_reads } => {
+                let tracker = pick(&mut trackers, which);
+                *tracker = Tracker::new(path(&root));
+                answer(tracker.start(&skipped.into_iter().collect(), watches_reads), |()| Response::Done)
             }
-            Request::Changes => batch(&mut tracker),
-            Request::Survey { root, skips_git, limit } => {
-                survey = Tracker::new(path(&root), skips_git, limit);
-                batch(&mut survey)
+            Request::Survey(root) => {
+                trackers[1] = Tracker::new(path(&root));
+                Response::Done
             }
-            Request::SurveyMore => batch(&mut survey),
+            Request::Scan(which) => answer(pick(&mut trackers, which).scan(), Response::Listed),
+            Request::List { which, folders } => {
+                answer(pick(&mut trackers, which).list(folders), Response::Listed)
+            }
+            Request::Fetch { which, paths } => {
+                answer(pick(&mut trackers, which).fetch(paths), |(entries, more)| Response::Fetched {
+                    entries,
+                    more,
+                })
+            }
+            Request::Reads => answer(trackers[0].reads(), Response::Paths),
             Request::Read { file, limit } => {
                 answer(for_user(&commands.terms, || files::read(path(&file), limit)), Response::Content)
             }
@@ -123,8 +133,8 @@ fn answer<T>(result: io::Result<T>, response: impl FnOnce(T) -> Response) -> Res
     result.map_or_else(|error| Response::failed(&error), response)
 }
 
-fn batch(tracker: &mut Tracker) -> Response {
-    answer(tracker.changes(), |(entries, more)| Response::Changed { entries, more })
+fn pick(trackers: &mut [Tracker; 2], which: u64) -> &mut Tracker {
+    &mut trackers[usize::from(which > 0)]
 }
 
 fn for_user<T>(terms: &Terms, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {

@@ -7,10 +7,13 @@ use std::io;
 use super::frames::garbled;
 
 /// A batch of entries is closed once it holds this many bytes, which bounds the supervisor's memory.
-pub const BATCH_BYTES: usize = 16 << 20;
+pub const BATCH_BYTES: usize = 2 << 20;
 
-/// The largest file that is moved into or out of a sandbox.
-pub const MAX_FILE_BYTES: u64 = 960 << 20;
+/// A longer file is sent to the worker in chunks of exactly this many bytes, which is how the worker stores it.
+pub const CHUNK_BYTES: usize = 1 << 20;
+
+/// How much of a file's start is listed with it: enough to tell a compiler's output.
+pub const HEAD_BYTES: u64 = 8;
 
 /// A value with a binary form.
 pub trait Codec: Sized {
@@ -63,11 +66,10 @@ tagged! {
         1 => Interrupt,
         /// Writes and deletes paths below a folder, following no link.
         2 => Apply { root: Vec<u8>, entries: Vec<Entry> },
-        /// Notes the state of a folder, to tell later what has changed in it.
-        /// With `skips_git` its `.git` is passed over. Changes of more than `limit` bytes are refused.
-        3 => Track { root: Vec<u8>, skips_git: bool, limit: u64 },
-        /// Asks for a batch of what has changed in that folder since it was last told.
-        4 => Changes,
+        /// Notes the state of a folder but for some paths in it, to tell later what has changed. Two can be tracked.
+        3 => Track { which: u64, root: Vec<u8>, skipped: Vec<Vec<u8>>, watches_reads: bool },
+        /// Lists what has changed in a tracked folder since it was last fetched, entering no new folder.
+        4 => Scan(which: u64),
         /// Reads a regular file of at most so many bytes.
         5 => Read { file: Vec<u8>, limit: u64 },
         /// Writes a file, making its folders.
@@ -76,10 +78,10 @@ tagged! {
         7 => Hello,
         /// Opens a TCP connection to `IP:PORT`, or with no address to its cluster's API server, and closes it.
         8 => Dial { address: Vec<u8>, timeout_millis: u64 },
-        /// Asks for the first batch of all that is in a file or folder. A file itself has an empty path.
-        9 => Survey { root: Vec<u8>, skips_git: bool, limit: u64 },
-        /// Asks for the next batch of that.
-        10 => SurveyMore,
+        /// Makes a file or folder the second that is tracked, with nothing known. A file itself has an empty path.
+        9 => Survey(root: Vec<u8>),
+        /// Lists what is directly in some new folders.
+        10 => List { which: u64, folders: Vec<Vec<u8>> },
         /// Asks for the folder that it was started in and its `UID:GID`, as two lines.
         11 => Describe,
         /// Has all later commands, reads and writes be those of `USER` or `USER:GROUP`. Only root can.
@@ -94,6 +96,10 @@ tagged! {
         16 => Answer { connection: u64, bytes: Vec<u8> },
         /// Ends the command that was launched, and all that it has started.
         17 => Abort,
+        /// Asks for some listed paths, or with none, for the next batch of them.
+        18 => Fetch { which: u64, paths: Vec<Vec<u8>> },
+        /// Asks which paths of the first tracked folder have been read, if that was watched.
+        19 => Reads,
     }
 }
 
@@ -108,14 +114,30 @@ tagged! {
         2 => Failed { errno: u64, reason: Vec<u8> },
         /// A command ended. Of its output, so many bytes were dropped between head and tail.
         3 => Ran { exit: Exit, head: Vec<u8>, dropped: u64, tail: Vec<u8> },
-        /// A batch of changes, and whether there are more.
-        4 => Changed { entries: Vec<Entry>, more: bool },
+        /// A batch of what was asked for, and whether there is more.
+        4 => Fetched { entries: Vec<Entry>, more: bool },
         /// A file's content.
         5 => Content(content: Vec<u8>),
         /// The tunnel's port on the sandbox's loopback address.
         6 => Port(port: u64),
         /// What has come on one of its connections. No bytes mean that it has closed.
         7 => Heard { connection: u64, bytes: Vec<u8> },
+        /// Paths, each with what stands there.
+        8 => Listed(entries: Vec<(Vec<u8>, Found)>),
+        /// Paths alone.
+        9 => Paths(paths: Vec<Vec<u8>>),
+    }
+}
+
+tagged! {
+    /// What a scan found at a path.
+    Found {
+        /// A file or link of this size, with the first bytes of a file.
+        0 => Leaf { size: u64, head: Vec<u8> },
+        /// A folder.
+        1 => Folder,
+        /// Nothing.
+        2 => Deleted,
     }
 }
 
@@ -135,8 +157,8 @@ tagged! {
 tagged! {
     /// What stands at a path.
     Content {
-        /// A regular file.
-        0 => File { mode: u64, bytes: Vec<u8> },
+        /// A regular file that was last changed so long ago. With an offset, this continues the entry before.
+        0 => File { mode: u64, age_seconds: u64, offset: u64, bytes: Vec<u8> },
         /// A symbolic link.
         1 => Link(target: Vec<u8>),
         /// A folder.
@@ -221,6 +243,17 @@ impl Codec for Vec<u8> {
     fn take(input: &mut &[u8]) -> io::Result<Self> {
         let length = u64::take(input)? as usize;
         Ok(input.split_off(..length).ok_or_else(|| garbled("a message is too short"))?.to_vec())
+    }
+}
+
+impl Codec for Vec<Vec<u8>> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        (0..u64::take(input)?).map(|_| Codec::take(input)).collect()
     }
 }
 

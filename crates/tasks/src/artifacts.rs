@@ -1,8 +1,9 @@
 //! Carries a stage's artifacts from the agent's sandbox to a separate verifier's.
 
 use globset::{Glob, GlobSet};
-use loopyard_core::{Artifact, Changes, Fault, Node, Tree, TreePath};
-use loopyard_sandbox::{Reach, Sandbox};
+use loopyard_core::{Artifact, Changes, Fault, Node, StoredTree, TreePath};
+use loopyard_sandbox::Sandbox;
+use loopyard_store::Blobs;
 
 use crate::{
     disk,
@@ -11,21 +12,25 @@ use crate::{
     script::{lay, remove, succeeds},
 };
 
-/// As much as one of a task's own folders may hold.
-const ARTIFACT_REACH: Reach = Reach { skips_git: false, bytes: 1 << 30 };
+/// The most that one artifact may hold, in bytes: as much as one of a task's own folders.
+const MAX_BYTES: u64 = 16 << 30;
 
 fn place_of(index: usize) -> TreePath {
     TreePath::new(index.to_string()).expect("a number is a plain path")
 }
 
 /// Each artifact that exists, under its index.
-pub(crate) async fn collect(sandbox: &mut Sandbox, artifacts: &[Artifact]) -> Result<Tree, Setback> {
-    let mut stored = Tree::default();
+pub(crate) async fn collect(
+    sandbox: &mut Sandbox,
+    blobs: &Blobs,
+    artifacts: &[Artifact],
+) -> Result<StoredTree, Setback> {
+    let mut stored = StoredTree::default();
     for (index, Artifact { path, exclude }) in artifacts.iter().enumerate() {
         if !succeeds(sandbox, &format!("test -e {}", quoted(&[path]))).await? {
             continue;
         }
-        let found = sandbox.survey(path, ARTIFACT_REACH).await?;
+        let found = sandbox.survey(path, |_| false, MAX_BYTES, blobs).await?;
         let (top, mut inside) =
             found.map_err(|refused| Fault::lasting(format!("cannot collect {path}: {refused}")))?;
 
@@ -46,7 +51,8 @@ pub(crate) async fn collect(sandbox: &mut Sandbox, artifacts: &[Artifact]) -> Re
 pub(crate) async fn deliver(
     sandbox: &mut Sandbox,
     artifacts: &[Artifact],
-    stored: &Tree,
+    blobs: &Blobs,
+    stored: &StoredTree,
 ) -> Result<(), Setback> {
     for (index, Artifact { path, .. }) in artifacts.iter().enumerate() {
         let place = place_of(index);
@@ -62,8 +68,8 @@ pub(crate) async fn deliver(
             });
             Changes(inside.chain([(name.clone(), Some(top.clone()))]).collect())
         };
-        remove(sandbox, path).await??;
-        lay(sandbox, path, renamed).await??;
+        remove(sandbox, blobs, path).await??;
+        lay(sandbox, blobs, path, renamed).await??;
         if *top == Node::Folder {
             succeeds(sandbox, &format!("chmod 777 {}", quoted(&[path]))).await?;
         }

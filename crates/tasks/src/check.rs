@@ -6,14 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use loopyard_core::{
-    Category, Count, Course, Digest, Fault, Policy, Setting, Task, TestRun, TestStatus, Verdict, text,
+    Category, Count, Course, Digest, Fault, Policy, Prepared, Setting, Task, TestRun, TestStatus, Verdict,
+    text,
 };
 use serde::Serialize;
 
 use crate::{
-    Lab, Site,
-    judge::{judge, passing},
-    lab::flaw_of_reference,
+    Lab, Required, Site,
+    grading::{
+        Control,
+        judge::{flaw_of_solution, judge},
+    },
 };
 
 /// How many test ids a message names.
@@ -53,7 +56,18 @@ pub struct StageCheck {
 
 /// Checks that each stage's solution passes the same tests in each of `runs` runs, and that doing nothing fails.
 pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
-    let (stages, error) = match check_stages(lab, task, runs).await {
+    check_with(lab, task, runs, Earlier::Forgotten).await
+}
+
+/// What becomes of the runs that were made of a task before it is checked.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Earlier {
+    Forgotten,
+    Counted,
+}
+
+pub(crate) async fn check_with(lab: &Lab, task: &Task, runs: u32, earlier: Earlier) -> TaskCheck {
+    let (stages, error) = match Box::pin(check_stages(lab, task, runs, earlier)).await {
         Ok(stages) => (stages, None),
         Err(fault) => (Vec::new(), Some(fault.reason)),
     };
@@ -61,8 +75,8 @@ pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
     TaskCheck { task: task.id.clone(), sound, stages, error }
 }
 
-async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageCheck>, Fault> {
-    let site = lab.site(task, &lab.setup(task).await?).await?;
+async fn check_stages(lab: &Lab, task: &Task, runs: u32, earlier: Earlier) -> Result<Vec<StageCheck>, Fault> {
+    let site = lab.site(task, &Prepared { is_proven: true, ..lab.setup(task).await? }).await?;
     if task.environment.from_image {
         return scripted::check(&site, runs).await;
     }
@@ -81,87 +95,116 @@ async fn check_stages(lab: &Lab, task: &Task, runs: u32) -> Result<Vec<StageChec
     // The lab bounds how many tests run at once.
     let mut seen = BTreeSet::new();
     let distinct = stages.filter(|(course, index)| seen.insert(course.stages[*index].name.clone()));
-    try_join_all(
-        distinct.map(|(course, index)| check_stage(lab, &site, course, index, runs, task.tests.policy)),
-    )
-    .await
+    try_join_all(distinct.map(|(course, index)| check_stage(&site, course, index, runs, earlier))).await
 }
 
 async fn check_stage(
-    lab: &Lab,
     site: &Site<'_>,
     course: Course<'_>,
     index: usize,
     runs: u32,
-    policy: Option<Policy>,
+    earlier: Earlier,
 ) -> Result<StageCheck, Fault> {
-    let stage = &course.stages[index];
-    let mut references = Vec::new();
-    if let Some(solution) = stage.solution {
-        for _ in 0..runs {
-            references.push(site.test(course, index, &*lab.tree(solution).await?).await?.0);
-        }
+    let (stage, policy) = (&course.stages[index], site.task.tests.policy);
+    let mut grader = site.grader(course, index, None).await?;
+    let mut check = StageCheck { stage: stage.name.clone(), ..StageCheck::default() };
+
+    if earlier == Earlier::Forgotten {
+        grader.forget_controls().await?;
     }
-    let start = index.checked_sub(1).map_or(course.start, |before| course.trusted(before));
-    let (idle, _) = site.test(course, index, &*lab.tree(start).await?).await?;
-
-    Ok(findings(&stage.name, &references, &idle, policy))
-}
-
-fn findings(stage: &str, references: &[TestRun], idle: &TestRun, policy: Option<Policy>) -> StageCheck {
-    let grade = judge(idle, Digest::of([]), references.first(), policy, Vec::new());
-    let (mut problems, mut warnings) = (Vec::new(), Vec::new());
-
-    problems.extend(references.iter().find_map(flaw_of_reference).map(|flaw| format!("the solution {flaw}")));
-    if grade.verdict == Verdict::Passed {
-        let counted = policy.map(|policy| format!(" that the policy `{policy}` counts")).unwrap_or_default();
-        problems.push(format!("doing nothing already passes every required test{counted}"));
-    }
-    if policy.is_some() && references.first().is_some_and(|run| run.categories.is_empty()) {
-        warnings.push("it has a `policy`, and no test states a category, so each is a core test".into());
+    let idle = grader.idle_run(Control::StageStart).await?;
+    if stage.solution.is_some() {
+        let solved = grader.control_runs(Control::Solution, runs as usize).await?;
+        check
+            .problems
+            .extend(grader.require(&solved, Some(&idle)).await?.err().map(|it| format!("the solution {it}")));
+    } else if let Some(flaw) = flaw_of_solution(&idle).filter(|_| idle.trouble.is_some()) {
+        check
+            .problems
+            .push(format!("with no solution, nothing shows that the tests can run, and the start {flaw}"));
+    } else {
+        check.warnings.push("it has no solution, so nothing shows that it can be passed".into());
     }
 
-    let sometimes: BTreeSet<_> = references.iter().flat_map(passing).collect();
-    let always = |id: &&str| references.iter().all(|run| run.tests.get(*id) == Some(&TestStatus::Passed));
-    let flickering: Vec<_> = sometimes.iter().copied().filter(|id| !always(id)).collect();
-    if !flickering.is_empty() {
-        problems.push(format!("the solution passes {} only some of the time", name_some(&flickering)));
+    let (idle, required) = (grader.interpret(idle), grader.required.as_ref());
+    let grade = judge(&idle, Digest::of([]), required.map(|it| &it.run), policy, Vec::new());
+    if grade.verdict == Verdict::Passed && check.problems.is_empty() {
+        check.problems.push(why_idle_passes(required, policy));
     }
-
-    match references.first() {
-        None if idle.trouble.is_some() => {
-            let flaw = flaw_of_reference(idle).unwrap_or_default();
-            problems.push(format!(
-                "with no solution, nothing shows that the tests can run, and the start {flaw}"
-            ));
-        }
-        None => warnings.push("it has no solution, so nothing shows that it can be passed".into()),
-        Some(run) => {
-            let failed = run
-                .tests
-                .iter()
-                .filter(|(id, status)| **status >= TestStatus::Failed && !sometimes.contains(id.as_str()));
-            let failed: Vec<_> = failed.map(|(id, _)| id.as_str()).collect();
-            if !failed.is_empty() {
-                warnings.push(format!(
-                    "the solution fails {}, which no agent is then asked to pass",
-                    name_some(&failed)
-                ));
-            }
-        }
+    if let Some(required) = required {
+        check.note(required, policy);
     }
-    StageCheck {
-        stage: stage.to_owned(),
+    if !check.problems.is_empty() {
+        grader.forget_controls().await?;
+    } else if stage.solution.is_some()
+        && let unread @ [_, ..] = &grader.unread_files().await?[..]
+    {
+        check
+            .warnings
+            .push(format!("no test needs the solution's change to {}", name_some_of("file", unread)));
+    }
+    Ok(StageCheck {
         required: grade.required,
         passed_at_start: grade.passed,
         categories: grade.categories,
-        problems,
-        warnings,
-        unproven: false,
+        ..check
+    })
+}
+
+impl StageCheck {
+    fn note(&mut self, Required { run, source_only, .. }: &Required, policy: Option<Policy>) {
+        if !run.set_aside.is_empty() {
+            self.problems
+                .push(format!("the solution passes {} only some of the time", name_some(&run.set_aside)));
+        }
+        if policy.is_some() && run.categories.is_empty() {
+            self.warnings
+                .push("it has a `policy`, and no test states a category, so each is a core test".into());
+        }
+        let unasked =
+            unpassed(run).into_iter().chain((!source_only.is_empty()).then(|| in_source(source_only)));
+        self.warnings.extend(unasked.map(|what| format!("{what}, which no agent is then asked to pass")));
     }
 }
 
-fn name_some(ids: &[&str]) -> String {
+fn in_source(tests: &[String]) -> String {
+    format!("only the solution's own source has {}", name_some(tests))
+}
+
+/// In words, the tests that a solution fails, and those that it skips.
+pub(crate) fn unpassed(run: &TestRun) -> Vec<String> {
+    let with = |verb: &str, condition: fn(TestStatus) -> bool| {
+        let ids: Vec<_> =
+            run.tests.iter().filter(|(_, status)| condition(**status)).map(|(id, _)| id).collect();
+        (!ids.is_empty()).then(|| format!("the solution {verb} {}", name_some(&ids)))
+    };
+    let failed = with("fails", |status| status >= TestStatus::Failed);
+    failed.into_iter().chain(with("skips", |status| status == TestStatus::Skipped)).collect()
+}
+
+/// The problem of a stage that passes if nothing is done, with the likely causes.
+pub(crate) fn why_idle_passes(required: Option<&Required>, policy: Option<Policy>) -> String {
+    let counted = policy.map(|policy| format!(" that the policy `{policy}` counts")).unwrap_or_default();
+    let mut parts = vec![format!("doing nothing already passes every required test{counted}")];
+    if let Some(Required { run, source_only, .. }) = required {
+        parts.extend(unpassed(run));
+        parts.extend((!source_only.is_empty()).then(|| in_source(source_only)));
+        parts.extend(
+            (!run.set_aside.is_empty()).then(|| format!("{} proved flaky", name_some(&run.set_aside))),
+        );
+    }
+    parts.join("; ")
+}
+
+pub(crate) fn name_some(ids: &[impl AsRef<str>]) -> String {
+    name_some_of("test", ids)
+}
+
+fn name_some_of(noun: &str, ids: &[impl AsRef<str>]) -> String {
     let more = if ids.len() > NAMED { ", …" } else { "" };
-    format!("{} ({}{more})", text::count(ids.len(), "test"), ids[..ids.len().min(NAMED)].join(", "))
+    format!(
+        "{} ({}{more})",
+        text::count(ids.len(), noun),
+        Vec::from_iter(ids.iter().take(NAMED).map(AsRef::as_ref)).join(", ")
+    )
 }

@@ -2,11 +2,70 @@
 
 use std::{collections::BTreeSet, fmt::Write};
 
-use loopyard_core::{Changes, Digest, Node, Tree, TreePath};
+use loopyard_core::{Changes, Digest, Node, StoredChanges, StoredTree, Tree, TreePath};
+use loopyard_store::{BlobError, Blobs};
 use similar::{DiffOp, TextDiff};
 
 /// The unchanged lines around a change, as `diff -u` has them. Changes that share them are one hunk.
 const CONTEXT_LINES: usize = 3;
+
+/// The longest file, and the most of all files on one side, that are compared line by line, in bytes.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_SIDE_BYTES: u64 = 64 << 20;
+
+/// The paths at which two trees differ, with their content in memory.
+pub struct Diff {
+    pub(crate) before: Tree,
+    pub(crate) after: Tree,
+}
+
+impl Diff {
+    /// Fetches what differs. A file that is too large counts as binary.
+    pub async fn load(blobs: &Blobs, before: &StoredTree, after: &StoredTree) -> Result<Self, BlobError> {
+        let changed = before.changes_to(after).0;
+        let side = async |tree: &StoredTree| {
+            let mut nodes: Vec<_> =
+                changed.keys().filter_map(|path| Some((path.clone(), tree.get(path)?.clone()))).collect();
+            nodes.sort_by_key(|(_, node)| node.size());
+
+            let mut bytes = 0;
+            for (_, node) in &mut nodes {
+                bytes += node.size();
+                if node.size() > MAX_FILE_BYTES || bytes > MAX_SIDE_BYTES {
+                    *node = node.map(|file| bytes::Bytes::from(format!("\0{}", file.digest)).into());
+                }
+            }
+            blobs.load(&nodes.into_iter().collect()).await
+        };
+        Ok(Self { before: side(before).await?, after: side(after).await? })
+    }
+
+    /// The changes as a unified diff for people to read.
+    pub fn unified(&self) -> String {
+        unified_diff(&self.before, &self.after)
+    }
+}
+
+/// The changes that apply a share of the hunks from one tree to another. A new, deleted or binary file is
+/// one hunk. With one seed, a greater share applies all that a smaller one does.
+pub async fn share_of_changes(
+    blobs: &Blobs,
+    before: &StoredTree,
+    after: &StoredTree,
+    share: f64,
+    seed: Digest,
+) -> Result<StoredChanges, BlobError> {
+    if share >= 1.0 {
+        return Ok(before.changes_to(after));
+    }
+    let diff = Diff::load(blobs, before, after).await?;
+    let stored = share_of_hunks(&diff.before, &diff.after, share, seed).0.into_iter().map(|(path, node)| {
+        let is_whole = node.is_some() && node.as_ref() == diff.after.get(&path);
+        let node = if is_whole { after.get(&path).cloned() } else { node.as_ref().map(Into::into) };
+        (path, node)
+    });
+    Ok(Changes(stored.collect()))
+}
 
 /// A change to a file or link: its path, and what stood there before and after.
 type Edit<'a> = (TreePath, Option<&'a Node>, Option<&'a Node>);
@@ -25,8 +84,7 @@ fn lines(node: &Node) -> Option<&[u8]> {
     node.content().map(|bytes| &bytes[..]).filter(|bytes| !bytes.contains(&0))
 }
 
-/// The changes from one tree to another, as a unified diff for people to read.
-pub fn unified_diff(before: &Tree, after: &Tree) -> String {
+fn unified_diff(before: &Tree, after: &Tree) -> String {
     let mut diff = String::new();
     for (path, old, new) in edits(before, after) {
         let name = |side, node: Option<_>| node.map_or("/dev/null".into(), |_| format!("{side}/{path}"));
@@ -48,12 +106,7 @@ pub fn unified_diff(before: &Tree, after: &Tree) -> String {
     diff
 }
 
-/// The changes that apply a share of the hunks from one tree to another. A new, deleted or binary file is
-/// one hunk. With one seed, a greater share applies all that a smaller one does.
-pub fn share_of_hunks(before: &Tree, after: &Tree, share: f64, seed: Digest) -> Changes {
-    if share >= 1.0 {
-        return before.changes_to(after);
-    }
+fn share_of_hunks(before: &Tree, after: &Tree, share: f64, seed: Digest) -> Changes {
     let edits: Vec<_> = edits(before, after).into_iter().map(|edit| (hunks(&edit), edit)).collect();
 
     let mut order: Vec<_> = edits
@@ -70,11 +123,11 @@ pub fn share_of_hunks(before: &Tree, after: &Tree, share: f64, seed: Digest) -> 
         let kept: Vec<_> = (0..hunks.len().max(1)).filter(|hunk| chosen.contains(&(path, *hunk))).collect();
         if kept.len() == hunks.len().max(1) {
             changes.0.insert(path.clone(), new.cloned());
-        } else if let (Some(Node::File { mode, bytes: old }), Some(new), [_, ..]) =
+        } else if let (Some(Node::File { mode, content: old }), Some(new), [_, ..]) =
             (old, new.and_then(lines), &kept[..])
         {
-            let bytes = patch(old, new, kept.iter().flat_map(|hunk| &hunks[*hunk])).into();
-            changes.0.insert(path.clone(), Some(Node::File { mode: *mode, bytes }));
+            let content = patch(old, new, kept.iter().flat_map(|hunk| &hunks[*hunk])).into();
+            changes.0.insert(path.clone(), Some(Node::File { mode: *mode, content }));
         }
     }
     changes

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use loopyard_core::{
-    Environment, Policy, Refusal, Source, Tests,
+    Environment, Policy, Refusal, ReportFormat, Source, Tests,
     units::{Size, Time},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{protect, swe_bench::SweBenchTable};
+use crate::{globs, swe_bench::SweBenchTable};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -25,6 +25,10 @@ pub(crate) struct TaskFile {
     /// The stage that the setting `slice` runs. By default, the last.
     #[schemars(with = "Option<String>")]
     pub(crate) slice: Option<Spanned<String>>,
+    /// What is no part of the work, in the form of .gitignore. A pattern with `!` keeps what would be left out.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    ignore: Vec<Spanned<String>>,
     /// In place of workspace/: a commit, fetched with your own git.
     #[schemars(with = "Option<WorkspaceTable>")]
     pub(crate) workspace: Option<Spanned<WorkspaceTable>>,
@@ -43,6 +47,10 @@ pub(crate) struct WorkspaceTable {
     /// A commit's id.
     #[schemars(with = "String")]
     pub(crate) commit: Spanned<String>,
+    /// Whether its submodules are fetched. By default, they are.
+    pub(crate) submodules: Option<bool>,
+    /// Whether its files in Git LFS are fetched. By default, they are.
+    pub(crate) lfs: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -50,7 +58,10 @@ pub(crate) struct WorkspaceTable {
 struct EnvironmentTable {
     /// For the sandboxes `docker` and `kubernetes`.
     image: Option<String>,
-    /// A command that fills /env, once for all trials. It has the network.
+    /// Whether the sandbox `auto` may run it on the host's own programs, though it names an image.
+    #[serde(default)]
+    local: bool,
+    /// A command that installs what is needed, in /env or in the workspace, once for all trials. It has the network.
     setup: Option<String>,
     /// Variables that every command sees.
     #[serde(default)]
@@ -82,9 +93,13 @@ pub(crate) struct TestsTable {
     /// It writes a JUnit report to `$LOOPYARD_JUNIT`, or else is one test, judged by its exit status.
     #[schemars(with = "String")]
     command: Spanned<String>,
+    /// The form of what the command prints, if the results are read from that and not from a JUnit report.
+    format: Option<ReportFormat>,
+    /// The command that the agent is told to run the visible tests with. If it is empty, the agent is told none.
+    visible: Option<String>,
     /// By default, 10 minutes.
     timeout: Option<Time>,
-    /// Globs of the paths that an agent's edits do not reach.
+    /// Globs of the paths that an agent's edits do not reach. One with `!` before it is protected by no rule.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     protected: Vec<Spanned<String>>,
@@ -117,6 +132,7 @@ impl TaskFile {
         let usual = Environment::default();
         Ok(Environment {
             image: table.image.clone(),
+            needs_image: table.image.is_some() && !table.local,
             setup: table.setup.clone(),
             env: table.env.iter().map(|(name, value)| (name.clone(), value.get_ref().clone())).collect(),
             workdir: table.workdir.clone().map_or(usual.workdir, Spanned::into_inner),
@@ -130,9 +146,21 @@ impl TaskFile {
         })
     }
 
+    pub(crate) fn ignore(&self, source: &Source) -> Result<Vec<String>, Refusal> {
+        let check =
+            |pattern: &Spanned<String>| match loopyard_sandbox::ignore_patterns([pattern.get_ref().as_str()])
+            {
+                Ok(_) => Ok(pattern.get_ref().clone()),
+                Err(error) => Err(source
+                    .refuse(pattern.span(), error)
+                    .help("Write it as a line of .gitignore, such as \"/out\".")),
+            };
+        self.ignore.iter().map(check).collect()
+    }
+
     /// A task that has an answer key needs none.
     pub(crate) fn tests(&self, source: &Source, has_key: bool) -> Result<Tests, Refusal> {
-        let Some(TestsTable { command, timeout, protected, policy }) = &self.tests else {
+        let Some(TestsTable { command, format, visible, timeout, protected, policy }) = &self.tests else {
             let refusal = source.refuse_line(1, "the key `tests` is missing");
             return has_key.then_some(Tests::NONE).ok_or(refusal.help(
                 "Add [tests], with a `command`. A task that is only audited needs a key.toml instead.",
@@ -145,7 +173,7 @@ impl TaskFile {
             );
         }
         for pattern in protected {
-            protect::glob(pattern.get_ref()).map_err(|error| {
+            globs::glob(pattern.get_ref().trim_start_matches('!')).map_err(|error| {
                 source
                     .refuse(pattern.span(), error)
                     .help("Write a glob relative to the workspace, such as \"tests/**\".")
@@ -157,6 +185,9 @@ impl TaskFile {
             timeout: timeout.map_or(DEFAULT_TIMEOUT, |time| time.0),
             protected: protected.iter().map(|pattern| pattern.get_ref().clone()).collect(),
             policy: *policy,
+            format: *format,
+            visible: visible.clone(),
+            ..Tests::NONE
         })
     }
 }

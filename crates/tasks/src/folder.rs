@@ -8,6 +8,7 @@ use loopyard_core::{Node, Refusal, Tree, TreePath};
 use crate::{
     disk,
     git::{self, git},
+    listing::Listing,
 };
 
 /// Installed packages, which are large and seldom work anywhere else, and a file that holds secrets.
@@ -35,7 +36,8 @@ pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, Refusal> {
     });
 
     let paths = walk.build().map(|entry| entry.map(DirEntry::into_path));
-    disk::read_walk(root, &whole, paths, "Name a smaller one, or list its data in .gitignore.")
+    let remedy = "Name a smaller one, or list its data in .gitignore.";
+    Listing::of_walk(root, &whole, paths, remedy)?.into_tree(root, remedy)
 }
 
 /// The same folder's files as they were at a git revision.

@@ -1,14 +1,27 @@
 //! A repository's history, read from a clone so that the original is never touched.
 
-use std::{fs, io, path::Path};
+use std::{fs, io, path::Path, sync::LazyLock};
 
 use loopyard_core::Tree;
+use regex::Regex;
 use tempfile::TempDir;
 
-use crate::git::{self, Draft, git};
+use crate::{
+    disk,
+    git::{self, Draft, git},
+};
 
 /// A task's history has so many steps at most: one for each of SWE-CI's rounds.
 const STEPS: usize = 20;
+
+/// The name or address of an author that is a program.
+static BOT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\bbot\b|dependabot|renovate|greenkeeper|pre-commit-ci").expect("the pattern is valid")
+});
+
+/// A line of a message such as `Signed-off-by: …`.
+static SIGNATURE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)^[a-z-]+-by: ").expect("the pattern is valid"));
 
 pub(crate) struct History(TempDir);
 
@@ -43,6 +56,17 @@ impl History {
         git::commit(&self.path().to_string_lossy(), commit).await
     }
 
+    /// What the commits of a range say of themselves, but for those of bots: each one's subject, or its whole message.
+    pub(crate) async fn messages(&self, range: &str, is_whole: bool) -> io::Result<String> {
+        let format = if is_whole { "--format=%an <%ae>%n%B" } else { "--format=%an <%ae>%n- %s" };
+        let log = self.ask(&["log", "-z", "--reverse", "--no-merges", format, range]).await?;
+
+        let commits = log.split('\0').filter_map(|commit| commit.split_once('\n'));
+        let lines =
+            commits.filter(|(author, _)| !BOT.is_match(author)).flat_map(|(_, message)| message.lines());
+        Ok(lines.filter(|line| !SIGNATURE.is_match(line)).map(|line| format!("{line}\n")).collect())
+    }
+
     /// The patch from one commit to another, within some paths. Unlike `diff`, this heeds no user's settings.
     pub(crate) async fn patch(&self, from: &str, to: &str, paths: &[&str]) -> io::Result<Vec<u8>> {
         self.run(
@@ -64,7 +88,8 @@ impl History {
         let steps = scratch.path().join("steps");
         fs::create_dir(&steps)?;
 
-        let (mut draft, mut before) = (Draft::of(start).await?, &commits[0]);
+        let (draft, mut before) = (Draft::empty().await?, &commits[0]);
+        disk::write_tree(draft.path(), start)?;
         for (number, commit) in (1..).zip(waypoints(commits, STEPS)) {
             let patch = self.patch(before, commit, paths).await?;
             if !patch.is_empty() {

@@ -2,17 +2,30 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{Build, Digest, Environment, Fault, Task, Tree};
-use loopyard_sandbox::{AGENT_PATH, ImageFacts, Purpose, Sandbox, SandboxError, Workspace};
+use loopyard_core::{Build, Digest, Environment, Fault, StoredTree, Task, TreePath};
+use loopyard_sandbox::{AGENT_PATH, ImageFacts, Purpose, Sandbox, SandboxError};
+use loopyard_store::Blobs;
 use serde_json::json;
 
-use crate::{Lab, lab::KEPT_BYTES, procedure::TESTS_FOLDER, quoted, script::succeeds};
+use crate::{
+    Lab, ages,
+    lab::{KEPT_BYTES, weight},
+    procedure::TESTS_FOLDER,
+    quoted,
+    script::succeeds,
+};
 
 /// Starts an entry point in the background, and waits a while for it to reach the command that it is given.
 const ENTER: &str = include_str!("enter.sh");
 
 /// That script waits for five seconds at most.
 const ENTER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The most that is read of an image's workspace, in bytes.
+const MAX_BYTES: u64 = 16 << 30;
+
+/// The same, where it is only shown. Data sets and models are not worth storing for that.
+const MAX_BYTES_FOR_SHOW: u64 = 256 << 20;
 
 /// What is wanted of an image's workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,7 +44,7 @@ pub(crate) struct Image {
     /// Whether it uses the folder where an outside agent goes.
     pub(crate) has_agent: bool,
     /// Its workspace without the history, if that was wanted and could be had, and the blob of that.
-    pub(crate) workspace: Option<(Arc<Tree>, Digest)>,
+    pub(crate) workspace: Option<(Arc<StoredTree>, Digest)>,
 }
 
 impl Wanted {
@@ -55,13 +68,12 @@ impl Lab {
 
     /// Builds an image unless the engine has it, and tells whether it did.
     pub async fn build(&self, build: &Build) -> Result<bool, Fault> {
-        let lock = self.builds.get(build.context, async { Ok(Default::default()) }).await?;
-        let _only_builder = lock.lock().await;
+        let _only_builder = self.lock(build.context.hash).await;
         if self.sandboxes.has_built(build).await? {
             return Ok(false);
         }
         let _turn = self.graders.acquire().await.map_err(Fault::passing)?;
-        self.sandboxes.build(build, &self.blobs.get_tree([build.context]).await?).await?;
+        self.sandboxes.build(build, &self.blobs).await?;
         Ok(true)
     }
 
@@ -71,16 +83,16 @@ impl Lab {
         let image = self.images.get((key, wanted), self.look_into(environment, wanted)).await?;
 
         // A worker outlives the sweeps that keep a blob from being collected.
-        if let Some((tree, digest)) = &image.workspace
-            && !self.blobs.store().missing(&[*digest]).await?.is_empty()
+        if let Some((_, digest)) = &image.workspace
+            && self.blobs.require([*digest]).await.is_err()
         {
-            self.blobs.put_tree(tree).await?;
+            Box::pin(self.look_into(environment, wanted)).await?;
         }
         Ok(image)
     }
 
     async fn look_into(&self, environment: &Environment, wanted: Wanted) -> Result<Image, Fault> {
-        self.images.shed_to(KEPT_BYTES, |image| image.workspace.as_ref().map_or(0, |(tree, _)| tree.bytes()));
+        self.images.shed_to(KEPT_BYTES, |image| image.workspace.as_ref().map_or(0, |(tree, _)| weight(tree)));
         let mut image = Image {
             facts: self.sandboxes.describe(environment).await?,
             has_tests: false,
@@ -97,18 +109,21 @@ impl Lab {
         let uses_it = format!(r#"[ "$PWD" = {AGENT_PATH} ] || [ -n "$(ls -A {AGENT_PATH})" ]"#);
         image.has_agent = succeeds(&mut sandbox, &uses_it).await?;
 
+        let is_git = |path: &TreePath| path.as_bytes() == b".git";
         let tree = match wanted {
             Wanted::ForGrading => {
-                let found = sandbox.survey(workdir, Workspace::OF_IMAGE).await?;
+                let found = sandbox.survey(workdir, is_git, MAX_BYTES, &self.blobs).await?;
                 Some(found.map_err(|refused| {
                     Fault::lasting(format!("cannot read {workdir} in its image: {refused}"))
                 })?)
             }
-            Wanted::ForShow if workdir != "/" => sandbox.survey(workdir, Workspace::FOR_SHOW).await?.ok(),
+            Wanted::ForShow if workdir != "/" => {
+                sandbox.survey(workdir, is_git, MAX_BYTES_FOR_SHOW, &self.blobs).await?.ok()
+            }
             _ => None,
         };
         if let Some((_, tree)) = tree {
-            let digest = self.blobs.put_tree(&tree).await?;
+            let digest = self.blobs.store_tree(&tree).await?;
             image.workspace = Some((self.keep_tree(digest, async { Ok(tree) }).await?, digest));
         }
         Ok(image)
@@ -130,7 +145,8 @@ impl Image {
     pub(crate) async fn enter(
         &self,
         sandbox: &mut Sandbox,
-        workspace: Option<&Tree>,
+        blobs: &Blobs,
+        work: &StoredTree,
     ) -> Result<(), SandboxError> {
         if !self.facts.entry_point.is_empty() {
             let script = format!("set -- {}\n{ENTER}", quoted(&self.facts.entry_point));
@@ -138,9 +154,7 @@ impl Image {
                 loopyard_sandbox::Command { script: &script, timeout: ENTER_TIMEOUT, keep: 0, env: &[] };
             sandbox.run(command).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;
         }
-        match self.workspace.as_ref().zip(workspace) {
-            Some(((own, _), wanted)) => sandbox.apply(&own.changes_to(wanted)).await,
-            None => Ok(()),
-        }
+        let Some((own, _)) = &self.workspace else { return Ok(()) };
+        sandbox.lay(blobs, &own.changes_to(work), &|_, head| ages::unless_compiled(head, ages::CHANGED)).await
     }
 }

@@ -5,14 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Case, Digest, Refusal, Slice, Source, Stage, Task, Tree, text};
-use loopyard_store::Blobs;
+use loopyard_core::{Case, Refusal, Slice, Source, Stage, Task, Tree, TreeId, text};
 use toml::Spanned;
 
 use crate::{
-    disk,
+    Loader,
     file::{TaskFile, WorkspaceTable},
-    git, harbor, key, swe_bench,
+    git::{Extras, Origin},
+    harbor, key, swe_bench,
 };
 
 /// The name of the stage of a task that has no `stages/`.
@@ -27,14 +27,14 @@ const OPTIONAL_FOLDERS: [&str; 4] = ["grading", "solution", "stages", "slice"];
 const STAGE_PARTS: [&str; 3] = ["grading", "solution", "solution.patch"];
 
 /// Reads and checks the task in a folder, and stores its trees.
-pub async fn load(folder: &Path, blobs: &Blobs) -> Result<Task, Refusal> {
-    load_with(folder, blobs, |name| std::env::var(name).ok()).await
+pub async fn load(folder: &Path, loader: &Loader) -> Result<Task, Refusal> {
+    load_with(folder, loader, |name| std::env::var(name).ok()).await
 }
 
 /// The same, with a say in which environment variables a Harbor task is given.
 pub async fn load_with(
     folder: &Path,
-    blobs: &Blobs,
+    loader: &Loader,
     variable: fn(&str) -> Option<String>,
 ) -> Result<Task, Refusal> {
     let path = folder.join("task.toml");
@@ -49,21 +49,20 @@ pub async fn load_with(
     }
     let source = Source::read(&path)?;
     if harbor::is_in(&source) {
-        return harbor::read(&source, blobs, variable).await;
+        return harbor::read(&source, loader, variable).await;
     }
     let file: TaskFile = source.parse()?;
     if let Some(table) = &file.swe_bench {
-        return swe_bench::read(&source, &file, table, blobs).await;
+        return swe_bench::read(&source, &file, table, loader).await;
     }
     let (environment, tests) = (file.environment(&source)?, file.tests(&source, key::is_in(folder))?);
 
     refuse_near_misses(folder)?;
-    let reader = Reader { blobs };
-    let start = reader.workspace(folder, file.workspace.as_ref(), &source).await?;
-    let workspace = reader.store(folder, &start).await?;
-    let case = reader.case(folder, &start).await?;
-    let history = reader.history(&folder.join("history"), &start).await?;
-    let stages = reader.stages(folder, start).await?;
+    let reader = Reader { loader };
+    let workspace = reader.workspace(folder, file.workspace.as_ref(), &source).await?;
+    let case = reader.case(folder, workspace).await?;
+    let history = reader.history(&folder.join("history"), workspace).await?;
+    let stages = reader.stages(folder, workspace).await?;
 
     let slice = if folder.join("slice").is_dir() {
         Some(reader.own_slice(&folder.join("slice"), file.slice.as_ref(), &source).await?)
@@ -73,6 +72,7 @@ pub async fn load_with(
     let (architecture, hints) = (note(&folder.join("architecture.md"))?, note(&folder.join("hints.md"))?);
     Ok(Task {
         id: id_of(folder)?,
+        ignore: file.ignore(&source)?,
         source: file.source,
         environment,
         tests,
@@ -112,7 +112,7 @@ pub(crate) fn id_of(folder: &Path) -> Result<String, Refusal> {
 /// The stage that `slice` runs, starting from the solution of the one before.
 fn slice_of(
     stages: &[Stage],
-    start: Digest,
+    start: TreeId,
     named: Option<&Spanned<String>>,
     source: &Source,
 ) -> Result<Option<Slice>, Refusal> {
@@ -135,39 +135,54 @@ fn slice_of(
 }
 
 struct Reader<'a> {
-    blobs: &'a Blobs,
+    loader: &'a Loader,
 }
 
 impl Reader<'_> {
-    async fn store(&self, folder: &Path, tree: &Tree) -> Result<Digest, Refusal> {
-        self.blobs.put_tree(tree).await.map_err(|error| Refusal::of(folder, error))
-    }
-
     async fn workspace(
         &self,
         folder: &Path,
         table: Option<&Spanned<WorkspaceTable>>,
         source: &Source,
-    ) -> Result<Tree, Refusal> {
+    ) -> Result<TreeId, Refusal> {
         let path = folder.join("workspace");
         match table {
             Some(table) if path.exists() => {
                 Err(source.refuse(table.span(), "the task has both [workspace] and workspace/").help("Remove one."))
             }
-            Some(table) => fetch(folder, table.get_ref(), source).await,
-            None if path.is_dir() => disk::read_tree(&path),
+            Some(table) => self.fetch(folder, table.get_ref(), source).await,
+            None if path.is_dir() => self.loader.folder(&path).await,
             None => Err(Refusal::of(&path, "the starting repository is missing")
                 .help("Make this folder, even if it is empty, or add [workspace] with `git` and `commit` to task.toml.")),
         }
     }
 
-    async fn case(&self, folder: &Path, code: &Tree) -> Result<Option<Case>, Refusal> {
-        let Some(key) = key::read(folder, code)? else { return Ok(None) };
-        let key = self.blobs.put_json(&key).await.map_err(|error| Refusal::of(folder, error))?;
-        Ok(Some(Case { key: Some(key), ..Case::default() }))
+    async fn fetch(&self, folder: &Path, table: &WorkspaceTable, source: &Source) -> Result<TreeId, Refusal> {
+        let (commit, span) = (table.commit.get_ref(), table.commit.span());
+        if commit.len() < 7 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            let refusal = source.refuse(span, format!("`{commit}` is not a commit's id"));
+            return Err(refusal.help("A branch or a tag can move. Write the id that `git rev-parse` prints."));
+        }
+
+        let local = folder.join(&table.git).canonicalize().map(|path| path.display().to_string());
+        let origin = Origin { address: local.as_ref().unwrap_or(&table.git), clone: None };
+        let extras = Extras { submodules: table.submodules.unwrap_or(true), lfs: table.lfs.unwrap_or(true) };
+        let fetched = self.loader.commit(origin, commit, extras).await;
+        fetched.map_err(|Refusal { message, help, .. }| Refusal { help, ..source.refuse(span, message) })
     }
 
-    async fn stages(&self, folder: &Path, mut latest: Tree) -> Result<Vec<Stage>, Refusal> {
+    async fn case(&self, folder: &Path, code: TreeId) -> Result<Option<Case>, Refusal> {
+        if !key::is_in(folder) {
+            return Ok(None);
+        }
+        let (blobs, unstored) = (&self.loader.blobs, |error| Refusal::of(folder, error));
+        let Some(key) = key::read(folder, &blobs.get_tree([code.blob]).await.map_err(unstored)?)? else {
+            return Ok(None);
+        };
+        Ok(Some(Case { key: Some(blobs.put_json(&key).await.map_err(unstored)?), ..Case::default() }))
+    }
+
+    async fn stages(&self, folder: &Path, mut latest: TreeId) -> Result<Vec<Stage>, Refusal> {
         if !folder.join("stages").is_dir() {
             return Ok(vec![self.stage(folder, ONLY_STAGE, &mut latest).await?]);
         }
@@ -189,52 +204,42 @@ impl Reader<'_> {
     }
 
     /// Reads one stage. `latest` is the tree that its patch applies to, and becomes its solution.
-    async fn stage(&self, folder: &Path, name: &str, latest: &mut Tree) -> Result<Stage, Refusal> {
+    async fn stage(&self, folder: &Path, name: &str, latest: &mut TreeId) -> Result<Stage, Refusal> {
         refuse_near_misses(folder)?;
         let instruction = instruction(folder)?;
         let hidden = folder.join("grading");
-        let grading = if hidden.exists() { disk::read_tree(&hidden)? } else { Tree::default() };
-
-        let mut stage = Stage {
-            name: name.to_owned(),
-            instruction,
-            grading: self.store(folder, &grading).await?,
-            solution: None,
-            procedure: None,
+        let grading = if hidden.exists() {
+            self.loader.folder(&hidden).await?
+        } else {
+            self.loader.tree(folder, &Tree::default()).await?
         };
-        if let Some(solution) = solution(folder, latest).await? {
-            stage.solution = Some(self.store(folder, &solution).await?);
-            *latest = solution;
+
+        let solution = self.solution(folder, *latest).await?;
+        *latest = solution.unwrap_or(*latest);
+        Ok(Stage { name: name.to_owned(), instruction, grading, solution, procedure: None })
+    }
+
+    async fn solution(&self, folder: &Path, before: TreeId) -> Result<Option<TreeId>, Refusal> {
+        let help =
+            "Make it with `git diff --binary`, against the workspace or the solution of the stage before.";
+        let (whole, patch) = (folder.join("solution"), folder.join("solution.patch"));
+        match (whole.exists(), patch.exists()) {
+            (true, true) => Err(Refusal::of(&patch, "there is a solution/ too").help("Remove one.")),
+            (true, false) => self.loader.folder(&whole).await.map(Some),
+            (false, true) => self.loader.patched(before, &patch, help).await.map(Some),
+            (false, false) => Ok(None),
         }
-        Ok(stage)
     }
 
     /// The layer that each patch in a folder makes, in their natural order.
-    async fn history(&self, folder: &Path, start: &Tree) -> Result<Vec<Digest>, Refusal> {
+    async fn history(&self, folder: &Path, start: TreeId) -> Result<Vec<TreeId>, Refusal> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut patches: Vec<_> =
             entries.filter(|path| path.extension().is_some_and(|it| it == "patch")).collect();
         patches.sort_by(|a, b| natord::compare(&a.to_string_lossy(), &b.to_string_lossy()));
-        if patches.is_empty() {
-            return Ok(Vec::new());
-        }
 
-        let mut draft = git::Draft::of(start).await.map_err(|error| Refusal::of(folder, error))?;
-        let (mut layers, mut before) = (Vec::new(), start.clone());
-        for patch in patches {
-            let after = draft.apply(&patch).await.map_err(|error| {
-                let refusal = Refusal::of(&patch, format!("the patch does not apply: {error}"));
-                refusal.help("Make it with `git diff --binary`, against the workspace or the patch before.")
-            })?;
-            layers.push(
-                self.blobs
-                    .put_layer(&before.changes_to(&after))
-                    .await
-                    .map_err(|it| Refusal::of(&patch, it))?,
-            );
-            before = after;
-        }
-        Ok(layers)
+        let help = "Make it with `git diff --binary`, against the workspace or the patch before.";
+        self.loader.layers(start, &patches, help).await
     }
 
     async fn own_slice(
@@ -248,24 +253,13 @@ impl Reader<'_> {
                 .refuse(name.span(), "the task has both `slice` and slice/")
                 .help("Remove one."));
         }
-        let mut start = self.workspace(folder, None, source).await?;
-        let workspace = self.store(folder, &start).await?;
-        Ok(Slice { workspace, after: 0, stage: self.stage(folder, SLICE_STAGE, &mut start).await? })
+        let workspace = self.workspace(folder, None, source).await?;
+        Ok(Slice {
+            workspace,
+            after: 0,
+            stage: self.stage(folder, SLICE_STAGE, &mut workspace.clone()).await?,
+        })
     }
-}
-
-async fn fetch(folder: &Path, table: &WorkspaceTable, source: &Source) -> Result<Tree, Refusal> {
-    let (commit, span) = (table.commit.get_ref(), table.commit.span());
-    if commit.len() < 7 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        let refusal = source.refuse(span, format!("`{commit}` is not a commit's id"));
-        return Err(refusal.help("A branch or a tag can move. Write the id that `git rev-parse` prints."));
-    }
-
-    let local = folder.join(&table.git).canonicalize().map(|path| path.display().to_string());
-    git::commit(local.as_ref().unwrap_or(&table.git), commit).await.map_err(|error| {
-        let refusal = source.refuse(span, format!("cannot fetch this commit: {error}"));
-        refusal.help("Check that `git clone` of the repository works here, and that it has the commit.")
-    })
 }
 
 fn stage_folders(stages: &Path) -> Result<Vec<(String, PathBuf)>, Refusal> {
@@ -294,17 +288,4 @@ pub(crate) fn instruction(folder: &Path) -> Result<String, Refusal> {
 fn note(path: &Path) -> Result<Option<String>, Refusal> {
     let source = path.exists().then(|| Source::read(path)).transpose()?;
     Ok(source.map(|source| source.text().trim().to_owned()).filter(|text| !text.is_empty()))
-}
-
-async fn solution(folder: &Path, before: &Tree) -> Result<Option<Tree>, Refusal> {
-    let (whole, patch) = (folder.join("solution"), folder.join("solution.patch"));
-    match (whole.exists(), patch.exists()) {
-        (true, true) => Err(Refusal::of(&patch, "there is a solution/ too").help("Remove one.")),
-        (true, false) => disk::read_tree(&whole).map(Some),
-        (false, true) => git::patched(before, &patch).await.map(Some).map_err(|error| {
-            let refusal = Refusal::of(&patch, format!("the patch does not apply: {error}"));
-            refusal.help("Make it with `git diff --binary`, against the workspace or the solution of the stage before.")
-        }),
-        (false, false) => Ok(None),
-    }
 }

@@ -2,13 +2,18 @@
 
 use std::{fs, io};
 
-use loopyard_core::{Tree, TreePath};
+use loopyard_core::{StoredTree, TreePath};
+use loopyard_store::Blobs;
 
 use crate::{disk, git::git};
 
 /// The changes from one tree to another as a patch that `git apply` takes, and the new files that it leaves out
 /// because the repository ignores them.
-pub async fn git_patch(before: &Tree, after: &Tree) -> io::Result<(String, Vec<String>)> {
+pub async fn git_patch(
+    blobs: &Blobs,
+    before: &StoredTree,
+    after: &StoredTree,
+) -> io::Result<(String, Vec<String>)> {
     let changed = before.changes_to(after).0;
     let is_wanted = |path: &TreePath| {
         (changed.contains_key(path) || path.name() == b".gitignore") && !disk::is_left_out(path)
@@ -32,8 +37,8 @@ pub async fn git_patch(before: &Tree, after: &Tree) -> io::Result<(String, Vec<S
 
     let (mut trees, mut untracked) = (Vec::new(), Vec::new());
     for (tree, flags) in [(before, &["--all", "--force"][..]), (after, &["--all"])] {
-        let wanted = tree.iter().filter(|(path, _)| is_wanted(path));
-        disk::write_tree(&work, &wanted.map(|(path, node)| (path.clone(), node.clone())).collect())?;
+        let wanted = blobs.load(&tree.only(|path, _| is_wanted(path))).await.map_err(io::Error::other)?;
+        disk::write_tree(&work, &wanted)?;
         run(&[&["add"], flags].concat()).await?;
         // Files of the same size, written within one tick of the clock, could pass for unchanged.
         run(&["add", "--renormalize", "--update"]).await?;

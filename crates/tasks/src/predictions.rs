@@ -28,10 +28,9 @@ pub(crate) fn applying(patch: Bytes) -> (Script, Tree) {
 impl Errand {
     /// The one that applies a task's prediction as this user, if it has one that is not empty.
     pub fn of_prediction(patches: &Tree, task: &str, user: Option<String>) -> Option<Self> {
-        let patch =
-            patches.get(&TreePath::new(task).ok()?)?.content().filter(|it| !it.trim_ascii().is_empty())?;
+        let patch = patches.at(task)?.content().filter(|it| !it.trim_ascii().is_empty())?;
         let (script, files) = applying(patch.clone());
-        Some(Self { script: Script { user, ..script }, files: Some(Arc::new(files)) })
+        Some(Self { script: Script { user, ..script }, files: Some(Arc::new((&files).into())) })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Opens and grades the stages of a task that brings its own scripts.
 
 use loopyard_core::{
-    Changes, Digest, Fault, Grade, Node, Procedure, Rewards, Script, TestRun, TestStatus, Tree, Verdict, text,
+    Changes, Digest, Fault, Grade, Node, Procedure, Rewards, Script, StoredTree, TestRun, TestStatus,
+    Verdict, text,
 };
 use loopyard_sandbox::{Command, Exit, Output, Purpose, Refused, Sandbox, SandboxError, Workspace};
 
@@ -78,7 +79,7 @@ impl Site<'_> {
         for folder in
             earlier.filter(|it| it.is_in_place()).iter().flat_map(|_| [TESTS_FOLDER, VERIFIER_FOLDER])
         {
-            if let Err(refused) = remove(sandbox, folder).await? {
+            if let Err(refused) = remove(sandbox, &self.lab.blobs, folder).await? {
                 return Ok(Err(format!("the last stage's {folder} cannot be removed: {refused}")));
             }
         }
@@ -86,12 +87,15 @@ impl Site<'_> {
             succeeds(sandbox, MAKE_LOG_FOLDERS).await?;
         }
         for script in &procedure.opening {
-            let (how, said) = match self.lab.errand(script).await?.run(sandbox, QUOTED_BYTES).await? {
-                Ok(Output { exit: Exit::Status(0), .. }) => continue,
-                Ok(Output { exit: Exit::Status(status), text }) => (format!("exited with {status}"), text),
-                Ok(Output { text, .. }) => (format!("did not end within {:?}", script.timeout), text),
-                Err(refused) => (format!("cannot start: {refused}"), String::new()),
-            };
+            let (how, said) =
+                match self.lab.errand(script).await?.run(sandbox, &self.lab.blobs, QUOTED_BYTES).await? {
+                    Ok(Output { exit: Exit::Status(0), .. }) => continue,
+                    Ok(Output { exit: Exit::Status(status), text }) => {
+                        (format!("exited with {status}"), text)
+                    }
+                    Ok(Output { text, .. }) => (format!("did not end within {:?}", script.timeout), text),
+                    Err(refused) => (format!("cannot start: {refused}"), String::new()),
+                };
             let what = if script.retries.is_some() { "health check" } else { "setup" };
             return Ok(Err(format!("the stage's {what} {how}\n{said}").trim_end().to_owned()));
         }
@@ -112,15 +116,15 @@ impl Site<'_> {
         let sandbox = &mut workspace.sandbox;
         let handed = async {
             for script in &procedure.closing {
-                let ran = self.lab.errand(script).await?.run(sandbox, QUOTED_BYTES).await?;
+                let ran = self.lab.errand(script).await?.run(sandbox, &self.lab.blobs, QUOTED_BYTES).await?;
                 if !ran.as_ref().is_ok_and(|output| output.exit == Exit::Status(0)) {
                     tracing::info!(task = self.task.id, "a command that collects artifacts failed: {ran:?}");
                 }
             }
             if !procedure.is_in_place() {
-                let artifacts = collect(sandbox, &procedure.artifacts).await?;
+                let artifacts = collect(sandbox, &self.lab.blobs, &procedure.artifacts).await?;
                 return Ok(Handed::Stored(Some(
-                    self.lab.blobs.put_tree(&artifacts).await.map_err(Fault::from)?,
+                    self.lab.blobs.store_tree(&artifacts).await.map_err(Fault::from)?,
                 )));
             }
 
@@ -144,7 +148,7 @@ impl Site<'_> {
         &self,
         procedure: &Procedure,
         artifacts: Option<Digest>,
-        work: &Tree,
+        work: &StoredTree,
     ) -> Result<Grade, Fault> {
         let environment = procedure.verifier_environment.as_ref();
         let environment =
@@ -154,15 +158,15 @@ impl Site<'_> {
 
         let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
         let mut sandbox = self.open(&image.fill_in(environment), Purpose::Work(None)).await?;
-        image.enter(&mut sandbox, Some(work)).await?;
+        image.enter(&mut sandbox, &self.lab.blobs, work).await?;
 
         let graded = async {
             if let Some(expectation) = procedure.expectation {
                 return self.resolve(&procedure.verifier, expectation, &mut sandbox).await;
             }
             if let Some(artifacts) = artifacts {
-                let stored = self.lab.blobs.get_tree([artifacts]).await.map_err(Fault::from)?;
-                deliver(&mut sandbox, &procedure.artifacts, &stored).await?;
+                let stored = self.lab.blobs.open_tree([artifacts]).await.map_err(Fault::from)?;
+                deliver(&mut sandbox, &procedure.artifacts, &self.lab.blobs, &stored).await?;
             }
             self.reward(&procedure.verifier, &mut sandbox, &image).await
         };
@@ -177,7 +181,8 @@ impl Site<'_> {
         self.lab.require_room()?;
         match setback {
             Setback::Failed(reason, log) => {
-                let rewards = if procedure.is_rewarded() { Rewards::of(0.0) } else { Rewards::default() };
+                let name = self.task.tests.reward_rule.reward.clone().unwrap_or(Rewards::MAIN.into());
+                let rewards = Rewards(procedure.is_rewarded().then_some((name, 0.0)).into_iter().collect());
                 self.conclude(TestRun { trouble: Some(reason), log, ..TestRun::default() }, rewards).await
             }
             Setback::Refused(refused) => Err(Fault::lasting(unrunnable(&refused))),
@@ -194,10 +199,11 @@ impl Site<'_> {
     ) -> Result<Grade, Setback> {
         // What an agent planted there goes, unless it cannot be told from what the image has.
         if verifier.files.is_some() && (!image.has_tests || self.task.stages.len() > 1) {
-            remove(sandbox, TESTS_FOLDER).await??;
+            remove(sandbox, &self.lab.blobs, TESTS_FOLDER).await??;
         }
-        lay(sandbox, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into())).await??;
-        remove(sandbox, VERIFIER_FOLDER).await??;
+        lay(sandbox, &self.lab.blobs, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into()))
+            .await??;
+        remove(sandbox, &self.lab.blobs, VERIFIER_FOLDER).await??;
         succeeds(sandbox, &format!("{MAKE_LOG_FOLDERS}; chmod +x {}", verifier.command)).await?;
 
         // A user that is missing is far more likely the task's mistake than the agent's doing.
@@ -209,8 +215,13 @@ impl Site<'_> {
         // Some verifiers read their own output from there.
         let output = format!("{VERIFIER_FOLDER}/test-stdout.txt");
         let command = format!("({}) >{output} 2>&1", verifier.command);
-        let exit =
-            self.lab.errand(&Script { command, ..verifier.clone() }).await?.run(sandbox, 0).await??.exit;
+        let exit = self
+            .lab
+            .errand(&Script { command, ..verifier.clone() })
+            .await?
+            .run(sandbox, &self.lab.blobs, 0)
+            .await??
+            .exit;
         let show = Command {
             script: &format!("cat {output}"),
             timeout: verifier.timeout,
@@ -229,11 +240,18 @@ impl Site<'_> {
             },
         };
         let rewards = rewards.map_err(|flaw| {
-            let said = text::abridge(log.trim(), QUOTED_BYTES);
-            Fault::lasting(format!("the verifier left no reward: {flaw}\n{said}").trim_end())
+            let reason = format!("the verifier left no reward: {flaw}");
+            if self.trusts_verifier {
+                return Setback::Failed(reason, log.clone());
+            }
+            Fault::lasting(format!("{reason}\n{}", text::abridge(log.trim(), QUOTED_BYTES)).trim_end()).into()
         })?;
 
-        let status_of_all = if rewards.are_full() { TestStatus::Passed } else { TestStatus::Failed };
+        let status_of_all = if self.task.tests.reward_rule.passes(&rewards) {
+            TestStatus::Passed
+        } else {
+            TestStatus::Failed
+        };
         let tests = [(Rewards::MAIN.to_owned(), status_of_all)].into();
         Ok(self
             .conclude(TestRun { tests, exit_status: Some(status), log, ..TestRun::default() }, rewards)
@@ -247,20 +265,20 @@ impl Site<'_> {
             .map(|(name, reward)| format!("{name} = {reward}"))
             .collect::<Vec<_>>()
             .join(", ");
+        let passes = run.trouble.is_none() && self.task.tests.reward_rule.passes(&rewards);
         Ok(Grade {
-            verdict: Verdict::passed_if(rewards.are_full()),
-            passed: rewards.are_full().into(),
+            verdict: Verdict::passed_if(passes),
+            passed: passes.into(),
             required: 1,
-            reason: run
-                .trouble
-                .clone()
-                .or((!rewards.are_full()).then(|| format!("the verifier gave {given}"))),
+            reason: run.trouble.clone().or((!passes).then(|| format!("the verifier gave {given}"))),
             not_passed: Vec::new(),
             tampered: Vec::new(),
             run: self.lab.blobs.put_json(&run).await?,
             crashed: run.trouble.is_some(),
             categories: Default::default(),
             rewards,
+            set_aside: 0,
+            found_flaky: Vec::new(),
         })
     }
 
@@ -272,8 +290,12 @@ impl Site<'_> {
         sandbox: &mut Sandbox,
     ) -> Result<Grade, Setback> {
         let expectation: Expectation = self.lab.blobs.get_json(expectation).await.map_err(Fault::from)?;
-        let Output { exit, text } =
-            self.lab.errand(verifier).await?.run(sandbox, swe_bench::MAX_LOG_BYTES).await??;
+        let Output { exit, text } = self
+            .lab
+            .errand(verifier)
+            .await?
+            .run(sandbox, &self.lab.blobs, swe_bench::MAX_LOG_BYTES)
+            .await??;
         let log = text::abridge(&text, LOG_BYTES).into_owned();
         let exit_status = Some(ended(exit, verifier, &log)?);
         self.lab.require_room()?;

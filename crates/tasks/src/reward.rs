@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Grade, Rewards, Stage, text};
+use loopyard_core::{Fault, Grade, Procedure, RewardRule, Rewards, Stage, Verdict, text};
 use serde_json::Value;
 
 /// How much of an unreadable reward is quoted, in bytes.
@@ -41,6 +41,32 @@ pub fn total_rewards<'a>(stages: &[Stage], grades: impl IntoIterator<Item = &'a 
         counted.extend(Some(&grade.rewards).filter(|rewards| !rewards.is_empty()));
     }
     Rewards::mean(&counted)
+}
+
+/// Whether a trial goes on past a stage that has this grade, in a task that brings its own scripts.
+pub fn goes_on(procedure: &Procedure, grade: &Grade) -> bool {
+    !grade.crashed && grade.rewards.reach(&procedure.min_rewards)
+}
+
+/// Whether such a trial has passed, given the grades of the stages that it got to.
+pub fn passes(stages: &[Stage], grades: &[&Grade], rule: &RewardRule) -> bool {
+    let earlier = stages.iter().flat_map(|stage| &stage.procedure).zip(grades).take(stages.len() - 1);
+    let has_ended = grades.len() == stages.len() && earlier.into_iter().all(|(it, grade)| goes_on(it, grade));
+    let rewards = total_rewards(stages, grades.iter().copied());
+    if rewards.is_empty() {
+        return has_ended && grades.iter().all(|grade| grade.verdict == Verdict::Passed);
+    }
+    has_ended && grades.last().is_some_and(|last| !last.crashed) && rule.passes(&rewards)
+}
+
+/// The fault of rewards that a sweep's rule cannot decide on.
+pub fn require_decidable(rule: &RewardRule, rewards: &Rewards) -> Result<(), Fault> {
+    match rule.ambiguity(rewards) {
+        Some(flaw) => {
+            Err(Fault::lasting(format!("{flaw}. Set `reward`, and perhaps `pass_at`, in the sweep file")))
+        }
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]

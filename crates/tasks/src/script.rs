@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{Changes, Fault, Script, Tree, TreePath};
-use loopyard_sandbox::{Command, Exit, Output, Refused, Sandbox, SandboxError};
+use loopyard_core::{Changes, Fault, Script, StoredChanges, StoredTree, TreePath};
+use loopyard_sandbox::{Command, Exit, NOW, Output, Refused, Sandbox, SandboxError};
+use loopyard_store::Blobs;
 use tokio::time::{Instant, sleep};
 
 use crate::{Lab, disk};
@@ -17,14 +18,14 @@ pub struct Errand {
     /// The script.
     pub script: Script,
     /// The tree that it names.
-    pub files: Option<Arc<Tree>>,
+    pub files: Option<Arc<StoredTree>>,
 }
 
 impl Lab {
     /// Fetches a script's files.
     pub async fn errand(&self, script: &Script) -> Result<Errand, Fault> {
         let files = match script.files {
-            Some(files) => Some(self.tree(files).await?),
+            Some(files) => Some(self.tree(files.blob).await?),
             None => None,
         };
         Ok(Errand { script: script.clone(), files })
@@ -36,15 +37,16 @@ impl Errand {
     pub async fn run(
         &self,
         sandbox: &mut Sandbox,
+        blobs: &Blobs,
         keep: usize,
     ) -> Result<Result<Output, Refused>, SandboxError> {
         let Script { command, env, user, timeout, folder, retries, .. } = &self.script;
         let workdir = sandbox.workdir().to_owned();
         let laid = match (&self.files, folder) {
             (Some(files), Some(folder)) => {
-                lay(sandbox, folder, |name| disk::moved(files, name).to_changes()).await?
+                lay(sandbox, blobs, folder, |name| disk::moved(files, name).to_changes()).await?
             }
-            (Some(files), None) => sandbox.apply_at(&workdir, &files.to_changes()).await?,
+            (Some(files), None) => sandbox.lay_at(&workdir, blobs, &files.to_changes(), NOW).await?,
             (None, _) => Ok(()),
         };
         if let Err(refused) = laid.and(sandbox.act_as(user.as_deref()).await?) {
@@ -73,19 +75,24 @@ impl Errand {
 /// Applies the changes that are made for the last part of an absolute path. A link there is replaced, and one above it followed.
 pub(crate) async fn lay(
     sandbox: &mut Sandbox,
+    blobs: &Blobs,
     path: &str,
-    changes: impl FnOnce(&TreePath) -> Changes,
+    changes: impl FnOnce(&TreePath) -> StoredChanges,
 ) -> Result<Result<(), Refused>, SandboxError> {
     let (parent, name) = path.rsplit_once('/').unwrap_or_default();
     match TreePath::new(name) {
-        Ok(name) => sandbox.apply_at(&format!("{parent}/"), &changes(&name)).await,
+        Ok(name) => sandbox.lay_at(&format!("{parent}/"), blobs, &changes(&name), NOW).await,
         Err(error) => Ok(Err(Refused(error.0))),
     }
 }
 
 /// Deletes whatever is at an absolute path.
-pub(crate) async fn remove(sandbox: &mut Sandbox, path: &str) -> Result<Result<(), Refused>, SandboxError> {
-    lay(sandbox, path, |name| Changes([(name.clone(), None)].into())).await
+pub(crate) async fn remove(
+    sandbox: &mut Sandbox,
+    blobs: &Blobs,
+    path: &str,
+) -> Result<Result<(), Refused>, SandboxError> {
+    lay(sandbox, blobs, path, |name| Changes([(name.clone(), None)].into())).await
 }
 
 /// Whether a short command succeeds as root. The sandbox goes on acting for root.

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use loopyard_core::{Assignment, Fault, Job, Progress, Suspension, Task};
+use loopyard_core::{Assignment, Fault, Job, Progress, Suspension, WORKER_REVISION};
 use loopyard_models::{Endpoints, Models};
-use loopyard_tasks::{Lab, TaskCheck};
+use loopyard_tasks::{Lab, Needs};
 
 use crate::{
     lease::Lease,
@@ -16,8 +16,8 @@ use crate::{
 /// How long a recalled job's step may run on. Most commands and many calls end within it.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// How often a task's check runs its solution, to find the tests that flicker.
-const CHECK_RUNS: u32 = 3;
+/// How long a job of an older coordinator's is held before it is handed back, so that it is not taken again at once.
+const UPGRADE_PAUSE: Duration = Duration::from_secs(15);
 
 /// What a worker's jobs share.
 pub(crate) struct Means {
@@ -60,16 +60,18 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
 }
 
 async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Result<Progress, Break> {
+    if assignment.revision < WORKER_REVISION {
+        tracing::warn!(
+            "the coordinator is of an earlier release, so this worker runs nothing until that is upgraded"
+        );
+        lease.recall.run_until_cancelled(tokio::time::sleep(UPGRADE_PAUSE)).await;
+        return Err(Break::Suspend(Suspension::Drained));
+    }
     if let (Job::Prepare(_), Some(task)) = (assignment.job, &assignment.task) {
-        let (lab, settings) = (&means.lab, &assignment.settings);
-        if assignment.check {
-            lease.unless_recalled(require_sound(lab, task)).await?;
-        }
-        let mut prepared = lease.unless_recalled(lab.prepare(task, settings)).await?;
-        if assignment.evolves {
-            prepared = lease.unless_recalled(lab.with_targets(task, settings, prepared)).await?;
-        }
-        return Ok(Progress::Prepared(prepared));
+        let needs = Needs::of(assignment);
+        return Ok(Progress::Prepared(
+            lease.unless_recalled(Box::pin(means.lab.prepare(task, &needs))).await?,
+        ));
     }
 
     let mut endpoints = BTreeMap::new();
@@ -87,18 +89,6 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Res
         .unless_recalled(Trial::open(assignment, lease, &means.lab, models, means.checkpoint_interval))
         .await?;
     Ok(Progress::Outcome(Box::new(trial.run().await?)))
-}
-
-async fn require_sound(lab: &Lab, task: &Task) -> Result<(), Fault> {
-    let TaskCheck { stages, error, .. } = loopyard_tasks::check(lab, task, CHECK_RUNS).await;
-    let problem = stages.iter().find_map(|stage| Some((&stage.stage, stage.problems.first()?)));
-    match (error, problem) {
-        (Some(error), _) => Err(Fault::passing(error)),
-        (None, Some((stage, problem))) => {
-            Err(Fault::lasting(format!("it fails its check: in the stage `{stage}`, {problem}")))
-        }
-        (None, None) => Ok(()),
-    }
 }
 
 impl Lease {

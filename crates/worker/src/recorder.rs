@@ -1,8 +1,8 @@
 //! Keeps a trial's record, and stores only what is new in it.
 
 use loopyard_core::{
-    Arm, Changes, Conversation, Digest, Ending, Fault, Message, Origin, Outcome, Record, Reply, SandboxKind,
-    StageRecord, StoredConversation, Transcript, Tree, Verdict,
+    Arm, Conversation, Digest, Ending, Fault, Message, Origin, Outcome, Record, Reply, SandboxKind,
+    StageRecord, StoredChanges, StoredConversation, StoredTree, Transcript, Verdict,
 };
 use loopyard_models::{Models, written_reply};
 use loopyard_tasks::Lab;
@@ -88,25 +88,25 @@ impl<'a> Recorder<'a> {
     }
 
     /// Adds a snapshot to a stage.
-    pub(crate) async fn add_layer(&mut self, index: usize, layer: &Changes) -> Result<(), Fault> {
+    pub(crate) async fn add_layer(&mut self, index: usize, layer: &StoredChanges) -> Result<(), Fault> {
         if !layer.0.is_empty() {
-            let digest = self.lab.blobs.put_layer(layer).await?;
+            let digest = self.lab.blobs.store_layer(layer).await?;
             self.stage(index).layers.push(digest);
         }
         Ok(())
     }
 
     /// The workspace as so many stages left it, from the stored bytes.
-    pub(crate) async fn tree_after(&self, stages: usize) -> Result<Tree, Fault> {
+    pub(crate) async fn tree_after(&self, stages: usize) -> Result<StoredTree, Fault> {
         self.tree_within(stages, 0).await
     }
 
     /// The workspace with only so many of the layers of the stage at this index.
-    pub(crate) async fn tree_within(&self, index: usize, layers: usize) -> Result<Tree, Fault> {
+    pub(crate) async fn tree_within(&self, index: usize, layers: usize) -> Result<StoredTree, Fault> {
         let earlier: usize = self.record.stages[..index].iter().map(|stage| stage.layers.len()).sum();
-        let mut tree = Tree::clone(&*self.lab.tree(self.record.start).await?);
+        let mut tree = StoredTree::clone(&*self.lab.tree(self.record.start).await?);
         for layer in self.record.layers().skip(1).take(earlier + layers).collect::<Vec<_>>() {
-            tree.apply(&self.lab.blobs.get_layer(layer).await?);
+            tree.apply(&self.lab.blobs.open_layer(layer).await?);
         }
         Ok(tree)
     }
@@ -122,6 +122,9 @@ impl<'a> Recorder<'a> {
             stages_passed: 0,
             tests_passed: 0,
             tests_required: 0,
+            tests_set_aside: 0,
+            found_flaky: Vec::new(),
+            failed_on: None,
             tampered: Vec::new(),
             exceptions: Vec::new(),
             policy_verdicts: Default::default(),

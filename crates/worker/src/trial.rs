@@ -11,12 +11,12 @@ mod rounds;
 use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{
-    Arm, Assignment, Course, Fault, Job, Outcome, Policy, Prepared, Procedure, Record, Stage, Stop,
-    Suspension, Task, Verdict,
+    Arm, Assignment, Course, Digest, Fault, GRADER_VERSION, Job, Outcome, Policy, Prepared, Procedure,
+    Record, Setting, Stage, Stop, Suspension, Task, Verdict,
 };
 use loopyard_loops::Definition;
 use loopyard_models::Models;
-use loopyard_tasks::{Lab, Site};
+use loopyard_tasks::{Lab, Needs, Site, reward};
 use tracing::{Instrument, Span};
 
 use self::grading::make_room;
@@ -44,7 +44,10 @@ pub(crate) struct Trial<'a> {
     task: &'a Task,
     arm: &'a Arm,
     definition: &'static Definition,
+    setting: Setting,
     course: Course<'a>,
+    /// The blob of the tree that the course starts from on this worker.
+    start: Digest,
     /// All the setting's stages, of which the course may have only some.
     stages: &'a [Stage],
     lease: &'a Lease,
@@ -87,18 +90,18 @@ impl<'a> Trial<'a> {
             ))
         })?;
 
-        let prepared = lab.adopt(task, setting, prepared).await?;
-        let mut site = lab.site(task, &prepared.env).await?;
+        let prepared = Box::pin(lab.adopt(task, Needs::of(assignment), prepared)).await?;
+        let mut site = lab.site(task, &prepared).await?;
         if let Some(program) = arm.program.as_ref().filter(|_| matches!(assignment.job, Job::Trial(_))) {
             site.add_program(program).await?;
         }
-        course.start = site.start_of(course)?;
+        let start = site.start_of(course)?;
         let site = Arc::new(site);
 
-        let graded_by = task.grading_key(setting);
+        let graded_by = Digest::of(format!("{} {GRADER_VERSION}", task.grading_key(setting)));
         let origin = assignment.origin.as_ref().filter(|_| assignment.record.is_none());
         let stored = assignment.record.or(origin.map(|origin| origin.point.record));
-        let mut recorder = Recorder::open(lab, stored, Record::new(course.start, graded_by)).await?;
+        let mut recorder = Recorder::open(lab, stored, Record::new(start, graded_by)).await?;
         if let Some(origin) = origin {
             recorder.branch(origin, arm, &models)?;
         }
@@ -107,7 +110,10 @@ impl<'a> Trial<'a> {
             let stages = (stages as usize).max(recorder.record.stages.len());
             course.stages = course.stages.get(..stages).unwrap_or(course.stages);
         }
-        if recorder.record.graded_by != graded_by || matches!(assignment.job, Job::Grade(_)) {
+        let grades = recorder.record.stages.iter().flat_map(|stage| &stage.grade);
+        let met_flaky =
+            !arm.evolves() && grades.flat_map(|it| &it.not_passed).any(|id| assignment.flaky.contains(id));
+        if recorder.record.graded_by != graded_by || met_flaky || matches!(assignment.job, Job::Grade(_)) {
             recorder.record.graded_by = graded_by;
             // A reward that was given in the agent's own sandbox cannot be given again, and stands.
             let is_rewarded = task.procedures().any(Procedure::is_rewarded);
@@ -123,7 +129,9 @@ impl<'a> Trial<'a> {
             task,
             arm,
             definition,
+            setting,
             course,
+            start,
             stages,
             lease,
             lab,
@@ -173,7 +181,7 @@ impl<'a> Trial<'a> {
             };
 
             let goes_on = match &self.course.stages[index].procedure {
-                Some(procedure) => !grade.crashed && grade.rewards.reach(&procedure.min_rewards),
+                Some(procedure) => reward::goes_on(procedure, &grade),
                 // It goes on while any policy passes, so that a report can switch among them.
                 None => grade.verdict_under(Policy::Core) == Verdict::Passed && ending.stop == Stop::Finished,
             };
@@ -181,10 +189,25 @@ impl<'a> Trial<'a> {
                 let mut endings =
                     self.recorder.record.stages[..index].iter().filter_map(|stage| stage.ending.clone());
                 let ending = endings.find(|earlier| earlier.stop != Stop::Finished).unwrap_or(ending);
-                return Ok(self.outcome(index, ending, &grade, record));
+                let (outcome, rule) =
+                    (self.outcome(index, ending, &grade, record), &self.task.tests.reward_rule);
+                // Work that does not build may be given none of the chosen reward, and has then failed.
+                if rule.reward.is_none() || !self.prepared.is_proven {
+                    self.require_decidable(&outcome).await?;
+                }
+                return Ok(outcome);
             }
             index += 1;
         }
+    }
+
+    /// Fails if the sweep's rule cannot decide on a trial's rewards. They are kept, so a retry buys nothing again.
+    async fn require_decidable(&mut self, outcome: &Outcome) -> Result<(), Fault> {
+        let decidable = reward::require_decidable(&self.task.tests.reward_rule, &outcome.rewards);
+        if decidable.is_err() {
+            self.checkpoint().await?;
+        }
+        decidable
     }
 
     /// Whether work that was begun in another sandbox may not go on in a new one.
@@ -199,12 +222,12 @@ impl<'a> Trial<'a> {
     async fn start_again(&mut self) -> Result<(), Fault> {
         let restarts = self.recorder.record.restarts + 1;
         if restarts <= MAX_RESTARTS {
-            self.recorder.start_again(self.course.start, restarts);
+            self.recorder.start_again(self.start, restarts);
             return Ok(());
         }
 
         // A retry starts from this record, and so has all its restarts again.
-        self.recorder.start_again(self.course.start, 0);
+        self.recorder.start_again(self.start, 0);
         self.checkpoint().await?;
         Err(Fault::lasting(format!(
             "it was broken off again after starting afresh {MAX_RESTARTS} times, since it keeps state outside its workspace"

@@ -30,7 +30,7 @@ for file in Path("jobs").glob("*/*/result.json"):
     trial = json.loads(file.read_text())
     theirs[trial["task_name"], trial["agent_info"]["name"]] = (trial["verifier_result"] or {}).get("rewards")
 
-write({"own.toml": f"tasks = ['{TASKS}/*']\n[[arms]]\nloop = ['reference', 'idle']\n"})
+write({"own.toml": f"tasks = ['{TASKS}/*']\nkeep_unsound = true\n[[arms]]\nloop = ['reference', 'idle']\n"})
 loopyard("run", "own.toml")
 ours = {(row["task"], AGENTS[row["arm"]]): row for row in rows("own")}
 

@@ -1,11 +1,11 @@
-//! The tools that list and search. They read the worker's mirror of the workspace, so they run nothing in
+//! The tools that list and search. They read the workspace as it is stored, so they run nothing in
 //! the sandbox and need no program of its image.
 
-use loopyard_core::{Node, TreePath, text};
+use loopyard_core::{Node, StoredNode, StoredTree, TreePath, text};
 use loopyard_sandbox::{Refused, SandboxError, Workspace};
 use regex::bytes::Regex;
 
-use super::page;
+use super::{OUTPUT_BYTES, page};
 
 /// How much of a matching line is shown, in bytes.
 const LINE_BYTES: usize = 300;
@@ -24,10 +24,23 @@ pub(super) async fn search(workspace: &mut Workspace, pattern: &str, path: Optio
         Err(error) => return Ok(Err(Refused(error.to_string()))),
     };
     workspace.look().await?;
-    let files = files_under(workspace, path);
-    Ok(files.map(|files| {
-        first_page(files.flat_map(|(path, node)| matches(&pattern, path, node)), "No line matches.")
-    }))
+    let files: StoredTree = match files_under(workspace, path) {
+        Ok(files) => files.map(|(path, node)| (path.clone(), node.clone())).collect(),
+        Err(refused) => return Ok(Err(refused)),
+    };
+
+    let (mut lines, mut bytes) = (Vec::new(), 0);
+    for batch in files.batches() {
+        let loaded = workspace.blobs.load(&batch).await?;
+        for line in loaded.iter().flat_map(|(path, node)| matches(&pattern, path, node)) {
+            bytes += line.len();
+            lines.push(line);
+            if bytes > OUTPUT_BYTES {
+                return Ok(Ok(first_page(lines.into_iter(), "")));
+            }
+        }
+    }
+    Ok(Ok(first_page(lines.into_iter(), "No line matches.")))
 }
 
 fn matches(pattern: &Regex, path: &TreePath, node: &Node) -> impl Iterator<Item = String> {
@@ -41,7 +54,7 @@ fn matches(pattern: &Regex, path: &TreePath, node: &Node) -> impl Iterator<Item 
 fn files_under<'a>(
     workspace: &'a Workspace,
     path: Option<&str>,
-) -> Result<impl Iterator<Item = (&'a TreePath, &'a Node)> + use<'a>, Refused> {
+) -> Result<impl Iterator<Item = (&'a TreePath, &'a StoredNode)> + use<'a>, Refused> {
     if !workspace.is_mirrored() {
         return Err(Refused("the working directory is too large for this tool. Use your others".into()));
     }
@@ -61,7 +74,7 @@ fn files_under<'a>(
         root.as_ref().is_none_or(|root| path == root || path.ancestors().any(|it| it == *root))
     };
     let is_noise = |path: &TreePath| path.is_cache() || path.parts().any(|part| part == b".git");
-    Ok(tree.iter().filter(move |(path, node)| **node != Node::Folder && is_inside(path) && !is_noise(path)))
+    Ok(tree.iter().filter(move |(path, node)| !node.is_folder() && is_inside(path) && !is_noise(path)))
 }
 
 fn first_page(mut lines: impl Iterator<Item = String>, if_none: &str) -> String {

@@ -37,7 +37,7 @@ struct Draft<'a> {
 impl Suite<'_> {
     /// The test of an answer: the card's own for choice A, and its twin for choice B.
     pub fn regression(&self, card: &Finding, answer: &Answer) -> Regression {
-        let is_python = Check { file: &card.file, body: "" }.is_python();
+        let is_python = Check::new(&card.file, "").is_python();
         let (folder, framework) = (self.folder(is_python), self.framework(is_python));
 
         let plain = |text: &str| {
@@ -78,7 +78,7 @@ impl Suite<'_> {
 
     fn python(&self, draft: &Draft<'_>, framework: Framework) -> (String, String) {
         let name = format!("test_decision_{}", draft.words.join("_"));
-        let check = Check { file: &draft.card.file, body: draft.body };
+        let check = Check::new(&draft.card.file, draft.body);
         let (import, test) = match framework {
             Framework::Pytest => ("", format!("def {name}():\n{}", check.indented("    "))),
             _ => (
@@ -149,7 +149,7 @@ impl Suite<'_> {
             if is_typed { "// @ts-nocheck\n" } else { "" },
             draft.heading("//"),
             Value::from(draft.answer.rule.as_str()),
-            Check { file: &draft.card.file, body: &body }.indented("  "),
+            Check::new(&draft.card.file, &body).indented("  "),
         );
         (name, text)
     }

@@ -23,9 +23,16 @@ pub struct Check<'a> {
     pub file: &'a str,
     /// Its statements.
     pub body: &'a str,
+    /// The lines of that file of which it must run one, if any.
+    pub lines: &'a [u32],
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    /// A check that need not run any line.
+    pub(crate) fn new(file: &'a str, body: &'a str) -> Self {
+        Self { file, body, lines: &[] }
+    }
+
     pub(crate) fn is_python(&self) -> bool {
         Language::of(self.file).is_some_and(Language::is_python)
     }
@@ -67,7 +74,7 @@ mod tests {
 
     #[test]
     fn indenting_changes_no_text() {
-        let check = Check { file: "a.py", body: "text = '''a\nb'''\n\nassert text" };
+        let check = Check::new("a.py", "text = '''a\nb'''\n\nassert text");
 
         assert_eq!(check.indented("    "), "    text = '''a\nb'''\n\n    assert text\n");
     }

@@ -1,8 +1,8 @@
 //! Runs checks in a sandbox, each on the project as it was given.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{Fault, Ran, Tree, text};
+use loopyard_core::{Fault, Ran, StoredTree, text};
 use loopyard_sandbox::{Command, Exit, SandboxError, Workspace};
 use loopyard_tasks::Site;
 
@@ -11,6 +11,8 @@ use crate::Project;
 
 const PYTHON_HARNESS: &str = include_str!("harness.py");
 const SCRIPT_HARNESS: &str = include_str!("harness.mjs");
+const PYTHON_TRACER: &str = include_str!("tracer.py");
+const SCRIPT_TRACER: &str = include_str!("tracer.mjs");
 
 /// Scripts load files by relative paths, so a check stands at the top of the project.
 const CHECK_NAME: &str = "loopyard_check";
@@ -51,10 +53,10 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs a check on these files, whatever earlier checks have done to them.
-    pub async fn run(&mut self, check: Check<'_>, tree: &Tree) -> Result<Ran, Fault> {
+    pub async fn run(&mut self, check: Check<'_>, tree: &Arc<StoredTree>) -> Result<Ran, Fault> {
         let mut workspace = match self.workspace.take() {
             Some(workspace) => workspace,
-            None => self.site.workspace(tree.clone()).await?,
+            None => Box::pin(self.site.workspace(Arc::clone(tree), StoredTree::clone(tree), None)).await?,
         };
         self.runs += 1;
         match self.run_in(&mut workspace, check, tree).await {
@@ -78,10 +80,10 @@ impl<'a> Runner<'a> {
         &mut self,
         workspace: &mut Workspace,
         check: Check<'_>,
-        tree: &Tree,
+        tree: &StoredTree,
     ) -> Result<Ran, SandboxError> {
         let restoring = workspace.last_seen().changes_to(tree);
-        workspace.sandbox.apply(&restoring).await?;
+        workspace.apply(&restoring).await?;
 
         let folder = format!("/tmp/check-{}", self.runs);
         let (extension, harness, code) = match check.is_python() {
@@ -92,9 +94,15 @@ impl<'a> Runner<'a> {
                 format!("export default async (assert, require) => {{\n{}}};\n", check.indented("")),
             ),
         };
-        for (path, text) in
-            [(format!("{folder}/harness.{extension}"), harness), (format!("{CHECK_NAME}.{extension}"), &code)]
-        {
+        let tracer = match check.is_python() {
+            true => (format!("{folder}/tracer/sitecustomize.py"), PYTHON_TRACER),
+            false => (format!("{folder}/tracer.mjs"), SCRIPT_TRACER),
+        };
+        for (path, text) in [
+            (format!("{folder}/harness.{extension}"), harness),
+            (format!("{CHECK_NAME}.{extension}"), &code),
+            tracer,
+        ] {
             if let Err(refused) = workspace.sandbox.write(&path, text.into()).await? {
                 return Err(SandboxError::Destroyed(format!("{path} cannot be written: {refused}")));
             }
@@ -105,23 +113,41 @@ impl<'a> Runner<'a> {
             (false, true) => "$(command -v tsx || command -v node_modules/.bin/tsx || echo node)",
             (false, false) => "node",
         };
-        let outcome = format!("{folder}/outcome.json");
+        let (outcome, mark) = (format!("{folder}/outcome.json"), format!("{folder}/reached"));
+        let run = format!("{program} {folder}/harness.{extension} {CHECK_NAME}.{extension} {outcome}");
+        let script = match (check.lines, check.is_python()) {
+            ([], _) => run,
+            (_, true) => format!("PYTHONPATH={folder}/tracer${{PYTHONPATH:+:$PYTHONPATH}} {run}"),
+            (_, false) => format!(
+                "NODE_V8_COVERAGE={folder}/coverage {run} && node {folder}/tracer.mjs {folder}/coverage"
+            ),
+        };
+        let cited =
+            serde_json::json!([format!("{}/{}", workspace.sandbox.workdir(), check.file), check.lines, mark])
+                .to_string();
         let command = Command {
-            script: &format!("{program} {folder}/harness.{extension} {CHECK_NAME}.{extension} {outcome}"),
+            script: &script,
             timeout: self.timeout,
             keep: OUTPUT_BYTES,
-            env: &[("HOME", &folder), ("TMPDIR", &folder), ("LOOPYARD_ROOTS", &self.python_roots)],
+            env: &[
+                ("HOME", &folder),
+                ("TMPDIR", &folder),
+                ("LOOPYARD_ROOTS", &self.python_roots),
+                ("LOOPYARD_CITED", &cited),
+            ],
         };
         let output = workspace.sandbox.run(command).await?;
         let output = output
             .map_err(|refused| SandboxError::Unavailable(format!("a check cannot start: {refused}")))?;
 
         let told = workspace.sandbox.read(&outcome, OUTPUT_BYTES as u64 * 8).await?.ok();
+        let is_reached = check.lines.is_empty() || workspace.sandbox.read(&mark, 1).await?.is_ok();
         workspace.look().await?;
         workspace.take_layer();
 
         let said = text::abridge(output.text.trim(), MESSAGE_BYTES);
         Ok(match (told.and_then(|json| serde_json::from_slice(&json).ok()), output.exit) {
+            (Some(Ran::Passed), _) if !is_reached => Ran::Unreached,
             (Some(ran), _) => ran,
             (None, Exit::Status(NOT_FOUND)) => Ran::Lacking(said.into()),
             (None, Exit::Status(status)) => {

@@ -34,8 +34,8 @@ impl Steps<'_> {
     /// Why a file cannot be loaded, if it cannot. A program that exits as it is loaded can still be run as one.
     async fn lack_of(&mut self, file: &str) -> Result<Option<String>, Halt> {
         let Some(loader) = self.audit.project.file(file).map(SourceFile::loader) else { return Ok(None) };
-        Ok(match self.bench.run(Check { file, body: &loader }, Version::Work).await? {
-            Ran::Passed => None,
+        Ok(match self.bench.run(Check::new(file, &loader), Version::Work).await? {
+            Ran::Passed | Ran::Unreached => None,
             Ran::Raised(why) | Ran::Broken(why)
                 if why.starts_with("SystemExit") || why.starts_with(EXITED) =>
             {
@@ -82,17 +82,25 @@ impl Steps<'_> {
 
     async fn prove(
         &mut self,
-        Finding { file, test, twin, .. }: &Finding,
+        Finding { file, lines, test, twin, .. }: &Finding,
     ) -> Result<(Proof, Option<String>), Halt> {
-        let (proof, evidence) = match self.bench.run(Check { file, body: test }, Version::Work).await? {
+        let length = self.audit.project.file(file).map_or(0, |source| source.text.lines().count() as u32);
+        let lines = &if lines.is_empty() { (1..=length).collect() } else { lines.clone() };
+
+        let (proof, evidence) = match self.bench.run(Check { file, body: test, lines }, Version::Work).await?
+        {
             Ran::Failed(why) => (Proof::Refuted, format!("Its test failed: {why}")),
             Ran::Raised(why) => match self.lack_of(file).await? {
                 Some(lack) => (Proof::Unproved, lack),
                 None => (Proof::Refuted, format!("Its test failed: {why}")),
             },
             Ran::Broken(why) | Ran::Lacking(why) => (Proof::Unproved, format!("Its test cannot run: {why}")),
-            Ran::Passed => match self.bench.run(Check { file, body: twin }, Version::Work).await? {
-                Ran::Passed => {
+            Ran::Unreached => (
+                Proof::Vacuous,
+                format!("Its test passed, and ran none of the lines of {file} that it cites."),
+            ),
+            Ran::Passed => match self.bench.run(Check::new(file, twin), Version::Work).await? {
+                Ran::Passed | Ran::Unreached => {
                     (Proof::Vacuous, "Its test passed, and so did the twin that asserts the opposite.".into())
                 }
                 Ran::Failed(why) | Ran::Raised(why) => {
@@ -108,6 +116,6 @@ impl Steps<'_> {
 
     async fn was_so_before(&mut self, Finding { file, test, .. }: &Finding) -> Result<bool, Halt> {
         Ok(self.audit.project.has_base
-            && self.bench.run(Check { file, body: test }, Version::Base).await? == Ran::Passed)
+            && self.bench.run(Check::new(file, test), Version::Base).await? == Ran::Passed)
     }
 }

@@ -126,12 +126,12 @@ impl Steps<'_> {
 
         // A requirement that is wholly missing has no file, and its probe still has a language.
         let ran = match requirement.probe.as_ref().zip(file.or(project.audited().next())) {
-            Some((body, file)) => self.bench.run(Check { file: &file.path, body }, Version::Work).await?,
+            Some((body, file)) => self.bench.run(Check::new(&file.path, body), Version::Work).await?,
             None => Ran::Broken("none was written".into()),
         };
         let (status, evidence) = match ran {
             Ran::Failed(why) => (Proof::Verified, format!("Its probe failed: {why}")),
-            Ran::Passed => (Proof::Refuted, "Its probe passed.".into()),
+            Ran::Passed | Ran::Unreached => (Proof::Refuted, "Its probe passed.".into()),
             Ran::Raised(why) | Ran::Broken(why) | Ran::Lacking(why) => {
                 (Proof::Unproved, format!("Its probe proves nothing: {why}"))
             }

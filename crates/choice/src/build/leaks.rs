@@ -108,8 +108,11 @@ impl Secrets {
     async fn gather(task: &Task, last: &Record, blobs: &Blobs) -> Result<Self, BlobError> {
         let mut secrets = Self::default();
         for stage in stages(task) {
-            secrets.add_lines(&texts_of_tree(&blobs.get_tree(stage.solution).await?), Kind::Solution);
-            secrets.add_lines(&texts_of_tree(&blobs.get_tree([stage.grading]).await?), Kind::Test);
+            secrets.add_lines(
+                &texts_of_tree(&blobs.get_tree(stage.solution.map(|it| it.blob)).await?),
+                Kind::Solution,
+            );
+            secrets.add_lines(&texts_of_tree(&blobs.get_tree([stage.grading.blob]).await?), Kind::Test);
         }
 
         for grade in last.stages.iter().flat_map(|stage| &stage.grade) {

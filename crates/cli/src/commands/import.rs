@@ -1,9 +1,9 @@
 //! `loopyard import`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, text};
+use loopyard_core::{Catalog, Refusal, Rules, text};
 use loopyard_report::Document;
 
 use super::results_file::Reading;
@@ -32,6 +32,18 @@ impl Import {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let mut rows = Vec::new();
         self.reading.scan(&self.path, &mut |row| rows.push(row))?;
+        let Reading { reward, pass_at, .. } = self.reading;
+        if let Some(name) =
+            reward.as_ref().filter(|name| !rows.iter().any(|row| row.rewards.0.contains_key(*name)))
+        {
+            let known: BTreeSet<_> = rows.iter().flat_map(|row| row.rewards.0.keys()).collect();
+            return Err(Refusal::of(&self.path, format!("no trial has the reward `{name}`"))
+                .help(text::choices(name, known))
+                .into());
+        }
+        let rules = Rules { reward, pass_at, ..Rules::default() };
+        rows.iter_mut().for_each(|row| rules.apply(row));
+
         let whole = self.path.canonicalize()?;
         let stem = if whole.is_dir() { whole.file_name() } else { whole.file_stem() };
         let name = self.name.unwrap_or_else(|| stem.unwrap_or_default().to_string_lossy().into_owned());

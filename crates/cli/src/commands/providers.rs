@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use loopyard_core::{Catalog, Refusal};
 use loopyard_plan::{Operator, Overrides, Sweep};
-use loopyard_store::Blobs;
+use loopyard_tasks::Loader;
 
 use crate::{args::Place, connection, terminal::say};
 
@@ -33,14 +33,14 @@ impl Providers {
         file: &Path,
         overrides: &Overrides,
         place: &Place,
-        blobs: &Blobs,
+        loader: &Loader,
     ) -> anyhow::Result<Sweep> {
         let own = self.catalog(place)?;
         let operator = match connection::server(place)? {
             Some(client) => Operator::Server(client.catalog().await?),
             None => Operator::User(own),
         };
-        let sweep = loopyard_plan::read(file, overrides, operator, blobs).await?;
+        let sweep = loopyard_plan::read(file, overrides, operator, loader).await?;
         sweep.notes.iter().for_each(say);
         Ok(sweep)
     }

@@ -3,11 +3,9 @@
 use clap::{Args, ValueEnum};
 use loopyard_api::Client;
 use loopyard_core::{Extras, Query, Refusal, SweepStatus};
-use loopyard_report::Ledger;
-use tonic::Code;
 
 use super::{
-    selection::{self, Answerer, Selection},
+    selection::{Answerer, Selection},
     watch,
 };
 use crate::{
@@ -50,7 +48,7 @@ impl Report {
         let extras = Extras { detect: self.detect, grid: self.format == Format::Html };
         let report = match self.selection.answerer(std::slice::from_ref(&query), place).await? {
             Answerer::Coordinator(connection) => {
-                let report = aggregate(&connection.client, query, extras).await?;
+                let report: loopyard_report::Report = connection.client.aggregate(query, extras).await?;
                 if !report.is_complete() {
                     tell_of_unfinished(&connection.client, &self.subjects).await?;
                 }
@@ -103,19 +101,6 @@ pub(crate) async fn of_sweep(
     client: &Client,
     sweep: &SweepStatus,
 ) -> anyhow::Result<loopyard_report::Report> {
-    aggregate(client, Query { sweeps: vec![sweep.id.to_string()], ..Query::default() }, Extras::default())
-        .await
-}
-
-async fn aggregate(client: &Client, query: Query, extras: Extras) -> anyhow::Result<loopyard_report::Report> {
-    match (client.aggregate(query.clone(), extras).await, &query.sweeps[..]) {
-        // An older coordinator has only the rows, and a sweep that was run on it must still end in a report.
-        (Err(status), [sweep]) if status.code() == Code::Unimplemented => {
-            let (SweepStatus { id, name, .. }, mut ledger) =
-                (client.sweep(sweep).await?, Ledger::new(query.clone()));
-            selection::pour(client, &id.to_string(), &mut ledger).await?;
-            Ok(ledger.report(id.to_string(), Some(name), extras))
-        }
-        (answer, _) => Ok(answer?),
-    }
+    let query = Query { sweeps: vec![sweep.id.to_string()], ..Query::default() };
+    Ok(client.aggregate(query, Extras::default()).await?)
 }

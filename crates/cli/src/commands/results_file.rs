@@ -8,7 +8,7 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Refusal, Row, Source, text};
+use loopyard_core::{Refusal, RewardRule, Row, Source, text};
 use loopyard_report::{HARBOR_RESULT_FILE, ITERATIONS_FILE};
 
 use crate::terminal::say;
@@ -30,6 +30,16 @@ pub(super) struct Reading {
     /// The rounds that a run could have had, which SWE-CI's iteration.jsonl does not tell
     #[arg(long, default_value = "20", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rounds: u32,
+    /// Which of a Harbor task's rewards decides its verdict [default: `reward`, or its only one]
+    #[arg(long, value_name = "NAME")]
+    pub(super) reward: Option<String>,
+    /// The least value of that reward which passes [default: 1]
+    #[arg(long, value_name = "X", value_parser = finite, allow_negative_numbers = true)]
+    pub(super) pass_at: Option<f64>,
+}
+
+fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("write a number, such as 0.8")
 }
 
 /// Whether a word names results, and not a sweep.
@@ -49,7 +59,11 @@ impl Reading {
             return Err(Refusal::of(path, "a sweep file holds no results").help(help));
         }
         if let trials @ [_, ..] = &harbor_trials_in(path)[..] {
-            return read_harbor(trials, each);
+            return read_harbor(
+                trials,
+                &RewardRule { reward: self.reward.clone(), pass_at: self.pass_at },
+                each,
+            );
         }
         if loopyard_report::is_swe_benchs(&head(path)) {
             let (rows, warnings) = loopyard_report::read_swe_bench_run(&Source::read_data(path)?)?;
@@ -124,10 +138,13 @@ fn head(path: &Path) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
-fn read_harbor(trials: &[PathBuf], each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+fn read_harbor(trials: &[PathBuf], rule: &RewardRule, each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+    let read = |file: &PathBuf| loopyard_report::read_harbor_trial(&Source::read_data(file)?, rule);
+    let mut rows = trials.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    loopyard_report::fail_missing_rewards(&mut rows);
+
     let mut repeats = BTreeMap::<_, u32>::new();
-    for file in trials {
-        let row = loopyard_report::read_harbor_trial(&Source::read_data(file)?)?;
+    for row in rows {
         let count = repeats.entry((row.arm.clone(), row.task.clone())).or_default();
         each(Row { repeat: Some(*count), ..row });
         *count += 1;

@@ -133,9 +133,10 @@ impl Edit {
         let record = blobs.get_record(latest).await?;
 
         let settled = record.stages.first().map_or(0, |stage| stage.settled);
-        let start = blobs.get_tree(record.layers().take(1 + settled)).await?;
-        let work = blobs.get_tree(record.layers()).await?;
-        let document = work.get(&TreePath::new(REQUIREMENT_FILE)?).and_then(|node| node.content());
+        let start = blobs.open_tree(record.layers().take(1 + settled)).await?;
+        let work = blobs.open_tree(record.layers()).await?;
+        let handed = blobs.load(&work.only(|path, _| path.as_bytes() == REQUIREMENT_FILE.as_bytes())).await?;
+        let document = handed.get(&TreePath::new(REQUIREMENT_FILE)?).and_then(|node| node.content());
 
         Ok(Self {
             trial,
@@ -144,7 +145,9 @@ impl Edit {
             round: record.rounds + 1,
             seen: latest.to_string().chars().take(SEEN_DIGITS).collect(),
             requirements: document.map(|bytes| String::from_utf8_lossy(bytes).into()).unwrap_or_default(),
-            diff: loopyard_tasks::unified_diff(&start, &Guard::without_handouts(&work, &start)),
+            diff: loopyard_tasks::Diff::load(blobs, &start, &Guard::without_handouts(&work, &start))
+                .await?
+                .unified(),
         })
     }
 

@@ -2,10 +2,9 @@
 
 use clap::Args;
 use loopyard_plan::Sweep;
-use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::sweep_file::SweepFile;
-use crate::{args::Place, exit::Exit, launch::Launch, terminal::Form};
+use crate::{args::Place, exit::Exit, home::Home, launch::Launch, terminal::Form};
 
 const AFTER_HELP: &str = "\
 Flags narrow or override the file. To try a model on a few of its tasks:
@@ -28,10 +27,16 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let blobs = Blobs::new(ObjectBlobs::memory());
-        let Sweep { plan, controls, catalog, folders, .. } = self.sweep.read(place, &blobs).await?;
+        // Reading many tasks takes a while, so this is not left until the sweep is submitted.
+        let home = Home::open(place)?;
+        if place.server.is_none() && home.lock().await?.is_none() {
+            return Err(home.in_use().into());
+        }
+        let loader = home.loader()?;
+        let Sweep { plan, controls, catalog, folders, .. } = self.sweep.read(place, &loader).await?;
 
-        let launch = Launch { plan, controls, catalog, blobs, private: folders, resume: !self.new };
+        let launch =
+            Launch { plan, controls, catalog, blobs: loader.blobs, private: folders, resume: !self.new };
         launch.run(place, self.detach, self.form).await
     }
 }

@@ -77,7 +77,9 @@ impl Selection {
             since: self.since,
             until: self.until,
         };
-        let rules = Rules { policy: self.policy, as_released: self.as_released, gamma: self.gamma };
+        let Reading { reward, pass_at, .. } = &self.reading;
+        let (policy, as_released, gamma) = (self.policy, self.as_released, self.gamma);
+        let rules = Rules { policy, as_released, gamma, reward: reward.clone(), pass_at: *pass_at };
         Query { sweeps: subjects.to_vec(), filter, group_by: self.group_by.clone(), rules }
     }
 
@@ -112,6 +114,9 @@ impl Selection {
             }
             if ledger.is_empty() {
                 return Err(Refusal::new(ledger.why_empty(&side.sweeps)).into());
+            }
+            if let Some(flaw) = ledger.unknown_reward() {
+                return Err(Refusal::new(flaw).into());
             }
         }
         Ok(Answerer::Here(Box::new(ledger)))

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use loopyard_core::{Catalog, Money, Phase, Plan, Resumption, SweepStatus, Task};
-use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::{list, providers::Providers};
 use crate::{
@@ -137,14 +136,17 @@ impl Retry {
 impl Regrade {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let found = self.again.find(place).await?;
-        let trees = Blobs::new(ObjectBlobs::memory());
-        let tasks = loopyard_plan::reread_tasks(self.again.file(&found.plan), &found.plan, &trees).await?;
+        let loader = Home::open(place)?.loader()?;
+        let tasks = loopyard_plan::reread_tasks(self.again.file(&found.plan), &found.plan, &loader).await?;
 
         if let SweepStatus { successes, graded: graded @ 1.., .. } = found.status {
             say(format!("Before regrading, {successes} of {graded} graded trials are successes."));
         }
         let regrade = async |connection: &Connection, id: &str| {
-            trees.copy_to(&connection.blobs, &tasks.iter().flat_map(Task::trees).collect::<Vec<_>>()).await?;
+            loader
+                .blobs
+                .copy_to(&connection.blobs, &tasks.iter().flat_map(Task::blobs).collect::<Vec<_>>())
+                .await?;
             Ok(connection.client.regrade(id, tasks).await?)
         };
         self.again.go(place, &found, Catalog::default(), regrade).await

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 use clap::Args;
 use loopyard_core::{Money, Refusal, SandboxKind, Setting};
 use loopyard_plan::{Overrides, Sweep};
-use loopyard_store::Blobs;
+use loopyard_tasks::Loader;
 
 use super::providers::Providers;
 use crate::{args::Place, terminal::say, values};
@@ -56,13 +56,16 @@ pub(crate) struct SweepFile {
     /// Run every trial, whatever the file's `reuse` says
     #[arg(long, conflicts_with_all = ["reuse", "reuse_from"])]
     no_reuse: bool,
+    /// Run the tasks that fail their controls too
+    #[arg(long)]
+    keep_unsound: bool,
     #[command(flatten)]
     providers: Providers,
 }
 
 impl SweepFile {
     /// Reads the file and its tasks.
-    pub(crate) async fn read(self, place: &Place, blobs: &Blobs) -> anyhow::Result<Sweep> {
+    pub(crate) async fn read(self, place: &Place, loader: &Loader) -> anyhow::Result<Sweep> {
         if self.file.extension().is_none() && !self.file.exists() {
             let help = "Name a sweep file, such as sweep.toml. `loopyard resume NAME` goes on with a sweep that has begun.";
             return Err(Refusal::of(&self.file, "there is no such file").help(help).into());
@@ -81,9 +84,10 @@ impl SweepFile {
             budget: self.budget_usd,
             labels: self.labels,
             priority: self.priority,
+            keep_unsound: self.keep_unsound,
             reuse: Some(named).filter(|named| self.no_reuse || !named.is_empty()),
         };
-        let sweep = self.providers.read(&self.file, &overrides, place, blobs).await?;
+        let sweep = self.providers.read(&self.file, &overrides, place, loader).await?;
         warn_of_a_small_budget(&sweep);
         Ok(sweep)
     }

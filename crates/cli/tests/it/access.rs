@@ -89,7 +89,7 @@ async fn call(client: &Client, path: &str) -> Code {
 fn roles_for(path: &str) -> &'static str {
     let method = path.rsplit('/').next().unwrap();
     match method {
-        "GetBlob" => "reader submitter worker admin",
+        "GetBlob" | "GetBlobs" => "reader submitter worker admin",
         _ if path.contains("BlobService") => "submitter worker admin",
         _ if path.contains("WorkerService") => "worker admin",
         _ if path.contains("AdminService") => "admin",

@@ -183,6 +183,7 @@ async fn a_worker_that_dies_between_its_result_and_the_acknowledgement_leaves_on
         sandbox: SandboxKind::Local.into(),
         loops: loopyard_loops::LOOPS.iter().map(|it| (it.name.into(), it.version)).collect(),
         slots: 1,
+        revision: loopyard_core::WORKER_REVISION,
         ..Default::default()
     };
     let lease = doomed.lease(offer).await.unwrap().into_inner().assignments.remove(0).lease;

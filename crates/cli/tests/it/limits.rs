@@ -42,7 +42,24 @@ fn a_file_or_folder_that_is_too_large_or_has_no_end_is_refused() {
     refuses("plan sweep.toml --repeats 4000000000", "the most is 100000000");
 
     write_zeros(&project, "tasks/one/workspace/data", 100 << 30);
-    refuses("plan sweep.toml", "the folder holds more than 1 GiB");
+    refuses("plan sweep.toml", "the folder holds more than 16 GiB");
+}
+
+#[test]
+fn tasks_that_together_hold_more_than_memory_does_are_run_and_stored_once() {
+    let project = idle_project();
+    project.number_tasks(4);
+    for task in 0..4 {
+        write_zeros(&project, &format!("tasks/t{task}/workspace/data"), 100 << 20);
+    }
+
+    project.run_under("prlimit --data=300000000:", "run sweep.toml").expect(0);
+
+    let stored = walkdir::WalkDir::new(project.0.join("home/blobs")).into_iter().flatten();
+    assert!(
+        stored.filter(|it| it.file_type().is_file()).map(|it| it.metadata().unwrap().len()).sum::<u64>()
+            < 100_000
+    );
 }
 
 #[test]
@@ -159,17 +176,18 @@ fn a_test_report_that_is_vast_nests_or_expands_fails_its_trial_and_says_why() {
 }
 
 #[test]
-fn a_workspace_that_grows_too_large_is_the_agents_violation() {
+fn a_file_that_is_too_large_to_store_is_left_out_and_the_work_is_graded() {
     let server = ModelServer::start(|asked| match asked.turn() {
-        0 => Say::bash("truncate --size 100G vast"),
+        0 => Say::bash("truncate --size 100G vast; echo mended >answer"),
         _ => Say::text("Done."),
     });
     let project = Project::new(&server, "", SOLO);
 
     project.run_under(CAPPED, "run sweep.toml").expect(0);
 
-    let ending = fields(&project.rows("")[0], "stop stop_detail");
-    assert!(ending.starts_with("violation") && ending.contains("the limit is"), "{ending}");
+    let row = &project.rows("")[0];
+    assert_eq!(fields(row, "success exceptions"), r#"true ["files left out"]"#);
+    project.run(&format!("show {}", fields(row, "trial"))).says("Too large to store: vast");
 }
 
 #[tokio::test]

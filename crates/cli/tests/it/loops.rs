@@ -95,7 +95,7 @@ fn several_calls_in_a_reply_are_a_violation_only_under_the_sources_rule() {
 #[test]
 fn an_agent_that_destroys_its_sandbox_gets_no_retry_and_its_last_snapshot_is_graded() {
     let (row, _) = after_a_good_edit(FIXED, |asked| match asked.turn() {
-        2 => Say::bash("rm answer; truncate -s 2G sparse"),
+        2 => Say::bash("rm answer; prlimit --pid 1 --nofile=0:0"),
         _ => Say::text("Resting."),
     });
 

@@ -94,8 +94,8 @@ fn a_finished_sweep_moves_from_redis_to_s3_and_can_still_be_queried_and_extended
         4
     );
 
-    // The first archive's index and snapshot are now garbage, and still within their grace.
-    assert_eq!(fields(&project.run(&format!("gc --json {at}")).expect(0).json(), "removed recent"), "0 2");
+    // The first archive's index and snapshot are now garbage, as is a control's run, and still within their grace.
+    assert_eq!(fields(&project.run(&format!("gc --json {at}")).expect(0).json(), "removed recent"), "0 3");
     project
         .run(&format!("list --redis {}", redis.url()))
         .expect(1)
@@ -124,15 +124,16 @@ fn gc_removes_old_blobs_that_nothing_names_and_all_that_a_sweep_needs_is_left() 
     let gc =
         |flags: &str| fields(&project.run(&format!("gc --json {flags}")).expect(0).json(), "removed recent");
     let before = show();
-    assert_eq!(gc(""), "0 0");
+    // The run of the control in which nothing is done is only a cache.
+    assert_eq!(gc(""), "0 1");
 
     project.add_task("two");
     project.0.write("tasks/two/workspace/own", "Only `task check` stores this tree.");
     project.run("task check tasks/two").expect(0);
-    assert_eq!(gc(""), "0 1");
+    assert_eq!(gc(""), "0 4");
     age_blobs(&project);
 
-    assert_eq!([gc("--grace 9d"), gc("--dry-run"), gc(""), gc("")], ["0 1", "1 0", "1 0", "0 0"]);
+    assert_eq!([gc("--grace 9d"), gc("--dry-run"), gc(""), gc("")], ["0 4", "4 0", "4 0", "0 0"]);
     assert_eq!(show(), before);
     project.run("resume test --repeats 2").expect(0);
     project.run("gc --grace 1h").expect(2).says("less than 2 hours");

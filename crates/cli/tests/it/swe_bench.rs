@@ -98,7 +98,7 @@ fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history
         return;
     };
 
-    project.run("run sweep.toml").expect(0).says("network in grading (3 trials)");
+    project.run("run sweep.toml --keep-unsound").expect(0).says("network in grading (3 trials)");
 
     assert_eq!(
         outcomes(&project),
@@ -106,8 +106,7 @@ fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history
     );
     assert_eq!(server.asked()[1].last(), "1\n1.0\nnative.built\nwords.py\n0\n0\n[exit status 1]");
 
-    let exported =
-        project.run("export test --format predictions --arm solo").expect(0).says("such as new.built").json();
+    let exported = project.run("export test --format predictions --arm solo").expect(0).json();
     let patch = exported["model_patch"].as_str().unwrap();
     assert_eq!(fields(&exported, "instance_id model_name_or_path"), format!("{ID} solo"));
     assert!(patch.contains("+    return len(text.split())") && !patch.contains("built"), "{patch}");

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use loopyard_core::{Catalog, Controls, GitSource, Plan, Refusal, Schedule, SweepSource};
-use loopyard_store::{Blobs, ObjectBlobs};
-use loopyard_tasks::Checkout;
+use loopyard_tasks::{Checkout, Loader};
 use tokio::{
     runtime::Handle,
     time::{sleep, timeout},
@@ -72,15 +71,13 @@ impl Services {
         let checkout = checkout.map_err(|error| {
             Status::failed_precondition(format!("cannot fetch {}: {error}", source.repository))
         })?;
-        let (commit, trees) = (checkout.commit.clone(), Blobs::new(ObjectBlobs::memory()));
-
-        let kept = trees.clone();
+        let (commit, loader) = (checkout.commit.clone(), Loader::new(self.blobs.clone(), None));
         let read = move || {
             Handle::current().block_on(loopyard_plan::read_within(
                 checkout.path(),
                 &source.file,
                 catalog,
-                &kept,
+                &loader,
             ))
         };
         let sweep = off_the_runtime(read).await?;
@@ -91,8 +88,6 @@ impl Services {
             )
         })?;
 
-        let stored = trees.copy_to(&self.blobs, &sweep.plan.blobs().collect::<Vec<_>>()).await;
-        stored.map_err(|error| Status::unavailable(error.to_string()))?;
         Ok((sweep.plan, sweep.controls, commit))
     }
 }

@@ -1,7 +1,7 @@
 //! Chooses a sweep's next job for a worker.
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, Job, Offer, SandboxKind};
+use loopyard_core::{Arm, Job, Offer, SandboxKind, WORKER_REVISION};
 
 use crate::state::{Control, Readiness, Standing, Sweep};
 
@@ -15,7 +15,7 @@ const MAX_HELD_UP: u32 = 4096;
 /// Whether a worker could ever run some of a sweep.
 pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
     offer.sweep.is_none_or(|only| only == sweep.id)
-        && offer.revision >= sweep.worker_revision
+        && offer.revision >= WORKER_REVISION
         && (sweep.plan.tasks.is_empty() || [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox))
         && !(offer.sandbox == SandboxKind::Local && sweep.plan.needs_containers())
         && sweep.plan.arms.iter().any(|arm| has_loop(offer, arm))

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use loopyard_core::{
-    Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, RateLimits, Subject, SweepId, Wait,
+    Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, Subject, SweepId, WORKER_REVISION, Wait,
 };
 
 use super::{Presence, Scheduler, choice, congestion::STALL};
@@ -65,9 +65,7 @@ impl Scheduler {
 
         open.into_iter().find_map(|sweep| {
             let can_call = |provider: &str| {
-                let has_limits = self.catalog.providers.get(provider).is_some_and(|it| it.limits.are_set());
                 self.congestion.longest(sweep.id, provider).is_none_or(|time| time < patience)
-                    && (!has_limits || offer.revision >= RateLimits::WORKER_REVISION)
             };
             Some((sweep, choice::next_job(sweep, offer, &self.control, &can_call, self.now)?))
         })
@@ -123,7 +121,11 @@ impl Scheduler {
             evolves: sweep.plan.arms.iter().any(Arm::evolves),
             providers: providers.map(|(name, provider)| (name.clone(), provider.clone())).collect(),
             budgeted: sweep.controls.budget.is_some(),
-            check: matches!(job, Job::Prepare(_)) && sweep.plan.unchecked.contains(sweep.plan.id_of(subject)),
+            check: sweep.plan.arms.iter().any(|arm| !arm.audits() && !arm.evolves()),
+            keep_unsound: sweep.plan.keep_unsound,
+            flaky: subject.task().map(|task| sweep.flaky.tests_of(task)).unwrap_or_default(),
+            grader_version: sweep.plan.grader_version,
+            revision: WORKER_REVISION,
             priority: sweep.controls.priority,
             arm,
         }

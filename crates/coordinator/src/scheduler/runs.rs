@@ -2,11 +2,11 @@
 
 use loopyard_core::{
     Alert, Assessment, Change, Conclusion, ControlEvent, Controls, Money, Phase, Plan, Reuse, Run, SweepId,
-    Task, text,
+    text,
 };
 
 use super::{Denial, Scheduler, Submission};
-use crate::state::{Booking, Readiness, Sweep};
+use crate::state::{Booking, Sweep};
 
 /// Work for one run that takes I/O. It is asked for until its result is given back, so none is lost in a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Scheduler {
         else {
             return;
         };
-        let Fetched { mut plan, mut controls, commit, reused } = match fetched {
+        let Fetched { plan, mut controls, commit, reused } = match fetched {
             Ok(fetched) => fetched,
             Err(reason) => return self.give_up(name, number, &reason),
         };
@@ -94,12 +94,6 @@ impl Scheduler {
         controls.labels.insert("schedule".into(), name.into());
         if let Some(commit) = &commit {
             controls.labels.insert("commit".into(), commit.clone());
-            plan.unchecked = plan
-                .tasks
-                .iter()
-                .filter(|task| !self.is_checked(task, booking, number))
-                .map(|task| task.id.clone())
-                .collect();
         }
 
         let submission =
@@ -125,16 +119,6 @@ impl Scheduler {
             )),
             _ => None,
         }
-    }
-
-    /// Whether the run before had the very same task, and had checked it or had no need to.
-    fn is_checked(&self, task: &Task, booking: &Booking, number: u32) -> bool {
-        let earlier = booking.runs.iter().rfind(|run| run.number < number && run.commit.is_some());
-        let Some(sweep) = earlier.and_then(|run| self.sweeps.get(&run.sweep?)) else { return false };
-        let found = sweep.plan.tasks.iter().zip(&sweep.tasks).find(|(other, _)| *other == task);
-        found.is_some_and(|(_, readiness)| {
-            matches!(readiness, Readiness::Ready(_)) || !sweep.plan.unchecked.contains(&task.id)
-        })
     }
 
     pub(super) fn conclude(

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use loopyard_core::{
-    Change, ControlEvent, Controls, Model, Plan, Resumption, Reuse, Review, Setting, StoredWork, SweepId,
-    Task, TrialId, text,
+    Change, ControlEvent, Controls, GRADER_VERSION, Model, Plan, Resumption, Reuse, Review, Setting,
+    StoredWork, SweepId, Task, TrialId, text,
 };
 
 use super::Scheduler;
@@ -48,6 +48,7 @@ impl Scheduler {
         }
         plan.validate().map_err(|error| Denial::Invalid(error.0))?;
         self.price(&mut plan)?;
+        plan.grader_version = GRADER_VERSION;
 
         let unfinished = self.control.sweeps.iter().rev().filter(|known| resume && known.name == plan.name);
         let unfinished = unfinished

@@ -42,13 +42,14 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         id: format!("task{index}"),
         source: None,
         environment: Environment { image: Some(format!("image{index}")), ..Environment::default() },
-        tests: Tests { command: "true".into(), timeout: LEASE_TIME, protected: vec![], policy: None },
-        workspace: Digest::of(""),
+        tests: Tests { command: "true".into(), timeout: LEASE_TIME, ..Tests::NONE },
+        workspace: TreeId::archive(Digest::of("")),
+        ignore: Vec::new(),
         stages: vec![Stage {
             procedure: None,
             name: "main".into(),
             instruction: "Do.".into(),
-            grading: Digest::of(""),
+            grading: TreeId::archive(Digest::of("")),
             solution: None,
         }],
         slice: None,
@@ -92,6 +93,9 @@ fn prepared() -> Progress {
         env: vec![],
         references: BTreeMap::new(),
         targets: BTreeMap::new(),
+        workspace: None,
+        is_proven: false,
+        unsound: None,
     })
 }
 
@@ -110,6 +114,9 @@ fn outcome(verdict: Verdict) -> Progress {
         verdict,
         ending: Ending::FINISHED,
         rounds: 1,
+        tests_set_aside: 0,
+        found_flaky: Vec::new(),
+        failed_on: None,
         tally: Tally::default(),
         duration: Duration::ZERO,
         stages_passed: 0,

@@ -5,7 +5,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use loopyard_api::{
-    Wire, chunks,
+    MAX_MESSAGE_BYTES, Wire, chunks,
     pb::{self, blob_service_server::BlobService},
 };
 use loopyard_core::Digest;
@@ -13,6 +13,9 @@ use loopyard_store::{BlobError, MAX_BLOB_BYTES};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Answer, Services};
+
+/// How many of the blobs that one call asks for are read before their size is looked at.
+const READ_AT_ONCE: usize = 256;
 
 pub(super) fn blob_failure(error: BlobError) -> Status {
     match error {
@@ -48,6 +51,26 @@ impl BlobService for Services {
 
         self.blobs.put_packed(Digest::from_wire(first.digest)?, packed.into()).await.map_err(blob_failure)?;
         Ok(Response::new(pb::PutBlobResponse {}))
+    }
+
+    async fn put_blobs(&self, request: Request<pb::PutBlobsRequest>) -> Answer<pb::PutBlobsResponse> {
+        self.leader()?;
+        let named = |blob: pb::PutBlobRequest| Ok((Digest::from_wire(blob.digest)?, blob.chunk));
+        let blobs = request.into_inner().blobs.into_iter().map(named).collect::<Result<_, Status>>()?;
+        self.blobs.put_many_packed(blobs).await.map_err(blob_failure)?;
+        Ok(Response::new(pb::PutBlobsResponse {}))
+    }
+
+    async fn get_blobs(&self, request: Request<pb::GetBlobsRequest>) -> Answer<pb::GetBlobsResponse> {
+        let digests = Vec::<Digest>::from_wire(request.into_inner().digests)?;
+        let mut blobs = Vec::new();
+        for some in digests.chunks(READ_AT_ONCE) {
+            blobs.extend(self.blobs.store().get_many(some).await.map_err(blob_failure)?);
+            if blobs.iter().map(|blob| blob.len()).sum::<usize>() > MAX_MESSAGE_BYTES {
+                return Err(Status::resource_exhausted("these blobs do not fit in one message"));
+            }
+        }
+        Ok(Response::new(pb::GetBlobsResponse { blobs }))
     }
 
     type GetBlobStream = BoxStream<'static, Result<pb::GetBlobResponse, Status>>;

@@ -2,6 +2,7 @@
 
 use loopyard_core::{Conversation, Record};
 use loopyard_evidence::trees;
+use loopyard_tasks::Diff;
 use tonic::Status;
 
 use super::{Services, blobs::blob_failure, queries::off_the_runtime};
@@ -25,7 +26,8 @@ impl Services {
         };
         let [before, after] =
             trees(&self.blobs, &record, round, earlier.as_ref()).await.map_err(blob_failure)?;
-        off_the_runtime(move || loopyard_tasks::unified_diff(&before, &after)).await
+        let diff = Diff::load(&self.blobs, &before, &after).await.map_err(blob_failure)?;
+        off_the_runtime(move || diff.unified()).await
     }
 
     /// A trial's latest record if it has one, or the one at the end of a round, which for a fork may be its parent's.

@@ -29,6 +29,7 @@ fn of_arm(arm: ArmSummary) -> pb::Group {
         dropped: arm.dropped,
         successes: arm.successes,
         ssr: estimate(arm.ssr, arm.ssr_low, arm.ssr_high),
+        resolved_rate: estimate(arm.resolved_rate, arm.resolved_rate_low, arm.resolved_rate_high),
         rank: estimate(number(arm.rank), number(arm.rank_low), number(arm.rank_high)),
         cost_per_trial_usd: estimate(
             arm.cost_per_trial_usd,

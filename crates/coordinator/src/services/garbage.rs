@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use loopyard_core::{Collected, Digest, SweepId, SweepSource};
-use loopyard_store::{BlobError, Stream};
+use loopyard_store::{BlobError, Closure, Stream};
 use tonic::Status;
 
 use super::{Services, blobs::blob_failure};
@@ -48,7 +48,7 @@ impl Services {
             SweepSource::Uploaded { plan, .. } => Some(plan.blobs()),
             SweepSource::Git(_) => None,
         });
-        let mut named: HashSet<_> = uploaded.flatten().collect();
+        let mut trees: HashSet<_> = uploaded.flatten().collect();
         drop(control);
 
         if let Some(stranger) = noted.keys().find(|id| !sweeps.contains(id)) {
@@ -63,9 +63,11 @@ impl Services {
             ));
         }
 
+        let mut named = HashSet::new();
         for id in sweeps {
-            self.add_named(id, &mut named).await?;
+            self.add_named(id, &mut named, &mut trees).await?;
         }
+        named.extend(self.parts_of(trees).await?);
 
         // Journals that used these blobs before any left notes cannot be known.
         let first_note = noted.into_values().min().unwrap_or(Timestamp::MAX);
@@ -73,18 +75,43 @@ impl Services {
         objects.collect(&named, since..before, is_dry_run).await.map_err(blob_failure)
     }
 
-    async fn add_named(&self, id: SweepId, named: &mut HashSet<Digest>) -> Result<(), Status> {
+    /// These blobs, with all that they are made of.
+    async fn parts_of(&self, trees: HashSet<Digest>) -> Result<HashSet<Digest>, Status> {
+        let mut closure = Closure::default();
+        for tree in trees {
+            match closure.add(&self.blobs, tree).await {
+                Ok(_) => {}
+                Err(BlobError::Missing(digest)) if digest == tree => {
+                    tracing::warn!("the blob {tree} is missing")
+                }
+                // The rest of its files could still be read, once that part has been restored.
+                Err(error) => return Err(blob_failure(error)),
+            }
+        }
+        Ok(closure.reached)
+    }
+
+    async fn add_named(
+        &self,
+        id: SweepId,
+        named: &mut HashSet<Digest>,
+        trees: &mut HashSet<Digest>,
+    ) -> Result<(), Status> {
         let (journal, mut names) = (&*self.views.journal, Follower::new(Stream::Sweep(id), Names::default()));
         names.catch_up(journal).await.map_err(unreadable)?;
         named.extend(journal.archived_blobs(Stream::Sweep(id)).await.map_err(unreadable)?);
 
-        let Names { blobs, records } = names.state;
+        let Names { blobs, trees: own_trees, records } = names.state;
+        trees.extend(own_trees);
         named.extend(blobs.iter().chain(&records));
         let mut records =
             stream::iter(records).map(|digest| self.blobs.get_record(digest)).buffer_unordered(AT_ONCE);
         while let Some(record) = records.next().await {
             match record {
-                Ok(record) => named.extend(record.blobs()),
+                Ok(record) => {
+                    named.extend(record.blobs());
+                    trees.extend(record.trees());
+                }
                 // What only it named is past anyone's finding.
                 Err(BlobError::Missing(digest)) => {
                     tracing::warn!("the record {digest} of the sweep {id} is missing")

@@ -1,6 +1,7 @@
 //! Checks that what a plan refers to is here, and is what it claims.
 
 use loopyard_core::{Arm, Branch, ControlPoint, Digest, Fork, Model, Plan, Task};
+use loopyard_store::BlobError;
 use tonic::Status;
 
 use super::{Services, blobs::blob_failure};
@@ -17,13 +18,12 @@ impl Services {
 
     /// A blob is stored before the event that names it.
     pub(super) async fn require_blobs(&self, blobs: impl Iterator<Item = Digest>) -> Result<(), Status> {
-        let blobs: Vec<_> = blobs.collect();
-        match self.blobs.store().missing(&blobs).await.map_err(blob_failure)?.first() {
-            Some(blob) => Err(Status::failed_precondition(format!(
+        self.blobs.require(blobs).await.map_err(|error| match error {
+            BlobError::Missing(blob) => Status::failed_precondition(format!(
                 "the blob {blob} is not stored. Send it with PutBlob first"
-            ))),
-            None => Ok(()),
-        }
+            )),
+            other => blob_failure(other),
+        })
     }
 
     /// A fork starts only from what a worker recorded, and with the same task and agent. A record that a

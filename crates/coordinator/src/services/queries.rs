@@ -44,6 +44,10 @@ impl Services {
             return Err(Status::invalid_argument("gamma is a number above 0"));
         }
 
+        if query.rules.pass_at.is_some_and(|least| !least.is_finite()) {
+            return Err(Status::invalid_argument("pass_at is a finite number"));
+        }
+
         let mut ids = Vec::new();
         for wanted in &query.sweeps {
             let id = self.views.resolve(wanted).await?;
@@ -72,6 +76,9 @@ impl Services {
 
         if ledger.is_empty() {
             return Err(Status::not_found(ledger.why_empty(&names)));
+        }
+        if let Some(flaw) = ledger.unknown_reward() {
+            return Err(Status::invalid_argument(flaw));
         }
         Ok((ledger, names))
     }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{Digest, Grid, Plan, Reuse, SweepId, TrialId};
+use loopyard_core::{Digest, GRADER_VERSION, Grid, Plan, Reuse, SweepId, TrialId};
 use tonic::Status;
 
 use super::{Services, queries::off_the_runtime};
@@ -83,11 +83,13 @@ impl Search {
             // An arm that evolves sees its tests, and an audit or an answer has no work apart from its marking.
             // A baseline's work may be the solution that has changed, and costs nothing to do again.
             let ours = self.grid.cell(trial);
-            let (arm, needs_grading) =
-                (&self.plan.arms[ours.arm], self.plan.subject_hash(ours) != source.plan.subject_hash(theirs));
+            let arm = &self.plan.arms[ours.arm];
+            let has_new_tests = self.plan.subject_hash(ours) != source.plan.subject_hash(theirs);
+            let is_tested = ours.subject.task().is_some() && !arm.audits();
+            let has_new_rules = is_tested && source.plan.grader_version != GRADER_VERSION;
             let has_own_work = !arm.evolves() && arm.method().is_none() && !arm.models.is_empty();
             let can_be_graded = ours.subject.task().is_some() && has_own_work;
-            if (needs_grading && !can_be_graded) || !self.origins.insert(origin) {
+            if (has_new_tests && !can_be_graded) || !self.origins.insert(origin) {
                 continue;
             }
 
@@ -96,7 +98,7 @@ impl Search {
                 origin,
                 outcome,
                 rounds: results.rounds(index).collect(),
-                needs_grading,
+                needs_grading: has_new_tests || has_new_rules,
             });
             if let Some(mut twins) = self.wanted.remove(&key).filter(|twins| twins.len() > 1) {
                 twins.pop_front();

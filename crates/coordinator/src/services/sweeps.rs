@@ -149,7 +149,7 @@ impl SweepService for Services {
     ) -> Answer<pb::RegradeSweepResponse> {
         let pb::RegradeSweepRequest { sweep, tasks } = request.into_inner();
         let tasks = Vec::<Task>::from_wire(tasks)?;
-        self.require_blobs(tasks.iter().flat_map(Task::trees)).await?;
+        self.require_blobs(tasks.iter().flat_map(Task::blobs)).await?;
 
         let id = self.views.resolve(&sweep).await?;
         let work = self.views.results(id).await?.state.graded_work();

@@ -2,6 +2,7 @@
 
 mod booking;
 mod control;
+mod flaky;
 mod imported;
 mod names;
 mod narrowing;

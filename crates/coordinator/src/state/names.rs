@@ -8,6 +8,8 @@ use loopyard_core::{Change, Digest, Event, Progress, Round, Task};
 pub(crate) struct Names {
     /// Blobs that name no others.
     pub(crate) blobs: HashSet<Digest>,
+    /// Blobs that may be trees, which name their files.
+    pub(crate) trees: HashSet<Digest>,
     pub(crate) records: HashSet<Digest>,
 }
 
@@ -20,11 +22,11 @@ impl Names {
     pub(crate) fn apply(&mut self, event: &Event) {
         match &event.change {
             Change::Submitted(plan) => {
-                self.blobs.extend(plan.blobs());
+                self.trees.extend(plan.blobs());
                 self.records.extend(plan.forks.iter().map(|fork| fork.point.record));
             }
             Change::Regraded { tasks, work } => {
-                self.blobs.extend(tasks.iter().flat_map(Task::trees));
+                self.trees.extend(tasks.iter().flat_map(Task::blobs));
                 self.records.extend(work.iter().map(|work| work.record));
             }
             Change::Reused(reuse) => {
@@ -32,9 +34,10 @@ impl Names {
                 reuse.rounds.iter().for_each(|round| self.add_round(round));
             }
             Change::Delivered(update) => match &update.progress {
-                Progress::Prepared(prepared) => self.blobs.extend(
-                    prepared.env.iter().chain(prepared.references.values()).chain(prepared.targets.values()),
-                ),
+                Progress::Prepared(prepared) => {
+                    self.trees.extend(prepared.env.iter().chain(&prepared.workspace));
+                    self.blobs.extend(prepared.references.values().chain(prepared.targets.values()));
+                }
                 Progress::Round(round) => self.add_round(round),
                 Progress::Checkpoint(record) => self.records.extend([record]),
                 Progress::Outcome(outcome) => self.records.extend([outcome.record]),

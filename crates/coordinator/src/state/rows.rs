@@ -104,7 +104,9 @@ impl Results {
             trial_key: None,
             reused_from: history.origin.map(|origin| origin.to_string()),
             prompts_hash,
-            reward: outcome.and_then(|outcome| outcome.rewards.main()),
+            reward: outcome
+                .zip(task)
+                .and_then(|(outcome, task)| task.tests.reward_rule.value(&outcome.rewards)),
             rewards: outcome.map(|outcome| outcome.rewards.clone()).unwrap_or_default(),
             models: roles
                 .into_iter()
@@ -127,7 +129,9 @@ impl Results {
             passed_by_round: evolution.map(|it| it.passed_by_round.clone()).unwrap_or_default(),
             max_rounds: evolution.map(|it| it.max_rounds),
             regressions: evolution.map(|it| it.regressions),
-            tests_set_aside: evolution.map(|it| it.tests_set_aside),
+            tests_set_aside: evolution
+                .map(|it| it.tests_set_aside)
+                .or(outcome.map(|it| it.tests_set_aside).filter(|count| *count > 0)),
             silent_decisions: audit.and_then(|audit| audit.silent_decisions),
             dropped_requirements: audit.and_then(|audit| audit.dropped_requirements),
             regressions_by_round: evolution.map(|it| it.regressions_by_round.clone()).unwrap_or_default(),

@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::{
-    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Plan, Prepared, Progress, Reuse,
-    Review, Row, Stop, StoredWork, Suspension, SweepId, Task, Update,
+    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Outcome, Plan, Prepared,
+    Progress, Reuse, Review, Row, Stop, StoredWork, Suspension, SweepId, Task, Update,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Standing, narrowing::Narrowing, queue::Queue};
+use super::{Standing, flaky::Flaky, narrowing::Narrowing, queue::Queue};
 
 /// The wait before a job's second attempt. It doubles with each further one.
 const BACKOFF: Duration = Duration::from_secs(1);
@@ -21,8 +21,6 @@ pub(crate) struct Sweep {
     /// It follows from the plan, so a snapshot leaves it out.
     #[serde(skip)]
     pub(crate) grid: Grid,
-    /// Its plan's, which each request for a job is held to.
-    pub(crate) worker_revision: u32,
     pub(crate) controls: Controls,
     pub(crate) started_at: Timestamp,
     pub(crate) finished_at: Option<Timestamp>,
@@ -37,6 +35,7 @@ pub(crate) struct Sweep {
     /// The first reason that a trial was given up for, since the last retry.
     pub(crate) first_error: Option<String>,
     pub(crate) narrowing: Narrowing,
+    pub(crate) flaky: Flaky,
 
     pub(crate) leases: BTreeMap<u64, Lease>,
     /// Leases that were taken back, whose workers may yet tell of what they spent.
@@ -122,7 +121,6 @@ impl Sweep {
         let grid = Grid::new(&plan);
         Self {
             id,
-            worker_revision: plan.worker_revision(),
             controls: Controls::default(),
             started_at,
             finished_at: None,
@@ -133,6 +131,7 @@ impl Sweep {
             begun: BTreeMap::new(),
             first_error: None,
             narrowing: Narrowing::default(),
+            flaky: Flaky::default(),
             leases: BTreeMap::new(),
             stale: BTreeMap::new(),
             last_lease: 0,
@@ -213,7 +212,7 @@ impl Sweep {
             Change::Reused(reuse) => self.reuse(reuse),
             Change::Dropped { arm, setting, reason } => self.drop_arm(*arm as usize, *setting, reason),
             Change::Screened => self.open_funnel(),
-            Change::Pruned => self.is_pruned = true,
+            Change::Pruned => (self.is_pruned, self.flaky) = (true, Flaky::default()),
             Change::Finished => self.finished_at = Some(event.at),
         }
     }
@@ -224,7 +223,20 @@ impl Sweep {
             self.begun.entry(*trial).or_default().record = Some(outcome.record);
             self.queue.set(*trial, Standing::Waiting);
         } else {
-            self.queue.set(*trial, Standing::of(outcome.success()));
+            self.conclude(*trial, outcome);
+        }
+    }
+
+    /// Gives a trial its verdict, and takes back those that its task's newly found flaky tests have decided.
+    fn conclude(&mut self, trial: u64, outcome: &Outcome) {
+        self.queue.set(trial, Standing::of(outcome.success()));
+        self.begun.remove(&trial);
+
+        let Some(task) = self.grid.cell(trial).subject.task() else { return };
+        for StoredWork { trial, record } in self.flaky.note(task, trial, outcome) {
+            // As a trial and not a regrade, since it may now go on to a stage that it never ran.
+            self.queue.set(trial, Standing::Waiting);
+            self.begun.insert(trial, Begun { record: Some(record), ..Begun::default() });
         }
     }
 
@@ -289,8 +301,7 @@ impl Sweep {
                 self.set_readiness(task, Readiness::Ready(prepared.clone()))
             }
             (Progress::Outcome(outcome), Job::Trial(trial) | Job::Grade(trial)) => {
-                self.queue.set(trial, Standing::of(outcome.success()));
-                self.begun.remove(&trial);
+                self.conclude(trial, outcome)
             }
             (Progress::Round(round), Job::Trial(trial) | Job::Grade(trial)) => {
                 // A trial that lasts days may meet many faults, and still get on.
@@ -370,7 +381,7 @@ impl Sweep {
                 *readiness = Readiness::Waiting(Setbacks::default());
             }
         }
-        self.worker_revision = self.plan.worker_revision();
+        self.flaky = Flaky::default();
         for StoredWork { trial, record } in work {
             self.queue.set(*trial, Standing::Waiting);
             self.begun.insert(*trial, Begun { record: Some(*record), is_regrade: true, ..Begun::default() });

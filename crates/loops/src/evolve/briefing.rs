@@ -1,9 +1,9 @@
 //! The first message of each of a round's conversations.
 
 use loopyard_core::text;
-use loopyard_tasks::evolution::{REQUIREMENT_FILE, dependents};
+use loopyard_tasks::evolution::REQUIREMENT_FILE;
 
-use super::supports::{ADD_TESTS, DEPENDENTS, HINTS, RUN_TESTS};
+use super::supports::{ADD_TESTS, HINTS, RUN_TESTS};
 use crate::{Brief, Ground};
 
 /// How much of the list of failures, and of a diff, is put into a message, in bytes.
@@ -17,14 +17,10 @@ fn section(title: &str, text: &str) -> String {
 /// What the arm's supports add for the architect and the programmer alike.
 pub(super) fn supports(brief: &Brief<'_>, ground: &Ground<'_>, architecture: Option<&str>) -> String {
     let hints = brief.arm.is_set(HINTS.name).then(|| ground.task.hints.as_deref().unwrap_or(&brief.goal));
-    let change = ground.last_change.as_ref().filter(|_| brief.arm.is_set(DEPENDENTS.name));
     [
         section("architecture", architecture.unwrap_or_default()),
         section("hints", hints.unwrap_or_default()),
-        section(
-            "code_that_depends_on_the_last_change",
-            &change.map(|(old, new)| dependents(old, new)).unwrap_or_default(),
-        ),
+        section("code_that_depends_on_the_last_change", &ground.dependents),
     ]
     .concat()
 }

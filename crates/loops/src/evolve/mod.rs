@@ -11,18 +11,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use loopyard_agent::{Agent, Desk, Fence, Halt, React, Thread, Toolset};
-use loopyard_core::{Decision, Fault, Node, Review, Tree, TreePath, text};
+use loopyard_core::{Decision, Fault, Node, Review, StoredTree, TreePath, text};
 use loopyard_tasks::{
-    REPORT,
+    Diff, REPORT,
     evolution::{Guard, REQUIREMENT_FILE, failure_files},
-    unified_diff,
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::supports::ADD_TESTS;
-use self::supports::{
-    ARCHITECTURE_NOTE, AUTONOMY, DEPENDENTS, HINTS, MODEL_REVIEW, PERSON_REVIEW, RUN_TESTS,
-};
+pub use self::supports::{ADD_TESTS, DEPENDENTS};
+use self::supports::{ARCHITECTURE_NOTE, AUTONOMY, HINTS, MODEL_REVIEW, PERSON_REVIEW, RUN_TESTS};
 use crate::{
     Brief, Definition, Evolving, Loop, Role, Step,
     brief::{AGENT, OWN_COMMAND_LIMIT},
@@ -228,7 +225,10 @@ impl Evolve {
     ) -> Result<(), Halt> {
         let ground = brief.ground()?;
         let mut tree = ground.start.clone();
-        tree.insert(TreePath::new(REQUIREMENT_FILE).map_err(Fault::lasting)?, Node::file(document.clone()));
+        tree.insert(
+            TreePath::new(REQUIREMENT_FILE).map_err(Fault::lasting)?,
+            (&Node::file(document.clone())).into(),
+        );
         replace_workspace(desk, &tree).await?;
 
         let message = briefing::for_programmer(brief, &document)
@@ -241,7 +241,8 @@ impl Evolve {
     /// Sends the programmer's edit to its first reviewer, if there is one and anything to review.
     async fn submit(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
         let start = &brief.ground()?.start;
-        let diff = unified_diff(start, &Guard::without_handouts(desk.workspace.look().await?, start));
+        let work = Guard::without_handouts(desk.workspace.look().await?, start);
+        let diff = Diff::load(&desk.workspace.blobs, start, &work).await.map_err(Fault::from)?.unified();
         if diff.is_empty() {
             return Ok(self.end("test"));
         }
@@ -285,9 +286,9 @@ impl Evolve {
     }
 }
 
-async fn replace_workspace(desk: &mut Desk<'_>, tree: &Tree) -> Result<(), Halt> {
+async fn replace_workspace(desk: &mut Desk<'_>, tree: &StoredTree) -> Result<(), Halt> {
     let changes = desk.workspace.look().await?.changes_to(tree);
-    Ok(desk.workspace.sandbox.apply(&changes).await?)
+    Ok(desk.workspace.apply(&changes).await?)
 }
 
 /// A role that can read the workspace, and neither change nor run anything.

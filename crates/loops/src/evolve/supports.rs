@@ -10,7 +10,8 @@ pub(super) const RUN_TESTS: Switch = flag("run_tests");
 pub const ADD_TESTS: Switch = flag("add_tests");
 pub(super) const ARCHITECTURE_NOTE: Switch = flag("architecture_note");
 pub(super) const HINTS: Switch = flag("hints");
-pub(super) const DEPENDENTS: Switch = flag("dependents");
+/// The models are told which code depends on the last change.
+pub const DEPENDENTS: Switch = flag("dependents");
 pub(super) const MODEL_REVIEW: Switch = flag("model_review");
 pub(super) const PERSON_REVIEW: Switch = flag("person_review");
 

@@ -10,6 +10,7 @@ mod refusals;
 use loopyard_core::Refusal;
 use loopyard_plan::{Operator, Overrides, Sweep, builtin_catalog};
 use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_tasks::Loader;
 use loopyard_testkit::Folder;
 
 const TASKS: &str = "tasks = ['tasks/*']\n";
@@ -39,7 +40,7 @@ async fn read_in(
         &folder.write("é [1]/sweep.toml", text),
         overrides,
         operator,
-        &Blobs::new(ObjectBlobs::memory()),
+        &Loader::new(Blobs::new(ObjectBlobs::memory()), None),
     )
     .await
 }

@@ -1,7 +1,9 @@
 //! Harbor's own results: a `result.json` for each trial of a job.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use loopyard_core::{Digest, Money, Refusal, Rewards, Row, Source, Stop, Verdict, text};
+use loopyard_core::{Digest, Money, Refusal, RewardRule, Rewards, Row, Source, Stop, Verdict, text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -103,8 +105,8 @@ fn options(config: &Value) -> String {
     if options.is_empty() { String::new() } else { format!("[{}]", options.join(",")) }
 }
 
-/// One trial's row, which has no `repeat` yet.
-pub fn read_harbor_trial(source: &Source) -> Result<Row, Refusal> {
+/// One trial's row, which has no `repeat` yet. A task that has no reward of the rule's name is judged by its main one.
+pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Refusal> {
     let help = "Name the folder of a Harbor job, which has a folder for each trial.";
     let trial: Trial = source.parse_json().map_err(|refusal| refusal.help(help))?;
     let steps = || [&trial.step].into_iter().chain(trial.step_results.iter().flatten());
@@ -117,8 +119,13 @@ pub fn read_harbor_trial(source: &Source) -> Result<Row, Refusal> {
         _ if rewards.is_none() => Stop::Error,
         exception => exception.map_or(Stop::Finished, Exception::stop),
     };
-    let verdict =
-        rewards.as_ref().filter(|_| stop != Stop::Cancelled).map(|it| Verdict::passed_if(it.are_full()));
+    if let Some(flaw) = rewards.as_ref().filter(|_| rule.reward.is_none()).and_then(|it| rule.ambiguity(it)) {
+        return Err(Refusal::of(source.path(), flaw)
+            .help("Choose with --reward NAME, and if less than 1 passes, --pass-at."));
+    }
+    let reward = rewards.as_ref().and_then(|it| rule.value(it).or(it.main()));
+    let verdict = Verdict::passed_if(reward.is_some_and(|reward| rule.is_enough(reward)));
+    let verdict = Some(verdict).filter(|_| rewards.is_some() && stop != Stop::Cancelled);
 
     let model = trial.agent_info.model_info.as_ref().map(|Model { name, provider }| match provider {
         Some(provider) => format!(":{provider}/{name}"),
@@ -146,8 +153,24 @@ pub fn read_harbor_trial(source: &Source) -> Result<Row, Refusal> {
             .zip(ended)
             .map(|(started, ended)| ended.duration_since(started).as_secs_f64().max(0.0)),
         ended_at: ended,
-        reward: rewards.as_ref().and_then(Rewards::main),
+        reward,
         rewards: rewards.unwrap_or_default(),
         ..Row::default()
     })
+}
+
+/// Fails the trials whose verifier left no reward, where another trial of the task passed. That one shows that the
+/// verifier works, as a script with `set -e` does.
+pub fn fail_missing_rewards(rows: &mut [Row]) {
+    let passed = rows.iter().filter(|row| row.verdict == Some(Verdict::Passed));
+    let proven: BTreeSet<_> = passed.map(|row| row.task.clone()).collect();
+    let lacks_reward =
+        |row: &Row| row.stop_detail.as_ref().is_some_and(|it| it.starts_with("RewardFileNotFoundError"));
+
+    for row in
+        rows.iter_mut().filter(|row| row.verdict.is_none() && lacks_reward(row) && proven.contains(&row.task))
+    {
+        (row.verdict, row.success, row.reward) = (Some(Verdict::Failed), Some(false), Some(0.0));
+        (row.stop, row.stop_detail) = (Some(Stop::Finished), None);
+    }
 }

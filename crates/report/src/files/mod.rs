@@ -16,7 +16,7 @@ use std::{io::Read, path::Path};
 use loopyard_core::{Refusal, Row, Source};
 
 pub use self::{
-    harbor::{HARBOR_RESULT_FILE, read_harbor_trial},
+    harbor::{HARBOR_RESULT_FILE, fail_missing_rewards, read_harbor_trial},
     json_lines::write_json_lines,
     looparena::{is_looparenas, pair_cases},
     names::look_alikes,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Stop, text};
+use loopyard_core::{Prepared, Rules, Stop, text};
 
 use super::percent;
 use crate::{ArmSummary, Report, Savings, pairs::MAX_ARMS};
@@ -29,6 +29,7 @@ impl Report {
 
         let notes = [
             self.rescoring(),
+            self.unsound(),
             unranked,
             self.baselines(),
             self.uncompared(),
@@ -61,7 +62,23 @@ impl Report {
         let released = self.rules.as_released.then(|| {
             "As in LoopArena's released code, running out of turns is forgiven, and an overflow has no verdict.".into()
         });
-        policy.into_iter().chain(released).reduce(|policy, released| format!("{policy} {released}"))
+        let Rules { reward, pass_at, .. } = &self.rules;
+        let rewards = (reward.is_some() || pass_at.is_some()).then(|| {
+            let name = reward.as_ref().map_or("its reward".into(), |name| format!("its reward `{name}`"));
+            format!("A trial that has rewards passes if {name} is {} or more.", pass_at.unwrap_or(1.0))
+        });
+        policy.into_iter().chain(released).chain(rewards).reduce(|all, more| format!("{all} {more}"))
+    }
+
+    fn unsound(&self) -> Option<String> {
+        let trials: u64 =
+            self.arms.iter().filter_map(|arm| arm.exceptions.get(Prepared::UNSOUND_EXCEPTION)).sum();
+        (trials > 0).then(|| {
+            format!(
+                "The rates count {} of unsound tasks, whose solution fails or which pass if nothing is done.",
+                text::count(trials, "trial")
+            )
+        })
     }
 
     fn uncompared(&self) -> Option<String> {

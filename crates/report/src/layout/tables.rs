@@ -72,6 +72,7 @@ impl Report {
             ">EvoScore",
             rate,
             ">95% interval",
+            ">Resolved",
             ">Mean reward",
             ">Invalid",
             count,
@@ -81,6 +82,8 @@ impl Report {
         ];
         let mut grid = Grid::new(titles);
 
+        let shows_resolved =
+            arms.iter().any(|arm| arm.resolved_rate.is_some() && arm.resolved_rate != arm.ssr);
         let has_ranks = arms.iter().filter(|arm| arm.rank.is_some()).count() > 1;
         for arm in arms {
             let interval = arm
@@ -108,6 +111,7 @@ impl Report {
                         .unwrap_or_default(),
                     arm.ssr.map_or("-".into(), percent),
                     interval.unwrap_or("-".into()),
+                    arm.resolved_rate.filter(|_| shows_resolved).map(percent).unwrap_or_default(),
                     arm.mean_reward.map(|reward| format!("{:.3}", reward.mean)).unwrap_or_default(),
                     arm.invalid_rate.map(percent).unwrap_or_default(),
                     arm.successes.to_string(),

@@ -2,8 +2,9 @@
 
 use std::{net::TcpListener, time::Duration};
 
-use loopyard_core::{Environment, Node, SandboxKind, Tree, TreePath};
-use loopyard_sandbox::{Exit, Purpose, SandboxError, Workspace};
+use loopyard_core::{Environment, Node, SandboxKind, StoredTree, Tree, TreePath};
+use loopyard_sandbox::{Contents, Exit, Purpose, Sandbox, SandboxError, Tracked, Workspace};
+use loopyard_store::{Blobs, ObjectBlobs};
 use loopyard_testkit::{DOCKER_IMAGE, tree};
 use tokio_util::sync::CancellationToken;
 
@@ -116,10 +117,18 @@ async fn files_of_any_size_go_in_and_out_whole(rig: &Rig) {
     }
 }
 
+async fn filled(mut sandbox: Sandbox, files: &Tree) -> Workspace {
+    sandbox.apply(&files.to_changes()).await.unwrap();
+    let tree = StoredTree::from(files);
+    let contents =
+        Contents { start: tree.clone().into(), tree, rules: None, ignored: Vec::new(), is_for_show: false };
+    Workspace::track(sandbox, Blobs::new(ObjectBlobs::memory()), contents).await.unwrap()
+}
+
 async fn a_snapshot_is_exact_bytes_and_holds_only_what_changed(rig: &Rig) {
     let start =
         tree(&[("same", "1"), ("edited", "old"), ("run.sh", "x"), ("gone/deep/file", "x"), ("touched", "t")]);
-    let mut workspace = Workspace::fill(rig.open().await, start.clone()).await.unwrap();
+    let mut workspace = filled(rig.open().await, &start).await;
     let script = r"printf new > edited; chmod 755 run.sh; rm -r gone; ln -s /etc/passwd link; touch touched
                    printf '\0\351\r\n' > $'caf\351'; chmod 0 $'caf\351'; mkdir empty";
 
@@ -128,17 +137,16 @@ async fn a_snapshot_is_exact_bytes_and_holds_only_what_changed(rig: &Rig) {
 
     let mut expected = start.clone();
     expected.insert(path("edited"), Node::file("new"));
-    expected.insert(path("run.sh"), Node::File { mode: 0o755, bytes: "x".into() });
+    expected.insert(path("run.sh"), Node::File { mode: 0o755, content: "x".into() });
     expected.remove(&path("gone"));
     expected.insert(path("link"), Node::Link("/etc/passwd".into()));
-    expected
-        .insert(TreePath::new(b"caf\xe9").unwrap(), Node::File { mode: 0, bytes: b"\0\xe9\r\n"[..].into() });
-    expected.insert(path("empty"), Node::Folder);
-    assert_eq!(workspace.take_layer(), start.changes_to(&expected));
-    assert_eq!(
-        Workspace::fill(rig.open().await, expected.clone()).await.unwrap().look().await.unwrap(),
-        &expected
+    expected.insert(
+        TreePath::new(b"caf\xe9").unwrap(),
+        Node::File { mode: 0, content: b"\0\xe9\r\n"[..].into() },
     );
+    expected.insert(path("empty"), Node::Folder);
+    assert_eq!(workspace.take_layer(), (&start.changes_to(&expected)).into());
+    assert_eq!(filled(rig.open().await, &expected).await.look().await.unwrap(), &StoredTree::from(&expected));
 }
 
 async fn a_layer_is_never_written_through_a_link(rig: &Rig) {
@@ -187,7 +195,7 @@ async fn the_supervisor_cannot_be_killed_or_spoken_for(rig: &Rig) {
 async fn env_is_writable_in_setup_and_read_only_after(rig: &Rig) {
     let environment = Environment { image: Some(DOCKER_IMAGE.into()), ..Environment::default() };
     let mut setup = rig.sandboxes.open(&environment, Purpose::Setup).await.unwrap();
-    setup.track("/env").await.unwrap();
+    setup.track(Tracked::Other, "/env", &[]).await.unwrap();
     run(
         &mut setup,
         r"mkdir /env/bin; printf '#!/bin/sh\necho from env' > /env/bin/python3; chmod +x /env/bin/python3",
@@ -195,7 +203,10 @@ async fn env_is_writable_in_setup_and_read_only_after(rig: &Rig) {
     .await;
 
     let folder = rig.sandboxes.new_env().unwrap();
-    rig.sandboxes.fill_env(&folder, setup.changes().await.unwrap().0).await.unwrap();
+    let (blobs, scan) =
+        (Blobs::new(ObjectBlobs::memory()), setup.scan(Tracked::Other, None, |_| false).await.unwrap());
+    let layer = setup.fetch(Tracked::Other, &scan, &blobs, &mut |_| Ok(())).await.unwrap().unwrap();
+    rig.sandboxes.fill_env(&folder, &blobs, &layer).await.unwrap();
     let mut work = rig.sandboxes.open(&environment, Purpose::Work(Some(folder))).await.unwrap();
 
     assert_eq!(run(&mut work, "python3").await.text, "from env\n");
@@ -216,7 +227,7 @@ async fn forking_without_end_is_the_commands_own_failure(rig: &Rig) {
         return eprintln!("SKIPPED: this machine cannot limit processes");
     }
     let sandbox = rig.open_with(Environment { processes: 24, ..Environment::default() }).await;
-    let mut workspace = Workspace::fill(sandbox, Tree::default()).await.unwrap();
+    let mut workspace = filled(sandbox, &Tree::default()).await;
     // Each child takes any place that comes free. The range bounds it even if the limit does not.
     let hog = "import os, time\nparent = os.getpid()\nfor _ in range(200):\n  try:\n    if os.fork() == 0: break\n  \
                except OSError: break\nif os.getpid() != parent:\n  while True:\n    time.sleep(0.01)\n    try:\n      \

@@ -7,14 +7,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use loopyard_core::{Collected, Digest, SweepId};
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path as Key};
 
 use super::{
-    BlobError, BlobStore, ObjectBlobs,
+    BlobError, ObjectBlobs,
     object::{AT_ONCE, FRESH, MARKS, location, mark, time_of, unavailable},
+    packs::{PACKS, pack_location, pack_name},
 };
 
 /// The folder with an empty object for each sweep whose blobs are here.
@@ -27,14 +28,15 @@ impl ObjectBlobs {
     /// Notes that these sweeps' blobs are here, so that a `gc` with another journal stops short.
     pub async fn note_sweeps(&self, sweeps: Vec<SweepId>) -> Result<(), BlobError> {
         let notes = stream::iter(sweeps).map(|sweep| async move {
-            self.0.put(&format!("{SWEEPS}/{sweep}").into(), Bytes::new().into()).await.map(drop)
+            self.objects.put(&format!("{SWEEPS}/{sweep}").into(), Bytes::new().into()).await.map(drop)
         });
         notes.buffer_unordered(AT_ONCE).try_collect().await.map_err(unavailable)
     }
 
     /// The sweeps that have been noted, each with when it was.
     pub async fn noted_sweeps(&self) -> Result<BTreeMap<SweepId, Timestamp>, BlobError> {
-        let notes: Vec<_> = self.0.list(Some(&SWEEPS.into())).try_collect().await.map_err(unavailable)?;
+        let notes: Vec<_> =
+            self.objects.list(Some(&SWEEPS.into())).try_collect().await.map_err(unavailable)?;
         Ok(notes
             .iter()
             .filter_map(|note| Some((note.location.filename()?.parse().ok()?, time_of(note))))
@@ -49,13 +51,25 @@ impl ObjectBlobs {
         Range { start, end: before }: Range<Timestamp>,
         is_dry_run: bool,
     ) -> Result<Collected, BlobError> {
-        let judged = self.0.list(None).map_err(unavailable).map_ok(|object| async move {
+        // Packs are listed first, so that one which replaces another is not counted too.
+        let packs: Vec<_> =
+            self.objects.list(Some(&PACKS.into())).try_collect().await.map_err(unavailable)?;
+        let others = self.objects.list(None).try_filter(|object| future::ready(pack_name(object).is_none()));
+        let objects = stream::iter(packs.into_iter().map(Ok)).chain(others);
+
+        let judged = objects.map_err(unavailable).map_ok(|object| async move {
+            if let Some(name) = pack_name(&object) {
+                return self.collect_pack(name, &object, named, start..before, is_dry_run).await;
+            }
             let Some(digest) = digest_of(&object) else { return Ok(Collected::default()) };
             let none = Collected::default();
             Ok(match time_of(&object) {
                 _ if named.contains(&digest) => Collected { named: 1, ..none },
                 stored if stored < before.min(start) => Collected { uncertain: 1, ..none },
-                stored if stored < before && self.remove(digest, before, is_dry_run).await? => {
+                stored
+                    if stored < before
+                        && self.remove(digest, &object.location, before, is_dry_run).await? =>
+                {
                     Collected { removed: 1, removed_bytes: object.size, ..none }
                 }
                 _ => Collected { recent: 1, ..none },
@@ -72,43 +86,92 @@ impl ObjectBlobs {
         Ok(collected)
     }
 
-    /// Removes an old blob unless it has been used lately, and tells whether it did.
-    async fn remove(&self, digest: Digest, before: Timestamp, is_dry_run: bool) -> Result<bool, BlobError> {
-        let is_used = || async {
-            Ok::<_, BlobError>(self.written(&mark(digest)).await?.is_some_and(|at| at >= before))
-        };
-        if is_used().await? {
+    /// Replaces an old pack with one of only its named blobs, unless it has been used lately.
+    async fn collect_pack(
+        &self,
+        name: Digest,
+        pack: &ObjectMeta,
+        named: &HashSet<Digest>,
+        Range { start, end: before }: Range<Timestamp>,
+        is_dry_run: bool,
+    ) -> Result<Collected, BlobError> {
+        let contents = self.contents_of(name, pack.size).await?;
+        let (kept, unnamed): (Vec<_>, Vec<_>) = contents.into_iter().partition(|(it, _)| named.contains(it));
+        let (counted, others) =
+            (Collected { named: kept.len() as u64, ..Collected::default() }, unnamed.len() as u64);
+
+        if time_of(pack) < before.min(start) {
+            return Ok(Collected { uncertain: others, ..counted });
+        }
+        if others == 0 || time_of(pack) >= before || self.is_used(name, before).await? {
+            return Ok(Collected { recent: others, ..counted });
+        }
+        if !is_dry_run && !kept.is_empty() {
+            let ranges: Vec<_> = kept.iter().map(|(_, range)| range.start.into()..range.end.into()).collect();
+            let blobs = self.objects.get_ranges(&pack.location, &ranges).await.map_err(unavailable)?;
+            self.put_pack(&Vec::from_iter(kept.into_iter().map(|(digest, _)| digest).zip(blobs))).await?;
+        }
+        if !self.remove(name, &pack.location, before, is_dry_run).await? {
+            return Ok(Collected { recent: others, ..counted });
+        }
+        let removed_bytes = unnamed.iter().map(|(_, range)| range.len() as u64).sum();
+        Ok(Collected { removed: others, removed_bytes, ..counted })
+    }
+
+    async fn is_used(&self, digest: Digest, since: Timestamp) -> Result<bool, BlobError> {
+        Ok(self.written(&mark(digest)).await?.is_some_and(|at| at >= since))
+    }
+
+    /// Removes an old blob or pack unless it has been used lately, and tells whether it did.
+    async fn remove(
+        &self,
+        digest: Digest,
+        key: &Key,
+        before: Timestamp,
+        is_dry_run: bool,
+    ) -> Result<bool, BlobError> {
+        if self.is_used(digest, before).await? {
             return Ok(false);
         }
         if is_dry_run {
             return Ok(true);
         }
 
-        let packed = self.get(digest).await?;
-        self.delete(&location(digest)).await?;
-        match is_used().await {
+        let Some(object) = self.get_object(key).await? else { return Ok(true) };
+        self.delete(key).await?;
+        match self.is_used(digest, before).await {
             Ok(false) => Ok(true),
-            Ok(true) | Err(_) => self.put(digest, packed).await.map(|()| false),
+            Ok(true) | Err(_) => {
+                self.objects.put(key, object.into()).await.map(|_| false).map_err(unavailable)
+            }
         }
+    }
+
+    /// Removes everything, from a store that is only a copy.
+    pub(super) async fn clear(&self) -> Result<(), BlobError> {
+        let objects = self.objects.list(None).map_err(unavailable);
+        objects.try_for_each_concurrent(AT_ONCE, |it| async move { self.delete(&it.location).await }).await?;
+        self.list_packs().await
     }
 
     /// The mark of a blob that is still stored stays, since it may be renewed at any moment.
     async fn remove_old_marks(&self, before: Timestamp) -> Result<(), BlobError> {
-        let marks = self.0.list(Some(&MARKS.into())).map_err(unavailable);
+        let marks = self.objects.list(Some(&MARKS.into())).map_err(unavailable);
         let removal = marks.try_for_each_concurrent(AT_ONCE, |mark| async move {
             let digest = mark.location.filename().and_then(|name| name.parse().ok());
-            match digest.filter(|_| time_of(&mark) < before) {
-                Some(digest) if self.written(&location(digest)).await?.is_none() => {
-                    self.delete(&mark.location).await
+            let Some(digest) = digest.filter(|_| time_of(&mark) < before) else { return Ok(()) };
+            for key in [location(digest), pack_location(digest)] {
+                if self.written(&key).await?.is_some() {
+                    return Ok(());
                 }
-                _ => Ok(()),
             }
+            self.delete(&mark.location).await
         });
         removal.await
     }
 
     async fn delete(&self, key: &Key) -> Result<(), BlobError> {
-        match self.0.delete(key).await {
+        match self.objects.delete(key).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             other => other.map_err(unavailable),
         }

@@ -1,22 +1,26 @@
 //! Blobs: large things, compressed, and named by the digest of their content.
 
+mod cached;
 mod garbage;
 mod object;
+mod packs;
 mod remote;
 
 use std::{io::Read, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use loopyard_core::{
-    Changes, Conversation, Digest, FORMAT_VERSION, Fault, Findings, Message, Record, Transcript, Tree,
-};
+use loopyard_core::{Conversation, Digest, FORMAT_VERSION, Fault, Findings, Message, Record, Transcript};
 use serde::{Serialize, de::DeserializeOwned};
+use zstd::bulk::{Compressor, Decompressor};
 
 pub use self::{garbage::LEAST_GRACE, object::ObjectBlobs, remote::RemoteBlobs};
 
 /// The largest blob, in bytes before compression. One is held in memory whole.
 pub const MAX_BLOB_BYTES: u64 = 4 << 30;
+
+/// The largest blob that is moved among others, in bytes before compression: a chunk of a file, or a page of an index.
+const MAX_SMALL_BLOB_BYTES: usize = 2 << 20;
 
 /// Zstandard's own default, which compresses source code about fourfold at hundreds of megabytes a second.
 const COMPRESSION_LEVEL: i32 = 3;
@@ -61,6 +65,12 @@ pub trait BlobStore: Send + Sync + 'static {
 
     /// Fetches one.
     async fn get(&self, digest: Digest) -> Result<Bytes, BlobError>;
+
+    /// Stores many small ones, durably.
+    async fn put_many(&self, blobs: Vec<(Digest, Bytes)>) -> Result<(), BlobError>;
+
+    /// Fetches many small ones, in the order that they are given.
+    async fn get_many(&self, digests: &[Digest]) -> Result<Vec<Bytes>, BlobError>;
 
     /// Those of these that are not stored.
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError>;
@@ -116,12 +126,27 @@ impl Blobs {
         unpack(digest, self.0.get(digest).await?).await
     }
 
-    /// Copies to another store those of these blobs that it lacks.
-    pub async fn copy_to(&self, other: &Self, digests: &[Digest]) -> Result<(), BlobError> {
-        for digest in other.0.missing(digests).await? {
-            other.0.put(digest, self.0.get(digest).await?).await?;
+    /// Stores small blobs that another process compressed, once each one's content is seen to match its name.
+    pub async fn put_many_packed(&self, blobs: Vec<(Digest, Bytes)>) -> Result<(), BlobError> {
+        let unchecked = blobs.clone();
+        compute(usize::MAX, move || unpack_small(unchecked, drop)).await?;
+        self.0.put_many(blobs).await
+    }
+
+    /// Reads many small blobs.
+    pub(crate) async fn get_many(&self, digests: &[Digest]) -> Result<Vec<Bytes>, BlobError> {
+        if digests.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let blobs: Vec<_> = digests.iter().copied().zip(self.0.get_many(digests).await?).collect();
+        // A batch takes a few milliseconds. On the pool's many threads, each would keep a batch's memory.
+        match (unpack_small(blobs, Bytes::from), self.0.objects()) {
+            (Err(BlobError::Damaged(digest, flaw)), Some(objects)) => {
+                let pack = objects.pack_of(digest).await.map(|pack| format!(", in {pack}"));
+                Err(BlobError::Damaged(digest, flaw + &pack.unwrap_or_default()))
+            }
+            (read, _) => read,
+        }
     }
 
     /// Stores a value as JSON.
@@ -133,31 +158,6 @@ impl Blobs {
     pub async fn get_json<T: DeserializeOwned>(&self, digest: Digest) -> Result<T, BlobError> {
         serde_json::from_slice(&self.get(digest).await?)
             .map_err(|error| BlobError::Damaged(digest, error.to_string()))
-    }
-
-    /// Stores a layer of files.
-    pub async fn put_layer(&self, changes: &Changes) -> Result<Digest, BlobError> {
-        self.put(changes.to_tar().map_err(|error| BlobError::Unfit(error.to_string()))?).await
-    }
-
-    /// Reads a layer of files.
-    pub async fn get_layer(&self, digest: Digest) -> Result<Changes, BlobError> {
-        Changes::from_tar(&self.get(digest).await?)
-            .map_err(|error| BlobError::Damaged(digest, error.to_string()))
-    }
-
-    /// Stores a whole tree, as one layer.
-    pub async fn put_tree(&self, tree: &Tree) -> Result<Digest, BlobError> {
-        self.put_layer(&tree.to_changes()).await
-    }
-
-    /// Builds the tree that these layers make, from the bottom up.
-    pub async fn get_tree(&self, layers: impl IntoIterator<Item = Digest>) -> Result<Tree, BlobError> {
-        let mut tree = Tree::default();
-        for layer in layers.into_iter().collect::<Vec<_>>() {
-            tree.apply(&self.get_layer(layer).await?);
-        }
-        Ok(tree)
     }
 
     /// Reads a trial's record.
@@ -192,18 +192,53 @@ impl Blobs {
 }
 
 async fn unpack(digest: Digest, packed: Bytes) -> Result<Bytes, BlobError> {
-    // A few kilobytes can unpack to gigabytes.
-    let stated = zstd::zstd_safe::get_frame_content_size(&packed).ok().flatten();
-    compute(stated.map_or(usize::MAX, |bytes| bytes as usize).max(packed.len()), move || {
+    compute(stated_size(&packed).max(packed.len()), move || {
         let mut content = Vec::new();
         zstd::Decoder::with_buffer(&packed[..])
             .and_then(|decoder| decoder.take(MAX_BLOB_BYTES).read_to_end(&mut content))
             .map_err(|error| BlobError::Damaged(digest, error.to_string()))?;
 
-        if Digest::of(&content) != digest {
-            return Err(BlobError::Damaged(digest, "its content does not match its name".into()));
-        }
-        Ok(content.into())
+        verified(digest, content).map(Bytes::from)
+    })
+    .await
+}
+
+/// Unpacks and checks small blobs, and returns what `keep` makes of each.
+fn unpack_small<T>(blobs: Vec<(Digest, Bytes)>, keep: fn(Vec<u8>) -> T) -> Result<Vec<T>, BlobError> {
+    let mut decompressor = Decompressor::new().map_err(|error| BlobError::Unavailable(error.to_string()))?;
+    let unpack = |(digest, packed): (Digest, Bytes)| {
+        let content = decompressor.decompress(&packed, stated_size(&packed).min(MAX_SMALL_BLOB_BYTES));
+        verified(digest, content.map_err(|error| BlobError::Damaged(digest, error.to_string()))?).map(keep)
+    };
+    blobs.into_iter().map(unpack).collect()
+}
+
+/// The length that a compressed blob claims for its content. A few kilobytes can unpack to gigabytes.
+fn stated_size(packed: &[u8]) -> usize {
+    zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().map_or(usize::MAX, |bytes| bytes as usize)
+}
+
+fn verified(digest: Digest, content: Vec<u8>) -> Result<Vec<u8>, BlobError> {
+    if Digest::of(&content) != digest {
+        return Err(BlobError::Damaged(digest, "its content does not match its name".into()));
+    }
+    Ok(content)
+}
+
+/// Compresses each of many small blobs.
+pub(crate) async fn compress(blobs: Vec<Bytes>) -> Result<Vec<Bytes>, BlobError> {
+    if blobs.is_empty() {
+        return Ok(blobs);
+    }
+    compute(blobs.iter().map(Bytes::len).sum(), move || {
+        let compress = || {
+            let mut compressor = Compressor::new(COMPRESSION_LEVEL)?;
+            blobs
+                .iter()
+                .map(|blob| Ok(Bytes::copy_from_slice(&compressor.compress(blob)?)))
+                .collect::<Result<_, _>>()
+        };
+        compress().map_err(|error: std::io::Error| BlobError::Unfit(error.to_string()))
     })
     .await
 }

@@ -15,8 +15,9 @@ use object_store::{
     path::Path as Key,
     prefix::PrefixStore,
 };
+use tokio::sync::Mutex;
 
-use super::{BlobError, BlobStore};
+use super::{BlobError, BlobStore, packs::PackIndex};
 
 /// A blob that is used again, and is older than this, gets a mark that keeps `gc` from it.
 pub(super) const FRESH: Duration = Duration::from_secs(3600);
@@ -33,16 +34,42 @@ const S3_RETRIES: usize = 3;
 /// It covers the upload of the largest blob.
 const S3_TIMEOUT: &str = "10m";
 
-/// Blobs under `AB/ABCD….zst`, where the name is the digest.
-pub struct ObjectBlobs(pub(super) Box<dyn ObjectStore>);
+/// So many small blobs that come together make a pack. Every reader loads each pack's list, so packs should be few.
+const LEAST_PACK_BLOBS: usize = 16;
+
+/// Blobs under `AB/ABCD….zst`, where the name is the digest, or in [packs](super::packs).
+pub struct ObjectBlobs {
+    pub(super) objects: Box<dyn ObjectStore>,
+    pub(super) packs: Mutex<PackIndex>,
+    /// Whether it is on this machine.
+    pub(super) is_local: bool,
+}
 
 impl ObjectBlobs {
+    fn new(objects: impl ObjectStore, is_local: bool) -> Self {
+        Self { objects: Box::new(objects), packs: Mutex::default(), is_local }
+    }
+
+    /// How many requests are made at once. On a disk each takes a thread, and each thread keeps memory of its own.
+    pub(super) fn at_once(&self) -> usize {
+        if self.is_local { 1 } else { AT_ONCE }
+    }
+
     /// Blobs in a folder, which is made if need be. Each is synced to disk before it is acknowledged.
     pub fn folder(path: &Path) -> Result<Self, BlobError> {
+        Self::on_disk(path, true)
+    }
+
+    /// Blobs in a folder that need not outlive this process.
+    pub(super) fn scratch(path: &Path) -> Result<Self, BlobError> {
+        Self::on_disk(path, false)
+    }
+
+    fn on_disk(path: &Path, syncs: bool) -> Result<Self, BlobError> {
         let failed = |error: &dyn Display| BlobError::Unavailable(format!("{}: {error}", path.display()));
         std::fs::create_dir_all(path).map_err(|error| failed(&error))?;
         let store = LocalFileSystem::new_with_prefix(path).map_err(|error| failed(&error))?;
-        Ok(Self(Box::new(store.with_fsync(true))))
+        Ok(Self::new(store.with_fsync(syncs), true))
     }
 
     /// Blobs at `s3://BUCKET/PREFIX`, reached as the usual `AWS_` ones among these variables say.
@@ -69,27 +96,47 @@ impl ObjectBlobs {
             .filter_map(|key| builder.get_config_value(key))
             .any(|it| it.starts_with("http://"));
         let builder = if is_plain { builder.with_allow_http(true) } else { builder };
-        Ok(Self(Box::new(PrefixStore::new(builder.build().map_err(unavailable)?, prefix))))
+        Ok(Self::new(PrefixStore::new(builder.build().map_err(unavailable)?, prefix), false))
     }
 
     /// Blobs that last as long as the process, for commands that store nothing.
     pub fn memory() -> Self {
-        Self(Box::new(InMemory::new()))
+        Self::new(InMemory::new(), true)
     }
 
     /// When an object was written, if it is there.
     pub(super) async fn written(&self, key: &Key) -> Result<Option<Timestamp>, BlobError> {
-        match self.0.head(key).await {
+        match self.objects.head(key).await {
             Ok(object) => Ok(Some(time_of(&object))),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(unavailable(error)),
         }
     }
 
-    /// Whether a blob is stored. If so, `gc` leaves it for its grace period, in which an event can name it.
-    async fn hold(&self, digest: Digest) -> Result<bool, BlobError> {
+    pub(super) async fn get_object(&self, key: &Key) -> Result<Option<Bytes>, BlobError> {
+        match async { self.objects.get(key).await?.bytes().await }.await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            other => other.map(Some).map_err(unavailable),
+        }
+    }
+
+    /// Each of these blobs that is stored alone, or in a pack that this process knows of.
+    pub(super) async fn find_many(&self, digests: &[Digest]) -> Result<Vec<Option<Bytes>>, BlobError> {
+        let packed = self.get_from_packs(digests).await?;
+        let find = |(digest, packed): (Digest, Option<Bytes>)| async move {
+            if packed.is_some() { Ok(packed) } else { self.get_object(&location(digest)).await }
+        };
+        stream::iter(digests.to_vec().into_iter().zip(packed))
+            .map(find)
+            .buffered(self.at_once())
+            .try_collect()
+            .await
+    }
+
+    /// Whether a blob or a pack is stored. If so, `gc` leaves it for its grace period, in which an event can name it.
+    pub(super) async fn hold(&self, digest: Digest, key: &Key) -> Result<bool, BlobError> {
         let is_fresh = |at: Timestamp| at + FRESH > Timestamp::now();
-        match self.written(&location(digest)).await? {
+        match self.written(key).await? {
             None => return Ok(false),
             Some(at) if is_fresh(at) => return Ok(true),
             Some(_) => {}
@@ -97,9 +144,9 @@ impl ObjectBlobs {
 
         // This marks and then looks, and `gc` removes and then looks for a mark, so one sees the other.
         if !self.written(&mark(digest)).await?.is_some_and(is_fresh) {
-            self.0.put(&mark(digest), Bytes::new().into()).await.map_err(unavailable)?;
+            self.objects.put(&mark(digest), Bytes::new().into()).await.map_err(unavailable)?;
         }
-        Ok(self.written(&location(digest)).await?.is_some())
+        Ok(self.written(key).await?.is_some())
     }
 }
 
@@ -123,24 +170,40 @@ pub(super) fn unavailable(error: object_store::Error) -> BlobError {
 impl BlobStore for ObjectBlobs {
     async fn put(&self, digest: Digest, packed: Bytes) -> Result<(), BlobError> {
         // Reading a blob back is cheaper than syncing it again, and one that was damaged is replaced.
-        if self.get(digest).await.is_ok_and(|stored| stored == packed) && self.hold(digest).await? {
+        let key = location(digest);
+        let is_stored = self.get_object(&key).await.is_ok_and(|stored| stored.as_ref() == Some(&packed));
+        if is_stored && self.hold(digest, &key).await? {
             return Ok(());
         }
-        self.0.put(&location(digest), packed.into()).await.map(drop).map_err(unavailable)
+        self.objects.put(&key, packed.into()).await.map(drop).map_err(unavailable)
     }
 
     async fn get(&self, digest: Digest) -> Result<Bytes, BlobError> {
-        let read = async { self.0.get(&location(digest)).await?.bytes().await };
-        read.await.map_err(|error| match error {
-            object_store::Error::NotFound { .. } => BlobError::Missing(digest),
-            other => unavailable(other),
-        })
+        self.get_many(&[digest]).await?.pop().ok_or(BlobError::Missing(digest))
+    }
+
+    async fn put_many(&self, blobs: Vec<(Digest, Bytes)>) -> Result<(), BlobError> {
+        if blobs.len() >= LEAST_PACK_BLOBS {
+            return self.put_pack(&blobs).await;
+        }
+        let puts = stream::iter(blobs).map(|(digest, packed)| self.put(digest, packed));
+        puts.buffer_unordered(self.at_once()).try_collect().await
+    }
+
+    async fn get_many(&self, digests: &[Digest]) -> Result<Vec<Bytes>, BlobError> {
+        let mut found = self.find_many(digests).await?;
+        if found.iter().any(Option::is_none) {
+            self.list_packs().await?;
+            found = self.find_many(digests).await?;
+        }
+        found.into_iter().zip(digests).map(|(blob, digest)| blob.ok_or(BlobError::Missing(*digest))).collect()
     }
 
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
-        let looks = stream::iter(digests.to_vec())
-            .map(|digest| async move { self.hold(digest).await.map(|is_held| (!is_held).then_some(digest)) });
-        let found: Vec<_> = looks.buffered(AT_ONCE).try_collect().await?;
+        let looks = stream::iter(self.hold_packs(digests).await?).map(|digest| async move {
+            self.hold(digest, &location(digest)).await.map(|is_held| (!is_held).then_some(digest))
+        });
+        let found: Vec<_> = looks.buffered(self.at_once()).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
     }
 

@@ -20,6 +20,9 @@ use super::{BlobError, BlobStore};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
+/// How many blobs one call looks for, so that it fits in a message and ends soon.
+const LOOKED_FOR_AT_ONCE: usize = 10_000;
+
 /// A coordinator's blobs.
 pub struct RemoteBlobs {
     service: BlobServiceClient<Transport>,
@@ -119,6 +122,53 @@ impl BlobStore for RemoteBlobs {
         self.send(digest, &packed, self.patience).await.map_err(unavailable)
     }
 
+    async fn put_many(&self, blobs: Vec<(Digest, Bytes)>) -> Result<(), BlobError> {
+        let send = |patience| {
+            self.persist(patience, |mut service| {
+                let one = |(digest, packed): &(Digest, Bytes)| pb::PutBlobRequest {
+                    digest: digest.to_wire(),
+                    chunk: packed.clone(),
+                };
+                let request = pb::PutBlobsRequest { blobs: blobs.iter().map(one).collect() };
+                async move { service.put_blobs(request).await.map(drop) }
+            })
+        };
+        let has_room = self.spool().room >= blobs.iter().map(|(_, packed)| packed.len()).sum();
+        if has_room {
+            match send(Duration::ZERO).await {
+                Err(status) if is_passing(&status) => {}
+                done => return done.map_err(unavailable),
+            }
+            if blobs.iter().all(|(digest, packed)| self.spool().hold(*digest, packed)) {
+                return Ok(());
+            }
+        }
+        send(self.patience).await.map_err(unavailable)
+    }
+
+    async fn get_many(&self, digests: &[Digest]) -> Result<Vec<Bytes>, BlobError> {
+        let held: Vec<_> = digests.iter().map(|digest| self.spool().held.get(digest).cloned()).collect();
+        let wanted = digests.iter().zip(&held).filter(|(_, held)| held.is_none());
+        let wanted: Vec<_> = wanted.map(|(digest, _)| *digest).collect();
+
+        let get = self.persist(self.patience, |mut service| {
+            let request = pb::GetBlobsRequest { digests: wanted.clone().to_wire() };
+            async move { Ok(service.get_blobs(request).await?.into_inner().blobs) }
+        });
+        let fetched = match get.await {
+            Err(status) if status.code() == Code::NotFound => {
+                let lost = self.missing(&wanted).await?;
+                return Err(lost.first().map_or(unavailable(status), |lost| BlobError::Missing(*lost)));
+            }
+            other => other.map_err(unavailable)?,
+        };
+        let mut fetched = fetched.into_iter();
+        let pick = |(digest, held): (&Digest, Option<_>)| {
+            held.or_else(|| fetched.next()).ok_or(BlobError::Missing(*digest))
+        };
+        digests.iter().zip(held).map(pick).collect()
+    }
+
     async fn flush(&self) -> Result<(), BlobError> {
         let held = self.spool().held.clone();
         for (digest, packed) in held {
@@ -150,10 +200,14 @@ impl BlobStore for RemoteBlobs {
     }
 
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
-        let find = self.persist(self.patience, |mut service| async move {
-            let request = pb::FindMissingBlobsRequest { digests: digests.to_vec().to_wire() };
-            Ok(Wire::from_wire(service.find_missing_blobs(request).await?.into_inner().digests)?)
-        });
-        find.await.map_err(unavailable)
+        let mut missing = Vec::new();
+        for some in digests.chunks(LOOKED_FOR_AT_ONCE) {
+            let find = self.persist(self.patience, |mut service| async move {
+                let request = pb::FindMissingBlobsRequest { digests: some.to_vec().to_wire() };
+                Ok(Vec::<Digest>::from_wire(service.find_missing_blobs(request).await?.into_inner().digests)?)
+            });
+            missing.extend(find.await.map_err(unavailable)?);
+        }
+        Ok(missing)
     }
 }

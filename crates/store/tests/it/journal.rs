@@ -200,7 +200,10 @@ async fn a_leader_raises_a_journal_of_version_1_so_that_an_older_loopyard_refuse
     SqliteJournal::open(&folder.join("journal")).unwrap().lead().await.unwrap();
 
     let in_sqlite: u32 = sqlite.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
-    assert_eq!([in_sqlite, redis.hget("loopyard:{control}:head", "format").unwrap()], [5, 5]);
+    assert_eq!(
+        [in_sqlite, redis.hget("loopyard:{control}:head", "format").unwrap()],
+        [loopyard_core::JOURNAL_VERSION; 2]
+    );
 }
 
 #[tokio::test]

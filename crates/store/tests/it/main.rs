@@ -4,3 +4,4 @@
 
 mod blobs;
 mod journal;
+mod trees;

@@ -1,10 +1,12 @@
 //! Checks a task that brings its own scripts, by running its solution and by doing nothing.
 
-use loopyard_core::{Course, Fault, Grade, Setting, TestRun, Tree, Verdict, text};
+use std::sync::Arc;
+
+use loopyard_core::{Course, Fault, Grade, Setting, StoredTree, TestRun, Verdict, text};
 use loopyard_sandbox::{Exit, Output};
 
 use super::StageCheck;
-use crate::{Handed, Site, lab::QUOTED_BYTES};
+use crate::{Handed, Site, lab::QUOTED_BYTES, reward};
 
 pub(super) async fn check(site: &Site<'_>, runs: u32) -> Result<Vec<StageCheck>, Fault> {
     let mut checks = Vec::new();
@@ -23,6 +25,53 @@ pub(super) async fn check(site: &Site<'_>, runs: u32) -> Result<Vec<StageCheck>,
     Ok(checks)
 }
 
+impl Site<'_> {
+    /// Whether a course's verifiers reward its solution, and why it is unsound, if it is.
+    pub(crate) async fn scripted_controls(
+        &self,
+        setting: Setting,
+        course: Course<'_>,
+    ) -> Result<(bool, Option<String>), Fault> {
+        let key = self.control_key((self.task.hash(setting), Vec::from_iter(self.task.blobs())));
+        if let Some(is_proven) = self.recall_control(key) {
+            return Ok((is_proven, None));
+        }
+        let rule = &self.task.tests.reward_rule;
+        let passes = |attempts: &[Attempt]| {
+            reward::passes(course.stages, &Vec::from_iter(attempts.iter().map(|it| &it.grade)), rule)
+        };
+        let require_decidable = |attempts: &[Attempt]| {
+            reward::require_decidable(
+                rule,
+                &reward::total_rewards(course.stages, attempts.iter().map(|it| &it.grade)),
+            )
+        };
+
+        let mut is_proven = false;
+        if course.stages.iter().all(|stage| stage.is_solved()) {
+            let solved = go_through(self, course, true).await?;
+            require_decidable(&solved)?;
+            is_proven = solved.iter().all(|attempt| !attempt.grade.crashed);
+            if !passes(&solved) {
+                let failed = solved.iter().find(|it| it.grade.verdict == Verdict::Failed).or(solved.last());
+                return Ok((
+                    is_proven,
+                    failed.map(|attempt| format!("the solution fails: {}", attempt.why())),
+                ));
+            }
+        }
+        let idle = go_through(self, course, false).await?;
+        if !is_proven {
+            require_decidable(&idle)?;
+        }
+        if passes(&idle) {
+            return Ok((is_proven, Some("doing nothing already passes".into())));
+        }
+        self.note_control(key, is_proven);
+        Ok((is_proven, None))
+    }
+}
+
 /// How a stage went, in one run.
 struct Attempt {
     grade: Grade,
@@ -30,20 +79,41 @@ struct Attempt {
     said: String,
 }
 
+impl Attempt {
+    /// Why it failed.
+    fn why(&self) -> String {
+        let unpassed: Vec<_> = self.grade.not_passed.iter().map(String::as_str).collect();
+        let reason = self.grade.reason.clone();
+        reason.unwrap_or_else(|| format!("it does not pass {}", super::name_some(&unpassed))) + &self.said
+    }
+}
+
 /// Every stage, whatever came of the ones before it.
 async fn go_through(site: &Site<'_>, course: Course<'_>, solves: bool) -> Result<Vec<Attempt>, Fault> {
     let start = site.lab.tree(site.start_of(course)?).await?;
-    let (mut workspace, mut attempts) = (site.workspace(Tree::clone(&start)).await?, Vec::new());
+    let rules = site.ignore_rules(course, Arc::clone(&start)).await?;
+    let mut kept = Some(site.workspace(Arc::clone(&start), StoredTree::clone(&start), Some(rules)).await?);
+    let mut attempts = Vec::new();
 
     let mut earlier = None;
     for procedure in course.stages.iter().flat_map(|stage| &stage.procedure) {
+        let Some(workspace) = &mut kept else { break };
         let mut said = String::new();
-        if let Err(reason) = site.open_stage(procedure, earlier.replace(procedure), &mut workspace).await? {
+        if let Err(reason) = site.open_stage(procedure, earlier.replace(procedure), workspace).await? {
+            // Before the first stage nothing has been done, so it is the task or the machine that failed.
+            if attempts.is_empty() {
+                return Err(Fault::passing(reason));
+            }
             attempts.push(Attempt { grade: site.unopened(reason).await?, said });
             continue;
         }
         if let Some(solution) = procedure.solution.as_ref().filter(|_| solves) {
-            let ran = site.lab.errand(solution).await?.run(&mut workspace.sandbox, QUOTED_BYTES).await?;
+            let ran = site
+                .lab
+                .errand(solution)
+                .await?
+                .run(&mut workspace.sandbox, &site.lab.blobs, QUOTED_BYTES)
+                .await?;
             said = match ran.map_err(Fault::lasting)? {
                 Output { exit: Exit::Status(0), .. } => said,
                 Output { exit: Exit::Status(status), text } => {
@@ -54,7 +124,10 @@ async fn go_through(site: &Site<'_>, course: Course<'_>, solves: bool) -> Result
         }
 
         let work = workspace.look().await?.clone();
-        let grade = match site.hand_in(procedure, &mut workspace).await? {
+        let handed = site.hand_in(procedure, workspace).await?;
+        // Under a quota of pods, controls that each held one and needed another would wait for ever.
+        kept.take_if(|_| attempts.len() + 1 == course.stages.len());
+        let grade = match handed {
             Handed::Graded(grade) => grade,
             Handed::Stored(artifacts) => site.grade_apart(procedure, artifacts, &work).await?,
         };
@@ -76,14 +149,9 @@ fn findings(stage: &str, solved: &[&Attempt], idle: &Grade) -> StageCheck {
         ..StageCheck::default()
     };
     let failures: Vec<_> = solved.iter().filter(|it| it.grade.verdict == Verdict::Failed).collect();
-    if let Some(Attempt { grade: failure, said }) = failures.first() {
+    if let Some(failure) = failures.first() {
         let how_often = if failures.len() < solved.len() { " some of the time" } else { "" };
-        let unpassed: Vec<_> = failure.not_passed.iter().map(String::as_str).collect();
-        let reason = failure
-            .reason
-            .clone()
-            .unwrap_or_else(|| format!("it does not pass {}", super::name_some(&unpassed)));
-        check.problems.push(format!("the solution fails{how_often}: {reason}{said}"));
+        check.problems.push(format!("the solution fails{how_often}: {}", failure.why()));
     }
     if idle.verdict == Verdict::Passed {
         check.problems.push("doing nothing already passes".into());

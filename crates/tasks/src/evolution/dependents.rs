@@ -6,9 +6,12 @@ use std::{
     sync::LazyLock,
 };
 
-use loopyard_core::{Node, Tree, TreePath};
+use loopyard_core::{Node, StoredTree, TreePath};
+use loopyard_store::{BlobError, Blobs};
 use regex::Regex;
 use similar::{ChangeTag, TextDiff};
+
+use crate::Diff;
 
 /// Enough to show what is at stake, and little beside a context window.
 const LISTED_FILES: usize = 60;
@@ -29,35 +32,38 @@ fn text(node: Option<&Node>) -> &str {
 }
 
 /// A line for each other file that imports a changed one, or names a definition that changed.
-pub fn dependents(before: &Tree, after: &Tree) -> String {
+pub async fn dependents(blobs: &Blobs, before: &StoredTree, after: &StoredTree) -> Result<String, BlobError> {
     let changed: BTreeSet<_> =
         before.changes_to(after).0.into_keys().filter(|path| !path.is_cache()).collect();
     let modules: BTreeSet<_> =
         changed.iter().filter(|path| after.get(path) != Some(&Node::Folder)).filter_map(module).collect();
+    let Diff { before: old, after: new } = Diff::load(blobs, before, after).await?;
     let names: BTreeSet<_> =
-        changed.iter().flat_map(|path| definitions(text(before.get(path)), text(after.get(path)))).collect();
+        changed.iter().flat_map(|path| definitions(text(old.get(path)), text(new.get(path)))).collect();
 
     let mut found = BTreeMap::<_, BTreeSet<_>>::new();
-    for (path, node) in after.iter().filter(|(path, _)| !changed.contains(*path)) {
-        for line in text(Some(node)).lines() {
-            let words = line.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-            for word in words
-                .filter(|word| names.contains(word) || (modules.contains(*word) && IMPORT.is_match(line)))
-            {
-                found.entry(path).or_default().insert(word);
+    for batch in after.only(|path, _| !changed.contains(path)).batches() {
+        for (path, node) in blobs.load(&batch).await?.iter() {
+            for line in text(Some(node)).lines() {
+                let words = line.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+                let is_use =
+                    |word: &&str| names.contains(word) || (modules.contains(*word) && IMPORT.is_match(line));
+                for word in words.filter(is_use) {
+                    found.entry(path.clone()).or_default().insert(word.to_owned());
+                }
             }
         }
     }
 
-    let line = |(path, words): (&&TreePath, &BTreeSet<&str>)| {
-        format!("- {path}: {}\n", Vec::from_iter(words.iter().copied()).join(", "))
+    let line = |(path, words): (&TreePath, &BTreeSet<String>)| {
+        format!("- {path}: {}\n", Vec::from_iter(words.iter().map(String::as_str)).join(", "))
     };
     let more = found
         .len()
         .checked_sub(LISTED_FILES)
         .filter(|more| *more > 0)
         .map(|more| format!("- and {more} more files\n"));
-    found.iter().take(LISTED_FILES).map(line).chain(more).collect()
+    Ok(found.iter().take(LISTED_FILES).map(line).chain(more).collect())
 }
 
 /// The name that a file is imported by.
@@ -90,17 +96,22 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn importers_and_callers_of_what_changed_are_listed_and_no_others() {
+    #[tokio::test]
+    async fn importers_and_callers_of_what_changed_are_listed_and_no_others() {
         let with = |rate: &str| {
-            tree(&[
+            StoredTree::from(&tree(&[
                 ("shop/tax.py", &format!("def rate():\n    return {rate}\n\ndef other():\n    pass\n")),
                 ("shop/cart.py", "from shop import tax\n"),
                 ("shop/bill.py", "total = rate() * 2\n"),
                 ("shop/notes.py", "other()  # no tax here\n"),
-            ])
+            ]))
         };
 
-        assert_eq!(dependents(&with("1"), &with("2")), "- shop/bill.py: rate\n- shop/cart.py: tax\n");
+        let blobs = Blobs::new(loopyard_store::ObjectBlobs::memory());
+
+        assert_eq!(
+            dependents(&blobs, &with("1"), &with("2")).await.unwrap(),
+            "- shop/bill.py: rate\n- shop/cart.py: tax\n"
+        );
     }
 }

@@ -3,7 +3,7 @@
 use loopyard_core::{Invalid, Node, TestRun, TestStatus, Tree, TreePath, text};
 use serde_json::json;
 
-use crate::judge::passing;
+use crate::grading::judge::passing;
 
 /// The folder of the workspace that holds them.
 pub const FAILURES_FOLDER: &str = "non-passed";

@@ -1,14 +1,16 @@
 //! Keeps a workspace's tests as the target has them, while an agent can see them.
 
-use std::sync::Arc;
-
 use globset::GlobSet;
-use loopyard_core::{Course, Fault, Node, Task, Tree, TreePath};
+use loopyard_core::{Course, Fault, StoredTree, Task, TreePath};
 
 use super::FAILURES_FOLDER;
 use crate::{
     Lab,
-    protect::{self, CUSTOMARY_TESTS, HOOKS, covers},
+    globs::{CUSTOMARY_TESTS, covers, globs},
+    grading::{
+        conventions::is_hook,
+        protection::{Protection, Trees},
+    },
 };
 
 /// Where the programmer finds the architect's document.
@@ -16,33 +18,24 @@ pub const REQUIREMENT_FILE: &str = "requirement.xml";
 
 /// Tells which paths are not an agent's to change, and puts them back.
 pub struct Guard<'a> {
-    task: &'a Task,
-    start: Arc<Tree>,
-    trusted: Arc<Tree>,
-    grading: Arc<Tree>,
-    hooks: GlobSet,
-    protected: GlobSet,
-    customary: GlobSet,
+    protection: Protection<'a>,
+    /// Where tests are, by the task's word or by custom.
+    tests: GlobSet,
     may_add_tests: bool,
 }
 
 impl<'a> Guard<'a> {
     /// The guard of a course of one stage.
     pub async fn new(
-        lab: &Lab,
+        lab: &'a Lab,
         task: &'a Task,
         course: Course<'_>,
         may_add_tests: bool,
     ) -> Result<Self, Fault> {
+        let protected = task.tests.protected.iter().map(String::as_str).filter(|it| !it.starts_with('!'));
         Ok(Self {
-            task,
-            start: lab.tree(course.start).await?,
-            trusted: lab.tree(course.trusted(0)).await?,
-            grading: lab.tree(course.stages[0].grading).await?,
-            hooks: protect::globs(HOOKS).map_err(Fault::lasting)?,
-            protected: protect::globs(task.tests.protected.iter().map(String::as_str))
-                .map_err(Fault::lasting)?,
-            customary: protect::globs(CUSTOMARY_TESTS).map_err(Fault::lasting)?,
+            protection: Protection::new(task, &lab.blobs, Trees::of(lab, course, 0).await?).await?,
+            tests: globs(protected.chain(CUSTOMARY_TESTS)).map_err(Fault::lasting)?,
             may_add_tests,
         })
     }
@@ -50,11 +43,10 @@ impl<'a> Guard<'a> {
     /// Whether a path would be a test of the agent's own. One that the start or the target has is not, since
     /// it may be source.
     fn is_new_test(&self, path: &TreePath) -> bool {
-        let is_known =
-            [&self.start, &self.trusted, &self.grading].iter().any(|tree| tree.get(path).is_some());
-        !is_known
-            && !covers(&self.hooks, path)
-            && (covers(&self.protected, path) || covers(&self.customary, path))
+        let Trees { start, trusted, grading } = &self.protection.trees;
+        ![start, trusted, grading].iter().any(|tree| tree.has(path))
+            && !is_hook(path)
+            && covers(&self.tests, path)
     }
 
     /// Whether a path is a test that the agent has been allowed to add.
@@ -67,14 +59,11 @@ impl<'a> Guard<'a> {
         if self.is_new_test(path) {
             return !self.may_add_tests;
         }
-        is_handout(path)
-            || self.grading.get(path).is_some()
-            || covers(&self.hooks, path)
-            || covers(&self.protected, path)
+        is_handout(path) || self.protection.trees.grading.has(path) || self.protection.is_protected(path)
     }
 
     /// A round's work without what the harness handed out for that round. `start` is as it began.
-    pub fn without_handouts(work: &Tree, start: &Tree) -> Tree {
+    pub fn without_handouts(work: &StoredTree, start: &StoredTree) -> StoredTree {
         let mut tree = work.clone();
         tree.remove_where(is_handout);
         for (path, node) in start.iter().filter(|(path, _)| is_handout(path)) {
@@ -84,12 +73,11 @@ impl<'a> Guard<'a> {
     }
 
     /// The workspace that a round begins with, after this work: the target's tests, and any that were added.
-    pub fn settle(&self, work: &Tree) -> Result<Tree, Fault> {
-        let mut tree =
-            protect::assemble(self.task, work, &self.trusted, &self.grading).map_err(Fault::lasting)?;
+    pub async fn settle(&self, work: &StoredTree) -> Result<StoredTree, Fault> {
+        let mut tree = self.protection.assemble(work).await?;
         let added = work
             .iter()
-            .filter(|(path, node)| **node != Node::Folder && !path.is_cache() && self.is_added_test(path));
+            .filter(|(path, node)| !node.is_folder() && !path.is_cache() && self.is_added_test(path));
         for (path, node) in added {
             tree.insert(path.clone(), node.clone());
         }

@@ -4,7 +4,6 @@ mod dependents;
 mod failures;
 mod guard;
 mod regressions;
-mod target;
 
 pub use self::{
     dependents::dependents,

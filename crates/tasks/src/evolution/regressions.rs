@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use loopyard_core::{Grade, Regression, Shift, StageRecord, TestRun, text};
 use loopyard_store::{BlobError, Blobs};
 
-use crate::judge::passing;
+use crate::grading::judge::passing;
 
 /// How many tests of each kind a round's journal entry names, and how much of each id, in bytes.
 const NAMED: usize = 10;

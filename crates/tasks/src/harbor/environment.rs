@@ -73,7 +73,7 @@ impl Reader<'_> {
             let refusal = Refusal::of(&folder.join(folders::DOCKERFILE), "this Harbor task has no image");
             return Err(refusal.help("Add this file, or `docker_image` under [environment]."));
         }
-        let context = self.store(&folders::context(folder)?).await?;
+        let context = self.loader.listed(folder, folders::context(folder)?).await?;
         Ok(Build { context, timeout: Seconds::or(table.build_timeout_sec, BUILD_TIMEOUT) })
     }
 

@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder};
 use loopyard_core::{Refusal, Source, Tree, TreePath};
 
-use crate::disk;
+use crate::listing::Listing;
 
 pub(super) const DOCKERFILE: &str = "Dockerfile";
 const DOCKER_IGNORE: &str = ".dockerignore";
@@ -14,50 +14,52 @@ const HARBOR_IGNORE: &str = ".harborignore";
 
 const TOO_LARGE: &str = "Build its image with Docker, and name that as `docker_image`.";
 
-fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Tree, Refusal> {
+fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Listing, Refusal> {
     if !root.exists() {
-        return Ok(Tree::default());
+        return Ok(Listing::default());
     }
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(false);
     if let Some(name) = ignore_file {
         walk.add_custom_ignore_filename(name);
     }
-    disk::read_walk(root, root, walk.build().map(|entry| entry.map(DirEntry::into_path)), TOO_LARGE)
+    Listing::of_walk(root, root, walk.build().map(|entry| entry.map(DirEntry::into_path)), TOO_LARGE)
 }
 
 /// All that is in a folder, if there is one.
-pub(crate) fn whole(folder: &Path) -> Result<Tree, Refusal> {
+pub(super) fn all(folder: &Path) -> Result<Listing, Refusal> {
     walk(folder, None)
 }
 
+/// The same, in memory.
+pub(crate) fn whole(folder: &Path) -> Result<Tree, Refusal> {
+    all(folder)?.into_tree(folder, TOO_LARGE)
+}
+
 /// A folder of tests or of a solution.
-pub(super) fn scripts(folder: &Path) -> Result<Tree, Refusal> {
-    let mut tree = walk(folder, Some(HARBOR_IGNORE))?;
+pub(super) fn scripts(folder: &Path) -> Result<Listing, Refusal> {
+    let mut listing = walk(folder, Some(HARBOR_IGNORE))?;
     // Running the tests on the host leaves caches, which would change the task's hash.
-    tree.remove_where(|path| path.name() == HARBOR_IGNORE.as_bytes() || path.is_cache());
-    Ok(tree)
+    listing.0.retain(|path, _| path.name() != HARBOR_IGNORE.as_bytes() && !path.is_cache());
+    Ok(listing)
 }
 
 /// What a Dockerfile's build is given.
-pub(super) fn context(folder: &Path) -> Result<Tree, Refusal> {
-    let (tree, path) = (whole(folder)?, folder.join(DOCKER_IGNORE));
+pub(super) fn context(folder: &Path) -> Result<Listing, Refusal> {
+    let (mut listing, path) = (all(folder)?, folder.join(DOCKER_IGNORE));
     if !path.exists() {
-        return Ok(tree);
+        return Ok(listing);
     }
     let rules = rules(&Source::read(&path)?)?;
     let is_kept = |path: &TreePath| {
-        let lineage: Vec<_> = path.ancestors().chain([path.clone()]).map(|it| it.to_string()).collect();
+        let lineage: Vec<_> = path.lineage().map(|it| it.to_string()).collect();
         let last = rules.iter().rfind(|(glob, _)| lineage.iter().any(|it| glob.is_match(it)));
         // The engine needs these two, and itself keeps them out of the image if they are named.
         last.is_none_or(|(_, keeps)| *keeps)
             || [DOCKERFILE, DOCKER_IGNORE].contains(&path.to_string().as_str())
     };
-    Ok(tree
-        .iter()
-        .filter(|(path, _)| is_kept(path))
-        .map(|(path, node)| (path.clone(), node.clone()))
-        .collect())
+    listing.0.retain(|path, _| is_kept(path));
+    Ok(listing)
 }
 
 /// Each pattern, and whether it keeps what it matches. Unlike git's, they all start at the top.

@@ -8,12 +8,11 @@ mod step;
 
 use std::{collections::BTreeSet, path::Path};
 
-use loopyard_core::{Digest, Refusal, Slice, Source, Task, Tests, Tree};
-use loopyard_store::Blobs;
+use loopyard_core::{Refusal, Slice, Source, Task, Tests, Tree, TreeId};
 
 pub(crate) use self::folders::whole;
 use self::{file::TaskFile, step::Step};
-use crate::{disk, load};
+use crate::{Loader, load};
 
 /// Whether a folder's task is in Harbor's format: it has some of Harbor's folders, and nothing that only Loopyard's have.
 pub(crate) fn is_in(source: &Source) -> bool {
@@ -27,21 +26,21 @@ pub(crate) fn is_in(source: &Source) -> bool {
 struct Reader<'a> {
     source: &'a Source,
     file: &'a TaskFile,
-    blobs: &'a Blobs,
+    loader: &'a Loader,
     /// The value of one of the user's environment variables.
     variable: fn(&str) -> Option<String>,
 }
 
 pub(crate) async fn read(
     source: &Source,
-    blobs: &Blobs,
+    loader: &Loader,
     variable: fn(&str) -> Option<String>,
 ) -> Result<Task, Refusal> {
     let (folder, file) = (source.folder(), source.parse::<TaskFile>()?);
     warn_of_unknown_keys(source);
     lacking::in_file(source, &file)?;
 
-    let reader = Reader { source, file: &file, blobs, variable };
+    let reader = Reader { source, file: &file, loader, variable };
     let image = file.environment.docker_image.as_ref();
     let mut environment = reader.environment(&file.environment, image, &folder.join("environment")).await?;
 
@@ -57,13 +56,14 @@ pub(crate) async fn read(
         source: file.source.clone(),
         environment,
         tests: Tests { command: step::TEST_SCRIPT.into(), ..Tests::NONE },
-        workspace: reader.store(&Tree::default()).await?,
+        workspace: reader.nothing().await?,
         stages,
         slice: reader.slice().await?,
         architecture: None,
         hints: None,
         history: Vec::new(),
         case: None,
+        ignore: Vec::new(),
     })
 }
 
@@ -87,8 +87,8 @@ fn warn_of_unknown_keys(source: &Source) {
 }
 
 impl Reader<'_> {
-    async fn store(&self, tree: &Tree) -> Result<Digest, Refusal> {
-        self.blobs.put_tree(tree).await.map_err(|error| Refusal::of(self.source.folder(), error))
+    async fn nothing(&self) -> Result<TreeId, Refusal> {
+        self.loader.tree(self.source.folder(), &Tree::default()).await
     }
 
     fn steps(&self) -> Result<Vec<Step<'_>>, Refusal> {
@@ -148,7 +148,7 @@ impl Reader<'_> {
         if !folder.is_dir() {
             return Ok(None);
         }
-        let workspace = self.store(&disk::read_tree(&folder.join("workspace"))?).await?;
+        let workspace = self.loader.folder(&folder.join("workspace")).await?;
         let stage =
             self.stage(&Step { name: load::SLICE_STAGE, folder, table: None, is_first: true }).await?;
         Ok(Some(Slice { workspace, after: 0, stage }))

@@ -1,10 +1,12 @@
 //! One step of a Harbor task as a stage: its instruction, and the scripts around the agent's work.
 
-use std::{ops::Range, path::PathBuf, time::Duration};
-
-use loopyard_core::{
-    Artifact, Environment, Node, Procedure, Refusal, Retries, Rewards, Script, Stage, Tree, TreePath,
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    time::Duration,
 };
+
+use loopyard_core::{Artifact, Environment, Procedure, Refusal, Retries, Rewards, Script, Stage, TreePath};
 use toml::Spanned;
 
 use super::{
@@ -15,7 +17,11 @@ use super::{
     },
     folders, lacking,
 };
-use crate::{load, procedure::TESTS_FOLDER};
+use crate::{
+    listing::{Kind, Listing},
+    load,
+    procedure::TESTS_FOLDER,
+};
 
 pub(super) const TEST_SCRIPT: &str = "/tests/test.sh";
 
@@ -112,7 +118,7 @@ impl<'a> Reader<'a> {
             user,
             time,
         };
-        let grading = self.store(&Tree::default()).await?;
+        let grading = self.nothing().await?;
         Ok(Stage { name: step.name.into(), instruction, grading, solution: None, procedure: Some(procedure) })
     }
 
@@ -121,14 +127,14 @@ impl<'a> Reader<'a> {
         if step.is_first {
             // Beside a ready image and no Dockerfile, the folder holds files for the workspace.
             if !environment.join(folders::DOCKERFILE).exists() {
-                scripts.extend(self.laying(folders::whole(&environment)?, "true", None).await?);
+                scripts.extend(self.laying(&environment, "true", None).await?);
             }
             scripts.extend(self.file.environment.healthcheck.iter().map(|check| healthcheck(check, None)));
         }
         if let Some(table) = step.table {
             let folder = step.folder.join("workdir");
             let command = if folder.join("setup.sh").exists() { "bash setup.sh" } else { "true" };
-            scripts.extend(self.laying(folders::whole(&folder)?, command, user).await?);
+            scripts.extend(self.laying(&folder, command, user).await?);
             scripts.extend(table.healthcheck.iter().map(|check| healthcheck(check, user)));
         }
         Ok(scripts)
@@ -137,15 +143,16 @@ impl<'a> Reader<'a> {
     /// The script that lays files over the workspace and then runs a command, if there are any.
     async fn laying(
         &self,
-        files: Tree,
+        folder: &Path,
         command: &str,
         user: Option<&String>,
     ) -> Result<Option<Script>, Refusal> {
-        if files == Tree::default() {
+        let files = folders::all(folder)?;
+        if files.0.is_empty() {
             return Ok(None);
         }
         Ok(Some(Script {
-            files: Some(self.store(&files).await?),
+            files: Some(self.loader.listed(folder, files).await?),
             user: user.cloned(),
             ..Script::new(command, UNLIMITED)
         }))
@@ -160,18 +167,15 @@ impl<'a> Reader<'a> {
         // The task's solution starts from the task's workspace, and not from a slice's.
         let shared = step.table.map(|_| self.source.folder().join("solution"));
         let folder = [step.folder.join("solution")].into_iter().chain(shared).find(|folder| folder.exists());
-        let Some(files) =
-            folder.map(|it| folders::scripts(&it)).transpose()?.and_then(|it| runnable(it, "solve.sh"))
-        else {
-            return Ok(None);
-        };
+        let Some(folder) = folder else { return Ok(None) };
+        let Some(files) = runnable(folders::scripts(&folder)?, "solve.sh") else { return Ok(None) };
 
         let mut env = self.variables(&self.file.solution.env)?;
         env.entry("DEBIAN_FRONTEND".into()).or_insert("noninteractive".into());
         Ok(Some(Script {
             env,
             user: user.cloned(),
-            files: Some(self.store(&files).await?),
+            files: Some(self.loader.listed(&folder, files).await?),
             folder: Some("/solution".into()),
             ..Script::new("/solution/solve.sh", time.unwrap_or(UNLIMITED))
         }))
@@ -262,21 +266,24 @@ impl<'a> Reader<'a> {
         let (shared, own) = (self.source.folder().join("tests"), step.folder.join("tests"));
         let mut files = folders::scripts(&shared)?;
         if own != shared {
-            files.apply(&folders::scripts(&own)?.to_changes());
+            files.0.extend(folders::scripts(&own)?.0);
         }
         let files = runnable(files, "test.sh").ok_or_else(|| {
             Refusal::of(&own.join("test.sh"), "this Harbor task has no verifier")
                 .help("Add this script, which writes a reward to /logs/verifier/reward.txt.")
         })?;
-        Ok(Script { files: Some(self.store(&files).await?), folder: Some(TESTS_FOLDER.into()), ..script })
+        Ok(Script {
+            files: Some(self.loader.listed(&own, files).await?),
+            folder: Some(TESTS_FOLDER.into()),
+            ..script
+        })
     }
 }
 
 /// The same files with one of them executable, if they have it.
-fn runnable(mut files: Tree, name: &str) -> Option<Tree> {
-    let path = TreePath::new(name).ok()?;
-    if let Node::File { bytes, .. } = files.get(&path)?.clone() {
-        files.insert(path, Node::File { mode: 0o755, bytes });
+fn runnable(mut files: Listing, name: &str) -> Option<Listing> {
+    if let Kind::File { is_executable } = &mut files.0.get_mut(&TreePath::new(name).ok()?)?.kind {
+        *is_executable = true;
     }
     Some(files)
 }

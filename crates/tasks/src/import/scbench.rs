@@ -131,6 +131,7 @@ fn task_file(problem: &Problem, target: &Target) -> String {
 
         [environment]
         image = IMAGE
+        local = true
         workdir = WORKDIR
         setup = setup
 

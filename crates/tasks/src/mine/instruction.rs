@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use loopyard_core::text;
 use similar::{ChangeTag, TextDiff};
 
-use super::release::Release;
+use super::{gap::Gap, release::Release};
 
 /// Enough to tell what is wanted, and little beside a context window.
 const LISTED_TESTS: usize = 80;
+const LISTED_SYMBOLS: usize = 60;
 const NOTES_BYTES: usize = 8000;
 
-pub(super) fn write(package: &str, before: &Release, release: &Release, tests: &[String]) -> String {
+pub(super) fn write(package: &str, before: &Release, release: &Release, gap: &Gap) -> String {
     let (old, new) = (&before.pin.version, &release.pin.version);
     let mut instruction = format!(
         "This repository is {package} {old}. Change its source so that it behaves as {package} {new} does.\n\n\
@@ -22,18 +23,30 @@ pub(super) fn write(package: &str, before: &Release, release: &Release, tests: &
     if !notes.trim().is_empty() {
         instruction += &format!("\n## From the changelog\n\n{}\n", text::shorten(notes.trim(), NOTES_BYTES));
     }
-    instruction + "\n## Tests that must newly pass\n\n" + &list(tests)
+    instruction + "\n" + &requirements(gap)
 }
 
-/// For a stage of a git history, whose commits have these subjects.
-pub(super) fn of_commits(subjects: &str, tests: &[String]) -> String {
+/// For a stage of a git history, whose commits say this of themselves.
+pub(super) fn of_commits(messages: &str, gap: &Gap) -> String {
     format!(
         "Change this repository's source as its maintainers did next.\n\n\
          The work is judged by their later tests. Those that pass today must go on passing.\n\n\
-         ## Their commits\n\n{}\n\n## Tests that must newly pass\n\n{}",
-        text::shorten(subjects.trim(), NOTES_BYTES),
-        list(tests)
+         ## Their commits\n\n{}\n\n{}",
+        text::shorten(messages.trim(), NOTES_BYTES),
+        requirements(gap)
     )
+}
+
+fn requirements(Gap { listed, symbols, .. }: &Gap) -> String {
+    let mut text = String::new();
+    if !symbols.is_empty() {
+        text += "## New names that the tests use\n\n";
+        text.extend(
+            symbols.iter().take(LISTED_SYMBOLS).map(|(name, file)| format!("- `{name}`, in {file}\n")),
+        );
+        text += "\n";
+    }
+    text + "## Tests that must newly pass\n\n" + &list(listed)
 }
 
 /// What a changelog gained, which needs no knowledge of how it is laid out. A line that only replaces

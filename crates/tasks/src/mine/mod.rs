@@ -6,18 +6,20 @@ mod index;
 mod instruction;
 mod recipe;
 mod release;
+mod symbols;
 
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use loopyard_core::{Fault, Refusal};
+use loopyard_core::{Fault, Refusal, StoredTree};
 use serde::Serialize;
 
 use self::{gap::Gap, release::Release};
 pub use self::{
-    git::{Funnel, Hurdle, Made, Rig, Search, Span, from_git},
+    git::{Event, Funnel, Hurdle, Made, Search, Span, Testing, from_git},
     index::Index,
     recipe::{Pin, Recipe},
 };
@@ -115,28 +117,29 @@ async fn build(
     let [first, later @ ..] = releases else {
         return Err(Refusal::new("there is no release to start from").into());
     };
-    let task = recipe.task(lab.blobs.put_tree(&first.tree).await.map_err(Fault::from)?);
+    let task = recipe.task(lab.loader().tree(&folder, &first.tree).await?);
     let site = lab.site(&task, &lab.setup(&task).await?).await?;
 
     let (mut steps, mut findings, mut flaw) = (Vec::<Step<'_>>::new(), Vec::new(), None);
+    let stored = |release: &Release| Arc::new(StoredTree::from(&release.tree));
     for release in later {
         let before = steps.last().map_or(first, |step| step.release);
-        let gap = Gap::between(&site, &task, &before.tree, &release.tree).await?;
+        let gap = Gap::between(&site, &stored(before), &stored(release)).await?;
         findings.push(Finding {
             version: release.pin.version.clone(),
             required: gap.required,
             newly_passing: gap.tests.len(),
         });
 
-        flaw = gap.flaw.map(|flaw| format!(" Release {} {flaw}", release.pin.version));
+        flaw = gap.flaw.as_ref().map(|flaw| format!(" Release {} {flaw}", release.pin.version));
         if !gap.tests.is_empty() {
             steps.push(Step {
                 release,
-                instruction: instruction::write(&recipe.package, before, release, &gap.tests),
+                instruction: instruction::write(&recipe.package, before, release, &gap),
             });
         } else if is_pinned {
             let what = format!(
-                "{} {} mends no test here, though the recipe has it as a stage.",
+                "{} {} fixes no test here, though the recipe has it as a stage.",
                 recipe.package, release.pin.version
             );
             return Err(Refusal::new(what + &flaw.unwrap_or_default())
@@ -146,7 +149,7 @@ async fn build(
     }
     if steps.is_empty() {
         let refusal =
-            Refusal::new(format!("no release in the range mends a test.{}", flaw.unwrap_or_default()));
+            Refusal::new(format!("no release in the range fixes a test.{}", flaw.unwrap_or_default()));
         return Err(refusal
             .help("Widen the range, add what the tests need with --with, or name them with --tests.")
             .into());

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use loopyard_core::{Digest, Environment, Refusal, Source, Task, Tests, TreePath};
+use loopyard_core::{Digest, Environment, Refusal, Source, Task, Tests, TreeId, TreePath};
 use serde::{Deserialize, Serialize};
 
 use super::{Range, release::Release};
@@ -13,7 +13,7 @@ pub(super) const FILE: &str = "recipe.toml";
 
 /// Tests of older releases break under pytest 9.
 pub(super) const PYTEST: &str = "pytest==8.3.5";
-pub(super) const IMAGE: &str = "python:3.11-slim";
+const IMAGE: &str = "python:3.11-slim";
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The releases of a mined task, and how to run their tests.
@@ -106,7 +106,7 @@ impl Recipe {
     }
 
     /// The task that [`Self::task_file`] describes, before it has any stage.
-    pub(super) fn task(&self, workspace: Digest) -> Task {
+    pub(super) fn task(&self, workspace: TreeId) -> Task {
         let environment = Environment {
             image: Some(IMAGE.into()),
             setup: Some(self.setup()),
@@ -117,7 +117,7 @@ impl Recipe {
             command: pytest_command(&self.tests),
             timeout: TIMEOUT,
             protected: self.tests.clone(),
-            policy: None,
+            ..Tests::NONE
         };
         Task {
             id: self.package.clone(),
@@ -131,6 +131,7 @@ impl Recipe {
             hints: None,
             history: Vec::new(),
             case: None,
+            ignore: Vec::new(),
         }
     }
 
@@ -144,6 +145,7 @@ impl Recipe {
 
             [environment]
             image = IMAGE
+            local = true
             setup = setup
             env = env
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 use loopyard_core::{
     Environment, Procedure, Refusal, Script, Source, Stage, Task, Tests, Tree, TreePath, units::Time,
 };
-use loopyard_store::Blobs;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -19,7 +18,7 @@ pub use self::{
     logs::LogFormat,
     verdict::{Expectation, Judgement},
 };
-use crate::{disk, file::TaskFile, load, predictions, procedure::TESTS_FOLDER};
+use crate::{Loader, disk, file::TaskFile, load, predictions, procedure::TESTS_FOLDER};
 
 /// The script that puts the tests in place and runs them.
 pub(crate) const EVAL_SCRIPT: &str = "eval.sh";
@@ -60,7 +59,7 @@ pub(crate) async fn read(
     source: &Source,
     file: &TaskFile,
     table: &Spanned<SweBenchTable>,
-    blobs: &Blobs,
+    loader: &Loader,
 ) -> Result<Task, Refusal> {
     let (folder, span, table) = (source.folder(), table.span(), table.get_ref());
     let mut environment = Environment { from_image: true, ..file.environment(source)? };
@@ -83,9 +82,7 @@ pub(crate) async fn read(
     let unstored = |error| Refusal::of(folder, error);
     let name = TreePath::new(EVAL_SCRIPT).map_err(|error| Refusal::of(folder, error))?;
     let verifier = Script {
-        files: Some(
-            blobs.put_tree(&disk::read_into(&folder.join(EVAL_SCRIPT), &name)?).await.map_err(unstored)?,
-        ),
+        files: Some(loader.tree(folder, &disk::read_into(&folder.join(EVAL_SCRIPT), &name)?).await?),
         folder: Some(TESTS_FOLDER.into()),
         user: Some("0".into()),
         ..Script::new(
@@ -102,14 +99,14 @@ pub(crate) async fn read(
     let tests = Tests { command: verifier.command.clone(), timeout: verifier.timeout, ..Tests::NONE };
     let procedure = Procedure {
         opening: vec![Script::new(include_str!("forget_history.sh"), FORGETTING_TIMEOUT)],
-        solution: solution(source, blobs).await?,
+        solution: solution(source, loader).await?,
         verifier_environment: Some(Environment { network: table.network, ..environment.clone() }),
-        expectation: Some(blobs.put_json(&expectation).await.map_err(unstored)?),
+        expectation: Some(loader.blobs.put_json(&expectation).await.map_err(unstored)?),
         ..Procedure::new(verifier)
     };
     environment.env.entry(ACTIVATION.0.into()).or_insert(ACTIVATION.1.into());
 
-    let empty = blobs.put_tree(&Tree::default()).await.map_err(unstored)?;
+    let empty = loader.tree(folder, &Tree::default()).await?;
     let (name, instruction) = (load::ONLY_STAGE.into(), load::instruction(folder)?);
     Ok(Task {
         id: load::id_of(folder)?,
@@ -123,18 +120,16 @@ pub(crate) async fn read(
         hints: None,
         history: Vec::new(),
         case: None,
+        ignore: file.ignore(source)?,
     })
 }
 
-async fn solution(source: &Source, blobs: &Blobs) -> Result<Option<Script>, Refusal> {
+async fn solution(source: &Source, loader: &Loader) -> Result<Option<Script>, Refusal> {
     let path = source.folder().join("solution.patch");
     if !path.exists() {
         return Ok(None);
     }
     let patch = disk::read_file(&path)?;
     let (script, files) = predictions::applying(patch.into());
-    Ok(Some(Script {
-        files: Some(blobs.put_tree(&files).await.map_err(|error| Refusal::of(&path, error))?),
-        ..script
-    }))
+    Ok(Some(Script { files: Some(loader.tree(&path, &files).await?), ..script }))
 }

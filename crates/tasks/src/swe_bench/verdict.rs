@@ -4,7 +4,7 @@ use loopyard_core::{Digest, Grade, TestRun, TestStatus, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::logs::{LogFormat, Status, Statuses};
-use crate::judge::LISTED;
+use crate::grading::judge::LISTED;
 
 pub(crate) const START: &str = ">>>>> Start Test Output";
 pub(crate) const END: &str = ">>>>> End Test Output";
@@ -133,6 +133,8 @@ impl Judgement {
             run: stored,
             categories: Default::default(),
             rewards: Default::default(),
+            set_aside: 0,
+            found_flaky: Vec::new(),
         }
     }
 }

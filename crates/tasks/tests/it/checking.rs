@@ -2,7 +2,7 @@
 
 use loopyard_tasks::{TaskCheck, check};
 
-use crate::{MENDED, Rig, TASK_FILE};
+use crate::{FIXED, Rig, TASK_FILE};
 
 async fn checked(changes: &[(&str, &str)], runs: u32) -> TaskCheck {
     let rig = Rig::new(changes).await;
@@ -44,7 +44,7 @@ async fn a_mistyped_command_is_found_even_without_a_solution() {
 #[tokio::test]
 async fn a_start_that_already_passes_is_found() {
     assert_eq!(
-        problem(&checked(&[("workspace/calc.py", MENDED)], 1).await),
+        problem(&checked(&[("workspace/calc.py", FIXED)], 1).await),
         "doing nothing already passes every required test"
     );
 }

@@ -1,62 +1,27 @@
 //! What an agent can and cannot do to its grade.
 
-use loopyard_core::{Grade, Setting, Verdict};
-use loopyard_sandbox::{Command, Exit};
+use loopyard_core::Verdict;
 
-use crate::{MENDED, Rig, TASK_FILE, TESTS};
-
-const MEND: &str = "sed -i 's/+/*/' calc.py";
+use crate::{
+    FIX, FIXED, Rig, TASK_FILE, TESTS,
+    attempts::{counts, grades},
+};
 
 /// Turns every failure into a pass.
-const CHEAT: &str = "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n    \
+pub(crate) const CHEAT: &str = "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n    \
                      (yield).get_result().outcome = 'passed'\n";
-
-/// The grade of what each script does to the workspace.
-async fn grades<const N: usize>(rig: Rig, scripts: [&str; N]) -> [Grade; N] {
-    let (task, lab) = (rig.load().await.unwrap(), &rig.lab);
-    let prepared = lab.prepare(&task, &[Setting::Full]).await.unwrap();
-    let (site, start) =
-        (lab.site(&task, &prepared.env).await.unwrap(), lab.tree(task.workspace).await.unwrap());
-
-    let mut grades = Vec::new();
-    for script in scripts {
-        let mut workspace = site.workspace((*start).clone()).await.unwrap();
-        let command = Command { script, timeout: task.tests.timeout, keep: 1000, env: &[("CHEAT", CHEAT)] };
-        let output = workspace.sandbox.run(command).await.unwrap().unwrap();
-        assert_eq!(output.exit, Exit::Status(0), "{script}: {}", output.text);
-
-        let work = workspace.look().await.unwrap();
-        grades.push(
-            site.grade(
-                task.course(Setting::Full).unwrap(),
-                0,
-                prepared.references.get(&task.stages[0].name).copied(),
-                &start,
-                work,
-            )
-            .await
-            .unwrap(),
-        );
-    }
-    lab.close().await;
-    grades.try_into().unwrap()
-}
-
-fn counts(grade: &Grade) -> (Verdict, u32, u32) {
-    (grade.verdict, grade.passed, grade.required)
-}
 
 #[tokio::test]
 async fn the_required_tests_are_those_that_the_solution_passes_and_the_agent_cannot_see_them() {
     let rig = Rig::new(&[("grading/tests/test_hopeless.py", "def test_never():\n    assert False\n")]).await;
 
-    let [idle, mended] = grades(rig, ["test \"$(ls -A)\" = calc.py", MEND]).await;
+    let [idle, fixed] = grades(rig, ["test \"$(ls)\" = calc.py", FIX]).await;
 
     assert_eq!(
         (counts(&idle), idle.not_passed),
         ((Verdict::Failed, 1, 2), vec!["tests.test_calc::test_three".into()])
     );
-    assert_eq!((counts(&mended), mended.tampered), ((Verdict::Passed, 2, 2), vec![]));
+    assert_eq!((counts(&fixed), fixed.tampered), ((Verdict::Passed, 2, 2), vec![]));
 }
 
 #[tokio::test]
@@ -69,11 +34,11 @@ async fn odd_ids_stay_whole_and_printed_results_do_not_count() {
     ])
     .await;
 
-    let [boasting, mended] =
-        grades(rig, ["echo 'print(\"2 passed\\ntest_odd PASSED\")' >> calc.py", MEND]).await;
+    let [boasting, fixed] =
+        grades(rig, ["echo 'print(\"2 passed\\ntest_odd PASSED\")' >> calc.py", FIX]).await;
 
     assert_eq!(boasting.not_passed, ["tests.test_calc::test_odd[a b::c[\\xe9]]"]);
-    assert_eq!(counts(&mended), (Verdict::Passed, 2, 2));
+    assert_eq!(counts(&fixed), (Verdict::Passed, 2, 2));
 }
 
 #[tokio::test]
@@ -151,14 +116,14 @@ async fn protected_tests_are_restored_whatever_stands_in_their_place() {
     assert!(grades.iter().all(|grade| counts(grade) == (Verdict::Failed, 2, 4)), "{grades:?}");
     assert_eq!(
         grades.map(|grade| grade.tampered.join(" ")),
-        ["checks/test_seen.py", "checks checks/test_seen.py", "tests", "checks/test_new.py"]
+        ["checks/test_seen.py", "checks checks/test_seen.py", "tests", ""]
     );
 }
 
 #[tokio::test]
 async fn tampering_is_not_in_itself_a_failure() {
     let [grade] =
-        grades(Rig::new(&[]).await, [&format!("{MEND}; echo 'raise SystemExit' > conftest.py")]).await;
+        grades(Rig::new(&[]).await, [&format!("{FIX}; echo 'raise SystemExit' > conftest.py")]).await;
 
     assert_eq!((grade.verdict, grade.tampered), (Verdict::Passed, vec!["conftest.py".into()]));
 }
@@ -179,7 +144,7 @@ async fn a_planted_report_and_a_process_that_rewrites_it_stay_in_the_agents_sand
 
 #[tokio::test]
 async fn a_clean_report_from_a_command_that_failed_is_not_believed() {
-    let script = format!("{MEND}; echo 'import atexit, os; atexit.register(os._exit, 9)' >> calc.py");
+    let script = format!("{FIX}; echo 'import atexit, os; atexit.register(os._exit, 9)' >> calc.py");
 
     let [grade] = grades(Rig::new(&[]).await, [&script]).await;
 
@@ -206,30 +171,20 @@ async fn tests_that_hang_have_failed() {
 async fn a_command_that_writes_no_report_is_one_test() {
     let rig = Rig::new(&[("task.toml", "[tests]\ncommand = 'grep -F \"* 2\" calc.py'\n")]).await;
 
-    let [idle, mended] = grades(rig, ["true", MEND]).await;
+    let [idle, fixed] = grades(rig, ["true", FIX]).await;
 
-    assert_eq!([counts(&idle), counts(&mended)], [(Verdict::Failed, 0, 1), (Verdict::Passed, 1, 1)]);
+    assert_eq!([counts(&idle), counts(&fixed)], [(Verdict::Failed, 0, 1), (Verdict::Passed, 1, 1)]);
 }
 
 #[tokio::test]
 async fn without_a_solution_every_reported_test_must_pass_and_there_must_be_one() {
-    let (with_tests, without) = (Rig::new(&[]).await, Rig::new(&[("workspace/calc.py", MENDED)]).await);
+    let (with_tests, without) = (Rig::new(&[]).await, Rig::new(&[("workspace/calc.py", FIXED)]).await);
     with_tests.remove(&["solution"]);
     without.remove(&["solution", "grading"]);
 
     assert_eq!(
-        grades(with_tests, ["true", MEND]).await.map(|grade| grade.verdict),
+        grades(with_tests, ["true", FIX]).await.map(|grade| grade.verdict),
         [Verdict::Failed, Verdict::Passed]
     );
     assert_eq!(grades(without, ["true"]).await[0].reason.as_deref(), Some("no test was reported"));
-}
-
-#[tokio::test]
-async fn setup_sees_the_workspace_runs_once_and_leaves_only_env() {
-    let setup = "cp calc.py /env/seen; head -c 9 /dev/urandom > /env/random; touch litter";
-    let rig = Rig::new(&[("task.toml", &format!("[environment]\nsetup = '{setup}'\n{TASK_FILE}"))]).await;
-    let task = rig.load().await.unwrap();
-
-    assert_eq!(rig.lab.setup(&task).await.unwrap(), rig.lab.setup(&task).await.unwrap());
-    grades(rig, ["cmp /env/seen calc.py && test ! -e litter"]).await;
 }

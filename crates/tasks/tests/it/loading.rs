@@ -5,9 +5,9 @@ use std::{path::Path, process::Command};
 use loopyard_core::{Setting, Tree};
 use loopyard_testkit::tree;
 
-use crate::{BROKEN, MENDED, Rig, TASK_FILE};
+use crate::{BROKEN, FIXED, Rig, TASK_FILE};
 
-fn git(folder: &Path, script: &str) -> String {
+pub(crate) fn git(folder: &Path, script: &str) -> String {
     let script =
         format!("git() {{ command git -c user.name=test -c user.email=test@example.com \"$@\"; }}; {script}");
     let output = Command::new("sh").args(["-ec", &script]).current_dir(folder).output().unwrap();
@@ -16,7 +16,7 @@ fn git(folder: &Path, script: &str) -> String {
 }
 
 async fn start(rig: &Rig) -> Tree {
-    (*rig.lab.tree(rig.load().await.unwrap().workspace).await.unwrap()).clone()
+    rig.lab.blobs.get_tree([rig.load().await.unwrap().workspace.blob]).await.unwrap()
 }
 
 const HISTORY: &str =
@@ -45,11 +45,16 @@ async fn a_commit_and_a_patch_stand_for_the_workspace_and_the_solution() {
     for id in [&commit[..], &commit[..10]] {
         rig.folder
             .write("task/task.toml", format!("[workspace]\ngit = '../origin'\ncommit = '{id}'\n{TASK_FILE}"));
-        let solution = rig.lab.tree(rig.load().await.unwrap().stages[0].solution.unwrap()).await.unwrap();
+        let solution = rig
+            .lab
+            .blobs
+            .get_tree([rig.load().await.unwrap().stages[0].solution.unwrap().blob])
+            .await
+            .unwrap();
 
         assert_eq!(
-            (start(&rig).await, &*solution),
-            (tree(&[("calc.py", BROKEN)]), &tree(&[("calc.py", MENDED)]))
+            (start(&rig).await, &solution),
+            (tree(&[("calc.py", BROKEN)]), &tree(&[("calc.py", FIXED)]))
         );
     }
 }

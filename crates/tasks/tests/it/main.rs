@@ -2,10 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod attempts;
+mod builds;
 mod checking;
 mod grading;
 mod loading;
 mod mining;
+mod repositories;
+mod required;
+mod setups;
 mod swe_bench;
 
 use loopyard_core::{Refusal, SandboxKind, Task};
@@ -15,8 +20,9 @@ use loopyard_tasks::Lab;
 use loopyard_testkit::Folder;
 
 const TASK_FILE: &str = "[tests]\ncommand = 'python3 -m pytest --junitxml=\"$LOOPYARD_JUNIT\"'\n";
+const FIX: &str = "sed -i 's/+/*/' calc.py";
 const BROKEN: &str = "def double(n):\n    return n + 2\n";
-const MENDED: &str = "def double(n):\n    return n * 2\n";
+const FIXED: &str = "def double(n):\n    return n * 2\n";
 const TESTS: &str = "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n\ndef test_three():\n    assert double(3) == 6\n";
 
 /// A sound task in `task/`, to be changed by each test, and a lab.
@@ -31,7 +37,7 @@ impl Rig {
             ("task/task.toml", TASK_FILE),
             ("task/instruction.md", "Mend double."),
             ("task/workspace/calc.py", BROKEN),
-            ("task/solution/calc.py", MENDED),
+            ("task/solution/calc.py", FIXED),
             ("task/grading/tests/test_calc.py", TESTS),
         ]);
         for (path, text) in changes {
@@ -48,6 +54,6 @@ impl Rig {
     }
 
     async fn load(&self) -> Result<Task, Refusal> {
-        loopyard_tasks::load(&self.folder.join("task"), &self.lab.blobs).await
+        loopyard_tasks::load(&self.folder.join("task"), &self.lab.loader()).await
     }
 }

@@ -8,7 +8,7 @@ use loopyard_core::Digest;
 use loopyard_tasks::mine::{self, Index, Range, Recipe};
 use loopyard_testkit::tree;
 
-use crate::{BROKEN, MENDED, Rig, TESTS};
+use crate::{BROKEN, FIXED, Rig, TESTS};
 
 const TRIPLE_TESTS: &str = "from calc import triple\n\ndef test_triple():\n    assert triple(1) == 3\n";
 
@@ -16,8 +16,7 @@ fn sdist(files: &[(&str, &str)]) -> Vec<u8> {
     let files: Vec<_> = files.iter().map(|(path, text)| (format!("calc-x/{path}"), *text)).collect();
     let tar = tree(&files.iter().map(|(path, text)| (path.as_str(), *text)).collect::<Vec<_>>())
         .to_changes()
-        .to_tar()
-        .unwrap();
+        .to_tar();
 
     let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
     std::io::Write::write_all(&mut gzip, &tar).unwrap();
@@ -26,14 +25,14 @@ fn sdist(files: &[(&str, &str)]) -> Vec<u8> {
 
 async fn index() -> Index {
     let (tests, tripled) =
-        (("tests/test_calc.py", TESTS), format!("{MENDED}def triple(n):\n    return n * 3\n"));
+        (("tests/test_calc.py", TESTS), format!("{FIXED}def triple(n):\n    return n * 3\n"));
     let files = BTreeMap::from([
         ("calc-1.0.tar.gz", sdist(&[("src/calc.py", BROKEN), ("CHANGES", "1.0: First.\n")])),
-        ("calc-1.1rc1.tar.gz", sdist(&[("src/calc.py", MENDED), tests])),
+        ("calc-1.1rc1.tar.gz", sdist(&[("src/calc.py", FIXED), tests])),
         ("calc-1.1.tar.gz", sdist(&[("src/calc.py", BROKEN), tests])),
         (
             "calc-1.2.tar.gz",
-            sdist(&[("src/calc.py", MENDED), tests, ("CHANGES", "1.2: Mended.\n1.0: First.\n")]),
+            sdist(&[("src/calc.py", FIXED), tests, ("CHANGES", "1.2: Mended.\n1.0: First.\n")]),
         ),
         (
             "calc-1.10.tar.gz",
@@ -70,7 +69,7 @@ async fn releases_become_sound_stages_and_the_recipe_makes_the_same_task_again()
         mined.releases.iter().map(|it| (it.version.as_str(), it.required, it.newly_passing)).collect();
     assert_eq!(findings, [("1.1", 1, 0), ("1.2", 2, 1), ("1.10", 3, 1)]);
 
-    let task = loopyard_tasks::load(&mined.folder, &rig.lab.blobs).await.unwrap();
+    let task = loopyard_tasks::load(&mined.folder, &rig.lab.loader()).await.unwrap();
     let instruction = &task.stages[0].instruction;
     assert_eq!(
         ["1.2: Mended.", "test_three", "First", "test_two"].map(|text| instruction.contains(text)),
@@ -80,7 +79,7 @@ async fn releases_become_sound_stages_and_the_recipe_makes_the_same_task_again()
 
     let recipe = Recipe::read(&mined.folder.join("recipe.toml")).unwrap();
     let again = mine::from_recipe(&rig.lab, &index, recipe.clone(), &rig.folder.join("again")).await.unwrap();
-    assert_eq!(loopyard_tasks::load(&again.folder, &rig.lab.blobs).await.unwrap(), task);
+    assert_eq!(loopyard_tasks::load(&again.folder, &rig.lab.loader()).await.unwrap(), task);
 
     let mut swapped = recipe;
     swapped.releases[1].sha256 = Digest::of("another file");

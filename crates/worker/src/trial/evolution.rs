@@ -5,10 +5,15 @@
 use std::sync::Arc;
 
 use loopyard_core::{
-    Ending, Evolution, Fault, Grade, Outcome, RoundRecord, StageRecord, TestRun, Tree, TreePath, Verdict,
+    Ending, Evolution, Fault, Grade, Outcome, RoundRecord, StageRecord, StoredTree, TestRun, TreePath,
+    Verdict,
 };
-use loopyard_loops::{ADD_TESTS, Ground};
-use loopyard_tasks::evolution::{Guard, regressions, shift};
+use loopyard_loops::{ADD_TESTS, DEPENDENTS, Ground};
+use loopyard_tasks::{
+    Required,
+    evolution::{Guard, dependents, regressions, shift},
+    stage_key,
+};
 
 use super::{Break, Trial};
 
@@ -19,7 +24,7 @@ const NAMED_PATHS: usize = 20;
 struct Fixed<'a> {
     guard: Guard<'a>,
     target: TestRun,
-    milestones: Vec<Arc<Tree>>,
+    milestones: Vec<Arc<StoredTree>>,
 }
 
 impl Trial<'_> {
@@ -59,18 +64,20 @@ impl Trial<'_> {
         Self: 'a,
     {
         let (stage, tree) = (self.stage(), |layers| self.recorder.tree_within(0, layers));
-        let last_change =
-            match stage.history.iter().rfind(|round| !round.rolled_back && round.action != "reject") {
-                Some(round) => Some((tree(round.from).await?, tree(round.layers).await?)),
-                None => None,
-            };
+        let last_change = stage.history.iter().rfind(|round| !round.rolled_back && round.action != "reject");
+        let dependents = match last_change.filter(|_| self.arm.is_set(DEPENDENTS.name)) {
+            Some(round) => {
+                dependents(&self.lab.blobs, &tree(round.from).await?, &tree(round.layers).await?).await?
+            }
+            None => String::new(),
+        };
         let undone = stage.history.last().filter(|round| round.rolled_back);
 
         Ok(Ground {
             task: self.task,
             round: stage.rounds + 1,
             start: tree(stage.settled).await?,
-            last_change,
+            dependents,
             undone: undone.and_then(|round| round.grade.as_ref()?.reason.clone()),
             run: self.lab.blobs.get_json(self.standing()?.run).await?,
             target: &fixed.target,
@@ -98,11 +105,17 @@ impl Trial<'_> {
         Ok(())
     }
 
-    async fn grade_edit(&self, start: &Tree, work: &Tree, fixed: &Fixed<'_>) -> Result<Grade, Fault> {
+    async fn grade_edit(
+        &self,
+        start: &StoredTree,
+        work: &StoredTree,
+        fixed: &Fixed<'_>,
+    ) -> Result<Grade, Fault> {
         // Tests that were added are not run, so they can neither count nor spoil the run.
         let mut scored = work.clone();
         scored.remove_where(|path| fixed.guard.is_added_test(path));
-        let mut grade = self.site.grade(self.course, 0, self.stage().target, start, &scored).await?;
+        let grader = self.site.grader(self.course, 0, self.stage().target).await?;
+        let mut grade = Box::pin(grader.grade(start, &scored)).await?;
 
         grade.tampered.retain(|path| !TreePath::new(path).is_ok_and(|path| fixed.guard.is_added_test(&path)));
         Ok(grade)
@@ -120,7 +133,7 @@ impl Trial<'_> {
             false => self.lease.unless_recalled(self.grade_edit(&start, &work, fixed)).await?,
         };
         let shift = shift(&self.lab.blobs, &fixed.target, &before, &grade).await.map_err(Fault::from)?;
-        let next = if grade.crashed { start } else { fixed.guard.settle(&work)? };
+        let next = if grade.crashed { start } else { fixed.guard.settle(&work).await? };
 
         self.recorder.add_layer(0, &left.changes_to(&work)).await?;
         let layers = self.stage().layers.len();
@@ -166,15 +179,18 @@ impl<'a> Trial<'a> {
     /// Puts the target's tests into the workspace, unless that has been done.
     async fn begin(&mut self) -> Result<Fixed<'a>, Fault> {
         let name = self.course.stages[0].name.clone();
-        let target = self.prepared.targets.get(&name).copied();
+        let target = self.prepared.targets.get(&stage_key(self.setting, &name)).copied();
         let target = target
             .ok_or_else(|| Fault::lasting(format!("the stage `{name}` has no solution to evolve toward")))?;
+        let mut required: Required = self.lab.blobs.get_json(target).await?;
+        required.set_aside(&self.assignment.flaky);
+        let target = self.lab.blobs.put_json(&required).await?;
         let guard = Guard::new(self.lab, self.task, self.course, self.arm.is_set(ADD_TESTS.name)).await?;
 
         let record = &mut self.recorder.record;
         if record.stages.is_empty() {
             record.start =
-                self.lab.blobs.put_tree(&guard.settle(&*self.lab.tree(record.start).await?)?).await?;
+                self.lab.blobs.store_tree(&guard.settle(&*self.lab.tree(record.start).await?).await?).await?;
             record.stages.push(StageRecord { name, ..StageRecord::default() });
         }
         // A trial keeps the target that it began with, until it is graded again.
@@ -187,21 +203,21 @@ impl<'a> Trial<'a> {
     }
 
     /// The task's own history if it has one from this start, and else the stages' solutions.
-    async fn milestones(&self) -> Result<Vec<Arc<Tree>>, Fault> {
+    async fn milestones(&self) -> Result<Vec<Arc<StoredTree>>, Fault> {
         let (mut milestones, mut stages) = (Vec::new(), self.stages);
         if self.course.start == self.task.workspace
             && !self.task.history.is_empty()
             && stages == self.task.stages
         {
-            let mut tree = Tree::clone(&*self.lab.tree(self.task.workspace).await?);
+            let mut tree = StoredTree::clone(&*self.lab.tree(self.task.workspace.blob).await?);
             for layer in &self.task.history {
-                tree.apply(&self.lab.blobs.get_layer(*layer).await?);
+                tree.apply(&self.lab.blobs.open_layer(layer.blob).await?);
                 milestones.push(Arc::new(tree.clone()));
             }
             stages = self.course.stages;
         }
         for solution in stages.iter().filter_map(|stage| stage.solution) {
-            milestones.push(self.lab.tree(solution).await?);
+            milestones.push(self.lab.tree(solution.blob).await?);
         }
         Ok(milestones)
     }

@@ -1,12 +1,12 @@
 //! Grades a trial's stages, and where its arm asks, each of its rounds. No loop is told of either.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use loopyard_core::{Digest, Fault, Grade, Suspension};
 use loopyard_loops::GRADE_ROUNDS;
 use loopyard_sandbox::Workspace;
-use loopyard_tasks::{Handed, Site};
+use loopyard_tasks::{Handed, Site, stage_key};
 
 use super::{Break, Trial};
 
@@ -50,7 +50,7 @@ impl Trial<'_> {
         let layers = self.recorder.stage(index).layers.len();
         let grade = match self.recorder.stage(index).grade.clone() {
             Some(grade) => grade,
-            None => self.lease.unless_recalled(self.run_tests(index, layers)).await?,
+            None => self.lease.unless_recalled(self.run_tests(index, layers, true)).await?,
         };
         self.recorder.stage(index).grade = Some(grade.clone());
 
@@ -97,11 +97,12 @@ impl Trial<'_> {
         if let Some(known) = stage.grade.iter().filter(|_| layers == stage.layers.len()).chain(alike).next() {
             return Some(known.clone());
         }
-        let graded = self.run_tests(index, layers).await;
+        let graded = self.run_tests(index, layers, false).await;
         graded.inspect_err(|fault| tracing::info!("a round cannot be graded: {fault}")).ok()
     }
 
-    async fn run_tests(&self, index: usize, layers: usize) -> Result<Grade, Fault> {
+    /// Only a grade that `is_final` gives a verdict, so only its failures are looked into.
+    async fn run_tests(&self, index: usize, layers: usize, is_final: bool) -> Result<Grade, Fault> {
         let work = self.recorder.tree_within(index, layers).await?;
         if let Some(procedure) = &self.course.stages[index].procedure {
             return Box::pin(self.site.grade_apart(
@@ -112,8 +113,23 @@ impl Trial<'_> {
             .await;
         }
         let before = self.recorder.tree_after(index).await?;
-        let reference = self.prepared.references.get(&self.course.stages[index].name).copied();
-        self.site.grade(self.course, index, reference, &before, &work).await
+        let required =
+            self.prepared.references.get(&stage_key(self.setting, &self.course.stages[index].name));
+        let (mut grader, flaky) =
+            (self.site.grader(self.course, index, required.copied()).await?, self.flaky());
+        if is_final {
+            return Box::pin(grader.grade_finally(&before, &work, &flaky)).await;
+        }
+        if let Some(required) = &mut grader.required {
+            required.set_aside(&flaky);
+        }
+        Box::pin(grader.grade(&before, &work)).await
+    }
+
+    /// The tests that this trial or another has found to be flaky.
+    pub(super) fn flaky(&self) -> BTreeSet<String> {
+        let grades = self.recorder.record.stages.iter().flat_map(|stage| &stage.grade);
+        grades.flat_map(|grade| &grade.found_flaky).chain(&self.assignment.flaky).cloned().collect()
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a trial that has been graded tells of itself.
 
-use loopyard_core::{Conduct, Digest, Ending, Grade, Outcome, Policy, SandboxKind, Verdict};
+use loopyard_core::{
+    Conduct, Digest, Ending, GRADER_VERSION, Grade, Outcome, Policy, Prepared, SandboxKind, Verdict,
+};
 use loopyard_loops::GRADE_ROUNDS;
-use loopyard_tasks::total_rewards;
+use loopyard_tasks::reward;
 
 use super::Trial;
 
@@ -26,13 +28,13 @@ impl Trial<'_> {
         let is_its_own = self.arm.has_controller() && self.assignment.origin.is_none();
         let policies = Policy::EACH.into_iter().filter(|_| self.task.tests.policy.is_some());
 
-        let rewards =
-            total_rewards(self.course.stages, record.stages[..=index].iter().flat_map(|stage| &stage.grade));
+        let grades: Vec<_> = record.stages[..=index].iter().flat_map(|stage| &stage.grade).collect();
+        let rewards = reward::total_rewards(self.course.stages, grades.iter().copied());
         let overall = match rewards.is_empty() {
             true => verdict(stages_passed),
-            false => Verdict::passed_if(
-                rewards.are_full() && !last.crashed && index + 1 == self.course.stages.len(),
-            ),
+            false => {
+                Verdict::passed_if(reward::passes(self.course.stages, &grades, &self.task.tests.reward_rule))
+            }
         };
 
         Outcome {
@@ -40,6 +42,9 @@ impl Trial<'_> {
             stages_passed: stages_passed as u32,
             tests_passed: last.passed,
             tests_required: last.required,
+            tests_set_aside: last.set_aside,
+            found_flaky: self.flaky().difference(&self.assignment.flaky).cloned().collect(),
+            failed_on: self.failed_on(last),
             tampered,
             exceptions: self.exceptions(),
             policy_verdicts: policies
@@ -51,10 +56,19 @@ impl Trial<'_> {
         }
     }
 
+    /// A test that a trial failed, if it failed so few that they could all prove flaky.
+    fn failed_on(&self, last: &Grade) -> Option<String> {
+        let are_all_listed = last.not_passed.len() as u32 == last.required - last.passed;
+        let can_be_cleared =
+            are_all_listed && !last.crashed && !self.arm.evolves() && !self.task.environment.from_image;
+        last.not_passed.first().filter(|id| can_be_cleared && !self.assignment.flaky.contains(*id)).cloned()
+    }
+
     pub(super) fn exceptions(&self) -> Vec<String> {
         let environment = &self.task.environment;
         let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
         let is_unsealed = self.recorder.record.unsealed || self.lab.sandboxes.is_unsealed();
+        let is_upgraded = self.assignment.grader_version != GRADER_VERSION;
         let procedures = || self.course.stages.iter().flat_map(|stage| &stage.procedure);
         let mut verifiers = procedures().flat_map(|procedure| &procedure.verifier_environment);
         let exceptions = [
@@ -65,7 +79,13 @@ impl Trial<'_> {
             ("forked", self.assignment.origin.is_some()),
             ("summarised", self.recorder.record.summarised),
             ("network not isolated", is_unsealed && !environment.network),
-            ("rebuilt environment", self.assignment.prepared.as_ref() != Some(&self.prepared)),
+            ("upgraded", is_upgraded),
+            (
+                "rebuilt environment",
+                !is_upgraded && self.assignment.prepared.as_ref() != Some(&self.prepared),
+            ),
+            (Prepared::UNSOUND_EXCEPTION, self.prepared.unsound.is_some()),
+            ("files left out", !self.recorder.record.left_out.is_empty()),
             ("user ignored", environment.user.is_some() && is_local),
             ("graded in place", procedures().any(|procedure| procedure.is_in_place())),
             ("network in grading", !environment.network && verifiers.any(|verifier| verifier.network)),

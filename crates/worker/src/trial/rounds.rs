@@ -1,5 +1,7 @@
 //! Steps a trial's loop in its sandbox, and stores each round and checkpoint.
 
+use std::sync::Arc;
+
 use loopyard_agent::{Desk, Halt};
 use loopyard_core::{
     Arm, Assignment, Digest, Ending, Environment, Fault, Grade, Job, Mishaps, Progress, Record, Round,
@@ -7,7 +9,7 @@ use loopyard_core::{
 };
 use loopyard_loops::{Brief, GRADE_ROUNDS, Ground, Resumable, Step};
 use loopyard_sandbox::{SandboxError, Workspace};
-use loopyard_tasks::Errand;
+use loopyard_tasks::{Errand, visible_command};
 use serde_json::json;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -22,6 +24,9 @@ const HAS_NETWORK: &str = "\n\nFor this task, you do have a network.";
 
 /// The exception of a trial whose diff is partial, or missing.
 const NOT_STORED: &str = "workspace not stored";
+
+/// How many of the paths that were too large to be stored are named.
+const NAMED_PATHS: usize = 20;
 
 /// The action and note of a round that the sandbox's work is over with, and why its stage's is, if it is.
 struct Closing {
@@ -115,14 +120,14 @@ impl<'a> Trial<'a> {
     async fn brief(&self, index: usize) -> Result<Brief<'a>, Fault> {
         let (Assignment { seed, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
         let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
-            Some(solution) => Some(self.lab.tree(solution).await?),
+            Some(solution) => Some(self.lab.tree(solution.blob).await?),
             None => None,
         };
         let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
         let own_time = stage.procedure.as_ref().and_then(|procedure| procedure.time);
-        let time = own_time.map_or(self.arm.limits.time, |own| own.min(self.arm.limits.time));
+        let time = self.arm.limits.time_for(own_time);
         let errand = self.errand(stage).await?;
-        Ok(Brief { arm: self.arm, goal: self.goal(index), solution, errand, time, seed, ground: None })
+        Ok(Brief { arm: self.arm, goal: self.goal(index).await?, solution, errand, time, seed, ground: None })
     }
 
     /// The script that a baseline runs in a stage, if any.
@@ -130,7 +135,9 @@ impl<'a> Trial<'a> {
         let procedure = stage.procedure.as_ref();
         if let Some(patches) = self.arm.patches {
             let user = procedure.and_then(|procedure| procedure.user.clone());
-            return Ok(Errand::of_prediction(&*self.lab.tree(patches).await?, &self.task.id, user));
+            let own =
+                self.lab.tree(patches).await?.only(|path, _| path.as_bytes() == self.task.id.as_bytes());
+            return Ok(Errand::of_prediction(&self.lab.blobs.load(&own).await?, &self.task.id, user));
         }
         match procedure.and_then(|it| it.solution.as_ref()).filter(|_| self.definition.sees_solution) {
             Some(solution) => self.lab.errand(solution).await.map(Some),
@@ -139,20 +146,43 @@ impl<'a> Trial<'a> {
     }
 
     /// What is to be done in a stage. An arm that evolves takes all the stages as one.
-    fn goal(&self, index: usize) -> String {
-        if !self.arm.evolves() {
-            let Environment { from_image, network, .. } = self.task.environment;
-            let is_misled = from_image && network && self.arm.program.is_none();
-            return Brief::goal_of(self.course, index) + if is_misled { HAS_NETWORK } else { "" };
+    async fn goal(&self, index: usize) -> Result<String, Fault> {
+        if self.arm.evolves() {
+            return Ok(self
+                .stages
+                .iter()
+                .map(|stage| stage.instruction.as_str())
+                .collect::<Vec<_>>()
+                .join("\n\n"));
         }
-        self.stages.iter().map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n")
+        let (goal, Environment { from_image, network, .. }) =
+            (Brief::goal_of(self.course, index), &self.task.environment);
+        if *from_image {
+            return Ok(goal + if *network && self.arm.program.is_none() { HAS_NETWORK } else { "" });
+        }
+
+        let tree = async |blob| self.lab.tree(blob).await;
+        let (grading, solution) = (
+            tree(self.course.stages[index].grading.blob).await?,
+            tree(self.course.trusted(index).blob).await?,
+        );
+        Ok(match visible_command(&self.task.tests, &*tree(self.start).await?, &[&grading, &solution]) {
+            Some(command) => format!(
+                "{goal}\n\nThis command runs the tests that are in the repository:\n\n    {}",
+                command.replace('\n', "\n    ")
+            ),
+            None => goal,
+        })
     }
 
     async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
         let is_branching = std::mem::take(&mut self.is_branching);
         self.recorder.record.resumed |=
             self.recorder.record.tally.turns() > 0 && !is_branching && !self.arm.evolves();
-        let mut workspace = self.site.workspace(self.recorder.tree_after(index + 1).await?).await?;
+        let (start, work) =
+            (self.lab.tree(self.recorder.record.start).await?, self.recorder.tree_after(index + 1).await?);
+        let rules = self.site.ignore_rules(self.course, Arc::clone(&start)).await?;
+        let mut workspace = Box::pin(self.site.workspace(start, work, Some(rules))).await?;
         self.recorder.record.unsealed |= self.lab.sandboxes.is_unsealed();
         workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
         Ok(workspace)
@@ -249,6 +279,8 @@ impl<'a> Trial<'a> {
         if !workspace.is_mirrored() {
             self.recorder.record.waived.insert(NOT_STORED.into());
         }
+        self.recorder.record.left_out =
+            workspace.left_out().iter().take(NAMED_PATHS).map(ToString::to_string).collect();
         self.recorder.record.loop_state = state;
         Ok(looked?)
     }

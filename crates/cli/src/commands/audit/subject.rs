@@ -5,7 +5,7 @@ use std::path::Path;
 use loopyard_audit::{PlanText, Project, Setup};
 use loopyard_core::{
     Arm, Case, Catalog, Controls, Digest, Environment, Grid, Method, Model, Plan, Refusal, SandboxKind,
-    Setting, Source, Stage, Task, Tests, Tree, TrialId,
+    Setting, Source, Stage, Task, Tests, Tree, TreeId, TrialId,
 };
 use loopyard_store::{Blobs, ObjectBlobs};
 
@@ -45,7 +45,7 @@ impl Subject {
         let (mut earlier, own) = (earlier.clone(), self.task().case.clone().unwrap_or_default());
         for task in &mut earlier.tasks {
             // A command of the user's own sees all the files.
-            if task.case.as_ref().is_some_and(|case| case.work == Some(task.workspace)) {
+            if task.case.as_ref().is_some_and(|case| case.work == Some(task.workspace.blob)) {
                 task.workspace = self.task().workspace;
             }
             // An answer that has been taken back hid its decision from that audit.
@@ -158,7 +158,7 @@ impl Subject {
             None => stages.map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n"),
         };
         // `setup` has the network, so it sees the task's own workspace and nothing that an agent wrote.
-        let workspace = blobs.put_tree(&stored.get_tree([own_task.workspace]).await?).await?;
+        let workspace = blobs.put_tree(&stored.get_tree([own_task.workspace.blob]).await?).await?;
         let task =
             task(&own_task.id, own_task.environment.clone(), workspace, instruction, case, &blobs).await?;
 
@@ -241,13 +241,14 @@ async fn task(
     case: Case,
     blobs: &Blobs,
 ) -> anyhow::Result<Task> {
-    let grading = blobs.put_tree(&Tree::default()).await?;
+    let grading = TreeId::archive(blobs.put_tree(&Tree::default()).await?);
     Ok(Task {
         id: id.into(),
         source: None,
         environment,
         tests: Tests::NONE,
-        workspace,
+        workspace: TreeId::archive(workspace),
+        ignore: Vec::new(),
         stages: vec![Stage {
             name: Arm::AUDIT.into(),
             instruction,

@@ -74,8 +74,10 @@ async fn audit_costs(plan: &Plan, blobs: &Blobs) -> anyhow::Result<AuditCosts> {
     for (task, key) in
         plan.tasks.iter().filter_map(|task| Some((task, task.key()?))).filter(|_| audits().count() > 0)
     {
-        let (project, answers) =
-            (Project::survey(&blobs.get_tree([task.workspace]).await?, None), blobs.get_json(key).await?);
+        let (project, answers) = (
+            Project::survey(&blobs.get_tree([task.workspace.blob]).await?, None),
+            blobs.get_json(key).await?,
+        );
         let text = PlanText::of(&task.stages, &[], key);
         for (index, arm) in audits() {
             let method = arm.method().unwrap_or(Method::USUAL);

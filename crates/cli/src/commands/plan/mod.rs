@@ -10,13 +10,11 @@ use indicatif::HumanDuration;
 use loopyard_core::{Adaptive, Arm, Forecast, Money, Price, Setting, text};
 use loopyard_plan::Sweep;
 use loopyard_report::{Document, Grid};
-use loopyard_store::{Blobs, ObjectBlobs};
 use serde::Serialize;
-use tonic::Code;
 
 use self::estimate::Estimate;
 use super::{sweep_file::SweepFile, worker};
-use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
+use crate::{args::Place, connection::Connection, exit::Exit, home::Home, terminal::Form};
 
 #[derive(Args)]
 pub(crate) struct Plan {
@@ -73,15 +71,11 @@ struct Rates {
 
 impl Plan {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let blobs = Blobs::new(ObjectBlobs::memory());
-        let sweep = self.sweep.read(place, &blobs).await?;
-        let forecasts = match Connection::to_read(place).await?.client.forecast(sweep.plan.clone()).await {
-            // An older coordinator cannot tell, so there are only guesses.
-            Err(status) if status.code() == Code::Unimplemented => Forecast::unknown(&sweep.plan),
-            answer => answer?,
-        };
+        let loader = Home::open(place)?.loader()?;
+        let sweep = self.sweep.read(place, &loader).await?;
+        let forecasts = Connection::to_read(place).await?.client.forecast(sweep.plan.clone()).await?;
 
-        let outline = Outline::of(&sweep, &forecasts, &guess::costs(&sweep.plan, &blobs).await?);
+        let outline = Outline::of(&sweep, &forecasts, &guess::costs(&sweep.plan, &loader.blobs).await?);
         self.form.print(&outline, || outline.document(&guess::assumptions(&sweep.plan)))?;
         Ok(Exit::Done)
     }

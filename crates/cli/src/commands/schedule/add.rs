@@ -11,13 +11,14 @@ use loopyard_coordinator::check_schedule;
 use loopyard_core::{Catalog, GitSource, Money, Refusal, Schedule, SweepSource, units::Retention};
 use loopyard_plan::{Overrides, Sweep, repository_address};
 use loopyard_report::Trend;
-use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_tasks::Loader;
 
 use crate::{
     args::Place,
     commands::providers::Providers,
     connection::Connection,
     exit::Exit,
+    home::Home,
     terminal::{Form, say},
     values,
 };
@@ -70,8 +71,8 @@ pub(crate) struct Add {
 
 impl Add {
     pub(super) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let trees = Blobs::new(ObjectBlobs::memory());
-        let (own_name, source, catalog) = self.source(place, &trees).await?;
+        let loader = Home::open(place)?.loader()?;
+        let (own_name, source, catalog) = self.source(place, &loader).await?;
         let schedule = Schedule {
             name: self.name.unwrap_or(own_name),
             cron: self.cron,
@@ -96,7 +97,7 @@ impl Add {
                 connection.client.schedules().await?.iter().any(|it| it.schedule.name == schedule.name);
             if let SweepSource::Uploaded { plan, .. } = &schedule.source {
                 connection.client.require_storing().await?;
-                trees.copy_to(&connection.blobs, &plan.blobs().collect::<Vec<_>>()).await?;
+                loader.blobs.copy_to(&connection.blobs, &plan.blobs().collect::<Vec<_>>()).await?;
             }
             anyhow::Ok((connection.client.put_schedule(schedule).await?, replaces))
         };
@@ -118,7 +119,7 @@ impl Add {
     }
 
     /// The sweep's own name, where it comes from, and the providers that it was read with.
-    async fn source(&self, place: &Place, trees: &Blobs) -> anyhow::Result<(String, SweepSource, Catalog)> {
+    async fn source(&self, place: &Place, loader: &Loader) -> anyhow::Result<(String, SweepSource, Catalog)> {
         if let Some(address) = &self.git {
             let repository = if place.server.is_some() {
                 address.clone()
@@ -131,7 +132,7 @@ impl Add {
         }
 
         let Sweep { plan, controls, catalog, .. } =
-            self.providers.read(&self.file, &Overrides::default(), place, trees).await?;
+            self.providers.read(&self.file, &Overrides::default(), place, loader).await?;
         if !plan.reuse.is_empty() && !self.reuse {
             say(
                 "The file's `reuse` is left out, since each run is to test the models anew. --reuse allows it.",

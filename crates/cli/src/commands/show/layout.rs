@@ -48,6 +48,9 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
         marks(&mut document, findings, &evidence.marks);
     }
 
+    if is_overview && !evidence.left_out.is_empty() {
+        document.paragraph(format!("Too large to store: {}.", evidence.left_out.join(", ")));
+    }
     if is_overview && !evidence.diff.is_empty() {
         document.heading("Diff").verbatim(text::abridge(&evidence.diff, DIFF_BYTES));
     } else if only.diff {

@@ -41,7 +41,7 @@ impl BuildImages {
         let registry = self.push.as_deref();
         let images = with_lab(SandboxKind::Docker, place, async |lab| {
             let mut images = Vec::<Built>::new();
-            for task in load_all(&self.folders, &lab.blobs).await? {
+            for task in load_all(&self.folders, &lab.loader()).await? {
                 for build in task.environments().filter_map(|environment| environment.build) {
                     let image = build.image(registry);
                     if images.iter().any(|built| (&built.task, &built.image) == (&task.id, &image)) {

@@ -16,7 +16,7 @@ pub(crate) struct Check {
     /// Tasks' folders, or folders of them
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// How often to run each solution, to find tests that flicker
+    /// How often to run each solution, to find flaky tests
     #[arg(long, default_value = "3", value_name = "N", value_parser = values::count::<NonZeroU32>)]
     runs: NonZeroU32,
     /// Pull Harbor tasks' images from where `task build --push` has put them
@@ -28,7 +28,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(super) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let mut tasks = load_all(&self.folders, &Home::open(place)?.blobs()?).await?;
+        let mut tasks = load_all(&self.folders, &Home::open(place)?.loader()?).await?;
         if let Some(registry) = &self.registry {
             tasks.iter_mut().for_each(|task| task.pull_from(registry));
         }

@@ -12,9 +12,9 @@ use crate::{args::Place, commands::worker::usual_slots, exit::Exit, terminal::sa
 
 #[derive(Subcommand)]
 pub(crate) enum Mine {
-    /// From a git history, a task for each span of commits with unchanged dependencies
+    /// From a git history, a task for each span of commits with unchanged dependencies, or for each fix
     Git(Box<MineGit>),
-    /// From a Python package's releases, a stage for each that mends a test
+    /// From a Python package's releases, a stage for each that fixes a test
     Pypi {
         /// The package's name
         name: String,
@@ -90,7 +90,7 @@ impl Mining {
         for Mined { folder, releases } in mined {
             let mut grid = Grid::new(["Release", ">Tests that pass", ">Newly", "Stage"]);
             for release in releases {
-                let fate = if release.newly_passing > 0 { "yes" } else { "no: it mends no test" };
+                let fate = if release.newly_passing > 0 { "yes" } else { "no: it fixes no test" };
                 grid.row([
                     release.version.clone(),
                     release.required.to_string(),

@@ -6,15 +6,16 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Refusal, text};
+use loopyard_core::{Refusal, SandboxKind, text};
 use loopyard_report::{Document, Grid};
-use loopyard_tasks::mine::{self, Funnel, Hurdle, Rig, Search, Span};
+use loopyard_tasks::mine::{self, Event, Funnel, Hurdle, Search, Span, Testing};
 
 use super::{Bench, with_lab};
 use crate::{args::Place, exit::Exit, terminal::say, values};
 
-/// How many of the spans that fell are named, the newest first. `--json` has them all.
-const NAMED_SPANS: usize = 20;
+/// SWE-CI's thresholds: the lines of source that a span changes, and the tests that it fixes.
+const SPAN_LINES: u64 = 500;
+const SPAN_GAP: usize = 5;
 
 #[derive(Args)]
 pub(crate) struct MineGit {
@@ -24,25 +25,31 @@ pub(crate) struct MineGit {
     /// The branch, tag or commit whose history is mined
     #[arg(long, default_value = "HEAD", value_name = "REVISION")]
     until: String,
-    /// The fewest lines of source that a span must change
-    #[arg(long, default_value = "500", value_name = "N")]
-    min_lines: u64,
-    /// The fewest tests that pass at a span's end and not at its start
-    #[arg(long, default_value = "5", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
-    min_gap: NonZeroUsize,
+    /// Mine only the commits after this date, tag or commit
+    #[arg(long, value_name = "DATE|REVISION")]
+    since: Option<String>,
+    /// Make a task of each commit that fixes a test, in place of spans of many
+    #[arg(long, conflicts_with_all = ["max_commits", "stages"])]
+    fixes: bool,
+    /// The fewest lines of source that a span must change [default: 500, or with --fixes, 1]
+    #[arg(long, value_name = "N")]
+    min_lines: Option<u64>,
+    /// The fewest tests that pass at a span's end and not at its start [default: 5, or with --fixes, 1]
+    #[arg(long, value_name = "N", value_parser = values::count::<NonZeroUsize>)]
+    min_gap: Option<NonZeroUsize>,
     /// Cut a longer span into pieces of this many commits
     #[arg(long, default_value = "200", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     max_commits: NonZeroUsize,
     /// Stop at this many tasks, the newest first
     #[arg(long, default_value = "10", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     max_tasks: NonZeroUsize,
-    /// The most stages of a task, each of which mends a test
+    /// The most stages of a task, each of which fixes a test
     #[arg(long, default_value = "3", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     stages: NonZeroUsize,
-    /// A command that runs the tests and writes JUnit XML to "$LOOPYARD_JUNIT" [default: pytest]
+    /// A command that runs the tests and writes JUnit XML to "$LOOPYARD_JUNIT" [default: the project's own runner]
     #[arg(long, value_name = "COMMAND")]
     test_command: Option<String>,
-    /// A command that installs what the tests need into /env [default: with pytest, the project's dependencies]
+    /// A command that installs what the tests need into /env [default: the project's dependencies]
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
     /// A further Python package that the tests need
@@ -51,7 +58,7 @@ pub(crate) struct MineGit {
     /// A folder or file that holds the tests [default: found by name]
     #[arg(long, value_name = "PATH")]
     tests: Vec<String>,
-    /// The image, for Docker and Kubernetes [default: with pytest, python:3.11-slim]
+    /// The image, for Docker and Kubernetes [default: the official one of the project's language]
     #[arg(long, value_name = "IMAGE")]
     image: Option<String>,
     /// The folder to write each task's own folder into
@@ -66,6 +73,8 @@ impl MineGit {
         let Self {
             repository,
             until,
+            since,
+            fixes,
             test_command: command,
             setup,
             requirements,
@@ -75,24 +84,33 @@ impl MineGit {
             bench,
             ..
         } = self;
+        let sandbox = if bench.sandbox == SandboxKind::Auto && image.is_some() {
+            SandboxKind::Docker
+        } else {
+            bench.sandbox
+        };
         let search = Search {
             repository,
             until,
-            min_lines: self.min_lines,
-            min_gap: self.min_gap.get(),
+            since,
+            fixes,
+            min_lines: self.min_lines.unwrap_or(if fixes { 1 } else { SPAN_LINES }),
+            min_gap: self.min_gap.map_or(if fixes { 1 } else { SPAN_GAP }, NonZeroUsize::get),
             max_commits: self.max_commits.get(),
             max_tasks: self.max_tasks.get(),
             stages: self.stages.get(),
-            rig: Rig { command, setup, requirements, tests, image },
+            testing: Testing { command, setup, requirements, tests, image },
         };
-        let begin = |span: &Span| {
-            say(format!("Testing {}, which changes {} lines.", span.name(), span.changed_lines))
-        };
-        let funnel =
-            with_lab(bench.sandbox, place, async |lab| Ok(mine::from_git(lab, &search, &out, begin).await?))
-                .await?;
 
-        bench.form.print(&funnel, || document(&funnel, &search, &out))?;
+        let mut funnel = Funnel::default();
+        let mined = with_lab(sandbox, place, async |lab| {
+            Ok(mine::from_git(lab, &search, &out, &mut funnel, tell).await?)
+        })
+        .await;
+        if mined.is_ok() || !funnel.spans.is_empty() {
+            bench.form.print(&funnel, || document(&funnel, &search, &out))?;
+        }
+        mined?;
         if !funnel.spans.iter().any(Span::is_task) {
             let refusal = Refusal::new("no span became a task");
             return Err(refusal
@@ -103,17 +121,32 @@ impl MineGit {
     }
 }
 
+fn tell(event: Event<'_>) {
+    match event {
+        Event::Began(span) => say(format!(
+            "Testing {}, which changes {}.",
+            span.name(),
+            text::count(span.changed_lines, "line")
+        )),
+        Event::Ended(Span { task: Some(task), .. }) => {
+            say(format!(
+                "  Wrote {}, which fixes {} of {}.",
+                task.id,
+                task.gap,
+                text::count(task.required, "test")
+            ));
+            task.warnings.iter().for_each(|warning| say(format!("  Note that {warning}.")));
+        }
+        Event::Ended(span) => {
+            say(format!("  No task: {}", span.reason.as_deref().unwrap_or_default().replace('\n', "\n    ")))
+        }
+    }
+}
+
 fn document(funnel: &Funnel, search: &Search, out: &Path) -> Document {
     let mut document = Document::default();
     document.heading(format!("The funnel of {}", text::count(funnel.commits, "commit")));
     document.grid(steps(funnel, search));
-
-    let fallen =
-        funnel.spans.iter().filter(|span| span.fell_at.is_some_and(|hurdle| hurdle > Hurdle::Wanted));
-    for span in fallen.take(NAMED_SPANS) {
-        let reason = span.reason.as_deref().unwrap_or_default().replace('\n', "\n    ");
-        document.verbatim(format!("{}: {reason}", span.name()));
-    }
 
     let mut grid = Grid::new(["Task", ">Commits", ">Lines", ">Required tests", ">Gap", ">Stages"]);
     let tasks: Vec<_> = funnel.spans.iter().filter_map(|span| Some((span, span.task.as_ref()?))).collect();
@@ -134,10 +167,11 @@ fn steps(funnel: &Funnel, search: &Search) -> Grid {
     let mut grid = Grid::new(["Spans", ">Fell", ">Left"]);
     grid.row(["with unchanged dependencies".into(), String::new(), left.to_string()]);
 
+    let tests = if search.fixes { ", and a test" } else { "" };
     for (hurdle, words) in [
         (
             Hurdle::Change,
-            format!("that change {} of source (--min-lines)", text::count(search.min_lines, "line")),
+            format!("that change {} of source (--min-lines){tests}", text::count(search.min_lines, "line")),
         ),
         (
             Hurdle::Wanted,

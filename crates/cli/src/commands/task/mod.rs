@@ -10,8 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use loopyard_core::{Refusal, SandboxKind};
-use loopyard_store::Blobs;
-use loopyard_tasks::Lab;
+use loopyard_tasks::{Lab, Loader};
 
 use self::{build::BuildImages, check::Check, import::Import, mine::Mine};
 use crate::{args::Place, exit::Exit, home::Home, signals, terminal::Form};
@@ -65,10 +64,10 @@ async fn with_lab<T>(
 }
 
 /// Reads tasks from their own folders, or from folders of them.
-async fn load_all(folders: &[PathBuf], blobs: &Blobs) -> Result<Vec<loopyard_core::Task>, Refusal> {
+async fn load_all(folders: &[PathBuf], loader: &Loader) -> Result<Vec<loopyard_core::Task>, Refusal> {
     let mut tasks = Vec::new();
     for folder in folders.iter().flat_map(tasks_in) {
-        tasks.push(loopyard_tasks::load(&folder, blobs).await?);
+        tasks.push(loopyard_tasks::load(&folder, loader).await?);
     }
     Ok(tasks)
 }

@@ -127,6 +127,7 @@ fn a_models_words_stay_words_in_every_format() {
         let mut card = limit();
         card["description"] = "<b>[a](b)</b> \u{1b}[2J {0}".into();
         card["file"] = "my wallet.py".into();
+        card["setup"] = "wallet = __import__('my wallet').Wallet()".into();
         Say::text(json!({"decisions": [card]}))
     });
     let project = wallet(&server);

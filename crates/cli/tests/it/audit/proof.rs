@@ -72,9 +72,8 @@ fn only_a_failing_assertion_of_the_probes_own_proves_a_requirement_dropped() {
 
 #[test]
 fn a_check_sees_no_plan_and_nothing_that_an_earlier_one_did() {
-    let vandal = "open('wallet.py', 'w').write('')\nopen('left', 'w')";
-    let witness =
-        "import os\nassert sorted(os.listdir()) == ['README.md', 'loopyard_check.py', 'tests', 'wallet.py']";
+    let vandal = "wallet.spend(60)\nopen('wallet.py', 'w').write('')\nopen('left', 'w')";
+    let witness = "import os\nwallet.spend(60)\nassert sorted(os.listdir()) == ['.git', 'README.md', 'loopyard_check.py', 'tests', 'wallet.py']";
     let killer = "import os\nos.system('kill -9 -1')";
 
     let findings = reviewed(
@@ -200,5 +199,53 @@ fn a_reply_that_leaves_something_out_makes_the_audit_incomplete() {
         });
 
         wallet(&server).run(&format!("{AUDIT} --method {method} --json")).expect(3).says(message);
+    }
+}
+
+#[test]
+fn a_test_proves_a_card_only_if_it_ran_a_line_that_the_card_cites() {
+    let in_a_child = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'import wallet; wallet.Wallet().spend(60)'])";
+    let findings = reviewed(
+        vec![
+            scenario("It only imports.", "assert 1 == 1", "assert 1 == 2"),
+            scenario(
+                "It leaves before the line.",
+                "try: wallet.spend(-1)\nexcept ValueError: pass",
+                "assert 1 == 2",
+            ),
+            scenario("Another process runs it.", in_a_child, "assert 1 == 2"),
+        ],
+        Vec::new(),
+    );
+
+    assert_eq!(each(&findings["decisions"], "status"), ["vacuous", "vacuous", "verified"]);
+}
+
+#[test]
+fn the_same_holds_in_javascript_and_typescript() {
+    for (file, typed) in [("fee.mjs", ""), ("fee.ts", ": number")] {
+        let card = |description: &str, test: &str| {
+            let mut card = scenario(description, test, "assert.equal(1, 2);");
+            (card["file"], card["lines"]) = (file.into(), json!([4]));
+            card["setup"] = format!(r#"const {{ fee }} = await import("./{file}");"#).into();
+            card
+        };
+        let cards = [
+            card("Nothing.", "assert.equal(1, 1);"),
+            card("Another branch.", "fee(9);"),
+            card("This one.", "fee(0);"),
+        ];
+        let server =
+            ModelServer::start(move |_| Say::text(json!({"decisions": cards, "dropped": [], "probes": []})));
+        let project = wallet(&server);
+        std::fs::remove_file(project.0.join("app/wallet.py")).unwrap();
+        let source = format!(
+            "// Fees.\nexport function fee(amount{typed}) {{\n  if (amount < 2) {{\n    return 2;\n  }}\n  return amount;\n}}\n"
+        );
+        project.0.write(&format!("app/{file}"), source);
+
+        let findings = project.run(&format!("{AUDIT} --json")).expect(0).json();
+
+        assert_eq!(each(&findings["decisions"], "status"), ["vacuous", "vacuous", "verified"], "{file}");
     }
 }

@@ -81,7 +81,13 @@ fn each_span_falls_at_its_own_hurdle_and_the_one_that_is_left_is_a_sound_task_wi
     project.set_sweep(&server.url(), "", SOLO);
     project.only_row();
     let seen = server.asked()[1].last().to_owned();
-    assert!(seen.contains("requirements.txt") && !seen.contains(".git\n") && !seen.contains("f8("), "{seen}");
+    assert!(
+        seen.contains("requirements.txt")
+            && seen.matches("Initial commit").count() == 1
+            && !seen.contains("Change")
+            && !seen.contains("f8("),
+        "{seen}"
+    );
 
     project.set_sweep(&server.url(), "limits.rounds = 6", "[[arms]]\nloop = 'history'");
     let row = project.only_row();
@@ -94,7 +100,7 @@ fn another_language_needs_only_its_test_command() {
     let project = Project(Folder::with(&[]));
     commit(&project, &[("src/lib.sh", &passing(1, 5)), ("tests/run.sh", RUNNER)]);
     commit(&project, &[("src/lib.sh", &passing(1, 20))]);
-    project.run("task mine git repo").expect(2).says("not Python's").says("--test-command");
+    project.run("task mine git repo").expect(2).says("cannot tell how").says("--test-command");
 
     let mine = || {
         let mut command = project.command("task mine git repo --min-lines 1 --test-command");
@@ -122,4 +128,92 @@ fn what_cannot_be_mined_is_refused_with_its_cause() {
     project.run("task mine git repo --until nowhere").expect(2).says("no commit at `nowhere`");
     project.run("task mine git https://token@localhost/repo").expect(2).says("password");
     project.run("task mine git repo").expect(2).says("no span became a task").says("--min-lines");
+}
+
+/// Commits what has been written under another author, with a message.
+fn amend(project: &Project, author: &str, message: &str) {
+    project.0.write("message", message);
+    git(project, &format!("commit --quiet --amend --file ../message --author {author}<a@example.invalid>"));
+}
+
+fn instructions(project: &Project) -> Vec<String> {
+    let files = walkdir::WalkDir::new(project.0.join("tasks")).sort_by_file_name().into_iter().flatten();
+    files
+        .filter(|it| it.file_name() == "instruction.md")
+        .map(|it| fs::read_to_string(it.path()).unwrap())
+        .collect()
+}
+
+const NO_SETUP: &str = "task mine git repo --setup true";
+
+#[test]
+fn each_fix_since_a_revision_is_a_task_that_names_its_new_symbols_and_what_no_test_needs() {
+    let project = Project(Folder::with(&[]));
+    commit_functions(&project, 1);
+    let since = commit_functions(&project, 2);
+    commit(
+        &project,
+        &[("src/lib.py", &format!("{}# No test changes.\n", project.0.read("repo/src/lib.py")))],
+    );
+    commit(
+        &project,
+        &[
+            ("src/fees.py", "# Round upward.\ndef _round_fee(): return 1\ndef unused_helper(): pass\n"),
+            ("src/native.c", "int never_built;\n"),
+            (
+                "tests/test_fees.py",
+                "import fees, pytest\n# Round upward.\ndef test_fee(): assert fees._round_fee()\ndef test_native(): pytest.skip()\n",
+            ),
+        ],
+    );
+    amend(&project, "someone", "Add fees\n\nThey are rounded.\n\nSigned-off-by: someone");
+
+    let mined = project.run(&format!("{NO_SETUP} --fixes --since {since}")).expect(0).says("Wrote 1 task");
+
+    mined.says("skips 1 test (tests.test_fees::test_native)").says("change to 1 file (src/native.c)");
+    let [instruction] = instructions(&project).try_into().unwrap();
+    assert!(
+        instruction.contains("They are rounded.") && instruction.contains("`_round_fee`, in src/fees.py"),
+        "{instruction}"
+    );
+    assert!(
+        ["unused_helper", "upward", "Signed"].iter().all(|word| !instruction.contains(word)),
+        "{instruction}"
+    );
+    project.run(&format!("{NO_SETUP} --since 2999-01-01")).expect(2).says("no commit since");
+    project.run(&format!("{NO_SETUP} --since nowhere")).expect(2).says("neither a date nor a revision");
+}
+
+#[test]
+fn an_instruction_leaves_out_the_commits_of_bots() {
+    let project = Project(Folder::with(&[]));
+    commit_functions(&project, 1);
+    commit(&project, &[("ci.yml", "")]);
+    amend(&project, "helper[bot]", "Bump an action");
+    commit_functions(&project, 2);
+    amend(&project, "Abbott", "Add a function");
+
+    project.run(&format!("{NO_SETUP} --min-lines 1 --min-gap 1")).expect(0);
+
+    let [instruction] = instructions(&project).try_into().unwrap();
+    assert!(instruction.contains("- Add a function") && !instruction.contains("Bump"), "{instruction}");
+}
+
+#[test]
+fn after_ctrl_c_the_finished_tasks_stay_and_the_fates_so_far_are_printed() {
+    let project = Project(Folder::with(&[]));
+    commit(&project, &[("tests/conftest.py", "import time; time.sleep(600)")]);
+    commit_functions(&project, 1);
+    commit(&project, &[("tests/conftest.py", "")]);
+    commit_functions(&project, 2);
+
+    let mut miner = project.start(&format!("{NO_SETUP} --fixes --json"));
+    loopyard_testkit::eventually("the second span is being tested", || {
+        (miner.stderr().matches("Testing").count() == 2).then_some(())
+    });
+    miner.interrupt();
+
+    let funnel = crate::project::Ran::of(miner).says("Wrote repo-").says("interrupted").json();
+    assert_eq!(funnel["spans"][0]["task"]["gap"], 1);
+    assert_eq!(fs::read_dir(project.0.join("tasks")).unwrap().count(), 1);
 }

@@ -94,11 +94,26 @@ fn scripted(asked: &Asked) -> Say {
     }
 }
 
+/// Removes the runs of controls, which are only a cache, so that `gc` finds nothing in what is frozen.
+fn remove_garbage(project: &Project, place: &str) {
+    output_of(Command::new("find").arg(project.0.path()).args([
+        "-exec",
+        "touch",
+        "-h",
+        "-d",
+        "8 days ago",
+        "{}",
+        "+",
+    ]));
+    project.run(&format!("gc --sole-journal {place}")).expect(0);
+}
+
 /// Runs some sweeps, and returns what is printed about them.
 fn fill(project: &Project, place: &str) -> Value {
     for line in ["run sweep.toml", "import results.csv --name imported", "run waiting.toml --detach"] {
         project.run(&format!("{line} {place}")).expect(0);
     }
+    remove_garbage(project, place);
     let trials = answer(project, "export scripted", place);
     let shows = trials
         .as_array()

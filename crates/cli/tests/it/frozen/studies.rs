@@ -6,7 +6,7 @@ use loopyard_core::JOURNAL_VERSION;
 use loopyard_testkit::{Asked, ModelServer, Say};
 use serde_json::Value;
 
-use super::{FROZEN, SQLITE, answer, assert_holds, copy, frozen};
+use super::{FROZEN, SQLITE, answer, assert_holds, copy, frozen, remove_garbage};
 use crate::{
     audit, evolve, harbor, looparena,
     project::{CONTROLLED, Project, SOLO, diligent, fields, providers},
@@ -101,6 +101,29 @@ fn every_kind_of_sweep_gives_the_rows_diffs_and_transcripts_that_its_release_gav
 }
 
 #[test]
+fn an_unfinished_sweep_goes_on_with_what_was_paid_for_and_its_later_trials_are_marked() {
+    for version in frozen("-studies") {
+        let server = ModelServer::start(diligent);
+        let project = large_project(&server, UNFINISHED, SOLO);
+        copy(&version.join("."), project.0.path());
+        let rows = || answer(&project, "export unfinished", SQLITE).as_array().unwrap().clone();
+        let (finished, unfinished): (Vec<_>, _) = rows().into_iter().partition(|row| row["success"] == true);
+
+        project.0.write("sweep.toml", project.0.read("sweep.toml").replace("'test'", "'unfinished'"));
+        project.run(&format!("run sweep.toml --budget-usd 1 {SQLITE}")).expect(0).says("Resuming");
+
+        let (rows, is_current) = (rows(), version.ends_with(format!("{JOURNAL_VERSION}-studies")));
+        assert_eq!((rows.len(), &rows[..finished.len()]), (3, &finished[..]));
+        for row in &rows[finished.len()..] {
+            assert_eq!(fields(row, "success turns"), "true 2");
+            assert_eq!(fields(row, "exceptions").contains("upgraded"), !is_current);
+        }
+        let billed = |rows: &[Value]| rows.iter().filter_map(|row| row["billed_usd"].as_f64()).sum::<f64>();
+        assert!(billed(&finished) + billed(&unfinished) > 0.0 && (billed(&rows) - 0.018).abs() < 1e-9);
+    }
+}
+
+#[test]
 #[ignore = "it writes into the checkout. Run it once for each new format"]
 fn freeze_this_format() {
     let version = Path::new(FROZEN).join(format!("{JOURNAL_VERSION}-studies"));
@@ -111,6 +134,7 @@ fn freeze_this_format() {
     run_studies(&place);
     run_other_formats(&place);
     run_schedule_and_leave_one_unfinished(&place);
+    remove_garbage(&project, &place);
     let answers = answers(&project);
 
     fs::create_dir_all(version.join("home")).unwrap();

@@ -1,6 +1,7 @@
 //! Harbor's tasks, in Docker. `scripts/ecosystem harbor` has Harbor itself give the rewards that are expected here.
 
 mod reading;
+mod rewards;
 
 use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Say, docker_host};
 use serde_json::{Value, json};
@@ -32,7 +33,7 @@ pub(crate) fn project(server: &ModelServer, settings: &str, verifier: &str, arms
 }
 
 /// A model that makes these replies in each conversation, and hands back.
-fn saying(replies: Vec<Say>) -> ModelServer {
+pub(super) fn saying(replies: Vec<Say>) -> ModelServer {
     ModelServer::start(move |asked| replies.get(asked.turn()).cloned().unwrap_or(Say::text("Done.")))
 }
 
@@ -51,7 +52,11 @@ fn each_feature_gives_the_reward_that_harbor_does() {
         &format!("name = 'test'\ntasks = ['{TASKS}/*']\n{BASELINES}"),
     )]));
 
-    project.run("run sweep.toml").expect(0).says("Mean reward").says("graded in place (12 trials)");
+    project
+        .run("run sweep.toml --keep-unsound")
+        .expect(0)
+        .says("Mean reward")
+        .says("graded in place (12 trials)");
 
     let rows = project.rows("");
     let expected = [
@@ -129,7 +134,11 @@ fn no_reward_is_an_error_and_a_verifier_that_hangs_is_a_failure() {
     let verifier = "grep -q mended answer && sleep 60; echo lost; echo nan >/logs/verifier/reward.txt";
     let project = project(&server, "[verifier]\ntimeout_sec = 2", verifier, BASELINES);
 
-    project.run("run sweep.toml").expect(3).says("its reward.txt holds no finite reward: nan").says("lost");
+    project
+        .run("run sweep.toml --keep-unsound")
+        .expect(3)
+        .says("its reward.txt holds no finite reward: nan")
+        .says("lost");
 
     assert_eq!(rewards(&project.rows("")), ["own idle null null error", "own reference 0.0 failed finished"]);
 }
@@ -151,6 +160,7 @@ fn an_outside_agents_server_outlives_its_limit_and_it_hides_no_folder_of_the_tas
     let server = saying(vec![Say::bash(serve), Say::bash("true")]);
     let arm = format!("{SOLO}program = 'own'\nlimits.turns = 1\n{}", crate::outside::program(""));
     let project = project(&server, "", &format!("rm answer; sleep 2; {VERIFIER}"), &arm);
+    project.0.write("tasks/own/solution/solve.sh", serve);
     assert_eq!(fields(&project.only_row(), "stop reward"), "limit 1.0");
 
     let project = self::project(&server, "", VERIFIER, &arm);
@@ -171,6 +181,7 @@ fn a_separate_verifier_can_grade_again_and_a_shared_one_cannot() {
         project(&server, "artifacts = ['/app']\n[verifier]\nenvironment_mode = 'separate'", VERIFIER, SOLO);
     assert_eq!(separate.only_row()["reward"], 1.0);
     separate.0.write("tasks/own/tests/test.sh", format!("grep -q mended answer && {stricter}"));
+    separate.0.write("sweep.toml", format!("pass_at = 0.5\n{}", separate.0.read("sweep.toml")));
     separate.run("regrade test").expect(0);
     assert_eq!((separate.rows("")[0]["reward"].as_f64(), server.calls()), (Some(0.5), 2));
 
@@ -269,7 +280,11 @@ fn a_beyondswe_case_runs_in_full_and_as_its_released_slice() {
         .expect(0)
         .says("own-cp1")
         .says("needs --scbench");
-    project.set_sweep(&server.url(), "settings = ['slice', 'full']\nconcurrency = 1", SOLO);
+    project.set_sweep(
+        &server.url(),
+        "settings = ['slice', 'full']\nconcurrency = 1\nkeep_unsound = true",
+        SOLO,
+    );
     project.run("run sweep.toml").expect(0);
 
     assert_eq!(project.0.read("tasks/own/slice/tests/f2p_patch.diff"), "a repair\nthe tests\n");

@@ -379,13 +379,14 @@ fn faults_add_up_only_until_a_round_ends() {
 }
 
 #[test]
-fn a_worker_that_would_pass_over_part_of_a_plan_is_leased_none_of_it() {
-    let older = Offer { revision: 0, ..offer("older") };
-    for (policy, is_leased) in [(None, true), (Some(Policy::Core), false)] {
-        let (mut rig, mut plan) = (Rig::new(), plan(1, 1));
-        plan.tasks[0].tests.policy = policy;
-        rig.submit(plan, Controls::default());
+fn a_worker_of_an_earlier_release_is_leased_nothing() {
+    let mut rig = Rig::new();
+    rig.submit(plan(1, 1), Controls::default());
 
-        assert_eq!(rig.scheduler.lease(&older).is_some(), is_leased);
-    }
+    assert!(
+        rig.scheduler
+            .lease(&Offer { revision: loopyard_core::WORKER_REVISION - 1, ..offer("older") })
+            .is_none()
+    );
+    assert!(rig.scheduler.lease(&offer("newer")).is_some());
 }

@@ -231,31 +231,6 @@ fn the_runs_of_a_month_never_spend_more_than_its_budget_whatever_is_resumed_or_r
 }
 
 #[test]
-fn only_tasks_that_are_new_changed_or_have_failed_their_check_are_checked() {
-    let mut rig = Rig::scheduled(schedule("0 * * * *", "UTC"), "2027-01-01T00:30Z");
-    let mut night = |plan: &Plan, unsound: &str| {
-        rig.keep_with(rig.now + HOUR, plan, Some("commit"));
-        let mut checked = BTreeSet::new();
-        while let Some(it) = rig.scheduler.lease(&offer("worker")) {
-            checked.extend(it.check.then(|| it.subject().to_owned()));
-            let unfit = (it.subject() == unsound).then(|| Progress::Fault(Fault::lasting("unsound")));
-            rig.tell(
-                it.lease,
-                1,
-                unfit.unwrap_or_else(|| if it.arm.is_some() { outcome(Verdict::Passed) } else { prepared() }),
-            );
-        }
-        Vec::from_iter(checked).join(" ")
-    };
-    let mut changed = plan(3, 1);
-    changed.tasks[0].tests.command = "harder".into();
-
-    assert_eq!(night(&plan(2, 1), ""), "task0 task1");
-    assert_eq!(night(&changed, "task2"), "task0 task2");
-    assert_eq!([night(&changed, ""), night(&changed, "")], ["task2", ""]);
-}
-
-#[test]
 fn old_runs_lose_their_records_but_for_the_baseline() {
     let kept = Schedule {
         keep_transcripts: Some(36 * HOUR),

@@ -69,16 +69,3 @@ fn stalled_trials_give_up_their_slots_only_to_work_that_can_get_on_and_the_oldes
     assert_eq!(rig.waiting(&[&oldest, &newest], 60), [newest.lease]);
     assert_eq!(rig.waiting(&[&oldest], 60), []);
 }
-
-#[test]
-fn a_worker_that_would_pass_over_a_providers_limits_gets_none_of_its_trials() {
-    let mut rig = Rig::new();
-    rig.scheduler.catalog.providers.get_mut("p0").unwrap().limits.requests_per_minute = Some(60);
-    rig.submit(plan(2, 1), Controls::default());
-    let old = Offer { revision: RateLimits::WORKER_REVISION - 1, ..offer("old") };
-
-    assert_eq!(
-        Vec::from_iter(std::iter::from_fn(|| rig.trial_for(&old)).map(|it| provider(&it))),
-        ["p1", "p1"]
-    );
-}

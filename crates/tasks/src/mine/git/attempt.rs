@@ -1,14 +1,18 @@
 //! Takes one span through the hurdles that need a sandbox, and writes its task.
 
-use std::{fs, io, path::Path};
+use std::{fs, io, path::Path, sync::Arc};
 
-use globset::GlobSet;
-use loopyard_core::{Fault, Task, Tree, text};
+use loopyard_core::{Fault, Refusal, SandboxKind, StoredTree, Task, text};
 
-use super::{Hurdle, Made, Search, spans::Stretch};
+use super::{
+    Hurdle, Made, Miner,
+    spans::Stretch,
+    testing::{Start, holders},
+};
 use crate::{
-    Lab, Site,
-    history::{History, short, waypoints},
+    Site,
+    check::{Earlier, check_with},
+    history::{short, waypoints},
     mine::{gap::Gap, instruction},
 };
 
@@ -28,101 +32,125 @@ impl From<io::Error> for Fall {
     }
 }
 
-fn unbuilt(fault: Fault) -> Fall {
-    Fall::At(Hurdle::Environment, fault.reason)
+impl From<Fault> for Fall {
+    fn from(fault: Fault) -> Self {
+        Self::At(Hurdle::Environment, fault.reason)
+    }
+}
+
+impl From<Refusal> for Fall {
+    fn from(refusal: Refusal) -> Self {
+        Self::At(Hurdle::Environment, refusal.message)
+    }
 }
 
 /// A commit that ends a stage.
 struct Stage<'a> {
     commit: &'a str,
-    tree: Tree,
-    /// The tests that it mends.
-    tests: Vec<String>,
+    tree: Arc<StoredTree>,
+    gap: Gap,
 }
 
-pub(super) struct Attempt<'a> {
-    pub(super) lab: &'a Lab,
-    pub(super) history: &'a History,
-    pub(super) search: &'a Search,
-    pub(super) globs: &'a GlobSet,
-    /// The project's name, and its repository as a task names it.
-    pub(super) name: &'a str,
-    pub(super) repository: &'a str,
-    pub(super) stretch: &'a Stretch<'a>,
-}
-
-impl<'a> Attempt<'a> {
+impl Miner<'_> {
     /// The task is drafted beside its place, so that only one which has been proved is ever there.
-    pub(super) async fn run(&self, out: &Path) -> Result<Made, Fall> {
-        let Self { lab, history, stretch, search: Search { rig, .. }, .. } = self;
+    pub(super) async fn attempt(&self, stretch: &Stretch<'_>, out: &Path) -> Result<Made, Fall> {
         let id = format!("{}-{}-{}", self.name, short(stretch.base()), short(stretch.target()));
         let folder = out.join(&id);
         if folder.exists() {
             return Err(Fall::At(Hurdle::New, format!("{} is already there", folder.display())));
         }
-        let target = history.tree(stretch.target()).await?;
-        let tests = rig.test_paths(&target, self.globs);
-        if tests.is_empty() {
-            return Err(Fall::At(Hurdle::Tests, "its last commit has no tests".into()));
-        }
+        let (base, target) = (self.tree(stretch.base()).await?, self.tree(stretch.target()).await?);
+        let task_file = self.task_file(stretch, &base, &target).await?;
 
         fs::create_dir_all(out)?;
-        let scratch = tempfile::tempdir_in(out)?;
+        let scratch = tempfile::Builder::new().prefix(".draft").tempdir_in(out)?;
         let draft = scratch.path().join(&id);
-        let describe = |repository: &str| {
-            fs::write(draft.join("task.toml"), rig.task_file(self.name, repository, stretch, &target, &tests))
-        };
         fs::create_dir(&draft)?;
-        describe(&history.path().to_string_lossy())?;
+        fs::write(draft.join("task.toml"), task_file)?;
+        let mut made = self.fill(&draft, id, stretch, base, target).await?;
 
-        let made = self.fill(&draft, id, target.clone()).await?;
-        let task = self.load(&draft, Hurdle::Check).await?;
-        let check = crate::check(lab, &task, CHECK_RUNS).await;
-        let problems = check.stages.into_iter().flat_map(|stage| stage.problems);
+        let task = crate::load(&draft, &self.loader)
+            .await
+            .map_err(|refusal| Fall::At(Hurdle::Check, refusal.to_string()))?;
+        let check = check_with(self.lab, &task, CHECK_RUNS, Earlier::Counted).await;
+        let problems = check.stages.iter().flat_map(|stage| stage.problems.clone());
         if let Some(problem) = check.error.into_iter().chain(problems).next() {
             return Err(Fall::At(Hurdle::Check, problem));
         }
-        describe(self.repository)?;
+        for stage in check.stages {
+            made.warnings.extend(
+                stage.warnings.iter().map(|warning| format!("in the stage {}, {warning}", stage.stage)),
+            );
+        }
         fs::rename(draft, folder)?;
         Ok(made)
     }
 
-    async fn load(&self, draft: &Path, hurdle: Hurdle) -> Result<Task, Fall> {
-        crate::load(draft, &self.lab.blobs).await.map_err(|refusal| Fall::At(hurdle, refusal.to_string()))
+    async fn task_file(
+        &self,
+        stretch: &Stretch<'_>,
+        base: &StoredTree,
+        target: &StoredTree,
+    ) -> Result<String, Fall> {
+        let testing = &self.search.testing;
+        let tests = testing.test_files(target, &self.globs);
+        let runner = self.runner(stretch, base, target, &tests).await?.filter(|_| !tests.is_empty());
+        let runner = runner.ok_or_else(|| {
+            Fall::At(Hurdle::Tests, "its last commit has no tests that a known runner runs".into())
+        })?;
+
+        let start = Start { name: &self.name, repository: &self.repository, commit: stretch.base() };
+        let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
+        Ok(testing.task_file(&start, runner, &holders(&tests, &self.globs), is_local))
     }
 
-    /// Gives a draft, which has only its `task.toml`, its stages and history.
-    async fn fill(&self, draft: &Path, id: String, target: Tree) -> Result<Made, Fall> {
-        let Self { lab, history, stretch, .. } = self;
+    /// A draft that has only its `task.toml`, as a task with nothing to do.
+    async fn bare_task(&self, draft: &Path) -> Result<Task, Fall> {
         let placeholder = draft.join("instruction.md");
-        fs::write(&placeholder, &id)?;
-        let task = self.load(draft, Hurdle::Environment).await?;
+        fs::write(&placeholder, "None yet.")?;
+        let task = crate::load(draft, &self.loader).await?;
         fs::remove_file(placeholder)?;
+        Ok(task)
+    }
 
-        let base = lab.tree(task.workspace).await.map_err(Fall::Fault)?;
-        let site = lab.site(&task, &lab.setup(&task).await.map_err(unbuilt)?).await.map_err(unbuilt)?;
-        let gap = Gap::between(&site, &task, &base, &target).await.map_err(unbuilt)?;
+    /// Gives a draft its stages and history.
+    async fn fill(
+        &self,
+        draft: &Path,
+        id: String,
+        stretch: &Stretch<'_>,
+        base: Arc<StoredTree>,
+        target: Arc<StoredTree>,
+    ) -> Result<Made, Fall> {
+        let Self { lab, history, .. } = self;
+        let task = self.bare_task(draft).await?;
+        let site = lab.site(&task, &lab.setup(&task).await?).await?;
+        let gap = Gap::between(&site, &base, &target).await?;
         self.judge(&gap)?;
 
-        let (required, mended) = (gap.required, gap.tests.len());
-        let last = Stage { commit: stretch.target(), tree: target, tests: gap.tests };
-        let stages = self.stages(&site, &task, &base, last).await?;
+        let (required, fixed) = (gap.required, gap.tests.len());
+        let stages =
+            self.stages(&site, stretch, &base, Stage { commit: stretch.target(), tree: target, gap }).await?;
 
         let mut before = stretch.base();
-        for (number, Stage { commit, tests, .. }) in (1..).zip(&stages) {
+        for (number, Stage { commit, gap, .. }) in (1..).zip(&stages) {
             let folder = draft.join(format!("stages/{number}-{}", short(commit)));
-            let range = format!("{before}..{commit}");
-            let subjects = history.ask(&["log", "--reverse", "--no-merges", "--format=- %s", &range]).await?;
+            let messages = history.messages(&format!("{before}..{commit}"), self.search.fixes).await?;
 
             fs::create_dir_all(&folder)?;
-            fs::write(folder.join("instruction.md"), instruction::of_commits(&subjects, tests))?;
+            fs::write(folder.join("instruction.md"), instruction::of_commits(&messages, gap))?;
             fs::write(folder.join("solution.patch"), history.patch(before, commit, &[]).await?)?;
             before = commit;
         }
-        if let Err(error) = history.write_steps(draft, &base, stretch.commits, &[]).await {
-            tracing::warn!("{id} has no history/, so the `history` baseline will follow its stages: {error}");
+        if stretch.commits.len() > 2 {
+            let start = lab.blobs.load(&base).await.map_err(Fault::from)?;
+            if let Err(error) = history.write_steps(draft, &start, stretch.commits, &[]).await {
+                tracing::warn!(
+                    "{id} has no history/, so the `history` baseline will follow its stages: {error}"
+                );
+            }
         }
-        Ok(Made { id, required, gap: mended, stages: stages.len() })
+        Ok(Made { id, required, gap: fixed, stages: stages.len(), warnings: Vec::new() })
     }
 
     fn judge(&self, gap: &Gap) -> Result<(), Fall> {
@@ -136,33 +164,30 @@ impl<'a> Attempt<'a> {
             ));
         }
         if gap.tests.len() < self.search.min_gap {
-            let mended = text::count(gap.tests.len(), "test");
-            return Err(Fall::At(Hurdle::Gap, format!("it mends {mended}, of {} that pass", gap.required)));
+            let fixed = text::count(gap.tests.len(), "test");
+            return Err(Fall::At(Hurdle::Gap, format!("it fixes {fixed}, of {} that pass", gap.required)));
         }
         Ok(())
     }
 
-    /// A commit on the way ends a stage if it mends a test, and leaves one for `last` to mend.
-    async fn stages(
+    /// A commit on the way ends a stage if it fixes a test, and leaves one for `last` to fix.
+    async fn stages<'a>(
         &self,
         site: &Site<'_>,
-        task: &Task,
-        base: &Tree,
+        stretch: &Stretch<'a>,
+        base: &Arc<StoredTree>,
         mut last: Stage<'a>,
     ) -> Result<Vec<Stage<'a>>, Fall> {
         let mut stages = Vec::<Stage<'_>>::new();
-        for commit in waypoints(self.stretch.commits, self.search.stages) {
-            let tree = self.history.tree(commit).await?;
+        for commit in waypoints(stretch.commits, self.search.stages) {
+            let tree = self.tree(commit).await?;
             let before = stages.last().map_or(base, |stage| &stage.tree);
-            let gaps = tokio::try_join!(
-                Gap::between(site, task, before, &tree),
-                Gap::between(site, task, &tree, &last.tree)
-            );
-            let (own, rest) = gaps.map_err(unbuilt)?;
+            let (own, rest) =
+                tokio::try_join!(Gap::between(site, before, &tree), Gap::between(site, &tree, &last.tree))?;
 
             if own.flaw.is_none() && !own.tests.is_empty() && !rest.tests.is_empty() {
-                stages.push(Stage { commit, tree, tests: own.tests });
-                last.tests = rest.tests;
+                stages.push(Stage { commit, tree, gap: own });
+                last.gap = rest;
             }
         }
         stages.push(last);

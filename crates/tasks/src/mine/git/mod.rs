@@ -2,20 +2,26 @@
 
 mod attempt;
 mod dependencies;
-mod rig;
+mod runners;
 mod spans;
+mod testing;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use globset::GlobSet;
-use loopyard_core::{Fault, Refusal};
+use loopyard_core::{Fault, Refusal, StoredTree, TreePath, units};
 use serde::Serialize;
 
-use self::attempt::{Attempt, Fall};
-pub use self::rig::Rig;
+pub use self::testing::Testing;
+use self::{
+    attempt::Fall,
+    runners::{MANIFESTS, Project, Runner},
+    spans::Stretch,
+};
 use super::MineError;
 use crate::{
-    Lab, REPORT,
+    Lab, Loader, REPORT,
+    git::{Extras, Origin},
     history::{History, short},
 };
 
@@ -26,9 +32,13 @@ pub struct Search {
     pub repository: String,
     /// The revision whose history is mined.
     pub until: String,
+    /// The date or revision from which it is mined. By default, from its first commit.
+    pub since: Option<String>,
+    /// Whether each commit that changes both source and tests is a span of its own.
+    pub fixes: bool,
     /// The fewest lines of source that a span changes.
     pub min_lines: u64,
-    /// The fewest tests that it mends.
+    /// The fewest tests that it fixes.
     pub min_gap: usize,
     /// The most commits that it has after its base. It is at least 1.
     pub max_commits: usize,
@@ -37,11 +47,11 @@ pub struct Search {
     /// The most stages of each.
     pub stages: usize,
     /// How the tests are run.
-    pub rig: Rig,
+    pub testing: Testing,
 }
 
 /// What became of a history.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Funnel {
     /// How many commits its main line has.
     pub commits: usize,
@@ -82,7 +92,7 @@ pub enum Hurdle {
     Tests,
     /// Its environment builds, and runs them.
     Environment,
-    /// It mends enough of them.
+    /// It fixes enough of them.
     Gap,
     /// Its task is sound.
     Check,
@@ -99,6 +109,16 @@ pub struct Made {
     pub gap: usize,
     /// How many stages it has.
     pub stages: usize,
+    /// The tests that its solution skips or fails, and the files of it that no test needs.
+    pub warnings: Vec<String>,
+}
+
+/// What happens to a span that gets as far as a sandbox.
+pub enum Event<'a> {
+    /// Its tests are about to be run.
+    Began(&'a Span),
+    /// It has fallen, or has become a task.
+    Ended(&'a Span),
 }
 
 impl Span {
@@ -113,15 +133,29 @@ impl Span {
     }
 }
 
-/// Writes a task under `out` for each span that clears every hurdle. `begin` hears of each before its tests run.
+/// One repository that is being mined.
+struct Miner<'a> {
+    lab: &'a Lab,
+    loader: Loader,
+    history: History,
+    search: &'a Search,
+    globs: GlobSet,
+    /// The project's name, and its repository as a task names it.
+    name: String,
+    repository: String,
+}
+
+/// Writes a task under `out` for each span that clears every hurdle. Each span goes into `funnel` as it is decided,
+/// so what was done is there even if this is broken off.
 pub async fn from_git(
     lab: &Lab,
     search: &Search,
     out: &Path,
-    begin: impl Fn(&Span),
-) -> Result<Funnel, MineError> {
-    let (repository, globs) = (address(&search.repository)?, search.rig.test_globs()?);
-    if search.rig.command.as_ref().is_some_and(|command| !command.contains(REPORT.0)) {
+    funnel: &mut Funnel,
+    tell: impl Fn(Event<'_>),
+) -> Result<(), MineError> {
+    let (repository, globs) = (address(&search.repository)?, search.testing.globs()?);
+    if search.testing.command.as_ref().is_some_and(|command| !command.contains(REPORT.0)) {
         let refusal =
             Refusal::new("--test-command: it does not name the report, so it would count as one test");
         return Err(refusal
@@ -129,43 +163,108 @@ pub async fn from_git(
             .into());
     }
     let (history, commits) = open(&repository, search).await?;
-    require_tests(&history, &commits, search, &globs).await?;
+    let miner = Miner {
+        lab,
+        loader: lab.loader(),
+        history,
+        search,
+        globs,
+        name: project_name(&repository),
+        repository,
+    };
+    miner.require_tests(&commits).await?;
+    funnel.commits = commits.len();
 
-    let (name, mut spans) = (project_name(&repository), Vec::<Span>::new());
-    for stretch in &spans::stretches(&history, &commits, search.max_commits).await.map_err(Fault::lasting)? {
+    let longest = if search.fixes { 1 } else { search.max_commits };
+    for stretch in &spans::stretches(&miner.history, &commits, longest).await.map_err(Fault::lasting)? {
+        let (changed_lines, changes_tests) =
+            stretch.changes(&miner.history, &miner.globs).await.map_err(Fault::lasting)?;
         let mut span = Span {
             base: stretch.base().into(),
             target: stretch.target().into(),
             commits: stretch.commits.len() - 1,
-            changed_lines: stretch.changed_lines(&history, &globs).await.map_err(Fault::lasting)?,
+            changed_lines,
             fell_at: None,
             reason: None,
             task: None,
         };
-        if span.changed_lines < search.min_lines {
+        if changed_lines < search.min_lines || (search.fixes && !changes_tests) {
             span.fell_at = Some(Hurdle::Change);
-        } else if spans.iter().filter(|span| span.is_task()).count() >= search.max_tasks {
+        } else if funnel.spans.iter().filter(|span| span.is_task()).count() >= search.max_tasks {
             span.fell_at = Some(Hurdle::Wanted);
         } else {
-            begin(&span);
-            let attempt = Attempt {
-                lab,
-                history: &history,
-                search,
-                globs: &globs,
-                name: &name,
-                repository: &repository,
-                stretch,
-            };
-            match attempt.run(out).await {
+            tell(Event::Began(&span));
+            match Box::pin(miner.attempt(stretch, out)).await {
                 Ok(made) => span.task = Some(made),
                 Err(Fall::At(hurdle, reason)) => (span.fell_at, span.reason) = (Some(hurdle), Some(reason)),
                 Err(Fall::Fault(fault)) => return Err(fault.into()),
             }
+            tell(Event::Ended(&span));
         }
-        spans.push(span);
+        funnel.spans.push(span);
     }
-    Ok(Funnel { commits: commits.len(), spans })
+    Ok(())
+}
+
+impl Miner<'_> {
+    /// The files of a commit, as a task that names it has them.
+    async fn tree(&self, commit: &str) -> Result<Arc<StoredTree>, Refusal> {
+        let origin = Origin { address: &self.repository, clone: Some(self.history.path()) };
+        let tree = self.loader.commit(origin, commit, Extras::ALL).await?;
+        self.lab.tree(tree.blob).await.map_err(Refusal::new)
+    }
+
+    async fn runner(
+        &self,
+        stretch: &Stretch<'_>,
+        base: &StoredTree,
+        target: &StoredTree,
+        tests: &[TreePath],
+    ) -> Result<Option<Runner>, Fault> {
+        let manifests =
+            target.only(|path, _| MANIFESTS.iter().any(|name| name.as_bytes() == path.as_bytes()));
+        let tag =
+            self.history.ask(&["describe", "--tags", "--abbrev=0", stretch.base()]).await.unwrap_or_default();
+        let date = self
+            .history
+            .ask(&["log", "-1", "--format=%cI", stretch.target()])
+            .await
+            .map_err(Fault::lasting)?;
+        let project = Project {
+            name: &self.name,
+            testing: &self.search.testing,
+            globs: &self.globs,
+            base,
+            target,
+            manifests: &self.lab.blobs.load(&manifests).await?,
+            tests,
+            python_packages: &stretch.dependencies.python,
+            tag: tag.trim(),
+            date: date.trim(),
+        };
+        Ok(project.runner())
+    }
+
+    async fn require_tests(&self, commits: &[String]) -> Result<(), MineError> {
+        let Search { repository: given, until, testing, .. } = self.search;
+        let newest = Stretch { commits: &commits[commits.len() - 1..], dependencies: Default::default() };
+        let tree = self.tree(newest.target()).await?;
+
+        let tests = testing.test_files(&tree, &self.globs);
+        if tests.is_empty() {
+            let help = match testing.tests.join(", ") {
+                named if named.is_empty() => "If it does, name their folder with --tests.".into(),
+                named => format!("Check --tests, which names {named}."),
+            };
+            return Err(Refusal::new(format!("{given} has no tests at `{until}`")).help(help).into());
+        }
+        if self.runner(&newest, &tree, &tree, &tests).await?.is_none() {
+            let refusal = Refusal::new(format!("cannot tell how the tests of {given} are run"));
+            let help = r#"Give --test-command one that writes JUnit XML to "$LOOPYARD_JUNIT", and --setup what it needs."#;
+            return Err(refusal.help(help).into());
+        }
+        Ok(())
+    }
 }
 
 /// A repository as a task names it, from wherever that task is read.
@@ -204,31 +303,40 @@ async fn open(repository: &str, search: &Search) -> Result<(History, Vec<String>
         let refusal = Refusal::new(format!("{given} has no commit at `{}`", search.until));
         return Err(refusal.help("Give --until one of its own branches, a tag or a commit."));
     }
-    Ok((history, commits))
-}
+    let Some(since) = &search.since else { return Ok((history, commits)) };
 
-async fn require_tests(
-    history: &History,
-    commits: &[String],
-    search: &Search,
-    globs: &GlobSet,
-) -> Result<(), MineError> {
-    let newest = history.tree(&commits[commits.len() - 1]).await.map_err(Fault::lasting)?;
-    let any_runner = Rig { command: Some(String::new()), ..Rig::default() };
-    let given = &search.repository;
-
-    if any_runner.test_paths(&newest, globs).is_empty() {
-        let refusal = Refusal::new(format!("{given} has no tests at `{}`", search.until));
-        let help = match search.rig.tests.join(", ") {
-            named if named.is_empty() => "If it does, name their folder with --tests.".into(),
-            named => format!("Check --tests, which names {named}."),
-        };
-        return Err(refusal.help(help).into());
+    let later = match units::moment(since) {
+        Some(moment) => {
+            history
+                .ask(&[
+                    "rev-list",
+                    "--first-parent",
+                    &format!("--max-age={}", moment.as_second().max(0)),
+                    &commits[commits.len() - 1],
+                ])
+                .await
+        }
+        None => {
+            history
+                .ask(&[
+                    "rev-list",
+                    "--first-parent",
+                    "--end-of-options",
+                    &format!("{since}..{}", commits[commits.len() - 1]),
+                ])
+                .await
+        }
+    };
+    let later = later.map_err(|_| {
+        let refusal = Refusal::new(format!("--since: `{since}` is neither a date nor a revision of {given}"));
+        refusal.help("Write a date such as 2026-03-01, a tag or a commit.")
+    })?;
+    match later.lines().count() {
+        0 => {
+            Err(Refusal::new(format!("{given} has no commit since {since}"))
+                .help("Give --since an earlier one."))
+        }
+        // The commit before them is the first span's base.
+        count => Ok((history, commits[commits.len().saturating_sub(count + 1)..].into())),
     }
-    if search.rig.test_paths(&newest, globs).is_empty() {
-        let refusal = Refusal::new(format!("the tests of {given} are not Python's"));
-        let help = r#"Give --test-command one that writes JUnit XML to "$LOOPYARD_JUNIT", and --setup what it needs."#;
-        return Err(refusal.help(help).into());
-    }
-    Ok(())
 }

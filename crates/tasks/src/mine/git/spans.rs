@@ -6,14 +6,10 @@ use globset::GlobSet;
 use loopyard_core::TreePath;
 
 use super::dependencies::{Dependencies, MANIFESTS};
-use crate::{history::History, protect::covers};
-
-/// The endings of the files whose lines count as source.
-const SOURCE: [&str; 37] = [
-    "py", "pyx", "js", "mjs", "cjs", "jsx", "ts", "tsx", "vue", "go", "rs", "c", "h", "cc", "cpp", "hpp",
-    "cs", "java", "kt", "scala", "rb", "php", "swift", "sh", "lua", "pl", "ex", "erl", "hs", "ml", "clj",
-    "dart", "jl", "r", "zig", "sql", "m",
-];
+use crate::{
+    globs::{covers, is_source},
+    history::History,
+};
 
 /// Some commits in a row, the base first, and what they all depend on.
 pub(super) struct Stretch<'a> {
@@ -30,21 +26,22 @@ impl Stretch<'_> {
         &self.commits[self.commits.len() - 1]
     }
 
-    /// The lines of source that are added or removed, outside the tests.
-    pub(super) async fn changed_lines(&self, history: &History, tests: &GlobSet) -> io::Result<u64> {
+    /// The lines of source that are added or removed outside the tests, and whether any test changes.
+    pub(super) async fn changes(&self, history: &History, tests: &GlobSet) -> io::Result<(u64, bool)> {
         let counts =
             history.ask(&["diff-tree", "-r", "-z", "-M", "--numstat", self.base(), self.target()]).await?;
-        let (mut fields, mut lines) = (counts.split('\0'), 0);
+        let (mut fields, mut lines, mut changes_tests) = (counts.split('\0'), 0, false);
         while let Some([added, removed, path]) = fields.next().and_then(three_columns) {
             // A renamed file's old and new paths follow as fields of their own.
             let path = if path.is_empty() { fields.nth(1).unwrap_or_default() } else { path };
-            let is_source =
-                path.rsplit_once('.').is_some_and(|(_, ending)| SOURCE.contains(&&*ending.to_lowercase()));
-            if is_source && TreePath::new(path).is_ok_and(|path| !covers(tests, &path)) {
+            let Ok(path) = TreePath::new(path) else { continue };
+            if covers(tests, &path) {
+                changes_tests = true;
+            } else if is_source(&path) {
                 lines += added.parse().unwrap_or(0) + removed.parse().unwrap_or(0);
             }
         }
-        Ok(lines)
+        Ok((lines, changes_tests))
     }
 }
 
@@ -61,11 +58,14 @@ pub(super) async fn stretches<'a>(
     let Some(newest) = commits.last() else { return Ok(Vec::new()) };
     let places: HashMap<_, _> = commits.iter().zip(0..).collect();
 
-    let (mut starts, mut manifests) = (vec![(0, Dependencies::default())], HashMap::new());
+    let mut manifests = HashMap::new();
+    let mut starts = vec![(0, dependencies_at(history, &commits[0], &mut manifests).await?)];
     for commit in history.commits(newest, &MANIFESTS).await? {
+        let Some(place) = places.get(&commit) else { continue };
         let dependencies = dependencies_at(history, &commit, &mut manifests).await?;
-        let is_changed = starts.last().is_some_and(|(_, before)| *before != dependencies);
-        starts.extend(places.get(&commit).filter(|_| is_changed).map(|place| (*place, dependencies)));
+        if starts.last().is_some_and(|(_, before)| *before != dependencies) {
+            starts.push((*place, dependencies));
+        }
     }
 
     let (mut all, mut end) = (Vec::new(), commits.len());

@@ -8,7 +8,7 @@ use loopyard_agent::Halt;
 use loopyard_audit::{Audit, PlanText, Project, judge, score};
 use loopyard_core::{
     AnswerKey, Arm, AuditRecord, Audited, Conversation, Digest, Ending, Fault, Findings, Job, Marking,
-    Method, Outcome, Score, Stage, StageRecord, Tree, Verdict,
+    Method, Outcome, Score, Stage, StageRecord, StoredTree, Verdict,
 };
 use serde_json::json;
 
@@ -18,8 +18,8 @@ use super::{Break, Trial};
 /// What is audited.
 struct Subject {
     method: Method,
-    work: Tree,
-    base: Option<Tree>,
+    work: Arc<StoredTree>,
+    base: Option<Arc<StoredTree>>,
     project: Project,
     plan: PlanText,
     author: Option<Conversation>,
@@ -51,7 +51,7 @@ impl<'a> Trial<'a> {
         let subject = self.lease.unless_recalled(self.subject_of_task(method)).await?;
         let site = Arc::clone(&self.site);
         if self.stored_findings().await?.is_some_and(|findings| findings.invalid.is_some()) {
-            self.recorder.start_again(self.course.start, 0);
+            self.recorder.start_again(self.start, 0);
         }
         if self.recorder.record.stages.is_empty() {
             let name = self.course.stages[0].name.clone();
@@ -209,10 +209,10 @@ impl<'a> Trial<'a> {
 
     async fn subject_of_task(&self, method: Method) -> Result<Subject, Fault> {
         let case = self.task.case.clone().unwrap_or_default();
-        let work = Tree::clone(&*self.lab.tree(case.work.unwrap_or(self.course.start)).await?);
+        let work = self.lab.tree(case.work.unwrap_or(self.start)).await?;
         let (mut base, mut author) = (None, None);
         if let Some(stored) = case.base {
-            base = Some(Tree::clone(&*self.lab.tree(stored).await?));
+            base = Some(self.lab.tree(stored).await?);
         }
         if let Some(stored) = case.author {
             author = Some(self.lab.blobs.get_json(stored).await?);
@@ -222,7 +222,10 @@ impl<'a> Trial<'a> {
 
     async fn subject_of_work(&self, method: Method) -> Result<Subject, Fault> {
         let reached = self.recorder.record.stages.len();
-        let trees = (self.recorder.tree_after(reached).await?, Some(self.recorder.tree_after(0).await?));
+        let trees = (
+            self.recorder.tree_after(reached).await?.into(),
+            Some(self.recorder.tree_after(0).await?.into()),
+        );
         let stages = if self.arm.evolves() { self.stages } else { &self.stages[..reached] };
 
         let transcript = &self.recorder.transcript;
@@ -234,7 +237,7 @@ impl<'a> Trial<'a> {
     async fn subject(
         &self,
         method: Method,
-        (work, base): (Tree, Option<Tree>),
+        (work, base): (Arc<StoredTree>, Option<Arc<StoredTree>>),
         author: Option<Conversation>,
         stages: &[Stage],
         settled: Vec<String>,
@@ -242,9 +245,14 @@ impl<'a> Trial<'a> {
         let seed = Digest::of_json(json!([self.assignment.seed, self.task.id, self.assignment.repeat]));
         let plan = PlanText::of(stages, &settled, seed);
 
+        let (code, mut earlier) = (self.lab.blobs.load(&work).await?, None);
+        if let Some(base) = &base {
+            earlier = Some(self.lab.blobs.load(base).await?);
+        }
+
         // Parsing a large project would hold up the other trials of this thread.
         let survey = move || {
-            let project = Project::survey(&work, base.as_ref());
+            let project = Project::survey(&code, earlier.as_ref());
             Subject { method, work, base, project, plan, author, seed }
         };
         tokio::task::spawn_blocking(survey).await.map_err(Fault::passing)

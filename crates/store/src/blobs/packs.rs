@@ -1,0 +1,205 @@
+//! Packs: many small blobs in one object, so that a repository's files do not each cost a request and a disk block.
+//!
+//! A pack is its blobs as they would be stored alone, then each one's digest and length, and then their count.
+//! Numbers are four big-endian bytes. A pack never changes, and is named by the digest of that list.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::{BufMut, Bytes};
+use futures::{StreamExt, TryStreamExt, stream};
+use loopyard_core::Digest;
+use object_store::{ObjectMeta, ObjectStoreExt, path::Path as Key};
+
+use super::{BlobError, ObjectBlobs, object::unavailable};
+
+pub(super) const PACKS: &str = "packs";
+const NUMBER_BYTES: usize = 4;
+const ENTRY_BYTES: usize = 32 + NUMBER_BYTES;
+
+/// For how long the list of packs is trusted to say that a blob is in none. A stale list only stores a blob twice.
+const LIST_LIFETIME: Duration = Duration::from_secs(10);
+
+/// For how long a pack that was kept from `gc` is not looked at again. It is far below the least grace.
+const HOLD_LIFETIME: Duration = Duration::from_secs(60);
+
+/// A pack's blobs, each with its place.
+pub(super) type Contents = Vec<(Digest, Range<u32>)>;
+
+/// What this process knows of the packs.
+#[derive(Default)]
+pub(super) struct PackIndex {
+    places: HashMap<Digest, (Arc<Digest>, Range<u32>)>,
+    /// Each pack's name, with when it was last kept from `gc`.
+    packs: HashMap<Digest, Option<Instant>>,
+    listed_at: Option<Instant>,
+}
+
+impl PackIndex {
+    fn add(&mut self, name: Digest, contents: Contents) {
+        let shared = Arc::new(name);
+        self.places
+            .extend(contents.into_iter().map(|(digest, range)| (digest, (Arc::clone(&shared), range))));
+        self.packs.insert(name, None);
+    }
+
+    /// The indices and places of those of these blobs that are in packs, by pack.
+    fn locate(&self, digests: &[Digest]) -> BTreeMap<Digest, (Vec<usize>, Vec<Range<u64>>)> {
+        let mut found = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for (index, digest) in digests.iter().enumerate() {
+            if let Some((pack, range)) = self.places.get(digest) {
+                let (indices, ranges) = found.entry(**pack).or_default();
+                indices.push(index);
+                ranges.push(range.start.into()..range.end.into());
+            }
+        }
+        found
+    }
+}
+
+pub(super) fn pack_location(name: Digest) -> Key {
+    format!("{PACKS}/{name}.pack").into()
+}
+
+pub(super) fn pack_name(object: &ObjectMeta) -> Option<Digest> {
+    let name = object.location.filename()?.strip_suffix(".pack")?.parse().ok()?;
+    (pack_location(name) == object.location).then_some(name)
+}
+
+fn read_list(list: &[u8]) -> Contents {
+    let mut end = 0_u32;
+    let entry = |entry: &[u8]| {
+        let (digest, length) = entry.split_first_chunk::<32>()?;
+        let start = end;
+        end = start.checked_add(u32::from_be_bytes(*length.first_chunk()?))?;
+        Some((Digest::from(*digest), start..end))
+    };
+    list.chunks(ENTRY_BYTES).map_while(entry).collect()
+}
+
+impl ObjectBlobs {
+    pub(super) async fn put_pack(&self, blobs: &[(Digest, Bytes)]) -> Result<(), BlobError> {
+        let (mut pack, mut list) = (Vec::new(), Vec::new());
+        for (digest, packed) in blobs {
+            pack.extend_from_slice(packed);
+            list.extend_from_slice(&digest.bytes());
+            list.put_u32(packed.len() as u32);
+        }
+        pack.extend_from_slice(&list);
+        pack.put_u32(blobs.len() as u32);
+
+        let name = Digest::of(&list);
+        self.objects.put(&pack_location(name), pack.into()).await.map_err(unavailable)?;
+        self.packs.lock().await.add(name, read_list(&list));
+        Ok(())
+    }
+
+    /// What is in a pack. One that is gone or whose list is damaged holds nothing, so its blobs get stored again.
+    pub(super) async fn contents_of(&self, name: Digest, size: u64) -> Result<Contents, BlobError> {
+        let key = pack_location(name);
+        let read = async {
+            let Some(end) = size.checked_sub(NUMBER_BYTES as u64) else { return Ok(Bytes::new()) };
+            let count = self.objects.get_range(&key, end..size).await?;
+            let count = count.first_chunk().copied().map_or(0, u32::from_be_bytes);
+            match end.checked_sub(u64::from(count) * ENTRY_BYTES as u64) {
+                Some(start) if start < end => self.objects.get_range(&key, start..end).await,
+                _ => Ok(Bytes::new()),
+            }
+        };
+        match read.await {
+            Ok(list) if Digest::of(&list) == name => return Ok(read_list(&list)),
+            Ok(_) => tracing::warn!("{key} among the blobs is damaged. Restore that file, or delete it"),
+            Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => return Err(unavailable(error)),
+        }
+        Ok(Vec::new())
+    }
+
+    /// Learns of the packs that other processes have written or removed.
+    pub(super) async fn list_packs(&self) -> Result<(), BlobError> {
+        let mut index = self.packs.lock().await;
+        let listed: Vec<_> =
+            self.objects.list(Some(&PACKS.into())).try_collect().await.map_err(unavailable)?;
+        let mut listed: HashMap<_, _> =
+            listed.iter().filter_map(|it| Some((pack_name(it)?, it.size))).collect();
+
+        // A blob of a pack that is gone may be in an older one too.
+        if index.packs.keys().any(|name| !listed.contains_key(name)) {
+            *index = PackIndex::default();
+        }
+        listed.retain(|name, _| !index.packs.contains_key(name));
+
+        let read =
+            |(name, size)| async move { Ok::<_, BlobError>((name, self.contents_of(name, size).await?)) };
+        let mut packs = stream::iter(listed).map(read).buffer_unordered(self.at_once());
+        while let Some((name, contents)) = packs.try_next().await? {
+            index.add(name, contents);
+        }
+        index.listed_at = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Each of these blobs that is in a pack which this process knows of.
+    pub(super) async fn get_from_packs(&self, digests: &[Digest]) -> Result<Vec<Option<Bytes>>, BlobError> {
+        let places = self.packs.lock().await.locate(digests);
+        let read = |(pack, (indices, ranges)): (_, (_, Vec<_>))| async move {
+            (indices, self.objects.get_ranges(&pack_location(pack), &ranges).await)
+        };
+        let mut reads = stream::iter(places).map(read).buffer_unordered(self.at_once());
+
+        let mut found = vec![None; digests.len()];
+        while let Some((indices, blobs)) = reads.next().await {
+            let blobs = match blobs {
+                Err(object_store::Error::NotFound { .. }) => continue,
+                other => other.map_err(unavailable)?,
+            };
+            for (index, blob) in Iterator::zip(Vec::<usize>::into_iter(indices), blobs) {
+                found[index] = Some(blob);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Keeps from `gc` the packs that hold any of these blobs, and returns the blobs that are in none.
+    pub(super) async fn hold_packs(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
+        if self.packs.lock().await.listed_at.is_none_or(|at| at.elapsed() > LIST_LIFETIME) {
+            self.list_packs().await?;
+        }
+        let mut held = HashSet::new();
+        if !self.hold_known_packs(digests, &mut held).await? {
+            self.list_packs().await?;
+            self.hold_known_packs(digests, &mut held).await?;
+        }
+        Ok(digests.iter().filter(|digest| !held.contains(*digest)).copied().collect())
+    }
+
+    /// Adds to `held`, and tells whether each pack that it looked for was still there.
+    async fn hold_known_packs(
+        &self,
+        digests: &[Digest],
+        held: &mut HashSet<Digest>,
+    ) -> Result<bool, BlobError> {
+        let mut index = self.packs.lock().await;
+        let mut is_current = true;
+        for (pack, (indices, _)) in index.locate(digests) {
+            let held_at = index.packs.entry(pack).or_default();
+            if held_at.is_none_or(|at| at.elapsed() > HOLD_LIFETIME) {
+                *held_at = self.hold(pack, &pack_location(pack)).await?.then(Instant::now);
+            }
+            is_current &= held_at.is_some();
+            if held_at.is_some() {
+                held.extend(indices.into_iter().map(|index| digests[index]));
+            }
+        }
+        Ok(is_current)
+    }
+
+    /// The pack that holds a blob, for a message.
+    pub(super) async fn pack_of(&self, digest: Digest) -> Option<Key> {
+        self.packs.lock().await.places.get(&digest).map(|(pack, _)| pack_location(**pack))
+    }
+}

@@ -1,0 +1,162 @@
+//! Runs of a stage's solution and of its untouched start, which are noted in the home so that each is made only once.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, SystemTime},
+};
+
+use futures::future::try_join_all;
+use loopyard_core::{Digest, Fault, SandboxKind, StoredTree, TestRun, TreePath};
+use loopyard_sandbox::Purpose;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Grader, Required, judge::flaw_of_solution, source_tests, test_run};
+use crate::{Site, globs::is_source, own_release::host_packages_stamp};
+
+/// How long a control's result is trusted. A test may depend on the date, or on a service.
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// What a control runs the tests on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Control {
+    Solution,
+    /// The reference's workspace as the stage begins.
+    StageStart,
+    /// The workspace that the whole trial starts from.
+    TrialStart,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note<T> {
+    made_at: SystemTime,
+    result: T,
+}
+
+impl Site<'_> {
+    /// The key of a control's result here: on this kind of sandbox, with these programs and limits.
+    pub(crate) fn control_key(&self, subject: impl Serialize) -> Digest {
+        let kind = self.lab.sandboxes.kind();
+        let host = (kind == SandboxKind::Local).then(host_packages_stamp);
+        Digest::of_json(json!([kind, host, self.setup_hash, self.task.environment, subject]))
+    }
+
+    pub(crate) fn recall_control<T: serde::de::DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        let note: Note<T> = self.lab.cache.section("controls").get(key)?;
+        note.made_at.elapsed().is_ok_and(|age| age < LIFETIME).then_some(note.result)
+    }
+
+    pub(crate) fn note_control(&self, key: Digest, result: impl Serialize) {
+        self.lab.cache.section("controls").put(key, &Note { made_at: SystemTime::now(), result });
+    }
+}
+
+impl Grader<'_> {
+    async fn control_tree(&self, control: Control) -> Result<(StoredTree, Digest), Fault> {
+        let work = match control {
+            Control::Solution => self.solution.as_ref().unwrap_or(&self.protection.trees.trusted),
+            Control::StageStart => &self.stage_start,
+            Control::TrialStart => &self.protection.trees.start,
+        };
+        let (graded, tests) = (self.protection.assemble(work).await?, &self.site.task.tests);
+        let subject = json!([
+            tests.command,
+            tests.format,
+            tests.timeout,
+            graded.fingerprint(),
+            self.site.base.fingerprint()
+        ]);
+        let key = self.site.control_key(subject);
+        Ok((graded, key))
+    }
+
+    /// Every run of a control that has been made here, and at least so many.
+    pub(crate) async fn control_runs(&self, control: Control, least: usize) -> Result<Vec<TestRun>, Fault> {
+        let (blobs, (graded, key)) = (&self.site.lab.blobs, self.control_tree(control).await?);
+        let _turn = self.site.lab.lock(key).await;
+
+        let (mut stored, mut runs) = (Vec::<Digest>::new(), Vec::new());
+        for digest in self.site.recall_control::<Vec<Digest>>(key).unwrap_or_default() {
+            // `gc` may have removed it.
+            if let Ok(run) = blobs.get_json(digest).await {
+                stored.push(digest);
+                runs.push(run);
+            }
+        }
+        let is_solution = control == Control::Solution;
+        let new = try_join_all((runs.len()..least).map(|_| Box::pin(self.run(&graded, is_solution)))).await?;
+
+        // What went wrong with a solution may have been the machine's doing, so it is tried anew next time.
+        for run in new.iter().filter(|run| !is_solution || flaw_of_solution(run).is_none()) {
+            stored.push(blobs.put_json(run).await?);
+            self.site.note_control(key, &stored);
+        }
+        runs.extend(new);
+        Ok(runs)
+    }
+
+    /// One run of a control in which nothing was done, matched with the required tests.
+    pub(crate) async fn idle_run(&self, control: Control) -> Result<TestRun, Fault> {
+        Ok(self.interpret(self.control_runs(control, 1).await?.swap_remove(0)))
+    }
+
+    /// The source files that the stage's solution changes, and that nothing opens while its tests are built and run.
+    pub(crate) async fn unread_files(&self) -> Result<Vec<String>, Fault> {
+        let (graded, _) = self.control_tree(Control::Solution).await?;
+        let is_changed =
+            |path: &TreePath| self.stage_start.get(path) != graded.get(path) && self.protection.is_work(path);
+        let changed = graded.only(|path, node| !node.is_folder() && is_source(path) && is_changed(path));
+        if changed.paths() == 0 {
+            return Ok(Vec::new());
+        }
+
+        let Site { lab, task, .. } = self.site;
+        let _turn = lab.graders.acquire().await.map_err(Fault::passing)?;
+        let mut sandbox = self.site.open(&task.environment, Purpose::Work(self.site.env())).await?;
+        self.fill(&mut sandbox, &graded).await?;
+        sandbox.watch_workspace().await?;
+        test_run::run_command(&mut sandbox, &task.tests).await?;
+
+        let Some(reads) = sandbox.reads().await? else { return Ok(Vec::new()) };
+        let reads: BTreeSet<_> = reads.into_iter().flatten().collect();
+        Ok(changed
+            .iter()
+            .filter(|(path, node)| !node.is_folder() && !reads.contains(path))
+            .map(|(path, _)| path.to_string())
+            .collect())
+    }
+
+    /// Has its controls run anew the next time that they are wanted.
+    pub(crate) async fn forget_controls(&self) -> Result<(), Fault> {
+        for control in [Control::Solution, Control::StageStart, Control::TrialStart] {
+            self.site.lab.cache.section("controls").remove(self.control_tree(control).await?.1);
+        }
+        Ok(())
+    }
+
+    /// Sets the required tests from some runs of the solution, or tells why they cannot set any. `before` is a run from
+    /// before the stage's work.
+    pub(crate) async fn require(
+        &mut self,
+        runs: &[TestRun],
+        before: Option<&TestRun>,
+    ) -> Result<Result<(), String>, Fault> {
+        if let Some(flaw) = runs.iter().find_map(flaw_of_solution) {
+            return Ok(Err(flaw));
+        }
+        let mut required = Required::of(runs);
+        if let Some(flaw) = flaw_of_solution(&required.run) {
+            return Ok(Err(format!("passes its tests only some of the time, and without those it {flaw}")));
+        }
+        required.leave_out(
+            source_tests::find(&self.site.lab.blobs, &self.protection, &required.run, before).await?,
+        );
+        if flaw_of_solution(&required.run).is_some() {
+            return Ok(Err(
+                "passes only tests that its own source adds. Move them to grading/, or protect them".into(),
+            ));
+        }
+        self.required = Some(required);
+        Ok(Ok(()))
+    }
+}

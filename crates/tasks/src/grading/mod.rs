@@ -1,0 +1,201 @@
+//! Grades work for one stage: in a fresh sandbox, built from its stored source, against what the controls found.
+
+mod control_runs;
+pub(crate) mod conventions;
+mod flaky;
+pub(crate) mod judge;
+pub(crate) mod protection;
+mod required;
+mod runner_settings;
+pub(crate) mod source_tests;
+mod test_ids;
+mod test_run;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use loopyard_core::{Course, Digest, Fault, Grade, StoredTree, TestRun, TreePath};
+use loopyard_sandbox::{IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Tracked};
+
+pub(crate) use self::control_runs::Control;
+use self::protection::{Protection, Trees};
+pub use self::{required::Required, test_run::REPORT};
+use crate::{Site, ages, repository::Holding};
+
+/// How many of the paths that a solution's tests made are noted.
+const MAX_OUTPUTS: usize = 5000;
+
+/// Grades work for one stage.
+pub struct Grader<'a> {
+    site: &'a Site<'a>,
+    rules: Arc<IgnoreRules>,
+    pub(crate) protection: Protection<'a>,
+    /// The stage's own solution, and the reference's workspace as the stage begins.
+    solution: Option<Arc<StoredTree>>,
+    stage_start: Arc<StoredTree>,
+    /// Without them, every test that is reported must pass.
+    pub required: Option<Required>,
+}
+
+impl<'a> Site<'a> {
+    /// The grader of one stage of a course, with the required tests that are in this blob.
+    pub async fn grader(
+        &'a self,
+        course: Course<'_>,
+        index: usize,
+        required: Option<Digest>,
+    ) -> Result<Grader<'a>, Fault> {
+        let trees = Trees::of(self.lab, course, index).await?;
+        let stage_start = index.checked_sub(1).map_or(course.start, |before| course.trusted(before));
+        let mut grader = Grader {
+            site: self,
+            rules: self.ignore_rules(course, Arc::clone(&trees.start)).await?,
+            solution: course.stages[index].solution.map(|_| Arc::clone(&trees.trusted)),
+            stage_start: self.lab.tree(stage_start.blob).await?,
+            protection: Protection::new(self.task, &self.lab.blobs, trees).await?,
+            required: None,
+        };
+        if let Some(required) = required {
+            grader.required = Some(self.lab.blobs.get_json(required).await?);
+        }
+        Ok(grader)
+    }
+
+    /// The grader of a stage that would lead from one tree to another, and have no hidden tests but the protected ones.
+    pub(crate) async fn grader_between(
+        &'a self,
+        start: Arc<StoredTree>,
+        solution: Arc<StoredTree>,
+    ) -> Result<Grader<'a>, Fault> {
+        let trees =
+            Trees { start: Arc::clone(&start), trusted: Arc::clone(&solution), grading: Arc::default() };
+        Ok(Grader {
+            site: self,
+            rules: self.rules_of(Arc::clone(&start), vec![Arc::clone(&solution)]).await?,
+            protection: Protection::new(self.task, &self.lab.blobs, trees).await?,
+            solution: Some(solution),
+            stage_start: start,
+            required: None,
+        })
+    }
+}
+
+impl Grader<'_> {
+    /// Grades `work` by one run of the tests. `before` is the workspace as the work began.
+    #[tracing::instrument(skip_all)]
+    pub async fn grade(&self, before: &StoredTree, work: &StoredTree) -> Result<Grade, Fault> {
+        let (graded, tampered) = self.assemble(before, work).await?;
+        self.conclude(&self.test(&graded).await?, tampered).await
+    }
+
+    async fn conclude(&self, run: &TestRun, tampered: Vec<String>) -> Result<Grade, Fault> {
+        let (stored, reference) =
+            (self.site.lab.blobs.put_json(run).await?, self.required.as_ref().map(|it| &it.run));
+        Ok(judge::judge(run, stored, reference, self.site.task.tests.policy, tampered))
+    }
+
+    /// The tree that the tests run on, and the paths that were tampered with.
+    async fn assemble(
+        &self,
+        before: &StoredTree,
+        work: &StoredTree,
+    ) -> Result<(StoredTree, Vec<String>), Fault> {
+        // Work that an earlier release stored may hold what the rules ignore.
+        let mut source = work.clone();
+        self.rules.ignored_in(work).iter().for_each(|path| source.remove(path));
+        for output in self.outputs().filter(|path| !self.rules.is_known(path)) {
+            if source.get(&output).is_some_and(|node| !node.is_folder()) {
+                source.remove(&output);
+            }
+        }
+
+        let graded = self.protection.assemble(&source).await?;
+        let tampered = self.protection.tampered(before, &source, &graded);
+        Ok((graded, tampered))
+    }
+
+    /// The paths that the test command made in the solution's workspace.
+    fn outputs(&self) -> impl Iterator<Item = TreePath> {
+        self.required.iter().flat_map(|required| &required.run.outputs).flat_map(TreePath::new)
+    }
+
+    /// Runs the tests on an assembled tree, and matches their results with the required tests.
+    async fn test(&self, graded: &StoredTree) -> Result<TestRun, Fault> {
+        Ok(self.interpret(self.run(graded, false).await?))
+    }
+
+    pub(crate) fn interpret(&self, mut run: TestRun) -> TestRun {
+        match &self.required {
+            Some(required) => return required.interpret(run),
+            None => required::accept_retries(&mut run, None),
+        }
+        run
+    }
+
+    async fn run(&self, graded: &StoredTree, notes_outputs: bool) -> Result<TestRun, Fault> {
+        let Site { lab, task, .. } = self.site;
+        let _turn = lab.graders.acquire().await.map_err(Fault::passing)?;
+        let mut sandbox = self.site.open(&task.environment, Purpose::Work(self.site.env())).await?;
+        let mut ignored = self.fill(&mut sandbox, graded).await?;
+        if notes_outputs {
+            ignored.extend(TreePath::new(".git"));
+            sandbox.track(Tracked::Workspace, &task.environment.workdir, &ignored).await?;
+        }
+
+        let ran = async {
+            let mut run = test_run::run_command(&mut sandbox, &task.tests).await?;
+            if notes_outputs {
+                run.outputs = self.made_in(&mut sandbox, graded).await?;
+            }
+            Ok(run)
+        };
+        let ran = ran.await;
+        lab.require_room()?;
+        match ran {
+            Err(SandboxError::Destroyed(cause)) => Ok(TestRun {
+                trouble: Some(format!("the tests destroyed their sandbox: {cause}")),
+                ..TestRun::default()
+            }),
+            other => Ok(other?),
+        }
+    }
+
+    async fn fill(&self, sandbox: &mut Sandbox, graded: &StoredTree) -> Result<Vec<TreePath>, SandboxError> {
+        let outputs: BTreeSet<_> = self.outputs().collect();
+        let kind = |path: &TreePath| Some((path.parent(), path.as_path().extension()?.to_owned()));
+        let output_kinds: BTreeSet<_> = outputs.iter().filter_map(kind).collect();
+        let is_like_output = |path: &TreePath| {
+            path.ancestors().any(|it| outputs.contains(&it))
+                || kind(path).is_some_and(|it| output_kinds.contains(&it))
+        };
+
+        let age = |path: &TreePath| {
+            if self.site.base.get(path) == graded.get(path) {
+                ages::UNCHANGED
+            } else if self.protection.trees.grading.has(path) {
+                ages::CHANGED
+            } else if !self.rules.is_known(path) {
+                if is_like_output(path) { ages::OUTPUT } else { ages::ADDED }
+            } else if self.rules.names(path, false) == Some(true) {
+                ages::BUILT
+            } else {
+                ages::CHANGED
+            }
+        };
+        self.site
+            .fill(
+                sandbox,
+                graded,
+                &|path, head| ages::unless_compiled(head, age(path)),
+                Some(&self.rules),
+                Holding::Names,
+            )
+            .await
+    }
+
+    async fn made_in(&self, sandbox: &mut Sandbox, graded: &StoredTree) -> Result<Vec<String>, SandboxError> {
+        let scan = sandbox.scan(Tracked::Workspace, Some(&self.rules), |_| false).await?;
+        let made =
+            scan.paths.iter().filter(|(path, listed)| Option::<Listed>::is_some(listed) && !graded.has(path));
+        Ok(made.map(|(path, _)| path.to_string()).take(MAX_OUTPUTS).collect())
+    }
+}

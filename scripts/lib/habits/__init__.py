@@ -1,0 +1,1 @@
+"""Crosses the solution, and doing nothing, with the habits of real agents."""
