@@ -72,19 +72,8 @@ def main() -> None:
         if options.small:
             small.write(name, folder / name)
             repository, commit = name, "HEAD"
-        loopyard(
-            "task",
-            "mine",
-            "git",
-            repository,
-            "--fixes",
-            "--until",
-            commit,
-            "--max-tasks",
-            "1",
-            "--sandbox",
-            "local",
-        )
+        only = ["--fixes", "--since", f"{commit}~", "--until", commit]
+        loopyard("task", "mine", "git", repository, *only, "--sandbox", "local")
 
     tasks = [Task.read(path) for path in (folder / "tasks").iterdir()]
     habits = {"every-habit": EVERY_HABIT} if options.small else HABITS

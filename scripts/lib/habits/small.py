@@ -69,15 +69,8 @@ PROJECTS = {
 
 
 def write(name: str, folder: Path) -> None:
-    git = [
-        "git",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@example.invalid",
-        "-c",
-        "commit.gpgsign=false",
-    ]
+    settings = ["user.name=test", "user.email=test@example.invalid", "commit.gpgsign=false"]
+    git = ["git", *(word for setting in settings for word in ["-c", setting])]
     for operator, number in [("+", "2"), ("*", "3")]:
         for path, text in PROJECTS[name].items():
             file = folder / path.replace("NUMBER", number)

@@ -152,7 +152,7 @@ impl<'a> Protection<'a> {
             return Rule::Protected;
         }
         if covers(&self.protected, path) {
-            return if is_new && usual::is_test_file(path) { Rule::Undone } else { Rule::Protected };
+            return if is_new && self.is_test(path) { Rule::Undone } else { Rule::Protected };
         }
 
         let is_own_test = is_new && self.has_tests && !self.is_asked_for(path);

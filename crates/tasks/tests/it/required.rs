@@ -92,6 +92,16 @@ async fn the_agents_own_tests_cannot_stop_the_hidden_ones_and_are_no_tampering()
 }
 
 #[tokio::test]
+async fn a_new_file_of_any_name_in_a_protected_folder_of_tests_is_no_tampering() {
+    let rig = Rig::new(&[("task.toml", &format!("{}protected = ['tests']", crate::TASK_FILE))]).await;
+
+    let [grade] =
+        grades(rig, [&format!("{FIX}; mkdir tests; touch tests/regression.rs tests/sample.json")]).await;
+
+    assert_eq!((grade.verdict, grade.tampered), (Passed, vec![]));
+}
+
+#[tokio::test]
 async fn whatever_has_the_form_of_a_runners_settings_is_put_back() {
     let script =
         "for file in new*.config.* .new*rc .cargo/* __mocks__/* .env; do test ! -e \"$file\" || exit 0; done
