@@ -83,7 +83,8 @@ impl Workspace {
     pub async fn track(mut sandbox: Sandbox, blobs: Blobs, contents: Contents) -> Result<Self, SandboxError> {
         let Contents { tree, start, rules, mut ignored, is_for_show } = contents;
         ignored.extend(TreePath::new(".git"));
-        sandbox.track(Tracked::Workspace, &sandbox.workdir().to_owned(), &ignored).await?;
+        let workdir = sandbox.workdir().to_owned();
+        sandbox.track(Tracked::Workspace, &workdir, &ignored).await?;
 
         let limit = Size::of(&start).plus(if is_for_show { MAX_GROWTH_FOR_SHOW } else { MAX_GROWTH });
         Ok(Self { tree, rules, limit: Some(limit), is_for_show, ..Self::untracked(sandbox, blobs) })

@@ -126,11 +126,8 @@ impl ObjectBlobs {
         let find = |(digest, packed): (Digest, Option<Bytes>)| async move {
             if packed.is_some() { Ok(packed) } else { self.get_object(&location(digest)).await }
         };
-        stream::iter(digests.to_vec().into_iter().zip(packed))
-            .map(find)
-            .buffered(self.at_once())
-            .try_collect()
-            .await
+        let places: Vec<_> = digests.iter().copied().zip(packed).collect();
+        stream::iter(places).map(find).buffered(self.at_once()).try_collect().await
     }
 
     /// Whether a blob or a pack is stored. If so, `gc` leaves it for its grace period, in which an event can name it.

@@ -207,7 +207,7 @@ fn after_ctrl_c_the_finished_tasks_stay_and_the_fates_so_far_are_printed() {
     commit(&project, &[("tests/conftest.py", "")]);
     commit_functions(&project, 2);
 
-    let mut miner = project.start(&format!("{NO_SETUP} --fixes --json"));
+    let miner = project.start(&format!("{NO_SETUP} --fixes --json"));
     loopyard_testkit::eventually("the second span is being tested", || {
         (miner.stderr().matches("Testing").count() == 2).then_some(())
     });

@@ -291,7 +291,7 @@ fn the_verdicts_are_those_of_an_undisturbed_run_each_once() {
 
     let quick = ModelServer::start(|asked| agent(asked, "0"));
     project.0.write("providers.toml", providers(&quick.url()));
-    project.run("run sweep.toml --providers providers.toml").expect(0);
+    project.run("run sweep.toml --sandbox local --providers providers.toml").expect(0);
     let verdicts = |rows: &[Value]| {
         rows.iter().map(|row| fields(row, "task verdict stop success turns cost_usd")).collect::<Vec<_>>()
     };
