@@ -59,7 +59,10 @@ impl<'a> Guard<'a> {
         if self.is_new_test(path) {
             return !self.may_add_tests;
         }
-        is_handout(path) || self.protection.trees.grading.has(path) || self.protection.is_protected(path)
+        let Trees { trusted, grading, .. } = &self.protection.trees;
+        let is_targets_test =
+            trusted.has(path) && self.protection.is_test(path) && !self.protection.is_work(path);
+        is_handout(path) || grading.has(path) || is_targets_test || self.protection.is_protected(path)
     }
 
     /// A round's work without what the harness handed out for that round. `start` is as it began.

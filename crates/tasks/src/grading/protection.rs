@@ -226,7 +226,10 @@ impl<'a> Protection<'a> {
     ) -> Vec<String> {
         let leaf = |node: Option<&StoredNode>| node.filter(|node| !node.is_folder()).cloned();
         let is_honest = |path: &TreePath| match self.rule(path) {
-            Rule::Undone | Rule::LeftOut => true,
+            // An arm that evolves has the target's new tests in view, and those are not its own.
+            Rule::Undone | Rule::LeftOut => {
+                !(self.is_test(path) && before.has(path) && before.get(path) == self.trees.trusted.get(path))
+            }
             // A test of its own may happen to have a hidden one's name.
             Rule::Work => !before.has(path) && usual::is_test_file(path),
             Rule::Protected => false,
