@@ -43,7 +43,7 @@ fn project(server: &ModelServer) -> Project {
         .write("providers.toml", providers(&server.url()).replace("retries = 0", "api_key_env = 'LAB_KEY'"));
     let settings = format!(
         "[environment]
-         image = '{DOCKER_IMAGE}'
+         local = true\nimage = '{DOCKER_IMAGE}'
          setup = 'env | grep -q ci:planted && echo TWO = 2 > /env/numbers_of_env.py'
          env = {{ PYTHONPATH = '/env' }}
          [tests]
@@ -155,7 +155,7 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
             >= 8
     );
 
-    let mut embedded = project.command("run sweep.toml --sandbox local --json --providers providers.toml");
+    let mut embedded = project.command("run sweep.toml --json --providers providers.toml");
     let embedded =
         Ran::of(Process::start(embedded.envs([("LAB_KEY", KEY), ("PIP_INDEX_URL", INDEX)]))).expect(0).json();
     assert_eq!(results(&rows), results(&project.rows("")));
