@@ -43,7 +43,8 @@ fn project(server: &ModelServer) -> Project {
         .write("providers.toml", providers(&server.url()).replace("retries = 0", "api_key_env = 'LAB_KEY'"));
     let settings = format!(
         "[environment]
-         local = true\nimage = '{DOCKER_IMAGE}'
+         local = true
+         image = '{DOCKER_IMAGE}'
          setup = 'env | grep -q ci:planted && echo TWO = 2 > /env/numbers_of_env.py'
          env = {{ PYTHONPATH = '/env' }}
          [tests]
