@@ -1,4 +1,4 @@
-"""Runs four workers against a provider that enforces a limit, with that limit set and with it left to be found."""
+"""Runs four workers against a provider that enforces a limit, which is set, stated in headers, or only shown by refusals."""
 
 import json
 import random
@@ -24,23 +24,25 @@ SECONDS = 120
 # A reply takes a time from this range, in seconds.
 LATENCY = (0.1, 0.9)
 
-TARGET_USE = 0.95
-TARGET_REFUSED = 0.01
+# For each way of knowing a limit: the least share of it to use, and the most calls to be refused.
+TARGETS = {"set": (0.95, 0.01), "headers": (0.9, 0.02), "refusals": (0.8, 0.05)}
 
 
 @dataclass
 class Case:
     key: str
     limit: int
-    is_set: bool
+    known_from: str
 
 
 CASES = [
-    Case("requests_per_minute", 1200, True),
-    Case("tokens_per_minute", 1_500_000, True),
-    Case("concurrent_calls", 12, True),
-    Case("requests_per_minute", 1200, False),
-    Case("concurrent_calls", 12, False),
+    Case("requests_per_minute", 1200, "set"),
+    Case("tokens_per_minute", 1_500_000, "set"),
+    Case("concurrent_calls", 12, "set"),
+    Case("requests_per_minute", 1200, "headers"),
+    Case("tokens_per_minute", 1_500_000, "headers"),
+    Case("requests_per_minute", 1200, "refusals"),
+    Case("concurrent_calls", 12, "refusals"),
 ]
 
 
@@ -88,6 +90,12 @@ class LimitedModel(InstantModel):
 class LimitedHandler(Handler):
     server: LimitedModel
 
+    def end_headers(self) -> None:
+        case = self.server.case
+        if case.known_from == "headers":
+            self.send_header(f"x-ratelimit-limit-{case.key.removesuffix('_per_minute')}", str(case.limit))
+        super().end_headers()
+
     def do_POST(self) -> None:
         call = self.server.admit()
         if not call.is_refused:
@@ -103,7 +111,7 @@ def measure(loopyard: str, case: Case, folder: Path, stack: ExitStack) -> tuple[
     model, address = LimitedModel(case), f"127.0.0.1:{free_port()}"
     stack.callback(model.shutdown)
     write_task(folder, "Do nothing.")
-    limit = f"{case.key} = {case.limit}" if case.is_set else ""
+    limit = f"{case.key} = {case.limit}" if case.known_from == "set" else ""
     (folder / "providers.toml").write_text(f'[providers.lab]\nbase_url = "{model.url}"\n{limit}\n')
     (folder / "sweep.toml").write_text('tasks = ["task"]\nkeep_unsound = true\nrepeats = 10000\n')
 
@@ -125,20 +133,20 @@ def measure(loopyard: str, case: Case, folder: Path, stack: ExitStack) -> tuple[
     return model.use(), sum(call.is_refused for call in model.calls) / len(model.calls)
 
 
-def main(loopyard: str) -> None:
-    print("| The provider's limit | Told to Loopyard | Used | Refused |\n|---|---|--:|--:|")
+def main(loopyard: str, ways: list[str]) -> None:
+    print("| The provider's limit | Known from | Used | Refused |\n|---|---|--:|--:|")
     misses = []
-    for case in CASES:
+    for case in (case for case in CASES if case.known_from in (ways or TARGETS)):
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             use, refused = measure(loopyard, case, Path(folder), stack)
 
-        told = "yes" if case.is_set else "no"
-        print(f"| `{case.key} = {case.limit}` | {told} | {use:.1%} | {refused:.2%} |", flush=True)
-        if case.is_set and (use < TARGET_USE or refused >= TARGET_REFUSED):
-            misses.append(case.key)
+        print(f"| `{case.key} = {case.limit}` | {case.known_from} | {use:.1%} | {refused:.2%} |", flush=True)
+        least_use, most_refused = TARGETS[case.known_from]
+        if use < least_use or refused >= most_refused:
+            misses.append(f"{case.key}, from {case.known_from}")
     if misses:
-        sys.exit(f"Under {TARGET_USE:.0%} used, or {TARGET_REFUSED:.0%} refused: {', '.join(misses)}")
+        sys.exit(f"These missed their targets: {'; '.join(misses)}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], sys.argv[2:])

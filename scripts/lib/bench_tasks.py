@@ -35,10 +35,11 @@ SWEEP = 'tasks = ["tasks/*"]\nsandbox = "local"\n[[arms]]\nloop = "reference"\n'
 @dataclass
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of CPU), {self.megabytes:.0f} MB"
 
 
 def download(cache: Path) -> list[Path]:
@@ -98,7 +99,7 @@ def measure(loopyard: str, command: str, folder: Path, home: str) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit(f"`{command}` failed")
-    return Cost(time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def distinct_megabytes(releases: list[Path], scratch: Path) -> float:

@@ -37,6 +37,9 @@ impl Halt {
             ModelError::Overflow(message) => {
                 Self::Stop(Ending::new(Stop::Context, format!("{role}: {message}")))
             }
+            ModelError::Filtered(filtered) => {
+                Self::Stop(Ending::new(Stop::Filtered, format!("{role}: {}", filtered.reason)))
+            }
             ModelError::OutOfTime => Self::limit(limit_name(role, "time")),
             ModelError::Suspended(why) => Self::Suspend(why),
             ModelError::Fault(fault) => Self::Fault(fault),
@@ -104,6 +107,7 @@ impl Desk<'_> {
             system: String::new(),
             tools: Vec::new(),
             program: None,
+            one_tool_call: false,
         }
     }
 
@@ -120,9 +124,13 @@ impl Desk<'_> {
     /// Gets a conversation's next reply within `time`, adds it, and returns it with the time that it took.
     pub async fn ask(&mut self, conversation: usize, time: Duration) -> Result<(Reply, Duration), Halt> {
         self.require_money()?;
-        let so_far = &self.transcript.0[conversation];
+        let so_far = &mut self.transcript.0[conversation];
         let answer = self.models.call(so_far, time, self.tally).await;
-        let Answer { reply, elapsed } = answer.map_err(|error| Halt::of_call(&so_far.heading.role, error))?;
+        if let Err(ModelError::Filtered(filtered)) = &answer {
+            so_far.messages.extend(filtered.answer.iter().map(|it| Message::Assistant(it.reply.clone())));
+        }
+        let Answer { reply, elapsed, .. } =
+            answer.map_err(|error| Halt::of_call(&so_far.heading.role, error))?;
 
         self.mishaps.cut_replies += u32::from(reply.cut);
         self.add(conversation, Message::Assistant(reply.clone()));
@@ -141,6 +149,12 @@ impl Desk<'_> {
     pub fn is_overspent(&self) -> bool {
         self.cost_limit.is_some_and(|limit| self.tally.reckoned() > limit)
     }
+}
+
+/// A prompt, with the rule of one tool call if that holds.
+pub(crate) fn with_call_rule(prompt: &str, one_tool_call: bool) -> String {
+    let rule = if one_tool_call { "\n\nMake at most one tool call in each reply." } else { "" };
+    format!("{prompt}{rule}")
 }
 
 /// A limit's key in a sweep file. The reporter has limits of its own, and other roles count the agent's apart.

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loopyard_core::{Message, Model, Reply, ToolCall};
-use tokio::time::Instant;
+use loopyard_core::{Heading, Message, Model, Reply, ToolCall};
+use loopyard_time::Stopwatch;
 
 use crate::{
     Agent, Desk, Fence, Halt, Summariser, Summary, Thread, Toolset,
-    desk::limit_name,
+    desk::{limit_name, with_call_rule},
     tools::{Call, Mistake},
 };
 
@@ -46,7 +46,13 @@ pub struct React<'a> {
 #[async_trait]
 impl Agent for React<'_> {
     fn begin(&self, desk: &mut Desk<'_>, assignment: String) -> Thread {
-        let conversation = desk.open(self.role, self.model, self.system, self.tools.specs());
+        let heading = Heading {
+            system: with_call_rule(self.system, self.one_tool_call),
+            tools: self.tools.specs(),
+            one_tool_call: self.one_tool_call,
+            ..desk.heading(self.role, self.model)
+        };
+        let conversation = desk.transcript.open(heading);
         desk.add(conversation, Message::User(assignment));
         Thread { conversation, ..Thread::default() }
     }
@@ -82,7 +88,7 @@ impl Agent for React<'_> {
         thread.turns += 1;
         thread.elapsed += elapsed;
 
-        if reply.calls.is_empty() && !reply.cut {
+        if reply.calls.is_empty() && !reply.cut && !reply.is_empty() {
             thread.mistakes = 0;
             return Ok(Some(reply.text));
         }
@@ -121,8 +127,9 @@ impl React<'_> {
         desk: &mut Desk<'_>,
     ) -> Result<Option<Mistake>, Halt> {
         if reply.calls.is_empty() {
-            desk.add(thread.conversation, Message::User(Mistake::Cut.correction(self.tools)));
-            return Ok(Some(Mistake::Cut));
+            let mistake = if reply.cut { Mistake::Cut } else { Mistake::Empty };
+            desk.add(thread.conversation, Message::User(mistake.correction(self.tools)));
+            return Ok(Some(mistake));
         }
 
         let (mut mistakes, mut halt) = (Vec::new(), None);
@@ -149,7 +156,7 @@ impl React<'_> {
     }
 
     async fn run(&self, call: Call, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<String, Halt> {
-        let started = Instant::now();
+        let started = Stopwatch::start();
         let output = call.run(desk, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
         thread.elapsed += started.elapsed();
         Ok(output?)

@@ -92,10 +92,11 @@ impl Client {
             .map(drop)
     }
 
-    /// Submits a plan whose trees are stored. With `resume`, an unfinished sweep of it goes on instead.
+    /// Submits a plan whose trees are stored. With `resume`, this user's unfinished sweep of it goes on instead.
     pub async fn submit(
         &self,
         request_id: String,
+        user: String,
         plan: Plan,
         controls: Controls,
         resume: bool,
@@ -104,8 +105,13 @@ impl Client {
             return Err(Status::failed_precondition("the coordinator is too old for this sweep. Upgrade it"));
         }
 
-        let request =
-            pb::SubmitSweepRequest { request_id, plan: plan.to_wire(), controls: controls.to_wire(), resume };
+        let request = pb::SubmitSweepRequest {
+            request_id,
+            user,
+            plan: plan.to_wire(),
+            controls: controls.to_wire(),
+            resume,
+        };
         let answer = self.sweeps().submit_sweep(request).await?.into_inner();
         Ok(Submitted { sweep: received(answer.sweep)?, resumed: answer.resumed, notes: answer.notes })
     }

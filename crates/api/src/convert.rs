@@ -47,8 +47,18 @@ message!(Stage => Stage { name, instruction, grading, solution, procedure });
 message!(Slice => Slice { workspace, after, stage });
 message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches });
 message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost, time_is_default });
-message!(Model => Model { provider, id, api, params, max_output_tokens, price });
-message!(Price => Price { rates, tiers });
+message!(Model => Model { provider, id, api, params, max_output_tokens, price, spec });
+custom!(
+    ModelSpec => Option<pb::ModelSpec>,
+    |spec| Some(pb::ModelSpec { context_window: spec.context_window, output_limit: spec.output_limit }),
+    |wire| {
+        let pb::ModelSpec { context_window, output_limit } = wire.unwrap_or_default();
+        Ok(Self { context_window, output_limit })
+    },
+);
+message!(Price => Price { rates, tiers, service_tiers, off_peak });
+message!(OffPeak => OffPeak { rates, spans });
+message!(WeekSpan => WeekSpan { start, end });
 message!(Rates => Rates { input, cache_read, cache_write, output });
 message!(Tier => Tier { above, rates });
 enumeration!(Setting { Full, Slice, Choice, Draft });
@@ -60,10 +70,13 @@ enumeration!(Api { Chat, Responses, Messages });
 // catalog.proto
 
 message!(Catalog => Catalog { providers, models });
-message!(Listing => Listing { model, params, max_output_tokens, price });
+message!(Listing => Listing {
+    model, params, max_output_tokens, price, spec, limits, reasons_by_default, retired, successor,
+});
+enumeration!(Cloud { Bedrock, Vertex });
 message!(Provider => Provider {
     api, base_url, api_key_env, api_key_file, api_key_header, headers, query, ca_file, proxy,
-    max_tokens_field, idle_timeout, retries, limits,
+    max_tokens_field, idle_timeout, retries, limits, cloud,
 });
 custom!(
     RateLimits => Option<pb::RateLimits>,
@@ -81,7 +94,7 @@ custom!(
 
 message!(Ending => Ending { stop, detail });
 message!(Usage => Usage { input, cache_read, cache_write, output });
-message!(Call => Call { role, returned_model, usage, billed, greatest });
+message!(Call => Call { role, returned_model, usage, billed, greatest, stop_reason });
 message!(Round => Round {
     number, stage, action, note, turns, cost, tests_passed, tests_required, record, control_point, shift,
 });
@@ -108,13 +121,13 @@ custom!(
     |wire| wire.into_iter().map(|(name, it)| Ok((name.parse().map_err(Malformed::new)?, Wire::from_wire(it)?))).collect(),
 );
 enumeration!(Verdict { Passed, Failed });
-enumeration!(Stop { Finished, Limit, Violation, Context, Error, Cancelled, Invalid, Dropped });
+enumeration!(Stop { Finished, Limit, Violation, Context, Filtered, Error, Cancelled, Invalid, Dropped });
 custom!(Tally => BTreeMap<String, pb::RoleTally>, |tally| tally.0.to_wire(), |wire| Wire::from_wire(wire).map(Self));
 boxed!(Outcome);
 
 // job.proto and worker_service.proto
 
-message!(LeaseId => LeaseId { sweep, number });
+message!(LeaseId => LeaseId { sweep, number, token });
 message!(Update => Update { lease, number, progress });
 message!(Prepared => Prepared { system, env, references, targets, workspace, is_proven, unsound });
 message!(Fault => Fault { reason, lasting });
@@ -124,7 +137,12 @@ message!(Assignment => Assignment {
     lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
     review, evolves, check, priority, keep_unsound, flaky, grader_version, revision,
 });
-message!(Wait => Wait { lease, provider, time });
+message!(Wait => Wait { lease, time } { model => provider });
+message!(Exposure => Exposure { fixed, per_second, most });
+message!(CallReport => CallReport { end, load, quota, retry_after });
+message!(Load => Load { input, output });
+message!(Quota => Quota { requests, tokens, input_tokens, output_tokens });
+enumeration!(CallEnd { Accepted, Throttled, Failed });
 message!(Origin => Origin { point, stages, contract });
 oneof!(Job in job { values: [Prepare, Trial, Grade], units: [], structs: [] });
 oneof!(Progress in progress {
@@ -141,8 +159,8 @@ oneof!(Suspension in suspension {
 // journal.proto
 
 message!(Event => Event { at, trial, change });
-message!(Grant => Grant { lease, job, worker });
-message!(Expiry => Expiry { lease, vanished });
+message!(Grant => Grant { lease, job, worker, token });
+message!(Expiry => Expiry { lease, vanished, written_off });
 message!(Reuse => Reuse { trial, origin, outcome, rounds, needs_grading });
 boxed!(Reuse);
 message!(StoredWork => StoredWork { trial, record });
@@ -151,7 +169,7 @@ oneof!(Change in change {
     values: [Submitted, Adjusted, Leased, Delivered, Expired, Ungraded, Cancelled, Extended, Reused],
     units: [Paused, Resumed, Retried, Screened, Pruned, Finished],
     structs: [
-        Allowed => Allowance { lease, total },
+        Allowed => Allowance { lease, total, exposure },
         TaskFailed => TaskFailure { task, reason },
         Regraded => Regrading { tasks, work },
         Reviewed => Reviewing { trial, review },
@@ -163,7 +181,7 @@ oneof!(ControlEvent in control_event {
     values: [ProviderResumed, Unscheduled],
     units: [],
     structs: [
-        Registered => Registration { sweep, name, request },
+        Registered => Registration { sweep, name, request, submitter },
         ProviderPaused => ProviderPause { name, reason, until },
         Scheduled => Scheduling { schedule, is_declared, at },
         Ran => Running { schedule, run },

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use loopyard_agent::Halt;
-use loopyard_core::{AnswerKey, Digest, Fault, Findings, KeyItem, Score, place};
+use loopyard_core::{AnswerKey, Digest, Fault, Findings, KeyItem, Score, json_in, place};
 use serde::Deserialize;
 
 use crate::{
     Audit, Bench, Question, Speaker,
     code::Copy,
     prompts::{self, JUDGE},
-    reply::object_in,
 };
 
 /// The marks that are no id of a key.
@@ -85,7 +84,7 @@ impl Audit<'_> {
 }
 
 fn marks_in(reply: &str, count: usize, key: &AnswerKey) -> Result<Vec<String>, String> {
-    let Marked { marks } = object_in(reply)?;
+    let Marked { marks } = json_in(reply)?;
     let ids = || key.silent.iter().chain(&key.dropped).chain(&key.specified).map(|item| item.id.as_str());
 
     let mark = |number: usize| {

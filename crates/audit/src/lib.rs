@@ -8,10 +8,10 @@ mod bench;
 mod checks;
 mod code;
 mod estimate;
+mod fence;
 mod judge;
 mod method;
 mod prompts;
-mod reply;
 mod sentences;
 mod steps;
 

@@ -105,7 +105,7 @@ impl Reader<'_> {
             }
             Event::End(TagEnd::List(_) | TagEnd::Table) => drop(self.leads.pop()),
             Event::End(TagEnd::CodeBlock) => {
-                let example = crate::reply::fenced(self.take());
+                let example = crate::fence::fenced(self.take());
                 match self.found.last_mut() {
                     Some((_, sentence)) => *sentence += &format!("\n{example}"),
                     None => self.add(example),

@@ -1,21 +1,25 @@
 //! Reads what a model said to a question, or to a request for drafts.
 
-use loopyard_core::{JsonMap, Letter};
+use loopyard_core::{Letter, json_in};
 use loopyard_loops::Contract;
 use serde::Deserialize;
 use serde_json::Value;
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Chosen {
+    Choice { choice: String },
+    Answer { answer: String },
+}
 
 /// The candidate that a reply chooses: by JSON `choice` or `answer`, else the last `Answer: X` line, else a
 /// bare letter. It forgives little, as LoopArena does, so that invalid rates can be compared.
 pub fn letter_in(reply: &str) -> Option<Letter> {
     let letter = |text: &str| text.to_uppercase().parse().ok();
-    let in_json = |text: &str| {
-        let object: JsonMap = serde_json::from_str(text.trim().strip_prefix("json").unwrap_or(text)).ok()?;
-        letter(object.get("choice").or(object.get("answer"))?.as_str()?)
-    };
+    let in_json = |(Chosen::Choice { choice: text } | Chosen::Answer { answer: text })| letter(&text);
 
     let reply = reply.trim();
-    (std::iter::once(reply).chain(reply.split("```")).find_map(in_json))
+    (json_in(reply).ok().and_then(in_json))
         .or_else(|| reply.lines().rev().find_map(answer_line))
         .or_else(|| letter(reply.strip_suffix('.').unwrap_or(reply).trim_end()))
 }
@@ -35,9 +39,7 @@ struct Drafts {
 
 /// The three contracts that a reply drafts, or in words why it does not.
 pub fn drafts_in(reply: &str) -> Result<[Contract; 3], String> {
-    let start = reply.find('{').ok_or("it holds no JSON object")?;
-    let drafts = Drafts::deserialize(&mut serde_json::Deserializer::from_str(&reply[start..]));
-    three_contracts(&drafts.map_err(|error| error.to_string())?.contracts)
+    three_contracts(&json_in::<Drafts>(reply)?.contracts)
 }
 
 pub(crate) fn three_contracts(values: &[Value]) -> Result<[Contract; 3], String> {

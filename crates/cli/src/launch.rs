@@ -38,7 +38,7 @@ impl Launch {
         }
 
         let connection = Connection::to_run(place, self.catalog.clone()).await?;
-        let status = self.submit(&connection).await?;
+        let status = self.submit(&connection, place).await?;
         if connection.leadership.is_some() {
             say(format!("Nothing is running it. `loopyard resume {}` will.", status.id));
         }
@@ -58,11 +58,11 @@ impl Launch {
         }
         let connection = Connection::to_run(place, self.catalog.clone()).await?;
         let driver = Driver::new(connection, &self.plan, self.controls.concurrency, &self.private).await?;
-        let started = self.submit(&driver.connection).await;
+        let started = self.submit(&driver.connection, place).await;
         Ok((driver, started))
     }
 
-    async fn submit(self, connection: &Connection) -> anyhow::Result<SweepStatus> {
+    async fn submit(self, connection: &Connection, place: &Place) -> anyhow::Result<SweepStatus> {
         connection.client.require_storing().await?;
         self.blobs.copy_to(&connection.blobs, &self.plan.blobs().collect::<Vec<_>>()).await?;
 
@@ -71,7 +71,7 @@ impl Launch {
         let is_one_off =
             self.plan.tasks.iter().any(|task| task.case.as_ref().is_some_and(|case| case.work.is_some()));
         let Submitted { sweep, resumed, notes } =
-            connection.client.submit(request, self.plan, self.controls, self.resume).await?;
+            connection.client.submit(request, user(place), self.plan, self.controls, self.resume).await?;
         notes.iter().filter(|_| resumed || !is_one_off).for_each(say);
 
         let (name, id, trials) = (&sweep.name, sweep.id, text::count(sweep.trials, "trial"));
@@ -83,4 +83,10 @@ impl Launch {
         });
         Ok(sweep)
     }
+}
+
+/// Who submits a sweep to a journal that others share. A home has one owner, under whatever name a container gives them.
+fn user(place: &Place) -> String {
+    let is_shared = place.server.is_some() || place.redis.is_some();
+    std::env::var("USER").ok().filter(|_| is_shared).unwrap_or_default()
 }

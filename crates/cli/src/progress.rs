@@ -6,14 +6,13 @@ use futures::StreamExt;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use loopyard_api::{Client, is_passing};
 use loopyard_core::{News, SweepId, SweepStatus, text};
-use tokio::time::{Instant, sleep};
+use loopyard_time::Backoff;
+use tokio::time::Instant;
 
 use crate::terminal::{BARS, say};
 
 /// How often progress is told where there is no terminal to redraw.
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
-
-const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An estimate from fewer finished trials than this would be noise.
 const TRIALS_FOR_ESTIMATE: u64 = 3;
@@ -26,7 +25,7 @@ pub(crate) async fn follow(
     mut hear: impl FnMut(&News) -> anyhow::Result<()>,
     is_enough: impl Fn(&SweepStatus) -> bool,
 ) -> anyhow::Result<SweepStatus> {
-    let mut display = Display::new();
+    let (mut display, mut backoff) = (Display::new(), Backoff::default());
     loop {
         let mut news = match client.watch(&sweep.to_string(), cursor).await {
             Ok(news) => news.left_stream(),
@@ -51,7 +50,7 @@ pub(crate) async fn follow(
         }
 
         display.tell("The coordinator cannot be reached. Waiting for it, and for any tunnel to be reopened.");
-        sleep(RECONNECT_INTERVAL).await;
+        backoff.wait().await;
     }
 }
 

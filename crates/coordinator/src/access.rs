@@ -13,11 +13,13 @@ use axum::{
     middleware::{self, Next},
     response::Response,
 };
-use loopyard_core::{Digest, Refusal};
+use loopyard_core::{Digest, Refusal, text};
 use tonic::{Status, service::Routes};
 
 /// A shorter token could be guessed.
 const LEAST_TOKEN_BYTES: usize = 16;
+
+const USER_BYTES: usize = 100;
 
 const HOW_TO_MAKE_ONE: &str = "Write one token a line, such as `openssl rand -hex 32` prints.";
 
@@ -27,6 +29,13 @@ enum Role {
     Submitter,
     Worker,
     Admin,
+}
+
+#[derive(Clone)]
+struct Caller {
+    role: Role,
+    /// It tells tokens apart, and is too short to give one away.
+    fingerprint: String,
 }
 
 impl Role {
@@ -116,7 +125,7 @@ impl Tokens {
         self.roles.read().unwrap_or_else(PoisonError::into_inner).get(&Digest::of(token.trim())).copied()
     }
 
-    fn check(&self, request: &Request) -> Result<Role, Status> {
+    fn check(&self, request: &Request) -> Result<Caller, Status> {
         let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
         let token = header
             .and_then(|value| value.split_once(' '))
@@ -130,7 +139,8 @@ impl Tokens {
 
         let admitted = Role::admitted_to(request.uri().path());
         if admitted.contains(&role) {
-            return Ok(role);
+            let fingerprint = Digest::of(format!("caller {}", token.trim())).to_string()[..8].to_owned();
+            return Ok(Caller { role, fingerprint });
         }
         let (needed, held) = (admitted.first().unwrap_or(&Role::Admin).name(), role.name());
         Err(Status::permission_denied(format!("this needs the role {needed}, and the token has {held}")))
@@ -139,8 +149,8 @@ impl Tokens {
 
 async fn admit(State(tokens): State<Tokens>, mut request: Request, next: Next) -> Response {
     match tokens.check(&request) {
-        Ok(role) => {
-            request.extensions_mut().insert(role);
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
             next.run(request).await
         }
         Err(status) => status.into_http(),
@@ -149,7 +159,16 @@ async fn admit(State(tokens): State<Tokens>, mut request: Request, next: Next) -
 
 /// Whether a call has an admin's token, or came where none is needed.
 pub(crate) fn is_operators<T>(request: &tonic::Request<T>) -> bool {
-    request.extensions().get::<Role>().is_none_or(|role| *role == Role::Admin)
+    request.extensions().get::<Caller>().is_none_or(|caller| caller.role == Role::Admin)
+}
+
+/// Who makes a call: the user that it names, and which token it has.
+pub(crate) fn identity<T>(request: &tonic::Request<T>, user: &str) -> String {
+    let user = text::shorten(&text::one_line(user), USER_BYTES);
+    match request.extensions().get::<Caller>() {
+        Some(caller) => format!("{user} (token {})", caller.fingerprint).trim_start().to_owned(),
+        None => user,
+    }
 }
 
 /// No refusal quotes a line, since that may be a token.

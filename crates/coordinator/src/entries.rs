@@ -28,9 +28,9 @@ pub(crate) fn of_control_event(event: ControlEvent) -> Entry {
             fields.kind("sweep").add("sweep", sweep).add("name", name)
         }
         ControlEvent::ProviderPaused { name, reason, .. } => {
-            fields.kind("provider_paused").add("provider", name).add("reason", reason)
+            fields.kind("provider_paused").paused(name).add("reason", reason)
         }
-        ControlEvent::ProviderResumed(name) => fields.kind("provider_resumed").add("provider", name),
+        ControlEvent::ProviderResumed(name) => fields.kind("provider_resumed").paused(name),
         ControlEvent::Scheduled { schedule, .. } => fields.kind("scheduled").add("schedule", &schedule.name),
         ControlEvent::Unscheduled(name) => fields.kind("unscheduled").add("schedule", name),
         ControlEvent::Ran { schedule, run } => {
@@ -68,6 +68,14 @@ impl Fields {
 
     fn kind(&mut self, kind: &str) -> &mut Self {
         self.add("kind", kind)
+    }
+
+    /// A provider's name, or `PROVIDER/ID`.
+    fn paused(&mut self, name: &str) -> &mut Self {
+        match name.split_once('/') {
+            Some((provider, _)) => self.add("provider", provider).add("model", name),
+            None => self.add("provider", name),
+        }
     }
 
     fn ending(&mut self, ending: &Ending) -> &mut Self {
@@ -133,6 +141,7 @@ impl Fields {
         match progress {
             Progress::Call(call) => {
                 self.kind("call").add("role", &call.role).maybe("billed_usd", call.billed.map(Money::usd));
+                self.maybe("stop_reason", call.stop_reason.as_ref());
                 self.maybe("prompt_tokens", call.usage.map(|usage| usage.prompt()));
                 self.maybe("output_tokens", call.usage.map(|usage| usage.output))
             }

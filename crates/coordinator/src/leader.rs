@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use loopyard_core::{Assignment, Catalog, Change, Event, Offer, SweepId};
 use loopyard_store::{Entry, Epoch, Journal, JournalError, Stream};
 use loopyard_telemetry::Metrics;
+use loopyard_time::Backoff;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinSet,
@@ -37,7 +38,8 @@ const LONG_POLL: Duration = Duration::from_secs(10);
 /// How long a request waits for the journal before its caller is told to try again.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
-const JOURNAL_RETRY: Duration = Duration::from_secs(1);
+/// The most events in one append to a stream that is new. No reader sees it until it is registered.
+const EVENTS_AN_APPEND: usize = 2000;
 
 /// How many sweeps are recovered at once. An archived one costs a few round trips to the blob store.
 const RECOVERED_AT_ONCE: usize = 32;
@@ -140,7 +142,14 @@ impl Leader {
 
         let (sender, requests) = mpsc::channel(QUEUE);
         let mut leader = Self {
-            scheduler: Scheduler::new(control.state, sweeps, catalog, lease_time, Timestamp::now()),
+            scheduler: Scheduler::new(
+                control.state,
+                sweeps,
+                catalog,
+                lease_time,
+                Timestamp::now(),
+                rand::random(),
+            ),
             journal,
             epoch,
             lengths,
@@ -237,11 +246,11 @@ impl Leader {
             let has_finished = events.iter().any(|event| event.change == Change::Finished);
             let sweep = &self.scheduler.sweeps[&id];
             events.iter().for_each(|event| observer::count(&self.metrics, event, sweep));
-            let batch: Vec<_> = events.into_iter().map(|event| entries::of_event(event, sweep)).collect();
+            let count = events.len() as u64;
 
-            let length = self.append(Stream::Sweep(id), &batch).await?;
+            let length = self.append_events(id, events).await?;
             let sweep = &self.scheduler.sweeps[&id];
-            if has_finished || length % snapshots::interval(sweep) < batch.len() as u64 {
+            if has_finished || length % snapshots::interval(sweep) < count {
                 // One at a time, so that none replaces a later one. A sweep's last is stored before its end is told.
                 self.saving.join_next().await;
                 self.saving.spawn(snapshots::save(Arc::clone(&self.journal), sweep.clone(), length));
@@ -263,6 +272,22 @@ impl Leader {
         Ok(())
     }
 
+    /// Appends a sweep's events, and returns its stream's new length. They go in at once, unless the stream is new.
+    async fn append_events(&mut self, id: SweepId, events: Vec<Event>) -> Result<u64, JournalError> {
+        let stream = Stream::Sweep(id);
+        let most = if self.lengths.contains_key(&stream) { usize::MAX } else { EVENTS_AN_APPEND };
+        let mut events = events.into_iter();
+        loop {
+            let sweep = &self.scheduler.sweeps[&id];
+            let batch: Vec<_> =
+                events.by_ref().take(most).map(|event| entries::of_event(event, sweep)).collect();
+            let length = self.append(stream, &batch).await?;
+            if events.len() == 0 {
+                return Ok(length);
+            }
+        }
+    }
+
     /// Appends a batch, and returns the stream's new length.
     async fn append(&mut self, stream: Stream, batch: &[Entry]) -> Result<u64, JournalError> {
         let before = self.lengths.get(&stream).copied().unwrap_or_default();
@@ -281,7 +306,7 @@ async fn persist<F: Future<Output = Result<(), JournalError>>>(
     metrics: &Metrics,
     call: impl Fn() -> F,
 ) -> Result<(), JournalError> {
-    let mut has_warned = false;
+    let (mut has_warned, mut backoff) = (false, Backoff::default());
     loop {
         match call().await {
             Err(error @ JournalError::Unavailable { .. }) => {
@@ -289,7 +314,7 @@ async fn persist<F: Future<Output = Result<(), JournalError>>>(
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!("{error}. Nothing is acknowledged until it is back.");
                 }
-                tokio::time::sleep(JOURNAL_RETRY).await;
+                backoff.wait().await;
             }
             done => {
                 if has_warned {

@@ -83,8 +83,23 @@ impl Views {
         Ok((sweep.state.status(&self.control().await?.state, Timestamp::now()), sweep.length))
     }
 
-    /// The sweep that an id, a unique prefix of one, or a name means.
+    /// The sweep that an id, a unique prefix of one, or a name means. A name means the latest, unless two are unfinished.
     pub(crate) async fn resolve(&self, wanted: &str) -> Result<SweepId, Status> {
+        let named: Vec<_> = self.control().await?.state.named(wanted).collect();
+        let mut unfinished = Vec::new();
+        for id in named.iter().filter(|_| named.len() > 1) {
+            if self.sweep(*id).await?.state.finished_at.is_none() {
+                unfinished.push(id.to_string());
+            }
+        }
+        if unfinished.len() > 1 {
+            return Err(Status::invalid_argument(format!(
+                "{} unfinished sweeps are named `{wanted}`: {}. Give the id of one. `loopyard list` shows them.",
+                unfinished.len(),
+                unfinished.join(", ")
+            )));
+        }
+
         let control = self.control().await?;
         match control.state.find(wanted)[..] {
             [id] => Ok(id),

@@ -57,6 +57,9 @@ impl Arm {
     /// The key of the loop `audit` that names its method.
     pub const METHOD: &str = "method";
 
+    /// The option that holds the version of the loop `audit`, in an arm whose trials' final work is audited.
+    pub const AUDIT_VERSION: &str = "audit_version";
+
     /// Whether its loop is an audit, which changes nothing and which no test judges.
     pub fn audits(&self) -> bool {
         self.loop_name == Self::AUDIT

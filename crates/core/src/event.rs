@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    Controls, Digest, Ending, Job, Money, Outcome, Plan, Review, Round, Row, Run, Schedule, Setting, SweepId,
-    Task, TrialId, Update,
+    Controls, Digest, Ending, Exposure, Job, Money, Outcome, Plan, Review, Round, Row, Run, Schedule,
+    Setting, SweepId, Task, TrialId, Update,
 };
 
 /// One entry of a sweep's stream.
@@ -36,6 +36,8 @@ pub enum Change {
         lease: u64,
         /// All that it may now spend, from its start.
         total: Money,
+        /// The bound on its calls that are under way.
+        exposure: Option<Exposure>,
     },
     /// A worker told of its job.
     Delivered(Update),
@@ -107,6 +109,8 @@ pub struct Grant {
     pub job: Job,
     /// The worker's name.
     pub worker: String,
+    /// The [token](crate::LeaseId::token) that its worker must show.
+    pub token: u64,
 }
 
 /// A lease as it was taken back.
@@ -116,6 +120,8 @@ pub struct Expiry {
     pub lease: u64,
     /// Whether its worker vanished, which costs an attempt. If not, the worker never received it.
     pub vanished: bool,
+    /// The most that it can have spent and not reported. With none, that is all the rest of its allowance.
+    pub written_off: Option<Money>,
 }
 
 /// The end of a trial that has no verdict.
@@ -162,10 +168,12 @@ pub enum ControlEvent {
         name: String,
         /// The submitter's id for the request, which makes submitting safe to repeat.
         request: String,
+        /// Who submitted it, if that is known.
+        submitter: String,
     },
-    /// No trial that needs this provider is to be started for a while.
+    /// No trial that needs this provider or model is to be started for a while.
     ProviderPaused {
-        /// The provider's name.
+        /// The provider's name, or `PROVIDER/ID`.
         name: String,
         /// What is wrong, and how to mend it.
         reason: String,

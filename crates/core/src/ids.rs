@@ -64,13 +64,15 @@ impl FromStr for TrialId {
 
 serde_as_text!(TrialId);
 
-/// A worker's right to do one job. Numbers only rise within a sweep, which fences a stale worker.
+/// A worker's right to do one job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LeaseId {
     /// The sweep that the job belongs to.
     pub sweep: SweepId,
-    /// The lease's number in that sweep.
+    /// The lease's number in that sweep. It rises with each grant, unless the journal goes back.
     pub number: u64,
+    /// Drawn at random by the leader that granted it, so that a number which is granted again is another lease.
+    pub token: u64,
 }
 
 #[cfg(test)]

@@ -148,6 +148,42 @@ impl Prepared {
     pub const UNSOUND_EXCEPTION: &str = "unsound task";
 }
 
+/// The most that a call may cost, with each of three caps on its reply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Need {
+    /// With the model's own cap.
+    pub full: Money,
+    /// With a cap that nearly every reply stays under.
+    pub usual: Money,
+    /// With the lowest cap that is worth a call.
+    pub least: Money,
+    /// What the call may cost if its worker is lost.
+    pub exposure: Exposure,
+}
+
+/// A bound on what a call that is under way has cost so far.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exposure {
+    /// For its prompt, and for the moments that a provider takes to notice that the caller has gone.
+    pub fixed: Money,
+    /// For each second of its reply.
+    pub per_second: Money,
+    /// However long it takes.
+    pub most: Money,
+}
+
+impl Exposure {
+    /// The bound after some time.
+    pub fn after(self, time: Duration) -> Money {
+        self.most.min(self.fixed + self.per_second * (time.as_secs() + 1))
+    }
+
+    /// Whether it is nowhere below another.
+    pub fn covers(self, other: Self) -> bool {
+        self.fixed >= other.fixed && self.per_second >= other.per_second && self.most >= other.most
+    }
+}
+
 /// The answer to a worker that needs money for its next call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Allowance {
@@ -162,8 +198,8 @@ pub struct Allowance {
 pub struct Wait {
     /// The lease.
     pub lease: LeaseId,
-    /// The provider's name.
-    pub provider: String,
+    /// The model, as `PROVIDER/ID`.
+    pub model: String,
     /// How long it has waited.
     pub time: Duration,
 }
@@ -216,11 +252,11 @@ pub enum Suspension {
     Review,
     /// The next call may cost this much, and the budget does not have it.
     Budget(Money),
-    /// A provider cannot be used until someone acts, or until it is back.
+    /// A provider, or one of its models, cannot be used until someone acts, or until it is back.
     Provider {
-        /// The provider's name.
+        /// The provider's name, or `PROVIDER/ID`.
         name: String,
-        /// What is wrong, and how to mend it.
+        /// What is wrong, and how to fix it.
         reason: String,
     },
 }

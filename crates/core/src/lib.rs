@@ -31,6 +31,7 @@ mod query;
 mod question;
 mod record;
 mod refusal;
+mod reply_json;
 mod rewards;
 mod row;
 mod rules;
@@ -40,6 +41,7 @@ mod status;
 mod stored;
 mod task;
 pub mod text;
+mod throttling;
 mod transcript;
 mod tree;
 pub mod units;
@@ -59,20 +61,22 @@ pub use garbage::Collected;
 pub use grid::{Cell, Grid, Subject, seeded_order};
 pub use ids::{LeaseId, SweepId, TrialId};
 pub use job::{
-    Allowance, Assignment, Demand, Fault, Job, Offer, Prepared, Progress, Suspension, Update, Wait,
+    Allowance, Assignment, Demand, Exposure, Fault, Job, Need, Offer, Prepared, Progress, Suspension, Update,
+    Wait,
 };
-pub use model::{Api, Catalog, Listing, Model, Provider, RateLimits};
+pub use model::{Api, Catalog, Cloud, Listing, Model, ModelSpec, Provider, RateLimits};
 pub use money::Money;
 pub use outcome::{Call, Ending, Mishaps, Outcome, RoleTally, Round, Stop, Tally, Verdict};
 pub use plan::{Controls, Plan, Resumption, SandboxKind, Setting};
 pub use policy::{Category, Count, Policy};
-pub use price::{Price, Rates, Tier, Usage};
+pub use price::{OffPeak, Price, Rates, Tier, Usage, WeekSpan};
 pub use procedure::{Artifact, Build, Procedure, Retries, Script};
 pub use program::Program;
 pub use query::{Dimension, Extras, Filter, Metric, Query};
 pub use question::{Choice, Letter, Question};
 pub use record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use refusal::Refusal;
+pub use reply_json::json_in;
 pub use rewards::{RewardRule, Rewards};
 pub use row::{ModelUse, Role, Row};
 pub use rules::Rules;
@@ -83,6 +87,7 @@ pub use source::{Source, read_at_most};
 pub use status::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, WorkerStatus};
 pub use stored::{Piece, StoredChanges, StoredFile, StoredNode, StoredTree, TreeId};
 pub use task::{Course, Environment, ReportFormat, Slice, Stage, Task, Tests};
+pub use throttling::{CallEnd, CallReport, Load, Quota};
 pub use transcript::{Conversation, Heading, Message, Reply, ToolCall, ToolSpec, Transcript};
 pub use tree::{Changes, FileContent, MAX_TREE_PATHS, Node, Tree, TreePath};
 pub use words::Invalid;
@@ -103,7 +108,7 @@ pub const JOURNAL_VERSION: u32 = 6;
 /// The version of what passes between a coordinator and its workers. An older worker is leased nothing.
 ///
 /// It rises when an older worker would pass over a part of an [`Assignment`], and so give a wrong result.
-pub const WORKER_REVISION: u32 = 6;
+pub const WORKER_REVISION: u32 = 7;
 
 /// The version of the rules that turn stored work into a verdict. Work that older rules graded is graded
 /// again before it is reused.

@@ -18,6 +18,16 @@ words! {
     }
 }
 
+words! {
+    /// A cloud that serves Claude under its own credentials.
+    Cloud {
+        /// Amazon Bedrock.
+        Bedrock = "bedrock",
+        /// Google's Vertex AI.
+        Vertex = "vertex",
+    }
+}
+
 /// How to reach a provider. It is never stored, and is not `Debug`, since a header may hold a secret.
 #[derive(Clone, PartialEq)]
 pub struct Provider {
@@ -25,6 +35,8 @@ pub struct Provider {
     pub api: Api,
     /// The address that the API's paths are added to.
     pub base_url: String,
+    /// The cloud that it is, whose credentials are used if it has no key.
+    pub cloud: Option<Cloud>,
     /// The worker's environment variable that holds the key.
     pub api_key_env: Option<String>,
     /// A file on the worker that holds the key, read anew for each call.
@@ -49,7 +61,7 @@ pub struct Provider {
     pub limits: RateLimits,
 }
 
-/// What all workers and sweeps together may ask of a provider.
+/// What all workers and sweeps together may ask of a provider, or of one model.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct RateLimits {
     /// Requests a minute.
@@ -61,7 +73,7 @@ pub struct RateLimits {
 }
 
 impl RateLimits {
-    /// Whether any is set, so that each call needs the coordinator's permit.
+    /// Whether any is set.
     pub fn are_set(self) -> bool {
         self != Self::default()
     }
@@ -90,6 +102,7 @@ impl Provider {
         Self {
             api,
             base_url: base_url.into(),
+            cloud: None,
             api_key_env: None,
             api_key_file: None,
             api_key_header: None,
@@ -120,6 +133,33 @@ pub struct Model {
     pub max_output_tokens: Option<u32>,
     /// Its price, if that is known.
     pub price: Option<Price>,
+    /// Its own sizes.
+    #[serde(default, skip_serializing_if = "ModelSpec::is_empty")]
+    pub spec: ModelSpec,
+}
+
+/// A model's own sizes in tokens, as far as they are known.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelSpec {
+    /// The longest prompt that it takes.
+    pub context_window: Option<u32>,
+    /// The longest reply that it gives.
+    pub output_limit: Option<u32>,
+}
+
+impl ModelSpec {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// These sizes, with another's where these are not known.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            context_window: self.context_window.or(other.context_window),
+            output_limit: self.output_limit.or(other.output_limit),
+        }
+    }
 }
 
 impl Model {
@@ -135,6 +175,7 @@ impl Model {
             None => Ok(()),
         }
     }
+
     /// `PROVIDER/ID`.
     pub fn name(&self) -> String {
         format!("{}/{}", self.provider, self.id)
@@ -150,8 +191,18 @@ pub struct Listing {
     pub params: JsonMap,
     /// The cap on a reply's length.
     pub max_output_tokens: Option<u32>,
-    /// The price. An alias has its model's.
+    /// The price. An alias with none has its model's.
     pub price: Option<Price>,
+    /// Its own sizes.
+    pub spec: ModelSpec,
+    /// What the whole fleet may ask of it.
+    pub limits: RateLimits,
+    /// Whether it reasons when a request does not say.
+    pub reasons_by_default: Option<bool>,
+    /// The day on which its provider retires it, or did.
+    pub retired: Option<String>,
+    /// The model that takes its place.
+    pub successor: Option<String>,
 }
 
 /// The providers and models that an operator offers.
@@ -185,6 +236,8 @@ impl Catalog {
         if let Some(alias) = alias {
             listing.params.extend(alias.params.clone());
             listing.max_output_tokens = alias.max_output_tokens.or(listing.max_output_tokens);
+            listing.price = alias.price.clone().or(listing.price);
+            listing.spec = alias.spec.or(listing.spec);
         }
         Ok(Model {
             provider: provider.to_owned(),
@@ -193,7 +246,16 @@ impl Catalog {
             params: listing.params,
             max_output_tokens: listing.max_output_tokens,
             price: listing.price,
+            spec: listing.spec,
         })
+    }
+
+    /// The alias that a model has its price from, if it has not the model's own.
+    pub fn pricing_alias(&self, model: &Model) -> Option<(&str, Model)> {
+        let aliases = self.models.iter().filter(|(_, it)| it.model.is_some() && it.price.is_some());
+        let mut resolved = aliases.filter_map(|(name, _)| Some((name.as_str(), self.resolve(name).ok()?)));
+        resolved
+            .find(|(_, it)| it.name() == model.name() && it.params == model.params && it.price == model.price)
     }
 
     /// The catalog as a submitter may see it: names, formats, limits and prices, without addresses or headers.

@@ -37,6 +37,8 @@ words! {
         Violation = "violation",
         /// A conversation outgrew its model's context window.
         Context = "context",
+        /// A model refused, or its provider's filter stopped a request or a reply.
+        Filtered = "filtered",
         /// Faults of the infrastructure used up the attempts.
         Error = "error",
         /// The user cancelled it.
@@ -81,6 +83,8 @@ pub struct Call {
     /// The most that it can have been charged, which is what a budget counts. For a whole reply whose
     /// tokens were told, that is `billed`.
     pub greatest: Money,
+    /// Why its reply ended, in the provider's own words.
+    pub stop_reason: Option<String>,
 }
 
 impl Call {

@@ -1,7 +1,8 @@
 //! What a model call used, and what that costs.
 
-use std::ops::AddAssign;
+use std::{collections::BTreeMap, ops::AddAssign};
 
+use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use crate::Money;
@@ -65,9 +66,55 @@ pub struct Price {
     pub rates: Rates,
     /// Other rates for long prompts.
     pub tiers: Vec<Tier>,
+    /// The price list of each other service tier, such as `flex` or `priority`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub service_tiers: BTreeMap<String, Price>,
+    /// Lower rates for some hours of the week.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub off_peak: Option<OffPeak>,
+}
+
+/// The rates for some hours of the week.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OffPeak {
+    /// The rates.
+    pub rates: Rates,
+    /// When they apply.
+    pub spans: Vec<WeekSpan>,
+}
+
+/// A part of the week, in minutes since Monday began in UTC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WeekSpan {
+    /// Its first minute.
+    pub start: u32,
+    /// The minute after its last.
+    pub end: u32,
+}
+
+impl OffPeak {
+    fn applies_at(&self, time: Timestamp) -> bool {
+        let time = TimeZone::UTC.to_datetime(time);
+        let hour = 24 * time.weekday().to_monday_zero_offset() as u32 + time.hour() as u32;
+        let minute = 60 * hour + time.minute() as u32;
+        self.spans.iter().any(|span| (span.start..span.end).contains(&minute))
+    }
 }
 
 impl Price {
+    /// One with the same rates for every call.
+    pub fn flat(rates: Rates) -> Self {
+        Self { rates, ..Self::default() }
+    }
+
+    /// What one call is charged at a time of the week.
+    pub fn billed_at(&self, usage: Usage, time: Timestamp) -> Money {
+        match self.off_peak.as_ref().filter(|off_peak| off_peak.applies_at(time)) {
+            Some(off_peak) => Self::flat(off_peak.rates).billed(usage),
+            None => self.billed(usage),
+        }
+    }
+
     /// What one call is charged, with cache prices applied.
     pub fn billed(&self, usage: Usage) -> Money {
         let rates = self.rates_for(usage.prompt());
@@ -116,12 +163,12 @@ mod tests {
 
     fn tiered() -> Price {
         let long = Tier { above: 200_000, rates: rates(2.0, 2.5, 0.2, 8.0) };
-        Price { rates: rates(1.0, 1.25, 0.1, 4.0), tiers: vec![long] }
+        Price { rates: rates(1.0, 1.25, 0.1, 4.0), tiers: vec![long], ..Price::default() }
     }
 
     #[test]
     fn billing_applies_cache_prices_and_the_listed_cost_does_not() {
-        let price = Price { rates: rates(3.0, 3.75, 0.30, 15.0), tiers: vec![] };
+        let price = Price::flat(rates(3.0, 3.75, 0.30, 15.0));
         let usage = Usage { input: 10, cache_write: 20_000, cache_read: 100_000, output: 500 };
 
         assert_eq!(price.billed(usage).usd(), 0.11253);
@@ -134,6 +181,19 @@ mod tests {
 
         assert_eq!(cost(200_000), 0.20);
         assert_eq!(cost(200_001), 0.400002);
+    }
+
+    #[test]
+    fn off_peak_rates_apply_only_in_their_hours() {
+        let tuesday_morning = WeekSpan { start: 28 * 60, end: 30 * 60 };
+        let off_peak = OffPeak { rates: rates(0.5, 0.5, 0.5, 0.5), spans: vec![tuesday_morning] };
+        let price = Price { off_peak: Some(off_peak), ..tiered() };
+        let usage = Usage { input: 100_000, ..Usage::default() };
+
+        let costs = ["2026-12-28T05:00Z", "2026-12-29T05:59Z", "2026-12-29T06:00Z"]
+            .map(|time| price.billed_at(usage, time.parse().unwrap()).usd());
+
+        assert_eq!(costs, [0.1, 0.05, 0.1]);
     }
 
     proptest! {

@@ -23,7 +23,7 @@ pub struct Program {
 
 impl Program {
     /// The variables that it is given.
-    pub const VARIABLES: [&str; 7] = [
+    pub const VARIABLES: [&str; 8] = [
         "LOOPYARD_ASSIGNMENT",
         "LOOPYARD_STATE",
         "LOOPYARD_GATEWAY",
@@ -31,5 +31,6 @@ impl Program {
         "LOOPYARD_MODEL",
         "LOOPYARD_API",
         "LOOPYARD_MAX_OUTPUT_TOKENS",
+        "LOOPYARD_CONTEXT_WINDOW",
     ];
 }

@@ -140,7 +140,7 @@ words! {
         First = "first",
         /// No fall in success or rise in cost is shown.
         Passed = "passed",
-        /// A rate fell, on too few tasks for any fall to be shown.
+        /// A rate fell by ten points or more, or on too few trials, and the fall is not shown to be more than chance.
         Inconclusive = "inconclusive",
         /// A fall in success or a rise in cost is shown.
         Regression = "regression",

@@ -49,6 +49,9 @@ pub struct Heading {
     /// The outside agent that wrote the requests. Of those, the conversation keeps the text and not the form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<String>,
+    /// Whether the provider is asked for at most one tool call in each reply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_tool_call: bool,
 }
 
 /// A tool as a model is told of it.
@@ -80,7 +83,7 @@ pub enum Message {
 }
 
 /// A model's answer.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Reply {
     /// Its visible text.
     pub text: String,
@@ -88,10 +91,23 @@ pub struct Reply {
     pub calls: Vec<ToolCall>,
     /// Whether it was cut at the cap on its length.
     pub cut: bool,
+    /// Whether the model refused, or a filter stopped it. Such a reply asks for no tool.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub filtered: bool,
+    /// Why it ended, in the provider's own words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<String>,
     /// Its tokens, if the provider told them.
     pub usage: Option<Usage>,
     /// The provider's own items, unknown fields and signatures included, to be sent back as they are.
     pub native: Vec<Box<RawValue>>,
+}
+
+impl Reply {
+    /// Whether it says nothing and asks for no tool.
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.text.trim().is_empty()
+    }
 }
 
 /// Its text and then its calls, as another model is shown them.

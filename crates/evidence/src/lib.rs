@@ -114,15 +114,11 @@ impl Evidence {
         evidence.diff = client.diff(trial, round).await?;
         if let Some(stage) = record.stages.first().filter(|stage| stage.target.is_some()) {
             evidence.regressed_tests = regressions(blobs, stage).await?;
-            for (round, shift) in evidence.round_results.iter_mut().zip(shifts(blobs, stage).await?) {
-                round.shift = Some(shift);
-            }
         }
         evidence.left_out.clone_from(&record.left_out);
         evidence.audit = blobs.get_findings(&record).await?;
         evidence.marks =
             record.audit.clone().and_then(|audit| audit.marking).map(|it| it.marks).unwrap_or_default();
-        bring_up_to_date(&mut evidence.round_results, &record);
         evidence.inherited = record.conversations.iter().map(|stored| stored.inherited).collect();
         evidence.stages = graded_stages(blobs, record).await?;
         Ok(evidence)
@@ -178,8 +174,8 @@ async fn rounds_from_the_start(client: &Client, trial: &str, row: &Row) -> Resul
     Ok(rounds)
 }
 
-/// A round was told once, as it ended. The record has what it was graded later, or again.
-fn bring_up_to_date(rounds: &mut [Round], record: &Record) {
+/// Gives rounds the counts of tests that a later record of their trial has for them.
+pub async fn regrade_rounds(blobs: &Blobs, rounds: &mut [Round], record: &Record) -> Result<(), BlobError> {
     let mut grades = Vec::new();
     for stage in &record.stages {
         grades.extend(stage.history.iter().map(|round| round.grade.as_ref()));
@@ -187,11 +183,19 @@ fn bring_up_to_date(rounds: &mut [Round], record: &Record) {
             *last = stage.grade.as_ref();
         }
     }
-    if grades.len() == rounds.len() {
-        for (round, grade) in rounds.iter_mut().zip(grades) {
+    let shifts = match record.stages.first().filter(|stage| stage.target.is_some()) {
+        Some(stage) => shifts(blobs, stage).await?,
+        None => Vec::new(),
+    };
+
+    for round in rounds.iter_mut().filter(|_| grades.len() == record.rounds as usize) {
+        let index = (round.number as usize).wrapping_sub(1);
+        if let Some(grade) = grades.get(index) {
             (round.tests_passed, round.tests_required) = grade.map(|it| (it.passed, it.required)).unzip();
         }
+        round.shift = shifts.get(index).cloned().or(round.shift.take());
     }
+    Ok(())
 }
 
 async fn graded_stages(blobs: &Blobs, record: Record) -> Result<Vec<GradedStage>, BlobError> {

@@ -33,10 +33,12 @@ fn heading(api: Api) -> Heading {
             params: Default::default(),
             max_output_tokens: Some(100),
             price: None,
+            spec: Default::default(),
         },
         max_tokens_field: None,
         system: String::new(),
         tools: Vec::new(),
         program: None,
+        one_tool_call: false,
     }
 }

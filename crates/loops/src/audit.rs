@@ -41,9 +41,6 @@ pub static AUDIT: Definition = Definition {
     },
 };
 
-/// The option that holds the version of the audit of a trial's final work.
-pub const AUDIT_VERSION: &str = "audit_version";
-
 pub(crate) fn limits() -> Limits {
     Limits { turns: TURNS, time: CALL_TIME, command: CHECK_TIME, ..Limits::default() }
 }

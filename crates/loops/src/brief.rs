@@ -133,6 +133,7 @@ impl Brief<'_> {
             turns: self.arm.limits.turns,
             time: self.time,
             one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
+            restarts_on_overflow: self.arm.is_set(SUMMARISE.name),
             waives,
         })))
     }

@@ -8,10 +8,9 @@ mod controlled;
 mod definition;
 mod evolve;
 mod fixed;
-mod reply;
 mod solo;
 
-pub use audit::{AUDIT, AUDIT_VERSION};
+pub use audit::AUDIT;
 pub use baselines::{PREDICTIONS, SHARE};
 pub use brief::{Brief, GRADE_ROUNDS, Ground, ONE_TOOL_CALL, SUMMARISE};
 pub use controlled::{Action, Contract};
@@ -33,7 +32,8 @@ pub static LOOPS: &[&Definition] = &[
 
 /// An arm's loop, if this build has the very version that the arm was planned with.
 pub fn of_arm(arm: &loopyard_core::Arm) -> Option<&'static Definition> {
-    let has_its_audit = arm.options.get(AUDIT_VERSION).is_none_or(|version| version == AUDIT.version);
+    let has_its_audit =
+        arm.options.get(loopyard_core::Arm::AUDIT_VERSION).is_none_or(|version| version == AUDIT.version);
     find(&arm.loop_name).filter(|definition| definition.version == arm.loop_version && has_its_audit)
 }
 

@@ -9,14 +9,21 @@ use std::{
     time::Duration,
 };
 
-use loopyard_core::{Api, Invalid, Provider, text};
+use bytes::Bytes;
+use loopyard_core::{Api, Cloud, Invalid, Provider, text};
 use reqwest::{
     Certificate, Method, Proxy, RequestBuilder, Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
+    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
+use serde_json::Value;
+use tokio::sync::OnceCell;
 
-use crate::window::Window;
+use crate::{
+    cloud::{self, Credentials},
+    outgoing::Outgoing,
+    wire,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,13 +35,22 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 /// A header's or parameter's value of this many bytes may be a secret, and is kept out of messages.
 const SECRET_BYTES: usize = 16;
 
+/// Where a list of models has each one's context window: vLLM and SGLang, OpenRouter, Groq, Mistral and Anthropic.
+const CONTEXT_FIELDS: [&str; 5] =
+    ["max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens"];
+
 /// A provider that can be called.
 pub struct Endpoint {
     pub(crate) provider: Provider,
-    pub(crate) window: Window,
     base: Url,
     http: reqwest::Client,
+    credentials: Option<Credentials>,
     has_answered: AtomicBool,
+    has_served: AtomicBool,
+    /// The context window of each model that the server lists with one.
+    context_windows: OnceCell<BTreeMap<String, u32>>,
+    /// For each model that has been charged above its price list, the highest factor.
+    markups: Mutex<BTreeMap<String, f64>>,
 }
 
 /// A process's endpoints, which its trials share so that they share connections.
@@ -77,34 +93,79 @@ impl Endpoint {
         }
 
         let http = http.build().map_err(|error| invalid("the HTTP settings", &error))?;
+        let has_key = provider.api_key_env.is_some() || provider.api_key_file.is_some();
         Ok(Self {
             provider: provider.clone(),
-            window: Window::default(),
             base,
             http,
+            credentials: provider.cloud.filter(|_| !has_key).map(Credentials::find).transpose()?,
             has_answered: AtomicBool::new(false),
+            has_served: AtomicBool::new(false),
+            context_windows: OnceCell::new(),
+            markups: Mutex::default(),
         })
     }
 
     /// Checks that the key is at hand, and that the provider answers. No model is called.
     pub async fn check(&self) -> Result<(), Invalid> {
         // Any answer will do: not every gateway lists its models, nor may every key.
-        let answer = self.request(Method::GET, "models")?.timeout(CHECK_TIMEOUT).send().await;
+        let answer = self.list_models().await?.send().await;
         answer.map(drop).map_err(|error| Invalid(self.unreachable(error)))
     }
 
-    /// A request for one of the API's paths, with the key as it is now.
-    pub(crate) fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Invalid> {
+    async fn list_models(&self) -> Result<RequestBuilder, Invalid> {
+        Ok(self.request(Method::GET, "models", Bytes::new()).await?.timeout(CHECK_TIMEOUT))
+    }
+
+    /// A model's context window, if the server lists it.
+    pub(crate) async fn context_window(&self, id: &str) -> Option<u32> {
+        let fetch = async || {
+            let answer = self.list_models().await.map_err(drop)?.send().await.map_err(drop)?;
+            let list: Value =
+                serde_json::from_slice(&answer.bytes().await.map_err(drop)?).unwrap_or_default();
+            let models = list["data"].as_array().or(list.as_array()).into_iter().flatten();
+            Ok::<_, ()>(models.filter_map(listed_context_window).collect())
+        };
+        self.context_windows.get_or_try_init(fetch).await.ok()?.get(id).copied()
+    }
+
+    /// The request that calls a model.
+    pub(crate) async fn call_request(
+        &self,
+        outgoing: &Outgoing<'_>,
+        body: Bytes,
+    ) -> Result<RequestBuilder, Invalid> {
+        let (path, body) = match self.provider.cloud {
+            Some(Cloud::Vertex) => {
+                cloud::vertex_request(&outgoing.heading.model.id, outgoing.is_streamed, &body)
+            }
+            _ => (wire::path(self.provider.api).into(), body),
+        };
+        let request = self.request(Method::POST, &path, body.clone()).await?;
+        let request =
+            outgoing.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        Ok(request.header(CONTENT_TYPE, "application/json").body(body))
+    }
+
+    /// A request for one of the API's paths, with the key as it is now. The body is only signed.
+    async fn request(&self, method: Method, path: &str, body: Bytes) -> Result<RequestBuilder, Invalid> {
+        let Provider { api, cloud, query, .. } = &self.provider;
         let mut url = self.base.clone();
         let base = self.base.path().trim_end_matches('/');
         // Anthropic's own clients take an address without the version.
-        let version = if self.provider.api == Api::Messages && !base.ends_with("/v1") { "/v1" } else { "" };
-        url.set_path(&format!("{base}{version}/{path}"));
+        let lacks_version = *api == Api::Messages && *cloud != Some(Cloud::Vertex) && !base.ends_with("/v1");
+        url.set_path(&format!("{base}{}/{path}", if lacks_version { "/v1" } else { "" }));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
 
-        let request = self.http.request(method, url).query(&self.provider.query);
+        let request = self.http.request(method.clone(), url.clone());
+        if let Some(credentials) = &self.credentials {
+            return Ok(request.headers(credentials.headers(&method, &url, &body).await?));
+        }
         let Some(key) = self.key()? else { return Ok(request) };
 
-        let usual = if self.provider.api == Api::Messages { "x-api-key" } else { "authorization" };
+        let usual = if *api == Api::Messages && cloud.is_none() { "x-api-key" } else { "authorization" };
         let name = self.provider.api_key_header.as_deref().unwrap_or(usual);
         let value = if name.eq_ignore_ascii_case("authorization") { format!("Bearer {key}") } else { key };
         let (name, value) = header(name, &value)?;
@@ -152,6 +213,33 @@ impl Endpoint {
     pub(crate) fn has_answered(&self) -> bool {
         self.has_answered.load(Ordering::Relaxed)
     }
+
+    /// Notes a call that the provider took, and how many times its price list it charged.
+    pub(crate) fn note_call(&self, id: &str, markup: Option<f64>) {
+        self.has_served.store(true, Ordering::Relaxed);
+        if let Some(markup) = markup.filter(|markup| *markup > self.markup(id)) {
+            self.markups.lock().unwrap_or_else(PoisonError::into_inner).insert(id.into(), markup);
+        }
+    }
+
+    pub(crate) fn markup(&self, id: &str) -> f64 {
+        self.markups.lock().unwrap_or_else(PoisonError::into_inner).get(id).copied().unwrap_or(1.0)
+    }
+
+    pub(crate) fn note_empty_account(&self) {
+        self.has_served.store(false, Ordering::Relaxed);
+    }
+
+    /// Whether it has taken a call since its account was last found empty.
+    pub(crate) fn has_served(&self) -> bool {
+        self.has_served.load(Ordering::Relaxed)
+    }
+}
+
+fn listed_context_window(model: &Value) -> Option<(String, u32)> {
+    let tokens =
+        CONTEXT_FIELDS.iter().find_map(|field| model[field].as_u64()).filter(|tokens| *tokens > 0)?;
+    Some((model["id"].as_str()?.into(), tokens.try_into().ok()?))
 }
 
 fn headers(provider: &Provider) -> Result<HeaderMap, Invalid> {

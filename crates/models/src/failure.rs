@@ -1,31 +1,15 @@
 //! What a provider's error means for the trial that met it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use loopyard_core::text;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-/// How much of a provider's message is kept, in bytes.
-const MESSAGE_BYTES: usize = 400;
+use crate::{overflow, quota};
 
-/// Each provider's wording of a prompt that does not fit, in lower case.
-const OVERFLOW: [&str; 14] = [
-    "context_length_exceeded",                      // OpenAI, Azure
-    "exceeds the context window",                   // OpenAI Responses
-    "maximum context length",                       // OpenAI, DeepSeek, OpenRouter, vLLM
-    "prompt is too long",                           // Anthropic
-    "exceed context limit",                         // Anthropic, when the reply has no room
-    "model_context_window_exceeded",                // Anthropic and GLM, as a stop reason
-    "input is too long",                            // Bedrock
-    "exceeds the maximum number of tokens allowed", // Gemini
-    "range of input length should be",              // Qwen
-    "prompt exceeds max length",                    // GLM
-    "exceed_context_size_error",                    // llama.cpp
-    "longer than the maximum model length",         // vLLM
-    "maximum prompt length",                        // xAI
-    "exceeded model token limit",                   // Moonshot
-];
+/// How much of a provider's message is kept, in bytes. Only so much is searched too, since the rest may quote the request.
+const MESSAGE_BYTES: usize = 400;
 
 /// Wordings of an account that has run dry, in lower case.
 const EXHAUSTED: [&str; 13] = [
@@ -44,30 +28,52 @@ const EXHAUSTED: [&str; 13] = [
     "arrearage",
 ];
 
-/// Gemini and Qwen call their rate limits quotas too, and then say one of these.
-const BY_THE_MINUTE: [&str; 4] = ["perminute", "per minute", "per_minute", "allocated quota exceeded"];
+/// Some providers word a rate limit in the same way, and then say one of these. They are looked for among the letters alone.
+const RATE_LIMIT: [&str; 5] = ["permin", "ratelimit", "tokenlimit", "allocatedquota", "throttl"];
+
+const OVERLOAD: [&str; 5] = ["overload", "capacity", "high demand", "high load", "too busy"];
 
 /// Some providers refuse a key with a 400.
 const BAD_KEY: [&str; 4] =
     ["api key not valid", "api_key_invalid", "invalid_api_key", "authentication_error"];
 
-/// A 403 or 429 with one of these would come again for this request, and for no other. Pausing the
-/// provider for it would hold the sweep up for ever.
-const ONLY_THIS_REQUEST: [&str; 3] = ["request too large", "was flagged", "requires moderation"];
+/// Wordings of a request, or a reply, that a filter stopped.
+const FILTERED: [&str; 10] = [
+    "content filter",
+    "content_filter",
+    "content policy",
+    "content_policy",
+    "content exists risk",
+    "inappropriate content",
+    "sensitive content",
+    "usage polic",
+    "was flagged",
+    "requires moderation",
+];
 
 /// What to do about a call that failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// Try again. If it never works, the attempt has failed.
-    Passing,
-    /// Try again. If it never works, the provider is paused.
+    Transient,
+    /// The provider broke the reply off. It is like `Transient`, and is none of the model's work.
+    Aborted,
+    /// A rate limit was reached. Wait, for as long as it takes.
     Throttled,
-    /// No connection was made, so nothing was charged. Otherwise it is like `Throttled`.
+    /// The provider has no room for anyone. Wait, for as long as it takes.
+    Overloaded,
+    /// No connection was made, so nothing was charged. Try again, and then pause the provider.
     Unreachable,
+    /// The account is empty, unless this is a rate limit in the same words. Wait for a minute, and then pause the provider.
+    Exhausted,
     /// Every call will fail until someone acts: pause the provider.
     Blocked,
+    /// The same, for this model alone.
+    ModelBlocked,
     /// The conversation does not fit in the model's context window.
     Overflow,
+    /// A filter stopped it.
+    Filtered,
     /// This request is refused, and would be again.
     Rejected,
 }
@@ -76,43 +82,39 @@ pub(crate) enum Kind {
 pub(crate) struct Failure {
     pub(crate) kind: Kind,
     pub(crate) message: String,
+    /// Whether the provider itself said that the call failed.
+    pub(crate) is_stated: bool,
     /// How long the provider asked to be left alone.
     pub(crate) retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), is_stated: false, retry_after: None }
     }
 
     /// Reads an HTTP error.
     pub(crate) fn of_status(status: u16, headers: &HeaderMap, body: &str) -> Self {
-        let kind = match (status, kind_by_wording(body)) {
-            (403 | 429, Some(Kind::Rejected)) => Kind::Rejected,
-            (300..=399 | 401..=404 | 407, _) => Kind::Blocked,
-            (400 | 429, Some(Kind::Blocked)) => Kind::Blocked,
-            (400 | 413 | 422 | 500, Some(Kind::Overflow)) => Kind::Overflow,
-            (429, _) => Kind::Throttled,
-            (408 | 409 | 500.., _) => Kind::Passing,
-            _ => Kind::Rejected,
+        let retry_after = quota::retry_after(headers);
+        let kind = match kind_of(Some(status), body) {
+            Kind::Exhausted if retry_after.is_some() => Kind::Throttled,
+            kind => kind,
         };
         let remedy = match status {
             300..=399 => " (a redirect is not followed: set `base_url` to where it leads)",
-            401 | 403 => " (check the key)",
+            401 | 403 if kind != Kind::Filtered => " (check the key)",
             404 => " (check the model's id, `base_url` and `api`)",
             _ => "",
         };
-        Self {
-            kind,
-            message: format!("HTTP {status}{remedy}: {}", gist(body)),
-            retry_after: retry_after(headers),
-        }
+        Self { kind, message: format!("HTTP {status}{remedy}: {}", gist(body)), is_stated: true, retry_after }
     }
 
-    /// Reads an error that came inside a 200.
+    /// Reads an error that came inside a 200. Some name the status that they stand for.
     pub(crate) fn of_event(error: &Value) -> Self {
+        let code = [&error["error"]["code"], &error["code"]].into_iter().find_map(Value::as_u64);
+        let status = code.filter(|code| (400..600).contains(code)).map(|code| code as u16);
         let body = error.to_string();
-        Self::new(kind_by_wording(&body).unwrap_or(Kind::Passing), gist(&body))
+        Self { is_stated: true, ..Self::new(kind_of(status, &body), gist(&body)) }
     }
 
     /// The message as it may be stored and shown. It is cut only once its secrets are out.
@@ -121,37 +123,50 @@ impl Failure {
     }
 }
 
-fn kind_by_wording(body: &str) -> Option<Kind> {
-    let body = body.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
+/// An error inside a stream may have no status.
+fn kind_of(status: Option<u16>, body: &str) -> Kind {
+    let message = text::shorten(&gist(body), MESSAGE_BYTES).to_lowercase();
+    let codes = codes(body).to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|it| message.contains(it) || codes.contains(it));
 
-    if says(&OVERFLOW) {
-        Some(Kind::Overflow)
-    } else if says(&ONLY_THIS_REQUEST) {
-        Some(Kind::Rejected)
-    } else if says(&BAD_KEY) || (says(&EXHAUSTED) && !says(&BY_THE_MINUTE)) {
-        Some(Kind::Blocked)
-    } else {
-        None
+    let letters: String = body.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_lowercase();
+    let is_rate_limit = RATE_LIMIT.iter().any(|it| letters.contains(it));
+    let is_overflow = overflow::is_described_in(&message) || overflow::is_described_in(&codes);
+
+    match status {
+        Some(400 | 403 | 422 | 451) | None if says(&FILTERED) => Kind::Filtered,
+        Some(300..=399 | 401 | 402 | 407) => Kind::Blocked,
+        Some(403 | 404) => Kind::ModelBlocked,
+        // It is larger than a whole minute's limit, so waiting would hold the sweep up for ever.
+        Some(413 | 429) | None if says(&["request too large"]) && is_rate_limit => Kind::Rejected,
+        Some(429) if says(&EXHAUSTED) && !is_rate_limit => Kind::Exhausted,
+        Some(429) => Kind::Throttled,
+        Some(400 | 413 | 422 | 500) | None if is_overflow && !letters.contains("permin") => Kind::Overflow,
+        Some(400) | None if says(&BAD_KEY) || (says(&EXHAUSTED) && !is_rate_limit) => Kind::Blocked,
+        None if is_rate_limit => Kind::Throttled,
+        Some(529) => Kind::Overloaded,
+        Some(500..) | None if says(&OVERLOAD) => Kind::Overloaded,
+        Some(408 | 409 | 499..) | None => Kind::Transient,
+        Some(_) => Kind::Rejected,
     }
 }
 
 /// The message in an error's body, which may be a JSON object, a JSON array or a proxy's HTML.
 fn gist(body: &str) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let places = ["/error/message", "/0/error/message", "/message", "/detail", "/error"];
+    // OpenRouter puts the words of the host that it chose beside a message of its own.
+    let places =
+        ["/error/metadata/raw", "/error/message", "/0/error/message", "/message", "/detail", "/error"];
     let message = places.iter().find_map(|place| json.pointer(place)?.as_str());
     let title = || body.split_once("<title>")?.1.split("</title>").next();
     text::single_spaced(message.or_else(title).unwrap_or(body))
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let number =
-        |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
-    let date =
-        || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
-    number("retry-after-ms", 1e-3).or_else(|| number("retry-after", 1.0)).or_else(date)
+/// The names that an error's body gives its kind.
+fn codes(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let places = ["/error/code", "/error/type", "/code", "/type"];
+    places.iter().filter_map(|place| json.pointer(place)?.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -159,70 +174,38 @@ mod tests {
     use super::*;
 
     fn kind(status: u16, message: &str) -> Kind {
-        Failure::of_status(
-            status,
-            &HeaderMap::new(),
-            &serde_json::json!({"error": {"message": message}}).to_string(),
-        )
-        .kind
+        kind_of(Some(status), &serde_json::json!({"error": {"message": message}}).to_string())
     }
 
     #[test]
-    fn an_overflow_is_known_in_each_providers_wording_and_other_400s_are_not() {
-        for message in [
-            "This model's maximum context length is 128000 tokens.",
-            "Your input exceeds the context window of this model.",
-            "prompt is too long: 210000 tokens > 200000 maximum",
-            "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
-            "Range of input length should be [1, 129024]",
-            "Prompt exceeds max length",
+    fn an_empty_account_is_told_from_a_rate_limit_and_an_overload() {
+        let quota = "You exceeded your current quota, please check your plan";
+        for (status, message, expected) in [
+            (429, quota.to_owned(), Kind::Exhausted),
+            (429, format!("{quota}: GenerateRequestsPerMinutePerProject"), Kind::Throttled),
+            (429, format!("{quota}. See /model-studio/error-code#token-limit"), Kind::Throttled),
+            (429, "Slow down".into(), Kind::Throttled),
+            (429, "Request too large for gpt-5.5 on tokens per min".into(), Kind::Rejected),
+            (400, "Your credit balance is too low".into(), Kind::Blocked),
+            (400, "You have reached your specified API usage limits".into(), Kind::Blocked),
+            (529, String::new(), Kind::Overloaded),
+            (503, "The model is overloaded. Please try again later.".into(), Kind::Overloaded),
+            (503, "Down.".into(), Kind::Transient),
         ] {
-            assert_eq!(kind(400, message), Kind::Overflow, "{message}");
-        }
-        for message in
-            ["Unsupported parameter: 'temperature'", "max_tokens is too large: 99999", "string too long"]
-        {
-            assert_eq!(kind(400, message), Kind::Rejected, "{message}");
+            assert_eq!(kind(status, &message), expected, "{message}");
         }
     }
 
     #[test]
-    fn an_empty_account_blocks_and_a_rate_limit_does_not() {
-        assert_eq!(kind(429, "You exceeded your current quota, please check your plan"), Kind::Blocked);
-        assert_eq!(kind(400, "Your credit balance is too low"), Kind::Blocked);
-        assert_eq!(kind(400, "You have reached your specified API usage limits"), Kind::Blocked);
-        assert_eq!(
-            kind(429, "You exceeded your current quota: GenerateRequestsPerMinutePerProject"),
-            Kind::Throttled
-        );
-        assert_eq!(kind(429, "Rate limit reached"), Kind::Throttled);
-        assert_eq!(kind(429, "Request too large for gpt-5.5 on tokens per min"), Kind::Rejected);
+    fn a_filter_is_the_same_whichever_status_it_comes_with() {
+        assert_eq!(kind(400, "Output blocked by content filtering policy"), Kind::Filtered);
+        assert_eq!(kind(400, "Input data may contain inappropriate content."), Kind::Filtered);
+        assert_eq!(kind(403, "This model requires moderation. Your input was flagged"), Kind::Filtered);
     }
 
     #[test]
     fn error_bodies_may_be_arrays_or_html() {
         assert_eq!(gist(r#"[{"error": {"code": 400, "message": "No."}}]"#), "No.");
         assert_eq!(gist("<html><head><title>502 Bad\n Gateway</title></head></html>"), "502 Bad Gateway");
-    }
-
-    #[test]
-    fn a_wait_is_read_as_milliseconds_seconds_or_a_date() {
-        let wait = |headers: &[(&'static str, &str)]| {
-            retry_after(
-                &headers
-                    .iter()
-                    .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
-                    .collect(),
-            )
-        };
-        let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
-
-        assert_eq!(
-            wait(&[("retry-after", "9"), ("retry-after-ms", "250")]),
-            Some(Duration::from_millis(250))
-        );
-        assert_eq!(wait(&[("retry-after", "9")]), Some(Duration::from_secs(9)));
-        assert!((3500..=3600).contains(&wait(&[("retry-after", &in_an_hour)]).unwrap().as_secs()));
-        assert_eq!(wait(&[("retry-after", "-1")]), None);
     }
 }

@@ -1,5 +1,9 @@
 //! Calls to models: three wire formats, streamed, retried and priced.
 
+mod attempt;
+mod cloud;
+mod cost;
+mod ending;
 mod endpoint;
 mod events;
 mod exchange;
@@ -7,15 +11,19 @@ mod failure;
 mod gateway;
 mod meter;
 mod models;
+mod outgoing;
+mod overflow;
+mod prompt_size;
+mod quota;
 mod retry;
 mod span;
-mod window;
 mod wire;
 
+pub use cost::least_reservation;
 pub use endpoint::{Endpoint, Endpoints};
 #[doc(hidden)]
 pub use exchange::reply_in;
 pub use gateway::{Denial, Relay, Said, Verbatim};
-pub use meter::{Meter, Permit, Waiting, least_reservation};
-pub use models::{Answer, ModelError, Models};
+pub use meter::{Meter, Permit, Waiting};
+pub use models::{Answer, Filtered, ModelError, Models};
 pub use wire::{request_body, written_reply};

@@ -1,32 +1,37 @@
-//! A trial's calls to its models: reserved for, recorded, and tried again.
+//! A trial's calls to its models, each tried until it gives a reply or cannot.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use futures::FutureExt;
-use loopyard_core::{Conversation, Fault, Heading, Reply, Suspension, Tally};
+use loopyard_core::{Conversation, Fault, Model, Reply, Suspension, Tally, text};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use crate::{
     Endpoint, Relay, Verbatim,
-    exchange::Exchange,
-    failure::{Failure, Kind},
-    meter::{Meter, Waiting, account, count, greatest_cost},
-    retry::{give_up, next_wait},
-    span, wire,
+    attempt::{Attempt, AttemptError},
+    failure::Kind,
+    meter::{Meter, Waiting},
+    outgoing::Outgoing,
+    overflow,
+    retry::{Retries, give_up},
 };
 
-/// About so many bytes of a request make a token. A rate limit starts from this guess, and learns better.
-const BYTES_PER_TOKEN: u64 = 4;
+/// How often an empty reply is asked for again, where nobody can tell the model that it was empty.
+const EMPTY_RETRIES: u32 = 2;
 
-/// A call that gave no reply.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+/// How much of a refusal's own words go with its stop reason, in bytes.
+const REFUSAL_BYTES: usize = 200;
+
+/// A call that gave no reply to act on.
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum ModelError {
     /// The conversation does not fit in the context window.
     #[error("{0}")]
     Overflow(String),
+    /// The model refused, or a filter stopped the request or the reply.
+    #[error("{}", .0.reason)]
+    Filtered(Box<Filtered>),
     /// The caller's time ran out.
     #[error("the time ran out")]
     OutOfTime,
@@ -34,20 +39,38 @@ pub enum ModelError {
     #[error("the trial is suspended")]
     Suspended(Suspension),
     /// The provider failed.
-    #[error("{0}")]
-    Fault(Fault),
+    #[error(transparent)]
+    Fault(#[from] Fault),
 }
 
-/// A reply, and the time that it took, leaving out failed tries and the waits between them.
+impl From<Suspension> for ModelError {
+    fn from(why: Suspension) -> Self {
+        Self::Suspended(why)
+    }
+}
+
+/// What a model or a filter refused with.
+#[derive(Debug, Clone)]
+pub struct Filtered {
+    /// The provider's own words.
+    pub reason: String,
+    /// The reply, unless the request itself was refused.
+    pub answer: Option<Answer>,
+}
+
+/// A reply.
 #[derive(Debug, Clone)]
 pub struct Answer {
     /// The reply.
     pub reply: Reply,
-    /// The time.
+    /// The time that the model took, leaving out failed tries and any wait for the provider.
     pub elapsed: Duration,
+    /// The answer as it came, if it is for an outside agent and may be passed on.
+    pub verbatim: Verbatim,
 }
 
 /// The models that one trial can call.
+#[derive(Clone)]
 pub struct Models {
     /// Endpoints by their provider's name.
     pub endpoints: BTreeMap<String, Arc<Endpoint>>,
@@ -57,36 +80,18 @@ pub struct Models {
     pub interrupt: CancellationToken,
 }
 
-/// A request that is ready to be sent.
-pub(crate) struct Outgoing<'a> {
-    pub(crate) heading: &'a Heading,
-    pub(crate) body: Bytes,
-    /// The cap that it puts on the reply, in tokens.
-    pub(crate) reply_cap: Option<u64>,
-    /// The reply's place in its conversation.
-    pub(crate) place: usize,
-    pub(crate) headers: &'a [(String, String)],
-    /// Whether the answer is wanted as it came, too.
-    pub(crate) is_relayed: bool,
-    pub(crate) is_streamed: bool,
-}
-
-/// Why one try gave no reply.
-enum Setback {
-    Failed(Failure),
-    Over(ModelError),
-}
-
-impl From<Suspension> for Setback {
-    fn from(why: Suspension) -> Self {
-        Self::Over(ModelError::Suspended(why))
-    }
-}
-
 impl Models {
     /// The request field that caps a reply, if this provider has one of its own.
     pub fn max_tokens_field(&self, provider: &str) -> Option<String> {
         self.endpoints.get(provider)?.provider.max_tokens_field.clone()
+    }
+
+    /// The longest prompt that a model takes, if its settings or its server say.
+    pub async fn context_window(&self, model: &Model) -> Option<u32> {
+        match model.spec.context_window {
+            Some(known) => Some(known),
+            None => self.endpoints.get(&model.provider)?.context_window(&model.id).await,
+        }
     }
 
     /// Asks a conversation's model for its next reply, within `time`, and counts it in `tally`.
@@ -96,27 +101,29 @@ impl Models {
         time: Duration,
         tally: &mut Tally,
     ) -> Result<Answer, ModelError> {
-        let Conversation { heading, messages } = conversation;
-        let outgoing = Outgoing {
-            heading,
-            body: wire::request_body(heading, messages).into(),
-            reply_cap: wire::reply_cap(&heading.model),
-            place: messages.len(),
-            headers: &[],
-            is_relayed: false,
-            is_streamed: true,
-        };
-        Ok(self.send(&outgoing, time, tally).await?.0)
+        let outgoing = Outgoing::next_in(conversation);
+        let answer = self.send(&outgoing, time, tally).await?;
+        match answer.reply.usage.map(|usage| usage.prompt()) {
+            Some(counted) if overflow::was_truncated(&conversation.messages, counted) => {
+                Err(truncation(&outgoing, counted))
+            }
+            _ => Ok(answer),
+        }
     }
 
-    /// The same for an outside agent's request, whose answer is given as it came, too.
+    /// The same for an outside agent's request.
     pub async fn relay(
         &self,
         relay: &Relay,
         time: Duration,
         tally: &mut Tally,
-    ) -> Result<(Answer, Verbatim), ModelError> {
-        self.send(&relay.outgoing(), time, tally).await
+    ) -> Result<Answer, ModelError> {
+        let outgoing = relay.outgoing();
+        let answer = self.send(&outgoing, time, tally).await?;
+        match answer.reply.usage.map(|usage| usage.prompt()) {
+            Some(counted) if relay.was_truncated(counted) => Err(truncation(&outgoing, counted)),
+            _ => Ok(answer),
+        }
     }
 
     async fn send(
@@ -124,35 +131,74 @@ impl Models {
         outgoing: &Outgoing<'_>,
         time: Duration,
         tally: &mut Tally,
-    ) -> Result<(Answer, Verbatim), ModelError> {
-        let provider = &outgoing.heading.model.provider;
-        let reason = "the coordinator does not know it. Define it in the file that `--providers` names";
-        let unknown =
-            || ModelError::Suspended(Suspension::Provider { name: provider.clone(), reason: reason.into() });
-        let endpoint = self.endpoints.get(provider).ok_or_else(unknown)?;
-
-        let (mut retries, since) = (0, Instant::now());
+    ) -> Result<Answer, ModelError> {
+        let is_correctable = !outgoing.is_relayed && !outgoing.heading.tools.is_empty();
+        let mut retries_left = if is_correctable { 0 } else { EMPTY_RETRIES };
+        let mut elapsed = Duration::ZERO;
         loop {
-            let failure = match self.try_once(endpoint, outgoing, time, since, tally).await {
+            let mut answer = self.send_until_answered(outgoing, time.saturating_sub(elapsed), tally).await?;
+            elapsed += answer.elapsed;
+
+            if answer.reply.filtered {
+                // Nobody is to run a filtered reply's tool calls.
+                if !std::mem::take(&mut answer.reply.calls).is_empty() {
+                    answer.verbatim = Verbatim::default();
+                }
+                let reason = why_filtered(&answer.reply);
+                return Err(ModelError::Filtered(Box::new(Filtered { reason, answer: Some(answer) })));
+            }
+            if !answer.reply.is_empty() || answer.reply.cut || retries_left == 0 {
+                return Ok(Answer { elapsed, ..answer });
+            }
+            retries_left -= 1;
+        }
+    }
+
+    async fn send_until_answered(
+        &self,
+        outgoing: &Outgoing<'_>,
+        time: Duration,
+        tally: &mut Tally,
+    ) -> Result<Answer, ModelError> {
+        let model = &outgoing.heading.model;
+        let reason = "the coordinator does not know it. Define it in the file that `--providers` names";
+        let unknown = || Suspension::Provider { name: model.provider.clone(), reason: reason.into() };
+        let endpoint = self.endpoints.get(&model.provider).ok_or_else(unknown)?;
+
+        let mut attempt =
+            Attempt { models: self, endpoint, outgoing, time, since: Instant::now(), least_reply: 0 };
+        let mut retries = Retries::default();
+        loop {
+            let failure = match attempt.run(tally).await {
                 Ok(answer) => return Ok(answer),
-                Err(Setback::Over(error)) => return Err(error),
-                Err(Setback::Failed(failure)) => failure,
+                Err(AttemptError::Final(error)) => return Err(error),
+                Err(AttemptError::Failed(failure)) => failure,
+                Err(AttemptError::NeedsCap(cap)) => {
+                    attempt.least_reply = cap;
+                    continue;
+                }
             };
             let reason = failure.describe(|message| endpoint.redact(message));
-            let Some(wait) = next_wait(endpoint, &failure, retries) else {
-                return Err(give_up(&outgoing.heading.model, failure.kind, reason));
+            let Some(wait) = retries.next_wait(endpoint, &failure) else {
+                if failure.kind == Kind::Exhausted {
+                    endpoint.note_empty_account();
+                }
+                return Err(give_up(model, failure.kind, reason));
             };
 
-            tracing::info!(provider, ?wait, "a model call failed, and will be tried again: {reason}");
-            self.wait(provider, since, sleep(wait)).await.map_err(ModelError::Suspended)?;
-            retries += 1;
+            tracing::info!(
+                provider = model.provider,
+                ?wait,
+                "a model call failed, and will be tried again: {reason}"
+            );
+            self.wait(model, attempt.since, sleep(wait)).await?;
         }
     }
 
     /// Waits for something that a provider is the cause of, and lets the meter know if that takes any time.
-    async fn wait<T>(
+    pub(crate) async fn wait<T>(
         &self,
-        provider: &str,
+        model: &Model,
         since: Instant,
         event: impl Future<Output = T>,
     ) -> Result<T, Suspension> {
@@ -160,68 +206,30 @@ impl Models {
         if let Some(value) = event.as_mut().now_or_never() {
             return Ok(value);
         }
-        let waiting = Arc::new(Waiting { provider: provider.into(), since });
+        let waiting = Arc::new(Waiting { model: model.name(), since });
         self.meter.note(Arc::downgrade(&waiting));
         self.interrupt.run_until_cancelled(event).await.ok_or(Suspension::Drained)
     }
+}
 
-    async fn try_once(
-        &self,
-        endpoint: &Endpoint,
-        outgoing: &Outgoing<'_>,
-        time: Duration,
-        since: Instant,
-        tally: &mut Tally,
-    ) -> Result<(Answer, Verbatim), Setback> {
-        let (heading, request_bytes) = (outgoing.heading, outgoing.body.len() as u64);
-        let greatest = greatest_cost(outgoing);
-        self.meter.reserve(greatest).await?;
-
-        let provider = &heading.model.provider;
-        let slot = self.wait(provider, since, endpoint.window.enter()).await?;
-        let permit = match endpoint.provider.limits.are_set() {
-            true => {
-                self.wait(provider, since, self.meter.permit(provider, request_bytes / BYTES_PER_TOKEN))
-                    .await??
-            }
-            false => None,
-        };
-
-        let started = Instant::now();
-        let mut exchange = Exchange::new(heading.model.api, started + time);
-        let span = span::of_call(heading);
-        let ended = self
-            .interrupt
-            .run_until_cancelled(exchange.run(endpoint, outgoing).instrument(span.clone()))
-            .await;
-        let elapsed = started.elapsed();
-        span::end(span, &exchange, ended.as_ref());
-
-        let usage = exchange.assembler.usage();
-        if let Some((permit, usage)) = permit.zip(usage) {
-            permit(usage.prompt().saturating_add(usage.output));
-        }
-        match &ended {
-            Some(Ok(())) => slot.was_answered(),
-            Some(Err(Failure { kind: Kind::Throttled, .. })) => slot.was_refused(),
-            _ => drop(slot),
-        }
-
-        if exchange.is_chargeable {
-            self.meter.record(account(&exchange, heading, greatest)).await;
-        }
-        if exchange.is_whole && (usage.is_some() || matches!(ended, Some(Ok(())))) {
-            count(&exchange, heading, request_bytes, tally);
-        }
-
-        match ended {
-            None => Err(Setback::Over(ModelError::Suspended(Suspension::Drained))),
-            Some(Ok(())) if elapsed > time => Err(Setback::Over(ModelError::OutOfTime)),
-            Some(read) => {
-                let reply =
-                    read.and_then(|()| exchange.assembler.reply(outgoing.place)).map_err(Setback::Failed)?;
-                Ok((Answer { reply, elapsed }, exchange.verbatim))
-            }
-        }
+fn why_filtered(reply: &Reply) -> String {
+    let reason = reply.stop_reason.clone().unwrap_or_default();
+    match text::single_spaced(&reply.text) {
+        words if words.is_empty() => reason,
+        words => format!("{reason} ({})", text::shorten(&words, REFUSAL_BYTES)),
     }
+}
+
+/// A server that drops messages is set up wrongly, unless the conversation has outgrown the model itself.
+fn truncation(outgoing: &Outgoing<'_>, counted: u64) -> ModelError {
+    let model = &outgoing.heading.model;
+    let what = format!("the server dropped a part of the conversation, and counted only {counted} tokens");
+    if model.spec.context_window.is_some_and(|window| outgoing.size.likely >= window.into()) {
+        return ModelError::Overflow(what);
+    }
+    ModelError::Fault(Fault::lasting(format!(
+        "`{}`: {what}. Raise its context length, which for Ollama is OLLAMA_CONTEXT_LENGTH. If that is the model's \
+         own limit, set `context_window` in its [models] table",
+        model.name()
+    )))
 }

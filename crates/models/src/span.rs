@@ -15,6 +15,7 @@ pub(crate) fn of_call(Heading { role, model, .. }: &Heading) -> Span {
         gen_ai.provider.name = model.provider,
         gen_ai.request.model = model.id,
         gen_ai.response.model = Empty,
+        gen_ai.response.finish_reasons = Empty,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
         gen_ai.usage.cache_creation.input_tokens = Empty,
@@ -30,8 +31,9 @@ pub(crate) fn end(span: Span, exchange: &Exchange, ended: Option<&Result<(), Fai
         return;
     }
     span.record("gen_ai.response.model", exchange.assembler.model());
+    span.record("gen_ai.response.finish_reasons", exchange.assembler.stop_reason());
 
-    if let Some(usage) = exchange.assembler.usage() {
+    if let Some(usage) = exchange.usage() {
         // OTLP has no unsigned number, and would send one as text.
         let signed = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
         span.record("gen_ai.usage.input_tokens", signed(usage.prompt()));

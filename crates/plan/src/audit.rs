@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loopyard_audit::{PlanText, Project, Speaker};
 use loopyard_core::{Arm, Catalog, Digest, Method, Model, Refusal, Source, Task, Tree};
-use loopyard_loops::{AUDIT, AUDIT_VERSION};
+use loopyard_loops::AUDIT;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -100,7 +100,7 @@ pub(crate) fn add_to(
         }
         arm.options.extend([
             (Arm::AUDIT.into(), method.as_str().into()),
-            (AUDIT_VERSION.into(), AUDIT.version.into()),
+            (Arm::AUDIT_VERSION.into(), AUDIT.version.into()),
         ]);
         arm.prompts.extend(AUDIT.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())));
     }
@@ -110,7 +110,7 @@ pub(crate) fn add_to(
 /// Takes that audit out of an arm again.
 pub(crate) fn remove_from(arm: &mut Arm) {
     if arm.options.remove(Arm::AUDIT).is_some() {
-        arm.options.remove(AUDIT_VERSION);
+        arm.options.remove(Arm::AUDIT_VERSION);
         arm.models.remove(Arm::AUDITOR);
         arm.prompts.retain(|name, _| AUDIT.prompts.iter().all(|(own, _)| own != name));
     }

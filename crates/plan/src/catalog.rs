@@ -7,15 +7,15 @@ use std::{
 };
 
 use loopyard_core::{
-    Api, Catalog, JsonMap, Listing, Model, Money, Price, Provider, Rates, Refusal, Source, Tier, text,
-    units::{Dollars, Time},
+    Api, Catalog, Cloud, JsonMap, Listing, Model, ModelSpec, Provider, RateLimits, Refusal, Source, text,
+    units::Time,
 };
 
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
-use crate::litellm;
+use crate::{litellm, prices::PriceTable};
 
 /// The keys of a file that describe providers and models. It passes over any others.
 #[derive(Deserialize)]
@@ -45,6 +45,8 @@ pub(crate) struct ProviderTable {
     /// Its address, such as "http://127.0.0.1:8000/v1".
     #[schemars(with = "Option<String>")]
     base_url: Option<Spanned<String>>,
+    /// The cloud that it is, for Claude under that cloud's own credentials.
+    cloud: Option<Cloud>,
     /// The environment variable that holds its key.
     #[schemars(with = "Option<String>")]
     api_key_env: Option<Spanned<String>>,
@@ -88,36 +90,29 @@ pub(crate) struct ModelTable {
     /// The cap on a reply.
     max_output_tokens: Option<NonZeroU32>,
     price: Option<PriceTable>,
-}
-
-/// Dollars a million tokens.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct PriceTable {
-    input: Dollars,
-    output: Dollars,
-    cache_read: Option<Dollars>,
-    cache_write: Option<Dollars>,
-    /// Other rates, for a whole request with a longer prompt.
-    #[serde(default)]
-    tiers: Vec<TierTable>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct TierTable {
-    /// In prompt tokens.
-    above: u64,
-    input: Dollars,
-    output: Dollars,
-    cache_read: Option<Dollars>,
-    cache_write: Option<Dollars>,
+    /// The longest prompt that it takes, in tokens.
+    context_window: Option<NonZeroU32>,
+    /// The longest reply that it can give, in tokens.
+    output_limit: Option<NonZeroU32>,
+    /// For the whole fleet.
+    requests_per_minute: Option<NonZeroU32>,
+    /// For the whole fleet.
+    tokens_per_minute: Option<NonZeroU64>,
+    /// For the whole fleet.
+    concurrent_calls: Option<NonZeroU32>,
+    /// Whether it reasons when a request does not say.
+    reasons_by_default: Option<bool>,
+    /// The day on which its provider retires it, such as "2026-09-10".
+    retired: Option<String>,
+    /// The model that takes its place.
+    successor: Option<String>,
 }
 
 /// The providers and prices that need no setting up.
 pub fn builtin_catalog() -> Catalog {
     let mut catalog = Catalog::default();
-    Source::new(Path::new("builtin.toml"), Ok(include_bytes!("builtin.toml").to_vec()))
+    let text = concat!(include_str!("builtin.toml"), include_str!("models.toml"));
+    Source::new(Path::new("builtin.toml"), Ok(text.into()))
         .and_then(|source| amend(&mut catalog, &source))
         .expect("the embedded file is valid");
     catalog
@@ -143,6 +138,12 @@ pub fn catalog_of_sweep(path: &Path, mut catalog: Catalog) -> Result<Catalog, Re
 pub(crate) fn refuse_operators_keys(source: &Source) -> Result<(), Refusal> {
     let file: CatalogFile = source.parse()?;
     let priced = file.models.iter().filter(|(_, table)| table.price.is_some()).map(|(name, _)| name);
+    if let Some((name, _)) =
+        file.models.iter().find(|(_, table)| table.has_limits() || table.output_limit.is_some())
+    {
+        let refusal = source.refuse(name.span(), "on a server, a model's limits belong to its operator");
+        return Err(refusal.help("Move them to the file that `loopyard serve --providers` reads."));
+    }
 
     match file.providers.keys().chain(&file.prices).chain(priced).next() {
         Some(key) => Err(source
@@ -206,7 +207,8 @@ impl ProviderTable {
             std::path::absolute(&joined).unwrap_or(joined).display().to_string()
         };
 
-        provider.api = self.api.unwrap_or(provider.api);
+        provider.cloud = self.cloud.or(provider.cloud);
+        provider.api = self.api.or(provider.cloud.map(|_| Api::Messages)).unwrap_or(provider.api);
         provider.api_key_env = self.api_key_env.clone().map(Spanned::into_inner).or(provider.api_key_env);
         provider.api_key_file = self.api_key_file.as_ref().map(beside_file).or(provider.api_key_file);
         provider.api_key_header = self.api_key_header.clone().or(provider.api_key_header);
@@ -218,17 +220,24 @@ impl ProviderTable {
         provider.idle_timeout = self.idle_timeout.map_or(provider.idle_timeout, |time| time.0);
         provider.retries = self.retries.unwrap_or(provider.retries);
 
-        let limits = &mut provider.limits;
-        limits.requests_per_minute =
-            self.requests_per_minute.map(NonZeroU32::get).or(limits.requests_per_minute);
-        limits.tokens_per_minute = self.tokens_per_minute.map(NonZeroU64::get).or(limits.tokens_per_minute);
-        limits.concurrent_calls = self.concurrent_calls.map(NonZeroU32::get).or(limits.concurrent_calls);
+        amend_limits(
+            &mut provider.limits,
+            self.requests_per_minute,
+            self.tokens_per_minute,
+            self.concurrent_calls,
+        );
         Ok(provider)
     }
 
     fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
         if name.get_ref().contains('/') {
             return Err(source.refuse(name.span(), "a provider's name cannot hold a `/`").help("Rename it."));
+        }
+
+        if self.cloud.is_some() && self.api.is_some_and(|api| api != Api::Messages) {
+            let refusal =
+                source.refuse(name.span(), "`cloud` is only for Claude, whose `api` is \"anthropic\"");
+            return Err(refusal.help("Take out one of the two."));
         }
 
         let is_web = |address: &str| {
@@ -252,10 +261,16 @@ impl ProviderTable {
 }
 
 impl ModelTable {
+    fn has_limits(&self) -> bool {
+        self.requests_per_minute.is_some()
+            || self.tokens_per_minute.is_some()
+            || self.concurrent_calls.is_some()
+    }
+
     fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
-        if let Some(model) = self.model.as_ref().filter(|_| self.price.is_some()) {
-            let refusal = source.refuse(name.span(), "an alias has its model's price");
-            return Err(refusal.help(format!("Move `price` to [models.\"{}\"].", model.get_ref())));
+        if let Some(model) = self.model.as_ref().filter(|_| self.has_limits()) {
+            let refusal = source.refuse(name.span(), "an alias has its model's rate limits");
+            return Err(refusal.help(format!("Move them to [models.\"{}\"].", model.get_ref())));
         }
         Model::check_params(&self.params)
             .map_err(|error| source.refuse(name.span(), error).help("Take it out."))
@@ -266,36 +281,32 @@ impl ModelTable {
         listing.params.extend(self.params.clone());
         listing.max_output_tokens = self.max_output_tokens.map(NonZeroU32::get).or(listing.max_output_tokens);
         listing.price = self.price.as_ref().map(PriceTable::price).or(listing.price.take());
+
+        let [context_window, output_limit] =
+            [self.context_window, self.output_limit].map(|it| it.map(NonZeroU32::get));
+        listing.spec = ModelSpec { context_window, output_limit }.or(listing.spec);
+        amend_limits(
+            &mut listing.limits,
+            self.requests_per_minute,
+            self.tokens_per_minute,
+            self.concurrent_calls,
+        );
+        listing.reasons_by_default = self.reasons_by_default.or(listing.reasons_by_default);
+        listing.retired = self.retired.clone().or(listing.retired.take());
+        listing.successor = self.successor.clone().or(listing.successor.take());
     }
 }
 
-impl PriceTable {
-    fn price(&self) -> Price {
-        let tier = |tier: &TierTable| Tier {
-            above: tier.above,
-            rates: rates(tier.input, tier.output, tier.cache_read, tier.cache_write),
-        };
-        Price {
-            rates: rates(self.input, self.output, self.cache_read, self.cache_write),
-            tiers: self.tiers.iter().map(tier).collect(),
-        }
-    }
-}
-
-/// Cached tokens with no price of their own are charged as any others.
-fn rates(
-    input: Dollars,
-    output: Dollars,
-    cache_read: Option<Dollars>,
-    cache_write: Option<Dollars>,
-) -> Rates {
-    let each = |per_million: Dollars| Money(per_million.0.0.div_ceil(1_000_000));
-    Rates {
-        input: each(input),
-        output: each(output),
-        cache_read: each(cache_read.unwrap_or(input)),
-        cache_write: each(cache_write.unwrap_or(input)),
-    }
+/// Lays the limits that a table sets over earlier ones.
+fn amend_limits(
+    limits: &mut RateLimits,
+    requests: Option<NonZeroU32>,
+    tokens: Option<NonZeroU64>,
+    calls: Option<NonZeroU32>,
+) {
+    limits.requests_per_minute = requests.map(NonZeroU32::get).or(limits.requests_per_minute);
+    limits.tokens_per_minute = tokens.map(NonZeroU64::get).or(limits.tokens_per_minute);
+    limits.concurrent_calls = calls.map(NonZeroU32::get).or(limits.concurrent_calls);
 }
 
 /// The known model whose name is nearest to one that has no price, as a hint.

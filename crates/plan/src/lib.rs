@@ -11,6 +11,7 @@ mod fork;
 mod litellm;
 mod names;
 mod predictions;
+mod prices;
 mod programs;
 mod questions;
 mod reader;

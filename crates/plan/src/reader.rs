@@ -222,7 +222,8 @@ impl Reader<'_> {
         draft.span.clone().map_or(Refusal::new(&message), |span| self.source.refuse(span, &message))
     }
 
-    /// Refuses a model with no price where spending is limited, and elsewhere notes it. It notes a doubtful price too.
+    /// Refuses a model with no price where spending is limited, and elsewhere notes it. It notes a doubtful price
+    /// and a retired model too.
     pub(crate) fn check_prices(&self, drafts: &[Draft], controls: &Controls) -> Result<Vec<String>, Refusal> {
         let mut notes = BTreeMap::new();
         for (draft, model) in
@@ -247,7 +248,24 @@ impl Reader<'_> {
             };
             notes.insert(name, note);
         }
-        Ok(notes.into_values().collect())
+        Ok(notes.into_values().chain(self.retirements(drafts)).collect())
+    }
+
+    fn retirements(&self, drafts: &[Draft]) -> BTreeSet<String> {
+        let note = |name: String| {
+            let listing = self.catalog.models.get(&name)?;
+            let day = listing.retired.as_ref()?;
+            let next =
+                listing.successor.as_ref().map(|it| format!(" Its successor is `{it}`.")).unwrap_or_default();
+            Some(format!(
+                "`{name}` is retired as of {day}, after which its name may serve another model, or none.{next}"
+            ))
+        };
+        drafts
+            .iter()
+            .flat_map(|draft| draft.arm.models.values())
+            .filter_map(|model| note(model.name()))
+            .collect()
     }
 
     fn how_to_price(&self, name: &str) -> String {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use loopyard_core::{Mishaps, Money, Role, Stop};
 use loopyard_stats::{
-    Cluster, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval, ratio_interval,
+    Cluster, Interval, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval,
+    ratio_interval,
 };
 use serde::{Deserialize, Serialize};
 
@@ -243,7 +244,13 @@ fn cost_per(group: &Group, count: fn(&TaskScore) -> u32) -> Option<Figure> {
 fn mean_reward(group: &Group) -> Option<Figure> {
     let mut means: Vec<_> = group.rewards.values().map(|(sum, count)| sum / f64::from(*count)).collect();
     means.sort_by(f64::total_cmp);
-    Some(Figure::new(mean(&means)?, mean_interval(&means)))
+
+    // Rewards that lie from 0 to 1 are taken to be of that range.
+    let floor = if *means.first()? >= 0.0 { 0.0 } else { f64::MIN };
+    let ceiling = if floor == 0.0 && *means.last()? <= 1.0 { 1.0 } else { f64::MAX };
+    let interval =
+        mean_interval(&means).map(|it| Interval { low: it.low.max(floor), high: it.high.min(ceiling) });
+    Some(Figure::new(mean(&means)?, interval))
 }
 
 fn invalid_rate(group: &Group) -> Option<Figure> {

@@ -15,6 +15,8 @@ pub struct Baseline {
     arms: HashSet<(String, String)>,
     tasks: HashSet<(String, String)>,
     versions: HashMap<(String, String), Option<String>>,
+    /// The trials that did the work so far, each with an arm that has its result. Reused work is no new evidence.
+    works: HashSet<(String, String)>,
 }
 
 impl Baseline {
@@ -26,6 +28,7 @@ impl Baseline {
             arms: HashSet::new(),
             tasks: HashSet::new(),
             versions: HashMap::new(),
+            works: HashSet::new(),
         }
     }
 
@@ -48,7 +51,10 @@ impl Baseline {
             } else if *self.versions.entry(task).or_insert_with(|| row.task_hash.clone()) != row.task_hash {
                 continue;
             }
-            self.ledger.add(row, "");
+            let work = row.reused_from.clone().or(row.trial.clone());
+            if work.is_none_or(|work| self.works.insert((work, row.arm.clone()))) {
+                self.ledger.add(row, "");
+            }
         }
         self.has_latest = true;
     }

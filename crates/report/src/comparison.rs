@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_stats::{MOST_UNGRADED, Paired, change_in_rate, fewest_wins, holm, mean, paired, sign_flip};
+use loopyard_stats::{
+    Cluster, MOST_UNGRADED, Paired, change_in_rate, change_on_these_tasks, holm, mean, paired, sign_flip,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Difference, LEVEL, Ledger,
+    Difference, LEVEL, Ledger, TIE,
     group::{Group, TaskScore},
 };
 
@@ -16,6 +18,10 @@ const COST_LEVEL: f64 = 0.02;
 
 /// A smaller rise in cost is not worth a word, however sure it is.
 const LEAST_COST_RISE: f64 = 0.1;
+
+/// A fall in a rate by the first is told of, shown or not. With one by the second, a night has not simply passed.
+const NOTABLE_FALL: f64 = 0.02;
+const LARGE_FALL: f64 = 0.1;
 
 /// Two sets of results, side by side.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,7 +36,7 @@ pub struct Comparison {
     pub unmatched: Vec<String>,
     /// What keeps it from being a pass, though it may show no fall, in sentences.
     pub doubts: Vec<String>,
-    /// Whether some doubt is of results that are missing, and not only of how few tasks there are.
+    /// Whether some doubt is of results that are missing, and not only of how few trials there are.
     #[serde(default)]
     pub is_incomplete: bool,
 }
@@ -56,11 +62,17 @@ pub struct Movement {
     pub low: f64,
     /// The upper end.
     pub high: f64,
-    /// The chance of so large a difference if nothing had changed.
+    /// The chance of so large a difference if nothing had changed on tasks like these.
     pub p: f64,
     /// The same, corrected for all the arms.
     pub p_adjusted: f64,
-    /// Whether its rate is shown to have fallen.
+    /// The chance of so large a difference if nothing had changed on these very tasks, where repeats are evidence.
+    #[serde(default)]
+    pub p_these_tasks: f64,
+    /// The same, corrected for all the arms.
+    #[serde(default)]
+    pub p_these_tasks_adjusted: f64,
+    /// Whether its rate is shown to have fallen on these tasks.
     pub is_regression: bool,
     /// The change in a trial's cost at list price.
     pub cost_usd: Option<Difference>,
@@ -90,6 +102,11 @@ impl Comparison {
     /// Whether some arm's rate is shown to have fallen, or its cost to have risen.
     pub fn has_regression(&self) -> bool {
         self.arms.iter().any(|arm| arm.is_regression || arm.is_costlier)
+    }
+
+    /// Whether some arm's rate fell by ten points or more, whether or not that is shown to be more than chance.
+    pub fn has_large_fall(&self) -> bool {
+        self.arms.iter().any(|arm| arm.difference < TIE - LARGE_FALL)
     }
 }
 
@@ -122,10 +139,10 @@ impl Ledger {
             let found = new.map(|new| Movement::of(&closed.tasks, old, new));
             let doubt = doubt(old, new.zip(found.as_ref().and_then(Option::as_ref)));
             let is_blind = |it: &Movement| {
-                (it.tasks as u64) < fewest_wins(LEVEL / sides.0.len() as f64) && it.difference < 0.0
+                it.difference < 0.0 && new.is_some_and(|new| is_too_small(old, new, sides.0.len()))
             };
             if doubt.is_none() && found.iter().flatten().any(is_blind) {
-                too_small.push(gap("fell, on too few tasks for any fall to be shown."));
+                too_small.push(gap("fell, on too few trials for any fall to be shown."));
             }
             doubts.extend(doubt.map(|why| format!("{} in {} {why}.", new.unwrap_or(old).arm, old.setting)));
             match found {
@@ -138,8 +155,10 @@ impl Ledger {
         unmatched.extend(new.map(|new| format!("{} in {} is only in {after}", new.arm, new.setting)));
 
         let corrected = holm(&arms.iter().map(|arm| arm.p).collect::<Vec<_>>());
+        arms.iter_mut().zip(corrected).for_each(|(arm, p)| arm.p_adjusted = p);
+        let corrected = holm(&arms.iter().map(|arm| arm.p_these_tasks).collect::<Vec<_>>());
         for (arm, p) in arms.iter_mut().zip(corrected) {
-            (arm.p_adjusted, arm.is_regression) = (p, p < LEVEL && arm.difference < 0.0);
+            (arm.p_these_tasks_adjusted, arm.is_regression) = (p, p < LEVEL && arm.difference < 0.0);
         }
         let corrected = holm(&arms.iter().filter_map(|arm| arm.cost_p_adjusted).collect::<Vec<_>>());
         for (arm, p) in arms.iter_mut().filter(|arm| arm.cost_p_adjusted.is_some()).zip(corrected) {
@@ -155,6 +174,14 @@ impl Ledger {
             doubts: [doubts, too_small].concat(),
         }
     }
+}
+
+/// Whether not even a fall from every trial to none would be shown, among so many arms.
+fn is_too_small(old: &Group, new: &Group, arms: usize) -> bool {
+    let collapse = |[a, b]: [&TaskScore; 2]| {
+        [Cluster { successes: a.graded.trials, ..a.graded }, Cluster { successes: 0, ..b.graded }]
+    };
+    change_on_these_tasks(&old.shared_with(new).map(collapse).collect::<Vec<_>>()) >= LEVEL / arms as f64
 }
 
 /// Why an arm may have fallen unseen, as the rest of a sentence about it.
@@ -173,6 +200,15 @@ fn doubt(old: &Group, compared: Option<(&Group, &Movement)>) -> Option<String> {
 }
 
 impl Movement {
+    /// Whether its rate is shown to have changed on these tasks.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.p_these_tasks_adjusted < LEVEL
+    }
+
+    pub(crate) fn has_notable_fall(&self) -> bool {
+        self.difference < TIE - NOTABLE_FALL
+    }
+
     fn of(ids: &[String], old: &Group, new: &Group) -> Option<Self> {
         let has_changed = |[a, b]: &[&TaskScore; 2]| a.version.zip(b.version).is_some_and(|(a, b)| a != b);
         let (changed, same): (Vec<_>, Vec<_>) = old.shared_with(new).partition(has_changed);
@@ -180,7 +216,8 @@ impl Movement {
         let rates = |side: usize| same.iter().map(|both| both[side].graded.rate()).collect::<Vec<_>>();
         let differences: Vec<_> = same.iter().map(|[a, b]| b.graded.rate() - a.graded.rate()).collect();
         let Paired { difference, interval, .. } = paired(&differences)?;
-        let p = change_in_rate(&same.iter().map(|both| both.map(|it| it.graded)).collect::<Vec<_>>());
+        let trials: Vec<_> = same.iter().map(|both| both.map(|it| it.graded)).collect();
+        let (p, p_these_tasks) = (change_in_rate(&trials), change_on_these_tasks(&trials));
         let (cost_ratio, cost_p_adjusted) = change_in_cost(&same).unzip();
         let costs =
             same.iter().map(|[a, b]| Some(b.mean_cost()? - a.mean_cost()?)).collect::<Option<Vec<_>>>();
@@ -205,6 +242,8 @@ impl Movement {
             high: interval.high,
             p,
             p_adjusted: p,
+            p_these_tasks,
+            p_these_tasks_adjusted: p_these_tasks,
             is_regression: false,
             cost_usd: costs.and_then(|costs| Difference::of(&costs)),
             cost_ratio,

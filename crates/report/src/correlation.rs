@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::{Invalid, Metric, Money, Query, Row, Setting};
+use loopyard_core::{Invalid, Metric, Money, Query, Row, Setting, text};
 use loopyard_stats::{FEWEST_TASKS, bootstrap, kendall, mean, reversed, spearman};
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +54,7 @@ pub struct Correlation {
     pub reversed_pairs_high: Option<f64>,
     /// The first of those pairs, each with the arm that is ahead on the first side first.
     pub reversed: Vec<[String; 2]>,
-    /// How many of the arms call no model.
+    /// How many of the arms call no model. Those count only if there is no other.
     pub baselines: usize,
     /// The figure that each side goes by.
     pub metrics: [Metric; 2],
@@ -62,6 +62,9 @@ pub struct Correlation {
     pub positions: Vec<Position>,
     /// The mean, over the arms that cost anything, of 1 − a's cost a trial / b's, if they are paired.
     pub cost_saving: Option<f64>,
+    /// What has a verdict and is left out, since it lacks a figure, in sentences.
+    #[serde(default)]
+    pub left_out: Vec<String>,
 }
 
 /// One arm's figure on each side.
@@ -172,6 +175,12 @@ impl Correlation {
         arms: &[[&Group; 2]],
         metrics: [Metric; 2],
     ) -> Self {
+        // A baseline does the same everywhere, so beside models it would only lift the agreement.
+        let is_baseline = |[group, _]: &[&Group; 2]| group.calls_model == Some(false);
+        let has_models = !arms.iter().all(is_baseline);
+        let arms: Vec<_> = arms.iter().filter(|arm| !(has_models && is_baseline(arm))).copied().collect();
+        let left_out = left_out(closed, &arms, metrics);
+
         let mut sides_of = vec![[false; 2]; closed.tasks.len()];
         for (side, group) in arms.iter().flat_map(|sides| sides.iter().enumerate()) {
             group.tasks.iter().for_each(|score| sides_of[score.task as usize][side] = true);
@@ -216,7 +225,7 @@ impl Correlation {
             reversed_pairs_low: of_reversed.0,
             reversed_pairs_high: of_reversed.1,
             reversed: reversed(&figures).take(NAMED_PAIRS).map(|(a, b)| [name(a), name(b)]).collect(),
-            baselines: arms.iter().filter(|[group, _]| group.calls_model == Some(false)).count(),
+            baselines: arms.iter().filter(|arm| is_baseline(arm)).count(),
             metrics,
             positions: figures
                 .iter()
@@ -224,8 +233,26 @@ impl Correlation {
                 .map(|(index, &(a, b))| Position { arm: name(index), a, b })
                 .collect(),
             cost_saving: saving(&arms).filter(|_| paired),
+            left_out,
         }
     }
+}
+
+fn left_out(closed: &Closed, arms: &[[&Group; 2]], metrics: [Metric; 2]) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for (group, metric) in arms.iter().flat_map(|sides| sides.iter().zip(metrics)) {
+        let graded = group.graded().count();
+        let lacking = graded.saturating_sub(figures(closed, group, metric).len());
+        let sentence = format!(
+            "{} has no {metric} for {lacking} of its {}, which are left out.",
+            group.arm,
+            text::count(graded, "task")
+        );
+        if lacking > 0 && !sentences.contains(&sentence) {
+            sentences.push(sentence);
+        }
+    }
+    sentences
 }
 
 fn figures(closed: &Closed, group: &Group, metric: Metric) -> Figures {

@@ -37,8 +37,8 @@ pub(crate) struct Group {
     /// The graded trials that evolved or were audited, whose figures need their whole rows.
     pub(crate) detailed: Vec<Row>,
 
-    /// For each task that gives rewards, by its first number: their sum over its graded trials, and how many those are.
-    pub(crate) rewards: BTreeMap<u32, (f64, u32)>,
+    /// For each task that gives rewards, by its first number and version: their sum over its graded trials, and how many those are.
+    pub(crate) rewards: BTreeMap<(u32, Option<NonZeroU32>), (f64, u32)>,
     pub(crate) stops: BTreeMap<Stop, u64>,
     pub(crate) failures: BTreeMap<String, u64>,
     pub(crate) exceptions: BTreeMap<String, u64>,
@@ -67,13 +67,16 @@ pub(crate) struct TaskScore {
     pub(crate) millis: Option<u64>,
 }
 
+/// A short hash that differs between two versions of a row's task.
+pub(crate) fn version_of(row: &Row) -> Option<NonZeroU32> {
+    let mut hasher = DefaultHasher::new();
+    row.task_hash.as_ref()?.hash(&mut hasher);
+    NonZeroU32::new(hasher.finish() as u32)
+}
+
 impl TaskScore {
     fn of(task: u32, row: &Row) -> Self {
-        let version = row.task_hash.as_ref().and_then(|hash| {
-            let mut hasher = DefaultHasher::new();
-            hash.hash(&mut hasher);
-            NonZeroU32::new(hasher.finish() as u32)
-        });
+        let version = version_of(row);
         let nothing = Cluster::default();
         match row.success {
             None => Self {
@@ -155,7 +158,7 @@ impl Group {
             Behaviour::add(&mut self.behaviour, conduct);
         }
         if let Some(reward) = row.reward.filter(|_| row.success.is_some()) {
-            let (sum, count) = self.rewards.entry(task).or_default();
+            let (sum, count) = self.rewards.entry((task, version_of(&row))).or_default();
             (*sum, *count) = (*sum + reward, *count + 1);
         }
         if row.success.is_some() {

@@ -3,11 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     hash::BuildHasher,
+    num::NonZeroU32,
 };
 
 use loopyard_core::{Dimension, Filter, Query, Row, TrialId, text};
 
-use crate::group::{Group, is_audit, setting_order};
+use crate::group::{Group, is_audit, setting_order, version_of};
 
 /// The value of a trial that lacks what it is grouped by.
 const NONE: &str = "(none)";
@@ -186,13 +187,13 @@ impl Ledger {
     }
 
     pub(crate) fn close(self) -> Closed {
-        let Self { queries, mut groups, tasks, shortcuts, unmet, doubles, undecided, .. } = self;
+        let Self { queries, mut groups, mut tasks, shortcuts, unmet, doubles, undecided, .. } = self;
+        let changed = split_versions(&mut groups, &mut tasks);
         let mut tasks: Vec<_> = tasks.into_iter().collect();
         tasks.sort_unstable();
 
         let mut numbers = vec![0; tasks.len()];
         (0..).zip(&tasks).for_each(|(place, (_, first))| numbers[*first as usize] = place);
-        let changed = tasks_of_several_versions(&groups, tasks.len());
         groups.iter_mut().for_each(|group| group.close(&numbers));
         groups.sort_by(|a, b| {
             (a.side, setting_order(&a.setting), &a.arm).cmp(&(b.side, setting_order(&b.setting), &b.arm))
@@ -215,7 +216,7 @@ impl Ledger {
             }),
             (changed > 0).then(|| {
                 format!(
-                    "These results pool several versions of {}. `loopyard compare` keeps versions apart.",
+                    "These results have several versions of {}. Each version counts as a task of its own.",
                     text::count(changed, "task")
                 )
             }),
@@ -225,8 +226,31 @@ impl Ledger {
     }
 }
 
-/// How many of so many tasks have two versions within one side and setting.
-fn tasks_of_several_versions(groups: &[Group], tasks: usize) -> usize {
+/// Makes each version of a task that has several a task of its own, `ID@HASH`, and tells how many tasks had several.
+fn split_versions(groups: &mut [Group], numbers: &mut HashMap<String, u32>) -> usize {
+    let changed = tasks_of_several_versions(groups, numbers.len());
+    let ids: HashMap<_, _> = numbers
+        .iter()
+        .filter(|(_, number)| changed.contains(*number))
+        .map(|(id, number)| (*number, id.clone()))
+        .collect();
+    let name = |task: u32, version: Option<NonZeroU32>| Some(format!("{}@{:08x}", ids.get(&task)?, version?));
+
+    for group in groups.iter_mut().filter(|_| !ids.is_empty()) {
+        for row in &mut group.detailed {
+            row.task = name(numbers[&row.task], version_of(row)).unwrap_or_else(|| row.task.clone());
+        }
+        for score in &mut group.tasks {
+            let next = numbers.len() as u32;
+            score.task = name(score.task, score.version)
+                .map_or(score.task, |name| *numbers.entry(name).or_insert(next));
+        }
+    }
+    ids.len()
+}
+
+/// Those of so many tasks that have two versions within one side and setting.
+fn tasks_of_several_versions(groups: &[Group], tasks: usize) -> HashSet<u32> {
     let (mut versions, mut changed) = (HashMap::new(), HashSet::new());
     for group in groups {
         let first = versions.entry((group.side, &group.setting)).or_insert_with(|| vec![None; tasks]);
@@ -236,7 +260,7 @@ fn tasks_of_several_versions(groups: &[Group], tasks: usize) -> usize {
             }
         }
     }
-    changed.len()
+    changed
 }
 
 /// Gives a row its group's name in place of its arm's, and returns what that name is made of.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use loopyard_core::Metric;
-use loopyard_stats::{Paired, holm, paired};
+use loopyard_stats::{Paired, change_on_these_tasks, holm, paired};
 use serde::{Deserialize, Serialize};
 
 use crate::{ArmSummary, LEVEL, TIE, group::Group, upkeep::Runs};
@@ -28,23 +28,43 @@ pub struct Pair {
     pub low: f64,
     /// The upper end.
     pub high: f64,
-    /// The chance of so large a difference between arms that are alike.
+    /// The chance of so large a difference between arms that are alike on tasks like these.
     pub p: f64,
     /// The same, corrected for all the report's pairs.
     pub p_adjusted: f64,
+    /// The chance of so large a difference in rate between arms that are alike on these very tasks.
+    #[serde(default)]
+    pub p_these_tasks: Option<f64>,
+    /// The same, corrected for all the report's pairs.
+    #[serde(default)]
+    pub p_these_tasks_adjusted: Option<f64>,
     /// The standard deviation of one task's difference.
     pub spread: f64,
 }
 
 impl Pair {
-    /// Whether the two are shown to differ.
+    /// Whether the two are shown to differ on tasks like these.
     pub fn differs(&self) -> bool {
         self.p_adjusted < LEVEL
     }
 
+    /// Whether they are shown to differ on these very tasks, where repeats are evidence.
+    pub fn differs_on_these_tasks(&self) -> bool {
+        self.p_these_tasks_adjusted.is_some_and(|p| p < LEVEL)
+    }
+
+    /// The better arm and the worse.
+    pub(crate) fn winner_and_loser(&self) -> [&str; 2] {
+        if self.difference > 0.0 { [&self.a, &self.b] } else { [&self.b, &self.a] }
+    }
+
     pub(crate) fn of_rates(groups: &[&Group]) -> Vec<Self> {
         Self::all(groups, |a, b| {
-            groups[a].shared_with(groups[b]).map(|[a, b]| a.graded.rate() - b.graded.rate()).collect()
+            let trials: Vec<_> =
+                groups[a].shared_with(groups[b]).map(|both| both.map(|it| it.graded)).collect();
+            let has_repeats = trials.iter().flatten().any(|side| side.trials > 1);
+            let differences = trials.iter().map(|[a, b]| a.rate() - b.rate()).collect();
+            (differences, Evidence::Trials(has_repeats.then(|| change_on_these_tasks(&trials))))
         })
     }
 
@@ -53,12 +73,13 @@ impl Pair {
             groups.iter().map(|group| Runs::of(group).by_task(|run| run.evoscore(gamma)).unwrap_or_default());
         let scores: Vec<_> = scores.collect();
         Self::all(groups, |a, b| {
-            scores[a].iter().filter_map(|(task, score)| Some(score - scores[b].get(task)?)).collect()
+            let differences = scores[a].iter().filter_map(|(task, score)| Some(score - scores[b].get(task)?));
+            (differences.collect(), Evidence::Tasks)
         })
     }
 
     /// Each two groups of a setting, from their differences by their indices. The groups are in order of setting.
-    fn all(groups: &[&Group], differences: impl Fn(usize, usize) -> Vec<f64>) -> Vec<Self> {
+    fn all(groups: &[&Group], differences: impl Fn(usize, usize) -> (Vec<f64>, Evidence)) -> Vec<Self> {
         let tested: Vec<_> = (0..groups.len())
             .filter(|index| !groups[*index].is_audit && !groups[*index].stopped_early())
             .collect();
@@ -70,7 +91,7 @@ impl Pair {
         });
 
         let pair = |(a, b): (usize, usize)| {
-            let differences = differences(a, b);
+            let (differences, evidence) = differences(a, b);
             let Paired { difference, interval, p, spread } = paired(&differences)?;
             let (setting, a, b) = (groups[a].setting.clone(), groups[a].arm.clone(), groups[b].arm.clone());
             Some(Self {
@@ -83,6 +104,11 @@ impl Pair {
                 high: interval.high,
                 p,
                 p_adjusted: p,
+                p_these_tasks: match evidence {
+                    Evidence::Trials(own) => own.or(Some(p)),
+                    Evidence::Tasks => None,
+                },
+                p_these_tasks_adjusted: None,
                 spread,
             })
         };
@@ -90,8 +116,18 @@ impl Pair {
 
         let corrected = holm(&pairs.iter().map(|pair| pair.p).collect::<Vec<_>>());
         pairs.iter_mut().zip(corrected).for_each(|(pair, p)| pair.p_adjusted = p);
+        let corrected = holm(&pairs.iter().filter_map(|pair| pair.p_these_tasks).collect::<Vec<_>>());
+        pairs.iter_mut().zip(corrected).for_each(|(pair, p)| pair.p_these_tasks_adjusted = Some(p));
         pairs
     }
+}
+
+/// What a figure lets two arms be compared by.
+enum Evidence {
+    /// One value a task.
+    Tasks,
+    /// Each trial too, with the p-value that they give if there are repeats. With none, the two tests are one.
+    Trials(Option<f64>),
 }
 
 /// Ranks one setting's arms, and tells by what. Beside an arm that calls a model, a baseline has no rank.
@@ -117,10 +153,10 @@ pub(crate) fn rank(arms: &mut [ArmSummary], of_rates: &[Pair], of_evoscores: &[P
         .iter()
         .filter(|it| it.setting == arms[0].setting && it.differs())
     {
-        let loser_and_winner = if pair.difference > 0.0 { [&pair.b, &pair.a] } else { [&pair.a, &pair.b] };
-        if loser_and_winner.iter().all(|arm| shown.contains_key(*arm)) {
-            for (index, arm) in loser_and_winner.into_iter().enumerate() {
-                shown.entry(arm.clone()).or_default()[index] += 1;
+        let [winner, loser] = pair.winner_and_loser();
+        if [loser, winner].iter().all(|arm| shown.contains_key(*arm)) {
+            for (index, arm) in [loser, winner].into_iter().enumerate() {
+                shown.entry(arm.into()).or_default()[index] += 1;
             }
         }
     }

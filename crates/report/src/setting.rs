@@ -94,7 +94,7 @@ impl SettingSummary {
             let unmet = stopped.tasks.iter().filter(|score| score.graded.trials == 0);
             unmet.for_each(|score| all[score.task as usize] = Cluster::default());
         }
-        contenders.retain(|group| !group.stopped_early());
+        contenders.retain(|group| !group.stopped_early() && group.graded().next().is_some());
         let tasks_where = |condition: fn(&Cluster) -> bool| {
             ids.iter()
                 .zip(&all)

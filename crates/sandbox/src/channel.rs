@@ -2,10 +2,8 @@
 
 use std::{io, pin::Pin, time::Duration};
 
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    time::timeout,
-};
+use loopyard_time::timeout;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::supervisor::{
     frames::{self, Decoder, MAX_FRAME_BYTES},
@@ -55,7 +53,7 @@ impl Channel {
         let greeting = async {
             loop {
                 self.send(Request::Hello).await?;
-                if let Ok(answer) = timeout(GREETING_INTERVAL, self.next()).await {
+                if let Some(answer) = timeout(GREETING_INTERVAL, self.next()).await {
                     return answer;
                 }
             }
@@ -87,6 +85,6 @@ impl Channel {
 }
 
 async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, format!("it was silent for {patience:?}"));
-    timeout(patience, work).await.map_err(silent)?
+    let silent = || io::Error::new(io::ErrorKind::TimedOut, format!("it was silent for {patience:?}"));
+    timeout(patience, work).await.ok_or_else(silent)?
 }

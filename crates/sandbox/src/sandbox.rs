@@ -204,7 +204,7 @@ impl Sandbox {
         const PHASE: &str = "running a command";
 
         self.has_run = true;
-        match self.ask_patiently(PHASE, Request::Run(self.message(&command))).await? {
+        match self.ask_patiently(PHASE, Request::Run(self.message(&command)), std::future::pending()).await? {
             Response::Ran { exit, head, dropped, tail } => Ok(Ok(output(exit, head, dropped, &tail))),
             other => refusal_to_start(PHASE, other).map(Err),
         }
@@ -229,19 +229,23 @@ impl Sandbox {
         millis(self.channel.patience / HEARTBEATS_PER_PATIENCE)
     }
 
-    /// Makes a request that waits for a command, which is killed if the sandbox is interrupted.
+    /// Makes a request that waits for a command, which is killed if the sandbox is interrupted. `wake` ends only the wait.
     async fn ask_patiently(
         &mut self,
         phase: &'static str,
         request: Request,
+        wake: impl Future<Output = ()>,
     ) -> Result<Response, SandboxError> {
         self.wreck.clone().map_or(Ok(()), Err)?;
         let exchange = async {
             self.channel.send(request).await?;
-            if let Some(response) = self.interrupt.run_until_cancelled(self.channel.receive()).await {
-                return response;
-            }
-            self.channel.send(Request::Interrupt).await?;
+            let ending = tokio::select! {
+                biased;
+                () = self.interrupt.cancelled() => Request::Interrupt,
+                response = self.channel.receive() => return response,
+                () = wake => Request::Wake,
+            };
+            self.channel.send(ending).await?;
             self.channel.receive().await
         };
         match exchange.await {

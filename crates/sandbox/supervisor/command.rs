@@ -16,17 +16,17 @@ use std::{
     },
     path::Path,
     process::{Command, ExitStatus, Stdio},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use crate::{
-    frames::garbled,
     link::Link,
     messages::{Exit, Request, Response, Run},
     output::Output,
     processes, sys,
     tunnel::Tunnel,
     user::Account,
+    watch::Watch,
 };
 
 /// A pipe's usual capacity.
@@ -123,7 +123,7 @@ impl Commands {
         ))
     }
 
-    /// Waits until the launched command ends or the tunnel hears something. Out of time, that command is killed.
+    /// Waits until the launched command ends, the tunnel hears something or the worker calls. Out of time, that command is killed.
     pub fn follow(&mut self, mut watch: Watch, link: &mut Link) -> io::Result<Response> {
         loop {
             let Some(launched) = &self.launched else {
@@ -132,6 +132,9 @@ impl Commands {
             let exit = launched.exit.map_or_else(|| watch.cut_short(link), |exit| Ok(Some(exit)))?;
             if let Some((exit, launched)) = exit.and_then(|exit| Some((exit, self.launched.take()?))) {
                 return self.finish(launched, exit, processes::kill_descendants);
+            }
+            if watch.is_woken {
+                return Ok(Response::Done);
             }
             if let Some(heard) = self.tunnel.as_mut().and_then(Tunnel::hear) {
                 return Ok(heard);
@@ -231,40 +234,6 @@ impl Commands {
             self.lingering.pop_front();
         }
         Ok(())
-    }
-}
-
-/// A wait for a command: its deadline, and the heartbeats that keep the stream open meanwhile.
-pub struct Watch {
-    deadline: Instant,
-    interval: Duration,
-    heartbeat: Instant,
-}
-
-impl Watch {
-    pub fn new(timeout_millis: u64, heartbeat_millis: u64) -> Self {
-        let (now, interval) = (Instant::now(), Duration::from_millis(heartbeat_millis));
-        Self { deadline: now + Duration::from_millis(timeout_millis), interval, heartbeat: now + interval }
-    }
-
-    /// Why the wait must end, if it must.
-    fn cut_short(&mut self, link: &mut Link) -> io::Result<Option<Exit>> {
-        let now = Instant::now();
-        match link.request()? {
-            Some(Request::Interrupt) => return Ok(Some(Exit::Interrupted)),
-            Some(_) => return Err(garbled("a request came during a command")),
-            None if now >= self.deadline => return Ok(Some(Exit::TimedOut)),
-            None if now >= self.heartbeat => {
-                link.heartbeat()?;
-                self.heartbeat = now + self.interval;
-            }
-            None => {}
-        }
-        Ok(None)
-    }
-
-    fn pause(&self) -> Duration {
-        self.deadline.min(self.heartbeat).saturating_duration_since(Instant::now())
     }
 }
 

@@ -22,6 +22,7 @@ mod sys;
 mod tracker;
 mod tunnel;
 mod user;
+mod watch;
 
 use std::{
     env,
@@ -34,12 +35,13 @@ use std::{
     time::Duration,
 };
 
-use command::{Commands, Terms, Watch};
+use command::{Commands, Terms};
 use link::Link;
 use messages::{Request, Response};
 use tracker::Tracker;
 use tunnel::Tunnel;
 use user::Account;
+use watch::Watch;
 
 fn main() -> ExitCode {
     match serve() {
@@ -79,8 +81,8 @@ fn serve() -> io::Result<()> {
                 dial(&address, Duration::from_millis(timeout_millis))?
             }
             Request::Run(run) => commands.run(&run, &mut link)?,
-            // The command ended by itself while this was on its way.
-            Request::Interrupt => continue,
+            // The wait ended by itself while this was on its way.
+            Request::Interrupt | Request::Wake => continue,
             Request::Apply { root, entries } => {
                 answer(files::apply(path(&root), &entries), |()| Response::Done)
             }
@@ -119,8 +121,8 @@ fn serve() -> io::Result<()> {
             Request::Await { timeout_millis, heartbeat_millis } => {
                 commands.follow(Watch::new(timeout_millis, heartbeat_millis), &mut link)?
             }
-            Request::Answer { connection, bytes } => {
-                commands.tunnel.iter_mut().for_each(|tunnel| tunnel.answer(connection, &bytes));
+            Request::Answer { connection, bytes, is_last } => {
+                commands.tunnel.iter_mut().for_each(|tunnel| tunnel.answer(connection, &bytes, is_last));
                 Response::Done
             }
             Request::Abort => commands.abort()?,

@@ -58,7 +58,7 @@ macro_rules! tagged {
 }
 
 tagged! {
-    /// What a worker asks. Each but `Interrupt` gets one response.
+    /// What a worker asks. Each but `Interrupt` and `Wake` gets one response.
     Request {
         /// Runs a shell command.
         0 => Run(run: Run),
@@ -92,14 +92,16 @@ tagged! {
         14 => Launch(run: Run),
         /// Waits until that command ends, something comes through the tunnel, or the time is up.
         15 => Await { timeout_millis: u64, heartbeat_millis: u64 },
-        /// Writes to one of the tunnel's connections, and closes it.
-        16 => Answer { connection: u64, bytes: Vec<u8> },
+        /// Writes to one of the tunnel's connections, and closes it after the last part.
+        16 => Answer { connection: u64, bytes: Vec<u8>, is_last: bool },
         /// Ends the command that was launched, and all that it has started.
         17 => Abort,
         /// Asks for some listed paths, or with none, for the next batch of them.
         18 => Fetch { which: u64, paths: Vec<Vec<u8>> },
         /// Asks which paths of the first tracked folder have been read, if that was watched.
         19 => Reads,
+        /// Ends an `Await`, and lets the command go on.
+        20 => Wake,
     }
 }
 

@@ -24,6 +24,8 @@ const WRITE_PAUSE: Duration = Duration::from_millis(1);
 pub struct Tunnel {
     listener: TcpListener,
     connections: BTreeMap<u64, TcpStream>,
+    /// Those whose clients will send no more. Some still wait for an answer.
+    half_closed: BTreeMap<u64, TcpStream>,
     accepted: u64,
 }
 
@@ -31,7 +33,7 @@ impl Tunnel {
     pub fn open() -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, connections: BTreeMap::new(), accepted: 0 })
+        Ok(Self { listener, connections: BTreeMap::new(), half_closed: BTreeMap::new(), accepted: 0 })
     }
 
     pub fn port(&self) -> io::Result<u16> {
@@ -65,22 +67,34 @@ impl Tunnel {
                 read => Some((*id, read.unwrap_or(0))),
             })?;
         if count == 0 {
-            self.connections.remove(&connection);
+            self.half_closed.extend(self.connections.remove_entry(&connection));
+            if self.half_closed.len() > MAX_CONNECTIONS {
+                self.half_closed.pop_first();
+            }
         }
         bytes.truncate(count);
         Some(Response::Heard { connection, bytes })
     }
 
-    /// Writes to a connection and closes it. A client that has gone, or does not read, goes without.
-    pub fn answer(&mut self, connection: u64, mut bytes: &[u8]) {
-        let Some(mut stream) = self.connections.remove(&connection) else { return };
-        let deadline = Instant::now() + WRITE_TIMEOUT;
-        while !bytes.is_empty() && Instant::now() < deadline {
-            match stream.write(bytes) {
-                Ok(count) => bytes = &bytes[count..],
-                Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(WRITE_PAUSE),
-                Err(_) => return,
+    /// Writes to a connection, and closes it after the last part.
+    pub fn answer(&mut self, connection: u64, bytes: &[u8], is_last: bool) {
+        for streams in [&mut self.connections, &mut self.half_closed] {
+            streams.get_mut(&connection).into_iter().for_each(|stream| write(stream, bytes));
+            if is_last {
+                streams.remove(&connection);
             }
+        }
+    }
+}
+
+/// A client that has gone, or does not read, goes without.
+fn write(stream: &mut TcpStream, mut bytes: &[u8]) {
+    let deadline = Instant::now() + WRITE_TIMEOUT;
+    while !bytes.is_empty() && Instant::now() < deadline {
+        match stream.write(bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(WRITE_PAUSE),
+            Err(_) => return,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Pure mathematics. The task is the unit throughout, since repeats of one task are not independent.
+//! Pure mathematics. The task is the unit, since repeats of one task go together, unless the tasks are given.
 
 mod bootstrap;
 mod evolution;
@@ -9,6 +9,7 @@ mod race;
 mod rank;
 mod rate;
 mod repeats;
+mod stratified;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
@@ -21,6 +22,7 @@ pub use race::Race;
 pub use rank::{kendall, reversed, spearman};
 pub use rate::{Cluster, mean_rate, rate_interval};
 pub use repeats::{Chance, pass_all, pass_at};
+pub use stratified::change_on_these_tasks;
 
 /// Half of what a 95% interval leaves out.
 const TAIL: f64 = 0.025;

@@ -60,6 +60,7 @@ pub struct Lab {
     pub(crate) images: Memo<(Digest, Wanted), Image>,
     /// Outside agents, by their installation's key.
     pub(crate) programs: Memo<Digest, Option<EnvFolder>>,
+    pub(crate) failed_installs: crate::failures::Failures,
     trees: Memo<Digest, StoredTree>,
     /// What `setup` changed in workspaces.
     pub(crate) layers: Memo<Digest, StoredChanges>,
@@ -103,6 +104,7 @@ impl Lab {
             locks: Mutex::default(),
             images: Memo::new(KEPT_ENVS),
             programs: Memo::new(KEPT_ENVS),
+            failed_installs: Default::default(),
             trees: Memo::new(KEPT_TREES),
             layers: Memo::new(KEPT_ENVS),
             envs: Memo::new(KEPT_ENVS),

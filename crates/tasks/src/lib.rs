@@ -8,6 +8,7 @@ mod controls;
 mod diff;
 mod disk;
 pub mod evolution;
+mod failures;
 mod file;
 mod folder;
 mod git;

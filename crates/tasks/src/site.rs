@@ -102,6 +102,7 @@ impl Site<'_> {
             let installed = installation.layers(&StoredTree::default(), self.lab).await?;
             self.lab.unpack(&[installed.folder]).await
         };
+        let install = self.lab.failed_installs.attempt(installation.key, install);
         self.program = self.lab.programs.get(installation.key, install).await?;
         Ok(())
     }

@@ -31,7 +31,7 @@ pub struct Asked {
 impl Asked {
     /// The model's id.
     pub fn model(&self) -> &str {
-        self.body["model"].as_str().unwrap()
+        self.body["model"].as_str().unwrap_or_default()
     }
 
     /// The conversation so far, in the API's own form.
@@ -115,6 +115,7 @@ fn api_of(uri: &Uri) -> Api {
         "/v1/chat/completions" => Api::Chat,
         "/v1/responses" => Api::Responses,
         "/v1/messages" => Api::Messages,
+        vertex if vertex.ends_with(":streamRawPredict") => Api::Messages,
         other => panic!("no API has the path {other}"),
     }
 }

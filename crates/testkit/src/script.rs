@@ -1,6 +1,6 @@
 //! What a scripted model says, and how each API streams it.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use axum::{body::Body, response::Response};
 use futures::StreamExt;
@@ -17,6 +17,7 @@ pub struct Say {
     calls: Vec<(String, String)>,
     usage: Usage,
     is_cut: bool,
+    stop_reason: Option<String>,
     gate: Option<CancellationToken>,
 }
 
@@ -29,6 +30,8 @@ pub enum Answer {
     Raw(u16, Vec<(&'static str, String)>, String),
     /// The start of an event stream, which then stays silent.
     Stall(String),
+    /// An event stream that sends this again and again, and nothing else.
+    Repeat(String),
 }
 
 impl From<Say> for Answer {
@@ -71,6 +74,12 @@ impl Answer {
             Self::Stall(start) => Response::new(Body::from_stream(
                 futures::stream::iter([Ok::<_, Infallible>(start)]).chain(futures::stream::pending()),
             )),
+            Self::Repeat(piece) => {
+                Response::new(Body::from_stream(futures::stream::repeat(piece).then(|piece| async {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    Ok::<_, Infallible>(piece)
+                })))
+            }
             Self::Say(_) => unreachable!("it has just been rendered"),
         }
     }
@@ -80,7 +89,14 @@ impl Say {
     /// A reply with no tool call.
     pub fn text(text: impl ToString) -> Self {
         let usage = Usage { input: 1000, output: 100, ..Usage::default() };
-        Self { text: text.to_string(), calls: Vec::new(), usage, is_cut: false, gate: None }
+        Self {
+            text: text.to_string(),
+            calls: Vec::new(),
+            usage,
+            is_cut: false,
+            stop_reason: None,
+            gate: None,
+        }
     }
 
     /// A reply that calls a tool. The arguments need not be valid JSON.
@@ -143,12 +159,18 @@ impl Say {
         Self { is_cut: true, ..self }
     }
 
+    /// Gives it this stop reason, in place of the usual one.
+    pub fn ending(self, reason: &str) -> Self {
+        Self { stop_reason: Some(reason.into()), ..self }
+    }
+
     /// Holds it back until the gate is cancelled.
     pub fn after(self, gate: &CancellationToken) -> Self {
         Self { gate: Some(gate.clone()), ..self }
     }
 
-    fn events(&self, asked: &Asked) -> Vec<Value> {
+    /// The events that stream it.
+    pub fn events(&self, asked: &Asked) -> Vec<Value> {
         let (model, turn) = (format!("scripted-{}", asked.model()), asked.turn());
         let calls: Vec<_> = (0..)
             .zip(&self.calls)
@@ -190,7 +212,7 @@ impl Say {
             "prompt_tokens_details": self.cached(),
         });
         events.extend([
-            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}),
+            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": self.stop_reason.as_deref().unwrap_or(finish)}]}),
             json!({"choices": [], "usage": usage}),
             json!("[DONE]"),
         ]);
@@ -200,14 +222,15 @@ impl Say {
     fn responses(&self, model: &str, calls: &[Call<'_>]) -> Vec<Value> {
         let message = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": self.text}]});
         let call = |call: &Call<'_>| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments});
+        let reason = self.stop_reason.as_deref().or(self.is_cut.then_some("max_output_tokens"));
         let response = json!({
             "model": model,
             "output": std::iter::once(message).chain(calls.iter().map(call)).collect::<Vec<_>>(),
-            "incomplete_details": self.is_cut.then(|| json!({"reason": "max_output_tokens"})),
+            "incomplete_details": reason.map(|reason| json!({"reason": reason})),
             "usage": {"input_tokens": self.usage.prompt(), "output_tokens": self.usage.output, "input_tokens_details": self.cached()},
         });
         vec![
-            json!({"type": if self.is_cut { "response.incomplete" } else { "response.completed" }, "response": response}),
+            json!({"type": if reason.is_some() { "response.incomplete" } else { "response.completed" }, "response": response}),
         ]
     }
 
@@ -244,7 +267,7 @@ impl Say {
         } else {
             "tool_use"
         };
-        events.push(json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}}));
+        events.push(json!({"type": "message_delta", "delta": {"stop_reason": self.stop_reason.as_deref().unwrap_or(stop)}, "usage": {"output_tokens": output}}));
         events.push(json!({"type": "message_stop"}));
         events
     }

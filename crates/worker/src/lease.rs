@@ -1,21 +1,40 @@
 //! A lease in a worker's hands: the way to tell of its job, and the allowance that pays for its calls.
 
-use std::sync::{
-    self, PoisonError, Weak,
-    atomic::{AtomicI32, Ordering},
+use std::{
+    sync::{
+        self, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicI32, Ordering},
+    },
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use loopyard_api::pb;
-use loopyard_core::{Assignment, Call, LeaseId, Money, Progress, Suspension, Update, Wait};
+use loopyard_core::{Assignment, Call, LeaseId, Money, Need, Progress, Suspension, Update, Wait};
 use loopyard_models::{Meter, Permit, Waiting};
-use tokio::sync::{Mutex, oneshot};
+use loopyard_time::{Backoff, Stopwatch, timeout};
+use tokio::{
+    sync::{Mutex, oneshot, watch},
+    time::Instant,
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    link::{Link, RETRY_INTERVAL},
-    outbox::Outbox,
-};
+use crate::{account::Account, link::Link, outbox::Outbox};
+
+/// Every call waits a moment for its permit. Only a longer wait is a provider's doing.
+const SHORTEST_WAIT: Duration = Duration::from_millis(250);
+
+/// The latest heartbeat that was answered.
+#[derive(Clone, Copy)]
+pub(crate) struct Renewal {
+    pub(crate) sent_at: Instant,
+    /// Started at the same moment.
+    pub(crate) stopwatch: Stopwatch,
+    /// How long it keeps the worker's leases.
+    pub(crate) term: Duration,
+}
+
+pub(crate) type Renewals = watch::Receiver<Option<Renewal>>;
 
 pub(crate) struct Lease {
     pub(crate) id: LeaseId,
@@ -30,18 +49,21 @@ pub(crate) struct Lease {
     is_budgeted: bool,
     link: Link,
     outbox: Outbox,
-    books: Mutex<Books>,
+    renewals: Renewals,
+    updates: Mutex<u64>,
+    account: sync::Mutex<Account>,
+    /// Tells when the latest call's record is durable.
+    receipt: sync::Mutex<Option<oneshot::Receiver<()>>>,
+    /// Held while a call gets its money.
+    reserving: Mutex<()>,
 }
 
-#[derive(Default)]
-struct Books {
-    updates: u64,
-    allowance: Money,
-    charged: Money,
+fn lock<T>(mutex: &sync::Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Lease {
-    pub(crate) fn new(assignment: &Assignment, link: Link, outbox: Outbox) -> Self {
+    pub(crate) fn new(assignment: &Assignment, link: Link, outbox: Outbox, renewals: Renewals) -> Self {
         let (revoke, interrupt) = (CancellationToken::new(), CancellationToken::new());
         Self {
             id: assignment.lease,
@@ -53,16 +75,20 @@ impl Lease {
             is_budgeted: assignment.budgeted,
             link,
             outbox,
-            books: Mutex::default(),
+            renewals,
+            updates: Mutex::default(),
+            account: sync::Mutex::default(),
+            receipt: sync::Mutex::default(),
+            reserving: Mutex::default(),
         }
     }
 
     /// Its calls that are waiting for a provider.
     pub(crate) fn waits(&self) -> Vec<Wait> {
-        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        let calls = waiting.iter().filter_map(Weak::upgrade);
-        calls
-            .map(|call| Wait { lease: self.id, provider: call.provider.clone(), time: call.since.elapsed() })
+        let calls = lock(&self.waiting);
+        (calls.iter().filter_map(Weak::upgrade))
+            .map(|call| Wait { lease: self.id, model: call.model.clone(), time: call.since.elapsed() })
+            .filter(|wait| wait.time >= SHORTEST_WAIT)
             .collect()
     }
 
@@ -80,52 +106,81 @@ impl Lease {
     }
 
     async fn post(&self, progress: Progress, receipt: Option<oneshot::Sender<()>>) {
-        let mut books = self.books.lock().await;
+        let mut updates = self.updates.lock().await;
         let Ok(place) = self.outbox.reserve().await else { return };
-        books.updates += 1;
-        place.send((Update { lease: self.id, number: books.updates, progress }, receipt));
+        *updates += 1;
+        place.send((Update { lease: self.id, number: *updates, progress }, receipt));
+    }
+
+    /// Waits until the coordinator knows of the last call, and still holds this lease's allowance. If the worker is
+    /// then lost, only the calls that are under way have to be written off.
+    async fn wait_until_accounted(&self) {
+        let receipt = lock(&self.receipt).take();
+        if let Some(receipt) = receipt {
+            receipt.await.unwrap_or_default();
+        }
+        let is_fresh = |latest: &Option<Renewal>| latest.is_some_and(|it| it.sent_at.elapsed() < it.term / 2);
+        // The sender goes only with the worker.
+        drop(self.renewals.clone().wait_for(is_fresh).await);
+    }
+
+    /// Waiting keeps the sandbox, so a trial is broken off only when the money is really gone.
+    async fn reserve_from_allowance(&self, need: Need) -> Result<Money, Suspension> {
+        let _turn = self.reserving.lock().await;
+        self.wait_until_accounted().await;
+        if let Some(reserved) = lock(&self.account).reserve_in_full(need) {
+            return Ok(reserved);
+        }
+
+        let mut backoff = Backoff::default();
+        loop {
+            let has_other_calls = lock(&self.account).reserved > Money::ZERO;
+            let (spent, requested) = lock(&self.account).request(need);
+            if let Ok(allowance) = self.link.allow(self.id, spent, requested).await
+                && !allowance.wait
+            {
+                match lock(&self.account).reserve_granted(requested, allowance.total) {
+                    Some(reserved) => return Ok(reserved),
+                    None if !has_other_calls => return Err(Suspension::Budget(need.least)),
+                    None => {}
+                }
+            }
+            backoff.wait().await;
+        }
     }
 }
 
 #[async_trait]
 impl Meter for Lease {
-    async fn reserve(&self, greatest: Money) -> Result<(), Suspension> {
-        let mut books = self.books.lock().await;
-        let least = books.charged + greatest;
-        if !self.is_budgeted || least <= books.allowance {
-            return Ok(());
+    async fn reserve(&self, need: Need) -> Result<Money, Suspension> {
+        if !self.is_budgeted {
+            return Ok(need.full);
         }
+        self.recall.run_until_cancelled(self.reserve_from_allowance(need)).await.ok_or(Suspension::Drained)?
+    }
 
-        // Waiting keeps the sandbox, so a trial is broken off only when the money is really gone.
-        let ask = async {
-            loop {
-                match self.link.allow(self.id, books.charged, greatest).await {
-                    Ok(allowance) if !allowance.wait => return allowance.total,
-                    Ok(_) | Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
-                }
-            }
-        };
-        books.allowance = self.recall.run_until_cancelled(ask).await.ok_or(Suspension::Drained)?;
-        if least <= books.allowance { Ok(()) } else { Err(Suspension::Budget(greatest)) }
+    fn release(&self, reserved: Money) {
+        let mut account = lock(&self.account);
+        account.reserved = account.reserved - reserved;
     }
 
     async fn record(&self, call: Call) {
-        self.books.lock().await.charged += call.greatest;
-        self.tell(Progress::Call(call)).await;
+        lock(&self.account).charged += call.greatest;
+        let (receipt, delivered) = self.is_budgeted.then(oneshot::channel).unzip();
+        self.post(Progress::Call(call), receipt).await;
+        *lock(&self.receipt) = delivered;
     }
 
-    /// While the coordinator is away, nobody knows what the other workers are sending, so calls wait.
-    async fn permit(&self, provider: &str, tokens: u64) -> Result<Option<Permit>, Suspension> {
+    /// While the coordinator is away calls wait, since the trial may by now be another worker's.
+    async fn permit(&self, model: &str, tokens: u64) -> Result<Permit, Suspension> {
         let ask = async {
+            let mut backoff = Backoff::default();
             loop {
                 let priority = self.priority.load(Ordering::Relaxed);
-                match self
-                    .link
-                    .permit(pb::PermitRequest { provider: provider.into(), tokens, priority })
-                    .await
-                {
-                    Ok(permit) => return Some(permit),
-                    Err(_) => tokio::time::sleep(RETRY_INTERVAL).await,
+                let request = pb::PermitRequest { provider: model.into(), tokens, priority, report: None };
+                match self.link.permit(request).await {
+                    Ok(permit) => return permit,
+                    Err(_) => backoff.wait().await,
                 }
             }
         };
@@ -133,8 +188,22 @@ impl Meter for Lease {
     }
 
     fn note(&self, call: Weak<Waiting>) {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock(&self.waiting);
         waiting.retain(|call| call.strong_count() > 0);
         waiting.push(call);
+    }
+
+    async fn lapse(&self) {
+        let mut renewals = self.renewals.clone();
+        loop {
+            let latest = renewals.borrow_and_update().filter(|_| self.is_budgeted);
+            let Some(Renewal { stopwatch, term, .. }) = latest else { return std::future::pending().await };
+            if !matches!(
+                timeout(term.saturating_sub(stopwatch.elapsed()), renewals.changed()).await,
+                Some(Ok(()))
+            ) {
+                return;
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The worker: it takes leases from a coordinator, runs their jobs, and ships what comes of them.
 
+mod account;
 mod job;
 mod lease;
 mod link;

@@ -7,12 +7,9 @@ use loopyard_api::{
     Client, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
-use loopyard_core::{Allowance, Assignment, LeaseId, Money, Offer, Update, Wait};
+use loopyard_core::{Allowance, Assignment, Fault, LeaseId, Money, Need, Offer, Progress, Update, Wait};
 use loopyard_models::Permit;
 use tonic::Status;
-
-/// The wait before a call that failed is made again.
-pub(crate) const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long the coordinator gets to hear what a call took, before its permit is simply dropped.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
@@ -25,6 +22,7 @@ pub(crate) struct Orders {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
     pub(crate) interval: Duration,
+    pub(crate) lease_time: Duration,
     /// By the sweep's id.
     pub(crate) priorities: BTreeMap<String, i32>,
 }
@@ -36,7 +34,25 @@ impl Link {
 
     pub(crate) async fn lease(&self, offer: Offer) -> Result<Vec<Assignment>, Status> {
         let request: pb::LeaseRequest = offer.to_wire();
-        Ok(Wire::from_wire(self.0.clone().lease(request).await?.into_inner().assignments)?)
+        let (mut readable, mut refused) = (Vec::new(), Vec::new());
+        for assignment in self.0.clone().lease(request).await?.into_inner().assignments {
+            let lease = LeaseId::from_wire(assignment.lease.clone())?;
+            match Assignment::from_wire(assignment) {
+                Ok(assignment) => readable.push(assignment),
+                Err(error) => {
+                    let fault = Fault::passing(format!(
+                        "a worker cannot read the job, and may need upgrading: {error}"
+                    ));
+                    tracing::warn!("{fault}");
+                    refused.push(Update { lease, number: 1, progress: Progress::Fault(fault) });
+                }
+            }
+        }
+        // If this fails, those leases run out.
+        if !refused.is_empty() {
+            self.deliver(refused).await.unwrap_or_default();
+        }
+        Ok(readable)
     }
 
     pub(crate) async fn heartbeat(
@@ -57,6 +73,7 @@ impl Link {
             revoked: Wire::from_wire(answer.revoked)?,
             recalled: Wire::from_wire(answer.recalled)?,
             interval: Wire::from_wire(answer.interval)?,
+            lease_time: Wire::from_wire(answer.lease_time)?,
             priorities: answer.priorities,
         })
     }
@@ -65,14 +82,15 @@ impl Link {
         self.0.clone().deliver(pb::DeliverRequest { updates: updates.to_wire() }).await.map(drop)
     }
 
-    pub(crate) async fn allow(
-        &self,
-        lease: LeaseId,
-        spent: Money,
-        needed: Money,
-    ) -> Result<Allowance, Status> {
-        let request =
-            pb::AllowRequest { lease: lease.to_wire(), spent: spent.to_wire(), needed: needed.to_wire() };
+    pub(crate) async fn allow(&self, lease: LeaseId, spent: Money, need: Need) -> Result<Allowance, Status> {
+        let request = pb::AllowRequest {
+            lease: lease.to_wire(),
+            spent: spent.to_wire(),
+            needed: need.full.to_wire(),
+            usual: need.usual.to_wire(),
+            least: need.least.to_wire(),
+            exposure: need.exposure.to_wire(),
+        };
         Ok(Wire::from_wire(self.0.clone().allow(request).await?.into_inner())?)
     }
 
@@ -83,8 +101,10 @@ impl Link {
 
         let mut answers = self.0.clone().permit(messages).await?.into_inner();
         answers.message().await?.ok_or_else(|| Status::unavailable("the coordinator has stopped"))?;
-        Ok(Box::new(move |tokens| {
-            sender.unbounded_send(pb::PermitRequest { tokens, ..Default::default() }).unwrap_or_default();
+        Ok(Box::new(move |report| {
+            sender
+                .unbounded_send(pb::PermitRequest { report: report.to_wire(), ..Default::default() })
+                .unwrap_or_default();
             // Dropping the answers first would reset the stream, and lose that message.
             tokio::spawn(tokio::time::timeout(SETTLING_TIME, async move { answers.message().await }));
         }))

@@ -5,10 +5,11 @@ use std::time::Duration;
 use loopyard_api::is_passing;
 use loopyard_core::{Progress, Update};
 use loopyard_store::Blobs;
+use loopyard_time::Backoff;
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::{Code, Status};
 
-use crate::link::{Link, RETRY_INTERVAL};
+use crate::link::Link;
 
 /// How many updates may wait out an outage. Past it, trials wait too.
 const CAPACITY: usize = 65_536;
@@ -54,13 +55,14 @@ async fn ship(
             flush(&blobs, &trouble).await;
         }
 
+        let mut backoff = Backoff::default();
         while let Err(status) = link.deliver(updates.clone()).await {
             // A token that is being replaced may be unknown for a while. The heartbeat tells of that.
             if !is_passing(&status) && status.code() != Code::Unauthenticated {
                 return Err(status);
             }
             tracing::debug!("cannot deliver {} updates yet: {}", updates.len(), status.message());
-            tokio::time::sleep(RETRY_INTERVAL).await;
+            backoff.wait().await;
         }
         if receipts.iter().all(Option::is_none) {
             tokio::time::sleep(GATHERING).await;
@@ -74,13 +76,14 @@ async fn ship(
 }
 
 async fn flush(blobs: &Blobs, trouble: &Trouble) {
+    let mut backoff = Backoff::default();
     while let Err(error) = blobs.store().flush().await {
         // The first words are kept, since a store's may differ with each try.
         if trouble.borrow().is_none() {
             tracing::warn!("results are held back: {error}");
             trouble.send_replace(Some(format!("A worker's results are held back: {error}")));
         }
-        tokio::time::sleep(RETRY_INTERVAL).await;
+        backoff.wait().await;
     }
     trouble.send_replace(None);
 }

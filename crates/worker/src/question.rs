@@ -31,6 +31,10 @@ pub(crate) async fn ask(
                 conversation.messages.push(Message::Assistant(answered.reply));
                 judged
             }
+            Err(ModelError::Filtered(filtered)) => {
+                conversation.messages.extend(filtered.answer.map(|answer| Message::Assistant(answer.reply)));
+                (None, Verdict::Failed, Ending::new(Stop::Filtered, filtered.reason))
+            }
             Err(ModelError::OutOfTime) => (None, Verdict::Failed, Ending::new(Stop::Limit, "time")),
             // The model had no hand in the question's length, so this is no wrong answer.
             Err(ModelError::Overflow(message)) => {
@@ -56,6 +60,7 @@ fn conversation(prompt: &Prompt, model: &Model, models: &Models) -> Conversation
         system: prompt.system(),
         tools: Vec::new(),
         program: None,
+        one_tool_call: false,
     };
     Conversation { heading, messages: prompt.messages(|text| written_reply(model.api, text)) }
 }

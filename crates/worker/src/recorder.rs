@@ -6,7 +6,7 @@ use loopyard_core::{
 };
 use loopyard_models::{Models, written_reply};
 use loopyard_tasks::Lab;
-use tokio::time::Instant;
+use loopyard_time::Stopwatch;
 
 pub(crate) struct Recorder<'a> {
     lab: &'a Lab,
@@ -16,8 +16,8 @@ pub(crate) struct Recorder<'a> {
     stored: Vec<usize>,
     /// How many of the first conversations' headings are stored as they now are.
     headings_stored: usize,
-    /// When the record was last stored, or read.
-    pub(crate) saved_at: Instant,
+    /// Started when the record was last stored, or read.
+    pub(crate) saved_at: Stopwatch,
 }
 
 impl<'a> Recorder<'a> {
@@ -35,7 +35,7 @@ impl<'a> Recorder<'a> {
             record,
             transcript,
             stored,
-            saved_at: Instant::now(),
+            saved_at: Stopwatch::start(),
         })
     }
 
@@ -158,7 +158,7 @@ impl<'a> Recorder<'a> {
             }
         }
 
-        self.record.elapsed += std::mem::replace(&mut self.saved_at, Instant::now()).elapsed();
+        self.record.elapsed += std::mem::replace(&mut self.saved_at, Stopwatch::start()).elapsed();
         Ok(blobs.put_json(&self.record).await?)
     }
 }

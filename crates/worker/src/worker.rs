@@ -11,18 +11,19 @@ use loopyard_core::{Assignment, LeaseId, Offer, SweepId, WORKER_REVISION, text};
 use loopyard_loops::LOOPS;
 use loopyard_tasks::Lab;
 use loopyard_telemetry::job_span;
+use loopyard_time::{Backoff, Stopwatch};
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
     job::{self, Means},
-    lease::Lease,
-    link::{Link, RETRY_INTERVAL},
+    lease::{Lease, Renewal},
+    link::{Link, Orders},
     outbox::{self, Outbox},
 };
 
@@ -59,6 +60,7 @@ pub struct Worker {
     means: Arc<Means>,
     held: Arc<Held>,
     trouble: outbox::Trouble,
+    renewal: watch::Sender<Option<Renewal>>,
 }
 
 /// The leases in hand.
@@ -81,6 +83,7 @@ impl Worker {
             means: Means::new(lab, CHECKPOINT_INTERVAL),
             held: Arc::default(),
             trouble: Default::default(),
+            renewal: Default::default(),
         }
     }
 
@@ -122,15 +125,17 @@ impl Worker {
 
     async fn take_jobs(&self, outbox: &Outbox, jobs: &mut JoinSet<()>) {
         let slots = Arc::new(Semaphore::new(self.options.slots as usize));
+        let mut backoff = Backoff::default();
         while slots.acquire().await.is_ok() {
             while jobs.try_join_next().is_some() {}
             self.wait_for_disk().await;
 
             let Ok(assignments) = self.link.lease(self.offer(slots.available_permits() as u32)).await else {
                 // The heartbeat reports an outage.
-                sleep(RETRY_INTERVAL).await;
+                backoff.wait().await;
                 continue;
             };
+            backoff = Backoff::default();
             for assignment in assignments {
                 let (slot, job) = (Arc::clone(&slots).try_acquire_owned(), self.start(assignment, outbox));
                 jobs.spawn(async move {
@@ -155,7 +160,8 @@ impl Worker {
 
     fn start(&self, assignment: Assignment, outbox: &Outbox) -> impl Future<Output = ()> + use<> {
         let id = assignment.lease;
-        let lease = Arc::new(Lease::new(&assignment, self.link.clone(), outbox.clone()));
+        let lease =
+            Arc::new(Lease::new(&assignment, self.link.clone(), outbox.clone(), self.renewal.subscribe()));
         self.held.lock().insert(id, Arc::clone(&lease));
 
         let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
@@ -184,8 +190,9 @@ impl Worker {
     }
 
     async fn keep_alive(&self) {
-        let mut is_cut_off = false;
+        let (mut is_cut_off, mut backoff) = (false, Backoff::default());
         loop {
+            let (sent_at, stopwatch) = (Instant::now(), Stopwatch::start());
             let leases = self.held.lock().keys().copied().collect();
             let waits = self.held.lock().values().flat_map(|lease| lease.waits()).collect();
             let holdups = self.holdups();
@@ -202,16 +209,24 @@ impl Worker {
                 (Ok(_), true) => tracing::warn!("the coordinator can be reached"),
                 _ => {}
             }
-            if let Ok(orders) = &answer {
-                let held = self.held.lock();
-                orders.revoked.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.revoke.cancel());
-                orders.recalled.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.recall.cancel());
-                for (id, lease) in held.iter() {
-                    let priority = orders.priorities.get(&id.sweep.to_string());
-                    priority.iter().for_each(|priority| lease.priority.store(**priority, Ordering::Relaxed));
-                }
-            }
-            sleep(answer.map_or(RETRY_INTERVAL, |orders| orders.interval)).await;
+            let Ok(orders) = answer else {
+                backoff.wait().await;
+                continue;
+            };
+            self.obey(&orders);
+            self.renewal.send_replace(Some(Renewal { sent_at, stopwatch, term: orders.lease_time }));
+            backoff = Backoff::default();
+            sleep(orders.interval).await;
+        }
+    }
+
+    fn obey(&self, orders: &Orders) {
+        let held = self.held.lock();
+        orders.revoked.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.revoke.cancel());
+        orders.recalled.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.recall.cancel());
+        for (id, lease) in held.iter() {
+            let priority = orders.priorities.get(&id.sweep.to_string());
+            priority.iter().for_each(|priority| lease.priority.store(**priority, Ordering::Relaxed));
         }
     }
 

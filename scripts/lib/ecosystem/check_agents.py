@@ -78,3 +78,15 @@ for program, apis in PRESETS.items():
         calls > 2 and server.tally <= BUDGET and is_billed(f"{program}-capped", server),
         f"a budget of ${BUDGET} stops {program} after {calls} calls, at ${server.tally}",
     )
+
+for model in ["gpt-5.6", "gpt-5.4-mini"]:
+    server = ScriptedModel("true")
+    arm = f"[[arms]]\nloop = 'solo'\nagent = 'openai-responses/{model}'\nprogram = 'codex'\n"
+    write({"sweep.toml": f"name = '{model}'\ntasks = ['task']\nsandbox = 'local'\n{arm}{server.providers}"})
+    loopyard("run", "sweep.toml")
+    heading = json.loads(loopyard("show", rows(model)[0]["trial"], "--json"))["transcript"][0]["heading"]
+    require(
+        "apply_patch" in json.dumps(heading["tools"]),
+        f"codex has its tool for patches with {model}",
+        heading["tools"],
+    )

@@ -6,6 +6,7 @@ As an agent it runs one command and hands back, or under the id `endless`, never
 import json
 import os
 import threading
+import time
 from dataclasses import dataclass
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -46,6 +47,11 @@ class Reply:
     text: str
     tool: str | None = None
     arguments: Json | None = None
+    is_refusal: bool = False
+    # It is an error, with this message.
+    error: str | None = None
+    # How long it takes, in seconds.
+    seconds: float = 0
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -60,23 +66,17 @@ class ScriptedModel(ThreadingHTTPServer):
 
     @property
     def providers(self) -> str:
-        """A sweep file's tables for a provider named after each API, and for its two models."""
+        """A sweep file's tables for a provider named after each API, and for its models."""
         price = ", ".join(f"{kind} = {rate}" for kind, rate in PRICE.items())
         tables = ""
         for api in APIS:
             tables += f"[providers.{api}]\napi = '{api}'\nbase_url = 'http://127.0.0.1:{self.server_port}/v1'\napi_key_env = 'SCRIPTED_KEY'\n"
-            for id in ["scripted", "endless"]:
-                tables += f"[models.'{api}/{id}']\nprice = {{ {price} }}\nmax_output_tokens = 4096\n"
+            for id in ["scripted", "endless", "gpt-5.6", "gpt-5.4-mini"]:
+                tables += f"[models.'{api}/{id}']\nprice = {{ {price} }}\nmax_output_tokens = 4096\ncontext_window = 200_000\n"
         return tables
 
     def reply(self, request: Json) -> Reply:
-        history = [
-            item for item in request.get("messages") or request["input"] if item.get("role") != "system"
-        ]
-        tools = {
-            tool.get("function", tool).get("name"): tool.get("function", tool)
-            for tool in request.get("tools", [])
-        }
+        history, tools = history_of(request), tools_of(request)
         whole, result = json.dumps(request), tool_result(history)
         if result is not None:
             self.results.append(result)
@@ -91,19 +91,9 @@ class ScriptedModel(ThreadingHTTPServer):
             }
             return Reply(next((text for sign, text in roles.items() if sign in whole), DONE))
 
-        schema = tools[shell].get("parameters") or tools[shell]["input_schema"]
-        submit = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
         if result is None or request["model"] == "endless":
-            text, command = "On it.", f"{self.command} # {len(history)}" if result else self.command
-        elif submit in whole:
-            text, command = DONE, f"echo {submit}"
-        else:
-            return Reply(DONE)
-        return Reply(
-            text,
-            shell,
-            {name: command if name in ("command", "cmd") else "Work" for name in schema["required"]},
-        )
+            return run_command(request, f"{self.command} # {len(history)}" if result else self.command)
+        return hand_back(request)
 
     def charge(self, request: Json) -> dict[str, int]:
         number = len(self.requests)
@@ -111,6 +101,28 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests.append(request)
         self.tally += sum((count * PRICE[kind] for kind, count in tokens.items()), Decimal()) / 1_000_000
         return tokens
+
+
+def history_of(request: Json) -> list[Json]:
+    return [item for item in request.get("messages") or request["input"] if item.get("role") != "system"]
+
+
+def tools_of(request: Json) -> dict[str, Json]:
+    return {
+        tool.get("function", tool).get("name"): tool.get("function", tool)
+        for tool in request.get("tools", [])
+    }
+
+
+def run_command(request: Json, command: str, text: str = "On it.") -> Reply:
+    shell, tool = next((name, tool) for name, tool in tools_of(request).items() if name in SHELLS)
+    required = (tool.get("parameters") or tool["input_schema"])["required"]
+    return Reply(text, shell, {name: command if name in ("command", "cmd") else "Work" for name in required})
+
+
+def hand_back(request: Json) -> Reply:
+    submit = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+    return run_command(request, f"echo {submit}", DONE) if submit in json.dumps(request) else Reply(DONE)
 
 
 def tool_result(history: list[Json]) -> str | None:
@@ -136,7 +148,10 @@ def chat(reply: Reply, id: str, tokens: dict[str, int]) -> tuple[Json, list[Json
         "prompt_tokens_details": {"cached_tokens": tokens["cache_read"]},
     }
     head = {"id": id, "created": 0, "model": "scripted", "usage": usage}
-    choice = {"index": 0, "finish_reason": "tool_calls" if reply.tool else "stop"}
+    choice = {
+        "index": 0,
+        "finish_reason": "content_filter" if reply.is_refusal else "tool_calls" if reply.tool else "stop",
+    }
     chunk = {**head, "object": "chat.completion.chunk", "choices": [{**choice, "delta": message}]}
     return {**head, "object": "chat.completion", "choices": [{**choice, "message": message}]}, [chunk]
 
@@ -166,7 +181,9 @@ def responses(reply: Reply, id: str, tokens: dict[str, int]) -> tuple[Json, list
         if item["type"] == "message":
             events.append({"type": "response.output_text.delta", "item_id": item["id"], "delta": reply.text})
         events.append({"type": "response.output_item.done", "output_index": index, "item": item})
-    return whole, [*events, {"type": "response.completed", "response": whole}]
+    if reply.is_refusal:
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
+    return whole, [*events, {"type": f"response.{whole['status']}", "response": whole}]
 
 
 def messages(reply: Reply, id: str, tokens: dict[str, int]) -> tuple[Json, list[Json]]:
@@ -182,7 +199,10 @@ def messages(reply: Reply, id: str, tokens: dict[str, int]) -> tuple[Json, list[
         "output_tokens": tokens["output"],
     }
     head = {"id": f"msg_{id}", "type": "message", "role": "assistant", "model": "scripted", "usage": usage}
-    ending = {"stop_reason": "tool_use" if reply.tool else "end_turn", "stop_sequence": None}
+    ending = {
+        "stop_reason": "refusal" if reply.is_refusal else "tool_use" if reply.tool else "end_turn",
+        "stop_sequence": None,
+    }
 
     events: list[Json] = [{"type": "message_start", "message": {**head, "content": []}}]
     for index, (start, delta) in enumerate(streamed):
@@ -204,18 +224,25 @@ class Handler(BaseHTTPRequestHandler):
             self.path.removeprefix("/v1/")
         ]
         with self.server.lock:
-            whole, events = render(
-                self.server.reply(request), str(len(self.server.requests)), self.server.charge(request)
-            )
+            reply = self.server.reply(request)
+            if reply.error:
+                return self.send(400, "application/json", json.dumps({"error": {"message": reply.error}}))
+            whole, events = render(reply, str(len(self.server.requests)), self.server.charge(request))
+        time.sleep(reply.seconds)
 
         stream = "".join(
             f"event: {event.get('type', 'message')}\ndata: {json.dumps(event)}\n\n" for event in events
         )
         stream += "data: [DONE]\n\n" if render is chat else ""
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream" if request.get("stream") else "application/json")
+        if request.get("stream"):
+            return self.send(200, "text/event-stream", stream)
+        return self.send(200, "application/json", json.dumps(whole))
+
+    def send(self, status: int, kind: str, body: str) -> None:
+        self.send_response(status)
+        self.send_header("content-type", kind)
         self.end_headers()
-        self.wfile.write((stream if request.get("stream") else json.dumps(whole)).encode())
+        self.wfile.write(body.encode())
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

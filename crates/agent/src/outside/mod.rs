@@ -1,22 +1,23 @@
-//! An outside agent: a command-line program in the sandbox, whose model calls are served one a step.
+//! An outside agent: a command-line program in the sandbox, whose model calls go through the gateway.
 
+mod answers;
+mod calls;
 mod record;
+mod serving;
 mod session;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loopyard_core::{Fault, Heading, Model, Program, Reply, text};
-use loopyard_models::{Denial, ModelError, Relay};
-use loopyard_sandbox::{Exit, Happening, HttpAnswer, HttpRequest, Output};
-use tokio::time::Instant;
+use loopyard_core::{Ending, Fault, Model, Program, Reply, Stop, Suspension, text};
+use loopyard_sandbox::{Exit, Output};
 
-use self::session::Refusal;
 pub use self::session::Session;
-use crate::{Agent, Desk, Halt, Thread, desk::limit_name};
-
-/// After so many calls in a row that its provider refuses, an agent is not going to recover.
-const MAX_REFUSALS: u32 = 10;
+use self::{answers::Refusal, serving::Serving};
+use crate::{
+    Agent, Desk, Halt, Thread,
+    desk::{limit_name, with_call_rule},
+};
 
 /// How much of a failed program's output is quoted, in bytes.
 const QUOTED_BYTES: usize = 1200;
@@ -38,6 +39,8 @@ pub struct Outside<'a> {
     pub time: Duration,
     /// Whether several tool calls in one reply are a violation.
     pub one_tool_call: bool,
+    /// Whether it starts a fresh conversation if it gives up on one that has overflowed.
+    pub restarts_on_overflow: bool,
     /// The rules of its loop that it cannot be held to, as a result names them.
     pub waives: &'a [&'a str],
 }
@@ -45,7 +48,10 @@ pub struct Outside<'a> {
 #[async_trait]
 impl Agent for Outside<'_> {
     fn begin(&self, _: &mut Desk<'_>, assignment: String) -> Thread {
-        let first = [self.preface, &assignment].join("\n\n").trim_start().to_owned();
+        let first = [with_call_rule(self.preface, self.one_tool_call), assignment]
+            .join("\n\n")
+            .trim_start()
+            .to_owned();
         Thread { session: Some(Box::new(Session::new(first))), ..Thread::default() }
     }
 
@@ -76,80 +82,23 @@ impl Outside<'_> {
             session.launch(self.program, self.model, desk).await?;
         }
 
-        let started = Instant::now();
-        let happening = desk.workspace.sandbox.follow(self.time.saturating_sub(thread.elapsed)).await?;
-        thread.elapsed += started.elapsed();
-
-        match happening {
-            Happening::Ended(output) => self.conclude(output, thread, session, desk).map(Some),
-            Happening::Asked(request) => {
-                let answer = self.serve(&request, thread, session, desk).await?;
-                desk.workspace.sandbox.answer(request.connection, &answer).await?;
+        let mut serving = Serving { agent: self, thread, session, desk };
+        let Some(output) = serving.step().await? else { return Ok(None) };
+        let has_called = matches!(output.exit, Exit::Status(_)) && session.end(thread.turns);
+        match self.conclude(&output, has_called, thread, session, desk) {
+            Err(halt) if halt.is_overflow() && self.restarts_on_overflow && has_called => {
+                session.must_start_afresh = true;
                 Ok(None)
             }
+            concluded => concluded.map(Some),
         }
-    }
-
-    async fn serve(
-        &self,
-        request: &HttpRequest,
-        thread: &mut Thread,
-        session: &mut Session,
-        desk: &mut Desk<'_>,
-    ) -> Result<HttpAnswer, Halt> {
-        let heading =
-            Heading { program: Some(self.program.name.clone()), ..desk.heading(self.role, self.model) };
-        let relay = match Relay::admit(heading, &request.path, &request.headers, &request.body) {
-            Err(Denial::NoSuchPath) => {
-                return Ok(HttpAnswer::error(404, format!("{} is not served", request.path)));
-            }
-            // Where the sandbox has the host's network, others can reach the port.
-            _ if !session.is_key_in(request) => {
-                return Ok(HttpAnswer::error(401, "the key must be $LOOPYARD_KEY"));
-            }
-            Err(Denial::Forbidden(reason)) => return self.refuse(session, Refusal::Other(reason)),
-            Ok(relay) => relay,
-        };
-        if thread.turns >= self.turns {
-            return Err(Halt::limit(limit_name(self.role, "turns")));
-        }
-        desk.require_money()?;
-
-        // The agent may know how to shorten its conversation, or to do without a feature.
-        let (answer, verbatim) =
-            match desk.models.relay(&relay, self.time.saturating_sub(thread.elapsed), desk.tally).await {
-                Err(ModelError::Overflow(reason)) => return self.refuse(session, Refusal::Overflow(reason)),
-                Err(ModelError::Fault(Fault { reason, lasting: true })) => {
-                    return self.refuse(session, Refusal::Other(reason));
-                }
-                relayed => relayed.map_err(|error| Halt::of_call(self.role, error))?,
-            };
-        thread.turns += 1;
-        thread.elapsed += answer.elapsed;
-        session.refusal = None;
-        desk.mishaps.cut_replies += u32::from(answer.reply.cut);
-
-        let violation = (self.one_tool_call && answer.reply.calls.len() > 1)
-            .then(|| Halt::several_calls(self.role, &answer.reply));
-        record::add(relay, answer.reply, thread, desk);
-        violation
-            .map_or(Ok(HttpAnswer { status: 200, is_stream: verbatim.is_stream, body: verbatim.body }), Err)
-    }
-
-    fn refuse(&self, session: &mut Session, refusal: Refusal) -> Result<HttpAnswer, Halt> {
-        let in_a_row = session.refusal.take().map_or(1, |(count, _)| count + 1);
-        if in_a_row >= MAX_REFUSALS {
-            return Err(self.halt_of(&refusal));
-        }
-        let (Refusal::Overflow(reason) | Refusal::Other(reason)) = &refusal;
-        let answer = HttpAnswer::error(400, reason);
-        session.refusal = Some((in_a_row, refusal));
-        Ok(answer)
     }
 
     fn halt_of(&self, refusal: &Refusal) -> Halt {
+        let stop = |stop, reason| Halt::Stop(Ending::new(stop, format!("{}: {reason}", self.role)));
         match refusal {
-            Refusal::Overflow(reason) => Halt::of_call(self.role, ModelError::Overflow(reason.clone())),
+            Refusal::Overflow(reason) => stop(Stop::Context, reason),
+            Refusal::Filtered(reason) => stop(Stop::Filtered, reason),
             Refusal::Other(reason) => {
                 Fault::lasting(format!("a call of `{}` was refused: {reason}", self.program.name)).into()
             }
@@ -159,17 +108,17 @@ impl Outside<'_> {
     /// The agent's last words, unless its end shows that something went wrong.
     fn conclude(
         &self,
-        output: Output,
+        output: &Output,
+        has_called: bool,
         thread: &Thread,
-        session: &mut Session,
+        session: &Session,
         desk: &Desk<'_>,
     ) -> Result<String, Halt> {
         let status = match output.exit {
             Exit::Status(status) => status,
             Exit::TimedOut => return Err(Halt::limit(limit_name(self.role, "time"))),
-            Exit::Interrupted => return Err(Halt::Suspend(loopyard_core::Suspension::Drained)),
+            Exit::Interrupted => return Err(Halt::Suspend(Suspension::Drained)),
         };
-        let has_called = session.end(thread.turns);
         let (name, said) = (&self.program.name, text::abridge(output.text.trim(), QUOTED_BYTES));
 
         match (&session.refusal, status) {
@@ -177,7 +126,7 @@ impl Outside<'_> {
             (Some((_, refusal)), _)
                 if status != 0
                     || !has_called
-                    || !last_reply(thread, desk).is_some_and(|it| it.calls.is_empty()) =>
+                    || !last_reply(thread, desk).is_some_and(|it| it.calls.is_empty() && !it.filtered) =>
             {
                 Err(self.halt_of(refusal))
             }
@@ -186,7 +135,18 @@ impl Outside<'_> {
                 "`{name}` exited with {status}, and had called no model:\n{said}"
             ))
             .into()),
+            // A side call has come after it.
+            _ if last_reply(thread, desk).is_some_and(|reply| reply.filtered) => {
+                let reason = last_reply(thread, desk).and_then(|reply| reply.stop_reason.clone());
+                Err(self.halt_of(&Refusal::Filtered(reason.unwrap_or_default())))
+            }
             (_, 0) => Ok(last_reply(thread, desk).map(|reply| reply.text.clone()).unwrap_or_default()),
+            // OpenCode fails for an overflow that it has recovered from.
+            _ if let Some(reply) =
+                last_reply(thread, desk).filter(|it| session.has_met_overflow && it.calls.is_empty()) =>
+            {
+                Ok(reply.text.clone())
+            }
             _ => Err(Halt::violation(format!("`{name}` exited with {status}: {}", tail(&said)))),
         }
     }

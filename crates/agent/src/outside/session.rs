@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Fault, Model, Program, Source};
-use loopyard_sandbox::{Command, HttpRequest};
+use loopyard_core::{Digest, Fault, Model, Program, Source};
+use loopyard_sandbox::{Command, HttpAnswer, HttpRequest};
 use serde::{Deserialize, Serialize};
 
+use super::answers::Refusal;
 use crate::{Desk, Halt};
 
 /// How much of the program's own output is kept, in bytes. It is only quoted when the program fails.
@@ -31,20 +32,31 @@ pub struct Session {
     turns_before: u32,
     /// How many of its latest calls in a row were refused, and why the last was.
     pub(super) refusal: Option<(u32, Refusal)>,
-}
-
-/// Why a call got no reply.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Refusal {
-    Overflow(String),
-    Other(String),
+    /// Whether a call has overflowed since it was last started.
+    #[serde(default)]
+    pub(super) has_met_overflow: bool,
+    /// Whether it has given up on its conversation, which no longer fits its model.
+    #[serde(default)]
+    pub(super) must_start_afresh: bool,
+    /// An answer that came after its caller had hung up, with a hash of the request. It is for when that comes again.
+    #[serde(skip)]
+    pub(super) unclaimed: Option<(Digest, HttpAnswer)>,
 }
 
 impl Session {
     pub(super) fn new(first: String) -> Self {
         let key = format!("loopyard-{:032x}", rand::random::<u128>());
-        Self { key, first, latest: None, has_begun: false, turns_before: 0, refusal: None }
+        Self {
+            key,
+            first,
+            latest: None,
+            has_begun: false,
+            turns_before: 0,
+            refusal: None,
+            has_met_overflow: false,
+            must_start_afresh: false,
+            unclaimed: None,
+        }
     }
 
     pub(super) fn assign(&mut self, assignment: String) {
@@ -72,7 +84,9 @@ impl Session {
         let file = format!("{state}/assignment.md");
 
         // The program keeps its conversation in its own files, which only the same sandbox has.
-        let is_here = self.has_begun && sandbox.read(&file, Source::MAX_BYTES).await?.is_ok();
+        let is_here = self.has_begun
+            && !self.must_start_afresh
+            && sandbox.read(&file, Source::MAX_BYTES).await?.is_ok();
         let (script, assignment) = match (program.resume.as_ref().filter(|_| is_here), &self.latest) {
             (Some(resume), Some(latest)) => (resume, latest.clone()),
             _ if !self.has_begun => (&program.start, self.first.clone()),
@@ -91,6 +105,8 @@ impl Session {
         sandbox.write(&file, assignment.into()).await?.map_err(cannot)?;
 
         let cap = model.max_output_tokens.map(|cap| cap.to_string()).unwrap_or_default();
+        let window =
+            desk.models.context_window(model).await.map(|tokens| tokens.to_string()).unwrap_or_default();
         let values = [
             file,
             state,
@@ -99,6 +115,7 @@ impl Session {
             model.id.clone(),
             model.api.to_string(),
             cap,
+            window,
         ];
         let given: Vec<_> = Program::VARIABLES.into_iter().zip(values).collect();
         let fill = |value: &String| {
@@ -114,6 +131,7 @@ impl Session {
             .await?
             .map_err(cannot)?;
         (self.has_begun, self.refusal) = (true, None);
+        (self.has_met_overflow, self.must_start_afresh) = (false, false);
         Ok(())
     }
 }

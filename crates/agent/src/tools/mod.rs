@@ -64,6 +64,7 @@ pub(crate) enum Call {
 #[derive(Debug)]
 pub(crate) enum Mistake {
     Cut,
+    Empty,
     UnknownTool(String),
     BadArguments(String),
 }
@@ -152,6 +153,7 @@ impl Mistake {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Cut => "its end cut off at the token cap",
+            Self::Empty => "no text and no tool call",
             Self::UnknownTool(_) => "an unknown tool",
             Self::BadArguments(_) => "malformed arguments",
         }
@@ -163,6 +165,9 @@ impl Mistake {
                 "Your reply reached the limit on its length and was cut off, so its last part was not \
                           acted on. Go on in smaller steps."
                     .into()
+            }
+            Self::Empty => {
+                "Your reply had no text and no tool call. Call a tool to go on, or say that you have finished.".into()
             }
             Self::UnknownTool(name) => {
                 format!("There is no tool `{name}`. Your tools are: {}.", tools.names().join(", "))

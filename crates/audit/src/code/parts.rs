@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::RangeInclusive};
 use loopyard_core::place;
 
 use super::{Project, SourceFile};
-use crate::reply::fenced;
+use crate::fence::fenced;
 
 /// The lines with decision points in one part. Their scenarios then fit in a reply of some 12,000 tokens.
 const LINES_A_PART: usize = 60;

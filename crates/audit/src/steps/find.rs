@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use loopyard_agent::Halt;
-use loopyard_core::{Digest, Ending, Fault, Finding, Method, Proof, Requirement, Stop, text};
+use loopyard_core::{Digest, Ending, Fault, Finding, Method, Proof, Requirement, Stop, json_in, text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,7 +12,6 @@ use crate::{
     Audit, Question, Speaker,
     code::{Copy, Part},
     prompts::{self, AUTHOR, CHECKS, EXTRACT, REVIEW, SCENARIOS},
-    reply::object_in,
 };
 
 /// A scenario that cited more lines would cover code that it says nothing of.
@@ -112,7 +111,7 @@ impl Audit<'_> {
     }
 
     fn flaw_of_findings(&self, reply: &str) -> Option<String> {
-        let listed: Listed = match object_in(reply) {
+        let listed: Listed = match json_in(reply) {
             Ok(listed) => listed,
             Err(flaw) => return Some(flaw),
         };

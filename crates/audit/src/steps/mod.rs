@@ -7,11 +7,11 @@ mod probe;
 mod trace;
 
 use loopyard_agent::Halt;
-use loopyard_core::{Ending, Finding, Findings, Stop};
+use loopyard_core::{Ending, Finding, Findings, Stop, json_in};
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::{control::HIDDEN_SENTENCES, trace::SITUATIONS_A_REQUEST};
-use crate::{Audit, Bench, Question, reply::object_in};
+use crate::{Audit, Bench, Question};
 
 pub(crate) struct Steps<'a> {
     pub(crate) audit: Audit<'a>,
@@ -31,7 +31,7 @@ impl Steps<'_> {
     /// The object in a reply. Without one the audit goes on, and says what it lacks.
     fn read<T: DeserializeOwned>(&mut self, reply: Result<String, Ending>, about: &str) -> Option<T> {
         let unusable = |flaw| Ending::new(Stop::Violation, format!("the reply cannot be read: {flaw}"));
-        let read = reply.and_then(|reply| object_in(&reply).map_err(unusable));
+        let read = reply.and_then(|reply| json_in(&reply).map_err(unusable));
         read.map_err(|why| self.cut_short(why, about)).ok()
     }
 
@@ -42,10 +42,8 @@ impl Steps<'_> {
         omission: &(dyn Fn(&T) -> Option<String> + Sync),
         about: &str,
     ) -> Result<Vec<Option<T>>, Halt> {
-        let replies = self
-            .bench
-            .ask(questions, &|reply| object_in(reply).map_or_else(Some, |it| omission(&it)))
-            .await?;
+        let replies =
+            self.bench.ask(questions, &|reply| json_in(reply).map_or_else(Some, |it| omission(&it))).await?;
         let objects: Vec<Option<T>> = replies.into_iter().map(|reply| self.read(reply, about)).collect();
         if let Some(omission) = objects.iter().flatten().find_map(omission) {
             self.cut_short(Ending::new(Stop::Violation, omission), about);

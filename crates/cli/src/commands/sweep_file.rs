@@ -93,15 +93,14 @@ impl SweepFile {
     }
 }
 
-/// A call waits until the budget has room for its longest reply, so such a sweep would pause at once.
+/// A call waits until the budget has room for its prompt and a short reply, so such a sweep would pause at once.
 fn warn_of_a_small_budget(Sweep { plan, controls, .. }: &Sweep) {
     let needs = plan.called_models().map(|model| (loopyard_models::least_reservation(model), model.name()));
     if let Some((budget, (needed, model))) = controls.budget.zip(needs.max())
         && budget < needed
     {
         say(format!(
-            "The budget of {budget} has no room for a call of `{model}`, which must reserve {needed} or more. \
-             Raise it, or cap replies with `max_output_tokens`."
+            "The budget of {budget} has no room for a call of `{model}`, which must reserve {needed} or more. Raise it."
         ));
     }
 }

@@ -1,7 +1,12 @@
 //! `loopyard watch`.
 
+use std::time::Duration;
+
 use clap::Args;
+use loopyard_api::is_passing;
 use loopyard_core::{News, Phase, Stop, SweepStatus, TrialEnd, TrialName, TrialRound, Verdict, text};
+use loopyard_store::JournalError;
+use loopyard_time::{Backoff, Stopwatch};
 
 use crate::{
     args::Place,
@@ -10,6 +15,9 @@ use crate::{
     progress,
     terminal::{self, Form, say},
 };
+
+/// How long an outage at the start is waited out.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Watch {
@@ -23,9 +31,24 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
+    /// Waits out a short outage, as it would once it had begun. A longer one is more likely a wrong address.
+    async fn connect(&self, place: &Place) -> anyhow::Result<(Connection, SweepStatus)> {
+        let (stopwatch, mut backoff) = (Stopwatch::start(), Backoff::default());
+        loop {
+            let attempt = async {
+                let connection = Connection::to_read(place).await?;
+                let status = connection.client.sweep(&self.sweep).await?;
+                anyhow::Ok((connection, status))
+            };
+            match attempt.await {
+                Err(error) if is_outage(&error) && stopwatch.elapsed() < PATIENCE => backoff.wait().await,
+                connected => return connected,
+            }
+        }
+    }
+
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let connection = Connection::to_read(place).await?;
-        let status = connection.client.sweep(&self.sweep).await?;
+        let (connection, status) = self.connect(place).await?;
         let id = status.id;
         if status.phase == Phase::Running {
             say(standing(&status));
@@ -45,6 +68,11 @@ impl Watch {
         say(standing(&status));
         Ok(if status.lacking() == 0 { Exit::Done } else { Exit::Incomplete })
     }
+}
+
+fn is_outage(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(is_passing)
+        || matches!(error.downcast_ref(), Some(JournalError::Unavailable { .. }))
 }
 
 /// How far a sweep has come, and how to go on if it has stopped short.

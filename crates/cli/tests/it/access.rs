@@ -207,7 +207,7 @@ async fn a_plan_cannot_name_its_own_provider_or_price_or_lift_a_sandboxs_bounds(
     let submit = async |change: &dyn Fn(&mut Plan)| {
         let mut plan = plan.clone();
         change(&mut plan);
-        client.submit(String::new(), plan, Controls::default(), false).await
+        client.submit(String::new(), String::new(), plan, Controls::default(), false).await
     };
 
     let usual = Environment::default;

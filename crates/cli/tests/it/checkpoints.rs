@@ -16,7 +16,7 @@ use loopyard_testkit::{
 use redis::Commands;
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, SOLO, diligent, fields, wait_for_requests};
+use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 /// Mends the task on its fourth turn, if the first one's file is still there.
 fn stepwise(asked: &Asked) -> Say {
@@ -137,15 +137,17 @@ fn sigterm_stores_the_work_and_hands_the_lease_back_at_no_cost_in_attempts() {
 }
 
 #[test]
-fn a_worker_goes_on_past_its_checkpoints_while_the_coordinator_is_away() {
+fn a_worker_keeps_its_work_and_buys_no_more_while_the_coordinator_is_away() {
     let (server, gate) = holding(0, stepwise);
     let mut served = Served::start(Project::for_a_server(&server, ""), 30);
-    let _worker = served.worker(EVERY_STEP);
+    let mut worker = served.worker(EVERY_STEP);
     wait_for_requests(&server, 1);
 
     served.coordinator.kill();
     gate.cancel();
-    wait_for_requests(&server, 5);
+    worker.wait_to_say("cannot reach the coordinator");
+    std::thread::sleep(Duration::from_secs(2));
+    assert_eq!(server.calls(), 1);
     served.coordinator = served.project.serve(&served.flags).0;
 
     assert_eq!(served.result("success attempts billed_usd exceptions"), "true 1 0.015 []");
@@ -158,7 +160,8 @@ fn a_worker_goes_on_past_its_checkpoints_while_the_coordinator_is_away() {
 
 #[test]
 fn a_dollar_then_a_crash_then_two_more_is_three_billed() {
-    let dollar = |asked: &Asked| diligent(asked).using(Usage { input: 500_000, ..Usage::default() });
+    let dollar =
+        |asked: &Asked| diligent(asked).using(Usage { input: 499_500, output: 100, ..Usage::default() });
     let (server, _gate) = holding(1, dollar);
     let served = Served::start(Project::for_a_server(&server, ""), 4);
     let mut first = served.worker("");
@@ -206,7 +209,7 @@ fn a_task_that_kills_every_worker_ends_in_an_error_and_so_does_not_hold_up_its_s
     let server = ModelServer::start(|_| Say::bash("sleep 86417"));
     let served = Served::start(Project::for_a_server(&server, ""), 2);
 
-    for _ in 0..5 {
+    for _ in 0..8 {
         let mut worker = served.worker("");
         eventually("the command runs", || processes_mentioning("sleep\u{0}86417").pop());
         worker.kill();
@@ -216,7 +219,7 @@ fn a_task_that_kills_every_worker_ends_in_an_error_and_so_does_not_hold_up_its_s
     let _reaper = served.worker("");
     assert_eq!(
         served.result("verdict stop attempts stop_detail"),
-        "null error 5 5 workers vanished while they ran it"
+        "null error 8 8 workers vanished while they ran it"
     );
 }
 
@@ -263,4 +266,41 @@ fn a_blob_store_that_fails_is_told_of_and_loses_nothing() {
     std::fs::rename(&aside, &blobs).unwrap();
 
     assert_eq!(served.result("success attempts billed_usd"), "true 1 0.006");
+}
+
+#[test]
+fn a_name_that_two_unfinished_sweeps_have_is_never_guessed_and_another_user_resumes_neither() {
+    let server = ModelServer::start(diligent);
+    let project = Project::for_a_server(&server, "");
+    let (_coordinator, address) = project.serve("--listen 127.0.0.1:0 --providers providers.toml");
+    let at = format!("--server {address}");
+    let submit = |user| {
+        let mut command = project.command(&format!("run sweep.toml --detach {at}"));
+        Ran::of(Process::start(command.env("USER", user))).expect(0).out.trim().to_owned()
+    };
+
+    let [first, second, again] = ["one", "another", "one"].map(submit);
+
+    assert!(first != second && first == again);
+    project
+        .run(&format!("cancel test {at}"))
+        .expect(2)
+        .says("2 unfinished sweeps are named `test`")
+        .says(&first);
+    project.run(&format!("cancel {second} {at}")).expect(0);
+}
+
+#[test]
+fn a_watch_that_begins_in_an_outage_waits_for_its_end() {
+    let server = ModelServer::start(diligent);
+    let mut served = Served::start(Project::for_a_server(&server, ""), 30);
+    let _worker = served.worker("");
+    served.wait_for(1, "finished");
+
+    served.coordinator.kill();
+    let mut watch = served.project.start(&format!("watch test {}", served.at));
+    std::thread::sleep(Duration::from_secs(1));
+    served.coordinator = served.project.serve(&served.flags).0;
+
+    assert_eq!(watch.wait(), 0);
 }

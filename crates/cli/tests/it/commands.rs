@@ -71,7 +71,7 @@ fn plan_warns_of_a_budget_too_small_for_a_call_and_of_a_price_for_one_token() {
     let plan = |budget: &str| {
         project.run(&format!("plan sweep.toml --model openai/gpt-5.5 --budget-usd {budget}")).expect(0)
     };
-    plan("0.1").says("no room for a call of `openai/gpt-5.5`");
+    plan("0.05").says("no room for a call of `openai/gpt-5.5`");
     assert_eq!(plan("100").err, "");
 
     project.0.write("prices.toml", "models.'openai/cheap'.price = { input = 0.0000004, output = 0.0000016 }");

@@ -96,7 +96,9 @@ fn every_sweep_task_and_key_in_the_manual_can_be_planned() {
         } else {
             // An audit has no settings.
             sweep.retain(|key, _| key != "settings" || !block.contains("loop = \"audit\""));
+            let usual = sweep["providers"].as_table().unwrap().clone();
             sweep.extend(shown);
+            sweep["providers"].as_table_mut().unwrap().extend(usual);
         }
         project.0.write("sweep.toml", sweep.to_string());
         assert_plans(&project, "sweep.toml", &format!("{page}\n{block}"));

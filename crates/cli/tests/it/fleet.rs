@@ -104,7 +104,7 @@ fn workers_and_sweeps_share_a_providers_calls_and_a_killed_worker_gives_its_own_
         project
             .run(&format!("list --json --server {address}"))
             .out
-            .contains("Calls are waiting for the provider `lab`")
+            .contains("Calls are waiting for `lab/agent`")
             .then_some(())
     });
     assert_eq!(server.calls(), 3);
@@ -142,7 +142,7 @@ fn with_no_limit_set_refusals_narrow_the_calls_and_no_trial_is_lost_to_them() {
 
     // The two that were let in fill the window, so no other call is sent until they end.
     let mut run = project.start("run sweep.toml");
-    run.wait_to_say("Calls are waiting for the provider `lab`");
+    run.wait_to_say("Calls are waiting for `lab/agent`");
     assert!(server.calls() <= 8, "{} calls", server.calls());
     gate.cancel();
 

@@ -102,14 +102,14 @@ async fn results_are_filtered_grouped_compared_and_correlated() {
     assert!((fallen.p - 0.5).abs() < 1e-9);
     assert_eq!(fallen.lost, words("one two"));
 
-    // The rates are 1, 0 and 0, and the costs are those of 3, 2 and 0 calls.
+    // The models' rates are 1, 0, 0 and 0, and their costs are those of 3, 2, 2 and 2 calls. The baselines are left out.
     let request = pb::CorrelateRequest {
-        a: Some(query(&ids[..1])),
+        a: Some(pb::Query { group_by: words("sweep arm"), ..query(&ids) }),
         metric_b: pb::Metric::Cost.into(),
         ..Default::default()
     };
     let found = results.clone().correlate(request).await.unwrap().into_inner().correlation.unwrap();
-    assert_eq!(format!("{:.6} {}", found.spearman.unwrap().value, found.groups), "0.866025 3");
+    assert_eq!(format!("{:.6} {}", found.spearman.unwrap().value, found.groups), "1.000000 4");
 
     for (query, code) in [
         (query(&[]), Code::InvalidArgument),
@@ -227,7 +227,7 @@ fn the_manuals_grpcurl_examples_work() {
     );
 
     for expected in
-        [r#""name": "lab/agent""#, r#""value": 0.866"#, r#""verdict": "VERDICT_FAILED""#, r#""cursor""#]
+        [r#""name": "lab/agent""#, r#""groups": "2""#, r#""verdict": "VERDICT_FAILED""#, r#""cursor""#]
     {
         assert!(printed.contains(expected), "no {expected} in {printed}");
     }

@@ -75,7 +75,7 @@ fn a_comparison_fails_only_on_a_fall_that_is_shown_and_never_passes_on_too_littl
         gate("noise.csv").expect(0).says("better");
         gate("fall.csv").expect(4).says("REGRESSION").says("task-08, task-09");
         gate("lost.csv").expect(3).says("no verdict in 4 of its 20 trials");
-        gate("fall.csv --arm a --task task-00 --task task-09").expect(3).says("on too few tasks");
+        gate("fall.csv --arm a --task task-00 --task task-09").expect(3).says("on too few trials");
         gate("fall.csv --arm b --arm typo").expect(3).says("the arm `typo`");
         gate("part.csv").expect(3).says("b in full is only in before");
         gate("hardened.csv").expect(3).says("Tasks that changed");

@@ -50,7 +50,7 @@ trial (coordinator)
 #[test]
 fn a_trial_of_two_attempts_is_one_connected_trace_that_logs_and_metrics_agree_with() {
     let server = ModelServer::start(|asked| match asked.number {
-        0 => Answer::error(500, "overloaded"),
+        0 => Answer::error(500, "broken down"),
         _ => diligent(asked).into(),
     });
     let (project, collector) = (Project::for_a_server(&server, ""), Collector::start());
@@ -90,7 +90,7 @@ fn a_trial_of_two_attempts_is_one_connected_trace_that_logs_and_metrics_agree_wi
     for log in logs {
         let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
         let of_the_fault =
-            lines.iter().filter(|line| line["message"].as_str().unwrap().contains("overloaded"));
+            lines.iter().filter(|line| line["message"].as_str().unwrap().contains("broken down"));
         assert_eq!(
             of_the_fault.map(|line| line["trace_id"].as_str()).collect::<BTreeSet<_>>(),
             [Some(&*root.trace)].into()

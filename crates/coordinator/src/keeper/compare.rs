@@ -73,7 +73,7 @@ impl Services {
                 Conclusion::Incomplete
             }
             Some(it) if it.is_incomplete => Conclusion::Incomplete,
-            Some(it) if !it.doubts.is_empty() => Conclusion::Inconclusive,
+            Some(it) if !it.doubts.is_empty() || it.has_large_fall() => Conclusion::Inconclusive,
             Some(_) => Conclusion::Passed,
             None => Conclusion::First,
         };

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use loopyard_core::{Catalog, Controls, GitSource, Plan, Refusal, Schedule, SweepSource};
 use loopyard_tasks::{Checkout, Loader};
-use tokio::{
-    runtime::Handle,
-    time::{sleep, timeout},
-};
+use loopyard_time::Backoff;
+use tokio::{runtime::Handle, time::timeout};
 use tonic::{Code, Status};
 
 use crate::{
@@ -16,7 +14,9 @@ use crate::{
 };
 
 /// The waits between tries at a repository or a store that does not answer. A blip should not cost a night.
-const WAITS: [Duration; 3] = [Duration::from_secs(2), Duration::from_secs(10), Duration::from_secs(60)];
+const FIRST_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const RETRIES: u32 = 5;
 
 /// How long one try at a branch may take. It is within what a client waits for `PutSchedule`.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(480);
@@ -24,17 +24,17 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(480);
 impl Services {
     /// The sweep with the trials that it reuses, or why there is none.
     pub(super) async fn fetch_with_patience(&self, schedule: &Schedule) -> Result<Fetched, String> {
-        let mut waits = WAITS.into_iter();
+        let (mut retries, mut backoff) = (0..RETRIES, Backoff::new(FIRST_WAIT, LONGEST_WAIT));
         loop {
             let fetch = async {
                 let fetched = self.fetch(schedule).await?;
                 Ok::<_, Status>(Fetched { reused: self.reusable(&fetched.plan).await?, ..fetched })
             };
-            match (fetch.await, waits.next()) {
-                (Err(status), Some(wait))
+            match (fetch.await, retries.next()) {
+                (Err(status), Some(_))
                     if matches!(status.code(), Code::FailedPrecondition | Code::Unavailable) =>
                 {
-                    sleep(wait).await
+                    backoff.wait().await
                 }
                 (fetched, _) => return fetched.map_err(|status| status.message().into()),
             }

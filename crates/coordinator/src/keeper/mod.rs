@@ -8,6 +8,7 @@ use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, ti
 
 use futures::FutureExt;
 use loopyard_core::{Schedule, SweepId};
+use loopyard_time::Backoff;
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep},
@@ -52,11 +53,12 @@ impl Steward {
                 Duties::All { declared, .. } => declared,
                 Duties::Only(name) => return steward.see_to_runs(Some(name)).await,
             };
+            let mut backoff = Backoff::default();
             let gone = loop {
                 let schedules = declared.clone();
                 match steward.handle.decide(|scheduler| scheduler.declare(schedules)).await {
                     Ok(gone) => break gone,
-                    Err(_) => sleep(RETRY).await,
+                    Err(_) => backoff.wait().await,
                 }
             };
             gone.iter().for_each(|name| {

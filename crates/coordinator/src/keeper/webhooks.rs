@@ -4,13 +4,13 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::{Alert, Assessment, Conclusion, Invalid, Run, Schedule, text};
+use loopyard_time::Backoff;
 use reqwest::{
     StatusCode, Url,
     header::{CONTENT_TYPE, RETRY_AFTER},
     redirect::Policy,
 };
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 /// The webhook of a schedule that names none.
 const DEFAULT: &str = "default";
@@ -80,7 +80,7 @@ impl Webhooks {
         let message = message(schedule, run, assessment.conclusion, &assessment.findings);
         tracing::warn!("{}", text::one_line(&headline(schedule, run, assessment.conclusion)));
 
-        let mut wait = FIRST_WAIT;
+        let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
         loop {
             let sent = match self.address(schedule.webhook.as_deref()) {
                 Ok(Some(address)) => post(address, &message).await,
@@ -94,8 +94,7 @@ impl Webhooks {
                         "the webhook of `{}` failed, and will be tried again: {reason}",
                         schedule.name
                     );
-                    sleep(asked.unwrap_or_default().max(wait).min(LONGEST_WAIT)).await;
-                    wait = LONGEST_WAIT.min(2 * wait);
+                    backoff.wait_at_least(asked.unwrap_or_default().min(LONGEST_WAIT)).await;
                 }
                 Err(Setback::Passing(reason, _) | Setback::Lasting(reason)) => {
                     tracing::error!("the webhook of `{}` was not told: {reason}", schedule.name);

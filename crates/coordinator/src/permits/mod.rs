@@ -1,8 +1,11 @@
-//! The queue of calls at each provider that has limits, which all workers and sweeps share.
+//! The queues of calls, which all workers and sweeps share: one for each model, and one for each provider with limits.
 //!
-//! None of it is journalled. A new leader starts with empty queues, and its even pace keeps that from being a burst.
+//! None of it is journalled. A new leader starts with empty queues, and learns each model's limits again.
 
+mod learner;
 mod pace;
+#[cfg(test)]
+mod simulation;
 
 use std::{
     cmp::Reverse,
@@ -10,7 +13,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use loopyard_core::Catalog;
+use loopyard_core::{CallEnd, CallReport, Catalog, RateLimits};
 use tokio::{
     sync::Notify,
     time::{Instant, timeout_at},
@@ -18,8 +21,9 @@ use tokio::{
 
 use self::pace::{Delay, Pace, Ticket};
 
+/// By the name of a provider, or by `PROVIDER/ID`.
 #[derive(Default)]
-pub(crate) struct Permits(BTreeMap<String, Arc<Mutex<Lane>>>);
+pub(crate) struct Permits(Mutex<BTreeMap<String, Arc<Mutex<Lane>>>>);
 
 struct Lane {
     pace: Pace,
@@ -36,39 +40,74 @@ pub(crate) struct Permit {
     lane: Arc<Mutex<Lane>>,
     turn: Turn,
     ticket: Option<Ticket>,
-    /// The tokens that the call took, once they are known.
-    pub(crate) taken: Option<u64>,
+    report: CallReport,
+    /// Whether its lane is a provider's, which holds only to what was set for it.
+    is_shared: bool,
 }
 
 impl Permits {
     pub(crate) fn new(catalog: &Catalog) -> Self {
-        let limited = catalog.providers.iter().filter(|(_, provider)| provider.limits.are_set());
-        let lane =
-            |limits| Lane { pace: Pace::new(limits, Instant::now()), queue: BTreeMap::new(), arrivals: 0 };
-        Self(limited.map(|(name, provider)| (name.clone(), Arc::new(lane(provider.limits).into()))).collect())
+        let providers = catalog.providers.iter().map(|(name, provider)| (name, provider.limits));
+        let models = catalog.models.iter().map(|(name, listing)| (name, listing.limits));
+        let limited = providers.chain(models).filter(|(_, limits)| limits.are_set());
+        Self(Mutex::new(limited.map(|(name, limits)| (name.clone(), Lane::new(limits))).collect()))
     }
 
-    /// Waits for a call's turn. A provider with no limits needs no permit.
-    pub(crate) async fn wait(&self, provider: &str, tokens: u64, priority: i32) -> Option<Permit> {
-        let (lane, woken) = (self.0.get(provider)?, Arc::new(Notify::new()));
+    /// Waits for a call's turn at its model, and then at its provider.
+    pub(crate) async fn wait(&self, model: &str, tokens: u64, priority: i32) -> Vec<Permit> {
+        let (own, shared) = {
+            let mut lanes = lock(&self.0);
+            let shared = model.split_once('/').and_then(|(provider, _)| lanes.get(provider)).cloned();
+            (
+                Arc::clone(lanes.entry(model.into()).or_insert_with(|| Lane::new(RateLimits::default()))),
+                shared,
+            )
+        };
+
+        let mut permits = vec![Permit::wait(&own, tokens, priority, false).await];
+        if let Some(shared) = shared {
+            permits.push(Permit::wait(&shared, tokens, priority, true).await);
+        }
+        permits
+    }
+}
+
+impl Permit {
+    async fn wait(lane: &Arc<Mutex<Lane>>, tokens: u64, priority: i32, is_shared: bool) -> Self {
+        let woken = Arc::new(Notify::new());
         let turn = lock(lane).join(priority, &woken);
-        let mut permit = Permit { lane: Arc::clone(lane), turn, ticket: None, taken: None };
+        let mut permit =
+            Self { lane: Arc::clone(lane), turn, ticket: None, report: CallReport::default(), is_shared };
 
         loop {
             let admitted = lock(lane).admit(turn, tokens);
             match admitted {
                 Ok(ticket) => {
                     permit.ticket = Some(ticket);
-                    return Some(permit);
+                    return permit;
                 }
                 Err(Delay::Until(due)) => timeout_at(due, woken.notified()).await.unwrap_or_default(),
                 Err(Delay::UntilOneEnds) => woken.notified().await,
             }
         }
     }
+
+    /// Gives it back, with how its call went.
+    pub(crate) fn end(mut self, report: CallReport) {
+        let load_alone = CallReport { end: CallEnd::Failed, load: report.load, ..CallReport::default() };
+        self.report = if self.is_shared { load_alone } else { report };
+    }
 }
 
 impl Lane {
+    fn new(limits: RateLimits) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self {
+            pace: Pace::new(limits, Instant::now()),
+            queue: BTreeMap::new(),
+            arrivals: 0,
+        }))
+    }
+
     fn join(&mut self, priority: i32, woken: &Arc<Notify>) -> Turn {
         self.arrivals += 1;
         let turn = (Reverse(priority), self.arrivals);
@@ -94,19 +133,19 @@ impl Lane {
 impl Drop for Permit {
     fn drop(&mut self) {
         let mut lane = lock(&self.lane);
-        self.ticket.iter().for_each(|ticket| lane.pace.end(ticket, self.taken));
+        self.ticket.iter().for_each(|ticket| lane.pace.end(ticket, self.report, Instant::now()));
         lane.leave(self.turn);
     }
 }
 
-fn lock(lane: &Mutex<Lane>) -> MutexGuard<'_, Lane> {
-    lane.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
 mod tests {
     use futures::{FutureExt, poll};
-    use loopyard_core::{Api, Provider, RateLimits};
+    use loopyard_core::{Api, Listing, Provider};
 
     use super::*;
 
@@ -115,17 +154,28 @@ mod tests {
         let limits = RateLimits { concurrent_calls: Some(1), ..RateLimits::default() };
         let providers = [("lab".into(), Provider { limits, ..Provider::new(Api::Chat, "") })].into();
         let permits = Permits::new(&Catalog { providers, ..Catalog::default() });
-        let under_way = permits.wait("lab", 1, 0).await;
+        let under_way = permits.wait("lab/a", 1, 0).await;
 
         let [mut usual, mut urgent, mut abandoned] =
-            [0, 1, 2].map(|priority| permits.wait("lab", 1, priority).boxed());
+            [0, 1, 2].map(|priority| permits.wait("lab/a", 1, priority).boxed());
         for call in [&mut usual, &mut urgent, &mut abandoned] {
             assert!(poll!(call).is_pending());
         }
         drop((under_way, abandoned));
 
         assert!(poll!(&mut usual).is_pending());
-        drop(urgent.await.unwrap());
-        assert!(usual.await.is_some());
+        drop(urgent.await);
+        assert!(poll!(&mut usual).is_ready());
+    }
+
+    #[tokio::test]
+    async fn one_models_limit_holds_up_no_other_model() {
+        let limits = RateLimits { concurrent_calls: Some(1), ..RateLimits::default() };
+        let models = [("lab/slow".into(), Listing { limits, ..Listing::default() })].into();
+        let permits = Permits::new(&Catalog { models, ..Catalog::default() });
+        let _under_way = permits.wait("lab/slow", 1, 0).await;
+
+        assert!(poll!(permits.wait("lab/slow", 1, 0).boxed()).is_pending());
+        assert!(poll!(permits.wait("lab/quick", 1, 0).boxed()).is_ready());
     }
 }

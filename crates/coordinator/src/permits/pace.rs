@@ -1,12 +1,14 @@
-//! When one provider may be sent its next call. It is pure: the time goes in.
+//! When one model, or provider, may be sent its next call. It is pure: the time goes in.
 //!
-//! Calls are spaced evenly, since providers also hold their limits over parts of a minute. No sixty seconds may hold
-//! more than the limit either, which spacing alone would let one long prompt break.
+//! Under a limit that is set or stated, calls are spaced evenly, since providers also hold their limits over parts of a
+//! minute. No sixty seconds may hold more than the limit either, which spacing alone would let one long prompt break.
 
 use std::{collections::VecDeque, time::Duration};
 
-use loopyard_core::RateLimits;
+use loopyard_core::{CallReport, Load, Quota, RateLimits};
 use tokio::time::Instant;
+
+use super::learner::{Learner, Mark};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -16,22 +18,27 @@ const USED: f64 = 0.985;
 /// So much lateness is made up for, or each timer's would add to the spacing.
 const SLACK: Duration = Duration::from_millis(100);
 
-/// The weight of the latest call in how far guesses are found to be off.
+/// The weight of the latest call in the running means.
 const LEARNING_RATE: f64 = 0.1;
+
+/// What a call takes of each limit: requests, all tokens, input tokens and output tokens.
+type Amounts = [f64; 4];
 
 pub(super) struct Pace {
     limits: RateLimits,
+    /// What the provider's headers last stated.
+    stated: Quota,
+    learner: Learner,
     under_way: u32,
-    /// When the requests so far, and their tokens, will have been paid off at the limit's rate.
-    requests_due: Instant,
-    tokens_due: Instant,
-    /// The last minute's calls with their tokens, the oldest first, and the sum of those.
-    recent: VecDeque<(Instant, f64)>,
-    recent_tokens: f64,
+    /// For each limit, when the calls so far will have been paid off at its rate.
+    due: [Instant; 4],
+    /// The last minute's calls, the oldest first, and the sum of those.
+    recent: VecDeque<(Instant, Amounts)>,
+    recent_total: Amounts,
     /// How many calls have left that list.
     forgotten: u64,
-    /// Running means of the tokens that calls took, and of what had been guessed for them.
-    learnt: Option<[f64; 2]>,
+    /// Running means of the guess at a call's input, and of its true input and output.
+    means: Option<[f64; 3]>,
 }
 
 /// A call that was let through.
@@ -39,7 +46,9 @@ pub(super) struct Pace {
 pub(super) struct Ticket {
     number: u64,
     guess: f64,
-    charged: f64,
+    /// What it has been spaced for. That is nothing of a limit that was not yet known.
+    paid: [Duration; 4],
+    mark: Mark,
 }
 
 /// Why a call must wait.
@@ -53,20 +62,39 @@ impl Pace {
     pub(super) fn new(limits: RateLimits, now: Instant) -> Self {
         Self {
             limits,
+            stated: Quota::default(),
+            learner: Learner::default(),
             under_way: 0,
-            requests_due: now,
-            tokens_due: now,
+            due: [now; 4],
             recent: VecDeque::new(),
-            recent_tokens: 0.0,
+            recent_total: Amounts::default(),
             forgotten: 0,
-            learnt: None,
+            means: None,
         }
     }
 
-    /// Lets a call of about so many tokens through, if it may go now.
+    /// Each limit by the minute: the lower of what is set and what is stated.
+    fn per_minute(&self) -> [Option<f64>; 4] {
+        let lower = |set: Option<u64>, stated: Option<u64>| set.into_iter().chain(stated).min();
+        let Quota { requests, tokens, input_tokens, output_tokens } = self.stated;
+        let requests = lower(self.limits.requests_per_minute.map(u64::from), requests);
+        [requests, lower(self.limits.tokens_per_minute, tokens), input_tokens, output_tokens]
+            .map(|limit| limit.map(|limit| limit as f64))
+    }
+
+    /// No call holds up the next for more than a minute, whatever a provider says that it took.
+    fn time_for(&self, amounts: Amounts) -> [Duration; 4] {
+        let limits = self.per_minute();
+        std::array::from_fn(|kind| {
+            limits[kind]
+                .map_or(Duration::ZERO, |limit| MINUTE.mul_f64((amounts[kind] / limit).min(1.0) / USED))
+        })
+    }
+
+    /// Lets a call with about so many input tokens through, if it may go now.
     pub(super) fn admit(&mut self, guess: u64, now: Instant) -> Result<Ticket, Delay> {
-        while let Some((_, tokens)) = self.recent.pop_front_if(|(at, _)| *at + MINUTE <= now) {
-            self.recent_tokens -= tokens;
+        while let Some((_, amounts)) = self.recent.pop_front_if(|(at, _)| *at + MINUTE <= now) {
+            self.recent_total.iter_mut().zip(amounts).for_each(|(total, amount)| *total -= amount);
             self.forgotten += 1;
         }
         if self.limits.concurrent_calls.is_some_and(|most| self.under_way >= most) {
@@ -74,53 +102,67 @@ impl Pace {
         }
 
         let guess = guess.max(1) as f64;
-        let charged = self.learnt.map_or(guess, |[taken, guessed]| guess * taken / guessed);
-        let due =
-            self.room_for(charged).into_iter().fold(self.requests_due.max(self.tokens_due), Instant::max);
+        let [guessed, input, output] = self.means.unwrap_or([1.0, 1.0, 0.0]);
+        let amounts = amounts_of(guess * input / guessed, output);
+        let due = self.due.into_iter().chain(self.room_for(amounts)).fold(now, Instant::max);
         if due > now {
             return Err(Delay::Until(due));
         }
+        let mark = self.learner.admit(self.under_way, now)?;
 
-        let earliest = now.checked_sub(SLACK).unwrap_or(now);
-        self.requests_due =
-            self.requests_due.max(earliest) + time_for(1.0, self.limits.requests_per_minute.map(u64::from));
-        self.tokens_due = self.tokens_due.max(earliest) + time_for(charged, self.limits.tokens_per_minute);
+        let (earliest, paid) = (now.checked_sub(SLACK).unwrap_or(now), self.time_for(amounts));
+        for kind in 0..amounts.len() {
+            self.due[kind] = self.due[kind].max(earliest) + paid[kind];
+            self.recent_total[kind] += amounts[kind];
+        }
         self.under_way += 1;
-        self.recent.push_back((now, charged));
-        self.recent_tokens += charged;
-        Ok(Ticket { number: self.forgotten + self.recent.len() as u64 - 1, guess, charged })
+        self.recent.push_back((now, amounts));
+        Ok(Ticket { number: self.forgotten + self.recent.len() as u64 - 1, guess, paid, mark })
     }
 
     /// When the oldest call leaves the minute, if that has no room for this one. One that is over the limit by itself
     /// goes alone, and the provider says what it thinks of it.
-    fn room_for(&self, tokens: f64) -> Option<Instant> {
-        let is_full = self.limits.requests_per_minute.is_some_and(|most| self.recent.len() >= most as usize)
-            || self.limits.tokens_per_minute.is_some_and(|most| self.recent_tokens + tokens > most as f64);
+    fn room_for(&self, amounts: Amounts) -> Option<Instant> {
+        let mut limits = self.per_minute().into_iter().enumerate();
+        let is_full = limits
+            .any(|(kind, most)| most.is_some_and(|most| self.recent_total[kind] + amounts[kind] > most));
         self.recent.front().filter(|_| is_full).map(|(at, _)| *at + MINUTE)
     }
 
     /// Ends a call, and puts the tokens that it took, if they are known, in place of the guess.
-    pub(super) fn end(&mut self, Ticket { number, guess, charged }: &Ticket, taken: Option<u64>) {
+    pub(super) fn end(&mut self, ticket: &Ticket, report: CallReport, now: Instant) {
         self.under_way -= 1;
-        let Some(taken) = taken.filter(|taken| *taken > 0).map(|taken| taken as f64) else { return };
+        self.learner.end(&ticket.mark, report, self.under_way, now);
+        if ![Quota::default(), self.stated].contains(&report.quota) {
+            self.stated = report.quota;
+            self.learner.reset(now);
+        }
+        let Some(Load { input, output }) = report.load.filter(|load| *load != Load::default()) else {
+            return;
+        };
 
-        let blend = |old: f64, new: f64| old + LEARNING_RATE * (new - old);
-        self.learnt =
-            Some(self.learnt.map_or([taken, *guess], |old| [blend(old[0], taken), blend(old[1], *guess)]));
+        let latest = [ticket.guess, input as f64, output as f64];
+        let blend =
+            |old: [f64; 3]| std::array::from_fn(|it| old[it] + LEARNING_RATE * (latest[it] - old[it]));
+        self.means = Some(self.means.map_or(latest, blend));
 
-        let [owed, paid] = [taken, *charged].map(|tokens| time_for(tokens, self.limits.tokens_per_minute));
-        self.tokens_due = (self.tokens_due + owed).checked_sub(paid).unwrap_or(self.tokens_due);
-        if let Some((_, tokens)) =
-            number.checked_sub(self.forgotten).and_then(|at| self.recent.get_mut(at as usize))
-        {
-            self.recent_tokens += taken - std::mem::replace(tokens, taken);
+        let taken = amounts_of(input as f64, output as f64);
+        let owed = self.time_for(taken);
+        for kind in (0..taken.len()).filter(|kind| !ticket.paid[*kind].is_zero()) {
+            let due = self.due[kind] + owed[kind];
+            self.due[kind] = due.checked_sub(ticket.paid[kind]).unwrap_or(due);
+        }
+        let place = ticket.number.checked_sub(self.forgotten);
+        if let Some((_, amounts)) = place.and_then(|place| self.recent.get_mut(place as usize)) {
+            for (kind, guessed) in std::mem::replace(amounts, taken).into_iter().enumerate() {
+                self.recent_total[kind] += taken[kind] - guessed;
+            }
         }
     }
 }
 
-/// No call holds up the next for more than a minute, whatever a provider says that it took.
-fn time_for(amount: f64, limit: Option<u64>) -> Duration {
-    limit.map_or(Duration::ZERO, |limit| MINUTE.mul_f64((amount / limit as f64).min(1.0) / USED))
+fn amounts_of(input: f64, output: f64) -> Amounts {
+    [1.0, input + output, input, output]
 }
 
 #[cfg(test)]
@@ -134,7 +176,8 @@ mod tests {
         while now < start + 10 * MINUTE {
             match pace.admit(500, now) {
                 Ok(ticket) => {
-                    pace.end(&ticket, Some(tokens(sent.len())));
+                    let load = Some(Load { input: tokens(sent.len()), output: 0 });
+                    pace.end(&ticket, CallReport { load, ..CallReport::default() }, now);
                     sent.push((now - start, tokens(sent.len())));
                 }
                 Err(Delay::Until(due)) => now = due + Duration::from_millis(3),
@@ -187,7 +230,7 @@ mod tests {
 
         let first = pace.admit(u64::MAX, now).unwrap();
         assert_eq!(pace.admit(1, now + 2 * MINUTE).unwrap_err(), Delay::UntilOneEnds);
-        pace.end(&first, None);
+        pace.end(&first, CallReport::default(), now);
 
         assert!(pace.admit(1, now + 2 * MINUTE).is_ok());
     }

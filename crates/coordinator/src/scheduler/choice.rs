@@ -1,7 +1,7 @@
 //! Chooses a sweep's next job for a worker.
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, Job, Offer, SandboxKind, WORKER_REVISION};
+use loopyard_core::{Arm, Job, Model, Offer, SandboxKind, WORKER_REVISION};
 
 use crate::state::{Control, Readiness, Standing, Sweep};
 
@@ -22,15 +22,17 @@ pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
 }
 
 fn has_loop(offer: &Offer, arm: &Arm) -> bool {
-    offer.loops.get(&arm.loop_name) == Some(&arm.loop_version)
+    let has_its_audit = (arm.options.get(Arm::AUDIT_VERSION))
+        .is_none_or(|version| offer.loops.get(Arm::AUDIT).is_some_and(|offered| version == *offered));
+    has_its_audit && offer.loops.get(&arm.loop_name) == Some(&arm.loop_version)
 }
 
-/// `can_call` tells whether a trial that needs a provider is worth starting.
+/// `can_call` tells whether a trial that needs a model is worth starting.
 pub(super) fn next_job(
     sweep: &Sweep,
     offer: &Offer,
     control: &Control,
-    can_call: &dyn Fn(&str) -> bool,
+    can_call: &dyn Fn(&Model) -> bool,
     now: Timestamp,
 ) -> Option<Job> {
     if sweep.is_paused || !suits(sweep, offer) {
@@ -63,17 +65,14 @@ fn startable_arms(
     sweep: &Sweep,
     offer: &Offer,
     control: &Control,
-    can_call: &dyn Fn(&str) -> bool,
+    can_call: &dyn Fn(&Model) -> bool,
     now: Timestamp,
 ) -> Vec<usize> {
     let is_short = sweep.is_short();
     let can_start = |(index, arm): &(usize, &Arm)| {
         let Some(head) = sweep.queue.head(*index) else { return false };
         let is_free = arm.models.is_empty() || job_of(sweep, head) == Job::Grade(head);
-        let is_served = || {
-            control.pauses_of(arm, now).next().is_none()
-                && arm.models.values().all(|it| can_call(&it.provider))
-        };
+        let is_served = || control.pauses_of(arm, now).next().is_none() && arm.models.values().all(can_call);
         has_loop(offer, arm) && (is_free || (!is_short && is_served()))
     };
     sweep.plan.arms.iter().enumerate().filter(can_start).map(|(index, _)| index).collect()

@@ -1,4 +1,4 @@
-//! Which sweeps' calls are waiting for which providers, as the workers last told.
+//! Which sweeps' calls are waiting for which models, as the workers last told.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,7 +13,7 @@ const NOTABLE: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(super) struct Congestion {
     by_worker: BTreeMap<String, Vec<Wait>>,
-    /// The same waits, for each sweep and provider.
+    /// The same waits, for each sweep and model.
     by_sweep: BTreeMap<SweepId, BTreeMap<String, ByWorker>>,
 }
 
@@ -23,17 +23,17 @@ type ByWorker = BTreeMap<String, (Duration, LeaseId)>;
 impl Congestion {
     pub(super) fn note(&mut self, worker: &str, waits: Vec<Wait>) {
         if self.by_worker.remove(worker).is_some() {
-            self.by_sweep.retain(|_, providers| {
-                providers.retain(|_, workers| {
+            self.by_sweep.retain(|_, models| {
+                models.retain(|_, workers| {
                     workers.remove(worker);
                     !workers.is_empty()
                 });
-                !providers.is_empty()
+                !models.is_empty()
             });
         }
 
-        for Wait { lease, provider, time } in &waits {
-            let workers = self.by_sweep.entry(lease.sweep).or_default().entry(provider.clone()).or_default();
+        for Wait { lease, model, time } in &waits {
+            let workers = self.by_sweep.entry(lease.sweep).or_default().entry(model.clone()).or_default();
             let (longest, oldest) = workers.entry(worker.into()).or_insert((*time, *lease));
             (*longest, *oldest) = (*time.max(longest), *lease.min(oldest));
         }
@@ -46,24 +46,24 @@ impl Congestion {
         self.by_worker.is_empty()
     }
 
-    /// How long a sweep's calls have waited for a provider, if any is waiting.
-    pub(super) fn longest(&self, sweep: SweepId, provider: &str) -> Option<Duration> {
-        self.by_sweep.get(&sweep)?.get(provider)?.values().map(|(time, _)| *time).max()
+    /// How long a sweep's calls have waited for a model, if any is waiting.
+    pub(super) fn longest(&self, sweep: SweepId, model: &str) -> Option<Duration> {
+        self.by_sweep.get(&sweep)?.get(model)?.values().map(|(time, _)| *time).max()
     }
 
-    /// A worker's stalled leases. A sweep's oldest at each provider is never among them, so that one always gets on,
+    /// A worker's stalled leases. A sweep's oldest at each model is never among them, so that one always gets on,
     /// or finds the provider dead.
     pub(super) fn spare(&self, worker: &str) -> impl Iterator<Item = LeaseId> {
-        let has_older = |Wait { lease, provider, .. }: &Wait| {
-            self.by_sweep[&lease.sweep][provider].values().any(|(_, oldest)| oldest < lease)
+        let has_older = |Wait { lease, model, .. }: &Wait| {
+            self.by_sweep[&lease.sweep][model].values().any(|(_, oldest)| oldest < lease)
         };
         let waits = self.by_worker.get(worker).into_iter().flatten();
         waits.filter(move |wait| wait.time >= STALL && has_older(wait)).map(|wait| wait.lease)
     }
 
-    /// The providers that a sweep's users should know that it waits for.
+    /// The models that a sweep's users should know that it waits for.
     pub(super) fn notable(&self, sweep: SweepId) -> impl Iterator<Item = &String> {
-        let providers = self.by_sweep.get(&sweep).into_iter().flat_map(BTreeMap::keys);
-        providers.filter(move |provider| self.longest(sweep, provider) >= Some(NOTABLE))
+        let models = self.by_sweep.get(&sweep).into_iter().flat_map(BTreeMap::keys);
+        models.filter(move |model| self.longest(sweep, model) >= Some(NOTABLE))
     }
 }

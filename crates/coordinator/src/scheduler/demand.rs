@@ -75,11 +75,13 @@ impl Scheduler {
         let workers = leases.filter_map(|lease| waiting.get(&lease.worker));
         let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
         let waits = self.congestion.notable(id).map(|name| {
-            let cause = match self.catalog.providers.get(name).map(|it| it.limits).filter(|it| it.are_set()) {
+            let own = self.catalog.models.get(name).map(|listing| listing.limits);
+            let shared = name.split_once('/').and_then(|(provider, _)| self.catalog.providers.get(provider));
+            let cause = match own.into_iter().chain(shared.map(|it| it.limits)).find(|it| it.are_set()) {
                 Some(limits) => format!("is held to {limits}"),
-                None => "is refusing or failing some".into(),
+                None => "is throttled or failing".into(),
             };
-            format!("Calls are waiting for the provider `{name}`, which {cause}.")
+            format!("Calls are waiting for `{name}`, which {cause}.")
         });
         holdups.into_iter().cloned().chain(waits).collect()
     }

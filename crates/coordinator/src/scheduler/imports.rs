@@ -41,7 +41,7 @@ impl Scheduler {
             self.emit(id, Change::Imported { rows: rows.to_vec() });
         }
         self.emit(id, Change::Finished);
-        self.emit_control(ControlEvent::Registered { sweep: id, name, request });
+        self.emit_control(ControlEvent::Registered { sweep: id, name, request, submitter: String::new() });
         Ok(id)
     }
 }

@@ -2,11 +2,13 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
+use jiff::Timestamp;
 use loopyard_core::{
-    Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Offer, Subject, SweepId, WORKER_REVISION, Wait,
+    Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Model, Offer, Subject, SweepId, WORKER_REVISION,
+    Wait,
 };
 
-use super::{Presence, Scheduler, choice, congestion::STALL};
+use super::{Presence, Scheduler, allowances, choice, congestion::STALL};
 use crate::state::{Readiness, Sweep};
 
 /// Heartbeats also carry the news of a pause or a cancel, so they are this frequent unless the fleet is large.
@@ -24,6 +26,7 @@ pub(crate) struct Orders {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
     pub(crate) interval: Duration,
+    pub(crate) lease_time: Duration,
     pub(crate) priorities: BTreeMap<SweepId, i32>,
 }
 
@@ -64,8 +67,9 @@ impl Scheduler {
         open.sort_by_key(|sweep| (Reverse(sweep.controls.priority), sweep.leases.len(), sweep.started_at));
 
         open.into_iter().find_map(|sweep| {
-            let can_call = |provider: &str| {
-                self.congestion.longest(sweep.id, provider).is_none_or(|time| time < patience)
+            let can_call = |model: &Model| {
+                self.congestion.is_clear()
+                    || self.congestion.longest(sweep.id, &model.name()).is_none_or(|time| time < patience)
             };
             Some((sweep, choice::next_job(sweep, offer, &self.control, &can_call, self.now)?))
         })
@@ -76,11 +80,16 @@ impl Scheduler {
         let waiting = || (!self.congestion.is_clear()).then(|| self.next_job(offer, STALL, None))?;
         let (sweep, job) = self.next_job(offer, Duration::ZERO, None).or_else(waiting)?;
 
-        let lease = LeaseId { sweep: sweep.id, number: sweep.last_lease + 1 };
+        let lease = LeaseId { sweep: sweep.id, number: sweep.last_lease + 1, token: self.token };
         let assignment = self.assignment(sweep, lease, job);
         self.emit(
             lease.sweep,
-            Change::Leased(Grant { lease: lease.number, job, worker: offer.worker.clone() }),
+            Change::Leased(Grant {
+                lease: lease.number,
+                job,
+                worker: offer.worker.clone(),
+                token: lease.token,
+            }),
         );
         self.renewed.insert(lease, self.now);
         Some(assignment)
@@ -137,12 +146,11 @@ impl Scheduler {
         let spread = Duration::from_secs(self.workers.len() as u64) / HEARTBEATS_A_SECOND;
         let interval = spread.max(USUAL_HEARTBEAT).min(self.lease_time / HEARTBEATS_PER_LEASE);
 
-        let mut orders = Orders { interval, ..Orders::default() };
+        let mut orders = Orders { interval, lease_time: self.lease_time, ..Orders::default() };
         for &id in leases {
             self.doubt_if_unknown(id);
             let sweep = self.sweeps.get(&id.sweep);
-            let Some((sweep, lease)) = sweep.and_then(|sweep| Some((sweep, sweep.leases.get(&id.number)?)))
-            else {
+            let Some((sweep, lease)) = sweep.and_then(|sweep| Some((sweep, sweep.live_lease(id)?))) else {
                 orders.revoked.push(id);
                 continue;
             };
@@ -153,6 +161,7 @@ impl Scheduler {
             if sweep.is_paused || (sweep.controls.budget.is_some() && !lease.is_budgeted) {
                 orders.recalled.push(id);
             }
+            self.date_journal(id);
         }
         orders.recalled.extend(self.stalled_in_the_way(worker));
         orders
@@ -163,10 +172,8 @@ impl Scheduler {
         let offer = self.workers.get(worker)?.offer.as_ref()?;
         let loses_nothing = |id: &LeaseId| {
             let Some(sweep) = self.sweeps.get(&id.sweep) else { return false };
-            let task = sweep
-                .leases
-                .get(&id.number)
-                .and_then(|lease| sweep.grid.cell(lease.job.trial()?).subject.task());
+            let task =
+                sweep.live_lease(*id).and_then(|lease| sweep.grid.cell(lease.job.trial()?).subject.task());
             task.is_none_or(|task| !sweep.plan.tasks[task].environment.restart)
         };
         // The newest goes, and is named again until it has gone.
@@ -176,8 +183,8 @@ impl Scheduler {
 
     /// Frees the leases that were granted to a worker as it stopped.
     pub(crate) fn leave(&mut self, worker: &str) {
-        for lease in self.leases_where(|_, holder| holder == worker) {
-            self.expire(lease, false);
+        for lease in self.leases_where(|lease| lease.worker == worker) {
+            self.expire(lease, false, self.now);
         }
         self.workers.remove(worker);
         self.congestion.note(worker, Vec::new());
@@ -191,20 +198,26 @@ impl Scheduler {
 
         // A worker that is alive, and does not claim a lease, never received it.
         for id in overdue {
-            let holder = self.sweeps.get(&id.sweep).and_then(|sweep| sweep.leases.get(&id.number));
-            self.expire(id, !holder.is_some_and(|lease| self.is_alive(&lease.worker)));
+            let holder = self.sweeps.get(&id.sweep).and_then(|sweep| sweep.live_lease(id));
+            self.expire(id, holder.is_some_and(|lease| !self.is_alive(&lease.worker)), now);
         }
         for (worker, _) in self.workers.extract_if(.., |_, worker| worker.seen + term < now) {
             self.congestion.note(&worker, Vec::new());
         }
     }
 
-    pub(super) fn expire(&mut self, id: LeaseId, vanished: bool) {
-        let Some(job) = self.sweeps.get(&id.sweep).and_then(|sweep| Some(sweep.leases.get(&id.number)?.job))
-        else {
-            return;
-        };
-        self.emit(id.sweep, Change::Expired(Expiry { lease: id.number, vanished }));
-        self.give_up_if_exhausted(id.sweep, job, None);
+    /// Takes back a lease whose calls had all ended by some time. Of a cancelled one, only its money is left to take.
+    pub(super) fn expire(&mut self, id: LeaseId, vanished: bool, until: Timestamp) {
+        let Some(sweep) = self.sweeps.get(&id.sweep) else { return };
+        let Some(lease) = sweep.lease_of(id) else { return };
+        let (job, is_live, written_off) =
+            (lease.job, sweep.live_lease(id).is_some(), allowances::unreported(lease, until));
+
+        if is_live || written_off.is_some_and(|sum| sum < lease.unspent()) {
+            self.emit(id.sweep, Change::Expired(Expiry { lease: id.number, vanished, written_off }));
+        }
+        if is_live {
+            self.give_up_if_exhausted(id.sweep, job, None);
+        }
     }
 }

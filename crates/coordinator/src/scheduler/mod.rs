@@ -30,7 +30,7 @@ pub(crate) use self::{
     runs::{Chore, Fetched},
     steering::{Denial, Submission},
 };
-use crate::state::{Control, Sweep};
+use crate::state::{Control, Lease, Sweep};
 
 /// The start of the name of a worker that shares its coordinator's process, and so dies with it.
 pub const EMBEDDED_WORKER: &str = "embedded-";
@@ -42,6 +42,8 @@ pub(crate) struct Scheduler {
     /// How long a lease lasts without a heartbeat.
     lease_time: Duration,
     now: Timestamp,
+    /// The token of each lease that it grants. It grants no number twice, and no other leader has this token.
+    token: u64,
 
     // Heartbeats are not journalled. A new leader gives every lease a whole term to be claimed.
     renewed: BTreeMap<LeaseId, Timestamp>,
@@ -83,6 +85,7 @@ impl Scheduler {
         catalog: Catalog,
         lease_time: Duration,
         now: Timestamp,
+        token: u64,
     ) -> Self {
         let mut scheduler = Self {
             control,
@@ -90,6 +93,7 @@ impl Scheduler {
             catalog,
             lease_time,
             now,
+            token,
             renewed: BTreeMap::new(),
             workers: BTreeMap::new(),
             fleet: None,
@@ -97,8 +101,13 @@ impl Scheduler {
             races: BTreeMap::new(),
             output: Output::default(),
         };
-        for lease in scheduler.leases_where(|_, worker| worker.starts_with(EMBEDDED_WORKER)) {
-            scheduler.expire(lease, true);
+        let last_alive: BTreeMap<_, _> = scheduler
+            .sweeps
+            .values()
+            .map(|sweep| (sweep.id, allowances::last_alive(sweep).min(now)))
+            .collect();
+        for lease in scheduler.leases_where(Lease::is_embedded) {
+            scheduler.expire(lease, true, last_alive[&lease.sweep]);
         }
         scheduler.renew_all();
         scheduler
@@ -123,22 +132,21 @@ impl Scheduler {
     }
 
     fn renew_all(&mut self) {
-        self.renewed = self.leases_where(|_, _| true).into_iter().map(|lease| (lease, self.now)).collect();
+        self.renewed = self.leases_where(|_| true).into_iter().map(|lease| (lease, self.now)).collect();
     }
 
-    fn leases_where(&self, condition: impl Fn(LeaseId, &str) -> bool) -> Vec<LeaseId> {
-        let all = self.sweeps.values().flat_map(|sweep| {
-            sweep
-                .leases
-                .iter()
-                .map(|(number, lease)| (LeaseId { sweep: sweep.id, number: *number }, lease.worker.as_str()))
-        });
-        all.filter(|(id, worker)| condition(*id, worker)).map(|(id, _)| id).collect()
+    fn leases_where(&self, condition: impl Fn(&Lease) -> bool) -> Vec<LeaseId> {
+        let all = self.sweeps.values().flat_map(|sweep| sweep.leases.iter().map(|lease| (sweep.id, lease)));
+        (all.filter(|(_, (_, lease))| condition(lease)))
+            .map(|(sweep, (&number, lease))| LeaseId { sweep, number, token: lease.token })
+            .collect()
     }
 
-    fn doubt_if_unknown(&mut self, lease: LeaseId) {
-        self.output.is_in_doubt |=
-            self.sweeps.get(&lease.sweep).is_none_or(|sweep| lease.number > sweep.last_lease);
+    fn doubt_if_unknown(&mut self, id: LeaseId) {
+        let is_anothers = |sweep: &Sweep| {
+            id.number > sweep.last_lease || (id.token != self.token && sweep.lease_of(id).is_none())
+        };
+        self.output.is_in_doubt |= self.sweeps.get(&id.sweep).is_none_or(is_anothers);
     }
 
     fn emit(&mut self, id: SweepId, change: Change) {
@@ -188,7 +196,7 @@ impl Scheduler {
 
         // A task may still be in preparation for trials that were cancelled.
         for lease in sweep.leases.keys().copied().collect::<Vec<_>>() {
-            self.emit(id, Change::Expired(Expiry { lease, vanished: false }));
+            self.emit(id, Change::Expired(Expiry { lease, vanished: false, written_off: None }));
         }
         self.emit(id, Change::Finished);
     }

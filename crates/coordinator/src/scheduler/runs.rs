@@ -96,8 +96,15 @@ impl Scheduler {
             controls.labels.insert("commit".into(), commit.clone());
         }
 
-        let submission =
-            Submission { request: String::new(), plan, controls, resume: false, reused, fresh_id: id };
+        let submission = Submission {
+            request: String::new(),
+            submitter: String::new(),
+            plan,
+            controls,
+            resume: false,
+            reused,
+            fresh_id: id,
+        };
         match self.submit(submission) {
             Ok(_) => self.record_run(name, Run { sweep: Some(id), commit, ..run }),
             Err(Denial::Invalid(reason) | Denial::Untimely(reason)) => self.give_up(name, number, &reason),

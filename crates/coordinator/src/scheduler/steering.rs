@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use loopyard_core::{
     Change, ControlEvent, Controls, GRADER_VERSION, Model, Plan, Resumption, Reuse, Review, Setting,
     StoredWork, SweepId, Task, TrialId, text,
 };
 
 use super::Scheduler;
-use crate::state::{Standing, Sweep};
+use crate::state::{Control, Registration, Standing, Sweep};
 
 /// How many differences from an earlier sweep are spelt out.
 const NAMED_DIFFERENCES: usize = 5;
@@ -24,6 +25,8 @@ pub(crate) enum Denial {
 
 pub(crate) struct Submission {
     pub(crate) request: String,
+    /// Who submits it. It is empty where there can be only one.
+    pub(crate) submitter: String,
     pub(crate) plan: Plan,
     pub(crate) controls: Controls,
     pub(crate) resume: bool,
@@ -42,7 +45,7 @@ pub(crate) struct Accepted {
 
 impl Scheduler {
     pub(crate) fn submit(&mut self, submission: Submission) -> Result<Accepted, Denial> {
-        let Submission { request, mut plan, controls, resume, reused, fresh_id: id } = submission;
+        let Submission { request, submitter, mut plan, controls, resume, reused, fresh_id: id } = submission;
         if let Some(id) = self.control.requested(&request) {
             return Ok(Accepted { id, resumed: false, notes: Vec::new() });
         }
@@ -52,9 +55,14 @@ impl Scheduler {
 
         let unfinished = self.control.sweeps.iter().rev().filter(|known| resume && known.name == plan.name);
         let unfinished = unfinished
-            .filter_map(|known| self.sweeps.get(&known.id))
-            .filter(|sweep| sweep.finished_at.is_none() && self.control.run_of(sweep.id).is_none());
-        let compared: Vec<_> = unfinished.map(|sweep| (sweep.id, plan.differences(&sweep.plan))).collect();
+            .filter_map(|known| Some((known, self.sweeps.get(&known.id)?)))
+            .filter(|(_, sweep)| sweep.finished_at.is_none() && self.control.run_of(sweep.id).is_none());
+        let differences = |(known, sweep): (&Registration, &Sweep)| {
+            let is_anothers = !known.submitter.is_empty() && known.submitter != submitter;
+            let owner = is_anothers.then(|| format!("that was submitted by {}", known.submitter));
+            (sweep.id, owner.into_iter().chain(plan.differences(&sweep.plan)).collect::<Vec<_>>())
+        };
+        let compared: Vec<_> = unfinished.map(differences).collect();
 
         if let Some((same, _)) = compared.iter().find(|(_, differences)| differences.is_empty()) {
             return self.take_up(*same, &plan, controls);
@@ -65,7 +73,7 @@ impl Scheduler {
             (plan.name.clone(), (!plan.reuse.is_empty()).then(|| what_is_reused(&plan, &reused)));
         self.emit(id, Change::Submitted(Arc::new(plan)));
         self.emit(id, Change::Adjusted(controls));
-        self.emit_control(ControlEvent::Registered { sweep: id, name, request });
+        self.emit_control(ControlEvent::Registered { sweep: id, name, request, submitter });
         self.resume_providers(id);
         reused.into_iter().for_each(|reuse| self.emit(id, Change::Reused(reuse.into())));
         self.settle(id);
@@ -81,7 +89,8 @@ impl Scheduler {
             if listed.name() != model.name() || listed.provider != model.provider {
                 return Err(Denial::Invalid(format!("`{}` is not a provider's own model", model.name())));
             }
-            (model.api, model.price) = (listed.api, listed.price);
+            let listed = self.catalog.pricing_alias(model).map_or(listed, |(_, alias)| alias);
+            (model.api, model.price, model.spec) = (listed.api, listed.price, model.spec.or(listed.spec));
         }
         Ok(())
     }
@@ -89,7 +98,7 @@ impl Scheduler {
     fn take_up(&mut self, id: SweepId, plan: &Plan, controls: Controls) -> Result<Accepted, Denial> {
         let frozen = &self.sweeps[&id].plan;
         let is_repriced =
-            |new: &Model| frozen.models().any(|old| old.name() == new.name() && old.price != new.price);
+            |new: &Model| !frozen.models().any(|old| old.name() == new.name() && old.price == new.price);
         let repriced = plan
             .models()
             .any(is_repriced)
@@ -112,12 +121,12 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Whoever starts or resumes a sweep has perhaps mended its providers, so they are tried at once.
+    /// Whoever starts or resumes a sweep has perhaps fixed its providers, so they are tried at once.
     fn resume_providers(&mut self, id: SweepId) {
         let plan = Arc::clone(&self.sweeps[&id].plan);
-        for model in plan.models() {
-            if self.control.pauses.contains_key(&model.provider) {
-                self.emit_control(ControlEvent::ProviderResumed(model.provider.clone()));
+        for name in plan.models().flat_map(Control::pause_names) {
+            if self.control.pauses.contains_key(&name) {
+                self.emit_control(ControlEvent::ProviderResumed(name));
             }
         }
     }
@@ -233,16 +242,24 @@ impl Scheduler {
         Ok(())
     }
 
+    /// `work` is what had been graded when the sweep was seen to have finished at `seen`.
     pub(crate) fn regrade(
         &mut self,
         id: SweepId,
         mut tasks: Vec<Task>,
         work: Vec<StoredWork>,
+        seen: Option<Timestamp>,
     ) -> Result<(), Denial> {
         let sweep = self.sweep(id)?;
         if sweep.finished_at.is_none() {
             return Err(Denial::Untimely(format!(
                 "the sweep {id} is not over. Let it finish, or cancel it, first"
+            )));
+        }
+
+        if sweep.finished_at != seen {
+            return Err(Denial::Untimely(format!(
+                "the sweep {id} had trials running a moment ago. Try again"
             )));
         }
 

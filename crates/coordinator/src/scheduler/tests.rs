@@ -1,5 +1,6 @@
 //! The scheduler, driven by hand and by a seeded simulation, with the clock in the test's hands.
 
+mod budgets;
 mod cases;
 mod nights;
 mod races;
@@ -29,7 +30,7 @@ struct Rig {
 }
 
 fn catalog() -> Catalog {
-    let price = Price { rates: Rates { input: Money(1), ..Rates::default() }, tiers: vec![] };
+    let price = Price::flat(Rates { input: Money(1), ..Rates::default() });
     let providers = ["p0", "p1"].map(|name| (name.to_owned(), Provider::new(Api::Chat, "")));
     let models = ["p0/m", "p1/m"]
         .map(|name| (name.to_owned(), Listing { price: Some(price.clone()), ..Listing::default() }));
@@ -106,7 +107,19 @@ fn call(cost: u64) -> Progress {
         usage: None,
         billed: Some(Money(cost)),
         greatest: Money(cost),
+        stop_reason: None,
     })
+}
+
+/// The need of a call whose reply cannot be capped, and which costs it all as soon as it is sent.
+fn need(cost: u64) -> Need {
+    let cost = Money(cost);
+    Need {
+        full: cost,
+        usual: cost,
+        least: cost,
+        exposure: Exposure { fixed: cost, per_second: Money::ZERO, most: cost },
+    }
 }
 
 fn outcome(verdict: Verdict) -> Progress {
@@ -139,7 +152,7 @@ fn outcome(verdict: Verdict) -> Progress {
 impl Rig {
     fn new() -> Self {
         let now = Timestamp::UNIX_EPOCH;
-        let scheduler = Scheduler::new(Control::default(), vec![], catalog(), LEASE_TIME, now);
+        let scheduler = Scheduler::new(Control::default(), vec![], catalog(), LEASE_TIME, now, 1);
         Self { scheduler, now, journal: BTreeMap::new(), control: Control::default() }
     }
 
@@ -148,6 +161,7 @@ impl Rig {
         self.scheduler
             .submit(Submission {
                 request: String::new(),
+                submitter: String::new(),
                 plan,
                 controls,
                 resume: false,
@@ -185,7 +199,8 @@ impl Rig {
     /// Loses all that was not committed, and starts again from the journal.
     fn crash(&mut self) {
         let sweeps = self.journal.keys().map(|id| self.replay(*id).sweep).collect();
-        self.scheduler = Scheduler::new(self.control.clone(), sweeps, catalog(), LEASE_TIME, self.now);
+        let token = self.scheduler.token + 1;
+        self.scheduler = Scheduler::new(self.control.clone(), sweeps, catalog(), LEASE_TIME, self.now, token);
     }
 
     fn wait(&mut self, seconds: u32) {

@@ -13,7 +13,7 @@ use crate::state::{Setbacks, Standing};
 const MAX_FAULTS: u32 = 3;
 
 /// A job is seldom the reason that its worker vanished, so it may outlive more of those.
-const MAX_VANISHINGS: u32 = 5;
+const MAX_VANISHINGS: u32 = 8;
 
 /// How long a failing provider is left alone before trials try it again.
 const PROVIDER_PAUSE: Duration = Duration::from_secs(60);
@@ -27,8 +27,8 @@ impl Scheduler {
         let (id, number) = (update.lease.sweep, update.lease.number);
         let Some(sweep) = self.sweeps.get(&id) else { return };
 
-        // A lease that is not known has had its last update, so this is a repeat.
-        let lease = sweep.leases.get(&number).or(sweep.stale.get(&number));
+        // A lease that is not known has had its last update, or was granted in a part of the journal that is lost.
+        let lease = sweep.lease_of(update.lease);
         let Some(job) = lease.filter(|lease| update.number > lease.delivered).map(|lease| lease.job) else {
             return;
         };

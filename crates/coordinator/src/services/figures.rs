@@ -49,9 +49,34 @@ fn of_arm(arm: ArmSummary) -> pb::Group {
     }
 }
 
-fn of_pair(Pair { setting, a, b, tasks, difference, low, high, p, p_adjusted, .. }: Pair) -> pb::Pair {
+fn of_pair(
+    Pair {
+        setting,
+        a,
+        b,
+        tasks,
+        difference,
+        low,
+        high,
+        p,
+        p_adjusted,
+        p_these_tasks,
+        p_these_tasks_adjusted,
+        ..
+    }: Pair,
+) -> pb::Pair {
     let difference = estimate(Some(difference), Some(low), Some(high));
-    pb::Pair { setting, a, b, tasks: tasks as u64, difference, p, p_adjusted }
+    pb::Pair {
+        setting,
+        a,
+        b,
+        tasks: tasks as u64,
+        difference,
+        p,
+        p_adjusted,
+        p_these_tasks,
+        p_these_tasks_adjusted,
+    }
 }
 
 pub(super) fn of_correlation(it: Correlation) -> pb::Correlation {
@@ -74,6 +99,8 @@ pub(super) fn of_comparison(Comparison { arms, unmatched, doubts, .. }: Comparis
         difference: estimate(Some(it.difference), Some(it.low), Some(it.high)),
         p: it.p,
         p_adjusted: it.p_adjusted,
+        p_these_tasks: it.p_these_tasks,
+        p_these_tasks_adjusted: it.p_these_tasks_adjusted,
         is_regression: it.is_regression,
         cost_difference_usd: it
             .cost_usd

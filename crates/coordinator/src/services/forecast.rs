@@ -123,8 +123,7 @@ impl Spent {
             let Some(model) = arm.models.get(role) else { continue };
             let is_priced_alike = earlier.models.get(role).is_some_and(|old| old.price == model.price);
             // A tier applies to one call's prompt, and only the sum of those is known.
-            let repriced =
-                || Some(Price { rates: model.price.as_ref()?.rates, tiers: Vec::new() }.listed(tally.usage));
+            let repriced = || Some(Price::flat(model.price.as_ref()?.rates).listed(tally.usage));
             self.dollars +=
                 tally.cost.filter(|_| is_priced_alike).or_else(repriced).unwrap_or_default().usd();
 

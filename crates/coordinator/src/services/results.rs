@@ -9,9 +9,10 @@ use loopyard_api::{
     pb::{self, result_service_server::ResultService},
 };
 use loopyard_core::{Extras, Filter, Metric, Query, Row, Setting, Stop, TrialId, Verdict};
+use loopyard_evidence::regrade_rounds;
 use tonic::{Request, Response, Status};
 
-use super::{Answer, Services, figures, queries::off_the_runtime};
+use super::{Answer, Services, blobs::blob_failure, figures, queries::off_the_runtime};
 use crate::{state::Results, views::View};
 
 /// A page of this many rows stays within the 4 MiB that gRPC clients accept by default.
@@ -137,11 +138,19 @@ impl ResultService for Services {
             if page_token.is_empty() { 0 } else { page_token.parse().map_err(|_| unknown_token())? };
         let (results, index) = self.results_of(&trial).await?;
 
-        let mut later = results.state.rounds(index).filter(|it| it.number >= first);
+        let mut rounds: Vec<_> = results.state.rounds(index).filter(|it| it.number >= first).collect();
+        let latest = results.state.history(index).and_then(|history| history.record);
+        drop(results);
+
         let size = if page_size == 0 { usize::MAX } else { page_size as usize };
-        let rounds = later.by_ref().take(size).map(Wire::to_wire).collect();
-        let next_page_token = later.next().map(|round| round.number.to_string()).unwrap_or_default();
-        Ok(Response::new(pb::ListRoundsResponse { rounds, next_page_token }))
+        let next_page_token = rounds.get(size).map(|round| round.number.to_string()).unwrap_or_default();
+        rounds.truncate(size);
+        // A round was told once, as it ended. The latest record has what it was graded later, or again.
+        if let Some(latest) = latest.filter(|latest| rounds.iter().any(|round| round.record != *latest)) {
+            let record = self.blobs.get_record(latest).await.map_err(blob_failure)?;
+            regrade_rounds(&self.blobs, &mut rounds, &record).await.map_err(blob_failure)?;
+        }
+        Ok(Response::new(pb::ListRoundsResponse { rounds: rounds.to_wire(), next_page_token }))
     }
 
     type GetTranscriptStream = BoxStream<'static, Result<pb::GetTranscriptResponse, Status>>;

@@ -14,6 +14,7 @@ use tonic::{Request, Response, Status};
 
 use super::{Answer, Authority, Services, watch};
 use crate::{
+    access,
     scheduler::{Denial, Scheduler, Submission},
     state::Standing,
 };
@@ -55,13 +56,15 @@ impl SweepService for Services {
         &self,
         request: Request<pb::SubmitSweepRequest>,
     ) -> Answer<pb::SubmitSweepResponse> {
-        let pb::SubmitSweepRequest { request_id, plan, controls, resume } = request.into_inner();
+        let submitter = access::identity(&request, &request.get_ref().user);
+        let pb::SubmitSweepRequest { request_id, plan, controls, resume, .. } = request.into_inner();
         let plan = valid_plan(plan)?;
         let controls = Option::<Controls>::from_wire(controls)?.unwrap_or_default();
         self.require_grounds(&plan).await?;
 
         let submission = Submission {
             request: request_id,
+            submitter,
             reused: self.reusable(&plan).await?,
             plan,
             controls,
@@ -152,8 +155,13 @@ impl SweepService for Services {
         self.require_blobs(tasks.iter().flat_map(Task::blobs)).await?;
 
         let id = self.views.resolve(&sweep).await?;
-        let work = self.views.results(id).await?.state.graded_work();
-        let sweep = self.steer(&id.to_string(), |scheduler, id| scheduler.regrade(id, tasks, work)).await?;
+        let (work, seen) = {
+            let results = &self.views.results(id).await?.state;
+            (results.graded_work(), results.sweep.finished_at)
+        };
+        let sweep = self
+            .steer(&id.to_string(), move |scheduler, id| scheduler.regrade(id, tasks, work, seen))
+            .await?;
         Ok(Response::new(pb::RegradeSweepResponse { sweep }))
     }
 

@@ -8,7 +8,7 @@ use loopyard_api::{
     Wire,
     pb::{self, worker_service_server::WorkerService},
 };
-use loopyard_core::{LeaseId, Money, Offer, Update, Wait};
+use loopyard_core::{CallReport, LeaseId, Money, Need, Offer, Update, Wait};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Answer, Authority, Services};
@@ -33,6 +33,7 @@ impl WorkerService for Services {
             revoked: orders.revoked.to_wire(),
             recalled: orders.recalled.to_wire(),
             interval: orders.interval.to_wire(),
+            lease_time: orders.lease_time.to_wire(),
             priorities: orders
                 .priorities
                 .into_iter()
@@ -50,11 +51,16 @@ impl WorkerService for Services {
     }
 
     async fn allow(&self, request: Request<pb::AllowRequest>) -> Answer<pb::AllowResponse> {
-        let pb::AllowRequest { lease, spent, needed } = request.into_inner();
-        let (lease, spent, needed) =
-            (LeaseId::from_wire(lease)?, Money::from_wire(spent)?, Money::from_wire(needed)?);
+        let pb::AllowRequest { lease, spent, needed, usual, least, exposure } = request.into_inner();
+        let (lease, spent) = (LeaseId::from_wire(lease)?, Money::from_wire(spent)?);
+        let need = Need {
+            full: Wire::from_wire(needed)?,
+            usual: Wire::from_wire(usual)?,
+            least: Wire::from_wire(least)?,
+            exposure: Wire::from_wire(exposure)?,
+        };
 
-        let allowance = self.leader()?.decide(move |scheduler| scheduler.allow(lease, spent, needed)).await?;
+        let allowance = self.leader()?.decide(move |scheduler| scheduler.allow(lease, spent, need)).await?;
         Ok(Response::new(allowance.to_wire()))
     }
 
@@ -67,16 +73,18 @@ impl WorkerService for Services {
             messages.message().await?.ok_or_else(|| Status::invalid_argument("no permit was asked for"))?;
 
         let granted = async move {
-            let mut permit = match &services.authority {
+            let permits = match &services.authority {
                 Authority::Leader { permits, .. } => {
                     permits.wait(&asked.provider, asked.tokens, asked.priority).await
                 }
-                Authority::Reader(_) => None,
+                Authority::Reader(_) => Vec::new(),
             };
             let held = async move {
                 // However the worker's stream ends, its call is over.
-                let taken = messages.message().await.ok().flatten().map(|told| told.tokens);
-                permit.iter_mut().for_each(|permit| permit.taken = taken);
+                let told = messages.message().await.ok().flatten();
+                let report =
+                    told.and_then(|told| CallReport::from_wire(told.report).ok()).unwrap_or_default();
+                permits.into_iter().for_each(|permit| permit.end(report));
                 stream::empty()
             };
             stream::iter([Ok(pb::PermitResponse {})]).chain(held.flatten_stream())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, ControlEvent, Run, SweepId, text};
+use loopyard_core::{Arm, ControlEvent, Model, Run, SweepId, text};
 
 use super::Booking;
 
@@ -21,6 +21,8 @@ pub(crate) struct Registration {
     pub(crate) id: SweepId,
     pub(crate) name: String,
     pub(crate) request: String,
+    /// It is empty if that is not known.
+    pub(crate) submitter: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -37,8 +39,8 @@ impl Control {
 
     pub(crate) fn apply(&mut self, event: &ControlEvent) {
         match event.clone() {
-            ControlEvent::Registered { sweep, name, request } => {
-                self.sweeps.push(Registration { id: sweep, name, request })
+            ControlEvent::Registered { sweep, name, request, submitter } => {
+                self.sweeps.push(Registration { id: sweep, name, request, submitter })
             }
             ControlEvent::ProviderPaused { name, reason, until } => {
                 self.pauses.insert(name, Pause { reason, until });
@@ -83,16 +85,21 @@ impl Control {
             .find_map(|booking| Some((booking, booking.runs.iter().rfind(|run| run.sweep == Some(sweep))?)))
     }
 
-    /// The providers of an arm that are paused, each with the reason.
+    /// The providers and models of an arm that are paused, each with the reason.
     pub(crate) fn pauses_of<'a>(
         &'a self,
         arm: &'a Arm,
         now: Timestamp,
     ) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let pauses = arm.models.values().filter_map(|model| self.pauses.get_key_value(&model.provider));
-        pauses
+        let names = arm.models.values().filter(|_| !self.pauses.is_empty()).flat_map(Self::pause_names);
+        (names.filter_map(|name| self.pauses.get_key_value(&name)))
             .filter(move |(_, pause)| pause.until > now)
             .map(|(name, pause)| (name.as_str(), pause.reason.as_str()))
+    }
+
+    /// The names under which a model can be paused.
+    pub(crate) fn pause_names(model: &Model) -> [String; 2] {
+        [model.provider.clone(), model.name()]
     }
 
     /// Every sweep under a name, the latest first.

@@ -16,7 +16,7 @@ mod sweep;
 
 pub(crate) use self::{
     booking::Booking,
-    control::Control,
+    control::{Control, Registration},
     names::Names,
     queue::Standing,
     results::Results,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, Money, Phase, SweepStatus, TrialId, TrialName};
+use loopyard_core::{Arm, Money, Phase, SweepStatus, TrialId, TrialName, text};
 
 use super::{Control, Lease, Standing, Sweep};
 
@@ -95,7 +95,10 @@ impl Sweep {
             self.waiting_arms().flat_map(|arm| control.pauses_of(arm, now)).collect();
         let mut notices: Vec<_> = paused
             .iter()
-            .map(|(name, reason)| format!("The provider `{name}` is paused: {reason}"))
+            .map(|(name, reason)| {
+                let kind = if name.contains('/') { "model" } else { "provider" };
+                format!("The {kind} `{name}` is paused: {reason}")
+            })
             .collect();
 
         notices
@@ -103,8 +106,7 @@ impl Sweep {
         if self.open_trials() > 0 && self.is_out_of_money() {
             let (left, needed) = (self.available().unwrap_or_default(), self.spending.shortfall);
             notices.push(format!(
-                "The budget has {left} left, and the next call may cost up to {needed}. Raise the budget, or cap \
-                 replies with `max_output_tokens`."
+                "The budget has {left} left, and the next call may cost {needed} even if its reply is short. Raise the budget."
             ));
         }
 
@@ -117,12 +119,32 @@ impl Sweep {
 
         notices.extend(self.is_pruned.then(|| Self::PRUNED.to_owned()));
 
-        let lost: Money = self.stale.values().map(Lease::unspent).sum();
-        if lost > Money::ZERO {
-            notices.push(format!(
-                "Workers that were lost may have spent up to {lost} more, which the budget counts."
-            ));
-        }
+        notices.extend(self.written_off().filter(|_| self.leases.is_empty()));
         notices
+    }
+
+    /// What the budget counts beyond the known charges.
+    fn written_off(&self) -> Option<String> {
+        let lost: Vec<_> = self.stale.values().map(Lease::unspent).filter(|it| *it > Money::ZERO).collect();
+        let unknown =
+            self.controls.budget.map_or(Money::ZERO, |_| self.spending.charged - self.spending.billed);
+        let parts = [
+            (
+                lost.iter().copied().sum(),
+                format!("{} whose workers were lost", text::count(lost.len(), "trial")),
+            ),
+            (unknown, "calls that were cut off or gave no usage".into()),
+        ];
+        let parts: Vec<_> = parts
+            .iter()
+            .filter(|(sum, _)| *sum > Money::ZERO)
+            .map(|(sum, what)| format!("{sum} for {what}"))
+            .collect();
+        (!parts.is_empty()).then(|| {
+            format!(
+                "Beyond what was billed, the budget counts the most that may be owed: {}.",
+                parts.join(", and ")
+            )
+        })
     }
 }

@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::{
-    Call, Change, Controls, Digest, Event, Expiry, Grant, Grid, Job, Money, Outcome, Plan, Prepared,
-    Progress, Reuse, Review, Row, Stop, StoredWork, Suspension, SweepId, Task, Update,
+    Call, Change, Controls, Digest, Event, Expiry, Exposure, Grant, Grid, Job, LeaseId, Money, Outcome, Plan,
+    Prepared, Progress, Reuse, Review, Row, Stop, StoredWork, Suspension, SweepId, Task, Update,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Standing, flaky::Flaky, narrowing::Narrowing, queue::Queue};
+use crate::scheduler::EMBEDDED_WORKER;
 
 /// The wait before a job's second attempt. It doubles with each further one.
 const BACKOFF: Duration = Duration::from_secs(1);
@@ -41,6 +42,7 @@ pub(crate) struct Sweep {
     /// Leases that were taken back, whose workers may yet tell of what they spent.
     pub(crate) stale: BTreeMap<u64, Lease>,
     pub(crate) last_lease: u64,
+    pub(crate) last_event_at: Timestamp,
 
     pub(crate) spending: Spending,
 }
@@ -78,6 +80,7 @@ pub(crate) struct Setbacks {
 pub(crate) struct Lease {
     pub(crate) job: Job,
     pub(crate) worker: String,
+    pub(crate) token: u64,
     pub(crate) granted_at: Timestamp,
     /// Whether its worker was told to spend from an allowance.
     pub(crate) is_budgeted: bool,
@@ -87,6 +90,10 @@ pub(crate) struct Lease {
     pub(crate) delivered: u64,
     pub(crate) allowance: Money,
     pub(crate) charged: Money,
+    /// The bound on its calls that are under way. A lease of an earlier release has none.
+    pub(crate) exposure: Option<Exposure>,
+    /// When it last told of its work. Any call that is under way began later.
+    pub(crate) heard_at: Timestamp,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +115,11 @@ impl Lease {
     /// What it may still spend.
     pub(crate) fn unspent(&self) -> Money {
         self.allowance - self.charged
+    }
+
+    /// Whether its worker shares its coordinator's process, and so dies with it.
+    pub(crate) fn is_embedded(&self) -> bool {
+        self.worker.starts_with(EMBEDDED_WORKER)
     }
 }
 
@@ -135,10 +147,21 @@ impl Sweep {
             leases: BTreeMap::new(),
             stale: BTreeMap::new(),
             last_lease: 0,
+            last_event_at: started_at,
             spending: Spending::default(),
             grid,
             plan,
         }
+    }
+
+    /// The lease that an id means, live or stale. One with the same number and another token is another lease.
+    pub(crate) fn lease_of(&self, id: LeaseId) -> Option<&Lease> {
+        self.leases.get(&id.number).or(self.stale.get(&id.number)).filter(|lease| lease.token == id.token)
+    }
+
+    /// The same, unless it was taken back.
+    pub(crate) fn live_lease(&self, id: LeaseId) -> Option<&Lease> {
+        self.leases.get(&id.number).filter(|lease| lease.token == id.token)
     }
 
     pub(crate) fn open_trials(&self) -> u64 {
@@ -174,6 +197,7 @@ impl Sweep {
     }
 
     pub(crate) fn apply(&mut self, event: &Event) {
+        self.last_event_at = event.at;
         match &event.change {
             Change::Submitted(plan) => {
                 *self = Self::of(self.id, Arc::clone(plan), event.at);
@@ -184,15 +208,18 @@ impl Sweep {
                 self.spending.shortfall = Money::ZERO;
             }
             Change::Leased(grant) => self.lease(grant, event.at),
-            Change::Allowed { lease, total } => {
+            Change::Allowed { lease, total, exposure } => {
                 if let Some(held) = self.leases.get_mut(lease) {
                     self.spending.unspent = self.spending.unspent - held.unspent();
                     held.allowance = *total;
                     self.spending.unspent += held.unspent();
+                    if exposure.is_some() {
+                        (held.exposure, held.heard_at) = (*exposure, event.at);
+                    }
                 }
             }
             Change::Delivered(update) => self.deliver(update, event.at),
-            Change::Expired(expiry) => self.expire(expiry),
+            Change::Expired(expiry) => self.expire(expiry, event.at),
             Change::Ungraded(ungraded) => {
                 self.queue.set(ungraded.trial, Standing::Error);
                 self.first_error = self.first_error.take().or_else(|| ungraded.ending.detail.clone());
@@ -243,10 +270,12 @@ impl Sweep {
     fn import(&mut self, row: &Row) {
         let ungraded = if row.stop == Some(Stop::Dropped) { Standing::Dropped } else { Standing::Error };
         self.spending.billed += row.billed.unwrap_or_default();
+        self.spending.unpriced_calls +=
+            row.billed.map_or(1, |_| row.unpriced_calls.unwrap_or_default().into());
         self.queue.push_ended(row.success.map_or(ungraded, Standing::of));
     }
 
-    fn lease(&mut self, Grant { lease, job, worker }: &Grant, at: Timestamp) {
+    fn lease(&mut self, Grant { lease, job, worker, token }: &Grant, at: Timestamp) {
         match *job {
             Job::Prepare(task) => self.set_readiness(task, Readiness::Leased(self.setbacks(*job))),
             Job::Trial(trial) | Job::Grade(trial) => {
@@ -257,12 +286,15 @@ impl Sweep {
         let held = Lease {
             job: *job,
             worker: worker.clone(),
+            token: *token,
             granted_at: at,
             is_budgeted: self.controls.budget.is_some(),
             has_vanished: false,
             delivered: 0,
             allowance: Money::ZERO,
             charged: Money::ZERO,
+            exposure: None,
+            heard_at: at,
         };
         self.leases.insert(*lease, held);
         self.last_lease = *lease;
@@ -273,7 +305,7 @@ impl Sweep {
             return;
         };
         let job = held.job;
-        held.delivered = *number;
+        (held.delivered, held.heard_at) = (*number, at);
         self.spending.unspent = self.spending.unspent - held.unspent();
         if let Progress::Call(call) = progress {
             held.charged += call.greatest;
@@ -330,14 +362,23 @@ impl Sweep {
         }
     }
 
-    fn expire(&mut self, expiry: &Expiry) {
-        let Some(lease) = self.leases.remove(&expiry.lease) else { return };
-        let setbacks = self.setbacks(lease.job);
-        self.requeue(
-            lease.job,
-            Setbacks { vanishings: setbacks.vanishings + u32::from(expiry.vanished), ..setbacks },
-        );
-        self.stale.insert(expiry.lease, Lease { has_vanished: expiry.vanished, ..lease });
+    fn expire(&mut self, expiry: &Expiry, at: Timestamp) {
+        if let Some(lease) = self.leases.remove(&expiry.lease) {
+            let mut setbacks = self.setbacks(lease.job);
+            // An embedded worker ends when its user ends it, and starts again only when told to.
+            if expiry.vanished && !lease.is_embedded() {
+                setbacks.not_before = at + BACKOFF * (2_u32.pow(setbacks.vanishings.min(3)) - 1);
+                setbacks.vanishings += 1;
+            }
+            self.requeue(lease.job, setbacks);
+            self.stale.insert(expiry.lease, Lease { has_vanished: expiry.vanished, ..lease });
+        }
+
+        if let Some((lease, written_off)) = self.stale.get_mut(&expiry.lease).zip(expiry.written_off) {
+            let freed = lease.unspent() - written_off;
+            (lease.allowance, self.spending.unspent) =
+                (lease.allowance - freed, self.spending.unspent - freed);
+        }
     }
 
     fn requeue(&mut self, job: Job, setbacks: Setbacks) {

@@ -1,8 +1,7 @@
 //! The loop contract: the controller's decision, and the assignment that it becomes.
 
+use loopyard_core::json_in;
 use serde::{Deserialize, Serialize};
-
-use crate::reply::json_in;
 
 /// What a controller decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,7 +193,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_goal_reaches_the_agent_whatever_is_said_before_it(goal in r"\S(\PC*\S)?", before in "[^{]*", fence in "|```") {
+        fn any_goal_reaches_the_agent_whatever_is_said_before_it(goal in r"\S(\PC*\S)?", before in "[^\"]*", fence in "|```") {
             let mut contract = advance();
             contract["worker_instruction"]["goal"] = json!(goal);
 

@@ -2,10 +2,9 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
+use loopyard_core::json_in;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-
-use crate::reply::json_in;
 
 /// `[E12]`, `[E12, E13]` or `[E12-E15]`, and any mix of them.
 static CITATION: LazyLock<Regex> =

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use loopyard_agent::{Agent, Desk, Fence, Halt, React, Thread, Toolset};
-use loopyard_core::{Decision, Fault, Node, Review, StoredTree, TreePath, text};
+use loopyard_core::{Decision, Fault, Node, Review, StoredTree, TreePath, json_in, text};
 use loopyard_tasks::{
     Diff, REPORT,
     evolution::{Guard, REQUIREMENT_FILE, failure_files},
@@ -24,7 +24,6 @@ use crate::{
     Brief, Definition, Evolving, Loop, Role, Step,
     brief::{AGENT, OWN_COMMAND_LIMIT},
     definition::restore,
-    reply::json_in,
 };
 
 const ARCHITECT: &str = "architect";

@@ -1,35 +1,63 @@
-//! What an outside agent may ask of its model: nothing that reaches the network, or whose cost cannot be known beforehand.
+//! Which fields an outside agent's request may have: only those that are known to use no network, stored state or other price.
 
 use loopyard_core::{Api, Heading, JsonMap, Model};
 use serde_json::{Value, json};
 
 use super::Denial;
-use crate::wire;
+use crate::wire::{self, CAP_FIELDS};
 
-/// Fields that stand for state kept by the provider, which a request's length says nothing of.
-const STATEFUL: [&str; 5] = ["previous_response_id", "conversation", "prompt", "container", "background"];
+/// Fields that stand for state kept by the provider. Taking one out would change what the request means, so it is refused.
+const STATEFUL: [&str; 7] =
+    ["background", "container", "conversation", "previous_response_id", "prompt", "resumption", "thread"];
 
-/// Fields that have the provider use the web, another model or another price list. They are taken out.
-const DROPPED: [&str; 12] = [
-    "enable_search",
-    "fallbacks",
-    "inference_geo",
-    "mcp_servers",
-    "models",
-    "plugins",
-    "provider",
-    "route",
-    "search_parameters",
-    "service_tier",
-    "speed",
-    "web_search_options",
+/// The fields that are passed on, beside the cap on the reply. Any other is taken out.
+const ALLOWED: [&str; 40] = [
+    // The conversation and its tools.
+    "input",
+    "instructions",
+    "messages",
+    "system",
+    "function_call",
+    "functions",
+    "parallel_tool_calls",
+    "tool_choice",
+    "tools",
+    // Sampling.
+    "frequency_penalty",
+    "logit_bias",
+    "min_p",
+    "presence_penalty",
+    "repetition_penalty",
+    "seed",
+    "stop",
+    "stop_sequences",
+    "temperature",
+    "top_k",
+    "top_p",
+    // Thinking.
+    "chat_template_kwargs",
+    "enable_thinking",
+    "reasoning",
+    "reasoning_effort",
+    "thinking",
+    "thinking_budget",
+    // The form of the answer.
+    "include",
+    "logprobs",
+    "output_config",
+    "output_format",
+    "response_format",
+    "stream",
+    "stream_options",
+    "text",
+    "top_logprobs",
+    "verbosity",
+    // Caching, and the clearing of old thinking.
+    "cache_control",
+    "context_management",
+    "prompt_cache_key",
+    "store",
 ];
-
-/// How the kinds of tool begin that the agent runs itself. The provider would run any other, so that is taken out.
-const OWN_TOOLS: [&str; 8] =
-    ["function", "custom", "namespace", "local_shell", "apply_patch", "bash_", "text_editor_", "memory_"];
-
-const CAP_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 
 pub(super) fn check_path(model: &Model, path: &str) -> Result<(), Denial> {
     let path = path.trim_start_matches("/v1").trim_matches('/');
@@ -44,19 +72,10 @@ pub(super) fn check_path(model: &Model, path: &str) -> Result<(), Denial> {
     }
 }
 
-/// Makes a request one that the trial may send, and gives the cap on its reply.
+/// Leaves only the fields that the trial may send, and gives the cap on the reply.
 pub(super) fn conform(fields: &mut JsonMap, heading: &Heading) -> Result<Option<u64>, Denial> {
-    let model = &heading.model;
-    let asked = fields.get("model").and_then(Value::as_str).unwrap_or_default();
-    if asked != model.id {
-        return Err(Denial::Forbidden(format!(
-            "it serves only the model `{}`, and was asked for `{asked}`",
-            model.id
-        )));
-    }
-    if let Some(name) =
-        STATEFUL.iter().find(|name| fields.get(**name).is_some_and(|it| !it.is_null() && it != false))
-    {
+    let is_set = |name: &&&str| fields.get(**name).is_some_and(|it| !it.is_null() && it != false);
+    if let Some(name) = STATEFUL.iter().find(is_set) {
         return Err(Denial::Forbidden(format!(
             "`{name}` is not allowed: send the whole conversation each time"
         )));
@@ -65,75 +84,51 @@ pub(super) fn conform(fields: &mut JsonMap, heading: &Heading) -> Result<Option<
         return Err(Denial::Forbidden("a request may ask for only one reply".into()));
     }
 
-    fields.retain(|name, _| !DROPPED.contains(&name.as_str()));
-    keep_own_tools(fields);
-    keep_priced_features(fields);
-    for name in ["system", "tools", "messages", "input"] {
-        fields.get_mut(name).map_or(Ok(()), |value| seal(value, name == "tools"))?;
-    }
+    fields.retain(|name, _| ALLOWED.iter().chain(&CAP_FIELDS).any(|allowed| allowed == name));
+    let cap = cap_reply(fields, heading);
+    let params = &heading.model.params;
+    Ok(CAP_FIELDS.iter().filter_map(|field| params.get(*field)?.as_u64()).chain(cap).max())
+}
+
+/// Adds the trial's model with its parameters, and what it takes to count and cache the call.
+pub(super) fn add_own_fields(fields: &mut JsonMap, heading: &Heading) {
+    let model = &heading.model;
+    fields.insert("model".into(), model.id.as_str().into());
     if model.api == Api::Chat && fields.get("stream").is_some_and(|stream| stream == true) {
         fields.insert("stream_options".into(), json!({"include_usage": true}));
     }
-
-    let cap = cap_reply(fields, heading);
-    fields.extend(model.params.clone());
-    Ok(CAP_FIELDS.iter().filter_map(|field| model.params.get(*field)?.as_u64()).chain(cap).max())
+    if wire::needs_cache_marks(model) {
+        mark_cached(fields);
+    }
+    lay_over(fields, &model.params);
 }
 
-fn keep_own_tools(fields: &mut JsonMap) {
-    let is_own = |tool: &Value| match tool["type"].as_str() {
-        Some(kind) => OWN_TOOLS.iter().any(|own| kind.starts_with(own)) || tool["execution"] == "client",
-        None => tool["name"].is_string(),
+fn mark_cached(fields: &mut JsonMap) {
+    let Some(Value::Array(messages)) = fields.get_mut("messages") else { return };
+    let has_mark = |message: &Value| {
+        let parts = message["content"].as_array().into_iter().flatten();
+        parts.chain([message]).any(|part| part.get("cache_control").is_some())
     };
-    let Some(Value::Array(tools)) = fields.get_mut("tools") else { return };
-    let offered = tools.len();
-    tools.retain(is_own);
-    if tools.is_empty() && offered > 0 {
-        fields.retain(|name, _| name != "tools" && name != "tool_choice");
-    }
-}
-
-/// Takes out the longer cache, which has another price, and compaction by the provider, whose tokens are not in a call's usage.
-fn keep_priced_features(part: &mut JsonMap) {
-    if let Some(Value::Object(cache)) = part.get_mut("cache_control") {
-        cache.shift_remove("ttl");
-    }
-    let edits = match part.get_mut("context_management") {
-        Some(Value::Object(management)) => management.get_mut("edits"),
-        other => other,
-    };
-    if let Some(Value::Array(edits)) = edits {
-        edits.retain(|edit| !edit["type"].as_str().is_some_and(|kind| kind.starts_with("compact")));
+    if !messages.iter().any(has_mark)
+        && let Some(content) = messages.last_mut().and_then(|last| last.get_mut("content"))
+        && let Some(text) = content.as_str().filter(|text| !text.is_empty())
+    {
+        *content = wire::cached_content(text);
     }
 }
 
-/// Refuses content that the provider would fetch.
-fn seal(value: &mut Value, is_tools: bool) -> Result<(), Denial> {
-    let part = match value {
-        Value::Array(items) => return items.iter_mut().try_for_each(|item| seal(item, is_tools)),
-        Value::Object(part) => part,
-        _ => return Ok(()),
-    };
-    keep_priced_features(part);
-    if is_tools {
-        return Ok(());
+/// An object's other fields are kept, unless the two are of different types.
+fn lay_over(fields: &mut JsonMap, params: &JsonMap) {
+    for (name, value) in params {
+        match (fields.get_mut(name), value) {
+            (Some(Value::Object(own)), Value::Object(over))
+                if over.get("type").is_none_or(|kind| own.get("type") == Some(kind)) =>
+            {
+                lay_over(own, over)
+            }
+            _ => drop(fields.insert(name.clone(), value.clone())),
+        }
     }
-
-    let is_remote = |(name, value): (&String, &Value)| match (name.as_str(), value.as_str()) {
-        ("type", Some(kind)) => kind == "item_reference",
-        ("file_id", Some(_)) => true,
-        (name, Some(address)) => name.ends_with("url") && !address.starts_with("data:"),
-        _ => false,
-    };
-    if part.iter().any(is_remote) {
-        return Err(Denial::Forbidden(
-            "content must be in the request, and not at an address or with the provider".into(),
-        ));
-    }
-    // A tool call's arguments are the model's own text, whatever they hold.
-    part.iter_mut()
-        .filter(|(name, _)| !matches!(name.as_str(), "input" | "arguments" | "tools"))
-        .try_for_each(|(_, it)| seal(it, false))
 }
 
 /// Holds the reply to the lower of the agent's cap and the model's, unless the model's `params` have one.
@@ -150,10 +145,12 @@ fn cap_reply(fields: &mut JsonMap, heading: &Heading) -> Option<u64> {
         return None;
     }
 
-    // A cap counts thinking too, and the agent did not reckon with any that the sweep asks for.
-    let thinking = params.get("thinking").and_then(|it| it["budget_tokens"].as_u64()).unwrap_or_default();
+    // A cap counts thinking too, and the agent did not allow for any that the sweep asks for.
+    let thinking = wire::thinking_budget(params);
     let cap = asked.map(|(_, cap)| if cap <= thinking { cap.saturating_add(thinking) } else { cap });
+    let limit = heading.model.spec.output_limit.map(u64::from);
     let cap = cap.into_iter().chain(own).min()?;
+    let cap = limit.map_or(cap, |limit| cap.min(limit));
     let field = heading.max_tokens_field.as_deref().or(asked.map(|(field, _)| field)).unwrap_or(known[0]);
     fields.insert(field.into(), cap.into());
     Some(cap)

@@ -25,6 +25,12 @@ pub enum Said {
 }
 
 impl Said {
+    pub(super) fn text(&self) -> &str {
+        match self {
+            Self::User(text) | Self::Tool { output: text, .. } | Self::Assistant { text, .. } => text,
+        }
+    }
+
     /// Whether it is this reply, sent back.
     pub fn echoes(&self, reply: &Reply) -> bool {
         match self {
@@ -45,7 +51,12 @@ pub(super) fn read(api: Api, fields: &JsonMap) -> (String, Vec<ToolSpec>, Vec<Sa
 
     let input = field(if api == Api::Responses { "input" } else { "messages" });
     history.extend(input.as_str().map(|words| Said::User(words.into())));
+    let mut tools: Vec<_> = list(field("tools")).flat_map(tools_in).collect();
     for item in list(input) {
+        if item["type"] == "additional_tools" {
+            tools.extend(list(&item["tools"]).flat_map(tools_in));
+            continue;
+        }
         if history.is_empty() && matches!(word(item, "role"), "system" | "developer") {
             system.push(text(&item["content"]));
             continue;
@@ -62,7 +73,7 @@ pub(super) fn read(api: Api, fields: &JsonMap) -> (String, Vec<ToolSpec>, Vec<Sa
         }
     }
     system.retain(|part| !part.is_empty());
-    (system.join("\n\n"), list(field("tools")).map(tool).collect(), history)
+    (system.join("\n\n"), tools, history)
 }
 
 fn parts(item: &Value) -> Vec<Said> {
@@ -89,6 +100,14 @@ fn parts(item: &Value) -> Vec<Said> {
             let words = Some(text(content)).filter(|words| !words.is_empty()).map(Said::User);
             results.map(|block| result(word(block, "tool_use_id"), &block["content"])).chain(words).collect()
         }
+    }
+}
+
+/// A namespace stands for the tools in it.
+fn tools_in(entry: &Value) -> Vec<ToolSpec> {
+    match entry["tools"].as_array() {
+        Some(inner) => inner.iter().flat_map(tools_in).collect(),
+        None => vec![tool(entry)],
     }
 }
 

@@ -1,12 +1,14 @@
 //! The gateway: an outside agent's own requests, passed to its trial's model and accounted for like any other.
 
 mod admission;
+mod content;
 mod history;
 
-use loopyard_core::{Heading, Model};
+use bytes::Bytes;
+use loopyard_core::{Api, Heading, JsonMap};
 
 pub use self::history::Said;
-use crate::models::Outgoing;
+use crate::{outgoing::Outgoing, overflow, prompt_size::PromptSize, wire};
 
 /// The headers by which an agent asks for an API's newer features. No other is passed on.
 const FEATURE_HEADERS: [&str; 2] = ["anthropic-beta", "openai-beta"];
@@ -18,9 +20,16 @@ pub struct Relay {
     pub heading: Heading,
     /// Its conversation so far.
     pub history: Vec<Said>,
-    body: Vec<u8>,
+    /// Whether it asked for another model than the trial's, which serves it all the same.
+    pub names_another_model: bool,
+    /// Whether its answer is to be a stream.
+    pub is_streamed: bool,
+    body: Bytes,
+    size: PromptSize,
     reply_cap: Option<u64>,
-    is_streamed: bool,
+    thinking_budget: u64,
+    /// Whether it lets the provider leave out parts of the conversation.
+    may_be_edited: bool,
     headers: Vec<(String, String)>,
 }
 
@@ -51,19 +60,36 @@ impl Relay {
         body: &[u8],
     ) -> Result<Self, Denial> {
         admission::check_path(&heading.model, path)?;
-        let mut fields = serde_json::from_slice(body)
+        let mut fields: JsonMap = serde_json::from_slice(body)
             .map_err(|error| Denial::Forbidden(format!("the body is not a JSON object: {error}")))?;
+        let names_another_model = fields.get("model").is_none_or(|asked| *asked != *heading.model.id);
         let reply_cap = admission::conform(&mut fields, &heading)?;
+        let media = content::screen(&mut fields)?;
+        admission::add_own_fields(&mut fields, &heading);
 
-        let Model { api, .. } = heading.model;
         let history;
-        (heading.system, heading.tools, history) = history::read(api, &fields);
+        (heading.system, heading.tools, history) = history::read(heading.model.api, &fields);
+        if heading.one_tool_call && !heading.tools.is_empty() {
+            wire::ask_for_one_tool_call(heading.model.api, &mut fields);
+        }
+        if heading.model.api == Api::Responses {
+            let first_message = history.first().map_or("", Said::text);
+            fields
+                .entry("prompt_cache_key")
+                .or_insert(wire::cache_key(&heading.system, first_message).into());
+        }
+
+        let body = Bytes::from(serde_json::to_vec(&fields).expect("a JSON object always serialises"));
         Ok(Self {
+            size: media.prompt_size(body.len() as u64, heading.model.spec.context_window),
             heading,
             history,
+            names_another_model,
             is_streamed: fields.get("stream").is_some_and(|stream| stream == true),
-            body: serde_json::Value::Object(fields).to_string().into(),
+            body,
             reply_cap,
+            thinking_budget: wire::thinking_budget(&fields),
+            may_be_edited: fields.contains_key("context_management"),
             headers: headers
                 .iter()
                 .filter(|(name, _)| FEATURE_HEADERS.contains(&name.as_str()))
@@ -72,10 +98,17 @@ impl Relay {
         })
     }
 
+    /// Whether a server that counted so many tokens for it has dropped some of its messages.
+    pub(crate) fn was_truncated(&self, counted: u64) -> bool {
+        !self.may_be_edited && overflow::is_too_few_for(self.history.iter().map(Said::text), counted)
+    }
+
     pub(crate) fn outgoing(&self) -> Outgoing<'_> {
         Outgoing {
             heading: &self.heading,
-            body: self.body.clone().into(),
+            body: self.body.clone(),
+            size: self.size,
+            thinking_budget: self.thinking_budget,
             reply_cap: self.reply_cap,
             place: self.history.len(),
             headers: &self.headers,

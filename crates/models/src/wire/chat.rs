@@ -1,19 +1,16 @@
 //! OpenAI Chat Completions, as OpenAI and the many servers that imitate it speak it.
 
-use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall, Usage};
+use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Assembler, History, Item, ensure_id, inclusive_usage, no_message, object, raw, take_arguments, text_of,
+    Assembler, History, Item, Reported, cached_content, ensure_id, needs_cache_marks, no_message, object,
+    raw, take_arguments, text_bytes, text_of,
 };
-use crate::failure::Failure;
+use crate::{ending, failure::Failure};
 
 /// Fields that some servers repeat whole in every chunk. All other text arrives in pieces.
 const REPEATED: [&str; 5] = ["role", "id", "type", "format", "name"];
-
-/// Finish reasons that stand for an error.
-const FAILURES: [&str; 4] =
-    ["error", "network_error", "insufficient_system_resource", "model_context_window_exceeded"];
 
 pub(super) fn request<'a>(heading: &'a Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     let tools: Vec<_> =
@@ -30,7 +27,21 @@ pub(super) fn request<'a>(heading: &'a Heading, messages: &'a [Message]) -> (Jso
             }
         }
     }
+    if needs_cache_marks(&heading.model) {
+        items.first_mut().into_iter().for_each(mark_cached);
+        items.last_mut().into_iter().for_each(mark_cached);
+    }
     (object(json!({"tools": tools, "stream_options": {"include_usage": true}})), History::Messages(items))
+}
+
+fn mark_cached(item: &mut Item<'_>) {
+    if let Item::Said { content, .. } | Item::Tool { content, .. } = *item
+        && !content.is_empty()
+    {
+        let mut marked = json!(item);
+        marked["content"] = cached_content(content);
+        *item = Item::Owned(marked);
+    }
 }
 
 #[derive(Default)]
@@ -39,14 +50,19 @@ pub(super) struct Completion {
     calls: Vec<JsonMap>,
     finish: Option<String>,
     is_done: bool,
-    usage: Option<Usage>,
+    reported: Reported,
+    generated: u64,
     model: Option<String>,
 }
 
 impl Completion {
     /// Takes in what a chunk or a whole answer says beside its message, and returns its first choice.
     fn envelope(&mut self, mut body: Value) -> Result<JsonMap, Failure> {
-        self.usage = usage(&body["usage"]).or(self.usage);
+        // Moonshot and Groq have places of their own for it.
+        for usage in [&body["choices"][0]["usage"], &body["x_groq"]["usage"], &body["usage"]] {
+            self.reported.read_inclusive(usage);
+        }
+        self.reported.read_tier(&body["service_tier"]);
         if let Some(model) = body["model"].as_str().filter(|model| !model.is_empty()) {
             self.model = Some(model.to_owned());
         }
@@ -58,17 +74,28 @@ impl Completion {
         if let Some(finish) =
             choice.get("finish_reason").and_then(Value::as_str).filter(|finish| !finish.is_empty())
         {
-            self.finish = Some(finish.to_owned());
+            // A router may call any ending `stop`, and give its host's own word beside that.
+            let native = choice.get("native_finish_reason").and_then(Value::as_str);
+            let native = native.filter(|native| *native != finish && !ending::is_ordinary(native));
+            self.finish = Some(native.map_or(finish.to_owned(), |native| format!("{finish}: {native}")));
+        }
+        if let Some(error) = choice.get("error").filter(|error| !error.is_null()) {
+            return Err(Failure::of_event(error));
         }
         Ok(choice)
     }
 
     /// Takes in a message or a piece of one, and returns its tool calls.
     fn absorb(&mut self, piece: Option<Value>) -> Vec<Value> {
+        self.generated += piece.as_ref().map_or(0, text_bytes);
         let Some(Value::Object(mut piece)) = piece else { return Vec::new() };
         let calls = piece.shift_remove("tool_calls");
         merge(self.message.get_or_insert_default(), piece);
         if let Some(Value::Array(calls)) = calls { calls } else { Vec::new() }
+    }
+
+    fn refusal(&self) -> Option<&str> {
+        self.message.as_ref()?.get("refusal")?.as_str().filter(|refusal| !refusal.is_empty())
     }
 
     /// Adds a piece to the call that it continues, or starts one. Some servers number no call, and some
@@ -112,25 +139,37 @@ impl Assembler for Completion {
         self.is_done || self.finish.is_some()
     }
 
-    fn usage(&self) -> Option<Usage> {
-        self.usage
+    fn reported(&self) -> &Reported {
+        &self.reported
+    }
+
+    fn generated(&self) -> u64 {
+        self.generated
+    }
+
+    fn stop_reason(&self) -> Option<String> {
+        match (&self.finish, self.refusal()) {
+            (Some(finish), Some(_)) => Some(format!("{finish}: refusal")),
+            (None, Some(_)) => Some("refusal".into()),
+            (finish, None) => finish.clone(),
+        }
     }
 
     fn model(&self) -> Option<String> {
         self.model.clone()
     }
 
-    fn reply(self: Box<Self>, place: usize) -> Result<Reply, Failure> {
-        let finish = self.finish.unwrap_or_default();
-        if FAILURES.contains(&finish.as_str()) {
-            return Err(Failure::of_event(&json!({"message": format!("the answer ended with `{finish}`")})));
+    fn take_reply(&mut self, place: usize) -> Result<Reply, Failure> {
+        if let Some(refusal) = self.refusal() {
+            return Ok(Reply { text: refusal.into(), ..Reply::default() });
         }
-
-        let mut message = Value::Object(self.message.ok_or_else(no_message)?);
+        // A filter leaves a finish reason, and no message.
+        let message = self.message.take().or_else(|| self.finish.as_ref().map(|_| JsonMap::new()));
+        let mut message = Value::Object(message.ok_or_else(no_message)?);
         message["role"] = "assistant".into();
 
         let (native_calls, calls): (Vec<_>, Vec<_>) =
-            self.calls.into_iter().enumerate().map(|(number, call)| settle(call, place, number)).unzip();
+            self.calls.drain(..).enumerate().map(|(number, call)| settle(call, place, number)).unzip();
         if !calls.is_empty() {
             message["tool_calls"] = native_calls.into();
         } else if message["content"].is_null() {
@@ -141,7 +180,7 @@ impl Assembler for Completion {
             Value::Array(parts) => parts.iter().map(|part| text_of(&part["text"])).collect(),
             content => text_of(content).to_owned(),
         };
-        Ok(Reply { text, calls, cut: finish == "length", usage: self.usage, native: vec![raw(&message)] })
+        Ok(Reply { text, calls, native: vec![raw(&message)], ..Reply::default() })
     }
 }
 
@@ -157,17 +196,6 @@ fn settle(mut call: JsonMap, place: usize, number: usize) -> (Value, ToolCall) {
     call["type"] = "function".into();
     call["function"] = function;
     (call, ToolCall { id, name, arguments })
-}
-
-fn usage(usage: &Value) -> Option<Usage> {
-    let prompt = usage["prompt_tokens"].as_u64()?;
-    // Gemini leaves thinking out of `completion_tokens`, but not out of the total.
-    let by_total = usage["total_tokens"].as_u64().map(|total| total.saturating_sub(prompt));
-    let output = usage["completion_tokens"].as_u64().max(by_total)?;
-
-    let details = &usage["prompt_tokens_details"];
-    let deepseeks = json!({"cached_tokens": usage["prompt_cache_hit_tokens"]});
-    Some(inclusive_usage(prompt, if details.is_object() { details } else { &deepseeks }, output))
 }
 
 /// Adds a streamed piece to what has come before it, whatever its fields are.

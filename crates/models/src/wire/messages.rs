@@ -6,11 +6,14 @@ use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage}
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Assembler, History, Item, ensure_id, no_message, object, raw, take_arguments, text_of};
+use super::{
+    Assembler, History, Item, Reported, ensure_id, no_message, object, raw, take_arguments, text_bytes,
+    text_of, usage,
+};
 use crate::failure::Failure;
 
-/// This API demands a cap on a reply. Every current Claude model accepts this one.
-pub(super) const DEFAULT_MAX_TOKENS: u64 = 32_000;
+/// This API demands a cap on a reply. A model whose own limit is not known gets this one, which every Claude accepts.
+pub(super) const DEFAULT_MAX_TOKENS: u32 = 32_000;
 
 /// One part of a user message.
 #[derive(Serialize)]
@@ -47,7 +50,6 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
             Message::Tool { call, output } => {
                 blocks.push(block(Content::ToolResult { tool_use_id: call, content: output }))
             }
-            // The API gives empty replies, and refuses to be sent one.
             Message::Assistant(reply) if reply.native.is_empty() => {}
             Message::Assistant(reply) => {
                 items.push(user(std::mem::take(&mut blocks)));
@@ -67,9 +69,13 @@ pub(super) struct Draft {
     has_started: bool,
     has_ended: bool,
     blocks: BTreeMap<u64, JsonMap>,
-    stop_reason: String,
+    stop_reason: Option<String>,
     /// The counts so far. Each event's are totals, and replace those before them.
-    usage: JsonMap,
+    counts: Usage,
+    /// Whether some count was no count at all.
+    has_bad_count: bool,
+    reported: Reported,
+    generated: u64,
     model: Option<String>,
 }
 
@@ -77,21 +83,41 @@ impl Draft {
     fn start(&mut self, message: Value) {
         let mut message = object(message);
         self.model = message.get("model").and_then(Value::as_str).map(String::from);
-        self.note(message.get("stop_reason"), message.get("usage"));
+        self.note(message.get("stop_reason"), message.get("usage").unwrap_or(&Value::Null));
 
         if let Some(Value::Array(content)) = message.shift_remove("content") {
             self.has_started = true;
+            self.generated += content.iter().map(text_bytes).sum::<u64>();
             self.blocks.extend((0..).zip(content.into_iter().map(object)));
         }
     }
 
-    fn note(&mut self, stop_reason: Option<&Value>, usage: Option<&Value>) {
+    fn note(&mut self, stop_reason: Option<&Value>, usage: &Value) {
         if let Some(Value::String(reason)) = stop_reason {
-            self.stop_reason.clone_from(reason);
+            self.stop_reason = Some(reason.clone());
         }
-        let counts =
-            usage.and_then(Value::as_object).into_iter().flatten().filter(|(_, count)| count.is_u64());
-        self.usage.extend(counts.map(|(name, count)| (name.clone(), count.clone())));
+        let names =
+            ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+        self.has_bad_count |=
+            names.iter().any(|name| !usage[name].is_null() && usage::count(&usage[name]).is_none());
+        let [input, cache_read, cache_write, output] = names.map(|name| usage::count(&usage[name]));
+
+        // A zero only holds a place, unless the event's other counts make up for it.
+        let stated = [input, cache_read, cache_write].into_iter().flatten().fold(0, u64::saturating_add);
+        let is_whole_prompt = stated >= self.counts.prompt();
+        let update = |count: &mut u64, new: Option<u64>| {
+            *count = new.filter(|new| *new > 0 || is_whole_prompt).unwrap_or(*count);
+        };
+        update(&mut self.counts.input, input);
+        update(&mut self.counts.cache_read, cache_read);
+        update(&mut self.counts.cache_write, cache_write);
+        self.counts.output = output.unwrap_or(self.counts.output);
+
+        self.reported.usage = Some(self.counts).filter(|it| usage::is_possible(it) && !self.has_bad_count);
+        self.reported.has_output_count |= output.is_some();
+        self.reported.cost = usage::cost(usage).or(self.reported.cost);
+        // Anthropic's `priority` tier is paid for in advance, and has no price a token. Its `fast` speed has.
+        self.reported.read_tier(&usage["speed"]);
     }
 
     /// Each delta's text belongs to the block's field of the same name: `text`, `thinking`, `signature`.
@@ -116,12 +142,17 @@ impl Assembler for Draft {
             "message_start" => {
                 self.has_started = true;
                 self.start(event["message"].take());
+                self.reported.has_output_count = false;
             }
             "content_block_start" => {
+                self.generated += u64::from(event["content_block"]["type"] != "text");
                 self.blocks.insert(index, object(event["content_block"].take()));
             }
-            "content_block_delta" => self.extend_block(index, object(event["delta"].take())),
-            "message_delta" => self.note(event["delta"].get("stop_reason"), event.get("usage")),
+            "content_block_delta" => {
+                self.generated += text_bytes(&event["delta"]);
+                self.extend_block(index, object(event["delta"].take()));
+            }
+            "message_delta" => self.note(event["delta"].get("stop_reason"), &event["usage"]),
             "message_stop" => self.has_ended = true,
             _ if !event["error"].is_null() => return Err(Failure::of_event(&event)),
             _ => {}
@@ -141,39 +172,43 @@ impl Assembler for Draft {
         self.has_ended
     }
 
-    fn usage(&self) -> Option<Usage> {
-        let count = |name: &str| self.usage.get(name).and_then(Value::as_u64);
-        Some(Usage {
-            input: count("input_tokens")?,
-            cache_read: count("cache_read_input_tokens").unwrap_or(0),
-            cache_write: count("cache_creation_input_tokens").unwrap_or(0),
-            output: count("output_tokens")?,
-        })
+    fn reported(&self) -> &Reported {
+        &self.reported
+    }
+
+    fn generated(&self) -> u64 {
+        self.generated
+    }
+
+    fn is_thinking(&self) -> bool {
+        self.blocks.values().next_back().is_some_and(is_thinking)
+    }
+
+    fn stop_reason(&self) -> Option<String> {
+        self.stop_reason.clone()
     }
 
     fn model(&self) -> Option<String> {
         self.model.clone()
     }
 
-    fn reply(self: Box<Self>, place: usize) -> Result<Reply, Failure> {
+    fn take_reply(&mut self, place: usize) -> Result<Reply, Failure> {
         if !self.has_started {
             return Err(no_message());
         }
-        if self.stop_reason == "model_context_window_exceeded" {
-            return Err(Failure::of_event(&json!({"message": self.stop_reason})));
-        }
 
-        let (cut, usage) = (self.stop_reason == "max_tokens", self.usage());
-        let mut reply = Reply { text: String::new(), calls: Vec::new(), cut, usage, native: Vec::new() };
-        for mut block in self.blocks.into_values() {
+        // The API refuses blank text, and thinking that led to nothing.
+        let mut blocks: Vec<_> = std::mem::take(&mut self.blocks).into_values().collect();
+        blocks.retain(|block| !is_blank_text(block));
+        while blocks.pop_if(|block| is_thinking(block)).is_some() {}
+
+        let mut reply = Reply::default();
+        for mut block in blocks {
             let streamed = block.shift_remove("partial_json").filter(|json| !text_of(json).is_empty());
             let mut block = Value::Object(block);
 
             match text_of(&block["type"]) {
-                "text" if text_of(&block["text"]).trim().is_empty() => continue,
                 "text" => reply.text.push_str(text_of(&block["text"])),
-                // Thinking that was cut off has no signature, and would be refused.
-                "thinking" if cut && text_of(&block["signature"]).is_empty() => continue,
                 "tool_use" => reply.calls.push(settle(&mut block, streamed, place, reply.calls.len())),
                 _ => {}
             }
@@ -181,6 +216,18 @@ impl Assembler for Draft {
         }
         Ok(reply)
     }
+}
+
+fn field<'a>(block: &'a JsonMap, name: &str) -> &'a str {
+    block.get(name).map_or("", text_of)
+}
+
+fn is_thinking(block: &JsonMap) -> bool {
+    field(block, "type").ends_with("thinking")
+}
+
+fn is_blank_text(block: &JsonMap) -> bool {
+    field(block, "type") == "text" && field(block, "text").trim().is_empty()
 }
 
 /// Makes an assembled call fit to be sent back.

@@ -5,12 +5,21 @@
 mod chat;
 mod messages;
 mod responses;
+mod usage;
 
-use loopyard_core::{Api, Heading, JsonMap, Message, Model, Reply, Usage};
+use bytes::Bytes;
+use loopyard_core::{Api, Heading, JsonMap, Message, Model, Reply};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
+pub(crate) use self::{
+    responses::cache_key,
+    usage::{Reported, special_tier},
+};
 use crate::failure::{Failure, Kind};
+
+/// The fields that cap a reply, in one API or another.
+pub(crate) const CAP_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 
 /// Gathers one answer.
 pub(crate) trait Assembler: Send + Sync {
@@ -26,14 +35,25 @@ pub(crate) trait Assembler: Send + Sync {
     /// Whether the provider has said that the answer is over.
     fn has_ended(&self) -> bool;
 
-    /// The tokens that the provider has told of so far.
-    fn usage(&self) -> Option<Usage>;
+    /// What the provider has said of the charge so far.
+    fn reported(&self) -> &Reported;
+
+    /// How much output has come, in bytes. Each part that has been opened counts as one.
+    fn generated(&self) -> u64;
+
+    /// Whether the model has begun to think, and has shown nothing else since.
+    fn is_thinking(&self) -> bool {
+        false
+    }
+
+    /// Why the answer ended, in the provider's own words.
+    fn stop_reason(&self) -> Option<String>;
 
     /// The model's id, as the provider gave it.
     fn model(&self) -> Option<String>;
 
-    /// The reply, which is the message at this place in its conversation.
-    fn reply(self: Box<Self>, place: usize) -> Result<Reply, Failure>;
+    /// The text, calls and items of the reply, which is the message at this place in its conversation.
+    fn take_reply(&mut self, place: usize) -> Result<Reply, Failure>;
 }
 
 pub(crate) fn assembler(api: Api) -> Box<dyn Assembler> {
@@ -68,13 +88,54 @@ pub fn request_body(heading: &Heading, messages: &[Message]) -> Vec<u8> {
         fields.retain(|name, _| name != "system" && name != "instructions");
     }
 
-    let usual = if heading.model.api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
     if let Some(cap) = own_cap(&heading.model) {
-        fields.insert(heading.max_tokens_field.as_deref().unwrap_or(usual).into(), cap.into());
+        fields.insert(cap_field(heading).into(), cap.into());
+    }
+    if heading.one_tool_call && !heading.tools.is_empty() {
+        ask_for_one_tool_call(heading.model.api, &mut fields);
     }
     fields.extend(heading.model.params.clone());
 
     serde_json::to_vec(&Body { fields, history }).expect("JSON values with string keys always serialise")
+}
+
+/// A request's body with some fields changed.
+pub(crate) fn edit_body(body: &[u8], edit: impl FnOnce(&mut JsonMap)) -> Bytes {
+    let Ok(mut fields) = serde_json::from_slice(body) else { return Bytes::copy_from_slice(body) };
+    edit(&mut fields);
+    Value::Object(fields).to_string().into()
+}
+
+/// The field in which a provider takes a cap on a reply.
+pub(crate) fn cap_field(heading: &Heading) -> &str {
+    let usual = if heading.model.api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
+    heading.max_tokens_field.as_deref().unwrap_or(usual)
+}
+
+pub(crate) fn ask_for_one_tool_call(api: Api, fields: &mut JsonMap) {
+    if api != Api::Messages {
+        fields.insert("parallel_tool_calls".into(), false.into());
+        return;
+    }
+    let choice = fields.entry("tool_choice").or_insert(json!({"type": "auto"}));
+    if let Some(choice) = choice.as_object_mut().filter(|choice| choice.get("type") != Some(&json!("none"))) {
+        choice.insert("disable_parallel_tool_use".into(), true.into());
+    }
+}
+
+/// The tokens that a request's fields set aside for thinking.
+pub(crate) fn thinking_budget(fields: &JsonMap) -> u64 {
+    fields.get("thinking").and_then(|it| it["budget_tokens"].as_u64()).unwrap_or_default()
+}
+
+/// Claude caches only what it is asked to, through a router that speaks Chat Completions too.
+pub(crate) fn needs_cache_marks(model: &Model) -> bool {
+    model.api == Api::Chat && model.id.contains("claude")
+}
+
+/// Some text as the content of a Chat Completions message, up to whose end the prompt is cached.
+pub(crate) fn cached_content(text: &str) -> Value {
+    json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}])
 }
 
 /// A reply of plain text that no call gave, in the form that an API takes as an earlier turn.
@@ -83,18 +144,18 @@ pub fn written_reply(api: Api, text: &str) -> Reply {
         Api::Chat | Api::Responses => json!({"role": "assistant", "content": text}),
         Api::Messages => json!({"type": "text", "text": text}),
     };
-    Reply { text: text.to_owned(), calls: Vec::new(), cut: false, usage: None, native: vec![raw(&item)] }
+    Reply { text: text.to_owned(), native: vec![raw(&item)], ..Reply::default() }
 }
 
 /// The cap that a model's requests put on a reply, in tokens.
 pub(crate) fn reply_cap(model: &Model) -> Option<u64> {
-    let fields = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
-    fields.iter().filter_map(|field| model.params.get(*field)?.as_u64()).chain(own_cap(model)).max()
+    CAP_FIELDS.iter().filter_map(|field| model.params.get(*field)?.as_u64()).chain(own_cap(model)).max()
 }
 
 fn own_cap(model: &Model) -> Option<u64> {
     let needed = model.api == Api::Messages && !model.params.contains_key("max_tokens");
-    model.max_output_tokens.map(u64::from).or(needed.then_some(messages::DEFAULT_MAX_TOKENS))
+    let limit = model.spec.output_limit.unwrap_or(messages::DEFAULT_MAX_TOKENS);
+    model.max_output_tokens.or(needed.then_some(limit)).map(u64::from)
 }
 
 #[derive(Serialize)]
@@ -118,6 +179,7 @@ enum History<'a> {
 #[serde(untagged)]
 enum Item<'a> {
     Native(&'a RawValue),
+    Owned(Value),
     Said { role: &'static str, content: &'a str },
     Tool { role: &'static str, tool_call_id: &'a str, content: &'a str },
     CallOutput { r#type: &'static str, call_id: &'a str, output: &'a str },
@@ -137,11 +199,17 @@ fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Reads OpenAI's kind of usage, where cached tokens are counted among the prompt's.
-fn inclusive_usage(prompt: u64, details: &Value, output: u64) -> Usage {
-    let cache_read = details["cached_tokens"].as_u64().unwrap_or(0).min(prompt);
-    let cache_write = details["cache_write_tokens"].as_u64().unwrap_or(0).min(prompt - cache_read);
-    Usage { input: prompt - cache_read - cache_write, cache_read, cache_write, output }
+/// The bytes of all the text in a piece of output.
+fn text_bytes(value: &Value) -> u64 {
+    match value {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => {
+            let output = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "role" | "type"));
+            output.map(|(_, value)| text_bytes(value)).sum()
+        }
+        _ => 0,
+    }
 }
 
 /// Takes a call's arguments as the model wrote them. If they are not a JSON object, an empty one is left
@@ -166,5 +234,5 @@ fn ensure_id(slot: &mut Value, place: usize, call: usize) -> String {
 }
 
 fn no_message() -> Failure {
-    Failure::new(Kind::Passing, "the answer holds no message")
+    Failure::new(Kind::Transient, "the answer holds no message")
 }

@@ -1,12 +1,21 @@
 //! OpenAI Responses. Nothing is stored with the provider, so reasoning comes and goes encrypted.
 
-use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
+use loopyard_core::{Digest, Heading, JsonMap, Message, Reply, ToolCall, ToolSpec};
 use serde_json::{Value, json};
 
 use super::{
-    Assembler, History, Item, ensure_id, inclusive_usage, no_message, object, raw, take_arguments, text_of,
+    Assembler, History, Item, Reported, ensure_id, no_message, object, raw, take_arguments, text_bytes,
+    text_of,
 };
 use crate::failure::Failure;
+
+/// The API takes a cache key of at most 64 characters.
+const CACHE_KEY_BYTES: usize = 32;
+
+/// A key that every request of a conversation shares, so that the provider sends them all to the same cache.
+pub(crate) fn cache_key(system: &str, first_message: &str) -> String {
+    Digest::of(format!("{system}\n{first_message}")).to_string()[..CACHE_KEY_BYTES].into()
+}
 
 pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     let tool = |tool: &ToolSpec| {
@@ -18,11 +27,13 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
             "strict": false,
         })
     };
+    let first_message = if let Some(Message::User(text)) = messages.first() { text } else { "" };
     let fields = json!({
         "instructions": heading.system,
         "tools": heading.tools.iter().map(tool).collect::<Vec<_>>(),
         "store": false,
         "include": ["reasoning.encrypted_content"],
+        "prompt_cache_key": cache_key(&heading.system, first_message),
     });
 
     let mut items = Vec::new();
@@ -43,22 +54,48 @@ pub(super) struct Response {
     /// The items as they were streamed, for servers whose last event leaves them out.
     streamed: Vec<Value>,
     last: Value,
+    /// The status that the last event's own name gives, for servers whose response has none.
+    implied_status: Option<String>,
+    reported: Reported,
+    generated: u64,
+    is_thinking: bool,
+}
+
+impl Response {
+    fn items(&self) -> &[Value] {
+        self.last["output"].as_array().filter(|items| !items.is_empty()).unwrap_or(&self.streamed)
+    }
+}
+
+fn parts(item: &Value) -> impl Iterator<Item = &Value> {
+    item["content"].as_array().into_iter().flatten()
 }
 
 impl Assembler for Response {
     fn event(&mut self, mut event: Value) -> Result<(), Failure> {
         match text_of(&event["type"]) {
-            "response.output_item.done" => self.streamed.push(event["item"].take()),
-            "response.completed" | "response.incomplete" | "response.failed" => {
+            "response.output_item.added" => {
+                self.is_thinking = event["item"]["type"] == "reasoning";
+                self.generated += 1;
+            }
+            "response.output_item.done" => {
+                self.generated += 1;
+                self.streamed.push(event["item"].take());
+            }
+            kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
+                self.implied_status = kind.strip_prefix("response.").map(String::from);
                 self.whole(event["response"].take())?
             }
             kind if kind == "error" || !event["error"].is_null() => return Err(Failure::of_event(&event)),
-            _ => {}
+            _ => self.generated += text_bytes(&event["delta"]),
         }
         Ok(())
     }
 
     fn whole(&mut self, body: Value) -> Result<(), Failure> {
+        self.reported.read_inclusive(&body["usage"]);
+        self.reported.read_tier(&body["service_tier"]);
+        self.generated = self.generated.max(text_bytes(&body["output"]));
         self.last = body;
         if self.last["status"] == "failed" || !self.last["error"].is_null() {
             return Err(Failure::of_event(&self.last["error"]));
@@ -70,28 +107,35 @@ impl Assembler for Response {
         !self.last.is_null()
     }
 
-    fn usage(&self) -> Option<Usage> {
-        let usage = &self.last["usage"];
-        Some(inclusive_usage(
-            usage["input_tokens"].as_u64()?,
-            &usage["input_tokens_details"],
-            usage["output_tokens"].as_u64()?,
-        ))
+    fn reported(&self) -> &Reported {
+        &self.reported
+    }
+
+    fn generated(&self) -> u64 {
+        self.generated
+    }
+
+    fn is_thinking(&self) -> bool {
+        self.is_thinking
+    }
+
+    fn stop_reason(&self) -> Option<String> {
+        let status = self.last["status"].as_str().or(self.implied_status.as_deref());
+        let is_refusal = self.items().iter().flat_map(parts).any(|part| part["type"] == "refusal");
+        let words =
+            [status, self.last["incomplete_details"]["reason"].as_str(), is_refusal.then_some("refusal")];
+        words.into_iter().flatten().map(String::from).reduce(|all, word| format!("{all}: {word}"))
     }
 
     fn model(&self) -> Option<String> {
         self.last["model"].as_str().map(String::from)
     }
 
-    fn reply(mut self: Box<Self>, place: usize) -> Result<Reply, Failure> {
-        let usage = self.usage();
-        let cut = self.last["incomplete_details"]["reason"] == "max_output_tokens";
-        let mut items = match self.last.get_mut("output").map(Value::take) {
-            Some(Value::Array(items)) if !items.is_empty() => items,
-            Some(Value::Array(_)) => self.streamed,
-            _ if self.streamed.is_empty() => return Err(no_message()),
-            _ => self.streamed,
-        };
+    fn take_reply(&mut self, place: usize) -> Result<Reply, Failure> {
+        if self.streamed.is_empty() && !self.last["output"].is_array() {
+            return Err(no_message());
+        }
+        let mut items = self.items().to_vec();
 
         // The API refuses reasoning that led to nothing, which is what a cut reply can end with.
         while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
@@ -102,16 +146,17 @@ impl Assembler for Response {
                 let id = ensure_id(&mut item["call_id"], place, calls.len());
                 let arguments = take_arguments(&mut item["arguments"]);
                 calls.push(ToolCall { id, name: text_of(&item["name"]).to_owned(), arguments });
-            } else if item["type"] == "custom_tool_call" {
-                // Only an outside agent offers such a tool, whose input is free text.
-                let (id, name) = (text_of(&item["call_id"]).to_owned(), text_of(&item["name"]).to_owned());
-                calls.push(ToolCall { id, name, arguments: json!({"input": item["input"]}).to_string() });
+            } else if text_of(&item["type"]).ends_with("_call") {
+                // Only an outside agent offers a tool of another kind.
+                let name = item["name"].as_str().unwrap_or(text_of(&item["type"])).to_owned();
+                let input =
+                    ["input", "action", "operation", "arguments"].iter().find_map(|key| item.get(key));
+                let arguments = json!({"input": input}).to_string();
+                calls.push(ToolCall { id: text_of(&item["call_id"]).to_owned(), name, arguments });
             } else if item["type"] == "message" {
-                text.extend(
-                    item["content"].as_array().into_iter().flatten().map(|part| text_of(&part["text"])),
-                );
+                text.extend(parts(item).flat_map(|part| [text_of(&part["text"]), text_of(&part["refusal"])]));
             }
         }
-        Ok(Reply { text, calls, cut, usage, native: items.iter().map(raw).collect() })
+        Ok(Reply { text, calls, native: items.iter().map(raw).collect(), ..Reply::default() })
     }
 }

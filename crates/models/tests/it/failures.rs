@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use loopyard_core::{Api, Suspension};
+use loopyard_core::{Api, Message, Suspension, Usage};
 use loopyard_models::{Endpoint, ModelError};
 use loopyard_testkit::{Answer, Folder, Say, free_port};
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::{APIS, Talk};
 fn pause_reason(error: ModelError) -> String {
     match error {
         ModelError::Suspended(Suspension::Provider { reason, .. }) => {
-            reason.strip_suffix(" (calling `lab/m`)").unwrap().to_owned()
+            reason.trim_end_matches(" (calling `lab/m`)").to_owned()
         }
         other => panic!("the provider was not paused: {other:?}"),
     }
@@ -67,12 +67,14 @@ async fn a_silent_stream_is_given_up_and_tried_again() {
 }
 
 #[tokio::test]
-async fn a_provider_that_keeps_failing_is_a_fault_and_one_that_keeps_throttling_is_paused() {
+async fn a_provider_that_keeps_failing_is_a_fault_and_throttling_or_overload_is_waited_out() {
     let failing = Talk::new(Api::Chat, [Answer::error(500, "down")]).turn().await.unwrap_err();
-    let throttling = Talk::new(Api::Chat, [Answer::error(429, "slow down")]).turn().await.unwrap_err();
+    let soon = |status| Answer::Raw(status, vec![("retry-after-ms", "1".into())], "Not now.".into());
+    let refusals = [429, 529].repeat(20).into_iter().map(soon);
+    let throttled = Talk::new(Api::Chat, refusals.chain([Say::text("a").into()])).turn().await;
 
     assert!(matches!(failing, ModelError::Fault(fault) if !fault.lasting));
-    assert_eq!(pause_reason(throttling), "HTTP 429: slow down");
+    assert_eq!(throttled.unwrap().text, "a");
 }
 
 #[tokio::test]
@@ -130,4 +132,52 @@ async fn a_missing_key_and_a_wrong_address_are_found_without_calling_a_model() {
     talk.provider.api_key_env = Some("LOOPYARD_TEST_UNSET".into());
     assert!(check(&talk).await.unwrap_err().contains("Set the environment variable LOOPYARD_TEST_UNSET"));
     assert!(talk.server.asked().is_empty() && talk.calls().is_empty());
+}
+
+#[tokio::test]
+async fn a_missing_model_is_paused_by_its_own_name_and_a_refused_key_by_the_providers() {
+    for (status, expected) in [(404, "lab/m"), (403, "lab/m"), (401, "lab")] {
+        let error = Talk::new(Api::Chat, [Answer::error(status, "No.")]).turn().await.unwrap_err();
+
+        assert!(
+            matches!(error, ModelError::Suspended(Suspension::Provider { name, .. }) if name == expected)
+        );
+    }
+}
+
+#[tokio::test]
+async fn keep_alives_are_no_progress_and_none_of_the_models_time() {
+    for keep_alive in [": PROCESSING\n\n", "data: {\"type\": \"ping\"}\n\n", "data: {\"choices\": []}\n\n"] {
+        let mut talk = Talk::new(Api::Chat, [Answer::Repeat(keep_alive.into()), Say::text("a").into()]);
+        (talk.provider.idle_timeout, talk.provider.retries) = (Duration::from_secs(1), 5);
+
+        assert_eq!(talk.turn().await.unwrap().text, "a");
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_in_any_words_is_an_overflow_if_the_prompt_fills_the_window() {
+    for (window, is_overflow) in [(2000, true), (200_000, false)] {
+        let mut talk = Talk::new(Api::Chat, [Answer::error(400, "Requête invalide")]);
+        talk.conversation.messages = vec![Message::User("word ".repeat(2000))];
+        talk.model().spec.context_window = Some(window);
+
+        assert_eq!(matches!(talk.turn().await, Err(ModelError::Overflow(_))), is_overflow);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_drops_messages_in_silence_is_noticed() {
+    let stuck = Say::bash("ls").using(Usage { input: 4096, output: 10, ..Usage::default() });
+    let mut talk = Talk::new(Api::Chat, [stuck]);
+    talk.turn().await.unwrap();
+    *talk.conversation.messages.last_mut().unwrap() =
+        Message::Tool { call: "call-0-0".into(), output: "word ".repeat(4000) };
+
+    let error = talk.turn().await.unwrap_err();
+
+    assert!(
+        matches!(&error, ModelError::Fault(fault) if fault.reason.contains("OLLAMA_CONTEXT_LENGTH")),
+        "{error}"
+    );
 }

@@ -24,7 +24,7 @@ fn admit(talk: &Talk, path: &str, mut body: Value) -> Result<Relay, Denial> {
 async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_own_tools() {
     let talk = Talk::new(Api::Messages, [Say::text("Hello.")]);
     let body = json!({
-        "max_tokens": 64_000, "temperature": 1, "service_tier": "priority", "mcp_servers": [{}], "unknown": "kept",
+        "max_tokens": 64_000, "temperature": 1, "service_tier": "priority", "mcp_servers": [{}], "unknown": "dropped",
         "cache_control": {"type": "ephemeral", "ttl": "1h"},
         "context_management": {"edits": [{"type": "compact_20260112"}, {"type": "clear_thinking_20251015"}]},
         "tools": [{"name": "Bash"}, {"type": "web_search_20250305", "name": "web_search"}],
@@ -32,12 +32,12 @@ async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_
     });
 
     let relay = admit(&talk, "/v1/messages", body).unwrap();
-    let (answer, verbatim) =
+    let loopyard_models::Answer { reply, verbatim, .. } =
         talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await.unwrap();
 
     let [asked] = &talk.server.asked()[..] else { panic!() };
     let expected = json!({
-        "model": asked.model(), "max_tokens": 500, "temperature": 0, "unknown": "kept", "tools": [{"name": "Bash"}],
+        "model": asked.model(), "max_tokens": 500, "temperature": 0, "tools": [{"name": "Bash"}],
         "cache_control": {"type": "ephemeral"}, "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
         "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}]}],
     });
@@ -47,9 +47,7 @@ async fn a_request_is_sent_within_the_sweeps_settings_and_without_the_providers_
         (&b"newer"[..], None)
     );
     assert!(
-        answer.reply.text == "Hello."
-            && verbatim.is_stream
-            && verbatim.body.starts_with(b"event: message_start")
+        reply.text == "Hello." && verbatim.is_stream && verbatim.body.starts_with(b"event: message_start")
     );
 }
 
@@ -78,6 +76,7 @@ fn what_reaches_the_network_or_has_no_known_cost_is_refused() {
     let with = |part: Value| json!({"input": [{"role": "user", "content": [part]}]});
     let refused = [
         json!({"previous_response_id": "earlier"}),
+        json!({"thread": "stored"}),
         json!({"background": true}),
         json!({"n": 8}),
         json!({"input": [{"type": "item_reference", "id": "stored"}]}),
@@ -140,4 +139,37 @@ fn the_same_conversation_is_read_from_each_api() {
 
         assert_eq!((relay.heading.system.as_str(), &relay.history[..]), ("Own.", &expected[..]), "{api}");
     }
+}
+
+#[tokio::test]
+async fn the_providers_tools_are_taken_out_wherever_they_stand_and_the_agents_are_recorded() {
+    let talk = Talk::new(Api::Responses, [Say::text("Hello.")]);
+    let (own, search) = (json!({"type": "function", "name": "shell"}), json!({"type": "web_search"}));
+    let more = json!({"type": "additional_tools", "tools": [search, {"type": "namespace", "name": "all", "tools": [own, search]}]});
+    let added = json!({"role": "user", "content": [{"type": "tool_addition", "tool": search}]});
+
+    let relay = admit(&talk, "/v1/responses", json!({"input": [more, added]})).unwrap();
+    talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await.unwrap();
+
+    assert!(!talk.server.asked()[0].mentions("web_search"));
+    assert_eq!(relay.heading.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>(), ["shell"]);
+}
+
+#[tokio::test]
+async fn params_are_laid_over_a_nested_object_and_a_document_reserves_the_whole_window() {
+    let mut talk = Talk::new(Api::Responses, [Say::text("Hello.")]).within(0.5);
+    talk.model().params.insert("reasoning".into(), json!({"effort": "high"}));
+    let document = json!({"type": "input_file", "file_data": "data:application/pdf;base64,AA"});
+    let send = async |body| {
+        let relay = admit(&talk, "/v1/responses", body).unwrap();
+        talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await
+    };
+
+    send(json!({"input": [], "reasoning": {"effort": "low", "summary": "auto"}})).await.unwrap();
+
+    assert_eq!(talk.server.asked()[0].body["reasoning"], json!({"effort": "high", "summary": "auto"}));
+    assert!(
+        send(json!({"input": [{"role": "user", "content": [document]}]})).await.is_err()
+            && talk.server.calls() == 1
+    );
 }

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod accounting;
+mod arbitrary;
+mod endings;
 mod failures;
 mod gateway;
 mod requests;
@@ -15,7 +17,7 @@ use std::{
 
 use async_trait::async_trait;
 use loopyard_core::{
-    Api, Call, Conversation, Heading, Message, Model, Money, Price, Provider, Rates, Reply, Suspension,
+    Api, Call, Conversation, Heading, Message, Model, Money, Need, Price, Provider, Rates, Reply, Suspension,
     Tally, ToolSpec,
 };
 use loopyard_models::{Endpoint, Meter, ModelError, Models};
@@ -25,16 +27,23 @@ use serde_json::json;
 const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
 
 #[derive(Default)]
-struct Ledger(Mutex<Vec<Call>>);
+struct Ledger {
+    calls: Mutex<Vec<Call>>,
+    budget: Option<Money>,
+}
 
 #[async_trait]
 impl Meter for Ledger {
-    async fn reserve(&self, _: Money) -> Result<(), Suspension> {
-        Ok(())
+    async fn reserve(&self, need: Need) -> Result<Money, Suspension> {
+        let charged: Money = self.calls.lock().unwrap().iter().map(|call| call.greatest).sum();
+        let room = self.budget.map_or(need.full, |budget| need.full.min(budget - charged));
+        if room >= need.least { Ok(room) } else { Err(Suspension::Budget(need.least)) }
     }
 
+    fn release(&self, _: Money) {}
+
     async fn record(&self, call: Call) {
-        self.0.lock().unwrap().push(call);
+        self.calls.lock().unwrap().push(call);
     }
 }
 
@@ -51,8 +60,10 @@ struct Talk {
 impl Talk {
     fn new<A: Into<Answer>>(api: Api, answers: impl IntoIterator<Item = A>) -> Self {
         let answers: Vec<Answer> = answers.into_iter().map(Into::into).collect();
-        let server = ModelServer::start(move |asked| answers[asked.number.min(answers.len() - 1)].clone());
+        Self::with(api, ModelServer::start(move |asked| answers[asked.number.min(answers.len() - 1)].clone()))
+    }
 
+    fn with(api: Api, server: ModelServer) -> Self {
         // $3, $0.30, $3.75 and $15 a million tokens.
         let rates = Rates {
             input: Money(3_000_000),
@@ -66,7 +77,8 @@ impl Talk {
             api,
             params: Default::default(),
             max_output_tokens: None,
-            price: Some(Price { rates, tiers: vec![] }),
+            price: Some(Price::flat(rates)),
+            spec: Default::default(),
         };
         let tools = vec![ToolSpec {
             name: "bash".into(),
@@ -75,6 +87,7 @@ impl Talk {
         }];
         let heading = Heading {
             program: None,
+            one_tool_call: false,
             role: "agent".into(),
             model,
             max_tokens_field: None,
@@ -90,6 +103,17 @@ impl Talk {
             ledger: Arc::default(),
             tally: Tally::default(),
         }
+    }
+
+    fn within(self, dollars: f64) -> Self {
+        Self {
+            ledger: Arc::new(Ledger { budget: Money::from_usd(dollars).ok(), ..Ledger::default() }),
+            ..self
+        }
+    }
+
+    fn model(&mut self) -> &mut Model {
+        &mut self.conversation.heading.model
     }
 
     fn models(&self) -> Models {
@@ -111,7 +135,7 @@ impl Talk {
     }
 
     fn calls(&self) -> Vec<Call> {
-        self.ledger.0.lock().unwrap().clone()
+        self.ledger.calls.lock().unwrap().clone()
     }
 }
 

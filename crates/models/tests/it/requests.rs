@@ -1,6 +1,6 @@
 //! What is sent, and what is sent back.
 
-use loopyard_core::{Api, Message};
+use loopyard_core::{Api, Cloud, Message};
 use loopyard_testkit::{Answer, Folder, Say};
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ async fn replayed(api: Api, answer: Answer) -> Vec<Value> {
 async fn requests_stream_and_hold_no_sampling_parameter_unless_one_is_set() {
     for (api, expected) in [
         (Api::Chat, "messages model stream stream_options tools"),
-        (Api::Responses, "include input instructions model store stream tools"),
+        (Api::Responses, "include input instructions model prompt_cache_key store stream tools"),
         (Api::Messages, "max_tokens messages model stream system tools"),
     ] {
         let mut talk = Talk::new(api, [Say::text("a")]);
@@ -205,12 +205,18 @@ async fn thinking_blocks_and_their_signatures_go_back_unchanged() {
 async fn an_answer_that_is_not_streamed_is_read_too() {
     let usage = json!({"prompt_tokens": 7, "completion_tokens": 2, "input_tokens": 7, "output_tokens": 2});
     for (api, body) in [
-        (Api::Chat, json!({"choices": [{"message": {"content": "whole"}}], "usage": usage})),
+        (
+            Api::Chat,
+            json!({"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}], "usage": usage}),
+        ),
         (
             Api::Responses,
-            json!({"output": [{"type": "message", "content": [{"text": "whole"}]}], "usage": usage}),
+            json!({"status": "completed", "output": [{"type": "message", "content": [{"text": "whole"}]}], "usage": usage}),
         ),
-        (Api::Messages, json!({"content": [{"type": "text", "text": "whole"}], "usage": usage})),
+        (
+            Api::Messages,
+            json!({"content": [{"type": "text", "text": "whole"}], "stop_reason": "end_turn", "usage": usage}),
+        ),
     ] {
         let answer = Answer::Raw(200, vec![("content-type", "application/json".into())], body.to_string());
 
@@ -218,4 +224,63 @@ async fn an_answer_that_is_not_streamed_is_read_too() {
 
         assert_eq!((reply.text.as_str(), reply.usage.unwrap().input), ("whole", 7), "{api}");
     }
+}
+
+#[tokio::test]
+async fn each_api_is_asked_for_one_tool_call_if_only_one_is_allowed() {
+    for api in APIS {
+        let mut talk = Talk::new(api, [Say::text("a")]);
+        talk.conversation.heading.one_tool_call = true;
+        talk.turn().await.unwrap();
+
+        let body = &talk.server.asked()[0].body;
+        assert!(
+            body["parallel_tool_calls"] == false || body["tool_choice"]["disable_parallel_tool_use"] == true,
+            "{api}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn claude_behind_a_router_is_asked_to_cache() {
+    let mut talk = Talk::new(Api::Chat, [Say::text("a")]);
+    (talk.model().provider, talk.model().id) = ("lab".into(), "anthropic/claude-opus-5".into());
+
+    talk.turn().await.unwrap();
+
+    assert!(talk.server.asked()[0].mentions("cache_control"));
+}
+
+#[tokio::test]
+async fn a_reply_that_ends_in_thinking_is_not_sent_back_so() {
+    let blocks =
+        json!([{"type": "text", "text": "So."}, {"type": "thinking", "thinking": "Hm", "signature": "sig"}]);
+    let body = json!({"content": blocks, "stop_reason": "max_tokens"}).to_string();
+    let mut talk =
+        Talk::new(Api::Messages, [Answer::Raw(200, vec![("content-type", "application/json".into())], body)]);
+    talk.turn().await.unwrap();
+    talk.conversation.messages.push(Message::User("Go on.".into()));
+
+    talk.turn().await.unwrap();
+
+    assert!(talk.server.asked()[1].mentions("So.") && !talk.server.asked()[1].mentions("signature"));
+}
+
+#[tokio::test]
+async fn vertex_has_the_model_in_the_path_and_its_version_in_the_body() {
+    let folder = Folder::with(&[("token", "ya29")]);
+    let mut talk = Talk::new(Api::Messages, [Say::text("a")]);
+    talk.provider.base_url += "/projects/p/locations/global";
+    (talk.provider.cloud, talk.provider.api_key_file) =
+        (Some(Cloud::Vertex), Some(folder.join("token").display().to_string()));
+
+    talk.turn().await.unwrap();
+
+    let asked = &talk.server.asked()[0];
+    assert_eq!(asked.uri, "/v1/projects/p/locations/global/publishers/anthropic/models/m:streamRawPredict");
+    assert_eq!(
+        (&asked.body["anthropic_version"], asked.body.get("model")),
+        (&json!("vertex-2023-10-16"), None)
+    );
+    assert_eq!(asked.headers["authorization"], "Bearer ya29");
 }

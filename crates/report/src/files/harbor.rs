@@ -16,6 +16,38 @@ const DETAIL_BYTES: usize = 300;
 /// A longer option of an agent may be a prompt or a key, so an arm's name has only its hash. In bytes.
 const OPTION_BYTES: usize = 16;
 
+/// Parts of the names of the exceptions that are no agent's doing. They cover all that void a reward in Harbor 0.26.
+const OUTAGES: [&str; 28] = [
+    "API",
+    "Api",
+    "Authentication",
+    "BadRequest",
+    "Budget",
+    "Connection",
+    "Dspy",
+    "EnvironmentStart",
+    "GKE",
+    "Healthcheck",
+    "InternalServer",
+    "Memory",
+    "MissingExtra",
+    "ModelNotFound",
+    "PermissionDenied",
+    "RateLimit",
+    "Regrade",
+    "RewardFile",
+    "RuntimeRequest",
+    "SSH",
+    "Sandbox",
+    "Service",
+    "SetupTimeout",
+    "TestsDir",
+    "Unprocessable",
+    "Unsupported",
+    "Vercel",
+    "Verifier",
+];
+
 #[derive(Deserialize)]
 struct Trial {
     trial_name: String,
@@ -83,10 +115,16 @@ impl Exception {
         }
     }
 
+    fn is_outage(&self) -> bool {
+        let kind = self.exception_type.as_str();
+        matches!(kind, "Timeout" | "NotFoundError") || OUTAGES.iter().any(|part| kind.contains(part))
+    }
+
     /// What it means for a trial that was graded all the same.
     fn stop(&self) -> Stop {
         match self.exception_type.as_str() {
             name if name.starts_with("Context") => Stop::Context,
+            name if name.contains("Refusal") || name.contains("ContentPolicy") => Stop::Filtered,
             name if name.contains("Timeout") || name.contains("Exceeded") => Stop::Limit,
             _ => Stop::Violation,
         }
@@ -112,8 +150,11 @@ pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Refu
     let steps = || [&trial.step].into_iter().chain(trial.step_results.iter().flatten());
 
     let rewards = trial.step.verifier_result.as_ref().and_then(|verified| verified.rewards.clone());
-    let rewards = rewards.filter(|rewards| !rewards.is_empty() && trial.reward_valid != Some(false));
-    let exception = steps().find_map(|step| step.exception_info.as_ref());
+    let exceptions = || steps().filter_map(|step| step.exception_info.as_ref());
+    let outage = exceptions().find(|exception| exception.is_outage() && trial.reward_valid != Some(true));
+    let rewards =
+        rewards.filter(|rewards| !rewards.is_empty() && trial.reward_valid.unwrap_or(outage.is_none()));
+    let exception = outage.or_else(|| exceptions().next());
     let stop = match exception {
         Some(exception) if exception.exception_type == "CancelledError" => Stop::Cancelled,
         _ if rewards.is_none() => Stop::Error,

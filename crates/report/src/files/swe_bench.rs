@@ -21,6 +21,13 @@ struct RunReport {
     incomplete_ids: Ids,
     #[serde(default)]
     infra_failure_ids: Ids,
+    /// In a report of the cloud's client, one that is on no list above is still pending, or has failed to be run.
+    #[serde(default)]
+    submitted_ids: Ids,
+    #[serde(default)]
+    pending_ids: Ids,
+    #[serde(default)]
+    failed_ids: Ids,
     #[serde(default)]
     failure_reasons: BTreeMap<String, String>,
 }
@@ -38,8 +45,10 @@ pub fn read_swe_bench_run(source: &Source) -> Result<(Vec<Row>, Vec<String>), Re
 
     let lists =
         [&run.resolved_ids, &run.unresolved_ids, &run.empty_patch_ids, &run.error_ids, &run.incomplete_ids];
+    let lost = [&run.infra_failure_ids, &run.pending_ids, &run.failed_ids];
     let row = |id: &String| {
-        let is_graded = !run.infra_failure_ids.contains(id);
+        let is_graded =
+            lists.iter().any(|list| list.contains(id)) && !lost.iter().any(|list| list.contains(id));
         let is_resolved = run.resolved_ids.contains(id);
         Row {
             arm: arm.to_string(),
@@ -52,14 +61,15 @@ pub fn read_swe_bench_run(source: &Source) -> Result<(Vec<Row>, Vec<String>), Re
             ..Row::default()
         }
     };
-    let rows: Vec<_> = lists.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().map(row).collect();
+    let ids: BTreeSet<_> = lists.into_iter().chain(lost).chain([&run.submitted_ids]).flatten().collect();
+    let rows: Vec<_> = ids.into_iter().map(row).collect();
     if rows.is_empty() {
         return Err(Refusal::of(source.path(), "the run has no instance").help(help));
     }
 
     let unsolved = [
         (run.incomplete_ids.len(), "no prediction"),
-        (run.error_ids.difference(&run.infra_failure_ids).count(), "an error"),
+        (run.error_ids.iter().filter(|id| !lost.iter().any(|list| list.contains(*id))).count(), "an error"),
     ];
     let warning = |(count, what): (usize, &str)| {
         format!(

@@ -3,10 +3,11 @@
 use loopyard_core::text;
 
 use super::{p_value, percent, points, some_of};
-use crate::{Comparison, Difference, Document, Grid, LEVEL, Movement};
+use crate::{Comparison, Difference, Document, Grid, Movement};
 
 const LEGEND: &str = "Each arm is paired by task with itself, on the tasks that are the same, and have a verdict, in both. \
-    A change is shown only if its p-value is below 0.05 after Holm's correction for the number of arms. That none is \
+    The p-values have Holm's correction for the number of arms, and one below 0.05 shows a change. A finding goes by \
+    these very tasks, on which repeats are evidence. On tasks like these, only more tasks are. That no change is \
     shown does not mean that there is none: the interval tells how large one could be. A cost is shown to rise if it \
     does by a tenth or more, with a corrected p-value below 0.02.";
 
@@ -44,7 +45,7 @@ impl Comparison {
 
     fn headline(&self) -> String {
         let moved = |sign: f64| {
-            self.arms.iter().filter(|arm| arm.p_adjusted < LEVEL && arm.difference * sign > 0.0).count()
+            self.arms.iter().filter(|arm| arm.has_changed() && arm.difference * sign > 0.0).count()
         };
         let costlier = self.arms.iter().filter(|arm| arm.is_costlier).count();
         let rates = match (self.arms.len(), moved(-1.0), moved(1.0)) {
@@ -53,12 +54,26 @@ impl Comparison {
                 format!("No change in success is shown, in {}.", text::count(all, "comparison"))
             }
             (all, 0, 0) => format!("No change is shown, in {}.", text::count(all, "comparison")),
-            (1, 1, _) => "The success rate is shown to fall.".into(),
-            (1, ..) => "The success rate is shown to rise.".into(),
+            (1, 1, _) => "The success rate is shown to fall on these tasks.".into(),
+            (1, ..) => "The success rate is shown to rise on these tasks.".into(),
             (all, fell, rose) => format!(
                 "Of {}, the success rate is shown to fall in {fell}, and to rise in {rose}.",
                 text::count(all, "comparison")
             ),
+        };
+        let rates = match self
+            .arms
+            .iter()
+            .filter(|arm| arm.has_notable_fall() && !arm.is_regression)
+            .min_by(|a, b| a.difference.total_cmp(&b.difference))
+        {
+            Some(arm) => format!(
+                "{rates} {} fell from {} to {}, which may be chance.",
+                if self.arms.len() == 1 { "The rate".into() } else { format!("The rate of {}", arm.name()) },
+                percent(arm.ssr_before),
+                percent(arm.ssr_after)
+            ),
+            None => rates,
         };
         match (costlier, self.arms.len()) {
             (0, _) => rates,
@@ -92,13 +107,14 @@ impl Comparison {
             ">After",
             ">Points",
             ">95% interval",
-            ">Corrected p",
+            ">p on these tasks",
+            ">p on tasks like these",
             "Finding",
             ">Dollars/trial",
         ];
         let mut grid = Grid::new(titles);
         for arm in &self.arms {
-            let finding = match (arm.is_regression, arm.p_adjusted < LEVEL) {
+            let finding = match (arm.is_regression, arm.has_changed()) {
                 (true, _) if arm.is_costlier => "REGRESSION, COSTLIER",
                 (false, true) if arm.is_costlier => "better, COSTLIER",
                 (false, false) if arm.is_costlier => "COSTLIER",
@@ -116,6 +132,7 @@ impl Comparison {
                 percent(arm.ssr_after),
                 points(arm.difference),
                 format!("{} to {:>5}", points(arm.low), points(arm.high)),
+                p_value(arm.p_these_tasks_adjusted),
                 p_value(arm.p_adjusted),
                 finding.into(),
                 cost.map(|cost| super::upkeep::change(Some(cost), 3)).unwrap_or_default(),

@@ -5,7 +5,8 @@ use crate::{Document, Grid, Pair, Report, SettingSummary};
 
 pub(super) const LEGEND: &str = "Differences are paired by task. One is shown only if its p-value is below 0.05 after \
     Holm's correction for all the report's pairs. Their intervals are not corrected, so one may leave out 0 and still \
-    show nothing. That no difference is shown does not mean that there is none.";
+    show nothing. That no difference is shown does not mean that there is none. With repeats there are two corrected \
+    p-values: for tasks like these, which is what a rank claims, and for these very tasks, where repeats are evidence.";
 
 /// With more pairs than this, only the leader's nearest are listed.
 const LISTED_PAIRS: usize = 10;
@@ -58,23 +59,30 @@ fn list(
         false => [pair.low, pair.difference, pair.high],
     };
 
-    let mut grid = Grid::new([&subject, &format!(">{unit}"), ">95% interval", ">p", ">Corrected", "Finding"]);
+    let has_repeats = pairs.iter().any(|pair| pair.p_these_tasks.is_some_and(|p| p != pair.p));
+    let [first_p, second_p] =
+        if has_repeats { [">p on these tasks", ">p on tasks like these"] } else { [">p", ">Corrected"] };
+    let mut grid = Grid::new([&subject, &format!(">{unit}"), ">95% interval", first_p, second_p, "Finding"]);
     for pair in &listed {
-        let finding = match (pair.differs(), pair.difference > 0.0) {
-            (false, _) => "no difference shown",
-            (true, true) if is_of_one => "worse",
-            (true, false) if is_of_one => "better",
-            (true, true) => "the first is better",
-            (true, false) => "the second is better",
+        let lead = match (pair.difference > 0.0, is_of_one) {
+            (true, true) => "worse",
+            (false, true) => "better",
+            (true, false) => "the first is better",
+            (false, false) => "the second is better",
+        };
+        let finding = match (pair.differs(), pair.differs_on_these_tasks()) {
+            (true, _) => lead.into(),
+            (false, true) => format!("{lead} on these tasks"),
+            (false, false) => "no difference shown".into(),
         };
         let [low, difference, high] = span(pair);
         grid.row([
             if is_of_one { pair.b.clone() } else { format!("{} vs {}", pair.a, pair.b) },
             form(difference),
             format!("{} to {:>5}", form(low), form(high)),
-            p_value(pair.p),
+            p_value(pair.p_these_tasks_adjusted.filter(|_| has_repeats).unwrap_or(pair.p)),
             p_value(pair.p_adjusted),
-            finding.into(),
+            finding,
         ]);
     }
     let spans = listed.iter().map(|pair| Some(span(pair)));
@@ -82,8 +90,14 @@ fn list(
 
     if listed.len() < pairs.len() {
         let shown = pairs.iter().filter(|pair| pair.differs()).count();
+        let on_these = pairs.iter().filter(|pair| pair.differs_on_these_tasks()).count();
+        let scopes = if has_repeats {
+            format!(" on tasks like these, and {on_these} on these tasks")
+        } else {
+            String::new()
+        };
         document.paragraph(format!(
-            "Pairs that are shown to differ: {shown} of {}. The report's JSON has each.",
+            "Pairs that are shown to differ: {shown} of {}{scopes}. The report's JSON has each.",
             pairs.len()
         ));
     }

@@ -4,10 +4,14 @@ use std::collections::HashSet;
 
 use loopyard_core::{Metric, text};
 
+use super::some_of;
 use crate::{ArmSummary, Pair, Report, SettingSummary, pairs::MAX_ARMS};
 
 /// Two arms that share less than this part of the tasks may differ by which ones they met.
 const LEAST_SHARED: f64 = 0.8;
+
+/// How many of the arms that the leader beats are named.
+const NAMED_ARMS: usize = 3;
 
 impl Report {
     /// They are about the last setting that has results, which is the one that runs most of a task.
@@ -20,7 +24,7 @@ impl Report {
             .iter()
             .filter(|arm| arm.setting == setting.setting && !arm.is_audit && arm.dropped == 0)
             .collect();
-        let reach = self.unevenness(setting, &arms).or_else(|| reach(setting));
+        let reach = self.unevenness(setting, &arms).or_else(|| reach(setting, &self.pairs));
         [self.leader(setting, &arms), reach, self.agreement().or_else(|| best_value(&arms))]
             .into_iter()
             .flatten()
@@ -29,13 +33,16 @@ impl Report {
 
     fn leader(&self, setting: &SettingSummary, arms: &[&ArmSummary]) -> Option<String> {
         let leader = arms.iter().find(|arm| arm.rank == Some(1)).or(arms.first())?;
-        let (measure, figure, pairs) = match (setting.ranked_by, setting.is_choice()) {
-            (Metric::Evoscore, _) => {
-                ("EvoScore", format!("{:.3}", leader.upkeep.evoscore?), &self.evoscore_pairs)
-            }
-            (_, true) => ("accuracy", rate(leader)?, &self.pairs),
-            (_, false) => ("success rate", rate(leader)?, &self.pairs),
+        let (measure, pairs) = match (setting.ranked_by, setting.is_choice()) {
+            (Metric::Evoscore, _) => ("EvoScore", &self.evoscore_pairs),
+            (_, true) => ("accuracy", &self.pairs),
+            (_, false) => ("success rate", &self.pairs),
         };
+        let figure_of = |arm: &ArmSummary| match setting.ranked_by {
+            Metric::Evoscore => Some(format!("{:.3}", arm.upkeep.evoscore?)),
+            _ => rate(arm),
+        };
+        let figure = figure_of(leader)?;
         let opening = match (self.is_complete(), self.settings.len() > 1) {
             (true, false) => String::new(),
             (true, true) => format!("In {}, ", setting.setting),
@@ -45,6 +52,24 @@ impl Report {
 
         let score = |arm: &ArmSummary| {
             if setting.ranked_by == Metric::Evoscore { arm.upkeep.evoscore } else { arm.ssr }
+        };
+        let rivals =
+            arms.iter().filter(|arm| arm.rank.is_none() && !arm.is_baseline() && arm.arm != leader.arm);
+        let best = rivals
+            .filter(|arm| score(arm) >= score(leader))
+            .max_by(|a, b| score(a).unwrap_or_default().total_cmp(&score(b).unwrap_or_default()));
+        let (preface, opening) = match best.and_then(|arm| Some((arm, figure_of(arm)?))) {
+            Some((arm, figure)) => {
+                let verb = if score(arm) > score(leader) { "has" } else { "shares" };
+                (
+                    format!(
+                        "{opening}{}, which is not ranked, {verb} the highest {measure}, {figure}. ",
+                        arm.arm
+                    ),
+                    String::new(),
+                )
+            }
+            None => (String::new(), opening),
         };
         let is_outdone = arms.iter().any(|arm| arm.rank.is_none() && score(arm) >= score(leader));
         let among = if is_outdone { format!(" of the ranked {}s", self.noun()) } else { String::new() };
@@ -60,7 +85,7 @@ impl Report {
                 text::count(tied - 1, "other")
             ),
         };
-        Some(format!("{claim}{}.", self.standing(leader, arms, pairs)))
+        Some(format!("{preface}{claim}{}.", self.standing(leader, arms, pairs)))
     }
 
     /// What some of the report's pairs show of a setting's leader, as the end of a sentence.
@@ -71,6 +96,20 @@ impl Report {
             return String::new();
         }
         if !own.iter().any(|pair| pair.differs()) {
+            let on_these =
+                own.iter().filter(|pair| pair.differs_on_these_tasks()).map(|pair| pair.winner_and_loser());
+            let beaten: Vec<_> = on_these
+                .clone()
+                .filter(|[winner, _]| *winner == leader.arm)
+                .map(|[_, loser]| loser.to_owned())
+                .collect();
+            if !beaten.is_empty() {
+                let beaten = some_of(&beaten, NAMED_ARMS);
+                return format!(
+                    ", and is shown to beat {beaten} on these tasks, though not on tasks like them"
+                );
+            }
+            let scope = if on_these.count() > 0 { "on tasks like these " } else { "" };
             let which =
                 if arms.len() == 2 { "the two".into() } else { format!("any two of the {}", arms.len()) };
             let elsewhere = others
@@ -78,7 +117,7 @@ impl Report {
                 .find(|pair| pair.differs())
                 .map(|pair| format!(", though one is in {}", pair.setting));
             return format!(
-                ", but no difference is shown between {which} {noun}s{}",
+                ", but {scope}no difference is shown between {which} {noun}s{}",
                 elsewhere.unwrap_or_default()
             );
         }
@@ -115,8 +154,7 @@ impl Report {
     }
 
     fn agreement(&self) -> Option<String> {
-        let correlation =
-            self.correlations.first().filter(|it| it.baselines == 0 || it.baselines == it.arms)?;
+        let correlation = self.correlations.first()?;
         let (spearman, a, b) = (correlation.spearman?, &correlation.a, &correlation.b);
         let doubt = match correlation.spearman_low.zip(correlation.spearman_high) {
             Some((low, high)) if low <= 0.0 && high >= 0.0 => {
@@ -152,19 +190,32 @@ fn rate(arm: &ArmSummary) -> Option<String> {
     Some(format!("{rate:.1}% (95% interval {low:.1} to {high:.1})"))
 }
 
-/// What the sweep's size lets it see.
-fn reach(setting: &SettingSummary) -> Option<String> {
+/// What the sweep's size lets it see. A smaller difference than that may still have been shown, by luck or by repeats.
+fn reach(setting: &SettingSummary, pairs: &[Pair]) -> Option<String> {
+    let shown = pairs
+        .iter()
+        .filter(|it| it.setting == setting.setting && (it.differs() || it.differs_on_these_tasks()));
+    let smallest_shown = shown.map(|pair| pair.difference.abs()).min_by(f64::total_cmp);
     let noun = if setting.is_choice() { "question" } else { "task" };
     let (tasks, wanted) =
         (text::count(setting.shared_tasks?, noun), (1000.0 * setting.detect).round() / 10.0);
     let Some(least) = setting.detectable else {
-        return Some(format!("It takes more than {tasks} to tell two arms apart reliably."));
+        return Some(match smallest_shown {
+            Some(_) => format!("With only {tasks}, a true difference on {noun}s like these is often missed."),
+            None => format!("It takes more than {tasks} to tell two arms apart reliably."),
+        });
     };
     let more = match setting.more_tasks_needed? {
         0 => String::new(),
         more => format!("; showing {wanted} points would take about {more} more {noun}s"),
     };
     let digits = usize::from(least < 0.1);
+    if smallest_shown.is_some_and(|shown| shown < least) {
+        let points = 100.0 * least;
+        return Some(format!(
+            "With {tasks}, a true difference of under {points:.digits$} points is often missed{more}."
+        ));
+    }
     Some(format!(
         "With {tasks}, the smallest difference in rate that would be shown reliably is {:.digits$} points{more}.",
         100.0 * least
@@ -174,11 +225,13 @@ fn reach(setting: &SettingSummary) -> Option<String> {
 fn best_value(arms: &[&ArmSummary]) -> Option<String> {
     let priced: Vec<_> = arms
         .iter()
-        .filter_map(|arm| Some((arm, arm.cost_per_success_usd.filter(|cost| *cost > 0.0)?)))
+        .filter_map(|arm| Some((arm, arm.cost_per_success_usd.filter(|_| !arm.is_baseline())?)))
         .collect();
+    if priced.iter().all(|(_, cost)| *cost == 0.0) {
+        return None;
+    }
     let (arm, cost) = priced.iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
-    let is_partial =
-        arms.iter().any(|arm| !arm.is_baseline() && arm.cost_per_trial_usd.is_none_or(|cost| cost == 0.0));
+    let is_partial = arms.iter().any(|arm| !arm.is_baseline() && arm.cost_per_trial_usd.is_none());
     Some(match priced.len() {
         1 => format!("A success of {} cost {}.", arm.arm, text::dollars(*cost)),
         _ if is_partial => format!(

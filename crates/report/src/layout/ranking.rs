@@ -77,6 +77,7 @@ fn interval(low: Option<f64>, high: Option<f64>) -> String {
 }
 
 /// How many reversed pairs are named.
+const LEFT_OUT_BYTES: usize = 800;
 const NAMED_PAIRS: usize = 5;
 
 impl Correlation {
@@ -154,11 +155,8 @@ fn describe(correlation: &Correlation, document: &mut Document) {
         words += &format!(" A trial of {a} costs {} {direction} than one of {b}.", percent(saving.abs()));
     }
     document.paragraph(words);
-    if correlation.spearman.is_some() && correlation.baselines > 0 {
-        document.paragraph(format!(
-            "That counts {}. Those call no model and keep their places, which raises any agreement.",
-            text::count(correlation.baselines, "baseline")
-        ));
+    if !correlation.left_out.is_empty() {
+        document.paragraph(text::shorten(&correlation.left_out.join(" "), LEFT_OUT_BYTES));
     }
 
     let reversed: Vec<_> =

@@ -184,3 +184,64 @@ fn too_little_overlap_is_no_pass_and_a_new_prompt_or_model_id_is_pointed_out() {
         ]
     );
 }
+
+#[test]
+fn false_alarms_stay_rare_with_any_number_of_tasks_and_repeats() {
+    for (tasks, repeats) in
+        [10, 30, 100].into_iter().flat_map(|tasks| [1, 3, 10].map(|repeats| (tasks, repeats)))
+    {
+        for (recent, rate) in [(1, 0.5), (3, 0.9)] {
+            let schedule = Schedule { tasks, repeats, recent, rate, ..USUAL };
+
+            assert!(schedule.share(0.0, 1.0, is_alarm) <= 0.05, "{schedule:?}");
+        }
+    }
+}
+
+#[test]
+fn four_of_twelve_tasks_that_collapse_are_caught_with_eight_repeats() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let schedule = Schedule { tasks: 12, repeats: 8, ..USUAL };
+
+    for (others, recent) in [(0.95, 1), (0.5, 1), (0.5, 7)] {
+        let cells =
+            |chance| Vec::from_iter((0..12).map(|task| (if task < 4 { chance } else { others }, 1.0)));
+        let caught = (0..NIGHTS).filter(|_| {
+            let mut baseline = Baseline::new("before".into());
+            (0..recent)
+                .for_each(|_| baseline.add(schedule.night(&cells(0.95), [1.0; 2], &mut random).into_iter()));
+            let tonight = schedule.night(&cells(0.05), [1.0; 2], &mut random);
+            baseline.compare("tonight".into(), tonight.into_iter()).arms[0].is_regression
+        });
+
+        let share = caught.count() as f64 / f64::from(NIGHTS);
+        println!("with the other tasks at {others}, against {recent} nights: {share:.3}");
+        assert!(share >= 0.95);
+    }
+}
+
+#[test]
+fn a_fall_that_is_not_shown_is_still_told_of() {
+    let night = |solved| (0..20).map(move |task| trial(0, task, task < solved));
+    let mut baseline = Baseline::new("before".into());
+    baseline.add(night(20));
+
+    let comparison = baseline.compare("tonight".into(), night(17));
+
+    assert!(!comparison.has_regression() && comparison.has_large_fall());
+    assert!(comparison.findings()[0].ends_with("The rate fell from 100.00% to 85.00%, which may be chance."));
+}
+
+#[test]
+fn work_that_several_nights_reuse_is_evidence_once() {
+    let mut baseline = Baseline::new("before".into());
+    for _ in 0..7 {
+        baseline.add(
+            (0..3).map(|task| Row { reused_from: Some(format!("first-{task}")), ..trial(0, task, true) }),
+        );
+    }
+
+    let comparison = baseline.compare("tonight".into(), (0..3).map(|task| trial(0, task, false)));
+
+    assert!((comparison.arms[0].p_these_tasks - 0.25).abs() < 1e-9);
+}

@@ -10,9 +10,10 @@ use kube::{
     api::{PostParams, WatchEvent, WatchParams},
 };
 use loopyard_cluster::{ClusterError, Trouble, delete_pod};
+use loopyard_time::Backoff;
 use tokio::{
     io::{self, DuplexStream},
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -27,8 +28,9 @@ use crate::{
     backend::{Death, Enclosure, Started},
 };
 
-/// The wait before the API server is asked again, for room in a quota or after a failure.
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// The waits before the API server is asked again, for room in a quota or after a failure.
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 /// A watch is begun afresh this often, since one whose connection has died says nothing.
 const WATCH_TIME: Duration = Duration::from_secs(30);
@@ -108,10 +110,11 @@ impl SandboxPod {
     ) -> Result<DuplexStream, SandboxError> {
         let unwanted = || SandboxError::lost("starting", "it is no longer wanted");
 
+        let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
         // A request to create is seen to its end, or the pod could appear after it was removed.
         while let Some(holdup) = self.create(manifest).await? {
             self.wait_for(Some(holdup));
-            abandoned.run_until_cancelled(sleep(RETRY_INTERVAL)).await.ok_or_else(unwanted)?;
+            abandoned.run_until_cancelled(backoff.wait()).await.ok_or_else(unwanted)?;
         }
 
         let rest = async {
@@ -204,15 +207,15 @@ impl SandboxPod {
 
     /// Follows the pod until a look at it gives a value. The caller sets the deadline.
     async fn until<T>(&self, look: impl Fn(Option<&Pod>) -> Option<T>) -> T {
+        let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
         loop {
             match timeout(WATCH_TIME, self.watch(&look)).await {
                 Ok(Ok(Some(value))) => return value,
-                Ok(Ok(None)) | Err(_) => {}
-                Ok(Err(error)) => {
-                    self.wait_for(Some(error.to_string()));
-                    sleep(RETRY_INTERVAL).await;
-                }
+                Err(_) => continue,
+                Ok(Ok(None)) => {}
+                Ok(Err(error)) => self.wait_for(Some(error.to_string())),
             }
+            backoff.wait().await;
         }
     }
 
@@ -237,7 +240,6 @@ impl SandboxPod {
                 return Ok(value);
             }
         }
-        sleep(RETRY_INTERVAL).await;
         Ok(None)
     }
 }

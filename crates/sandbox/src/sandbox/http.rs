@@ -1,4 +1,4 @@
-//! As much of HTTP/1.1 as the tunnel speaks: one whole request on a connection, and one whole answer.
+//! As much of HTTP/1.1 as the tunnel speaks: one whole request on a connection, and one answer.
 
 use httparse::{EMPTY_HEADER, Status};
 use serde_json::json;
@@ -88,6 +88,10 @@ fn unchunked(mut rest: &[u8]) -> Result<Option<Vec<u8>>, &'static str> {
 }
 
 impl HttpAnswer {
+    /// The head of an answer whose body ends when its connection does.
+    pub(super) const STREAM_HEAD: &str =
+        "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n";
+
     /// An error, in a form that the clients of OpenAI's APIs and of Anthropic's both read.
     pub fn error(status: u16, message: impl std::fmt::Display) -> Self {
         let error =

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use tokio::time::Instant;
-
 use super::{
     Command, HttpAnswer, HttpRequest, Output, Sandbox, millis, out_of_turn, output, refusal_to_start,
 };
@@ -25,6 +23,8 @@ pub(super) type Connections = BTreeMap<u64, Vec<u8>>;
 pub enum Happening {
     /// It made a request, and waits for [its answer](Sandbox::answer).
     Asked(HttpRequest),
+    /// It will send no more on this connection, and has most likely stopped listening.
+    HungUp(u64),
     /// It ended, or was ended.
     Ended(Output),
 }
@@ -53,32 +53,35 @@ impl Sandbox {
         self.launched.is_some()
     }
 
-    /// Waits for the launched command's next request or its end. If neither comes in time, it is killed.
-    pub async fn follow(&mut self, time: Duration) -> Result<Happening, SandboxError> {
-        let started = Instant::now();
-        loop {
-            let timeout_millis = millis(time.saturating_sub(started.elapsed()));
-            let request = Request::Await { timeout_millis, heartbeat_millis: self.heartbeat_millis() };
-            match self.ask_patiently(PHASE, request).await? {
-                Response::Ran { exit, head, dropped, tail } => {
-                    self.launched = None;
-                    return Ok(Happening::Ended(output(exit, head, dropped, &tail)));
-                }
-                Response::Heard { connection, bytes } => match self.hear(connection, bytes) {
-                    Ok(Some(request)) => return Ok(Happening::Asked(request)),
-                    Ok(None) => {}
-                    Err(refusal) => self.answer(connection, &refusal).await?,
-                },
-                _ => return Err(out_of_turn(PHASE)),
+    /// Waits for the launched command to do something, or for `wake`. If neither happens in time, it is killed.
+    ///
+    /// It gives nothing if it was woken, or has heard only a part of a request.
+    pub async fn follow(
+        &mut self,
+        time: Duration,
+        wake: impl Future<Output = ()>,
+    ) -> Result<Option<Happening>, SandboxError> {
+        let request =
+            Request::Await { timeout_millis: millis(time), heartbeat_millis: self.heartbeat_millis() };
+        match self.ask_patiently(PHASE, request, wake).await? {
+            Response::Done => Ok(None),
+            Response::Ran { exit, head, dropped, tail } => {
+                self.launched = None;
+                Ok(Some(Happening::Ended(output(exit, head, dropped, &tail))))
             }
+            Response::Heard { connection, bytes } => match self.hear(connection, bytes) {
+                Ok(happening) => Ok(happening),
+                Err(refusal) => self.answer(connection, &refusal).await.map(|()| None),
+            },
+            _ => Err(out_of_turn(PHASE)),
         }
     }
 
-    fn hear(&mut self, connection: u64, bytes: Vec<u8>) -> Result<Option<HttpRequest>, HttpAnswer> {
+    fn hear(&mut self, connection: u64, bytes: Vec<u8>) -> Result<Option<Happening>, HttpAnswer> {
         let connections = self.launched.get_or_insert_default();
         let mut heard = connections.remove(&connection).unwrap_or_default();
         if bytes.is_empty() {
-            return Ok(None);
+            return Ok(Some(Happening::HungUp(connection)));
         }
         heard.extend(bytes);
         if heard.len() + connections.values().map(Vec::len).sum::<usize>() > MAX_HEARD_BYTES {
@@ -89,12 +92,27 @@ impl Sandbox {
         if request.is_none() {
             connections.insert(connection, heard);
         }
-        Ok(request)
+        Ok(request.map(Happening::Asked))
     }
 
     /// Answers the request that came on a connection.
     pub async fn answer(&mut self, connection: u64, answer: &HttpAnswer) -> Result<(), SandboxError> {
-        self.ask(PHASE, Request::Answer { connection, bytes: answer.to_bytes() }).await.map(drop)
+        self.send_part(connection, answer.to_bytes(), true).await
+    }
+
+    /// Begins an answer that is a stream of events, whose body comes [in parts](Self::send_part).
+    pub async fn begin_stream(&mut self, connection: u64) -> Result<(), SandboxError> {
+        self.send_part(connection, HttpAnswer::STREAM_HEAD.into(), false).await
+    }
+
+    /// Sends a part of an answer.
+    pub async fn send_part(
+        &mut self,
+        connection: u64,
+        bytes: Vec<u8>,
+        is_last: bool,
+    ) -> Result<(), SandboxError> {
+        self.ask(PHASE, Request::Answer { connection, bytes, is_last }).await.map(drop)
     }
 
     /// Kills the launched command, if it is still running. As with other commands, what it has left in the background goes on.

@@ -13,12 +13,11 @@ use loopyard_api::{
     pb::{self, blob_service_client::BlobServiceClient},
 };
 use loopyard_core::Digest;
+use loopyard_time::Backoff;
 use tokio::time::Instant;
 use tonic::{Code, Status};
 
 use super::{BlobError, BlobStore};
-
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How many blobs one call looks for, so that it fits in a message and ends soon.
 const LOOKED_FOR_AT_ONCE: usize = 10_000;
@@ -88,13 +87,13 @@ impl RemoteBlobs {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let deadline = Instant::now() + patience;
+        let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
         loop {
             match call(self.service.clone()).await {
                 Err(status) if is_passing(&status) && Instant::now() < deadline => {}
                 done => return done,
             }
-            tokio::time::sleep(RETRY_INTERVAL).await;
+            backoff.wait().await;
         }
     }
 }

@@ -74,7 +74,7 @@ impl<'a> Trial<'a> {
         }
 
         let brief = Brief { ground, ..self.brief(index).await? };
-        let state = (self.definition.restore)(self.recorder.record.loop_state.take());
+        let state = (self.definition.restore)(self.recorder.record.loop_state.clone());
         let mut state = state.map_err(|error| Fault::lasting(format!("cannot restore the loop: {error}")))?;
         let mut workspace = match kept.take() {
             Some(workspace) => workspace,

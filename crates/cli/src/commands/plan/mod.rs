@@ -2,6 +2,7 @@
 
 mod estimate;
 mod guess;
+mod reasoning;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -51,6 +52,8 @@ struct ArmOutline<'a> {
     #[serde(rename = "loop")]
     loop_name: &'a str,
     models: BTreeMap<&'a str, String>,
+    /// Each role's reasoning setting.
+    reasoning: BTreeMap<&'a str, String>,
     trials: u64,
     cost_low_usd: Option<f64>,
     cost_high_usd: Option<f64>,
@@ -83,7 +86,7 @@ impl Plan {
 
 impl<'a> Outline<'a> {
     fn of(sweep: &'a Sweep, forecasts: &[Forecast], guesses: &[Option<[f64; 2]>]) -> Self {
-        let Sweep { plan, controls, .. } = sweep;
+        let Sweep { plan, controls, catalog, .. } = sweep;
         let outline = |(arm, guess): (&'a Arm, &Option<[f64; 2]>)| {
             let own: Vec<_> = forecasts.iter().filter(|it| it.arm == arm.name).collect();
             let Estimate { trials, reused, earlier_trials, guessed, cost } = Estimate::of(&own, *guess);
@@ -91,6 +94,9 @@ impl<'a> Outline<'a> {
                 arm: &arm.name,
                 loop_name: &arm.loop_name,
                 models: arm.models.iter().map(|(role, model)| (role.as_str(), model.name())).collect(),
+                reasoning: (arm.models.iter())
+                    .map(|(role, model)| (role.as_str(), reasoning::of(model, catalog)))
+                    .collect(),
                 trials,
                 cost_low_usd: cost.map(|[low, _]| low),
                 cost_high_usd: cost.map(|[_, high]| high),
@@ -159,7 +165,16 @@ impl<'a> Outline<'a> {
     }
 
     fn arms_grid(&self) -> Grid {
-        let mut grid = Grid::new(["Arm", "Loop", "Models", ">Trials", ">Reused", ">Likely cost", "Going by"]);
+        let mut grid = Grid::new([
+            "Arm",
+            "Loop",
+            "Models",
+            "Reasoning",
+            ">Trials",
+            ">Reused",
+            ">Likely cost",
+            "Going by",
+        ]);
         for arm in &self.arms {
             let models: Vec<_> = arm.models.iter().map(|(role, model)| format!("{role} {model}")).collect();
             let cost =
@@ -175,6 +190,7 @@ impl<'a> Outline<'a> {
                 arm.arm.into(),
                 arm.loop_name.into(),
                 models.join(", "),
+                reasoning::in_words(&arm.reasoning),
                 arm.trials.to_string(),
                 reused,
                 cost,

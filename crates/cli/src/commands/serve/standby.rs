@@ -10,13 +10,8 @@ use loopyard_cluster::{Election, Holder};
 use loopyard_coordinator::check_stores;
 use loopyard_core::Refusal;
 use loopyard_telemetry::Monitor;
-use tokio::{
-    io,
-    net::TcpStream,
-    sync::watch,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use loopyard_time::Backoff;
+use tokio::{io, net::TcpStream, sync::watch, task::JoinSet, time::timeout};
 
 use crate::door::Door;
 use crate::{args::Place, home::Home, journal};
@@ -26,8 +21,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A leader that has not reached its journal for this long gives way, since the fault may be its own node's.
 pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(90);
-
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(next_help_heading = "Failover, in Kubernetes")]
@@ -88,7 +81,7 @@ impl Candidate {
 /// Waits until this process could lead. Until then it is not ready, and does not stand.
 pub(super) async fn wait_for_stores(place: &Place) -> anyhow::Result<()> {
     let home = Home::open(place)?;
-    let (blobs, mut told) = (home.blobs()?, String::new());
+    let (blobs, mut told, mut backoff) = (home.blobs()?, String::new(), Backoff::default());
     loop {
         let check = async { check_stores(&*journal::to_read(place, &home, &blobs).await?, &blobs).await };
         let Err(error) = check.await else { return Ok(()) };
@@ -97,7 +90,7 @@ pub(super) async fn wait_for_stores(place: &Place) -> anyhow::Result<()> {
         if std::mem::replace(&mut told, words) != told {
             tracing::warn!("waiting to start: {told}");
         }
-        sleep(RETRY_INTERVAL).await;
+        backoff.wait().await;
     }
 }
 
@@ -115,8 +108,9 @@ async fn stand_by(
                 tracing::info!("standing by, and passing calls on to {leader}");
                 // The Lease may name a leader that is gone, as after a reinstall.
                 let greet = async {
+                    let mut backoff = Backoff::default();
                     while !matches!(timeout(CONNECT_TIMEOUT, TcpStream::connect(&leader)).await, Ok(Ok(_))) {
-                        sleep(RETRY_INTERVAL).await;
+                        backoff.wait().await;
                     }
                     monitor.set_ready(true);
                 };

@@ -18,10 +18,10 @@ use serde_json::{Value, json};
 
 use crate::project::{Project, providers};
 
-const PLAN: &str = "# Wallet\n\nUse only the standard library. Spending a negative amount raises an error.\n\
+pub(crate) const PLAN: &str = "# Wallet\n\nUse only the standard library. Spending a negative amount raises an error.\n\
                     Spending lowers the balance by the amount.\nSpending nothing at all is refused as well.\n";
 
-const WALLET: &str = r#""""secret-docstring"""
+pub(crate) const WALLET: &str = r#""""secret-docstring"""
 
 LIMIT = 50  # secret-comment
 

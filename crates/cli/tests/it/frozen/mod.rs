@@ -32,13 +32,22 @@ fn answer(project: &Project, question: &str, place: &str) -> Value {
     serde_json::Deserializer::from_str(&ran.out).into_iter::<Value>().map(Result::unwrap).collect()
 }
 
-/// A later release may add fields, and nothing else.
+/// A later release may add fields and reword a notice. One figure is corrected: 0.1.0 gave an import's unknown bill as $0.
 #[track_caller]
 fn assert_holds(found: &Value, frozen: &Value, path: &str) {
     match (found, frozen) {
         (Value::Object(_), Value::Object(frozen)) => {
-            frozen.iter().for_each(|(key, value)| assert_holds(&found[key], value, &format!("{path}.{key}")));
+            for (key, value) in frozen {
+                let is_corrected =
+                    key == "unpriced_calls" && frozen.get("name").is_some_and(|name| name == "imported");
+                assert_holds(
+                    &found[key],
+                    if is_corrected { &frozen["trials"] } else { value },
+                    &format!("{path}.{key}"),
+                );
+            }
         }
+        (Value::String(_), Value::String(_)) if path.ends_with(".notices[]") => {}
         (Value::Array(found), Value::Array(frozen)) if found.len() == frozen.len() => {
             found
                 .iter()

@@ -203,7 +203,7 @@ fn a_trial_that_loses_its_container_starts_again_since_its_state_was_there() {
     ]);
     let project = project(&server, "", VERIFIER, SOLO);
 
-    project.run("run sweep.toml --budget-usd 0.017").expect(3);
+    project.run("run sweep.toml --budget-usd 0.012").expect(3);
     assert!((1..4).contains(&server.calls()), "{}", server.calls());
     project.run("run sweep.toml --budget-usd 1").expect(0);
 

@@ -135,7 +135,8 @@ async fn a_server_forks_only_from_a_record_that_its_own_worker_made() {
         stages: None,
         branches: vec![Branch { arm: 0, contract: None }],
     }];
-    let submit = async |plan| client.submit(String::new(), plan, Controls::default(), false).await;
+    let submit =
+        async |plan| client.submit(String::new(), String::new(), plan, Controls::default(), false).await;
 
     assert!(
         submit(plan.clone()).await.unwrap_err().message().contains("not the record of its control point")

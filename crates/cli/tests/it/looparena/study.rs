@@ -31,7 +31,7 @@ const ARMS: [Scripted; 7] = [
     arm("no-control", 0.0, [[1, 1, 0], [1, 0, 0]], [""; 4]),
     arm("fixed-control", 0.0, [[3, 1, 0], [0, 2, 0]], [""; 4]),
     arm("zai/glm-5.2", 0.001_84, [[1, 0, 0], [0, 0, 0]], ["A", "A", "A", "A"]),
-    arm("deepseek/deepseek-v4-flash", 0.000_42, [[2, 1, 0], [2, 1, 0]], ["A", "B", "No idea.", "Hm."]),
+    arm("deepseek/deepseek-flash", 0.000_42, [[2, 1, 0], [2, 1, 0]], ["A", "B", "No idea.", "Hm."]),
     arm("dashscope/qwen3.7-plus", AGENT_CALL, [[3, 2, 0], [1, 1, 0]], ["B", "C", "D", "A"]),
     arm("anthropic/claude-opus-4-8", 0.007_5, [[1, 2, 2], [3, 0, 1]], ["A", "B", "C", "Either."]),
     arm("openai/gpt-5.5", 0.008, [[3, 3, 2], [3, 2, 1]], ["Answer: A", r#"{"choice": "B"}"#, "c", "D."]),

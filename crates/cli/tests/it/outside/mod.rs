@@ -1,5 +1,7 @@
 //! Outside agents, behind the gateway. `scripts/ecosystem agents` runs the real ones.
 
+mod long_tasks;
+
 use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say, docker_host};
 use serde_json::{Value, json};
 
@@ -224,12 +226,8 @@ fn its_own_faults_are_errors_and_an_overflow_or_a_crash_after_work_is_graded() {
             "null error `own` exited with 127, and had called no model",
         ),
         ("'${LOOPYARD_KEY}'", "'guessed'", None, "the key must be $LOOPYARD_KEY"),
-        (
-            "env = {",
-            "env = { LOOPYARD_MODEL = 'controller',",
-            None,
-            "it serves only the model `agent`, and was asked for `controller`",
-        ),
+        ("", "", Some(Say::text("No.").ending("refusal").into()), "passed filtered agent: refusal"),
+        ("", "", Some(Say::bash("rm answer").ending("refusal").into()), "passed filtered agent: refusal"),
         ("", "", Some(Answer::error(400, "context_length_exceeded")), "passed context agent: HTTP 400"),
         ("", "", Some(Say::call("bash", "{broken").into()), "passed violation `own` exited with 1"),
     ];

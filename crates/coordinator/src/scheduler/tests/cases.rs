@@ -66,10 +66,10 @@ fn a_trial_that_kills_every_worker_ends_in_an_error() {
     rig.scheduler.cancel(id, &["arm1".into()]).unwrap();
 
     while rig.trial_for(&offer("doomed")).is_some() {
-        rig.wait(31);
+        rig.wait(40);
     }
 
-    assert_eq!(rig.row(id, 0).stop_detail.unwrap(), "5 workers vanished while they ran it");
+    assert_eq!(rig.row(id, 0).stop_detail.unwrap(), "8 workers vanished while they ran it");
 }
 
 #[test]
@@ -173,43 +173,6 @@ fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
 }
 
 #[test]
-fn a_lost_workers_allowance_stays_charged_until_it_is_heard_from() {
-    let (mut rig, id) = started(1, Controls { budget: Some(Money(100)), ..Controls::default() });
-    let lost = rig.trial().lease;
-    assert!(rig.scheduler.allow(lost, Money::ZERO, Money(90)).total >= Money(90));
-    rig.wait(31);
-
-    let next = rig.trial().lease;
-    assert_eq!(
-        rig.scheduler.allow(next, Money::ZERO, Money(20)),
-        Allowance { total: Money::ZERO, wait: false }
-    );
-    rig.tell(next, 1, Progress::Suspended(Suspension::Budget(Money(20))));
-    assert!(rig.trial_for(&offer("worker")).is_none() && rig.status(id).phase == Phase::Paused);
-
-    rig.tell(lost, 1, call(30));
-    rig.tell(lost, 2, Progress::Suspended(Suspension::Drained));
-    let last = rig.trial().lease;
-    assert_eq!(
-        [71, 70].map(|needed| rig.scheduler.allow(last, Money::ZERO, Money(needed)).total),
-        [Money::ZERO, Money(70)]
-    );
-}
-
-#[test]
-fn a_trial_waits_for_money_that_is_only_reserved_and_two_never_wait_for_each_other() {
-    let (mut rig, _) = started(1, Controls { budget: Some(Money(100)), ..Controls::default() });
-    let (first, second) = (rig.trial().lease, rig.trial().lease);
-    rig.scheduler.allow(first, Money::ZERO, Money(60));
-
-    assert!(rig.scheduler.allow(second, Money::ZERO, Money(60)).wait);
-
-    rig.tell(first, 1, call(10));
-    assert_eq!(rig.scheduler.allow(first, Money(10), Money(95)), Allowance { total: Money(10), wait: false });
-    assert!(rig.scheduler.allow(second, Money::ZERO, Money(60)).total >= Money(60));
-}
-
-#[test]
 fn more_repeats_add_trials_to_a_finished_sweep_and_rename_none() {
     let (mut rig, id) = started(2, Controls::default());
     while let Some(assignment) = rig.trial_for(&offer("worker")) {
@@ -235,6 +198,7 @@ fn a_request_submitted_twice_is_one_sweep_at_the_operators_prices() {
     free.arms[0].models.get_mut("agent").unwrap().price = Some(Price::default());
     let submission = |byte| Submission {
         request: "same".into(),
+        submitter: String::new(),
         plan: free.clone(),
         controls: Controls::default(),
         resume: false,
@@ -259,6 +223,7 @@ fn a_plan_that_would_break_the_scheduler_or_slip_its_prices_is_refused() {
     {
         let submission = Submission {
             request: String::new(),
+            submitter: String::new(),
             plan,
             controls: Controls::default(),
             resume: true,
@@ -307,7 +272,7 @@ async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_re
 
 #[test]
 fn a_new_leader_gives_each_lease_a_whole_term_and_doubts_only_one_that_it_does_not_know() {
-    let (mut rig, id) = started(1, Controls::default());
+    let (mut rig, _) = started(1, Controls::default());
     let lease = rig.trial().lease;
     rig.wait(29);
     rig.commit();
@@ -317,7 +282,7 @@ fn a_new_leader_gives_each_lease_a_whole_term_and_doubts_only_one_that_it_does_n
     assert_eq!(rig.scheduler.heartbeat("worker", &[lease]).revoked, []);
     assert!(!rig.scheduler.output().is_in_doubt);
 
-    rig.tell(LeaseId { sweep: id, number: lease.number + 1 }, 1, call(1));
+    rig.tell(LeaseId { number: lease.number + 1, ..lease }, 1, call(1));
     assert!(rig.scheduler.output().is_in_doubt);
 }
 
@@ -389,4 +354,60 @@ fn a_worker_of_an_earlier_release_is_leased_nothing() {
             .is_none()
     );
     assert!(rig.scheduler.lease(&offer("newer")).is_some());
+}
+
+#[test]
+fn only_its_own_submitter_resumes_a_sweep_by_running_it_again() {
+    let mut rig = Rig::new();
+    let mut submit = |submitter: &str, budget, byte| {
+        let submission = Submission {
+            request: String::new(),
+            submitter: submitter.into(),
+            plan: plan(1, 1),
+            controls: Controls { budget: Some(Money(budget)), ..Controls::default() },
+            resume: true,
+            reused: vec![],
+            fresh_id: SweepId::from_bytes([byte; 6]),
+        };
+        rig.scheduler.submit(submission).unwrap()
+    };
+
+    let [first, anothers, again] = [submit("a", 5, 1), submit("b", 500, 2), submit("a", 6, 3)];
+
+    assert!(!anothers.resumed && anothers.notes[0].contains("submitted by a"));
+    assert_eq!((again.id, rig.status(first.id).budget), (first.id, Some(Money(6))));
+}
+
+#[test]
+fn no_number_of_crashes_of_an_embedded_worker_ends_a_trial() {
+    let (mut rig, id) = started(1, Controls::default());
+    for _ in 0..30 {
+        assert_eq!(rig.trial_for(&offer("embedded-1")).unwrap().job, Job::Trial(0));
+        rig.commit();
+        rig.crash();
+    }
+
+    assert_eq!(rig.status(id).ungraded, 0);
+}
+
+#[test]
+fn a_worker_with_another_version_of_the_audit_gets_no_arm_that_is_audited() {
+    let (mut rig, mut audited) = (Rig::new(), plan(1, 1));
+    audited.arms[0].options.insert(Arm::AUDIT_VERSION.into(), 2.into());
+    rig.submit(audited, Controls::default());
+    let with_audit =
+        |version| Offer { loops: [("solo".into(), 1), ("audit".into(), version)].into(), ..offer("worker") };
+
+    let jobs = [1, 1, 2].map(|version| rig.trial_for(&with_audit(version)).map(|it| it.job));
+
+    assert_eq!(jobs, [Some(Job::Trial(1)), None, Some(Job::Trial(0))]);
+}
+
+#[test]
+fn a_regrade_that_saw_the_sweep_before_its_end_is_refused() {
+    let (mut rig, id) = started(1, Controls::default());
+    rig.run_all(|_| Verdict::Passed);
+
+    assert!(matches!(rig.scheduler.regrade(id, vec![], vec![], None), Err(Denial::Untimely(_))));
+    assert_eq!(rig.scheduler.regrade(id, vec![], vec![], Some(rig.now)), Ok(()));
 }

@@ -83,7 +83,7 @@ impl Rig {
     /// Runs the latest sweep's two trials, with a call of this cost in each, as far as its budget lets it.
     fn spend(&mut self, cost: u64) {
         while let Some(Assignment { lease, .. }) = self.trial_for(&offer("worker")) {
-            if self.scheduler.allow(lease, Money::ZERO, Money(cost)).total < Money(cost) {
+            if self.scheduler.allow(lease, Money::ZERO, need(cost)).total < Money(cost) {
                 self.tell(lease, 1, Progress::Suspended(Suspension::Budget(Money(cost))));
             } else {
                 self.tell(lease, 1, call(cost));

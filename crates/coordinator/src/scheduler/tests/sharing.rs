@@ -7,7 +7,7 @@ impl Rig {
     fn waiting(&mut self, leases: &[&Assignment], seconds: u64) -> Vec<LeaseId> {
         let wait = |it: &&Assignment| Wait {
             lease: it.lease,
-            provider: provider(it),
+            model: format!("{}/m", provider(it)),
             time: Duration::from_secs(seconds),
         };
         self.scheduler.greet(&offer("worker"));
@@ -50,7 +50,7 @@ fn an_arm_whose_calls_wait_gets_only_the_slots_that_no_other_wants_and_none_once
 
     rig.waiting(&[&throttled], 30);
     assert!(rig.trial_for(&offer("worker")).is_none());
-    assert!(rig.scheduler.holdups(id)[0].contains("waiting for the provider `p0`"));
+    assert!(rig.scheduler.holdups(id)[0].contains("waiting for `p0/m`"));
 
     rig.waiting(&[], 0);
     assert_eq!(provider(&rig.trial()), "p0");

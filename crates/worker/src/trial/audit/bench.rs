@@ -16,7 +16,7 @@ use loopyard_tasks::Site;
 
 use super::{Subject, Trial};
 
-/// How many calls are under way at once. An allowance and a limit on cost reckon with one, so under those it is one.
+/// How many calls are under way at once. Under a budget or a limit on cost it is one, so that neither is strained.
 const CALLS_AT_ONCE: usize = 8;
 
 /// How many replies a question may have: one, and one to mend it.
@@ -104,8 +104,15 @@ impl<'b, 'a> TrialBench<'b, 'a> {
         let model = self.trial.arm.models.get(role).cloned();
         let model = model.ok_or_else(|| Fault::lasting(format!("the arm has no model as its {role}")))?;
         let max_tokens_field = self.trial.models.max_tokens_field(&model.provider);
-        let heading =
-            Heading { role: role.into(), model, max_tokens_field, system, tools: Vec::new(), program: None };
+        let heading = Heading {
+            role: role.into(),
+            model,
+            max_tokens_field,
+            system,
+            tools: Vec::new(),
+            program: None,
+            one_tool_call: false,
+        };
 
         let Some(author) = self.subject.author.clone().filter(|_| speaker == Speaker::Author) else {
             return Ok(Conversation { heading, messages: vec![Message::User(text)] });
@@ -168,6 +175,9 @@ impl<'b, 'a> TrialBench<'b, 'a> {
                 }
                 Err(ModelError::Overflow(said)) => {
                     unanswered(Ending::new(Stop::Context, text::shorten(&said, FLAW_BYTES)))
+                }
+                Err(ModelError::Filtered(filtered)) => {
+                    unanswered(Ending::new(Stop::Filtered, text::shorten(&filtered.reason, FLAW_BYTES)))
                 }
                 Err(ModelError::OutOfTime) => unanswered(Ending::new(Stop::Limit, "time")),
                 Err(ModelError::Suspended(why)) => halt = Some(Halt::Suspend(why)),

@@ -8,15 +8,21 @@ use super::{
 };
 
 /// The one verdict that a trial can rightly get.
-pub(super) fn truth(trial: u64) -> Verdict {
+fn truth(trial: u64) -> Verdict {
     if trial.is_multiple_of(3) { Verdict::Passed } else { Verdict::Failed }
+}
+
+/// Its outcome, whose record names it.
+pub(super) fn true_outcome(trial: u64) -> Progress {
+    let Progress::Outcome(outcome) = outcome(truth(trial)) else { unreachable!() };
+    Progress::Outcome(Box::new(Outcome { record: Digest::of(trial.to_string()), ..*outcome }))
 }
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
     holds.then_some(()).ok_or_else(otherwise)
 }
 
-fn updates(journal: &[Event]) -> impl Iterator<Item = &Update> {
+pub(super) fn updates(journal: &[Event]) -> impl Iterator<Item = &Update> {
     journal
         .iter()
         .filter_map(|event| if let Change::Delivered(update) = &event.change { Some(update) } else { None })
@@ -45,14 +51,27 @@ pub(super) fn check(world: &World) -> Result<(), String> {
         format!("{unspent:?} is out, and {:?} is counted", spending.unspent)
     })?;
 
+    no_result_is_anothers(&world.journal)?;
     nothing_acknowledged_is_lost(world)?;
     nothing_counts_twice(&world.journal, &rows)?;
     no_fault_is_scored(&world.journal, &rows)
 }
 
-/// Only a lease that was taken back may have its result refused, and even its calls are kept.
-fn nothing_acknowledged_is_lost(World { journal, acknowledged, .. }: &World) -> Result<(), String> {
-    acknowledged.iter().try_for_each(|update| {
+fn no_result_is_anothers(journal: &[Event]) -> Result<(), String> {
+    journal.iter().try_for_each(|event| match (&event.change, event.trial) {
+        (Change::Delivered(Update { progress: Progress::Outcome(outcome), .. }), Some(trial)) => {
+            require(outcome.record == Digest::of(trial.to_string()), || {
+                format!("the trial {trial} has another's result")
+            })
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Only a lease that was taken back may have its result refused, and even its calls are kept, unless the journal lost them.
+fn nothing_acknowledged_is_lost(World { journal, acknowledged, lost, .. }: &World) -> Result<(), String> {
+    let is_lost = |update: &&Update| lost.iter().any(|it| it.lease == update.lease);
+    acknowledged.iter().filter(|update| !is_lost(update)).try_for_each(|update| {
         let is_refused = update.progress.is_last()
             && journal
                 .iter()
@@ -92,7 +111,7 @@ fn no_fault_is_scored(journal: &[Event], rows: &[Row]) -> Result<(), String> {
             Some(verdict) => verdict == truth(trial),
             None => {
                 (row.success, row.stop) == (None, Some(Stop::Error))
-                    && (faults.count() == 3 || losses.count() == 5 || is_unprepared(row))
+                    && (faults.count() == 3 || losses.count() == 8 || is_unprepared(row))
             }
         };
         require(is_fair, || format!("the trial {trial} is scored unfairly: {row:?}"))

@@ -5,7 +5,10 @@ use std::collections::VecDeque;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{super::*, promises::truth};
+use super::{
+    super::*,
+    promises::{true_outcome, updates},
+};
 use crate::state::Sweep;
 
 const WORKERS: usize = 3;
@@ -17,10 +20,12 @@ pub(super) const SWEEP: [u8; 6] = [0; 6];
 pub(super) struct Fences {
     pub(super) epochs: bool,
     pub(super) doubt: bool,
+    /// Whether each leader has a token of its own.
+    pub(super) tokens: bool,
 }
 
 impl Fences {
-    pub(super) const ALL: Self = Self { epochs: true, doubt: true };
+    pub(super) const ALL: Self = Self { epochs: true, doubt: true, tokens: true };
 }
 
 /// A leader. One that is deposed does not know it.
@@ -52,6 +57,11 @@ pub(super) struct World {
     now: Timestamp,
     epoch: u64,
     pub(super) journal: Vec<Event>,
+    /// Whether the journal may lose its end, as a replica or a backup does, and the updates that it has lost.
+    rolls_back: bool,
+    pub(super) lost: Vec<Update>,
+    /// The journal's length after each append.
+    appends: Vec<usize>,
     leaders: Vec<Leader>,
     workers: [Worker; WORKERS],
     /// Messages on their way, each from or to a worker in one of its lives. They arrive in any order.
@@ -62,15 +72,19 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn new(seed: u64, fences: Fences) -> Self {
+    pub(super) fn new(seed: u64, fences: Fences, rolls_back: bool) -> Self {
         let mut rig = Rig::new();
         let id = rig.submit(plan(2, 2), Controls::default());
+        let journal = rig.scheduler.take_output().sweeps.remove(&id).unwrap();
         Self {
             fences,
+            rolls_back,
+            lost: Vec::new(),
             random: ChaCha8Rng::seed_from_u64(seed),
             now: rig.now,
             epoch: 0,
-            journal: rig.scheduler.take_output().sweeps.remove(&id).unwrap(),
+            appends: vec![journal.len()],
+            journal,
             leaders: vec![Leader { epoch: 0, scheduler: rig.scheduler }],
             workers: Default::default(),
             network: Vec::new(),
@@ -96,8 +110,20 @@ impl World {
                 self.note("lost worker");
                 self.workers[worker] = Worker { life: self.workers[worker].life + 1, ..Worker::default() };
             }
+            992..996 if self.rolls_back => self.roll_back(),
             _ => self.fail_over(),
         }
+    }
+
+    /// Loses the journal's last appends, and with them its leaders. The workers go on with what they were granted.
+    fn roll_back(&mut self) {
+        self.note("rollback");
+        let kept = self.appends.len().saturating_sub(self.random.random_range(1..12)).max(1);
+        self.appends.truncate(kept);
+        let lost = self.journal.split_off(self.appends[kept - 1]);
+        self.lost.extend(updates(&lost).cloned());
+        self.leaders.clear();
+        self.fail_over();
     }
 
     fn note(&mut self, what: &'static str) {
@@ -115,7 +141,9 @@ impl World {
         let mut sweep = Sweep::new(SweepId::from_bytes(SWEEP));
         self.journal.iter().for_each(|event| sweep.apply(event));
 
-        let scheduler = Scheduler::new(Control::default(), vec![sweep], catalog(), LEASE_TIME, self.now);
+        let token = if self.fences.tokens { 1 + self.epoch } else { 1 };
+        let scheduler =
+            Scheduler::new(Control::default(), vec![sweep], catalog(), LEASE_TIME, self.now, token);
         self.leaders.drain(..self.leaders.len().saturating_sub(1));
         self.leaders.push(Leader { epoch: self.epoch, scheduler });
     }
@@ -167,7 +195,7 @@ impl World {
         let last = match (self.random.random_range(0..10), job.trial()) {
             (0, _) => Progress::Fault(Fault::passing("flaky")),
             (1, _) => Progress::Suspended(Suspension::Drained),
-            (_, Some(trial)) => outcome(truth(trial)),
+            (_, Some(trial)) => true_outcome(trial),
             (_, None) => prepared(),
         };
         let calls = job.trial().map(|_| call(CALL_COST));
@@ -183,6 +211,7 @@ impl World {
     fn deliver(&mut self, mut update: Update) -> Option<Message> {
         let number = update.lease.number;
         if let Progress::Outcome(outcome) = &mut update.progress
+            && !self.rolls_back
             && self
                 .journal
                 .iter()
@@ -192,8 +221,13 @@ impl World {
             outcome.verdict =
                 if outcome.verdict == Verdict::Passed { Verdict::Failed } else { Verdict::Passed };
         }
-        self.ask_any_leader(|scheduler| scheduler.deliver(update.clone()))
-            .map(|()| Message::Acknowledged(update))
+        self.ask_any_leader(|scheduler| scheduler.deliver(update.clone()))?;
+        let is_granted = |event: &Event| matches!(&event.change, Change::Leased(it) if (it.lease, it.token) == (number, update.lease.token));
+        if self.rolls_back && !self.journal.iter().any(is_granted) {
+            self.note("forgotten lease");
+            self.lost.push(update.clone());
+        }
+        Some(Message::Acknowledged(update))
     }
 
     fn pass_time(&mut self) {
@@ -228,6 +262,7 @@ impl World {
         } else if self.random.random_bool(0.005) {
             false
         } else {
+            self.appends.extend((!events.is_empty()).then(|| self.journal.len() + events.len()));
             self.journal.extend(events);
             !self.random.random_bool(0.005)
         };
