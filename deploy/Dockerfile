@@ -19,11 +19,14 @@ RUN cargo build --release --locked --package loopyard \
     && rm -rf target
 
 # Another base must have `sh`, `head` and `tar` too, for the init container of sandbox pods, and `git` for schedules.
+# `ssh` runs only as a user that has a name.
 FROM ${RUNTIME_IMAGE}
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
+    && groupadd --gid 65532 loopyard \
+    && useradd --uid 65532 --gid 65532 --home-dir /var/lib/loopyard --no-create-home --no-log-init loopyard \
     && install --directory --owner 65532 --group 65532 --mode 700 /var/lib/loopyard
 
 COPY --from=build /loopyard /usr/local/bin/loopyard

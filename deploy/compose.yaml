@@ -10,13 +10,14 @@
 #
 #   export LOOPYARD_SERVER=http://127.0.0.1:7700 LOOPYARD_TOKEN=$(head -n 1 private/tokens/submitter)
 #
-# .env may also set LOOPYARD_SLOTS and LOOPYARD_WORKER_DIR. To upgrade, add --build to `up`.
+# .env may also set LOOPYARD_SLOTS, LOOPYARD_WORKER_DIR and LOOPYARD_REDIS_MEMORY. To upgrade, add --build to `up`.
 
 name: loopyard
 
 x-service: &service
   restart: unless-stopped
   read_only: true
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: [no-new-privileges]
   # Unlike the default driver, this one rotates its files.
@@ -31,6 +32,7 @@ services:
       redis-server
       --appendonly yes
       --appendfsync always
+      --maxmemory ${LOOPYARD_REDIS_MEMORY:-4gb}
       --maxmemory-policy noeviction
       --requirepass ${LOOPYARD_REDIS_PASSWORD:?run deploy/init first}
     environment:
@@ -103,11 +105,10 @@ services:
       LOOPYARD_SERVER: http://coordinator:7700
       LOOPYARD_TOKEN: ${LOOPYARD_WORKER_TOKEN:?run deploy/init first}
       # A folder below the mount, so that the worker makes it, and lets no other user in.
-      LOOPYARD_HOME: ${LOOPYARD_WORKER_DIR:-/var/lib/loopyard}/worker
+      LOOPYARD_HOME: /var/lib/loopyard/worker
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
-      # The engine mounts folders of the home into sandboxes, so it must find them at the worker's paths.
-      - ${LOOPYARD_WORKER_DIR:-/var/lib/loopyard}:${LOOPYARD_WORKER_DIR:-/var/lib/loopyard}
+      - ${LOOPYARD_WORKER_DIR:-/var/lib/loopyard}:/var/lib/loopyard
     networks: [workers]
     depends_on:
       coordinator: {condition: service_healthy}

@@ -31,17 +31,25 @@ jobs:
     strategy:
       matrix:
         include:
-          # The binary links glibc, so it is built on the oldest system that it is to run on.
-          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          # The binary links glibc, so it is built in the oldest system that it is to run on.
+          - { runner: ubuntu-24.04, container: "ubuntu:22.04", target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04-arm, container: "ubuntu:22.04", target: aarch64-unknown-linux-gnu }
+          - { runner: macos-15, container: "", target: aarch64-apple-darwin }
+          - { runner: macos-15-intel, container: "", target: x86_64-apple-darwin }
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       NAME: loopyard-${{ needs.version.outputs.version }}-${{ matrix.target }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup default 1.95
+      - if: matrix.container != ''
+        run: apt-get update && apt-get install --yes build-essential ca-certificates curl
+      - uses: dtolnay/rust-toolchain@1.95.0
+        with:
+          # With these, the binary carries the supervisor for both architectures of Linux.
+          targets: x86_64-unknown-linux-musl, aarch64-unknown-linux-musl
       - run: cargo build --release --locked --package loopyard
       - name: Pack it with its completions and schemas
         run: |
@@ -49,7 +57,7 @@ jobs:
           cp target/release/loopyard LICENSE README.md "$NAME"
           for shell in bash zsh fish; do "$NAME/loopyard" completions "$shell" >"$NAME/loopyard.$shell"; done
           for file in sweep task; do "$NAME/loopyard" schema "$file" >"$NAME/$file.schema.json"; done
-          tar --create --gzip --file "$NAME.tar.gz" "$NAME"
+          tar -czf "$NAME.tar.gz" "$NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: release-${{ matrix.target }}
@@ -57,14 +65,19 @@ jobs:
 
   image:
     needs: version
-    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, architecture: amd64 }
+          - { runner: ubuntu-24.04-arm, architecture: arm64 }
+    runs-on: ${{ matrix.runner }}
     permissions:
       contents: read
       packages: write
     env:
       # The repository's variable REGISTRY names the host. With none, the image is built and not pushed.
       REGISTRY: ${{ vars.REGISTRY }}
-      VERSION: ${{ needs.version.outputs.version }}
+      TAG: ${{ needs.version.outputs.version }}-${{ matrix.architecture }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -78,8 +91,26 @@ jobs:
           USERNAME: ${{ vars.REGISTRY_USER || github.actor }}
         run: |
           docker login "$REGISTRY" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
-          docker tag loopyard "$REGISTRY/${GITHUB_REPOSITORY,,}:$VERSION"
-          docker push "$REGISTRY/${GITHUB_REPOSITORY,,}:$VERSION"
+          docker tag loopyard "$REGISTRY/${GITHUB_REPOSITORY,,}:$TAG"
+          docker push "$REGISTRY/${GITHUB_REPOSITORY,,}:$TAG"
+
+  index:
+    if: github.ref_type == 'tag' && vars.REGISTRY != ''
+    needs: [version, image]
+    runs-on: ubuntu-24.04
+    permissions:
+      packages: write
+    steps:
+      - name: Give both architectures one tag
+        env:
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
+          REGISTRY: ${{ vars.REGISTRY }}
+          USERNAME: ${{ vars.REGISTRY_USER || github.actor }}
+          VERSION: ${{ needs.version.outputs.version }}
+        run: |
+          image=$REGISTRY/${GITHUB_REPOSITORY,,}:$VERSION
+          docker login "$REGISTRY" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
+          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
 
   chart:
     needs: version

@@ -44,7 +44,7 @@ coordinator:
   volumeMounts: []
   nodeSelector: {}
   tolerations: []
-  # For a cloud role that may use the S3 bucket.
+  # For a cloud role that may use the bucket.
   serviceAccountAnnotations: {}
 
 workers:
@@ -83,15 +83,18 @@ sandboxes:
   imagePullPolicy: IfNotPresent
   # Secrets in the sandboxes' namespace. They must also pull Loopyard's image, which each pod starts with.
   imagePullSecrets: []
-  # A sandbox's output is its workspace and its commands' output, which no log collector should take.
-  annotations:
-    fluentbit.io/exclude: "true"
+  # Beside those that ask autoscalers not to evict a sandbox.
+  annotations: {}
   # The limit on cores for a task that sets none, and the part of each limit that a pod requests.
-  # With memoryShare below 1, a node that runs out of memory ends sandboxes, and that looks like the agent's doing.
+  # With memoryShare below 1 a node can run out of memory, which costs its trials an attempt.
   cpus: 2
   cpuShare: 0.25
   memoryShare: 1
+  # The part of its task's `cpus`, or of one core, that a pod which runs tests requests.
+  testsCpuShare: 1
+  # The limit on disk for a task that sets none, and what its pod requests.
   disk: 20Gi
+  diskRequest: 5Gi
   # How long a pod may live, and take to start. One that waits for room may do so while its worker's others start.
   deadlineSeconds: 86400
   waitSeconds: 3600
@@ -128,6 +131,14 @@ blobs:
     # s3://BUCKET/PREFIX, in place of the volume.
     url: ""
     # A Secret whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT.
+    secret: ""
+  gcs:
+    # The same, with gs://BUCKET/PREFIX and GOOGLE_SERVICE_ACCOUNT_KEY.
+    url: ""
+    secret: ""
+  azure:
+    # The same, with az://CONTAINER/PREFIX, AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY.
+    url: ""
     secret: ""
   volume:
     existingClaim: ""

@@ -61,6 +61,41 @@ need_basics() {
   need python3-pip python3 -m pip --version
 }
 
+# Tries bubblewrap, so that a machine that denies it is found before a long build.
+require_sandbox() {
+  local said
+  said=$(bwrap --unshare-all --unshare-user --ro-bind / / --proc /proc --dev /dev true 2>&1) && return
+
+  if [[ $(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null) == 1 ]]; then
+    die "$said. Ubuntu's AppArmor rules deny user namespaces to bubblewrap. To allow them:
+$(<"$ROOT/crates/sandbox/src/allow_bubblewrap.txt")"
+  fi
+  die "$said. Bubblewrap needs user namespaces, which the kernel's settings or a container's seccomp profile may deny"
+}
+
+# unpack_packages FOLDER PACKAGE...: unpacks Debian's packages there, so that no daemon is set up on this machine.
+unpack_packages() (
+  folder=$1
+  shift
+  have apt-get || die "$* are taken from Debian's packages, which needs apt-get"
+
+  say "Unpacking $* in $folder"
+  downloads=$(mktemp -d)
+  trap 'rm -rf "$downloads"' EXIT
+  as_root apt-get update -qq
+  (cd "$downloads" && apt-get download -qq -o APT::Sandbox::User=root "$@")
+  mkdir -p "$folder"
+  for package in "$downloads"/*.deb; do
+    dpkg --extract "$package" "$folder"
+  done
+)
+
+# Sets LOOPYARD_TEST_REGISTRY to the program of a real image registry.
+provide_registry() {
+  export LOOPYARD_TEST_REGISTRY=$CACHE/registry/usr/bin/docker-registry
+  [[ -x $LOOPYARD_TEST_REGISTRY ]] || unpack_packages "$CACHE/registry" docker-registry
+}
+
 # build_release: builds the optimised binary, and sets LOOPYARD to its path.
 build_release() {
   say "Building Loopyard. The first time, this takes some minutes"

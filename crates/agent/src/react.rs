@@ -156,9 +156,9 @@ impl React<'_> {
     }
 
     async fn run(&self, call: Call, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<String, Halt> {
-        let started = Stopwatch::start();
+        let (started, was_away) = (Stopwatch::start(), desk.workspace.sandbox.time_away());
         let output = call.run(desk, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
-        thread.elapsed += started.elapsed();
+        thread.elapsed += started.elapsed().saturating_sub(desk.workspace.sandbox.time_away() - was_away);
         Ok(output?)
     }
 }

@@ -102,8 +102,9 @@ message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned 
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
     exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, mishaps, rewards,
-    tests_set_aside, found_flaky, failed_on,
+    tests_set_aside, found_flaky, failed_on, resources,
 });
+message!(Resources => Resources { memory_limit_bytes, process_limit, cpus, peak_memory_bytes, peak_processes });
 message!(Mishaps => Mishaps { cut_replies, malformed_calls, timeouts });
 message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
 message!(Score => Score { found, missed, dropped_found, dropped_missed, hits, false_findings, beyond_key });
@@ -219,7 +220,7 @@ message!(Row => Trial {
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
     dropped_requirements, audit_score, measured_by, regressions_by_round, mishaps, ended_at,
-    reused_from, prompts_hash, reward, rewards,
+    reused_from, prompts_hash, reward, rewards, resources,
 } { cost => cost_usd, billed => billed_usd });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });

@@ -253,6 +253,7 @@ fn outcome(rounds: u32) -> Progress {
         conduct: None,
         evolution: None,
         mishaps: Some(Default::default()),
+        resources: Some(Default::default()),
         audit: None,
         answer: None,
         sandbox: SandboxKind::Local,

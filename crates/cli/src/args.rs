@@ -51,12 +51,15 @@ pub(crate) struct Place {
     /// Trust the authorities in this PEM file to have signed Redis's certificate
     #[arg(long, global = true, env = "LOOPYARD_REDIS_CA_FILE", value_name = "FILE")]
     pub(crate) redis_ca_file: Option<PathBuf>,
-    /// Keep the blobs in this folder, or at s3://BUCKET/PREFIX [default: blobs, in the home]
+    /// Keep the blobs in this folder, or at s3://, gs:// or az://BUCKET/PREFIX [default: blobs, in the home]
     #[arg(long, global = true, env = "LOOPYARD_BLOBS", value_name = "PLACE")]
     pub(crate) blobs: Option<String>,
     /// Run sandboxes as pods, with the settings in this JSON file
     #[arg(long, global = true, env = "LOOPYARD_PODS", value_name = "FILE")]
     pub(crate) pods: Option<PathBuf>,
+    /// Give the credentials of your package mirrors and proxy to `setup`, and the proxy's to any task with a network
+    #[arg(long, global = true, env = "LOOPYARD_SHARE_CREDENTIALS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(crate) share_credentials: bool,
     /// The election of the coordinators that share all this.
     #[arg(skip)]
     pub(crate) election: Option<String>,

@@ -5,7 +5,7 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use hyper_util::rt::TokioIo;
 use loopyard_api::{Client, Credentials};
-use loopyard_coordinator::{Coordinator, Mode, Steward};
+use loopyard_coordinator::{Coordinator, Mode, Steward, grpc_server};
 use loopyard_core::{Catalog, Refusal};
 use loopyard_store::{Blobs, Journal, JournalError, RemoteBlobs};
 use tokio::{net::UnixListener, sync::mpsc, task::JoinSet};
@@ -13,10 +13,7 @@ use tokio_stream::{
     StreamExt,
     wrappers::{ReceiverStream, UnixListenerStream},
 };
-use tonic::{
-    service::Routes,
-    transport::{Endpoint, Server},
-};
+use tonic::{service::Routes, transport::Endpoint};
 
 use crate::{
     args::Place,
@@ -144,9 +141,8 @@ impl Connection {
 
         let listener =
             listen(&home).with_context(|| format!("cannot make a socket in {}", home.path.display()))?;
-        let serving = Server::builder()
-            .add_routes(routes.clone())
-            .serve_with_incoming(UnixListenerStream::new(listener));
+        let serving =
+            grpc_server().add_routes(routes.clone()).serve_with_incoming(UnixListenerStream::new(listener));
         connection.tasks.spawn(async { Ok(serving.await?) });
 
         connection.leadership = Some(Leadership { home, lock, journal, routes, steward, mark });
@@ -164,7 +160,7 @@ impl Connection {
             Client::new(Endpoint::from_static("http://embedded").connect_with_connector_lazy(connector));
 
         let incoming = ReceiverStream::new(accept).map(Ok::<_, io::Error>);
-        let serving = Server::builder().add_routes(coordinator.routes()).serve_with_incoming(incoming);
+        let serving = grpc_server().add_routes(coordinator.routes()).serve_with_incoming(incoming);
 
         let mut tasks = JoinSet::new();
         tasks.spawn(async { Ok(serving.await?) });

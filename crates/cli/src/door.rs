@@ -10,23 +10,28 @@ use std::{
 use axum::{
     Router,
     extract::Request,
-    http::{Version, header::CONTENT_TYPE},
+    http::{StatusCode, Version, header::CONTENT_TYPE},
+    response::IntoResponse,
 };
 use clap::Args;
-use loopyard_coordinator::Tokens;
+use futures::StreamExt;
+use loopyard_coordinator::{Tokens, grpc_server};
 use loopyard_core::{Refusal, text};
 use loopyard_dashboard::MayRead;
 use tokio::{
     net::{TcpListener, TcpStream, lookup_host},
+    sync::mpsc,
     time::sleep,
 };
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
+    Status,
     service::Routes,
     transport::{Identity, Server, ServerTlsConfig},
 };
 use tower::ServiceExt;
 
-use crate::connection::Connection;
+use crate::{connection::Connection, peers};
 
 /// How often a server pings a quiet client, to notice one that is gone.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -39,6 +44,9 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The wait after a connection could not be accepted, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How many new connections have their users looked up at once.
+const LOOKUPS_AT_ONCE: usize = 8;
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
@@ -88,7 +96,7 @@ impl DoorFlags {
     }
 
     fn server(&self) -> Result<Server, Refusal> {
-        let server = Server::builder().accept_http1(true).http2_keepalive_interval(Some(KEEPALIVE));
+        let server = grpc_server().accept_http1(true).http2_keepalive_interval(Some(KEEPALIVE));
         let Some((certificate, key)) = self.tls_cert.as_deref().zip(self.tls_key.as_deref()) else {
             return Ok(server);
         };
@@ -145,15 +153,46 @@ impl Door {
             if is_grpc(&request) { &services } else { &pages }.clone().oneshot(request)
         });
 
-        let incoming = futures::stream::unfold((), |()| async {
-            Some((Ok::<_, std::io::Error>(self.accept().await), ()))
+        let (refuse, refused) = mpsc::channel(LOOKUPS_AT_ONCE);
+        let incoming = futures::stream::unfold((), |()| async { Some((self.accept().await, ())) });
+        let admitted =
+            incoming.map(|stream| self.admit(stream, refuse.clone())).buffer_unordered(LOOKUPS_AT_ONCE);
+        let serving = self.server.clone().serve_with_incoming(
+            either,
+            admitted.filter_map(|stream| async { stream.map(Ok::<_, std::io::Error>) }),
+        );
+
+        let refusal = tower::service_fn(|request: Request<tonic::body::Body>| async move {
+            Ok::<_, std::convert::Infallible>(match is_grpc(&request.map(axum::body::Body::new)) {
+                true => Status::permission_denied(peers::REFUSAL).into_http::<axum::body::Body>(),
+                false => (StatusCode::FORBIDDEN, peers::REFUSAL).into_response(),
+            })
         });
-        let serving = self.server.clone().serve_with_incoming(either, incoming);
+        let refusing = self
+            .server
+            .clone()
+            .serve_with_incoming(refusal, ReceiverStream::new(refused).map(Ok::<_, std::io::Error>));
 
         tokio::select! {
-            served = serving => served.map_or_else(Into::into, |()| anyhow::anyhow!("the listener closed")),
+            served = async { tokio::try_join!(serving, refusing) } => served.map_or_else(Into::into, |_| anyhow::anyhow!("the listener closed")),
             never = self.reload_tokens() => match never {},
         }
+    }
+
+    /// With no tokens, a connection that is not this user's own is passed on to be refused.
+    async fn admit(&self, stream: TcpStream, refuse: mpsc::Sender<TcpStream>) -> Option<TcpStream> {
+        if self.tokens.is_some() {
+            return Some(stream);
+        }
+        let (client, server) = (stream.peer_addr().ok()?, stream.local_addr().ok()?);
+        let Err(reason) =
+            tokio::task::spawn_blocking(move || peers::require_own(client, server)).await.ok()?
+        else {
+            return Some(stream);
+        };
+        tracing::info!("refused a connection from {client}: {reason}");
+        refuse.send(stream).await.ok()?;
+        None
     }
 
     async fn reload_tokens(&self) -> std::convert::Infallible {

@@ -63,15 +63,15 @@ impl Home {
     pub(crate) fn blobs(&self) -> anyhow::Result<Blobs> {
         Ok(Blobs::new(match self.place.blobs.as_deref() {
             None => ObjectBlobs::folder(&self.path.join("blobs"))?,
-            Some(address) if address.starts_with("s3://") => {
+            Some(address) if ["s3://", "gs://", "az://"].iter().any(|it| address.starts_with(it)) => {
                 let text = |(name, value): (OsString, OsString)| {
                     name.into_string().ok().zip(value.into_string().ok())
                 };
-                ObjectBlobs::s3(address, std::env::vars_os().filter_map(text)).map_err(Refusal::new)?
+                ObjectBlobs::in_bucket(address, std::env::vars_os().filter_map(text)).map_err(Refusal::new)?
             }
             Some(address) if address.contains("://") => {
                 let refusal = Refusal::new(format!("--blobs: `{address}` is no place that Loopyard knows"));
-                return Err(refusal.help("Give a folder, or s3://BUCKET/PREFIX.").into());
+                return Err(refusal.help("Give a folder, or s3://, gs:// or az://BUCKET/PREFIX.").into());
             }
             Some(folder) => ObjectBlobs::folder(folder.as_ref()).map_err(Refusal::new)?,
         }))
@@ -90,6 +90,7 @@ impl Home {
     pub(crate) fn sandbox_options(&self, kind: SandboxKind, private: &[PathBuf]) -> Result<Options, Refusal> {
         let wants_pods = kind == SandboxKind::Auto && self.place.pods.is_some();
         let mut options = Options::new(if wants_pods { SandboxKind::Kubernetes } else { kind }, &self.path);
+        options.shares_credentials = self.place.share_credentials;
         options.private.extend_from_slice(private);
         options.private.extend(self.place.blobs.iter().map(PathBuf::from).filter(|blobs| blobs.is_dir()));
         options.pods = self.place.pods.as_deref().map(PodSettings::read).transpose()?.unwrap_or_default();

@@ -11,6 +11,7 @@ mod journal;
 mod launch;
 mod logging;
 mod output;
+mod peers;
 mod progress;
 mod recording;
 mod service;

@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, Config,
     api::DeleteParams,
+    client::UpgradeConnectionError,
     config::{KubeConfigOptions, Kubeconfig},
+    core::Status,
 };
 use loopyard_core::text;
 
@@ -23,7 +25,7 @@ pub enum ClusterError {
     Unconfigured(String),
     /// The API server answered, and said no.
     #[error("{}", .0.message)]
-    Refused(Box<kube::core::Status>),
+    Refused(Box<Status>),
     /// It did not answer.
     #[error("the Kubernetes API server cannot be reached: {0}")]
     Unreachable(String),
@@ -33,6 +35,11 @@ impl From<kube::Error> for ClusterError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
+            kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(code)) => {
+                Self::Refused(Box::new(
+                    Status::failure(&format!("it refused a stream with {code}"), "").with_code(code.as_u16()),
+                ))
+            }
             other => Self::Unreachable(text::causes(&other)),
         }
     }

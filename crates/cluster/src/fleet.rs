@@ -19,6 +19,10 @@ const FLEET_LABEL: &str = "loopyard.fleet";
 /// When a Deployment shrinks, the pods with the least of this go first.
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
+/// The annotations that ask Kubernetes' own autoscaler, and Karpenter, to leave a pod where it is.
+pub const NO_EVICTION: [(&str, &str); 2] =
+    [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")];
+
 const REAP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a fleet is, and how far it may grow.
@@ -83,6 +87,7 @@ impl Fleet {
             self.resize(size, wanted, demand).await?;
         }
         if self.reaped_at.is_none_or(|at| at.elapsed() >= REAP_INTERVAL) {
+            self.spare_the_busy(demand).await?;
             orphans::reap(&self.sandboxes, &self.workers, &self.selector()).await?;
             self.reaped_at = Some(Instant::now());
         }
@@ -111,15 +116,24 @@ impl Fleet {
             .map(drop)
     }
 
+    /// Marks the workers that have jobs, so that neither the Deployment nor an autoscaler stops them first.
     async fn spare_the_busy(&self, demand: &Demand) -> Result<(), ClusterError> {
         for pod in self.pods().await? {
             let name = pod.name_any();
             let held = demand.held.iter().filter(|(worker, _)| worker.starts_with(&format!("{name}-")));
-            let cost = held.map(|(_, jobs)| jobs).sum::<u32>().to_string();
+            let jobs = held.map(|(_, jobs)| jobs).sum::<u32>();
+            if pod.annotations().get(DELETION_COST).map_or("0", String::as_str) == jobs.to_string() {
+                continue;
+            }
 
-            if pod.annotations().get(DELETION_COST).map_or("0", String::as_str) != cost {
-                let patch = Patch::Merge(json!({"metadata": {"annotations": {DELETION_COST: cost}}}));
-                ClusterError::within(self.workers.patch(&name, &PatchParams::default(), &patch)).await?;
+            let mut annotations = json!({DELETION_COST: jobs.to_string()});
+            for (annotation, value) in NO_EVICTION {
+                annotations[annotation] = json!((jobs > 0).then_some(value));
+            }
+            let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+            match ClusterError::within(self.workers.patch(&name, &PatchParams::default(), &patch)).await {
+                Err(error) if error.code() != Some(404) => return Err(error),
+                _ => {}
             }
         }
         Ok(())

@@ -20,6 +20,7 @@ mod snapshots;
 mod state;
 mod steward;
 mod timetable;
+mod uploads;
 mod views;
 
 pub use access::Tokens;
@@ -28,3 +29,4 @@ pub use readiness::check_stores;
 pub use scheduler::{EMBEDDED_WORKER, check_schedule};
 pub use server::{Coordinator, Mode};
 pub use steward::Steward;
+pub use uploads::grpc_server;

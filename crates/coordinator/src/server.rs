@@ -25,6 +25,7 @@ use crate::{
     permits::Permits,
     recent::Recent,
     services::{Authority, Services},
+    uploads,
     views::Views,
 };
 
@@ -81,7 +82,7 @@ impl Coordinator {
         if let Some(leader) = &leader {
             services.note_sweeps(leader.sweeps().collect()).await;
         }
-        Ok(Self { routes: routes(services).await, leader, steward })
+        Ok(Self { routes: uploads::bounded(routes(services).await), leader, steward })
     }
 
     /// The way to its scheduler, if it leads.

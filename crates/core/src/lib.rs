@@ -66,7 +66,7 @@ pub use job::{
 };
 pub use model::{Api, Catalog, Cloud, Listing, Model, ModelSpec, Provider, RateLimits};
 pub use money::Money;
-pub use outcome::{Call, Ending, Mishaps, Outcome, RoleTally, Round, Stop, Tally, Verdict};
+pub use outcome::{Call, Ending, Mishaps, Outcome, Resources, RoleTally, Round, Stop, Tally, Verdict};
 pub use plan::{Controls, Plan, Resumption, SandboxKind, Setting};
 pub use policy::{Category, Count, Policy};
 pub use price::{OffPeak, Price, Rates, Tier, Usage, WeekSpan};

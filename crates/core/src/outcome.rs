@@ -200,6 +200,22 @@ pub struct Mishaps {
     pub timeouts: u32,
 }
 
+/// A trial's limits, and the most that any one of its sandboxes used since it was last resumed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    /// The task's `memory`.
+    pub memory_limit_bytes: u64,
+    /// The task's `processes`.
+    pub process_limit: u32,
+    /// The task's `cpus`, if it sets any.
+    pub cpus: Option<f64>,
+    /// Memory that the kernel could not have taken back.
+    pub peak_memory_bytes: u64,
+    /// Processes and threads at once, of those that lived long enough to be counted.
+    pub peak_processes: u32,
+}
+
 /// How a trial came out, once its work was graded.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
@@ -239,6 +255,8 @@ pub struct Outcome {
     pub evolution: Option<Evolution>,
     /// What went wrong on the way. An older Loopyard left it out.
     pub mishaps: Option<Mishaps>,
+    /// Its limits and what it used, if it had a sandbox.
+    pub resources: Option<Resources>,
     /// What its audit found, if it had one.
     pub audit: Option<Audited>,
     /// The answer to its question, if that can be read.

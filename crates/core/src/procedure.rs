@@ -84,6 +84,9 @@ pub struct Build {
 }
 
 impl Build {
+    /// The name of every image that is built, before its tag.
+    pub const REPOSITORY: &str = "loopyard-task";
+
     /// Checks that images can be named under a registry's host and path.
     pub fn check_registry(registry: &str) -> Result<String, Invalid> {
         let is_fit =
@@ -102,7 +105,7 @@ impl Build {
     /// The image's name, which follows from its content, and so is the same on every machine.
     pub fn image(&self, registry: Option<&str>) -> String {
         let registry = registry.map(|it| format!("{}/", it.trim_end_matches('/'))).unwrap_or_default();
-        format!("{registry}loopyard-task:{:.32}", self.context.hash.to_string())
+        format!("{registry}{}:{:.32}", Self::REPOSITORY, self.context.hash.to_string())
     }
 }
 

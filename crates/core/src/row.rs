@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Conduct, Limits, Mishaps, Money, Policy, Rewards, SandboxKind, Score, Stop, Usage, Verdict,
-    money::as_usd,
+    Choice, Conduct, Limits, Mishaps, Money, Policy, Resources, Rewards, SandboxKind, Score, Stop, Usage,
+    Verdict, money::as_usd,
 };
 
 words! {
@@ -131,6 +131,8 @@ pub struct Row {
     pub reward: Option<f64>,
     /// All its rewards, by name.
     pub rewards: Rewards,
+    /// Its limits, and the most that it used.
+    pub resources: Option<Resources>,
 }
 
 impl Row {

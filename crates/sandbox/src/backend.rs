@@ -1,7 +1,9 @@
 //! What a kind of sandbox must provide.
 
 use std::{
-    path::PathBuf,
+    collections::BTreeMap,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
     pin::Pin,
     sync::{Mutex, PoisonError},
 };
@@ -11,7 +13,10 @@ use loopyard_core::{Environment, SandboxKind};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::{SandboxError, scratch::Scratch};
+use crate::{
+    SandboxError, docker::Docker, reconnection::Dialer, scratch::Scratch,
+    supervisor::messages::MEMORY_HEADROOM_BYTES,
+};
 
 /// The labels of a container or pod that name its home, and its worker.
 pub(crate) const INSTALLATION_LABEL: &str = "loopyard.installation";
@@ -27,13 +32,22 @@ const FURTHER_CAPABILITIES: [&str; 7] =
 /// How much is kept of what a dying sandbox says.
 pub(crate) const LAST_WORDS_BYTES: usize = 4096;
 
+/// A test that times out is scored, and an agent's slow command is not.
+const TESTS_CPU_WEIGHT: u64 = 10;
+
+/// Room above the task's limit for the supervisor's own processes, and the most that Linux allows.
+const SPARE_PROCESSES: u64 = 64;
+const MAX_PROCESSES: u64 = 4 << 20;
+
 /// What a sandbox is for.
 #[derive(Debug, Clone)]
 pub enum Purpose {
     /// Running `setup`: it has the network, the host's package-mirror settings and a writable `/env`.
     Setup,
-    /// Running an agent or tests, with this folder of the host, if any, read-only at `/env`.
+    /// Running an agent, with this folder of the host, if any, read-only at `/env`.
     Work(Option<PathBuf>),
+    /// Running tests: like `Work`, and first in line for the cores.
+    Tests(Option<PathBuf>),
     /// Installing an outside agent: like `Setup`, with a writable `/agent`.
     Install,
     /// Running an outside agent: like `Work`, with a second folder read-only at `/agent`.
@@ -43,15 +57,21 @@ pub enum Purpose {
 }
 
 /// A sandbox as a backend must make it.
+#[derive(Clone)]
 pub(crate) struct Spec {
     /// Unique on this machine.
     pub(crate) name: String,
     pub(crate) environment: Environment,
     pub(crate) network: bool,
+    /// If it must be kept from private addresses: those that it may still reach.
+    pub(crate) private_hosts: Option<Vec<Ipv4Addr>>,
+    pub(crate) runs_tests: bool,
     /// A folder that is to be filled, beside the workspace.
     pub(crate) filled: Option<&'static str>,
-    /// Paths of the host, each with the place where it appears read-only.
-    pub(crate) mounts: Vec<(PathBuf, PathBuf)>,
+    /// Folders of the host that never change and that many sandboxes share, each with the place where it appears read-only.
+    pub(crate) shared: Vec<(PathBuf, PathBuf)>,
+    /// The host's settings and certificates, each with its place.
+    pub(crate) settings: Vec<(PathBuf, PathBuf)>,
     /// Paths among the host's programs that a local sandbox must not show.
     pub(crate) hidden: Vec<PathBuf>,
     /// Cancelled once nobody is waiting for it.
@@ -59,6 +79,32 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    /// All that it shows of the host, each with its place.
+    pub(crate) fn mounts(&self) -> impl Iterator<Item = &(PathBuf, PathBuf)> {
+        self.shared.iter().chain(&self.settings)
+    }
+
+    /// The arguments with which the supervisor enforces the task's limits.
+    pub(crate) fn limit_arguments(&self) -> [String; 4] {
+        let Environment { memory, processes, .. } = &self.environment;
+        ["--memory".into(), memory.to_string(), "--processes".into(), processes.to_string()]
+    }
+
+    /// The kernel's limit on memory, in bytes, for what is too quick for the supervisor.
+    pub(crate) fn kernel_memory(&self) -> u64 {
+        self.environment.memory.saturating_add(MEMORY_HEADROOM_BYTES)
+    }
+
+    /// The same, for processes and threads.
+    pub(crate) fn kernel_processes(&self) -> u64 {
+        (2 * u64::from(self.environment.processes) + SPARE_PROCESSES).min(MAX_PROCESSES)
+    }
+
+    /// Its weight when cores are short, where the usual weight is 1.
+    pub(crate) fn cpu_weight(&self) -> u64 {
+        if self.runs_tests { TESTS_CPU_WEIGHT } else { 1 }
+    }
+
     /// The capabilities that its root has.
     pub(crate) fn capabilities(&self) -> Vec<String> {
         let further = FURTHER_CAPABILITIES.into_iter().filter(|_| self.environment.from_image);
@@ -80,9 +126,31 @@ pub(crate) fn image_of(environment: &Environment) -> Result<&str, SandboxError> 
 
 /// A supervisor that has been started.
 pub(crate) struct Started {
+    pub(crate) link: Link,
+    pub(crate) enclosure: Box<dyn Enclosure>,
+}
+
+/// The way to a supervisor.
+pub(crate) enum Link {
+    /// Its own standard streams, which it does not outlive.
+    Stream(Stream),
+    /// Connections that can be made again.
+    Dialer(Box<dyn Dialer>),
+}
+
+/// What a supervisor says, and what it is told.
+pub(crate) struct Stream {
     pub(crate) output: Pin<Box<dyn AsyncRead + Send>>,
     pub(crate) input: Pin<Box<dyn AsyncWrite + Send>>,
-    pub(crate) enclosure: Box<dyn Enclosure>,
+}
+
+/// What a machine has for its sandboxes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Capacity {
+    pub(crate) cores: f64,
+    /// What is free now, in bytes.
+    pub(crate) memory: u64,
+    pub(crate) disk: u64,
 }
 
 /// One way to isolate the supervisor.
@@ -102,8 +170,23 @@ pub(crate) trait Backend: Send + Sync {
     async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError>;
 
     /// The Docker engine behind it, which can build images and tell of them.
-    fn engine(&self) -> Option<&bollard::Docker> {
+    fn docker(&self) -> Option<&Docker> {
         None
+    }
+
+    /// What its one machine has to spare. It has none if something else places its sandboxes.
+    fn capacity(&self, _: &Scratch) -> Option<Capacity> {
+        None
+    }
+
+    /// The variables that lead to the proxy which its own settings name.
+    fn proxy(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// Removes its copy of one of the [shared](Spec::shared) folders, or with none of them all.
+    async fn forget(&self, _folder: Option<&Path>) -> Result<(), SandboxError> {
+        Ok(())
     }
 
     /// Starts the supervisor as process 1 of a new sandbox. On an error, nothing is left behind.
@@ -156,14 +239,12 @@ pub(crate) struct Death {
 }
 
 impl Death {
-    const KILLED: i64 = 128 + 9;
     const ABORTED: i64 = 128 + 6;
 
-    /// What the sandbox's own commands did to bring this about, if they did. They cannot signal process
-    /// 1, so they can only starve it. Any other end came from outside, as an eviction does.
+    /// What the sandbox's own commands did to bring this about, if they did. They cannot signal process 1, and it
+    /// kills them before they fill their memory. Any other end came from outside, as an eviction does.
     pub(crate) fn own_doing(&self) -> Option<&'static str> {
         match self.status? {
-            Self::KILLED if self.out_of_memory => Some("it ran out of memory"),
             Self::ABORTED | 1 if !self.last_words.is_empty() => {
                 Some("its supervisor was starved of resources")
             }

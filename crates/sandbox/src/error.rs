@@ -19,12 +19,29 @@ pub enum SandboxError {
         /// What went wrong.
         reason: String,
     },
+    /// Its machine ran short while a command ran, so that command's result says nothing.
+    #[error("{0}")]
+    Short(Shortage),
     /// Its files could not be stored, or fetched.
     #[error("{0}")]
     Store(Fault),
     /// The commands that ran in it wrecked it. That is their own failure, and earns no retry.
     #[error("the sandbox was destroyed: {0}")]
     Destroyed(String),
+}
+
+/// What a machine ran short of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Shortage {
+    /// The kernel killed a process, though its sandbox was within its own limit.
+    #[error("the machine ran out of memory, and killed a command that was within its own limit")]
+    Memory,
+    /// The disk that the sandbox writes to was as good as full.
+    #[error("the sandbox's disk is full")]
+    Disk {
+        /// How much less was free than when the command began, in bytes.
+        growth: u64,
+    },
 }
 
 impl SandboxError {
@@ -42,7 +59,7 @@ impl From<SandboxError> for Fault {
     fn from(error: SandboxError) -> Self {
         match error {
             SandboxError::Store(fault) => fault,
-            SandboxError::Lost { .. } => Self::passing(error),
+            SandboxError::Lost { .. } | SandboxError::Short(_) => Self::passing(error),
             SandboxError::Unavailable(_) | SandboxError::Destroyed(_) => Self::lasting(error),
         }
     }

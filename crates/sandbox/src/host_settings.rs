@@ -70,7 +70,7 @@ pub(crate) fn write(etc: &Path) -> io::Result<()> {
             fs::write(place(&path)?, content)?;
         }
     }
-    for path in mirrors::SYSTEM_FILES.into_iter().chain(NETWORK_FILES) {
+    for path in mirrors::SYSTEM_FILES.map(|(path, _)| path).into_iter().chain(NETWORK_FILES) {
         fs::write(place(Path::new(path))?, "")?;
     }
     STAND_INS.into_iter().try_for_each(|(name, content)| fs::write(etc.join(name), content))

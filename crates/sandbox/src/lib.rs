@@ -4,6 +4,8 @@
 //! to that supervisor, and so behaves alike in every backend.
 
 mod absent;
+mod admission;
+mod archive;
 mod backend;
 mod cgroup;
 mod channel;
@@ -15,12 +17,16 @@ mod ignore;
 mod images;
 mod kubernetes;
 mod local;
+mod mirror_files;
 mod mirrors;
+mod network_check;
+mod options;
+mod reconnection;
 mod sandbox;
 mod sandboxes;
 mod scratch;
-mod seal;
 mod secrets;
+mod supervisors;
 mod toolchains;
 mod workspace;
 
@@ -33,24 +39,23 @@ mod supervisor {
 }
 
 pub use self::ignore::{IgnoreRules, ignore_patterns, is_compiled};
+pub use admission::{Company, Reservation};
 pub use backend::Purpose;
-pub use error::{Refused, SandboxError};
+pub use error::{Refused, SandboxError, Shortage};
 pub use images::{ImageFacts, load_image};
 pub use kubernetes::PodSettings;
+pub use options::Options;
 pub use sandbox::{
     Command, Dating, Exit, Happening, HttpAnswer, HttpRequest, Listed, NOW, Output, Sandbox, Scan, Tracked,
 };
-pub use sandboxes::{Options, Sandboxes};
+pub use sandboxes::Sandboxes;
 pub use secrets::{SecretSearch, Secrets};
 pub use workspace::{Contents, Workspace};
 
 const _: () = assert!(supervisor::messages::CHUNK_BYTES == loopyard_core::StoredFile::CHUNK_BYTES);
 
-/// The supervisor's statically linked program.
-const SUPERVISOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/supervisor"));
-
-/// Where a sandbox has it.
-const SUPERVISOR_PATH: &str = "/.loopyard/supervisor";
+/// Where a sandbox has the supervisor.
+pub const SUPERVISOR_PATH: &str = "/.loopyard/supervisor";
 
 /// Where a sandbox has what `setup` left.
 pub const ENV_PATH: &str = "/env";

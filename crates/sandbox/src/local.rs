@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    os::unix::process::ExitStatusExt,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -18,10 +18,12 @@ use tokio::{
 
 use crate::{
     SUPERVISOR_PATH, SandboxError,
-    backend::{Backend, Death, Enclosure, LAST_WORDS_BYTES, Spec, Started},
+    backend::{Backend, Capacity, Death, Enclosure, LAST_WORDS_BYTES, Link, Spec, Started, Stream},
     cgroup::{self, Cgroups, Controller, Group},
     host_settings::{self, NETWORK_FILES},
     scratch::{self, Scratch},
+    supervisor::messages::CGROUP_PATH,
+    supervisors::{self, OWN_ARCHITECTURE},
     toolchains::Toolchain,
 };
 
@@ -43,12 +45,22 @@ const LEDGER: &str = "cgroups";
 /// A file in the worker's folder that is mounted over one that must not be seen.
 const EMPTY_FILE: &str = "etc/.empty";
 
+/// The quickstart prints the same file.
+const APPARMOR_COMMANDS: &str = include_str!("allow_bubblewrap.txt");
+
+/// The supervisor's file in the worker's folder.
+const SUPERVISOR_FILE: &str = "supervisor";
+
+/// It leaves an agent's command about a tenth of the weight of a test's, where they share a control group.
+const AGENT_NICENESS: &str = "10";
+
 /// How long a supervisor whose stream has closed gets to exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Local {
     bwrap: PathBuf,
     cgroups: Cgroups,
+    cores: f64,
     hidden: Vec<PathBuf>,
     toolchains: Vec<Toolchain>,
 }
@@ -60,12 +72,20 @@ impl Local {
         private: &[PathBuf],
         cgroups: Cgroups,
     ) -> Result<Self, SandboxError> {
+        if !cfg!(target_os = "linux") {
+            return Err(SandboxError::Unavailable("it needs Linux".into()));
+        }
         let path = std::env::var_os("PATH").unwrap_or_default();
         let bwrap =
             std::env::split_paths(&path).map(|folder| folder.join("bwrap")).find(|file| file.is_file());
         let bwrap = bwrap.ok_or_else(|| {
             SandboxError::Unavailable("bubblewrap is not installed. Install the package `bubblewrap`.".into())
         })?;
+
+        let supervisor = scratch.folder().join(SUPERVISOR_FILE);
+        fs::write(&supervisor, supervisors::for_architecture(OWN_ARCHITECTURE)?)
+            .and_then(|()| fs::set_permissions(&supervisor, fs::Permissions::from_mode(0o755)))
+            .map_err(SandboxError::at(&supervisor))?;
 
         let etc = scratch.folder().join("etc");
         host_settings::write(&etc)
@@ -80,7 +100,8 @@ impl Local {
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
 
-        Ok(Self { bwrap, cgroups, hidden, toolchains: Toolchain::of_user() })
+        let cores = std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64);
+        Ok(Self { bwrap, cgroups, cores, hidden, toolchains: Toolchain::of_user() })
     }
 
     fn command(&self, spec: &Spec, folder: &Path, group: &Group, scratch: &Scratch) -> Command {
@@ -120,17 +141,20 @@ impl Local {
         for (name, place) in writable(spec) {
             command.arg("--bind").arg(folder.join(name)).arg(place);
         }
-        for (path, place) in &spec.mounts {
+        for (path, place) in spec.mounts() {
             command.arg("--ro-bind").arg(path).arg(place);
         }
-        command.arg("--ro-bind").arg(scratch.supervisor()).arg(SUPERVISOR_PATH);
-        command.args(["--remount-ro", "/", "--chdir", "/", SUPERVISOR_PATH]);
-
-        if !self.cgroups.has(Controller::Memory) {
-            command.arg("--memory").arg(spec.environment.memory.to_string());
+        if let Some(memory) = &group.memory {
+            command.arg("--ro-bind").arg(memory).arg(CGROUP_PATH);
         }
+        command.arg("--ro-bind").arg(scratch.folder().join(SUPERVISOR_FILE)).arg(SUPERVISOR_PATH);
+        command.args(["--remount-ro", "/", "--chdir", "/", SUPERVISOR_PATH]).args(spec.limit_arguments());
+
         if !self.cgroups.has(Controller::Pids) {
-            command.arg("--processes").arg(spec.environment.processes.to_string());
+            command.arg("--kernel-processes").arg(spec.kernel_processes().to_string());
+        }
+        if !spec.runs_tests {
+            command.args(["--nice", AGENT_NICENESS]);
         }
         command
     }
@@ -161,7 +185,7 @@ impl Local {
         for (name, _) in writable(spec) {
             fs::create_dir_all(folder.join(name))?;
         }
-        let group = self.cgroups.create(&spec.name, &spec.environment, &folder.join(LEDGER))?;
+        let group = self.cgroups.create(spec, &folder.join(LEDGER))?;
 
         // A process group of its own keeps Ctrl-C from reaching it before its work is stored.
         let mut command = self.command(spec, folder, &group, scratch);
@@ -176,7 +200,10 @@ impl Local {
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
         let enclosure = Box::new(Bubble { child, group, folder: folder.to_owned() });
-        Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure })
+        Ok(Started {
+            link: Link::Stream(Stream { output: Box::pin(output), input: Box::pin(input) }),
+            enclosure,
+        })
     }
 }
 
@@ -193,14 +220,12 @@ impl Backend for Local {
     }
 
     fn caveats(&self) -> Vec<String> {
-        // The kernel does not apply the resource limit on processes to root.
-        let is_root = rustix::process::getuid().is_root();
-        let caveats = [
-            (!self.cgroups.has(Controller::Memory), "`memory` bounds each process, and not their sum"),
-            (!self.cgroups.has(Controller::Pids) && is_root, "`processes` is not enforced"),
-            (!self.cgroups.has(Controller::Cpu), "`cpus` is not enforced"),
-        ];
-        caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into()).collect()
+        if self.cgroups.has(Controller::Cpu) { Vec::new() } else { vec!["`cpus` is not enforced".into()] }
+    }
+
+    fn capacity(&self, scratch: &Scratch) -> Option<Capacity> {
+        let disk = scratch.free_bytes().unwrap_or(u64::MAX);
+        Some(Capacity { cores: self.cores, memory: cgroup::available_memory(), disk })
     }
 
     async fn fingerprint(&self, _: &Environment) -> Result<String, SandboxError> {
@@ -226,6 +251,19 @@ impl Backend for Local {
     async fn reap(&self, _: &Scratch) -> Result<usize, SandboxError> {
         Ok(0)
     }
+}
+
+/// What to do when bubblewrap does not start.
+pub(crate) fn remedy() -> String {
+    let setting = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+    if setting.is_ok_and(|value| value.trim() == "1") {
+        return format!(
+            "Ubuntu's AppArmor rules deny user namespaces to bubblewrap. To allow them:\n{APPARMOR_COMMANDS}"
+        );
+    }
+    "Bubblewrap needs user namespaces, which the kernel's settings or a container's seccomp profile may deny. \
+     Allow them, or use the docker sandbox."
+        .into()
 }
 
 /// Removes what one sandbox left on the host.

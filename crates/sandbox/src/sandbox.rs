@@ -4,9 +4,8 @@ mod files;
 mod http;
 mod program;
 
-use std::{collections::BTreeMap, io, net::SocketAddr, time::Duration};
+use std::{collections::BTreeMap, io, time::Duration};
 
-use rustix::io::Errno;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
 
@@ -16,14 +15,26 @@ pub use self::{
     program::Happening,
 };
 use crate::{
-    Refused, SandboxError,
+    Refused, SandboxError, Shortage,
     backend::{Enclosure, Started},
     channel::Channel,
-    supervisor::messages::{self, Request, Response, Run},
+    supervisor::messages::{self, Request, Response, Run, Usage},
 };
 
 /// So many heartbeats are due within the time that the stream may be silent.
 const HEARTBEATS_PER_PATIENCE: u32 = 8;
+
+/// With fewer bytes than this free at one of the supervisor's checks, a disk may have refused a write before the next.
+const FULL_DISK_BYTES: u64 = 32 << 20;
+
+/// Linux's numbers for some errors, which are not those of every system that a worker runs on.
+const EIO: u64 = 5;
+const ENOEXEC: u64 = 8;
+const EAGAIN: u64 = 11;
+const ENOSPC: u64 = 28;
+
+/// Is told of each report of what a sandbox has used.
+pub(crate) type Observer = Box<dyn Fn(&Usage) + Send + Sync>;
 
 /// A shell command to run in the working directory, with its standard input closed.
 #[derive(Debug, Clone)]
@@ -69,6 +80,9 @@ pub struct Sandbox {
     /// What has been heard through the tunnel, while a command that was launched is running.
     launched: Option<program::Connections>,
     interrupt: CancellationToken,
+    observer: Observer,
+    /// Its last report, with the most that any command has taken of the disk.
+    pub(crate) usage: Usage,
     /// Only once it has run a command can a sandbox's end be that command's doing.
     has_run: bool,
     /// Why the stream broke. It is judged once, and every later request gets the same answer.
@@ -97,27 +111,35 @@ pub(crate) struct Wiring {
     pub(crate) usual_user: Option<String>,
     pub(crate) patience: Duration,
     pub(crate) removals: TaskTracker,
+    pub(crate) observer: Observer,
 }
 
 impl Sandbox {
     /// Waits for a supervisor to answer.
     pub(crate) async fn attach(started: Started, wiring: Wiring) -> Result<Self, SandboxError> {
         let mut sandbox = Self {
-            channel: Channel::new(started.output, started.input, wiring.patience),
+            channel: Channel::new(started.link, wiring.patience),
             enclosure: Removal(Some(started.enclosure), wiring.removals),
             workdir: wiring.workdir,
             env: wiring.env,
             usual_user: wiring.usual_user,
             launched: None,
             interrupt: CancellationToken::new(),
+            observer: wiring.observer,
+            usage: Usage::default(),
             has_run: false,
             wreck: None,
         };
-        match sandbox.channel.greet().await {
-            Ok(Response::Ready) => Ok(sandbox),
-            Ok(_) => Err(out_of_turn("starting")),
-            Err(error) => Err(sandbox.broken("starting", error).await),
-        }
+        let Response::Ready(usage) = sandbox.ask("starting", Request::Hello).await? else {
+            return Err(out_of_turn("starting"));
+        };
+        (sandbox.observer)(&usage);
+        Ok(sandbox)
+    }
+
+    /// How long its stream has been broken, in all. That time is not its agent's.
+    pub fn time_away(&self) -> Duration {
+        self.channel.time_away
     }
 
     /// Has a running command killed once this token is cancelled.
@@ -144,15 +166,20 @@ impl Sandbox {
         self.enclosure.0.as_ref()?.node()
     }
 
-    /// Whether a connection opens from inside, to an address or else to the cluster's API server.
-    pub(crate) async fn can_dial(
+    /// The first of these targets to which a connection opens from inside.
+    pub(crate) async fn first_reached(
         &mut self,
-        address: Option<SocketAddr>,
+        targets: &[String],
         patience: Duration,
-    ) -> Result<bool, SandboxError> {
-        let address = address.map(|address| address.to_string()).unwrap_or_default().into();
-        let request = Request::Dial { address, timeout_millis: patience.as_millis() as u64 };
-        Ok(self.ask("checking its network", request).await? == Response::Done)
+    ) -> Result<Option<String>, SandboxError> {
+        const PHASE: &str = "checking its network";
+        let targets = targets.iter().map(|target| target.as_str().into()).collect();
+        match self.ask(PHASE, Request::Dial { targets, timeout_millis: millis(patience) }).await? {
+            Response::Paths(reached) => {
+                Ok(reached.first().map(|it| String::from_utf8_lossy(it).into_owned()))
+            }
+            _ => Err(out_of_turn(PHASE)),
+        }
     }
 
     /// The folder that its image starts in, and the user that it starts as.
@@ -205,8 +232,25 @@ impl Sandbox {
 
         self.has_run = true;
         match self.ask_patiently(PHASE, Request::Run(self.message(&command)), std::future::pending()).await? {
-            Response::Ran { exit, head, dropped, tail } => Ok(Ok(output(exit, head, dropped, &tail))),
+            Response::Ran { exit, head, dropped, tail, usage } => {
+                self.note(usage)?;
+                Ok(Ok(output(exit, head, dropped, &tail)))
+            }
             other => refusal_to_start(PHASE, other).map(Err),
+        }
+    }
+
+    /// Takes in the report of a command that has ended, and fails if the machine ran short during it.
+    fn note(&mut self, usage: Usage) -> Result<(), SandboxError> {
+        (self.observer)(&usage);
+        self.usage = Usage { disk_growth: usage.disk_growth.max(self.usage.disk_growth), ..usage };
+
+        if usage.host_kills > 0 {
+            Err(SandboxError::Short(Shortage::Memory))
+        } else if usage.least_free_disk < FULL_DISK_BYTES {
+            Err(SandboxError::Short(Shortage::Disk { growth: usage.disk_growth }))
+        } else {
+            Ok(())
         }
     }
 
@@ -304,9 +348,7 @@ impl Sandbox {
         };
         let wreck = match (death.own_doing().filter(|_| self.has_run), death.last_words.trim()) {
             (Some(cause), _) => SandboxError::Destroyed(cause.into()),
-            (None, "") if death.out_of_memory => {
-                SandboxError::lost(phase, "it ran out of memory; raise `memory`")
-            }
+            (None, "") if death.out_of_memory => SandboxError::Short(Shortage::Memory),
             (None, "") => SandboxError::lost(phase, error),
             (None, last_words) => SandboxError::lost(phase, last_words),
         };
@@ -332,7 +374,10 @@ fn output(exit: messages::Exit, mut bytes: Vec<u8>, dropped: u64, tail: &[u8]) -
 fn refusal(phase: &'static str, response: Response) -> Result<Refused, SandboxError> {
     let Response::Failed { errno, reason } = response else { return Err(out_of_turn(phase)) };
     let reason = String::from_utf8_lossy(&reason).into_owned();
-    if is(errno, Errno::NOSPC) || is(errno, Errno::IO) {
+    if errno == ENOSPC {
+        return Err(SandboxError::Short(Shortage::Disk { growth: 0 }));
+    }
+    if errno == EIO {
         return Err(SandboxError::lost(phase, reason));
     }
     Ok(Refused(reason))
@@ -340,8 +385,12 @@ fn refusal(phase: &'static str, response: Response) -> Result<Refused, SandboxEr
 
 fn refusal_to_start(phase: &'static str, response: Response) -> Result<Refused, SandboxError> {
     match response {
-        Response::Failed { errno, .. } if is(errno, Errno::AGAIN) => {
-            Err(SandboxError::Destroyed("it has used up its processes".into()))
+        // The supervisor keeps it below its own limit, so something else has used up the machine's.
+        Response::Failed { errno: EAGAIN, .. } => {
+            Err(SandboxError::lost(phase, "its machine has no process to spare"))
+        }
+        Response::Failed { errno: ENOEXEC, reason } => {
+            Err(SandboxError::Unavailable(String::from_utf8_lossy(&reason).into_owned()))
         }
         other => refusal(phase, other),
     }
@@ -349,10 +398,6 @@ fn refusal_to_start(phase: &'static str, response: Response) -> Result<Refused, 
 
 fn millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-fn is(errno: u64, known: Errno) -> bool {
-    errno == known.raw_os_error() as u64
 }
 
 fn out_of_turn(phase: &'static str) -> SandboxError {

@@ -2,28 +2,33 @@
 
 use std::{
     collections::BTreeSet,
+    net::{IpAddr, Ipv4Addr},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
-use loopyard_core::{Environment, SandboxKind, StoredChanges};
+use loopyard_core::{Environment, Resources, SandboxKind, StoredChanges, Task};
 use loopyard_store::{Blobs, TreeReader};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    AGENT_PATH, ENV_PATH, PodSettings, Purpose, SUPERVISOR, Sandbox, SandboxError,
+    AGENT_PATH, Company, ENV_PATH, Options, Purpose, Reservation, Sandbox, SandboxError,
     absent::Absent,
+    admission::{Admission, Kind},
     backend::{Backend, Spec},
     cgroup::Cgroups,
     docker::Docker,
     entries,
     kubernetes::Kubernetes,
     local::{self, Local},
-    mirrors::Mirrors,
-    sandbox::Wiring,
+    mirrors::{Host, Mirrors},
+    network_check::NetworkCheck,
+    sandbox::{Observer, Wiring},
     scratch::{self, Scratch},
-    seal::Seal,
     supervisor::files,
 };
 
@@ -33,46 +38,8 @@ const ROOT: &str = "0";
 /// How long ago the files of `/env` are dated, so that nothing in a workspace is built again on their account.
 const ENV_AGE: Duration = Duration::from_secs(24 * 3600);
 
-/// How to make sandboxes.
-#[derive(Debug, Clone)]
-pub struct Options {
-    /// The kind. `Auto` is `Local` if bubblewrap works here, and else `Docker`.
-    pub kind: SandboxKind,
-    /// Loopyard's home, under which scratch folders are made.
-    pub home: PathBuf,
-    /// Folders of the host that no sandbox may see, wherever they are.
-    pub private: Vec<PathBuf>,
-    /// The Docker engine's address, in place of `DOCKER_HOST` or the usual socket.
-    pub docker_host: Option<String>,
-    /// Whether `local` makes control groups, where it may.
-    pub cgroups: bool,
-    /// How long a supervisor may be silent before its sandbox counts as lost.
-    pub patience: Duration,
-    /// How `kubernetes` makes pods.
-    pub pods: PodSettings,
-    /// The `HOST:PORT` of this worker's coordinator, which a sealed pod must not be able to reach.
-    pub coordinator: Option<String>,
-    /// Whether `local` may give the host's own network to `setup`, and to a task that asks for one.
-    pub shares_host_network: bool,
-}
-
-impl Options {
-    /// The usual options.
-    pub fn new(kind: SandboxKind, home: &Path) -> Self {
-        let private = std::env::current_dir().into_iter().chain([home.to_owned()]).collect();
-        Self {
-            kind,
-            home: home.to_owned(),
-            private,
-            docker_host: None,
-            cgroups: true,
-            patience: Duration::from_secs(120),
-            pods: PodSettings::default(),
-            coordinator: None,
-            shares_host_network: true,
-        }
-    }
-}
+/// About how long a sandbox that was dropped takes to give its memory and disk back.
+const REMOVAL_TIME: Duration = Duration::from_secs(1);
 
 /// Makes sandboxes of one kind. It is cheap to clone.
 #[derive(Clone)]
@@ -81,22 +48,27 @@ pub struct Sandboxes {
     scratch: Arc<Scratch>,
     patience: Duration,
     /// Set where something other than the backend cuts the network.
-    seal: Option<Arc<Seal>>,
-    withholds_network: bool,
+    network_check: Option<Arc<NetworkCheck>>,
+    shares_host_network: bool,
+    pub(crate) host: Host,
+    admission: Arc<Admission>,
+    peaks: Arc<Peaks>,
     /// Paths among the host's programs that are kept out of sight.
     hidden: Arc<[PathBuf]>,
     /// Every start and removal that is under way.
     tasks: TaskTracker,
 }
 
+/// The most that any one of some sandboxes has used.
+#[derive(Default)]
+struct Peaks {
+    memory: AtomicU64,
+    processes: AtomicU64,
+}
+
 impl Sandboxes {
     /// Finds a backend that works, and removes what dead workers have left.
     pub async fn connect(options: &Options) -> Result<Self, SandboxError> {
-        if SUPERVISOR.is_empty() {
-            return Err(SandboxError::Unavailable(
-                "trials run on Linux. Submit to a cluster with --server.".into(),
-            ));
-        }
         let scratch = Arc::new(Scratch::create(&options.home)?);
 
         let found = match options.kind {
@@ -126,24 +98,32 @@ impl Sandboxes {
 
     fn new(backend: impl Backend + 'static, options: &Options, scratch: &Arc<Scratch>) -> Self {
         Self {
-            withholds_network: backend.kind() == SandboxKind::Local && !options.shares_host_network,
+            shares_host_network: options.shares_host_network,
+            host: Host {
+                scratch: scratch.folder(),
+                shares_credentials: options.shares_credentials,
+                has_containers: backend.kind() != SandboxKind::Local,
+                proxy: backend.proxy(),
+            },
+            admission: Arc::default(),
+            peaks: Arc::default(),
             backend: Arc::new(backend),
             scratch: Arc::clone(scratch),
             patience: options.patience,
-            seal: None,
+            network_check: None,
             hidden: Arc::default(),
             tasks: TaskTracker::new(),
         }
     }
 
     async fn kubernetes(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
-        let seal = Seal::new(options.coordinator.clone(), options.pods.accept_open_network);
+        let check = NetworkCheck::new(options.coordinator.clone(), options.pods.accept_open_network);
         let backend = Kubernetes::connect(options.pods.clone()).await?;
-        Ok(Self { seal: Some(Arc::new(seal)), ..Self::new(backend, options, scratch) })
+        Ok(Self { network_check: Some(Arc::new(check)), ..Self::new(backend, options, scratch) })
     }
 
     async fn docker(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
-        Ok(Self::new(Docker::connect(options.docker_host.as_deref()).await?, options, scratch))
+        Ok(Self::new(Docker::connect(options.docker_host.as_deref(), &options.home).await?, options, scratch))
     }
 
     async fn local(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
@@ -158,12 +138,11 @@ impl Sandboxes {
         }
 
         let plain = Self::new(Local::new(scratch, &options.private, Cgroups::default())?, options, scratch);
-        plain.probe().await.map(|()| plain).map_err(|error| {
-            SandboxError::Unavailable(format!(
-                "{error}. Bubblewrap needs user namespaces, which a container's seccomp profile or Ubuntu's \
-                 AppArmor rules may deny. Allow them, or use the docker sandbox."
-            ))
-        })
+        plain
+            .probe()
+            .await
+            .map(|()| plain)
+            .map_err(|error| SandboxError::Unavailable(format!("{error}. {}", local::remedy())))
     }
 
     async fn probe(&self) -> Result<(), SandboxError> {
@@ -175,10 +154,49 @@ impl Sandboxes {
         opened
     }
 
-    /// The same sandboxes, without these of the host's installed files. Only `local` shows any.
+    /// The same sandboxes for one job: with peaks of their own, and without these of the host's files, which only `local` shows.
     #[must_use]
-    pub fn hiding(&self, paths: Vec<PathBuf>) -> Self {
-        Self { hidden: paths.into(), ..self.clone() }
+    pub fn for_job(&self, hidden: Vec<PathBuf>) -> Self {
+        Self { hidden: hidden.into(), peaks: Arc::default(), ..self.clone() }
+    }
+
+    /// An environment's limits, with the most that any one of these sandboxes has used.
+    pub fn resources(&self, environment: &Environment) -> Resources {
+        Resources {
+            memory_limit_bytes: environment.memory,
+            process_limit: environment.processes,
+            cpus: environment.cpus,
+            peak_memory_bytes: self.peaks.memory.load(Ordering::Relaxed),
+            peak_processes: self.peaks.processes.load(Ordering::Relaxed) as u32,
+        }
+    }
+
+    /// Waits until the machine has room for one more trial of a task. While that is held, its images are not removed.
+    pub async fn admit_trial(&self, task: &Task) -> Reservation {
+        let mut reservation = self.admit(Kind::Trial, &task.environment).await;
+        if let Some(docker) = self.backend.docker() {
+            let images = task.environments().filter_map(|environment| environment.image.as_deref());
+            reservation.images.extend(images.filter_map(|image| docker.own_images.hold(image)));
+        }
+        reservation
+    }
+
+    /// Waits until the machine has room for a run of tests, or for something else that keeps its cores busy.
+    pub async fn admit_tests(&self, environment: &Environment, company: Company) -> Reservation {
+        let reservation = self.admit(Kind::Tests(company), environment).await;
+        if company == Company::Alone {
+            tokio::time::sleep(REMOVAL_TIME).await;
+        }
+        reservation
+    }
+
+    async fn admit(&self, kind: Kind, environment: &Environment) -> Reservation {
+        self.admission.admit(kind, environment, || self.backend.capacity(&self.scratch)).await
+    }
+
+    /// Whether the host has credentials for its mirrors or its proxy that `setup` is not given.
+    pub fn withholds_credentials(&self) -> bool {
+        self.host.setup().lacks_credentials
     }
 
     /// A folder that is this worker's own, and is removed with it.
@@ -198,12 +216,12 @@ impl Sandboxes {
 
     /// What the sandboxes that cannot start yet are waiting for, in words, each once.
     pub fn holdups(&self) -> BTreeSet<String> {
-        self.backend.holdups().into_iter().collect()
+        self.backend.holdups().into_iter().chain(self.admission.holdups()).collect()
     }
 
     /// Whether sealed sandboxes have been found to have a network, which the operator accepts.
     pub fn is_unsealed(&self) -> bool {
-        self.seal.as_ref().is_some_and(|seal| seal.is_open())
+        self.network_check.as_ref().is_some_and(|check| check.is_open())
     }
 
     /// Text that changes when the programs that an environment shows do. An image is pulled if need be.
@@ -223,10 +241,10 @@ impl Sandboxes {
         let filled = match purpose {
             Purpose::Setup => Some(ENV_PATH),
             Purpose::Install => Some(AGENT_PATH),
-            Purpose::Work(_) | Purpose::Program(..) | Purpose::Describe => None,
+            Purpose::Work(_) | Purpose::Tests(_) | Purpose::Program(..) | Purpose::Describe => None,
         };
         let network = filled.is_some() || environment.network;
-        if network && self.withholds_network {
+        if network && !self.shares_host_network && self.kind() == SandboxKind::Local {
             return Err(SandboxError::Unavailable(
                 "the task needs a network, and the local sandbox has only the worker's own, loopback included. \
                  Use the docker or kubernetes sandbox, or start the worker with --share-host-network"
@@ -236,7 +254,11 @@ impl Sandboxes {
 
         // The supervisor then stays root, and acts for each user in turn.
         let has_users = environment.from_image && !matches!(purpose, Purpose::Describe);
-        let Mirrors { mut env, mounts } = shown_for(purpose, &self.scratch.folder());
+        let Mirrors { mut env, mounts, hosts, .. } = match filled {
+            Some(_) => self.host.setup(),
+            None if network => self.host.network(),
+            None => Mirrors::default(),
+        };
         env.extend(environment.env.clone());
 
         let spec = Spec {
@@ -246,8 +268,11 @@ impl Sandboxes {
                 ..environment.clone()
             },
             network,
+            private_hosts: if self.shares_host_network { None } else { Some(addresses_of(hosts).await) },
+            runs_tests: matches!(purpose, Purpose::Tests(_)),
             filled,
-            mounts,
+            shared: shared_folders(purpose),
+            settings: mounts,
             hidden: self.hidden.to_vec(),
             abandoned: CancellationToken::new(),
         };
@@ -258,6 +283,7 @@ impl Sandboxes {
             usual_user: has_users.then(|| environment.user.clone().unwrap_or(ROOT.into())),
             patience: self.patience,
             removals: self.tasks.clone(),
+            observer: self.observer(),
         };
 
         // On a task of its own, a start that its caller gave up on still ends in a sandbox, which is dropped.
@@ -267,11 +293,20 @@ impl Sandboxes {
             .spawn(async move { Sandbox::attach(backend.start(&spec, &scratch).await?, wiring).await });
         let mut sandbox = start.await.map_err(|error| SandboxError::lost("starting", error))??;
 
-        if let Some(seal) = self.seal.as_ref().filter(|_| !network) {
-            seal.check(&mut sandbox).await?;
+        if let Some(check) = &self.network_check {
+            check.check(&mut sandbox, network).await?;
         }
         sandbox.act_as(None).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;
         Ok(sandbox)
+    }
+
+    fn observer(&self) -> Observer {
+        let Self { backend, peaks, .. } = self.clone();
+        Box::new(move |usage| {
+            peaks.memory.fetch_max(usage.peak_memory, Ordering::Relaxed);
+            peaks.processes.fetch_max(usage.peak_processes, Ordering::Relaxed);
+            backend.docker().inspect(|docker| docker.observe(usage));
+        })
     }
 
     /// Makes an empty folder for [`Purpose::Work`], which lasts as long as this worker.
@@ -306,14 +341,16 @@ impl Sandboxes {
 
     /// Removes a folder from [`Self::new_env`], in the background.
     pub fn discard_env(&self, folder: PathBuf) {
-        self.tasks.spawn(async { report(scratch::remove(folder).await) });
+        let backend = Arc::clone(&self.backend);
+        self.tasks.spawn(async move {
+            report(backend.forget(Some(&folder)).await);
+            report(scratch::remove(folder).await);
+        });
     }
 
     /// The bytes that are free on the disk that holds the scratch folders.
     pub fn free_bytes(&self) -> Result<u64, SandboxError> {
-        let folder = self.scratch.folder();
-        let disk = rustix::fs::statvfs(&folder).map_err(|errno| SandboxError::at(&folder)(errno.into()))?;
-        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+        self.scratch.free_bytes()
     }
 
     /// Removes the containers, pods, control groups and scratch folders of this home's dead workers.
@@ -341,21 +378,31 @@ impl Sandboxes {
     /// Removes this worker's scratch folder. Its sandboxes must have been dropped.
     pub async fn close(&self) {
         self.settle().await;
+        report(self.backend.forget(None).await);
         report(clear_worker(self.scratch.folder()).await);
     }
 }
 
-/// What a sandbox is given of the host.
-fn shown_for(purpose: Purpose, scratch: &Path) -> Mirrors {
+fn shared_folders(purpose: Purpose) -> Vec<(PathBuf, PathBuf)> {
     let (env, agent) = match purpose {
-        Purpose::Setup | Purpose::Install => return Mirrors::of_host(scratch),
-        Purpose::Work(env) => (env, None),
+        Purpose::Work(env) | Purpose::Tests(env) => (env, None),
         Purpose::Program(env, agent) => (env, Some(agent)),
-        Purpose::Describe => (None, None),
+        Purpose::Setup | Purpose::Install | Purpose::Describe => (None, None),
     };
-    let mounts = [(env, ENV_PATH), (agent, AGENT_PATH)];
-    let mounts = mounts.into_iter().filter_map(|(folder, place)| Some((folder?, place.into()))).collect();
-    Mirrors { mounts, ..Mirrors::default() }
+    let folders = [(env, ENV_PATH), (agent, AGENT_PATH)];
+    folders.into_iter().filter_map(|(folder, place)| Some((folder?, place.into()))).collect()
+}
+
+async fn addresses_of(hosts: BTreeSet<String>) -> Vec<Ipv4Addr> {
+    let mut addresses = Vec::new();
+    for host in hosts {
+        for found in tokio::net::lookup_host((host, 0)).await.into_iter().flatten() {
+            if let IpAddr::V4(address) = found.ip() {
+                addresses.push(address);
+            }
+        }
+    }
+    addresses
 }
 
 async fn clear_worker(folder: PathBuf) -> Result<(), SandboxError> {

@@ -1,13 +1,13 @@
 //! A worker's scratch folder. Its lock tells every reaper on the machine that the worker is alive.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    fs::{self, DirBuilder, File, TryLockError},
     io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
-use crate::{SUPERVISOR, SandboxError, supervisor::files};
+use crate::{SandboxError, supervisor::files};
 
 pub(crate) struct Scratch {
     /// A random name for the home, which tells its containers from those of other homes.
@@ -37,10 +37,7 @@ impl Scratch {
             let lock = File::open(&folder)?;
             lock.lock()?;
 
-            let scratch = Self { installation: installation(home)?, owner, root, _lock: lock };
-            fs::write(scratch.supervisor(), SUPERVISOR)?;
-            fs::set_permissions(scratch.supervisor(), Permissions::from_mode(0o755))?;
-            Ok(scratch)
+            Ok(Self { installation: installation(home)?, owner, root, _lock: lock })
         };
         create().map_err(SandboxError::at(&root))
     }
@@ -49,8 +46,11 @@ impl Scratch {
         self.root.join(&self.owner)
     }
 
-    pub(crate) fn supervisor(&self) -> PathBuf {
-        self.folder().join("supervisor")
+    /// The bytes that are free on its disk.
+    pub(crate) fn free_bytes(&self) -> Result<u64, SandboxError> {
+        let disk =
+            rustix::fs::statvfs(&self.root).map_err(|errno| SandboxError::at(&self.root)(errno.into()))?;
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     /// Whether the worker with this name is known to have ended.

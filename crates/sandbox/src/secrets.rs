@@ -41,7 +41,7 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     /// Those in the settings that a `setup` on this machine is given.
     pub fn of_mirrors(sandboxes: &Sandboxes) -> Self {
-        let Mirrors { env, mounts } = Mirrors::of_host(&sandboxes.scratch_folder());
+        let Mirrors { env, mounts, .. } = sandboxes.host.setup();
         let is_small =
             |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() <= SETTINGS_BYTES);
         let files = mounts

@@ -20,8 +20,9 @@ use std::{
 };
 
 use crate::{
+    limits::Limits,
     link::Link,
-    messages::{Exit, Request, Response, Run},
+    messages::{Exit, Request, Response, Run, Usage},
     output::Output,
     processes, sys,
     tunnel::Tunnel,
@@ -45,8 +46,8 @@ const MAX_LINGERING: usize = 256;
 /// What holds for every command.
 #[derive(Default)]
 pub struct Terms {
-    /// With so many threads alive, no command is started.
-    pub most_threads: Option<u64>,
+    /// How far below the supervisor's its priority is.
+    pub niceness: i32,
     /// The home of the user that the supervisor has become, or acts for.
     pub home: Option<String>,
     /// The user that it acts for, while it stays root itself.
@@ -57,6 +58,9 @@ pub struct Terms {
 pub struct Commands {
     pub terms: Terms,
     pub tunnel: Option<Tunnel>,
+    limits: Limits,
+    /// Whether any process of a command may be alive.
+    has_children: bool,
     launched: Option<Running>,
     bell: UnixStream,
     /// The pipes of commands that have ended. They are emptied, so that a background child neither
@@ -74,15 +78,22 @@ struct Running {
 }
 
 impl Commands {
-    pub fn new(terms: Terms) -> io::Result<Self> {
+    pub fn new(terms: Terms, limits: Limits) -> io::Result<Self> {
         Ok(Self {
             terms,
             tunnel: None,
+            limits,
+            has_children: false,
             launched: None,
             bell: sys::child_bell()?,
             lingering: VecDeque::new(),
             buffer: vec![0; BUFFER_BYTES],
         })
+    }
+
+    /// What the sandbox has used so far.
+    pub fn usage(&mut self) -> Usage {
+        self.limits.report(false)
     }
 
     /// Looks after background processes until a request comes.
@@ -97,7 +108,7 @@ impl Commands {
 
     /// Runs a command to its end. An error is the stream's, and never the command's.
     pub fn run(&mut self, run: &Run, link: &mut Link) -> io::Result<Response> {
-        let mut running = match self.start(run)? {
+        let mut running = match self.start(run) {
             Ok(running) => running,
             Err(refusal) => return Ok(refusal),
         };
@@ -114,7 +125,7 @@ impl Commands {
     /// Starts a command that goes on between requests.
     pub fn launch(&mut self, run: &Run) -> io::Result<Response> {
         self.abort()?;
-        Ok(self.start(run)?.map_or_else(
+        Ok(self.start(run).map_or_else(
             |refusal| refusal,
             |running| {
                 self.launched = Some(running);
@@ -151,22 +162,16 @@ impl Commands {
         Ok(Response::Done)
     }
 
-    fn start(&self, run: &Run) -> io::Result<Result<Running, Response>> {
-        if let Some(most) = self.terms.most_threads
-            && processes::threads()? >= most
-        {
-            return Ok(Err(Response::failed(&io::Error::from_raw_os_error(sys::EAGAIN))));
-        }
-        Ok(spawn(run, &self.terms).map_err(|error| {
-            // It is within its own limit, so another sandbox may have used up the machine's.
-            if self.terms.most_threads.is_some() && error.raw_os_error() == Some(sys::EAGAIN) {
-                return Response::Failed {
-                    errno: sys::EIO as u64,
-                    reason: "its node has no process to spare".into(),
-                };
+    fn start(&mut self, run: &Run) -> Result<Running, Response> {
+        let running = spawn(run, &self.terms).map_err(|error| match error.raw_os_error() {
+            Some(sys::ENOEXEC) => {
+                Response::Failed { errno: sys::ENOEXEC as u64, reason: wrong_architecture().into() }
             }
-            Response::failed(&error)
-        }))
+            _ => Response::failed(&error),
+        })?;
+        self.limits.start_command();
+        self.has_children = true;
+        Ok(running)
     }
 
     fn finish(
@@ -181,7 +186,8 @@ impl Commands {
         self.read_the_rest(&mut running)?;
 
         let Output { head, dropped, tail, .. } = running.output;
-        Ok(Response::Ran { exit, head, dropped, tail: tail.into() })
+        let usage = self.limits.report(exit != Exit::Status(0));
+        Ok(Response::Ran { exit, head, dropped, tail: tail.into(), usage })
     }
 
     /// Waits for something to happen, and deals with it. What comes through the tunnel only ends the wait.
@@ -194,23 +200,27 @@ impl Commands {
     ) -> io::Result<()> {
         let mut commands: Vec<_> = running.into_iter().chain(&mut self.launched).collect();
 
-        let mut fds = vec![link.fd(), self.bell.as_fd()];
+        let mut fds = link.fds();
+        let link_fds = fds.len();
+        fds.push(self.bell.as_fd());
         fds.extend(self.lingering.iter().map(AsFd::as_fd));
         fds.extend(commands.iter().flat_map(|command| &command.pipe).map(AsFd::as_fd));
         fds.extend(self.tunnel.iter().filter(|_| heeds_tunnel).flat_map(Tunnel::fds));
 
-        let mut ready = sys::readable(&fds, timeout)?.into_iter();
-        let mut is_ready = || ready.next() == Some(true);
+        let timeouts = [timeout, link.patience(), self.has_children.then(|| self.limits.pause())];
+        let ready = sys::readable(&fds, timeouts.into_iter().flatten().min())?;
+        link.fill(&ready[..link_fds], &mut self.buffer)?;
+        let mut ready = ready[link_fds..].iter();
+        let mut is_ready = || ready.next() == Some(&true);
 
-        if is_ready() {
-            link.fill(&mut self.buffer)?;
-        }
         if is_ready() && self.bell.read(&mut self.buffer)? > 0 {
-            while let Some((pid, status)) = sys::collect_child() {
-                if let Some(command) = commands.iter_mut().find(|command| command.pid == pid) {
-                    command.exit = Some(exit_of(status));
-                }
-            }
+            self.has_children = collect_children(&mut commands, &mut self.limits);
+        }
+        if self.has_children
+            && let Some(reason) = self.limits.enforce()
+            && let Some(command) = commands.first_mut()
+        {
+            command.output.push(reason.as_bytes());
         }
         self.lingering
             .retain_mut(|pipe| !is_ready() || pipe.read(&mut self.buffer).is_ok_and(|count| count > 0));
@@ -247,11 +257,41 @@ impl Running {
     }
 }
 
+/// Collects the children that have ended, and tells whether any are left.
+fn collect_children(commands: &mut [&mut Running], limits: &mut Limits) -> bool {
+    loop {
+        match sys::collect_child() {
+            Ok(Some(ended)) => {
+                limits.note_peak(ended.peak_memory);
+                if let Some(command) = commands.iter_mut().find(|command| command.pid == ended.pid) {
+                    command.exit = Some(exit_of(ended.wait_status));
+                }
+            }
+            other => return other.is_ok(),
+        }
+    }
+}
+
+fn shell() -> &'static str {
+    let mut bashes = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"].into_iter();
+    bashes.find(|bash| Path::new(bash).exists()).unwrap_or("/bin/sh")
+}
+
+/// Says why the shell cannot be run, from the machine that its ELF header names.
+fn wrong_architecture() -> String {
+    let own = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let images = match fs::read(shell()).unwrap_or_default().get(18..20) {
+        Some([62, 0]) => "amd64",
+        Some([183, 0]) => "arm64",
+        _ => "another architecture",
+    };
+    format!(
+        "its image is for {images}, and this machine runs {own}. Use an image for {own}, or install an emulator"
+    )
+}
+
 fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
-    let bash = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"]
-        .into_iter()
-        .find(|bash| Path::new(bash).exists());
-    let mut command = Command::new(bash.unwrap_or("/bin/sh"));
+    let mut command = Command::new(shell());
     if run.script.len() > LONGEST_ARGUMENT_BYTES {
         fs::write(SCRIPT_FILE, &run.script)?;
         command.arg(SCRIPT_FILE);
@@ -270,10 +310,11 @@ fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
 
     if let Some(Account { uid, gid, groups, .. }) = &terms.acting {
-        sys::start_as(&mut command, *uid, *gid, groups.clone());
+        sys::start_as(&mut command, *uid, *gid, groups.clone(), terms.niceness);
     }
 
     let pid = command.spawn()?.id() as i32;
+    sys::renice(pid, terms.niceness);
     Ok(Running { pid, pipe: Some(reader), output: Output::new(run.keep as usize), exit: None })
 }
 

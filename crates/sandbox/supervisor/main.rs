@@ -4,8 +4,11 @@
 //! kernel ends all the rest. It has one thread, so it needs no process slot that an agent could use up.
 //! It uses only the standard library, so that a build script can compile it with one call to `rustc`.
 //!
-//! Arguments do what the backend cannot. `--memory BYTES` and `--processes COUNT` set resource limits,
-//! `--census COUNT` refuses a command while so many threads live, and `--user USER` becomes that user.
+//! Its arguments are pairs. `--memory BYTES` and `--processes COUNT` are the task's limits, and `--nice N` lowers the
+//! commands' priority. The rest do what a backend cannot: `--kernel-processes COUNT` sets a resource limit,
+//! `--user USER` becomes that user, and `--link socket` serves a socket in place of the streams.
+//!
+//! Started later in the same sandbox, with `relay` or `restrict` as its first argument, it does that one job.
 
 #![allow(unreachable_pub, reason = "the library shares three of these modules")]
 
@@ -13,29 +16,25 @@ mod command;
 mod files;
 #[allow(dead_code, reason = "the worker uses the other half")]
 mod frames;
+mod limits;
 mod link;
+mod memory;
 #[allow(dead_code, reason = "the worker uses the other half")]
 mod messages;
+mod network;
 mod output;
 mod processes;
+mod socket;
 mod sys;
 mod tracker;
 mod tunnel;
 mod user;
 mod watch;
 
-use std::{
-    env,
-    ffi::OsStr,
-    io,
-    net::{SocketAddr, TcpStream},
-    os::unix::ffi::OsStrExt,
-    path::Path,
-    process::ExitCode,
-    time::Duration,
-};
+use std::{env, ffi::OsStr, fs, io, os::unix::ffi::OsStrExt, path::Path, process::ExitCode, time::Duration};
 
 use command::{Commands, Terms};
+use limits::Limits;
 use link::Link;
 use messages::{Request, Response};
 use tracker::Tracker;
@@ -43,8 +42,17 @@ use tunnel::Tunnel;
 use user::Account;
 use watch::Watch;
 
+/// When the machine runs out of memory, the kernel then kills a sandbox's processes before the worker or the user's own.
+const OOM_SCORE_ADJUSTMENT: &str = "1000";
+
 fn main() -> ExitCode {
-    match serve() {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let done = match arguments.first().map(String::as_str) {
+        Some("relay") => socket::relay(),
+        Some("restrict") => network::restrict(&arguments[1..]),
+        _ => serve(&Arguments(arguments)),
+    };
+    match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => ExitCode::SUCCESS,
         Err(error) => {
@@ -55,18 +63,22 @@ fn main() -> ExitCode {
     }
 }
 
-fn serve() -> io::Result<()> {
+fn serve(arguments: &Arguments) -> io::Result<()> {
     // Anywhere else, ending a command's descendants could end other people's processes.
     if std::process::id() != 1 {
         return Err(io::Error::other("it must be the first process of a sandbox"));
     }
-    let mut link = Link::open()?;
-    let terms = files::furnish_tmp().and_then(|()| obey_arguments());
+    let mut link =
+        if arguments.value("--link") == Some("socket") { Link::over_socket() } else { Link::over_streams() }?;
+    // Some sandboxing kernels have no such file.
+    fs::write("/proc/self/oom_score_adj", OOM_SCORE_ADJUSTMENT).unwrap_or_default();
+    let terms = files::furnish_tmp().and_then(|()| arguments.apply());
     sys::refuse_tracing()?;
 
     // Until a worker has spoken, nobody may be there to hear of an error.
     let (terms, flaw) = terms.map_or_else(|error| (Terms::default(), Some(error)), |terms| (terms, None));
-    let mut commands = Commands::new(terms)?;
+    let limit = |flag| arguments.number(flag).unwrap_or(u64::MAX);
+    let mut commands = Commands::new(terms, Limits::new(limit("--memory"), limit("--processes")))?;
     let mut trackers = [Tracker::default(), Tracker::default()];
     let first_folder = env::current_dir().unwrap_or_else(|_| "/".into());
 
@@ -76,9 +88,9 @@ fn serve() -> io::Result<()> {
             return Err(error);
         }
         let response = match request {
-            Request::Hello => Response::Ready,
-            Request::Dial { address, timeout_millis } => {
-                dial(&address, Duration::from_millis(timeout_millis))?
+            Request::Hello => Response::Ready(commands.usage()),
+            Request::Dial { targets, timeout_millis } => {
+                Response::Paths(network::dial(targets, Duration::from_millis(timeout_millis))?)
             }
             Request::Run(run) => commands.run(&run, &mut link)?,
             // The wait ended by itself while this was on its way.
@@ -167,35 +179,28 @@ fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn obey_arguments() -> io::Result<Terms> {
-    let mut terms = Terms::default();
-    let arguments: Vec<_> = env::args().skip(1).collect();
-    for [flag, value] in arguments.as_chunks().0 {
-        let number = || value.parse().map_err(io::Error::other);
-        match flag.as_str() {
-            "--memory" => sys::limit(sys::RLIMIT_DATA, number()?)?,
-            "--processes" => sys::limit(sys::RLIMIT_NPROC, number()?)?,
-            "--census" => terms.most_threads = Some(number()?),
-            "--user" => {
-                let account = Account::find(value)?;
-                account.assume()?;
-                terms.home = Some(account.home);
-            }
-            _ => return Err(io::Error::other(format!("unknown flag {flag}"))),
-        }
-    }
-    sys::limit(sys::RLIMIT_CORE, 0).map(|()| terms)
-}
+/// Flags, each followed by its value.
+struct Arguments(Vec<String>);
 
-/// An address that cannot be read is an error of the stream, so that it is never taken for silence.
-fn dial(address: &[u8], timeout: Duration) -> io::Result<Response> {
-    let api_server = || {
-        let part = |name| env::var(format!("KUBERNETES_SERVICE_{name}")).ok();
-        Some(SocketAddr::new(part("HOST")?.parse().ok()?, part("PORT")?.parse().ok()?))
-    };
-    let address =
-        if address.is_empty() { api_server() } else { String::from_utf8_lossy(address).parse().ok() };
-    let address =
-        address.ok_or_else(|| frames::garbled("there is no address at which to try the network"))?;
-    Ok(answer(TcpStream::connect_timeout(&address, timeout), |_| Response::Done))
+impl Arguments {
+    fn value(&self, flag: &str) -> Option<&str> {
+        self.0.as_chunks().0.iter().find(|[name, _]| name == flag).map(|[_, value]| value.as_str())
+    }
+
+    fn number(&self, flag: &str) -> Option<u64> {
+        self.value(flag)?.parse().ok()
+    }
+
+    fn apply(&self) -> io::Result<Terms> {
+        let mut terms = Terms { niceness: self.number("--nice").unwrap_or(0) as i32, ..Terms::default() };
+        if let Some(count) = self.number("--kernel-processes") {
+            sys::limit(sys::RLIMIT_NPROC, count)?;
+        }
+        if let Some(user) = self.value("--user") {
+            let account = Account::find(user)?;
+            account.assume()?;
+            terms.home = Some(account.home);
+        }
+        sys::limit(sys::RLIMIT_CORE, 0).map(|()| terms)
+    }
 }

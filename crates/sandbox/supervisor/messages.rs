@@ -15,6 +15,22 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 /// How much of a file's start is listed with it: enough to tell a compiler's output.
 pub const HEAD_BYTES: u64 = 8;
 
+/// The targets of a `Dial` whose addresses only a pod knows.
+pub const API_SERVER: &str = "the Kubernetes API server";
+pub const NAME_SERVER: &str = "the cluster's name server";
+
+/// Where a sealed pod has the resolver settings that its cluster gave it.
+pub const CLUSTER_RESOLVER_PATH: &str = "/.loopyard/resolv.conf";
+
+/// Where a `local` sandbox has its control group for memory.
+pub const CGROUP_PATH: &str = "/.loopyard/cgroup";
+
+/// The kernel's limit on a sandbox's memory is this far above the task's, so that the supervisor acts first.
+pub const MEMORY_HEADROOM_BYTES: u64 = 256 << 20;
+
+/// How long a pod's supervisor waits for its worker to connect again, in seconds.
+pub const LONGEST_ABSENCE_SECONDS: u64 = 12 * 60;
+
 /// A value with a binary form.
 pub trait Codec: Sized {
     /// Appends that form.
@@ -74,10 +90,10 @@ tagged! {
         5 => Read { file: Vec<u8>, limit: u64 },
         /// Writes a file, making its folders.
         6 => Write { file: Vec<u8>, content: Vec<u8> },
-        /// Asks whether it is there. What it says before a worker has attached to its pod is lost.
+        /// Asks whether it is there.
         7 => Hello,
-        /// Opens a TCP connection to `IP:PORT`, or with no address to its cluster's API server, and closes it.
-        8 => Dial { address: Vec<u8>, timeout_millis: u64 },
+        /// Asks to which of these a TCP connection opens. Each is `IP:PORT`, [`API_SERVER`] or [`NAME_SERVER`].
+        8 => Dial { targets: Vec<Vec<u8>>, timeout_millis: u64 },
         /// Makes a file or folder the second that is tracked, with nothing known. A file itself has an empty path.
         9 => Survey(root: Vec<u8>),
         /// Lists what is directly in some new folders.
@@ -109,13 +125,13 @@ tagged! {
     /// What a supervisor answers.
     Response {
         /// It is there.
-        0 => Ready,
+        0 => Ready(usage: Usage),
         /// The request was carried out.
         1 => Done,
         /// It was not, for this `errno` (or 0) and reason.
         2 => Failed { errno: u64, reason: Vec<u8> },
         /// A command ended. Of its output, so many bytes were dropped between head and tail.
-        3 => Ran { exit: Exit, head: Vec<u8>, dropped: u64, tail: Vec<u8> },
+        3 => Ran { exit: Exit, head: Vec<u8>, dropped: u64, tail: Vec<u8>, usage: Usage },
         /// A batch of what was asked for, and whether there is more.
         4 => Fetched { entries: Vec<Entry>, more: bool },
         /// A file's content.
@@ -126,7 +142,7 @@ tagged! {
         7 => Heard { connection: u64, bytes: Vec<u8> },
         /// Paths, each with what stands there.
         8 => Listed(entries: Vec<(Vec<u8>, Found)>),
-        /// Paths alone.
+        /// Paths alone, or the targets that were reached.
         9 => Paths(paths: Vec<Vec<u8>>),
     }
 }
@@ -183,6 +199,45 @@ pub struct Run {
     pub heartbeat_millis: u64,
     /// How many bytes of output to keep, half from its start and half from its end.
     pub keep: u64,
+}
+
+/// What a sandbox has used, and what its machine has left. Sizes are in bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Usage {
+    pub peak_memory: u64,
+    pub peak_processes: u64,
+    pub available_memory: u64,
+    pub disk_size: u64,
+    /// The least that was free on a disk that it writes to, during the last command.
+    pub least_free_disk: u64,
+    /// How far that was below what was free as the command began.
+    pub disk_growth: u64,
+    /// How many of its processes the kernel has killed since the last report, though it was within its own limit.
+    pub host_kills: u64,
+}
+
+impl Codec for Usage {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.peak_memory.put(out);
+        self.peak_processes.put(out);
+        self.available_memory.put(out);
+        self.disk_size.put(out);
+        self.least_free_disk.put(out);
+        self.disk_growth.put(out);
+        self.host_kills.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> io::Result<Self> {
+        Ok(Self {
+            peak_memory: Codec::take(input)?,
+            peak_processes: Codec::take(input)?,
+            available_memory: Codec::take(input)?,
+            disk_size: Codec::take(input)?,
+            least_free_disk: Codec::take(input)?,
+            disk_growth: Codec::take(input)?,
+            host_kills: Codec::take(input)?,
+        })
+    }
 }
 
 impl Response {

@@ -12,16 +12,23 @@ use crate::sys;
 const PASSES: usize = 1000;
 const PAUSE: Duration = Duration::from_millis(2);
 
-struct Process {
-    parent: i32,
+pub struct Process {
+    /// For a relay, which is started from outside the sandbox, it is 0.
+    pub parent: i32,
+    pub group: i32,
     /// In clock ticks since boot.
     started: u64,
-    threads: u64,
+    pub threads: u64,
+    pub resident_pages: u64,
+    /// Whether it has ended, and only waits to be collected.
+    pub is_zombie: bool,
 }
 
-/// How many threads the sandbox has.
-pub fn threads() -> io::Result<u64> {
-    Ok(census()?.values().map(|process| process.threads).sum())
+/// The live processes that commands have started.
+pub fn of_commands() -> HashMap<i32, Process> {
+    let mut all = census().unwrap_or_default();
+    all.retain(|_, process| process.parent != 0 && !process.is_zombie);
+    all
 }
 
 /// Kills the tree of a child that has not been collected.
@@ -58,7 +65,7 @@ fn kill_where(mut is_doomed: impl FnMut(&HashMap<i32, Process>, i32) -> bool) ->
             sys::kill_now(*pid);
         }
         thread::sleep(PAUSE);
-        while sys::collect_child().is_some() {}
+        while let Ok(Some(_)) = sys::collect_child() {}
     }
     Ok(())
 }
@@ -79,14 +86,18 @@ fn census() -> io::Result<HashMap<i32, Process>> {
     Ok(pids.filter_map(|pid| Some((pid, inspect(pid)?))).collect())
 }
 
-fn inspect(pid: i32) -> Option<Process> {
+pub fn inspect(pid: i32) -> Option<Process> {
     // The second field is the program's name, which may hold any byte.
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
     let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
+    let threads = fields.get(17)?.parse().ok()?;
     Some(Process {
         parent: fields.get(1)?.parse().ok()?,
+        group: fields.get(2)?.parse().ok()?,
         started: fields.get(19)?.parse().ok()?,
-        threads: fields.get(17)?.parse().ok()?,
+        threads,
+        resident_pages: fields.get(21)?.parse().ok()?,
+        is_zombie: fields[0] == "Z" && threads <= 1,
     })
 }

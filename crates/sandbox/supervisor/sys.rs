@@ -3,10 +3,11 @@
 #![allow(unsafe_code, reason = "the supervisor is built without any crate, so it declares these itself")]
 
 use std::{
-    ffi::{c_int, c_short, c_ulong},
+    ffi::{CStr, c_char, c_int, c_short, c_ulong},
+    fs::File,
     io,
     os::{
-        fd::{AsRawFd, BorrowedFd, IntoRawFd},
+        fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::Command,
@@ -14,14 +15,19 @@ use std::{
     time::Duration,
 };
 
-// These have the same values on every Linux architecture but Alpha, MIPS and SPARC.
-pub const RLIMIT_DATA: c_int = 2;
+// These values, and the layouts below, are those of both x86-64 and AArch64.
 pub const RLIMIT_CORE: c_int = 4;
 pub const RLIMIT_NPROC: c_int = 6;
-pub const EIO: c_int = 5;
-pub const EAGAIN: c_int = 11;
+pub const ENOEXEC: c_int = 8;
 const SIGKILL: c_int = 9;
 const SIGCHLD: c_int = 17;
+pub const SIGCONT: c_int = 18;
+pub const SIGSTOP: c_int = 19;
+const PRIO_PROCESS: c_int = 0;
+const PRIO_PGRP: c_int = 1;
+const AF_NETLINK: c_int = 16;
+const SOCK_RAW: c_int = 3;
+const ST_RDONLY: u64 = 1;
 const POLLIN: c_short = 1;
 const WNOHANG: c_int = 1;
 const PR_SET_DUMPABLE: c_int = 4;
@@ -33,7 +39,49 @@ struct PollFd {
     revents: c_short,
 }
 
+#[repr(C)]
+#[derive(Default)]
+struct StatVfs {
+    _block_size: u64,
+    fragment_size: u64,
+    blocks: u64,
+    _free_blocks: u64,
+    available_blocks: u64,
+    files: u64,
+    _free_files: u64,
+    available_files: u64,
+    _id: u64,
+    flags: u64,
+    _rest: [u64; 6],
+}
+
+#[repr(C)]
+#[derive(Default)]
+struct ResourceUsage {
+    _times: [i64; 4],
+    max_resident_kib: i64,
+    _rest: [i64; 29],
+}
+
+/// A disk's size and free space, in bytes.
+#[derive(Clone, Copy)]
+pub struct Disk {
+    pub size: u64,
+    pub free: u64,
+}
+
+/// A child that has ended.
+pub struct Ended {
+    pub pid: i32,
+    pub wait_status: i32,
+    /// The most that it, or any one descendant that it waited for, held in memory, in bytes.
+    pub peak_memory: u64,
+}
+
 unsafe extern "C" {
+    safe fn setpriority(which: c_int, who: u32, niceness: c_int) -> c_int;
+    safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
+    fn statvfs(path: *const c_char, found: *mut StatVfs) -> c_int;
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
     safe fn setuid(uid: u32) -> c_int;
     safe fn setgid(gid: u32) -> c_int;
@@ -43,8 +91,8 @@ unsafe extern "C" {
     safe fn getgid() -> u32;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout: c_int) -> c_int;
-    fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
-    fn setrlimit64(resource: c_int, limits: *const [u64; 2]) -> c_int;
+    fn wait4(pid: c_int, status: *mut c_int, options: c_int, usage: *mut ResourceUsage) -> c_int;
+    fn setrlimit(resource: c_int, limits: *const [u64; 2]) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
     fn signal(signal: c_int, handler: extern "C" fn(c_int)) -> isize;
     fn write(fd: c_int, bytes: *const u8, count: usize) -> isize;
@@ -69,10 +117,41 @@ pub fn become_user(uid: u32, gid: u32, others: &[u32]) -> io::Result<()> {
     checked(setuid(uid))
 }
 
-/// Has a command give up root in the same way, once it has forked.
-pub fn start_as(command: &mut Command, uid: u32, gid: u32, others: Vec<u32>) {
+/// Has a command give up root in the same way, once it has forked. Only until then may its niceness be set.
+pub fn start_as(command: &mut Command, uid: u32, gid: u32, others: Vec<u32>, niceness: i32) {
+    let prepare = move || {
+        setpriority(PRIO_PROCESS, 0, niceness);
+        become_user(uid, gid, &others)
+    };
     // SAFETY: the supervisor has one thread, and the closure only makes system calls.
-    unsafe { command.pre_exec(move || become_user(uid, gid, &others)) };
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// Lowers the priority of a process group. One that is already lower stays.
+pub fn renice(group: i32, niceness: i32) {
+    setpriority(PRIO_PGRP, group as u32, niceness);
+}
+
+/// The disk that holds a path, if it can be written to and tells its size. One with no inode left has nothing free.
+pub fn writable_disk(path: &CStr) -> Option<Disk> {
+    let mut found = StatVfs::default();
+    // SAFETY: the path ends with a zero, and the pointer is to a live value of at least the C structure's size.
+    checked(unsafe { statvfs(path.as_ptr(), &mut found) }).ok()?;
+    if found.flags & ST_RDONLY != 0 || found.blocks == 0 {
+        return None;
+    }
+    let has_inodes = found.files == 0 || found.available_files > 0;
+    let free_blocks = if has_inodes { found.available_blocks } else { 0 };
+    let bytes = |blocks: u64| blocks.saturating_mul(found.fragment_size);
+    Some(Disk { size: bytes(found.blocks), free: bytes(free_blocks) })
+}
+
+/// A socket for changing the network's routes.
+pub fn routing_socket() -> io::Result<File> {
+    let fd = socket(AF_NETLINK, SOCK_RAW, 0);
+    checked(fd)?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(fd) })
 }
 
 /// Changes whose rights files are opened with, and nothing else.
@@ -93,7 +172,7 @@ pub fn own_ids() -> (u32, u32) {
 /// Lowers a resource limit for good. One that is already lower stays.
 pub fn limit(resource: c_int, value: u64) -> io::Result<()> {
     // SAFETY: the pointer is to a live pair of soft and hard limits.
-    match checked(unsafe { setrlimit64(resource, &[value, value]) }) {
+    match checked(unsafe { setrlimit(resource, &[value, value]) }) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
         other => other,
     }
@@ -102,6 +181,11 @@ pub fn limit(resource: c_int, value: u64) -> io::Result<()> {
 /// Kills a process, or with a negative number a process group. One that is already gone is no matter.
 pub fn kill_now(pid: i32) {
     kill(pid, SIGKILL);
+}
+
+/// Signals every process of the sandbox but the supervisor, in one step that no fork escapes.
+pub fn signal_all(signal: c_int) {
+    kill(-1, signal);
 }
 
 /// Waits until one of these can be read, a signal comes or the time is up, and tells which can be read.
@@ -117,12 +201,13 @@ pub fn readable(fds: &[BorrowedFd<'_>], timeout: Option<Duration>) -> io::Result
     }
 }
 
-/// Collects one child that has ended, and returns its id and wait status.
-pub fn collect_child() -> Option<(i32, i32)> {
-    let mut status = 0;
-    // SAFETY: the pointer is to a live integer.
-    let pid = unsafe { waitpid(-1, &mut status, WNOHANG) };
-    (pid > 0).then_some((pid, status))
+/// Collects one child that has ended. It fails if there are no children at all.
+pub fn collect_child() -> io::Result<Option<Ended>> {
+    let (mut wait_status, mut usage) = (0, ResourceUsage::default());
+    // SAFETY: both pointers are to live values of at least the size that the C library writes.
+    let pid = unsafe { wait4(-1, &mut wait_status, WNOHANG, &mut usage) };
+    checked(pid)?;
+    Ok((pid > 0).then_some(Ended { pid, wait_status, peak_memory: (usage.max_resident_kib as u64) << 10 }))
 }
 
 static BELL: AtomicI32 = AtomicI32::new(-1);

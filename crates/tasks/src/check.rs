@@ -1,6 +1,6 @@
 //! Proves a task sound before a token is spent on it.
 
-mod scripted;
+pub(crate) mod scripted;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -92,7 +92,7 @@ async fn check_stages(lab: &Lab, task: &Task, runs: u32, earlier: Earlier) -> Re
     let courses = [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.course(setting));
     let stages = courses.flat_map(|course| (0..course.stages.len()).map(move |index| (course, index)));
 
-    // The lab bounds how many tests run at once.
+    // Each run waits until the machine has room for it.
     let mut seen = BTreeSet::new();
     let distinct = stages.filter(|(course, index)| seen.insert(course.stages[*index].name.clone()));
     try_join_all(distinct.map(|(course, index)| check_stage(&site, course, index, runs, earlier))).await

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{Build, Digest, Environment, Fault, StoredTree, Task, TreePath};
-use loopyard_sandbox::{AGENT_PATH, ImageFacts, Purpose, Sandbox, SandboxError};
+use loopyard_sandbox::{AGENT_PATH, Company, ImageFacts, Purpose, Sandbox, SandboxError};
 use loopyard_store::Blobs;
 use serde_json::json;
 
@@ -72,7 +72,7 @@ impl Lab {
         if self.sandboxes.has_built(build).await? {
             return Ok(false);
         }
-        let _turn = self.graders.acquire().await.map_err(Fault::passing)?;
+        let _room = self.sandboxes.admit_tests(&Environment::default(), Company::Shared).await;
         self.sandboxes.build(build, &self.blobs).await?;
         Ok(true)
     }

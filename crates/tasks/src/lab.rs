@@ -7,9 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{
-    Digest, Fault, GRADER_VERSION, Node, Prepared, SandboxKind, StoredChanges, StoredTree, Task,
-};
+use loopyard_core::{Digest, Fault, GRADER_VERSION, Node, Prepared, StoredChanges, StoredTree, Task};
 use loopyard_sandbox::Sandboxes;
 use loopyard_store::Blobs;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
@@ -27,12 +25,6 @@ use crate::{
 /// How much of a test command's output is kept, and how much of that a fault quotes, in bytes.
 pub(crate) const LOG_BYTES: usize = 256 << 10;
 pub(crate) const QUOTED_BYTES: usize = 1500;
-
-/// With fewer bytes than this free, a disk has probably refused a write.
-const FULL_DISK_BYTES: u64 = 16 << 20;
-
-/// More than one, since tests also sleep and wait.
-const GRADERS_PER_CORE: usize = 2;
 
 /// How many workspaces are sent to their sandboxes at once. Each holds a few batches of files meanwhile.
 const FILLS_AT_ONCE: usize = 8;
@@ -52,8 +44,6 @@ pub struct Lab {
     /// Its blobs.
     pub blobs: Blobs,
     pub(crate) cache: Cache,
-    /// Bounds the test runs at once, so that a crowded machine does not time out sound work.
-    pub(crate) graders: Semaphore,
     pub(crate) fills: Semaphore,
     /// For work that is to be done only once, by its key.
     locks: Mutex<BTreeMap<Digest, Arc<Mutex<()>>>>,
@@ -90,16 +80,10 @@ pub(crate) fn weight(tree: &StoredTree) -> usize {
 impl Lab {
     /// A lab that notes under `home` which `setup` commands and controls it has run.
     pub fn new(sandboxes: Sandboxes, blobs: Blobs, home: &Path) -> Self {
-        let graders = Semaphore::new(match sandboxes.kind() {
-            // Its tests run on other machines, and each pod requests its own cores.
-            SandboxKind::Kubernetes => Semaphore::MAX_PERMITS,
-            _ => GRADERS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
-        });
         Self {
             sandboxes,
             blobs,
             cache: Cache(Some(home.to_owned())),
-            graders,
             fills: Semaphore::new(FILLS_AT_ONCE),
             locks: Mutex::default(),
             images: Memo::new(KEPT_ENVS),
@@ -218,15 +202,6 @@ impl Lab {
         let files = self.blobs.open_tree(layers.iter().copied()).await?.to_changes();
         self.sandboxes.fill_env(&folder.path, &self.blobs, &files).await?;
         Ok(Some(folder))
-    }
-
-    /// Fails if the disk is as good as full. What has just run may then have failed for that reason alone.
-    pub fn require_room(&self) -> Result<(), Fault> {
-        if self.sandboxes.free_bytes()? < FULL_DISK_BYTES {
-            Err(Fault::passing("the worker's disk is full"))
-        } else {
-            Ok(())
-        }
     }
 
     /// Removes all that the lab has on disk but its notes.

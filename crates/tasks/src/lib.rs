@@ -7,6 +7,7 @@ mod check;
 mod controls;
 mod diff;
 mod disk;
+mod doubt;
 pub mod evolution;
 mod failures;
 mod file;
@@ -40,6 +41,7 @@ mod setup;
 mod shell;
 mod site;
 pub mod swe_bench;
+mod verdicts;
 mod visible;
 
 pub use check::{StageCheck, TaskCheck, check};

@@ -4,7 +4,9 @@ use loopyard_core::{
     Changes, Digest, Fault, Grade, Node, Procedure, Rewards, Script, StoredTree, TestRun, TestStatus,
     Verdict, text,
 };
-use loopyard_sandbox::{Command, Exit, Output, Purpose, Refused, Sandbox, SandboxError, Workspace};
+use loopyard_sandbox::{
+    Command, Company, Exit, Output, Purpose, Refused, Sandbox, SandboxError, Shortage, Workspace,
+};
 
 use crate::{
     Site,
@@ -43,6 +45,7 @@ pub(crate) enum Setback {
     Failed(String, String),
     /// The sandbox would not run it. Who is to blame depends on whose sandbox that is.
     Refused(Refused),
+    Short(Shortage),
     Fault(Fault),
 }
 
@@ -50,6 +53,7 @@ impl From<SandboxError> for Setback {
     fn from(error: SandboxError) -> Self {
         match error {
             SandboxError::Destroyed(_) => Self::Failed(error.to_string(), String::new()),
+            SandboxError::Short(shortage) => Self::Short(shortage),
             other => Self::Fault(other.into()),
         }
     }
@@ -128,8 +132,16 @@ impl Site<'_> {
                 )));
             }
 
-            let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
-            Ok(Handed::Graded(self.reward(&procedure.verifier, sandbox, image).await?))
+            let mut graded = Err(Setback::Short(Shortage::Memory));
+            for company in Company::TRIES {
+                let room = self.lab.sandboxes.admit_tests(&self.task.environment, company).await;
+                graded = self.reward(&procedure.verifier, sandbox, image).await;
+                if !matches!(graded, Err(Setback::Short(_))) {
+                    room.learn_from(sandbox);
+                    break;
+                }
+            }
+            graded.map(Handed::Graded)
         };
         match handed.await {
             Ok(handed) => Ok(handed),
@@ -156,29 +168,46 @@ impl Site<'_> {
         let wanted = if procedure.is_rewarded() { Wanted::Nothing } else { Wanted::ForGrading };
         let image = self.lab.image(environment, wanted).await?;
 
-        let _turn = self.lab.graders.acquire().await.map_err(Fault::passing)?;
-        let mut sandbox = self.open(&image.fill_in(environment), Purpose::Work(None)).await?;
-        image.enter(&mut sandbox, &self.lab.blobs, work).await?;
+        let mut shortage = Shortage::Memory;
+        for company in Company::TRIES {
+            let room = self.lab.sandboxes.admit_tests(&self.task.environment, company).await;
+            let mut sandbox = self.open(&image.fill_in(environment), Purpose::Tests(None)).await?;
+            image.enter(&mut sandbox, &self.lab.blobs, work).await?;
 
-        let graded = async {
-            if let Some(expectation) = procedure.expectation {
-                return self.resolve(&procedure.verifier, expectation, &mut sandbox).await;
+            let graded = self.verify(procedure, artifacts, &mut sandbox, &image).await;
+            if let Err(Setback::Short(met)) = graded {
+                shortage = met;
+                continue;
             }
-            if let Some(artifacts) = artifacts {
-                let stored = self.lab.blobs.open_tree([artifacts]).await.map_err(Fault::from)?;
-                deliver(&mut sandbox, &procedure.artifacts, &self.lab.blobs, &stored).await?;
-            }
-            self.reward(&procedure.verifier, &mut sandbox, &image).await
-        };
-        match graded.await {
-            Ok(grade) => Ok(grade),
-            Err(setback) => self.settle(procedure, setback).await,
+            room.learn_from(&sandbox);
+            return match graded {
+                Ok(grade) => Ok(grade),
+                Err(setback) => self.settle(procedure, setback).await,
+            };
         }
+        Err(SandboxError::Short(shortage).into())
+    }
+
+    /// Runs a stage's verifier in a sandbox of its own.
+    async fn verify(
+        &self,
+        procedure: &Procedure,
+        artifacts: Option<Digest>,
+        sandbox: &mut Sandbox,
+        image: &Image,
+    ) -> Result<Grade, Setback> {
+        if let Some(expectation) = procedure.expectation {
+            return self.resolve(&procedure.verifier, expectation, sandbox).await;
+        }
+        if let Some(artifacts) = artifacts {
+            let stored = self.lab.blobs.open_tree([artifacts]).await.map_err(Fault::from)?;
+            deliver(sandbox, &procedure.artifacts, &self.lab.blobs, &stored).await?;
+        }
+        self.reward(&procedure.verifier, sandbox, image).await
     }
 
     /// Work that hangs or wrecks its tests has failed. Left ungraded, it would drop out of every rate.
     async fn settle(&self, procedure: &Procedure, setback: Setback) -> Result<Grade, Fault> {
-        self.lab.require_room()?;
         match setback {
             Setback::Failed(reason, log) => {
                 let name = self.task.tests.reward_rule.reward.clone().unwrap_or(Rewards::MAIN.into());
@@ -186,6 +215,7 @@ impl Site<'_> {
                 self.conclude(TestRun { trouble: Some(reason), log, ..TestRun::default() }, rewards).await
             }
             Setback::Refused(refused) => Err(Fault::lasting(unrunnable(&refused))),
+            Setback::Short(shortage) => Err(SandboxError::Short(shortage).into()),
             Setback::Fault(fault) => Err(fault),
         }
     }
@@ -298,7 +328,6 @@ impl Site<'_> {
             .await??;
         let log = text::abridge(&text, LOG_BYTES).into_owned();
         let exit_status = Some(ended(exit, verifier, &log)?);
-        self.lab.require_room()?;
 
         let judgement = expectation.judge(&text);
         let run = TestRun { exit_status, log, ..judgement.run.clone() };

@@ -7,8 +7,8 @@ use std::{
 };
 
 use loopyard_core::{
-    Changes, Course, Digest, Environment, Fault, Prepared, Program, SandboxKind, StoredChanges, StoredTree,
-    Task, TreePath,
+    Changes, Course, Digest, Environment, Fault, Prepared, Program, Resources, SandboxKind, StoredChanges,
+    StoredTree, Task, TreePath,
 };
 use loopyard_sandbox::{
     AGENT_PATH, Contents, Dating, IgnoreRules, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
@@ -38,6 +38,8 @@ pub struct Site<'a> {
     pub(crate) setup_hash: Digest,
     /// Whether a verifier that leaves no reward has failed the work. Otherwise it may itself be broken.
     pub(crate) trusts_verifier: bool,
+    /// Whether it passed its controls.
+    pub(crate) is_sound: bool,
     /// The outside agent that its workspaces have.
     program: Arc<Option<EnvFolder>>,
     /// Set if the task is from its image.
@@ -65,7 +67,7 @@ impl Lab {
         Ok(Site {
             lab: self,
             task,
-            sandboxes: self.sandboxes.hiding(hidden),
+            sandboxes: self.sandboxes.for_job(hidden),
             env: self
                 .envs
                 .get((task.environment.key(), prepared.env.clone()), self.unpack(&prepared.env))
@@ -78,6 +80,7 @@ impl Lab {
                 prepared.workspace
             ])),
             trusts_verifier: prepared.is_proven,
+            is_sound: prepared.unsound.is_none(),
             program: Arc::default(),
             image,
             opening: Mutex::default(),
@@ -105,6 +108,11 @@ impl Site<'_> {
         let install = self.lab.failed_installs.attempt(installation.key, install);
         self.program = self.lab.programs.get(installation.key, install).await?;
         Ok(())
+    }
+
+    /// The task's limits, and the most that any one sandbox of this site has used.
+    pub fn resources(&self) -> Resources {
+        self.sandboxes.resources(&self.task.environment)
     }
 
     pub(crate) fn env(&self) -> Option<PathBuf> {

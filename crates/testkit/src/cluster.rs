@@ -13,6 +13,9 @@ use crate::{Folder, output_of, services::provided};
 /// The first node's address, at which pods can reach a server of the test's.
 pub const NODE_ADDRESS: &str = "10.200.0.1";
 
+/// Another of its addresses, which is in no private range.
+pub const OUTSIDE_ADDRESS: &str = "203.0.113.1";
+
 /// A namespace, which is deleted when this is dropped.
 pub struct Namespace {
     /// Its name.

@@ -104,6 +104,11 @@ impl Process {
         eventually("the process ends", || self.child.try_wait().unwrap()).code().unwrap_or(-1)
     }
 
+    /// Waits for as long as it takes, for a process that has a deadline of its own.
+    pub fn wait_patiently(&mut self) {
+        self.child.wait().unwrap();
+    }
+
     /// Sends it what Ctrl-C does.
     pub fn interrupt(&self) {
         self.signal(Signal::INT);

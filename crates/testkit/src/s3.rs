@@ -6,9 +6,15 @@ use std::{
     process::Command,
 };
 
+use axum::{
+    Router,
+    body::Bytes,
+    extract::DefaultBodyLimit,
+    http::{Method, Uri},
+};
 use serde_json::json;
 
-use crate::{Folder, Process, eventually, free_port, services::provided};
+use crate::{Folder, HttpServer, Process, eventually, free_port, services::provided};
 
 /// The bucket that it has.
 pub const BUCKET: &str = "results";
@@ -28,6 +34,23 @@ pub struct S3Server {
 impl S3Server {
     /// Starts one at an IP address. Without SeaweedFS a test is skipped, except in CI.
     pub fn start(ip: &str) -> Option<Self> {
+        Self::launch(ip, &["-s3.config=users.json"])
+    }
+
+    /// Starts one behind a front that makes it pass for Google's XML API, which is S3's with a bearer token.
+    pub fn start_as_google() -> Option<(Self, HttpServer)> {
+        let server = Self::launch("127.0.0.1", &[])?;
+        let endpoint = server.endpoint.clone();
+        let forward = move |method: Method, uri: Uri, body: Bytes| async move {
+            let client = reqwest::Client::builder().no_proxy().build().unwrap();
+            let answer = client.request(method, format!("{endpoint}{uri}")).body(body).send().await.unwrap();
+            (answer.status(), answer.headers().clone(), answer.bytes().await.unwrap())
+        };
+        let router = Router::new().fallback(forward).layer(DefaultBodyLimit::disable());
+        Some((server, HttpServer::start("127.0.0.1", router)))
+    }
+
+    fn launch(ip: &str, flags: &[&str]) -> Option<Self> {
         let program = provided("LOOPYARD_TEST_SEAWEEDFS", "SeaweedFS")?;
         let credentials = json!([{"accessKey": KEY_ID, "secretKey": SECRET_KEY}]);
         let users = json!({"identities": [{"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}]});
@@ -42,7 +65,7 @@ impl S3Server {
             "-master.telemetry=false",
         ]);
         command.args(["-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=100MiB"]);
-        command.args(["-s3", "-s3.config=users.json", "-s3.port.iceberg=0"]);
+        command.args(["-s3", "-s3.port.iceberg=0"]).args(flags);
         command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
         let mut sockets = Vec::new();
         let [_, _, filer, s3] = ["master", "volume", "filer", "s3"].map(|part| {

@@ -267,7 +267,8 @@ impl Say {
         } else {
             "tool_use"
         };
-        events.push(json!({"type": "message_delta", "delta": {"stop_reason": self.stop_reason.as_deref().unwrap_or(stop)}, "usage": {"output_tokens": output}}));
+        let delta = json!({"stop_reason": self.stop_reason.as_deref().unwrap_or(stop)});
+        events.push(json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": output}}));
         events.push(json!({"type": "message_stop"}));
         events
     }

@@ -67,6 +67,10 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Res
         lease.recall.run_until_cancelled(tokio::time::sleep(UPGRADE_PAUSE)).await;
         return Err(Break::Suspend(Suspension::Drained));
     }
+    let mut _room = None;
+    if let Some(task) = &assignment.task {
+        _room = Some(lease.unless_recalled(means.lab.sandboxes.admit_trial(task).map(Ok)).await?);
+    }
     if let (Job::Prepare(_), Some(task)) = (assignment.job, &assignment.task) {
         let needs = Needs::of(assignment);
         return Ok(Progress::Prepared(

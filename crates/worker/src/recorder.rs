@@ -132,6 +132,7 @@ impl<'a> Recorder<'a> {
             conduct: None,
             evolution: None,
             mishaps: self.record.mishaps,
+            resources: None,
             audit: None,
             answer: None,
             sandbox: SandboxKind::Auto,

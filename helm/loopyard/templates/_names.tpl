@@ -35,9 +35,18 @@
 {{ .Values.redis.existingSecret | default (printf "%s-redis" (include "loopyard.name" .)) }}
 {{- end }}
 
+{{/* The address of the blobs' bucket, if they are in one, and the Secret with its variables. */}}
+{{- define "loopyard.bucket" -}}
+{{ .Values.blobs.s3.url | default .Values.blobs.gcs.url | default .Values.blobs.azure.url }}
+{{- end }}
+
+{{- define "loopyard.bucketSecret" -}}
+{{ .Values.blobs.s3.secret | default .Values.blobs.gcs.secret | default .Values.blobs.azure.secret }}
+{{- end }}
+
 {{/* Not empty if the blobs are on a volume that only one node can mount. */}}
 {{- define "loopyard.isOnOneNode" -}}
-{{- if and (not .Values.blobs.s3.url) (eq .Values.blobs.volume.accessMode "ReadWriteOnce") }}true{{ end -}}
+{{- if and (not (include "loopyard.bucket" .)) (eq .Values.blobs.volume.accessMode "ReadWriteOnce") }}true{{ end -}}
 {{- end }}
 
 {{/* Takes the root context and a component's name, as the next one does. */}}

@@ -1,7 +1,12 @@
-{{- if and .Values.blobs.s3.secret (not .Values.blobs.s3.url) }}
-{{- fail "blobs.s3.secret is set, and blobs.s3.url is not" }}
+{{- range $cloud, $bucket := omit .Values.blobs "volume" }}
+{{- if and $bucket.secret (not $bucket.url) }}
+{{- fail (printf "blobs.%s.secret is set, and blobs.%s.url is not" $cloud $cloud) }}
 {{- end }}
-{{- if not (or .Values.blobs.s3.url .Values.blobs.volume.existingClaim) }}
+{{- if and $bucket.url (ne $bucket.url (include "loopyard.bucket" $)) }}
+{{- fail "blobs has the url of more than one bucket" }}
+{{- end }}
+{{- end }}
+{{- if not (or (include "loopyard.bucket" .) .Values.blobs.volume.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

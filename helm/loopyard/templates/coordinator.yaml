@@ -77,7 +77,7 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
             - name: LOOPYARD_BLOBS
-              value: {{ .Values.blobs.s3.url | default "/var/lib/blobs/loopyard" | quote }}
+              value: {{ include "loopyard.bucket" . | default "/var/lib/blobs/loopyard" | quote }}
             - name: LOOPYARD_REDIS
               valueFrom:
                 secretKeyRef: {name: {{ include "loopyard.redisSecret" . | quote }}, key: url}
@@ -88,7 +88,7 @@ spec:
             {{- range .Values.coordinator.env }}
             - {{ toJson . }}
             {{- end }}
-          {{- with .Values.blobs.s3.secret }}
+          {{- with include "loopyard.bucketSecret" . }}
           envFrom:
             - secretRef: {name: {{ . | quote }}}
           {{- end }}
@@ -110,7 +110,7 @@ spec:
             {{- if $trustsRedis }}
             - {name: redis, mountPath: /etc/loopyard/redis, readOnly: true}
             {{- end }}
-            {{- if not .Values.blobs.s3.url }}
+            {{- if not (include "loopyard.bucket" .) }}
             - {name: blobs, mountPath: /var/lib/blobs}
             {{- end }}
       volumes:
@@ -141,7 +141,7 @@ spec:
             secretName: {{ include "loopyard.redisSecret" . | quote }}
             items: [{key: ca.crt, path: ca.crt}]
         {{- end }}
-        {{- if not .Values.blobs.s3.url }}
+        {{- if not (include "loopyard.bucket" .) }}
         - name: blobs
           persistentVolumeClaim:
             claimName: {{ .Values.blobs.volume.existingClaim | default (printf "%s-blobs" $name) | quote }}

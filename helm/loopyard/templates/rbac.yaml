@@ -33,7 +33,7 @@ rules:
   # The election. Kubernetes cannot bound `create` by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
-  # The fleet. Busy workers get an annotation, so that idle ones go first.
+  # The fleet. Busy workers get annotations, so that idle ones go first.
   - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}-worker], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ $name }}-worker], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
@@ -66,6 +66,8 @@ metadata:
   labels: {{- include "loopyard.labels" (list . "worker") | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
-  - {apiGroups: [""], resources: [pods/attach], verbs: [create, get]}
+  - {apiGroups: [""], resources: [pods/attach, pods/exec], verbs: [create, get]}
+  # It is the pods' owner.
+  - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [default], verbs: [get]}
 ---
 {{ include "loopyard.binding" (list . $sandboxes "worker") }}

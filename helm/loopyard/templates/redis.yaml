@@ -24,7 +24,8 @@ spec:
         - name: redis
           image: {{ .Values.redis.image | quote }}
           {{- include "loopyard.containerSecurity" . | nindent 10 }}
-          command: [redis-server]
+          # A full Redis refuses writes, which wait. The last third is for the copy that rewrites its file.
+          command: [sh, -c, 'exec redis-server "$@" --maxmemory $((MEMORY_LIMIT / 3 * 2))', sh]
           args: [
             --dir, /data,
             --appendonly, "yes",
@@ -38,6 +39,9 @@ spec:
             --tls-auth-clients, "no",
           ]
           env:
+            - name: MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory}
             - name: REDISCLI_AUTH
               valueFrom:
                 secretKeyRef: {name: {{ $name }}, key: password}

@@ -8,7 +8,7 @@
 {{- $_ := set $pods "namespace" (include "loopyard.sandboxNamespace" .) }}
 {{- $_ := set $pods "initImage" (include "loopyard.image" .) }}
 {{- /* `--set` gives a fraction as text. */}}
-{{- range list "cpus" "cpuShare" "memoryShare" }}
+{{- range list "cpus" "cpuShare" "testsCpuShare" "memoryShare" }}
 {{- $_ := set $pods . (get $pods . | float64) }}
 {{- end }}
 {{- $_ := set $pods "labels" (dict "loopyard.fleet" $name) }}
@@ -71,6 +71,10 @@ spec:
             {{- if .Values.tls.enabled }}
             - name: LOOPYARD_CA_FILE
               value: /etc/loopyard/tls/ca.crt
+            {{- end }}
+            {{- if .Values.workers.indexSecret }}
+            - name: LOOPYARD_SHARE_CREDENTIALS
+              value: "true"
             {{- end }}
             {{- range .Values.workers.env }}
             - {{ toJson . }}

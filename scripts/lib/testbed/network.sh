@@ -2,6 +2,7 @@
 # The network between the nodes and their pods, and faults in it. There is no default route.
 
 SERVICE_RANGE=10.96.0.0/16
+OUTSIDE_ADDRESS=203.0.113.1
 
 node_address() {
   echo "10.200.0.${1#n}"
@@ -16,6 +17,8 @@ connect_nodes() {
   PATH=$SYSTEM_PATH ip link add lan0 netns "$(box_pid n1)" type veth peer name lan0 netns "$(box_pid n2)"
   set_up_network n1 n2
   set_up_network n2 n1
+  in_box n1 ip address add "$OUTSIDE_ADDRESS/32" dev lo
+  in_box n2 ip route add "$OUTSIDE_ADDRESS/32" via "$(node_address n1)"
 }
 
 # set_up_network NODE PEER

@@ -50,9 +50,11 @@ impl Serving<'_, '_> {
             let (stopwatch, is_idle, mut ended) = (Stopwatch::start(), calls.is_empty(), None);
             let time = if is_idle { self.time_left() } else { NO_DEADLINE };
             let wake = async { ended = calls.next().await };
-            let happening = self.desk.workspace.sandbox.follow(time, wake).await;
+            let sandbox = &mut self.desk.workspace.sandbox;
+            let was_away = sandbox.time_away();
+            let happening = sandbox.follow(time, wake).await;
             if is_idle {
-                self.thread.elapsed += stopwatch.elapsed();
+                self.thread.elapsed += stopwatch.elapsed().saturating_sub(sandbox.time_away() - was_away);
             }
 
             if let Ok(Some(Happening::HungUp(connection))) = happening {

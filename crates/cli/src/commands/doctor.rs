@@ -141,7 +141,9 @@ async fn pods(options: &Options, stop: &CancellationToken) -> Check {
         Ok(()) if sandboxes.is_unsealed() => {
             check(NAME, Health::Warning, "It works, but a sealed pod has a network. Results will say so.")
         }
-        Ok(()) => check(NAME, Health::Ok, "It works, and a sealed pod cannot reach the API server."),
+        Ok(()) => {
+            check(NAME, Health::Ok, "It works, and a sealed pod reaches neither the API server nor DNS.")
+        }
         Err(reason) => check(NAME, Health::Failed, format!("Not usable: {reason}")),
     }
 }
@@ -268,7 +270,13 @@ fn document(checks: &[Check]) -> Document {
         let indent = " ".repeat(start.len());
         let wrapping =
             textwrap::Options::new(80).initial_indent(&start).subsequent_indent(&indent).break_words(false);
-        textwrap::fill(detail, wrapping.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+        // Commands are printed whole, so that they can be copied.
+        let (words, commands) = detail
+            .split_once("\n  ")
+            .map_or((&**detail, String::new()), |(words, rest)| (words, format!("  {}\n", rest.trim_end())));
+        textwrap::fill(words, wrapping.word_splitter(textwrap::WordSplitter::NoHyphenation))
+            + "\n"
+            + &commands
     });
     let mut document = Document::default();
     document.verbatim(lines.collect::<String>());

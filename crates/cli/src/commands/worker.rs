@@ -42,7 +42,7 @@ pub(crate) struct Work {
     /// How long a round may go on before its work is stored [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     checkpoint_every: Option<Duration>,
-    /// Even with a token, let the local sandbox give this machine's network to `setup` and tasks that ask
+    /// Even with a token, let `setup` and tasks with a network reach this machine's own, and its private addresses
     #[arg(long)]
     share_host_network: bool,
     /// The pod that this worker runs in, which its name and its sandboxes' labels then tell

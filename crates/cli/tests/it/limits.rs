@@ -1,6 +1,6 @@
 //! Input that is past a limit, or has no end. Each is refused by a process that has little memory and time.
 
-use std::{convert::Infallible, fs::File, io::Write};
+use std::{convert::Infallible, fs::File, io::Write, time::Duration};
 
 use axum::{
     Router,
@@ -9,7 +9,8 @@ use axum::{
 };
 use flate2::{Compression, write::GzEncoder};
 use loopyard_api::{Client, MAX_MESSAGE_BYTES};
-use loopyard_core::Row;
+use loopyard_core::{Digest, Row};
+use loopyard_store::{Blobs, RemoteBlobs};
 use loopyard_testkit::{HttpServer, ModelServer, Process, Say};
 use tar::{EntryType, Header};
 use tonic::Code;
@@ -213,4 +214,19 @@ async fn a_message_or_query_past_a_limit_is_refused_and_the_coordinator_goes_on(
         |sweeps: usize| project.run(&format!("report {} --server {address}", "fine ".repeat(sweeps)));
     report(1001).expect(2).says("from 1 to 1000 sweeps");
     report(1).expect(0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn large_blobs_that_arrive_together_on_one_connection_take_turns_in_a_coordinators_memory() {
+    let project = idle_project();
+    let mut server = Process::start(&mut project.command_under(CAPPED, "serve --listen 127.0.0.1:0"));
+    let client = Client::to(&server.wait_to_say("listening on ")).unwrap();
+    let blobs = Blobs::new(RemoteBlobs::new(&client, Duration::ZERO));
+    let noise: Vec<u8> =
+        (0..(20 << 20) / 32_u32).flat_map(|number| Digest::of(number.to_le_bytes()).bytes()).collect();
+
+    let puts = (0..30).map(|number| blobs.put([&[number], &noise[..]].concat()));
+    let stored = futures::future::try_join_all(puts).await.unwrap();
+
+    assert_eq!(blobs.store().missing(&stored).await.unwrap(), []);
 }

@@ -143,6 +143,7 @@ fn outcome(verdict: Verdict) -> Progress {
         evolution: None,
         audit: None,
         mishaps: None,
+        resources: None,
         answer: None,
         sandbox: SandboxKind::Local,
         record: Digest::of(""),

@@ -136,6 +136,7 @@ impl Results {
             dropped_requirements: audit.and_then(|audit| audit.dropped_requirements),
             regressions_by_round: evolution.map(|it| it.regressions_by_round.clone()).unwrap_or_default(),
             mishaps: outcome.and_then(|outcome| outcome.mishaps),
+            resources: outcome.and_then(|outcome| outcome.resources),
             audit_score: audit.and_then(|audit| audit.score.clone()),
             measured_by: aside
                 .first()

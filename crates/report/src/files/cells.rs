@@ -67,7 +67,8 @@ fields! {
     Amount amount: duration_seconds;
     Amount number: reward;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
-        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, mishaps, rewards;
+        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, mishaps, rewards,
+        resources;
 }
 
 impl Field {

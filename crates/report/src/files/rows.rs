@@ -18,7 +18,7 @@ use super::{
 const NAMED_COLUMNS: usize = 20;
 
 /// Other tools may have these columns in other forms. No score needs them, so a value that cannot be read is only unknown.
-const LENIENT: [&str; 5] = ["ended_at", "mishaps", "regressions_by_round", "reward", "rewards"];
+const LENIENT: [&str; 6] = ["ended_at", "mishaps", "regressions_by_round", "resources", "reward", "rewards"];
 
 pub(super) struct Rows<'a> {
     path: &'a Path,

@@ -1,13 +1,21 @@
 //! What a sandbox's pod is asked to be. It meets the `baseline` security standard.
 
-use k8s_openapi::api::core::v1::Pod;
+use std::path::PathBuf;
+
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use loopyard_cluster::NO_EVICTION;
 use serde_json::{Value, json};
 
-use super::{PodSettings, furniture::SUPERVISOR_ENTRY};
+use super::{
+    PodSettings,
+    settings::{ARCHITECTURE_LABEL, bytes},
+};
 use crate::{
     SUPERVISOR_PATH, SandboxError,
+    archive::Item,
     backend::{INSTALLATION_LABEL, OWNER_LABEL, Spec, image_of},
     scratch::Scratch,
+    supervisor::messages::CLUSTER_RESOLVER_PATH,
 };
 
 pub(super) const INIT_CONTAINER: &str = "furnish";
@@ -19,27 +27,59 @@ const NETWORK_LABEL: &str = "loopyard.network";
 /// The init container needs no user of its image, and so runs as one that owns nothing.
 const NOBODY: u32 = 65_532;
 
-/// Its limit on disk says nothing of what a pod will use, so it requests only this.
+/// The least limit on disk, in bytes, which leaves room for the supervisor.
 const LEAST_DISK_BYTES: u64 = 64 << 20;
+
+/// The supervisor's name among a pod's files. Each mount is named by its index.
+const SUPERVISOR_ENTRY: &str = "supervisor";
+
+/// A policy drops packets in silence. With no name server, a sealed pod's lookups fail at once, as in the other backends.
+/// The cluster's own is noted for the check of the network.
+const WRITE_RESOLVERS: &str = "head -c 65536 /etc/resolv.conf > /furniture/cluster-resolver; echo nameserver 127.0.0.1 > /furniture/no-resolver";
+
+/// A pod has no limit of its own on processes. At the lowest priority, what forks without end cannot hold up the supervisor.
+const NICENESS: &str = "19";
+
+pub(super) fn network_of(spec: &Spec) -> &'static str {
+    if spec.network { "outside" } else { "sealed" }
+}
+
+/// What the init container unpacks. The supervisor comes last, so that a pod whose archive was cut short cannot start.
+pub(super) fn files(spec: &Spec, supervisor: &'static [u8]) -> Vec<(PathBuf, Item)> {
+    let mounts = spec
+        .mounts()
+        .enumerate()
+        .map(|(index, (path, _))| (index.to_string().into(), Item::Copy(path.clone())));
+    mounts.chain([(SUPERVISOR_ENTRY.into(), Item::Program(supervisor))]).collect()
+}
 
 pub(super) fn of(
     spec: &Spec,
     settings: &PodSettings,
     scratch: &Scratch,
     furniture: u64,
+    owner: Option<&OwnerReference>,
 ) -> Result<Pod, SandboxError> {
     let mut labels = settings.labels.clone();
     labels.insert(INSTALLATION_LABEL.into(), scratch.installation.clone());
     labels.insert(OWNER_LABEL.into(), scratch.owner.clone());
-    labels.insert(NETWORK_LABEL.into(), if spec.network { "outside" } else { "sealed" }.into());
+    labels.insert(NETWORK_LABEL.into(), network_of(spec).into());
+
+    let mut annotations = settings.annotations.clone();
+    for (name, value) in NO_EVICTION {
+        annotations.entry(name.into()).or_insert(value.into());
+    }
+    let mut node_selector = settings.node_selector.clone();
+    node_selector.insert(ARCHITECTURE_LABEL.into(), settings.architecture().into());
+    node_selector.insert("kubernetes.io/os".into(), "linux".into());
 
     let secrets: Vec<_> = settings.image_pull_secrets.iter().map(|name| json!({"name": name})).collect();
     let volumes = ["furniture", "work", "tmp", "env"].map(|name| json!({"name": name, "emptyDir": {}}));
-    let mut pod = json!({
-        "metadata": {"name": spec.name, "labels": labels, "annotations": settings.annotations},
+    let pod = json!({
+        "metadata": {"name": spec.name, "labels": labels, "annotations": annotations, "ownerReferences": Vec::from_iter(owner)},
         "spec": {
             "initContainers": [init_container(spec, settings, furniture)],
-            "containers": [container(spec, settings)?],
+            "containers": [container(spec, settings, furniture)?],
             "volumes": volumes,
             "hostname": "sandbox",
             "restartPolicy": "Never",
@@ -49,16 +89,11 @@ pub(super) fn of(
             "enableServiceLinks": false,
             "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
             "runtimeClassName": settings.runtime_class_name.as_ref().filter(|name| !name.is_empty()),
-            "nodeSelector": settings.node_selector,
+            "nodeSelector": node_selector,
             "tolerations": settings.tolerations,
             "imagePullSecrets": secrets,
         },
     });
-    if !spec.network {
-        // A policy drops packets in silence. This way a lookup fails at once, as it does in the other backends.
-        pod["spec"]["dnsPolicy"] = json!("None");
-        pod["spec"]["dnsConfig"] = json!({"nameservers": ["127.0.0.1"]});
-    }
     serde_json::from_value(pod)
         .map_err(|error| SandboxError::Unavailable(format!("its pod is unfit: {error}")))
 }
@@ -69,12 +104,12 @@ fn init_container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value 
         "name": INIT_CONTAINER,
         "image": settings.init_image,
         "imagePullPolicy": settings.image_pull_policy,
-        "command": ["sh", "-c", format!("umask 0 && head -c {furniture} | tar -x -f - -C /furniture")],
+        "command": ["sh", "-c", format!("umask 0; {WRITE_RESOLVERS}; head -c {furniture} | tar -x -f - -C /furniture")],
         "stdin": true,
         "stdinOnce": true,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "furniture", "mountPath": "/furniture"}],
-        "resources": resources(spec, settings),
+        "resources": resources(spec, settings, furniture),
         "securityContext": {
             "runAsUser": NOBODY,
             "runAsGroup": NOBODY,
@@ -85,9 +120,9 @@ fn init_container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value 
     })
 }
 
-fn container(spec: &Spec, settings: &PodSettings) -> Result<Value, SandboxError> {
-    // A pod has no limit of its own on processes.
-    let mut command = vec![SUPERVISOR_PATH.into(), "--census".into(), spec.environment.processes.to_string()];
+fn container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Result<Value, SandboxError> {
+    let mut command = Vec::from([SUPERVISOR_PATH, "--link", "socket", "--nice", NICENESS].map(String::from));
+    command.extend(spec.limit_arguments());
     let mut security = json!({
         "allowPrivilegeEscalation": spec.environment.from_image,
         "capabilities": {"drop": ["ALL"], "add": spec.capabilities()},
@@ -104,38 +139,49 @@ fn container(spec: &Spec, settings: &PodSettings) -> Result<Value, SandboxError>
         "imagePullPolicy": settings.image_pull_policy,
         "command": command,
         "workingDir": spec.empty_workdir().map(|_| "/"),
-        // When the worker's connection closes, so does the supervisor's input, and the pod ends.
-        "stdin": true,
-        "stdinOnce": true,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": mounts(spec),
-        "resources": resources(spec, settings),
+        "resources": resources(spec, settings, furniture),
         "securityContext": security,
     }))
 }
 
 fn mounts(spec: &Spec) -> Vec<Value> {
     let furnished = |entry: &str, place: &str| json!({"name": "furniture", "subPath": entry, "mountPath": place, "readOnly": true});
-    let shown = spec.mounts.iter().enumerate();
+    let shown = spec.mounts().enumerate();
     let shown = shown.map(|(index, (_, place))| furnished(&index.to_string(), &place.to_string_lossy()));
 
     let empty = spec.empty_workdir().into_iter().flat_map(|workdir| [("work", workdir), ("tmp", "/tmp")]);
     let empty = empty.chain(spec.filled.map(|place| ("env", place)));
     let empty = empty.map(|(name, place)| json!({"name": name, "mountPath": place}));
 
-    [furnished(SUPERVISOR_ENTRY, SUPERVISOR_PATH)].into_iter().chain(shown).chain(empty).collect()
+    let mut own = vec![furnished(SUPERVISOR_ENTRY, SUPERVISOR_PATH)];
+    if !spec.network {
+        own.extend([
+            furnished("cluster-resolver", CLUSTER_RESOLVER_PATH),
+            furnished("no-resolver", "/etc/resolv.conf"),
+        ]);
+    }
+    own.into_iter().chain(shown).chain(empty).collect()
 }
 
-fn resources(spec: &Spec, settings: &PodSettings) -> Value {
-    let (cpus, memory) = (spec.environment.cpus.unwrap_or(settings.cpus), spec.environment.memory);
-    let millicores = |cores: f64| format!("{}m", (cores * 1000.0).ceil());
-    let disk =
-        spec.environment.disk.map_or(settings.disk.clone(), |bytes| bytes.max(LEAST_DISK_BYTES).to_string());
+fn resources(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value {
+    let cpus = spec.environment.cpus.unwrap_or(settings.cpus);
+    let requested_cpus = match spec.runs_tests {
+        true => spec.environment.cpus.unwrap_or(cpus.min(1.0)) * settings.tests_cpu_share,
+        false => cpus * settings.cpu_share,
+    };
+    let memory = spec.kernel_memory();
+    let requested_memory = memory.min((memory as f64 * settings.memory_share) as u64);
+    let disk = spec.environment.disk.or(bytes(&settings.disk)).unwrap_or_default().max(LEAST_DISK_BYTES);
+    let requested_disk = spec.environment.disk.or(bytes(&settings.disk_request)).unwrap_or_default();
+
+    let quantities = |cores: f64, memory: u64, disk: u64| {
+        let cpu = format!("{}m", (cores * 1000.0).ceil());
+        json!({"cpu": cpu, "memory": memory.to_string(), "ephemeral-storage": (disk + furniture).to_string()})
+    };
     json!({
-        "limits": {"cpu": millicores(cpus), "memory": memory.to_string(), "ephemeral-storage": disk},
-        "requests": {
-            "cpu": millicores(cpus * settings.cpu_share),
-            "memory": memory.min((memory as f64 * settings.memory_share) as u64).to_string(),
-            "ephemeral-storage": LEAST_DISK_BYTES.to_string(),
-        },
+        "limits": quantities(cpus, memory, disk),
+        "requests": quantities(requested_cpus, requested_memory, requested_disk.clamp(LEAST_DISK_BYTES, disk)),
     })
 }

@@ -3,7 +3,6 @@
 //! An init container receives the supervisor and `/env` from the worker, as an archive on its standard
 //! input. So a pod needs no network, and runs the very supervisor that its worker carries.
 
-mod furniture;
 mod manifest;
 mod pod;
 mod settings;
@@ -16,8 +15,11 @@ use std::{
 };
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, ResourceExt, api::ListParams};
+use k8s_openapi::{
+    api::core::v1::{Pod, ServiceAccount},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
+use kube::{Api, Resource, ResourceExt, api::ListParams};
 use loopyard_cluster::{ClusterError, delete_pod};
 use loopyard_core::{Environment, SandboxKind};
 use tokio::time::{Instant, sleep_until};
@@ -26,13 +28,22 @@ use self::pod::SandboxPod;
 pub use self::settings::PodSettings;
 use crate::{
     SandboxError,
+    archive::Archive,
     backend::{Backend, INSTALLATION_LABEL, OWNER_LABEL, Spec, Started, image_of},
-    scratch::Scratch,
+    scratch::{Scratch, random_name},
+    supervisors,
 };
+
+/// How many pods are made for one sandbox, if the stream that brings their files keeps breaking.
+const MAX_PODS: usize = 5;
 
 pub(crate) struct Kubernetes {
     pods: Api<Pod>,
     settings: PodSettings,
+    supervisor: &'static [u8],
+    accounts: Api<ServiceAccount>,
+    /// EKS enforces no network policy on a pod that nothing owns.
+    owner: tokio::sync::OnceCell<OwnerReference>,
     register: Arc<Register>,
 }
 
@@ -72,14 +83,24 @@ impl Kubernetes {
         let connect = async {
             let client = loopyard_cluster::connect(settings.kubeconfig.as_deref()).await?;
             let namespace = settings.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
-            let pods = Api::namespaced(client, &namespace);
+            let pods = Api::namespaced(client.clone(), &namespace);
             ClusterError::within(pods.list_metadata(&ListParams::default().limit(1))).await?;
-            Ok(pods)
+            Ok((pods, Api::namespaced(client, &namespace)))
         };
-        let pods =
+        let (pods, accounts) =
             connect.await.map_err(|error: ClusterError| SandboxError::Unavailable(error.to_string()))?;
         let register = Arc::new(Register { pods: Mutex::default(), progress: Instant::now().into() });
-        Ok(Self { pods, settings, register })
+        let supervisor = supervisors::for_architecture(settings.architecture())?;
+        Ok(Self { pods, settings, supervisor, accounts, owner: Default::default(), register })
+    }
+
+    /// The account that pods run as, which lasts as long as their namespace. A worker may lack the right to read it.
+    async fn owner(&self) -> Option<&OwnerReference> {
+        let find = async || {
+            let account = ClusterError::within(self.accounts.get("default")).await.map_err(drop)?;
+            account.owner_ref(&()).ok_or(())
+        };
+        self.owner.get_or_try_init(find).await.ok()
     }
 }
 
@@ -103,9 +124,24 @@ impl Backend for Kubernetes {
     }
 
     async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
-        let furniture = furniture::pack(spec, scratch).await?;
-        let manifest = manifest::of(spec, &self.settings, scratch, furniture.bytes)?;
-        SandboxPod::new(self, &spec.name).start(&manifest, furniture, &spec.abandoned).await
+        let mut pods = 0;
+        loop {
+            pods += 1;
+            // EKS gives the same rules to all pods whose names differ only after the last hyphen.
+            let spec = Spec {
+                name: format!("loopyard-{}-{}", manifest::network_of(spec), random_name()),
+                ..spec.clone()
+            };
+            let files = Archive::pack(manifest::files(&spec, self.supervisor), scratch).await?;
+            let manifest = manifest::of(&spec, &self.settings, scratch, files.bytes, self.owner().await)?;
+
+            match SandboxPod::new(self, &spec.name).start(&manifest, files, &spec.abandoned).await {
+                Err(SandboxError::Lost { phase: pod::RECEIVING, reason }) if pods < MAX_PODS => {
+                    tracing::info!("a pod did not receive its files, so another is made: {reason}")
+                }
+                started => return started,
+            }
+        }
     }
 
     async fn reap(&self, scratch: &Scratch) -> Result<usize, SandboxError> {

@@ -1,6 +1,10 @@
 //! One sandbox's pod, from its making to its removal.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures::StreamExt;
@@ -9,24 +13,28 @@ use kube::{
     Api,
     api::{PostParams, WatchEvent, WatchParams},
 };
-use loopyard_cluster::{ClusterError, Trouble, delete_pod};
+use loopyard_cluster::{ClusterError, Trouble, delete_pod, pull_patience};
 use loopyard_time::Backoff;
 use tokio::{
-    io::{self, DuplexStream},
+    io,
     time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Kubernetes, Register,
-    furniture::Furniture,
     manifest::{CONTAINER, INIT_CONTAINER},
-    stream::{self, Attachment},
+    stream,
 };
 use crate::{
-    SandboxError,
-    backend::{Death, Enclosure, Started},
+    SUPERVISOR_PATH, SandboxError,
+    archive::Archive,
+    backend::{Death, Enclosure, LastWords, Link, Started, Stream},
+    reconnection::Dialer,
 };
+
+/// The phase in which a failure is worth another pod.
+pub(super) const RECEIVING: &str = "receiving its files";
 
 /// The waits before the API server is asked again, for room in a quota or after a failure.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -52,7 +60,8 @@ pub(super) struct SandboxPod {
     register: Arc<Register>,
     patience: Duration,
     node: Option<String>,
-    attachment: Option<Attachment>,
+    /// When its image first could not be pulled.
+    failing_since: OnceLock<Instant>,
 }
 
 impl Drop for SandboxPod {
@@ -70,14 +79,14 @@ impl SandboxPod {
             register: Arc::clone(&backend.register),
             patience: Duration::from_secs(backend.settings.wait_seconds.into()),
             node: None,
-            attachment: None,
+            failing_since: OnceLock::new(),
         }
     }
 
     pub(super) async fn start(
         mut self,
         manifest: &Pod,
-        furniture: Furniture,
+        furniture: Archive,
         abandoned: &CancellationToken,
     ) -> Result<Started, SandboxError> {
         let (register, name, patience) = (Arc::clone(&self.register), self.name.clone(), self.patience);
@@ -88,10 +97,10 @@ impl SandboxPod {
         let holdup = register.lock().insert(name, None).flatten();
 
         match launched.unwrap_or_else(|| Err(late(patience, holdup))) {
-            Ok(stream) => {
+            Ok(()) => {
                 *register.progress() = Instant::now();
-                let (output, input) = io::split(stream);
-                Ok(Started { output: Box::pin(output), input: Box::pin(input), enclosure: Box::new(self) })
+                let relay = Relay { pods: self.pods.clone(), name: self.name.clone() };
+                Ok(Started { link: Link::Dialer(Box::new(relay)), enclosure: Box::new(self) })
             }
             Err(error) => {
                 if let Err(left) = Box::new(self).remove().await {
@@ -105,9 +114,9 @@ impl SandboxPod {
     async fn launch(
         &mut self,
         manifest: &Pod,
-        furniture: Furniture,
+        furniture: Archive,
         abandoned: &CancellationToken,
-    ) -> Result<DuplexStream, SandboxError> {
+    ) -> Result<(), SandboxError> {
         let unwanted = || SandboxError::lost("starting", "it is no longer wanted");
 
         let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
@@ -119,9 +128,7 @@ impl SandboxPod {
 
         let rest = async {
             self.furnish(furniture).await?;
-            let (stream, attachment) = self.attach(CONTAINER).await?;
-            self.attachment = Some(attachment);
-            Ok(stream)
+            self.wait_until_running(CONTAINER).await
         };
         abandoned.run_until_cancelled(rest).await.ok_or_else(unwanted)?
     }
@@ -154,21 +161,26 @@ impl SandboxPod {
         }
     }
 
-    async fn furnish(&mut self, furniture: Furniture) -> Result<(), SandboxError> {
-        let (mut stream, attachment) = self.attach(INIT_CONTAINER).await?;
+    async fn furnish(&mut self, mut furniture: Archive) -> Result<(), SandboxError> {
+        self.wait_until_running(INIT_CONTAINER).await?;
+        let said = Arc::<LastWords>::default();
         let send = async {
-            io::copy(&mut tokio::fs::File::from_std(furniture.file), &mut stream).await?;
-            io::copy(&mut stream, &mut io::sink()).await
+            let parameters = stream::parameters(INIT_CONTAINER);
+            let process = ClusterError::within(self.pods.attach(&self.name, &parameters))
+                .await
+                .map_err(io::Error::other)?;
+            let mut stream = stream::of(process, Arc::clone(&said))?;
+            io::copy(&mut furniture.file, &mut stream.input).await?;
+            io::copy(&mut stream.output, &mut io::sink()).await
         };
-        let said = |error| format!("{error} {}", attachment.said.text());
-        send.await.map(drop).map_err(|error| SandboxError::lost("receiving its files", said(error).trim()))
+        send.await
+            .map(drop)
+            .map_err(|error| SandboxError::lost(RECEIVING, format!("{error} {}", said.text()).trim()))
     }
 
-    /// Attaches to a container, once it runs.
-    async fn attach(&mut self, container: &str) -> Result<(DuplexStream, Attachment), SandboxError> {
+    async fn wait_until_running(&mut self, container: &str) -> Result<(), SandboxError> {
         self.node = self.until(|pod| self.has_started(pod, container).transpose()).await?.into();
-        let attached = stream::attach(&self.pods, &self.name, container).await;
-        attached.map_err(|error| SandboxError::lost("starting", error))
+        Ok(())
     }
 
     /// The pod's node, if the container runs.
@@ -176,14 +188,15 @@ impl SandboxPod {
         let pod = still_there(pod).map_err(|reason| SandboxError::lost("starting", reason))?;
         let trouble = Trouble::of(pod);
         match &trouble {
-            Some(image @ Trouble::Image { lasting: true, .. }) => {
-                return Err(SandboxError::Unavailable(image.to_string()));
-            }
-            Some(Trouble::Image { name, reason, .. }) => {
-                return Err(SandboxError::lost("pulling its image", format!("{name}: {reason}")));
-            }
+            Some(image @ Trouble::Image { name, reason }) => match pull_patience(reason) {
+                None => return Err(SandboxError::Unavailable(image.to_string())),
+                Some(patience) if self.failing_since.get_or_init(Instant::now).elapsed() > patience => {
+                    return Err(SandboxError::lost("pulling its image", format!("{name}: {reason}")));
+                }
+                Some(_) => self.wait_for(Some(Trouble::Backoff(name.clone()).to_string())),
+            },
             Some(Trouble::Container(reason)) => return Err(SandboxError::lost("starting", reason)),
-            Some(Trouble::Unscheduled(_) | Trouble::Throttled(_)) | None => {
+            Some(Trouble::Unscheduled(_) | Trouble::Backoff(_)) | None => {
                 self.wait_for(trouble.as_ref().map(Trouble::to_string))
             }
         }
@@ -194,7 +207,10 @@ impl SandboxPod {
                 let words = ended.message.as_deref().or(ended.reason.as_deref()).unwrap_or_default();
                 let reason =
                     format!("its container `{name}` exited with {}: {}", ended.exit_code, words.trim());
-                return Err(SandboxError::lost("starting", reason));
+                return Err(SandboxError::lost(
+                    if name == INIT_CONTAINER { RECEIVING } else { "starting" },
+                    reason,
+                ));
             }
         }
         let is_running = state_of(pod, container).is_some_and(|state| state.running.is_some());
@@ -251,14 +267,13 @@ impl Enclosure for SandboxPod {
     }
 
     async fn autopsy(&mut self) -> Death {
-        let last_words = self.attachment.as_ref().map(|it| it.said.text()).unwrap_or_default();
         let death = self.until(|pod| match still_there(pod) {
             // It has no status of its own, so nothing that ran in it is blamed.
             Err(reason) => Some(Death { last_words: reason, ..Death::default() }),
             Ok(pod) => state_of(pod, CONTAINER)?.terminated.as_ref().map(|ended| Death {
                 status: Some(ended.exit_code.into()),
                 out_of_memory: ended.reason.as_deref() == Some("OOMKilled"),
-                last_words: last_words.clone(),
+                last_words: ended.message.clone().unwrap_or_default(),
             }),
         });
         let death = timeout(EXIT_TIMEOUT, death).await.unwrap_or_default();
@@ -268,6 +283,35 @@ impl Enclosure for SandboxPod {
 
     async fn remove(self: Box<Self>) -> Result<(), SandboxError> {
         delete_pod(&self.pods, &self.name).await.map_err(|error| SandboxError::lost("being removed", error))
+    }
+}
+
+/// Starts relays to a pod's supervisor.
+struct Relay {
+    pods: Api<Pod>,
+    name: String,
+}
+
+#[async_trait]
+impl Dialer for Relay {
+    async fn dial(&self) -> io::Result<Stream> {
+        let parameters = stream::parameters(CONTAINER);
+        let relay =
+            ClusterError::within(self.pods.exec(&self.name, [SUPERVISOR_PATH, "relay"], &parameters)).await;
+        match relay {
+            Ok(process) => stream::of(process, Arc::default()),
+            Err(error) if error.code() == Some(403) => Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                "the worker may not start a process in its pod. Allow it to `create` and `get` pods/exec",
+            )),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    async fn has_ended(&self) -> bool {
+        let Ok(pod) = ClusterError::within(self.pods.get_opt(&self.name)).await else { return false };
+        !still_there(pod.as_ref())
+            .is_ok_and(|pod| state_of(pod, CONTAINER).is_some_and(|state| state.running.is_some()))
     }
 }
 

@@ -1,42 +1,51 @@
-//! A container's standard streams, reached by attaching to it.
+//! The standard streams of a process in a pod.
 
-use std::sync::Arc;
+use std::{
+    io::ErrorKind,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::AttachParams};
-use loopyard_cluster::ClusterError;
-use tokio::io::{self, AsyncReadExt, DuplexStream};
+use kube::api::{AttachParams, AttachedProcess};
+use tokio::io::{self, AsyncRead, AsyncReadExt, DuplexStream, ReadBuf, ReadHalf};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::backend::LastWords;
+use crate::backend::{LastWords, Stream};
 
 /// Each pipe's size in bytes. The client's own 1 KiB would send a workspace in as many messages.
 const PIPE_BYTES: usize = 64 << 10;
 
-/// An open connection to a container. Dropping it closes that container's input.
-pub(super) struct Attachment {
-    pub(super) said: Arc<LastWords>,
+/// A process's output, which keeps the connection open until it is dropped.
+struct Output {
+    pipe: ReadHalf<DuplexStream>,
     _pump: AbortOnDropHandle<()>,
 }
 
-/// Attaches, and returns the container's input and output as one stream, which breaks when the connection does.
-pub(super) async fn attach(
-    pods: &Api<Pod>,
-    pod: &str,
-    container: &str,
-) -> Result<(DuplexStream, Attachment), ClusterError> {
+impl AsyncRead for Output {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.pipe).poll_read(context, buffer)
+    }
+}
+
+/// Asks for all three streams in a container.
+pub(super) fn parameters(container: &str) -> AttachParams {
     let streams = AttachParams::default().container(container).stdin(true).stdout(true).stderr(true);
-    let streams = streams.max_stdin_buf_size(PIPE_BYTES).max_stdout_buf_size(PIPE_BYTES);
-    let mut process = ClusterError::within(pods.attach(pod, &streams)).await?;
+    streams.max_stdin_buf_size(PIPE_BYTES).max_stdout_buf_size(PIPE_BYTES)
+}
+
+/// A process's input and output, which break when the connection does. Its standard error goes to `said`.
+pub(super) fn of(mut process: AttachedProcess, said: Arc<LastWords>) -> io::Result<Stream> {
     let (Some(mut input), Some(mut output), Some(mut errors)) =
         (process.stdin(), process.stdout(), process.stderr())
     else {
-        return Err(ClusterError::Unreachable("it gave no streams".into()));
+        return Err(ErrorKind::BrokenPipe.into());
     };
-
     let (ours, theirs) = io::duplex(PIPE_BYTES);
-    let said = Arc::new(LastWords::default());
-    let heard = Arc::clone(&said);
 
     // The client's own input would take bytes in silence, and then block, once the connection is gone.
     let pump = tokio::spawn(async move {
@@ -45,7 +54,7 @@ pub(super) async fn attach(
         let listen = async {
             let mut buffer = [0; 1024];
             while let Ok(count @ 1..) = errors.read(&mut buffer).await {
-                heard.push(&buffer[..count]);
+                said.push(&buffer[..count]);
             }
         };
         tokio::select! {
@@ -54,5 +63,10 @@ pub(super) async fn attach(
         }
         drop(process);
     });
-    Ok((ours, Attachment { said, _pump: AbortOnDropHandle::new(pump) }))
+
+    let (pipe, input) = io::split(ours);
+    Ok(Stream {
+        output: Box::pin(Output { pipe, _pump: AbortOnDropHandle::new(pump) }),
+        input: Box::pin(input),
+    })
 }

@@ -65,8 +65,9 @@ impl Sandbox {
             Request::Await { timeout_millis: millis(time), heartbeat_millis: self.heartbeat_millis() };
         match self.ask_patiently(PHASE, request, wake).await? {
             Response::Done => Ok(None),
-            Response::Ran { exit, head, dropped, tail } => {
+            Response::Ran { exit, head, dropped, tail, usage } => {
                 self.launched = None;
+                self.note(usage)?;
                 Ok(Some(Happening::Ended(output(exit, head, dropped, &tail))))
             }
             Response::Heard { connection, bytes } => match self.hear(connection, bytes) {

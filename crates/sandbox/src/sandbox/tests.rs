@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use super::*;
 use crate::{
-    backend::Death,
+    backend::{Death, Link, Stream},
     supervisor::{frames, messages::Codec},
 };
 
@@ -32,10 +32,10 @@ fn framed(response: &Response) -> Vec<u8> {
 async fn hearing(bytes: &[u8]) -> (Result<Sandbox, SandboxError>, DuplexStream) {
     let (input, asked) = tokio::io::duplex(1 << 20);
     let output = Box::pin(io::Cursor::new(bytes.to_vec()));
-    (attach(Started { output, input: Box::pin(input), enclosure: Box::new(Nothing) }).await, asked)
+    (attach(Stream { output, input: Box::pin(input) }).await, asked)
 }
 
-async fn attach(started: Started) -> Result<Sandbox, SandboxError> {
+async fn attach(stream: Stream) -> Result<Sandbox, SandboxError> {
     let patience = Duration::from_millis(50);
     let wiring = Wiring {
         workdir: "/repo".into(),
@@ -43,8 +43,9 @@ async fn attach(started: Started) -> Result<Sandbox, SandboxError> {
         usual_user: None,
         patience,
         removals: TaskTracker::new(),
+        observer: Box::new(|_| {}),
     };
-    Sandbox::attach(started, wiring).await
+    Sandbox::attach(Started { link: Link::Stream(stream), enclosure: Box::new(Nothing) }, wiring).await
 }
 
 #[tokio::test]
@@ -53,15 +54,14 @@ async fn a_handshake_that_hangs_names_its_phase() {
     let (output, input) = tokio::io::split(stream);
     supervisor.write_all(&frames::HEARTBEAT).await.unwrap();
 
-    let started = Started { output: Box::pin(output), input: Box::pin(input), enclosure: Box::new(Nothing) };
-    let error = attach(started).await.err().unwrap();
+    let error = attach(Stream { output: Box::pin(output), input: Box::pin(input) }).await.err().unwrap();
 
     assert_eq!(error.to_string(), "the sandbox failed while starting: it was silent for 50ms");
 }
 
 #[tokio::test]
 async fn a_stream_that_drops_before_the_exit_status_is_an_error_and_the_command_is_sent_once() {
-    let (sandbox, mut asked) = hearing(&framed(&Response::Ready)).await;
+    let (sandbox, mut asked) = hearing(&framed(&Response::Ready(Usage::default()))).await;
     let command = Command { script: "make deploy", timeout: Duration::from_secs(1), keep: 100, env: &[] };
 
     let error = sandbox.unwrap().run(command).await.unwrap_err();
@@ -85,7 +85,7 @@ async fn a_transfer_that_is_cut_shortened_or_garbled_is_never_taken_for_whole() 
         (garbled, "wrong length or hash"),
         (vec![1, 1, 0, 16, 0], "a frame is too long"),
     ] {
-        let (sandbox, _asked) = hearing(&[framed(&Response::Ready), stream].concat()).await;
+        let (sandbox, _asked) = hearing(&[framed(&Response::Ready(Usage::default())), stream].concat()).await;
 
         let error = sandbox.unwrap().read("file", u64::MAX).await.unwrap_err().to_string();
 

@@ -3,12 +3,12 @@
 use std::{net::TcpListener, time::Duration};
 
 use loopyard_core::{Environment, Node, SandboxKind, StoredTree, Tree, TreePath};
-use loopyard_sandbox::{Contents, Exit, Purpose, Sandbox, SandboxError, Tracked, Workspace};
+use loopyard_sandbox::{Contents, Exit, Purpose, Sandbox, Tracked, Workspace};
 use loopyard_store::{Blobs, ObjectBlobs};
 use loopyard_testkit::{DOCKER_IMAGE, tree};
 use tokio_util::sync::CancellationToken;
 
-use crate::{LONG, Rig, processes, run, try_run};
+use crate::{Rig, processes, run, try_run};
 
 macro_rules! in_each_backend {
     ($($case:ident),* $(,)?) => {
@@ -41,7 +41,8 @@ in_each_backend!(
     the_supervisor_cannot_be_killed_or_spoken_for,
     env_is_writable_in_setup_and_read_only_after,
     a_command_that_exhausts_memory_dies_alone,
-    forking_without_end_is_the_commands_own_failure,
+    memory_bounds_the_sum_of_what_is_used_and_not_what_is_reserved_or_shared,
+    a_command_that_forks_without_end_dies_alone,
     an_interrupt_ends_the_command_and_not_the_sandbox,
 );
 
@@ -213,35 +214,58 @@ async fn env_is_writable_in_setup_and_read_only_after(rig: &Rig) {
     assert!(run(&mut work, "touch /env/new").await.text.contains("Read-only"));
 }
 
-async fn a_command_that_exhausts_memory_dies_alone(rig: &Rig) {
+pub(crate) async fn a_command_that_exhausts_memory_dies_alone(rig: &Rig) {
     let mut sandbox = rig.open_with(Environment { memory: 96 << 20, ..Environment::default() }).await;
+    run(&mut sandbox, "setsid sleep 1006 &").await;
 
-    let output = run(&mut sandbox, "python3 -c 'print(len(b\"x\" * (400 << 20)))'").await;
+    let output = run(&mut sandbox, "python3 -c 'print(len(b\"x\" * (2 << 30)))'").await;
 
-    assert_ne!(output.exit, Exit::Status(0));
+    assert_eq!(
+        (output.exit, output.text.trim()),
+        (Exit::Status(137), "[killed: the sandbox is limited to 96 MiB of memory]")
+    );
     assert_eq!(run(&mut sandbox, "python3 -c 'print(len(b\"x\" * (20 << 20)))'").await.text, "20971520\n");
+    assert!(processes(&mut sandbox).await.contains("1006"));
 }
 
-async fn forking_without_end_is_the_commands_own_failure(rig: &Rig) {
-    if rig.sandboxes.caveats().iter().any(|caveat| caveat.contains("`processes`")) {
-        return eprintln!("SKIPPED: this machine cannot limit processes");
-    }
-    let sandbox = rig.open_with(Environment { processes: 24, ..Environment::default() }).await;
-    let mut workspace = filled(sandbox, &Tree::default()).await;
-    // Each child takes any place that comes free. The range bounds it even if the limit does not.
-    let hog = "import os, time\nparent = os.getpid()\nfor _ in range(200):\n  try:\n    if os.fork() == 0: break\n  \
-               except OSError: break\nif os.getpid() != parent:\n  while True:\n    time.sleep(0.01)\n    try:\n      \
-               if os.fork() == 0: time.sleep(60)\n      time.sleep(60)\n    except OSError: pass\n";
-    workspace.sandbox.write("hog.py", hog.into()).await.unwrap().unwrap();
-    run(&mut workspace.sandbox, "python3 hog.py").await;
+pub(crate) async fn memory_bounds_the_sum_of_what_is_used_and_not_what_is_reserved_or_shared(rig: &Rig) {
+    let mut sandbox = rig.open_with(Environment { memory: 128 << 20, ..Environment::default() }).await;
+    let modest = "import mmap, os, threading, time
+reserved = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE)
+shared = b'x' * (40 << 20)
+for _ in range(5):
+    if os.fork() == 0:
+        time.sleep(2)
+        os._exit(0)
+for _ in range(300):
+    threading.Thread(target=time.sleep, args=[1]).start()
+print(sum(os.wait()[1] for _ in range(5)))";
+    sandbox.write("modest.py", modest.into()).await.unwrap().unwrap();
+    let hold = "python3 -c 'import time; held = b\"x\" * (80 << 20); time.sleep(100)'";
 
-    let mut ended = Ok(());
-    for _ in 0..1000 {
-        ended = ended.and(try_run(&mut workspace.sandbox, ":", LONG).await.map(drop));
-    }
+    let spared = run(&mut sandbox, "python3 modest.py").await;
+    let summed = run(&mut sandbox, &format!("{hold} & {hold} & wait -n")).await;
 
-    assert!(matches!(ended, Err(SandboxError::Destroyed(_))), "{ended:?}");
-    assert!(workspace.look().await.unwrap().get(&path("hog.py")).is_some());
+    assert_eq!((spared.exit, spared.text.as_str()), (Exit::Status(0), "0\n"));
+    assert!(summed.exit == Exit::Status(137) && summed.text.contains("limited to 128 MiB"), "{summed:?}");
+    let peak = rig.sandboxes.resources(&Environment::default()).peak_memory_bytes;
+    assert!(peak > 128 << 20, "{peak}");
+}
+
+pub(crate) async fn a_command_that_forks_without_end_dies_alone(rig: &Rig) {
+    let mut sandbox = rig.open_with(Environment { processes: 40, ..Environment::default() }).await;
+    run(&mut sandbox, "setsid sleep 1007 &").await;
+
+    // The depth bounds it at 2,048 processes even if the limit does not.
+    let output = run(
+        &mut sandbox,
+        "split() { if (($1)); then split $(($1 - 1)) & split $(($1 - 1)) & fi; sleep 100; }; split 9",
+    )
+    .await;
+
+    assert_eq!(output.exit, Exit::Status(137));
+    assert!(output.text.contains("[killed: the sandbox is limited to 40 processes]"), "{output:?}");
+    assert!(processes(&mut sandbox).await.contains("1007"));
 }
 
 async fn an_interrupt_ends_the_command_and_not_the_sandbox(rig: &Rig) {

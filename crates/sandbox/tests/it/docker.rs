@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use bollard::{
     Docker,
     models::ContainerCreateBody,
-    query_parameters::{ListContainersOptionsBuilder, RemoveContainerOptionsBuilder},
+    query_parameters::{
+        ListContainersOptionsBuilder, ListVolumesOptionsBuilder, RemoveContainerOptionsBuilder,
+    },
 };
 use loopyard_core::{Environment, SandboxKind};
-use loopyard_sandbox::{Purpose, SandboxError};
+use loopyard_sandbox::{Options, Purpose, SandboxError};
 use loopyard_testkit::{DOCKER_IMAGE, docker_host};
 
 use crate::{LONG, Rig, run, try_run};
@@ -115,4 +117,74 @@ async fn an_image_that_cannot_be_pulled_is_named() {
     let error = rig.sandboxes.open(&environment, Purpose::Work(None)).await.err().unwrap().to_string();
 
     assert!(error.starts_with("the sandbox failed while pulling its image: 127.0.0.1:1/none"), "{error}");
+}
+
+#[tokio::test]
+async fn a_container_mounts_nothing_of_the_host_and_its_volumes_go_with_the_worker() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let (folder, installation) = (rig.sandboxes.new_env().unwrap(), rig.home.read("installation"));
+    std::fs::write(folder.join("file"), "shared").unwrap();
+    let environment =
+        Environment { image: Some(DOCKER_IMAGE.into()), user: Some("1234".into()), ..Environment::default() };
+    let volumes = async || {
+        let filters = HashMap::from([("label", vec![format!("loopyard.installation={installation}")])]);
+        let listed = engine()
+            .await
+            .list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&filters).build()))
+            .await;
+        listed.unwrap().volumes.unwrap_or_default().len()
+    };
+
+    let open = || rig.sandboxes.open(&environment, Purpose::Work(Some(folder.clone())));
+    let (mut first, second) = tokio::try_join!(open(), open()).unwrap();
+
+    assert_eq!((run(&mut first, "cat /env/file").await.text.as_str(), volumes().await), ("shared", 1));
+    let inspected =
+        engine().await.inspect_container(&containers(&installation).await[0], None).await.unwrap();
+    assert!(
+        inspected
+            .mounts
+            .unwrap()
+            .iter()
+            .all(|mount| mount.name.as_ref().is_some_and(|name| !name.is_empty()))
+    );
+    drop((first, second));
+    rig.sandboxes.close().await;
+    assert_eq!(volumes().await, 0);
+}
+
+#[tokio::test]
+async fn an_image_whose_programs_are_for_another_architecture_is_named() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let mut sandbox = rig.open().await;
+    // 250 is no machine's number, so no emulator takes it.
+    let patch = "python3 -c \"b = bytearray(open('/bin/bash', 'rb').read()); b[18] = 250; open('/bin/new', 'wb').write(b)\"";
+    run(&mut sandbox, &format!("{patch}; chmod +x /bin/new; mv /bin/new /bin/bash")).await;
+
+    let error = try_run(&mut sandbox, "true", LONG).await.unwrap_err();
+
+    assert!(
+        matches!(&error, SandboxError::Unavailable(words) if words.contains("is for another architecture")),
+        "{error}"
+    );
+}
+
+/// Connecting a UDP socket looks up a route, and sends nothing.
+#[tokio::test]
+async fn a_network_leads_to_no_link_local_address_and_under_tokens_to_no_private_one_but_for_dns() {
+    let script = "import socket
+for address in [('169.254.7.7', 80), ('169.254.7.7', 53), ('10.7.7.7', 80), ('203.0.113.7', 80)]:
+    print(socket.socket(type=socket.SOCK_DGRAM).connect_ex(address) == 0, end=' ')";
+    for (shares_host_network, routes) in [(true, "False True True True "), (false, "False True False True ")]
+    {
+        let adjust = |options: &mut Options| options.shares_host_network = shares_host_network;
+        let Some(rig) = Rig::new(SandboxKind::Docker, adjust).await else { return };
+        let mut sandbox = rig.open_with(Environment { network: true, ..Environment::default() }).await;
+        sandbox.write("routes.py", script.into()).await.unwrap().unwrap();
+
+        assert_eq!(run(&mut sandbox, "python3 routes.py").await.text, routes);
+        assert!(run(&mut sandbox, "/.loopyard/supervisor restrict").await.text.contains("not permitted"));
+        drop(sandbox);
+        rig.sandboxes.close().await;
+    }
 }

@@ -54,19 +54,32 @@ async fn a_pod_has_its_limits_and_placement_and_neither_token_nor_privilege() {
     else {
         return;
     };
-    let mut sandbox =
-        rig.open_with(Environment { cpus: Some(1.5), memory: 1 << 30, ..Environment::default() }).await;
+    rig.namespace().kubectl("wait serviceaccount/default --for=create");
+    let mut sandbox = rig
+        .open_with(Environment {
+            cpus: Some(1.5),
+            memory: 1 << 30,
+            disk: Some(1 << 30),
+            ..Environment::default()
+        })
+        .await;
 
     let [pod] = rig.namespace().pods("").try_into().unwrap();
     let (spec, resources) = (&pod["spec"], &pod["spec"]["containers"][0]["resources"]);
+    let quantities =
+        |kind: &str| ["cpu", "memory"].map(|name| resources[kind][name].as_str().unwrap().to_owned());
     assert_eq!(
-        resources["limits"],
-        json!({"cpu": "1500m", "memory": "1073741824", "ephemeral-storage": "20Gi"})
+        [quantities("limits"), quantities("requests")],
+        [["1500m", "1342177280"], ["15m", "335544320"]]
     );
+    assert_eq!(resources["requests"]["ephemeral-storage"], resources["limits"]["ephemeral-storage"]);
     assert_eq!(
-        resources["requests"],
-        json!({"cpu": "15m", "memory": "268435456", "ephemeral-storage": "67108864"})
+        spec["nodeSelector"]["kubernetes.io/arch"],
+        if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }
     );
+    assert_eq!(pod["metadata"]["ownerReferences"][0]["kind"], "ServiceAccount");
+    assert_eq!(pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"], "true");
+    assert!(pod["metadata"]["name"].as_str().unwrap().starts_with("loopyard-sealed-"));
     assert_eq!(
         [&spec["nodeName"], &spec["tolerations"][0]["key"], &spec["imagePullSecrets"][0]["name"]],
         ["n2", "spot", "registry"]
@@ -217,17 +230,17 @@ fn coordinator() -> (TcpListener, impl FnOnce(&mut Options)) {
 }
 
 #[tokio::test]
-async fn where_a_sealed_pod_can_reach_the_coordinator_only_tasks_that_ask_for_a_network_run() {
+async fn where_a_pod_can_reach_into_the_cluster_it_is_refused_unless_that_is_accepted() {
     let Some(accepting) = rig(|_| {}).await else { return };
     let (_listener, adjust) = coordinator();
     let (strict, alone) =
         (rig(adjust).await.unwrap(), rig(|options| options.pods.accept_open_network = false).await.unwrap());
 
-    let (refused, refused_alone, _sealed, _open) = tokio::join!(
+    let (refused, refused_alone, _sealed, networked) = tokio::join!(
         strict.refusal(Environment::default()),
         alone.refusal(Environment::default()),
         accepting.open(),
-        strict.open_with(Environment { network: true, ..Environment::default() }),
+        strict.refusal(Environment { network: true, ..Environment::default() }),
     );
 
     assert!(
@@ -235,6 +248,7 @@ async fn where_a_sealed_pod_can_reach_the_coordinator_only_tasks_that_ask_for_a_
         "{refused}"
     );
     assert!(refused_alone.to_string().contains("can reach the Kubernetes API server"), "{refused_alone}");
+    assert!(networked.to_string().contains("may reach only the outside"), "{networked}");
     assert_eq!([accepting.sandboxes.is_unsealed(), strict.sandboxes.is_unsealed()], [true, false]);
 }
 
@@ -282,4 +296,34 @@ async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
         .collect();
     assert_eq!(left, ["loopyard", "stranger"]);
     assert_eq!(run(&mut live, "echo alive").await.text, "alive\n");
+}
+
+#[tokio::test]
+async fn a_pod_that_runs_tests_requests_all_its_cores() {
+    let Some(rig) = rig(|options| options.pods.tests_cpu_share = 1.0).await else { return };
+    let environment =
+        Environment { image: Some(DOCKER_IMAGE.into()), cpus: Some(0.3), ..Environment::default() };
+
+    let _sandbox = rig.sandboxes.open(&environment, Purpose::Tests(None)).await.unwrap();
+
+    assert_eq!(rig.namespace().pods("")[0]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "300m");
+}
+
+#[tokio::test]
+async fn a_pods_log_holds_nothing_and_no_command_can_take_over_its_stream() {
+    let Some(rig) = rig(|_| {}).await else { return };
+    let mut sandbox = rig.open().await;
+    sandbox.write("file", "a secret of the workspace".into()).await.unwrap().unwrap();
+
+    let taken = run(
+        &mut sandbox,
+        "cat file; cat file > /proc/1/fd/1; head -c 24 /dev/zero | /.loopyard/supervisor relay | wc -c",
+    )
+    .await;
+
+    assert!(
+        taken.text.starts_with("a secret of the workspace") && taken.text.ends_with("\n0\n"),
+        "{taken:?}"
+    );
+    assert_eq!(rig.namespace().kubectl("logs --all-containers --selector loopyard.network"), "");
 }

@@ -7,23 +7,21 @@ use loopyard_sandbox::{Exit, Options, SandboxError, Sandboxes};
 use loopyard_testkit::{eventually, processes_mentioning};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{LONG, Rig, run, try_run};
+use crate::{LONG, Rig, conformance, run, try_run};
 
 async fn rig(adjust: impl FnOnce(&mut Options)) -> Rig {
     Rig::new(SandboxKind::Local, adjust).await.unwrap()
 }
 
 #[tokio::test]
-async fn without_control_groups_it_says_what_it_cannot_enforce_and_still_bounds_each_process() {
+async fn without_control_groups_only_cpus_is_not_enforced() {
     let rig = rig(|options| options.cgroups = false).await;
-    let mut sandbox = rig.open_with(Environment { memory: 96 << 20, ..Environment::default() }).await;
 
-    assert!(run(&mut sandbox, "python3 -c 'b\"x\" * (400 << 20)'").await.text.contains("MemoryError"));
-    let caveats = rig.sandboxes.caveats().join("; ");
-    assert!(
-        caveats.contains("`memory` bounds each process") && caveats.contains("`cpus` is not enforced"),
-        "{caveats}"
-    );
+    conformance::a_command_that_exhausts_memory_dies_alone(&rig).await;
+    conformance::memory_bounds_the_sum_of_what_is_used_and_not_what_is_reserved_or_shared(&rig).await;
+    conformance::a_command_that_forks_without_end_dies_alone(&rig).await;
+
+    assert_eq!(rig.sandboxes.caveats(), ["`cpus` is not enforced"]);
 }
 
 #[tokio::test]
@@ -54,18 +52,14 @@ async fn a_kill_from_outside_is_the_infrastructures_fault() {
 }
 
 #[tokio::test]
-async fn filling_memory_until_the_supervisor_dies_is_the_commands_own_fault() {
+async fn files_in_memory_count_against_its_limit_and_the_sandbox_goes_on() {
     let rig = rig(|_| {}).await;
-    if !rig.sandboxes.caveats().is_empty() {
-        return eprintln!("SKIPPED: this user cannot make control groups");
-    }
     let mut sandbox = rig.open_with(Environment { memory: 32 << 20, ..Environment::default() }).await;
 
-    // The kernel kills the largest process, so each command here is kept smaller than the supervisor.
-    run(&mut sandbox, "head -c 16M /dev/zero > /dev/shm/filler; head -c 14M /dev/zero > big").await;
-    let error = sandbox.read("big", u64::MAX).await.unwrap_err();
+    let output = run(&mut sandbox, "head -c 1G /dev/zero > /dev/shm/filler").await;
 
-    assert_eq!(error.to_string(), "the sandbox was destroyed: it ran out of memory");
+    assert!(output.exit == Exit::Status(137) && output.text.contains("limited to 32 MiB"), "{output:?}");
+    assert!(sandbox.write("file", "still here".into()).await.unwrap().is_ok());
     drop(sandbox);
     rig.sandboxes.close().await;
 }

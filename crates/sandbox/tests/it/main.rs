@@ -55,6 +55,8 @@ fn pod_settings(namespace: &Namespace) -> PodSettings {
         init_image: DOCKER_IMAGE.into(),
         image_pull_policy: "Never".into(),
         cpu_share: 0.01,
+        tests_cpu_share: 0.01,
+        disk_request: "64Mi".into(),
         memory_share: 0.25,
         accept_open_network: true,
         ..PodSettings::default()

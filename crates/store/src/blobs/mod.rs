@@ -1,5 +1,6 @@
 //! Blobs: large things, compressed, and named by the digest of their content.
 
+mod buckets;
 mod cached;
 mod garbage;
 mod object;

@@ -1,4 +1,4 @@
-//! Blobs in an object store: a folder, S3, or memory.
+//! Blobs in an object store: a folder, a cloud's bucket, or memory.
 
 use std::{fmt::Display, path::Path, time::Duration};
 
@@ -8,11 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use loopyard_core::{Digest, text};
 use object_store::{
-    ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey},
-    local::LocalFileSystem,
-    memory::InMemory,
-    path::Path as Key,
+    ObjectMeta, ObjectStore, ObjectStoreExt, local::LocalFileSystem, memory::InMemory, path::Path as Key,
     prefix::PrefixStore,
 };
 use tokio::sync::Mutex;
@@ -27,12 +23,6 @@ pub(super) const MARKS: &str = "used";
 
 /// How many requests one call has under way.
 pub(super) const AT_ONCE: usize = 16;
-
-/// Callers try again themselves, so S3's client does so only through a hiccup.
-const S3_RETRIES: usize = 3;
-
-/// It covers the upload of the largest blob.
-const S3_TIMEOUT: &str = "10m";
 
 /// So many small blobs that come together make a pack. Every reader loads each pack's list, so packs should be few.
 const LEAST_PACK_BLOBS: usize = 16;
@@ -72,31 +62,13 @@ impl ObjectBlobs {
         Ok(Self::new(store.with_fsync(syncs), true))
     }
 
-    /// Blobs at `s3://BUCKET/PREFIX`, reached as the usual `AWS_` ones among these variables say.
-    pub fn s3(
+    /// Blobs at `s3://`, `gs://` or `az://BUCKET/PREFIX`, reached as that cloud's usual ones among these variables say.
+    pub fn in_bucket(
         address: &str,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self, BlobError> {
-        let place = address.strip_prefix("s3://").unwrap_or(address);
-        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-        let usual = AmazonS3Builder::new()
-            .with_retry(RetryConfig { max_retries: S3_RETRIES, ..RetryConfig::default() })
-            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), S3_TIMEOUT);
-
-        let settings = variables.into_iter().filter(|(name, _)| name.starts_with("AWS_"));
-        let settings = settings.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
-        let builder = settings
-            .fold(usual, |builder, (key, value)| builder.with_config(key, value))
-            .with_bucket_name(bucket);
-
-        // Whoever writes an endpoint with `http://` means it.
-        let endpoints = [AmazonS3ConfigKey::Endpoint, AmazonS3ConfigKey::S3Endpoint];
-        let is_plain = endpoints
-            .iter()
-            .filter_map(|key| builder.get_config_value(key))
-            .any(|it| it.starts_with("http://"));
-        let builder = if is_plain { builder.with_allow_http(true) } else { builder };
-        Ok(Self::new(PrefixStore::new(builder.build().map_err(unavailable)?, prefix), false))
+        let (objects, prefix) = super::buckets::open(address, variables.into_iter().collect())?;
+        Ok(Self::new(PrefixStore::new(objects, prefix), false))
     }
 
     /// Blobs that last as long as the process, for commands that store nothing.

@@ -12,6 +12,8 @@ if tonumber(head[1] or 0) > tonumber(ARGV[1]) then
   return {'fenced', length}
 end
 if head[2] == ARGV[3] then
+  -- WAIT covers only a connection's own writes, and a replica refuses this one.
+  redis.call('HSET', KEYS[1], 'last_batch', ARGV[3])
   return {'done', length}
 end
 if length ~= tonumber(ARGV[2]) then

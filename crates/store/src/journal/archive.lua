@@ -12,8 +12,9 @@ end
 local length = tonumber(head[2] or 0) + redis.call('XLEN', KEYS[2])
 local dropped = tonumber(ARGV[3]) - 1
 
-redis.call('HSET', KEYS[1], 'archive', ARGV[2], 'dropped', string.format('%d', dropped))
+-- A Redis that is out of memory refuses a script only if its first write could take more.
 redis.call('XTRIM', KEYS[2], 'MAXLEN', string.format('%d', length - dropped))
+redis.call('HSET', KEYS[1], 'archive', ARGV[2], 'dropped', string.format('%d', dropped))
 if redis.call('HGET', KEYS[3], 'sequence') == ARGV[4] then
   redis.call('DEL', KEYS[3])
 end

@@ -1,6 +1,7 @@
 //! The journal: append-only streams of events, fenced against a deposed coordinator.
 
 mod archive;
+mod primary;
 mod redis;
 mod sqlite;
 

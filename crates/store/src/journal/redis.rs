@@ -1,35 +1,26 @@
 //! The journal in Redis Streams, where any Redis client can follow it.
 //!
-//! A stream's keys share the tag `{NAME}`, so that one script may touch them all in a Redis Cluster.
+//! A stream's keys share the tag `{NAME}`, so that one script may touch them all behind a proxy that shards keys.
 
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use async_trait::async_trait;
-use loopyard_core::{Digest, JOURNAL_VERSION, text};
-use redis::{
-    AsyncCommands, ConnectionAddr, IntoConnectionInfo, RedisError, Script, TlsCertificates,
-    aio::{ConnectionManager, ConnectionManagerConfig},
-    io::tcp::{TcpSettings, socket2::TcpKeepalive},
-};
+use loopyard_core::{Digest, JOURNAL_VERSION};
+use redis::{Cmd, FromRedisValue, InfoDict, Script, ScriptInvocation};
 
 use super::{
     Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream,
     archive::{Archive, PAGE_ENTRIES},
-    batch_name, unbroken,
+    batch_name,
+    primary::Primary,
+    unbroken,
 };
 use crate::Blobs;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// The crate's default of half a second is less than a large batch takes on a busy disk.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// A connection whose other end has vanished, with its machine, is given up after about this long.
-const SILENCE: Duration = Duration::from_secs(10);
 
 static ARCHIVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("archive.lua")));
 static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
 static OCCUPY: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("occupy.lua")));
+static LEAD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lead.lua")));
 static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("claim.lua")));
 
 /// An id, and names and values in turn, of which the payload is the last.
@@ -37,32 +28,13 @@ type RawEntry = (String, Vec<Vec<u8>>);
 
 /// A journal in a Redis database.
 pub struct RedisJournal {
-    connection: ConnectionManager,
-    place: String,
+    primary: Primary,
     /// Where streams are archived.
     blobs: Option<Blobs>,
 }
 
 fn key(stream: Stream, part: &str) -> String {
     format!("loopyard:{{{stream}}}:{part}")
-}
-
-fn client(address: &str, authorities: Option<Vec<u8>>) -> Result<redis::Client, RedisError> {
-    let tcp = TcpSettings::default().set_nodelay(true).set_keepalive(TcpKeepalive::new().with_time(SILENCE));
-    #[cfg(target_os = "linux")]
-    let tcp = tcp.set_user_timeout(SILENCE);
-
-    let server = address.into_connection_info()?.set_tcp_settings(tcp);
-    match authorities {
-        Some(_) if !matches!(server.addr(), ConnectionAddr::TcpTls { .. }) => {
-            Err((redis::ErrorKind::InvalidClientConfig, "a CA file is for an address with rediss://").into())
-        }
-        Some(_) => redis::Client::build_with_tls(
-            server,
-            TlsCertificates { client_tls: None, root_cert: authorities },
-        ),
-        None => redis::Client::open(server),
-    }
 }
 
 impl RedisJournal {
@@ -73,26 +45,23 @@ impl RedisJournal {
 
     /// The same, trusting these authorities, in PEM, in place of the system's.
     pub async fn connect_trusting(address: &str, authorities: Option<Vec<u8>>) -> Result<Self, JournalError> {
-        // A socket's password is in the query.
-        let place = text::without_credentials(address.split('?').next().unwrap_or_default());
-        let failed =
-            |error: RedisError| JournalError::Unavailable { place: place.clone(), reason: error.to_string() };
-
-        // Callers retry, with waits of their own, so the connection reports each failure at once.
-        let config = ConnectionManagerConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT))
-            .set_number_of_retries(0);
-        let client = client(address, authorities).map_err(failed)?;
-        let connection = ConnectionManager::new_with_config(client, config).await.map_err(failed)?;
-
-        let journal = Self { connection, place, blobs: None };
+        let journal = Self { primary: Primary::new(address, authorities)?, blobs: None };
+        journal.refuse_cluster_mode().await?;
         journal.refuse_newer().await.map(|()| journal)
     }
 
+    async fn refuse_cluster_mode(&self) -> Result<(), JournalError> {
+        let cluster = self.primary.session().await?.ask::<InfoDict>(&["INFO", "cluster"]).await?;
+        match cluster.and_then(|info| info.get::<u64>("cluster_enabled")) {
+            None | Some(0) => Ok(()),
+            Some(_) => Err(JournalError::Unsafe(
+                "Redis is in cluster mode, and the journal must be on one primary. Use a Redis with cluster mode off.".into(),
+            )),
+        }
+    }
+
     async fn refuse_newer(&self) -> Result<(), JournalError> {
-        let format = self.connection.clone().hget(key(Stream::Control, "head"), "format").await;
-        match format.map_err(|error| self.failed(&error))? {
+        match self.query(Cmd::hget(key(Stream::Control, "head"), "format")).await? {
             Some(format) if format > JOURNAL_VERSION => Err(JournalError::Newer(format)),
             _ => Ok(()),
         }
@@ -107,39 +76,37 @@ impl RedisJournal {
     /// Checks the server's settings. One that may evict results is refused; lesser risks are returned as
     /// warnings, each with its remedy.
     pub async fn check_durability(&self) -> Result<Vec<String>, JournalError> {
-        let mut settings = HashMap::new();
-        for name in ["maxmemory-policy", "appendonly", "appendfsync"] {
-            let mut connection = self.connection.clone();
-            match redis::cmd("CONFIG")
-                .arg("GET")
-                .arg(name)
-                .query_async::<HashMap<String, String>>(&mut connection)
-                .await
-            {
-                Ok(found) => settings.extend(found),
-                Err(error) if error.is_io_error() => return Err(self.failed(&error)),
-                Err(_) => {
-                    let unchecked = "Redis does not show its settings. Make sure that it has `appendonly yes`, \
-                                     `appendfsync always` and `maxmemory-policy noeviction`.";
-                    return Ok(vec![unchecked.into()]);
-                }
-            }
-        }
+        // Managed services hide `CONFIG`, and still answer `INFO`.
+        let session = self.primary.session().await?;
+        let info = session.ask::<InfoDict>(&["INFO"]).await?.unwrap_or_else(|| InfoDict::new(""));
+        let syncing = session.ask::<HashMap<String, String>>(&["CONFIG", "GET", "appendfsync"]).await?;
 
-        let differs = |name: &str, safe: &str| settings.get(name).filter(|value| *value != safe);
-        if let Some(policy) = differs("maxmemory-policy", "noeviction") {
+        // The other policies evict only keys that expire, which no result does.
+        let policy = info.get::<String>("maxmemory_policy");
+        if let Some(policy) = policy.as_ref().filter(|policy| policy.starts_with("allkeys")) {
             return Err(JournalError::Unsafe(format!(
                 "Redis has `maxmemory-policy {policy}`, and so may drop results. Set it to `noeviction`."
             )));
         }
-        let warning = if differs("appendonly", "yes").is_some() {
-            Some(
+        let has_replica = info.get::<u64>("connected_slaves").is_some_and(|count| count > 0);
+        let warning = match syncing.as_ref().and_then(|settings| settings.get("appendfsync")) {
+            _ if policy.is_none() => Some(
+                "Redis does not show its settings. Make sure that it has `appendonly yes`, `appendfsync always` and \
+                 `maxmemory-policy noeviction`.",
+            ),
+            _ if info.get::<u64>("aof_enabled") == Some(0) && has_replica => {
+                Some("Redis has no append-only file, so results are lost if it restarts with no failover.")
+            }
+            _ if info.get::<u64>("aof_enabled") == Some(0) => Some(
                 "Redis has no append-only file, so a restart loses results. Set `appendonly yes` and `appendfsync always`.",
-            )
-        } else {
-            differs("appendfsync", "always").map(
-                |_| "Redis can lose its last second of results in a power cut. Set `appendfsync always`.",
-            )
+            ),
+            Some(syncing) if syncing == "always" => None,
+            Some(_) => {
+                Some("Redis can lose its last second of results in a power cut. Set `appendfsync always`.")
+            }
+            None => {
+                Some("Redis does not show how often it syncs. Make sure that it has `appendfsync always`.")
+            }
         };
         Ok(warning.into_iter().map(String::from).collect())
     }
@@ -150,13 +117,12 @@ impl RedisJournal {
     pub async fn occupy(&self, holder: &str, time: Duration) -> Result<bool, JournalError> {
         let mut call = OCCUPY.key(key(Stream::Control, "holder"));
         call.arg(holder).arg(time.as_millis().max(1) as u64);
-        call.invoke_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))
+        self.write(&call).await
     }
 
     /// The index of a stream's archive, if it has one.
     async fn archive_index(&self, stream: Stream) -> Result<Option<Digest>, JournalError> {
-        let index = self.connection.clone().hget(key(stream, "head"), "archive").await;
-        let index: Option<String> = index.map_err(|error| self.failed(&error))?;
+        let index: Option<String> = self.query(Cmd::hget(key(stream, "head"), "archive")).await?;
         let damaged =
             |error: loopyard_core::Invalid| JournalError::Damaged { stream, sequence: 1, reason: error.0 };
         index.map(|index| index.parse().map_err(damaged)).transpose()
@@ -170,8 +136,8 @@ impl RedisJournal {
     /// The entries that Redis itself has after one, which start later if the stream was archived.
     async fn range(&self, stream: Stream, after: u64, limit: usize) -> Result<Vec<Stored>, JournalError> {
         let from = after.saturating_add(1);
-        let range = self.connection.clone().xrange_count(key(stream, "events"), from, "+", limit).await;
-        let range: Vec<RawEntry> = range.map_err(|error| self.failed(&error))?;
+        let range: Vec<RawEntry> =
+            self.query(Cmd::xrange_count(key(stream, "events"), from, "+", limit)).await?;
 
         let entries = (from..).zip(range).map(|(expected, (id, mut fields))| {
             let sequence = id.strip_suffix("-0").and_then(|number| number.parse().ok());
@@ -188,13 +154,21 @@ impl RedisJournal {
     }
 
     async fn own_snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
-        let found = self.connection.clone().hmget(key(stream, "snapshot"), &["sequence", "state"]).await;
-        let (sequence, state): (Option<u64>, Option<Vec<u8>>) = found.map_err(|error| self.failed(&error))?;
+        let (sequence, state): (Option<u64>, Option<Vec<u8>>) =
+            self.query(Cmd::hmget(key(stream, "snapshot"), &["sequence", "state"])).await?;
         Ok(sequence.zip(state).map(|(sequence, state)| Snapshot { sequence, state: state.into() }))
     }
 
-    fn failed(&self, error: &RedisError) -> JournalError {
-        JournalError::Unavailable { place: self.place.clone(), reason: error.to_string() }
+    async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, JournalError> {
+        let session = self.primary.session().await?;
+        session.check(command.query_async(&mut session.connection()).await).await
+    }
+
+    /// Runs a script, and waits until the replicas have what it wrote.
+    async fn write<T: FromRedisValue>(&self, call: &ScriptInvocation<'_>) -> Result<T, JournalError> {
+        let session = self.primary.session().await?;
+        let answer = session.check(call.invoke_async(&mut session.connection()).await).await?;
+        session.replicate().await.map(|()| answer)
     }
 }
 
@@ -204,13 +178,7 @@ impl Journal for RedisJournal {
         // A newer leader may have come and gone while this one stood by.
         self.refuse_newer().await?;
 
-        let head = key(Stream::Control, "head");
-        let mut both = redis::pipe();
-        both.atomic().hset(&head, "format", JOURNAL_VERSION).ignore().hincr(&head, "epoch", 1);
-
-        let (epoch,) =
-            both.query_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))?;
-        Ok(Epoch(epoch))
+        self.write(LEAD.key(key(Stream::Control, "head")).arg(JOURNAL_VERSION)).await.map(Epoch)
     }
 
     async fn append(
@@ -226,8 +194,7 @@ impl Journal for RedisJournal {
             call.arg(2 * entry.fields.len() + 2).arg(&entry.fields).arg("payload").arg(&entry.payload[..]);
         }
 
-        let answer = call.invoke_async::<(String, u64)>(&mut self.connection.clone()).await;
-        let (word, found) = answer.map_err(|error| self.failed(&error))?;
+        let (word, found): (String, u64) = self.write(&call).await?;
         match word.as_str() {
             "done" => Ok(()),
             "fenced" => Err(JournalError::Fenced),
@@ -236,9 +203,11 @@ impl Journal for RedisJournal {
     }
 
     async fn claim(&self, stream: Stream, epoch: Epoch) -> Result<(), JournalError> {
-        let claimed =
-            CLAIM.key(key(stream, "head")).arg(epoch.0).invoke_async(&mut self.connection.clone()).await;
-        if claimed.map_err(|error| self.failed(&error))? { Ok(()) } else { Err(JournalError::Fenced) }
+        if self.write(CLAIM.key(key(stream, "head")).arg(epoch.0)).await? {
+            Ok(())
+        } else {
+            Err(JournalError::Fenced)
+        }
     }
 
     async fn read(&self, stream: Stream, after: u64, limit: usize) -> Result<Vec<Stored>, JournalError> {
@@ -270,7 +239,7 @@ impl Journal for RedisJournal {
             .arg(snapshot.sequence)
             .arg("state")
             .arg(&snapshot.state[..]);
-        set.exec_async(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))
+        self.query(set).await
     }
 
     async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
@@ -307,7 +276,7 @@ impl Journal for RedisJournal {
         call.key(key(stream, "events")).key(key(stream, "snapshot"));
         call.arg(old.map(|old| old.to_string()).unwrap_or_default()).arg(archive.save().await?.to_string());
         call.arg(archive.len()).arg(snapshot.map_or(0, |snapshot| snapshot.sequence));
-        call.invoke_async::<()>(&mut self.connection.clone()).await.map_err(|error| self.failed(&error))?;
+        self.write::<()>(&call).await?;
 
         tracing::info!(sweep = %stream, entries = archive.len(), "moved a sweep from Redis to the blobs");
         Ok(())

@@ -1,14 +1,16 @@
-//! Blobs in a folder, and on S3.
+//! Blobs in a folder, and in each cloud's bucket.
 
 use std::{
     fs::File,
+    net::TcpStream,
+    process::Command,
     time::{Duration, SystemTime},
 };
 
 use jiff::Timestamp;
 use loopyard_core::Digest;
 use loopyard_store::{BlobError, Blobs, ObjectBlobs};
-use loopyard_testkit::{BUCKET, Folder, S3Server};
+use loopyard_testkit::{BUCKET, Folder, Process, S3Server, eventually, free_port, output_of};
 
 #[tokio::test]
 async fn a_damaged_blob_is_noticed_and_storing_it_again_mends_it() {
@@ -56,15 +58,14 @@ async fn an_old_blob_that_is_used_again_gets_a_new_grace_and_other_files_are_lef
     assert_eq!(folder.read("ab/notes.zst"), "mine");
 }
 
-#[tokio::test]
-async fn blobs_on_s3_are_stored_found_and_collected_under_their_own_prefix_alone() {
-    let Some(server) = S3Server::start("127.0.0.1") else { return };
-    let at = |prefix: &str, settings: &[(&str, &str)]| {
-        let settings = server.variables().into_iter().chain(settings.iter().copied());
-        let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        Blobs::new(ObjectBlobs::s3(&format!("s3://{BUCKET}/{prefix}"), settings).unwrap())
-    };
-    let (ours, neighbours) = (at("team", &[]), at("team-b", &[]));
+fn in_bucket(address: &str, variables: &[(&str, &str)]) -> Blobs {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    Blobs::new(ObjectBlobs::in_bucket(address, variables).unwrap())
+}
+
+async fn assert_kept_under_their_own_prefix(bucket: &str, variables: &[(&str, &str)]) {
+    let [ours, neighbours] =
+        ["team", "team-b"].map(|prefix| in_bucket(&format!("{bucket}/{prefix}"), variables));
     let large: Vec<u8> =
         (0..500_000_u32).flat_map(|number| Digest::of(number.to_le_bytes()).bytes()).collect();
 
@@ -78,7 +79,62 @@ async fn blobs_on_s3_are_stored_found_and_collected_under_their_own_prefix_alone
     assert!(ours.get(kept).await.unwrap() == large);
     assert!(matches!(ours.get(lost).await, Err(BlobError::Missing(_))));
     assert_eq!(neighbours.store().missing(&[kept, lost]).await.unwrap(), [kept]);
+}
 
-    let refused = at("team", &[("AWS_SECRET_ACCESS_KEY", "wrong")]).get(kept).await;
+#[tokio::test]
+async fn blobs_on_s3_are_stored_found_and_collected_under_their_own_prefix_alone() {
+    let Some(server) = S3Server::start("127.0.0.1") else { return };
+
+    assert_kept_under_their_own_prefix(&format!("s3://{BUCKET}"), &server.variables()).await;
+
+    let wrong_key = [&server.variables()[..], &[("AWS_SECRET_ACCESS_KEY", "wrong")]].concat();
+    let refused = in_bucket(&format!("s3://{BUCKET}/team"), &wrong_key).get(Digest::of("any")).await;
     assert!(matches!(refused, Err(BlobError::Unavailable(reason)) if reason.contains("403")));
+}
+
+#[tokio::test]
+async fn blobs_on_gcs_are_kept_alike() {
+    let Some((_server, front)) = S3Server::start_as_google() else { return };
+    let endpoint = format!("http://{}", front.address);
+    let key = format!(
+        r#"{{"gcs_base_url": "{endpoint}", "disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""}}"#
+    );
+
+    let variables = [("GOOGLE_SERVICE_ACCOUNT_KEY", &*key), ("GOOGLE_SKIP_SIGNATURE", "true")];
+    assert_kept_under_their_own_prefix(&format!("gs://{BUCKET}"), &variables).await;
+}
+
+#[tokio::test]
+#[ignore = "scripts/machines provides Azurite"]
+async fn blobs_on_azure_are_kept_alike() {
+    const KEY: &str = "bWFkZS11cC1rZXk=";
+    let (folder, port) = (Folder::with(&[]), free_port());
+    let endpoint = format!("http://127.0.0.1:{port}/tester");
+    let flags = format!(
+        "--disableTelemetry --inMemoryPersistence --skipApiVersionCheck --blobHost 127.0.0.1 --blobPort {port}"
+    );
+    let mut azurite = Command::new(std::env::var("LOOPYARD_TEST_AZURITE").unwrap());
+    let _azurite = Process::start(
+        azurite
+            .args(flags.split(' '))
+            .env("AZURITE_ACCOUNTS", format!("tester:{KEY}"))
+            .current_dir(folder.path()),
+    );
+    eventually("Azurite listens", || TcpStream::connect(("127.0.0.1", port)).ok());
+
+    let make_container = format!(
+        "const date = new Date().toUTCString();
+         const signed = `PUT${{'\\n'.repeat(12)}}x-ms-date:${{date}}\\nx-ms-version:2023-11-03\\n/tester/tester/results\\nrestype:container`;
+         const signature = require('crypto').createHmac('sha256', Buffer.from('{KEY}', 'base64')).update(signed).digest('base64');
+         const headers = {{'x-ms-date': date, 'x-ms-version': '2023-11-03', authorization: `SharedKey tester:${{signature}}`}};
+         fetch('{endpoint}/results?restype=container', {{method: 'PUT', headers}}).then((answer) => console.log(answer.status));"
+    );
+    assert_eq!(output_of(Command::new("node").args(["-e", &make_container])), "201\n");
+
+    let variables = [
+        ("AZURE_STORAGE_ACCOUNT_NAME", "tester"),
+        ("AZURE_STORAGE_ACCOUNT_KEY", KEY),
+        ("AZURE_STORAGE_ENDPOINT", &endpoint),
+    ];
+    assert_kept_under_their_own_prefix("az://results", &variables).await;
 }

@@ -243,3 +243,28 @@ async fn an_archived_stream_is_read_fenced_and_appended_to_as_before() {
     journal.claim(sweep(), journal.lead().await.unwrap()).await.unwrap();
     assert!(matches!(append(4510, 4510).await, Err(JournalError::Fenced)));
 }
+
+#[tokio::test]
+async fn a_redis_that_hides_its_settings_is_still_refused_if_it_may_evict_results() {
+    let check = async |policy| {
+        let server = RedisServer::start(&["--rename-command", "CONFIG", "", "--maxmemory-policy", policy]);
+        RedisJournal::connect(&server.url()).await.unwrap().check_durability().await
+    };
+
+    assert!(matches!(check("allkeys-lru").await, Err(JournalError::Unsafe(_))));
+    assert!(check("volatile-lru").await.unwrap().concat().contains("does not show how often it syncs"));
+}
+
+#[tokio::test]
+async fn a_redis_in_cluster_mode_is_refused_when_connecting() {
+    let server = RedisServer::start(&[
+        "--cluster-enabled",
+        "yes",
+        "--cluster-port",
+        &loopyard_testkit::free_port().to_string(),
+    ]);
+
+    let refused = RedisJournal::connect(&server.url()).await;
+
+    assert!(matches!(refused, Err(JournalError::Unsafe(reason)) if reason.contains("cluster mode")));
+}

@@ -49,7 +49,11 @@ impl Site<'_> {
 
         let mut is_proven = false;
         if course.stages.iter().all(|stage| stage.is_solved()) {
-            let solved = go_through(self, course, true).await?;
+            let mut solved = go_through(self, course, true).await?;
+            // A crowded machine or a mirror's hiccup must not make a task unsound.
+            if !passes(&solved) && self.is_any_in_doubt(&solved).await? {
+                solved = go_through(self, course, true).await?;
+            }
             require_decidable(&solved)?;
             is_proven = solved.iter().all(|attempt| !attempt.grade.crashed);
             if !passes(&solved) {
@@ -73,8 +77,8 @@ impl Site<'_> {
 }
 
 /// How a stage went, in one run.
-struct Attempt {
-    grade: Grade,
+pub(crate) struct Attempt {
+    pub(crate) grade: Grade,
     /// The ends of the solution's output and of the verifier's.
     said: String,
 }
@@ -89,7 +93,11 @@ impl Attempt {
 }
 
 /// Every stage, whatever came of the ones before it.
-async fn go_through(site: &Site<'_>, course: Course<'_>, solves: bool) -> Result<Vec<Attempt>, Fault> {
+pub(crate) async fn go_through(
+    site: &Site<'_>,
+    course: Course<'_>,
+    solves: bool,
+) -> Result<Vec<Attempt>, Fault> {
     let start = site.lab.tree(site.start_of(course)?).await?;
     let rules = site.ignore_rules(course, Arc::clone(&start)).await?;
     let mut kept = Some(site.workspace(Arc::clone(&start), StoredTree::clone(&start), Some(rules)).await?);

@@ -7,12 +7,12 @@ use std::{
 
 use futures::future::try_join_all;
 use loopyard_core::{Digest, Fault, SandboxKind, StoredTree, TestRun, TreePath};
-use loopyard_sandbox::Purpose;
+use loopyard_sandbox::{Company, Purpose};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Grader, Required, judge::flaw_of_solution, source_tests, test_run};
-use crate::{Site, globs::is_source, own_release::host_packages_stamp};
+use crate::{Site, doubt::may_be_the_machines, globs::is_source, own_release::host_packages_stamp};
 
 /// How long a control's result is trusted. A test may depend on the date, or on a service.
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -84,7 +84,20 @@ impl Grader<'_> {
             }
         }
         let is_solution = control == Control::Solution;
-        let new = try_join_all((runs.len()..least).map(|_| Box::pin(self.run(&graded, is_solution)))).await?;
+        let mut new =
+            try_join_all((runs.len()..least).map(|_| Box::pin(self.run(&graded, is_solution)))).await?;
+
+        // A crowded machine must not make a task unsound.
+        let is_in_doubt =
+            |run: &TestRun| is_solution && flaw_of_solution(run).is_some() && may_be_the_machines(run);
+        for run in &mut new {
+            if is_in_doubt(run) {
+                *run = self.run_in(&[Company::Alone], &graded, true).await?;
+            }
+            if is_in_doubt(run) {
+                break;
+            }
+        }
 
         // What went wrong with a solution may have been the machine's doing, so it is tried anew next time.
         for run in new.iter().filter(|run| !is_solution || flaw_of_solution(run).is_none()) {
@@ -111,8 +124,8 @@ impl Grader<'_> {
         }
 
         let Site { lab, task, .. } = self.site;
-        let _turn = lab.graders.acquire().await.map_err(Fault::passing)?;
-        let mut sandbox = self.site.open(&task.environment, Purpose::Work(self.site.env())).await?;
+        let _room = lab.sandboxes.admit_tests(&task.environment, Company::Shared).await;
+        let mut sandbox = self.site.open(&task.environment, Purpose::Tests(self.site.env())).await?;
         self.fill(&mut sandbox, &graded).await?;
         sandbox.watch_workspace().await?;
         test_run::run_command(&mut sandbox, &task.tests).await?;

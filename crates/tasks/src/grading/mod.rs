@@ -13,16 +13,23 @@ mod test_run;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loopyard_core::{Course, Digest, Fault, Grade, StoredTree, TestRun, TreePath};
-use loopyard_sandbox::{IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Tracked};
+use loopyard_core::{Course, Digest, Fault, Grade, StoredTree, TestRun, TreePath, Verdict};
+use loopyard_sandbox::{Company, IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Shortage, Tracked};
 
 pub(crate) use self::control_runs::Control;
 use self::protection::{Protection, Trees};
 pub use self::{required::Required, test_run::REPORT};
-use crate::{Site, ages, repository::Holding};
+use crate::{
+    Site, ages,
+    doubt::{Retries, may_be_the_machines},
+    repository::Holding,
+};
 
 /// How many of the paths that a solution's tests made are noted.
 const MAX_OUTPUTS: usize = 5000;
+
+/// Tests that fill a disk by writing this many bytes, or their task's own limit, have failed by themselves.
+const USUAL_DISK_BYTES: u64 = 20 << 30;
 
 /// Grades work for one stage.
 pub struct Grader<'a> {
@@ -120,7 +127,37 @@ impl Grader<'_> {
 
     /// Runs the tests on an assembled tree, and matches their results with the required tests.
     async fn test(&self, graded: &StoredTree) -> Result<TestRun, Fault> {
-        Ok(self.interpret(self.run(graded, false).await?))
+        let (run, is_in_doubt) = self.test_once(graded).await?;
+        if !is_in_doubt {
+            return Ok(run);
+        }
+        let mut retries = Retries::new();
+        loop {
+            if let Some(run) =
+                retries.beside(Box::pin(self.test_once(graded)), Box::pin(self.is_solution_hit())).await?
+            {
+                return Ok(run);
+            }
+        }
+    }
+
+    /// One run, and whether it failed in a way that may be the machine's doing.
+    async fn test_once(&self, graded: &StoredTree) -> Result<(TestRun, bool), Fault> {
+        let run = self.interpret(self.run(graded, false).await?);
+        let reference = self.required.as_ref().map(|required| &required.run);
+        let grade = judge::judge(&run, Digest::of([]), reference, None, Vec::new());
+
+        let is_in_doubt = grade.verdict == Verdict::Failed
+            && (self.site.task.environment.network || may_be_the_machines(&run));
+        Ok((run, is_in_doubt))
+    }
+
+    /// Whether the solution, which passed when the task was prepared, now fails in such a way.
+    async fn is_solution_hit(&self) -> Result<bool, Fault> {
+        let Some(solution) = self.solution.as_ref().filter(|_| self.required.is_some()) else {
+            return Ok(false);
+        };
+        Ok(self.test_once(&self.protection.assemble(solution).await?).await?.1)
     }
 
     pub(crate) fn interpret(&self, mut run: TestRun) -> TestRun {
@@ -131,32 +168,58 @@ impl Grader<'_> {
         run
     }
 
+    /// Runs the tests. If the machine runs short, they are run again with no others beside them.
     async fn run(&self, graded: &StoredTree, notes_outputs: bool) -> Result<TestRun, Fault> {
+        self.run_in(&Company::TRIES, graded, notes_outputs).await
+    }
+
+    async fn run_in(
+        &self,
+        tries: &[Company],
+        graded: &StoredTree,
+        notes_outputs: bool,
+    ) -> Result<TestRun, Fault> {
+        let mut shortage = Shortage::Memory;
+        for company in tries {
+            match Box::pin(self.try_to_run(*company, graded, notes_outputs)).await {
+                Err(SandboxError::Short(met)) => shortage = met,
+                Err(SandboxError::Destroyed(cause)) => {
+                    return Ok(troubled(format!("destroyed their sandbox: {cause}")));
+                }
+                other => return Ok(other?),
+            }
+        }
+        match shortage {
+            Shortage::Disk { growth }
+                if growth >= self.site.task.environment.disk.unwrap_or(USUAL_DISK_BYTES) =>
+            {
+                Ok(troubled("filled the disk".into()))
+            }
+            _ => Err(SandboxError::Short(shortage).into()),
+        }
+    }
+
+    async fn try_to_run(
+        &self,
+        company: Company,
+        graded: &StoredTree,
+        notes_outputs: bool,
+    ) -> Result<TestRun, SandboxError> {
         let Site { lab, task, .. } = self.site;
-        let _turn = lab.graders.acquire().await.map_err(Fault::passing)?;
-        let mut sandbox = self.site.open(&task.environment, Purpose::Work(self.site.env())).await?;
+        let room = lab.sandboxes.admit_tests(&task.environment, company).await;
+        let mut sandbox = self.site.open(&task.environment, Purpose::Tests(self.site.env())).await?;
         let mut ignored = self.fill(&mut sandbox, graded).await?;
         if notes_outputs {
             ignored.extend(TreePath::new(".git"));
             sandbox.track(Tracked::Workspace, &task.environment.workdir, &ignored).await?;
         }
 
-        let ran = async {
-            let mut run = test_run::run_command(&mut sandbox, &task.tests).await?;
-            if notes_outputs {
-                run.outputs = self.made_in(&mut sandbox, graded).await?;
-            }
-            Ok(run)
-        };
-        let ran = ran.await;
-        lab.require_room()?;
-        match ran {
-            Err(SandboxError::Destroyed(cause)) => Ok(TestRun {
-                trouble: Some(format!("the tests destroyed their sandbox: {cause}")),
-                ..TestRun::default()
-            }),
-            other => Ok(other?),
+        let mut run = test_run::run_command(&mut sandbox, &task.tests).await?;
+        room.learn_from(&sandbox);
+        if notes_outputs {
+            run.outputs = self.made_in(&mut sandbox, graded).await?;
         }
+        Ok(run)
     }
 
     async fn fill(&self, sandbox: &mut Sandbox, graded: &StoredTree) -> Result<Vec<TreePath>, SandboxError> {
@@ -198,4 +261,9 @@ impl Grader<'_> {
             scan.paths.iter().filter(|(path, listed)| Option::<Listed>::is_some(listed) && !graded.has(path));
         Ok(made.map(|(path, _)| path.to_string()).take(MAX_OUTPUTS).collect())
     }
+}
+
+/// The run of tests that did this, and so gave no results.
+fn troubled(what: String) -> TestRun {
+    TestRun { trouble: Some(format!("the tests {what}")), ..TestRun::default() }
 }

@@ -8,7 +8,7 @@ use loopyard_core::{
     Digest, Environment, Fault, Piece, Program, StoredChanges, StoredTree, Task, TreePath, text,
 };
 use loopyard_sandbox::{
-    AGENT_PATH, Command, ENV_PATH, Exit, Purpose, Refused, Sandbox, Sandboxes, Secrets, Tracked,
+    AGENT_PATH, Command, Company, ENV_PATH, Exit, Purpose, Refused, Sandbox, Sandboxes, Secrets, Tracked,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -24,6 +24,8 @@ const SHOWN_BYTES: usize = 1500;
 
 /// Blobs keep no file times. With this set, Python checks its bytecode by content, and so can still use it.
 const REPRODUCIBLE: (&str, &str) = ("SOURCE_DATE_EPOCH", "315532800");
+
+const CREDENTIALS_HINT: &str = "\nIt had your mirrors' addresses without their credentials. If it needs those, give --share-credentials.";
 
 /// A command that fills a folder, with the network.
 pub(crate) struct Installation<'a> {
@@ -107,6 +109,7 @@ impl<'a> Installation<'a> {
     }
 
     async fn run(&self, start: &StoredTree, lab: &Lab) -> Result<(Installed, Inputs), Fault> {
+        let _room = lab.sandboxes.admit_tests(&self.environment, Company::Shared).await;
         let mut sandbox = lab.sandboxes.open(&self.environment, self.purpose.clone()).await?;
         if self.folder == ENV_PATH {
             sandbox
@@ -118,7 +121,7 @@ impl<'a> Installation<'a> {
         sandbox.track(Tracked::Other, self.folder, &[]).await?;
 
         let secrets = Secrets::of_mirrors(&lab.sandboxes);
-        self.run_command(&mut sandbox, &secrets).await?;
+        self.run_command(&mut sandbox, &secrets, lab).await?;
         let read = Inputs::of(sandbox.reads().await?);
 
         let own = self.collect(&mut sandbox, Tracked::Other, |_| false, &secrets, lab).await?;
@@ -135,7 +138,7 @@ impl<'a> Installation<'a> {
         Ok((installed, read))
     }
 
-    async fn run_command(&self, sandbox: &mut Sandbox, secrets: &Secrets) -> Result<(), Fault> {
+    async fn run_command(&self, sandbox: &mut Sandbox, secrets: &Secrets, lab: &Lab) -> Result<(), Fault> {
         let Self { name, script, .. } = self;
         let command = Command { script, timeout: TIMEOUT, keep: SHOWN_BYTES, env: &[REPRODUCIBLE] };
         let output = sandbox.run(command).await?;
@@ -145,7 +148,10 @@ impl<'a> Installation<'a> {
         match output.exit {
             Exit::Status(0) => Ok(()),
             // A mirror's hiccup looks like any other failure, so it is worth another attempt.
-            Exit::Status(status) => Err(Fault::passing(format!("{name} exited with {status}:\n{said}"))),
+            Exit::Status(status) => {
+                let hint = if lab.sandboxes.withholds_credentials() { CREDENTIALS_HINT } else { "" };
+                Err(Fault::passing(format!("{name} exited with {status}:\n{said}{hint}")))
+            }
             Exit::TimedOut | Exit::Interrupted => {
                 Err(Fault::lasting(format!("{name} took over an hour:\n{said}")))
             }

@@ -33,7 +33,9 @@ impl Trial<'_> {
         let stop = if is_last { &self.lease.revoke } else { &self.lease.recall };
         workspace.sandbox.interrupt_on(if is_last { stop } else { &self.lease.interrupt }.clone());
 
-        let handed = stop.run_until_cancelled(Box::pin(self.site.hand_in(procedure, workspace))).await;
+        let handed = stop
+            .run_until_cancelled(Box::pin(self.site.hand_in_finally(self.course, procedure, workspace)))
+            .await;
         match handed.ok_or(Break::Suspend(Suspension::Drained))?? {
             Handed::Graded(grade) => self.recorder.stage(index).grade = Some(grade),
             Handed::Stored(artifacts) => {
@@ -105,7 +107,8 @@ impl Trial<'_> {
     async fn run_tests(&self, index: usize, layers: usize, is_final: bool) -> Result<Grade, Fault> {
         let work = self.recorder.tree_within(index, layers).await?;
         if let Some(procedure) = &self.course.stages[index].procedure {
-            return Box::pin(self.site.grade_apart(
+            return Box::pin(self.site.grade_apart_finally(
+                self.course,
                 procedure,
                 self.recorder.record.stages[index].artifacts,
                 &work,

@@ -52,6 +52,7 @@ impl Trial<'_> {
                 .collect(),
             conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
             sandbox: self.lab.sandboxes.kind(),
+            resources: Some(self.site.resources()),
             ..self.recorder.outcome(overall, ending, stored)
         }
     }

@@ -269,7 +269,6 @@ impl<'a> Trial<'a> {
         workspace: &mut Workspace,
     ) -> Result<(), Halt> {
         let state = state.map(Resumable::save).transpose().map_err(Fault::lasting)?;
-        self.lab.require_room()?;
         let looked = workspace.look().await.map(drop);
 
         // Even a sandbox that was destroyed leaves what was last seen in it.

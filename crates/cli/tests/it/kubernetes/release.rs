@@ -25,7 +25,7 @@ image: {repository: localhost/loopyard, tag: test, pullPolicy: Never}
 redis: {image: 'localhost/redis:test', resources: {requests: {cpu: 10m}}}
 coordinator: {service: {type: NodePort}, resources: {requests: {cpu: 10m}}}
 workers: {linger: 3s, resources: {requests: {cpu: 10m}}}
-sandboxes: {imagePullPolicy: Never, cpuShare: 0.01, memoryShare: 0.1}
+sandboxes: {imagePullPolicy: Never, cpuShare: 0.01, testsCpuShare: 0.01, memoryShare: 0.1, diskRequest: 64Mi}
 ";
 
 /// One entry of a Redis stream, by its plain fields.

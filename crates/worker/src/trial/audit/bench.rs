@@ -251,7 +251,6 @@ impl Bench for TrialBench<'_, '_> {
             self.subject.base.as_ref().filter(|_| version == Version::Base).unwrap_or(&self.subject.work);
         let ran = self.trial.lease.recall.run_until_cancelled(self.runner.run(check, tree)).await;
         let ran = ran.ok_or(Halt::Suspend(Suspension::Drained))??;
-        self.trial.lab.require_room()?;
 
         self.trial.recorder.record.unsealed |= self.trial.lab.sandboxes.is_unsealed();
         self.trial.audit().runs.push(ran.clone());
