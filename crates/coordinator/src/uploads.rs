@@ -19,7 +19,7 @@ use tokio::{
 use tonic::{Status, service::Routes, transport::Server};
 
 /// Past each of these sizes in bytes, a request goes on only as one of so many.
-const TIERS: [(usize, usize); 2] = [(256 << 10, 32), (8 << 20, 2)];
+const TIERS: [(usize, usize); 3] = [(256 << 10, 32), (2 << 20, 8), (8 << 20, 2)];
 
 /// A large request that sends nothing for this long gives up its place.
 const SILENCE: Duration = Duration::from_secs(60);

@@ -14,26 +14,28 @@ use crate::{
 #[derive(Clone, Copy, Default)]
 pub struct OomCounts {
     pub kills: u64,
-    /// The times that it was the sandbox's own group that was full. Only cgroup v2 tells.
+    /// The times that it was the sandbox's own group that was full.
     pub at_own_limit: u64,
 }
 
 pub struct Meter {
     cgroup: Option<PathBuf>,
     limit: u64,
+    /// Whether the kernel's limit is above the task's, so that the supervisor acts first.
+    has_headroom: bool,
 }
 
 impl Meter {
     pub fn new(limit: u64) -> Self {
         // A container may also be shown its whole machine's group, which has another limit.
-        let is_own = |folder: &PathBuf| {
-            let mut texts =
-                ["memory.max", "memory.limit_in_bytes"].map(|name| read(folder.join(name))).into_iter();
-            let found = texts.find_map(|text| text.trim().parse::<u64>().ok());
-            found.is_some_and(|found| found.abs_diff(limit) <= 2 * MEMORY_HEADROOM_BYTES)
+        let own_limit = |folder: PathBuf| {
+            let texts = ["memory.max", "memory.limit_in_bytes"].map(|name| read(folder.join(name)));
+            let found = texts.iter().find_map(|text| text.trim().parse::<u64>().ok())?;
+            (found.abs_diff(limit) <= 2 * MEMORY_HEADROOM_BYTES).then_some((folder, found))
         };
         let folders = [CGROUP_PATH, "/sys/fs/cgroup", "/sys/fs/cgroup/memory"].map(PathBuf::from);
-        Self { cgroup: folders.into_iter().find(is_own), limit }
+        let (cgroup, kernel_limit) = folders.into_iter().find_map(own_limit).unzip();
+        Self { cgroup, limit, has_headroom: kernel_limit.is_none_or(|found| found > limit) }
     }
 
     /// Whether [`Self::oom_counts`] are the sandbox's own, and not the whole machine's.
@@ -68,10 +70,15 @@ impl Meter {
             Some(folder) => read(folder.join("memory.events")) + &read(folder.join("memory.oom_control")),
             None => read("/proc/vmstat"),
         };
-        OomCounts {
-            kills: field(&text, "oom_kill").unwrap_or(0),
-            at_own_limit: field(&text, "oom").unwrap_or(0),
-        }
+        let at_own_limit = field(&text, "oom").unwrap_or_else(|| self.times_full());
+        OomCounts { kills: field(&text, "oom_kill").unwrap_or(0), at_own_limit }
+    }
+
+    /// Version 1 counts only the times that a group was full, even of cache. So that is a last resort.
+    fn times_full(&self) -> u64 {
+        let Some(folder) = self.cgroup.as_ref().filter(|_| !self.has_headroom) else { return 0 };
+        let counts = ["memory.failcnt", "memory.memsw.failcnt"].map(|name| read(folder.join(name)));
+        counts.iter().flat_map(|count| count.trim().parse::<u64>()).sum()
     }
 }
 

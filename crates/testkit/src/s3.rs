@@ -12,7 +12,7 @@ use axum::{
     extract::DefaultBodyLimit,
     http::{Method, Uri},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Folder, HttpServer, Process, eventually, free_port, services::provided};
 
@@ -34,12 +34,13 @@ pub struct S3Server {
 impl S3Server {
     /// Starts one at an IP address. Without SeaweedFS a test is skipped, except in CI.
     pub fn start(ip: &str) -> Option<Self> {
-        Self::launch(ip, &["-s3.config=users.json"])
+        let credentials = json!([{"accessKey": KEY_ID, "secretKey": SECRET_KEY}]);
+        Self::launch(ip, json!({"name": "test", "credentials": credentials}))
     }
 
     /// Starts one behind a front that makes it pass for Google's XML API, which is S3's with a bearer token.
     pub fn start_as_google() -> Option<(Self, HttpServer)> {
-        let server = Self::launch("127.0.0.1", &[])?;
+        let server = Self::launch("127.0.0.1", json!({"name": "anonymous"}))?;
         let endpoint = server.endpoint.clone();
         let forward = move |method: Method, uri: Uri, body: Bytes| async move {
             let client = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -50,10 +51,10 @@ impl S3Server {
         Some((server, HttpServer::start("127.0.0.1", router)))
     }
 
-    fn launch(ip: &str, flags: &[&str]) -> Option<Self> {
+    fn launch(ip: &str, mut user: Value) -> Option<Self> {
         let program = provided("LOOPYARD_TEST_SEAWEEDFS", "SeaweedFS")?;
-        let credentials = json!([{"accessKey": KEY_ID, "secretKey": SECRET_KEY}]);
-        let users = json!({"identities": [{"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}]});
+        user["actions"] = json!(["Admin", "Read", "Write", "List"]);
+        let users = json!({"identities": [user]});
         let folder = Folder::with(&[("users.json", &users.to_string())]);
 
         let mut command = Command::new(program);
@@ -65,7 +66,7 @@ impl S3Server {
             "-master.telemetry=false",
         ]);
         command.args(["-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=100MiB"]);
-        command.args(["-s3", "-s3.port.iceberg=0"]).args(flags);
+        command.args(["-s3", "-s3.config=users.json", "-s3.port.iceberg=0"]);
         command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
         let mut sockets = Vec::new();
         let [_, _, filer, s3] = ["master", "volume", "filer", "s3"].map(|part| {

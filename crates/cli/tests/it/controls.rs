@@ -1,5 +1,7 @@
 //! The controls that every sweep runs, and the tests that prove flaky only later.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use loopyard_testkit::{Asked, ModelServer, Say};
 
 use crate::project::{Project, SOLO, diligent, fields};
@@ -45,19 +47,25 @@ fn a_sweep_can_keep_an_unsound_task_and_its_report_says_so() {
     assert_eq!(rows, [r#"easy true ["unsound task"]"#, "one true []"]);
 }
 
-/// A project whose tests ask a server how the test `unsteady` is to end, which tells it by the number of the run.
+/// A project whose tests ask a server how the test `unsteady` is to end. It fails in these runs of the work, and in
+/// these of the solution.
 fn with_a_test_that_fails_in(
-    runs: fn(usize) -> bool,
+    runs: [&'static [usize]; 2],
     model: &ModelServer,
     keys: &str,
 ) -> (Project, ModelServer) {
-    let oracle =
-        ModelServer::start(move |asked: &Asked| Say::text(if runs(asked.number) { "~" } else { "" }));
+    let counts = [const { AtomicUsize::new(0) }; 2];
+    let oracle = ModelServer::start(move |asked: &Asked| {
+        let whose = usize::from(asked.mentions("secret-solution"));
+        let fails =
+            asked.mentions("mended") && runs[whose].contains(&counts[whose].fetch_add(1, Ordering::Relaxed));
+        Say::text(if fails { "~" } else { "" })
+    });
     let tests = format!(
         "import json, urllib.request\n\
          def test_answer(): assert 'mended' in open('answer').read()\n\
          def test_unsteady():\n    \
-             body = json.dumps({{'model': 'm', 'messages': [{{'role': 'user', 'content': '?'}}]}}).encode()\n    \
+             body = json.dumps({{'model': 'm', 'messages': [{{'role': 'user', 'content': open('answer').read()}}]}}).encode()\n    \
              request = urllib.request.Request('{}/chat/completions', body, {{'content-type': 'application/json'}})\n    \
              assert b'~' not in urllib.request.urlopen(request).read()\n",
         oracle.url()
@@ -73,11 +81,11 @@ fn with_a_test_that_fails_in(
 
 #[test]
 fn a_test_that_proves_flaky_late_is_set_aside_for_the_trials_that_have_failed_on_it() {
-    // The three controls pass it. The first trial fails it twice, and the solution's next run passes it, so that
-    // trial has failed. Then the second trial fails it once, and so does the solution.
+    // The first trial fails it in all three of its runs, and the solution passes beside them, so that trial has failed.
+    // Then the second trial fails it only twice, and the solution's sixth run fails it too.
     let model = ModelServer::start(diligent);
     let (project, _oracle) =
-        with_a_test_that_fails_in(|run| [3, 4, 6, 8].contains(&run), &model, "repeats = 3\nconcurrency = 1");
+        with_a_test_that_fails_in([&[0, 1, 2, 3, 4], &[5]], &model, "repeats = 3\nconcurrency = 1");
 
     project.run("run sweep.toml").expect(0);
 
@@ -89,7 +97,7 @@ fn a_test_that_proves_flaky_late_is_set_aside_for_the_trials_that_have_failed_on
 #[test]
 fn controls_are_not_run_again_for_the_same_task() {
     let model = ModelServer::start(diligent);
-    let (project, oracle) = with_a_test_that_fails_in(|_| false, &model, "");
+    let (project, oracle) = with_a_test_that_fails_in([&[], &[]], &model, "");
 
     project.run("run sweep.toml").expect(0);
     let first = oracle.calls();

@@ -67,7 +67,8 @@ fn twenty_failovers_give_every_trial_its_own_result_once() {
     });
     let project = Project::new(&model, &format!("repeats = {REPEATS}"), ARMS);
     let redis = format!("--redis redis://{}", proxy.address);
-    let run = project.start(&format!("run sweep.toml {redis}"));
+    let mut run = project.start(&format!("run sweep.toml {redis}"));
+    run.wait_to_say("Running up to");
 
     follow(&servers[1], &servers[0]);
     for number in 1..=FAILOVERS {

@@ -144,7 +144,10 @@ impl Rig {
         });
 
         outcome.exceptions.retain(|exception| exception != "resumed");
-        (saves, (Outcome { duration: Duration::ZERO, record: Digest::of(""), ..*outcome }, work))
+        (
+            saves,
+            (Outcome { duration: Duration::ZERO, resources: None, record: Digest::of(""), ..*outcome }, work),
+        )
     }
 }
 

@@ -120,10 +120,12 @@ pub(super) fn volume_mount(name: Option<String>, place: &str, is_read_only: bool
 }
 
 fn configuration(spec: &Spec, image: String, mounts: Vec<Mount>, scratch: &Scratch) -> ContainerCreateBody {
+    // Programs size themselves by this limit, so a published task sees the very one that its own harness would set.
+    let memory = if spec.environment.from_image { spec.environment.memory } else { spec.kernel_memory() };
     let host = HostConfig {
         network_mode: (!spec.network).then(|| "none".into()),
-        memory: Some(spec.kernel_memory() as i64),
-        memory_swap: Some(spec.kernel_memory() as i64),
+        memory: Some(memory as i64),
+        memory_swap: Some(memory as i64),
         pids_limit: Some(spec.kernel_processes() as i64),
         cpu_quota: spec.environment.cpus.map(|cpus| (cpus * 100_000.0) as i64),
         cpu_shares: spec.runs_tests.then(|| 1024 * spec.cpu_weight() as i64),

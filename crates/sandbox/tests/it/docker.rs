@@ -10,7 +10,7 @@ use bollard::{
     },
 };
 use loopyard_core::{Environment, SandboxKind};
-use loopyard_sandbox::{Options, Purpose, SandboxError};
+use loopyard_sandbox::{Exit, Options, Purpose, SandboxError};
 use loopyard_testkit::{DOCKER_IMAGE, docker_host};
 
 use crate::{LONG, Rig, run, try_run};
@@ -187,4 +187,15 @@ for address in [('169.254.7.7', 80), ('169.254.7.7', 53), ('10.7.7.7', 80), ('20
         drop(sandbox);
         rig.sandboxes.close().await;
     }
+}
+
+#[tokio::test]
+async fn a_kill_by_the_kernel_at_the_tasks_own_limit_is_no_fault() {
+    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let environment =
+        Environment { from_image: true, workdir: "/".into(), memory: 128 << 20, ..Environment::default() };
+    let mut sandbox = rig.open_with(environment).await;
+    let hold = "python3 -c 'import time; held = b\"x\" * (80 << 20); time.sleep(100)'";
+
+    assert_eq!(run(&mut sandbox, &format!("{hold} & {hold} & wait -n")).await.exit, Exit::Status(137));
 }

@@ -229,7 +229,7 @@ fn an_image_is_built_once_for_its_content_and_a_failed_build_says_why() {
     assert!(first.starts_with("false") && build().starts_with("false"));
 
     dockerfile("echo no such package; exit 9");
-    project.run("task build tasks").expect(1).says("no such package").says("non-zero code: 9");
+    project.run("task build tasks").expect(1).says("no such package").says("exit code: 9");
     project.run("run sweep.toml").expect(3).says("building its image");
 }
 
