@@ -96,7 +96,9 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
 
     // This cluster ignores network policies, so nothing is spent until its operator accepts that.
     let user = release.user(&project);
-    user.run("run sweep.toml").expect(3).says("can reach the coordinator, so no network policy is enforced");
+    user.run("run sweep.toml")
+        .expect(3)
+        .says("can reach the coordinator, so its network policy is not enforced");
     assert_eq!(server.calls(), 0);
 
     // The user keeps the token and the authority from before the upgrade, though the certificate is new.
