@@ -55,12 +55,8 @@ impl Docker {
                 .map(|folder| (folder.into(), Item::Folder(0o777))),
         );
         items.extend(spec.settings.iter().map(|(path, place)| (place.clone(), Item::Copy(path.clone()))));
-        self.create(
-            &spec.name,
-            configuration(spec, image.clone(), mounts, scratch),
-            Archive::pack(items, scratch).await?,
-        )
-        .await?;
+        let files = Archive::pack(items, scratch).await?;
+        self.create(&spec.name, configuration(spec, image.clone(), mounts, scratch), files, "/").await?;
 
         let started = self.attach_and_start(&spec.name).await.map_err(failed("starting"))?;
         if spec.network {
@@ -69,17 +65,18 @@ impl Docker {
         Ok(started)
     }
 
-    /// Makes a container, and unpacks an archive at its root.
+    /// Makes a container, and unpacks an archive in one of its folders.
     pub(super) async fn create(
         &self,
         name: &str,
         body: ContainerCreateBody,
         files: Archive,
+        folder: &str,
     ) -> Result<(), SandboxError> {
         let options = CreateContainerOptionsBuilder::new().name(name).build();
         self.engine.create_container(Some(options), body).await.map_err(failed("starting"))?;
 
-        let upload = UploadToContainerOptionsBuilder::new().path("/").build();
+        let upload = UploadToContainerOptionsBuilder::new().path(folder).build();
         let uploaded = self
             .patient_engine()
             .upload_to_container(name, Some(upload), bollard::body_try_stream(chunks_of(files.file)))

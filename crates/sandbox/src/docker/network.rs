@@ -50,7 +50,7 @@ impl Docker {
             let files =
                 Archive::pack(vec![(SUPERVISOR_PATH.into(), Item::Program(self.supervisor))], scratch)
                     .await?;
-            self.create(&name, helper, files).await?;
+            self.create(&name, helper, files, "/").await?;
             self.run_to_end(&name).await
         };
         let ran = run.await;

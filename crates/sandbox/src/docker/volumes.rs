@@ -56,8 +56,9 @@ impl Docker {
             ..Default::default()
         };
         let fill = async {
-            let archive = Archive::pack(vec![(PLACE.into(), Item::Copy(folder.to_owned()))], scratch).await?;
-            self.create(&name, filler, archive).await
+            let archive = Archive::pack(vec![(".".into(), Item::Copy(folder.to_owned()))], scratch).await?;
+            // Podman writes to a volume only when the archive is unpacked inside it.
+            self.create(&name, filler, archive, PLACE).await
         };
         let filled = fill.await;
         container::remove(&self.engine, &name).await?;
