@@ -1,6 +1,6 @@
 //! SHA-256 digests, which name blobs, key trials and seed random choices.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, io, str::FromStr};
 
 use sha2::{Digest as _, Sha256};
 
@@ -47,6 +47,17 @@ impl Hasher {
     /// The digest of all the pieces.
     pub fn finish(self) -> Digest {
         Digest(self.0.finalize().into())
+    }
+}
+
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

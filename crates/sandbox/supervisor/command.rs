@@ -110,7 +110,7 @@ impl Commands {
     pub fn run(&mut self, run: &Run, link: &mut Link) -> io::Result<Response> {
         let mut running = match self.start(run) {
             Ok(running) => running,
-            Err(refusal) => return Ok(refusal),
+            Err(error) => return Ok(failed_to_start(&error)),
         };
         let mut watch = Watch::new(run.timeout_millis, run.heartbeat_millis);
         let exit = loop {
@@ -126,7 +126,7 @@ impl Commands {
     pub fn launch(&mut self, run: &Run) -> io::Result<Response> {
         self.abort()?;
         Ok(self.start(run).map_or_else(
-            |refusal| refusal,
+            |error| failed_to_start(&error),
             |running| {
                 self.launched = Some(running);
                 Response::Done
@@ -162,13 +162,8 @@ impl Commands {
         Ok(Response::Done)
     }
 
-    fn start(&mut self, run: &Run) -> Result<Running, Response> {
-        let running = spawn(run, &self.terms).map_err(|error| match error.raw_os_error() {
-            Some(sys::ENOEXEC) => {
-                Response::Failed { errno: sys::ENOEXEC as u64, reason: wrong_architecture().into() }
-            }
-            _ => Response::failed(&error),
-        })?;
+    fn start(&mut self, run: &Run) -> io::Result<Running> {
+        let running = spawn(run, &self.terms)?;
         self.limits.start_command();
         self.has_children = true;
         Ok(running)
@@ -288,6 +283,15 @@ fn wrong_architecture() -> String {
     format!(
         "its image is for {images}, and this machine runs {own}. Use an image for {own}, or install an emulator"
     )
+}
+
+fn failed_to_start(error: &io::Error) -> Response {
+    match error.raw_os_error() {
+        Some(sys::ENOEXEC) => {
+            Response::Failed { errno: sys::ENOEXEC as u64, reason: wrong_architecture().into() }
+        }
+        _ => Response::failed(error),
+    }
 }
 
 fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {

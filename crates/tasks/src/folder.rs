@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use ignore::{DirEntry, WalkBuilder};
+use ignore::WalkBuilder;
 use loopyard_core::{Node, Refusal, Tree, TreePath};
 
 use crate::{
     disk,
     git::{self, git},
-    listing::Listing,
+    listing::{Listing, with_metadata},
 };
 
 /// Installed packages, which are large and seldom work anywhere else, and a file that holds secrets.
@@ -35,7 +35,7 @@ pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, Refusal> {
         }
     });
 
-    let paths = walk.build().map(|entry| entry.map(DirEntry::into_path));
+    let paths = walk.build().map(with_metadata);
     let remedy = "Name a smaller one, or list its data in .gitignore.";
     Listing::of_walk(root, &whole, paths, remedy)?.into_tree(root, remedy)
 }

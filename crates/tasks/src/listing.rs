@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fmt::Display,
-    fs::{self, File},
+    fs::{self, File, Metadata},
     io::{self, Read},
     os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
@@ -11,7 +11,6 @@ use std::{
 };
 
 use loopyard_core::{Digest, Hasher, Node, Piece, Refusal, StoredFile, Tree, TreePath, text};
-use walkdir::{DirEntry, WalkDir};
 
 use crate::disk::{self, MAX_MEMORY_TREE_BYTES};
 
@@ -43,28 +42,20 @@ pub(crate) enum Kind {
 impl Listing {
     /// Lists a folder, following no link inside it, and leaving out history and caches.
     pub(crate) fn of_folder(root: &Path) -> Result<Self, Refusal> {
-        let walk = WalkDir::new(root).min_depth(1).into_iter();
-        let kept = walk.filter_entry(|entry| !disk::is_left_out_name(entry.file_name().as_encoded_bytes()));
-        Self::of_walk(
-            root,
-            root,
-            kept.map(|entry| entry.map(DirEntry::into_path)),
-            "Move data and tools into the image.",
-        )
+        Self::of_walk(root, root, Walk::new(root), "Move data and tools into the image.")
     }
 
     /// Lists what a walk from `base` found, in the folder that its user calls `root`. `remedy` is for one that is too large.
     pub(crate) fn of_walk(
         root: &Path,
         base: &Path,
-        paths: impl Iterator<Item = Result<PathBuf, impl Display>>,
+        paths: impl Iterator<Item = Result<(PathBuf, Metadata), impl Display>>,
         remedy: &str,
     ) -> Result<Self, Refusal> {
         let (mut listing, mut bytes) = (Self::default(), 0);
-        for source in paths {
-            let source =
-                source.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
-            let metadata = source.symlink_metadata().map_err(|error| unreadable(&source, &error))?;
+        for found in paths {
+            let (source, metadata) =
+                found.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
             let kind = match metadata.file_type() {
                 kind if kind.is_file() => Kind::File { is_executable: metadata.mode() & 0o100 != 0 },
                 kind if kind.is_symlink() => Kind::Link,
@@ -130,6 +121,59 @@ impl Listing {
             Ok((path, listed.node(content).map_err(|error| unreadable(&listed.source, &error))?))
         };
         self.0.into_iter().map(read).collect()
+    }
+}
+
+/// An entry of a walk that follows ignore rules, in the form that a [`Listing`] takes.
+pub(crate) fn with_metadata(
+    entry: Result<ignore::DirEntry, ignore::Error>,
+) -> Result<(PathBuf, Metadata), ignore::Error> {
+    let entry = entry?;
+    let metadata = entry.metadata()?;
+    Ok((entry.into_path(), metadata))
+}
+
+/// What is in a folder, but for history and caches.
+///
+/// It asks for each file's metadata through its open folder. `walkdir` has the whole path resolved again, which is most
+/// of the cost of a task that has not changed.
+struct Walk {
+    unopened: Vec<PathBuf>,
+    open: Option<fs::ReadDir>,
+}
+
+impl Walk {
+    fn new(root: &Path) -> Self {
+        Self { unopened: vec![root.to_owned()], open: None }
+    }
+
+    fn step(&mut self) -> io::Result<Option<(PathBuf, Metadata)>> {
+        let naming = |path: &Path, error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
+        loop {
+            let Some(entry) = self.open.as_mut().and_then(Iterator::next).transpose()? else {
+                let Some(folder) = self.unopened.pop() else { return Ok(None) };
+                self.open = Some(folder.read_dir().map_err(|error| naming(&folder, error))?);
+                continue;
+            };
+            if disk::is_left_out_name(entry.file_name().as_encoded_bytes()) {
+                continue;
+            }
+
+            let path = entry.path();
+            let metadata = entry.metadata().map_err(|error| naming(&path, error))?;
+            if metadata.is_dir() {
+                self.unopened.push(path.clone());
+            }
+            return Ok(Some((path, metadata)));
+        }
+    }
+}
+
+impl Iterator for Walk {
+    type Item = io::Result<(PathBuf, Metadata)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step().transpose()
     }
 }
 

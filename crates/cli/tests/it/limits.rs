@@ -230,3 +230,16 @@ async fn large_blobs_that_arrive_together_on_one_connection_take_turns_in_a_coor
 
     assert_eq!(blobs.store().missing(&stored).await.unwrap(), []);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_blob_that_unpacks_to_more_than_a_coordinators_memory_is_checked_as_it_unpacks() {
+    let project = idle_project();
+    let mut server = Process::start(&mut project.command_under(CAPPED, "serve --listen 127.0.0.1:0"));
+    let client = Client::to(&server.wait_to_say("listening on ")).unwrap();
+    let blobs = Blobs::new(RemoteBlobs::new(&client, Duration::ZERO));
+
+    let stored = blobs.put(vec![0; 600 << 20]).await.unwrap();
+    blobs.store().flush().await.unwrap();
+
+    assert_eq!(blobs.store().missing(&[stored]).await.unwrap(), []);
+}

@@ -1,4 +1,4 @@
-//! Each loop is killed at every save, and at every pair of saves, and ends as an undisturbed run does.
+//! Each loop is killed at every save, and ends as an undisturbed run does. `scripts/test --all` tries every pair of saves too.
 //!
 //! A worker that is killed leaves only the last record that it told of. So the test stands in for the coordinator, and
 //! gives a real worker the same job again from each such record, with a fresh sandbox.
@@ -152,7 +152,7 @@ impl Rig {
 }
 
 /// Returns the undisturbed run's outcome.
-async fn kill_at_every_pair_of_saves(project: &Project, server: &ModelServer, sweep: &str) -> Outcome {
+async fn kill_at_every_save(project: &Project, server: &ModelServer, sweep: &str) -> Outcome {
     project.0.write("sweep.toml", format!("name = 'test'\ntasks = ['tasks/*']\n{sweep}"));
     project.0.write("providers.toml", providers(&server.url()));
     let (_serve, address) =
@@ -180,10 +180,14 @@ async fn kill_at_every_pair_of_saves(project: &Project, server: &ModelServer, sw
         coordinator.deliver(pb::DeliverRequest { updates: vec![update.to_wire()] }).await.unwrap();
     };
 
+    let kills_twice = std::env::var_os("LOOPYARD_TEST_ALL").is_some();
     let (saves, undisturbed) = rig.finish(&job, None).await;
     for (first, record) in saves.iter().enumerate() {
         let (later, ending) = rig.finish(&job, Some(*record)).await;
         assert_eq!(ending, undisturbed, "killed at save {first}");
+        if !kills_twice {
+            continue;
+        }
         for (second, record) in later.into_iter().enumerate() {
             assert_eq!(
                 rig.finish(&job, Some(record)).await.1,
@@ -212,7 +216,7 @@ fn in_two_rounds(asked: &Asked) -> Say {
 
 async fn with_the_usual_task(sweep: &str) -> Outcome {
     let server = ModelServer::start(in_two_rounds);
-    kill_at_every_pair_of_saves(&Project::new(&server, "", ""), &server, sweep).await
+    kill_at_every_save(&Project::new(&server, "", ""), &server, sweep).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -237,8 +241,7 @@ async fn controlled_does_with_each_round_graded() {
 #[tokio::test(flavor = "multi_thread")]
 async fn evolve_does() {
     let server = evolve::team(|round| evolve::source(&evolve::passing(1, 10 + 5 * round)));
-    let outcome =
-        kill_at_every_pair_of_saves(&evolve::project(&server, "", ""), &server, evolve::EVOLVE).await;
+    let outcome = kill_at_every_save(&evolve::project(&server, "", ""), &server, evolve::EVOLVE).await;
     assert!(outcome.success() && outcome.rounds == 2);
 }
 
@@ -251,5 +254,5 @@ async fn an_audit_does() {
     project.0.write("tasks/one/solution/wallet.py", audit::WALLET);
     let sweep = "[[arms]]\nloop = 'reference'\n[audit]\nmodel = 'lab/agent'";
 
-    assert!(kill_at_every_pair_of_saves(&project, &server, sweep).await.audit.is_some());
+    assert!(kill_at_every_save(&project, &server, sweep).await.audit.is_some());
 }

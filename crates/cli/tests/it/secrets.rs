@@ -175,7 +175,7 @@ fn a_server_without_tokens_answers_its_own_user_and_neither_another_nor_a_sandbo
     let (asking, own) = (get.clone(), get.clone());
     let server = ModelServer::start(move |asked| match asked.turn() {
         0 => Say::bash(&asking),
-        _ => Say::text(&output_of(Command::new("bash").args(["-c", &own]))),
+        _ => Say::text(output_of(Command::new("bash").args(["-c", &own]))),
     });
     let other = Project::new(&server, "", SOLO);
     other.0.write("tasks/one/task.toml", "[environment]\nnetwork = true\n[tests]\ncommand = 'sh check.sh'");

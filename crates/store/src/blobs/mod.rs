@@ -7,11 +7,16 @@ mod object;
 mod packs;
 mod remote;
 
-use std::{io::Read, sync::Arc};
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use loopyard_core::{Conversation, Digest, FORMAT_VERSION, Fault, Findings, Message, Record, Transcript};
+use loopyard_core::{
+    Conversation, Digest, FORMAT_VERSION, Fault, Findings, Hasher, Message, Record, Transcript,
+};
 use serde::{Serialize, de::DeserializeOwned};
 use zstd::bulk::{Compressor, Decompressor};
 
@@ -118,7 +123,15 @@ impl Blobs {
 
     /// Stores a blob that another process compressed, once its content is seen to match its name.
     pub async fn put_packed(&self, digest: Digest, packed: Bytes) -> Result<(), BlobError> {
-        unpack(digest, packed.clone()).await?;
+        let unchecked = packed.clone();
+        compute(stated_size(&packed).max(packed.len()), move || {
+            let mut hasher = Hasher::default();
+            decoder(&unchecked)
+                .and_then(|mut content| io::copy(&mut content, &mut hasher))
+                .map_err(unreadable(digest))?;
+            require_name(digest, hasher.finish())
+        })
+        .await?;
         self.0.put(digest, packed).await
     }
 
@@ -195,13 +208,22 @@ impl Blobs {
 async fn unpack(digest: Digest, packed: Bytes) -> Result<Bytes, BlobError> {
     compute(stated_size(&packed).max(packed.len()), move || {
         let mut content = Vec::new();
-        zstd::Decoder::with_buffer(&packed[..])
-            .and_then(|decoder| decoder.take(MAX_BLOB_BYTES).read_to_end(&mut content))
-            .map_err(|error| BlobError::Damaged(digest, error.to_string()))?;
-
+        decoder(&packed).and_then(|mut it| it.read_to_end(&mut content)).map_err(unreadable(digest))?;
         verified(digest, content).map(Bytes::from)
     })
     .await
+}
+
+fn decoder(packed: &[u8]) -> io::Result<impl Read> {
+    Ok(zstd::Decoder::with_buffer(packed)?.take(MAX_BLOB_BYTES))
+}
+
+/// A want of memory says nothing of the blob.
+fn unreadable(digest: Digest) -> impl FnOnce(io::Error) -> BlobError {
+    move |error| match error.kind() {
+        io::ErrorKind::OutOfMemory => BlobError::Unavailable(format!("no memory is left to read {digest}")),
+        _ => BlobError::Damaged(digest, error.to_string()),
+    }
 }
 
 /// Unpacks and checks small blobs, and returns what `keep` makes of each.
@@ -220,10 +242,14 @@ fn stated_size(packed: &[u8]) -> usize {
 }
 
 fn verified(digest: Digest, content: Vec<u8>) -> Result<Vec<u8>, BlobError> {
-    if Digest::of(&content) != digest {
-        return Err(BlobError::Damaged(digest, "its content does not match its name".into()));
+    require_name(digest, Digest::of(&content)).map(|()| content)
+}
+
+fn require_name(name: Digest, found: Digest) -> Result<(), BlobError> {
+    if found != name {
+        return Err(BlobError::Damaged(name, "its content does not match its name".into()));
     }
-    Ok(content)
+    Ok(())
 }
 
 /// Compresses each of many small blobs.
@@ -239,7 +265,7 @@ pub(crate) async fn compress(blobs: Vec<Bytes>) -> Result<Vec<Bytes>, BlobError>
                 .map(|blob| Ok(Bytes::copy_from_slice(&compressor.compress(blob)?)))
                 .collect::<Result<_, _>>()
         };
-        compress().map_err(|error: std::io::Error| BlobError::Unfit(error.to_string()))
+        compress().map_err(|error: io::Error| BlobError::Unfit(error.to_string()))
     })
     .await
 }

@@ -3,10 +3,10 @@
 use std::{fs, path::Path};
 
 use globset::{GlobBuilder, GlobMatcher};
-use ignore::{DirEntry, WalkBuilder};
+use ignore::WalkBuilder;
 use loopyard_core::{Refusal, Source, Tree, TreePath};
 
-use crate::listing::Listing;
+use crate::listing::{Listing, with_metadata};
 
 pub(super) const DOCKERFILE: &str = "Dockerfile";
 const DOCKER_IGNORE: &str = ".dockerignore";
@@ -23,7 +23,7 @@ fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Listing, Refusal> {
     if let Some(name) = ignore_file {
         walk.add_custom_ignore_filename(name);
     }
-    Listing::of_walk(root, root, walk.build().map(|entry| entry.map(DirEntry::into_path)), TOO_LARGE)
+    Listing::of_walk(root, root, walk.build().map(with_metadata), TOO_LARGE)
 }
 
 /// All that is in a folder, if there is one.

@@ -158,7 +158,8 @@ fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_r
             >= 8
     );
 
-    let mut embedded = project.command("run sweep.toml --json --providers providers.toml");
+    let mut embedded =
+        project.command("run sweep.toml --json --providers providers.toml --share-credentials");
     let embedded =
         Ran::of(Process::start(embedded.envs([("LAB_KEY", KEY), ("PIP_INDEX_URL", INDEX)]))).expect(0).json();
     assert_eq!(results(&rows), results(&project.rows("")));
