@@ -74,6 +74,8 @@ struct Running {
     pid: i32,
     pipe: Option<PipeReader>,
     output: Output,
+    /// The latest limit that it met. That goes at the end of its output, since the middle may be left out.
+    limit_notice: Option<String>,
     exit: Option<Exit>,
 }
 
@@ -179,6 +181,7 @@ impl Commands {
             kill(running.pid)?;
         }
         self.read_the_rest(&mut running)?;
+        running.output.push(running.limit_notice.unwrap_or_default().as_bytes());
 
         let Output { head, dropped, tail, .. } = running.output;
         let usage = self.limits.report(exit != Exit::Status(0));
@@ -215,7 +218,7 @@ impl Commands {
             && let Some(reason) = self.limits.enforce()
             && let Some(command) = commands.first_mut()
         {
-            command.output.push(reason.as_bytes());
+            command.limit_notice = Some(reason);
         }
         self.lingering
             .retain_mut(|pipe| !is_ready() || pipe.read(&mut self.buffer).is_ok_and(|count| count > 0));
@@ -319,7 +322,13 @@ fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
 
     let pid = command.spawn()?.id() as i32;
     sys::renice(pid, terms.niceness);
-    Ok(Running { pid, pipe: Some(reader), output: Output::new(run.keep as usize), exit: None })
+    Ok(Running {
+        pid,
+        pipe: Some(reader),
+        output: Output::new(run.keep as usize),
+        limit_notice: None,
+        exit: None,
+    })
 }
 
 /// `/env/bin`, and then the task's or the image's own `PATH`.

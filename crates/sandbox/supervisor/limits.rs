@@ -161,14 +161,18 @@ impl Limits {
         groups.sort_unstable();
 
         let mut left: u64 = groups.iter().map(|(threads, _)| threads).sum();
-        let is_over = left > self.processes;
+        let mut killed = Vec::new();
         while left > self.processes
             && let Some((threads, group)) = groups.pop()
         {
             sys::kill_now(-group);
+            killed.push(group);
             left -= threads;
         }
         sys::signal_all(sys::SIGCONT);
-        is_over
+
+        // Those that are still ending would count against the next command.
+        processes::wait_for_groups(&killed);
+        !killed.is_empty()
     }
 }

@@ -53,6 +53,16 @@ pub fn kill_descendants(command: i32) -> io::Result<()> {
     })
 }
 
+/// Waits until the processes of some groups, which have been killed, have all ended.
+pub fn wait_for_groups(groups: &[i32]) {
+    for _ in 0..PASSES {
+        if !of_commands().values().any(|process| groups.contains(&process.group)) {
+            return;
+        }
+        thread::sleep(PAUSE);
+    }
+}
+
 fn kill_where(mut is_doomed: impl FnMut(&HashMap<i32, Process>, i32) -> bool) -> io::Result<()> {
     for _ in 0..PASSES {
         let all = census()?;

@@ -265,7 +265,8 @@ pub(crate) async fn a_command_that_forks_without_end_dies_alone(rig: &Rig) {
 
     assert_eq!(output.exit, Exit::Status(137));
     assert!(output.text.contains("[killed: the sandbox is limited to 40 processes]"), "{output:?}");
-    assert!(processes(&mut sandbox).await.contains("1007"));
+    let left = processes(&mut sandbox).await;
+    assert!(left.contains("1007") && !left.contains("split") && !left.contains("killed"), "{left}");
 }
 
 async fn an_interrupt_ends_the_command_and_not_the_sandbox(rig: &Rig) {
