@@ -10,7 +10,7 @@ use bollard::{
     models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions},
     query_parameters::{
         AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder,
-        UploadToContainerOptionsBuilder,
+        RemoveVolumeOptions, UploadToContainerOptionsBuilder,
     },
 };
 use bytes::Bytes;
@@ -33,8 +33,16 @@ impl Docker {
     /// Makes a sandbox's container, and starts it. On an error the caller removes it.
     pub(super) async fn launch(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
         let image = self.image(image_of(&spec.environment)?).await?;
-        let mut mounts =
-            Vec::from_iter(spec.empty_workdir().map(|workdir| volume_mount(None, workdir, false)));
+        let (mut mounts, mut binds) = (Vec::new(), Vec::new());
+        match spec.empty_workdir() {
+            // Podman ignores a mount's `no_copy`, and would show the image's files. It heeds a bind's, which needs a name.
+            Some(workdir) if self.is_podman => {
+                self.create_empty_volume(&workspace_volume(&spec.name), scratch).await?;
+                binds.push(format!("{}:{workdir}:nocopy", workspace_volume(&spec.name)));
+            }
+            Some(workdir) => mounts.push(volume_mount(None, workdir, false)),
+            None => {}
+        }
         for (folder, place) in &spec.shared {
             mounts.push(volume_mount(
                 Some(self.volume(folder, &image, scratch).await?),
@@ -56,7 +64,8 @@ impl Docker {
         );
         items.extend(spec.settings.iter().map(|(path, place)| (place.clone(), Item::Copy(path.clone()))));
         let files = Archive::pack(items, scratch).await?;
-        self.create(&spec.name, configuration(spec, image.clone(), mounts, scratch), files, "/").await?;
+        let body = configuration(spec, image.clone(), mounts, binds, scratch);
+        self.create(&spec.name, body, files, "/").await?;
 
         let started = self.attach_and_start(&spec.name).await.map_err(failed("starting"))?;
         if spec.network {
@@ -116,7 +125,13 @@ pub(super) fn volume_mount(name: Option<String>, place: &str, is_read_only: bool
     }
 }
 
-fn configuration(spec: &Spec, image: String, mounts: Vec<Mount>, scratch: &Scratch) -> ContainerCreateBody {
+fn configuration(
+    spec: &Spec,
+    image: String,
+    mounts: Vec<Mount>,
+    binds: Vec<String>,
+    scratch: &Scratch,
+) -> ContainerCreateBody {
     // Programs size themselves by this limit, so a published task sees the very one that its own harness would set.
     let memory = if spec.environment.from_image { spec.environment.memory } else { spec.kernel_memory() };
     let host = HostConfig {
@@ -130,6 +145,7 @@ fn configuration(spec: &Spec, image: String, mounts: Vec<Mount>, scratch: &Scrat
         cap_add: Some(spec.capabilities()),
         security_opt: (!spec.environment.from_image).then(|| vec!["no-new-privileges".into()]),
         mounts: Some(mounts),
+        binds: Some(binds),
         init: Some(false),
         // The stream would otherwise be copied, workspace and all, into the engine's logs.
         log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
@@ -180,9 +196,19 @@ impl Enclosure for Container {
     }
 }
 
+fn workspace_volume(container: &str) -> String {
+    format!("{container}-workspace")
+}
+
+/// Removes a container, with the volumes that are its own.
 pub(super) async fn remove(engine: &Engine, container: &str) -> Result<(), SandboxError> {
     let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-    match engine.remove_container(container, Some(options)).await {
+    unless_gone(engine.remove_container(container, Some(options)).await)?;
+    unless_gone(engine.remove_volume(&workspace_volume(container), None::<RemoveVolumeOptions>).await)
+}
+
+fn unless_gone(removal: Result<(), Error>) -> Result<(), SandboxError> {
+    match removal {
         // It is gone, or another reaper is removing it.
         Err(error) if has_status(&error, 404) || has_status(&error, 409) => Ok(()),
         other => other.map_err(failed("being removed")),

@@ -30,6 +30,20 @@ impl Docker {
         cell.get_or_try_init(|| self.create_volume(folder, image, scratch)).await.cloned()
     }
 
+    /// Makes a volume that is reaped once this worker is gone.
+    pub(super) async fn create_empty_volume(
+        &self,
+        name: &str,
+        scratch: &Scratch,
+    ) -> Result<(), SandboxError> {
+        let volume = VolumeCreateRequest {
+            name: Some(name.into()),
+            labels: Some(labels(scratch)),
+            ..Default::default()
+        };
+        self.engine.create_volume(volume).await.map(drop).map_err(failed("receiving its files"))
+    }
+
     async fn create_volume(
         &self,
         folder: &Path,
@@ -37,12 +51,7 @@ impl Docker {
         scratch: &Scratch,
     ) -> Result<String, SandboxError> {
         let name = format!("loopyard-{}", random_name());
-        let volume = VolumeCreateRequest {
-            name: Some(name.clone()),
-            labels: Some(labels(scratch)),
-            ..Default::default()
-        };
-        self.engine.create_volume(volume).await.map_err(failed("receiving its files"))?;
+        self.create_empty_volume(&name, scratch).await?;
 
         let filler = ContainerCreateBody {
             image: Some(image.into()),

@@ -132,13 +132,14 @@ async fn a_container_mounts_nothing_of_the_host_and_its_volumes_go_with_the_work
             .await
             .list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&filters).build()))
             .await;
-        listed.unwrap().volumes.unwrap_or_default().len()
+        listed.unwrap().volumes.unwrap_or_default()
     };
 
     let open = || rig.sandboxes.open(&environment, Purpose::Work(Some(folder.clone())));
     let (mut first, second) = tokio::try_join!(open(), open()).unwrap();
 
-    assert_eq!((run(&mut first, "cat /env/file").await.text.as_str(), volumes().await), ("shared", 1));
+    let shared_volumes = volumes().await.iter().filter(|volume| !volume.name.ends_with("-workspace")).count();
+    assert_eq!((run(&mut first, "cat /env/file").await.text.as_str(), shared_volumes), ("shared", 1));
     let inspected =
         engine().await.inspect_container(&containers(&installation).await[0], None).await.unwrap();
     assert!(
@@ -150,7 +151,7 @@ async fn a_container_mounts_nothing_of_the_host_and_its_volumes_go_with_the_work
     );
     drop((first, second));
     rig.sandboxes.close().await;
-    assert_eq!(volumes().await, 0);
+    assert_eq!(volumes().await.len(), 0);
 }
 
 #[tokio::test]
