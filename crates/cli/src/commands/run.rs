@@ -8,7 +8,7 @@ use crate::{args::Place, exit::Exit, home::Home, launch::Launch, terminal::Form}
 
 const AFTER_HELP: &str = "\
 Flags narrow or override the file. To try a model on a few of its tasks:
-  loopyard run sweep.toml --model anthropic/claude-haiku-4-5 --task 'parse-*' --repeats 1 --budget-usd 5";
+  loopyard run sweep.toml --model anthropic/claude-haiku-5-5 --task 'parse-*' --repeats 1 --budget-usd 5";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]

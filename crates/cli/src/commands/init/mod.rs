@@ -43,7 +43,7 @@ impl Init {
         let [sweep, tasks] = ["sweep.toml", "tasks"].map(|name| dir.join(name).display().to_string());
         say(format!(
             "\nRun the baselines, which need no key:\n  loopyard run {sweep}\n\
-             Add a model:\n  loopyard run {sweep} --model anthropic/claude-haiku-4-5\n\
+             Add a model:\n  loopyard run {sweep} --model anthropic/claude-haiku-5-5\n\
              Prove your own tasks sound before you pay to run them:\n  loopyard task check {tasks}"
         ));
         Ok(Exit::Done)
