@@ -1,75 +1,28 @@
-//! What a loop and its agents have at hand, and the ways that their work can be cut short.
+//! What a loop and its agents have at hand.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use loopyard_core::{
-    Arm, Ending, Fault, Heading, Message, Mishaps, Model, Money, Reply, Stop, Suspension, Tally, ToolSpec,
-    Transcript,
+    Arm, Ending, Halt, Heading, Message, Mishaps, Model, Money, Reply, Stop, Tally, ToolSpec, Transcript,
 };
 use loopyard_models::{Answer, ModelError, Models};
-use loopyard_sandbox::{SandboxError, Workspace};
+use loopyard_sandbox::Workspace;
 
-/// Why a step did not end in the usual way.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Halt {
-    /// The work is over, and is graded as it stands.
-    Stop(Ending),
-    /// The work must wait, and goes on from this step.
-    Suspend(Suspension),
-    /// The infrastructure failed.
-    Fault(Fault),
-}
-
-impl Halt {
-    /// The limit with this name was reached.
-    pub fn limit(name: impl Into<String>) -> Self {
-        Self::Stop(Ending::new(Stop::Limit, name))
-    }
-
-    /// A model broke the rules in this way.
-    pub fn violation(detail: impl Into<String>) -> Self {
-        Self::Stop(Ending::new(Stop::Violation, detail))
-    }
-
-    /// What a role's failed call means for the work.
-    pub(crate) fn of_call(role: &str, error: ModelError) -> Self {
-        match error {
-            ModelError::Overflow(message) => {
-                Self::Stop(Ending::new(Stop::Context, format!("{role}: {message}")))
-            }
-            ModelError::Filtered(filtered) => {
-                Self::Stop(Ending::new(Stop::Filtered, format!("{role}: {}", filtered.reason)))
-            }
-            ModelError::OutOfTime => Self::limit(limit_name(role, "time")),
-            ModelError::Suspended(why) => Self::Suspend(why),
-            ModelError::Fault(fault) => Self::Fault(fault),
+/// What a role's failed call means for the work.
+pub(crate) fn halt_of_call(role: &str, error: ModelError) -> Halt {
+    match error {
+        ModelError::Overflow(message) => Halt::Stop(Ending::new(Stop::Context, format!("{role}: {message}"))),
+        ModelError::Filtered(filtered) => {
+            Halt::Stop(Ending::new(Stop::Filtered, format!("{role}: {}", filtered.reason)))
         }
-    }
-
-    /// The violation of a reply with several tool calls, where only one is allowed.
-    pub(crate) fn several_calls(role: &str, reply: &Reply) -> Self {
-        Self::violation(format!("the {role} made {} tool calls in one reply", reply.calls.len()))
-    }
-
-    /// Whether a conversation outgrew its model's context window.
-    pub fn is_overflow(&self) -> bool {
-        matches!(self, Self::Stop(Ending { stop: Stop::Context, .. }))
+        ModelError::OutOfTime => Halt::limit(limit_name(role, "time")),
+        ModelError::Halt(halt) => halt,
     }
 }
 
-impl From<SandboxError> for Halt {
-    fn from(error: SandboxError) -> Self {
-        match error {
-            SandboxError::Destroyed(_) => Self::violation(error.to_string()),
-            other => Self::Fault(other.into()),
-        }
-    }
-}
-
-impl From<Fault> for Halt {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
+/// The violation of a reply with several tool calls, where only one is allowed.
+pub(crate) fn several_calls(role: &str, reply: &Reply) -> Halt {
+    Halt::violation(format!("the {role} made {} tool calls in one reply", reply.calls.len()))
 }
 
 /// One trial's workspace, models and conversations.
@@ -130,7 +83,7 @@ impl Desk<'_> {
             so_far.messages.extend(filtered.answer.iter().map(|it| Message::Assistant(it.reply.clone())));
         }
         let Answer { reply, elapsed, .. } =
-            answer.map_err(|error| Halt::of_call(&so_far.heading.role, error))?;
+            answer.map_err(|error| halt_of_call(&so_far.heading.role, error))?;
 
         self.mishaps.cut_replies += u32::from(reply.cut);
         self.add(conversation, Message::Assistant(reply.clone()));

@@ -9,10 +9,11 @@ mod tools;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use loopyard_core::Halt;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    desk::{Desk, Halt},
+    desk::Desk,
     outside::{Outside, Session},
     react::React,
     summary::{SUMMARISER, Summariser, Summary},
@@ -45,13 +46,10 @@ pub struct Thread {
     /// How many of its latest replies in a row could not be acted on.
     pub mistakes: u32,
     /// The conversations that this one continues, the first first.
-    #[serde(default)]
     pub earlier: Vec<usize>,
     /// The conversation and the place of its latest assignment, if that is not its first.
-    #[serde(default)]
     pub assigned: Option<(usize, usize)>,
     /// The summary that is being written, if its conversation has overflowed.
-    #[serde(default)]
     pub summary: Option<Summary>,
     /// What is kept of an outside agent's work.
     #[serde(default, skip_serializing_if = "Option::is_none")]

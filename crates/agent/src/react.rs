@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loopyard_core::{Heading, Message, Model, Reply, ToolCall};
+use loopyard_core::{Halt, Heading, Message, Model, Reply, ToolCall};
 use loopyard_time::Stopwatch;
 
 use crate::{
-    Agent, Desk, Fence, Halt, Summariser, Summary, Thread, Toolset,
-    desk::{limit_name, with_call_rule},
+    Agent, Desk, Fence, Summariser, Summary, Thread, Toolset,
+    desk::{limit_name, several_calls, with_call_rule},
     tools::{Call, Mistake},
 };
 
@@ -93,7 +93,7 @@ impl Agent for React<'_> {
             return Ok(Some(reply.text));
         }
         if self.one_tool_call && reply.calls.len() > 1 {
-            return Err(Halt::several_calls(self.role, &reply));
+            return Err(several_calls(self.role, &reply));
         }
 
         let mistake = self.act(&reply, thread, desk).await?;

@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Message, Model};
+use loopyard_core::{Halt, Message, Model};
 use serde::{Deserialize, Serialize};
 
-use crate::{Desk, Halt, Thread};
+use crate::{Desk, Thread};
 
 /// The role whose calls these are.
 pub const SUMMARISER: &str = "summariser";

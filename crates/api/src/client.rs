@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt};
 use loopyard_core::{
     Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, SweepStatus,
-    Task, WORKER_REVISION, WorkerStatus,
+    Task, WorkerStatus,
 };
 use tonic::{Status, transport::Channel};
 
@@ -15,7 +15,7 @@ use crate::{
         self, admin_service_client::AdminServiceClient, blob_service_client::BlobServiceClient,
         sweep_service_client::SweepServiceClient,
     },
-    transport,
+    require_same_version, transport,
 };
 
 /// A connection to a coordinator. It reconnects by itself, and is cheap to clone.
@@ -69,13 +69,8 @@ impl Client {
     }
 
     /// Removes, or in a dry run counts, the blobs that nothing names and that are older than the grace.
-    pub async fn collect_garbage(
-        &self,
-        grace: Duration,
-        dry_run: bool,
-        sole_journal: bool,
-    ) -> Result<Collected, Status> {
-        let request = pb::CollectGarbageRequest { grace: grace.to_wire(), dry_run, sole_journal };
+    pub async fn collect_garbage(&self, grace: Duration, dry_run: bool) -> Result<Collected, Status> {
+        let request = pb::CollectGarbageRequest { grace: grace.to_wire(), dry_run };
         received(AdminServiceClient::new(self.transport()).collect_garbage(request).await?.into_inner())
     }
 
@@ -101,9 +96,8 @@ impl Client {
         controls: Controls,
         resume: bool,
     ) -> Result<Submitted, Status> {
-        if self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.get_ref().revision < WORKER_REVISION {
-            return Err(Status::failed_precondition("the coordinator is too old for this sweep. Upgrade it"));
-        }
+        let coordinator = self.sweeps().get_catalog(pb::GetCatalogRequest {}).await?.into_inner();
+        require_same_version("coordinator", &coordinator.version)?;
 
         let request = pb::SubmitSweepRequest {
             request_id,

@@ -29,8 +29,12 @@ message!(Environment => Environment {
 message!(Build => Build { context, timeout });
 message!(Procedure => Procedure {
     user, time, opening, solution, closing, verifier, verifier_environment, artifacts, min_rewards, supersedes,
-    expectation,
-});
+} { grading => expectation });
+custom!(
+    Grading => Option<String>,
+    |grading| grading.blob().to_wire(),
+    |wire| Ok(Option::<Digest>::from_wire(wire)?.map_or(Self::Reward, Self::Log)),
+);
 message!(Script => Script { command, env, user, timeout, files, folder, retries });
 message!(Retries => Retries { count, interval, grace, grace_interval });
 message!(Artifact => Artifact { path, exclude });
@@ -133,11 +137,21 @@ message!(Update => Update { lease, number, progress });
 message!(Prepared => Prepared { system, env, references, targets, workspace, is_proven, unsound });
 message!(Fault => Fault { reason, lasting });
 message!(Allowance => AllowResponse { total, wait });
-message!(Offer => LeaseRequest { worker, sandbox, loops, environments, sweep, slots, revision });
-message!(Assignment => Assignment {
-    lease, job, task, settings, arm, prepared, seed, repeat, record, providers, budgeted, question, origin,
-    review, evolves, check, priority, keep_unsound, flaky, grader_version, revision,
+message!(Offer => Offer { worker, sandbox, loops, environments, sweep, slots });
+message!(Assignment => Assignment { lease, job, work, providers, budgeted, priority });
+oneof!(Work in work {
+    values: [Trial, Regrade, Question],
+    units: [],
+    structs: [Prepare => PrepareWork { task, needs }],
 });
+message!(TrialWork => TrialWork {
+    task, arm, setting, repeat, seed, prepared, needs, origin, record, review, flaky, grader_version,
+});
+message!(QuestionWork => QuestionWork { question, arm });
+message!(TaskNeeds => TaskNeeds { settings, tests_each_stage, tests_each_round, keep_unsound });
+boxed!(Task);
+boxed!(TrialWork);
+boxed!(QuestionWork);
 message!(Wait => Wait { lease, time } { model => provider });
 message!(Exposure => Exposure { fixed, per_second, most });
 message!(CallReport => CallReport { end, load, quota, retry_after });
@@ -267,4 +281,4 @@ boxed!(Run);
 
 // admin_service.proto
 
-message!(Collected => CollectGarbageResponse { named, recent, uncertain, removed, removed_bytes });
+message!(Collected => CollectGarbageResponse { named, recent, removed, removed_bytes });

@@ -9,6 +9,8 @@ mod results;
 mod schedules;
 mod transport;
 
+use loopyard_core::VERSION;
+
 pub use client::{Client, Submitted};
 pub use results::{Page, TrialFilter};
 pub use transport::{Bearer, Credentials, Transport};
@@ -39,4 +41,15 @@ pub fn is_passing(status: &tonic::Status) -> bool {
     use tonic::Code::{Cancelled, DeadlineExceeded, Unavailable, Unknown};
     let from_transport = std::error::Error::source(status).is_some();
     from_transport || matches!(status.code(), Unavailable | Cancelled | DeadlineExceeded | Unknown)
+}
+
+/// Refuses a peer of another release, which could pass over a part of a plan or a job, and so give a wrong result.
+pub fn require_same_version(peer: &str, version: &str) -> Result<(), tonic::Status> {
+    if version == VERSION {
+        return Ok(());
+    }
+    let theirs = if version.is_empty() { "an earlier release".into() } else { format!("version {version}") };
+    Err(tonic::Status::failed_precondition(format!(
+        "the {peer} runs {theirs} of Loopyard, and not {VERSION}. Install the same release on both"
+    )))
 }

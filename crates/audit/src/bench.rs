@@ -1,10 +1,9 @@
 //! What an audit needs of the worker that runs it: models to ask, and a sandbox to run checks in.
 
 use async_trait::async_trait;
-use loopyard_agent::Halt;
-use loopyard_core::{Arm, Ending, Ran};
+use loopyard_core::{Arm, Ending, Halt, Ran};
 
-use crate::Check;
+use crate::{Check, is_audit};
 
 /// Who is asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +25,7 @@ impl Speaker {
     /// Its role in an arm. Where a trial's final work is audited, one model does it all.
     pub fn role(self, arm: &Arm) -> &'static str {
         match self {
-            _ if !arm.audits() => Arm::AUDITOR,
+            _ if !is_audit(arm) => Arm::AUDITOR,
             Self::Finder | Self::Author => Arm::AGENT,
             Self::Tracer => Self::TRACER,
             Self::Judge => Arm::JUDGE,

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_agent::Halt;
-use loopyard_core::{AnswerKey, Digest, Fault, Findings, KeyItem, Score, json_in, place};
+use loopyard_core::{AnswerKey, Digest, Fault, Findings, Halt, KeyItem, Score, json_in, place};
 use serde::Deserialize;
 
 use crate::{

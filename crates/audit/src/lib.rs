@@ -7,11 +7,13 @@ mod answers;
 mod bench;
 mod checks;
 mod code;
+mod definition;
 mod estimate;
 mod fence;
 mod judge;
 mod method;
 mod prompts;
+mod runner;
 mod sentences;
 mod steps;
 
@@ -19,10 +21,12 @@ pub use answers::{Answer, Answered, Choice, Regression, Suite};
 pub use bench::{Bench, Flaw, Question, Speaker, Version};
 pub use checks::{Check, Runner, Setup};
 pub use code::Project;
+pub use definition::{AUDIT, METHOD, is_audit, method_of};
 pub use estimate::{Estimate, estimate};
 pub use judge::{judge, score};
 pub use method::Audit;
 pub use prompts::PROMPTS;
+pub use runner::AuditRunner;
 pub use sentences::PlanText;
 
 /// Raised with any change that can alter what an audit asks, runs or finds.

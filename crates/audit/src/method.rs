@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_agent::Halt;
-use loopyard_core::{Arm, Digest, Ending, FORMAT_VERSION, Finding, Findings, Method, Point, Stop};
+use loopyard_core::{Arm, Digest, Ending, FORMAT_VERSION, Finding, Findings, Halt, Method, Point, Stop};
 
 use crate::{Bench, PlanText, Project, steps::Steps};
 

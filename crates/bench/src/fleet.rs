@@ -15,7 +15,7 @@ use loopyard_api::{
 };
 use loopyard_core::{
     Assignment, Digest, Ending, Job, LeaseId, Money, Offer, Outcome, Plan, Prepared, Progress, RoleTally,
-    Round, SandboxKind, Tally, Update, Verdict, WORKER_REVISION,
+    Round, SandboxKind, Tally, Update, VERSION, Verdict,
 };
 use tokio::{
     task::JoinSet,
@@ -71,7 +71,6 @@ impl Fleet {
         let counts = Arc::new(Counts { start: Instant::now(), rounds: 0.into(), results: 0.into() });
         let workers = (0..habits.workers).map(|number| {
             let offer = Offer {
-                revision: WORKER_REVISION,
                 worker: format!("simulated-{number}"),
                 sandbox: SandboxKind::Local,
                 loops: plan.arms.iter().map(|arm| (arm.loop_name.clone(), arm.loop_version)).collect(),
@@ -135,8 +134,9 @@ impl Worker {
         if slots == 0 {
             return;
         }
-        let request: pb::LeaseRequest = Offer { slots, ..self.offer.clone() }.to_wire();
-        let Ok(answer) = self.service.clone().lease(request).await else {
+        let offer = Offer { slots, ..self.offer.clone() };
+        let request = pb::TakeJobsRequest { version: VERSION.into(), offer: offer.to_wire() };
+        let Ok(answer) = self.service.clone().take_jobs(request).await else {
             return sleep(RETRY_INTERVAL).await;
         };
 

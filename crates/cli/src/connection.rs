@@ -19,6 +19,7 @@ use crate::{
     args::Place,
     home::{Home, Lock},
     journal::{self, Mark},
+    sweep_loader::GitSweepLoader,
 };
 
 /// An embedded worker cannot vanish without its coordinator, so its leases need never run out.
@@ -113,7 +114,12 @@ impl Connection {
                     place,
                     home,
                     lock,
-                    Mode::Lead { catalog, lease_time: EMBEDDED_LEASE_TIME, is_embedded: true },
+                    Mode::Lead {
+                        catalog,
+                        lease_time: EMBEDDED_LEASE_TIME,
+                        is_embedded: true,
+                        sweep_loader: Arc::new(GitSweepLoader),
+                    },
                 )
                 .await
             }

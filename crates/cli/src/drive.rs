@@ -12,8 +12,9 @@ use loopyard_core::{
     Arm, Catalog, Filter, Phase, Plan, Prepared, Refusal, SandboxKind, Stop, SweepStatus, text,
 };
 use loopyard_models::Endpoint;
+use loopyard_studies::RUNNERS;
 use loopyard_tasks::Lab;
-use loopyard_worker::{Options, Worker};
+use loopyard_worker::{CHECKPOINT_INTERVAL, Options, Worker};
 
 use crate::{
     args::Place,
@@ -50,7 +51,7 @@ pub(crate) fn require_pod_settings(place: &Place, plan: &Plan) -> Result<(), Ref
 
 /// Only a worker with the very same loops may go on with a sweep, or its trials would not be comparable.
 fn refuse_other_versions(plan: &Plan) -> Result<(), Refusal> {
-    match plan.arms.iter().find(|arm| loopyard_loops::of_arm(arm).is_none()) {
+    match plan.arms.iter().find(|arm| RUNNERS.loop_of(arm).is_none()) {
         Some(Arm { loop_name, loop_version, .. }) => {
             let refusal =
                 Refusal::new(format!("the sweep needs version {loop_version} of the loop `{loop_name}`"));
@@ -166,8 +167,9 @@ impl Driver {
             slots: self.slots,
             sweep: Some(status.id),
             least_free_bytes: worker::LEAST_FREE_BYTES,
+            checkpoint_interval: CHECKPOINT_INTERVAL,
         };
-        Ok(Some(Worker::new(&self.connection.client, Arc::clone(lab), options)))
+        Ok(Some(Worker::new(&self.connection.client, Arc::clone(lab), &RUNNERS, options)))
     }
 }
 

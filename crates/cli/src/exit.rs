@@ -3,8 +3,8 @@
 use std::{io, process::ExitCode};
 
 use loopyard_core::{Refusal, text};
+use loopyard_mining::mine::MineError;
 use loopyard_store::{BlobError, JournalError};
-use loopyard_tasks::mine::MineError;
 use tonic::{Code, Status};
 
 use crate::terminal;
@@ -98,7 +98,6 @@ pub(crate) fn of_status(status: &Status, server: Option<&str>) -> (String, Exit)
         (Code::DataLoss, _) if status.message().starts_with("the journal") => {
             (format!("{}\n  help: {RESTORE}", status.message()), Exit::Failed)
         }
-        (Code::Unimplemented, _) => ("the coordinator is too old for this. Upgrade it".into(), Exit::Refused),
         _ => (status.message().to_owned(), Exit::Failed),
     }
 }

@@ -11,9 +11,10 @@ use std::{
 };
 
 use loopyard_core::{Refusal, SandboxKind, SweepId};
+use loopyard_formats::Loader;
 use loopyard_sandbox::{Options, PodSettings, Sandboxes};
 use loopyard_store::{Blobs, ObjectBlobs};
-use loopyard_tasks::{Lab, Loader};
+use loopyard_tasks::Lab;
 
 use crate::args::Place;
 
@@ -101,7 +102,7 @@ impl Home {
     pub(crate) fn lab_for_questions(&self, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
         let sandboxes =
             Sandboxes::absent(&Options::new(SandboxKind::Auto, &self.path)).map_err(Refusal::new)?;
-        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path)))
+        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path, loopyard_formats::verifier_for)))
     }
 
     /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
@@ -120,7 +121,7 @@ impl Home {
         if let caveats @ [_, ..] = &sandboxes.caveats()[..] {
             tracing::warn!("in the {} sandbox on this machine, {}", sandboxes.kind(), caveats.join("; "));
         }
-        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path)))
+        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path, loopyard_formats::verifier_for)))
     }
 
     /// Where the lock's holder serves the other commands that are run on this home.

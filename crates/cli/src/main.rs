@@ -16,6 +16,7 @@ mod progress;
 mod recording;
 mod service;
 mod signals;
+mod sweep_loader;
 mod terminal;
 mod values;
 

@@ -5,7 +5,7 @@ use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::{Arc, PoisonError, RwLock},
+    sync::Arc,
 };
 
 use axum::{
@@ -14,6 +14,7 @@ use axum::{
     response::Response,
 };
 use loopyard_core::{Digest, Refusal, text};
+use parking_lot::RwLock;
 use tonic::{Status, service::Routes};
 
 /// A shorter token could be guessed.
@@ -107,7 +108,7 @@ impl Tokens {
     /// Reads the folder again. If it has become unfit, the tokens stay as they were.
     pub fn reload(&self) -> Result<(), Refusal> {
         let roles = read_roles(&self.folder)?;
-        *self.roles.write().unwrap_or_else(PoisonError::into_inner) = roles;
+        *self.roles.write() = roles;
         Ok(())
     }
 
@@ -122,7 +123,7 @@ impl Tokens {
     }
 
     fn role_of(&self, token: &str) -> Option<Role> {
-        self.roles.read().unwrap_or_else(PoisonError::into_inner).get(&Digest::of(token.trim())).copied()
+        self.roles.read().get(&Digest::of(token.trim())).copied()
     }
 
     fn check(&self, request: &Request) -> Result<Caller, Status> {

@@ -226,7 +226,7 @@ impl Leader {
         while !hungry.is_empty() {
             hungry.retain_mut(|waiter| {
                 let Some(assignment) = self.scheduler.lease(&waiter.offer) else { return false };
-                waiter.offer.environments.extend(assignment.task.as_ref().map(|task| task.environment.key()));
+                waiter.offer.environments.extend(assignment.work.task().map(|task| task.environment.key()));
                 waiter.granted.push(assignment);
                 waiter.granted.len() < waiter.offer.slots as usize
             });

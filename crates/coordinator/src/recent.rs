@@ -2,12 +2,13 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use loopyard_core::Digest;
 use loopyard_store::{Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 /// How long a write shows where its stream ends. After that, another leader may have added to it.
@@ -36,7 +37,7 @@ impl Recent {
     }
 
     fn tails(&self) -> MutexGuard<'_, BTreeMap<Stream, Tail>> {
-        let mut tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tails = self.tails.lock();
         tails.retain(|_, tail| tail.written_at.elapsed() < TRUST);
         tails
     }

@@ -20,7 +20,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::{
-    Steward,
+    Steward, SweepLoader,
     leader::Leader,
     permits::Permits,
     recent::Recent,
@@ -39,6 +39,8 @@ pub enum Mode {
         lease_time: Duration,
         /// Whether it lives only for one command, so that no worker can join it.
         is_embedded: bool,
+        /// Reads the sweeps of schedules that follow a git branch.
+        sweep_loader: Arc<dyn SweepLoader>,
     },
     /// It only reads. The function tells whether some other process is running a sweep.
     Read(Arc<dyn Fn(SweepId) -> bool + Send + Sync>),
@@ -57,7 +59,7 @@ impl Coordinator {
         let journal: Arc<dyn Journal> = Arc::new(Recent::new(journal));
         let written = watch::Sender::new(());
         let (leader, authority) = match mode {
-            Mode::Lead { catalog, lease_time, is_embedded } => {
+            Mode::Lead { catalog, lease_time, is_embedded, sweep_loader } => {
                 let public = catalog.public();
                 let (leader, handle) =
                     Leader::recover(Arc::clone(&journal), catalog, lease_time, written.clone()).await?;
@@ -68,6 +70,7 @@ impl Coordinator {
                         permits: Permits::new(&public),
                         catalog: public,
                         is_embedded,
+                        sweep_loader,
                     },
                 )
             }

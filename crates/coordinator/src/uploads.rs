@@ -1,9 +1,6 @@
 //! Bounds how many large requests are held in memory at once. The rest wait, held back by HTTP/2's flow control.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -12,6 +9,7 @@ use axum::{
     response::Response,
 };
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
@@ -71,7 +69,7 @@ fn metered(body: Body, places: Places, held: Arc<Mutex<Vec<OwnedSemaphorePermit>
                 bytes += chunk.len();
                 while TIERS.get(tier).is_some_and(|(least, _)| bytes > *least) {
                     let place = Arc::clone(&places[tier]).acquire_owned().await;
-                    held.lock().unwrap_or_else(PoisonError::into_inner).extend(place);
+                    held.lock().extend(place);
                     tier += 1;
                 }
                 Ok::<_, Status>(Some((chunk, (chunks, bytes, tier))))

@@ -1,15 +1,12 @@
 //! Answers queries from the journal alone, so that they never hold up the scheduler, nor need one.
 
-use std::{
-    collections::HashMap,
-    num::NonZeroUsize,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, num::NonZeroUsize, sync::Arc};
 
 use jiff::Timestamp;
 use loopyard_core::{Plan, SweepId, SweepStatus, TrialId, text};
 use loopyard_store::{Journal, JournalError, Stream};
 use lru::LruCache;
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tonic::Status;
 
@@ -58,9 +55,7 @@ impl Views {
 
     pub(crate) async fn sweep(&self, id: SweepId) -> Result<View<Sweep>, Status> {
         let new = || Arc::new(Follower::of_sweep(id).into());
-        let shared = Arc::clone(
-            self.sweeps.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert_with(new),
-        );
+        let shared = Arc::clone(self.sweeps.lock().entry(id).or_insert_with(new));
 
         let mut view = shared.lock_owned().await;
         view.recover(&*self.journal).await.map_err(unreadable)?;
@@ -69,8 +64,7 @@ impl Views {
 
     pub(crate) async fn results(&self, id: SweepId) -> Result<View<Results>, Status> {
         let new = || Arc::new(Follower::new(Stream::Sweep(id), Results::new(id)).into());
-        let shared =
-            Arc::clone(self.results.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(id, new));
+        let shared = Arc::clone(self.results.lock().get_or_insert(id, new));
 
         let mut view = shared.lock_owned().await;
         view.catch_up(&*self.journal).await.map_err(unreadable)?;

@@ -40,8 +40,8 @@ impl Adaptive {
                 format!("an adaptive sweep has at most {} arms", Self::MAX_ARMS)
             }
             _ if !plan.forks.is_empty() => "forks cannot be adaptive".into(),
-            _ if plan.arms.iter().any(Arm::evolves) => {
-                "arms are stopped by their success rate, and those that evolve are ranked by EvoScore".into()
+            _ if plan.arms.iter().any(|arm| !arm.traits().can_stop_early) => {
+                "arms are stopped by their success rate, and one that is tested after each round is ranked by another score".into()
             }
             Some(screen)
                 if !plan.settings.contains(&screen) || plan.settings.iter().all(|it| *it <= screen) =>
@@ -63,10 +63,20 @@ impl Plan {
         if setting == Setting::Choice {
             return self.answerers();
         }
-        let tested = || self.arms.iter().enumerate().filter(|(_, arm)| !arm.audits());
+        let tested = || self.arms.iter().enumerate().filter(|(_, arm)| arm.is_tested());
         let class = |arm: &Arm| (arm.has_controller(), !arm.models.is_empty());
         let highest = tested().map(|(_, arm)| class(arm)).max();
         tested().filter(|(_, arm)| Some(class(arm)) == highest).map(|(index, _)| index).collect()
+    }
+
+    /// The arm whose results count for this one in a setting. Of the arms that share a controller, only the first is asked questions.
+    pub fn stand_in(&self, arm: usize, setting: Setting) -> usize {
+        if setting != Setting::Choice {
+            return arm;
+        }
+        (0..arm)
+            .find(|other| self.arms[*other].question_key() == self.arms[arm].question_key())
+            .unwrap_or(arm)
     }
 
     /// The settings in which contenders wait for the funnel's leaders to be known.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, JsonMap, Method, Model, Money, Price, Program};
+use crate::{Digest, JsonMap, Model, Money, Price, Program};
 
 /// A loop with its models and options. Arms are what a report ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,13 +24,10 @@ pub struct Arm {
     /// Where its trials are stopped.
     pub limits: Limits,
     /// What its table in the sweep file gave each key, as a report compares arms by. It changes no outcome.
-    #[serde(default)]
     pub keys: BTreeMap<String, String>,
     /// The outside agent that stands in for the built-in one.
-    #[serde(default)]
     pub program: Option<Program>,
     /// The tree of the patches that it applies, each under its task's id, if it grades predictions.
-    #[serde(default)]
     pub patches: Option<Digest>,
 }
 
@@ -40,45 +37,6 @@ impl Arm {
 
     /// The role of the model that manages the agent.
     pub const CONTROLLER: &str = "controller";
-
-    /// The option of an arm that [evolves](Self::evolves). No sweep file sets it.
-    pub const EVOLVES: &str = "evolves";
-
-    /// The name of the loop that audits a task's code. In any other loop, the option that names the method by
-    /// which each trial's final work is audited.
-    pub const AUDIT: &str = "audit";
-
-    /// The role of the model that audits a trial's final work.
-    pub const AUDITOR: &str = "auditor";
-
-    /// The role of the model that marks an audit's findings by an answer key.
-    pub const JUDGE: &str = "judge";
-
-    /// The key of the loop `audit` that names its method.
-    pub const METHOD: &str = "method";
-
-    /// The option that holds the version of the loop `audit`, in an arm whose trials' final work is audited.
-    pub const AUDIT_VERSION: &str = "audit_version";
-
-    /// Whether its loop is an audit, which changes nothing and which no test judges.
-    pub fn audits(&self) -> bool {
-        self.loop_name == Self::AUDIT
-    }
-
-    /// The method of its audit: the one that it is, or the one of its trials' final work.
-    pub fn method(&self) -> Option<Method> {
-        self.options.get(if self.audits() { Self::METHOD } else { Self::AUDIT })?.as_str()?.parse().ok()
-    }
-
-    /// Whether a role measures a trial, so that its work is no part of the trial's cost.
-    pub fn is_aside(role: &str) -> bool {
-        [Self::AUDITOR, Self::JUDGE].contains(&role)
-    }
-
-    /// Whether its trials take a task as one stage with its tests in view, and are tested after every round.
-    pub fn evolves(&self) -> bool {
-        self.is_set(Self::EVOLVES)
-    }
 
     /// Whether it calls a model that is not known to be free.
     pub fn may_cost(&self) -> bool {
@@ -111,7 +69,6 @@ pub struct Limits {
     /// The agent's time in model calls and tools. Waiting for a provider is not counted.
     pub time: Duration,
     /// Whether nobody set `time`, so that a task's own time takes its place.
-    #[serde(default)]
     pub time_is_default: bool,
     /// The time that one command may take.
     pub command: Duration,
@@ -124,7 +81,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The most rounds of an arm that evolves. A report draws a point for each, and no study comes near so many.
+    /// The most rounds of an arm that is tested after each. A report draws a point for each, and no study comes near so many.
     pub const MAX_ROUNDS: u32 = 10_000;
 
     /// The agent's time in a stage, whose task may have a time of its own.
@@ -138,7 +95,7 @@ impl Limits {
 }
 
 impl Default for Limits {
-    /// LoopArena's limits.
+    /// The limits of the LoopArena paper.
     fn default() -> Self {
         Self {
             turns: 600,

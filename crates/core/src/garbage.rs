@@ -9,8 +9,6 @@ pub struct Collected {
     pub named: u64,
     /// Those that it does not, and that are within their grace period.
     pub recent: u64,
-    /// Older ones from before any sweep was noted with the blobs, which another journal may name.
-    pub uncertain: u64,
     /// The rest.
     pub removed: u64,
     /// Their size as stored.
@@ -24,7 +22,6 @@ impl std::ops::Add for Collected {
         Self {
             named: self.named + other.named,
             recent: self.recent + other.recent,
-            uncertain: self.uncertain + other.uncertain,
             removed: self.removed + other.removed,
             removed_bytes: self.removed_bytes + other.removed_bytes,
         }

@@ -1,17 +1,13 @@
-//! What passes between a coordinator and a worker: offers, assignments and updates.
+//! What passes between a coordinator and a worker: offers, allowances and updates.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Arm, Call, Digest, LeaseId, Money, Origin, Outcome, Provider, Question, Review, Round, SandboxKind,
-    Setting, SweepId, Task,
-};
+use crate::{Call, Digest, Fault, LeaseId, Money, Outcome, Round, SandboxKind, Suspension, SweepId};
 
 /// A piece of a sweep that a worker can lease.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,8 +33,6 @@ impl Job {
 /// What a worker can do, and how much more of it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Offer {
-    /// Its [`WORKER_REVISION`](crate::WORKER_REVISION).
-    pub revision: u32,
     /// The worker's name, which is new each time that it starts.
     pub worker: String,
     /// Its kind of sandbox.
@@ -62,61 +56,6 @@ pub struct Demand {
     pub held: BTreeMap<String, u32>,
 }
 
-/// A leased job, with all that a worker needs to do it.
-#[derive(Clone, PartialEq)]
-pub struct Assignment {
-    /// The lease.
-    pub lease: LeaseId,
-    /// The job.
-    pub job: Job,
-    /// The task, unless the job is a question.
-    pub task: Option<Task>,
-    /// A trial's question.
-    pub question: Option<Question>,
-    /// Where a forked trial starts, until it has a record of its own.
-    pub origin: Option<Origin>,
-    /// A trial's one setting, or all those that a task is to be prepared for.
-    pub settings: Vec<Setting>,
-    /// A trial's arm.
-    pub arm: Option<Arm>,
-    /// What came of preparing a trial's task.
-    pub prepared: Option<Prepared>,
-    /// The sweep's seed.
-    pub seed: u64,
-    /// A trial's repeat.
-    pub repeat: u32,
-    /// The record to go on from, or to grade.
-    pub record: Option<Digest>,
-    /// A person's review, which that record waits for.
-    pub review: Option<Review>,
-    /// Whether the sweep has an arm that [evolves](Arm::evolves), for which a task needs more preparing.
-    pub evolves: bool,
-    /// How to reach the arm's providers.
-    pub providers: BTreeMap<String, Provider>,
-    /// Whether calls must be paid for from an allowance.
-    pub budgeted: bool,
-    /// Whether the sweep has an arm that is graded stage by stage.
-    pub check: bool,
-    /// Whether a task that fails them is run all the same.
-    pub keep_unsound: bool,
-    /// The ids of the tests that the task's trials have found to be flaky.
-    pub flaky: BTreeSet<String>,
-    /// The [`GRADER_VERSION`](crate::GRADER_VERSION) that the sweep began with.
-    pub grader_version: u32,
-    /// The coordinator's [`WORKER_REVISION`](crate::WORKER_REVISION).
-    pub revision: u32,
-    /// Its sweep's priority.
-    pub priority: i32,
-}
-
-impl Assignment {
-    /// The id of its task or question.
-    pub fn subject(&self) -> &str {
-        let question = self.question.as_ref().map(|question| &question.id);
-        self.task.as_ref().map(|task| &task.id).or(question).map_or("", String::as_str)
-    }
-}
-
 /// What all the trials of a task share.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Prepared {
@@ -125,18 +64,14 @@ pub struct Prepared {
     /// The layers of `/env`, as `setup` left it.
     pub env: Vec<Digest>,
     /// The layer of what `setup` changed in the workspace.
-    #[serde(default)]
     pub workspace: Option<Digest>,
     /// The required tests of each stage that has a solution, by the names of the setting and the stage.
     pub references: BTreeMap<String, Digest>,
     /// The same for the stages that arms evolve toward.
-    #[serde(default)]
     pub targets: BTreeMap<String, Digest>,
     /// Whether its own verifier rewarded its solution, which shows that the verifier works.
-    #[serde(default)]
     pub is_proven: bool,
     /// Why it failed its controls, in a sweep that keeps such tasks.
-    #[serde(default)]
     pub unsound: Option<String>,
 }
 
@@ -242,50 +177,3 @@ impl Progress {
         !matches!(self, Self::Call(_) | Self::Round(_) | Self::Checkpoint(_))
     }
 }
-
-/// Why a job was handed back. It costs no attempt.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Suspension {
-    /// The worker is stopping, or the sweep was paused or cancelled.
-    Drained,
-    /// The trial waits for a person to review its round.
-    Review,
-    /// The next call may cost this much, and the budget does not have it.
-    Budget(Money),
-    /// A provider, or one of its models, cannot be used until someone acts, or until it is back.
-    Provider {
-        /// The provider's name, or `PROVIDER/ID`.
-        name: String,
-        /// What is wrong, and how to fix it.
-        reason: String,
-    },
-}
-
-/// A failure of the infrastructure, which is never scored against a model.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Fault {
-    /// What went wrong.
-    pub reason: String,
-    /// Whether another attempt would fail in the same way.
-    pub lasting: bool,
-}
-
-impl Fault {
-    /// A fault that another attempt may not meet.
-    pub fn passing(reason: impl fmt::Display) -> Self {
-        Self { reason: reason.to_string(), lasting: false }
-    }
-
-    /// A fault that every attempt would meet.
-    pub fn lasting(reason: impl fmt::Display) -> Self {
-        Self { reason: reason.to_string(), lasting: true }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for Fault {}

@@ -49,7 +49,7 @@ impl Procedure {
     fn grading_aspects(&self) -> Value {
         let scripts = (self.verifier.aspects(), self.solution.as_ref().map(Script::aspects));
         let environment = self.verifier_environment.as_ref().map(Environment::aspects);
-        json!([scripts, environment, self.min_rewards, self.supersedes, self.expectation])
+        json!([scripts, environment, self.min_rewards, self.supersedes, self.grading.blob()])
     }
 }
 

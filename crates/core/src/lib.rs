@@ -6,6 +6,8 @@ mod words;
 mod adaptive;
 mod archive;
 mod arm;
+mod arm_traits;
+mod assignment;
 mod audit;
 mod conduct;
 mod digest;
@@ -16,6 +18,7 @@ mod forecast;
 mod fork;
 mod garbage;
 mod grid;
+mod halt;
 mod ids;
 mod job;
 mod key;
@@ -49,6 +52,8 @@ pub mod units;
 pub use adaptive::Adaptive;
 pub use archive::{ArchiveError, ArchiveWriter};
 pub use arm::{Arm, Limits};
+pub use arm_traits::{ArmTraits, Testing};
+pub use assignment::{Assignment, QuestionWork, TaskNeeds, TrialWork, Work};
 pub use audit::{AnswerKey, AuditRecord, Audited, Case, KeyItem, Marking, Method, Ran, Score};
 pub use conduct::Conduct;
 pub use digest::{Digest, Hasher};
@@ -59,18 +64,16 @@ pub use forecast::{Basis, Forecast};
 pub use fork::{Branch, ControlPoint, Fork, Origin};
 pub use garbage::Collected;
 pub use grid::{Cell, Grid, Subject, seeded_order};
+pub use halt::{Fault, Halt, Suspension};
 pub use ids::{LeaseId, SweepId, TrialId};
-pub use job::{
-    Allowance, Assignment, Demand, Exposure, Fault, Job, Need, Offer, Prepared, Progress, Suspension, Update,
-    Wait,
-};
+pub use job::{Allowance, Demand, Exposure, Job, Need, Offer, Prepared, Progress, Update, Wait};
 pub use model::{Api, Catalog, Cloud, Listing, Model, ModelSpec, Provider, RateLimits};
 pub use money::Money;
 pub use outcome::{Call, Ending, Mishaps, Outcome, Resources, RoleTally, Round, Stop, Tally, Verdict};
 pub use plan::{Controls, Plan, Resumption, SandboxKind, Setting};
 pub use policy::{Category, Count, Policy};
 pub use price::{OffPeak, Price, Rates, Tier, Usage, WeekSpan};
-pub use procedure::{Artifact, Build, Procedure, Retries, Script};
+pub use procedure::{Artifact, Build, Grading, Procedure, Retries, Script};
 pub use program::Program;
 pub use query::{Dimension, Extras, Filter, Metric, Query};
 pub use question::{Choice, Letter, Question};
@@ -83,7 +86,7 @@ pub use rules::Rules;
 pub use schedule::{
     Alert, ArmTrend, Assessment, Conclusion, GitSource, Run, Schedule, ScheduleStatus, SweepSource,
 };
-pub use source::{Source, read_at_most};
+pub use source::{Source, decoder, read_at_most};
 pub use status::{News, Phase, SweepStatus, TrialEnd, TrialName, TrialRound, WorkerStatus};
 pub use stored::{Piece, StoredChanges, StoredFile, StoredNode, StoredTree, TreeId};
 pub use task::{Course, Environment, ReportFormat, Slice, Stage, Task, Tests};
@@ -105,10 +108,8 @@ pub const FORMAT_VERSION: u32 = 1;
 /// It rises when an older Loopyard would pass over part of an event.
 pub const JOURNAL_VERSION: u32 = 6;
 
-/// The version of what passes between a coordinator and its workers. An older worker is leased nothing.
-///
-/// It rises when an older worker would pass over a part of an [`Assignment`], and so give a wrong result.
-pub const WORKER_REVISION: u32 = 7;
+/// This release. A coordinator gives jobs only to workers of its own release, and takes sweeps only from such clients.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The version of the rules that turn stored work into a verdict. Work that older rules graded is graded
 /// again before it is reused.

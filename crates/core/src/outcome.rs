@@ -268,6 +268,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The calls of the roles that [measured](crate::Arm::is_measuring_role) the trial.
+    pub fn measuring_tally(&self) -> Option<&Tally> {
+        self.audit.as_ref().map(|audit| &audit.aside)
+    }
+
     /// Strict success: the tests passed, and the loop came to its own end.
     pub fn success(&self) -> bool {
         self.verdict == Verdict::Passed && self.ending.stop == Stop::Finished

@@ -68,22 +68,16 @@ pub struct Plan {
     /// The arms.
     pub arms: Vec<Arm>,
     /// The questions, which each controller is asked.
-    #[serde(default)]
     pub questions: Vec<Question>,
     /// The control points that its trials start from, if they do not start afresh.
-    #[serde(default)]
     pub forks: Vec<Fork>,
     /// Set if arms that cannot be among the best are stopped early.
-    #[serde(default)]
     pub adaptive: Option<Adaptive>,
     /// The sweeps whose finished trials it takes where they are the same, each by its id, or all under a name.
-    #[serde(default)]
     pub reuse: Vec<String>,
     /// Whether a task that fails its controls is run all the same.
-    #[serde(default)]
     pub keep_unsound: bool,
     /// The [`GRADER_VERSION`] of the coordinator that accepted it.
-    #[serde(default)]
     pub grader_version: u32,
 }
 
@@ -97,7 +91,6 @@ pub struct Controls {
     /// The user's own tags.
     pub labels: BTreeMap<String, String>,
     /// A sweep with a higher one gets each free slot, and each turn at a provider, first.
-    #[serde(default)]
     pub priority: i32,
 }
 
@@ -217,10 +210,12 @@ impl Plan {
         Self::check_name(&self.name)?;
 
         if let Some(arm) =
-            self.arms.iter().find(|arm| arm.evolves() && arm.limits.rounds > Limits::MAX_ROUNDS)
+            self.arms.iter().find(|arm| arm.is_tested_each_round() && arm.limits.rounds > Limits::MAX_ROUNDS)
         {
             let (name, most) = (&arm.name, Limits::MAX_ROUNDS);
-            return Err(Invalid(format!("the arm `{name}` evolves, and so may have at most {most} rounds")));
+            return Err(Invalid(format!(
+                "the arm `{name}` is tested after each round, and so may have at most {most} rounds"
+            )));
         }
 
         let grid = Grid::new(self);

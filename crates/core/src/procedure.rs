@@ -1,4 +1,4 @@
-//! How a stage is run and graded when its task lives in an image and brings its own scripts, as Harbor's and SWE-bench's do.
+//! How a stage is run and graded when its task lives in an image and brings its own scripts.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -29,8 +29,27 @@ pub struct Procedure {
     pub min_rewards: Rewards,
     /// Whether its rewards replace those of the stages before it. Otherwise they are averaged.
     pub supersedes: bool,
-    /// The blob of SWE-bench's lists of tests. With one, the verifier gets the workspace, and its log is what counts.
-    pub expectation: Option<Digest>,
+    /// How the tests give a grade.
+    pub grading: Grading,
+}
+
+/// How a stage's own tests give a grade.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Grading {
+    /// They leave rewards in a file.
+    Reward,
+    /// They run on a copy of the workspace, and their log must show what this blob lists.
+    Log(Digest),
+}
+
+impl Grading {
+    /// The blob that it needs.
+    pub fn blob(self) -> Option<Digest> {
+        match self {
+            Self::Reward => None,
+            Self::Log(expectation) => Some(expectation),
+        }
+    }
 }
 
 /// A command, with the files that it needs.
@@ -131,7 +150,7 @@ impl Procedure {
             artifacts: Vec::new(),
             min_rewards: Rewards::default(),
             supersedes: false,
-            expectation: None,
+            grading: Grading::Reward,
         }
     }
 
@@ -142,7 +161,7 @@ impl Procedure {
 
     /// Whether its tests leave a reward.
     pub fn is_rewarded(&self) -> bool {
-        self.expectation.is_none()
+        self.grading == Grading::Reward
     }
 
     /// All its scripts.

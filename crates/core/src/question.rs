@@ -38,6 +38,13 @@ pub struct Question {
     pub shortcuts: BTreeMap<String, f64>,
 }
 
+impl Question {
+    /// The result of giving this answer, if the question has a right one.
+    pub fn result(&self, answer: Option<Letter>) -> Option<Choice> {
+        Some(Choice { answer, ideal: self.ideal?, shortcuts: self.shortcuts.clone() })
+    }
+}
+
 /// How a question was answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Choice {

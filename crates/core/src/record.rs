@@ -38,25 +38,18 @@ pub struct Record {
     /// Whether an agent went on in a new sandbox, where only its workspace was restored.
     pub resumed: bool,
     /// Whether earlier work was thrown away with its sandbox, as the task asks.
-    #[serde(default)]
     pub restarted: bool,
     /// How often it was, since the trial was last given up.
-    #[serde(default)]
     pub restarts: u32,
     /// Whether a sandbox that should have been sealed had a network.
-    #[serde(default)]
     pub unsealed: bool,
     /// Whether a conversation outgrew its model's context window, and went on in a fresh one.
-    #[serde(default)]
     pub summarised: bool,
     /// The record at the control point of the round that is under way, once it has reached that.
-    #[serde(default)]
     pub control_point: Option<Digest>,
     /// What people have said of its rounds, in order.
-    #[serde(default)]
     pub reviews: Vec<Review>,
     /// What has gone wrong on the way, unless it was begun before that was counted.
-    #[serde(default)]
     pub mishaps: Option<Mishaps>,
     /// The rules of its loop that an outside agent was not held to, as its result names them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -130,17 +123,13 @@ pub struct StageRecord {
     pub layers: Vec<Digest>,
     /// The rounds that have ended in it.
     pub rounds: u32,
-    /// What came of each of those. An older Loopyard left it out.
-    #[serde(default)]
+    /// What came of each of those.
     pub history: Vec<RoundRecord>,
     /// In an arm that evolves: the [`TestRun`] that sets the required tests.
-    #[serde(default)]
     pub target: Option<Digest>,
     /// In an arm that evolves: how the workspace was graded before any round.
-    #[serde(default)]
     pub initial: Option<Grade>,
     /// How many of its layers the round that is under way began with.
-    #[serde(default)]
     pub settled: usize,
     /// The action and note of its latest round, if that is told only once the work is graded.
     pub closing: Option<(String, String)>,
@@ -159,10 +148,8 @@ pub struct RoundRecord {
     /// What the loop did at its end.
     pub action: String,
     /// How many of its stage's layers make the workspace as it began.
-    #[serde(default)]
     pub from: usize,
     /// Whether its edit was undone afterwards.
-    #[serde(default)]
     pub rolled_back: bool,
     /// How many make the workspace as it left it.
     pub layers: usize,
@@ -178,7 +165,6 @@ pub struct StoredConversation {
     /// Blobs that each hold a list of messages.
     pub chunks: Vec<Digest>,
     /// How many of its first messages a fork began with. This trial asked no model for those.
-    #[serde(default)]
     pub inherited: usize,
 }
 
@@ -207,10 +193,8 @@ pub struct Grade {
     /// The [`TestRun`] behind it.
     pub run: Digest,
     /// Whether the tests hung or left no report.
-    #[serde(default)]
     pub crashed: bool,
     /// The required tests by category, if the task has a policy.
-    #[serde(default)]
     pub categories: BTreeMap<Category, Count>,
     /// What the verifier gave, if it gives rewards.
     #[serde(default, skip_serializing_if = "Rewards::is_empty")]
@@ -274,4 +258,12 @@ pub struct TestRun {
     pub trouble: Option<String>,
     /// The head and tail of the command's output.
     pub log: String,
+}
+
+impl TestRun {
+    /// The ids of the tests that passed.
+    pub fn passed_ids(&self) -> BTreeSet<&str> {
+        let passed = self.tests.iter().filter(|(_, status)| **status == TestStatus::Passed);
+        passed.map(|(id, _)| id.as_str()).collect()
+    }
 }

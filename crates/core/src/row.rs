@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Conduct, Limits, Mishaps, Money, Policy, Resources, Rewards, SandboxKind, Score, Stop, Usage,
-    Verdict, money::as_usd,
+    Choice, Conduct, Limits, Mishaps, Money, Outcome, Policy, Resources, Rewards, SandboxKind, Score, Stop,
+    Usage, Verdict, money::as_usd,
 };
 
 words! {
@@ -136,6 +136,29 @@ pub struct Row {
 }
 
 impl Row {
+    /// A row with only the figures that studies add to an outcome.
+    pub fn of_studies(outcome: &Outcome) -> Self {
+        let mut row = Self::default();
+        if outcome.tests_set_aside > 0 {
+            row.tests_set_aside = Some(outcome.tests_set_aside);
+        }
+        if let Some(evolution) = &outcome.evolution {
+            row.initial_passed = Some(evolution.initial_passed);
+            row.target_passed = Some(evolution.target_passed);
+            row.passed_by_round.clone_from(&evolution.passed_by_round);
+            row.max_rounds = Some(evolution.max_rounds);
+            row.regressions = Some(evolution.regressions);
+            row.regressions_by_round.clone_from(&evolution.regressions_by_round);
+            row.tests_set_aside = Some(evolution.tests_set_aside);
+        }
+        if let Some(audit) = &outcome.audit {
+            row.silent_decisions = audit.silent_decisions;
+            row.dropped_requirements = audit.dropped_requirements;
+            row.audit_score.clone_from(&audit.score);
+        }
+        row
+    }
+
     /// Why its counts of passing tests cannot be scored, if they cannot.
     pub fn flaw_of_counts(&self) -> Option<String> {
         let rounds = self.passed_by_round.len();

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
 use crate::{Refusal, text};
@@ -52,22 +53,14 @@ impl Source {
             _ => Refusal::of(path, format!("cannot read the file: {error}"))
                 .help("Check the path and its permissions."),
         })?;
-        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-            let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16(&units).map_err(|_| Refusal::of(path, "the file is not valid UTF-16"))
-        };
+        let mut decoded = Vec::with_capacity(bytes.len());
+        decoder(bytes.as_slice()).read_to_end(&mut decoded).map_err(|error| Refusal::of(path, error))?;
 
-        let text = match bytes.as_slice() {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).map_err(|error| {
-                let line = 1 + rest[..error.utf8_error().valid_up_to()]
-                    .iter()
-                    .filter(|byte| **byte == b'\n')
-                    .count();
-                Refusal::at(path, line, "", "the file is not UTF-8").help("Save it with the encoding UTF-8.")
-            })?,
-        };
+        let text = String::from_utf8(decoded).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
+            Refusal::at(path, line, "", "the file is not UTF-8").help("Save it with the encoding UTF-8.")
+        })?;
         Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n"), bounds: None })
     }
 
@@ -132,6 +125,11 @@ impl Source {
             Err(error) => Err(self.refuse_line(line, json_flaw(&error))),
         })
     }
+}
+
+/// Drops a byte-order mark, and turns UTF-16 that has one into UTF-8. Other bytes pass through unchecked.
+pub fn decoder(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 /// Reads a whole file, unless it has more than so many bytes.

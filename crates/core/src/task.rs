@@ -27,19 +27,14 @@ pub struct Task {
     /// What the `slice` setting runs.
     pub slice: Option<Slice>,
     /// A note on how its code is laid out, for an arm that is given one.
-    #[serde(default)]
     pub architecture: Option<String>,
     /// Hints on what is to be done, for an arm that is given them.
-    #[serde(default)]
     pub hints: Option<String>,
     /// The layers that take the workspace through its project's real history, in finer steps than its stages.
-    #[serde(default)]
     pub history: Vec<TreeId>,
     /// What an audit of it is given.
-    #[serde(default)]
     pub case: Option<Case>,
     /// Patterns of what is no part of the work, in the form of `.gitignore`. They outrank the workspace's own.
-    #[serde(default)]
     pub ignore: Vec<String>,
 }
 
@@ -49,7 +44,6 @@ pub struct Environment {
     /// The container image. The `local` sandbox shows the host's programs instead.
     pub image: Option<String>,
     /// Whether the host's programs stand in for that image only if a sweep asks for `local` by name.
-    #[serde(default)]
     pub needs_image: bool,
     /// A command that installs what the task needs, once for all trials.
     pub setup: Option<String>,
@@ -68,19 +62,14 @@ pub struct Environment {
     /// Whether the agent and the tests may use the network.
     pub network: bool,
     /// Whether a trial whose sandbox is lost starts again, since it keeps state outside the workspace.
-    #[serde(default)]
     pub restart: bool,
     /// Whether the workspace is what the image has at `workdir`. Such a task needs a container, and has the run of it.
-    #[serde(default)]
     pub from_image: bool,
     /// How to build the image, where the engine lacks it.
-    #[serde(default)]
     pub build: Option<Build>,
     /// What its Dockerfile gives as `ENTRYPOINT`, for a backend that cannot ask the image.
-    #[serde(default)]
     pub entry_point: Vec<String>,
     /// Disk space, in bytes. Only a pod is held to it.
-    #[serde(default)]
     pub disk: Option<u64>,
 }
 
@@ -162,16 +151,12 @@ pub struct Tests {
     /// Globs of the paths that an agent's edits do not reach.
     pub protected: Vec<String>,
     /// Which categories of tests decide its verdict, if its tests have categories.
-    #[serde(default)]
     pub policy: Option<Policy>,
     /// The form of the command's output, if the results are read from that.
-    #[serde(default)]
     pub format: Option<ReportFormat>,
     /// The command that the agent is told to run the visible tests with.
-    #[serde(default)]
     pub visible: Option<String>,
     /// Which rewards are a pass, if its verifier gives rewards.
-    #[serde(default)]
     pub reward_rule: RewardRule,
 }
 
@@ -212,7 +197,6 @@ pub struct Stage {
     /// The whole workspace as the reference left it.
     pub solution: Option<TreeId>,
     /// The scripts that stand in for those two, in a task that is [from its image](Environment::from_image).
-    #[serde(default)]
     pub procedure: Option<Procedure>,
 }
 
@@ -314,7 +298,7 @@ impl Task {
             .chain(self.history.iter().copied());
         trees
             .map(|tree| tree.blob)
-            .chain(self.procedures().filter_map(|procedure| procedure.expectation))
+            .chain(self.procedures().filter_map(|procedure| procedure.grading.blob()))
             .chain(self.case.iter().flat_map(|case| [case.work, case.base, case.author, case.key]).flatten())
     }
 }

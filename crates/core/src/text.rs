@@ -138,6 +138,12 @@ pub fn causes(error: &dyn std::error::Error) -> String {
     message
 }
 
+/// Joins words for a shell, so that each stays one word whatever it holds.
+pub fn shell_join(words: &[impl AsRef<str>]) -> String {
+    let joined = shlex::Quoter::new().allow_nul(true).join(words.iter().map(AsRef::as_ref));
+    joined.expect("only a NUL byte is refused, and that is allowed")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -197,6 +197,13 @@ impl<C> Default for Tree<C> {
 pub const MAX_TREE_PATHS: usize = 2_000_000;
 
 impl<C: FileContent> Tree<C> {
+    /// The same tree inside a folder.
+    #[must_use]
+    pub fn moved_into(&self, folder: &TreePath) -> Self {
+        let inside = |path: &TreePath| TreePath::new([folder.as_bytes(), path.as_bytes()].join(&b'/')).ok();
+        self.iter().filter_map(|(path, node)| Some((inside(path)?, node.clone()))).collect()
+    }
+
     /// How many files, links and folders it holds.
     pub fn paths(&self) -> usize {
         self.0.len()

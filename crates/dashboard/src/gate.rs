@@ -1,10 +1,6 @@
 //! Who may see the pages, and the headers that every answer has.
 
-use std::{
-    net::IpAddr,
-    num::NonZeroUsize,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{net::IpAddr, num::NonZeroUsize, sync::Arc};
 
 use axum::{
     body::to_bytes,
@@ -16,6 +12,7 @@ use axum::{
 use loopyard_report::html::POLICY;
 use lru::LruCache;
 use maud::html;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{Failure, address, shell::Shell};
 
@@ -87,7 +84,7 @@ impl Gate {
     }
 
     fn sessions(&self) -> MutexGuard<'_, LruCache<String, String>> {
-        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.sessions.lock()
     }
 
     fn token_of(&self, request: &Request) -> Option<String> {

@@ -2,16 +2,13 @@
 
 pub mod atif;
 
-use std::collections::HashSet;
-
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use loopyard_api::Client;
 use loopyard_core::{
     Conversation, Ending, Findings, Grade, Record, Refusal, Regression, Round, Row, StoredTree, TestRun, text,
 };
-use loopyard_store::{BlobError, Blobs};
-use loopyard_tasks::evolution::{regressions, shifts};
+use loopyard_store::{BlobError, Blobs, regressions, shifts};
 use serde::Serialize;
 use tonic::Status;
 

@@ -1,7 +1,9 @@
 //! What models say that a program must act on: a contract, three drafts of one, or a letter.
 
-use loopyard_choice::{drafts_in, letter_in};
-use loopyard_loops::{Action, Contract};
+use loopyard_looparena::{
+    Action, Contract,
+    questions::{drafts_in, letter_in},
+};
 
 pub(crate) fn read(input: &[u8]) {
     let reply = String::from_utf8_lossy(input);

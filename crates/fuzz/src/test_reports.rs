@@ -1,10 +1,8 @@
 //! What tests leave behind: JUnit's XML, what runners print, and the logs of SWE-bench's repositories.
 
 use loopyard_core::{ReportFormat, TestStatus};
-use loopyard_tasks::{
-    reports::{self, junit},
-    swe_bench::{Expectation, LogFormat},
-};
+use loopyard_formats::swe_bench::{Expectation, LogFormat};
+use loopyard_tasks::reports::{self, junit};
 
 const LOG_FORMATS: [&str; 7] =
     ["pytest", "pytest_options", "pytest_v2", "matplotlib", "seaborn", "django", "sympy"];

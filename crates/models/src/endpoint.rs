@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -11,6 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use loopyard_core::{Api, Cloud, Invalid, Provider, text};
+use parking_lot::Mutex;
 use reqwest::{
     Certificate, Method, Proxy, RequestBuilder, Url,
     header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -60,7 +61,7 @@ pub struct Endpoints(Mutex<BTreeMap<String, Arc<Endpoint>>>);
 impl Endpoints {
     /// The endpoint for a provider, made anew if its settings have changed.
     pub fn get(&self, name: &str, provider: &Provider) -> Result<Arc<Endpoint>, Invalid> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.lock();
         if let Some(endpoint) = known.get(name).filter(|endpoint| endpoint.provider == *provider) {
             return Ok(Arc::clone(endpoint));
         }
@@ -218,12 +219,12 @@ impl Endpoint {
     pub(crate) fn note_call(&self, id: &str, markup: Option<f64>) {
         self.has_served.store(true, Ordering::Relaxed);
         if let Some(markup) = markup.filter(|markup| *markup > self.markup(id)) {
-            self.markups.lock().unwrap_or_else(PoisonError::into_inner).insert(id.into(), markup);
+            self.markups.lock().insert(id.into(), markup);
         }
     }
 
     pub(crate) fn markup(&self, id: &str) -> f64 {
-        self.markups.lock().unwrap_or_else(PoisonError::into_inner).get(id).copied().unwrap_or(1.0)
+        self.markups.lock().get(id).copied().unwrap_or(1.0)
     }
 
     pub(crate) fn note_empty_account(&self) {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use loopyard_core::{Conversation, Fault, Model, Reply, Suspension, Tally, text};
+use loopyard_core::{Conversation, Fault, Halt, Model, Reply, Suspension, Tally, text};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -35,17 +35,20 @@ pub enum ModelError {
     /// The caller's time ran out.
     #[error("the time ran out")]
     OutOfTime,
-    /// The trial must wait, through no fault of its own.
-    #[error("the trial is suspended")]
-    Suspended(Suspension),
-    /// The provider failed.
+    /// The trial must wait, or the provider failed.
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Halt(#[from] Halt),
 }
 
 impl From<Suspension> for ModelError {
-    fn from(why: Suspension) -> Self {
-        Self::Suspended(why)
+    fn from(reason: Suspension) -> Self {
+        Self::Halt(reason.into())
+    }
+}
+
+impl From<Fault> for ModelError {
+    fn from(fault: Fault) -> Self {
+        Self::Halt(fault.into())
     }
 }
 
@@ -227,9 +230,9 @@ fn truncation(outgoing: &Outgoing<'_>, counted: u64) -> ModelError {
     if model.spec.context_window.is_some_and(|window| outgoing.size.likely >= window.into()) {
         return ModelError::Overflow(what);
     }
-    ModelError::Fault(Fault::lasting(format!(
+    ModelError::Halt(Halt::Fault(Fault::lasting(format!(
         "`{}`: {what}. Raise its context length, which for Ollama is OLLAMA_CONTEXT_LENGTH. If that is the model's \
          own limit, set `context_window` in its [models] table",
         model.name()
-    )))
+    ))))
 }

@@ -6,8 +6,10 @@ use std::{
     path::Path,
 };
 
+use loopyard_audit::{METHOD, is_audit, method_of};
 use loopyard_core::{Arm, Catalog, Limits, Method, Model, Refusal, Source, Tree, text};
-use loopyard_loops::{Definition, LOOPS, PREDICTIONS};
+use loopyard_runtime::{Definition, loops::PREDICTIONS};
+use loopyard_studies::RUNNERS;
 use toml::{Spanned, Value};
 
 use crate::{
@@ -82,13 +84,13 @@ impl Expander<'_> {
         crossings[0].iter().try_for_each(|choice| self.refuse_unused(choice.key, &drafts))?;
 
         let mut seen = BTreeSet::new();
-        drafts.retain(|Draft { arm, .. }| !arm.audits() || seen.insert(arm.keys.clone()));
+        drafts.retain(|Draft { arm, .. }| !is_audit(arm) || seen.insert(arm.keys.clone()));
         Ok(drafts)
     }
 
     /// Refuses the model or the prompt of a role that no arm of its table has, for want of an option.
     fn refuse_unused(&self, key: &Spanned<String>, drafts: &[Draft]) -> Result<(), Refusal> {
-        let mut roles = LOOPS.iter().flat_map(|definition| definition.roles);
+        let mut roles = RUNNERS.loops.iter().flat_map(|definition| definition.roles);
         let needs = roles.find(|role| role.name == key.get_ref()).and_then(|role| role.needs);
         match needs.filter(|option| !drafts.iter().any(|draft| draft.arm.is_set(option))) {
             Some(option) => {
@@ -107,10 +109,9 @@ impl Expander<'_> {
             .catalog
             .resolve(name)
             .map_err(|error| Refusal::new(format!("--model: {error}")).help(MODEL_HELP))?;
-        let definition =
-            loopyard_loops::find("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
+        let definition = RUNNERS.find_loop("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
 
-        let mut arm = self.blank(definition, self.limits.over(&definition.limits()));
+        let mut arm = self.blank(definition, self.limits.over(&(definition.limits)()));
         arm.models.insert(Arm::AGENT.into(), model);
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
         cast(&mut arm, definition).map_err(|role| Refusal::new(format!("--model: the arm has no {role}")))?;
@@ -120,7 +121,7 @@ impl Expander<'_> {
     /// The arm that `--predictions` adds.
     pub(crate) fn predictions(&self, file: &Path) -> Result<Draft, Refusal> {
         let (patches, name) = predictions::read(file)?;
-        let mut arm = self.blank(&PREDICTIONS, self.limits.over(&PREDICTIONS.limits()));
+        let mut arm = self.blank(&PREDICTIONS, self.limits.over(&(PREDICTIONS.limits)()));
         arm.keys.extend([
             ("loop".into(), PREDICTIONS.name.into()),
             (predictions::FILE.into(), file.display().to_string()),
@@ -136,7 +137,7 @@ impl Expander<'_> {
     fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, Refusal> {
         let definition = self.definition(table, choices)?;
         let mut arm =
-            self.blank(definition, table.get_ref().limits.over(&self.limits.over(&definition.limits())));
+            self.blank(definition, table.get_ref().limits.over(&self.limits.over(&(definition.limits)())));
         let mut naming =
             Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
 
@@ -161,15 +162,16 @@ impl Expander<'_> {
             arm.keys.insert(key, choice.value.as_str().map_or(choice.value.to_string(), String::from));
         }
 
-        // The report must not credit a support with what other limits did.
-        if definition.evolves.is_some() && arm.limits != self.limits.over(&definition.limits()) {
-            arm.keys.insert("limits".into(), serde_json::json!(arm.limits).to_string());
-        }
-
         cast(&mut arm, definition).map_err(|role| {
             let message = format!("a `{}` arm needs a model as its `{role}`", definition.name);
             self.source.refuse(table.span(), message).help(format!("Add `{role} = \"PROVIDER/ID\"`."))
         })?;
+
+        // The report must not credit a support with what other limits did.
+        if arm.is_tested_each_round() && arm.limits != self.limits.over(&(definition.limits)()) {
+            arm.keys.insert("limits".into(), serde_json::json!(arm.limits).to_string());
+        }
+
         if let Some(judge) = audit::judges_itself(&arm) {
             let refusal = self.source.refuse(table.span(), format!("`{judge}` would judge its own findings"));
             return Err(refusal.help("Name a `judge` that is not under test."));
@@ -201,7 +203,7 @@ impl Expander<'_> {
         table: &Spanned<ArmTable>,
         choices: &[Choice<'_>],
     ) -> Result<&'static Definition, Refusal> {
-        let names = || LOOPS.iter().map(|definition| definition.name);
+        let names = || RUNNERS.loops.iter().map(|definition| definition.name);
         let Some(choice) = choices.iter().find(|choice| choice.key.get_ref() == "loop" && !choice.is_prompt)
         else {
             let help =
@@ -210,7 +212,7 @@ impl Expander<'_> {
         };
 
         let name = self.text(choice)?;
-        loopyard_loops::find(name).ok_or_else(|| {
+        RUNNERS.find_loop(name).ok_or_else(|| {
             self.source
                 .refuse(choice.key.span(), format!("unknown loop `{name}`"))
                 .help(text::choices(name, names()))
@@ -259,7 +261,7 @@ impl Expander<'_> {
                     .help(format!("Write {}.", option.expects))
             })?;
         let word =
-            value.as_str().filter(|_| key == Arm::METHOD).map_or(format!("{key}={value}"), String::from);
+            value.as_str().filter(|_| key == METHOD.name).map_or(format!("{key}={value}"), String::from);
         arm.options.insert(key.clone(), value);
         Ok(word)
     }
@@ -330,13 +332,7 @@ pub(crate) fn blank(definition: &Definition, limits: Limits) -> Arm {
 
 /// Spells out an arm's options, and gives each role that it then has its model, or names the first that can have none.
 fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
-    if let Some(evolving) = &definition.evolves {
-        (evolving.spell_out)(&mut arm.options);
-        arm.options.insert(Arm::EVOLVES.into(), true.into());
-    }
-    if arm.audits() {
-        arm.options.entry(Arm::METHOD).or_insert(Method::USUAL.as_str().into());
-    }
+    (definition.normalise)(&mut arm.options);
     for role in definition.roles {
         if is_idle(arm, role.name) {
             arm.models.remove(role.name);
@@ -355,13 +351,13 @@ fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
 
 /// Whether a key is a role that an audit's method does not call, so that its value makes no other arm.
 fn is_idle(arm: &Arm, key: &str) -> bool {
-    let is_role = loopyard_loops::AUDIT.roles.iter().any(|role| role.name == key);
-    arm.audits() && is_role && !audit::is_called(arm.method().unwrap_or(Method::USUAL), key)
+    let is_role = loopyard_audit::AUDIT.roles.iter().any(|role| role.name == key);
+    is_audit(arm) && is_role && !audit::is_called(method_of(arm).unwrap_or(Method::USUAL), key)
 }
 
 /// Beside an arm that evolves, a baseline does too, and over as many rounds as the models, so that it has the same scores.
 pub(crate) fn evolve_baselines(drafts: &mut [Draft]) {
-    let evolving = drafts.iter().map(|draft| &draft.arm).filter(|arm| arm.evolves());
+    let evolving = drafts.iter().map(|draft| &draft.arm).filter(|arm| arm.is_tested_each_round());
     let longest = evolving.map(|arm| (!arm.models.is_empty(), arm.limits.rounds)).max();
     let Some((_, rounds)) = longest else { return };
     for Draft { arm, .. } in

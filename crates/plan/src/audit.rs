@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_audit::{PlanText, Project, Speaker};
+use loopyard_audit::{AUDIT, METHOD, PlanText, Project, Speaker, is_audit};
 use loopyard_core::{Arm, Catalog, Digest, Method, Model, Refusal, Source, Task, Tree};
-use loopyard_loops::AUDIT;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -28,9 +27,9 @@ pub(crate) struct AuditTable {
 
 /// The one arm of an audit that no answer key judges.
 pub fn audit_arm(method: Method, model: Option<Model>, tracer: Option<Model>) -> Arm {
-    let mut arm = Arm { name: method.to_string(), ..blank(&AUDIT, AUDIT.limits()) };
-    arm.options.insert(Arm::METHOD.into(), method.as_str().into());
-    arm.keys.extend([("loop".into(), Arm::AUDIT.into()), (Arm::METHOD.into(), method.to_string())]);
+    let mut arm = Arm { name: method.to_string(), ..blank(&AUDIT, (AUDIT.limits)()) };
+    arm.options.insert(METHOD.name.into(), method.as_str().into());
+    arm.keys.extend([("loop".into(), Arm::AUDIT.into()), (METHOD.name.into(), method.to_string())]);
 
     let roles = [(Speaker::TRACER, tracer.or(model.clone())), (Arm::AGENT, model)].into_iter();
     let roles = roles.filter(|(role, _)| is_called(method, role));
@@ -86,7 +85,7 @@ pub(crate) fn add_to(
     let method = method.as_ref().map(parse).transpose()?.unwrap_or(Method::USUAL);
     let model = model.as_ref().map(resolve).transpose()?;
 
-    for Draft { arm, .. } in drafts.iter_mut().filter(|draft| !draft.arm.audits()) {
+    for Draft { arm, .. } in drafts.iter_mut().filter(|draft| !is_audit(&draft.arm)) {
         // Only the agent itself can go on from its conversation.
         let author = arm.models.get(Arm::AGENT).filter(|_| method == Method::SelfReport);
         match author.or(model.as_ref()).cloned() {

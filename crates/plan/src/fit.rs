@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use loopyard_audit::is_audit;
 use loopyard_core::{Procedure, Refusal, SandboxKind, Setting, Task, text};
-use loopyard_loops::{GRADE_ROUNDS, SHARE};
+use loopyard_runtime::loops::{GRADE_ROUNDS, SHARE};
 use loopyard_store::Blobs;
+use loopyard_studies::RUNNERS;
 
 use crate::{arms::Draft, audit, reader::Reader};
 
@@ -33,7 +35,7 @@ impl Reader<'_> {
         let is_rewarded = task.procedures().any(Procedure::is_rewarded);
         for draft @ Draft { arm, .. } in drafts {
             let needs = [
-                (arm.evolves(), "the tests in the workspace, to evolve toward them"),
+                (arm.is_tested_each_round(), "the tests in the workspace, to evolve toward them"),
                 (
                     arm.is_set(GRADE_ROUNDS.name) && is_rewarded,
                     "tests that can be run after each round, for `grade_rounds`",
@@ -72,12 +74,13 @@ impl Reader<'_> {
 
         let lacking = |draft: &Draft| {
             let courses = settings.iter().filter_map(|setting| task.course(*setting));
-            let mut stages =
-                courses.flat_map(|it| if draft.arm.evolves() { it.as_one_stage().stages } else { it.stages });
-            let applies = loopyard_loops::find(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
+            let mut stages = courses.flat_map(|it| {
+                if draft.arm.is_tested_each_round() { it.as_one_stage().stages } else { it.stages }
+            });
+            let applies = RUNNERS.find_loop(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
             let verb = if applies { "applies" } else { "evolves toward" };
             stages
-                .find(|stage| !stage.is_solved() && (applies || draft.arm.evolves()))
+                .find(|stage| !stage.is_solved() && (applies || draft.arm.is_tested_each_round()))
                 .map(|stage| (stage, verb))
         };
         match drafts.iter().find_map(|draft| Some((draft, lacking(draft)?))) {
@@ -105,13 +108,14 @@ impl Reader<'_> {
         blobs: &Blobs,
     ) -> Result<(), Refusal> {
         let place = folder.display();
-        if let Some(draft) = drafts.iter().find(|draft| !draft.arm.audits() && task.tests.command.is_empty())
+        if let Some(draft) =
+            drafts.iter().find(|draft| !is_audit(&draft.arm) && task.tests.command.is_empty())
         {
             let refusal =
                 self.refuse_arm(draft, format!("this arm is judged by tests, and {place} has none"));
             return Err(refusal.help("Add [tests] to its task.toml, or give it to `audit` arms alone."));
         }
-        let Some(draft) = drafts.iter().find(|draft| draft.arm.audits()) else { return Ok(()) };
+        let Some(draft) = drafts.iter().find(|draft| is_audit(&draft.arm)) else { return Ok(()) };
 
         if settings.contains(&Setting::Slice) {
             let refusal =

@@ -1,7 +1,7 @@
 //! Plans whose trials start from the control points of a recorded sweep.
 
 use loopyard_core::{Api, Arm, Branch, ControlPoint, Fork, Grid, Model, Plan, Refusal};
-use loopyard_loops::GRADE_ROUNDS;
+use loopyard_runtime::loops::GRADE_ROUNDS;
 
 /// How one branch departs from the trial that it is forked from. What is not set stays as it was.
 #[derive(Debug, Clone, Default)]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use loopyard_core::{Node, Refusal, Source, Task, Tree, text};
-use loopyard_tasks::Predictions;
+use loopyard_formats::Predictions;
 
 use crate::arms::Draft;
 

@@ -43,7 +43,7 @@ pub(crate) struct ProgramTable {
 }
 
 /// Whether an arm of this loop may have one: it has an agent that edits code.
-pub(crate) fn is_taken_by(definition: &loopyard_loops::Definition) -> bool {
+pub(crate) fn is_taken_by(definition: &loopyard_runtime::Definition) -> bool {
     definition.name != Arm::AUDIT && !definition.roles.is_empty()
 }
 
@@ -85,7 +85,8 @@ pub(crate) fn give(
             .help("The gateway does not translate. Give it a model whose provider has that `api`."));
     }
 
-    let version = table.version.map(|version| format!("version={}\n", loopyard_tasks::quoted(&[version])));
+    let version =
+        table.version.map(|version| format!("version={}\n", loopyard_core::text::shell_join(&[version])));
     arm.program = Some(Program {
         name: name.into(),
         install: table

@@ -6,8 +6,8 @@ use std::{
 };
 
 use glob::Pattern;
-use loopyard_choice::{Entry, QuestionFile};
 use loopyard_core::{Refusal, Source};
+use loopyard_looparena::questions::{Entry, QuestionFile};
 use toml::{Spanned, Value};
 
 const HELP: &str =

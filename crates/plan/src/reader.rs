@@ -6,10 +6,9 @@ use std::{
     path::PathBuf,
 };
 
-use loopyard_choice::Entry;
 use loopyard_core::{Catalog, Controls, Money, Refusal, SandboxKind, Setting, Source, text};
-use loopyard_loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
-
+use loopyard_looparena::questions::Entry;
+use loopyard_runtime::loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use toml::{Spanned, Value};
 
 use crate::{

@@ -1,7 +1,8 @@
 //! The JSON Schema of a sweep file. Most of it follows from the file's types, and an arm's keys from its loop.
 
 use loopyard_core::JsonMap;
-use loopyard_loops::{Definition, LOOPS, PREDICTIONS, Switch};
+use loopyard_runtime::{Definition, Switch, loops::PREDICTIONS};
+use loopyard_studies::RUNNERS;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
@@ -31,7 +32,7 @@ pub(crate) enum Reuse {
 
 /// The JSON Schema of a sweep file, for editors.
 pub fn sweep_schema() -> Value {
-    loopyard_tasks::schema_of::<SweepFile>()
+    loopyard_formats::schema_of::<SweepFile>()
 }
 
 fn several(one: Value, description: &str) -> Value {
@@ -40,7 +41,8 @@ fn several(one: Value, description: &str) -> Value {
 
 /// The loops among these that have something, in words.
 fn of_loops(has: impl Fn(&Definition) -> bool) -> String {
-    let names: Vec<_> = LOOPS.iter().filter(|it| has(it)).map(|it| format!("`{}`", it.name)).collect();
+    let names: Vec<_> =
+        RUNNERS.loops.iter().filter(|it| has(it)).map(|it| format!("`{}`", it.name)).collect();
     format!("For {}.", names.join(", "))
 }
 
@@ -54,14 +56,14 @@ fn kinds(option: &Switch) -> Value {
 pub(crate) fn arms(generator: &mut SchemaGenerator) -> Schema {
     let text = json!({"type": "string"});
     let (mut keys, mut prompts) = (JsonMap::new(), JsonMap::new());
-    let names: Vec<_> = LOOPS.iter().map(|definition| definition.name).collect();
+    let names: Vec<_> = RUNNERS.loops.iter().map(|definition| definition.name).collect();
     keys.insert("loop".into(), several(json!({"enum": names}), "How models are driven through a task."));
     keys.insert(
         "name".into(),
         json!({"description": "By default, it is named by what varies.", "type": "string"}),
     );
 
-    for definition in LOOPS {
+    for definition in RUNNERS.loops {
         for role in definition.roles {
             let loops = of_loops(|it| it.roles.iter().any(|other| other.name == role.name));
             keys.insert(

@@ -7,7 +7,7 @@ use std::{
 };
 
 use loopyard_core::{Catalog, Controls, Money, Plan, Procedure, Refusal, SandboxKind, Setting, Source, Task};
-use loopyard_tasks::Loader;
+use loopyard_formats::Loader;
 
 use crate::{adaptive, arms::Draft, bounds, catalog, file::SweepFile, predictions, reader::Reader, tasks};
 

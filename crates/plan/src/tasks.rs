@@ -8,7 +8,7 @@ use std::{
 use futures::StreamExt;
 use glob::{MatchOptions, Pattern};
 use loopyard_core::{Build, Plan, Procedure, Refusal, RewardRule, Source, Task, text};
-use loopyard_tasks::Loader;
+use loopyard_formats::Loader;
 use toml::Spanned;
 
 use crate::{bounds, file::SweepFile};
@@ -89,8 +89,8 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
 async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader) -> Result<Task, Refusal> {
     let mut task = match source.bounds() {
         // A server's own variables are no repository's business.
-        Some(_) => loopyard_tasks::load_with(folder, loader, |_| None).await?,
-        None => loopyard_tasks::load(folder, loader).await?,
+        Some(_) => loopyard_formats::load_with(folder, loader, |_| None).await?,
+        None => loopyard_formats::load(folder, loader).await?,
     };
     if let Some(registry) = &file.registry {
         let checked = Build::check_registry(registry.get_ref());

@@ -4,11 +4,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use loopyard_core::{Digest, Environment};
+use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{Sandbox, backend::Capacity, docker::ImageHold};
@@ -90,10 +91,6 @@ pub struct Reservation {
     pub(crate) images: Vec<ImageHold>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Admission {
     /// Waits for room. The first of its kind always has some, so that all work is done at last, one piece at a time.
     pub(crate) async fn admit(
@@ -122,7 +119,7 @@ impl Admission {
     /// What is being waited for, in words.
     pub(crate) fn holdups(&self) -> impl Iterator<Item = String> {
         let waiting = [&self.trials, &self.tests].into_iter().filter(|line| line.first.try_lock().is_err());
-        let lacks = waiting.filter_map(|line| lock(&line.state).lack);
+        let lacks = waiting.filter_map(|line| line.state.lock().lack);
         lacks.map(|lack| format!("its machine has too little {lack} for more at once"))
     }
 
@@ -136,7 +133,7 @@ impl Admission {
             Kind::Tests(Company::Shared) => (environment.cpus.unwrap_or(USUAL_CORES), environment.memory),
             Kind::Tests(Company::Alone) => (f64::INFINITY, environment.memory),
         };
-        let seen = lock(&self.seen).get(&key).copied();
+        let seen = self.seen.lock().get(&key).copied();
         let memory = seen.map_or(unseen, |seen| scaled(seen.memory, MARGIN)).min(environment.memory);
         Claim { cores, memory, disk: seen.map_or(0, |seen| scaled(seen.disk, MARGIN)) }
     }
@@ -148,7 +145,7 @@ fn scaled(bytes: u64, factor: f64) -> u64 {
 
 impl Line {
     fn try_to_claim(&self, claim: Claim, capacity: Option<Capacity>) -> Option<u64> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.lack = None;
         if let Some(capacity) = capacity
             && !state.claims.is_empty()
@@ -176,7 +173,7 @@ impl Line {
 impl Reservation {
     /// Notes what tests have used in a sandbox, for the later claims of their task.
     pub fn learn_from(&self, sandbox: &Sandbox) {
-        let mut seen = lock(&self.admission.seen);
+        let mut seen = self.admission.seen.lock();
         let seen = seen.entry(self.environment).or_default();
         seen.memory = sandbox.usage.peak_memory.max(scaled(seen.memory, FADING));
         seen.disk = sandbox.usage.disk_growth.max(scaled(seen.disk, FADING));
@@ -186,7 +183,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let line = self.admission.line(self.kind);
-        lock(&line.state).claims.remove(&self.id);
+        line.state.lock().claims.remove(&self.id);
         line.released.notify_waiters();
     }
 }
@@ -222,7 +219,7 @@ mod tests {
         assert_eq!(count(Kind::Tests(Company::Alone), &usual, 100 * GIB), 1);
         assert_eq!(count(Kind::Trial, &usual, 2 * GIB), 7);
 
-        lock(&admission.seen).insert(usual.key(), Claim { cores: 0.0, memory: GIB, disk: 2 * GIB });
+        admission.seen.lock().insert(usual.key(), Claim { cores: 0.0, memory: GIB, disk: 2 * GIB });
         assert_eq!([count(Kind::Trial, &usual, 3 * GIB), count(Kind::Trial, &usual, 100 * GIB)], [2, 3]);
     }
 

@@ -5,11 +5,11 @@ use std::{
     net::Ipv4Addr,
     path::{Path, PathBuf},
     pin::Pin,
-    sync::{Mutex, PoisonError},
 };
 
 use async_trait::async_trait;
 use loopyard_core::{Environment, SandboxKind};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
@@ -217,13 +217,13 @@ pub(crate) struct LastWords(Mutex<Vec<u8>>);
 
 impl LastWords {
     pub(crate) fn push(&self, bytes: &[u8]) {
-        let mut said = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said = self.0.lock();
         said.extend_from_slice(bytes);
         said.truncate(LAST_WORDS_BYTES);
     }
 
     pub(crate) fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_owned()
+        String::from_utf8_lossy(&self.0.lock()).into_owned()
     }
 }
 

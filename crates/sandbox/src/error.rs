@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::Path};
 
-use loopyard_core::Fault;
+use loopyard_core::{Fault, Halt};
 use loopyard_store::BlobError;
 
 /// A sandbox that cannot be used any further.
@@ -75,3 +75,12 @@ impl From<BlobError> for SandboxError {
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(pub String);
+
+impl From<SandboxError> for Halt {
+    fn from(error: SandboxError) -> Self {
+        match error {
+            SandboxError::Destroyed(_) => Self::violation(error.to_string()),
+            other => Self::Fault(other.into()),
+        }
+    }
+}

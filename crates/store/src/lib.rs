@@ -1,11 +1,15 @@
 //! What Loopyard keeps: the journal, which is the truth, and the blobs that its events name.
 
 mod blobs;
+mod cache;
 mod journal;
+mod regressions;
 mod trees;
 
 pub use blobs::{BlobError, BlobStore, Blobs, LEAST_GRACE, MAX_BLOB_BYTES, ObjectBlobs, RemoteBlobs};
+pub use cache::Cache;
 pub use journal::{
     Entry, Epoch, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stored, Stream,
 };
-pub use trees::{Closure, TreeReader, TreeWriter};
+pub use regressions::{regressions, shift, shifts};
+pub use trees::{Closure, Diff, TreeReader, TreeWriter, share_of_changes};

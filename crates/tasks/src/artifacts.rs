@@ -1,15 +1,13 @@
 //! Carries a stage's artifacts from the agent's sandbox to a separate verifier's.
 
 use globset::{Glob, GlobSet};
-use loopyard_core::{Artifact, Changes, Fault, Node, StoredTree, TreePath};
+use loopyard_core::{Artifact, Changes, Fault, Node, StoredTree, TreePath, text::shell_join};
 use loopyard_sandbox::Sandbox;
 use loopyard_store::Blobs;
 
 use crate::{
-    disk,
-    procedure::Setback,
-    quoted,
     script::{lay, remove, succeeds},
+    verifier::Setback,
 };
 
 /// The most that one artifact may hold, in bytes: as much as one of a task's own folders.
@@ -27,7 +25,7 @@ pub(crate) async fn collect(
 ) -> Result<StoredTree, Setback> {
     let mut stored = StoredTree::default();
     for (index, Artifact { path, exclude }) in artifacts.iter().enumerate() {
-        if !succeeds(sandbox, &format!("test -e {}", quoted(&[path]))).await? {
+        if !succeeds(sandbox, &format!("test -e {}", shell_join(&[path]))).await? {
             continue;
         }
         let found = sandbox.survey(path, |_| false, MAX_BYTES, blobs).await?;
@@ -42,7 +40,7 @@ pub(crate) async fn collect(
         inside.remove_where(|path| globs.is_match(path.to_string()));
 
         stored.insert(place_of(index), top);
-        stored.apply(&disk::moved(&inside, &place_of(index)).to_changes());
+        stored.apply(&inside.moved_into(&place_of(index)).to_changes());
     }
     Ok(stored)
 }
@@ -58,7 +56,7 @@ pub(crate) async fn deliver(
         let place = place_of(index);
         let Some(top) = stored.get(&place) else { continue };
         let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
-        succeeds(sandbox, &format!("mkdir -p {}/", quoted(&[parent]))).await?;
+        succeeds(sandbox, &format!("mkdir -p {}/", shell_join(&[parent]))).await?;
 
         let renamed = |name: &TreePath| {
             let inside = stored.iter().filter_map(|(path, node)| {
@@ -71,7 +69,7 @@ pub(crate) async fn deliver(
         remove(sandbox, blobs, path).await??;
         lay(sandbox, blobs, path, renamed).await??;
         if *top == Node::Folder {
-            succeeds(sandbox, &format!("chmod 777 {}", quoted(&[path]))).await?;
+            succeeds(sandbox, &format!("chmod 777 {}", shell_join(&[path]))).await?;
         }
     }
     Ok(())

@@ -61,12 +61,15 @@ pub async fn check(lab: &Lab, task: &Task, runs: u32) -> TaskCheck {
 
 /// What becomes of the runs that were made of a task before it is checked.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Earlier {
+pub enum Earlier {
+    /// They are run again.
     Forgotten,
+    /// They count toward the check.
     Counted,
 }
 
-pub(crate) async fn check_with(lab: &Lab, task: &Task, runs: u32, earlier: Earlier) -> TaskCheck {
+/// Like [`check`], with a say in whether earlier runs count.
+pub async fn check_with(lab: &Lab, task: &Task, runs: u32, earlier: Earlier) -> TaskCheck {
     let (stages, error) = match Box::pin(check_stages(lab, task, runs, earlier)).await {
         Ok(stages) => (stages, None),
         Err(fault) => (Vec::new(), Some(fault.reason)),

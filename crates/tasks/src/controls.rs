@@ -1,7 +1,7 @@
 //! The controls that a task must pass before any of its trials: its solution passes, and doing nothing fails.
 
 use futures::future::try_join_all;
-use loopyard_core::{Assignment, Course, Digest, Fault, Prepared, Setting, Task, TestRun, Verdict};
+use loopyard_core::{Course, Digest, Fault, Prepared, Setting, Task, TaskNeeds, TestRun, Verdict};
 
 use crate::{
     Grader, Lab, Site,
@@ -13,33 +13,7 @@ const RUNS: usize = 2;
 
 /// The same, where every round is scored and no failure is looked into. A test that fails half the time gets through
 /// all of them one time in 32.
-const EVOLVING_RUNS: usize = 5;
-
-/// What a sweep needs of a task.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Needs {
-    /// The settings that it is run in.
-    pub settings: Vec<Setting>,
-    /// Whether some arm is graded stage by stage.
-    pub stages: bool,
-    /// Whether some arm evolves toward the last stage.
-    pub evolves: bool,
-    /// Whether it is run even if it fails its controls.
-    pub keep_unsound: bool,
-}
-
-impl Needs {
-    /// Those of an assignment's sweep.
-    pub fn of(assignment: &Assignment) -> Self {
-        let Assignment { settings, check, evolves, keep_unsound, .. } = assignment;
-        Self { settings: settings.clone(), stages: *check, evolves: *evolves, keep_unsound: *keep_unsound }
-    }
-
-    /// Those of a sweep of ordinary arms.
-    pub fn usual(settings: &[Setting]) -> Self {
-        Self { settings: settings.into(), stages: true, evolves: false, keep_unsound: false }
-    }
-}
+const RUNS_FOR_EACH_ROUND: usize = 5;
 
 /// The name under which a stage's required tests are kept.
 pub fn stage_key(setting: Setting, stage: &str) -> String {
@@ -55,7 +29,7 @@ struct Findings {
 
 impl Lab {
     /// Runs a task's `setup` and its controls, and finds its required tests. An unsound task is a lasting fault.
-    pub async fn prepare(&self, task: &Task, needs: &Needs) -> Result<Prepared, Fault> {
+    pub async fn prepare(&self, task: &Task, needs: &TaskNeeds) -> Result<Prepared, Fault> {
         let mut prepared = self.setup(task).await?;
         // A control is there to find out what a missing reward means, so it takes one as a failure.
         let site = self.site(task, &Prepared { is_proven: true, ..prepared.clone() }).await?;
@@ -64,17 +38,17 @@ impl Lab {
         let mut proofs = Vec::new();
         for (setting, course) in courses.filter(|_| !task.tests.command.is_empty()) {
             let mut flaws = Vec::new();
-            if needs.stages && task.environment.from_image {
+            if needs.tests_each_stage && task.environment.from_image {
                 let (is_proven, flaw) = Box::pin(site.scripted_controls(setting, course)).await?;
                 proofs.push(is_proven);
                 flaws.extend(flaw);
-            } else if needs.stages {
+            } else if needs.tests_each_stage {
                 let found = site.controls(course, RUNS).await?;
                 prepared.references.extend(named(setting, course, &found));
                 flaws.extend(found.flaw);
             }
-            if needs.evolves {
-                let found = site.controls(course.as_one_stage(), EVOLVING_RUNS).await?;
+            if needs.tests_each_round {
+                let found = site.controls(course.as_one_stage(), RUNS_FOR_EACH_ROUND).await?;
                 prepared.targets.extend(named(setting, course.as_one_stage(), &found));
                 flaws.extend(found.flaw);
             }

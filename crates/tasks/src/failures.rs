@@ -1,12 +1,9 @@
 //! Remembers work that keeps failing, so that each of a thousand trials does not try it again.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use loopyard_core::{Digest, Fault};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 /// So many failures in a row are no accident.
@@ -21,7 +18,7 @@ pub(crate) struct Failures(Mutex<BTreeMap<Digest, (u32, Instant, String)>>);
 
 impl Failures {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<Digest, (u32, Instant, String)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Does some work, unless it has lately failed too often.

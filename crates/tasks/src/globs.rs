@@ -4,7 +4,7 @@ use globset::{Glob, GlobBuilder, GlobSet};
 use loopyard_core::{Invalid, TreePath};
 
 /// Where projects keep their tests, by custom.
-pub(crate) const CUSTOMARY_TESTS: [&str; 4] = [
+pub const CUSTOMARY_TESTS: [&str; 4] = [
     "**/{test,tests,testing,__tests__,spec,testdata}",
     "**/test_*.py",
     "**/*_test.{py,go}",
@@ -19,23 +19,25 @@ const SOURCE_ENDINGS: [&str; 39] = [
 ];
 
 /// Whether a file is in a programming language, by its name.
-pub(crate) fn is_source(path: &TreePath) -> bool {
+pub fn is_source(path: &TreePath) -> bool {
     let ending = path.as_path().extension().unwrap_or_default();
     SOURCE_ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known))
 }
 
-pub(crate) fn glob(pattern: &str) -> Result<Glob, Invalid> {
+/// Parses one pattern.
+pub fn glob(pattern: &str) -> Result<Glob, Invalid> {
     let relative = pattern.trim_start_matches("./").trim_end_matches('/');
     TreePath::new(relative)?;
     GlobBuilder::new(relative).literal_separator(true).build().map_err(|error| Invalid(error.to_string()))
 }
 
-pub(crate) fn globs<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<GlobSet, Invalid> {
+/// Parses several patterns into one set.
+pub fn globs<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<GlobSet, Invalid> {
     GlobSet::new(patterns.into_iter().map(glob).collect::<Result<Vec<_>, _>>()?)
         .map_err(|error| Invalid(error.to_string()))
 }
 
 /// Whether a path, or a folder that it is in, is among some globs.
-pub(crate) fn covers(globs: &GlobSet, path: &TreePath) -> bool {
+pub fn covers(globs: &GlobSet, path: &TreePath) -> bool {
     !globs.is_empty() && path.lineage().any(|path| globs.is_match(path.as_path()))
 }

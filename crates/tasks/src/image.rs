@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{Build, Digest, Environment, Fault, StoredTree, Task, TreePath};
+use loopyard_core::{Build, Digest, Environment, Fault, StoredTree, Task, TreePath, text::shell_join};
 use loopyard_sandbox::{AGENT_PATH, Company, ImageFacts, Purpose, Sandbox, SandboxError};
 use loopyard_store::Blobs;
 use serde_json::json;
@@ -10,9 +10,8 @@ use serde_json::json;
 use crate::{
     Lab, ages,
     lab::{KEPT_BYTES, weight},
-    procedure::TESTS_FOLDER,
-    quoted,
     script::succeeds,
+    verifier::TESTS_FOLDER,
 };
 
 /// Starts an entry point in the background, and waits a while for it to reach the command that it is given.
@@ -149,7 +148,7 @@ impl Image {
         work: &StoredTree,
     ) -> Result<(), SandboxError> {
         if !self.facts.entry_point.is_empty() {
-            let script = format!("set -- {}\n{ENTER}", quoted(&self.facts.entry_point));
+            let script = format!("set -- {}\n{ENTER}", shell_join(&self.facts.entry_point));
             let command =
                 loopyard_sandbox::Command { script: &script, timeout: ENTER_TIMEOUT, keep: 0, env: &[] };
             sandbox.run(command).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;

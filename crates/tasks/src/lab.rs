@@ -7,24 +7,26 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{Digest, Fault, GRADER_VERSION, Node, Prepared, StoredChanges, StoredTree, Task};
+use loopyard_core::{
+    Digest, Fault, GRADER_VERSION, Grading, Node, Prepared, StoredChanges, StoredTree, Task, TaskNeeds,
+};
 use loopyard_sandbox::Sandboxes;
-use loopyard_store::Blobs;
+use loopyard_store::{Blobs, Cache};
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 
 use crate::{
-    Loader,
-    cache::Cache,
-    controls::Needs,
     image::{Image, Wanted},
     memo::Memo,
     own_release::Project,
     setup::Installation,
+    verifier::Verifier,
 };
 
-/// How much of a test command's output is kept, and how much of that a fault quotes, in bytes.
-pub(crate) const LOG_BYTES: usize = 256 << 10;
-pub(crate) const QUOTED_BYTES: usize = 1500;
+/// How much of a test command's output is kept, in bytes.
+pub const LOG_BYTES: usize = 256 << 10;
+
+/// How much of that output a message quotes, in bytes.
+pub const QUOTED_BYTES: usize = 1500;
 
 /// How many workspaces are sent to their sandboxes at once. Each holds a few batches of files meanwhile.
 const FILLS_AT_ONCE: usize = 8;
@@ -37,12 +39,16 @@ const KEPT_ENVS: NonZeroUsize = NonZeroUsize::new(16).expect("it is not zero");
 pub(crate) const KEPT_BYTES: usize = 64 << 20;
 const PATH_BYTES: usize = 256;
 
+/// Chooses the verifier of a stage that brings its own tests.
+pub type VerifierFor = fn(Grading) -> Box<dyn Verifier>;
+
 /// A worker's means to prepare, open and grade tasks.
 pub struct Lab {
     /// Its sandboxes.
     pub sandboxes: Sandboxes,
     /// Its blobs.
     pub blobs: Blobs,
+    pub(crate) verifier_for: VerifierFor,
     pub(crate) cache: Cache,
     pub(crate) fills: Semaphore,
     /// For work that is to be done only once, by its key.
@@ -57,7 +63,7 @@ pub struct Lab {
     /// By the environment's key, and the layers that `setup` made of it.
     pub(crate) envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
     /// By the task's hash, this machine's system, and what was needed.
-    rebuilt: Memo<(Digest, Digest, Needs), Prepared>,
+    rebuilt: Memo<(Digest, Digest, TaskNeeds), Prepared>,
 }
 
 pub(crate) struct EnvFolder {
@@ -79,10 +85,11 @@ pub(crate) fn weight(tree: &StoredTree) -> usize {
 
 impl Lab {
     /// A lab that notes under `home` which `setup` commands and controls it has run.
-    pub fn new(sandboxes: Sandboxes, blobs: Blobs, home: &Path) -> Self {
+    pub fn new(sandboxes: Sandboxes, blobs: Blobs, home: &Path, verifier_for: VerifierFor) -> Self {
         Self {
             sandboxes,
             blobs,
+            verifier_for,
             cache: Cache(Some(home.to_owned())),
             fills: Semaphore::new(FILLS_AT_ONCE),
             locks: Mutex::default(),
@@ -96,9 +103,9 @@ impl Lab {
         }
     }
 
-    /// Reads tasks into its blobs.
-    pub fn loader(&self) -> Loader {
-        Loader::new(self.blobs.clone(), self.cache.0.as_deref())
+    /// The folder with its caches.
+    pub fn home(&self) -> Option<&Path> {
+        self.cache.0.as_deref()
     }
 
     /// Waits until nothing else in this process is doing the work with this key.
@@ -176,7 +183,7 @@ impl Lab {
     pub async fn adopt(
         &self,
         task: &Task,
-        needs: Needs,
+        needs: TaskNeeds,
         prepared: &Prepared,
     ) -> Result<Arc<Prepared>, Fault> {
         let system = self.system(task).await?;

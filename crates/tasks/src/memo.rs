@@ -1,13 +1,10 @@
 //! The latest values made, each made once however many callers want it at the same time.
 
-use std::{
-    hash::Hash,
-    num::NonZeroUsize,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{hash::Hash, num::NonZeroUsize, sync::Arc};
 
 use loopyard_core::Fault;
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::OnceCell;
 
 type Cells<K, V> = LruCache<K, Arc<OnceCell<Arc<V>>>>;
@@ -20,7 +17,7 @@ impl<K: Hash + Eq + Clone, V> Memo<K, V> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Cells<K, V>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(crate) fn get(

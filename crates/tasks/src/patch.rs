@@ -1,60 +1,29 @@
-//! A trial's work as a patch, which is how SWE-bench's predictions hold it.
+//! Applies a patch in a sandbox.
 
-use std::{fs, io};
+use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{StoredTree, TreePath};
-use loopyard_store::Blobs;
+use bytes::Bytes;
+use loopyard_core::{Node, Script, Tree, TreePath};
 
-use crate::{disk, git::git};
+use crate::Errand;
 
-/// The changes from one tree to another as a patch that `git apply` takes, and the new files that it leaves out
-/// because the repository ignores them.
-pub async fn git_patch(
-    blobs: &Blobs,
-    before: &StoredTree,
-    after: &StoredTree,
-) -> io::Result<(String, Vec<String>)> {
-    let changed = before.changes_to(after).0;
-    let is_wanted = |path: &TreePath| {
-        (changed.contains_key(path) || path.name() == b".gitignore") && !disk::is_left_out(path)
+/// Far longer than any patch takes.
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The script that applies a patch, and the files that it needs.
+pub fn patch_script(patch: Bytes) -> (Script, Tree) {
+    let script = Script {
+        folder: Some("/tmp/loopyard-patch".into()),
+        ..Script::new(include_str!("apply_patch.sh"), TIMEOUT)
     };
+    (script, TreePath::new("patch").into_iter().map(|path| (path, Node::file(patch.clone()))).collect())
+}
 
-    let scratch = tempfile::tempdir()?;
-    let (folder, work) = (scratch.path(), scratch.path().join("work"));
-    let run = async |arguments: &[&str]| {
-        git(
-            folder,
-            &[&["-c", "core.excludesFile=/dev/null", "--git-dir=git", "--work-tree=work"], arguments]
-                .concat(),
-        )
-        .await
-    };
-    git(folder, &["init", "--quiet", "--bare", "--template=", "git"]).await?;
-    // The repository's own attributes could change bytes, or have a program run.
-    let attributes = folder.join("git/info/attributes");
-    fs::create_dir_all(folder.join("git/info"))?;
-    fs::write(&attributes, "* -text -filter -ident !diff !working-tree-encoding\n")?;
-
-    let (mut trees, mut untracked) = (Vec::new(), Vec::new());
-    for (tree, flags) in [(before, &["--all", "--force"][..]), (after, &["--all"])] {
-        let wanted = blobs.load(&tree.only(|path, _| is_wanted(path))).await.map_err(io::Error::other)?;
-        disk::write_tree(&work, &wanted)?;
-        run(&[&["add"], flags].concat()).await?;
-        // Files of the same size, written within one tick of the clock, could pass for unchanged.
-        run(&["add", "--renormalize", "--update"]).await?;
-        trees.push(String::from_utf8_lossy(&run(&["write-tree"]).await?).trim().to_owned());
-        untracked = run(&["ls-files", "--others", "-z"]).await?;
-        fs::remove_dir_all(&work)?;
+impl Errand {
+    /// The script that applies a task's prediction as this user, if it has one that is not empty.
+    pub fn of_prediction(patches: &Tree, task: &str, user: Option<String>) -> Option<Self> {
+        let patch = patches.at(task)?.content().filter(|it| !it.trim_ascii().is_empty())?;
+        let (script, files) = patch_script(patch.clone());
+        Some(Self { script: Script { user, ..script }, files: Some(Arc::new((&files).into())) })
     }
-    let ignored = String::from_utf8_lossy(&untracked).split_terminator('\0').map(String::from).collect();
-
-    fs::create_dir(&work)?;
-    let diff = ["diff-tree", "--patch", "--binary", "--no-renames", &trees[0], &trees[1]];
-    if let Ok(text) = String::from_utf8(run(&diff).await?) {
-        return Ok((text, ignored));
-    }
-    // JSON holds only Unicode, and git's binary form is ASCII.
-    fs::write(&attributes, "* -diff\n")?;
-    let patch = run(&[&["-c", "core.quotePath=true"], &diff[..]].concat()).await?;
-    Ok((String::from_utf8(patch).map_err(io::Error::other)?, ignored))
 }

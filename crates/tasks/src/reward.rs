@@ -1,35 +1,7 @@
-//! Reads the rewards that a Harbor task's verifier leaves, and adds them up over its stages.
+//! Turns a stage's rewards into a grade, and adds rewards up over a trial's stages.
 
-use std::collections::BTreeMap;
-
-use loopyard_core::{Fault, Grade, Procedure, RewardRule, Rewards, Stage, Verdict, text};
-use serde_json::Value;
-
-/// How much of an unreadable reward is quoted, in bytes.
-const QUOTED_BYTES: usize = 100;
-
-/// Reads `reward.json`: an object of numbers.
-pub(crate) fn from_json(bytes: &[u8]) -> Result<Rewards, String> {
-    let named: BTreeMap<String, Value> =
-        serde_json::from_slice(bytes).map_err(|_| unreadable("reward.json", bytes))?;
-    let number =
-        |(name, value): (String, Value)| Some((name, value.as_f64().or(value.as_bool().map(f64::from))?));
-    let rewards = named.into_iter().map(number).collect::<Option<_>>().map(Rewards);
-    rewards.filter(|rewards| !rewards.is_empty()).ok_or_else(|| unreadable("reward.json", bytes))
-}
-
-/// Reads `reward.txt`: one number.
-pub(crate) fn from_text(bytes: &[u8]) -> Result<Rewards, String> {
-    let reward = String::from_utf8_lossy(bytes).trim().parse().ok().filter(|reward: &f64| reward.is_finite());
-    reward.map(Rewards::of).ok_or_else(|| unreadable("reward.txt", bytes))
-}
-
-fn unreadable(file: &str, bytes: &[u8]) -> String {
-    match String::from_utf8_lossy(bytes).trim() {
-        "" => format!("its {file} is empty"),
-        content => format!("its {file} holds no finite reward: {}", text::shorten(content, QUOTED_BYTES)),
-    }
-}
+use loopyard_core::{Fault, Grade, Procedure, RewardRule, Rewards, Stage, Task, TestRun, Verdict};
+use loopyard_store::Blobs;
 
 /// A trial's rewards, from the grades of its first stages. A stage whose verifier never ran has none, and is left out.
 pub fn total_rewards<'a>(stages: &[Stage], grades: impl IntoIterator<Item = &'a Grade>) -> Rewards {
@@ -69,29 +41,23 @@ pub fn require_decidable(rule: &RewardRule, rewards: &Rewards) -> Result<(), Fau
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn a_reward_that_is_missing_or_not_finite_is_an_error_and_never_a_zero() {
-        assert_eq!(from_text(b" 0.25\r\n"), Ok(Rewards::of(0.25)));
-        assert_eq!(from_json(br#"{"reward": true}"#), Ok(Rewards::of(1.0)));
-        assert!([&b""[..], b"nan", b"inf", b"passed"].into_iter().all(|text| from_text(text).is_err()));
-        assert!(
-            [&b"{}"[..], b"1", br#"{"a": "1"}"#, br#"{"a": NaN}"#]
-                .into_iter()
-                .all(|it| from_json(it).is_err())
-        );
-    }
-
-    proptest! {
-        #[test]
-        fn a_reward_is_read_exactly_from_either_file(reward in prop::num::f64::NORMAL, space in "[ \r\n]{0,2}") {
-            prop_assert_eq!(from_text(format!("{space}{reward}{space}").as_bytes()), Ok(Rewards::of(reward)));
-            prop_assert_eq!(from_json(serde_json::json!({"reward": reward}).to_string().as_bytes()), Ok(Rewards::of(reward)));
-        }
-    }
+/// The grade of a run that gave these rewards.
+pub async fn grade(blobs: &Blobs, task: &Task, run: TestRun, rewards: Rewards) -> Result<Grade, Fault> {
+    let given =
+        rewards.0.iter().map(|(name, reward)| format!("{name} = {reward}")).collect::<Vec<_>>().join(", ");
+    let passes = run.trouble.is_none() && task.tests.reward_rule.passes(&rewards);
+    Ok(Grade {
+        verdict: Verdict::passed_if(passes),
+        passed: passes.into(),
+        required: 1,
+        reason: run.trouble.clone().or((!passes).then(|| format!("the verifier gave {given}"))),
+        not_passed: Vec::new(),
+        tampered: Vec::new(),
+        run: blobs.put_json(&run).await?,
+        crashed: run.trouble.is_some(),
+        categories: Default::default(),
+        rewards,
+        set_aside: 0,
+        found_flaky: Vec::new(),
+    })
 }

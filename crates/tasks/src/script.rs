@@ -7,7 +7,7 @@ use loopyard_sandbox::{Command, Exit, NOW, Output, Refused, Sandbox, SandboxErro
 use loopyard_store::Blobs;
 use tokio::time::{Instant, sleep};
 
-use crate::{Lab, disk};
+use crate::Lab;
 
 /// For the few commands of the harness's own, which only make and test paths.
 const CHORE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -44,7 +44,7 @@ impl Errand {
         let workdir = sandbox.workdir().to_owned();
         let laid = match (&self.files, folder) {
             (Some(files), Some(folder)) => {
-                lay(sandbox, blobs, folder, |name| disk::moved(files, name).to_changes()).await?
+                lay(sandbox, blobs, folder, |name| files.moved_into(name).to_changes()).await?
             }
             (Some(files), None) => sandbox.lay_at(&workdir, blobs, &files.to_changes(), NOW).await?,
             (None, _) => Ok(()),
@@ -73,7 +73,7 @@ impl Errand {
 }
 
 /// Applies the changes that are made for the last part of an absolute path. A link there is replaced, and one above it followed.
-pub(crate) async fn lay(
+pub async fn lay(
     sandbox: &mut Sandbox,
     blobs: &Blobs,
     path: &str,
@@ -87,7 +87,7 @@ pub(crate) async fn lay(
 }
 
 /// Deletes whatever is at an absolute path.
-pub(crate) async fn remove(
+pub async fn remove(
     sandbox: &mut Sandbox,
     blobs: &Blobs,
     path: &str,
@@ -96,7 +96,7 @@ pub(crate) async fn remove(
 }
 
 /// Whether a short command succeeds as root. The sandbox goes on acting for root.
-pub(crate) async fn succeeds(sandbox: &mut Sandbox, script: &str) -> Result<bool, SandboxError> {
+pub async fn succeeds(sandbox: &mut Sandbox, script: &str) -> Result<bool, SandboxError> {
     let is_root = sandbox.act_as(Some("0")).await?.is_ok();
     let output = sandbox.run(Command { script, timeout: CHORE_TIMEOUT, keep: 0, env: &[] }).await?;
     Ok(is_root && output.is_ok_and(|output| output.exit == Exit::Status(0)))

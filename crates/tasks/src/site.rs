@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -13,10 +13,10 @@ use loopyard_core::{
 use loopyard_sandbox::{
     AGENT_PATH, Contents, Dating, IgnoreRules, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
 };
+use parking_lot::Mutex;
 
 use crate::{
     Lab, REPORT, ages,
-    evolution::{FAILURES_FOLDER, REQUIREMENT_FILE},
     image::{Image, Wanted},
     lab::EnvFolder,
     own_release::Project,
@@ -26,7 +26,8 @@ use crate::{
 
 /// One prepared task, ready for sandboxes.
 pub struct Site<'a> {
-    pub(crate) lab: &'a Lab,
+    /// The worker's sandboxes and blobs.
+    pub lab: &'a Lab,
     pub(crate) task: &'a Task,
     /// The lab's, without the host's copies of the task's own project.
     sandboxes: Sandboxes,
@@ -124,7 +125,7 @@ impl Site<'_> {
         environment: &Environment,
         purpose: Purpose,
     ) -> Result<Sandbox, SandboxError> {
-        let note = |since| *self.opening.lock().unwrap_or_else(PoisonError::into_inner) = since;
+        let note = |since| *self.opening.lock() = since;
 
         note(Some(Instant::now()));
         let opened = self.sandboxes.open(environment, purpose).await;
@@ -145,33 +146,34 @@ impl Site<'_> {
 
     /// How long the sandbox that is being opened here has taken, if sandboxes are waiting for room.
     pub fn held_up_for(&self) -> Duration {
-        let since = *self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+        let since = *self.opening.lock();
         since
             .filter(|_| !self.lab.sandboxes.holdups().is_empty())
             .map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    /// What is no part of the work in a course that starts from this tree.
+    /// What is no part of the work in a course that starts from this tree. The `always_tracked` paths are never ignored.
     pub async fn ignore_rules(
         &self,
         course: Course<'_>,
         start: Arc<StoredTree>,
+        always_tracked: &[&str],
     ) -> Result<Arc<IgnoreRules>, Fault> {
         let mut solutions = Vec::new();
         for solution in course.stages.iter().filter_map(|stage| stage.solution) {
             solutions.push(self.lab.tree(solution.blob).await?);
         }
-        self.rules_of(start, solutions).await
+        self.rules_of(start, solutions, always_tracked).await
     }
 
     pub(crate) async fn rules_of(
         &self,
         start: Arc<StoredTree>,
         solutions: Vec<Arc<StoredTree>>,
+        always_tracked: &[&str],
     ) -> Result<Arc<IgnoreRules>, Fault> {
-        // What an architect hands out must be seen, so that it can be taken away again.
-        let handouts = [REQUIREMENT_FILE, FAILURES_FOLDER].map(|name| format!("!/{name}"));
-        let patterns = [&self.task.ignore[..], &handouts].concat();
+        let exceptions: Vec<_> = always_tracked.iter().map(|path| format!("!/{path}")).collect();
+        let patterns = [&self.task.ignore[..], &exceptions].concat();
         Ok(Arc::new(IgnoreRules::new(&self.lab.blobs, &patterns, start, solutions).await?))
     }
 

@@ -2,12 +2,9 @@
 //!
 //! A thread notes the time at short intervals. A long gap between two notes was a stop.
 
-use std::{
-    pin::pin,
-    sync::{LazyLock, Mutex, PoisonError},
-    thread,
-    time::Duration,
-};
+use std::{pin::pin, sync::LazyLock, thread, time::Duration};
+
+use parking_lot::Mutex;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
@@ -32,7 +29,7 @@ static STOPS: LazyLock<Mutex<Stops>> = LazyLock::new(|| {
 
 /// Every reader looks for a gap itself, since it may wake before the thread does.
 fn time_stopped() -> Duration {
-    let mut stops = STOPS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut stops = STOPS.lock();
     let now = std::time::Instant::now();
     let gap = now - std::mem::replace(&mut stops.last_seen, now);
     if gap > SHORTEST_STOP {

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        self, MutexGuard, PoisonError, Weak,
+        Arc, Weak,
         atomic::{AtomicI32, Ordering},
     },
     time::Duration,
@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use loopyard_api::pb;
 use loopyard_core::{Assignment, Call, LeaseId, Money, Need, Progress, Suspension, Update, Wait};
 use loopyard_models::{Meter, Permit, Waiting};
+use loopyard_runtime::{LeaseHandle, ProgressSink};
 use loopyard_time::{Backoff, Stopwatch, timeout};
 use tokio::{
     sync::{Mutex, oneshot, watch},
@@ -45,21 +46,17 @@ pub(crate) struct Lease {
     /// The lease is no longer this worker's. It is recalled too, and only its spending still matters.
     pub(crate) revoke: CancellationToken,
     pub(crate) priority: AtomicI32,
-    waiting: sync::Mutex<Vec<Weak<Waiting>>>,
+    waiting: parking_lot::Mutex<Vec<Weak<Waiting>>>,
     is_budgeted: bool,
     link: Link,
     outbox: Outbox,
     renewals: Renewals,
     updates: Mutex<u64>,
-    account: sync::Mutex<Account>,
+    account: parking_lot::Mutex<Account>,
     /// Tells when the latest call's record is durable.
-    receipt: sync::Mutex<Option<oneshot::Receiver<()>>>,
+    receipt: parking_lot::Mutex<Option<oneshot::Receiver<()>>>,
     /// Held while a call gets its money.
     reserving: Mutex<()>,
-}
-
-fn lock<T>(mutex: &sync::Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Lease {
@@ -71,30 +68,36 @@ impl Lease {
             interrupt,
             revoke,
             priority: assignment.priority.into(),
-            waiting: sync::Mutex::default(),
+            waiting: parking_lot::Mutex::default(),
             is_budgeted: assignment.budgeted,
             link,
             outbox,
             renewals,
             updates: Mutex::default(),
-            account: sync::Mutex::default(),
-            receipt: sync::Mutex::default(),
+            account: parking_lot::Mutex::default(),
+            receipt: parking_lot::Mutex::default(),
             reserving: Mutex::default(),
         }
     }
 
     /// Its calls that are waiting for a provider.
     pub(crate) fn waits(&self) -> Vec<Wait> {
-        let calls = lock(&self.waiting);
+        let calls = self.waiting.lock();
         (calls.iter().filter_map(Weak::upgrade))
             .map(|call| Wait { lease: self.id, model: call.model.clone(), time: call.since.elapsed() })
             .filter(|wait| wait.time >= SHORTEST_WAIT)
             .collect()
     }
 
-    /// Queues an update.
-    pub(crate) async fn tell(&self, progress: Progress) {
-        self.post(progress, None).await;
+    /// The part of the lease that its job sees.
+    pub(crate) fn handle(self: &Arc<Self>) -> LeaseHandle {
+        LeaseHandle {
+            recall: self.recall.clone(),
+            interrupt: self.interrupt.clone(),
+            revoke: self.revoke.clone(),
+            is_budgeted: self.is_budgeted,
+            progress: Arc::<Self>::clone(self),
+        }
     }
 
     /// Sends the last update, and waits until it is durable.
@@ -115,7 +118,7 @@ impl Lease {
     /// Waits until the coordinator knows of the last call, and still holds this lease's allowance. If the worker is
     /// then lost, only the calls that are under way have to be written off.
     async fn wait_until_accounted(&self) {
-        let receipt = lock(&self.receipt).take();
+        let receipt = self.receipt.lock().take();
         if let Some(receipt) = receipt {
             receipt.await.unwrap_or_default();
         }
@@ -128,18 +131,18 @@ impl Lease {
     async fn reserve_from_allowance(&self, need: Need) -> Result<Money, Suspension> {
         let _turn = self.reserving.lock().await;
         self.wait_until_accounted().await;
-        if let Some(reserved) = lock(&self.account).reserve_in_full(need) {
+        if let Some(reserved) = self.account.lock().reserve_in_full(need) {
             return Ok(reserved);
         }
 
         let mut backoff = Backoff::default();
         loop {
-            let has_other_calls = lock(&self.account).reserved > Money::ZERO;
-            let (spent, requested) = lock(&self.account).request(need);
+            let has_other_calls = self.account.lock().reserved > Money::ZERO;
+            let (spent, requested) = self.account.lock().request(need);
             if let Ok(allowance) = self.link.allow(self.id, spent, requested).await
                 && !allowance.wait
             {
-                match lock(&self.account).reserve_granted(requested, allowance.total) {
+                match self.account.lock().reserve_granted(requested, allowance.total) {
                     Some(reserved) => return Ok(reserved),
                     None if !has_other_calls => return Err(Suspension::Budget(need.least)),
                     None => {}
@@ -147,6 +150,13 @@ impl Lease {
             }
             backoff.wait().await;
         }
+    }
+}
+
+#[async_trait]
+impl ProgressSink for Lease {
+    async fn send(&self, progress: Progress) {
+        self.post(progress, None).await;
     }
 }
 
@@ -160,15 +170,15 @@ impl Meter for Lease {
     }
 
     fn release(&self, reserved: Money) {
-        let mut account = lock(&self.account);
+        let mut account = self.account.lock();
         account.reserved = account.reserved - reserved;
     }
 
     async fn record(&self, call: Call) {
-        lock(&self.account).charged += call.greatest;
+        self.account.lock().charged += call.greatest;
         let (receipt, delivered) = self.is_budgeted.then(oneshot::channel).unzip();
         self.post(Progress::Call(call), receipt).await;
-        *lock(&self.receipt) = delivered;
+        *self.receipt.lock() = delivered;
     }
 
     /// While the coordinator is away calls wait, since the trial may by now be another worker's.
@@ -188,7 +198,7 @@ impl Meter for Lease {
     }
 
     fn note(&self, call: Weak<Waiting>) {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         waiting.retain(|call| call.strong_count() > 0);
         waiting.push(call);
     }

@@ -5,9 +5,6 @@ mod job;
 mod lease;
 mod link;
 mod outbox;
-mod question;
-mod recorder;
-mod trial;
 mod worker;
 
 pub use worker::{CHECKPOINT_INTERVAL, Options, Worker};

@@ -7,7 +7,7 @@ use loopyard_api::{
     Client, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
-use loopyard_core::{Allowance, Assignment, Fault, LeaseId, Money, Need, Offer, Progress, Update, Wait};
+use loopyard_core::{Allowance, Assignment, LeaseId, Money, Need, Offer, Update, VERSION, Wait};
 use loopyard_models::Permit;
 use tonic::Status;
 
@@ -32,27 +32,9 @@ impl Link {
         Self(WorkerServiceClient::new(client.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
-    pub(crate) async fn lease(&self, offer: Offer) -> Result<Vec<Assignment>, Status> {
-        let request: pb::LeaseRequest = offer.to_wire();
-        let (mut readable, mut refused) = (Vec::new(), Vec::new());
-        for assignment in self.0.clone().lease(request).await?.into_inner().assignments {
-            let lease = LeaseId::from_wire(assignment.lease.clone())?;
-            match Assignment::from_wire(assignment) {
-                Ok(assignment) => readable.push(assignment),
-                Err(error) => {
-                    let fault = Fault::passing(format!(
-                        "a worker cannot read the job, and may need upgrading: {error}"
-                    ));
-                    tracing::warn!("{fault}");
-                    refused.push(Update { lease, number: 1, progress: Progress::Fault(fault) });
-                }
-            }
-        }
-        // If this fails, those leases run out.
-        if !refused.is_empty() {
-            self.deliver(refused).await.unwrap_or_default();
-        }
-        Ok(readable)
+    pub(crate) async fn take_jobs(&self, offer: Offer) -> Result<Vec<Assignment>, Status> {
+        let request = pb::TakeJobsRequest { version: VERSION.into(), offer: offer.to_wire() };
+        Ok(Wire::from_wire(self.0.clone().take_jobs(request).await?.into_inner().assignments)?)
     }
 
     pub(crate) async fn heartbeat(

@@ -2,16 +2,18 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use loopyard_api::Client;
-use loopyard_core::{Assignment, LeaseId, Offer, SweepId, WORKER_REVISION, text};
-use loopyard_loops::LOOPS;
+use loopyard_api::{Client, is_passing};
+use loopyard_core::{Assignment, LeaseId, Offer, SweepId, text};
+use loopyard_models::Endpoints;
+use loopyard_runtime::Runners;
 use loopyard_tasks::Lab;
 use loopyard_telemetry::job_span;
 use loopyard_time::{Backoff, Stopwatch};
+use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
@@ -50,6 +52,8 @@ pub struct Options {
     pub sweep: Option<SweepId>,
     /// With fewer bytes than this free on its disk, it takes no job.
     pub least_free_bytes: u64,
+    /// How long a round may go on before its work is stored.
+    pub checkpoint_interval: Duration,
 }
 
 /// A worker.
@@ -60,37 +64,32 @@ pub struct Worker {
     means: Arc<Means>,
     held: Arc<Held>,
     trouble: outbox::Trouble,
+    /// Why the coordinator refuses to give it jobs, while that is so.
+    refusal: Mutex<Option<String>>,
     renewal: watch::Sender<Option<Renewal>>,
 }
 
 /// The leases in hand.
-#[derive(Default)]
-struct Held(Mutex<BTreeMap<LeaseId, Arc<Lease>>>);
-
-impl Held {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<LeaseId, Arc<Lease>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type Held = Mutex<BTreeMap<LeaseId, Arc<Lease>>>;
 
 impl Worker {
     /// A worker for the coordinator behind a client.
-    pub fn new(client: &Client, lab: Arc<Lab>, options: Options) -> Self {
+    pub fn new(client: &Client, lab: Arc<Lab>, runners: &'static Runners, options: Options) -> Self {
         Self {
             name: format!("{}{:08x}", options.label, rand::random::<u32>()),
+            means: Arc::new(Means {
+                lab,
+                runners,
+                endpoints: Endpoints::default(),
+                checkpoint_interval: options.checkpoint_interval,
+            }),
             options,
             link: Link::new(client),
-            means: Means::new(lab, CHECKPOINT_INTERVAL),
             held: Arc::default(),
             trouble: Default::default(),
+            refusal: Mutex::default(),
             renewal: Default::default(),
         }
-    }
-
-    /// Sets how long a round may go on before its work is stored.
-    #[must_use]
-    pub fn with_checkpoint_interval(self, checkpoint_interval: Duration) -> Self {
-        Self { means: Means::new(Arc::clone(&self.means.lab), checkpoint_interval), ..self }
     }
 
     /// Works until `stop` is cancelled. Then its jobs store their work and hand their leases back.
@@ -130,8 +129,9 @@ impl Worker {
             while jobs.try_join_next().is_some() {}
             self.wait_for_disk().await;
 
-            let Ok(assignments) = self.link.lease(self.offer(slots.available_permits() as u32)).await else {
-                // The heartbeat reports an outage.
+            let taken = self.link.take_jobs(self.offer(slots.available_permits() as u32)).await;
+            self.note_refusal(taken.as_ref().err());
+            let Ok(assignments) = taken else {
                 backoff.wait().await;
                 continue;
             };
@@ -146,12 +146,29 @@ impl Worker {
         }
     }
 
+    /// Logs why the coordinator gives this worker no job, once for each reason. The heartbeat reports an outage.
+    fn note_refusal(&self, error: Option<&tonic::Status>) {
+        let refusal = error.filter(|status| !is_passing(status));
+        let reason =
+            refusal.map(|status| format!("The coordinator gives this worker no job: {}", describe(status)));
+        if std::mem::replace(&mut *self.refusal.lock(), reason.clone()) != reason
+            && let Some(reason) = reason
+        {
+            tracing::warn!("{reason}");
+        }
+    }
+
     fn offer(&self, slots: u32) -> Offer {
         Offer {
-            revision: WORKER_REVISION,
             worker: self.name.clone(),
             sandbox: self.means.lab.sandboxes.kind(),
-            loops: LOOPS.iter().map(|definition| (definition.name.to_owned(), definition.version)).collect(),
+            loops: self
+                .means
+                .runners
+                .loops
+                .iter()
+                .map(|definition| (definition.name.to_owned(), definition.version))
+                .collect(),
             environments: self.means.lab.environments(),
             sweep: self.options.sweep,
             slots,
@@ -165,7 +182,7 @@ impl Worker {
         self.held.lock().insert(id, Arc::clone(&lease));
 
         let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
-        let span = job_span(id, assignment.job, assignment.subject());
+        let span = job_span(id, assignment.job, assignment.work.subject());
         async move {
             job::run(assignment, lease, means).instrument(span).await;
             held.lock().remove(&id);
@@ -235,6 +252,7 @@ impl Worker {
         waiting
             .map(|holdup| format!("A sandbox is waiting: {holdup}"))
             .chain(self.trouble.borrow().clone())
+            .chain(self.refusal.lock().clone())
             .collect()
     }
 
@@ -244,4 +262,8 @@ impl Worker {
             self.means.lab.sandboxes.reap().await;
         }
     }
+}
+
+fn describe(status: &tonic::Status) -> String {
+    if status.message().is_empty() { status.code().to_string() } else { status.message().into() }
 }

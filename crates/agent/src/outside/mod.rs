@@ -9,15 +9,16 @@ mod session;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loopyard_core::{Ending, Fault, Model, Program, Reply, Stop, Suspension, text};
+use loopyard_core::{Ending, Fault, Halt, Model, Program, Reply, Stop, Suspension, text};
 use loopyard_sandbox::{Exit, Output};
 
-pub use self::session::Session;
 use self::{answers::Refusal, serving::Serving};
 use crate::{
-    Agent, Desk, Halt, Thread,
+    Agent, Desk, Thread,
     desk::{limit_name, with_call_rule},
 };
+
+pub use self::session::Session;
 
 /// How much of a failed program's output is quoted, in bytes.
 const QUOTED_BYTES: usize = 1200;

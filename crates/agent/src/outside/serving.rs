@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Digest, Fault, Heading};
+use loopyard_core::{Digest, Fault, Halt, Heading};
 use loopyard_models::{Answer, Denial, ModelError, Relay, Verbatim};
 use loopyard_sandbox::{Happening, HttpAnswer, HttpRequest, Output};
 use loopyard_time::Stopwatch;
@@ -13,7 +13,10 @@ use super::{
     calls::{Caller, Calls, Ended},
     record,
 };
-use crate::{Desk, Halt, Thread, desk::limit_name};
+use crate::{
+    Desk, Thread,
+    desk::{halt_of_call, limit_name, several_calls},
+};
 
 /// After so many calls in a row that get no reply, an agent is not going to recover.
 const MAX_REFUSALS: u32 = 10;
@@ -137,14 +140,16 @@ impl Serving<'_, '_> {
             Ok(answer) => (Some(answer), None),
             Err(ModelError::Filtered(it)) => (it.answer, Some(Refusal::Filtered(it.reason))),
             Err(ModelError::Overflow(reason)) => (None, Some(Refusal::Overflow(reason))),
-            Err(ModelError::Fault(Fault { reason, lasting: true })) => (None, Some(Refusal::Other(reason))),
-            Err(error) => return Err(Halt::of_call(role, error)),
+            Err(ModelError::Halt(Halt::Fault(Fault { reason, lasting: true }))) => {
+                (None, Some(Refusal::Other(reason)))
+            }
+            Err(error) => return Err(halt_of_call(role, error)),
         };
 
         let mut verbatim = Verbatim::default();
         if let Some(answer) = answer {
             let violation = (self.agent.one_tool_call && answer.reply.calls.len() > 1)
-                .then(|| Halt::several_calls(role, &answer.reply));
+                .then(|| several_calls(role, &answer.reply));
             self.thread.elapsed += calls.count_time(answer.elapsed);
             verbatim = self.record(relay, answer);
             violation.map_or(Ok(()), Err)?;

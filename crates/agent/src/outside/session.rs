@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Digest, Fault, Model, Program, Source};
+use loopyard_core::{Digest, Fault, Halt, Model, Program, Source};
 use loopyard_sandbox::{Command, HttpAnswer, HttpRequest};
 use serde::{Deserialize, Serialize};
 
 use super::answers::Refusal;
-use crate::{Desk, Halt};
+use crate::Desk;
 
 /// How much of the program's own output is kept, in bytes. It is only quoted when the program fails.
 const OUTPUT_BYTES: usize = 8192;

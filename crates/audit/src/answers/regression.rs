@@ -70,7 +70,7 @@ impl Suite<'_> {
             Framework::Node => "node --test",
         };
         Regression {
-            command: format!("{runner} {}", loopyard_tasks::quoted(std::slice::from_ref(&path))),
+            command: format!("{runner} {}", loopyard_core::text::shell_join(std::slice::from_ref(&path))),
             path,
             text,
         }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_agent::Halt;
-use loopyard_core::{Digest, text};
+use loopyard_core::{Digest, Halt, text};
 
 use super::{Steps, trace::Trace};
 

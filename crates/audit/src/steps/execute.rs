@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use loopyard_agent::Halt;
-use loopyard_core::{Ending, Fault, Finding, Proof, Ran, Stop, text};
+use loopyard_core::{Ending, Fault, Finding, Halt, Proof, Ran, Stop, text};
 
 use super::Steps;
 use crate::{Check, Version, checks::EXITED, code::SourceFile};

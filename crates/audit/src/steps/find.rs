@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_agent::Halt;
-use loopyard_core::{Digest, Ending, Fault, Finding, Method, Proof, Requirement, Stop, json_in, text};
+use loopyard_core::{Digest, Ending, Fault, Finding, Halt, Method, Proof, Requirement, Stop, json_in, text};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -6,12 +6,12 @@ mod find;
 mod probe;
 mod trace;
 
-use loopyard_agent::Halt;
-use loopyard_core::{Ending, Finding, Findings, Stop, json_in};
+use loopyard_core::{Ending, Finding, Findings, Halt, Stop, json_in};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::{control::HIDDEN_SENTENCES, trace::SITUATIONS_A_REQUEST};
 use crate::{Audit, Bench, Question};
+
+pub(crate) use self::{control::HIDDEN_SENTENCES, trace::SITUATIONS_A_REQUEST};
 
 pub(crate) struct Steps<'a> {
     pub(crate) audit: Audit<'a>,

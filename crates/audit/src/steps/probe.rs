@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_agent::Halt;
-use loopyard_core::{Fault, Proof, Ran, Requirement, text};
+use loopyard_core::{Fault, Halt, Proof, Ran, Requirement, text};
 use serde::Deserialize;
 
 use super::Steps;

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_agent::Halt;
-use loopyard_core::{Ending, Fault, Finding, Method, Proof, Stop, text};
+use loopyard_core::{Ending, Fault, Finding, Halt, Method, Proof, Stop, text};
 use serde::Deserialize;
 
 use super::Steps;

@@ -7,7 +7,7 @@ use std::{
 
 use clap::Args;
 use loopyard_core::{Api, ControlPoint, Plan, Refusal, Round, Source, TrialId, text};
-use loopyard_loops::{Action, Contract};
+use loopyard_looparena::{Action, Contract};
 use loopyard_plan::{Forker, Variation};
 use loopyard_store::{Blobs, ObjectBlobs};
 

@@ -7,13 +7,7 @@ use clap::Args;
 use loopyard_core::{Collected, text};
 use loopyard_report::Document;
 
-use crate::{
-    args::Place,
-    connection::Connection,
-    exit::Exit,
-    terminal::{Form, say},
-    values,
-};
+use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form, values};
 
 #[derive(Args)]
 pub(crate) struct Gc {
@@ -23,9 +17,6 @@ pub(crate) struct Gc {
     /// Only count what would be removed
     #[arg(long)]
     dry_run: bool,
-    /// Say that no other journal, in SQLite or Redis, has ever used these blobs
-    #[arg(long)]
-    sole_journal: bool,
     #[command(flatten)]
     form: Form,
 }
@@ -33,8 +24,7 @@ pub(crate) struct Gc {
 impl Gc {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let connection = Connection::to_read(place).await?;
-        let collected =
-            connection.client.collect_garbage(self.grace, self.dry_run, self.sole_journal).await?;
+        let collected = connection.client.collect_garbage(self.grace, self.dry_run).await?;
 
         self.form.print(&collected, || {
             let Collected { named, recent, removed, removed_bytes, .. } = collected;
@@ -47,13 +37,6 @@ impl Gc {
             ));
             document
         })?;
-        if collected.uncertain > 0 {
-            say(format!(
-                "Kept {} from before this store knew which sweeps it serves. If no other journal has used it, \
-                 --sole-journal removes them too.",
-                text::count(collected.uncertain, "blob")
-            ));
-        }
         Ok(Exit::Done)
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
-use loopyard_loops::LOOPS;
+use loopyard_studies::RUNNERS;
 
 use super::init::write_new;
 use crate::{
@@ -23,7 +23,7 @@ pub(crate) struct Prompts {
 impl Prompts {
     pub(crate) fn run(self) -> anyhow::Result<Exit> {
         let prompts: BTreeMap<_, _> =
-            LOOPS.iter().flat_map(|definition| definition.prompts).copied().collect();
+            RUNNERS.loops.iter().flat_map(|definition| definition.prompts).copied().collect();
 
         let files: Vec<_> =
             prompts.iter().map(|(name, text)| (self.dir.join(format!("{name}.md")), *text)).collect();

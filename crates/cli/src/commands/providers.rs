@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use loopyard_core::{Catalog, Refusal};
+use loopyard_formats::Loader;
 use loopyard_plan::{Operator, Overrides, Sweep};
-use loopyard_tasks::Loader;
 
 use crate::{args::Place, connection, terminal::say};
 

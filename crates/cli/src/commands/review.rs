@@ -3,7 +3,7 @@
 use clap::Args;
 use loopyard_core::{Catalog, Decision, Refusal, Row, TreePath, TrialId, text};
 use loopyard_report::{Document, Grid};
-use loopyard_tasks::evolution::{Guard, REQUIREMENT_FILE};
+use loopyard_swe_ci::{Guard, REQUIREMENT_FILE};
 use serde::Serialize;
 
 use crate::{
@@ -145,7 +145,7 @@ impl Edit {
             round: record.rounds + 1,
             seen: latest.to_string().chars().take(SEEN_DIGITS).collect(),
             requirements: document.map(|bytes| String::from_utf8_lossy(bytes).into()).unwrap_or_default(),
-            diff: loopyard_tasks::Diff::load(blobs, &start, &Guard::without_handouts(&work, &start))
+            diff: loopyard_store::Diff::load(blobs, &start, &Guard::without_handouts(&work, &start))
                 .await?
                 .unified(),
         })

@@ -28,7 +28,7 @@ impl Schema {
     pub(crate) fn run(self) -> anyhow::Result<Exit> {
         let schema = match self.kind {
             Kind::Sweep => loopyard_plan::sweep_schema(),
-            Kind::Task => loopyard_tasks::task_schema(),
+            Kind::Task => loopyard_formats::task_schema(),
         };
         terminal::print(&format!("{schema:#}\n"))?;
         Ok(Exit::Done)

@@ -4,8 +4,8 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
 use loopyard_core::{Money, Refusal, SandboxKind, Setting};
+use loopyard_formats::Loader;
 use loopyard_plan::{Overrides, Sweep};
-use loopyard_tasks::Loader;
 
 use super::providers::Providers;
 use crate::{args::Place, terminal::say, values};

@@ -7,6 +7,7 @@ use clap::Args;
 use loopyard_cluster::WORKER_LABEL;
 use loopyard_core::{Refusal, SandboxKind};
 use loopyard_store::{Blobs, RemoteBlobs};
+use loopyard_studies::RUNNERS;
 use loopyard_telemetry::Monitor;
 use loopyard_worker::{CHECKPOINT_INTERVAL, Options, Worker};
 use tonic::transport::Uri;
@@ -65,6 +66,7 @@ impl Work {
         let lab = home.lab(&self.sandbox_options(&home, place)?, blobs).await?;
 
         let options = Options {
+            checkpoint_interval: self.checkpoint_every.unwrap_or(CHECKPOINT_INTERVAL),
             label: self
                 .pod
                 .as_ref()
@@ -76,11 +78,7 @@ impl Work {
         tracing::info!("ready for {} trials at once in the {} sandbox", options.slots, lab.sandboxes.kind());
         monitor.set_ready(true);
 
-        let worker = Worker::new(&client, Arc::clone(&lab), options);
-        let worked = worker
-            .with_checkpoint_interval(self.checkpoint_every.unwrap_or(CHECKPOINT_INTERVAL))
-            .run(stop)
-            .await;
+        let worked = Worker::new(&client, Arc::clone(&lab), &RUNNERS, options).run(stop).await;
         lab.close().await;
         worked.map_err(|status| {
             anyhow::anyhow!("the coordinator refuses this worker's updates: {}", status.message())

@@ -5,11 +5,12 @@ use std::time::Duration;
 use loopyard_api::{
     Client,
     pb::{
-        DeliverRequest, Fault, LeaseRequest, Progress, SandboxKind, Update, progress::Kind,
+        DeliverRequest, Fault, Offer, Progress, SandboxKind, TakeJobsRequest, Update, progress::Kind,
         worker_service_client::WorkerServiceClient,
     },
 };
 use loopyard_core::Usage;
+use loopyard_studies::RUNNERS;
 use loopyard_testkit::{
     Answer, Asked, ModelServer, Process, RedisServer, Say, eventually, free_port, processes_mentioning,
 };
@@ -181,15 +182,15 @@ async fn a_worker_that_dies_between_its_result_and_the_acknowledgement_leaves_on
     let served = Served::start(Project::for_a_server(&server, ""), 4);
     let mut doomed =
         WorkerServiceClient::new(Client::to(served.at.trim_start_matches("--server ")).unwrap().channel());
-    let offer = LeaseRequest {
+    let offer = Offer {
         worker: "doomed".into(),
         sandbox: SandboxKind::Local.into(),
-        loops: loopyard_loops::LOOPS.iter().map(|it| (it.name.into(), it.version)).collect(),
+        loops: RUNNERS.loops.iter().map(|it| (it.name.into(), it.version)).collect(),
         slots: 1,
-        revision: loopyard_core::WORKER_REVISION,
         ..Default::default()
     };
-    let lease = doomed.lease(offer).await.unwrap().into_inner().assignments.remove(0).lease;
+    let request = TakeJobsRequest { version: loopyard_core::VERSION.into(), offer: Some(offer) };
+    let lease = doomed.take_jobs(request).await.unwrap().into_inner().assignments.remove(0).lease;
 
     // The result is on its way to a frozen Redis when its sender goes.
     let fault = Fault { reason: "its last words".into(), lasting: true };
@@ -202,6 +203,21 @@ async fn a_worker_that_dies_between_its_result_and_the_acknowledgement_leaves_on
     served.wait_for(1, "result");
     doomed.deliver(request).await.unwrap();
     assert!(served.result("stop_detail").ends_with("its last words") && served.count("fault") == 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_of_another_release_is_given_no_job_and_is_told_why() {
+    let server = ModelServer::start(diligent);
+    let served = Served::start(Project::for_a_server(&server, ""), 4);
+    let client = Client::to(served.at.trim_start_matches("--server ")).unwrap();
+    let offer =
+        Offer { worker: "other".into(), sandbox: SandboxKind::Local.into(), slots: 1, ..Default::default() };
+
+    for version in ["0.0.1", "99.0.0"] {
+        let request = TakeJobsRequest { version: version.into(), offer: Some(offer.clone()) };
+        let refusal = WorkerServiceClient::new(client.channel()).take_jobs(request).await.unwrap_err();
+        assert!(refusal.message().starts_with(&format!("the worker runs version {version} of Loopyard")));
+    }
 }
 
 #[test]

@@ -17,11 +17,10 @@ use loopyard_api::{
         worker_service_server::{WorkerService, WorkerServiceServer},
     },
 };
-use loopyard_core::{
-    Assignment, Digest, Job, Offer, Outcome, Progress, SandboxKind, Update, WORKER_REVISION,
-};
+use loopyard_core::{Assignment, Digest, Job, Offer, Outcome, Progress, SandboxKind, Update, VERSION, Work};
 use loopyard_sandbox::Sandboxes;
 use loopyard_store::{Blobs, RemoteBlobs};
+use loopyard_studies::RUNNERS;
 use loopyard_tasks::Lab;
 use loopyard_testkit::{Asked, ModelServer, Say};
 use loopyard_worker::{Options, Worker};
@@ -48,9 +47,9 @@ struct Dispatcher {
 
 #[tonic::async_trait]
 impl WorkerService for Dispatcher {
-    async fn lease(&self, _: Request<pb::LeaseRequest>) -> Answer<pb::LeaseResponse> {
+    async fn take_jobs(&self, _: Request<pb::TakeJobsRequest>) -> Answer<pb::TakeJobsResponse> {
         let job = self.jobs.lock().await.recv().await.ok_or(Status::unavailable("the test is over"))?;
-        Ok(Response::new(pb::LeaseResponse { assignments: vec![job.to_wire()] }))
+        Ok(Response::new(pb::TakeJobsResponse { assignments: vec![job.to_wire()] }))
     }
 
     async fn heartbeat(&self, _: Request<pb::HeartbeatRequest>) -> Answer<pb::HeartbeatResponse> {
@@ -106,10 +105,16 @@ impl Rig {
             Sandboxes::connect(&loopyard_sandbox::Options::new(SandboxKind::Local, &home)).await.unwrap();
         let blobs = Blobs::new(RemoteBlobs::new(coordinator, Duration::from_secs(60)));
         let blobs = blobs.cached_in(&sandboxes.scratch_folder().join("blobs")).unwrap();
-        let lab = Arc::new(Lab::new(sandboxes, blobs.clone(), &home));
+        let lab = Arc::new(Lab::new(sandboxes, blobs.clone(), &home, loopyard_formats::verifier_for));
 
-        let options = Options { label: String::new(), slots: 1, sweep: None, least_free_bytes: 0 };
-        let worker = Worker::new(&client, lab, options).with_checkpoint_interval(Duration::ZERO);
+        let options = Options {
+            label: String::new(),
+            slots: 1,
+            sweep: None,
+            least_free_bytes: 0,
+            checkpoint_interval: Duration::ZERO,
+        };
+        let worker = Worker::new(&client, lab, &RUNNERS, options);
         tokio::spawn(worker.run(Default::default()));
         Self { jobs, updates, blobs, leases: 0 }
     }
@@ -117,7 +122,10 @@ impl Rig {
     /// Runs a job from a record, and gives the records that it saved, and its last update.
     async fn run(&mut self, job: &Assignment, record: Option<Digest>) -> (Vec<Digest>, Progress) {
         self.leases += 1;
-        let mut job = Assignment { record, ..job.clone() };
+        let mut job = job.clone();
+        if let Work::Trial(trial) = &mut job.work {
+            trial.record = record;
+        }
         job.lease.number = self.leases;
         assert!(self.jobs.send(job).is_ok());
 
@@ -164,15 +172,15 @@ async fn kill_at_every_save(project: &Project, server: &ModelServer, sweep: &str
         (Rig::start(project, &client).await, WorkerServiceClient::new(client.channel()));
     let job = loop {
         let offer = Offer {
-            revision: WORKER_REVISION,
             worker: "test".into(),
             sandbox: SandboxKind::Local,
-            loops: loopyard_loops::LOOPS.iter().map(|it| (it.name.into(), it.version)).collect(),
+            loops: RUNNERS.loops.iter().map(|it| (it.name.into(), it.version)).collect(),
             environments: Default::default(),
             sweep: None,
             slots: 1,
         };
-        let leased = coordinator.lease(Wire::<pb::LeaseRequest>::to_wire(offer)).await.unwrap().into_inner();
+        let request = pb::TakeJobsRequest { version: VERSION.into(), offer: offer.to_wire() };
+        let leased = coordinator.take_jobs(request).await.unwrap().into_inner();
         let job = Vec::<Assignment>::from_wire(leased.assignments).unwrap().remove(0);
         let Job::Prepare(_) = job.job else { break job };
 

@@ -149,10 +149,4 @@ fn gc_with_the_wrong_journal_removes_nothing() {
     age_blobs(&project);
 
     project.run("gc").expect(2).says("which is in another journal");
-
-    // A home from before sweeps were noted with their blobs.
-    std::fs::remove_dir_all(project.0.join("home/blobs/sweeps")).unwrap();
-    project.run("gc").expect(0).says("Removed 0 blobs").says("--sole-journal");
-    let counted = project.run("gc --sole-journal --dry-run --json").json();
-    assert!(counted["removed"].as_u64() > Some(0) && counted["uncertain"] == 0);
 }

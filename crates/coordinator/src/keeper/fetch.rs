@@ -2,24 +2,20 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Catalog, Controls, GitSource, Plan, Refusal, Schedule, SweepSource};
-use loopyard_tasks::{Checkout, Loader};
+use loopyard_core::{Plan, Schedule, SweepSource};
 use loopyard_time::Backoff;
-use tokio::{runtime::Handle, time::timeout};
 use tonic::{Code, Status};
 
 use crate::{
+    LoadedSweep,
     scheduler::Fetched,
-    services::{Authority, Services, off_the_runtime},
+    services::{Authority, Services},
 };
 
 /// The waits between tries at a repository or a store that does not answer. A blip should not cost a night.
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const RETRIES: u32 = 5;
-
-/// How long one try at a branch may take. It is within what a client waits for `PutSchedule`.
-const FETCH_TIMEOUT: Duration = Duration::from_secs(480);
 
 impl Services {
     /// The sweep with the trials that it reuses, or why there is none.
@@ -45,8 +41,9 @@ impl Services {
     pub(crate) async fn fetch(&self, schedule: &Schedule) -> Result<Fetched, Status> {
         let (mut plan, controls, commit) = match (&schedule.source, &self.authority) {
             (SweepSource::Uploaded { plan, controls }, _) => (Plan::clone(plan), controls.clone(), None),
-            (SweepSource::Git(source), Authority::Leader { catalog, .. }) => {
-                let (plan, controls, commit) = self.read_branch(source.clone(), catalog.clone()).await?;
+            (SweepSource::Git(source), Authority::Leader { catalog, sweep_loader, .. }) => {
+                let LoadedSweep { plan, controls, commit } =
+                    sweep_loader.load(source, catalog, &self.blobs).await?;
                 (plan, controls, Some(commit))
             }
             (SweepSource::Git(_), Authority::Reader(_)) => {
@@ -58,36 +55,5 @@ impl Services {
         plan.name.clone_from(&schedule.name);
         plan.reuse = schedule.reuse.then(|| schedule.name.clone()).into_iter().collect();
         Ok(Fetched { plan, controls, commit, reused: Vec::new() })
-    }
-
-    async fn read_branch(
-        &self,
-        source: GitSource,
-        catalog: Catalog,
-    ) -> Result<(Plan, Controls, String), Status> {
-        let checkout =
-            timeout(FETCH_TIMEOUT, Checkout::of(&source.repository, source.branch.as_deref())).await;
-        let checkout = checkout.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        let checkout = checkout.map_err(|error| {
-            Status::failed_precondition(format!("cannot fetch {}: {error}", source.repository))
-        })?;
-        let (commit, loader) = (checkout.commit.clone(), Loader::new(self.blobs.clone(), None));
-        let read = move || {
-            Handle::current().block_on(loopyard_plan::read_within(
-                checkout.path(),
-                &source.file,
-                catalog,
-                &loader,
-            ))
-        };
-        let sweep = off_the_runtime(read).await?;
-        let sweep = sweep.map_err(|Refusal { place, message, help, .. }| {
-            let (place, help) = (place.map(|it| it + ": ").unwrap_or_default(), help.unwrap_or_default());
-            Status::invalid_argument(
-                format!("at the commit {commit:.12}, {place}{message}. {help}").trim_end(),
-            )
-        })?;
-
-        Ok((sweep.plan, sweep.controls, commit))
     }
 }

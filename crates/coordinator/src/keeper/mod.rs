@@ -151,7 +151,7 @@ impl Steward {
 
             if has_pruned || again.take_if(|at| *at <= Instant::now()).is_some() {
                 again = has_pruned.then(|| Instant::now() + RETENTION_GRACE);
-                match self.services.collect_whole(RETENTION_GRACE, false, false).await {
+                match self.services.collect_whole(RETENTION_GRACE, false).await {
                     Ok(collected) => {
                         tracing::info!("removed {} blobs that no sweep names any more", collected.removed)
                     }

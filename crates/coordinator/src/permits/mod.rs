@@ -7,13 +7,10 @@ mod pace;
 #[cfg(test)]
 mod simulation;
 
-use std::{
-    cmp::Reverse,
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use loopyard_core::{CallEnd, CallReport, Catalog, RateLimits};
+use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{Instant, timeout_at},
@@ -56,7 +53,7 @@ impl Permits {
     /// Waits for a call's turn at its model, and then at its provider.
     pub(crate) async fn wait(&self, model: &str, tokens: u64, priority: i32) -> Vec<Permit> {
         let (own, shared) = {
-            let mut lanes = lock(&self.0);
+            let mut lanes = self.0.lock();
             let shared = model.split_once('/').and_then(|(provider, _)| lanes.get(provider)).cloned();
             (
                 Arc::clone(lanes.entry(model.into()).or_insert_with(|| Lane::new(RateLimits::default()))),
@@ -75,12 +72,12 @@ impl Permits {
 impl Permit {
     async fn wait(lane: &Arc<Mutex<Lane>>, tokens: u64, priority: i32, is_shared: bool) -> Self {
         let woken = Arc::new(Notify::new());
-        let turn = lock(lane).join(priority, &woken);
+        let turn = lane.lock().join(priority, &woken);
         let mut permit =
             Self { lane: Arc::clone(lane), turn, ticket: None, report: CallReport::default(), is_shared };
 
         loop {
-            let admitted = lock(lane).admit(turn, tokens);
+            let admitted = lane.lock().admit(turn, tokens);
             match admitted {
                 Ok(ticket) => {
                     permit.ticket = Some(ticket);
@@ -132,14 +129,10 @@ impl Lane {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut lane = lock(&self.lane);
+        let mut lane = self.lane.lock();
         self.ticket.iter().for_each(|ticket| lane.pace.end(ticket, self.report, Instant::now()));
         lane.leave(self.turn);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

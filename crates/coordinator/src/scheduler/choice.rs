@@ -1,7 +1,7 @@
 //! Chooses a sweep's next job for a worker.
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, Job, Model, Offer, SandboxKind, WORKER_REVISION};
+use loopyard_core::{Arm, Job, Model, Offer, SandboxKind};
 
 use crate::state::{Control, Readiness, Standing, Sweep};
 
@@ -15,16 +15,15 @@ const MAX_HELD_UP: u32 = 4096;
 /// Whether a worker could ever run some of a sweep.
 pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
     offer.sweep.is_none_or(|only| only == sweep.id)
-        && offer.revision >= WORKER_REVISION
         && (sweep.plan.tasks.is_empty() || [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox))
         && !(offer.sandbox == SandboxKind::Local && sweep.plan.needs_containers())
         && sweep.plan.arms.iter().any(|arm| has_loop(offer, arm))
 }
 
 fn has_loop(offer: &Offer, arm: &Arm) -> bool {
-    let has_its_audit = (arm.options.get(Arm::AUDIT_VERSION))
-        .is_none_or(|version| offer.loops.get(Arm::AUDIT).is_some_and(|offered| version == *offered));
-    has_its_audit && offer.loops.get(&arm.loop_name) == Some(&arm.loop_version)
+    let has = |name: &str, version: u64| offer.loops.get(name).is_some_and(|own| u64::from(*own) == version);
+    has(&arm.loop_name, arm.loop_version.into())
+        && arm.traits().measuring_loop.is_none_or(|(name, version)| has(name, version))
 }
 
 /// `can_call` tells whether a trial that needs a model is worth starting.

@@ -105,7 +105,7 @@ impl Scheduler {
             (true, Some(_), _) => "Waiting for worker pods to start.".into(),
             (true, None, None) => "No worker is connected. Start one with `loopyard worker`.".into(),
             _ => format!(
-                "No worker is free that is new enough, and has this sweep's loop versions and sandbox ({}).",
+                "No worker is free that runs this release, and has this sweep's loop versions and sandbox ({}).",
                 match sweep.plan.sandbox {
                     SandboxKind::Auto if sweep.plan.needs_containers() => "docker or kubernetes",
                     kind => kind.as_str(),

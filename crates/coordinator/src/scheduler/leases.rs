@@ -3,13 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use loopyard_core::{
-    Arm, Assignment, Change, Expiry, Grant, Job, LeaseId, Model, Offer, Subject, SweepId, WORKER_REVISION,
-    Wait,
-};
+use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Model, Offer, SweepId, Wait};
 
-use super::{Presence, Scheduler, allowances, choice, congestion::STALL};
-use crate::state::{Readiness, Sweep};
+use super::{Presence, Scheduler, allowances, assignments, choice, congestion::STALL};
+use crate::state::Sweep;
 
 /// Heartbeats also carry the news of a pause or a cancel, so they are this frequent unless the fleet is large.
 const USUAL_HEARTBEAT: Duration = Duration::from_secs(1);
@@ -81,7 +78,7 @@ impl Scheduler {
         let (sweep, job) = self.next_job(offer, Duration::ZERO, None).or_else(waiting)?;
 
         let lease = LeaseId { sweep: sweep.id, number: sweep.last_lease + 1, token: self.token };
-        let assignment = self.assignment(sweep, lease, job);
+        let assignment = assignments::assignment(sweep, &self.catalog, lease, job)?;
         self.emit(
             lease.sweep,
             Change::Leased(Grant {
@@ -93,51 +90,6 @@ impl Scheduler {
         );
         self.renewed.insert(lease, self.now);
         Some(assignment)
-    }
-
-    fn assignment(&self, sweep: &Sweep, lease: LeaseId, job: Job) -> Assignment {
-        let cell = job.trial().map(|trial| sweep.grid.cell(trial));
-        let subject = match job {
-            Job::Prepare(task) => Subject::Task(task as usize),
-            Job::Trial(trial) | Job::Grade(trial) => sweep.grid.cell(trial).subject,
-        };
-        let (question, origin) = match subject {
-            Subject::Task(_) => (None, None),
-            Subject::Question(question) => (Some(sweep.plan.questions[question].clone()), None),
-            Subject::Fork { fork, .. } => {
-                (None, cell.and_then(|cell| sweep.plan.forks[fork].origin(cell.arm)))
-            }
-        };
-        let arm = cell.map(|cell| sweep.plan.arms[cell.arm].clone());
-        let models = arm.iter().flat_map(|arm| arm.models.values());
-        let providers = models.filter_map(|model| self.catalog.providers.get_key_value(&model.provider));
-
-        Assignment {
-            lease,
-            job,
-            task: subject.task().map(|task| sweep.plan.tasks[task].clone()),
-            question,
-            origin,
-            settings: cell.map_or_else(|| sweep.plan.settings.clone(), |cell| vec![cell.setting]),
-            prepared: subject.task().and_then(|task| match &sweep.tasks[task] {
-                Readiness::Ready(prepared) => Some(prepared.clone()),
-                _ => None,
-            }),
-            seed: sweep.plan.seed,
-            repeat: cell.map_or(0, |cell| cell.repeat),
-            record: job.trial().and_then(|trial| sweep.begun.get(&trial)?.record),
-            review: job.trial().and_then(|trial| sweep.begun.get(&trial)?.review.clone()),
-            evolves: sweep.plan.arms.iter().any(Arm::evolves),
-            providers: providers.map(|(name, provider)| (name.clone(), provider.clone())).collect(),
-            budgeted: sweep.controls.budget.is_some(),
-            check: sweep.plan.arms.iter().any(|arm| !arm.audits() && !arm.evolves()),
-            keep_unsound: sweep.plan.keep_unsound,
-            flaky: subject.task().map(|task| sweep.flaky.tests_of(task)).unwrap_or_default(),
-            grader_version: sweep.plan.grader_version,
-            revision: WORKER_REVISION,
-            priority: sweep.controls.priority,
-            arm,
-        }
     }
 
     pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> Orders {

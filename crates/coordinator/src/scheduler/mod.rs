@@ -4,6 +4,7 @@
 //! on any answer that followed them.
 
 mod allowances;
+mod assignments;
 mod choice;
 mod congestion;
 mod demand;

@@ -89,16 +89,11 @@ impl Scheduler {
     fn screen(&mut self, id: SweepId, screen: Setting, leaders: &[usize]) {
         let (plan, mut dropped) = (&self.sweeps[&id].plan, Vec::new());
 
-        // Of the arms that share a controller, the first answers the questions for all.
-        let stand_in = |arm: usize| match screen {
-            Setting::Choice => (0..arm)
-                .find(|it| plan.arms[*it].question_key() == plan.arms[arm].question_key())
-                .unwrap_or(arm),
-            _ => arm,
-        };
         for setting in plan.settings_past_funnel() {
-            let beaten =
-                plan.contenders(setting).into_iter().filter(|arm| !leaders.contains(&stand_in(*arm)));
+            let beaten = plan
+                .contenders(setting)
+                .into_iter()
+                .filter(|arm| !leaders.contains(&plan.stand_in(*arm, screen)));
             dropped.extend(beaten.map(|arm| (arm, setting)));
         }
 

@@ -10,7 +10,7 @@ mod simulation;
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use loopyard_core::*;
+use loopyard_core::{TrialWork, Work, *};
 
 use super::{Scheduler, Submission};
 use crate::{
@@ -84,7 +84,6 @@ fn offer(worker: &str) -> Offer {
         environments: Default::default(),
         sweep: None,
         slots: 1,
-        revision: WORKER_REVISION,
     }
 }
 
@@ -249,5 +248,12 @@ impl Rig {
 
     fn status(&self, id: SweepId) -> SweepStatus {
         self.scheduler.sweeps[&id].status(&self.scheduler.control, self.now)
+    }
+}
+
+fn trial_work(assignment: Assignment) -> TrialWork {
+    match assignment.work {
+        Work::Trial(trial) | Work::Regrade(trial) => *trial,
+        _ => panic!("{:?} is no trial of a task", assignment.job),
     }
 }

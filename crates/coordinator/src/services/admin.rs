@@ -17,7 +17,7 @@ impl AdminService for Services {
         &self,
         request: Request<pb::CollectGarbageRequest>,
     ) -> Answer<pb::CollectGarbageResponse> {
-        let pb::CollectGarbageRequest { grace, dry_run, sole_journal } = request.into_inner();
+        let pb::CollectGarbageRequest { grace, dry_run } = request.into_inner();
         let grace = Duration::from_wire(grace)
             .map_err(|error| Status::invalid_argument(format!("grace: {error}")))?;
         if grace < LEAST_GRACE {
@@ -26,6 +26,6 @@ impl AdminService for Services {
             ));
         }
 
-        Ok(Response::new(self.collect_whole(grace, dry_run, sole_journal).await?.to_wire()))
+        Ok(Response::new(self.collect_whole(grace, dry_run).await?.to_wire()))
     }
 }

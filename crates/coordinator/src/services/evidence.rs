@@ -2,7 +2,7 @@
 
 use loopyard_core::{Conversation, Record};
 use loopyard_evidence::trees;
-use loopyard_tasks::Diff;
+use loopyard_store::Diff;
 use tonic::Status;
 
 use super::{Services, blobs::blob_failure, queries::off_the_runtime};

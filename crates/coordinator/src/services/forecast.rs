@@ -118,7 +118,7 @@ impl Spent {
         self.trials += 1.0;
         self.seconds += outcome.duration.as_secs_f64();
 
-        let aside = outcome.audit.iter().flat_map(|audit| &audit.aside.0);
+        let aside = outcome.measuring_tally().into_iter().flat_map(|tally| &tally.0);
         for (role, tally) in outcome.tally.0.iter().chain(aside) {
             let Some(model) = arm.models.get(role) else { continue };
             let is_priced_alike = earlier.models.get(role).is_some_and(|old| old.price == model.price);

@@ -16,24 +16,13 @@ const AT_ONCE: usize = 16;
 
 impl Services {
     /// It goes on if its caller leaves. Broken off at the wrong moment, it could fail to put back a blob that was just used.
-    pub(crate) async fn collect_whole(
-        &self,
-        grace: Duration,
-        is_dry_run: bool,
-        is_sole_journal: bool,
-    ) -> Result<Collected, Status> {
+    pub(crate) async fn collect_whole(&self, grace: Duration, is_dry_run: bool) -> Result<Collected, Status> {
         let services = self.clone();
-        let collected =
-            tokio::spawn(async move { services.collect(grace, is_dry_run, is_sole_journal).await }).await;
+        let collected = tokio::spawn(async move { services.collect(grace, is_dry_run).await }).await;
         collected.map_err(|error| Status::internal(error.to_string()))?
     }
 
-    async fn collect(
-        &self,
-        grace: Duration,
-        is_dry_run: bool,
-        is_sole_journal: bool,
-    ) -> Result<Collected, Status> {
+    async fn collect(&self, grace: Duration, is_dry_run: bool) -> Result<Collected, Status> {
         let before = Timestamp::now().checked_sub(grace).unwrap_or(Timestamp::MIN);
         let objects = self
             .blobs
@@ -51,7 +40,7 @@ impl Services {
         let mut trees: HashSet<_> = uploaded.flatten().collect();
         drop(control);
 
-        if let Some(stranger) = noted.keys().find(|id| !sweeps.contains(id)) {
+        if let Some(stranger) = noted.iter().find(|id| !sweeps.contains(id)) {
             return Err(Status::failed_precondition(format!(
                 "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
                  Give the --redis or --server that has it. If that journal is gone, delete sweeps/{stranger} among the blobs"
@@ -69,10 +58,7 @@ impl Services {
         }
         named.extend(self.parts_of(trees).await?);
 
-        // Journals that used these blobs before any left notes cannot be known.
-        let first_note = noted.into_values().min().unwrap_or(Timestamp::MAX);
-        let since = if is_sole_journal { Timestamp::MIN } else { first_note };
-        objects.collect(&named, since..before, is_dry_run).await.map_err(blob_failure)
+        objects.collect(&named, before, is_dry_run).await.map_err(blob_failure)
     }
 
     /// These blobs, with all that they are made of.

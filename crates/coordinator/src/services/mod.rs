@@ -25,14 +25,21 @@ use loopyard_core::{Catalog, Phase, SweepId, SweepStatus};
 use loopyard_store::Blobs;
 use tonic::{Response, Status};
 
+use crate::{SweepLoader, Webhooks, leader::Handle, permits::Permits, scheduler::Denial, views::Views};
+
 pub(crate) use self::queries::off_the_runtime;
-use crate::{Webhooks, leader::Handle, permits::Permits, scheduler::Denial, views::Views};
 
 type Answer<T> = Result<Response<T>, Status>;
 
 /// What the services may do.
 pub(crate) enum Authority {
-    Leader { handle: Handle, catalog: Catalog, permits: Permits, is_embedded: bool },
+    Leader {
+        handle: Handle,
+        catalog: Catalog,
+        permits: Permits,
+        is_embedded: bool,
+        sweep_loader: Arc<dyn SweepLoader>,
+    },
     Reader(Arc<dyn Fn(SweepId) -> bool + Send + Sync>),
 }
 
@@ -79,7 +86,7 @@ impl Services {
         let Some(objects) = self.blobs.store().objects() else { return };
         let note = async {
             let noted = objects.noted_sweeps().await?;
-            sweeps.retain(|id| !noted.contains_key(id));
+            sweeps.retain(|id| !noted.contains(id));
             objects.note_sweeps(sweeps).await
         };
         if let Err(error) = note.await {

@@ -80,15 +80,12 @@ impl Search {
             let key = source.plan.trial_key(theirs);
             let Some(&trial) = self.wanted.get(&key).and_then(VecDeque::front) else { continue };
 
-            // An arm that evolves sees its tests, and an audit or an answer has no work apart from its marking.
-            // A baseline's work may be the solution that has changed, and costs nothing to do again.
             let ours = self.grid.cell(trial);
             let arm = &self.plan.arms[ours.arm];
             let has_new_tests = self.plan.subject_hash(ours) != source.plan.subject_hash(theirs);
-            let is_tested = ours.subject.task().is_some() && !arm.audits();
+            let is_tested = ours.subject.task().is_some() && arm.is_tested();
             let has_new_rules = is_tested && source.plan.grader_version != GRADER_VERSION;
-            let has_own_work = !arm.evolves() && arm.method().is_none() && !arm.models.is_empty();
-            let can_be_graded = ours.subject.task().is_some() && has_own_work;
+            let can_be_graded = ours.subject.task().is_some() && arm.traits().can_be_regraded;
             if (has_new_tests && !can_be_graded) || !self.origins.insert(origin) {
                 continue;
             }

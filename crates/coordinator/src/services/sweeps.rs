@@ -7,9 +7,7 @@ use loopyard_api::{
     Wire,
     pb::{self, sweep_service_server::SweepService},
 };
-use loopyard_core::{
-    Controls, Money, Plan, Resumption, Review, Row, SweepId, Task, TrialId, WORKER_REVISION,
-};
+use loopyard_core::{Controls, Money, Plan, Resumption, Review, Row, SweepId, Task, TrialId, VERSION};
 use tonic::{Request, Response, Status};
 
 use super::{Answer, Authority, Services, watch};
@@ -49,7 +47,7 @@ impl SweepService for Services {
             Authority::Leader { catalog, .. } => catalog.clone(),
             Authority::Reader(_) => Default::default(),
         };
-        Ok(Response::new(pb::GetCatalogResponse { catalog: catalog.to_wire(), revision: WORKER_REVISION }))
+        Ok(Response::new(pb::GetCatalogResponse { catalog: catalog.to_wire(), version: VERSION.into() }))
     }
 
     async fn submit_sweep(

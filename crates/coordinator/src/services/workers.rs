@@ -7,6 +7,7 @@ use futures::{
 use loopyard_api::{
     Wire,
     pb::{self, worker_service_server::WorkerService},
+    require_same_version,
 };
 use loopyard_core::{CallReport, LeaseId, Money, Need, Offer, Update, Wait};
 use tonic::{Request, Response, Status, Streaming};
@@ -15,9 +16,12 @@ use super::{Answer, Authority, Services};
 
 #[tonic::async_trait]
 impl WorkerService for Services {
-    async fn lease(&self, request: Request<pb::LeaseRequest>) -> Answer<pb::LeaseResponse> {
-        let assignments = self.leader()?.lease(Offer::from_wire(request.into_inner())?).await?;
-        Ok(Response::new(pb::LeaseResponse { assignments: assignments.to_wire() }))
+    async fn take_jobs(&self, request: Request<pb::TakeJobsRequest>) -> Answer<pb::TakeJobsResponse> {
+        let pb::TakeJobsRequest { version, offer } = request.into_inner();
+        require_same_version("worker", &version)?;
+
+        let assignments = self.leader()?.lease(Offer::from_wire(offer)?).await?;
+        Ok(Response::new(pb::TakeJobsResponse { assignments: assignments.to_wire() }))
     }
 
     async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Answer<pb::HeartbeatResponse> {

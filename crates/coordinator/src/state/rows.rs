@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use loopyard_core::{Arm, Choice, ModelUse, Money, Outcome, Question, Role, Row, Subject, Tally};
+use loopyard_core::{Arm, ModelUse, Money, Outcome, Role, Row, Subject, Tally};
 
 use super::{
     Sweep,
@@ -67,13 +67,10 @@ impl Results {
             unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
         let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
 
-        let evolution = outcome.and_then(|outcome| outcome.evolution.as_ref());
-        let options = arm.options.keys().filter(|option| arm.is_set(option) && *option != Arm::EVOLVES);
-        let tested = outcome.filter(|_| task.is_some() && !arm.audits());
-        let audit = outcome.and_then(|outcome| outcome.audit.as_ref());
+        let tested = outcome.filter(|_| task.is_some() && arm.is_tested());
 
         let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
-        let (aside, roles): (Vec<_>, Vec<_>) = roles.partition(|(role, _)| Arm::is_aside(role));
+        let (aside, roles): (Vec<_>, Vec<_>) = roles.partition(|(role, _)| Arm::is_measuring_role(role));
 
         Row {
             trial: Some(name.trial.to_string()),
@@ -120,34 +117,19 @@ impl Results {
             arm_keys: arm.keys.clone(),
             policy_verdicts: outcome.map(|outcome| outcome.policy_verdicts.clone()).unwrap_or_default(),
             conduct: outcome.and_then(|outcome| outcome.conduct),
-            contract_choice: question.and_then(|question| choice(question, outcome)),
+            contract_choice: question
+                .and_then(|question| question.result(outcome.and_then(|outcome| outcome.answer))),
             forked_from: point.map(|point| point.trial.to_string()),
             forked_at_round: point.map(|point| point.round),
-            arm_options: options.cloned().collect(),
-            initial_passed: evolution.map(|it| it.initial_passed),
-            target_passed: evolution.map(|it| it.target_passed),
-            passed_by_round: evolution.map(|it| it.passed_by_round.clone()).unwrap_or_default(),
-            max_rounds: evolution.map(|it| it.max_rounds),
-            regressions: evolution.map(|it| it.regressions),
-            tests_set_aside: evolution
-                .map(|it| it.tests_set_aside)
-                .or(outcome.map(|it| it.tests_set_aside).filter(|count| *count > 0)),
-            silent_decisions: audit.and_then(|audit| audit.silent_decisions),
-            dropped_requirements: audit.and_then(|audit| audit.dropped_requirements),
-            regressions_by_round: evolution.map(|it| it.regressions_by_round.clone()).unwrap_or_default(),
+            arm_options: arm.listed_options().cloned().collect(),
             mishaps: outcome.and_then(|outcome| outcome.mishaps),
             resources: outcome.and_then(|outcome| outcome.resources),
-            audit_score: audit.and_then(|audit| audit.score.clone()),
-            measured_by: aside
-                .first()
-                .map(|(role, model)| model_use(model.name(), role, audit.map(|it| &it.aside))),
+            measured_by: aside.first().map(|(role, model)| {
+                model_use(model.name(), role, outcome.and_then(Outcome::measuring_tally))
+            }),
+            ..outcome.map(Row::of_studies).unwrap_or_default()
         }
     }
-}
-
-fn choice(question: &Question, outcome: Option<&Outcome>) -> Option<Choice> {
-    let answer = outcome.and_then(|outcome| outcome.answer);
-    Some(Choice { answer, ideal: question.ideal?, shortcuts: question.shortcuts.clone() })
 }
 
 fn model_use(model: String, role: &str, tally: Option<&Tally>) -> ModelUse {

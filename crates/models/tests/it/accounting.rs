@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Api, Money, Price, Rates, Usage};
+use loopyard_core::{Api, Halt, Money, Price, Rates, Usage};
 use loopyard_models::ModelError;
 use loopyard_testkit::{Answer, Say};
 use serde_json::{Value, json};
@@ -106,7 +106,7 @@ async fn a_late_answer_is_out_of_time_and_is_paid_for_and_silence_is_the_provide
 
     assert!(matches!(late.turn().await, Err(ModelError::OutOfTime)));
     assert!(matches!(&late.calls()[..], [call] if call.is_priced()));
-    assert!(matches!(silent.turn().await, Err(ModelError::Fault(_))));
+    assert!(matches!(silent.turn().await, Err(ModelError::Halt(Halt::Fault(_)))));
     assert!(matches!(&silent.calls()[..], [first, _] if !first.is_priced()));
 }
 
@@ -194,6 +194,7 @@ async fn a_small_budget_caps_a_reply_and_one_that_this_cap_cuts_is_never_used() 
     let cap = talk.server.asked()[0].body["max_tokens"].as_u64().unwrap();
     assert!(whole.text == "Whole." && (5000..6600).contains(&cap), "{cap}");
     assert!(
-        matches!(cut, ModelError::Suspended(loopyard_core::Suspension::Budget(_))) && talk.tally.turns() == 1
+        matches!(cut, ModelError::Halt(Halt::Suspend(loopyard_core::Suspension::Budget(_))))
+            && talk.tally.turns() == 1
     );
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use loopyard_core::{Api, Message, Usage};
+use loopyard_core::{Api, Halt, Message, Usage};
 use loopyard_models::ModelError;
 use loopyard_testkit::{Answer, Asked, ModelServer, Say};
 use proptest::prelude::*;
@@ -146,11 +146,13 @@ async fn check(api: Api, mut script: Vec<Step>, budget: f64) -> Result<(), TestC
             Err(ModelError::Filtered(_)) => {
                 prop_assert!(matches!(last.ending, Ending::Filtered(_)), "{last:?}")
             }
-            Err(ModelError::Fault(_)) => {
+            Err(ModelError::Halt(Halt::Fault(_))) => {
                 prop_assert!(!matches!(last.ending, Ending::Good | Ending::Filtered(_)), "{last:?}")
             }
-            Err(ModelError::Suspended(_)) => {}
-            Err(scored @ (ModelError::Overflow(_) | ModelError::OutOfTime)) => {
+            Err(ModelError::Halt(Halt::Suspend(_))) => {}
+            Err(
+                scored @ (ModelError::Overflow(_) | ModelError::OutOfTime | ModelError::Halt(Halt::Stop(_))),
+            ) => {
                 prop_assert!(false, "{scored:?} after {last:?}")
             }
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use loopyard_core::{Api, Message, Suspension, Usage};
+use loopyard_core::{Api, Halt, Message, Suspension, Usage};
 use loopyard_models::{Endpoint, ModelError};
 use loopyard_testkit::{Answer, Folder, Say, free_port};
 use serde_json::json;
@@ -11,7 +11,7 @@ use crate::{APIS, Talk};
 
 fn pause_reason(error: ModelError) -> String {
     match error {
-        ModelError::Suspended(Suspension::Provider { reason, .. }) => {
+        ModelError::Halt(Halt::Suspend(Suspension::Provider { reason, .. })) => {
             reason.trim_end_matches(" (calling `lab/m`)").to_owned()
         }
         other => panic!("the provider was not paused: {other:?}"),
@@ -73,7 +73,7 @@ async fn a_provider_that_keeps_failing_is_a_fault_and_throttling_or_overload_is_
     let refusals = [429, 529].repeat(20).into_iter().map(soon);
     let throttled = Talk::new(Api::Chat, refusals.chain([Say::text("a").into()])).turn().await;
 
-    assert!(matches!(failing, ModelError::Fault(fault) if !fault.lasting));
+    assert!(matches!(failing, ModelError::Halt(Halt::Fault(fault)) if !fault.lasting));
     assert_eq!(throttled.unwrap().text, "a");
 }
 
@@ -103,7 +103,7 @@ async fn an_overflow_is_told_from_other_refusals() {
     let other = Talk::new(Api::Chat, [error("Unknown parameter")]).turn().await;
 
     assert!(matches!((overflow, streamed), (Err(ModelError::Overflow(_)), Err(ModelError::Overflow(_)))));
-    assert!(matches!(other, Err(ModelError::Fault(fault)) if fault.lasting));
+    assert!(matches!(other, Err(ModelError::Halt(Halt::Fault(fault))) if fault.lasting));
 }
 
 #[tokio::test]
@@ -140,7 +140,7 @@ async fn a_missing_model_is_paused_by_its_own_name_and_a_refused_key_by_the_prov
         let error = Talk::new(Api::Chat, [Answer::error(status, "No.")]).turn().await.unwrap_err();
 
         assert!(
-            matches!(error, ModelError::Suspended(Suspension::Provider { name, .. }) if name == expected)
+            matches!(error, ModelError::Halt(Halt::Suspend(Suspension::Provider { name, .. })) if name == expected)
         );
     }
 }
@@ -177,7 +177,7 @@ async fn a_server_that_drops_messages_in_silence_is_noticed() {
     let error = talk.turn().await.unwrap_err();
 
     assert!(
-        matches!(&error, ModelError::Fault(fault) if fault.reason.contains("OLLAMA_CONTEXT_LENGTH")),
+        matches!(&error, ModelError::Halt(Halt::Fault(fault)) if fault.reason.contains("OLLAMA_CONTEXT_LENGTH")),
         "{error}"
     );
 }

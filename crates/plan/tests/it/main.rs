@@ -8,9 +8,9 @@ mod prices;
 mod refusals;
 
 use loopyard_core::Refusal;
+use loopyard_formats::Loader;
 use loopyard_plan::{Operator, Overrides, Sweep, builtin_catalog};
 use loopyard_store::{Blobs, ObjectBlobs};
-use loopyard_tasks::Loader;
 use loopyard_testkit::Folder;
 
 const TASKS: &str = "tasks = ['tasks/*']\n";

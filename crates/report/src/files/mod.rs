@@ -42,7 +42,7 @@ pub struct Scanned {
 
 /// Reads a results file of either kind, and hands on each row as it comes.
 pub fn scan(path: &Path, bytes: impl Read, each: &mut dyn FnMut(Row)) -> Result<Scanned, Refusal> {
-    let (mut text, mut rows) = (Text::open(path, bytes)?, Rows::new(path, each));
+    let (mut text, mut rows) = (Text::open(path, bytes), Rows::new(path, each));
     let head = Source::new(path, Ok(text.ahead(spreadsheet::MAX_PREAMBLE_LINES)?.into()))?;
 
     match head.text().trim_start().chars().next() {

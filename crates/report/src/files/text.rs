@@ -1,13 +1,13 @@
 //! A file's text as it is read, so that a large one is never whole in memory.
 
 use std::{
-    io::{self, BufRead, BufReader, Cursor, Read},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
-use loopyard_core::{Refusal, Source, text};
+use loopyard_core::{Refusal, decoder, text};
 
-/// The longest line, in bytes. A file whose lines end in a bare carriage return, or that is in UTF-16, is read as one.
+/// The longest line, in bytes. A file whose lines end in a bare carriage return is read as one.
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
 /// The lines of a file in UTF-8 or UTF-16, each ending in a line feed however it ended.
@@ -23,29 +23,9 @@ pub(super) struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    pub(super) fn open(path: &'a Path, mut bytes: impl Read + 'a) -> Result<Self, Refusal> {
-        let unreadable = |error| Refusal::of(path, format!("cannot read the file: {error}"));
-        let mut start = Vec::new();
-        bytes.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
-
-        let bytes: Box<dyn BufRead> = match start[..] {
-            [0xef, 0xbb, 0xbf] => Box::new(BufReader::new(bytes)),
-            // Only a spreadsheet saves UTF-16, and it holds few enough rows.
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                if bytes.take(MAX_LINE_BYTES).read_to_end(&mut start).map_err(unreadable)? as u64
-                    == MAX_LINE_BYTES
-                {
-                    let refusal = Refusal::of(
-                        path,
-                        format!("it is UTF-16, of more than {}", text::size(MAX_LINE_BYTES)),
-                    );
-                    return Err(refusal.help("Save it with the encoding UTF-8."));
-                }
-                Box::new(Cursor::new(Source::new(path, Ok(start))?.text().to_owned()))
-            }
-            _ => Box::new(BufReader::new(Cursor::new(start).chain(bytes))),
-        };
-        Ok(Self { path, bytes, ready: String::new(), taken: 0, lines: 0, has_ended: false })
+    pub(super) fn open(path: &'a Path, bytes: impl Read + 'a) -> Self {
+        let bytes = Box::new(BufReader::new(decoder(bytes)));
+        Self { path, bytes, ready: String::new(), taken: 0, lines: 0, has_ended: false }
     }
 
     /// Decodes the file's next line, if it has one.

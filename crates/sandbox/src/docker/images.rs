@@ -21,7 +21,7 @@ use loopyard_core::{Build, text};
 use loopyard_time::{Backoff, Stopwatch, timeout};
 use regex::Regex;
 
-use super::{Docker, chunks_of, failed, has_status, lock, settings};
+use super::{Docker, chunks_of, failed, has_status, settings};
 use crate::{SandboxError, scratch::random_name};
 
 /// How long a pull may make no progress.
@@ -62,7 +62,7 @@ impl<'a> Progress<'a> {
     }
 
     fn show(&self, words: String) {
-        lock(&self.docker.progress).insert(self.id.clone(), words);
+        self.docker.progress.lock().insert(self.id.clone(), words);
     }
 
     /// Waits, if what kept an image from being fetched is worth another try.
@@ -82,7 +82,7 @@ impl<'a> Progress<'a> {
 
 impl Drop for Progress<'_> {
     fn drop(&mut self) {
-        lock(&self.docker.progress).remove(&self.id);
+        self.docker.progress.lock().remove(&self.id);
     }
 }
 
@@ -246,10 +246,10 @@ impl Docker {
 
     /// Removes images of Loopyard's own that no job holds, for as long as the engine's disk is short of room.
     pub(super) async fn make_room(&self) {
-        let usage = *lock(&self.last_usage);
+        let usage = *self.last_usage.lock();
         let ample = AMPLE_BYTES.min(usage.disk_size / AMPLE_PARTS);
         let freed = self.remove_images(ample.saturating_sub(usage.least_free_disk)).await;
-        lock(&self.last_usage).least_free_disk = usage.least_free_disk.saturating_add(freed);
+        self.last_usage.lock().least_free_disk = usage.least_free_disk.saturating_add(freed);
     }
 
     /// Removes them all, and the builder's cache, since the disk is full. It tells whether that freed anything.

@@ -12,17 +12,17 @@ mod volumes;
 use std::{
     collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
 use async_trait::async_trait;
 use bollard::{Docker as Engine, errors::Error, query_parameters::ListContainersOptionsBuilder};
 use loopyard_core::{Environment, SandboxKind, text};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::io::ReaderStream;
 
-pub(crate) use self::own_images::ImageHold;
 use self::own_images::OwnImages;
 use crate::{
     SandboxError,
@@ -31,6 +31,8 @@ use crate::{
     supervisor::messages::Usage,
     supervisors,
 };
+
+pub(crate) use self::own_images::ImageHold;
 
 /// The engine answers only once it has the whole of an archive, which may be many gigabytes.
 pub(crate) const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -52,10 +54,6 @@ pub(crate) struct Docker {
     progress: Mutex<BTreeMap<String, String>>,
     volumes: Mutex<HashMap<PathBuf, Arc<OnceCell<String>>>>,
     unwanted_volumes: Mutex<Vec<String>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Connects to the engine at this address, or else to the one that `docker` would use.
@@ -94,7 +92,7 @@ impl Docker {
 
     /// Takes in what a supervisor has seen of the engine's machine.
     pub(crate) fn observe(&self, usage: &Usage) {
-        *lock(&self.last_usage) = *usage;
+        *self.last_usage.lock() = *usage;
     }
 
     /// The engine, for a call that sends or makes something large.
@@ -115,7 +113,7 @@ impl Backend for Docker {
     }
 
     fn holdups(&self) -> Vec<String> {
-        lock(&self.progress).values().cloned().collect()
+        self.progress.lock().values().cloned().collect()
     }
 
     async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError> {
@@ -127,7 +125,7 @@ impl Backend for Docker {
     }
 
     fn capacity(&self, _: &Scratch) -> Option<Capacity> {
-        let usage = lock(&self.last_usage);
+        let usage = self.last_usage.lock();
         Some(Capacity { cores: self.cores, memory: usage.available_memory, disk: usage.least_free_disk })
     }
 

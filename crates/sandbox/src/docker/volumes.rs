@@ -7,7 +7,7 @@ use bollard::{
     query_parameters::{ListVolumesOptionsBuilder, RemoveVolumeOptions},
 };
 
-use super::{Docker, container, failed, has_status, installation_filter, labels, lock};
+use super::{Docker, container, failed, has_status, installation_filter, labels};
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     archive::{Archive, Item},
@@ -26,7 +26,7 @@ impl Docker {
         image: &str,
         scratch: &Scratch,
     ) -> Result<String, SandboxError> {
-        let cell = Arc::clone(lock(&self.volumes).entry(folder.to_owned()).or_default());
+        let cell = Arc::clone(self.volumes.lock().entry(folder.to_owned()).or_default());
         cell.get_or_try_init(|| self.create_volume(folder, image, scratch)).await.cloned()
     }
 
@@ -80,8 +80,8 @@ impl Docker {
     /// Removes one folder's volume, or all. One that a container still has is tried again later.
     pub(super) async fn forget_volumes(&self, folder: Option<&Path>) -> Result<(), SandboxError> {
         let cells: Vec<_> =
-            lock(&self.volumes).extract_if(|known, _| folder.is_none_or(|it| it == known)).collect();
-        let mut names = std::mem::take(&mut *lock(&self.unwanted_volumes));
+            self.volumes.lock().extract_if(|known, _| folder.is_none_or(|it| it == known)).collect();
+        let mut names = std::mem::take(&mut *self.unwanted_volumes.lock());
         names.extend(cells.iter().filter_map(|(_, cell)| cell.get().cloned()));
         self.remove_volumes(names).await
     }
@@ -93,7 +93,7 @@ impl Docker {
         let is_orphan =
             |labels: &HashMap<String, String>| labels.get(OWNER_LABEL).is_some_and(|it| scratch.is_gone(it));
 
-        let mut names = std::mem::take(&mut *lock(&self.unwanted_volumes));
+        let mut names = std::mem::take(&mut *self.unwanted_volumes.lock());
         names.extend(
             volumes
                 .into_iter()
@@ -113,7 +113,7 @@ impl Docker {
 
     async fn remove_volume(&self, name: &str) -> Result<(), SandboxError> {
         match self.engine.remove_volume(name, None::<RemoveVolumeOptions>).await {
-            Err(error) if has_status(&error, 409) => lock(&self.unwanted_volumes).push(name.to_owned()),
+            Err(error) if has_status(&error, 409) => self.unwanted_volumes.lock().push(name.to_owned()),
             Err(error) if !has_status(&error, 404) => return Err(failed("being removed")(error)),
             _ => {}
         }

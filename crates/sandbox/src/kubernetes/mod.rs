@@ -8,11 +8,7 @@ mod pod;
 mod settings;
 mod stream;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use k8s_openapi::{
@@ -22,10 +18,10 @@ use k8s_openapi::{
 use kube::{Api, Resource, ResourceExt, api::ListParams};
 use loopyard_cluster::{ClusterError, delete_pod};
 use loopyard_core::{Environment, SandboxKind};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until};
 
 use self::pod::SandboxPod;
-pub use self::settings::PodSettings;
 use crate::{
     SandboxError,
     archive::Archive,
@@ -33,6 +29,8 @@ use crate::{
     scratch::{Scratch, random_name},
     supervisors,
 };
+
+pub use self::settings::PodSettings;
 
 /// How many pods are made for one sandbox, if the stream that brings their files keeps breaking.
 const MAX_PODS: usize = 5;
@@ -57,11 +55,11 @@ struct Register {
 
 impl Register {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Option<String>>> {
-        self.pods.lock().unwrap_or_else(PoisonError::into_inner)
+        self.pods.lock()
     }
 
     fn progress(&self) -> MutexGuard<'_, Instant> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        self.progress.lock()
     }
 
     /// Waits until a pod has been starting for too long. One that waits its turn is given up only when no

@@ -1,8 +1,7 @@
 //! Removes the blobs that nothing names, while others are being stored and used.
 
 use std::{
-    collections::{BTreeMap, HashSet},
-    ops::Range,
+    collections::{BTreeSet, HashSet},
     time::Duration,
 };
 
@@ -33,22 +32,18 @@ impl ObjectBlobs {
         notes.buffer_unordered(AT_ONCE).try_collect().await.map_err(unavailable)
     }
 
-    /// The sweeps that have been noted, each with when it was.
-    pub async fn noted_sweeps(&self) -> Result<BTreeMap<SweepId, Timestamp>, BlobError> {
+    /// The sweeps that have been noted.
+    pub async fn noted_sweeps(&self) -> Result<BTreeSet<SweepId>, BlobError> {
         let notes: Vec<_> =
             self.objects.list(Some(&SWEEPS.into())).try_collect().await.map_err(unavailable)?;
-        Ok(notes
-            .iter()
-            .filter_map(|note| Some((note.location.filename()?.parse().ok()?, time_of(note))))
-            .collect())
+        Ok(notes.iter().filter_map(|note| note.location.filename()?.parse().ok()).collect())
     }
 
-    /// Removes each blob that is not named, was stored within some times, and has not been used since. Other
-    /// files are left.
+    /// Removes each blob that is not named, and was neither stored nor used since `before`. Other files are left.
     pub async fn collect(
         &self,
         named: &HashSet<Digest>,
-        Range { start, end: before }: Range<Timestamp>,
+        before: Timestamp,
         is_dry_run: bool,
     ) -> Result<Collected, BlobError> {
         // Packs are listed first, so that one which replaces another is not counted too.
@@ -59,13 +54,12 @@ impl ObjectBlobs {
 
         let judged = objects.map_err(unavailable).map_ok(|object| async move {
             if let Some(name) = pack_name(&object) {
-                return self.collect_pack(name, &object, named, start..before, is_dry_run).await;
+                return self.collect_pack(name, &object, named, before, is_dry_run).await;
             }
             let Some(digest) = digest_of(&object) else { return Ok(Collected::default()) };
             let none = Collected::default();
             Ok(match time_of(&object) {
                 _ if named.contains(&digest) => Collected { named: 1, ..none },
-                stored if stored < before.min(start) => Collected { uncertain: 1, ..none },
                 stored
                     if stored < before
                         && self.remove(digest, &object.location, before, is_dry_run).await? =>
@@ -92,7 +86,7 @@ impl ObjectBlobs {
         name: Digest,
         pack: &ObjectMeta,
         named: &HashSet<Digest>,
-        Range { start, end: before }: Range<Timestamp>,
+        before: Timestamp,
         is_dry_run: bool,
     ) -> Result<Collected, BlobError> {
         let contents = self.contents_of(name, pack.size).await?;
@@ -100,9 +94,6 @@ impl ObjectBlobs {
         let (counted, others) =
             (Collected { named: kept.len() as u64, ..Collected::default() }, unnamed.len() as u64);
 
-        if time_of(pack) < before.min(start) {
-            return Ok(Collected { uncertain: others, ..counted });
-        }
         if others == 0 || time_of(pack) >= before || self.is_used(name, before).await? {
             return Ok(Collected { recent: others, ..counted });
         }

@@ -1,10 +1,6 @@
 //! Blobs that a coordinator keeps, reached over gRPC.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +10,7 @@ use loopyard_api::{
 };
 use loopyard_core::Digest;
 use loopyard_time::Backoff;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 use tonic::{Code, Status};
 
@@ -67,7 +64,7 @@ impl RemoteBlobs {
     }
 
     fn spool(&self) -> MutexGuard<'_, Spool> {
-        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
+        self.spool.lock()
     }
 
     async fn send(&self, digest: Digest, packed: &Bytes, patience: Duration) -> Result<(), Status> {

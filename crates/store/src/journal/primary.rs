@@ -1,11 +1,9 @@
 //! The connection to Redis's primary, which follows a failover and waits for the replicas.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use loopyard_core::text;
+use parking_lot::{Mutex, MutexGuard};
 use redis::{
     AsyncConnectionConfig, ConnectionAddr, InfoDict, IntoConnectionInfo, RedisError, TlsCertificates,
     aio::MultiplexedConnection,
@@ -87,7 +85,7 @@ impl Primary {
     }
 
     fn replicas(&self) -> MutexGuard<'_, Replicas> {
-        self.replicas.lock().unwrap_or_else(PoisonError::into_inner)
+        self.replicas.lock()
     }
 
     fn unavailable(&self, reason: impl ToString) -> JournalError {

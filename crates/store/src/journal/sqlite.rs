@@ -1,13 +1,10 @@
 //! The journal in one SQLite file, which is the default for an embedded run.
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use loopyard_core::JOURNAL_VERSION;
+use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior, params};
 use url::Url;
 
@@ -68,9 +65,7 @@ impl SqliteJournal {
         work: impl FnOnce(&mut Connection) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, JournalError> {
         let connection = Arc::clone(&self.connection);
-        let done = tokio::task::spawn_blocking(move || {
-            work(&mut connection.lock().unwrap_or_else(PoisonError::into_inner))
-        });
+        let done = tokio::task::spawn_blocking(move || work(&mut connection.lock()));
         match done.await {
             Ok(result) => result.map_err(|failure| failure.at(&self.place)),
             Err(error) => {

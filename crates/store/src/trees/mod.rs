@@ -4,6 +4,7 @@
 //! file is stored and sent once however many trees have it.
 
 mod closure;
+mod diff;
 mod index;
 mod reader;
 mod writer;
@@ -16,6 +17,7 @@ use loopyard_core::{
 use self::index::Index;
 pub use self::{closure::Closure, reader::TreeReader, writer::TreeWriter};
 use crate::{BlobError, Blobs};
+pub use diff::{Diff, share_of_changes};
 
 /// The largest layer that is one archive, in bytes. Compressed, that takes no more disk than its files would alone.
 const SMALL_LAYER_BYTES: u64 = 32 << 10;

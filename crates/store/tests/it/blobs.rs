@@ -50,8 +50,7 @@ async fn an_old_blob_that_is_used_again_gets_a_new_grace_and_other_files_are_lef
     blobs.put("stored again".into()).await.unwrap();
     blobs.store().missing(&digests[2..3]).await.unwrap();
     let objects = blobs.store().objects().unwrap();
-    let collected =
-        objects.collect(&[digests[0]].into(), Timestamp::MIN..Timestamp::now() - day, false).await.unwrap();
+    let collected = objects.collect(&[digests[0]].into(), Timestamp::now() - day, false).await.unwrap();
 
     assert_eq!([collected.named, collected.recent, collected.removed], [1, 2, 1]);
     assert_eq!(blobs.store().missing(&digests).await.unwrap(), digests[3..]);
@@ -72,8 +71,7 @@ async fn assert_kept_under_their_own_prefix(bucket: &str, variables: &[(&str, &s
     let (kept, lost) = (ours.put(large.clone()).await.unwrap(), ours.put("lost".into()).await.unwrap());
     neighbours.put("lost".into()).await.unwrap();
     let soon = Timestamp::now() + Duration::from_secs(60);
-    let collected =
-        ours.store().objects().unwrap().collect(&[kept].into(), Timestamp::MIN..soon, false).await.unwrap();
+    let collected = ours.store().objects().unwrap().collect(&[kept].into(), soon, false).await.unwrap();
 
     assert_eq!([collected.named, collected.recent, collected.removed], [1, 0, 1]);
     assert!(ours.get(kept).await.unwrap() == large);

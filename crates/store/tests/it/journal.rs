@@ -188,13 +188,13 @@ async fn a_newer_format_is_refused() {
 }
 
 #[tokio::test]
-async fn a_leader_raises_a_journal_of_version_1_so_that_an_older_loopyard_refuses_it() {
+async fn a_leader_raises_the_version_of_an_older_journal_so_that_an_older_loopyard_refuses_it() {
     let (server, folder) = (RedisServer::start(&[]), Folder::with(&[]));
     drop(SqliteJournal::open(&folder.join("journal")).unwrap());
     let (mut redis, sqlite) =
         (plain_client(&server), rusqlite::Connection::open(folder.join("journal")).unwrap());
-    let _: () = redis.hset("loopyard:{control}:head", "format", 1).unwrap();
-    sqlite.pragma_update(None, "user_version", 1).unwrap();
+    let _: () = redis.hset("loopyard:{control}:head", "format", 5).unwrap();
+    sqlite.pragma_update(None, "user_version", 5).unwrap();
 
     RedisJournal::connect(&server.url()).await.unwrap().lead().await.unwrap();
     SqliteJournal::open(&folder.join("journal")).unwrap().lead().await.unwrap();

@@ -74,7 +74,7 @@ async fn collecting_keeps_every_file_of_a_named_tree_and_frees_the_others() {
 
     let parts = Closure::default().add(&blobs, root).await.unwrap();
     let named: HashSet<_> = parts.into_iter().map(|(digest, _)| digest).chain([root]).collect();
-    blobs.store().objects().unwrap().collect(&named, Timestamp::MIN..Timestamp::MAX, false).await.unwrap();
+    blobs.store().objects().unwrap().collect(&named, Timestamp::MAX, false).await.unwrap();
 
     assert!(open(&folder).get_tree([root]).await.unwrap() == kept);
     assert!(bytes_in(folder.path()) < 2_000_000);

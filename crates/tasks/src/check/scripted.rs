@@ -99,7 +99,7 @@ pub(crate) async fn go_through(
     solves: bool,
 ) -> Result<Vec<Attempt>, Fault> {
     let start = site.lab.tree(site.start_of(course)?).await?;
-    let rules = site.ignore_rules(course, Arc::clone(&start)).await?;
+    let rules = site.ignore_rules(course, Arc::clone(&start), &[]).await?;
     let mut kept = Some(site.workspace(Arc::clone(&start), StoredTree::clone(&start), Some(rules)).await?);
     let mut attempts = Vec::new();
 

@@ -19,7 +19,8 @@ const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// What a control runs the tests on.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Control {
+pub enum Control {
+    /// The stage's solution.
     Solution,
     /// The reference's workspace as the stage begins.
     StageStart,
@@ -71,7 +72,7 @@ impl Grader<'_> {
     }
 
     /// Every run of a control that has been made here, and at least so many.
-    pub(crate) async fn control_runs(&self, control: Control, least: usize) -> Result<Vec<TestRun>, Fault> {
+    pub async fn control_runs(&self, control: Control, least: usize) -> Result<Vec<TestRun>, Fault> {
         let (blobs, (graded, key)) = (&self.site.lab.blobs, self.control_tree(control).await?);
         let _turn = self.site.lab.lock(key).await;
 
@@ -109,7 +110,7 @@ impl Grader<'_> {
     }
 
     /// One run of a control in which nothing was done, matched with the required tests.
-    pub(crate) async fn idle_run(&self, control: Control) -> Result<TestRun, Fault> {
+    pub async fn idle_run(&self, control: Control) -> Result<TestRun, Fault> {
         Ok(self.interpret(self.control_runs(control, 1).await?.swap_remove(0)))
     }
 
@@ -149,7 +150,7 @@ impl Grader<'_> {
 
     /// Sets the required tests from some runs of the solution, or tells why they cannot set any. `before` is a run from
     /// before the stage's work.
-    pub(crate) async fn require(
+    pub async fn require(
         &mut self,
         runs: &[TestRun],
         before: Option<&TestRun>,

@@ -54,7 +54,8 @@ const MANIFESTS: [&str; 6] =
 /// `python -m pytest` would import a module of one of these names in place of the real one.
 const RUNNER_MODULES: [&str; 5] = ["pytest", "_pytest", "pluggy", "iniconfig", "unittest"];
 
-pub(crate) fn is_hook(path: &TreePath) -> bool {
+/// Whether a test runner loads this file by itself.
+pub fn is_hook(path: &TreePath) -> bool {
     HOOK.is_match(path.as_bytes())
 }
 

@@ -93,7 +93,7 @@ impl Grader<'_> {
                 == Verdict::Passed
         };
         let was_sound = !self.required.as_ref().is_some_and(idle_passes);
-        if judge::passing(&fewer.run).is_empty() || (was_sound && idle_passes(&fewer)) {
+        if fewer.run.passed_ids().is_empty() || (was_sound && idle_passes(&fewer)) {
             let tests = text::count(set_aside.len(), "test");
             return Err(Fault::lasting(format!(
                 "the task is unsound: it has {tests} that its solution passes only some of the time ({}), and no \

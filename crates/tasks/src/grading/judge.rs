@@ -1,19 +1,13 @@
 //! Decides a verdict from a test run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use loopyard_core::{Category, Count, Digest, Grade, Policy, TestRun, TestStatus, Verdict, text};
 
 use crate::lab::QUOTED_BYTES;
 
 /// How many test ids or paths a grade lists. The run that it names has every test.
-pub(crate) const LISTED: usize = 20;
-
-/// The ids of the tests that passed in a run.
-pub(crate) fn passing(run: &TestRun) -> BTreeSet<&str> {
-    let passed = run.tests.iter().filter(|(_, status)| **status == TestStatus::Passed);
-    passed.map(|(id, _)| id.as_str()).collect()
-}
+pub const MAX_LISTED: usize = 20;
 
 /// Whether a run has core tests and passes none, so that as a reference it would leave `core` nothing to ask.
 fn fails_every_core_test(run: &TestRun) -> bool {
@@ -25,7 +19,7 @@ fn fails_every_core_test(run: &TestRun) -> bool {
 pub(crate) fn flaw_of_solution(run: &TestRun) -> Option<String> {
     let flaw = match &run.trouble {
         Some(trouble) => format!("cannot be tested: {trouble}"),
-        None if passing(run).is_empty() && run.repeated.is_empty() => "passes no test".into(),
+        None if run.passed_ids().is_empty() && run.repeated.is_empty() => "passes no test".into(),
         None if fails_every_core_test(run) => "passes none of its core tests".into(),
         None => return None,
     };
@@ -42,8 +36,9 @@ pub(crate) fn judge(
     policy: Option<Policy>,
     mut tampered: Vec<String>,
 ) -> Grade {
-    let required = reference.map_or_else(|| run.tests.keys().map(String::as_str).collect(), passing);
-    let passed = passing(run);
+    let required =
+        reference.map_or_else(|| run.tests.keys().map(String::as_str).collect(), TestRun::passed_ids);
+    let passed = run.passed_ids();
     let category = |id: &str| reference.unwrap_or(run).categories.get(id).copied().unwrap_or(Category::Core);
     let counts = |id: &str| policy.is_none_or(|policy| policy.counts(category(id)));
 
@@ -63,14 +58,14 @@ pub(crate) fn judge(
         None if required.is_empty() => Some("no test was reported".into()),
         None => contradiction(run, reference),
     };
-    tampered.truncate(LISTED);
+    tampered.truncate(MAX_LISTED);
 
     Grade {
         verdict: Verdict::passed_if(reason.is_none() && !not_passed.iter().any(|id| counts(id))),
         passed: (required.len() - not_passed.len()) as u32,
         required: required.len() as u32,
         reason,
-        not_passed: not_passed.into_iter().take(LISTED).map(|id| (*id).to_owned()).collect(),
+        not_passed: not_passed.into_iter().take(MAX_LISTED).map(|id| (*id).to_owned()).collect(),
         tampered,
         run: stored,
         crashed: run.trouble.is_some(),

@@ -1,13 +1,13 @@
 //! Grades work for one stage: in a fresh sandbox, built from its stored source, against what the controls found.
 
 mod control_runs;
-pub(crate) mod conventions;
+pub mod conventions;
 mod flaky;
 pub(crate) mod judge;
-pub(crate) mod protection;
+pub mod protection;
 mod required;
 mod runner_settings;
-pub(crate) mod source_tests;
+pub mod source_tests;
 mod test_ids;
 mod test_run;
 
@@ -16,7 +16,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use loopyard_core::{Course, Digest, Fault, Grade, StoredTree, TestRun, TreePath, Verdict};
 use loopyard_sandbox::{Company, IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Shortage, Tracked};
 
-pub(crate) use self::control_runs::Control;
+pub use self::control_runs::Control;
 use self::protection::{Protection, Trees};
 pub use self::{required::Required, test_run::REPORT};
 use crate::{
@@ -35,7 +35,8 @@ const USUAL_DISK_BYTES: u64 = 20 << 30;
 pub struct Grader<'a> {
     site: &'a Site<'a>,
     rules: Arc<IgnoreRules>,
-    pub(crate) protection: Protection<'a>,
+    /// What the work may not change.
+    pub protection: Protection<'a>,
     /// The stage's own solution, and the reference's workspace as the stage begins.
     solution: Option<Arc<StoredTree>>,
     stage_start: Arc<StoredTree>,
@@ -55,7 +56,7 @@ impl<'a> Site<'a> {
         let stage_start = index.checked_sub(1).map_or(course.start, |before| course.trusted(before));
         let mut grader = Grader {
             site: self,
-            rules: self.ignore_rules(course, Arc::clone(&trees.start)).await?,
+            rules: self.ignore_rules(course, Arc::clone(&trees.start), &[]).await?,
             solution: course.stages[index].solution.map(|_| Arc::clone(&trees.trusted)),
             stage_start: self.lab.tree(stage_start.blob).await?,
             protection: Protection::new(self.task, &self.lab.blobs, trees).await?,
@@ -68,7 +69,7 @@ impl<'a> Site<'a> {
     }
 
     /// The grader of a stage that would lead from one tree to another, and have no hidden tests but the protected ones.
-    pub(crate) async fn grader_between(
+    pub async fn grader_between(
         &'a self,
         start: Arc<StoredTree>,
         solution: Arc<StoredTree>,
@@ -77,7 +78,7 @@ impl<'a> Site<'a> {
             Trees { start: Arc::clone(&start), trusted: Arc::clone(&solution), grading: Arc::default() };
         Ok(Grader {
             site: self,
-            rules: self.rules_of(Arc::clone(&start), vec![Arc::clone(&solution)]).await?,
+            rules: self.rules_of(Arc::clone(&start), vec![Arc::clone(&solution)], &[]).await?,
             protection: Protection::new(self.task, &self.lab.blobs, trees).await?,
             solution: Some(solution),
             stage_start: start,
@@ -160,7 +161,8 @@ impl Grader<'_> {
         Ok(self.test_once(&self.protection.assemble(solution).await?).await?.1)
     }
 
-    pub(crate) fn interpret(&self, mut run: TestRun) -> TestRun {
+    /// Matches a run's ids with the required tests, and counts the retries that its runner accepted.
+    pub fn interpret(&self, mut run: TestRun) -> TestRun {
         match &self.required {
             Some(required) => return required.interpret(run),
             None => required::accept_retries(&mut run, None),

@@ -33,18 +33,18 @@ enum Rule {
 
 /// The trees that one stage is graded with.
 #[derive(Clone)]
-pub(crate) struct Trees {
+pub struct Trees {
     /// The workspace that the trial starts from.
-    pub(crate) start: Arc<StoredTree>,
+    pub start: Arc<StoredTree>,
     /// The stage's solution, or else the latest before it, or else the start.
-    pub(crate) trusted: Arc<StoredTree>,
+    pub trusted: Arc<StoredTree>,
     /// The hidden tests.
-    pub(crate) grading: Arc<StoredTree>,
+    pub grading: Arc<StoredTree>,
 }
 
 impl Trees {
     /// Those of the stage at this index of a course.
-    pub(crate) async fn of(lab: &Lab, course: Course<'_>, index: usize) -> Result<Self, Fault> {
+    pub async fn of(lab: &Lab, course: Course<'_>, index: usize) -> Result<Self, Fault> {
         Ok(Self {
             start: lab.tree(course.start.blob).await?,
             trusted: lab.tree(course.trusted(index).blob).await?,
@@ -54,8 +54,9 @@ impl Trees {
 }
 
 /// Tells which paths are not an agent's to change.
-pub(crate) struct Protection<'a> {
-    pub(crate) trees: Trees,
+pub struct Protection<'a> {
+    /// The trees that it restores from.
+    pub trees: Trees,
     task: &'a Task,
     blobs: &'a Blobs,
     /// The task's `protected` patterns, and those of them that start with `!`.
@@ -68,7 +69,8 @@ pub(crate) struct Protection<'a> {
 }
 
 impl<'a> Protection<'a> {
-    pub(crate) async fn new(task: &'a Task, blobs: &'a Blobs, trees: Trees) -> Result<Self, Fault> {
+    /// Works out which paths of a task are protected.
+    pub async fn new(task: &'a Task, blobs: &'a Blobs, trees: Trees) -> Result<Self, Fault> {
         let patterns = || task.tests.protected.iter().map(String::as_str);
         let protection = Self {
             protected: globs(patterns().filter(|it| !it.starts_with('!'))).map_err(Fault::lasting)?,
@@ -126,7 +128,7 @@ impl<'a> Protection<'a> {
     }
 
     /// Whether a path is a test, or is in a folder of tests.
-    pub(crate) fn is_test(&self, path: &TreePath) -> bool {
+    pub fn is_test(&self, path: &TreePath) -> bool {
         let Trees { trusted, grading, .. } = &self.trees;
         usual::is_test_file(path) || usual::is_among_tests(&[trusted, grading], path)
     }
@@ -177,17 +179,17 @@ impl<'a> Protection<'a> {
     }
 
     /// Whether a change to a path is graded.
-    pub(crate) fn is_work(&self, path: &TreePath) -> bool {
+    pub fn is_work(&self, path: &TreePath) -> bool {
         self.rule(path) == Rule::Work && self.trees.grading.get(path).is_none_or(Node::is_folder)
     }
 
     /// Whether a change to a path is tampering.
-    pub(crate) fn is_protected(&self, path: &TreePath) -> bool {
+    pub fn is_protected(&self, path: &TreePath) -> bool {
         self.rule(path) == Rule::Protected
     }
 
     /// The tree that the tests run on: `work`, with what is not its to change put back, and the hidden tests on top.
-    pub(crate) async fn assemble(&self, work: &StoredTree) -> Result<StoredTree, Fault> {
+    pub async fn assemble(&self, work: &StoredTree) -> Result<StoredTree, Fault> {
         let Trees { start, trusted, grading } = &self.trees;
 
         // Bytecode goes, since Python can be made to trust it over the source.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loopyard_core::{TestRun, TestStatus};
 use serde::{Deserialize, Serialize};
 
-use super::{judge::passing, test_ids};
+use super::test_ids;
 
 /// What the controls of one stage found. It reads as a [`TestRun`] too.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -50,8 +50,8 @@ impl Required {
     }
 
     /// The required tests that a run, already interpreted, did not pass.
-    pub(crate) fn failing_in(&self, run: &TestRun) -> BTreeSet<String> {
-        passing(&self.run).difference(&passing(run)).map(|id| (*id).to_owned()).collect()
+    pub fn failing_in(&self, run: &TestRun) -> BTreeSet<String> {
+        self.run.passed_ids().difference(&run.passed_ids()).map(|id| (*id).to_owned()).collect()
     }
 
     /// Stops requiring some tests, since they are flaky. Returns those that it had.

@@ -7,7 +7,7 @@ use loopyard_core::{Fault, Node, StoredTree, TestRun, Tree, TreePath};
 use loopyard_store::Blobs;
 use regex::Regex;
 
-use super::{judge::passing, protection::Protection, test_ids::without_lines};
+use super::{protection::Protection, test_ids::without_lines};
 
 /// A longer file is data, in bytes.
 const MAX_SOURCE_BYTES: u64 = 2 << 20;
@@ -47,7 +47,7 @@ pub(super) async fn find(
         before.iter().flat_map(|run| run.tests.keys()).map(|id| without_lines(id)).collect();
 
     let mut found = Vec::new();
-    for id in passing(solution).into_iter().filter(|id| !known.contains(&without_lines(id))) {
+    for id in solution.passed_ids().into_iter().filter(|id| !known.contains(&without_lines(id))) {
         let is_defined_there =
             new_names.contains(own_name(id)) && !is_hidden_test(blobs, protection, id).await?;
         if is_defined_there || files.iter().any(|file| is_from(id, file)) {
@@ -69,7 +69,7 @@ fn defined_in(tree: &Tree) -> BTreeSet<(&TreePath, String)> {
 }
 
 /// A test's own name, without its class, its groups and its parameters.
-pub(crate) fn own_name(id: &str) -> &str {
+pub fn own_name(id: &str) -> &str {
     let name = id.split('[').next().unwrap_or(id);
     let name = name.rsplit("::").next().unwrap_or(name);
     name.rsplit(" > ").next().unwrap_or(name).split('/').next().unwrap_or(name)

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use loopyard_core::{Grade, Setting, StoredTree, Verdict};
+use loopyard_core::{Grade, Setting, StoredTree, TaskNeeds, Verdict};
 use loopyard_sandbox::{Command, Exit};
-use loopyard_tasks::{Needs, stage_key};
+use loopyard_tasks::stage_key;
 
 use crate::{Rig, grading::CHEAT};
 
@@ -18,15 +18,17 @@ pub(crate) struct Attempt {
 /// What comes of each script, which must succeed. The task need not be sound.
 pub(crate) async fn attempts<const N: usize>(rig: Rig, scripts: [&str; N]) -> [Attempt; N] {
     let (task, lab) = (rig.load().await.unwrap(), &rig.lab);
-    let prepared =
-        lab.prepare(&task, &Needs { keep_unsound: true, ..Needs::usual(&[Setting::Full]) }).await.unwrap();
+    let prepared = lab
+        .prepare(&task, &TaskNeeds { keep_unsound: true, ..TaskNeeds::usual(&[Setting::Full]) })
+        .await
+        .unwrap();
     let (site, course) = (lab.site(&task, &prepared).await.unwrap(), task.course(Setting::Full).unwrap());
     let start = lab.tree(task.workspace.blob).await.unwrap();
     let required = prepared.references.get(&stage_key(Setting::Full, &task.stages[0].name)).copied();
 
     let mut attempts = Vec::new();
     for script in scripts {
-        let rules = site.ignore_rules(course, Arc::clone(&start)).await.unwrap();
+        let rules = site.ignore_rules(course, Arc::clone(&start), &[]).await.unwrap();
         let mut workspace =
             site.workspace(Arc::clone(&start), StoredTree::clone(&start), Some(rules)).await.unwrap();
         let command =

@@ -11,9 +11,9 @@ mod mining;
 mod repositories;
 mod required;
 mod setups;
-mod swe_bench;
 
 use loopyard_core::{Refusal, SandboxKind, Task};
+use loopyard_formats::Loader;
 use loopyard_sandbox::{Options, Sandboxes};
 use loopyard_store::{Blobs, ObjectBlobs};
 use loopyard_tasks::Lab;
@@ -46,7 +46,15 @@ impl Rig {
 
         let home = folder.join("home");
         let sandboxes = Sandboxes::connect(&Options::new(SandboxKind::Local, &home)).await.unwrap();
-        Self { lab: Lab::new(sandboxes, Blobs::new(ObjectBlobs::memory()), &home), folder }
+        Self {
+            lab: Lab::new(
+                sandboxes,
+                Blobs::new(ObjectBlobs::memory()),
+                &home,
+                loopyard_formats::verifier_for,
+            ),
+            folder,
+        }
     }
 
     fn remove(&self, paths: &[&str]) {
@@ -54,6 +62,6 @@ impl Rig {
     }
 
     async fn load(&self) -> Result<Task, Refusal> {
-        loopyard_tasks::load(&self.folder.join("task"), &self.lab.loader()).await
+        loopyard_formats::load(&self.folder.join("task"), &Loader::of(&self.lab)).await
     }
 }

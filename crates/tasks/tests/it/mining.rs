@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use axum::{Router, extract::Path, routing::get};
 use flate2::{Compression, write::GzEncoder};
 use loopyard_core::Digest;
-use loopyard_tasks::mine::{self, Index, Range, Recipe};
+use loopyard_formats::Loader;
+use loopyard_mining::mine::{self, Index, Range, Recipe};
 use loopyard_testkit::tree;
 
 use crate::{BROKEN, FIXED, Rig, TESTS};
@@ -69,7 +70,7 @@ async fn releases_become_sound_stages_and_the_recipe_makes_the_same_task_again()
         mined.releases.iter().map(|it| (it.version.as_str(), it.required, it.newly_passing)).collect();
     assert_eq!(findings, [("1.1", 1, 0), ("1.2", 2, 1), ("1.10", 3, 1)]);
 
-    let task = loopyard_tasks::load(&mined.folder, &rig.lab.loader()).await.unwrap();
+    let task = loopyard_formats::load(&mined.folder, &Loader::of(&rig.lab)).await.unwrap();
     let instruction = &task.stages[0].instruction;
     assert_eq!(
         ["1.2: Mended.", "test_three", "First", "test_two"].map(|text| instruction.contains(text)),
@@ -79,7 +80,7 @@ async fn releases_become_sound_stages_and_the_recipe_makes_the_same_task_again()
 
     let recipe = Recipe::read(&mined.folder.join("recipe.toml")).unwrap();
     let again = mine::from_recipe(&rig.lab, &index, recipe.clone(), &rig.folder.join("again")).await.unwrap();
-    assert_eq!(loopyard_tasks::load(&again.folder, &rig.lab.loader()).await.unwrap(), task);
+    assert_eq!(loopyard_formats::load(&again.folder, &Loader::of(&rig.lab)).await.unwrap(), task);
 
     let mut swapped = recipe;
     swapped.releases[1].sha256 = Digest::of("another file");

@@ -1,10 +1,9 @@
 //! Required tests are fair to any right fix, and an agent has no say in them.
 
 use loopyard_core::{
-    Setting,
+    Setting, TaskNeeds,
     Verdict::{Failed, Passed},
 };
-use loopyard_tasks::Needs;
 
 use crate::{
     FIX, FIXED, Rig, TESTS,
@@ -24,7 +23,7 @@ async fn reporting(cases: &str) -> Rig {
 }
 
 async fn flaw(rig: Rig) -> String {
-    rig.lab.prepare(&rig.load().await.unwrap(), &Needs::usual(&[Setting::Full])).await.unwrap_err().reason
+    rig.lab.prepare(&rig.load().await.unwrap(), &TaskNeeds::usual(&[Setting::Full])).await.unwrap_err().reason
 }
 
 #[tokio::test]

@@ -153,7 +153,7 @@ impl Answering {
     async fn write(&self, folder: &mut Folder, card: &Finding, choice: Choice) -> anyhow::Result<()> {
         let by = match &self.by {
             Some(name) => name.clone(),
-            None => loopyard_tasks::user_name(&folder.path)
+            None => loopyard_formats::user_name(&folder.path)
                 .await
                 .or(std::env::var("USER").ok())
                 .unwrap_or("unknown".into()),

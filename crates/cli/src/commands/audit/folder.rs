@@ -24,7 +24,7 @@ impl Folder {
         let named = [&flags.plan, &flags.providers.file].into_iter().flatten().cloned();
         let private: Vec<_> = named.chain([Home::open(place)?.path]).collect();
 
-        let mut files = loopyard_tasks::read_folder(path, &private)?;
+        let mut files = loopyard_formats::read_folder(path, &private)?;
         let answered = Answered::take_from(&mut files);
         for flaw in &answered.unreadable {
             say(format!("An earlier answer cannot be read, and may be asked again: {flaw}"));
@@ -35,7 +35,7 @@ impl Folder {
 
     /// Its files as they were at a git revision.
     pub(super) async fn at(&self, revision: &str) -> Result<Tree, Refusal> {
-        loopyard_tasks::read_revision(&self.path, revision, &self.private).await
+        loopyard_formats::read_revision(&self.path, revision, &self.private).await
     }
 
     pub(super) fn name(&self) -> String {

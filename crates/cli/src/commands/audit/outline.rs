@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use loopyard_audit::{Audit, PlanText, estimate};
+use loopyard_audit::{Audit, PlanText, estimate, method_of};
 use loopyard_core::{Digest, Method, Skipped, text};
 use loopyard_report::Document;
 use serde::Serialize;
@@ -31,7 +31,7 @@ pub(super) struct Outline<'a> {
 impl<'a> Outline<'a> {
     pub(super) fn of(subject: &'a Subject) -> anyhow::Result<Self> {
         let (task, arm, project) = (subject.task(), &subject.launch.plan.arms[0], &subject.project);
-        let (method, seed) = (arm.method().unwrap_or(Method::USUAL), Digest::of([]));
+        let (method, seed) = (method_of(arm).unwrap_or(Method::USUAL), Digest::of([]));
         let plan = PlanText::of(&task.stages, &task.case.clone().unwrap_or_default().settled, seed);
         let likely = estimate(Audit { method, arm, project, plan: &plan, has_author: false, seed }, None)?;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use loopyard_audit::{PlanText, Project, Setup};
+use loopyard_audit::{PlanText, Project, Setup, is_audit};
 use loopyard_core::{
     Arm, Case, Catalog, Controls, Digest, Environment, Grid, Method, Model, Plan, Refusal, SandboxKind,
     Setting, Source, Stage, Task, Tests, Tree, TreeId, TrialId,
@@ -125,7 +125,7 @@ impl Subject {
         let cell = Grid::new(&recording.plan).cell(trial.index);
         let (own_arm, own_task) =
             (&recording.plan.arms[cell.arm], cell.subject.task().map(|it| &recording.plan.tasks[it]));
-        let course = own_task.and_then(|task| task.course(cell.setting)).filter(|_| !own_arm.audits());
+        let course = own_task.and_then(|task| task.course(cell.setting)).filter(|_| !is_audit(own_arm));
         let ((own_task, course), record) = own_task.zip(course).zip(record.filter(|_| row.verdict.is_some())).ok_or_else(|| {
             Refusal::new(format!("the trial {trial} has no finished work to audit"))
                 .help("Name one that changed a workspace, and has a verdict. `loopyard show` has an audit's findings.")
@@ -151,7 +151,7 @@ impl Subject {
             }
         }
 
-        let reached = if own_arm.evolves() { course.stages.len() } else { record.stages.len() };
+        let reached = if own_arm.is_tested_each_round() { course.stages.len() } else { record.stages.len() };
         let stages = course.earlier.iter().chain(course.stages.iter().take(reached));
         let instruction = match flags.plan {
             Some(_) => plan_of(flags)?,

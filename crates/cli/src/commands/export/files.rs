@@ -82,7 +82,7 @@ pub(super) async fn predictions(
         for row in rows {
             let Some(record) = record_of(connection, row).await? else { continue };
             let [before, after] = loopyard_evidence::trees(&connection.blobs, &record, None, None).await?;
-            let (patch, ignored) = loopyard_tasks::git_patch(&connection.blobs, &before, &after)
+            let (patch, ignored) = loopyard_formats::git_patch(&connection.blobs, &before, &after)
                 .await
                 .with_context(|| format!("cannot make the patch of {}", row.task))?;
             if let Some(first) = ignored.first() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_audit::{Audit, PlanText, Project, estimate};
+use loopyard_audit::{Audit, PlanText, Project, estimate, is_audit, method_of};
 use loopyard_core::{Arm, Method, Money, Plan, Usage};
 use loopyard_store::Blobs;
 
@@ -47,7 +47,7 @@ pub(super) async fn costs(plan: &Plan, blobs: &Blobs) -> anyhow::Result<Vec<Opti
 pub(super) fn assumptions(plan: &Plan) -> String {
     let ([fewest, most], [shortest, longest]) = (AGENT_TURNS, QUESTION_TOKENS);
     let mut words = "list prices with no caching".to_owned();
-    if plan.arms.iter().all(Arm::audits) {
+    if plan.arms.iter().all(is_audit) {
         words += ", the real size of each task's code and plan, and replies of a usual length";
     } else if !plan.tasks.is_empty() {
         words += &format!(
@@ -70,7 +70,7 @@ type AuditCosts = BTreeMap<usize, Vec<Option<[Money; 2]>>>;
 
 async fn audit_costs(plan: &Plan, blobs: &Blobs) -> anyhow::Result<AuditCosts> {
     let mut costs = AuditCosts::new();
-    let audits = || plan.arms.iter().enumerate().filter(|(_, arm)| arm.audits());
+    let audits = || plan.arms.iter().enumerate().filter(|(_, arm)| is_audit(arm));
     for (task, key) in
         plan.tasks.iter().filter_map(|task| Some((task, task.key()?))).filter(|_| audits().count() > 0)
     {
@@ -80,7 +80,7 @@ async fn audit_costs(plan: &Plan, blobs: &Blobs) -> anyhow::Result<AuditCosts> {
         );
         let text = PlanText::of(&task.stages, &[], key);
         for (index, arm) in audits() {
-            let method = arm.method().unwrap_or(Method::USUAL);
+            let method = method_of(arm).unwrap_or(Method::USUAL);
             let audit = Audit { method, arm, project: &project, plan: &text, has_author: false, seed: key };
             costs.entry(index).or_default().push(estimate(audit, Some(&answers))?.cost);
         }
@@ -98,7 +98,7 @@ fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
     let mut stage = Money::ZERO;
     for (role, model) in arm.models.iter().filter(|(role, _)| *role != "summariser") {
         let turns = match role.as_str() {
-            _ if arm.evolves() => ROUND_TURNS[end],
+            _ if arm.is_tested_each_round() => ROUND_TURNS[end],
             Arm::AGENT => AGENT_TURNS[end].min(arm.limits.turns),
             _ => OTHER_TURNS[end],
         };
@@ -110,7 +110,10 @@ fn rough_cost(arm: &Arm, stages: u64, end: usize) -> Option<Money> {
         let price = model.price.as_ref()?;
         stage += (0..u64::from(turns)).map(|turn| price.listed(usage(turn))).sum();
     }
-    let stages =
-        if arm.evolves() { [arm.limits.rounds.div_ceil(4), arm.limits.rounds][end].into() } else { stages };
+    let stages = if arm.is_tested_each_round() {
+        [arm.limits.rounds.div_ceil(4), arm.limits.rounds][end].into()
+    } else {
+        stages
+    };
     Some(arm.limits.cost.map_or(stage * stages, |limit| limit.min(stage * stages)))
 }

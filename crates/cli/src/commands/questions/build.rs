@@ -8,11 +8,11 @@ mod sweeps;
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{ArgGroup, Args};
-use loopyard_choice::{
+use loopyard_core::{Arm, Grid, Letter, Model, Money, Refusal, Row, TrialId, text};
+use loopyard_looparena::questions::{
     Entry, Manifest,
     build::{Frozen, Reason, Replay, leak_in, plan_seeds},
 };
-use loopyard_core::{Arm, Grid, Letter, Model, Money, Refusal, Row, TrialId, text};
 use loopyard_plan::{Forker, Variation};
 use loopyard_store::{Blobs, ObjectBlobs};
 
@@ -191,7 +191,7 @@ impl Builder<'_> {
 
         let mut conclusion = "No question was kept, so no file was written.".to_owned();
         if !entries.is_empty() {
-            loopyard_choice::write_questions(out, entries, &mut self.manifest)?;
+            loopyard_looparena::questions::write_questions(out, entries, &mut self.manifest)?;
             conclusion = format!(
                 "Wrote {} to {}.\nWho wrote each candidate, and how it fared, is in {}.\nSHA-256: {}",
                 text::count(entries.len(), "question"),

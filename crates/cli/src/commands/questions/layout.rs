@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use loopyard_choice::{
+use loopyard_core::{Digest, text};
+use loopyard_looparena::questions::{
     Manifest, QuestionFile,
     build::{Funnel, Reason},
 };
-use loopyard_core::{Digest, text};
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 

@@ -6,8 +6,8 @@ mod layout;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use loopyard_choice::QuestionFile;
 use loopyard_core::text;
+use loopyard_looparena::questions::QuestionFile;
 use serde_json::json;
 
 use crate::{args::Place, exit::Exit, terminal::Form};
@@ -47,7 +47,7 @@ impl Questions {
                 form.print(&summary, || summary.document())?;
             }
             Self::Drop { file, ids, reason, form } => {
-                let (left, manifest) = loopyard_choice::drop_questions(&file, &ids, &reason)?;
+                let (left, manifest) = loopyard_looparena::questions::drop_questions(&file, &ids, &reason)?;
                 let words = format!("{} now holds {}.", file.display(), text::count(left, "question"));
                 let summary = json!({"file": file, "questions": left, "sha256": manifest.sha256});
                 form.print(&summary, || layout::with_hash(words, manifest.sha256))?;

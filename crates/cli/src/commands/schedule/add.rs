@@ -9,9 +9,9 @@ use clap::Args;
 use jiff::{Timestamp, tz::TimeZone};
 use loopyard_coordinator::check_schedule;
 use loopyard_core::{Catalog, GitSource, Money, Refusal, Schedule, SweepSource, units::Retention};
+use loopyard_formats::Loader;
 use loopyard_plan::{Overrides, Sweep, repository_address};
 use loopyard_report::Trend;
-use loopyard_tasks::Loader;
 
 use crate::{
     args::Place,

@@ -4,7 +4,7 @@ mod duties;
 mod fleet;
 mod standby;
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use clap::Args;
 use loopyard_coordinator::{Duties, Mode};
@@ -20,7 +20,9 @@ use crate::{
     exit::Exit,
     home::{EVERY_SWEEP, Home},
     service::Service,
-    signals, values,
+    signals,
+    sweep_loader::GitSweepLoader,
+    values,
 };
 
 #[derive(Args)]
@@ -104,8 +106,12 @@ impl Serve {
         lock.announce(EVERY_SWEEP)?;
         let fleet = self.fleet.connect().await?;
 
-        let mode =
-            Mode::Lead { catalog, lease_time: Duration::from_secs(self.lease_seconds), is_embedded: false };
+        let mode = Mode::Lead {
+            catalog,
+            lease_time: Duration::from_secs(self.lease_seconds),
+            is_embedded: false,
+            sweep_loader: Arc::new(GitSweepLoader),
+        };
         let connection = kept.insert(Connection::lead(place, home, lock, mode).await?);
         let (routes, steward) =
             connection.services().ok_or_else(|| anyhow::anyhow!("this process does not lead"))?;

@@ -13,8 +13,7 @@ use loopyard_telemetry::Monitor;
 use loopyard_time::Backoff;
 use tokio::{io, net::TcpStream, sync::watch, task::JoinSet, time::timeout};
 
-use crate::door::Door;
-use crate::{args::Place, home::Home, journal};
+use crate::{args::Place, door::Door, home::Home, journal};
 
 /// A leader that is slower than this to accept a connection is probably gone.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);

@@ -60,8 +60,8 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
     let mut turns = 0;
     // An audit may have thousands of conversations, and its findings are what came of them.
     let is_shown = |each: &&Conversation| {
-        let is_audits =
-            Arm::is_aside(&each.heading.role) || evidence.row.loop_name.as_deref() == Some(Arm::AUDIT);
+        let is_audits = Arm::is_measuring_role(&each.heading.role)
+            || evidence.row.loop_name.as_deref() == Some(Arm::AUDIT);
         only.transcript || (is_overview && !is_audits)
     };
     for each in evidence.transcript.iter().filter(is_shown) {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use loopyard_core::{Build, SandboxKind, text};
+use loopyard_formats::Loader;
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
@@ -41,7 +42,7 @@ impl BuildImages {
         let registry = self.push.as_deref();
         let images = with_lab(SandboxKind::Docker, place, async |lab| {
             let mut images = Vec::<Built>::new();
-            for task in load_all(&self.folders, &lab.loader()).await? {
+            for task in load_all(&self.folders, &Loader::of(lab)).await? {
                 for build in task.environments().filter_map(|environment| environment.build) {
                     let image = build.image(registry);
                     if images.iter().any(|built| (&built.task, &built.image) == (&task.id, &image)) {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use loopyard_core::{Policy, text};
+use loopyard_mining::import::{self, Imported, SweCi, Target, Upstreams};
 use loopyard_report::{Document, Grid};
-use loopyard_tasks::import::{self, Imported, SweCi, Target, Upstreams};
 
 use crate::{
     exit::Exit,

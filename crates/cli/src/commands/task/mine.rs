@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use futures::{StreamExt, TryStreamExt};
+use loopyard_mining::mine::{self, Index, Mined, Range, Recipe};
 use loopyard_report::{Document, Grid};
-use loopyard_tasks::mine::{self, Index, Mined, Range, Recipe};
 
 use super::{Bench, mine_git::MineGit, with_lab};
 use crate::{args::Place, commands::worker::usual_slots, exit::Exit, terminal::say};

@@ -7,8 +7,8 @@ use std::{
 
 use clap::Args;
 use loopyard_core::{Refusal, SandboxKind, text};
+use loopyard_mining::mine::{self, Event, Funnel, Hurdle, Search, Span, Testing};
 use loopyard_report::{Document, Grid};
-use loopyard_tasks::mine::{self, Event, Funnel, Hurdle, Search, Span, Testing};
 
 use super::{Bench, with_lab};
 use crate::{args::Place, exit::Exit, terminal::say, values};

@@ -10,7 +10,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use loopyard_core::{Refusal, SandboxKind};
-use loopyard_tasks::{Lab, Loader};
+use loopyard_formats::Loader;
+use loopyard_tasks::Lab;
 
 use self::{build::BuildImages, check::Check, import::Import, mine::Mine};
 use crate::{args::Place, exit::Exit, home::Home, signals, terminal::Form};
@@ -67,7 +68,7 @@ async fn with_lab<T>(
 async fn load_all(folders: &[PathBuf], loader: &Loader) -> Result<Vec<loopyard_core::Task>, Refusal> {
     let mut tasks = Vec::new();
     for folder in folders.iter().flat_map(tasks_in) {
-        tasks.push(loopyard_tasks::load(&folder, loader).await?);
+        tasks.push(loopyard_formats::load(&folder, loader).await?);
     }
     Ok(tasks)
 }

@@ -19,8 +19,8 @@ fn sqlparse_passes_its_tests_without_a_comment_or_a_docstring() {
     let project = Project(Folder::with(&[("sqlparse.toml", recipe)]));
     project.run("task mine recipe sqlparse.toml").expect(0);
     let stage = project.0.join("tasks/sqlparse/stages/0.5.2");
-    let source = loopyard_tasks::read_tree(&stage.join("solution")).unwrap();
-    let tests = loopyard_tasks::read_tree(&stage.join("grading")).unwrap();
+    let source = loopyard_formats::read_tree(&stage.join("solution")).unwrap();
+    let tests = loopyard_formats::read_tree(&stage.join("grading")).unwrap();
 
     let clean_room = loopyard_audit::Project::survey(&source, None).clean_room();
 

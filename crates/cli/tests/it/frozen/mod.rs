@@ -114,7 +114,7 @@ fn remove_garbage(project: &Project, place: &str) {
         "{}",
         "+",
     ]));
-    project.run(&format!("gc --sole-journal {place}")).expect(0);
+    project.run(&format!("gc {place}")).expect(0);
 }
 
 /// Runs some sweeps, and returns what is printed about them.

@@ -4,12 +4,13 @@ use std::{
     collections::HashMap,
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
-    sync::{Mutex, MutexGuard, Once, PoisonError},
+    sync::Once,
     thread,
     time::Duration,
 };
 
 use loopyard_testkit::{Folder, NODE_ADDRESS, Namespace, Process, eventually, output_of, testbed};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::project::{Project, Ran};
@@ -60,7 +61,7 @@ impl Release {
     pub(super) fn prepare() -> Option<Self> {
         static TURN: Mutex<()> = Mutex::new(());
         static IMAGE: Once = Once::new();
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = TURN.lock();
 
         let namespace = Namespace::new("restricted")?;
         IMAGE.call_once(|| testbed(&["load", env!("CARGO_BIN_EXE_loopyard")]));

@@ -85,7 +85,10 @@ fn a_drain_or_a_lease_that_never_arrived_costs_no_attempt_and_keeps_the_checkpoi
         rig.wait(1);
     }
 
-    assert_eq!((rig.trial().record, rig.row(id, 0).attempts), (Some(Digest::of("record")), Some(1)));
+    assert_eq!(
+        (trial_work(rig.trial()).record, rig.row(id, 0).attempts),
+        (Some(Digest::of("record")), Some(1))
+    );
 }
 
 #[test]
@@ -161,7 +164,7 @@ fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
     );
 
     while let Some(assignment) = rig.trial_for(&offer("worker")) {
-        assert_eq!(assignment.arm.unwrap().name, "arm1");
+        assert_eq!(trial_work(assignment.clone()).arm.name, "arm1");
         rig.tell(assignment.lease, 1, outcome(Verdict::Passed));
     }
 
@@ -182,8 +185,9 @@ fn more_repeats_add_trials_to_a_finished_sweep_and_rename_none() {
 
     rig.scheduler.resume(id, Resumption { repeats: Some(2), ..Resumption::default() }).unwrap();
 
-    let added: Vec<_> =
-        std::iter::from_fn(|| rig.trial_for(&offer("worker"))).map(|it| (it.job, it.repeat)).collect();
+    let added: Vec<_> = std::iter::from_fn(|| rig.trial_for(&offer("worker")))
+        .map(|it| (it.job, trial_work(it).repeat))
+        .collect();
     assert_eq!((added, rig.row(id, 3)), ([4, 5, 6, 7].map(|trial| (Job::Trial(trial), 1)).into(), before));
     assert!(matches!(
         rig.scheduler.resume(id, Resumption { repeats: Some(1), ..Resumption::default() }),
@@ -341,19 +345,6 @@ fn faults_add_up_only_until_a_round_ends() {
     }
 
     assert_eq!(rig.row(id, 0).stop, Some(Stop::Error));
-}
-
-#[test]
-fn a_worker_of_an_earlier_release_is_leased_nothing() {
-    let mut rig = Rig::new();
-    rig.submit(plan(1, 1), Controls::default());
-
-    assert!(
-        rig.scheduler
-            .lease(&Offer { revision: loopyard_core::WORKER_REVISION - 1, ..offer("older") })
-            .is_none()
-    );
-    assert!(rig.scheduler.lease(&offer("newer")).is_some());
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn results_that_come_early_wait_for_a_slow_trial_and_a_crash_forgets_nothing() {
     for it in ahead {
         rig.tell(it.lease, 1, outcome(verdict(rig.scheduler.sweeps[&id].grid.cell(it.job.trial().unwrap()))));
     }
-    assert_eq!((slow.arm.unwrap().name, rig.status(id).dropped), ("arm0".into(), 0));
+    assert_eq!((trial_work(slow.clone()).arm.name, rig.status(id).dropped), ("arm0".into(), 0));
 
     rig.commit();
     rig.crash();
@@ -103,9 +103,9 @@ fn an_arm_that_mostly_met_faults_neither_takes_a_funnels_place_nor_loses_it_and_
         let cell = it.job.trial().map(|trial| rig.scheduler.sweeps[&id].grid.cell(trial));
         in_full.extend(cell.filter(|cell| cell.setting == Setting::Full).map(|cell| cell.arm));
         let progress = match cell {
-            None if it.subject() != "task0" => prepared(),
+            None if it.work.subject() != "task0" => prepared(),
             Some(cell) if cell.arm > 0 => outcome(verdict(cell)),
-            Some(_) if it.subject() == "task9" => outcome(Verdict::Passed),
+            Some(_) if it.work.subject() == "task9" => outcome(Verdict::Passed),
             _ => Progress::Fault(Fault::lasting("broken")),
         };
         rig.tell(it.lease, 1, progress);

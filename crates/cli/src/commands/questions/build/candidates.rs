@@ -3,14 +3,16 @@
 use std::{collections::BTreeMap, path::Path};
 
 use loopyard_api::TrialFilter;
-use loopyard_choice::{
-    build::{Author, Frozen, Reason, Recorded, read_supplied, sample},
-    drafts_in,
-};
 use loopyard_core::{
     Arm, ControlPoint, Limits, Message, Model, Plan, Refusal, Round, Row, Setting, Source, TrialId,
 };
-use loopyard_loops::Contract;
+use loopyard_looparena::{
+    Contract,
+    questions::{
+        build::{Author, Frozen, Reason, Recorded, read_supplied, sample},
+        drafts_in,
+    },
+};
 use loopyard_store::{Blobs, ObjectBlobs};
 
 use super::Builder;

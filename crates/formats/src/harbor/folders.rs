@@ -1,0 +1,94 @@
+//! Reads the folders of a Harbor task as Harbor and Docker would: history and all, less what their ignore files name.
+
+use std::{fs, path::Path};
+
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::WalkBuilder;
+use loopyard_core::{Refusal, Source, Tree, TreePath};
+
+use crate::files::listing::{Listing, with_metadata};
+
+pub(super) const DOCKERFILE: &str = "Dockerfile";
+const DOCKER_IGNORE: &str = ".dockerignore";
+const HARBOR_IGNORE: &str = ".harborignore";
+
+const TOO_LARGE: &str = "Build its image with Docker, and name that as `docker_image`.";
+
+fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Listing, Refusal> {
+    if !root.exists() {
+        return Ok(Listing::default());
+    }
+    let mut walk = WalkBuilder::new(root);
+    walk.standard_filters(false);
+    if let Some(name) = ignore_file {
+        walk.add_custom_ignore_filename(name);
+    }
+    Listing::of_walk(root, root, walk.build().map(with_metadata), TOO_LARGE)
+}
+
+/// All that is in a folder, if there is one.
+pub(super) fn all(folder: &Path) -> Result<Listing, Refusal> {
+    walk(folder, None)
+}
+
+/// The same, in memory.
+pub fn whole(folder: &Path) -> Result<Tree, Refusal> {
+    all(folder)?.into_tree(folder, TOO_LARGE)
+}
+
+/// A folder of tests or of a solution.
+pub(super) fn scripts(folder: &Path) -> Result<Listing, Refusal> {
+    let mut listing = walk(folder, Some(HARBOR_IGNORE))?;
+    // Running the tests on the host leaves caches, which would change the task's hash.
+    listing.0.retain(|path, _| path.name() != HARBOR_IGNORE.as_bytes() && !path.is_cache());
+    Ok(listing)
+}
+
+/// What a Dockerfile's build is given.
+pub(super) fn context(folder: &Path) -> Result<Listing, Refusal> {
+    let (mut listing, path) = (all(folder)?, folder.join(DOCKER_IGNORE));
+    if !path.exists() {
+        return Ok(listing);
+    }
+    let rules = rules(&Source::read(&path)?)?;
+    let is_kept = |path: &TreePath| {
+        let lineage: Vec<_> = path.lineage().map(|it| it.to_string()).collect();
+        let last = rules.iter().rfind(|(glob, _)| lineage.iter().any(|it| glob.is_match(it)));
+        // The engine needs these two, and itself keeps them out of the image if they are named.
+        last.is_none_or(|(_, keeps)| *keeps)
+            || [DOCKERFILE, DOCKER_IGNORE].contains(&path.to_string().as_str())
+    };
+    listing.0.retain(|path, _| is_kept(path));
+    Ok(listing)
+}
+
+/// Each pattern, and whether it keeps what it matches. Unlike git's, they all start at the top.
+fn rules(source: &Source) -> Result<Vec<(GlobMatcher, bool)>, Refusal> {
+    let lines = (1..).zip(source.text().lines().map(str::trim));
+    let rule = |(number, line): (usize, &str)| {
+        let pattern = line.trim_start_matches('!').trim().trim_start_matches("./").trim_matches('/');
+        let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+        Ok((
+            glob.map_err(|error| source.refuse_line(number, error))?.compile_matcher(),
+            line.starts_with('!'),
+        ))
+    };
+    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(rule).collect()
+}
+
+/// The `ENTRYPOINT` of a Dockerfile's last stage.
+pub(super) fn entry_point(folder: &Path) -> Vec<String> {
+    let text =
+        String::from_utf8_lossy(&fs::read(folder.join(DOCKERFILE)).unwrap_or_default()).replace("\r\n", "\n");
+    let mut entry_point = Vec::new();
+    for line in text.replace("\\\n", "").lines() {
+        let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or_default();
+        if word.eq_ignore_ascii_case("FROM") {
+            entry_point.clear();
+        } else if word.eq_ignore_ascii_case("ENTRYPOINT") {
+            entry_point = serde_json::from_str(rest)
+                .unwrap_or_else(|_| ["/bin/sh", "-c", rest].map(String::from).into());
+        }
+    }
+    entry_point
+}

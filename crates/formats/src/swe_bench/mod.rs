@@ -1,0 +1,139 @@
+//! A SWE-bench instance as a task: it lives in its image, and its own script's log decides whether it is resolved.
+
+mod logs;
+pub(crate) mod predictions;
+pub mod records;
+pub(crate) mod table;
+mod verdict;
+mod verifier;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use loopyard_core::{
+    Environment, Grading, Procedure, Refusal, Script, Source, Stage, Task, Tests, Tree, TreePath,
+};
+use loopyard_tasks::{patch_script, verifier::TESTS_FOLDER};
+use toml::Spanned;
+
+use self::table::SweBenchTable;
+use crate::{
+    Loader,
+    files::{disk, task_folder},
+    format::{TaskFormat, Variables},
+    native::file::TaskFile,
+};
+
+pub(crate) use self::verifier::LogVerifier;
+pub use self::{
+    logs::LogFormat,
+    verdict::{END, EXIT_STATUS, Expectation, Judgement, START},
+};
+
+/// The script that puts the tests in place and runs them.
+pub const EVAL_SCRIPT: &str = "eval.sh";
+
+/// SWE-bench's own.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(1800);
+
+/// Far longer than packing the largest repository's files takes.
+const FORGETTING_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// SWE-bench's images activate the repository's environment in root's start-up file, which a script's shell reads only if told.
+const ACTIVATION: (&str, &str) = ("BASH_ENV", "/root/.bashrc");
+
+/// A `task.toml` with a `[swe_bench]` table.
+pub(crate) struct SweBench;
+
+#[async_trait]
+impl TaskFormat for SweBench {
+    fn recognises(&self, source: &Source) -> bool {
+        source.parse::<toml::Table>().is_ok_and(|keys| keys.contains_key("swe_bench"))
+    }
+
+    async fn read(&self, source: &Source, loader: &Loader, _: Variables) -> Result<Task, Refusal> {
+        let file: TaskFile = source.parse()?;
+        let table =
+            file.swe_bench.as_ref().ok_or_else(|| Refusal::of(source.path(), "it has no [swe_bench]"))?;
+        read(source, &file, table, loader).await
+    }
+}
+
+async fn read(
+    source: &Source,
+    file: &TaskFile,
+    table: &Spanned<SweBenchTable>,
+    loader: &Loader,
+) -> Result<Task, Refusal> {
+    let (folder, span, table) = (source.folder(), table.span(), table.get_ref());
+    let mut environment = Environment { from_image: true, ..file.environment(source)? };
+    let strays = [
+        ("[tests]", file.tests.is_some()),
+        ("workspace of its own", file.workspace.is_some() || folder.join("workspace").exists()),
+        ("`setup`", environment.setup.is_some()),
+        ("slice", file.slice.is_some() || folder.join("slice").exists()),
+    ];
+    if let Some((stray, _)) = strays.iter().find(|(_, is_there)| *is_there) {
+        let refusal = source.refuse(span, format!("a SWE-bench task has no {stray}"));
+        return Err(refusal.help("Its image has the repository, and eval.sh tests it. Remove the other."));
+    }
+    if environment.image.is_none() {
+        return Err(source
+            .refuse(span, "a SWE-bench task needs its image")
+            .help("Add `image` under [environment]."));
+    }
+
+    let unstored = |error| Refusal::of(folder, error);
+    let name = TreePath::new(EVAL_SCRIPT).map_err(|error| Refusal::of(folder, error))?;
+    let verifier = Script {
+        files: Some(loader.tree(folder, &disk::read_into(&folder.join(EVAL_SCRIPT), &name)?).await?),
+        folder: Some(TESTS_FOLDER.into()),
+        user: Some("0".into()),
+        ..Script::new(
+            format!("bash {TESTS_FOLDER}/{EVAL_SCRIPT}"),
+            table.timeout.map_or(USUAL_TIMEOUT, |time| time.0),
+        )
+    };
+    let expectation = Expectation {
+        log_format: table.log_format,
+        fail_to_pass: table.fail_to_pass.clone(),
+        pass_to_pass: table.pass_to_pass.clone(),
+        fail_only: table.fail_only,
+    };
+    let tests = Tests { command: verifier.command.clone(), timeout: verifier.timeout, ..Tests::NONE };
+    let procedure = Procedure {
+        opening: vec![Script::new(include_str!("forget_history.sh"), FORGETTING_TIMEOUT)],
+        solution: solution(source, loader).await?,
+        verifier_environment: Some(Environment { network: table.network, ..environment.clone() }),
+        grading: Grading::Log(loader.blobs.put_json(&expectation).await.map_err(unstored)?),
+        ..Procedure::new(verifier)
+    };
+    environment.env.entry(ACTIVATION.0.into()).or_insert(ACTIVATION.1.into());
+
+    let empty = loader.tree(folder, &Tree::default()).await?;
+    let (name, instruction) = (task_folder::ONLY_STAGE.into(), task_folder::instruction(folder)?);
+    Ok(Task {
+        id: task_folder::id_of(folder)?,
+        source: file.source.clone(),
+        environment,
+        tests,
+        workspace: empty,
+        stages: vec![Stage { name, instruction, grading: empty, solution: None, procedure: Some(procedure) }],
+        slice: None,
+        architecture: None,
+        hints: None,
+        history: Vec::new(),
+        case: None,
+        ignore: file.ignore(source)?,
+    })
+}
+
+async fn solution(source: &Source, loader: &Loader) -> Result<Option<Script>, Refusal> {
+    let path = source.folder().join("solution.patch");
+    if !path.exists() {
+        return Ok(None);
+    }
+    let patch = disk::read_file(&path)?;
+    let (script, files) = patch_script(patch.into());
+    Ok(Some(Script { files: Some(loader.tree(&path, &files).await?), ..script }))
+}

@@ -1,0 +1,199 @@
+//! `controlled`, LoopArena's loop: an agent works, a reporter tells of it, and a controller says what is next.
+
+mod contract;
+mod evidence;
+mod report;
+
+use async_trait::async_trait;
+use loopyard_agent::{Agent, Desk, React, Thread, Toolset};
+use loopyard_core::{Arm, Halt, Message};
+use loopyard_runtime::{
+    Brief, Definition, Loop, Role, Step,
+    loops::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
+    restore,
+};
+use serde::{Deserialize, Serialize};
+
+use self::{evidence::Packet, report::Report};
+
+pub use self::contract::{Action, Contract};
+
+const REPORTER: &str = "reporter";
+const CONTROLLER: &str = Arm::CONTROLLER;
+
+/// The loop `controlled`.
+pub static CONTROLLED: Definition = Definition {
+    name: "controlled",
+    version: 1,
+    roles: &[
+        AGENT,
+        Role { name: CONTROLLER, default: None, needs: None },
+        Role { name: REPORTER, default: Some(AGENT.name), needs: None },
+        SUMMARISER,
+    ],
+    prompts: &[
+        AGENT_PROMPT,
+        SUMMARISER_PROMPT,
+        ("first_assignment", include_str!("first_assignment.md")),
+        (REPORTER, include_str!("reporter.md")),
+        (CONTROLLER, include_str!("controller.md")),
+    ],
+    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
+    restore: Some(restore::<Controlled>),
+    ..Definition::DEFAULT
+};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Controlled {
+    phase: Phase,
+    /// The agent's one conversation, which lasts.
+    agent: Thread,
+    /// The controller's one conversation, which lasts.
+    controller: Option<usize>,
+    /// The action of each contract so far.
+    actions: Vec<Action>,
+    /// How many of the agent's first turns the reporter is not shown, since it overflowed.
+    unseen: u32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    #[default]
+    Starting,
+    Working,
+    /// A fresh reporter is at work.
+    Reporting(Thread),
+    /// The controller's conversation, at this index, ends with a packet, or with a fork's contract.
+    Deciding(usize),
+}
+
+#[async_trait]
+impl Loop for Controlled {
+    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        match &mut self.phase {
+            Phase::Starting => {
+                let assignment = format!("{}\n\n{}", brief.goal, brief.prompt("first_assignment")?);
+                self.agent = brief.agent()?.begin(desk, assignment);
+                self.phase = Phase::Working;
+            }
+            Phase::Working => {
+                if brief.agent()?.step(&mut self.agent, desk).await?.is_some() {
+                    self.unseen = 0;
+                    self.phase = Phase::Reporting(self.begin_report(brief, desk)?);
+                }
+            }
+            Phase::Reporting(thread) => {
+                let reporter = reporter(brief)?;
+                let reply = match reporter.step(thread, desk).await {
+                    Err(halt) => {
+                        let used = thread.clone();
+                        return self.report_on_less(halt, &used, brief, desk);
+                    }
+                    Ok(reply) => reply,
+                };
+                match reply.map(|reply| Report::parse(&reply, self.agent.turns)) {
+                    Some(Ok(report)) => {
+                        let packet = Packet::compile(brief, &self.actions, &report, &self.agent, desk);
+                        self.send(packet, brief, desk)?;
+                        return Ok(Step::ControlPoint);
+                    }
+                    Some(Err(error)) => reporter.assign(
+                        thread,
+                        desk,
+                        format!("The report is not valid: {error}. Send it again."),
+                    ),
+                    None => {}
+                }
+            }
+            &mut Phase::Deciding(conversation) => return self.decide(conversation, brief, desk).await,
+        }
+        Ok(Step::Working)
+    }
+}
+
+impl Controlled {
+    fn begin_report(&self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Thread, Halt> {
+        let copy = evidence::numbered(&self.agent, desk, self.unseen);
+        Ok(reporter(brief)?.begin(desk, copy))
+    }
+
+    /// A reporter that overflows starts again on the later half of its turns. What it has used stays used.
+    fn report_on_less(
+        &mut self,
+        halt: Halt,
+        used: &Thread,
+        brief: &Brief<'_>,
+        desk: &mut Desk<'_>,
+    ) -> Result<Step, Halt> {
+        let shown = self.agent.turns - self.unseen.max(evidence::earlier_turns(&self.agent, desk));
+        if !halt.is_overflow() || !brief.arm.is_set(SUMMARISE.name) || shown < 2 {
+            return Err(halt);
+        }
+        (self.unseen, *desk.summarised) = (self.agent.turns - shown / 2, true);
+        let fresh = self.begin_report(brief, desk)?;
+        self.phase = Phase::Reporting(Thread { turns: used.turns, elapsed: used.elapsed, ..fresh });
+        Ok(Step::Working)
+    }
+
+    fn send(&mut self, packet: String, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
+        let (model, system) = (brief.model(CONTROLLER)?, brief.prompt(CONTROLLER)?);
+        let conversation =
+            *self.controller.get_or_insert_with(|| desk.open(CONTROLLER, model, system, Vec::new()));
+
+        desk.add(conversation, Message::User(packet));
+        self.phase = Phase::Deciding(conversation);
+        Ok(())
+    }
+
+    /// A controller that overflows starts again from the latest packet, whose report covers all the work.
+    fn decide_afresh(&mut self, halt: Halt, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+        let may_go_on = halt.is_overflow() && brief.arm.is_set(SUMMARISE.name);
+        let messages = self.controller.filter(|_| may_go_on).map(|conversation| desk.messages(conversation));
+        let Some([_, .., Message::User(packet)]) = messages else { return Err(halt) };
+
+        let packet = packet.clone();
+        (self.controller, *desk.summarised) = (None, true);
+        self.send(packet, brief, desk).map(|()| Step::Working)
+    }
+
+    async fn decide(
+        &mut self,
+        conversation: usize,
+        brief: &Brief<'_>,
+        desk: &mut Desk<'_>,
+    ) -> Result<Step, Halt> {
+        let reply = match desk.messages(conversation).last() {
+            Some(Message::Assistant(imposed)) => imposed.clone(),
+            _ => match desk.ask(conversation, brief.arm.limits.time).await {
+                Ok((reply, _)) => reply,
+                Err(halt) => return self.decide_afresh(halt, brief, desk),
+            },
+        };
+        if !reply.calls.is_empty() {
+            return Err(Halt::violation("the controller called a tool, and has none"));
+        }
+        let contract = Contract::parse(&reply.text).map_err(|error| {
+            let cut = if reply.cut { ", and was cut off at the token cap" } else { "" };
+            Halt::violation(format!("the controller's contract is not valid{cut}: {error}"))
+        })?;
+        self.actions.push(contract.action);
+
+        let Some(assignment) = contract.assignment() else {
+            return Ok(Step::Finished { note: contract.rationale });
+        };
+        brief.agent()?.assign(&mut self.agent, desk, assignment);
+        self.phase = Phase::Working;
+        Ok(Step::Round { action: contract.action.as_str(), note: contract.rationale })
+    }
+}
+
+fn reporter<'a>(brief: &'a Brief<'_>) -> Result<React<'a>, Halt> {
+    let limits = &brief.arm.limits;
+    Ok(React {
+        tools: Toolset::ReadOnly,
+        turns: limits.reporter_turns,
+        time: limits.reporter_time,
+        ..brief.react(REPORTER, REPORTER)?
+    })
+}

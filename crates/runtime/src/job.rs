@@ -1,0 +1,71 @@
+//! Does the work of one job.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use loopyard_core::{Ending, Fault, Halt, Outcome, Progress, Stop, TrialWork, Work};
+use loopyard_models::Models;
+use loopyard_tasks::Lab;
+
+use crate::{LeaseHandle, Runners, Trial, trial::TrialContext};
+
+/// What a worker provides for one job.
+pub struct JobContext<'a> {
+    /// The job's lease.
+    pub lease: &'a LeaseHandle,
+    /// The worker's sandboxes and blobs.
+    pub lab: &'a Lab,
+    /// The models that the job may call.
+    pub models: &'a Models,
+    /// The loops and runners.
+    pub runners: &'a Runners,
+    /// How long a round may go on before its work is stored.
+    pub checkpoint_interval: Duration,
+}
+
+/// Does a job, and returns the update that ends its lease.
+pub async fn run_job(work: &Work, context: &JobContext<'_>) -> Progress {
+    match try_job(work, context).await {
+        Ok(progress) => progress,
+        Err(Halt::Suspend(reason)) => Progress::Suspended(reason),
+        Err(Halt::Fault(fault)) => Progress::Fault(fault),
+        Err(Halt::Stop(Ending { stop: Stop::Invalid, detail })) => {
+            Progress::Invalid(detail.unwrap_or_default())
+        }
+        // A runner grades work that has stopped. A stop that gets this far left nothing to grade.
+        Err(stop @ Halt::Stop(_)) => Progress::Fault(Fault::lasting(stop)),
+    }
+}
+
+async fn try_job(work: &Work, context: &JobContext<'_>) -> Result<Progress, Halt> {
+    let &JobContext { lease, lab, models, runners, .. } = context;
+    let _admission = match work.task() {
+        Some(task) => Some(lease.unless_recalled(lab.sandboxes.admit_trial(task).map(Ok)).await?),
+        None => None,
+    };
+
+    let outcome = match work {
+        Work::Prepare { task, needs } => {
+            return Ok(Progress::Prepared(lease.unless_recalled(Box::pin(lab.prepare(task, needs))).await?));
+        }
+        Work::Question(question) => runners.questions.ask(question, models, lab).await?,
+        Work::Trial(trial) | Work::Regrade(trial) => {
+            run_trial(trial, matches!(work, Work::Regrade(_)), context).await?
+        }
+    };
+    Ok(Progress::Outcome(Box::new(outcome)))
+}
+
+async fn run_trial(work: &TrialWork, is_regrade: bool, context: &JobContext<'_>) -> Result<Outcome, Halt> {
+    let &JobContext { lease, lab, models, runners, checkpoint_interval } = context;
+    let (definition, runner) = runners.runner_of(&work.arm)?;
+
+    let context = TrialContext { definition, is_regrade, lease, lab, models, checkpoint_interval };
+    let mut trial = lease.unless_recalled(Trial::open(work, context)).await?;
+
+    let mut outcome = runner.run(&mut trial).await?;
+    for runner in runners.trials {
+        outcome = runner.measure(&mut trial, outcome).await?;
+    }
+    Ok(outcome)
+}

@@ -1,0 +1,23 @@
+//! What a trial can do: ask a model, run a command, snapshot, checkpoint, end a round and grade.
+//!
+//! A study implements [`Loop`] to choose a trial's steps, or [`TrialRunner`] to replace the whole course of a trial.
+//! Neither knows anything of the cluster. The worker calls [`run_job`].
+
+mod job;
+mod lease;
+pub mod loops;
+mod recorder;
+mod runner;
+mod stages;
+mod trial;
+
+pub use job::{JobContext, run_job};
+pub use lease::{LeaseHandle, ProgressSink};
+pub use loops::{
+    definition::{Definition, Loop, Restore, Resumable, Role, Step, Switch, read_state, restore},
+    input::Brief,
+};
+pub use recorder::Recorder;
+pub use runner::{QuestionRunner, Runners, TrialRunner};
+pub use stages::StageRunner;
+pub use trial::Trial;

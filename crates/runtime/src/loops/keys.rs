@@ -1,0 +1,36 @@
+//! The roles, prompts and options that several loops share.
+
+use loopyard_core::Arm;
+use serde_json::Value;
+
+use super::definition::{Role, Switch};
+
+/// The model that edits code.
+pub const AGENT: Role = Role { name: Arm::AGENT, default: None, needs: None };
+
+/// The agent's system prompt.
+pub const AGENT_PROMPT: (&str, &str) = ("agent", include_str!("agent.md"));
+
+/// The model that summarises a conversation which has outgrown its context window.
+pub const SUMMARISER: Role =
+    Role { name: loopyard_agent::SUMMARISER, default: Some(AGENT.name), needs: Some(SUMMARISE.name) };
+
+/// The summariser's system prompt.
+pub const SUMMARISER_PROMPT: (&str, &str) = (SUMMARISER.name, include_str!("summariser.md"));
+
+/// What a result says of an outside agent, which runs its commands itself.
+pub const OWN_COMMAND_LIMIT: &str = "command limit not enforced";
+
+/// Several tool calls in one reply are a violation.
+pub const ONE_TOOL_CALL: Switch = flag("one_tool_call");
+
+/// A conversation that outgrows its context window goes on in a fresh one.
+pub const SUMMARISE: Switch = flag("summarise");
+
+/// The work is graded after each round. The loop never learns of it.
+pub const GRADE_ROUNDS: Switch = flag("grade_rounds");
+
+/// An option that is true or false.
+pub const fn flag(name: &'static str) -> Switch {
+    Switch { name, expects: "true or false", read: |value| value.as_bool().map(Value::from) }
+}

@@ -1,0 +1,16 @@
+//! What a loop is, and the loops that belong to no study.
+//!
+//! A loop is a small state machine. Its state can be stored after any step, and another worker can go on from there.
+
+mod baselines;
+pub(crate) mod definition;
+pub(crate) mod input;
+mod keys;
+mod solo;
+
+pub use baselines::{IDLE, PREDICTIONS, REFERENCE, SHARE};
+pub use keys::{
+    AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, OWN_COMMAND_LIMIT, SUMMARISE, SUMMARISER,
+    SUMMARISER_PROMPT, flag,
+};
+pub use solo::SOLO;

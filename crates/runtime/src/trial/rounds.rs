@@ -1,0 +1,398 @@
+//! Steps a trial's loop in its sandbox, and stores each round and checkpoint.
+
+use std::sync::Arc;
+
+use loopyard_agent::Desk;
+use loopyard_core::{
+    Arm, Digest, Ending, Environment, Fault, Grade, Halt, Mishaps, Progress, Record, Round, RoundRecord,
+    Shift, Stage, StageRecord, Stop, Suspension, TrialWork, text,
+};
+use loopyard_sandbox::{SandboxError, Workspace};
+use loopyard_tasks::{Errand, visible_command};
+use serde_json::json;
+use tracing::{Instrument, Span, field::Empty};
+
+use super::Trial;
+use crate::{Brief, Resumable, Step, loops::GRADE_ROUNDS, recorder::Recorder};
+
+/// How much of a model's words goes into the journal, in bytes. The transcript has them all.
+const NOTE_BYTES: usize = 500;
+
+/// The built-in agent is told to expect none, and most tasks that live in an image count on one.
+const HAS_NETWORK: &str = "\n\nFor this task, you do have a network.";
+
+/// The exception of a trial whose diff is partial, or missing.
+const NOT_STORED: &str = "workspace not stored";
+
+/// How many of the paths that were too large to be stored are named.
+const NAMED_PATHS: usize = 20;
+
+/// The action and note of a round that the sandbox's work is over with, and why its stage's is, if it is.
+struct Closing {
+    ending: Option<Ending>,
+    action: &'static str,
+    note: String,
+}
+
+impl From<Ending> for Closing {
+    fn from(ending: Ending) -> Self {
+        Self {
+            action: ending.stop.as_str(),
+            note: ending.detail.clone().unwrap_or_default(),
+            ending: Some(ending),
+        }
+    }
+}
+
+impl<'a> Trial<'a> {
+    fn round(&mut self) -> Span {
+        let number = i64::from(self.recorder.record.rounds) + 1;
+        self.round
+            .get_or_insert_with(|| {
+                tracing::info_span!("round", round = number, stage = Empty, action = Empty)
+            })
+            .clone()
+    }
+
+    /// The state of the arm's loop, as the record has it.
+    pub fn restore_loop(&self) -> Result<Box<dyn Resumable>, Fault> {
+        let name = self.definition.name;
+        let restore = self.definition.restore;
+        let restore =
+            restore.ok_or_else(|| Fault::lasting(format!("only its own runner can run `{name}`")))?;
+        restore(self.recorder.record.loop_state.clone())
+    }
+
+    /// Steps a loop until a stage's work is over. If the arm is tested after each round, it returns after one round.
+    ///
+    /// `kept` holds the agent's sandbox from one stage to the next.
+    pub async fn work(
+        &mut self,
+        index: usize,
+        state: &mut dyn Resumable,
+        kept: &mut Option<Workspace>,
+    ) -> Result<(), Halt> {
+        let name = self.course.stages[index].name.clone();
+        if self.is_regrade {
+            let reason = format!(
+                "the stages before `{name}` now pass, and it was never run. `loopyard retry` runs it"
+            );
+            return Err(Fault::lasting(reason).into());
+        }
+        if self.recorder.record.stages.len() == index {
+            self.recorder.record.stages.push(StageRecord { name, ..StageRecord::default() });
+        }
+
+        let brief = self.brief(index).await?;
+        let mut workspace = match kept.take() {
+            Some(workspace) => workspace,
+            None => self.lease.unless_recalled(self.open_workspace(index)).await?,
+        };
+
+        if let Some(procedure) = &self.course.stages[index].procedure {
+            let earlier = self.course.stages[..index].last().and_then(|stage| stage.procedure.as_ref());
+            let opening = self.site.open_stage(procedure, earlier, &mut workspace);
+            if let Err(reason) = self.lease.unless_recalled(opening).await? {
+                return Ok(self.fail_to_open(index, reason).await?);
+            }
+        }
+
+        let closing = match self.drive(index, &brief, state, &mut workspace).await {
+            Ok(closing) => closing,
+            Err(Halt::Stop(ending)) => ending.into(),
+            Err(halt) => return Err(self.break_off(index, &*state, &mut workspace, halt).await),
+        };
+        self.close(index, closing, &*state, &mut workspace).await?;
+        let goes_on = self.recorder.stage(index).ending == Some(Ending::FINISHED)
+            && index + 1 < self.course.stages.len();
+        *kept = Some(workspace).filter(|_| goes_on || self.awaits_handing_in(index));
+        Ok(())
+    }
+
+    /// Before the first stage, only the task can be at fault. Before a later one, the work so far may be.
+    async fn fail_to_open(&mut self, index: usize, reason: String) -> Result<(), Fault> {
+        if index == 0 {
+            return Err(Fault::passing(reason));
+        }
+        let grade = self.site.unopened(text::shorten(&reason, NOTE_BYTES)).await?;
+        let stage = self.recorder.stage(index);
+        (stage.ending, stage.grade) = (Some(Ending::FINISHED), Some(grade));
+        Ok(())
+    }
+
+    async fn brief(&self, index: usize) -> Result<Brief<'a>, Fault> {
+        let (TrialWork { seed, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
+        let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
+            Some(solution) => Some(self.lab.tree(solution.blob).await?),
+            None => None,
+        };
+        let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
+        let own_time = stage.procedure.as_ref().and_then(|procedure| procedure.time);
+        let time = self.arm.limits.time_for(own_time);
+        let errand = self.errand(stage).await?;
+        Ok(Brief { arm: self.arm, goal: self.goal(index).await?, solution, errand, time, seed })
+    }
+
+    /// The script that a baseline runs in a stage, if any.
+    async fn errand(&self, stage: &Stage) -> Result<Option<Errand>, Fault> {
+        let procedure = stage.procedure.as_ref();
+        if let Some(patches) = self.arm.patches {
+            let user = procedure.and_then(|procedure| procedure.user.clone());
+            let own =
+                self.lab.tree(patches).await?.only(|path, _| path.as_bytes() == self.task.id.as_bytes());
+            return Ok(Errand::of_prediction(&self.lab.blobs.load(&own).await?, &self.task.id, user));
+        }
+        match procedure.and_then(|it| it.solution.as_ref()).filter(|_| self.definition.sees_solution) {
+            Some(solution) => self.lab.errand(solution).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// What is to be done in a stage. An arm that is tested after each round takes all the stages as one.
+    async fn goal(&self, index: usize) -> Result<String, Fault> {
+        if self.arm.is_tested_each_round() {
+            return Ok(self
+                .stages
+                .iter()
+                .map(|stage| stage.instruction.as_str())
+                .collect::<Vec<_>>()
+                .join("\n\n"));
+        }
+        let (goal, Environment { from_image, network, .. }) =
+            (Brief::goal_of(self.course, index), &self.task.environment);
+        if *from_image {
+            return Ok(goal + if *network && self.arm.program.is_none() { HAS_NETWORK } else { "" });
+        }
+
+        let tree = async |blob| self.lab.tree(blob).await;
+        let (grading, solution) = (
+            tree(self.course.stages[index].grading.blob).await?,
+            tree(self.course.trusted(index).blob).await?,
+        );
+        Ok(match visible_command(&self.task.tests, &*tree(self.start).await?, &[&grading, &solution]) {
+            Some(command) => format!(
+                "{goal}\n\nThis command runs the tests that are in the repository:\n\n    {}",
+                command.replace('\n', "\n    ")
+            ),
+            None => goal,
+        })
+    }
+
+    async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
+        let is_branching = std::mem::take(&mut self.is_branching);
+        self.recorder.record.resumed |=
+            self.recorder.record.tally.turns() > 0 && !is_branching && !self.arm.is_tested_each_round();
+        let (start, work) =
+            (self.lab.tree(self.recorder.record.start).await?, self.recorder.tree_after(index + 1).await?);
+        let rules = self.site.ignore_rules(self.course, Arc::clone(&start), self.always_tracked).await?;
+        let mut workspace = Box::pin(self.site.workspace(start, work, Some(rules))).await?;
+        self.recorder.record.unsealed |= self.lab.sandboxes.is_unsealed();
+        workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
+        Ok(workspace)
+    }
+
+    async fn drive(
+        &mut self,
+        index: usize,
+        brief: &Brief<'_>,
+        state: &mut dyn Resumable,
+        workspace: &mut Workspace,
+    ) -> Result<Closing, Halt> {
+        loop {
+            if let Some((action, note)) = self.recorder.stage(index).closing.take() {
+                let grade = self.grade_while_working(index).await;
+                self.end_round(index, action, &note, grade, None).await?;
+            }
+            if self.lease.recall.is_cancelled() {
+                return Err(Halt::Suspend(Suspension::Drained));
+            }
+            let round = self.round();
+            let Recorder { transcript, record, .. } = &mut self.recorder;
+            let mut uncounted = Mishaps::default();
+            let mut desk = Desk {
+                workspace,
+                models: self.models,
+                transcript,
+                tally: &mut record.tally,
+                cost_limit: self.arm.limits.cost,
+                summarised: &mut record.summarised,
+                mishaps: record.mishaps.as_mut().unwrap_or(&mut uncounted),
+                waived: &mut record.waived,
+            };
+            let step = state.step(brief, &mut desk).instrument(round).await?;
+            if desk.is_overspent() {
+                return Err(Halt::limit("cost_usd"));
+            }
+
+            match step {
+                Step::Finished { note } => {
+                    return Ok(Closing { ending: Some(Ending::FINISHED), action: "stop", note });
+                }
+                Step::Round { action, note } if self.arm.is_tested_each_round() => {
+                    return Ok(Closing { ending: None, action, note });
+                }
+                Step::Round { action, note }
+                    if self.recorder.stage(index).rounds + 1 >= self.arm.limits.rounds =>
+                {
+                    return Ok(Closing { ending: Some(Ending::new(Stop::Limit, "rounds")), action, note });
+                }
+                Step::Round { action, note } => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.recorder.stage(index).closing = Some((action.into(), note));
+
+                    // Tests can take long, and a crash in them must not buy the round again.
+                    if self.arm.is_set(GRADE_ROUNDS.name) {
+                        self.checkpoint().await?;
+                    }
+                }
+                Step::Review => {
+                    // Unlike other suspensions, this one must not go ahead with its work unstored.
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.checkpoint().await?;
+                    return Err(Halt::Suspend(Suspension::Review));
+                }
+                Step::ControlPoint => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.recorder.record.control_point = Some(self.recorder.save().await?);
+                }
+                Step::Working if self.recorder.saved_at.elapsed() >= self.checkpoint_interval => {
+                    self.snapshot(index, Some(state), workspace).await?;
+                    self.checkpoint().await?;
+                }
+                Step::Working => {}
+            }
+        }
+    }
+
+    /// Puts the workspace and the loop's state into the record.
+    async fn snapshot(
+        &mut self,
+        index: usize,
+        state: Option<&dyn Resumable>,
+        workspace: &mut Workspace,
+    ) -> Result<(), Halt> {
+        let state = state.map(Resumable::save).transpose().map_err(Fault::lasting)?;
+        let looked = workspace.look().await.map(drop);
+
+        // Even a sandbox that was destroyed leaves what was last seen in it.
+        if let Ok(()) | Err(SandboxError::Destroyed(_)) = looked {
+            self.recorder.add_layer(index, &workspace.take_layer()).await?;
+        }
+        if !workspace.is_mirrored() {
+            self.recorder.record.waived.insert(NOT_STORED.into());
+        }
+        self.recorder.record.left_out =
+            workspace.left_out().iter().take(NAMED_PATHS).map(ToString::to_string).collect();
+        self.recorder.record.loop_state = state;
+        Ok(looked?)
+    }
+
+    /// Stores the record, so that a later lease goes on from here.
+    pub async fn checkpoint(&mut self) -> Result<(), Fault> {
+        self.lease.progress.send(Progress::Checkpoint(self.recorder.save().await?)).await;
+        Ok(())
+    }
+
+    /// Stores what has been paid for, if the sandbox still lets it, so that the next lease goes on from here.
+    async fn break_off(
+        &mut self,
+        index: usize,
+        state: &dyn Resumable,
+        workspace: &mut Workspace,
+        why: Halt,
+    ) -> Halt {
+        if self.lease.revoke.is_cancelled() || self.recorder.record.tally.turns() == 0 {
+            return why;
+        }
+        let stored = async {
+            workspace.sandbox.abort().await?;
+            self.snapshot(index, Some(state), workspace).await?;
+            Ok::<_, Halt>(self.checkpoint().await?)
+        };
+        if let Err(halt) = stored.await {
+            tracing::info!("the trial will go on from its last checkpoint: {halt:?}");
+        }
+        why
+    }
+
+    async fn close(
+        &mut self,
+        index: usize,
+        mut closing: Closing,
+        state: &dyn Resumable,
+        workspace: &mut Workspace,
+    ) -> Result<(), Halt> {
+        let is_sound = closing.ending.as_ref().is_none_or(|ending| ending.stop == Stop::Finished);
+        // An outside agent that is stopped by a limit would otherwise work on. If this fails, so does the snapshot.
+        workspace.sandbox.abort().await.unwrap_or_default();
+        match self.snapshot(index, closing.ending.is_none().then_some(state), workspace).await {
+            Err(Halt::Stop(destroyed)) if is_sound => closing = destroyed.into(),
+            Ok(()) | Err(Halt::Stop(_)) => {}
+            Err(halt) => return Err(halt),
+        }
+
+        let shortened = |Ending { stop, detail }| Ending {
+            stop,
+            detail: detail.map(|it| text::shorten(&it, NOTE_BYTES)),
+        };
+        let stage = self.recorder.stage(index);
+        stage.ending = closing.ending.map(shortened);
+        stage.closing = Some((closing.action.into(), closing.note));
+
+        // From here on, a fault in grading does not buy the work again.
+        if !self.arm.models.is_empty() {
+            self.checkpoint().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends a round, stores the record, and streams the round's result.
+    ///
+    /// A runner may already have readied the workspace for the next round. `tested` then holds how many layers this
+    /// round left, and what it changed among the tests.
+    pub async fn end_round(
+        &mut self,
+        index: usize,
+        action: String,
+        note: &str,
+        grade: Option<Grade>,
+        tested: Option<(usize, Shift)>,
+    ) -> Result<Digest, Fault> {
+        let stage = self.recorder.stage(index);
+        stage.rounds += 1;
+        let tests = grade.as_ref().map(|grade| (grade.passed, grade.required)).unzip();
+        let (layers, shift) = tested.unzip();
+        stage.history.push(RoundRecord {
+            action: action.clone(),
+            from: std::mem::replace(&mut stage.settled, stage.layers.len()),
+            rolled_back: shift.as_ref().is_some_and(|shift| shift.rolled_back),
+            layers: layers.unwrap_or(stage.layers.len()),
+            grade,
+        });
+
+        let Record { rounds, tally, tally_at_round, control_point, .. } = &mut self.recorder.record;
+        let before = std::mem::replace(tally_at_round, tally.clone());
+        *rounds += 1;
+
+        let round = Round {
+            number: *rounds,
+            stage: self.course.stages[index].name.clone(),
+            action,
+            note: text::shorten(note.trim(), NOTE_BYTES),
+            turns: tally.turns_of(Arm::AGENT) - before.turns_of(Arm::AGENT),
+            cost: tally.cost().zip(before.cost()).map(|(now, before)| now - before),
+            tests_passed: tests.0,
+            tests_required: tests.1,
+            shift,
+            control_point: control_point.take(),
+            record: self.recorder.save().await?,
+        };
+        if let Some(span) = self.round.take() {
+            span.record("stage", &round.stage).record("action", &round.action);
+        }
+
+        let record = round.record;
+        self.lease.progress.send(Progress::Round(round)).await;
+        Ok(record)
+    }
+}

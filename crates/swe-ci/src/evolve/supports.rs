@@ -1,0 +1,42 @@
+//! The supports that an arm may give its models, and the levels of autonomy that name sets of them.
+
+use loopyard_core::{Arm, JsonMap};
+use loopyard_runtime::{Switch, loops::flag};
+use serde_json::Value;
+
+pub(super) const RUN_TESTS: Switch = flag("run_tests");
+/// The programmer may add tests of its own, which never count.
+pub(crate) const ADD_TESTS: Switch = flag("add_tests");
+pub(super) const ARCHITECTURE_NOTE: Switch = flag("architecture_note");
+pub(super) const HINTS: Switch = flag("hints");
+/// The models are told which code depends on the last change.
+pub(crate) const DEPENDENTS: Switch = flag("dependents");
+pub(super) const MODEL_REVIEW: Switch = flag("model_review");
+pub(super) const PERSON_REVIEW: Switch = flag("person_review");
+
+pub(super) const AUTONOMY: Switch = Switch {
+    name: "autonomy",
+    expects: "5 (left alone, as in the paper), 4, 3 or 2 (everyday use)",
+    read: |value| value.as_u64().filter(|level| (2..=5).contains(level)).map(Value::from),
+};
+
+/// Each support, with the levels that have it.
+const LEVELS: [(Switch, &[u64]); 7] = [
+    (RUN_TESTS, &[4, 3, 2]),
+    (ADD_TESTS, &[4, 3, 2]),
+    (ARCHITECTURE_NOTE, &[3, 2]),
+    (HINTS, &[3, 2]),
+    (DEPENDENTS, &[3, 2]),
+    (MODEL_REVIEW, &[3]),
+    (PERSON_REVIEW, &[2]),
+];
+
+/// Replaces a level by its supports, under those that the arm sets itself, and leaves only what is true.
+pub(super) fn spell_out(options: &mut JsonMap) {
+    let level = options.shift_remove(AUTONOMY.name).and_then(|level| level.as_u64());
+    for (support, levels) in LEVELS {
+        options.entry(support.name).or_insert(level.is_some_and(|level| levels.contains(&level)).into());
+    }
+    options.retain(|_, value| *value != false);
+    options.insert(Arm::EVOLVES.into(), true.into());
+}
