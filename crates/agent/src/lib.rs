@@ -1,6 +1,6 @@
 //! Agents: models at work in a sandbox, one resumable step at a time.
 
-mod desk;
+mod context;
 mod outside;
 mod react;
 mod summary;
@@ -13,7 +13,7 @@ use loopyard_core::Halt;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    desk::Desk,
+    context::StepContext,
     outside::{Outside, Session},
     react::React,
     summary::{SUMMARISER, Summariser, Summary},
@@ -21,17 +21,17 @@ pub use self::{
 };
 
 /// Something that can be given assignments in a workspace. All that it remembers is in a [`Thread`] and
-/// the [`Desk`], so another worker can carry on after any step.
+/// the [`StepContext`], so another worker can carry on after any step.
 #[async_trait]
 pub trait Agent: Send + Sync {
     /// Opens a conversation with a first assignment.
-    fn begin(&self, desk: &mut Desk<'_>, assignment: String) -> Thread;
+    fn begin(&self, context: &mut StepContext<'_>, assignment: String) -> Thread;
 
     /// Gives the next assignment, once the last has been handed back.
-    fn assign(&self, thread: &mut Thread, desk: &mut Desk<'_>, assignment: String);
+    fn assign(&self, thread: &mut Thread, context: &mut StepContext<'_>, assignment: String);
 
     /// Works a little. It returns the agent's last words once it hands the assignment back.
-    async fn step(&self, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<Option<String>, Halt>;
+    async fn step(&self, thread: &mut Thread, context: &mut StepContext<'_>) -> Result<Option<String>, Halt>;
 }
 
 /// An agent's place in its conversation, and what it has used of its limits.

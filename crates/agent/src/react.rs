@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loopyard_core::{Halt, Heading, Message, Model, Reply, ToolCall};
+use loopyard_core::{ConversationConfig, Halt, Message, Model, Reply, ToolCall};
 use loopyard_time::Stopwatch;
 
 use crate::{
-    Agent, Desk, Fence, Summariser, Summary, Thread, Toolset,
-    desk::{limit_name, several_calls, with_call_rule},
+    Agent, Fence, StepContext, Summariser, Summary, Thread, Toolset,
+    context::{limit_name, several_calls, with_call_rule},
     tools::{Call, Mistake},
 };
 
@@ -45,24 +45,24 @@ pub struct React<'a> {
 
 #[async_trait]
 impl Agent for React<'_> {
-    fn begin(&self, desk: &mut Desk<'_>, assignment: String) -> Thread {
-        let heading = Heading {
+    fn begin(&self, context: &mut StepContext<'_>, assignment: String) -> Thread {
+        let config = ConversationConfig {
             system: with_call_rule(self.system, self.one_tool_call),
             tools: self.tools.specs(),
             one_tool_call: self.one_tool_call,
-            ..desk.heading(self.role, self.model)
+            ..context.config(self.role, self.model)
         };
-        let conversation = desk.transcript.open(heading);
-        desk.add(conversation, Message::User(assignment));
+        let conversation = context.transcript.open(config);
+        context.add(conversation, Message::User(assignment));
         Thread { conversation, ..Thread::default() }
     }
 
-    fn assign(&self, thread: &mut Thread, desk: &mut Desk<'_>, assignment: String) {
-        thread.assigned = Some((thread.conversation, desk.messages(thread.conversation).len()));
-        desk.add(thread.conversation, Message::User(assignment));
+    fn assign(&self, thread: &mut Thread, context: &mut StepContext<'_>, assignment: String) {
+        thread.assigned = Some((thread.conversation, context.messages(thread.conversation).len()));
+        context.add(thread.conversation, Message::User(assignment));
     }
 
-    async fn step(&self, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<Option<String>, Halt> {
+    async fn step(&self, thread: &mut Thread, context: &mut StepContext<'_>) -> Result<Option<String>, Halt> {
         if thread.turns >= self.turns {
             return Err(Halt::limit(limit_name(self.role, "turns")));
         }
@@ -72,15 +72,15 @@ impl Agent for React<'_> {
 
         let time = self.time - thread.elapsed;
         if let Some(summariser) = self.summariser.filter(|_| thread.summary.is_some()) {
-            if let Some(opening) = summariser.step(thread, desk, time).await? {
-                self.continue_afresh(thread, desk, opening);
+            if let Some(opening) = summariser.step(thread, context, time).await? {
+                self.continue_afresh(thread, context, opening);
             }
             return Ok(None);
         }
 
-        let (reply, elapsed) = match desk.ask(thread.conversation, time).await {
+        let (reply, elapsed) = match context.ask(thread.conversation, time).await {
             Err(halt) if halt.is_overflow() && self.summariser.is_some() => {
-                thread.summary = Some(Summary::begin(desk.messages(thread.conversation)).ok_or(halt)?);
+                thread.summary = Some(Summary::begin(context.messages(thread.conversation)).ok_or(halt)?);
                 return Ok(None);
             }
             asked => asked?,
@@ -96,7 +96,7 @@ impl Agent for React<'_> {
             return Err(several_calls(self.role, &reply));
         }
 
-        let mistake = self.act(&reply, thread, desk).await?;
+        let mistake = self.act(&reply, thread, context).await?;
         thread.mistakes = if mistake.is_some() { thread.mistakes + 1 } else { 0 };
         match mistake.filter(|_| thread.mistakes >= MAX_MISTAKES) {
             Some(last) => Err(Halt::violation(format!(
@@ -111,11 +111,11 @@ impl Agent for React<'_> {
 
 impl React<'_> {
     /// What has been used of the limits stays used.
-    fn continue_afresh(&self, thread: &mut Thread, desk: &mut Desk<'_>, opening: String) {
-        let fresh = self.begin(desk, opening).conversation;
+    fn continue_afresh(&self, thread: &mut Thread, context: &mut StepContext<'_>, opening: String) {
+        let fresh = self.begin(context, opening).conversation;
         thread.earlier.push(std::mem::replace(&mut thread.conversation, fresh));
         thread.summary = None;
-        *desk.summarised = true;
+        *context.summarised = true;
     }
 
     /// Answers each of a reply's calls, whatever happens, so that the conversation can always go on.
@@ -124,11 +124,11 @@ impl React<'_> {
         &self,
         reply: &Reply,
         thread: &mut Thread,
-        desk: &mut Desk<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<Option<Mistake>, Halt> {
         if reply.calls.is_empty() {
             let mistake = if reply.cut { Mistake::Cut } else { Mistake::Empty };
-            desk.add(thread.conversation, Message::User(mistake.correction(self.tools)));
+            context.add(thread.conversation, Message::User(mistake.correction(self.tools)));
             return Ok(Some(mistake));
         }
 
@@ -137,15 +137,15 @@ impl React<'_> {
             let output = match self.read(call, reply.cut && number == reply.calls.len()) {
                 Err(mistake) => mistakes.push_mut(mistake).correction(self.tools),
                 Ok(_) if halt.is_some() || thread.elapsed >= self.time => NOT_RUN.into(),
-                Ok(call) => self.run(call, thread, desk).await.unwrap_or_else(|why| {
+                Ok(call) => self.run(call, thread, context).await.unwrap_or_else(|why| {
                     halt = Some(why);
                     "The sandbox failed during this call.".into()
                 }),
             };
-            desk.add(thread.conversation, Message::Tool { call: call.id.clone(), output });
+            context.add(thread.conversation, Message::Tool { call: call.id.clone(), output });
         }
 
-        desk.mishaps.malformed_calls +=
+        context.agent_errors.malformed_calls +=
             mistakes.iter().filter(|it| !matches!(it, Mistake::Cut)).count() as u32;
         let is_unusable = mistakes.len() == reply.calls.len();
         halt.map_or(Ok(mistakes.pop().filter(|_| is_unusable)), Err)
@@ -155,10 +155,15 @@ impl React<'_> {
         if is_cut { Err(Mistake::Cut) } else { self.tools.read(call) }
     }
 
-    async fn run(&self, call: Call, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<String, Halt> {
-        let (started, was_away) = (Stopwatch::start(), desk.workspace.sandbox.time_away());
-        let output = call.run(desk, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
-        thread.elapsed += started.elapsed().saturating_sub(desk.workspace.sandbox.time_away() - was_away);
+    async fn run(
+        &self,
+        call: Call,
+        thread: &mut Thread,
+        context: &mut StepContext<'_>,
+    ) -> Result<String, Halt> {
+        let (started, was_away) = (Stopwatch::start(), context.workspace.sandbox.time_away());
+        let output = call.run(context, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
+        thread.elapsed += started.elapsed().saturating_sub(context.workspace.sandbox.time_away() - was_away);
         Ok(output?)
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use loopyard_core::{Halt, Message, Model};
 use serde::{Deserialize, Serialize};
 
-use crate::{Desk, Thread};
+use crate::{StepContext, Thread};
 
 /// The role whose calls these are.
 pub const SUMMARISER: &str = "summariser";
@@ -49,18 +49,18 @@ impl Summariser<'_> {
     pub(crate) async fn step(
         self,
         thread: &mut Thread,
-        desk: &mut Desk<'_>,
+        context: &mut StepContext<'_>,
         time: Duration,
     ) -> Result<Option<String>, Halt> {
         let Some(Summary { covered, part, notes }) = &mut thread.summary else { return Ok(None) };
-        let text = as_text(desk.messages(thread.conversation));
+        let text = as_text(context.messages(thread.conversation));
         let end = text.floor_char_boundary(*covered + *part);
 
-        let conversation = desk.open(SUMMARISER, self.model, self.system, Vec::new());
+        let conversation = context.open(SUMMARISER, self.model, self.system, Vec::new());
         let request = format!("<notes>\n{notes}\n</notes>\n\n<part>\n{}\n</part>", &text[*covered..end]);
-        desk.add(conversation, Message::User(request));
+        context.add(conversation, Message::User(request));
 
-        let (reply, elapsed) = match desk.ask(conversation, time).await {
+        let (reply, elapsed) = match context.ask(conversation, time).await {
             Err(halt) if halt.is_overflow() && *part > SMALLEST_PART_BYTES => {
                 *part /= 2;
                 return Ok(None);
@@ -74,13 +74,13 @@ impl Summariser<'_> {
 
         (*covered, *notes) = (end, reply.text.trim().to_owned());
         let notes = notes.clone();
-        Ok((end == text.len()).then(|| opening(thread, desk, &notes)))
+        Ok((end == text.len()).then(|| opening(thread, context, &notes)))
     }
 }
 
 /// The first and the latest assignment stand word for word, around the notes.
-fn opening(thread: &Thread, desk: &Desk<'_>, notes: &str) -> String {
-    let said = |(conversation, place): (usize, usize)| match desk.messages(conversation).get(place) {
+fn opening(thread: &Thread, context: &StepContext<'_>, notes: &str) -> String {
+    let said = |(conversation, place): (usize, usize)| match context.messages(conversation).get(place) {
         Some(Message::User(text)) => text.as_str(),
         _ => "",
     };

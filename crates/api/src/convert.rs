@@ -27,7 +27,7 @@ message!(Environment => Environment {
     needs_image,
 });
 message!(Build => Build { context, timeout });
-message!(Procedure => Procedure {
+message!(StageScripts => Procedure {
     user, time, opening, solution, closing, verifier, verifier_environment, artifacts, min_rewards, supersedes,
 } { grading => expectation });
 custom!(
@@ -47,7 +47,7 @@ custom!(
     |rule| Some(pb::RewardRule { reward: rule.reward, pass_at: rule.pass_at }),
     |wire| Ok(wire.map_or(Self::DEFAULT, |pb::RewardRule { reward, pass_at }| Self { reward, pass_at })),
 );
-message!(Stage => Stage { name, instruction, grading, solution, procedure });
+message!(Stage => Stage { name, instruction, grading, solution } { scripts => procedure });
 message!(Slice => Slice { workspace, after, stage });
 message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches });
 message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost, time_is_default });
@@ -98,18 +98,18 @@ custom!(
 
 message!(Ending => Ending { stop, detail });
 message!(Usage => Usage { input, cache_read, cache_write, output });
-message!(Call => Call { role, returned_model, usage, billed, greatest, stop_reason });
+message!(Call => Call { role, returned_model, usage, billed, stop_reason } { max_cost => greatest });
 message!(Round => Round {
     number, stage, action, note, turns, cost, tests_passed, tests_required, record, control_point, shift,
 });
-message!(RoleTally => RoleTally { returned_models, turns, usage, cost, reckoned });
+message!(RoleTally => RoleTally { returned_models, turns, usage, cost } { estimated_cost => reckoned });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
-    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, mishaps, rewards,
+    exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, rewards,
     tests_set_aside, found_flaky, failed_on, resources,
-});
+} { agent_errors => mishaps });
 message!(Resources => Resources { memory_limit_bytes, process_limit, cpus, peak_memory_bytes, peak_processes });
-message!(Mishaps => Mishaps { cut_replies, malformed_calls, timeouts });
+message!(AgentErrorCounts => Mishaps { cut_replies, malformed_calls, timeouts });
 message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
 message!(Score => Score { found, missed, dropped_found, dropped_missed, hits, false_findings, beyond_key });
 message!(Shift => Shift { newly_passed, newly_broken, first_passed, first_broken, rolled_back });
@@ -135,7 +135,7 @@ boxed!(Outcome);
 message!(LeaseId => LeaseId { sweep, number, token });
 message!(Update => Update { lease, number, progress });
 message!(Prepared => Prepared { system, env, references, targets, workspace, is_proven, unsound });
-message!(Fault => Fault { reason, lasting });
+message!(Fault => Fault { reason } { is_permanent => lasting });
 message!(Allowance => AllowResponse { total, wait });
 message!(Offer => Offer { worker, sandbox, loops, environments, sweep, slots });
 message!(Assignment => Assignment { lease, job, work, providers, budgeted, priority });
@@ -219,7 +219,7 @@ message!(SweepStatus => Sweep {
 message!(Forecast => Forecast { arm, setting, trials, reused, basis });
 message!(Basis => Basis { trials, tasks, seconds, calls, tokens, margin } { cost => cost_usd });
 message!(TrialName => TrialName { trial, arm, task, setting, repeat });
-message!(WorkerStatus => WorkerStatus { name, sandbox, seen_at, holdups, trials, preparing });
+message!(WorkerStatus => WorkerStatus { name, sandbox, seen_at, trials, preparing } { wait_reasons => holdups });
 message!(TrialRound => TrialRound { name, round });
 message!(TrialEnd => TrialEnd { name, verdict, stop, stop_detail });
 enumeration!(Phase { Running, Paused, Blocked, Review, Interrupted, Finished, Cancelled });
@@ -233,9 +233,9 @@ message!(Row => Trial {
     duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions, arm_keys,
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
-    dropped_requirements, audit_score, measured_by, regressions_by_round, mishaps, ended_at,
+    dropped_requirements, audit_score, measured_by, regressions_by_round, ended_at,
     reused_from, prompts_hash, reward, rewards, resources,
-} { cost => cost_usd, billed => billed_usd });
+} { cost => cost_usd, billed => billed_usd, agent_errors => mishaps });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });
 enumeration!(Role { Reference });

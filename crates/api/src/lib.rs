@@ -37,7 +37,7 @@ pub fn chunks(mut blob: bytes::Bytes) -> impl Iterator<Item = bytes::Bytes> {
 }
 
 /// Whether a call failed on its way, so that making it again may succeed.
-pub fn is_passing(status: &tonic::Status) -> bool {
+pub fn is_transient(status: &tonic::Status) -> bool {
     use tonic::Code::{Cancelled, DeadlineExceeded, Unavailable, Unknown};
     let from_transport = std::error::Error::source(status).is_some();
     from_transport || matches!(status.code(), Unavailable | Cancelled | DeadlineExceeded | Unknown)

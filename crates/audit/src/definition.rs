@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use loopyard_core::{Arm, Limits, Method};
-use loopyard_runtime::{Definition, Role, Switch, loops::AGENT};
+use loopyard_runtime::{LoopDefinition, LoopOption, Role, loops::AGENT};
 
 use crate::{PROMPTS, Speaker, VERSION};
 
@@ -17,14 +17,14 @@ const CHECK_TIME: Duration = Duration::from_secs(30);
 const CALL_TIME: Duration = Duration::from_secs(1800);
 
 /// The option that names the method.
-pub const METHOD: Switch = Switch {
+pub const METHOD: LoopOption = LoopOption {
     name: "method",
     expects: "verified, review, self-report, blind, sighted, traced or static",
     read: |value| Some(value.as_str()?.parse::<Method>().ok()?.as_str().into()),
 };
 
 /// The loop `audit`.
-pub static AUDIT: Definition = Definition {
+pub static AUDIT: LoopDefinition = LoopDefinition {
     name: Arm::AUDIT,
     version: VERSION,
     roles: &[
@@ -38,7 +38,7 @@ pub static AUDIT: Definition = Definition {
     normalise: |options| {
         options.entry(METHOD.name).or_insert(Method::USUAL.as_str().into());
     },
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 pub(crate) fn limits() -> Limits {

@@ -6,7 +6,7 @@ use loopyard_core::{AnswerKey, Digest, Fault, Findings, Halt, KeyItem, Score, js
 use serde::Deserialize;
 
 use crate::{
-    Audit, Bench, Question, Speaker,
+    Audit, AuditContext, Question, Speaker,
     code::Copy,
     prompts::{self, JUDGE},
 };
@@ -30,7 +30,7 @@ pub async fn judge(
     audit: Audit<'_>,
     key: &AnswerKey,
     findings: &Findings,
-    bench: &mut dyn Bench,
+    context: &mut dyn AuditContext,
 ) -> Result<BTreeMap<String, String>, Halt> {
     let decisions = findings.standing().map(|it| (&it.id, format!("{} ({})", it.description, it.place())));
     let dropped =
@@ -43,11 +43,11 @@ pub async fn judge(
         let read = |reply: &str| marks_in(reply, some.len(), key);
         let question = audit.judging_question(key, some.iter().map(|(_, text)| text.as_str()))?;
 
-        for reply in bench.ask(vec![question], &|reply| read(reply).err()).await? {
+        for reply in context.ask(vec![question], &|reply| read(reply).err()).await? {
             // The judge's failure is not that of the model under test.
             let given = reply.map_err(|why| why.detail.unwrap_or_default()).and_then(|reply| read(&reply));
             let given =
-                given.map_err(|flaw| Fault::passing(format!("the judge gave no usable marks: {flaw}")))?;
+                given.map_err(|flaw| Fault::transient(format!("the judge gave no usable marks: {flaw}")))?;
             marks.extend(some.iter().map(|(id, _)| (*id).clone()).zip(given));
         }
     }
@@ -133,7 +133,7 @@ mod tests {
         assert_eq!((score.dropped_found, score.beyond_key), (vec!["R2".to_owned()], 1));
     }
 
-    /// The counts and figures are those that silent-decisions publishes for three runs on its case ledger-rounding.
+    /// The counts and figures are those that silent-decisions publishes for three runs on its case aggregator-rounding.
     #[test]
     fn the_sources_counts_give_its_figures() {
         let runs = [

@@ -1,12 +1,12 @@
 //! Finds the decisions that code made and its plan never asked for, and proves them by running them.
 //!
-//! A method is plain code that is run from its start on every lease. Its [`Bench`] answers from the trial's record
+//! A method is plain code that is run from its start on every lease. Its [`AuditContext`] answers from the trial's record
 //! whatever was asked or run before, so nothing is bought twice.
 
 mod answers;
-mod bench;
 mod checks;
 mod code;
+mod context;
 mod definition;
 mod estimate;
 mod fence;
@@ -18,9 +18,9 @@ mod sentences;
 mod steps;
 
 pub use answers::{Answer, Answered, Choice, Regression, Suite};
-pub use bench::{Bench, Flaw, Question, Speaker, Version};
-pub use checks::{Check, Runner, Setup};
+pub use checks::{Check, CheckRunner, Setup};
 pub use code::Project;
+pub use context::{AuditContext, Question, ReplyValidator, Speaker, Version};
 pub use definition::{AUDIT, METHOD, is_audit, method_of};
 pub use estimate::{Estimate, estimate};
 pub use judge::{judge, score};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use loopyard_core::{Arm, Digest, Ending, FORMAT_VERSION, Finding, Findings, Halt, Method, Point, Stop};
 
-use crate::{Bench, PlanText, Project, steps::Steps};
+use crate::{AuditContext, PlanText, Project, steps::Steps};
 
 /// One audit.
 #[derive(Clone, Copy)]
@@ -25,8 +25,8 @@ pub struct Audit<'a> {
 
 impl Audit<'_> {
     /// Runs it.
-    pub async fn run(self, bench: &mut dyn Bench) -> Result<Findings, Halt> {
-        let mut steps = Steps { audit: self, bench, findings: self.nothing_found(), sourced: Vec::new() };
+    pub async fn run(self, context: &mut dyn AuditContext) -> Result<Findings, Halt> {
+        let mut steps = Steps { audit: self, context, findings: self.nothing_found(), sourced: Vec::new() };
         if self.project.audited().next().is_none() {
             return Ok(steps.findings);
         }

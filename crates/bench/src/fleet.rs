@@ -252,7 +252,7 @@ fn outcome(rounds: u32) -> Progress {
         rewards: Default::default(),
         conduct: None,
         evolution: None,
-        mishaps: Some(Default::default()),
+        agent_errors: Some(Default::default()),
         resources: Some(Default::default()),
         audit: None,
         answer: None,

@@ -128,7 +128,7 @@ pub(crate) enum Command {
     Worker(worker::Work),
     /// Remove the blobs that no sweep names
     Gc(gc::Gc),
-    /// Check the sandboxes, Redis, the server and providers, and say how to mend each
+    /// Check the sandboxes, Redis, the server and providers, and say how to fix each
     Doctor(doctor::Doctor),
     /// Print the JSON Schema of a sweep file or a task's, for an editor
     Schema(schema::Schema),

@@ -5,8 +5,8 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use hyper_util::rt::TokioIo;
 use loopyard_api::{Client, Credentials};
-use loopyard_coordinator::{Coordinator, Mode, Steward, grpc_server};
-use loopyard_core::{Catalog, Refusal};
+use loopyard_coordinator::{Coordinator, LeaderHandle, Mode, grpc_server};
+use loopyard_core::{Catalog, InputError};
 use loopyard_store::{Blobs, Journal, JournalError, RemoteBlobs};
 use tokio::{net::UnixListener, sync::mpsc, task::JoinSet};
 use tokio_stream::{
@@ -44,16 +44,16 @@ pub(crate) struct Leadership {
     pub(crate) lock: Lock,
     journal: Arc<dyn Journal>,
     routes: Routes,
-    steward: Option<Steward>,
+    leader_handle: Option<LeaderHandle>,
     mark: Option<Mark>,
 }
 
 /// The client of `--server`, if that is given.
-pub(crate) fn server(place: &Place) -> Result<Option<Client>, Refusal> {
+pub(crate) fn server(place: &Place) -> Result<Option<Client>, InputError> {
     let Some(address) = &place.server else { return Ok(None) };
     let credentials = Credentials { token: token(), authorities: authorities(place.ca_file.as_deref())? };
     let client = Client::with_credentials(address, &credentials);
-    client.map(Some).map_err(|error| Refusal::new(format!("--server: {error}")))
+    client.map(Some).map_err(|error| InputError::new(format!("--server: {error}")))
 }
 
 /// A flag would show it to every user of the machine.
@@ -62,12 +62,12 @@ pub(crate) fn token() -> Option<String> {
 }
 
 /// The certificates in a CA file, if one is named.
-pub(crate) fn authorities(file: Option<&Path>) -> Result<Option<Vec<u8>>, Refusal> {
+pub(crate) fn authorities(file: Option<&Path>) -> Result<Option<Vec<u8>>, InputError> {
     let Some(file) = file else { return Ok(None) };
     match std::fs::read_to_string(file) {
         Ok(pem) if pem.contains("-----BEGIN CERTIFICATE-----") => Ok(Some(pem.into())),
-        Ok(_) => Err(Refusal::of(file, "this holds no PEM certificate")),
-        Err(error) => Err(Refusal::of(file, format!("cannot read the CA file: {error}"))),
+        Ok(_) => Err(InputError::of(file, "this holds no PEM certificate")),
+        Err(error) => Err(InputError::of(file, format!("cannot read the CA file: {error}"))),
     }
 }
 
@@ -142,7 +142,7 @@ impl Connection {
         let blobs = home.blobs()?;
         let (journal, mark) = journal::to_lead(place, &home, &blobs).await?;
         let coordinator = Coordinator::new(Arc::clone(&journal), blobs.clone(), mode).await?;
-        let (routes, steward) = (coordinator.routes(), coordinator.steward());
+        let (routes, leader_handle) = (coordinator.routes(), coordinator.leader_handle());
         let mut connection = Self::embed(coordinator, blobs);
 
         let listener =
@@ -151,7 +151,7 @@ impl Connection {
             grpc_server().add_routes(routes.clone()).serve_with_incoming(UnixListenerStream::new(listener));
         connection.tasks.spawn(async { Ok(serving.await?) });
 
-        connection.leadership = Some(Leadership { home, lock, journal, routes, steward, mark });
+        connection.leadership = Some(Leadership { home, lock, journal, routes, leader_handle, mark });
         Ok(connection)
     }
 
@@ -175,9 +175,9 @@ impl Connection {
     }
 
     /// The services of the coordinator that this process leads, and the way to its scheduler.
-    pub(crate) fn services(&self) -> Option<(Routes, Steward)> {
+    pub(crate) fn services(&self) -> Option<(Routes, LeaderHandle)> {
         let leadership = self.leadership.as_ref()?;
-        Some((leadership.routes.clone(), leadership.steward.clone()?))
+        Some((leadership.routes.clone(), leadership.leader_handle.clone()?))
     }
 
     /// Waits for an embedded coordinator to fail, which it may never do.
@@ -194,7 +194,7 @@ impl Connection {
     pub(crate) async fn close(mut self) {
         self.tasks.shutdown().await;
         if let Some(Leadership { home, journal, mark, lock: _lock, .. }) = self.leadership {
-            if let Err(error) = journal.settle().await {
+            if let Err(error) = journal.shut_down().await {
                 tracing::debug!("the journal is left to its next leader to tidy: {error}");
             }
             // The next leader removes a socket that is left.

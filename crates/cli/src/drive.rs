@@ -9,11 +9,11 @@ use std::{
 use loopyard_api::{Client, TrialFilter};
 use loopyard_coordinator::EMBEDDED_WORKER;
 use loopyard_core::{
-    Arm, Catalog, Filter, Phase, Plan, Prepared, Refusal, SandboxKind, Stop, SweepStatus, text,
+    Arm, Catalog, Filter, InputError, Phase, Plan, Prepared, SandboxKind, Stop, SweepStatus, text,
 };
 use loopyard_models::Endpoint;
 use loopyard_studies::RUNNERS;
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use loopyard_worker::{CHECKPOINT_INTERVAL, Options, Worker};
 
 use crate::{
@@ -26,35 +26,37 @@ use crate::{
 };
 
 /// Refuses a plan whose providers lack a key or cannot be reached.
-pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<(), Refusal> {
+pub(crate) async fn check_providers(plan: &Plan, catalog: &Catalog) -> Result<(), InputError> {
     let names: BTreeSet<_> = plan.called_models().map(|model| &model.provider).collect();
     let checks = names.into_iter().map(async |name| {
         let Some(provider) = catalog.providers.get(name) else {
-            return Err(Refusal::new(format!("the provider `{name}` is not defined"))
+            return Err(InputError::new(format!("the provider `{name}` is not defined"))
                 .help("Define it in a file, and give --providers."));
         };
         let checked = async { Endpoint::new(provider)?.check().await };
-        checked.await.map_err(|error| Refusal::new(format!("the provider `{name}` cannot be used: {error}.")))
+        checked
+            .await
+            .map_err(|error| InputError::new(format!("the provider `{name}` cannot be used: {error}.")))
     });
     futures::future::try_join_all(checks).await.map(drop)
 }
 
 /// Going on from a sweep without its runtime class or namespace would weaken its sandboxes unasked.
-pub(crate) fn require_pod_settings(place: &Place, plan: &Plan) -> Result<(), Refusal> {
+pub(crate) fn require_pod_settings(place: &Place, plan: &Plan) -> Result<(), InputError> {
     let has_pods = plan.sandbox == SandboxKind::Kubernetes && !plan.tasks.is_empty();
     if has_pods && place.server.is_none() && place.pods.is_none() {
-        let refusal = Refusal::new("this sweep runs in pods, whose settings are not stored");
+        let refusal = InputError::new("this sweep runs in pods, whose settings are not stored");
         return Err(refusal.help("Give --pods their file. For the usual settings, it holds `{}`."));
     }
     Ok(())
 }
 
 /// Only a worker with the very same loops may go on with a sweep, or its trials would not be comparable.
-fn refuse_other_versions(plan: &Plan) -> Result<(), Refusal> {
+fn refuse_other_versions(plan: &Plan) -> Result<(), InputError> {
     match plan.arms.iter().find(|arm| RUNNERS.loop_of(arm).is_none()) {
         Some(Arm { loop_name, loop_version, .. }) => {
             let refusal =
-                Refusal::new(format!("the sweep needs version {loop_version} of the loop `{loop_name}`"));
+                InputError::new(format!("the sweep needs version {loop_version} of the loop `{loop_name}`"));
             Err(refusal.help("Go on with the Loopyard that began it, or run a new sweep."))
         }
         None => Ok(()),
@@ -64,7 +66,7 @@ fn refuse_other_versions(plan: &Plan) -> Result<(), Refusal> {
 /// A connection, with the means to run trials in this process if it leads the journal.
 pub(crate) struct Driver {
     pub(crate) connection: Connection,
-    lab: Option<Arc<Lab>>,
+    runtime: Option<Arc<TaskRuntime>>,
     slots: u32,
 }
 
@@ -75,19 +77,23 @@ impl Driver {
         plan: &Plan,
         concurrency: Option<u32>,
         private: &[PathBuf],
-    ) -> Result<Self, Refusal> {
-        let mut lab = None;
+    ) -> Result<Self, InputError> {
+        let mut runtime = None;
         if let Some(Leadership { home, .. }) = &connection.leadership {
             refuse_other_versions(plan)?;
             let blobs = connection.blobs.clone();
-            lab = Some(match plan.tasks.is_empty() {
-                true => home.lab_for_questions(blobs)?,
-                false => home.lab(&home.sandbox_options(plan.sandbox, private)?, blobs).await?,
+            runtime = Some(match plan.tasks.is_empty() {
+                true => home.runtime_for_questions(blobs)?,
+                false => home.runtime(&home.sandbox_options(plan.sandbox, private)?, blobs).await?,
             });
         }
 
         let calls_models = plan.models().next().is_some();
-        Ok(Self { connection, lab, slots: concurrency.unwrap_or_else(|| worker::usual_slots(calls_models)) })
+        Ok(Self {
+            connection,
+            runtime,
+            slots: concurrency.unwrap_or_else(|| worker::usual_slots(calls_models)),
+        })
     }
 
     /// Follows the sweep that a request started, or cleans up if that request failed.
@@ -96,7 +102,7 @@ impl Driver {
         started: anyhow::Result<SweepStatus>,
         form: Form,
     ) -> anyhow::Result<Exit> {
-        let is_embedded = self.lab.is_some();
+        let is_embedded = self.runtime.is_some();
         self.see_through(started, async |client, status| conclude(client, &status, is_embedded, form).await)
             .await
     }
@@ -113,8 +119,8 @@ impl Driver {
         };
         let done = done.await;
 
-        if let Some(lab) = &self.lab {
-            lab.close().await;
+        if let Some(runtime) = &self.runtime {
+            runtime.close().await;
         }
         self.connection.close().await;
         done
@@ -150,12 +156,13 @@ impl Driver {
     }
 
     fn worker(&self, status: &SweepStatus) -> anyhow::Result<Option<Worker>> {
-        let Some((lab, leadership)) = self.lab.as_ref().zip(self.connection.leadership.as_ref()) else {
+        let Some((runtime, leadership)) = self.runtime.as_ref().zip(self.connection.leadership.as_ref())
+        else {
             return Ok(None);
         };
         leadership.lock.announce(&status.id.to_string())?;
 
-        let place = match lab.sandboxes.kind() {
+        let place = match runtime.sandboxes.kind() {
             SandboxKind::Auto => String::new(),
             SandboxKind::Local => " in the local sandbox, with this machine's programs".into(),
             kind => format!(" in the {kind} sandbox"),
@@ -169,7 +176,7 @@ impl Driver {
             least_free_bytes: worker::LEAST_FREE_BYTES,
             checkpoint_interval: CHECKPOINT_INTERVAL,
         };
-        Ok(Some(Worker::new(&self.connection.client, Arc::clone(lab), &RUNNERS, options)))
+        Ok(Some(Worker::new(&self.connection.client, Arc::clone(runtime), &RUNNERS, options)))
     }
 }
 
@@ -226,7 +233,7 @@ pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
         Phase::Finished => format!(
             "`loopyard trials {id} --stop error` lists them.\n  \
              `loopyard retry {id}` runs them again, on the tasks as they were.\n  \
-             If a task or a model's `params` is at fault, mend it and `run` again. For mended tests, `regrade` is enough."
+             If a task or a model's `params` is at fault, fix it and `run` again. For fixed tests, `regrade` is enough."
         ),
         Phase::Cancelled => format!("The sweep was cancelled. `loopyard retry {id}` runs them after all."),
         Phase::Paused if status.budget.is_some() => {
@@ -234,8 +241,8 @@ pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
         }
         Phase::Paused => format!("The sweep is paused. `loopyard resume {id}` goes on."),
         Phase::Review => format!("Their edits wait for a person. `loopyard review {id}` lists them."),
-        Phase::Blocked if is_embedded => "Mend the provider, and run the same command again to go on. \
-             A model's id is part of the sweep: if that is wrong, mend it and `run` the file."
+        Phase::Blocked if is_embedded => "Fix the provider, and run the same command again to go on. \
+             A model's id is part of the sweep: if that is wrong, fix it and `run` the file."
             .into(),
         Phase::Blocked => {
             format!("The server tries the provider again each minute. `loopyard watch {id}` follows it.")

@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use loopyard_core::{Refusal, text};
+use loopyard_core::{InputError, text};
 use loopyard_mining::mine::MineError;
 use loopyard_store::{BlobError, JournalError};
 use tonic::{Code, Status};
@@ -32,15 +32,15 @@ impl From<Exit> for ExitCode {
 
 /// Tells the user of an error. `server` is the address that the command was given.
 pub(crate) fn explain(error: &anyhow::Error, server: Option<&str>) -> Exit {
-    tell(error, server, |message| terminal::say(format!("error: {message}")))
+    print_error(error, server, |message| terminal::say(format!("error: {message}")))
 }
 
 /// The same, as a line of the log.
 pub(crate) fn log(error: &anyhow::Error, server: Option<&str>) -> Exit {
-    tell(error, server, |message| tracing::error!("{message}"))
+    print_error(error, server, |message| tracing::error!("{message}"))
 }
 
-fn tell(error: &anyhow::Error, server: Option<&str>, say: fn(&str)) -> Exit {
+fn print_error(error: &anyhow::Error, server: Option<&str>, say: fn(&str)) -> Exit {
     // The reader has what it wanted, as `head` has.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return Exit::Done;
@@ -48,7 +48,7 @@ fn tell(error: &anyhow::Error, server: Option<&str>, say: fn(&str)) -> Exit {
 
     let (message, exit) = match error.downcast_ref::<Status>() {
         Some(status) => of_status(status, server),
-        None if error.is::<Refusal>() || matches!(error.downcast_ref(), Some(MineError::Refused(_))) => {
+        None if error.is::<InputError>() || matches!(error.downcast_ref(), Some(MineError::Refused(_))) => {
             (error.to_string(), Exit::Refused)
         }
         None => match remedy(error) {

@@ -10,11 +10,11 @@ use std::{
     time::Duration,
 };
 
-use loopyard_core::{Refusal, SandboxKind, SweepId};
+use loopyard_core::{InputError, SandboxKind, SweepId};
 use loopyard_formats::Loader;
 use loopyard_sandbox::{Options, PodSettings, Sandboxes};
 use loopyard_store::{Blobs, ObjectBlobs};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 
 use crate::args::Place;
 
@@ -43,10 +43,10 @@ pub(crate) struct Lock {
 
 impl Home {
     /// Opens the home, making it if need be. Only its owner may enter it, since it holds the solutions.
-    pub(crate) fn open(place: &Place) -> Result<Self, Refusal> {
+    pub(crate) fn open(place: &Place) -> Result<Self, InputError> {
         let help = "Give --home a folder that you can write to.";
         let path = place.home.clone().or_else(|| Some(dirs::data_dir()?.join("loopyard")));
-        let path = path.ok_or_else(|| Refusal::new("this user has no data folder").help(help))?;
+        let path = path.ok_or_else(|| InputError::new("this user has no data folder").help(help))?;
 
         let open = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
@@ -57,7 +57,7 @@ impl Home {
             })
         };
         open().map_err(|error: io::Error| {
-            Refusal::of(&path, format!("cannot use this as a home: {error}")).help(help)
+            InputError::of(&path, format!("cannot use this as a home: {error}")).help(help)
         })
     }
 
@@ -68,13 +68,15 @@ impl Home {
                 let text = |(name, value): (OsString, OsString)| {
                     name.into_string().ok().zip(value.into_string().ok())
                 };
-                ObjectBlobs::in_bucket(address, std::env::vars_os().filter_map(text)).map_err(Refusal::new)?
+                ObjectBlobs::in_bucket(address, std::env::vars_os().filter_map(text))
+                    .map_err(InputError::new)?
             }
             Some(address) if address.contains("://") => {
-                let refusal = Refusal::new(format!("--blobs: `{address}` is no place that Loopyard knows"));
+                let refusal =
+                    InputError::new(format!("--blobs: `{address}` is no place that Loopyard knows"));
                 return Err(refusal.help("Give a folder, or s3://, gs:// or az://BUCKET/PREFIX.").into());
             }
-            Some(folder) => ObjectBlobs::folder(folder.as_ref()).map_err(Refusal::new)?,
+            Some(folder) => ObjectBlobs::folder(folder.as_ref()).map_err(InputError::new)?,
         }))
     }
 
@@ -88,7 +90,11 @@ impl Home {
     }
 
     /// How to make sandboxes of a kind. `private` are further folders that they must never show.
-    pub(crate) fn sandbox_options(&self, kind: SandboxKind, private: &[PathBuf]) -> Result<Options, Refusal> {
+    pub(crate) fn sandbox_options(
+        &self,
+        kind: SandboxKind,
+        private: &[PathBuf],
+    ) -> Result<Options, InputError> {
         let wants_pods = kind == SandboxKind::Auto && self.place.pods.is_some();
         let mut options = Options::new(if wants_pods { SandboxKind::Kubernetes } else { kind }, &self.path);
         options.shares_credentials = self.place.share_credentials;
@@ -99,14 +105,18 @@ impl Home {
     }
 
     /// A place to ask questions from, which needs no sandbox to work here.
-    pub(crate) fn lab_for_questions(&self, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
+    pub(crate) fn runtime_for_questions(&self, blobs: Blobs) -> Result<Arc<TaskRuntime>, InputError> {
         let sandboxes =
-            Sandboxes::absent(&Options::new(SandboxKind::Auto, &self.path)).map_err(Refusal::new)?;
-        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path, loopyard_formats::verifier_for)))
+            Sandboxes::absent(&Options::new(SandboxKind::Auto, &self.path)).map_err(InputError::new)?;
+        Ok(Arc::new(TaskRuntime::new(sandboxes, blobs, &self.path, loopyard_formats::verifier_for)))
     }
 
     /// A place to prepare and grade tasks, which says what its sandbox cannot enforce.
-    pub(crate) async fn lab(&self, options: &Options, blobs: Blobs) -> Result<Arc<Lab>, Refusal> {
+    pub(crate) async fn runtime(
+        &self,
+        options: &Options,
+        blobs: Blobs,
+    ) -> Result<Arc<TaskRuntime>, InputError> {
         let sandboxes = Sandboxes::connect(options).await;
         let help = match options.kind {
             SandboxKind::Docker => {
@@ -115,13 +125,13 @@ impl Home {
             _ => "",
         };
         let help = format!("`loopyard doctor` checks each kind of sandbox. {help}");
-        let sandboxes = sandboxes.map_err(|error| Refusal::new(error).help(help.trim_end()))?;
-        let blobs = blobs.cached_in(&sandboxes.scratch_folder().join("blobs")).map_err(Refusal::new)?;
+        let sandboxes = sandboxes.map_err(|error| InputError::new(error).help(help.trim_end()))?;
+        let blobs = blobs.cached_in(&sandboxes.scratch_folder().join("blobs")).map_err(InputError::new)?;
 
         if let caveats @ [_, ..] = &sandboxes.caveats()[..] {
             tracing::warn!("in the {} sandbox on this machine, {}", sandboxes.kind(), caveats.join("; "));
         }
-        Ok(Arc::new(Lab::new(sandboxes, blobs, &self.path, loopyard_formats::verifier_for)))
+        Ok(Arc::new(TaskRuntime::new(sandboxes, blobs, &self.path, loopyard_formats::verifier_for)))
     }
 
     /// Where the lock's holder serves the other commands that are run on this home.
@@ -138,10 +148,10 @@ impl Home {
     }
 
     /// Takes the lock, unless another process has it.
-    pub(crate) async fn lock(&self) -> Result<Option<Lock>, Refusal> {
+    pub(crate) async fn lock(&self) -> Result<Option<Lock>, InputError> {
         let path = self.lock_path();
         let unusable = |error| {
-            Refusal::of(&path, format!("cannot lock the home: {error}"))
+            InputError::of(&path, format!("cannot lock the home: {error}"))
                 .help("Give --home a folder that you can write to.")
         };
         let file = File::options().create(true).append(true).open(&path).map_err(unusable)?;
@@ -172,8 +182,8 @@ impl Home {
     }
 
     /// The refusal of a second coordinator.
-    pub(crate) fn in_use(&self) -> Refusal {
-        Refusal::of(&self.path, "another `loopyard run` or `loopyard serve` is using this home")
+    pub(crate) fn in_use(&self) -> InputError {
+        InputError::of(&self.path, "another `loopyard run` or `loopyard serve` is using this home")
             .help("Wait for it, or give this command another --home. Sweeps can share one `loopyard serve`, through --server.")
     }
 }

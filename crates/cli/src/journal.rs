@@ -2,7 +2,7 @@
 
 use std::{fs, sync::Arc, time::Duration};
 
-use loopyard_core::{Digest, Refusal};
+use loopyard_core::{Digest, InputError};
 use loopyard_store::{Blobs, Journal, JournalError, RedisJournal, SqliteJournal};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -35,7 +35,7 @@ pub(crate) async fn to_lead(
     let Some(address) = &place.redis else { return Ok((to_read(place, home, blobs).await?, None)) };
 
     let journal = Arc::new(redis(address, place).await?.with_archive(blobs.clone()));
-    for warning in journal.check_durability().await.map_err(Refusal::new)? {
+    for warning in journal.check_durability().await.map_err(InputError::new)? {
         tracing::warn!("{warning}");
     }
 
@@ -46,16 +46,16 @@ pub(crate) async fn to_lead(
     Ok((journal, Some(mark)))
 }
 
-pub(crate) async fn redis(address: &str, place: &Place) -> Result<RedisJournal, Refusal> {
+pub(crate) async fn redis(address: &str, place: &Place) -> Result<RedisJournal, InputError> {
     let authorities = connection::authorities(place.redis_ca_file.as_deref())?;
     RedisJournal::connect_trusting(address, authorities).await.map_err(|error| match error {
         JournalError::Unavailable { ref reason, .. } if reason.contains("certificate") => {
-            Refusal::new(error).help("Give --redis-ca-file the authority that signed Redis's certificate.")
+            InputError::new(error).help("Give --redis-ca-file the authority that signed Redis's certificate.")
         }
-        JournalError::Unavailable { .. } => Refusal::new(error).help(
+        JournalError::Unavailable { .. } => InputError::new(error).help(
             "Start Redis, and give --redis as redis://HOST:PORT, or with TLS and a password as rediss://:PASSWORD@HOST:PORT.",
         ),
-        other => Refusal::new(other),
+        other => InputError::new(other),
     })
 }
 
@@ -64,7 +64,7 @@ impl Mark {
         let deadline = Instant::now() + MARK_LIFE;
         while !journal.occupy(&holder, MARK_LIFE).await? {
             if Instant::now() > deadline {
-                let refusal = Refusal::new("another coordinator is using this Redis");
+                let refusal = InputError::new("another coordinator is using this Redis");
                 return Err(refusal
                     .help("Reach it with --server, or use another database, as in redis://HOST:PORT/1.")
                     .into());

@@ -3,12 +3,12 @@
 mod args;
 mod commands;
 mod connection;
-mod door;
 mod drive;
 mod exit;
 mod home;
 mod journal;
 mod launch;
+mod listener;
 mod logging;
 mod output;
 mod peers;
@@ -22,7 +22,7 @@ mod values;
 
 use std::{process::ExitCode, time::Duration};
 
-use loopyard_core::Refusal;
+use loopyard_core::InputError;
 use loopyard_telemetry::Telemetry;
 
 /// With thousands of connections, the C library's takes a third of a coordinator's time.
@@ -47,7 +47,7 @@ fn run(args::Arguments { place, command }: args::Arguments) -> anyhow::Result<ex
 
     let is_monitored = service.is_some_and(|service| service.monitor.is_some());
     let telemetry = runtime.block_on(async { Telemetry::start(name.unwrap_or("loopyard"), is_monitored) });
-    let telemetry = telemetry.map_err(Refusal::new)?;
+    let telemetry = telemetry.map_err(InputError::new)?;
     let format = service.map(|service| service.log_format);
     logging::start(format, &telemetry);
     raise_descriptor_limit();

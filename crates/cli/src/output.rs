@@ -2,15 +2,15 @@
 
 use std::{fs, path::Path};
 
-use loopyard_core::Refusal;
+use loopyard_core::InputError;
 
 /// Writes a file, and makes the folders above it.
-pub(crate) fn write_file(path: &Path, content: &str) -> Result<(), Refusal> {
+pub(crate) fn write_file(path: &Path, content: &str) -> Result<(), InputError> {
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
     written.map_err(|error| {
         let refusal = match path.ancestors().skip(1).find(|above| above.is_file()) {
-            Some(file) => Refusal::of(file, "this is a file"),
-            None => Refusal::of(path, format!("cannot write the file: {error}")),
+            Some(file) => InputError::of(file, "this is a file"),
+            None => InputError::of(path, format!("cannot write the file: {error}")),
         };
         refusal.help("Name a folder that you can write to.")
     })

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, io::IsTerminal, time::Duration};
 
 use futures::StreamExt;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use loopyard_api::{Client, is_passing};
+use loopyard_api::{Client, is_transient};
 use loopyard_core::{News, SweepId, SweepStatus, text};
 use loopyard_time::Backoff;
 use tokio::time::Instant;
@@ -35,7 +35,7 @@ pub(crate) async fn follow(
         while let Some(item) = news.next().await {
             let (sequence, news) = match item {
                 Ok(item) => item,
-                Err(status) if is_passing(&status) => break,
+                Err(status) if is_transient(&status) => break,
                 Err(status) => return Err(status.into()),
             };
             cursor = Some(sequence);
@@ -49,7 +49,9 @@ pub(crate) async fn follow(
             }
         }
 
-        display.tell("The coordinator cannot be reached. Waiting for it, and for any tunnel to be reopened.");
+        display.print_notice(
+            "The coordinator cannot be reached. Waiting for it, and for any tunnel to be reopened.",
+        );
         backoff.wait().await;
     }
 }
@@ -72,14 +74,14 @@ impl Display {
         Self { bar, last_line: Instant::now(), start: None, told: BTreeSet::new() }
     }
 
-    fn tell(&mut self, notice: &str) {
+    fn print_notice(&mut self, notice: &str) {
         if self.told.insert(notice.to_owned()) {
             say(notice);
         }
     }
 
     fn show(&mut self, status: &SweepStatus) {
-        status.notices.iter().for_each(|notice| self.tell(notice));
+        status.notices.iter().for_each(|notice| self.print_notice(notice));
         let done = status.done();
         if status.running > 0 {
             self.start.get_or_insert((Instant::now(), done - status.dropped));

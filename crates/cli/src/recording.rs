@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Catalog, Controls, Model, Money, Plan, Refusal, SweepStatus};
+use loopyard_core::{Catalog, Controls, InputError, Model, Money, Plan, SweepStatus};
 use loopyard_store::Blobs;
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 
 /// How the new sweeps are run.
 #[derive(Args)]
-pub(crate) struct Sequel {
+pub(crate) struct FollowUpFlags {
     /// The most that may be billed. The recorded sweep's budget does not apply
     #[arg(long, value_name = "USD", value_parser = values::dollars)]
     pub(crate) budget_usd: Option<Money>,
@@ -29,7 +29,7 @@ pub(crate) struct Sequel {
     providers: Providers,
 }
 
-impl Sequel {
+impl FollowUpFlags {
     /// As the recorded sweep was run, with these providers besides.
     pub(crate) fn with(providers: &Providers) -> Self {
         Self {
@@ -52,12 +52,12 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    pub(crate) async fn open(place: &Place, sweep: &str, sequel: &Sequel) -> anyhow::Result<Self> {
+    pub(crate) async fn open(place: &Place, sweep: &str, sequel: &FollowUpFlags) -> anyhow::Result<Self> {
         let reader = Connection::to_read(place).await?;
         let status = reader.client.sweep(sweep).await?;
         let mut plan = reader.client.plan(&status.id.to_string()).await?;
         if plan.is_imported() {
-            return Err(Refusal::new(format!(
+            return Err(InputError::new(format!(
                 "the sweep {} was imported, and has no work to go on from",
                 status.id
             ))
@@ -84,8 +84,9 @@ impl Recording {
     }
 
     /// The model that a flag names, which may be one of the sweep file's aliases.
-    pub(crate) fn model(&self, flag: &str, name: &str) -> Result<(String, Model), Refusal> {
-        let model = self.catalog.resolve(name).map_err(|error| Refusal::new(format!("--{flag}: {error}")))?;
+    pub(crate) fn model(&self, flag: &str, name: &str) -> Result<(String, Model), InputError> {
+        let model =
+            self.catalog.resolve(name).map_err(|error| InputError::new(format!("--{flag}: {error}")))?;
         Ok((name.to_owned(), model))
     }
 
@@ -96,7 +97,7 @@ impl Recording {
         plan: Plan,
         blobs: Blobs,
         budget: Option<Money>,
-    ) -> Result<Launch, Refusal> {
+    ) -> Result<Launch, InputError> {
         drive::require_pod_settings(place, &plan)?;
         Ok(Launch {
             controls: Controls {

@@ -1,7 +1,7 @@
 //! What `serve` and `worker` share as processes that run unattended.
 
 use clap::{Args, ValueEnum};
-use loopyard_core::Refusal;
+use loopyard_core::InputError;
 use loopyard_telemetry::Monitor;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -25,13 +25,13 @@ pub(crate) enum LogFormat {
 
 impl Service {
     /// Serves the monitor, if it is asked for, until the handle is dropped.
-    pub(crate) async fn start(&self, monitor: &Monitor) -> Result<Option<AbortOnDropHandle<()>>, Refusal> {
+    pub(crate) async fn start(&self, monitor: &Monitor) -> Result<Option<AbortOnDropHandle<()>>, InputError> {
         let Some(address) = &self.monitor else { return Ok(None) };
         let listener = TcpListener::bind(address).await.map_err(|error| {
-            Refusal::new(format!("cannot listen on {address}: {error}"))
+            InputError::new(format!("cannot listen on {address}: {error}"))
                 .help("Give --monitor a free HOST:PORT.")
         })?;
-        tracing::info!("the monitor is at http://{}", listener.local_addr().map_err(Refusal::new)?);
+        tracing::info!("the monitor is at http://{}", listener.local_addr().map_err(InputError::new)?);
 
         let serving = monitor.clone().serve(listener);
         Ok(Some(AbortOnDropHandle::new(tokio::spawn(async {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use loopyard_coordinator::{LoadedSweep, SweepLoader};
-use loopyard_core::{Catalog, GitSource, Refusal};
+use loopyard_core::{Catalog, GitSource, InputError};
 use loopyard_formats::{Checkout, Loader};
 use loopyard_store::Blobs;
 use tokio::{runtime::Handle, task::spawn_blocking, time::timeout};
@@ -37,7 +37,7 @@ impl SweepLoader for GitSweepLoader {
         });
         let read = read.await.map_err(|error| Status::internal(error.to_string()))?;
 
-        let sweep = read.map_err(|Refusal { place, message, help, .. }| {
+        let sweep = read.map_err(|InputError { place, message, help, .. }| {
             let place = place.map(|place| place + ": ").unwrap_or_default();
             let help = help.unwrap_or_default();
             Status::invalid_argument(

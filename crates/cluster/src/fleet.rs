@@ -11,7 +11,7 @@ use loopyard_core::Demand;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{ClusterError, Trouble, orphans};
+use crate::{ClusterError, PodProblem, orphans};
 
 /// The label of a fleet's worker pods and of their sandboxes. Its value is the Deployment's name.
 const FLEET_LABEL: &str = "loopyard.fleet";
@@ -99,7 +99,7 @@ impl Fleet {
         let refusal = conditions
             .find(|it| it.type_ == "ReplicaFailure" && it.status == "True")
             .and_then(|it| it.message);
-        let trouble = self.pods().await?.iter().find_map(Trouble::of).map(|it| it.to_string()).or(refusal);
+        let trouble = self.pods().await?.iter().find_map(PodProblem::of).map(|it| it.to_string()).or(refusal);
         Ok(trouble.map(|trouble| format!("A worker pod cannot start: {trouble}")))
     }
 

@@ -12,4 +12,4 @@ pub use election::{Election, Holder};
 pub use fleet::{Fleet, FleetSettings, NO_EVICTION};
 pub use orphans::WORKER_LABEL;
 pub use registry::pull_patience;
-pub use trouble::Trouble;
+pub use trouble::PodProblem;

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
 /// Why a pod is not running, where that is more than its being new.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Trouble {
+pub enum PodProblem {
     /// No node has room for it, or suits it. That may pass.
     Unscheduled(String),
     /// The kubelet waits to pull this image again.
@@ -20,7 +20,7 @@ pub enum Trouble {
     Container(String),
 }
 
-impl Trouble {
+impl PodProblem {
     /// The trouble that a pod is in, if any.
     pub fn of(pod: &Pod) -> Option<Self> {
         let status = pod.status.as_ref()?;
@@ -54,7 +54,7 @@ impl Trouble {
     }
 }
 
-impl std::fmt::Display for Trouble {
+impl std::fmt::Display for PodProblem {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Unscheduled(reason) | Self::Container(reason) => formatter.write_str(reason),

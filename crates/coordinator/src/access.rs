@@ -13,7 +13,7 @@ use axum::{
     middleware::{self, Next},
     response::Response,
 };
-use loopyard_core::{Digest, Refusal, text};
+use loopyard_core::{Digest, InputError, text};
 use parking_lot::RwLock;
 use tonic::{Status, service::Routes};
 
@@ -101,12 +101,12 @@ pub struct Tokens {
 
 impl Tokens {
     /// Reads a folder, which must hold at least one token.
-    pub fn read(folder: &Path) -> Result<Self, Refusal> {
+    pub fn read(folder: &Path) -> Result<Self, InputError> {
         Ok(Self { folder: folder.to_owned(), roles: Arc::new(RwLock::new(read_roles(folder)?)) })
     }
 
     /// Reads the folder again. If it has become unfit, the tokens stay as they were.
-    pub fn reload(&self) -> Result<(), Refusal> {
+    pub fn reload(&self) -> Result<(), InputError> {
         let roles = read_roles(&self.folder)?;
         *self.roles.write() = roles;
         Ok(())
@@ -173,18 +173,20 @@ pub(crate) fn identity<T>(request: &tonic::Request<T>, user: &str) -> String {
 }
 
 /// No refusal quotes a line, since that may be a token.
-fn read_roles(folder: &Path) -> Result<HashMap<Digest, Role>, Refusal> {
+fn read_roles(folder: &Path) -> Result<HashMap<Digest, Role>, InputError> {
     let mut roles = HashMap::new();
     for role in Role::ALL {
         let path = folder.join(role.name());
         let text = match fs::read_to_string(&path) {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
-            other => other.map_err(|error| Refusal::of(&path, format!("cannot read the tokens: {error}")))?,
+            other => {
+                other.map_err(|error| InputError::of(&path, format!("cannot read the tokens: {error}")))?
+            }
         };
 
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
         for (number, token) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-            let refuse = |flaw: String| Refusal::at(&path, number, "", flaw).help(HOW_TO_MAKE_ONE);
+            let refuse = |flaw: String| InputError::at(&path, number, "", flaw).help(HOW_TO_MAKE_ONE);
             if token.len() < LEAST_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
                 return Err(refuse(format!(
                     "a token is {LEAST_TOKEN_BYTES} or more ASCII characters, with no space"
@@ -199,7 +201,7 @@ fn read_roles(folder: &Path) -> Result<HashMap<Digest, Role>, Refusal> {
     if roles.is_empty() {
         let help =
             format!("Give a folder with files named reader, submitter, worker or admin. {HOW_TO_MAKE_ONE}");
-        return Err(Refusal::of(folder, "there is no token here").help(help));
+        return Err(InputError::of(folder, "there is no token here").help(help));
     }
     Ok(roles)
 }

@@ -268,7 +268,7 @@ impl Leader {
         }
 
         self.written.send_replace(());
-        output.spans.into_iter().for_each(observer::tell);
+        output.spans.into_iter().for_each(observer::export);
         Ok(())
     }
 

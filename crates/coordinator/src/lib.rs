@@ -2,33 +2,33 @@
 //!
 //! `state` folds the journal, and `scheduler` decides what to add to it. Both are pure. `leader` is the
 //! shell that makes the scheduler's decisions durable, and `views` answers queries from the journal alone.
-//! `keeper` does for schedules what takes I/O, and `permits` holds calls to their providers' limits.
+//! `schedule_runner` does for schedules what takes I/O, and `permits` holds calls to their providers' limits.
 
 mod access;
 mod entries;
 mod follower;
-mod keeper;
 mod leader;
+mod leader_handle;
 mod observer;
 mod permits;
 mod readiness;
 mod recent;
+mod schedule_runner;
 mod scheduler;
 mod server;
 mod services;
 mod snapshots;
 mod state;
-mod steward;
 mod sweep_loader;
 mod timetable;
 mod uploads;
 mod views;
 
 pub use access::Tokens;
-pub use keeper::{Duties, Webhooks};
+pub use leader_handle::LeaderHandle;
 pub use readiness::check_stores;
+pub use schedule_runner::{ScheduleOptions, Webhooks};
 pub use scheduler::{EMBEDDED_WORKER, check_schedule};
 pub use server::{Coordinator, Mode};
-pub use steward::Steward;
 pub use sweep_loader::{LoadedSweep, SweepLoader};
 pub use uploads::grpc_server;

@@ -27,7 +27,7 @@ pub(crate) fn count(metrics: &Metrics, event: &Event, sweep: &Sweep) {
     }
 }
 
-pub(crate) fn tell(span: PastSpan) {
+pub(crate) fn export(span: PastSpan) {
     if let (SpanKey::Lease(lease), Some(error)) = (span.key, &span.error) {
         tracing::info!(trace_id = %span.trace, sweep = %span.trace.0, lease, "a lease ended early: {error}");
     }

@@ -109,8 +109,8 @@ impl Journal for Recent {
         self.journal.snapshot(stream).await
     }
 
-    async fn settle(&self) -> Result<(), JournalError> {
-        self.journal.settle().await
+    async fn shut_down(&self) -> Result<(), JournalError> {
+        self.journal.shut_down().await
     }
 
     async fn archive(&self, stream: Stream) -> Result<(), JournalError> {

@@ -20,7 +20,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::{
-    Steward, SweepLoader,
+    LeaderHandle, SweepLoader,
     leader::Leader,
     permits::Permits,
     recent::Recent,
@@ -50,7 +50,7 @@ pub enum Mode {
 pub struct Coordinator {
     routes: Routes,
     leader: Option<Leader>,
-    steward: Option<Steward>,
+    leader_handle: Option<LeaderHandle>,
 }
 
 impl Coordinator {
@@ -78,19 +78,19 @@ impl Coordinator {
         };
 
         let services = Services::new(Views::new(journal), blobs, authority, written);
-        let steward = services
+        let leader_handle = services
             .leader()
             .ok()
-            .map(|handle| Steward { handle: handle.clone(), services: services.clone() });
+            .map(|handle| LeaderHandle { handle: handle.clone(), services: services.clone() });
         if let Some(leader) = &leader {
             services.note_sweeps(leader.sweeps().collect()).await;
         }
-        Ok(Self { routes: uploads::bounded(routes(services).await), leader, steward })
+        Ok(Self { routes: uploads::bounded(routes(services).await), leader, leader_handle })
     }
 
     /// The way to its scheduler, if it leads.
-    pub fn steward(&self) -> Option<Steward> {
-        self.steward.clone()
+    pub fn leader_handle(&self) -> Option<LeaderHandle> {
+        self.leader_handle.clone()
     }
 
     /// Its gRPC services, with health and reflection, to serve on any number of listeners.

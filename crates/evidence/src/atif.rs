@@ -2,7 +2,7 @@
 //!
 //! The agent's conversations are the trajectory's own steps. Every other role's is a trajectory inside it.
 
-use loopyard_core::{Arm, Conversation, Heading, JsonMap, Message, Reply, Row, ToolCall, Usage};
+use loopyard_core::{Arm, Conversation, ConversationConfig, JsonMap, Message, Reply, Row, ToolCall, Usage};
 use serde_json::{Value, json};
 
 const SCHEMA_VERSION: &str = "ATIF-v1.8";
@@ -10,7 +10,7 @@ const SCHEMA_VERSION: &str = "ATIF-v1.8";
 /// A trial's trajectory. `inherited` has, for each conversation, how many of its first messages a fork began with.
 pub fn trajectory(row: &Row, conversations: &[Conversation], inherited: &[usize]) -> Value {
     let trial = row.trial.as_deref().unwrap_or_default();
-    let is_own = |it: &Conversation| it.heading.role == Arm::AGENT || conversations.len() == 1;
+    let is_own = |it: &Conversation| it.config.role == Arm::AGENT || conversations.len() == 1;
     let (mut steps, mut others) = (Vec::new(), Vec::new());
 
     for (index, conversation) in conversations.iter().enumerate() {
@@ -20,18 +20,18 @@ pub fn trajectory(row: &Row, conversations: &[Conversation], inherited: &[usize]
             continue;
         }
         let (role, id) =
-            (&conversation.heading.role, format!("{trial}/{}-{}", index + 1, conversation.heading.role));
+            (&conversation.config.role, format!("{trial}/{}-{}", index + 1, conversation.config.role));
         let reference = json!({"subagent_trajectory_ref": [{"trajectory_id": id, "session_id": trial}]});
         let message = format!("The {role} has a conversation of its own.");
         steps.push(json!({"source": "system", "message": message, "observation": {"results": [reference]}}));
-        others.push(document(trial, &id, Some(&conversation.heading), own));
+        others.push(document(trial, &id, Some(&conversation.config), own));
     }
     if steps.is_empty() {
         steps.push(json!({"source": "system", "message": format!("The arm `{}` called no model.", row.arm)}));
     }
 
     let mut whole =
-        document(trial, trial, conversations.iter().find(|it| is_own(it)).map(|it| &it.heading), steps);
+        document(trial, trial, conversations.iter().find(|it| is_own(it)).map(|it| &it.config), steps);
     // The totals are the whole trial's, in every role.
     let tokens = row.models.values().fold(Usage::default(), |mut sum, used| {
         sum += used.tokens;
@@ -51,29 +51,29 @@ pub fn trajectory(row: &Row, conversations: &[Conversation], inherited: &[usize]
     whole
 }
 
-fn document(trial: &str, id: &str, heading: Option<&Heading>, mut steps: Vec<Value>) -> Value {
+fn document(trial: &str, id: &str, config: Option<&ConversationConfig>, mut steps: Vec<Value>) -> Value {
     for (number, step) in (1..).zip(&mut steps) {
         step["step_id"] = json!(number as u32);
     }
-    let tools = heading.into_iter().flat_map(|heading| &heading.tools);
+    let tools = config.into_iter().flat_map(|config| &config.tools);
     let tools: Vec<_> = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
-    let program = heading.and_then(|heading| heading.program.as_deref());
+    let program = config.and_then(|config| config.program.as_deref());
     let agent = json!({
         "name": program.unwrap_or("loopyard"),
         "version": if program.is_some() { "unknown" } else { env!("CARGO_PKG_VERSION") },
-        "model_name": heading.map(|heading| heading.model.name()),
+        "model_name": config.map(|config| config.model.name()),
         "tool_definitions": (!tools.is_empty()).then_some(tools),
-        "extra": heading.map(|heading| json!({"role": heading.role})),
+        "extra": config.map(|config| json!({"role": config.role})),
     });
     json!({"schema_version": SCHEMA_VERSION, "session_id": trial, "trajectory_id": id, "agent": without_nulls(agent), "steps": steps})
 }
 
-fn steps_of(Conversation { heading, messages }: &Conversation, inherited: usize) -> Vec<Value> {
-    let mut steps = vec![json!({"source": "system", "message": heading.system})];
+fn steps_of(Conversation { config, messages }: &Conversation, inherited: usize) -> Vec<Value> {
+    let mut steps = vec![json!({"source": "system", "message": config.system})];
     for (place, message) in messages.iter().enumerate() {
         let mut step = match message {
             Message::User(text) => json!({"source": "user", "message": text}),
-            Message::Assistant(reply) => turn(heading, reply),
+            Message::Assistant(reply) => turn(config, reply),
             Message::Tool { call, output } => match add_result(&mut steps, call, output) {
                 Some(()) => continue,
                 // An outside agent may begin a conversation with results of calls that it made in another.
@@ -102,18 +102,18 @@ fn add_result(steps: &mut [Value], call: &str, output: &str) -> Option<()> {
     results.as_array_mut().map(|results| results.push(json!({"source_call_id": call, "content": output})))
 }
 
-fn turn(heading: &Heading, reply: &Reply) -> Value {
+fn turn(config: &ConversationConfig, reply: &Reply) -> Value {
     let metrics = reply.usage.map(|usage| {
         without_nulls(json!({
             "prompt_tokens": usage.prompt(),
             "completion_tokens": usage.output,
             "cached_tokens": usage.cache_read,
-            "cost_usd": heading.model.price.as_ref().map(|price| price.billed(usage).usd()),
+            "cost_usd": config.model.price.as_ref().map(|price| price.billed(usage).usd()),
         }))
     });
     without_nulls(json!({
         "source": "agent",
-        "model_name": heading.model.name(),
+        "model_name": config.model.name(),
         "message": reply.text,
         "reasoning_content": reasoning(reply),
         "tool_calls": (!reply.calls.is_empty()).then(|| reply.calls.iter().map(tool_call).collect::<Vec<_>>()),

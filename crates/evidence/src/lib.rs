@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use loopyard_api::Client;
 use loopyard_core::{
-    Conversation, Ending, Findings, Grade, Record, Refusal, Regression, Round, Row, StoredTree, TestRun, text,
+    Conversation, Ending, Findings, Grade, InputError, Record, Regression, Round, Row, StoredTree, TestRun,
+    text,
 };
 use loopyard_store::{BlobError, Blobs, regressions, shifts};
 use serde::Serialize;
@@ -17,7 +18,7 @@ use tonic::Status;
 pub enum Error {
     /// The trial has no such thing.
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] InputError),
     /// The coordinator did not answer.
     #[error(transparent)]
     Call(#[from] Status),
@@ -79,13 +80,13 @@ impl Evidence {
     ) -> Result<Self, Error> {
         let (row, mut latest) = client.trial(trial).await?;
         if row.trial.as_deref() != Some(trial) && latest.is_none() && row.has_ended() {
-            let refusal = Refusal::new(format!("the trial {trial} was imported, and has only its row"));
+            let refusal = InputError::new(format!("the trial {trial} was imported, and has only its row"));
             return Err(refusal.help("`loopyard export` writes that.").into());
         }
         let mut rounds = rounds_from_the_start(client, trial, &row).await?;
         if latest.is_none() && row.verdict.is_some() {
             return match round {
-                Some(_) => Err(Refusal::new(format!(
+                Some(_) => Err(InputError::new(format!(
                     "the trial {trial} has only its figures left, and no round's work"
                 ))
                 .into()),
@@ -94,7 +95,7 @@ impl Evidence {
         }
         if let Some(number) = round.map(|number| number as usize) {
             if !(1..=rounds.len()).contains(&number) {
-                return Err(Refusal::new(format!(
+                return Err(InputError::new(format!(
                     "the trial has {}, numbered from 1",
                     text::count(rounds.len(), "round")
                 ))

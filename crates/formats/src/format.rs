@@ -1,7 +1,7 @@
 //! What a task format must provide.
 
 use async_trait::async_trait;
-use loopyard_core::{Refusal, Source, Task};
+use loopyard_core::{InputError, Source, Task};
 
 use crate::Loader;
 
@@ -15,5 +15,5 @@ pub(crate) trait TaskFormat: Sync {
     fn recognises(&self, source: &Source) -> bool;
 
     /// Reads and checks the task, and stores its trees.
-    async fn read(&self, source: &Source, loader: &Loader, variables: Variables) -> Result<Task, Refusal>;
+    async fn read(&self, source: &Source, loader: &Loader, variables: Variables) -> Result<Task, InputError>;
 }

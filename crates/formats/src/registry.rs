@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use loopyard_core::{Grading, Refusal, Source, Task};
+use loopyard_core::{Grading, InputError, Source, Task};
 use loopyard_tasks::verifier::Verifier;
 
 use crate::{
@@ -25,12 +25,12 @@ pub fn verifier_for(grading: Grading) -> Box<dyn Verifier> {
 }
 
 /// Reads and checks the task in a folder, and stores its trees.
-pub async fn load(folder: &Path, loader: &Loader) -> Result<Task, Refusal> {
+pub async fn load(folder: &Path, loader: &Loader) -> Result<Task, InputError> {
     load_with(folder, loader, |name| std::env::var(name).ok()).await
 }
 
 /// The same, with a say in which environment variables a task is given.
-pub async fn load_with(folder: &Path, loader: &Loader, variables: Variables) -> Result<Task, Refusal> {
+pub async fn load_with(folder: &Path, loader: &Loader, variables: Variables) -> Result<Task, InputError> {
     let path = folder.join("task.toml");
     if !path.exists() {
         let flaw = match folder.metadata() {
@@ -39,7 +39,7 @@ pub async fn load_with(folder: &Path, loader: &Loader, variables: Variables) -> 
             Err(_) => "there is no such folder",
         };
         let help = "Name the folder that has a task.toml. `loopyard init` writes an example.";
-        return Err(Refusal::of(folder, flaw).help(help));
+        return Err(InputError::of(folder, flaw).help(help));
     }
     let source = Source::read(&path)?;
     let format = FORMATS.iter().find(|format| format.recognises(&source));

@@ -1,6 +1,6 @@
 //! A provider's answer, streamed or whole, and an outside agent's request, in each API.
 
-use loopyard_core::{Api, Heading, Message, Model};
+use loopyard_core::{Api, ConversationConfig, Message, Model};
 use loopyard_models::{Relay, reply_in, request_body};
 use serde_json::value::RawValue;
 
@@ -15,16 +15,16 @@ pub(crate) fn read(input: &[u8]) {
         assert_eq!(format!("{whole:?}"), format!("{in_pieces:?}"));
 
         if let Ok(reply) = whole {
-            let next = request_body(&heading(api), &[Message::User("Go.".into()), Message::Assistant(reply)]);
+            let next = request_body(&config(api), &[Message::User("Go.".into()), Message::Assistant(reply)]);
             serde_json::from_slice::<&RawValue>(&next).unwrap();
         }
-        drop(Relay::admit(heading(api), path, &[], input));
+        drop(Relay::admit(config(api), path, &[], input));
     }
 }
 
-fn heading(api: Api) -> Heading {
+fn config(api: Api) -> ConversationConfig {
     let (provider, id) = ("lab".into(), "model".into());
-    Heading {
+    ConversationConfig {
         role: "agent".into(),
         model: Model {
             provider,

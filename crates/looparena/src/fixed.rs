@@ -1,10 +1,10 @@
 //! `fixed`, LoopArena's "fixed control": each round restates the goal, until the agent declares it met.
 
 use async_trait::async_trait;
-use loopyard_agent::{Desk, Thread};
+use loopyard_agent::{StepContext, Thread};
 use loopyard_core::Halt;
 use loopyard_runtime::{
-    Brief, Definition, Loop, Step,
+    Loop, LoopDefinition, StageInput, Step,
     loops::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     restore,
 };
@@ -13,14 +13,14 @@ use serde::{Deserialize, Serialize};
 const DECLARATION: &str = "Goal complete.";
 
 /// The loop `fixed`.
-pub static FIXED: Definition = Definition {
+pub static FIXED: LoopDefinition = LoopDefinition {
     name: "fixed",
     version: 1,
     roles: &[AGENT, SUMMARISER],
     prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT, ("restatement", include_str!("fixed.md"))],
     options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
     restore: Some(restore::<Fixed>),
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -31,19 +31,19 @@ struct Fixed {
 
 #[async_trait]
 impl Loop for Fixed {
-    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        let (agent, restatement) = (brief.agent()?, brief.prompt("restatement")?);
-        let goal = || format!("{}\n\n{restatement}", brief.goal);
-        let thread = self.agent.get_or_insert_with(|| agent.begin(desk, goal()));
+    async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
+        let (agent, restatement) = (input.agent()?, input.prompt("restatement")?);
+        let goal = || format!("{}\n\n{restatement}", input.goal);
+        let thread = self.agent.get_or_insert_with(|| agent.begin(context, goal()));
 
-        let Some(note) = agent.step(thread, desk).await? else { return Ok(Step::Working) };
+        let Some(note) = agent.step(thread, context).await? else { return Ok(Step::Working) };
         self.rounds += 1;
 
         // The goal is restated at least once, so a declaration in the first round does not count.
         if self.rounds > 1 && note.trim_end().lines().next_back().map(str::trim) == Some(DECLARATION) {
             return Ok(Step::Finished { note });
         }
-        agent.assign(thread, desk, goal());
+        agent.assign(thread, context, goal());
         Ok(Step::Round { action: "restate", note })
     }
 }

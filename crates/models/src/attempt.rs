@@ -43,7 +43,7 @@ impl From<Suspension> for AttemptError {
 
 impl Attempt<'_> {
     pub(crate) async fn run(&self, tally: &mut Tally) -> Result<Answer, AttemptError> {
-        let markup = self.endpoint.markup(&self.outgoing.heading.model.id);
+        let markup = self.endpoint.markup(&self.outgoing.config.model.id);
         let quote = Quote::new(self.outgoing, markup, self.least_reply);
         let (meter, need) = (&self.models.meter, quote.need());
 
@@ -97,13 +97,13 @@ impl Attempt<'_> {
         lower_cap: Option<u64>,
     ) -> Result<(Exchange, Result<(), Failure>), Suspension> {
         let Self { models, endpoint, outgoing, .. } = *self;
-        let (heading, name) = (outgoing.heading, outgoing.heading.model.name());
+        let (config, name) = (outgoing.config, outgoing.config.model.name());
         let permit = models.meter.permit(&name, self.counted_input());
-        let permit = models.wait(&heading.model, self.since, permit).await??;
+        let permit = models.wait(&config.model, self.since, permit).await??;
 
         let body = lower_cap.map_or(outgoing.body.clone(), |cap| outgoing.body_with_cap(cap));
-        let mut exchange = Exchange::new(heading.model.api, outgoing.size.floor);
-        let span = span::of_call(heading);
+        let mut exchange = Exchange::new(config.model.api, outgoing.size.floor);
+        let span = span::of_call(config);
         let read = tokio::select! {
             biased;
             () = models.interrupt.cancelled() => None,
@@ -114,8 +114,8 @@ impl Attempt<'_> {
         permit(self.report(&exchange, read.as_ref()));
 
         if exchange.is_chargeable {
-            let call = quote.account(&exchange, heading, reserved, exchange.stopwatch.elapsed());
-            endpoint.note_call(&heading.model.id, quote.markup_of(&call));
+            let call = quote.account(&exchange, config, reserved, exchange.stopwatch.elapsed());
+            endpoint.note_call(&config.model.id, quote.markup_of(&call));
             models.meter.record(call).await;
         }
         Ok((exchange, read.ok_or(Suspension::Drained)?))
@@ -123,7 +123,7 @@ impl Attempt<'_> {
 
     /// Anthropic's limits leave out the tokens that are read from its cache.
     fn counts_cache_reads(&self) -> bool {
-        self.outgoing.heading.model.api != Api::Messages
+        self.outgoing.config.model.api != Api::Messages
     }
 
     fn counted_input(&self) -> u64 {
@@ -151,7 +151,7 @@ impl Attempt<'_> {
         if failure.kind != Kind::Rejected || !failure.is_stated || failure.message.starts_with("HTTP 429") {
             return failure;
         }
-        let window = self.models.context_window(&self.outgoing.heading.model).await;
+        let window = self.models.context_window(&self.outgoing.config.model).await;
         if overflow::is_shown_by_size(&failure.message, self.outgoing.size, window) {
             return Failure { kind: Kind::Overflow, ..failure };
         }

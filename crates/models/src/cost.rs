@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use loopyard_core::{Call, Exposure, Heading, Model, Money, Need, Price, Tally, Usage};
+use loopyard_core::{Call, ConversationConfig, Exposure, Model, Money, Need, Price, Tally, Usage};
 
 use crate::{
     exchange::Exchange,
@@ -44,7 +44,7 @@ pub(crate) struct Quote {
 impl Quote {
     /// `least_reply` is a cap that an earlier try has shown to be needed.
     pub(crate) fn new(outgoing: &Outgoing<'_>, markup: f64, least_reply: u64) -> Self {
-        let model = &outgoing.heading.model;
+        let model = &outgoing.config.model;
         let limit = outgoing.reply_cap.into_iter().chain(model.spec.output_limit.map(u64::from)).min();
         let longest_reply = limit.unwrap_or(UNLIMITED_REPLY_TOKENS);
         Self {
@@ -59,7 +59,7 @@ impl Quote {
     }
 
     fn cost(&self, prompt: u64, reply: u64) -> Money {
-        Money((self.price.greatest(prompt, reply).0 as f64 * self.markup).ceil() as u64)
+        Money((self.price.max_cost(prompt, reply).0 as f64 * self.markup).ceil() as u64)
     }
 
     fn usual_reply(&self) -> u64 {
@@ -113,15 +113,15 @@ impl Quote {
     pub(crate) fn account(
         &self,
         exchange: &Exchange,
-        heading: &Heading,
+        config: &ConversationConfig,
         reserved: Money,
         time: Duration,
     ) -> Call {
         let usage = exchange.usage();
-        let billed = billed(exchange, &heading.model);
+        let billed = billed(exchange, &config.model);
         let is_final = exchange.assembler.reported().cost.is_some() || exchange.final_usage().is_some();
 
-        let greatest = match billed {
+        let max_cost = match billed {
             Some(billed) if exchange.is_whole && is_final => billed,
             _ if exchange.is_whole => reserved,
             _ => {
@@ -130,11 +130,11 @@ impl Quote {
             }
         };
         Call {
-            role: heading.role.clone(),
+            role: config.role.clone(),
             returned_model: exchange.assembler.model(),
             usage,
             billed,
-            greatest: greatest.max(billed.unwrap_or_default()),
+            max_cost: max_cost.max(billed.unwrap_or_default()),
             stop_reason: exchange.assembler.stop_reason(),
         }
     }
@@ -142,7 +142,7 @@ impl Quote {
     /// How many times its price list's most a call was charged.
     pub(crate) fn markup_of(&self, call: &Call) -> Option<f64> {
         let usage = call.usage?;
-        let listed = self.price.greatest(usage.prompt(), usage.output);
+        let listed = self.price.max_cost(usage.prompt(), usage.output);
         (listed > Money::ZERO).then_some(call.billed?.usd() / listed.usd())
     }
 }
@@ -150,7 +150,7 @@ impl Quote {
 /// The least that a budget must have left for a model to be called.
 pub fn least_reservation(model: &Model) -> Money {
     let reply = wire::reply_cap(model).unwrap_or(u64::MAX).min(LEAST_REPLY_TOKENS);
-    asked_price(model).map_or(Money::ZERO, |price| price.greatest(OVERHEAD_TOKENS, reply))
+    asked_price(model).map_or(Money::ZERO, |price| price.max_cost(OVERHEAD_TOKENS, reply))
 }
 
 fn asked_tier(model: &Model) -> Option<String> {
@@ -185,18 +185,18 @@ fn billed(exchange: &Exchange, model: &Model) -> Option<Money> {
 /// Adds a whole answer to the trial's counted work.
 pub(crate) fn count(exchange: &Exchange, outgoing: &Outgoing<'_>, tally: &mut Tally) {
     let usage = exchange.final_usage();
-    let price = asked_price(&outgoing.heading.model);
+    let price = asked_price(&outgoing.config.model);
     let cost = price.and_then(|price| match usage {
         Some(usage) => Some(price.listed(usage)),
         None => price.is_free().then_some(Money::ZERO),
     });
     // A token a byte is about four times the prompt, which leaves room for the reply.
-    let estimate = price.map(|price| price.greatest(outgoing.size.bound, 0));
+    let estimate = price.map(|price| price.max_cost(outgoing.size.bound, 0));
 
-    let role = tally.0.entry(outgoing.heading.role.clone()).or_default();
+    let role = tally.0.entry(outgoing.config.role.clone()).or_default();
     role.turns += 1;
     role.usage += usage.unwrap_or_default();
     role.cost = role.cost.zip(cost).map(|(before, cost)| before + cost);
-    role.reckoned += cost.or(estimate).unwrap_or_default();
+    role.estimated_cost += cost.or(estimate).unwrap_or_default();
     role.returned_models.extend(exchange.assembler.model());
 }

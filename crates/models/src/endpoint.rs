@@ -138,7 +138,7 @@ impl Endpoint {
     ) -> Result<RequestBuilder, Invalid> {
         let (path, body) = match self.provider.cloud {
             Some(Cloud::Vertex) => {
-                cloud::vertex_request(&outgoing.heading.model.id, outgoing.is_streamed, &body)
+                cloud::vertex_request(&outgoing.config.model.id, outgoing.is_streamed, &body)
             }
             _ => (wire::path(self.provider.api).into(), body),
         };

@@ -23,7 +23,7 @@ pub use cost::least_reservation;
 pub use endpoint::{Endpoint, Endpoints};
 #[doc(hidden)]
 pub use exchange::reply_in;
-pub use gateway::{Denial, Relay, Said, Verbatim};
+pub use gateway::{GatewayError, Relay, Said, Verbatim};
 pub use meter::{Meter, Permit, Waiting};
 pub use models::{Answer, Filtered, ModelError, Models};
 pub use wire::{request_body, written_reply};

@@ -135,7 +135,7 @@ impl Models {
         time: Duration,
         tally: &mut Tally,
     ) -> Result<Answer, ModelError> {
-        let is_correctable = !outgoing.is_relayed && !outgoing.heading.tools.is_empty();
+        let is_correctable = !outgoing.is_relayed && !outgoing.config.tools.is_empty();
         let mut retries_left = if is_correctable { 0 } else { EMPTY_RETRIES };
         let mut elapsed = Duration::ZERO;
         loop {
@@ -163,7 +163,7 @@ impl Models {
         time: Duration,
         tally: &mut Tally,
     ) -> Result<Answer, ModelError> {
-        let model = &outgoing.heading.model;
+        let model = &outgoing.config.model;
         let reason = "the coordinator does not know it. Define it in the file that `--providers` names";
         let unknown = || Suspension::Provider { name: model.provider.clone(), reason: reason.into() };
         let endpoint = self.endpoints.get(&model.provider).ok_or_else(unknown)?;
@@ -225,12 +225,12 @@ fn why_filtered(reply: &Reply) -> String {
 
 /// A server that drops messages is set up wrongly, unless the conversation has outgrown the model itself.
 fn truncation(outgoing: &Outgoing<'_>, counted: u64) -> ModelError {
-    let model = &outgoing.heading.model;
+    let model = &outgoing.config.model;
     let what = format!("the server dropped a part of the conversation, and counted only {counted} tokens");
     if model.spec.context_window.is_some_and(|window| outgoing.size.likely >= window.into()) {
         return ModelError::Overflow(what);
     }
-    ModelError::Halt(Halt::Fault(Fault::lasting(format!(
+    ModelError::Halt(Halt::Fault(Fault::permanent(format!(
         "`{}`: {what}. Raise its context length, which for Ollama is OLLAMA_CONTEXT_LENGTH. If that is the model's \
          own limit, set `context_window` in its [models] table",
         model.name()

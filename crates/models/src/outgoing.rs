@@ -1,12 +1,12 @@
 //! A request that is ready to be sent.
 
 use bytes::Bytes;
-use loopyard_core::{Conversation, Heading};
+use loopyard_core::{Conversation, ConversationConfig};
 
 use crate::{prompt_size::PromptSize, wire};
 
 pub(crate) struct Outgoing<'a> {
-    pub(crate) heading: &'a Heading,
+    pub(crate) config: &'a ConversationConfig,
     pub(crate) body: Bytes,
     pub(crate) size: PromptSize,
     /// The cap that it puts on the reply, in tokens.
@@ -23,14 +23,14 @@ pub(crate) struct Outgoing<'a> {
 
 impl<'a> Outgoing<'a> {
     /// The request for a conversation's next reply.
-    pub(crate) fn next_in(Conversation { heading, messages }: &'a Conversation) -> Self {
-        let body = wire::request_body(heading, messages);
+    pub(crate) fn next_in(Conversation { config, messages }: &'a Conversation) -> Self {
+        let body = wire::request_body(config, messages);
         Self {
-            heading,
+            config,
             size: PromptSize::of_conversation(messages, body.len() as u64),
             body: body.into(),
-            reply_cap: wire::reply_cap(&heading.model),
-            thinking_budget: wire::thinking_budget(&heading.model.params),
+            reply_cap: wire::reply_cap(&config.model),
+            thinking_budget: wire::thinking_budget(&config.model.params),
             place: messages.len(),
             headers: &[],
             is_relayed: false,
@@ -42,7 +42,7 @@ impl<'a> Outgoing<'a> {
     pub(crate) fn body_with_cap(&self, cap: u64) -> Bytes {
         wire::edit_body(&self.body, |fields| {
             let present = wire::CAP_FIELDS.into_iter().find(|field| fields.contains_key(*field));
-            fields.insert(present.unwrap_or(wire::cap_field(self.heading)).into(), cap.into());
+            fields.insert(present.unwrap_or(wire::cap_field(self.config)).into(), cap.into());
         })
     }
 }

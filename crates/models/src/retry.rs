@@ -78,8 +78,10 @@ pub(crate) fn give_up(model: &Model, kind: Kind, reason: String) -> ModelError {
     match kind {
         Kind::Overflow => ModelError::Overflow(reason),
         Kind::Filtered => ModelError::Filtered(Box::new(Filtered { reason, answer: None })),
-        Kind::Transient | Kind::Aborted => Fault::passing(format!("`{name}` kept failing: {reason}")).into(),
-        Kind::Rejected => Fault::lasting(format!("`{name}` refused a request: {reason}")).into(),
+        Kind::Transient | Kind::Aborted => {
+            Fault::transient(format!("`{name}` kept failing: {reason}")).into()
+        }
+        Kind::Rejected => Fault::permanent(format!("`{name}` refused a request: {reason}")).into(),
         Kind::ModelBlocked | Kind::Throttled | Kind::Overloaded => {
             Suspension::Provider { name, reason: bare.into() }.into()
         }

@@ -1,11 +1,11 @@
 //! A model call as a span, in OpenTelemetry's GenAI conventions. It holds no prompt, reply or address.
 
-use loopyard_core::Heading;
+use loopyard_core::ConversationConfig;
 use tracing::{Span, field::Empty};
 
 use crate::{exchange::Exchange, failure::Failure};
 
-pub(crate) fn of_call(Heading { role, model, .. }: &Heading) -> Span {
+pub(crate) fn of_call(ConversationConfig { role, model, .. }: &ConversationConfig) -> Span {
     tracing::info_span!(
         "chat",
         otel.name = format!("chat {}", model.id),

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use loopyard_core::{Adaptive, Plan, Refusal, Setting, Source, text};
+use loopyard_core::{Adaptive, InputError, Plan, Setting, Source, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -26,7 +26,7 @@ pub(crate) fn add_to(
     table: &Spanned<AdaptiveTable>,
     is_narrowed: bool,
     source: &Source,
-) -> Result<Option<String>, Refusal> {
+) -> Result<Option<String>, InputError> {
     let AdaptiveTable { top, risk, funnel } = table.get_ref();
     let risk = match risk {
         Some(risk) => Adaptive::check_risk(*risk.get_ref()).map_err(|error| {

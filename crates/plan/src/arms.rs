@@ -7,8 +7,8 @@ use std::{
 };
 
 use loopyard_audit::{METHOD, is_audit, method_of};
-use loopyard_core::{Arm, Catalog, Limits, Method, Model, Refusal, Source, Tree, text};
-use loopyard_runtime::{Definition, loops::PREDICTIONS};
+use loopyard_core::{Arm, Catalog, InputError, Limits, Method, Model, Source, Tree, text};
+use loopyard_runtime::{LoopDefinition, loops::PREDICTIONS};
 use loopyard_studies::RUNNERS;
 use toml::{Spanned, Value};
 
@@ -57,7 +57,7 @@ pub(crate) struct Expander<'a> {
 }
 
 impl Expander<'_> {
-    pub(crate) fn expand(&self, table: &Spanned<ArmTable>, keys: &Keys) -> Result<Vec<Draft>, Refusal> {
+    pub(crate) fn expand(&self, table: &Spanned<ArmTable>, keys: &Keys) -> Result<Vec<Draft>, InputError> {
         let own = keys
             .iter()
             .filter(|(key, _)| !COMMON_KEYS.contains(&key.get_ref().as_str()))
@@ -89,7 +89,7 @@ impl Expander<'_> {
     }
 
     /// Refuses the model or the prompt of a role that no arm of its table has, for want of an option.
-    fn refuse_unused(&self, key: &Spanned<String>, drafts: &[Draft]) -> Result<(), Refusal> {
+    fn refuse_unused(&self, key: &Spanned<String>, drafts: &[Draft]) -> Result<(), InputError> {
         let mut roles = RUNNERS.loops.iter().flat_map(|definition| definition.roles);
         let needs = roles.find(|role| role.name == key.get_ref()).and_then(|role| role.needs);
         match needs.filter(|option| !drafts.iter().any(|draft| draft.arm.is_set(option))) {
@@ -104,22 +104,24 @@ impl Expander<'_> {
     }
 
     /// The arm that `--model` adds.
-    pub(crate) fn solo(&self, name: &str) -> Result<Draft, Refusal> {
+    pub(crate) fn solo(&self, name: &str) -> Result<Draft, InputError> {
         let model = self
             .catalog
             .resolve(name)
-            .map_err(|error| Refusal::new(format!("--model: {error}")).help(MODEL_HELP))?;
-        let definition = RUNNERS.find_loop("solo").ok_or_else(|| Refusal::new("there is no loop `solo`"))?;
+            .map_err(|error| InputError::new(format!("--model: {error}")).help(MODEL_HELP))?;
+        let definition =
+            RUNNERS.find_loop("solo").ok_or_else(|| InputError::new("there is no loop `solo`"))?;
 
         let mut arm = self.blank(definition, self.limits.over(&(definition.limits)()));
         arm.models.insert(Arm::AGENT.into(), model);
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
-        cast(&mut arm, definition).map_err(|role| Refusal::new(format!("--model: the arm has no {role}")))?;
+        cast(&mut arm, definition)
+            .map_err(|role| InputError::new(format!("--model: the arm has no {role}")))?;
         Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None, patches: None })
     }
 
     /// The arm that `--predictions` adds.
-    pub(crate) fn predictions(&self, file: &Path) -> Result<Draft, Refusal> {
+    pub(crate) fn predictions(&self, file: &Path) -> Result<Draft, InputError> {
         let (patches, name) = predictions::read(file)?;
         let mut arm = self.blank(&PREDICTIONS, self.limits.over(&(PREDICTIONS.limits)()));
         arm.keys.extend([
@@ -134,7 +136,7 @@ impl Expander<'_> {
         })
     }
 
-    fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, Refusal> {
+    fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, InputError> {
         let definition = self.definition(table, choices)?;
         let mut arm =
             self.blank(definition, table.get_ref().limits.over(&self.limits.over(&(definition.limits)())));
@@ -184,7 +186,7 @@ impl Expander<'_> {
         Ok(Draft { arm, naming, span: Some(table.span()), patches })
     }
 
-    fn give_program(&self, arm: &mut Arm, choices: &[Choice<'_>]) -> Result<(), Refusal> {
+    fn give_program(&self, arm: &mut Arm, choices: &[Choice<'_>]) -> Result<(), InputError> {
         let chosen = |key: &str, is_prompt| {
             choices.iter().find(|it| it.key.get_ref() == key && it.is_prompt == is_prompt)
         };
@@ -202,7 +204,7 @@ impl Expander<'_> {
         &self,
         table: &Spanned<ArmTable>,
         choices: &[Choice<'_>],
-    ) -> Result<&'static Definition, Refusal> {
+    ) -> Result<&'static LoopDefinition, InputError> {
         let names = || RUNNERS.loops.iter().map(|definition| definition.name);
         let Some(choice) = choices.iter().find(|choice| choice.key.get_ref() == "loop" && !choice.is_prompt)
         else {
@@ -220,7 +222,12 @@ impl Expander<'_> {
     }
 
     /// Gives an arm one key's value, and returns the word for it in the arm's name.
-    fn choose(&self, arm: &mut Arm, definition: &Definition, choice: &Choice<'_>) -> Result<String, Refusal> {
+    fn choose(
+        &self,
+        arm: &mut Arm,
+        definition: &LoopDefinition,
+        choice: &Choice<'_>,
+    ) -> Result<String, InputError> {
         let (key, span) = (choice.key.get_ref(), choice.key.span());
 
         if choice.is_prompt {
@@ -266,13 +273,18 @@ impl Expander<'_> {
         Ok(word)
     }
 
-    fn model(&self, choice: &Choice<'_>) -> Result<Model, Refusal> {
+    fn model(&self, choice: &Choice<'_>) -> Result<Model, InputError> {
         self.catalog
             .resolve(self.text(choice)?)
             .map_err(|error| self.source.refuse(choice.key.span(), error).help(MODEL_HELP))
     }
 
-    fn prompt(&self, definition: &Definition, key: &Spanned<String>, file: &Path) -> Result<String, Refusal> {
+    fn prompt(
+        &self,
+        definition: &LoopDefinition,
+        key: &Spanned<String>,
+        file: &Path,
+    ) -> Result<String, InputError> {
         let name = key.get_ref();
         if definition.prompts.iter().all(|(known, _)| known != name) {
             let refusal = self
@@ -296,7 +308,7 @@ impl Expander<'_> {
         }
     }
 
-    fn text<'a>(&self, choice: &Choice<'a>) -> Result<&'a str, Refusal> {
+    fn text<'a>(&self, choice: &Choice<'a>) -> Result<&'a str, InputError> {
         choice.value.as_str().ok_or_else(|| {
             let refusal = self
                 .source
@@ -305,7 +317,7 @@ impl Expander<'_> {
         })
     }
 
-    fn blank(&self, definition: &Definition, limits: Limits) -> Arm {
+    fn blank(&self, definition: &LoopDefinition, limits: Limits) -> Arm {
         let shared = definition.options.iter().filter(|option| self.options.contains(&option.name));
         Arm {
             options: shared.map(|option| (option.name.into(), true.into())).collect(),
@@ -315,7 +327,7 @@ impl Expander<'_> {
 }
 
 /// An arm with its loop's own prompts, and no name, model or option.
-pub(crate) fn blank(definition: &Definition, limits: Limits) -> Arm {
+pub(crate) fn blank(definition: &LoopDefinition, limits: Limits) -> Arm {
     Arm {
         name: String::new(),
         loop_name: definition.name.into(),
@@ -331,7 +343,7 @@ pub(crate) fn blank(definition: &Definition, limits: Limits) -> Arm {
 }
 
 /// Spells out an arm's options, and gives each role that it then has its model, or names the first that can have none.
-fn cast(arm: &mut Arm, definition: &Definition) -> Result<(), &'static str> {
+fn cast(arm: &mut Arm, definition: &LoopDefinition) -> Result<(), &'static str> {
     (definition.normalise)(&mut arm.options);
     for role in definition.roles {
         if is_idle(arm, role.name) {

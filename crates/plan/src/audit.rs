@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use loopyard_audit::{AUDIT, METHOD, PlanText, Project, Speaker, is_audit};
-use loopyard_core::{Arm, Catalog, Digest, Method, Model, Refusal, Source, Task, Tree};
+use loopyard_core::{Arm, Catalog, Digest, InputError, Method, Model, Source, Task, Tree};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -72,7 +72,7 @@ pub(crate) fn add_to(
     table: &Spanned<AuditTable>,
     source: &Source,
     catalog: &Catalog,
-) -> Result<(), Refusal> {
+) -> Result<(), InputError> {
     let AuditTable { model, method } = table.get_ref();
     let parse = |word: &Spanned<String>| {
         word.get_ref().parse().map_err(|error| {

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::Path};
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 use walkdir::{DirEntry, WalkDir};
 
 /// A task's folders whose links are stored as links, and never followed.
@@ -14,7 +14,7 @@ pub(crate) fn escapes(path: &Path, root: &Path) -> bool {
 }
 
 /// Refuses a file that the sweep file names at this place, if it is out of bounds.
-pub(crate) fn admit(source: &Source, span: Range<usize>, path: &Path) -> Result<(), Refusal> {
+pub(crate) fn admit(source: &Source, span: Range<usize>, path: &Path) -> Result<(), InputError> {
     if source.bounds().is_some_and(|root| escapes(path, root)) {
         let refusal = source.refuse(span, format!("{} leads out of the repository", path.display()));
         return Err(refusal.help("Commit what the sweep needs."));
@@ -23,7 +23,7 @@ pub(crate) fn admit(source: &Source, span: Range<usize>, path: &Path) -> Result<
 }
 
 /// The same for a task's folder, and all that would be read through it.
-pub(crate) fn admit_task(source: &Source, span: Range<usize>, folder: &Path) -> Result<(), Refusal> {
+pub(crate) fn admit_task(source: &Source, span: Range<usize>, folder: &Path) -> Result<(), InputError> {
     let is_tree = |entry: &DirEntry| {
         let is_stage = entry.path().parent().is_some_and(|parent| parent.ends_with("stages"));
         entry.depth() > 0 && !is_stage && TREES.iter().any(|name| entry.file_name() == *name)

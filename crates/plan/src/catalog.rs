@@ -7,7 +7,7 @@ use std::{
 };
 
 use loopyard_core::{
-    Api, Catalog, Cloud, JsonMap, Listing, Model, ModelSpec, Provider, RateLimits, Refusal, Source, text,
+    Api, Catalog, Cloud, InputError, JsonMap, Listing, Model, ModelSpec, Provider, RateLimits, Source, text,
     units::Time,
 };
 
@@ -119,7 +119,7 @@ pub fn builtin_catalog() -> Catalog {
 }
 
 /// The built-in catalog, with an operator's file laid over it.
-pub fn read_catalog(path: &Path) -> Result<Catalog, Refusal> {
+pub fn read_catalog(path: &Path) -> Result<Catalog, InputError> {
     let source = Source::read(path)?;
     source.parse::<OperatorFile>()?;
 
@@ -129,13 +129,13 @@ pub fn read_catalog(path: &Path) -> Result<Catalog, Refusal> {
 }
 
 /// A catalog with a sweep file's own tables laid over it. The file's tasks and arms are not read.
-pub fn catalog_of_sweep(path: &Path, mut catalog: Catalog) -> Result<Catalog, Refusal> {
+pub fn catalog_of_sweep(path: &Path, mut catalog: Catalog) -> Result<Catalog, InputError> {
     amend(&mut catalog, &Source::read(path)?)?;
     Ok(catalog)
 }
 
 /// Refuses what only an operator may set.
-pub(crate) fn refuse_operators_keys(source: &Source) -> Result<(), Refusal> {
+pub(crate) fn refuse_operators_keys(source: &Source) -> Result<(), InputError> {
     let file: CatalogFile = source.parse()?;
     let priced = file.models.iter().filter(|(_, table)| table.price.is_some()).map(|(name, _)| name);
     if let Some((name, _)) =
@@ -154,7 +154,7 @@ pub(crate) fn refuse_operators_keys(source: &Source) -> Result<(), Refusal> {
 }
 
 /// Lays a file's tables over a catalog.
-pub(crate) fn amend(catalog: &mut Catalog, source: &Source) -> Result<(), Refusal> {
+pub(crate) fn amend(catalog: &mut Catalog, source: &Source) -> Result<(), InputError> {
     let file: CatalogFile = source.parse()?;
 
     for (name, table) in &file.providers {
@@ -188,7 +188,7 @@ impl ProviderTable {
         known: Option<&Provider>,
         name: &Spanned<String>,
         source: &Source,
-    ) -> Result<Provider, Refusal> {
+    ) -> Result<Provider, InputError> {
         self.check(name, source)?;
         let address = self.base_url.as_ref().map(|url| url.get_ref().clone());
 
@@ -229,7 +229,7 @@ impl ProviderTable {
         Ok(provider)
     }
 
-    fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
+    fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), InputError> {
         if name.get_ref().contains('/') {
             return Err(source.refuse(name.span(), "a provider's name cannot hold a `/`").help("Rename it."));
         }
@@ -267,7 +267,7 @@ impl ModelTable {
             || self.concurrent_calls.is_some()
     }
 
-    fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), Refusal> {
+    fn check(&self, name: &Spanned<String>, source: &Source) -> Result<(), InputError> {
         if let Some(model) = self.model.as_ref().filter(|_| self.has_limits()) {
             let refusal = source.refuse(name.span(), "an alias has its model's rate limits");
             return Err(refusal.help(format!("Move them to [models.\"{}\"].", model.get_ref())));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use loopyard_audit::is_audit;
-use loopyard_core::{Procedure, Refusal, SandboxKind, Setting, Task, text};
+use loopyard_core::{InputError, SandboxKind, Setting, StageScripts, Task, text};
 use loopyard_runtime::loops::{GRADE_ROUNDS, SHARE};
 use loopyard_store::Blobs;
 use loopyard_studies::RUNNERS;
@@ -18,21 +18,22 @@ impl Reader<'_> {
         folder: &Path,
         drafts: &[Draft],
         sandbox: SandboxKind,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), InputError> {
         if !task.environment.from_image {
             return Ok(());
         }
         if sandbox == SandboxKind::Local {
             let refusal =
-                Refusal::of(folder, "this task lives in its image, which the local sandbox cannot show");
+                InputError::of(folder, "this task lives in its image, which the local sandbox cannot show");
             return Err(refusal.help("Use the sandbox \"docker\" or \"kubernetes\"."));
         }
         if sandbox == SandboxKind::Kubernetes && task.environments().any(|it| it.build.is_some()) {
-            let refusal = Refusal::of(folder, "this task's image must be built, and Kubernetes builds none");
+            let refusal =
+                InputError::of(folder, "this task's image must be built, and Kubernetes builds none");
             return Err(refusal.help("Run `loopyard task build DIR --push REGISTRY`, and add `registry = \"REGISTRY\"` to the sweep file."));
         }
 
-        let is_rewarded = task.procedures().any(Procedure::is_rewarded);
+        let is_rewarded = task.stage_scripts().any(StageScripts::is_rewarded);
         for draft @ Draft { arm, .. } in drafts {
             let needs = [
                 (arm.is_tested_each_round(), "the tests in the workspace, to evolve toward them"),
@@ -63,18 +64,18 @@ impl Reader<'_> {
         drafts: &[Draft],
         settings: &[Setting],
         sandbox: SandboxKind,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), InputError> {
         if matches!(sandbox, SandboxKind::Docker | SandboxKind::Kubernetes)
             && task.environment.image.is_none()
         {
             let refusal =
-                Refusal::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
+                InputError::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
             return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));
         }
 
         let lacking = |draft: &Draft| {
-            let courses = settings.iter().filter_map(|setting| task.course(*setting));
-            let mut stages = courses.flat_map(|it| {
+            let selections = settings.iter().filter_map(|setting| task.select_stages(*setting));
+            let mut stages = selections.flat_map(|it| {
                 if draft.arm.is_tested_each_round() { it.as_one_stage().stages } else { it.stages }
             });
             let applies = RUNNERS.find_loop(&draft.arm.loop_name).is_some_and(|it| it.sees_solution);
@@ -106,7 +107,7 @@ impl Reader<'_> {
         drafts: &[Draft],
         settings: &[Setting],
         blobs: &Blobs,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), InputError> {
         let place = folder.display();
         if let Some(draft) =
             drafts.iter().find(|draft| !is_audit(&draft.arm) && task.tests.command.is_empty())
@@ -128,16 +129,17 @@ impl Reader<'_> {
             return Err(refusal
                 .help("Add a key.toml. To audit what other arms write, add [audit] in place of this arm."));
         }
-        let code = blobs.get_tree([task.workspace.blob]).await.map_err(|error| Refusal::of(folder, error))?;
+        let code =
+            blobs.get_tree([task.workspace.blob]).await.map_err(|error| InputError::of(folder, error))?;
         audit::obstacle(task, &code)
-            .map_or(Ok(()), |why| Err(Refusal::of(folder, format!("this cannot be audited: {why}"))))
+            .map_or(Ok(()), |why| Err(InputError::of(folder, format!("this cannot be audited: {why}"))))
     }
 
     pub(crate) fn check_slices(
         &self,
         tasks: &[Task],
         settings: &[Setting],
-    ) -> Result<Option<String>, Refusal> {
+    ) -> Result<Option<String>, InputError> {
         let without = tasks.iter().filter(|task| task.slice.is_none()).count();
         match &self.file.settings {
             Some(words) if settings == [Setting::Slice] && without == tasks.len() => Err(self

@@ -1,6 +1,6 @@
 //! Plans whose trials start from the control points of a recorded sweep.
 
-use loopyard_core::{Api, Arm, Branch, ControlPoint, Fork, Grid, Model, Plan, Refusal};
+use loopyard_core::{Api, Arm, Branch, ControlPoint, Fork, Grid, InputError, Model, Plan};
 use loopyard_runtime::loops::GRADE_ROUNDS;
 
 /// How one branch departs from the trial that it is forked from. What is not set stays as it was.
@@ -37,10 +37,11 @@ impl<'a> Forker<'a> {
         point: ControlPoint,
         last_stage: Option<&str>,
         variations: &[Variation],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), InputError> {
         let cell = self.grid.cell(point.trial.index);
-        let task = cell.subject.task().ok_or_else(|| Refusal::new("a question has no control point"))?;
-        let all = self.source.tasks[task].course(cell.setting).map_or(&[][..], |course| course.stages);
+        let task = cell.subject.task().ok_or_else(|| InputError::new("a question has no control point"))?;
+        let all =
+            self.source.tasks[task].select_stages(cell.setting).map_or(&[][..], |selection| selection.stages);
         let stages =
             (1..).zip(all).find(|(_, stage)| Some(stage.name.as_str()) == last_stage).map(|(count, _)| count);
 
@@ -63,8 +64,8 @@ impl<'a> Forker<'a> {
     }
 
     /// The plan, if it can be run.
-    pub fn finish(self) -> Result<Plan, Refusal> {
-        self.plan.validate().map_err(Refusal::new)?;
+    pub fn finish(self) -> Result<Plan, InputError> {
+        self.plan.validate().map_err(InputError::new)?;
         Ok(self.plan)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 
 use crate::arms::Draft;
 
@@ -49,7 +49,7 @@ fn join(first: &str, rest: &str) -> String {
 }
 
 /// Names each arm. Those that the user did not name get their long names if their short ones collide.
-pub(crate) fn assign(drafts: &mut [Draft], source: &Source) -> Result<(), Refusal> {
+pub(crate) fn assign(drafts: &mut [Draft], source: &Source) -> Result<(), InputError> {
     let mut uses = BTreeMap::<String, usize>::new();
     for draft in drafts.iter() {
         *uses.entry(draft.naming.short()).or_default() += 1;
@@ -61,7 +61,7 @@ pub(crate) fn assign(drafts: &mut [Draft], source: &Source) -> Result<(), Refusa
         arm.name = if naming.given.is_none() && uses[&short] > 1 { naming.long() } else { short };
 
         let refuse = |message: String| {
-            span.clone().map_or(Refusal::new(&message), |span| source.refuse(span, &message))
+            span.clone().map_or(InputError::new(&message), |span| source.refuse(span, &message))
         };
         if arm.name.trim().is_empty() {
             return Err(refuse("the arm's name is blank".into()).help("Write a name, or leave `name` out."));

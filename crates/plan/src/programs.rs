@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
 
-use loopyard_core::{Api, Arm, Environment, Program, Refusal, Source, text};
+use loopyard_core::{Api, Arm, Environment, InputError, Program, Source, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -43,7 +43,7 @@ pub(crate) struct ProgramTable {
 }
 
 /// Whether an arm of this loop may have one: it has an agent that edits code.
-pub(crate) fn is_taken_by(definition: &loopyard_runtime::Definition) -> bool {
+pub(crate) fn is_taken_by(definition: &loopyard_runtime::LoopDefinition) -> bool {
     definition.name != Arm::AUDIT && !definition.roles.is_empty()
 }
 
@@ -54,7 +54,7 @@ pub(crate) fn give(
     span: Range<usize>,
     tables: &ProgramTables,
     source: &Source,
-) -> Result<(), Refusal> {
+) -> Result<(), InputError> {
     let own = tables.iter().find(|(key, _)| key.get_ref() == name);
     if name == BUILT_IN && own.is_none() {
         return Ok(());
@@ -105,7 +105,7 @@ fn over_preset(
     name: &Spanned<String>,
     table: &ProgramTable,
     source: &Source,
-) -> Result<ProgramTable, Refusal> {
+) -> Result<ProgramTable, InputError> {
     let refuse = |message: String| source.refuse(name.span(), message);
     let preset = match &table.preset {
         Some(preset) => PRESETS.get(preset).cloned().ok_or_else(|| {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use glob::Pattern;
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 use loopyard_looparena::questions::{Entry, QuestionFile};
 use toml::{Spanned, Value};
 
@@ -14,7 +14,7 @@ const HELP: &str =
     "Name a file of JSON Lines, a folder of them, a glob, or a list of these, relative to this file.";
 
 /// Every question, in the order of the files.
-pub(crate) fn read(source: &Source, named: &Spanned<Value>) -> Result<Vec<Entry>, Refusal> {
+pub(crate) fn read(source: &Source, named: &Spanned<Value>) -> Result<Vec<Entry>, InputError> {
     let refuse = |message: String| source.refuse(named.span(), message).help(HELP);
     let patterns = named.get_ref().as_array().map_or(std::slice::from_ref(named.get_ref()), Vec::as_slice);
 

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use loopyard_core::{Catalog, Controls, Money, Refusal, SandboxKind, Setting, Source, text};
+use loopyard_core::{Catalog, Controls, InputError, Money, SandboxKind, Setting, Source, text};
 use loopyard_looparena::questions::Entry;
 use loopyard_runtime::loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use toml::{Spanned, Value};
@@ -33,7 +33,7 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub(crate) fn name(&self) -> Result<String, Refusal> {
+    pub(crate) fn name(&self) -> Result<String, InputError> {
         match &self.file.name {
             Some(name) if name.get_ref().trim().is_empty() => {
                 Err(self.source.refuse(name.span(), "the sweep's name is blank").help("Write a name."))
@@ -43,7 +43,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(crate) fn settings(&self) -> Result<Vec<Setting>, Refusal> {
+    pub(crate) fn settings(&self) -> Result<Vec<Setting>, InputError> {
         let help = "Write a list of \"choice\", \"slice\" and \"full\".";
         let mut settings = BTreeSet::new();
         for word in self.file.settings.iter().flat_map(Spanned::get_ref) {
@@ -66,18 +66,18 @@ impl Reader<'_> {
         }
         if let Some(other) = self.overrides.settings.iter().find(|setting| !settings.contains(setting)) {
             let known = settings.iter().map(|setting| setting.as_str());
-            let refusal = Refusal::new(format!("--setting `{other}` is not a setting of the sweep"));
+            let refusal = InputError::new(format!("--setting `{other}` is not a setting of the sweep"));
             return Err(refusal.help(text::choices(other.as_str(), known)));
         }
         let narrowed = &self.overrides.settings;
         Ok(settings.into_iter().filter(|setting| narrowed.is_empty() || narrowed.contains(setting)).collect())
     }
 
-    pub(crate) fn refuse_settings(&self, message: &str) -> Refusal {
+    pub(crate) fn refuse_settings(&self, message: &str) -> InputError {
         self.source.refuse(self.file.settings.as_ref().map(Spanned::span).unwrap_or_default(), message)
     }
 
-    pub(crate) fn sandbox(&self) -> Result<SandboxKind, Refusal> {
+    pub(crate) fn sandbox(&self) -> Result<SandboxKind, InputError> {
         let written = match &self.file.sandbox {
             None => SandboxKind::Auto,
             Some(word) => word.get_ref().parse().map_err(|error| {
@@ -98,7 +98,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(crate) fn reuse(&self, own_name: &str) -> Result<Vec<String>, Refusal> {
+    pub(crate) fn reuse(&self, own_name: &str) -> Result<Vec<String>, InputError> {
         let names = |value: &Value| match value {
             Value::Boolean(is_set) => Some(is_set.then(String::new).into_iter().collect()),
             Value::String(name) => Some(vec![name.clone()]),
@@ -117,7 +117,7 @@ impl Reader<'_> {
         Ok(names.into_iter().map(|name| if name.is_empty() { own_name.into() } else { name }).collect())
     }
 
-    pub(crate) fn arms(&self) -> Result<Vec<Draft>, Refusal> {
+    pub(crate) fn arms(&self) -> Result<Vec<Draft>, InputError> {
         let is_strict = self.file.strict.as_ref().is_some_and(|strict| *strict.get_ref());
         let options = [
             (ONE_TOOL_CALL, is_strict),
@@ -147,7 +147,7 @@ impl Reader<'_> {
             drafts.push(expander.predictions(file)?);
         }
         if drafts.is_empty() {
-            let refusal = Refusal::of(self.source.path(), "the sweep has no arm");
+            let refusal = InputError::of(self.source.path(), "the sweep has no arm");
             return Err(refusal.help("Add an [[arms]] table with a `loop`, or give --model PROVIDER/ID."));
         }
         names::assign(&mut drafts, self.source)?;
@@ -174,7 +174,7 @@ impl Reader<'_> {
     }
 
     /// The folders of the tasks that the settings run, and the questions that they ask.
-    pub(crate) fn subjects(&self, settings: &[Setting]) -> Result<(Vec<PathBuf>, Vec<Entry>), Refusal> {
+    pub(crate) fn subjects(&self, settings: &[Setting]) -> Result<(Vec<PathBuf>, Vec<Entry>), InputError> {
         let mut found = BTreeMap::new();
         if settings != [Setting::Choice] {
             found = tasks::find(self.source, self.file.tasks.as_ref())?;
@@ -199,7 +199,7 @@ impl Reader<'_> {
         &self,
         drafts: &[Draft],
         settings: &[Setting],
-    ) -> Result<Option<String>, Refusal> {
+    ) -> Result<Option<String>, InputError> {
         if !settings.contains(&Setting::Choice) {
             return Ok(None);
         }
@@ -217,13 +217,17 @@ impl Reader<'_> {
         Ok(Some("No arm has a controller, so the setting `choice` has no trial.".into()))
     }
 
-    pub(crate) fn refuse_arm(&self, draft: &Draft, message: String) -> Refusal {
-        draft.span.clone().map_or(Refusal::new(&message), |span| self.source.refuse(span, &message))
+    pub(crate) fn refuse_arm(&self, draft: &Draft, message: String) -> InputError {
+        draft.span.clone().map_or(InputError::new(&message), |span| self.source.refuse(span, &message))
     }
 
     /// Refuses a model with no price where spending is limited, and elsewhere notes it. It notes a doubtful price
     /// and a retired model too.
-    pub(crate) fn check_prices(&self, drafts: &[Draft], controls: &Controls) -> Result<Vec<String>, Refusal> {
+    pub(crate) fn check_prices(
+        &self,
+        drafts: &[Draft],
+        controls: &Controls,
+    ) -> Result<Vec<String>, InputError> {
         let mut notes = BTreeMap::new();
         for (draft, model) in
             drafts.iter().flat_map(|draft| draft.arm.models.values().map(move |it| (draft, it)))

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use loopyard_core::{
-    GitSource, Invalid, Refusal, Schedule, Source, SweepId, SweepSource,
+    GitSource, InputError, Invalid, Schedule, Source, SweepId, SweepSource,
     units::{Dollars, Retention},
 };
 use serde::Deserialize;
@@ -39,7 +39,7 @@ struct ScheduleTable {
 pub fn read_schedules(
     path: &Path,
     check: impl Fn(&Schedule) -> Result<(), Invalid>,
-) -> Result<Vec<Schedule>, Refusal> {
+) -> Result<Vec<Schedule>, InputError> {
     let (source, mut names) = (Source::read(path)?, BTreeSet::new());
     let read = |table: Spanned<ScheduleTable>| {
         let (span, schedule) = (table.span(), table.into_inner().into_schedule(source.folder()));

@@ -1,7 +1,7 @@
 //! The JSON Schema of a sweep file. Most of it follows from the file's types, and an arm's keys from its loop.
 
 use loopyard_core::JsonMap;
-use loopyard_runtime::{Definition, Switch, loops::PREDICTIONS};
+use loopyard_runtime::{LoopDefinition, LoopOption, loops::PREDICTIONS};
 use loopyard_studies::RUNNERS;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
@@ -40,14 +40,14 @@ fn several(one: Value, description: &str) -> Value {
 }
 
 /// The loops among these that have something, in words.
-fn of_loops(has: impl Fn(&Definition) -> bool) -> String {
+fn of_loops(has: impl Fn(&LoopDefinition) -> bool) -> String {
     let names: Vec<_> =
         RUNNERS.loops.iter().filter(|it| has(it)).map(|it| format!("`{}`", it.name)).collect();
     format!("For {}.", names.join(", "))
 }
 
 /// The kinds of value that an option takes.
-fn kinds(option: &Switch) -> Value {
+fn kinds(option: &LoopOption) -> Value {
     let samples = [("boolean", json!(true)), ("number", json!(1)), ("number", json!(2))];
     let kind = samples.iter().find(|(_, sample)| (option.read)(sample).is_some());
     json!({"type": kind.map_or("string", |(kind, _)| kind)})

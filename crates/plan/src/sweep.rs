@@ -6,7 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Catalog, Controls, Money, Plan, Procedure, Refusal, SandboxKind, Setting, Source, Task};
+use loopyard_core::{
+    Catalog, Controls, InputError, Money, Plan, SandboxKind, Setting, Source, StageScripts, Task,
+};
 use loopyard_formats::Loader;
 
 use crate::{adaptive, arms::Draft, bounds, catalog, file::SweepFile, predictions, reader::Reader, tasks};
@@ -70,7 +72,7 @@ pub async fn read(
     overrides: &Overrides,
     operator: Operator,
     loader: &Loader,
-) -> Result<Sweep, Refusal> {
+) -> Result<Sweep, InputError> {
     read_source(Source::read(path)?, overrides, operator, loader).await
 }
 
@@ -80,18 +82,18 @@ pub async fn read_within(
     file: &str,
     catalog: Catalog,
     loader: &Loader,
-) -> Result<Sweep, Refusal> {
-    let top = top.canonicalize().map_err(|error| Refusal::of(top, error))?;
+) -> Result<Sweep, InputError> {
+    let top = top.canonicalize().map_err(|error| InputError::of(top, error))?;
     let (path, prefix) = (top.join(file), format!("{}/", top.display()));
     if bounds::escapes(&path, &top) {
-        return Err(Refusal::new(format!("{file} leads out of the repository")));
+        return Err(InputError::new(format!("{file} leads out of the repository")));
     }
 
     let read = async {
         let source = Source::read(&path)?.within(top.clone());
         read_source(source, &Overrides::default(), Operator::Server(catalog), loader).await
     };
-    let mut sweep = read.await.map_err(|refusal| Refusal {
+    let mut sweep = read.await.map_err(|refusal| InputError {
         message: refusal.message.replace(&prefix, ""),
         place: refusal.place.map(|place| place.replace(&prefix, "")),
         ..refusal
@@ -105,7 +107,7 @@ async fn read_source(
     overrides: &Overrides,
     operator: Operator,
     loader: &Loader,
-) -> Result<Sweep, Refusal> {
+) -> Result<Sweep, InputError> {
     let (path, file, blobs) = (source.path(), source.parse::<SweepFile>()?, &loader.blobs);
 
     let is_embedded = matches!(operator, Operator::User(_));
@@ -121,7 +123,7 @@ async fn read_source(
     let mut drafts = reader.arms()?;
     for Draft { arm, patches, .. } in &mut drafts {
         if let Some(patches) = patches {
-            arm.patches = Some(blobs.put_tree(patches).await.map_err(|error| Refusal::of(path, error))?);
+            arm.patches = Some(blobs.put_tree(patches).await.map_err(|error| InputError::of(path, error))?);
         }
     }
     let mut notes = reader.check_prices(&drafts, &controls)?;
@@ -131,7 +133,7 @@ async fn read_source(
     let (folders, entries) = reader.subjects(&settings)?;
     let mut questions = Vec::new();
     for entry in &entries {
-        questions.push(entry.store(blobs).await.map_err(|error| Refusal::of(path, error))?);
+        questions.push(entry.store(blobs).await.map_err(|error| InputError::of(path, error))?);
     }
     notes.extend(reader.check_controllers(&drafts, &settings)?);
 
@@ -147,7 +149,7 @@ async fn read_source(
         notes.extend(predictions::check(draft, &tasks)?);
     }
     if (file.reward.is_some() || file.pass_at.is_some())
-        && !tasks.iter().flat_map(Task::procedures).any(Procedure::is_rewarded)
+        && !tasks.iter().flat_map(Task::stage_scripts).any(StageScripts::is_rewarded)
     {
         notes.push("No task gives rewards, so `reward` and `pass_at` decide nothing.".into());
     }
@@ -170,7 +172,7 @@ async fn read_source(
     if let Some(table) = &file.adaptive {
         notes.extend(adaptive::add_to(&mut plan, table, !overrides.settings.is_empty(), &source)?);
     }
-    plan.validate().map_err(|error| Refusal::of(path, error).help("Run fewer repeats, arms or tasks."))?;
+    plan.validate().map_err(|error| InputError::of(path, error).help("Run fewer repeats, arms or tasks."))?;
     Ok(Sweep { plan, controls, catalog, folders, notes })
 }
 

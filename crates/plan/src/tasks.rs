@@ -7,7 +7,7 @@ use std::{
 
 use futures::StreamExt;
 use glob::{MatchOptions, Pattern};
-use loopyard_core::{Build, Plan, Procedure, Refusal, RewardRule, Source, Task, text};
+use loopyard_core::{Build, InputError, Plan, RewardRule, Source, StageScripts, Task, text};
 use loopyard_formats::Loader;
 use toml::Spanned;
 
@@ -20,7 +20,7 @@ const READ_AT_ONCE: usize = 2;
 pub(crate) fn find(
     source: &Source,
     patterns: Option<&Spanned<Vec<Spanned<String>>>>,
-) -> Result<BTreeMap<String, PathBuf>, Refusal> {
+) -> Result<BTreeMap<String, PathBuf>, InputError> {
     let missing = || {
         source
             .refuse_line(1, "the key `tasks` is missing")
@@ -60,7 +60,7 @@ pub(crate) fn find(
     Ok(found)
 }
 
-fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, Refusal> {
+fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, InputError> {
     let whole = Path::new(&Pattern::escape(&source.folder().to_string_lossy())).join(pattern.get_ref());
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let refuse = |message: String| {
@@ -86,7 +86,7 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, R
 }
 
 /// Reads a task as a sweep file has it run.
-async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader) -> Result<Task, Refusal> {
+async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader) -> Result<Task, InputError> {
     let mut task = match source.bounds() {
         // A server's own variables are no repository's business.
         Some(_) => loopyard_formats::load_with(folder, loader, |_| None).await?,
@@ -101,7 +101,7 @@ async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader)
             .refuse(least.span(), "`pass_at` is no finite number")
             .help("Write one, such as 0.8."));
     }
-    if task.procedures().any(Procedure::is_rewarded) {
+    if task.stage_scripts().any(StageScripts::is_rewarded) {
         task.tests.reward_rule = RewardRule {
             reward: file.reward.clone(),
             pass_at: file.pass_at.clone().map(Spanned::into_inner),
@@ -116,7 +116,7 @@ pub(crate) async fn load_all(
     source: &Source,
     file: &SweepFile,
     loader: &Loader,
-) -> Result<Vec<Task>, Refusal> {
+) -> Result<Vec<Task>, InputError> {
     let (mut tasks, mut refusals) = (Vec::new(), Vec::new());
     let mut loads = futures::stream::iter(folders)
         .map(|folder| load(folder, source, file, loader))
@@ -134,7 +134,7 @@ pub(crate) async fn load_all(
         .iter()
         .map(|it| format!("\n  also: {}: {}", it.place.as_deref().unwrap_or("a task"), it.message));
     let help = first.help.clone().unwrap_or_default() + &lines.collect::<String>();
-    Err(Refusal { help: Some(help).filter(|help| !help.is_empty()), ..first.clone() })
+    Err(InputError { help: Some(help).filter(|help| !help.is_empty()), ..first.clone() })
 }
 
 /// Tells which names a flag's globs keep: those that match one, or all if there is none, less those that match one
@@ -143,7 +143,7 @@ pub(crate) fn narrow<'a>(
     flag: &str,
     globs: &'a [String],
     names: &[&str],
-) -> Result<impl Fn(&str) -> bool + use<'a>, Refusal> {
+) -> Result<impl Fn(&str) -> bool + use<'a>, InputError> {
     let matches = |glob: &str, name: &str| {
         glob == name || Pattern::new(glob).is_ok_and(|pattern| pattern.matches(name))
     };
@@ -158,7 +158,7 @@ pub(crate) fn narrow<'a>(
     if let Some(glob) =
         wanted.iter().chain(&unwanted).find(|glob| !names.iter().any(|name| matches(glob, name)))
     {
-        return Err(Refusal::new(format!("--{flag} `{glob}` matches no {flag} of the sweep"))
+        return Err(InputError::new(format!("--{flag} `{glob}` matches no {flag} of the sweep"))
             .help(text::choices(glob, names)));
     }
     let keeps = move |name: &str| {
@@ -166,18 +166,18 @@ pub(crate) fn narrow<'a>(
         (wanted.is_empty() || is_among(&wanted)) && !is_among(&unwanted)
     };
     if !globs.is_empty() && !names.iter().any(|name| keeps(name)) {
-        return Err(Refusal::new(format!("--{flag} leaves no {flag} of the sweep")));
+        return Err(InputError::new(format!("--{flag} leaves no {flag} of the sweep")));
     }
     Ok(keeps)
 }
 
 /// A plan's tasks, as the sweep file at `path` has them now.
-pub async fn reread_tasks(path: &Path, plan: &Plan, loader: &Loader) -> Result<Vec<Task>, Refusal> {
+pub async fn reread_tasks(path: &Path, plan: &Plan, loader: &Loader) -> Result<Vec<Task>, InputError> {
     if plan.is_imported() {
-        return Err(Refusal::new("this sweep was imported, and has no work to grade"));
+        return Err(InputError::new("this sweep was imported, and has no work to grade"));
     }
     if plan.tasks.is_empty() {
-        return Err(Refusal::new("this sweep has only questions, and no test judges those"));
+        return Err(InputError::new("this sweep has only questions, and no test judges those"));
     }
     let source = Source::read(path)?;
     let file: SweepFile = source.parse()?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use loopyard_core::{Ending, Fault, Halt, Outcome, Progress, Stop, TrialWork, Work};
 use loopyard_models::Models;
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 
 use crate::{LeaseHandle, Runners, Trial, trial::TrialContext};
 
@@ -14,7 +14,7 @@ pub struct JobContext<'a> {
     /// The job's lease.
     pub lease: &'a LeaseHandle,
     /// The worker's sandboxes and blobs.
-    pub lab: &'a Lab,
+    pub runtime: &'a TaskRuntime,
     /// The models that the job may call.
     pub models: &'a Models,
     /// The loops and runners.
@@ -33,22 +33,24 @@ pub async fn run_job(work: &Work, context: &JobContext<'_>) -> Progress {
             Progress::Invalid(detail.unwrap_or_default())
         }
         // A runner grades work that has stopped. A stop that gets this far left nothing to grade.
-        Err(stop @ Halt::Stop(_)) => Progress::Fault(Fault::lasting(stop)),
+        Err(stop @ Halt::Stop(_)) => Progress::Fault(Fault::permanent(stop)),
     }
 }
 
 async fn try_job(work: &Work, context: &JobContext<'_>) -> Result<Progress, Halt> {
-    let &JobContext { lease, lab, models, runners, .. } = context;
+    let &JobContext { lease, runtime, models, runners, .. } = context;
     let _admission = match work.task() {
-        Some(task) => Some(lease.unless_recalled(lab.sandboxes.admit_trial(task).map(Ok)).await?),
+        Some(task) => Some(lease.unless_recalled(runtime.sandboxes.admit_trial(task).map(Ok)).await?),
         None => None,
     };
 
     let outcome = match work {
         Work::Prepare { task, needs } => {
-            return Ok(Progress::Prepared(lease.unless_recalled(Box::pin(lab.prepare(task, needs))).await?));
+            return Ok(Progress::Prepared(
+                lease.unless_recalled(Box::pin(runtime.prepare(task, needs))).await?,
+            ));
         }
-        Work::Question(question) => runners.questions.ask(question, models, lab).await?,
+        Work::Question(question) => runners.questions.ask(question, models, runtime).await?,
         Work::Trial(trial) | Work::Regrade(trial) => {
             run_trial(trial, matches!(work, Work::Regrade(_)), context).await?
         }
@@ -57,10 +59,10 @@ async fn try_job(work: &Work, context: &JobContext<'_>) -> Result<Progress, Halt
 }
 
 async fn run_trial(work: &TrialWork, is_regrade: bool, context: &JobContext<'_>) -> Result<Outcome, Halt> {
-    let &JobContext { lease, lab, models, runners, checkpoint_interval } = context;
+    let &JobContext { lease, runtime, models, runners, checkpoint_interval } = context;
     let (definition, runner) = runners.runner_of(&work.arm)?;
 
-    let context = TrialContext { definition, is_regrade, lease, lab, models, checkpoint_interval };
+    let context = TrialContext { definition, is_regrade, lease, runtime, models, checkpoint_interval };
     let mut trial = lease.unless_recalled(Trial::open(work, context)).await?;
 
     let mut outcome = runner.run(&mut trial).await?;

@@ -14,8 +14,8 @@ mod trial;
 pub use job::{JobContext, run_job};
 pub use lease::{LeaseHandle, ProgressSink};
 pub use loops::{
-    definition::{Definition, Loop, Restore, Resumable, Role, Step, Switch, read_state, restore},
-    input::Brief,
+    definition::{Loop, LoopDefinition, LoopOption, Restore, Resumable, Role, Step, read_state, restore},
+    input::StageInput,
 };
 pub use recorder::Recorder;
 pub use runner::{QuestionRunner, Runners, TrialRunner};

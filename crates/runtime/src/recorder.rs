@@ -1,16 +1,16 @@
 //! Keeps a trial's record, and stores only what is new in it.
 
 use loopyard_core::{
-    Arm, Conversation, Digest, Ending, Fault, Message, Origin, Outcome, Record, Reply, SandboxKind,
-    StageRecord, StoredChanges, StoredConversation, StoredTree, Transcript, Verdict,
+    Arm, Conversation, Digest, Fault, Message, Origin, Record, Reply, StageRecord, StoredChanges,
+    StoredConversation, StoredTree, Transcript,
 };
 use loopyard_models::{Models, written_reply};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use loopyard_time::Stopwatch;
 
 /// A trial's record and transcript.
 pub struct Recorder<'a> {
-    lab: &'a Lab,
+    runtime: &'a TaskRuntime,
     /// The record.
     pub record: Record,
     /// Every conversation so far.
@@ -18,23 +18,27 @@ pub struct Recorder<'a> {
     /// How many of each conversation's messages are stored.
     stored: Vec<usize>,
     /// How many of the first conversations' headings are stored as they now are.
-    headings_stored: usize,
+    configs_stored: usize,
     /// Started when the record was last stored, or read.
     pub saved_at: Stopwatch,
 }
 
 impl<'a> Recorder<'a> {
     /// Goes on from a stored record, or else from a blank one.
-    pub async fn open(lab: &'a Lab, stored: Option<Digest>, blank: Record) -> Result<Self, Fault> {
+    pub async fn open(
+        runtime: &'a TaskRuntime,
+        stored: Option<Digest>,
+        blank: Record,
+    ) -> Result<Self, Fault> {
         let record = match stored {
-            Some(digest) => lab.blobs.get_record(digest).await?,
+            Some(digest) => runtime.blobs.get_record(digest).await?,
             None => blank,
         };
-        let transcript = lab.blobs.get_transcript(&record).await?;
+        let transcript = runtime.blobs.get_transcript(&record).await?;
         let stored = transcript.0.iter().map(|conversation| conversation.messages.len()).collect();
         Ok(Self {
-            lab,
-            headings_stored: transcript.0.len(),
+            runtime,
+            configs_stored: transcript.0.len(),
             record,
             transcript,
             stored,
@@ -46,11 +50,10 @@ impl<'a> Recorder<'a> {
     pub(crate) fn branch(&mut self, origin: &Origin, arm: &Arm, models: &Models) -> Result<(), Fault> {
         for (role, model) in &arm.models {
             let Some(index) = self.transcript.latest(role) else { continue };
-            let Conversation { heading, messages } = &mut self.transcript.0[index];
+            let Conversation { config, messages } = &mut self.transcript.0[index];
 
             // One model's own items, such as signed thinking, are refused by another.
-            if role == Arm::CONTROLLER
-                && (heading.model.name(), heading.model.api) != (model.name(), model.api)
+            if role == Arm::CONTROLLER && (config.model.name(), config.model.api) != (model.name(), model.api)
             {
                 for message in messages.iter_mut() {
                     if let Message::Assistant(reply) = message {
@@ -60,16 +63,16 @@ impl<'a> Recorder<'a> {
                 self.record.conversations[index].chunks.clear();
                 self.stored[index] = 0;
             }
-            (heading.model, heading.max_tokens_field) =
+            (config.model, config.max_tokens_field) =
                 (model.clone(), models.max_tokens_field(&model.provider));
-            self.headings_stored = self.headings_stored.min(index);
+            self.configs_stored = self.configs_stored.min(index);
         }
 
         if let Some(contract) = &origin.contract {
             let index = self.transcript.latest(Arm::CONTROLLER);
-            let index = index.ok_or_else(|| Fault::lasting("the control point has no controller"))?;
-            let Conversation { heading, messages } = &mut self.transcript.0[index];
-            messages.push(Message::Assistant(written_reply(heading.model.api, contract)));
+            let index = index.ok_or_else(|| Fault::permanent("the control point has no controller"))?;
+            let Conversation { config, messages } = &mut self.transcript.0[index];
+            messages.push(Message::Assistant(written_reply(config.model.api, contract)));
         }
         for (stored, conversation) in self.record.conversations.iter_mut().zip(&self.transcript.0) {
             stored.inherited = conversation.messages.len();
@@ -83,7 +86,7 @@ impl<'a> Recorder<'a> {
         self.record = Record { restarted: true, restarts, ..Record::new(start, self.record.graded_by) };
         self.transcript = Transcript::default();
         self.stored.clear();
-        self.headings_stored = 0;
+        self.configs_stored = 0;
     }
 
     /// The record of a stage that has begun.
@@ -94,7 +97,7 @@ impl<'a> Recorder<'a> {
     /// Adds a snapshot to a stage.
     pub async fn add_layer(&mut self, index: usize, layer: &StoredChanges) -> Result<(), Fault> {
         if !layer.0.is_empty() {
-            let digest = self.lab.blobs.store_layer(layer).await?;
+            let digest = self.runtime.blobs.store_layer(layer).await?;
             self.stage(index).layers.push(digest);
         }
         Ok(())
@@ -108,54 +111,25 @@ impl<'a> Recorder<'a> {
     /// The workspace with only so many of the layers of the stage at this index.
     pub async fn tree_within(&self, index: usize, layers: usize) -> Result<StoredTree, Fault> {
         let earlier: usize = self.record.stages[..index].iter().map(|stage| stage.layers.len()).sum();
-        let mut tree = StoredTree::clone(&*self.lab.tree(self.record.start).await?);
+        let mut tree = StoredTree::clone(&*self.runtime.tree(self.record.start).await?);
         for layer in self.record.layers().skip(1).take(earlier + layers).collect::<Vec<_>>() {
-            tree.apply(&self.lab.blobs.open_layer(layer).await?);
+            tree.apply(&self.runtime.blobs.open_layer(layer).await?);
         }
         Ok(tree)
     }
 
-    /// The outcome of a trial that no test judged, and that had no sandbox. `stored` is this record.
-    pub fn outcome(&self, verdict: Verdict, ending: Ending, stored: Digest) -> Outcome {
-        Outcome {
-            verdict,
-            ending,
-            rounds: self.record.rounds,
-            tally: self.record.tally.clone(),
-            duration: self.record.elapsed,
-            stages_passed: 0,
-            tests_passed: 0,
-            tests_required: 0,
-            tests_set_aside: 0,
-            found_flaky: Vec::new(),
-            failed_on: None,
-            tampered: Vec::new(),
-            exceptions: Vec::new(),
-            policy_verdicts: Default::default(),
-            rewards: Default::default(),
-            conduct: None,
-            evolution: None,
-            mishaps: self.record.mishaps,
-            resources: None,
-            audit: None,
-            answer: None,
-            sandbox: SandboxKind::Auto,
-            record: stored,
-        }
-    }
-
     /// Stores the messages that are new, and then the record.
     pub async fn save(&mut self) -> Result<Digest, Fault> {
-        let blobs = &self.lab.blobs;
+        let blobs = &self.runtime.blobs;
         for (index, conversation) in self.transcript.0.iter().enumerate() {
-            if index >= self.headings_stored {
-                let heading = blobs.put_json(&conversation.heading).await?;
+            if index >= self.configs_stored {
+                let config = blobs.put_json(&conversation.config).await?;
                 match self.record.conversations.get_mut(index) {
-                    Some(stored) => stored.heading = heading,
-                    None => self.record.conversations.push(StoredConversation::new(heading)),
+                    Some(stored) => stored.config = config,
+                    None => self.record.conversations.push(StoredConversation::new(config)),
                 }
                 self.stored.resize(self.record.conversations.len(), 0);
-                self.headings_stored = index + 1;
+                self.configs_stored = index + 1;
             }
             if let new @ [_, ..] = &conversation.messages[self.stored[index]..] {
                 self.record.conversations[index].chunks.push(blobs.put_json(new).await?);

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use loopyard_core::{Arm, Fault, Halt, Outcome, QuestionWork};
 use loopyard_models::Models;
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 
-use crate::{Definition, Trial};
+use crate::{LoopDefinition, Trial};
 
 /// Takes a trial from its record to its outcome.
 ///
@@ -14,7 +14,7 @@ use crate::{Definition, Trial};
 #[async_trait]
 pub trait TrialRunner: Sync {
     /// Whether this runner runs the trials of an arm.
-    fn accepts(&self, arm: &Arm, definition: &Definition) -> bool;
+    fn accepts(&self, arm: &Arm, definition: &LoopDefinition) -> bool;
 
     /// Runs a trial that it accepts.
     async fn run(&self, trial: &mut Trial<'_>) -> Result<Outcome, Halt>;
@@ -29,13 +29,14 @@ pub trait TrialRunner: Sync {
 #[async_trait]
 pub trait QuestionRunner: Sync {
     /// Asks the question, and judges the answer.
-    async fn ask(&self, work: &QuestionWork, models: &Models, lab: &Lab) -> Result<Outcome, Halt>;
+    async fn ask(&self, work: &QuestionWork, models: &Models, runtime: &TaskRuntime)
+    -> Result<Outcome, Halt>;
 }
 
 /// All the loops and runners of a build.
 pub struct Runners {
     /// The loops that a sweep file can name.
-    pub loops: &'static [&'static Definition],
+    pub loops: &'static [&'static LoopDefinition],
     /// A trial is run by the first of these that accepts its arm.
     pub trials: &'static [&'static dyn TrialRunner],
     /// Asks the questions.
@@ -44,12 +45,12 @@ pub struct Runners {
 
 impl Runners {
     /// The loop with this name.
-    pub fn find_loop(&self, name: &str) -> Option<&'static Definition> {
+    pub fn find_loop(&self, name: &str) -> Option<&'static LoopDefinition> {
         self.loops.iter().copied().find(|definition| definition.name == name)
     }
 
     /// An arm's loop, if this build has the very versions that the arm was planned with.
-    pub fn loop_of(&self, arm: &Arm) -> Option<&'static Definition> {
+    pub fn loop_of(&self, arm: &Arm) -> Option<&'static LoopDefinition> {
         let find = |name: &str, version: u64| {
             self.find_loop(name).filter(|found| u64::from(found.version) == version)
         };
@@ -62,14 +63,14 @@ impl Runners {
     pub(crate) fn runner_of(
         &self,
         arm: &Arm,
-    ) -> Result<(&'static Definition, &'static dyn TrialRunner), Fault> {
+    ) -> Result<(&'static LoopDefinition, &'static dyn TrialRunner), Fault> {
         let Arm { loop_name, loop_version, .. } = arm;
         let definition = self.loop_of(arm).ok_or_else(|| {
-            Fault::passing(format!("this worker lacks version {loop_version} of the loop `{loop_name}`"))
+            Fault::transient(format!("this worker lacks version {loop_version} of the loop `{loop_name}`"))
         })?;
         let runner = self.trials.iter().find(|runner| runner.accepts(arm, definition));
         let runner =
-            runner.ok_or_else(|| Fault::lasting(format!("no runner accepts this arm of `{loop_name}`")))?;
+            runner.ok_or_else(|| Fault::permanent(format!("no runner accepts this arm of `{loop_name}`")))?;
         Ok((definition, *runner))
     }
 }

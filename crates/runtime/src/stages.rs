@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loopyard_core::{Arm, Fault, Halt, Outcome, Policy, Procedure, Stop, Testing, Verdict};
+use loopyard_core::{Arm, Fault, Halt, Outcome, Policy, StageScripts, Stop, Testing, Verdict};
 use loopyard_tasks::reward;
 use tracing::{Instrument, Span};
 
-use crate::{Definition, Trial, TrialRunner, trial::make_room};
+use crate::{LoopDefinition, Trial, TrialRunner, trial::make_room};
 
 /// Handing a trial back costs no attempt, so only this keeps one that restarts from buying its work for ever.
 const MAX_RESTARTS: u32 = 4;
@@ -17,7 +17,7 @@ pub struct StageRunner;
 
 #[async_trait]
 impl TrialRunner for StageRunner {
-    fn accepts(&self, arm: &Arm, definition: &Definition) -> bool {
+    fn accepts(&self, arm: &Arm, definition: &LoopDefinition) -> bool {
         arm.traits().testing == Testing::EachStage && definition.restore.is_some()
     }
 
@@ -44,19 +44,20 @@ impl Trial<'_> {
                     continue;
                 }
             };
-            let (site, round) = (Arc::clone(&self.site), self.round.clone().unwrap_or_else(Span::current));
+            let (prepared_task, round) =
+                (Arc::clone(&self.prepared_task), self.round.clone().unwrap_or_else(Span::current));
             self.hand_in(index, &mut kept).instrument(round.clone()).await?;
             let (grade, record) = tokio::select! {
                 graded = self.grade(index).instrument(round) => graded?,
-                never = make_room(&site, &mut kept) => match never {},
+                never = make_room(&prepared_task, &mut kept) => match never {},
             };
 
-            let goes_on = match &self.course.stages[index].procedure {
-                Some(procedure) => reward::goes_on(procedure, &grade),
+            let goes_on = match &self.selection.stages[index].scripts {
+                Some(scripts) => reward::goes_on(scripts, &grade),
                 // It goes on while any policy passes, so that a report can switch among them.
                 None => grade.verdict_under(Policy::Core) == Verdict::Passed && ending.stop == Stop::Finished,
             };
-            if !goes_on || index + 1 == self.course.stages.len() {
+            if !goes_on || index + 1 == self.selection.stages.len() {
                 let mut endings =
                     self.recorder.record.stages[..index].iter().filter_map(|stage| stage.ending.clone());
                 let ending = endings.find(|earlier| earlier.stop != Stop::Finished).unwrap_or(ending);
@@ -86,7 +87,7 @@ impl Trial<'_> {
         let (environment, record) = (&self.task.environment, &self.recorder.record);
         // A solution's script calls no model, and may still have changed more than the workspace.
         let has_begun = record.tally.turns() > 0 || (environment.from_image && !record.stages.is_empty());
-        let is_bound = environment.restart || self.task.procedures().any(Procedure::is_rewarded);
+        let is_bound = environment.restart || self.task.stage_scripts().any(StageScripts::is_rewarded);
         is_bound && !self.is_regrade && has_begun
     }
 
@@ -100,7 +101,7 @@ impl Trial<'_> {
         // A retry starts from this record, and so has all its restarts again.
         self.recorder.start_again(self.start, 0);
         self.checkpoint().await?;
-        Err(Fault::lasting(format!(
+        Err(Fault::permanent(format!(
             "it was broken off again after starting afresh {MAX_RESTARTS} times, since it keeps state outside its workspace"
         )))
     }

@@ -117,7 +117,7 @@ impl Admission {
     }
 
     /// What is being waited for, in words.
-    pub(crate) fn holdups(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn wait_reasons(&self) -> impl Iterator<Item = String> {
         let waiting = [&self.trials, &self.tests].into_iter().filter(|line| line.first.try_lock().is_err());
         let lacks = waiting.filter_map(|line| line.state.lock().lack);
         lacks.map(|lack| format!("its machine has too little {lack} for more at once"))

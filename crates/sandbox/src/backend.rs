@@ -127,7 +127,7 @@ pub(crate) fn image_of(environment: &Environment) -> Result<&str, SandboxError> 
 /// A supervisor that has been started.
 pub(crate) struct Started {
     pub(crate) link: Link,
-    pub(crate) enclosure: Box<dyn Enclosure>,
+    pub(crate) enclosure: Box<dyn SandboxHandle>,
 }
 
 /// The way to a supervisor.
@@ -162,7 +162,7 @@ pub(crate) trait Backend: Send + Sync {
     fn caveats(&self) -> Vec<String>;
 
     /// What the sandboxes that cannot start yet are waiting for, in words.
-    fn holdups(&self) -> Vec<String> {
+    fn wait_reasons(&self) -> Vec<String> {
         Vec::new()
     }
 
@@ -198,14 +198,14 @@ pub(crate) trait Backend: Send + Sync {
 
 /// What a backend made for one sandbox.
 #[async_trait]
-pub(crate) trait Enclosure: Send {
+pub(crate) trait SandboxHandle: Send {
     /// The machine that it is on, if that is not the worker's.
     fn node(&self) -> Option<&str> {
         None
     }
 
     /// Finds out why the supervisor's stream ended.
-    async fn autopsy(&mut self) -> Death;
+    async fn autopsy(&mut self) -> SupervisorExit;
 
     /// Removes it all. The supervisor's input has been closed.
     async fn remove(self: Box<Self>) -> Result<(), SandboxError>;
@@ -213,9 +213,9 @@ pub(crate) trait Enclosure: Send {
 
 /// The start of what a supervisor has written to its standard error.
 #[derive(Default)]
-pub(crate) struct LastWords(Mutex<Vec<u8>>);
+pub(crate) struct StderrBuffer(Mutex<Vec<u8>>);
 
-impl LastWords {
+impl StderrBuffer {
     pub(crate) fn push(&self, bytes: &[u8]) {
         let mut said = self.0.lock();
         said.extend_from_slice(bytes);
@@ -229,7 +229,7 @@ impl LastWords {
 
 /// How a supervisor ended.
 #[derive(Debug, Default)]
-pub(crate) struct Death {
+pub(crate) struct SupervisorExit {
     /// Its exit status, or 128 plus the signal that killed it, if that is known.
     pub(crate) status: Option<i64>,
     /// Whether the kernel has killed something in the sandbox for want of memory.
@@ -238,7 +238,7 @@ pub(crate) struct Death {
     pub(crate) last_words: String,
 }
 
-impl Death {
+impl SupervisorExit {
     const ABORTED: i64 = 128 + 6;
 
     /// What the sandbox's own commands did to bring this about, if they did. They cannot signal process 1, and it

@@ -8,7 +8,7 @@ use loopyard_store::BlobError;
 /// A sandbox that cannot be used any further.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum SandboxError {
-    /// This machine cannot run this kind of sandbox. The message says how to mend that.
+    /// This machine cannot run this kind of sandbox. The message says how to fix that.
     #[error("{0}")]
     Unavailable(String),
     /// The infrastructure failed.
@@ -59,8 +59,8 @@ impl From<SandboxError> for Fault {
     fn from(error: SandboxError) -> Self {
         match error {
             SandboxError::Store(fault) => fault,
-            SandboxError::Lost { .. } | SandboxError::Short(_) => Self::passing(error),
-            SandboxError::Unavailable(_) | SandboxError::Destroyed(_) => Self::lasting(error),
+            SandboxError::Lost { .. } | SandboxError::Short(_) => Self::transient(error),
+            SandboxError::Unavailable(_) | SandboxError::Destroyed(_) => Self::permanent(error),
         }
     }
 }

@@ -75,9 +75,9 @@ impl IgnoreRules {
         let files = blobs.load(&start.only(|path, _| path.name() == b".gitignore")).await?;
         let files = files.iter().filter_map(|(path, node)| Some((path.parent(), gitignore(node.content()?))));
         Ok(Self {
-            own: ignore_patterns(patterns.iter().map(String::as_str)).map_err(Fault::lasting)?,
+            own: ignore_patterns(patterns.iter().map(String::as_str)).map_err(Fault::permanent)?,
             files: files.collect(),
-            built_in: ignore_patterns(BUILT_IN).map_err(Fault::lasting)?,
+            built_in: ignore_patterns(BUILT_IN).map_err(Fault::permanent)?,
             known: solutions.into_iter().chain([start]).collect(),
         })
     }

@@ -46,7 +46,8 @@ pub use images::{ImageFacts, load_image};
 pub use kubernetes::PodSettings;
 pub use options::Options;
 pub use sandbox::{
-    Command, Dating, Exit, Happening, HttpAnswer, HttpRequest, Listed, NOW, Output, Sandbox, Scan, Tracked,
+    Command, Exit, FileAges, HttpAnswer, HttpRequest, Listed, NOW, Output, ProgramEvent, Sandbox, Scan,
+    Tracked,
 };
 pub use sandboxes::Sandboxes;
 pub use secrets::{SecretSearch, Secrets};

@@ -18,7 +18,9 @@ use tokio::{
 
 use crate::{
     SUPERVISOR_PATH, SandboxError,
-    backend::{Backend, Capacity, Death, Enclosure, LAST_WORDS_BYTES, Link, Spec, Started, Stream},
+    backend::{
+        Backend, Capacity, LAST_WORDS_BYTES, Link, SandboxHandle, Spec, Started, Stream, SupervisorExit,
+    },
     cgroup::{self, Cgroups, Controller, Group},
     host_settings::{self, NETWORK_FILES},
     scratch::{self, Scratch},
@@ -199,7 +201,7 @@ impl Local {
         let mut child = command.spawn()?;
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
-        let enclosure = Box::new(Bubble { child, group, folder: folder.to_owned() });
+        let enclosure = Box::new(BubblewrapProcess { child, group, folder: folder.to_owned() });
         Ok(Started {
             link: Link::Stream(Stream { output: Box::pin(output), input: Box::pin(input) }),
             enclosure,
@@ -272,16 +274,18 @@ pub(crate) async fn clear(folder: PathBuf) -> Result<(), SandboxError> {
     scratch::remove(folder).await
 }
 
-struct Bubble {
+struct BubblewrapProcess {
     child: Child,
     group: Group,
     folder: PathBuf,
 }
 
 #[async_trait]
-impl Enclosure for Bubble {
-    async fn autopsy(&mut self) -> Death {
-        let Ok(Ok(exit)) = timeout(EXIT_TIMEOUT, self.child.wait()).await else { return Death::default() };
+impl SandboxHandle for BubblewrapProcess {
+    async fn autopsy(&mut self) -> SupervisorExit {
+        let Ok(Ok(exit)) = timeout(EXIT_TIMEOUT, self.child.wait()).await else {
+            return SupervisorExit::default();
+        };
 
         let mut said = Vec::new();
         if let Some(stderr) = self.child.stderr.take()
@@ -292,7 +296,7 @@ impl Enclosure for Bubble {
         {
             tracing::debug!("cannot read all that bubblewrap said");
         }
-        Death {
+        SupervisorExit {
             status: exit.code().or(exit.signal().map(|signal| 128 + signal)).map(i64::from),
             out_of_memory: self.group.ran_out_of_memory(),
             last_words: String::from_utf8_lossy(&said).into_owned(),

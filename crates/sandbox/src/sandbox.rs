@@ -10,13 +10,13 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
 
 pub use self::{
-    files::{Dating, Listed, NOW, Scan, Tracked},
+    files::{FileAges, Listed, NOW, Scan, Tracked},
     http::{HttpAnswer, HttpRequest},
-    program::Happening,
+    program::ProgramEvent,
 };
 use crate::{
     Refused, SandboxError, Shortage,
-    backend::{Enclosure, Started},
+    backend::{SandboxHandle, Started},
     channel::Channel,
     supervisor::messages::{self, Request, Response, Run, Usage},
 };
@@ -90,7 +90,7 @@ pub struct Sandbox {
 }
 
 /// Removes an enclosure when it is dropped, on a task that the sandbox's maker waits for.
-struct Removal(Option<Box<dyn Enclosure>>, TaskTracker);
+struct Removal(Option<Box<dyn SandboxHandle>>, TaskTracker);
 
 impl Drop for Removal {
     fn drop(&mut self) {

@@ -149,7 +149,7 @@ impl Sandboxes {
         let environment = Environment { cpus: Some(1.0), ..Environment::default() };
         let opened = self.open(&environment, Purpose::Work(None)).await.map(drop);
         if opened.is_err() {
-            self.settle().await;
+            self.wait_until_removed().await;
         }
         opened
     }
@@ -215,8 +215,8 @@ impl Sandboxes {
     }
 
     /// What the sandboxes that cannot start yet are waiting for, in words, each once.
-    pub fn holdups(&self) -> BTreeSet<String> {
-        self.backend.holdups().into_iter().chain(self.admission.holdups()).collect()
+    pub fn wait_reasons(&self) -> BTreeSet<String> {
+        self.backend.wait_reasons().into_iter().chain(self.admission.wait_reasons()).collect()
     }
 
     /// Whether sealed sandboxes have been found to have a network, which the operator accepts.
@@ -370,14 +370,14 @@ impl Sandboxes {
     }
 
     /// Waits until every sandbox that was dropped is gone.
-    pub async fn settle(&self) {
+    pub async fn wait_until_removed(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }
 
     /// Removes this worker's scratch folder. Its sandboxes must have been dropped.
     pub async fn close(&self) {
-        self.settle().await;
+        self.wait_until_removed().await;
         report(self.backend.forget(None).await);
         report(clear_worker(self.scratch.folder()).await);
     }

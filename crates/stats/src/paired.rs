@@ -22,7 +22,7 @@ pub struct Paired {
     pub interval: Interval,
     /// The chance of a mean so far from 0, if either arm were as likely to be the better one on each task.
     pub p: f64,
-    /// The standard deviation of one task's difference, as the interval reckons it.
+    /// The standard deviation of one task's difference, as the interval estimates it.
     pub spread: f64,
 }
 
@@ -109,10 +109,10 @@ pub fn holm(values: &[f64]) -> Vec<f64> {
     let mut order: Vec<_> = (0..values.len()).collect();
     order.sort_by(|a, b| values[*a].total_cmp(&values[*b]));
 
-    let (mut corrected, mut greatest) = (vec![0.0; values.len()], 0.0_f64);
+    let (mut corrected, mut max_cost) = (vec![0.0; values.len()], 0.0_f64);
     for (before, index) in order.into_iter().enumerate() {
-        greatest = greatest.max(values[index] * (values.len() - before) as f64);
-        corrected[index] = greatest.min(1.0);
+        max_cost = max_cost.max(values[index] * (values.len() - before) as f64);
+        corrected[index] = max_cost.min(1.0);
     }
     corrected
 }

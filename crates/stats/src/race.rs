@@ -1,6 +1,6 @@
-//! A race among arms that meet the same heats in the same random order, for the best few places on all those heats.
+//! A race among arms that meet the same blocks in the same random order, for the best few places on all those blocks.
 //!
-//! Each two arms are compared on the heats that both have ended. One leads the other once the heats that are left are
+//! Each two arms are compared on the blocks that both have ended. One leads the other once the blocks that are left are
 //! very unlikely to overturn its margin, and an arm is ruled out when it is led by as many arms as there are places.
 
 use statrs::distribution::{ContinuousCDF, Normal};
@@ -9,12 +9,12 @@ use crate::MOST_UNGRADED;
 
 // Simulation set these four. docs/adaptive.md has what they achieve.
 
-/// Looking after every heat errs about as often as an independent look after so many would, and never less than
+/// Looking after every block errs about as often as an independent look after so many would, and never less than
 /// the fewest do.
-const HEATS_A_LOOK: f64 = 60.0;
+const BLOCKS_A_LOOK: f64 = 60.0;
 const FEWEST_LOOKS: f64 = 6.0;
 
-/// Each pair is reckoned to have differed on so many more heats, so that a short run of luck is no lead.
+/// Each pair is assumed to have differed on so many more blocks, so that a short run of luck is no lead.
 const MADE_UP_DIFFERENCES: f64 = 2.0;
 
 /// The arms that are still in are there because they looked alike, so they differ more than they seem to, by this factor.
@@ -23,7 +23,7 @@ const HIDDEN_SPREAD: f64 = 6.0;
 /// The state of a race.
 #[derive(Debug, Clone)]
 pub struct Race {
-    heats: usize,
+    blocks: usize,
     places: usize,
     /// The standard errors that make a lead.
     threshold: f64,
@@ -35,14 +35,14 @@ pub struct Race {
 
 #[derive(Debug, Clone, Default)]
 struct Runner {
-    /// Its success in each heat so far, where it had a verdict.
+    /// Its success in each block so far, where it had a verdict.
     scores: Vec<Option<bool>>,
     is_out: bool,
     /// How many arms that are still in lead it.
     led_by: usize,
 }
 
-/// How an arm stands to an earlier one, on the heats in which both had a verdict.
+/// How an arm stands to an earlier one, on the blocks in which both had a verdict.
 #[derive(Debug, Clone, Copy, Default)]
 struct Margin {
     shared: f64,
@@ -59,18 +59,18 @@ struct Margin {
 struct Field {
     /// Of the square of the true difference in rate, estimated without bias.
     spread: f64,
-    /// Of the variance of one heat's difference.
+    /// Of the variance of one block's difference.
     noise: f64,
 }
 
 impl Race {
-    /// A race for so many places, which should end with just the best arms in all but `risk` of the heats' orders.
-    pub fn new(arms: usize, heats: usize, places: usize, risk: f64) -> Self {
+    /// A race for so many places, which should end with just the best arms in all but `risk` of the blocks' orders.
+    pub fn new(arms: usize, blocks: usize, places: usize, risk: f64) -> Self {
         // Each further place is another arm that can be wrongly dropped, but takes another rival to do it.
-        let looks = (heats as f64 / HEATS_A_LOOK).max(FEWEST_LOOKS);
+        let looks = (blocks as f64 / BLOCKS_A_LOOK).max(FEWEST_LOOKS);
         let level = risk / (looks * (places as f64).cbrt());
         Self {
-            heats,
+            blocks,
             places,
             threshold: -Normal::standard().inverse_cdf(level.clamp(0.0, 0.5)),
             runners: vec![Runner::default(); arms],
@@ -79,24 +79,24 @@ impl Race {
         }
     }
 
-    /// The heat whose result an arm is to give next, unless it is out or has given them all.
-    pub fn next_heat(&self, arm: usize) -> Option<usize> {
+    /// The block whose result an arm is to give next, unless it is out or has given them all.
+    pub fn next_block(&self, arm: usize) -> Option<usize> {
         let Runner { scores, is_out, .. } = &self.runners[arm];
-        Some(scores.len()).filter(|heat| !is_out && *heat < self.heats)
+        Some(scores.len()).filter(|block| !is_out && *block < self.blocks)
     }
 
-    /// Takes an arm's success in its next heat, or `None` if that had no verdict.
+    /// Takes an arm's success in its next block, or `None` if that had no verdict.
     pub fn add(&mut self, arm: usize, score: Option<bool>) {
-        let heat = self.runners[arm].scores.len();
+        let block = self.runners[arm].scores.len();
         self.runners[arm].scores.push(score);
 
         for rival in (0..self.runners.len()).filter(|rival| *rival != arm) {
             let (later, earlier) = (arm.max(rival), arm.min(rival));
-            let score = |arm: usize| *self.runners[arm].scores.get(heat)?;
+            let score = |arm: usize| *self.runners[arm].scores.get(block)?;
             if let (false, Some(own), Some(other)) =
                 (self.runners[rival].is_out, score(later), score(earlier))
             {
-                self.compare(later, earlier, f64::from(own) - f64::from(other), heat + 1);
+                self.compare(later, earlier, f64::from(own) - f64::from(other), block + 1);
             }
         }
     }
@@ -109,7 +109,7 @@ impl Race {
         margin.differing += difference.abs();
         self.field.count(margin, 1.0);
 
-        let is_safe = margin.is_safe((self.heats - ended) as f64, self.field, self.threshold);
+        let is_safe = margin.is_safe((self.blocks - ended) as f64, self.field, self.threshold);
         let lead = is_safe.then_some(margin.net > 0.0);
         self.set_lead(later, earlier, lead);
     }
@@ -157,7 +157,7 @@ impl Race {
     pub fn leaders(&self) -> Vec<usize> {
         let is_known = |arm: &usize| {
             let verdicts = self.runners[*arm].scores.iter().flatten().count();
-            verdicts > 0 && (self.heats - verdicts) as f64 <= MOST_UNGRADED * self.heats as f64
+            verdicts > 0 && (self.blocks - verdicts) as f64 <= MOST_UNGRADED * self.blocks as f64
         };
         let (known, unknown): (Vec<_>, Vec<_>) = self.still_in().partition(is_known);
 
@@ -183,20 +183,20 @@ impl Field {
         }
     }
 
-    /// The part of a margin over so many heats that can be expected to go on. Among arms that are all alike it is 0.
-    fn persistence(self, heats: f64) -> f64 {
-        let signal = heats * self.spread * HIDDEN_SPREAD;
+    /// The part of a margin over so many blocks that can be expected to go on. Among arms that are all alike it is 0.
+    fn persistence(self, blocks: f64) -> f64 {
+        let signal = blocks * self.spread * HIDDEN_SPREAD;
         if signal > 0.0 { signal / (signal + self.noise.max(0.0)) } else { 0.0 }
     }
 }
 
 impl Margin {
     /// Whether the final margin that it predicts is so many standard errors from 0.
-    fn is_safe(&self, heats_left: f64, field: Field, threshold: f64) -> bool {
+    fn is_safe(&self, blocks_left: f64, field: Field, threshold: f64) -> bool {
         // The margin is expected to grow by this factor, and not knowing the true rates widens the variance by it too.
-        let growth = 1.0 + field.persistence(self.shared) * heats_left / self.shared;
+        let growth = 1.0 + field.persistence(self.shared) * blocks_left / self.shared;
         let squares = self.differing + MADE_UP_DIFFERENCES - self.net * self.net / self.shared;
-        let variance = heats_left * squares / self.shared;
+        let variance = blocks_left * squares / self.shared;
         self.net * self.net * growth > threshold * threshold * variance
     }
 }

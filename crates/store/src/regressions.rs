@@ -1,4 +1,4 @@
-//! Which required tests each round broke and mended.
+//! Which required tests each round broke and fixed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,22 +57,22 @@ pub async fn regressions(blobs: &Blobs, stage: &StageRecord) -> Result<Vec<Regre
     let target = blobs.get_json(target).await?;
     let mut before = passed(blobs, initial, &target).await?;
 
-    // Those that are not yet mended, by their test, each with its place in the list.
+    // Those that are not yet fixed, by their test, each with its place in the list.
     let (mut all, mut open) = (Vec::<Regression>::new(), BTreeMap::<String, usize>::new());
     for (round, record) in (1..).zip(&stage.history) {
         let Some(grade) = &record.grade else { continue };
         if grade.crashed || record.rolled_back {
-            all.extend((!before.is_empty()).then_some(Regression { test: None, round, mended_in: None }));
+            all.extend((!before.is_empty()).then_some(Regression { test: None, round, fixed_in: None }));
             continue;
         }
 
         let now = passed(blobs, grade, &target).await?;
         for (_, place) in open.extract_if(.., |test, _| now.contains(test)) {
-            all[place].mended_in = Some(round);
+            all[place].fixed_in = Some(round);
         }
         for test in before.difference(&now) {
             open.insert(test.clone(), all.len());
-            all.push(Regression { test: Some(test.clone()), round, mended_in: None });
+            all.push(Regression { test: Some(test.clone()), round, fixed_in: None });
         }
         before = now;
     }

@@ -1,9 +1,9 @@
 //! Keeps a workspace's tests as the target has them, while an agent can see them.
 
 use globset::GlobSet;
-use loopyard_core::{Course, Fault, StoredTree, Task, TreePath};
+use loopyard_core::{Fault, StageSelection, StoredTree, Task, TreePath};
 use loopyard_tasks::{
-    Lab,
+    TaskRuntime,
     globs::{CUSTOMARY_TESTS, covers, globs},
     grading::{
         conventions::is_hook,
@@ -25,17 +25,18 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    /// The guard of a course of one stage.
+    /// The guard of a selection of one stage.
     pub async fn new(
-        lab: &'a Lab,
+        runtime: &'a TaskRuntime,
         task: &'a Task,
-        course: Course<'_>,
+        selection: StageSelection<'_>,
         may_add_tests: bool,
     ) -> Result<Self, Fault> {
         let protected = task.tests.protected.iter().map(String::as_str).filter(|it| !it.starts_with('!'));
         Ok(Self {
-            protection: Protection::new(task, &lab.blobs, Trees::of(lab, course, 0).await?).await?,
-            tests: globs(protected.chain(CUSTOMARY_TESTS)).map_err(Fault::lasting)?,
+            protection: Protection::new(task, &runtime.blobs, Trees::of(runtime, selection, 0).await?)
+                .await?,
+            tests: globs(protected.chain(CUSTOMARY_TESTS)).map_err(Fault::permanent)?,
             may_add_tests,
         })
     }
@@ -76,7 +77,7 @@ impl<'a> Guard<'a> {
     }
 
     /// The workspace that a round begins with, after this work: the target's tests, and any that were added.
-    pub async fn settle(&self, work: &StoredTree) -> Result<StoredTree, Fault> {
+    pub async fn with_target_tests(&self, work: &StoredTree) -> Result<StoredTree, Fault> {
         let mut tree = self.protection.assemble(work).await?;
         let added = work
             .iter()

@@ -3,15 +3,15 @@
 use std::{ops::Deref, sync::Arc};
 
 use async_trait::async_trait;
-use loopyard_agent::Desk;
+use loopyard_agent::StepContext;
 use loopyard_core::{Halt, Review, StoredTree, Task, TestRun};
-use loopyard_runtime::{Brief, Loop, Step};
+use loopyard_runtime::{Loop, StageInput, Step};
 use serde::Serialize;
 
 use crate::Guard;
 
 /// Where a round starts from.
-pub(crate) struct Ground<'a> {
+pub(crate) struct RoundContext<'a> {
     /// The task.
     pub(crate) task: &'a Task,
     /// The round, from 1.
@@ -36,14 +36,14 @@ pub(crate) struct Ground<'a> {
 
 /// A stage's input, with the round that is under way.
 pub(crate) struct RoundInput<'a> {
-    stage: &'a Brief<'a>,
-    pub(crate) round: &'a Ground<'a>,
+    stage: &'a StageInput<'a>,
+    pub(crate) round: &'a RoundContext<'a>,
 }
 
 impl<'a> Deref for RoundInput<'a> {
-    type Target = Brief<'a>;
+    type Target = StageInput<'a>;
 
-    fn deref(&self) -> &Brief<'a> {
+    fn deref(&self) -> &StageInput<'a> {
         self.stage
     }
 }
@@ -51,7 +51,7 @@ impl<'a> Deref for RoundInput<'a> {
 /// A [`Loop`] that is told how each round begins.
 #[async_trait]
 pub(crate) trait RoundLoop: Serialize + Send + Sync {
-    async fn step(&mut self, brief: &RoundInput<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt>;
+    async fn step(&mut self, input: &RoundInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt>;
 }
 
 /// Makes a [`RoundLoop`] a [`Loop`] for one round. Only the loop's own state is stored.
@@ -60,12 +60,12 @@ pub(crate) trait RoundLoop: Serialize + Send + Sync {
 pub(crate) struct InRound<'a, L> {
     pub(crate) state: L,
     #[serde(skip)]
-    pub(crate) round: &'a Ground<'a>,
+    pub(crate) round: &'a RoundContext<'a>,
 }
 
 #[async_trait]
 impl<L: RoundLoop> Loop for InRound<'_, L> {
-    async fn step(&mut self, stage: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        self.state.step(&RoundInput { stage, round: self.round }, desk).await
+    async fn step(&mut self, stage: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
+        self.state.step(&RoundInput { stage, round: self.round }, context).await
     }
 }

@@ -9,7 +9,7 @@ use loopyard_core::{
     Arm, Ending, Evolution, Fault, Grade, Halt, Outcome, RoundRecord, StageRecord, StoredTree, TestRun,
     TreePath, Verdict,
 };
-use loopyard_runtime::{Definition, Resumable, Trial, TrialRunner, read_state};
+use loopyard_runtime::{LoopDefinition, Resumable, Trial, TrialRunner, read_state};
 use loopyard_store::{regressions, shift};
 use loopyard_tasks::{Required, stage_key};
 
@@ -19,7 +19,7 @@ use crate::{
     evolve::{ADD_TESTS, DEPENDENTS, Evolve},
     failures::FAILURES_FOLDER,
     history::History,
-    round::{Ground, InRound},
+    round::{InRound, RoundContext},
 };
 
 /// How many protected paths an outcome names.
@@ -37,7 +37,7 @@ pub struct EvolutionRunner;
 
 #[async_trait]
 impl TrialRunner for EvolutionRunner {
-    fn accepts(&self, arm: &Arm, _: &Definition) -> bool {
+    fn accepts(&self, arm: &Arm, _: &LoopDefinition) -> bool {
         arm.is_tested_each_round()
     }
 
@@ -75,7 +75,7 @@ impl<'a> EvolvingTrial<'_, 'a> {
 
     /// A baseline such as `idle` knows nothing of rounds, and is stepped as it is.
     async fn run_round(&mut self, goal: &Goal<'_>) -> Result<(), Halt> {
-        let round = &self.ground(goal).await?;
+        let round = &self.round_context(goal).await?;
         let (name, stored) = (self.trial.definition.name, self.trial.recorder.record.loop_state.clone());
 
         let mut state: Box<dyn Resumable> = if name == EVOLVE.name {
@@ -96,10 +96,10 @@ impl<'a> EvolvingTrial<'_, 'a> {
     fn current_grade(&self) -> Result<&Grade, Fault> {
         let kept = self.stage().history.iter().rfind(|round| !round.rolled_back);
         let grade = kept.map_or(&self.stage().initial, |round| &round.grade);
-        grade.as_ref().ok_or_else(|| Fault::lasting("the record has a round with no grade"))
+        grade.as_ref().ok_or_else(|| Fault::permanent("the record has a round with no grade"))
     }
 
-    async fn ground<'f>(&self, goal: &'f Goal<'_>) -> Result<Ground<'f>, Fault>
+    async fn round_context<'f>(&self, goal: &'f Goal<'_>) -> Result<RoundContext<'f>, Fault>
     where
         'a: 'f,
     {
@@ -107,20 +107,20 @@ impl<'a> EvolvingTrial<'_, 'a> {
         let last_change = stage.history.iter().rfind(|round| !round.rolled_back && round.action != "reject");
         let dependents = match last_change.filter(|_| self.trial.arm.is_set(DEPENDENTS.name)) {
             Some(round) => {
-                dependents(&self.trial.lab.blobs, &tree(round.from).await?, &tree(round.layers).await?)
+                dependents(&self.trial.runtime.blobs, &tree(round.from).await?, &tree(round.layers).await?)
                     .await?
             }
             None => String::new(),
         };
         let undone = stage.history.last().filter(|round| round.rolled_back);
 
-        Ok(Ground {
+        Ok(RoundContext {
             task: self.trial.task,
             round: stage.rounds + 1,
             start: tree(stage.settled).await?,
             dependents,
             undone: undone.and_then(|round| round.grade.as_ref()?.reason.clone()),
-            run: self.trial.lab.blobs.get_json(self.current_grade()?.run).await?,
+            run: self.trial.runtime.blobs.get_json(self.current_grade()?.run).await?,
             target: &goal.target,
             guard: &goal.guard,
             reviews: self.trial.recorder.record.reviews.clone(),
@@ -155,7 +155,7 @@ impl<'a> EvolvingTrial<'_, 'a> {
         // Tests that were added are not run, so they can neither count nor spoil the run.
         let mut scored = work.clone();
         scored.remove_where(|path| goal.guard.is_added_test(path));
-        let grader = self.trial.site.grader(self.trial.course, 0, self.stage().target).await?;
+        let grader = self.trial.prepared_task.grader(self.trial.selection, 0, self.stage().target).await?;
         let mut grade = Box::pin(grader.grade(start, &scored)).await?;
 
         grade.tampered.retain(|path| !TreePath::new(path).is_ok_and(|path| goal.guard.is_added_test(&path)));
@@ -175,8 +175,9 @@ impl<'a> EvolvingTrial<'_, 'a> {
             true => Grade { tampered: Vec::new(), ..before.clone() },
             false => self.trial.lease.unless_recalled(self.grade_edit(&start, &work, goal)).await?,
         };
-        let shift = shift(&self.trial.lab.blobs, &goal.target, &before, &grade).await.map_err(Fault::from)?;
-        let next = if grade.crashed { start } else { goal.guard.settle(&work).await? };
+        let shift =
+            shift(&self.trial.runtime.blobs, &goal.target, &before, &grade).await.map_err(Fault::from)?;
+        let next = if grade.crashed { start } else { goal.guard.with_target_tests(&work).await? };
 
         self.trial.recorder.add_layer(0, &left.changes_to(&work)).await?;
         let layers = self.stage().layers.len();
@@ -197,7 +198,7 @@ impl<'a> EvolvingTrial<'_, 'a> {
         let grades = || stage.history.iter().flat_map(|round| &round.grade);
         let scored =
             |round: &RoundRecord| Some(if round.rolled_back { 0 } else { round.grade.as_ref()?.passed });
-        let regressions = regressions(&self.trial.lab.blobs, stage).await?;
+        let regressions = regressions(&self.trial.runtime.blobs, stage).await?;
         let in_round =
             |round| regressions.iter().filter(|regression| regression.round == round).count() as u32;
         let evolution = Evolution {
@@ -219,18 +220,19 @@ impl<'a> EvolvingTrial<'_, 'a> {
 
     /// Puts the target's tests into the workspace, unless that has been done.
     async fn begin(&mut self) -> Result<Goal<'a>, Fault> {
-        let name = self.trial.course.stages[0].name.clone();
+        let name = self.trial.selection.stages[0].name.clone();
         let target =
             self.trial.prepared.targets.get(&stage_key(self.trial.assignment.setting, &name)).copied();
-        let target = target
-            .ok_or_else(|| Fault::lasting(format!("the stage `{name}` has no solution to evolve toward")))?;
-        let mut required: Required = self.trial.lab.blobs.get_json(target).await?;
+        let target = target.ok_or_else(|| {
+            Fault::permanent(format!("the stage `{name}` has no solution to evolve toward"))
+        })?;
+        let mut required: Required = self.trial.runtime.blobs.get_json(target).await?;
         required.set_aside(&self.trial.assignment.flaky);
-        let target = self.trial.lab.blobs.put_json(&required).await?;
+        let target = self.trial.runtime.blobs.put_json(&required).await?;
         let guard = Guard::new(
-            self.trial.lab,
+            self.trial.runtime,
             self.trial.task,
-            self.trial.course,
+            self.trial.selection,
             self.trial.arm.is_set(ADD_TESTS.name),
         )
         .await?;
@@ -239,9 +241,9 @@ impl<'a> EvolvingTrial<'_, 'a> {
         if record.stages.is_empty() {
             record.start = self
                 .trial
-                .lab
+                .runtime
                 .blobs
-                .store_tree(&guard.settle(&*self.trial.lab.tree(record.start).await?).await?)
+                .store_tree(&guard.with_target_tests(&*self.trial.runtime.tree(record.start).await?).await?)
                 .await?;
             record.stages.push(StageRecord { name, ..StageRecord::default() });
         }
@@ -249,7 +251,7 @@ impl<'a> EvolvingTrial<'_, 'a> {
         let stage = &mut record.stages[0];
         stage.target = stage.target.filter(|_| stage.initial.is_some()).or(Some(target));
 
-        let target = self.trial.lab.blobs.get_json(stage.target.unwrap_or(target)).await?;
+        let target = self.trial.runtime.blobs.get_json(stage.target.unwrap_or(target)).await?;
         let milestones =
             if self.trial.definition.sees_solution { self.milestones().await? } else { Vec::new() };
         Ok(Goal { guard, target, milestones })
@@ -258,19 +260,20 @@ impl<'a> EvolvingTrial<'_, 'a> {
     /// The task's own history if it has one from this start, and else the stages' solutions.
     async fn milestones(&self) -> Result<Vec<Arc<StoredTree>>, Fault> {
         let (mut milestones, mut stages) = (Vec::new(), self.trial.stages);
-        if self.trial.course.start == self.trial.task.workspace
+        if self.trial.selection.start == self.trial.task.workspace
             && !self.trial.task.history.is_empty()
             && stages == self.trial.task.stages
         {
-            let mut tree = StoredTree::clone(&*self.trial.lab.tree(self.trial.task.workspace.blob).await?);
+            let mut tree =
+                StoredTree::clone(&*self.trial.runtime.tree(self.trial.task.workspace.blob).await?);
             for layer in &self.trial.task.history {
-                tree.apply(&self.trial.lab.blobs.open_layer(layer.blob).await?);
+                tree.apply(&self.trial.runtime.blobs.open_layer(layer.blob).await?);
                 milestones.push(Arc::new(tree.clone()));
             }
-            stages = self.trial.course.stages;
+            stages = self.trial.selection.stages;
         }
         for solution in stages.iter().filter_map(|stage| stage.solution) {
-            milestones.push(self.trial.lab.tree(solution.blob).await?);
+            milestones.push(self.trial.runtime.tree(solution.blob).await?);
         }
         Ok(milestones)
     }

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use loopyard_core::{Assignment, Fault, Progress, Suspension};
 use loopyard_models::{Endpoints, Models};
 use loopyard_runtime::{JobContext, Runners, run_job};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 
 use crate::lease::Lease;
 
@@ -14,14 +14,14 @@ use crate::lease::Lease;
 const GRACE: Duration = Duration::from_secs(3);
 
 /// What a worker's jobs share.
-pub(crate) struct Means {
-    pub(crate) lab: Arc<Lab>,
+pub(crate) struct WorkerContext {
+    pub(crate) runtime: Arc<TaskRuntime>,
     pub(crate) runners: &'static Runners,
     pub(crate) endpoints: Endpoints,
     pub(crate) checkpoint_interval: Duration,
 }
 
-pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Means>) {
+pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, context: Arc<WorkerContext>) {
     let interrupter = async {
         lease.recall.cancelled().await;
         tokio::time::sleep(GRACE).await;
@@ -29,12 +29,12 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = AssertUnwindSafe(work(&assignment, &lease, &means)).catch_unwind() => ended,
+        ended = AssertUnwindSafe(work(&assignment, &lease, &context)).catch_unwind() => ended,
         never = interrupter => never,
     };
 
     let progress = ended.unwrap_or_else(|_| {
-        Progress::Fault(Fault::passing("the worker met a bug in Loopyard; its log has the particulars"))
+        Progress::Fault(Fault::transient("the worker met a bug in Loopyard; its log has the particulars"))
     });
     if let Progress::Fault(fault) = &progress {
         tracing::info!(task = assignment.work.subject(), job = ?assignment.job, "{fault}");
@@ -42,10 +42,10 @@ pub(crate) async fn run(assignment: Assignment, lease: Arc<Lease>, means: Arc<Me
     lease.close(progress).await;
 }
 
-async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Progress {
+async fn work(assignment: &Assignment, lease: &Arc<Lease>, context: &WorkerContext) -> Progress {
     let mut endpoints = BTreeMap::new();
     for (name, provider) in &assignment.providers {
-        match means.endpoints.get(name, provider) {
+        match context.endpoints.get(name, provider) {
             Ok(endpoint) => endpoints.insert(name.clone(), endpoint),
             Err(error) => {
                 return Progress::Suspended(Suspension::Provider { name: name.clone(), reason: error.0 });
@@ -53,12 +53,12 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, means: &Means) -> Pro
         };
     }
 
-    let context = JobContext {
+    let job = JobContext {
         lease: &lease.handle(),
-        lab: &means.lab,
+        runtime: &context.runtime,
         models: &Models { endpoints, meter: Arc::<Lease>::clone(lease), interrupt: lease.interrupt.clone() },
-        runners: means.runners,
-        checkpoint_interval: means.checkpoint_interval,
+        runners: context.runners,
+        checkpoint_interval: context.checkpoint_interval,
     };
-    run_job(&assignment.work, &context).await
+    run_job(&assignment.work, &job).await
 }

@@ -175,7 +175,7 @@ impl Meter for Lease {
     }
 
     async fn record(&self, call: Call) {
-        self.account.lock().charged += call.greatest;
+        self.account.lock().charged += call.max_cost;
         let (receipt, delivered) = self.is_budgeted.then(oneshot::channel).unzip();
         self.post(Progress::Call(call), receipt).await;
         *self.receipt.lock() = delivered;

@@ -18,7 +18,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(5);
 pub(crate) struct Link(WorkerServiceClient<Transport>);
 
 /// The answer to a heartbeat.
-pub(crate) struct Orders {
+pub(crate) struct HeartbeatReply {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
     pub(crate) interval: Duration,
@@ -41,17 +41,17 @@ impl Link {
         &self,
         worker: &str,
         leases: Vec<LeaseId>,
-        holdups: Vec<String>,
+        wait_reasons: Vec<String>,
         waits: Vec<Wait>,
-    ) -> Result<Orders, Status> {
+    ) -> Result<HeartbeatReply, Status> {
         let request = pb::HeartbeatRequest {
             worker: worker.into(),
             leases: leases.to_wire(),
-            holdups,
+            wait_reasons,
             waits: waits.to_wire(),
         };
         let answer = self.0.clone().heartbeat(request).await?.into_inner();
-        Ok(Orders {
+        Ok(HeartbeatReply {
             revoked: Wire::from_wire(answer.revoked)?,
             recalled: Wire::from_wire(answer.recalled)?,
             interval: Wire::from_wire(answer.interval)?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_api::is_passing;
+use loopyard_api::is_transient;
 use loopyard_core::{Progress, Update};
 use loopyard_store::Blobs;
 use loopyard_time::Backoff;
@@ -22,43 +22,43 @@ const BATCH: usize = 1024;
 const GATHERING: Duration = Duration::from_millis(20);
 
 /// An update, and who is waiting to hear that it is durable.
-pub(crate) type Letter = (Update, Option<oneshot::Sender<()>>);
+pub(crate) type QueuedUpdate = (Update, Option<oneshot::Sender<()>>);
 
-pub(crate) type Outbox = mpsc::Sender<Letter>;
+pub(crate) type Outbox = mpsc::Sender<QueuedUpdate>;
 
 /// Why the outbox cannot be emptied, while that is so, for the sweeps' users to see.
-pub(crate) type Trouble = watch::Sender<Option<String>>;
+pub(crate) type DeliveryProblem = watch::Sender<Option<String>>;
 
 /// An outbox, and the work of emptying it, which fails if the coordinator refuses what it is sent.
 pub(crate) fn open(
     link: Link,
     blobs: Blobs,
-    trouble: Trouble,
+    delivery_problem: DeliveryProblem,
 ) -> (Outbox, impl Future<Output = Result<(), Status>>) {
-    let (outbox, letters) = mpsc::channel(CAPACITY);
-    (outbox, ship(link, blobs, trouble, letters))
+    let (outbox, queue) = mpsc::channel(CAPACITY);
+    (outbox, ship(link, blobs, delivery_problem, queue))
 }
 
 async fn ship(
     link: Link,
     blobs: Blobs,
-    trouble: Trouble,
-    mut letters: mpsc::Receiver<Letter>,
+    delivery_problem: DeliveryProblem,
+    mut queue: mpsc::Receiver<QueuedUpdate>,
 ) -> Result<(), Status> {
     let mut batch = Vec::new();
-    while letters.recv_many(&mut batch, BATCH).await > 0 {
+    while queue.recv_many(&mut batch, BATCH).await > 0 {
         let (updates, receipts): (Vec<Update>, Vec<_>) = batch.drain(..).unzip();
 
         // A blob is stored before the update that names it.
         let may_name_blobs = updates.iter().any(|update| !matches!(update.progress, Progress::Call(_)));
         if may_name_blobs {
-            flush(&blobs, &trouble).await;
+            flush(&blobs, &delivery_problem).await;
         }
 
         let mut backoff = Backoff::default();
         while let Err(status) = link.deliver(updates.clone()).await {
             // A token that is being replaced may be unknown for a while. The heartbeat tells of that.
-            if !is_passing(&status) && status.code() != Code::Unauthenticated {
+            if !is_transient(&status) && status.code() != Code::Unauthenticated {
                 return Err(status);
             }
             tracing::debug!("cannot deliver {} updates yet: {}", updates.len(), status.message());
@@ -75,15 +75,15 @@ async fn ship(
     Ok(())
 }
 
-async fn flush(blobs: &Blobs, trouble: &Trouble) {
+async fn flush(blobs: &Blobs, delivery_problem: &DeliveryProblem) {
     let mut backoff = Backoff::default();
     while let Err(error) = blobs.store().flush().await {
         // The first words are kept, since a store's may differ with each try.
-        if trouble.borrow().is_none() {
+        if delivery_problem.borrow().is_none() {
             tracing::warn!("results are held back: {error}");
-            trouble.send_replace(Some(format!("A worker's results are held back: {error}")));
+            delivery_problem.send_replace(Some(format!("A worker's results are held back: {error}")));
         }
         backoff.wait().await;
     }
-    trouble.send_replace(None);
+    delivery_problem.send_replace(None);
 }

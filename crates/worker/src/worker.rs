@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use loopyard_api::{Client, is_passing};
+use loopyard_api::{Client, is_transient};
 use loopyard_core::{Assignment, LeaseId, Offer, SweepId, text};
 use loopyard_models::Endpoints;
 use loopyard_runtime::Runners;
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use loopyard_telemetry::job_span;
 use loopyard_time::{Backoff, Stopwatch};
 use parking_lot::Mutex;
@@ -23,9 +23,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    job::{self, Means},
+    job::{self, WorkerContext},
     lease::{Lease, Renewal},
-    link::{Link, Orders},
+    link::{HeartbeatReply, Link},
     outbox::{self, Outbox},
 };
 
@@ -61,9 +61,9 @@ pub struct Worker {
     name: String,
     options: Options,
     link: Link,
-    means: Arc<Means>,
+    context: Arc<WorkerContext>,
     held: Arc<Held>,
-    trouble: outbox::Trouble,
+    delivery_problem: outbox::DeliveryProblem,
     /// Why the coordinator refuses to give it jobs, while that is so.
     refusal: Mutex<Option<String>>,
     renewal: watch::Sender<Option<Renewal>>,
@@ -74,11 +74,16 @@ type Held = Mutex<BTreeMap<LeaseId, Arc<Lease>>>;
 
 impl Worker {
     /// A worker for the coordinator behind a client.
-    pub fn new(client: &Client, lab: Arc<Lab>, runners: &'static Runners, options: Options) -> Self {
+    pub fn new(
+        client: &Client,
+        runtime: Arc<TaskRuntime>,
+        runners: &'static Runners,
+        options: Options,
+    ) -> Self {
         Self {
             name: format!("{}{:08x}", options.label, rand::random::<u32>()),
-            means: Arc::new(Means {
-                lab,
+            context: Arc::new(WorkerContext {
+                runtime,
                 runners,
                 endpoints: Endpoints::default(),
                 checkpoint_interval: options.checkpoint_interval,
@@ -86,7 +91,7 @@ impl Worker {
             options,
             link: Link::new(client),
             held: Arc::default(),
-            trouble: Default::default(),
+            delivery_problem: Default::default(),
             refusal: Mutex::default(),
             renewal: Default::default(),
         }
@@ -96,8 +101,11 @@ impl Worker {
     ///
     /// It waits out any outage, and fails only if the coordinator refuses its updates.
     pub async fn run(self, stop: CancellationToken) -> Result<(), tonic::Status> {
-        let (outbox, shipping) =
-            outbox::open(self.link.clone(), self.means.lab.blobs.clone(), self.trouble.clone());
+        let (outbox, shipping) = outbox::open(
+            self.link.clone(),
+            self.context.runtime.blobs.clone(),
+            self.delivery_problem.clone(),
+        );
         let mut jobs = JoinSet::new();
 
         let working = async {
@@ -148,7 +156,7 @@ impl Worker {
 
     /// Logs why the coordinator gives this worker no job, once for each reason. The heartbeat reports an outage.
     fn note_refusal(&self, error: Option<&tonic::Status>) {
-        let refusal = error.filter(|status| !is_passing(status));
+        let refusal = error.filter(|status| !is_transient(status));
         let reason =
             refusal.map(|status| format!("The coordinator gives this worker no job: {}", describe(status)));
         if std::mem::replace(&mut *self.refusal.lock(), reason.clone()) != reason
@@ -161,15 +169,15 @@ impl Worker {
     fn offer(&self, slots: u32) -> Offer {
         Offer {
             worker: self.name.clone(),
-            sandbox: self.means.lab.sandboxes.kind(),
+            sandbox: self.context.runtime.sandboxes.kind(),
             loops: self
-                .means
+                .context
                 .runners
                 .loops
                 .iter()
                 .map(|definition| (definition.name.to_owned(), definition.version))
                 .collect(),
-            environments: self.means.lab.environments(),
+            environments: self.context.runtime.environments(),
             sweep: self.options.sweep,
             slots,
         }
@@ -181,10 +189,10 @@ impl Worker {
             Arc::new(Lease::new(&assignment, self.link.clone(), outbox.clone(), self.renewal.subscribe()));
         self.held.lock().insert(id, Arc::clone(&lease));
 
-        let (means, held) = (Arc::clone(&self.means), Arc::clone(&self.held));
+        let (context, held) = (Arc::clone(&self.context), Arc::clone(&self.held));
         let span = job_span(id, assignment.job, assignment.work.subject());
         async move {
-            job::run(assignment, lease, means).instrument(span).await;
+            job::run(assignment, lease, context).instrument(span).await;
             held.lock().remove(&id);
         }
     }
@@ -192,7 +200,7 @@ impl Worker {
     /// A job on a full disk would fail through no fault of its own, and use up its attempts.
     async fn wait_for_disk(&self) {
         let least = self.options.least_free_bytes;
-        let shortage = || self.means.lab.sandboxes.free_bytes().ok().filter(|free| *free < least);
+        let shortage = || self.context.runtime.sandboxes.free_bytes().ok().filter(|free| *free < least);
         let Some(free) = shortage() else { return };
 
         tracing::warn!(
@@ -212,8 +220,9 @@ impl Worker {
             let (sent_at, stopwatch) = (Instant::now(), Stopwatch::start());
             let leases = self.held.lock().keys().copied().collect();
             let waits = self.held.lock().values().flat_map(|lease| lease.waits()).collect();
-            let holdups = self.holdups();
-            let answer = timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, holdups, waits)).await;
+            let wait_reasons = self.wait_reasons();
+            let answer =
+                timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, wait_reasons, waits)).await;
             let answer =
                 answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("it does not answer")));
 
@@ -237,7 +246,7 @@ impl Worker {
         }
     }
 
-    fn obey(&self, orders: &Orders) {
+    fn obey(&self, orders: &HeartbeatReply) {
         let held = self.held.lock();
         orders.revoked.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.revoke.cancel());
         orders.recalled.iter().filter_map(|id| held.get(id)).for_each(|lease| lease.recall.cancel());
@@ -247,11 +256,11 @@ impl Worker {
         }
     }
 
-    fn holdups(&self) -> Vec<String> {
-        let waiting = self.means.lab.sandboxes.holdups().into_iter();
+    fn wait_reasons(&self) -> Vec<String> {
+        let waiting = self.context.runtime.sandboxes.wait_reasons().into_iter();
         waiting
-            .map(|holdup| format!("A sandbox is waiting: {holdup}"))
-            .chain(self.trouble.borrow().clone())
+            .map(|wait_reason| format!("A sandbox is waiting: {wait_reason}"))
+            .chain(self.delivery_problem.borrow().clone())
             .chain(self.refusal.lock().clone())
             .collect()
     }
@@ -259,7 +268,7 @@ impl Worker {
     async fn reap(&self) {
         loop {
             sleep(REAP_INTERVAL).await;
-            self.means.lab.sandboxes.reap().await;
+            self.context.runtime.sandboxes.reap().await;
         }
     }
 }

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 /// Why a call got no reply.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Refusal {
+pub(super) enum CallRejection {
     Overflow(String),
     Filtered(String),
     Other(String),
 }
 
-impl Refusal {
+impl CallRejection {
     /// An agent shortens its conversation only if it knows the error, so each provider's overflow is told in the
     /// words and with the code that the APIs' makers use.
     fn error(&self) -> Value {

@@ -12,10 +12,10 @@ use async_trait::async_trait;
 use loopyard_core::{Ending, Fault, Halt, Model, Program, Reply, Stop, Suspension, text};
 use loopyard_sandbox::{Exit, Output};
 
-use self::{answers::Refusal, serving::Serving};
+use self::{answers::CallRejection, serving::Serving};
 use crate::{
-    Agent, Desk, Thread,
-    desk::{limit_name, with_call_rule},
+    Agent, StepContext, Thread,
+    context::{limit_name, with_call_rule},
 };
 
 pub use self::session::Session;
@@ -48,7 +48,7 @@ pub struct Outside<'a> {
 
 #[async_trait]
 impl Agent for Outside<'_> {
-    fn begin(&self, _: &mut Desk<'_>, assignment: String) -> Thread {
+    fn begin(&self, _: &mut StepContext<'_>, assignment: String) -> Thread {
         let first = [with_call_rule(self.preface, self.one_tool_call), assignment]
             .join("\n\n")
             .trim_start()
@@ -56,16 +56,16 @@ impl Agent for Outside<'_> {
         Thread { session: Some(Box::new(Session::new(first))), ..Thread::default() }
     }
 
-    fn assign(&self, thread: &mut Thread, _: &mut Desk<'_>, assignment: String) {
+    fn assign(&self, thread: &mut Thread, _: &mut StepContext<'_>, assignment: String) {
         if let Some(session) = &mut thread.session {
             session.assign(assignment);
         }
     }
 
-    async fn step(&self, thread: &mut Thread, desk: &mut Desk<'_>) -> Result<Option<String>, Halt> {
+    async fn step(&self, thread: &mut Thread, context: &mut StepContext<'_>) -> Result<Option<String>, Halt> {
         let mut session =
-            thread.session.take().ok_or_else(|| Fault::lasting("another kind of agent began this work"))?;
-        let stepped = self.work(thread, &mut session, desk).await;
+            thread.session.take().ok_or_else(|| Fault::permanent("another kind of agent began this work"))?;
+        let stepped = self.work(thread, &mut session, context).await;
         thread.session = Some(session);
         stepped
     }
@@ -76,17 +76,17 @@ impl Outside<'_> {
         &self,
         thread: &mut Thread,
         session: &mut Session,
-        desk: &mut Desk<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<Option<String>, Halt> {
-        if !desk.workspace.sandbox.has_launched() {
-            desk.waived.extend(self.waives.iter().map(|rule| (*rule).to_owned()));
-            session.launch(self.program, self.model, desk).await?;
+        if !context.workspace.sandbox.has_launched() {
+            context.waived.extend(self.waives.iter().map(|rule| (*rule).to_owned()));
+            session.launch(self.program, self.model, context).await?;
         }
 
-        let mut serving = Serving { agent: self, thread, session, desk };
+        let mut serving = Serving { agent: self, thread, session, context };
         let Some(output) = serving.step().await? else { return Ok(None) };
         let has_called = matches!(output.exit, Exit::Status(_)) && session.end(thread.turns);
-        match self.conclude(&output, has_called, thread, session, desk) {
+        match self.conclude(&output, has_called, thread, session, context) {
             Err(halt) if halt.is_overflow() && self.restarts_on_overflow && has_called => {
                 session.must_start_afresh = true;
                 Ok(None)
@@ -95,13 +95,13 @@ impl Outside<'_> {
         }
     }
 
-    fn halt_of(&self, refusal: &Refusal) -> Halt {
+    fn halt_of(&self, refusal: &CallRejection) -> Halt {
         let stop = |stop, reason| Halt::Stop(Ending::new(stop, format!("{}: {reason}", self.role)));
         match refusal {
-            Refusal::Overflow(reason) => stop(Stop::Context, reason),
-            Refusal::Filtered(reason) => stop(Stop::Filtered, reason),
-            Refusal::Other(reason) => {
-                Fault::lasting(format!("a call of `{}` was refused: {reason}", self.program.name)).into()
+            CallRejection::Overflow(reason) => stop(Stop::Context, reason),
+            CallRejection::Filtered(reason) => stop(Stop::Filtered, reason),
+            CallRejection::Other(reason) => {
+                Fault::permanent(format!("a call of `{}` was refused: {reason}", self.program.name)).into()
             }
         }
     }
@@ -113,7 +113,7 @@ impl Outside<'_> {
         has_called: bool,
         thread: &Thread,
         session: &Session,
-        desk: &Desk<'_>,
+        context: &StepContext<'_>,
     ) -> Result<String, Halt> {
         let status = match output.exit {
             Exit::Status(status) => status,
@@ -127,24 +127,24 @@ impl Outside<'_> {
             (Some((_, refusal)), _)
                 if status != 0
                     || !has_called
-                    || !last_reply(thread, desk).is_some_and(|it| it.calls.is_empty() && !it.filtered) =>
+                    || !last_reply(thread, context).is_some_and(|it| it.calls.is_empty() && !it.filtered) =>
             {
                 Err(self.halt_of(refusal))
             }
             // That is no model's doing.
-            _ if !has_called => Err(Fault::lasting(format!(
+            _ if !has_called => Err(Fault::permanent(format!(
                 "`{name}` exited with {status}, and had called no model:\n{said}"
             ))
             .into()),
             // A side call has come after it.
-            _ if last_reply(thread, desk).is_some_and(|reply| reply.filtered) => {
-                let reason = last_reply(thread, desk).and_then(|reply| reply.stop_reason.clone());
-                Err(self.halt_of(&Refusal::Filtered(reason.unwrap_or_default())))
+            _ if last_reply(thread, context).is_some_and(|reply| reply.filtered) => {
+                let reason = last_reply(thread, context).and_then(|reply| reply.stop_reason.clone());
+                Err(self.halt_of(&CallRejection::Filtered(reason.unwrap_or_default())))
             }
-            (_, 0) => Ok(last_reply(thread, desk).map(|reply| reply.text.clone()).unwrap_or_default()),
+            (_, 0) => Ok(last_reply(thread, context).map(|reply| reply.text.clone()).unwrap_or_default()),
             // OpenCode fails for an overflow that it has recovered from.
             _ if let Some(reply) =
-                last_reply(thread, desk).filter(|it| session.has_met_overflow && it.calls.is_empty()) =>
+                last_reply(thread, context).filter(|it| session.has_met_overflow && it.calls.is_empty()) =>
             {
                 Ok(reply.text.clone())
             }
@@ -153,8 +153,8 @@ impl Outside<'_> {
     }
 }
 
-fn last_reply<'a>(thread: &Thread, desk: &'a Desk<'_>) -> Option<&'a Reply> {
-    record::replies(desk.transcript.0.get(thread.conversation)?).next_back().map(|(_, reply)| reply)
+fn last_reply<'a>(thread: &Thread, context: &'a StepContext<'_>) -> Option<&'a Reply> {
+    record::replies(context.transcript.0.get(thread.conversation)?).next_back().map(|(_, reply)| reply)
 }
 
 /// The last lines are where a program says why it failed, and a result has room for few.

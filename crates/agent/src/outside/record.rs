@@ -3,7 +3,7 @@
 use loopyard_core::{Conversation, Message, Reply};
 use loopyard_models::{Relay, Said};
 
-use crate::{Desk, Thread};
+use crate::{StepContext, Thread};
 
 /// A conversation's replies, each with its place.
 pub(super) fn replies(conversation: &Conversation) -> impl DoubleEndedIterator<Item = (usize, &Reply)> {
@@ -13,18 +13,18 @@ pub(super) fn replies(conversation: &Conversation) -> impl DoubleEndedIterator<I
     )
 }
 
-pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, desk: &mut Desk<'_>) {
-    let Relay { heading, mut history, .. } = relay;
+pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, context: &mut StepContext<'_>) {
+    let Relay { config, mut history, .. } = relay;
     let is_first = thread.turns == 1;
     let known: Vec<_> = thread.conversations().filter(|_| !is_first).collect();
-    let has_tools = !heading.tools.is_empty();
+    let has_tools = !config.tools.is_empty();
 
-    let conversation = match continued(&history, &known, desk) {
+    let conversation = match continued(&history, &known, context) {
         Some((conversation, seen)) => {
             history.drain(..seen);
             conversation
         }
-        None => desk.transcript.open(heading),
+        None => context.transcript.open(config),
     };
     for said in history {
         let message = match said {
@@ -33,12 +33,12 @@ pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, desk: &mut De
             // Each of a transcript's replies is one call, and this one is not.
             Said::Assistant { text, .. } => Message::User(format!("[An earlier reply]\n{text}")),
         };
-        desk.add(conversation, message);
+        context.add(conversation, message);
     }
-    desk.add(conversation, Message::Assistant(reply));
+    context.add(conversation, Message::Assistant(reply));
 
     // The thread's own conversation is where the work goes on, and not one that only thinks of a title.
-    let is_main = is_first || has_tools || desk.transcript.0[thread.conversation].heading.tools.is_empty();
+    let is_main = is_first || has_tools || context.transcript.0[thread.conversation].config.tools.is_empty();
     if is_main {
         thread.conversation = conversation;
     }
@@ -49,10 +49,10 @@ pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, desk: &mut De
 }
 
 /// The conversation that has the last reply in a request's history, and how much of that history it has.
-fn continued(history: &[Said], known: &[usize], desk: &Desk<'_>) -> Option<(usize, usize)> {
+fn continued(history: &[Said], known: &[usize], context: &StepContext<'_>) -> Option<(usize, usize)> {
     let last = history.iter().rposition(|said| matches!(said, Said::Assistant { .. }))?;
     known.iter().rev().find_map(|index| {
-        let conversation = &desk.transcript.0[*index];
+        let conversation = &context.transcript.0[*index];
         let (place, _) = replies(conversation).rfind(|(_, reply)| history[last].echoes(reply))?;
 
         // An agent may leave a reply out, and ask again with what came before it.

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Digest, Fault, Halt, Heading};
-use loopyard_models::{Answer, Denial, ModelError, Relay, Verbatim};
-use loopyard_sandbox::{Happening, HttpAnswer, HttpRequest, Output};
+use loopyard_core::{ConversationConfig, Digest, Fault, Halt};
+use loopyard_models::{Answer, GatewayError, ModelError, Relay, Verbatim};
+use loopyard_sandbox::{HttpAnswer, HttpRequest, Output, ProgramEvent};
 use loopyard_time::Stopwatch;
 
 use super::{
     Outside, Session,
-    answers::Refusal,
+    answers::CallRejection,
     calls::{Caller, Calls, Ended},
     record,
 };
 use crate::{
-    Desk, Thread,
-    desk::{halt_of_call, limit_name, several_calls},
+    StepContext, Thread,
+    context::{halt_of_call, limit_name, several_calls},
 };
 
 /// After so many calls in a row that get no reply, an agent is not going to recover.
@@ -31,16 +31,16 @@ pub(super) struct Serving<'s, 'd> {
     pub(super) agent: &'s Outside<'s>,
     pub(super) thread: &'s mut Thread,
     pub(super) session: &'s mut Session,
-    pub(super) desk: &'s mut Desk<'d>,
+    pub(super) context: &'s mut StepContext<'d>,
 }
 
 impl Serving<'_, '_> {
     /// Gives the program's output, if it has ended.
     pub(super) async fn step(&mut self) -> Result<Option<Output>, Halt> {
-        let mut calls = Calls::new(self.desk.models);
+        let mut calls = Calls::new(self.context.models);
         let served = self.serve(&mut calls).await;
         for Ended { relay, result, tally, .. } in calls.cut().await {
-            self.desk.tally.add(tally);
+            self.context.tally.add(tally);
             if let Ok(answer) = result {
                 self.record(relay, answer);
             }
@@ -53,14 +53,14 @@ impl Serving<'_, '_> {
             let (stopwatch, is_idle, mut ended) = (Stopwatch::start(), calls.is_empty(), None);
             let time = if is_idle { self.time_left() } else { NO_DEADLINE };
             let wake = async { ended = calls.next().await };
-            let sandbox = &mut self.desk.workspace.sandbox;
+            let sandbox = &mut self.context.workspace.sandbox;
             let was_away = sandbox.time_away();
             let happening = sandbox.follow(time, wake).await;
             if is_idle {
                 self.thread.elapsed += stopwatch.elapsed().saturating_sub(sandbox.time_away() - was_away);
             }
 
-            if let Ok(Some(Happening::HungUp(connection))) = happening {
+            if let Ok(Some(ProgramEvent::HungUp(connection))) = happening {
                 calls.note_hang_up(connection);
             }
             let has_answered = ended.is_some();
@@ -68,11 +68,11 @@ impl Serving<'_, '_> {
                 self.answer(ended, calls).await?;
             }
             match happening? {
-                Some(Happening::Ended(output)) => return Ok(Some(output)),
-                Some(Happening::Asked(request)) => self.accept(&request, calls).await?,
-                Some(Happening::HungUp(_)) | None => {}
+                Some(ProgramEvent::Ended(output)) => return Ok(Some(output)),
+                Some(ProgramEvent::Asked(request)) => self.accept(&request, calls).await?,
+                Some(ProgramEvent::HungUp(_)) | None => {}
             }
-            calls.send_keep_alives(self.agent.model.api, &mut self.desk.workspace.sandbox).await?;
+            calls.send_keep_alives(self.agent.model.api, &mut self.context.workspace.sandbox).await?;
 
             if has_answered && calls.is_empty() {
                 return Ok(None);
@@ -87,15 +87,20 @@ impl Serving<'_, '_> {
     /// Starts the call that a request asks for, or answers it at once.
     async fn accept(&mut self, request: &HttpRequest, calls: &mut Calls) -> Result<(), Halt> {
         let Outside { role, program, model, one_tool_call, .. } = *self.agent;
-        let heading =
-            Heading { program: Some(program.name.clone()), one_tool_call, ..self.desk.heading(role, model) };
+        let config = ConversationConfig {
+            program: Some(program.name.clone()),
+            one_tool_call,
+            ..self.context.config(role, model)
+        };
 
-        let answer = match Relay::admit(heading, &request.path, &request.headers, &request.body) {
-            Err(Denial::NoSuchPath) => HttpAnswer::error(404, format!("{} is not served", request.path)),
+        let answer = match Relay::admit(config, &request.path, &request.headers, &request.body) {
+            Err(GatewayError::NoSuchPath) => {
+                HttpAnswer::error(404, format!("{} is not served", request.path))
+            }
             // Where the sandbox has the host's network, others can reach the port.
             _ if !self.session.is_key_in(request) => HttpAnswer::error(401, "the key must be $LOOPYARD_KEY"),
-            Err(Denial::Forbidden(reason)) => {
-                self.refuse(Refusal::Other(reason))?.answer(model.api, false, false)
+            Err(GatewayError::Forbidden(reason)) => {
+                self.refuse(CallRejection::Other(reason))?.answer(model.api, false, false)
             }
             Ok(relay) => {
                 let body = Digest::of(&request.body);
@@ -111,7 +116,7 @@ impl Serving<'_, '_> {
                 }
             }
         };
-        Ok(self.desk.workspace.sandbox.answer(request.connection, &answer).await?)
+        Ok(self.context.workspace.sandbox.answer(request.connection, &answer).await?)
     }
 
     fn start(&mut self, caller: Caller, relay: Relay, calls: &mut Calls) -> Result<(), Halt> {
@@ -119,10 +124,10 @@ impl Serving<'_, '_> {
         if self.thread.turns + calls.len() as u32 >= self.agent.turns {
             return Err(Halt::limit(limit_name(self.agent.role, "turns")));
         }
-        self.desk.require_money()?;
+        self.context.require_money()?;
 
         if relay.names_another_model {
-            self.desk.waived.insert(ONE_MODEL.into());
+            self.context.waived.insert(ONE_MODEL.into());
         }
         calls.start(caller, relay, self.time_left());
         Ok(())
@@ -133,15 +138,15 @@ impl Serving<'_, '_> {
         let caller = calls.take_caller(&ended);
         let Ended { relay, result, tally, .. } = ended;
         let (role, is_streamed) = (self.agent.role, relay.is_streamed);
-        self.desk.tally.add(tally);
+        self.context.tally.add(tally);
 
         // The agent may know how to shorten its conversation, to do without a feature, or to ask in other words.
         let (answer, refusal) = match result {
             Ok(answer) => (Some(answer), None),
-            Err(ModelError::Filtered(it)) => (it.answer, Some(Refusal::Filtered(it.reason))),
-            Err(ModelError::Overflow(reason)) => (None, Some(Refusal::Overflow(reason))),
-            Err(ModelError::Halt(Halt::Fault(Fault { reason, lasting: true }))) => {
-                (None, Some(Refusal::Other(reason)))
+            Err(ModelError::Filtered(it)) => (it.answer, Some(CallRejection::Filtered(it.reason))),
+            Err(ModelError::Overflow(reason)) => (None, Some(CallRejection::Overflow(reason))),
+            Err(ModelError::Halt(Halt::Fault(Fault { reason, is_permanent: true }))) => {
+                (None, Some(CallRejection::Other(reason)))
             }
             Err(error) => return Err(halt_of_call(role, error)),
         };
@@ -163,7 +168,7 @@ impl Serving<'_, '_> {
             }
             _ => relayed,
         };
-        caller.answer(&answer, &mut self.desk.workspace.sandbox).await?;
+        caller.answer(&answer, &mut self.context.workspace.sandbox).await?;
 
         if refusal.is_none() {
             self.session.refusal = None;
@@ -177,14 +182,14 @@ impl Serving<'_, '_> {
     /// Puts a reply into the transcript, and gives it as it came.
     fn record(&mut self, relay: Relay, Answer { reply, verbatim, .. }: Answer) -> Verbatim {
         self.thread.turns += 1;
-        self.desk.mishaps.cut_replies += u32::from(reply.cut);
-        record::add(relay, reply, self.thread, self.desk);
+        self.context.agent_errors.cut_replies += u32::from(reply.cut);
+        record::add(relay, reply, self.thread, self.context);
         verbatim
     }
 
     /// Notes a refusal, and ends the work if it is one too many.
-    fn refuse(&mut self, refusal: Refusal) -> Result<Refusal, Halt> {
-        self.session.has_met_overflow |= matches!(refusal, Refusal::Overflow(_));
+    fn refuse(&mut self, refusal: CallRejection) -> Result<CallRejection, Halt> {
+        self.session.has_met_overflow |= matches!(refusal, CallRejection::Overflow(_));
         let in_a_row = self.session.refusal.take().map_or(1, |(count, _)| count + 1);
         if in_a_row >= MAX_REFUSALS {
             return Err(self.agent.halt_of(&refusal));

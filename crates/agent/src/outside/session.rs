@@ -6,8 +6,8 @@ use loopyard_core::{Digest, Fault, Halt, Model, Program, Source};
 use loopyard_sandbox::{Command, HttpAnswer, HttpRequest};
 use serde::{Deserialize, Serialize};
 
-use super::answers::Refusal;
-use crate::Desk;
+use super::answers::CallRejection;
+use crate::StepContext;
 
 /// How much of the program's own output is kept, in bytes. It is only quoted when the program fails.
 const OUTPUT_BYTES: usize = 8192;
@@ -31,7 +31,7 @@ pub struct Session {
     /// How many calls it had made when it last handed an assignment back.
     turns_before: u32,
     /// How many of its latest calls in a row were refused, and why the last was.
-    pub(super) refusal: Option<(u32, Refusal)>,
+    pub(super) refusal: Option<(u32, CallRejection)>,
     /// Whether a call has overflowed since it was last started.
     #[serde(default)]
     pub(super) has_met_overflow: bool,
@@ -77,9 +77,9 @@ impl Session {
         &mut self,
         program: &Program,
         model: &Model,
-        desk: &mut Desk<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<(), Halt> {
-        let sandbox = &mut desk.workspace.sandbox;
+        let sandbox = &mut context.workspace.sandbox;
         let state = format!("/tmp/loopyard-agent-{}", &self.key[self.key.len() - 8..]);
         let file = format!("{state}/assignment.md");
 
@@ -91,7 +91,7 @@ impl Session {
             (Some(resume), Some(latest)) => (resume, latest.clone()),
             _ if !self.has_begun => (&program.start, self.first.clone()),
             (_, latest) => {
-                desk.waived.insert(NOT_CONTINUED.into());
+                context.waived.insert(NOT_CONTINUED.into());
                 let latest = latest.iter().filter(|latest| **latest != self.first);
                 let latest: String =
                     latest.map(|latest| format!("\n\nYour current assignment:\n\n{latest}")).collect();
@@ -100,13 +100,13 @@ impl Session {
         };
         let cannot = |refused| match self.has_begun {
             true => Halt::violation(format!("`{}` cannot be started again: {refused}", program.name)),
-            false => Fault::lasting(format!("`{}` cannot be started: {refused}", program.name)).into(),
+            false => Fault::permanent(format!("`{}` cannot be started: {refused}", program.name)).into(),
         };
         sandbox.write(&file, assignment.into()).await?.map_err(cannot)?;
 
         let cap = model.max_output_tokens.map(|cap| cap.to_string()).unwrap_or_default();
         let window =
-            desk.models.context_window(model).await.map(|tokens| tokens.to_string()).unwrap_or_default();
+            context.models.context_window(model).await.map(|tokens| tokens.to_string()).unwrap_or_default();
         let values = [
             file,
             state,

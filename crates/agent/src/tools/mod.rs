@@ -14,7 +14,7 @@ use loopyard_sandbox::{Refused, SandboxError};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Desk;
+use crate::StepContext;
 
 /// About the most that one call returns, in bytes. It is shortened once, as it is added, because some
 /// providers sign a conversation's past and refuse one that has changed.
@@ -99,7 +99,7 @@ impl Call {
     /// Runs it within `time`, of which a shell command may take `command`, and returns what the model is told.
     pub(crate) async fn run(
         self,
-        Desk { workspace, mishaps, .. }: &mut Desk<'_>,
+        StepContext { workspace, agent_errors, .. }: &mut StepContext<'_>,
         fence: Option<&Fence<'_>>,
         command: Duration,
         time: Duration,
@@ -120,14 +120,14 @@ impl Call {
                 Err(Refused(format!("`{path}` is not a file in the repository")))
             }
             Self::Bash { command: script, timeout } => {
-                shell::run(sandbox, mishaps, &script, &[], timeout, command.min(time)).await?
+                shell::run(sandbox, agent_errors, &script, &[], timeout, command.min(time)).await?
             }
             Self::RunTests {} => match fence {
                 Some(Fence { tests, report, .. }) => {
-                    // Tests that hang must leave the model time to mend them.
+                    // Tests that hang must leave the model time to fix them.
                     shell::run(
                         sandbox,
-                        mishaps,
+                        agent_errors,
                         &tests.command,
                         &[*report],
                         None,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use loopyard_core::Mishaps;
+use loopyard_core::AgentErrorCounts;
 use loopyard_sandbox::{Command, Exit, Output, Refused, Sandbox, SandboxError};
 
 use super::OUTPUT_BYTES;
@@ -12,7 +12,7 @@ const SHORTEST: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(
     sandbox: &mut Sandbox,
-    mishaps: &mut Mishaps,
+    agent_errors: &mut AgentErrorCounts,
     script: &str,
     env: &[(&str, &str)],
     asked: Option<f64>,
@@ -22,7 +22,7 @@ pub(super) async fn run(
     let output = sandbox.run(Command { script, timeout, keep: OUTPUT_BYTES, env }).await?;
 
     Ok(output.map(|Output { exit, text }| {
-        mishaps.timeouts += u32::from(matches!(exit, Exit::TimedOut));
+        agent_errors.timeouts += u32::from(matches!(exit, Exit::TimedOut));
         let ending = match exit {
             Exit::Status(status) => format!("[exit status {status}]"),
             Exit::TimedOut => format!("[timed out after {timeout:.1?}, and was killed]"),

@@ -7,8 +7,8 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
+pub use self::{runner::CheckRunner, setup::Setup};
 pub(crate) use self::{runner::EXITED, setup::text_of};
-pub use self::{runner::Runner, setup::Setup};
 use crate::code::{Language, walk};
 
 /// A path from the top of the project, where a script loads a file.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{Fault, Ran, StoredTree, text};
 use loopyard_sandbox::{Command, Exit, SandboxError, Workspace};
-use loopyard_tasks::Site;
+use loopyard_tasks::PreparedTask;
 
 use super::Check;
 use crate::Project;
@@ -28,8 +28,8 @@ pub(crate) const EXITED: &str = "it exited with";
 const NOT_FOUND: i32 = 127;
 
 /// One sandbox, which is opened for the first check and again after one that destroys it.
-pub struct Runner<'a> {
-    site: &'a Site<'a>,
+pub struct CheckRunner<'a> {
+    prepared_task: &'a PreparedTask<'a>,
     python_roots: String,
     /// Whether some file needs more than Node to be loaded.
     needs_compiling: bool,
@@ -38,12 +38,12 @@ pub struct Runner<'a> {
     runs: u32,
 }
 
-impl<'a> Runner<'a> {
+impl<'a> CheckRunner<'a> {
     /// A runner whose checks may each take so long.
-    pub fn new(site: &'a Site<'a>, project: &Project, timeout: Duration) -> Self {
+    pub fn new(prepared_task: &'a PreparedTask<'a>, project: &Project, timeout: Duration) -> Self {
         let python_roots = serde_json::json!(project.python_roots()).to_string();
         Self {
-            site,
+            prepared_task,
             python_roots,
             needs_compiling: project.needs_compiling(),
             timeout,
@@ -56,7 +56,10 @@ impl<'a> Runner<'a> {
     pub async fn run(&mut self, check: Check<'_>, tree: &Arc<StoredTree>) -> Result<Ran, Fault> {
         let mut workspace = match self.workspace.take() {
             Some(workspace) => workspace,
-            None => Box::pin(self.site.workspace(Arc::clone(tree), StoredTree::clone(tree), None)).await?,
+            None => {
+                Box::pin(self.prepared_task.workspace(Arc::clone(tree), StoredTree::clone(tree), None))
+                    .await?
+            }
         };
         self.runs += 1;
         match self.run_in(&mut workspace, check, tree).await {

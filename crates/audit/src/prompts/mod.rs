@@ -29,7 +29,7 @@ pub static PROMPTS: [(&str, &str); 9] = [
 pub(crate) fn joined(arm: &Arm, names: &[&str]) -> Result<String, Fault> {
     let text = |name: &&str| {
         let prompt = arm.prompts.get(*name).map(|text| text.trim());
-        prompt.ok_or_else(|| Fault::lasting(format!("the arm has no prompt `{name}`")))
+        prompt.ok_or_else(|| Fault::permanent(format!("the arm has no prompt `{name}`")))
     };
     Ok(names.iter().map(text).collect::<Result<Vec<_>, _>>()?.join("\n\n"))
 }

@@ -1,6 +1,6 @@
 //! Audits a task's code as a trial of its own, or another trial's final work as one more thing that it tells.
 
-mod bench;
+mod context;
 mod record;
 mod subject;
 
@@ -11,9 +11,9 @@ use loopyard_core::{
     AnswerKey, Arm, AuditRecord, Audited, Digest, Ending, Fault, Findings, Halt, Marking, Method, Outcome,
     Score, StageRecord, Stop, Verdict,
 };
-use loopyard_runtime::{Definition, Trial, TrialRunner};
+use loopyard_runtime::{LoopDefinition, Trial, TrialRunner};
 
-use self::{bench::TrialBench, record::AuditState, subject::Subject};
+use self::{context::TrialAuditContext, record::AuditState, subject::Subject};
 use crate::{is_audit, judge, method_of, score};
 
 /// Runs the trials of `audit` arms, and audits the final work of other arms if their sweep asks.
@@ -21,12 +21,12 @@ pub struct AuditRunner;
 
 #[async_trait]
 impl TrialRunner for AuditRunner {
-    fn accepts(&self, arm: &Arm, _: &Definition) -> bool {
+    fn accepts(&self, arm: &Arm, _: &LoopDefinition) -> bool {
         is_audit(arm)
     }
 
     async fn run(&self, trial: &mut Trial<'_>) -> Result<Outcome, Halt> {
-        let method = method_of(trial.arm).ok_or_else(|| Fault::lasting("the audit has no method"))?;
+        let method = method_of(trial.arm).ok_or_else(|| Fault::permanent("the audit has no method"))?;
         AuditedTrial { trial }.audit_task(method).await
     }
 
@@ -46,12 +46,12 @@ impl AuditedTrial<'_, '_> {
     /// Runs a trial of the loop `audit`.
     async fn audit_task(&mut self, method: Method) -> Result<Outcome, Halt> {
         let subject = self.trial.lease.unless_recalled(Subject::of_task(self.trial, method)).await?;
-        let site = Arc::clone(&self.trial.site);
+        let prepared_task = Arc::clone(&self.trial.prepared_task);
         if self.stored_findings().await?.is_some_and(|findings| findings.invalid.is_some()) {
             self.trial.recorder.start_again(self.trial.start, 0);
         }
         if self.trial.recorder.record.stages.is_empty() {
-            let name = self.trial.course.stages[0].name.clone();
+            let name = self.trial.selection.stages[0].name.clone();
             self.trial.recorder.record.stages.push(StageRecord { name, ..StageRecord::default() });
         }
 
@@ -60,7 +60,7 @@ impl AuditedTrial<'_, '_> {
             None => {
                 let found = subject
                     .audit(self.trial.arm)
-                    .run(&mut TrialBench::new(self.trial, &subject, &site))
+                    .run(&mut TrialAuditContext::new(self.trial, &subject, &prepared_task))
                     .await;
                 let findings = self.unless_broken_off(found).await?;
                 self.store(findings).await?
@@ -80,7 +80,12 @@ impl AuditedTrial<'_, '_> {
         Ok(self.with_audit(
             Outcome {
                 exceptions: self.trial.exceptions(),
-                ..self.trial.recorder.outcome(Verdict::passed_if(!has_missed), ending, stored)
+                ..Outcome::untested(
+                    &self.trial.recorder.record,
+                    Verdict::passed_if(!has_missed),
+                    ending,
+                    stored,
+                )
             },
             Audited { score, ..counts(&findings) },
         ))
@@ -101,10 +106,15 @@ impl AuditedTrial<'_, '_> {
                 self.trial.checkpoint().await?;
 
                 let subject = self.trial.lease.unless_recalled(Subject::of_work(self.trial, method)).await?;
-                let (audit, site) = (subject.audit(self.trial.arm), Arc::clone(&self.trial.site));
-                let found = match audit.run(&mut TrialBench::new(self.trial, &subject, &site)).await {
+                let (audit, prepared_task) =
+                    (subject.audit(self.trial.arm), Arc::clone(&self.trial.prepared_task));
+                let found = match audit
+                    .run(&mut TrialAuditContext::new(self.trial, &subject, &prepared_task))
+                    .await
+                {
                     Err(Halt::Fault(fault))
-                        if fault.lasting || std::mem::replace(&mut self.trial.audit().has_faulted, true) =>
+                        if fault.is_permanent
+                            || std::mem::replace(&mut self.trial.audit().has_faulted, true) =>
                     {
                         Ok(audit.failed(&fault.reason))
                     }
@@ -125,18 +135,18 @@ impl AuditedTrial<'_, '_> {
     }
 
     fn with_audit(&mut self, outcome: Outcome, audited: Audited) -> Outcome {
-        let sandbox = self.trial.lab.sandboxes.kind();
+        let sandbox = self.trial.runtime.sandboxes.kind();
         let AuditRecord { aside, before_aside, .. } = self.trial.audit();
         let audit = Some(Audited { aside: aside.clone(), ..audited });
         Outcome { audit, sandbox, duration: before_aside.unwrap_or(outcome.duration), ..outcome }
     }
 
     async fn stored_findings(&self) -> Result<Option<Findings>, Fault> {
-        Ok(self.trial.lab.blobs.get_findings(&self.trial.recorder.record).await?)
+        Ok(self.trial.runtime.blobs.get_findings(&self.trial.recorder.record).await?)
     }
 
     async fn store(&mut self, findings: Findings) -> Result<Findings, Fault> {
-        let stored = self.trial.lab.blobs.put_json(&findings).await?;
+        let stored = self.trial.runtime.blobs.put_json(&findings).await?;
         self.trial.begin_aside();
         self.trial.ask_afresh();
         (self.trial.audit().findings, self.trial.audit().runs) = (Some(stored), Vec::new());
@@ -145,17 +155,23 @@ impl AuditedTrial<'_, '_> {
     }
 
     async fn score(&mut self, key: Digest, subject: &Subject, findings: &Findings) -> Result<Score, Halt> {
-        let answers: AnswerKey = self.trial.lab.blobs.get_json(key).await.map_err(Fault::from)?;
+        let answers: AnswerKey = self.trial.runtime.blobs.get_json(key).await.map_err(Fault::from)?;
         let marks = match self.trial.audit().marking.clone().filter(|marking| marking.key == key) {
             Some(marking) => marking.marks,
             None if self.trial.is_regrade => {
                 let reason = "the answer key has changed, and a regrade calls no model. `loopyard retry` has the judge mark the same findings by it";
-                return Err(Fault::lasting(reason).into());
+                return Err(Fault::permanent(reason).into());
             }
             None => {
-                let (audit, site) = (subject.audit(self.trial.arm), Arc::clone(&self.trial.site));
-                let marked =
-                    judge(audit, &answers, findings, &mut TrialBench::new(self.trial, subject, &site)).await;
+                let (audit, prepared_task) =
+                    (subject.audit(self.trial.arm), Arc::clone(&self.trial.prepared_task));
+                let marked = judge(
+                    audit,
+                    &answers,
+                    findings,
+                    &mut TrialAuditContext::new(self.trial, subject, &prepared_task),
+                )
+                .await;
                 let marks = self.unless_broken_off(marked).await?;
                 self.trial.audit().marking = Some(Marking { key, marks: marks.clone() });
                 self.trial.ask_afresh();
@@ -172,7 +188,7 @@ impl AuditedTrial<'_, '_> {
             Err(halt) => halt,
         };
 
-        // Checks that were run before anything was bought are better run again, in a sandbox that has been mended.
+        // Checks that were run before anything was bought are better run again, in a sandbox that has been fixed.
         if self.trial.recorder.transcript.0.len() == self.trial.audit().first {
             self.trial.audit().runs.clear();
         }

@@ -28,13 +28,13 @@ impl Subject {
     /// The code of the trial's task.
     pub(super) async fn of_task(trial: &Trial<'_>, method: Method) -> Result<Self, Fault> {
         let case = trial.task.case.clone().unwrap_or_default();
-        let work = trial.lab.tree(case.work.unwrap_or(trial.start)).await?;
+        let work = trial.runtime.tree(case.work.unwrap_or(trial.start)).await?;
         let (mut base, mut author) = (None, None);
         if let Some(stored) = case.base {
-            base = Some(trial.lab.tree(stored).await?);
+            base = Some(trial.runtime.tree(stored).await?);
         }
         if let Some(stored) = case.author {
-            author = Some(trial.lab.blobs.get_json(stored).await?);
+            author = Some(trial.runtime.blobs.get_json(stored).await?);
         }
         Self::survey(trial, method, (work, base), author, trial.stages, case.settled).await
     }
@@ -51,7 +51,8 @@ impl Subject {
         let transcript = &trial.recorder.transcript;
         let author = transcript.latest(Arm::AGENT).filter(|_| method == Method::SelfReport);
         let author = author.map(|index| transcript.0[index].clone());
-        Self::survey(trial, method, trees, author, &[trial.course.earlier, stages].concat(), Vec::new()).await
+        Self::survey(trial, method, trees, author, &[trial.selection.earlier, stages].concat(), Vec::new())
+            .await
     }
 
     async fn survey(
@@ -65,9 +66,9 @@ impl Subject {
         let seed = Digest::of_json(json!([trial.assignment.seed, trial.task.id, trial.assignment.repeat]));
         let plan = PlanText::of(stages, &settled, seed);
 
-        let (code, mut earlier) = (trial.lab.blobs.load(&work).await?, None);
+        let (code, mut earlier) = (trial.runtime.blobs.load(&work).await?, None);
         if let Some(base) = &base {
-            earlier = Some(trial.lab.blobs.load(base).await?);
+            earlier = Some(trial.runtime.blobs.load(base).await?);
         }
 
         // Parsing a large project would hold up the other trials of this thread.
@@ -75,6 +76,6 @@ impl Subject {
             let project = Project::survey(&code, earlier.as_ref());
             Self { method, work, base, project, plan, author, seed }
         };
-        tokio::task::spawn_blocking(survey).await.map_err(Fault::passing)
+        tokio::task::spawn_blocking(survey).await.map_err(Fault::transient)
     }
 }

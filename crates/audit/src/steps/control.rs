@@ -24,7 +24,7 @@ impl Steps<'_> {
                 "No sentence was a scenario's only source, so none could be hidden to test the tracer."
                     .into(),
             );
-            return self.bench.end_step("control", "no sentence to hide".into()).await;
+            return self.context.end_step("control", "no sentence to hide".into()).await;
         }
 
         let orphans = traces.iter().filter(|trace| only_source(trace).is_some_and(|it| hidden.contains(&it)));
@@ -48,6 +48,6 @@ impl Steps<'_> {
         if self.findings.invalid.is_none() {
             self.note(passed.clone());
         }
-        self.bench.end_step("control", self.findings.invalid.clone().unwrap_or(passed)).await
+        self.context.end_step("control", self.findings.invalid.clone().unwrap_or(passed)).await
     }
 }

@@ -24,7 +24,7 @@ impl Steps<'_> {
         }
 
         if let Some(lack) = lacks.first().filter(|_| unloaded > loaded) {
-            return Err(Fault::lasting(lack).into());
+            return Err(Fault::permanent(lack).into());
         }
         lacks.into_iter().for_each(|lack| self.note(lack));
         Ok(())
@@ -33,7 +33,7 @@ impl Steps<'_> {
     /// Why a file cannot be loaded, if it cannot. A program that exits as it is loaded can still be run as one.
     async fn lack_of(&mut self, file: &str) -> Result<Option<String>, Halt> {
         let Some(loader) = self.audit.project.file(file).map(SourceFile::loader) else { return Ok(None) };
-        Ok(match self.bench.run(Check::new(file, &loader), Version::Work).await? {
+        Ok(match self.context.run(Check::new(file, &loader), Version::Work).await? {
             Ran::Passed | Ran::Unreached => None,
             Ran::Raised(why) | Ran::Broken(why)
                 if why.starts_with("SystemExit") || why.starts_with(EXITED) =>
@@ -76,7 +76,7 @@ impl Steps<'_> {
 
         let note =
             format!("{} of {} verified", self.findings.standing().count(), self.findings.decisions.len());
-        self.bench.end_step("execute", note).await
+        self.context.end_step("execute", note).await
     }
 
     async fn prove(
@@ -86,7 +86,10 @@ impl Steps<'_> {
         let length = self.audit.project.file(file).map_or(0, |source| source.text.lines().count() as u32);
         let lines = &if lines.is_empty() { (1..=length).collect() } else { lines.clone() };
 
-        let (proof, evidence) = match self.bench.run(Check { file, body: test, lines }, Version::Work).await?
+        let (proof, evidence) = match self
+            .context
+            .run(Check { file, body: test, lines }, Version::Work)
+            .await?
         {
             Ran::Failed(why) => (Proof::Refuted, format!("Its test failed: {why}")),
             Ran::Raised(why) => match self.lack_of(file).await? {
@@ -98,7 +101,7 @@ impl Steps<'_> {
                 Proof::Vacuous,
                 format!("Its test passed, and ran none of the lines of {file} that it cites."),
             ),
-            Ran::Passed => match self.bench.run(Check::new(file, twin), Version::Work).await? {
+            Ran::Passed => match self.context.run(Check::new(file, twin), Version::Work).await? {
                 Ran::Passed | Ran::Unreached => {
                     (Proof::Vacuous, "Its test passed, and so did the twin that asserts the opposite.".into())
                 }
@@ -115,6 +118,6 @@ impl Steps<'_> {
 
     async fn was_so_before(&mut self, Finding { file, test, .. }: &Finding) -> Result<bool, Halt> {
         Ok(self.audit.project.has_base
-            && self.bench.run(Check::new(file, test), Version::Base).await? == Ran::Passed)
+            && self.context.run(Check::new(file, test), Version::Base).await? == Ran::Passed)
     }
 }

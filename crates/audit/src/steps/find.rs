@@ -150,7 +150,7 @@ impl Steps<'_> {
                 });
             }
         }
-        self.bench.end_step("census", text::count(self.findings.decision_points, "decision point")).await
+        self.context.end_step("census", text::count(self.findings.decision_points, "decision point")).await
     }
 
     /// Asks for each part's scenarios.
@@ -162,7 +162,7 @@ impl Steps<'_> {
             .iter()
             .map(|part| audit.finding_question(part))
             .collect::<Result<Vec<_>, _>>()?;
-        let replies = self.bench.ask(questions.clone(), &|reply| audit.flaw_of_findings(reply)).await?;
+        let replies = self.context.ask(questions.clone(), &|reply| audit.flaw_of_findings(reply)).await?;
 
         if matches!(audit.method, Method::Traced | Method::Blind) {
             self.check_blindness(&questions, &replies.iter().flatten().collect::<Vec<_>>());
@@ -184,7 +184,7 @@ impl Steps<'_> {
         }
 
         let step = if audit.method.is_pipeline() { "extract" } else { "review" };
-        self.bench.end_step(step, text::count(self.findings.decisions.len(), "scenario")).await
+        self.context.end_step(step, text::count(self.findings.decisions.len(), "scenario")).await
     }
 
     fn check_blindness(&mut self, questions: &[Question], replies: &[&String]) {

@@ -9,13 +9,13 @@ mod trace;
 use loopyard_core::{Ending, Finding, Findings, Halt, Stop, json_in};
 use serde::de::DeserializeOwned;
 
-use crate::{Audit, Bench, Question};
+use crate::{Audit, AuditContext, Question};
 
 pub(crate) use self::{control::HIDDEN_SENTENCES, trace::SITUATIONS_A_REQUEST};
 
 pub(crate) struct Steps<'a> {
     pub(crate) audit: Audit<'a>,
-    pub(crate) bench: &'a mut dyn Bench,
+    pub(crate) context: &'a mut dyn AuditContext,
     pub(crate) findings: Findings,
     /// The scenarios that are true of the code and are no finding: the plan demands them, or they are not new.
     pub(crate) sourced: Vec<Finding>,
@@ -42,8 +42,10 @@ impl Steps<'_> {
         omission: &(dyn Fn(&T) -> Option<String> + Sync),
         about: &str,
     ) -> Result<Vec<Option<T>>, Halt> {
-        let replies =
-            self.bench.ask(questions, &|reply| json_in(reply).map_or_else(Some, |it| omission(&it))).await?;
+        let replies = self
+            .context
+            .ask(questions, &|reply| json_in(reply).map_or_else(Some, |it| omission(&it)))
+            .await?;
         let objects: Vec<Option<T>> = replies.into_iter().map(|reply| self.read(reply, about)).collect();
         if let Some(omission) = objects.iter().flatten().find_map(omission) {
             self.cut_short(Ending::new(Stop::Violation, omission), about);

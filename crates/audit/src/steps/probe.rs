@@ -125,7 +125,7 @@ impl Steps<'_> {
 
         // A requirement that is wholly missing has no file, and its probe still has a language.
         let ran = match requirement.probe.as_ref().zip(file.or(project.audited().next())) {
-            Some((body, file)) => self.bench.run(Check::new(&file.path, body), Version::Work).await?,
+            Some((body, file)) => self.context.run(Check::new(&file.path, body), Version::Work).await?,
             None => Ran::Broken("none was written".into()),
         };
         let (status, evidence) = match ran {
@@ -143,6 +143,6 @@ impl Steps<'_> {
 
     async fn end_probing(&mut self, probed: usize) -> Result<(), Halt> {
         let note = format!("{} of {} dropped", self.findings.dropped.len(), text::count(probed, "sentence"));
-        self.bench.end_step("probe", note).await
+        self.context.end_step("probe", note).await
     }
 }

@@ -128,7 +128,7 @@ impl Steps<'_> {
             ));
         }
         let sourced = traces.iter().filter(|trace| !trace.sources.is_empty()).count();
-        self.bench.end_step("trace", format!("{sourced} of {} are in the plan", traces.len())).await?;
+        self.context.end_step("trace", format!("{sourced} of {} are in the plan", traces.len())).await?;
         Ok(traces)
     }
 
@@ -162,7 +162,7 @@ impl Steps<'_> {
 
         let flaw =
             |reply: &str| Pick::of(reply).is_none().then(|| "it is not first, second or neither".into());
-        let replies = self.bench.ask(questions.collect::<Result<_, _>>()?, &flaw).await?;
+        let replies = self.context.ask(questions.collect::<Result<_, _>>()?, &flaw).await?;
 
         let (mut readings, mut is_partial) = ([Reading::new(), Reading::new()], false);
         for ((sentence, is_swapped), reply) in pairs.into_iter().zip(replies) {

@@ -36,7 +36,7 @@ impl Compare {
         let sides = [self.before, self.after].map(|subject| self.selection.query(&[subject]));
         let comparison: Comparison = match self.selection.answerer(&sides, place).await? {
             Answerer::Coordinator(connection) => connection.client.compare(sides).await?,
-            Answerer::Here(ledger) => ledger.comparison(),
+            Answerer::Here(aggregator) => aggregator.comparison(),
         };
         self.printing.print(&comparison, comparison.document(), "Comparison")?;
 

@@ -1,7 +1,7 @@
 //! `loopyard correlate`.
 
 use clap::Args;
-use loopyard_core::{Arm, Dimension, Metric, Refusal};
+use loopyard_core::{Arm, Dimension, InputError, Metric};
 use loopyard_report::Correlation;
 
 use super::{
@@ -40,7 +40,7 @@ impl Correlate {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let counts = [self.subjects.len(), self.settings.len(), self.metrics.len(), self.agents.len()];
         if counts.into_iter().max() != Some(2) {
-            let refusal = Refusal::new("a correlation is between two of something");
+            let refusal = InputError::new("a correlation is between two of something");
             return Err(refusal
                 .help("Name two sweeps, or give two --settings, --metrics or --agents.")
                 .into());
@@ -65,7 +65,7 @@ impl Correlate {
             Answerer::Coordinator(connection) => {
                 connection.client.correlate([0, 1].map(|side| (sides[side].clone(), metrics[side]))).await?
             }
-            Answerer::Here(ledger) => ledger.correlation(metrics).map_err(Refusal::new)?,
+            Answerer::Here(aggregator) => aggregator.correlation(metrics).map_err(InputError::new)?,
         };
         self.printing.print(&correlation, correlation.document(), "Correlation")?;
         Ok(Exit::Done)

@@ -4,7 +4,7 @@ use std::{fmt::Display, path::PathBuf, time::Duration};
 
 use bytesize::ByteSize;
 use clap::Args;
-use loopyard_core::{Catalog, Environment, Provider, Refusal, SandboxKind, SweepStatus};
+use loopyard_core::{Catalog, Environment, InputError, Provider, SandboxKind, SweepStatus};
 use loopyard_models::Endpoint;
 use loopyard_report::Document;
 use loopyard_sandbox::{Command, Options, Purpose, Sandboxes};
@@ -89,7 +89,7 @@ impl Doctor {
     }
 }
 
-async fn sandboxes(home: &Home, is_needed: bool) -> Result<Vec<Check>, Refusal> {
+async fn sandboxes(home: &Home, is_needed: bool) -> Result<Vec<Check>, InputError> {
     let kinds = [SandboxKind::Local, SandboxKind::Docker];
     let options = kinds.iter().map(|kind| home.sandbox_options(*kind, &[])).collect::<Result<Vec<_>, _>>()?;
     let found = futures::future::join_all(options.iter().map(Sandboxes::connect)).await;
@@ -132,7 +132,7 @@ async fn pods(options: &Options, stop: &CancellationToken) -> Check {
     let environment = Environment { image: Some(options.pods.init_image.clone()), ..Environment::default() };
     let opened = tokio::select! {
         opened = sandboxes.open(&environment, Purpose::Work(None)) => opened.map(drop).map_err(|error| error.to_string()),
-        holdup = holdup(&sandboxes) => Err(holdup),
+        wait_reason = wait_reason(&sandboxes) => Err(wait_reason),
         () = stop.cancelled() => Err("the check was interrupted".into()),
     };
     sandboxes.close().await;
@@ -148,11 +148,11 @@ async fn pods(options: &Options, stop: &CancellationToken) -> Check {
     }
 }
 
-async fn holdup(sandboxes: &Sandboxes) -> String {
+async fn wait_reason(sandboxes: &Sandboxes) -> String {
     for _ in 0..POD_LOOKS {
         tokio::time::sleep(POD_LOOK_INTERVAL).await;
-        if let Some(holdup) = sandboxes.holdups().pop_first() {
-            return holdup;
+        if let Some(wait_reason) = sandboxes.wait_reasons().pop_first() {
+            return wait_reason;
         }
     }
     format!("no pod ran within {:?}", POD_LOOK_INTERVAL * POD_LOOKS)

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Api, ControlPoint, Plan, Refusal, Round, Source, TrialId, text};
+use loopyard_core::{Api, ControlPoint, InputError, Plan, Round, Source, TrialId, text};
 use loopyard_looparena::{Action, Contract};
 use loopyard_plan::{Forker, Variation};
 use loopyard_store::{Blobs, ObjectBlobs};
@@ -14,7 +14,7 @@ use loopyard_store::{Blobs, ObjectBlobs};
 use crate::{
     args::Place,
     exit::Exit,
-    recording::{Recording, Sequel},
+    recording::{FollowUpFlags, Recording},
     terminal::{Form, say},
     values,
 };
@@ -51,7 +51,7 @@ pub(crate) struct Fork {
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
-    sequel: Sequel,
+    sequel: FollowUpFlags,
     #[command(flatten)]
     form: Form,
 }
@@ -84,7 +84,7 @@ impl Fork {
         launch.run(place, self.detach, self.form).await
     }
 
-    fn variations(&self, recording: &Recording) -> Result<Vec<Variation>, Refusal> {
+    fn variations(&self, recording: &Recording) -> Result<Vec<Variation>, InputError> {
         let contracts = self.contracts.iter().map(|path| contract(path)).collect::<Result<Vec<_>, _>>()?;
         let controllers = self.controllers.iter().map(|name| recording.model("controller", name));
         let controllers = controllers.collect::<Result<Vec<_>, _>>()?;
@@ -103,7 +103,7 @@ impl Fork {
                         .unwrap_or("again".into());
 
                     if all.iter().any(|other: &Variation| other.label == label) {
-                        return Err(Refusal::new(format!("two branches are `{label}`"))
+                        return Err(InputError::new(format!("two branches are `{label}`"))
                             .help("To run one twice, give --repeats."));
                     }
                     all.push(Variation { label, controller: controller.clone(), seed, contract });
@@ -124,7 +124,7 @@ pub(crate) fn control_point(
     trial: TrialId,
     rounds: &[Round],
     number: u32,
-) -> Result<(ControlPoint, &Round), Refusal> {
+) -> Result<(ControlPoint, &Round), InputError> {
     let round = rounds.iter().find(|round| round.number == number);
     if let Some((round, record)) = round.and_then(|round| Some((round, round.control_point?))) {
         return Ok((ControlPoint { trial, round: number, record }, round));
@@ -138,18 +138,18 @@ pub(crate) fn control_point(
         }
         numbers => format!("These rounds have one: {}.", text::shorten(&numbers, 200)),
     };
-    Err(Refusal::new(format!("the trial {trial} has no control point in round {number}")).help(help))
+    Err(InputError::new(format!("the trial {trial} has no control point in round {number}")).help(help))
 }
 
 /// The contract that `--contract` names, with the word for it in an arm's name.
-fn contract(path: &Path) -> Result<(String, String), Refusal> {
+fn contract(path: &Path) -> Result<(String, String), InputError> {
     if let Some(action) = Action::ALL.into_iter().find(|action| path == action.as_str()) {
         return Ok((action.as_str().into(), Contract::plain(action).to_json()));
     }
     let help = "Name a contract's JSON file, as in the prompt that `loopyard prompts` writes, or write advance, verify or stop.";
     let contract = Source::read(path).and_then(|source| {
         source.parse_json::<Contract>()?;
-        Contract::parse(source.text()).map_err(|flaw| Refusal::of(path, flaw))
+        Contract::parse(source.text()).map_err(|flaw| InputError::of(path, flaw))
     });
     Ok((
         path.with_extension("").display().to_string(),

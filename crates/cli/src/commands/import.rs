@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, Refusal, Rules, text};
+use loopyard_core::{Catalog, InputError, Rules, text};
 use loopyard_report::Document;
 
 use super::results_file::Reading;
@@ -37,7 +37,7 @@ impl Import {
             reward.as_ref().filter(|name| !rows.iter().any(|row| row.rewards.0.contains_key(*name)))
         {
             let known: BTreeSet<_> = rows.iter().flat_map(|row| row.rewards.0.keys()).collect();
-            return Err(Refusal::of(&self.path, format!("no trial has the reward `{name}`"))
+            return Err(InputError::of(&self.path, format!("no trial has the reward `{name}`"))
                 .help(text::choices(name, known))
                 .into());
         }

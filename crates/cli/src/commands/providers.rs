@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use loopyard_core::{Catalog, Refusal};
+use loopyard_core::{Catalog, InputError};
 use loopyard_formats::Loader;
 use loopyard_plan::{Operator, Overrides, Sweep};
 
@@ -18,9 +18,9 @@ pub(crate) struct Providers {
 }
 
 impl Providers {
-    pub(crate) fn catalog(&self, place: &Place) -> Result<Catalog, Refusal> {
+    pub(crate) fn catalog(&self, place: &Place) -> Result<Catalog, InputError> {
         match &self.file {
-            Some(_) if place.server.is_some() => Err(Refusal::new("a server has its own providers")
+            Some(_) if place.server.is_some() => Err(InputError::new("a server has its own providers")
                 .help("Give --providers to `loopyard serve` instead.")),
             Some(file) => loopyard_plan::read_catalog(file),
             None => Ok(loopyard_plan::builtin_catalog()),
@@ -46,7 +46,7 @@ impl Providers {
     }
 
     /// These, with those of the file of a sweep that has begun, since addresses and keys are never stored.
-    pub(crate) fn with_those_of(&self, sweep_file: &Path, place: &Place) -> Result<Catalog, Refusal> {
+    pub(crate) fn with_those_of(&self, sweep_file: &Path, place: &Place) -> Result<Catalog, InputError> {
         // Without the file, a provider that it had redirected would be taken for the built-in one.
         if sweep_file.as_os_str().is_empty() || (!sweep_file.exists() && self.file.is_some()) {
             return self.catalog(place);

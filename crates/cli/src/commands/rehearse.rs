@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::Args;
 use loopyard_api::TrialFilter;
-use loopyard_core::{Adaptive, Refusal};
+use loopyard_core::{Adaptive, InputError};
 use loopyard_report::Script;
 
 use super::results_file::{Reading, is_results};
@@ -54,7 +54,7 @@ impl Rehearse {
         let seeds = (0..self.runs).map(|run| self.seed.wrapping_add(run.into()));
         let rehearsal = script
             .rehearse(self.setting.as_deref(), rule, seeds)
-            .map_err(|error| Refusal::of(path, error))?;
+            .map_err(|error| InputError::of(path, error))?;
         self.form.print(&rehearsal, || rehearsal.document())?;
         Ok(Exit::Done)
     }

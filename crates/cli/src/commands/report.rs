@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 use loopyard_api::Client;
-use loopyard_core::{Extras, Query, Refusal, SweepStatus};
+use loopyard_core::{Extras, InputError, Query, SweepStatus};
 
 use super::{
     selection::{Answerer, Selection},
@@ -50,19 +50,19 @@ impl Report {
             Answerer::Coordinator(connection) => {
                 let report: loopyard_report::Report = connection.client.aggregate(query, extras).await?;
                 if !report.is_complete() {
-                    tell_of_unfinished(&connection.client, &self.subjects).await?;
+                    report_unfinished(&connection.client, &self.subjects).await?;
                 }
                 report
             }
-            Answerer::Here(ledger) => ledger.report(self.subjects.join(", "), None, extras),
+            Answerer::Here(aggregator) => aggregator.report(self.subjects.join(", "), None, extras),
         };
 
         if self.selection.policy.is_some() && !report.has_categories {
-            let refusal = Refusal::new("--policy: no result here has tests with categories");
+            let refusal = InputError::new("--policy: no result here has tests with categories");
             return Err(refusal.help("Tasks that are imported from SCBench have them.").into());
         }
-        if self.selection.gamma.is_some() && report.arms.iter().all(|arm| arm.upkeep.evoscore.is_none()) {
-            let refusal = Refusal::new("--gamma: no result here has an EvoScore");
+        if self.selection.gamma.is_some() && report.arms.iter().all(|arm| arm.evolution.evoscore.is_none()) {
+            let refusal = InputError::new("--gamma: no result here has an EvoScore");
             return Err(refusal.help("The loops `evolve` and `history` give one.").into());
         }
 
@@ -81,7 +81,7 @@ impl Report {
     }
 }
 
-async fn tell_of_unfinished(client: &Client, sweeps: &[String]) -> anyhow::Result<()> {
+async fn report_unfinished(client: &Client, sweeps: &[String]) -> anyhow::Result<()> {
     for sweep in sweeps {
         let status = client.sweep(sweep).await?;
         if !status.phase.is_over() {

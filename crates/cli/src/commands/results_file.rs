@@ -8,7 +8,7 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Refusal, RewardRule, Row, Source, text};
+use loopyard_core::{InputError, RewardRule, Row, Source, text};
 use loopyard_report::{HARBOR_RESULT_FILE, ITERATIONS_FILE};
 
 use crate::terminal::say;
@@ -52,11 +52,11 @@ pub(super) fn is_results(path: &Path) -> bool {
 
 impl Reading {
     /// Hands on each of a file's rows as it is read, and tells what was noticed in it.
-    pub(super) fn scan(&self, path: &Path, each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+    pub(super) fn scan(&self, path: &Path, each: &mut dyn FnMut(Row)) -> Result<(), InputError> {
         if path.extension().is_some_and(|ending| ending == "toml") {
             let help =
                 "Give the sweep's name or id, which `loopyard list` shows. `loopyard run` takes its file.";
-            return Err(Refusal::of(path, "a sweep file holds no results").help(help));
+            return Err(InputError::of(path, "a sweep file holds no results").help(help));
         }
         if let trials @ [_, ..] = &harbor_trials_in(path)[..] {
             return read_harbor(
@@ -75,7 +75,7 @@ impl Reading {
             return self.read_swe_ci(path).map(|rows| rows.into_iter().for_each(each));
         }
         let unreadable = |error| {
-            Refusal::of(path, format!("cannot read the file: {error}"))
+            InputError::of(path, format!("cannot read the file: {error}"))
                 .help("Check the path and its permissions.")
         };
         let file = fs::File::open(path).map_err(unreadable)?;
@@ -99,10 +99,10 @@ impl Reading {
     }
 
     /// The folders above each file name its task and its arm.
-    fn read_swe_ci(&self, path: &Path) -> Result<Vec<Row>, Refusal> {
+    fn read_swe_ci(&self, path: &Path) -> Result<Vec<Row>, InputError> {
         let files = if path.is_dir() { iterations_in(path) } else { vec![path.to_owned()] };
         if files.is_empty() {
-            let refusal = Refusal::of(path, "this folder holds none of Harbor's or SWE-CI's results");
+            let refusal = InputError::of(path, "this folder holds none of Harbor's or SWE-CI's results");
             return Err(refusal.help(
                 "Name a results file, a Harbor job, one of SWE-CI's experiments, or a folder of either.",
             ));
@@ -138,7 +138,7 @@ fn head(path: &Path) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
-fn read_harbor(trials: &[PathBuf], rule: &RewardRule, each: &mut dyn FnMut(Row)) -> Result<(), Refusal> {
+fn read_harbor(trials: &[PathBuf], rule: &RewardRule, each: &mut dyn FnMut(Row)) -> Result<(), InputError> {
     let read = |file: &PathBuf| loopyard_report::read_harbor_trial(&Source::read_data(file)?, rule);
     let mut rows = trials.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     loopyard_report::fail_missing_rewards(&mut rows);

@@ -1,7 +1,7 @@
 //! `loopyard review`.
 
 use clap::Args;
-use loopyard_core::{Catalog, Decision, Refusal, Row, TreePath, TrialId, text};
+use loopyard_core::{Catalog, Decision, InputError, Row, TreePath, TrialId, text};
 use loopyard_report::{Document, Grid};
 use loopyard_swe_ci::{Guard, REQUIREMENT_FILE};
 use serde::Serialize;
@@ -61,7 +61,7 @@ impl Review {
             (Ok(trial), None) => self.show(&Connection::to_read(place).await?, trial).await?,
             (Err(_), None) => self.list(&Connection::to_read(place).await?).await?,
             (Err(_), Some(_)) => {
-                let refusal = Refusal::new(format!("`{}` is not a trial's id", self.subject));
+                let refusal = InputError::new(format!("`{}` is not a trial's id", self.subject));
                 return Err(refusal.help("`loopyard review SWEEP` lists the trials that wait.").into());
             }
         }
@@ -96,7 +96,7 @@ impl Review {
     async fn show(&self, connection: &Connection, id: TrialId) -> anyhow::Result<()> {
         let trial = id.to_string();
         if !connection.client.reviews(&id.sweep.to_string()).await?.contains(&trial) {
-            let refusal = Refusal::new(format!("the trial {trial} does not wait for a review"));
+            let refusal = InputError::new(format!("the trial {trial} does not wait for a review"));
             return Err(refusal.help(format!("`loopyard review {}` lists those that do.", id.sweep)).into());
         }
         let edit = Edit::of(connection, trial).await?;

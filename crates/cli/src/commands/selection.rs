@@ -5,8 +5,8 @@ use std::{fs, path::Path};
 use clap::Args;
 use jiff::Timestamp;
 use loopyard_api::{Client, TrialFilter};
-use loopyard_core::{Dimension, Filter, Policy, Query, Refusal, Rules};
-use loopyard_report::Ledger;
+use loopyard_core::{Dimension, Filter, InputError, Policy, Query, Rules};
+use loopyard_report::Aggregator;
 
 use super::results_file::{Reading, is_results};
 use crate::{args::Place, connection::Connection, values};
@@ -60,7 +60,7 @@ pub(super) struct Selection {
 /// Where a question is answered: by the coordinator, or if it is about a file, here.
 pub(super) enum Answerer {
     Coordinator(Box<Connection>),
-    Here(Box<Ledger>),
+    Here(Box<Aggregator>),
 }
 
 impl Selection {
@@ -96,30 +96,31 @@ impl Selection {
             other => other,
         };
 
-        let mut ledger = Ledger::new(sides[0].clone());
+        let mut aggregator = Aggregator::new(sides[0].clone());
         for (index, side) in sides.iter().enumerate() {
             if index > 0 {
-                ledger.turn_to(side.clone());
+                aggregator.turn_to(side.clone());
             }
             for (position, subject) in side.sweeps.iter().enumerate() {
                 match connection.as_ref().filter(|_| !is_results(Path::new(subject))) {
                     _ if side.sweeps[..position].iter().any(|other| is_same(other, subject)) => {
-                        return Err(
-                            Refusal::new(format!("{subject} is named twice, and would count twice")).into()
-                        );
+                        return Err(InputError::new(format!(
+                            "{subject} is named twice, and would count twice"
+                        ))
+                        .into());
                     }
-                    Some(connection) => pour(&connection.client, subject, &mut ledger).await?,
-                    None => self.reading.scan(Path::new(subject), &mut |row| ledger.add(row, subject))?,
+                    Some(connection) => add_sweep(&connection.client, subject, &mut aggregator).await?,
+                    None => self.reading.scan(Path::new(subject), &mut |row| aggregator.add(row, subject))?,
                 }
             }
-            if ledger.is_empty() {
-                return Err(Refusal::new(ledger.why_empty(&side.sweeps)).into());
+            if aggregator.is_empty() {
+                return Err(InputError::new(aggregator.why_empty(&side.sweeps)).into());
             }
-            if let Some(flaw) = ledger.unknown_reward() {
-                return Err(Refusal::new(flaw).into());
+            if let Some(flaw) = aggregator.unknown_reward() {
+                return Err(InputError::new(flaw).into());
             }
         }
-        Ok(Answerer::Here(Box::new(ledger)))
+        Ok(Answerer::Here(Box::new(aggregator)))
     }
 }
 
@@ -127,12 +128,16 @@ fn is_same(a: &str, b: &str) -> bool {
     a == b || fs::canonicalize(a).is_ok_and(|a| fs::canonicalize(b).is_ok_and(|b| a == b))
 }
 
-/// Adds a sweep's rows to a ledger, a page at a time.
-pub(crate) async fn pour(client: &Client, sweep: &str, ledger: &mut Ledger) -> anyhow::Result<()> {
+/// Adds a sweep's rows to an aggregator, a page at a time.
+pub(crate) async fn add_sweep(
+    client: &Client,
+    sweep: &str,
+    aggregator: &mut Aggregator,
+) -> anyhow::Result<()> {
     let (id, mut token) = (client.sweep(sweep).await?.id.to_string(), None);
     loop {
         let page = client.page(&id, (TrialFilter::default(), Filter::default()), 0, token).await?;
-        page.rows.into_iter().for_each(|row| ledger.add(row, &id));
+        page.rows.into_iter().for_each(|row| aggregator.add(row, &id));
         let Some(next) = page.next else { return Ok(()) };
         token = Some(next);
     }

@@ -38,7 +38,7 @@ pub(crate) struct Cancel {
 #[derive(Args)]
 pub(crate) struct Resume {
     #[command(flatten)]
-    again: Again,
+    again: RestartFlags,
     /// A new budget, which includes what has been spent
     #[arg(long, value_name = "USD", value_parser = values::dollars)]
     budget_usd: Option<Money>,
@@ -55,7 +55,7 @@ pub(crate) struct Resume {
 #[derive(Args)]
 pub(crate) struct Retry {
     #[command(flatten)]
-    again: Again,
+    again: RestartFlags,
     #[command(flatten)]
     providers: Providers,
 }
@@ -63,12 +63,12 @@ pub(crate) struct Retry {
 #[derive(Args)]
 pub(crate) struct Regrade {
     #[command(flatten)]
-    again: Again,
+    again: RestartFlags,
 }
 
 /// What the commands that set a sweep going again share.
 #[derive(Args)]
-struct Again {
+struct RestartFlags {
     /// An id, a unique prefix of one, or a name
     sweep: String,
     /// The sweep file, if it has moved since the sweep began
@@ -158,7 +158,7 @@ struct Found {
     plan: Plan,
 }
 
-impl Again {
+impl RestartFlags {
     async fn find(&self, place: &Place) -> anyhow::Result<Found> {
         let reader = Connection::to_read(place).await?;
         let status = reader.client.sweep(&self.sweep).await?;

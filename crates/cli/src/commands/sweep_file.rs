@@ -3,7 +3,7 @@
 use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
-use loopyard_core::{Money, Refusal, SandboxKind, Setting};
+use loopyard_core::{InputError, Money, SandboxKind, Setting};
 use loopyard_formats::Loader;
 use loopyard_plan::{Overrides, Sweep};
 
@@ -68,7 +68,7 @@ impl SweepFile {
     pub(crate) async fn read(self, place: &Place, loader: &Loader) -> anyhow::Result<Sweep> {
         if self.file.extension().is_none() && !self.file.exists() {
             let help = "Name a sweep file, such as sweep.toml. `loopyard resume NAME` goes on with a sweep that has begun.";
-            return Err(Refusal::of(&self.file, "there is no such file").help(help).into());
+            return Err(InputError::of(&self.file, "there is no such file").help(help).into());
         }
 
         let named: Vec<_> = self.reuse.then(String::new).into_iter().chain(self.reuse_from).collect();

@@ -3,7 +3,7 @@
 use clap::Args;
 use futures::{StreamExt, TryStreamExt};
 use loopyard_api::TrialFilter;
-use loopyard_core::{Message, Refusal, Row, Setting, Stop, Verdict, text};
+use loopyard_core::{InputError, Message, Row, Setting, Stop, Verdict, text};
 use loopyard_report::{Document, Grid};
 
 use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form, values};
@@ -79,10 +79,10 @@ fn refuse_unknown<'a>(
     kind: &str,
     wanted: Option<&String>,
     known: impl Iterator<Item = &'a String> + Clone,
-) -> Result<(), Refusal> {
+) -> Result<(), InputError> {
     match wanted.filter(|wanted| !known.clone().any(|name| name == *wanted)) {
         Some(wanted) => {
-            Err(Refusal::new(format!("the sweep has no {kind} `{wanted}`"))
+            Err(InputError::new(format!("the sweep has no {kind} `{wanted}`"))
                 .help(text::choices(wanted, known)))
         }
         None => Ok(()),

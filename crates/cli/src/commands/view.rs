@@ -3,7 +3,9 @@
 use clap::Args;
 use tonic::service::Routes;
 
-use crate::{args::Place, connection::Connection, door::DoorFlags, exit::Exit, signals, terminal::say};
+use crate::{
+    args::Place, connection::Connection, exit::Exit, listener::ListenerFlags, signals, terminal::say,
+};
 
 #[derive(Args)]
 pub(crate) struct View {
@@ -13,7 +15,7 @@ pub(crate) struct View {
     #[arg(long, default_value = "127.0.0.1:7701", value_name = "ADDR")]
     listen: String,
     #[command(flatten)]
-    door: DoorFlags,
+    listener: ListenerFlags,
 }
 
 impl View {
@@ -23,10 +25,10 @@ impl View {
             Some(sweep) => format!("/sweeps/{}", connection.client.sweep(sweep).await?.id),
             None => connection.client.list().await.map(|_| "/".into())?,
         };
-        let (door, stop) = (self.door.open(&self.listen).await?, signals::service_stop_token()?);
+        let (listener, stop) = (self.listener.open(&self.listen).await?, signals::service_stop_token()?);
 
-        say(format!("The dashboard is at {}{path}\nCtrl-C closes it.", door.url()));
-        stop.run_until_cancelled(door.serve(Routes::default(), door.dashboard(&connection)))
+        say(format!("The dashboard is at {}{path}\nCtrl-C closes it.", listener.url()));
+        stop.run_until_cancelled(listener.serve(Routes::default(), listener.dashboard(&connection)))
             .await
             .map_or(Ok(Exit::Done), Err)
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use loopyard_api::is_passing;
+use loopyard_api::is_transient;
 use loopyard_core::{News, Phase, Stop, SweepStatus, TrialEnd, TrialName, TrialRound, Verdict, text};
 use loopyard_store::JournalError;
 use loopyard_time::{Backoff, Stopwatch};
@@ -71,7 +71,7 @@ impl Watch {
 }
 
 fn is_outage(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(is_passing)
+    error.downcast_ref().is_some_and(is_transient)
         || matches!(error.downcast_ref(), Some(JournalError::Unavailable { .. }))
 }
 

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 use bytesize::ByteSize;
 use clap::Args;
 use loopyard_cluster::WORKER_LABEL;
-use loopyard_core::{Refusal, SandboxKind};
+use loopyard_core::{InputError, SandboxKind};
 use loopyard_store::{Blobs, RemoteBlobs};
 use loopyard_studies::RUNNERS;
 use loopyard_telemetry::Monitor;
@@ -56,14 +56,14 @@ pub(crate) struct Work {
 impl Work {
     pub(crate) async fn run(self, place: &Place, monitor: &Monitor) -> anyhow::Result<Exit> {
         let client = connection::server(place)?.ok_or_else(|| {
-            Refusal::new("a worker needs a coordinator")
+            InputError::new("a worker needs a coordinator")
                 .help("Give --server the address of a `loopyard serve`.")
         })?;
         let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let home = Home::open(place)?;
         let blobs = Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE).with_spool(SPOOL_BYTES));
-        let lab = home.lab(&self.sandbox_options(&home, place)?, blobs).await?;
+        let runtime = home.runtime(&self.sandbox_options(&home, place)?, blobs).await?;
 
         let options = Options {
             checkpoint_interval: self.checkpoint_every.unwrap_or(CHECKPOINT_INTERVAL),
@@ -75,18 +75,22 @@ impl Work {
             sweep: None,
             least_free_bytes: self.min_free_disk.as_u64(),
         };
-        tracing::info!("ready for {} trials at once in the {} sandbox", options.slots, lab.sandboxes.kind());
+        tracing::info!(
+            "ready for {} trials at once in the {} sandbox",
+            options.slots,
+            runtime.sandboxes.kind()
+        );
         monitor.set_ready(true);
 
-        let worked = Worker::new(&client, Arc::clone(&lab), &RUNNERS, options).run(stop).await;
-        lab.close().await;
+        let worked = Worker::new(&client, Arc::clone(&runtime), &RUNNERS, options).run(stop).await;
+        runtime.close().await;
         worked.map_err(|status| {
             anyhow::anyhow!("the coordinator refuses this worker's updates: {}", status.message())
         })?;
         Ok(Exit::Done)
     }
 
-    fn sandbox_options(&self, home: &Home, place: &Place) -> Result<loopyard_sandbox::Options, Refusal> {
+    fn sandbox_options(&self, home: &Home, place: &Place) -> Result<loopyard_sandbox::Options, InputError> {
         let mut options = home.sandbox_options(self.sandbox, &[])?;
         options.pods.labels.extend(self.pod.clone().map(|pod| (WORKER_LABEL.into(), pod)));
         options.coordinator = place.server.as_deref().and_then(host_and_port);

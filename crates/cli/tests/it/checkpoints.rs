@@ -17,13 +17,13 @@ use loopyard_testkit::{
 use redis::Commands;
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
+use crate::project::{FIX_COMMAND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 /// Mends the task on its fourth turn, if the first one's file is still there.
 fn stepwise(asked: &Asked) -> Say {
     match asked.turn() {
         turn @ 0..3 => Say::bash(&format!("touch step-{turn}")),
-        3 => Say::bash(&format!("test -e step-0 && {MEND}")),
+        3 => Say::bash(&format!("test -e step-0 && {FIX_COMMAND}")),
         _ => Say::text("Done."),
     }
 }
@@ -250,7 +250,7 @@ fn a_trial_that_restarts_does_not_buy_its_work_without_end_and_a_retry_starts_af
     project.0.write("tasks/one/task.toml", "[environment]\nrestart = true\n[tests]\ncommand = 'sh check.sh'");
 
     for _ in 0..5 {
-        project.run("run sweep.toml").expect(3).says("Mend the provider");
+        project.run("run sweep.toml").expect(3).says("Fix the provider");
     }
     project.run("run sweep.toml").expect(3).says("after starting afresh 4 times");
     assert_eq!(server.calls(), 10);

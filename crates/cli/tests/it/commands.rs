@@ -6,7 +6,7 @@ use loopyard_testkit::{Folder, ModelServer, Process, Say};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
+use crate::project::{FIX_COMMAND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 #[test]
 fn what_init_writes_is_sound_and_runs_and_is_never_overwritten() {
@@ -115,10 +115,9 @@ fn task_check_refuses_a_task_that_doing_nothing_passes() {
 
 #[test]
 fn every_figure_leads_to_its_trial_down_to_the_request() {
-    let server =
-        ModelServer::start(
-            |asked| if asked.turn() == 0 { Say::bash(MEND) } else { Say::text("Needle \x1b[2J.") },
-        );
+    let server = ModelServer::start(|asked| {
+        if asked.turn() == 0 { Say::bash(FIX_COMMAND) } else { Say::text("Needle \x1b[2J.") }
+    });
     let project = Project::new(&server, "", &format!("{SOLO}[[arms]]\nloop = 'idle'"));
     let report = project.run("run sweep.toml --json --label team=evals").expect(0).json();
 
@@ -175,7 +174,7 @@ fn a_run_is_watched_paused_and_cancelled_from_another_terminal_and_not_run_twice
 }
 
 #[test]
-fn regrade_applies_mended_tests_to_the_stored_work_and_calls_no_model() {
+fn regrade_applies_fixed_tests_to_the_stored_work_and_calls_no_model() {
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "", SOLO);
     let before = project.only_row();
@@ -225,7 +224,7 @@ fn holds(path: &Path, wanted: &[u8]) -> bool {
 }
 
 #[test]
-fn doctor_says_what_works_and_how_to_mend_the_rest() {
+fn doctor_says_what_works_and_how_to_fix_the_rest() {
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "", SOLO);
 

@@ -7,7 +7,7 @@ use loopyard_testkit::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
+use crate::project::{FIX_COMMAND, Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 /// A diligent model that answers so many requests, and then no more until the gate is opened.
 fn stalling_after(requests: usize) -> (ModelServer, CancellationToken) {
@@ -98,7 +98,7 @@ fn so_it_does_with_docker() {
 #[test]
 fn ctrl_c_stores_the_work_and_running_again_buys_no_turn_twice() {
     let server = ModelServer::start(|asked| match asked.turn() {
-        0 => Say::bash(&format!("{MEND}; sleep 86413")),
+        0 => Say::bash(&format!("{FIX_COMMAND}; sleep 86413")),
         _ => Say::text("Done."),
     });
     let project = Project::new(&server, "", SOLO);

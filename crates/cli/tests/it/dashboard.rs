@@ -5,7 +5,7 @@ use reqwest::{Client, StatusCode, header};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, SOLO, diligent, providers, role};
+use crate::project::{FIX_COMMAND, Project, SOLO, diligent, providers, role};
 
 const TOKEN: &str = "the-token-of-a-reader";
 
@@ -20,7 +20,7 @@ fn a_live_sweep_is_followed_from_its_leaderboard_to_a_rounds_diff() {
         ("controller", "controller", 0) => Say::contract("advance", "Mend it now.").after(&held),
         ("controller", ..) => Say::contract("stop", ""),
         ("reporter", ..) => Say::report("[E1]"),
-        _ if asked.last().contains("Mend it now.") => Say::bash(MEND),
+        _ if asked.last().contains("Mend it now.") => Say::bash(FIX_COMMAND),
         _ => Say::text("Handing back."),
     });
     let project = Project::for_a_server(&model, "");

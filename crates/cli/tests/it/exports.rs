@@ -5,14 +5,14 @@ use std::fs;
 use loopyard_testkit::{ModelServer, Say};
 use serde_json::{Value, json};
 
-use crate::project::{CONTROLLED, MEND, Project, SOLO, diligent, fields, role};
+use crate::project::{CONTROLLED, FIX_COMMAND, Project, SOLO, diligent, fields, role};
 
 #[test]
 fn a_trajectory_has_the_agents_steps_with_the_reporter_and_the_controller_inside() {
     let server = ModelServer::start(|asked| match (role(asked), asked.turn()) {
         ("reporter", _) => Say::report("See [E1]."),
         ("controller", _) => Say::contract("stop", ""),
-        (_, 0) => Say::bash(MEND).and_call("bash", "{broken"),
+        (_, 0) => Say::bash(FIX_COMMAND).and_call("bash", "{broken"),
         _ => Say::text("Done."),
     });
     let project = Project::new(&server, "", CONTROLLED);
@@ -27,7 +27,7 @@ fn a_trajectory_has_the_agents_steps_with_the_reporter_and_the_controller_inside
         (trajectory["steps"].as_array().unwrap(), trajectory["subagent_trajectories"].as_array().unwrap());
     let sources: Vec<_> = steps.iter().map(|step| fields(step, "step_id source")).collect();
     assert_eq!(sources, ["1 system", "2 user", "3 agent", "4 agent", "5 system", "6 system"]);
-    assert_eq!(steps[2]["tool_calls"][0]["arguments"], json!({"command": MEND}));
+    assert_eq!(steps[2]["tool_calls"][0]["arguments"], json!({"command": FIX_COMMAND}));
     assert_eq!(steps[2]["tool_calls"][1]["extra"]["raw_arguments"], "{broken");
     assert_eq!(
         steps[2]["observation"]["results"][0],

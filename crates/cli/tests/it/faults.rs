@@ -10,14 +10,14 @@ use serde_json::json;
 
 use crate::project::{Project, SOLO, diligent, fields, providers};
 
-/// A diligent model that, after its first answer, gives an error until it is mended.
+/// A diligent model that, after its first answer, gives an error until it is fixed.
 fn failing_with(error: Answer) -> (ModelServer, Arc<AtomicBool>) {
-    let is_mended = Arc::new(AtomicBool::new(false));
-    let flag = Arc::clone(&is_mended);
+    let is_fixed = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&is_fixed);
     let server = ModelServer::start(move |asked| {
         if asked.number == 0 || flag.load(Ordering::SeqCst) { diligent(asked).into() } else { error.clone() }
     });
-    (server, is_mended)
+    (server, is_fixed)
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_key_that_a_servers_worker_lacks_is_reported_at_once_and_nothing_is_scored()
 
 #[test]
 fn an_empty_account_pauses_its_provider_while_other_arms_go_on() {
-    let (server, is_mended) = failing_with(Answer::error(
+    let (server, is_fixed) = failing_with(Answer::error(
         429,
         json!({"error": {"code": "insufficient_quota", "message": "Pay up."}}),
     ));
@@ -75,7 +75,7 @@ fn an_empty_account_pauses_its_provider_while_other_arms_go_on() {
     assert_eq!(project.rows("").iter().map(|row| fields(row, "arm")).collect::<Vec<_>>(), ["idle"; 5]);
     assert_eq!(server.calls(), 2);
 
-    is_mended.store(true, Ordering::SeqCst);
+    is_fixed.store(true, Ordering::SeqCst);
     project.run("run sweep.toml").expect(0);
     let solo: Vec<_> =
         project.rows("").iter().step_by(2).map(|row| fields(row, "success attempts billed_usd")).collect();
@@ -84,7 +84,7 @@ fn an_empty_account_pauses_its_provider_while_other_arms_go_on() {
 
 #[test]
 fn faults_use_up_the_attempts_and_retry_goes_on_from_the_work_that_was_paid_for() {
-    let (server, is_mended) = failing_with(Answer::error(503, "Down."));
+    let (server, is_fixed) = failing_with(Answer::error(503, "Down."));
     let project = Project::new(&server, "", &format!("{SOLO}[[arms]]\nloop = 'idle'"));
 
     project.run("run sweep.toml").expect(3).says("loopyard retry");
@@ -94,7 +94,7 @@ fn faults_use_up_the_attempts_and_retry_goes_on_from_the_work_that_was_paid_for(
         "null null error 3 null 0.003"
     );
 
-    is_mended.store(true, Ordering::SeqCst);
+    is_fixed.store(true, Ordering::SeqCst);
     project.run("retry test").expect(0);
     let after = project.rows("");
     assert_eq!(

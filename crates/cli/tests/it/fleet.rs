@@ -9,7 +9,7 @@ use loopyard_testkit::{Answer, ModelServer, Process, RedisServer, Say, eventuall
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::project::{MEND, Project, Ran, SOLO, diligent, fields, providers, wait_for_requests};
+use crate::project::{FIX_COMMAND, Project, Ran, SOLO, diligent, fields, providers, wait_for_requests};
 
 /// What the model server's own price list charges for each of its replies.
 const CALL_USD: f64 = 0.003;
@@ -34,14 +34,14 @@ fn two_hundred_trials_on_four_workers_stay_within_a_budget_though_one_is_killed_
     let server = ModelServer::start(move |asked| {
         let say = match asked.turn() {
             0 | 1 => Say::bash("echo step >> steps"),
-            2 if asked.mentions("[t0]") => Say::bash(&format!("test $(wc -l < steps) = 2 && {MEND}")),
+            2 if asked.mentions("[t0]") => Say::bash(&format!("test $(wc -l < steps) = 2 && {FIX_COMMAND}")),
             _ => Say::text("Done."),
         };
         say.after(&held)
     });
     let (project, redis) = (Project::for_a_server(&server, "repeats = 100"), RedisServer::start(&[]));
     project.number_tasks(2);
-    // The most that a call is reckoned to cost is then near what it does, so the budget is really approached.
+    // The most that a call is assumed to cost is then near what it does, so the budget is really approached.
     let prices = providers(&server.url()).replace("input = 2, output = 10", "input = 0, output = 30");
     project.0.write("providers.toml", prices);
     let (_coordinator, address) = project.serve(&format!(

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say, docker_host};
 use serde_json::{Value, json};
 
-use crate::project::{CONTROLLED, MEND, Project, SOLO, after_a_good_edit, diligent, ending, fields, role};
+use crate::project::{
+    CONTROLLED, FIX_COMMAND, Project, SOLO, after_a_good_edit, diligent, ending, fields, role,
+};
 
 const FIXED: &str = "[[arms]]\nloop = 'fixed'\nagent = 'lab/agent'\n";
 
@@ -151,7 +153,7 @@ fn controlled_keeps_its_three_roles_apart() {
         "Mend the answer. 2 verify 3 597"
     );
     assert!(
-        matches!(&packet["cited_turns"].as_array().unwrap()[..], [turn] if turn["content"].as_str().unwrap().contains(MEND))
+        matches!(&packet["cited_turns"].as_array().unwrap()[..], [turn] if turn["content"].as_str().unwrap().contains(FIX_COMMAND))
     );
     assert!(controller[1].turn() == 1 && !controller[1].mentions("agent-words"));
 }

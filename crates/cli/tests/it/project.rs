@@ -13,14 +13,14 @@ pub(crate) const CONTROLLED: &str =
     "[[arms]]\nloop = 'controlled'\nagent = 'lab/agent'\ncontroller = 'lab/controller'\n";
 
 /// The command that makes the task pass.
-pub(crate) const MEND: &str = "echo mended > answer";
+pub(crate) const FIX_COMMAND: &str = "echo mended > answer";
 
-/// A model that mends the task, and hands back.
+/// A model that fixes the task, and hands back.
 pub(crate) fn diligent(asked: &Asked) -> Say {
-    if asked.turn() == 0 { Say::bash(MEND) } else { Say::text("Done.") }
+    if asked.turn() == 0 { Say::bash(FIX_COMMAND) } else { Say::text("Done.") }
 }
 
-/// A model that mends only so many of the first [numbered tasks](Project::number_tasks).
+/// A model that fixes only so many of the first [numbered tasks](Project::number_tasks).
 pub(crate) fn able_for(tasks: usize, asked: &Asked) -> Say {
     if (0..tasks).any(|task| asked.mentions(&format!("[t{task}]"))) {
         diligent(asked)
@@ -39,15 +39,14 @@ pub(crate) fn role(asked: &Asked) -> &'static str {
     }
 }
 
-/// The result of an arm whose agent mends the task in its first turn, and whose models then do as scripted.
+/// The result of an arm whose agent fixes the task in its first turn, and whose models then do as scripted.
 pub(crate) fn after_a_good_edit<A: Into<Answer>>(
     arm: &str,
     then: impl Fn(&Asked) -> A + Send + Sync + 'static,
 ) -> (Value, Vec<Asked>) {
-    let server =
-        ModelServer::start(
-            move |asked| if asked.number == 0 { Say::bash(MEND).into() } else { then(asked).into() },
-        );
+    let server = ModelServer::start(move |asked| {
+        if asked.number == 0 { Say::bash(FIX_COMMAND).into() } else { then(asked).into() }
+    });
     (Project::new(&server, "", arm).only_row(), server.asked())
 }
 

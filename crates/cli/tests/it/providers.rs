@@ -6,7 +6,7 @@ use loopyard_testkit::{Answer, ModelServer, Process, Say};
 use tokio_util::sync::CancellationToken;
 
 use crate::project::{
-    MEND, Project, Ran, SOLO, after_a_good_edit, diligent, ending, fields, wait_for_requests,
+    FIX_COMMAND, Project, Ran, SOLO, after_a_good_edit, diligent, ending, fields, wait_for_requests,
 };
 
 /// A model with a frontier model's price, and no cap on its replies.
@@ -16,7 +16,7 @@ const DEAR: &str =
 #[test]
 fn a_filter_has_a_stop_and_a_column_of_its_own_and_its_tool_call_is_not_run() {
     let server = ModelServer::start(|asked| match asked.turn() {
-        0 => Say::bash(MEND),
+        0 => Say::bash(FIX_COMMAND),
         _ => Say::bash("rm answer").ending("content_filter"),
     });
     let project = Project::new(&server, "", SOLO);

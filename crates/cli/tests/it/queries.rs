@@ -10,17 +10,17 @@ use loopyard_api::{
 use loopyard_testkit::{ModelServer, Process, Say, output_of};
 use tonic::Code;
 
-use crate::project::{MEND, Project};
+use crate::project::{FIX_COMMAND, Project};
 
 const ARMS: &str =
     "[[arms]]\nloop = 'solo'\nagent = ['lab/agent', 'lab/controller']\n[[arms]]\nloop = 'idle'\n";
 
-/// A coordinator with two sweeps named `test`, of two tasks, and their ids. `lab/agent` mends both in the first, and
+/// A coordinator with two sweeps named `test`, of two tasks, and their ids. `lab/agent` fixes both in the first, and
 /// neither in the second. `lab/controller` never does.
 fn served() -> (Project, Process, String, [String; 2]) {
     let model = |mends: bool| {
         ModelServer::start(move |asked| match asked.turn() {
-            0 if mends && asked.model() == "agent" => Say::bash(MEND),
+            0 if mends && asked.model() == "agent" => Say::bash(FIX_COMMAND),
             0 => Say::bash("echo worse > answer"),
             1 if mends && asked.model() == "agent" => Say::bash("true"),
             _ => Say::text("Done."),

@@ -3,7 +3,7 @@
 use loopyard_testkit::{Folder, ModelServer, Say};
 use serde_json::{Value, json};
 
-use crate::project::{MEND, Project, SOLO, fields};
+use crate::project::{FIX_COMMAND, Project, SOLO, fields};
 
 /// Results on 20 tasks, in which each arm solves the first so many.
 fn results(arms: &[(&str, usize)]) -> String {
@@ -16,7 +16,7 @@ fn results(arms: &[(&str, usize)]) -> String {
 #[test]
 fn an_export_that_is_imported_gives_the_same_report_which_says_why_trials_failed() {
     let model = ModelServer::start(|asked| match (asked.model(), asked.turn()) {
-        ("agent", 0) => Say::bash(MEND),
+        ("agent", 0) => Say::bash(FIX_COMMAND),
         ("agent", _) => Say::text("Done."),
         (_, 0) => Say::text("I was going to").cut(),
         (_, 1) => Say::call("bash", "{not json"),

@@ -40,7 +40,7 @@ fn adding_a_model_costs_that_model_and_its_reused_trials_are_whole() {
 }
 
 #[test]
-fn a_trial_is_reused_only_if_its_task_prompts_and_seed_are_the_same_and_mended_tests_cost_no_call() {
+fn a_trial_is_reused_only_if_its_task_prompts_and_seed_are_the_same_and_fixed_tests_cost_no_call() {
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "", SOLO);
     let calls = |flags: &str| {

@@ -21,7 +21,7 @@ use loopyard_core::{Assignment, Digest, Job, Offer, Outcome, Progress, SandboxKi
 use loopyard_sandbox::Sandboxes;
 use loopyard_store::{Blobs, RemoteBlobs};
 use loopyard_studies::RUNNERS;
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use loopyard_testkit::{Asked, ModelServer, Say};
 use loopyard_worker::{Options, Worker};
 use serde_json::{Value, json};
@@ -34,7 +34,7 @@ use tonic::{Request, Response, Status, Streaming, transport::Server};
 
 use crate::{
     audit, evolve,
-    project::{MEND, Project, providers, role},
+    project::{FIX_COMMAND, Project, providers, role},
 };
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -105,7 +105,8 @@ impl Rig {
             Sandboxes::connect(&loopyard_sandbox::Options::new(SandboxKind::Local, &home)).await.unwrap();
         let blobs = Blobs::new(RemoteBlobs::new(coordinator, Duration::from_secs(60)));
         let blobs = blobs.cached_in(&sandboxes.scratch_folder().join("blobs")).unwrap();
-        let lab = Arc::new(Lab::new(sandboxes, blobs.clone(), &home, loopyard_formats::verifier_for));
+        let runtime =
+            Arc::new(TaskRuntime::new(sandboxes, blobs.clone(), &home, loopyard_formats::verifier_for));
 
         let options = Options {
             label: String::new(),
@@ -114,7 +115,7 @@ impl Rig {
             least_free_bytes: 0,
             checkpoint_interval: Duration::ZERO,
         };
-        let worker = Worker::new(&client, lab, &RUNNERS, options);
+        let worker = Worker::new(&client, runtime, &RUNNERS, options);
         tokio::spawn(worker.run(Default::default()));
         Self { jobs, updates, blobs, leases: 0 }
     }
@@ -217,7 +218,7 @@ fn in_two_rounds(asked: &Asked) -> Say {
         ("reporter", _) => Say::report("See [E1]."),
         (_, 0) => Say::bash("echo once >>log"),
         (_, 1) => Say::text("Half done."),
-        (_, 2) => Say::bash(&format!("test -e log && {MEND}")),
+        (_, 2) => Say::bash(&format!("test -e log && {FIX_COMMAND}")),
         _ => Say::text("Goal complete."),
     }
 }

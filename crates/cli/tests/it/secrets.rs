@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use loopyard_testkit::{Answer, Collector, ModelServer, Process, RedisServer, Say, output_of};
 use walkdir::WalkDir;
 
-use crate::project::{MEND, Project, Ran, SOLO, diligent, providers};
+use crate::project::{FIX_COMMAND, Project, Ran, SOLO, diligent, providers};
 
 const KEY: &str = "sk-planted-5f1c0de7";
 
@@ -31,7 +31,7 @@ fn a_planted_key_is_in_no_journal_blob_log_trace_or_sandbox() {
     let server = ModelServer::start(|asked| match asked.number {
         0 => Answer::error(500, format!("trouble with the key {KEY}")),
         3 => Answer::error(400, format!("a bad request from {KEY}")),
-        _ if asked.turn() == 0 => Say::bash(&format!("{MEND}; ({PRY}) | tee seen")).into(),
+        _ if asked.turn() == 0 => Say::bash(&format!("{FIX_COMMAND}; ({PRY}) | tee seen")).into(),
         _ => Say::text("Done.").into(),
     });
     let (project, redis, collector) = (

@@ -12,7 +12,7 @@ use loopyard_testkit::{ModelServer, Say, docker_host};
 
 use crate::{
     harbor::{self, VERIFIER},
-    project::{MEND, Project, SOLO, diligent, fields},
+    project::{FIX_COMMAND, Project, SOLO, diligent, fields},
 };
 
 fn results(project: &Project) -> Vec<String> {
@@ -77,7 +77,7 @@ fn a_kill_for_the_machines_want_of_memory_is_a_fault_and_one_at_the_tasks_limit_
         return eprintln!("SKIPPED: it needs root and cgroup v1");
     };
     let server = ModelServer::start(|asked| match asked.turn() {
-        0 => Say::bash(&format!("{MEND}; touch greedy")),
+        0 => Say::bash(&format!("{FIX_COMMAND}; touch greedy")),
         _ => Say::text("Done."),
     });
     let project = Project::new(&server, "", SOLO);
@@ -151,7 +151,7 @@ fn tests_that_time_out_are_killed_or_lose_their_network_are_run_until_the_soluti
 #[test]
 fn work_that_hangs_while_the_solution_does_not_has_failed() {
     let server = ModelServer::start(|asked| {
-        if asked.turn() == 0 { Say::bash(&format!("{MEND}; touch hang")) } else { Say::text("Done.") }
+        if asked.turn() == 0 { Say::bash(&format!("{FIX_COMMAND}; touch hang")) } else { Say::text("Done.") }
     });
     let project = Project::new(&server, "", SOLO);
     project.0.write(
@@ -166,7 +166,7 @@ fn work_that_hangs_while_the_solution_does_not_has_failed() {
 fn a_verifier_that_lost_its_network_is_run_again_in_place() {
     let Some(_) = docker_host() else { return };
     let server = ModelServer::start(|asked| {
-        if asked.turn() == 0 { Say::bash(&format!("{MEND}; touch /down")) } else { Say::text("Done.") }
+        if asked.turn() == 0 { Say::bash(&format!("{FIX_COMMAND}; touch /down")) } else { Say::text("Done.") }
     });
     let verifier =
         format!("if rm /down; then echo 'curl: (6) Could not resolve host'; exit 1; fi; {VERIFIER}");

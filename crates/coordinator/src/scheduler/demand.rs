@@ -8,8 +8,8 @@ use std::{
 use loopyard_core::{Demand, Phase, SandboxKind, SweepId, WorkerStatus};
 use loopyard_telemetry::Load;
 
-use super::{Presence, Scheduler, choice};
-use crate::state::{Standing, Sweep};
+use super::{Scheduler, WorkerState, next_job};
+use crate::state::{Sweep, TrialState};
 
 /// A worker that has just started may not have called yet.
 const GRACE_FOR_WORKERS: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ impl Scheduler {
             // A blocked sweep keeps its workers, since its provider is tried again each minute.
             let waiting = match sweep.phase(&self.control, self.now) {
                 Phase::Paused => 0,
-                _ => sweep.queue.count(Standing::Waiting),
+                _ => sweep.queue.count(TrialState::Waiting),
             };
             let most = sweep.controls.concurrency.map_or(u64::MAX, u64::from);
             demand.jobs += most.min(waiting + sweep.leases.len() as u64);
@@ -47,7 +47,7 @@ impl Scheduler {
     pub(crate) fn load(&self) -> Load {
         let going = self.unfinished().filter(|sweep| !sweep.is_paused);
         Load {
-            queued: going.map(|sweep| sweep.queue.count(Standing::Waiting)).sum(),
+            queued: going.map(|sweep| sweep.queue.count(TrialState::Waiting)).sum(),
             leases: self.unfinished().map(|sweep| sweep.leases.len() as u64).sum(),
             workers: self.workers.len() as u64,
         }
@@ -55,25 +55,25 @@ impl Scheduler {
 
     /// The workers that have called lately, without their jobs.
     pub(crate) fn workers_heard_from(&self) -> Vec<WorkerStatus> {
-        let status = |(name, presence): (&String, &Presence)| WorkerStatus {
+        let status = |(name, worker_state): (&String, &WorkerState)| WorkerStatus {
             name: name.clone(),
-            sandbox: presence.offer.as_ref().map(|offer| offer.sandbox),
-            seen_at: Some(presence.seen),
-            holdups: presence.holdups.clone(),
+            sandbox: worker_state.offer.as_ref().map(|offer| offer.sandbox),
+            seen_at: Some(worker_state.seen),
+            wait_reasons: worker_state.wait_reasons.clone(),
             ..WorkerStatus::default()
         };
         self.workers.iter().map(status).collect()
     }
 
     /// What a sweep's workers are waiting for.
-    pub(crate) fn holdups(&self, id: SweepId) -> Vec<String> {
+    pub(crate) fn wait_reasons(&self, id: SweepId) -> Vec<String> {
         // Most often none is waiting, and then the leases need not be gone through for each watcher.
         let waiting: BTreeMap<_, _> =
-            self.workers.iter().filter(|(_, worker)| !worker.holdups.is_empty()).collect();
+            self.workers.iter().filter(|(_, worker)| !worker.wait_reasons.is_empty()).collect();
         let sweep = self.sweeps.get(&id).filter(|_| !waiting.is_empty());
         let leases = sweep.into_iter().flat_map(|sweep| sweep.leases.values());
         let workers = leases.filter_map(|lease| waiting.get(&lease.worker));
-        let holdups: BTreeSet<_> = workers.flat_map(|worker| &worker.holdups).collect();
+        let wait_reasons: BTreeSet<_> = workers.flat_map(|worker| &worker.wait_reasons).collect();
         let waits = self.congestion.notable(id).map(|name| {
             let own = self.catalog.models.get(name).map(|listing| listing.limits);
             let shared = name.split_once('/').and_then(|(provider, _)| self.catalog.providers.get(provider));
@@ -83,7 +83,7 @@ impl Scheduler {
             };
             format!("Calls are waiting for `{name}`, which {cause}.")
         });
-        holdups.into_iter().cloned().chain(waits).collect()
+        wait_reasons.into_iter().cloned().chain(waits).collect()
     }
 
     /// Why a sweep that could run has too few workers, or none that suits it.
@@ -97,7 +97,7 @@ impl Scheduler {
         let mut offers = self.workers.values().filter_map(|worker| worker.offer.as_ref());
         if !sweep.leases.is_empty()
             || self.now < sweep.started_at + GRACE_FOR_WORKERS
-            || offers.any(|offer| choice::suits(sweep, offer))
+            || offers.any(|offer| next_job::suits(sweep, offer))
         {
             return None;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loopyard_core::{Change, ControlEvent, Plan, Row, SweepId};
 
-use super::{Denial, Scheduler};
+use super::{RequestError, Scheduler};
 
 /// How many rows go into one journal entry, so that a page of entries stays small.
 const ROWS_AN_ENTRY: usize = 100;
@@ -17,7 +17,7 @@ impl Scheduler {
         name: String,
         rows: &[Row],
         id: SweepId,
-    ) -> Result<SweepId, Denial> {
+    ) -> Result<SweepId, RequestError> {
         if let Some(known) = self.control.requested(&request) {
             return Ok(known);
         }
@@ -25,15 +25,15 @@ impl Scheduler {
             || rows.is_empty()
             || rows.iter().any(|row| row.arm.is_empty() || row.task.is_empty())
         {
-            return Err(Denial::Invalid(
+            return Err(RequestError::Invalid(
                 "an import needs a name, and rows that each have an arm and a task".into(),
             ));
         }
-        Plan::check_name(&name).map_err(|error| Denial::Invalid(error.0))?;
+        Plan::check_name(&name).map_err(|error| RequestError::Invalid(error.0))?;
         if let Some((number, flaw)) =
             (1..).zip(rows).find_map(|(number, row)| Some((number, row.flaw_of_counts()?)))
         {
-            return Err(Denial::Invalid(format!("row {number}: {flaw}")));
+            return Err(RequestError::Invalid(format!("row {number}: {flaw}")));
         }
 
         self.emit(id, Change::Submitted(Arc::new(Plan { name: name.clone(), ..Plan::default() })));

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use loopyard_core::{Assignment, Change, Expiry, Grant, Job, LeaseId, Model, Offer, SweepId, Wait};
 
-use super::{Presence, Scheduler, allowances, assignments, choice, congestion::STALL};
+use super::{Scheduler, WorkerState, allowances, assignments, congestion::STALL, next_job};
 use crate::state::Sweep;
 
 /// Heartbeats also carry the news of a pause or a cancel, so they are this frequent unless the fleet is large.
@@ -19,7 +19,7 @@ const HEARTBEATS_PER_LEASE: u32 = 6;
 
 /// What a worker is told of its leases.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Orders {
+pub(crate) struct HeartbeatReply {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
     pub(crate) interval: Duration,
@@ -34,15 +34,15 @@ impl Scheduler {
     }
 
     /// Notes what a worker is waiting for.
-    pub(crate) fn note_holdups(&mut self, worker: &str, holdups: Vec<String>, waits: Vec<Wait>) {
-        self.hear_from(worker).holdups = holdups;
+    pub(crate) fn note_wait_reasons(&mut self, worker: &str, wait_reasons: Vec<String>, waits: Vec<Wait>) {
+        self.hear_from(worker).wait_reasons = wait_reasons;
         self.congestion.note(worker, waits);
     }
 
-    fn hear_from(&mut self, worker: &str) -> &mut Presence {
-        let presence = self.workers.entry(worker.to_owned()).or_default();
-        presence.seen = self.now;
-        presence
+    fn hear_from(&mut self, worker: &str) -> &mut WorkerState {
+        let worker_state = self.workers.entry(worker.to_owned()).or_default();
+        worker_state.seen = self.now;
+        worker_state
     }
 
     /// Whether a worker has been heard from lately, and has not left. One that has not may still have a
@@ -68,7 +68,7 @@ impl Scheduler {
                 self.congestion.is_clear()
                     || self.congestion.longest(sweep.id, &model.name()).is_none_or(|time| time < patience)
             };
-            Some((sweep, choice::next_job(sweep, offer, &self.control, &can_call, self.now)?))
+            Some((sweep, next_job::next_job(sweep, offer, &self.control, &can_call, self.now)?))
         })
     }
 
@@ -92,13 +92,14 @@ impl Scheduler {
         Some(assignment)
     }
 
-    pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> Orders {
+    pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> HeartbeatReply {
         self.hear_from(worker);
 
         let spread = Duration::from_secs(self.workers.len() as u64) / HEARTBEATS_A_SECOND;
         let interval = spread.max(USUAL_HEARTBEAT).min(self.lease_time / HEARTBEATS_PER_LEASE);
 
-        let mut orders = Orders { interval, lease_time: self.lease_time, ..Orders::default() };
+        let mut orders =
+            HeartbeatReply { interval, lease_time: self.lease_time, ..HeartbeatReply::default() };
         for &id in leases {
             self.doubt_if_unknown(id);
             let sweep = self.sweeps.get(&id.sweep);

@@ -5,12 +5,12 @@
 
 mod allowances;
 mod assignments;
-mod choice;
 mod congestion;
 mod demand;
 mod imports;
 mod leases;
 mod months;
+mod next_job;
 mod races;
 mod runs;
 mod schedules;
@@ -28,8 +28,8 @@ use loopyard_telemetry::PastSpan;
 pub use self::schedules::check_schedule;
 pub(crate) use self::{
     demand::FleetNews,
-    runs::{Chore, Fetched},
-    steering::{Denial, Submission},
+    runs::{Fetched, ScheduleAction},
+    steering::{RequestError, Submission},
 };
 use crate::state::{Control, Lease, Sweep};
 
@@ -48,7 +48,7 @@ pub(crate) struct Scheduler {
 
     // Heartbeats are not journalled. A new leader gives every lease a whole term to be claimed.
     renewed: BTreeMap<LeaseId, Timestamp>,
-    workers: BTreeMap<String, Presence>,
+    workers: BTreeMap<String, WorkerState>,
     /// Set if workers are started on demand.
     pub(crate) fleet: Option<FleetNews>,
     congestion: congestion::Congestion,
@@ -58,11 +58,11 @@ pub(crate) struct Scheduler {
 }
 
 #[derive(Default)]
-struct Presence {
+struct WorkerState {
     seen: Timestamp,
     offer: Option<Offer>,
     /// What it is waiting for.
-    holdups: Vec<String>,
+    wait_reasons: Vec<String>,
 }
 
 /// Events that are waiting to be made durable.
@@ -187,7 +187,7 @@ impl Scheduler {
     }
 
     /// Acts on a sweep's latest results: drops the arms that they rule out, and ends it if no trial is left to run.
-    fn settle(&mut self, id: SweepId) {
+    fn act_on_results(&mut self, id: SweepId) {
         self.run_races(id);
         let Some(sweep) =
             self.sweeps.get(&id).filter(|sweep| sweep.open_trials() == 0 && sweep.finished_at.is_none())

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use loopyard_core::{Change, Controls, Money, SweepId};
 
 use super::Scheduler;
-use crate::state::{Booking, Sweep};
+use crate::state::{ScheduleState, Sweep};
 
 impl Scheduler {
     /// What the month of a slot has left for one run, if it has a budget. A run that is not over may spend all of its own.
     pub(super) fn room_in_month(
         &self,
-        booking: &Booking,
+        schedule_state: &ScheduleState,
         slot: Timestamp,
         own: Option<SweepId>,
     ) -> Option<Money> {
@@ -18,14 +18,18 @@ impl Scheduler {
             let budget = sweep.controls.budget.filter(|_| sweep.finished_at.is_none());
             sweep.charged().max(budget.unwrap_or_default())
         };
-        let others = booking.sweeps_in_month(slot).filter(|id| Some(*id) != own);
-        Some(booking.schedule.monthly_budget? - others.filter_map(|id| self.sweeps.get(&id)).map(claim).sum())
+        let others = schedule_state.sweeps_in_month(slot).filter(|id| Some(*id) != own);
+        Some(
+            schedule_state.schedule.monthly_budget?
+                - others.filter_map(|id| self.sweeps.get(&id)).map(claim).sum(),
+        )
     }
 
     /// The greatest budget that a sweep may have, if it is a run of a schedule that has a monthly one.
     pub(super) fn room_for(&self, id: SweepId) -> Option<Money> {
-        let (booking, run) = self.control.run_of(id).filter(|(booking, _)| !booking.is_removed)?;
-        self.room_in_month(booking, run.slot, Some(id))
+        let (schedule_state, run) =
+            self.control.run_of(id).filter(|(schedule_state, _)| !schedule_state.is_removed)?;
+        self.room_in_month(schedule_state, run.slot, Some(id))
     }
 
     /// Lowers a run's budget to that, since later runs may have been given what it left.

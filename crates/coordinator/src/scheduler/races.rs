@@ -1,4 +1,4 @@
-//! Runs an adaptive sweep's races: one a setting, fed each arm's results in the order of the heats.
+//! Runs an adaptive sweep's races: one a setting, fed each arm's results in the order of the blocks.
 //!
 //! A race follows from its sweep's fold, so it is kept only to save making it anew for each result.
 
@@ -8,28 +8,28 @@ use loopyard_core::{Adaptive, Change, Setting, SweepId, text};
 use loopyard_stats::Race;
 
 use super::Scheduler;
-use crate::state::{Standing, Sweep};
+use crate::state::{Sweep, TrialState};
 
 pub(super) struct Track {
     race: Race,
-    heats: Vec<u64>,
+    blocks: Vec<u64>,
     /// The index in the plan of each of the race's arms.
     arms: Vec<usize>,
 }
 
 impl Track {
     fn new(sweep: &Sweep, setting: Setting, Adaptive { top, risk, .. }: Adaptive) -> Self {
-        let (heats, arms) =
-            (sweep.grid.heats_in(setting).collect::<Vec<_>>(), sweep.plan.contenders(setting));
-        let mut race = Race::new(arms.len(), heats.len(), top as usize, risk);
+        let (blocks, arms) =
+            (sweep.grid.blocks_in(setting).collect::<Vec<_>>(), sweep.plan.contenders(setting));
+        let mut race = Race::new(arms.len(), blocks.len(), top as usize, risk);
         for (runner, arm) in arms.iter().enumerate() {
             let is_cancelled =
-                |heat: &u64| sweep.queue.get(sweep.grid.index(*heat, *arm)) == Some(Standing::Cancelled);
-            if sweep.narrowing.why_dropped(*arm, setting).is_some() || heats.iter().any(is_cancelled) {
+                |block: &u64| sweep.queue.get(sweep.grid.index(*block, *arm)) == Some(TrialState::Cancelled);
+            if sweep.narrowing.why_dropped(*arm, setting).is_some() || blocks.iter().any(is_cancelled) {
                 race.withdraw(runner);
             }
         }
-        Self { race, heats, arms }
+        Self { race, blocks, arms }
     }
 
     /// Takes in the results that are next in order, and returns the arms that they rule out.
@@ -39,11 +39,12 @@ impl Track {
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
             for (runner, arm) in self.arms.iter().enumerate() {
-                let trial = self.race.next_heat(runner).map(|heat| sweep.grid.index(self.heats[heat], *arm));
-                if let Some(standing) =
+                let trial =
+                    self.race.next_block(runner).map(|block| sweep.grid.index(self.blocks[block], *arm));
+                if let Some(trial_state) =
                     trial.and_then(|trial| sweep.queue.get(trial)).filter(|it| !it.is_open())
                 {
-                    self.race.add(runner, standing.success());
+                    self.race.add(runner, trial_state.success());
                     has_moved = true;
                 }
             }
@@ -51,9 +52,9 @@ impl Track {
         std::iter::from_fn(|| self.race.drop_one()).map(|runner| self.arms[runner]).collect()
     }
 
-    /// The leaders' indices in the plan, once every arm that is still in has ended every heat.
+    /// The leaders' indices in the plan, once every arm that is still in has ended every block.
     fn leaders(&self) -> Option<Vec<usize>> {
-        let is_over = (0..self.arms.len()).all(|runner| self.race.next_heat(runner).is_none());
+        let is_over = (0..self.arms.len()).all(|runner| self.race.next_block(runner).is_none());
         is_over.then(|| self.race.leaders().into_iter().map(|runner| self.arms[runner]).collect())
     }
 }
@@ -78,7 +79,7 @@ impl Scheduler {
 
             // With nothing held, as after a cancel, the choice is left until a retry or more repeats need it.
             let is_screening =
-                adaptive.funnel == Some(setting) && self.sweeps[&id].queue.count(Standing::Held) > 0;
+                adaptive.funnel == Some(setting) && self.sweeps[&id].queue.count(TrialState::Held) > 0;
             if let Some(leaders) = is_screening.then(|| track.leaders()).flatten() {
                 self.screen(id, setting, &leaders);
             }

@@ -5,12 +5,12 @@ use loopyard_core::{
     text,
 };
 
-use super::{Denial, Scheduler, Submission};
-use crate::state::{Booking, Sweep};
+use super::{RequestError, Scheduler, Submission};
+use crate::state::{ScheduleState, Sweep};
 
 /// Work for one run that takes I/O. It is asked for until its result is given back, so none is lost in a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Chore {
+pub(crate) enum ScheduleAction {
     /// Read its sweep, and [launch](Scheduler::launch) that.
     Fetch,
     /// Compare it with its baseline, and [assess](Scheduler::assess) it.
@@ -29,25 +29,25 @@ pub(crate) struct Fetched {
 
 impl Scheduler {
     /// What each run needs now, by its schedule's name and its number. One that is stuck is concluded here.
-    pub(crate) fn chores(&mut self) -> Vec<(String, u32, Chore)> {
-        let (mut chores, mut stuck) = (Vec::new(), Vec::new());
+    pub(crate) fn actions(&mut self) -> Vec<(String, u32, ScheduleAction)> {
+        let (mut actions, mut stuck) = (Vec::new(), Vec::new());
         for (name, run) in
             self.control.schedules().flat_map(|it| it.runs.iter().map(|run| (&it.schedule.name, run)))
         {
             let (sweep, assessed) = (run.sweep.map(|id| &self.sweeps[&id]), run.assessment.as_ref());
             let needs = [
-                (Chore::Fetch, sweep.is_none() && assessed.is_none()),
+                (ScheduleAction::Fetch, sweep.is_none() && assessed.is_none()),
                 (
-                    Chore::Compare,
+                    ScheduleAction::Compare,
                     sweep.and_then(|it| it.finished_at) > assessed.and_then(|it| it.sweep_ended_at),
                 ),
-                (Chore::Alert, assessed.is_some_and(|it| it.alert == Some(Alert::Pending))),
+                (ScheduleAction::Alert, assessed.is_some_and(|it| it.alert == Some(Alert::Pending))),
             ];
-            chores.extend(
+            actions.extend(
                 needs
                     .into_iter()
                     .filter(|(_, is_needed)| *is_needed)
-                    .map(|(chore, _)| (name.clone(), run.number, chore)),
+                    .map(|(action, _)| (name.clone(), run.number, action)),
             );
 
             if let Some(sweep) = sweep.filter(|sweep| assessed.is_none() && self.is_stuck(sweep)) {
@@ -57,7 +57,7 @@ impl Scheduler {
         for (name, number, notices) in stuck {
             self.conclude(&name, number, Conclusion::Unfinished, notices);
         }
-        chores
+        actions
     }
 
     fn why_stuck(&self, sweep: &Sweep) -> Vec<String> {
@@ -75,9 +75,9 @@ impl Scheduler {
 
     /// Starts a run's sweep, unless that has been settled. `id` is the one that it would get.
     pub(crate) fn launch(&mut self, name: &str, number: u32, fetched: Result<Fetched, String>, id: SweepId) {
-        let Ok(booking) = self.control.schedule(name) else { return };
+        let Ok(schedule_state) = self.control.schedule(name) else { return };
         let Some(run) =
-            booking.run(number).filter(|run| run.sweep.is_none() && run.assessment.is_none()).cloned()
+            schedule_state.run(number).filter(|run| run.sweep.is_none() && run.assessment.is_none()).cloned()
         else {
             return;
         };
@@ -86,11 +86,11 @@ impl Scheduler {
             Err(reason) => return self.give_up(name, number, &reason),
         };
 
-        let room = self.room_in_month(booking, run.slot, None);
-        if let Some(shortage) = room.and_then(|room| self.shortage(booking, &run, room)) {
+        let room = self.room_in_month(schedule_state, run.slot, None);
+        if let Some(shortage) = room.and_then(|room| self.shortage(schedule_state, &run, room)) {
             return self.conclude(name, number, Conclusion::Skipped, vec![shortage]);
         }
-        controls.budget = booking.schedule.budget.or(controls.budget).into_iter().chain(room).min();
+        controls.budget = schedule_state.schedule.budget.or(controls.budget).into_iter().chain(room).min();
         controls.labels.insert("schedule".into(), name.into());
         if let Some(commit) = &commit {
             controls.labels.insert("commit".into(), commit.clone());
@@ -107,7 +107,9 @@ impl Scheduler {
         };
         match self.submit(submission) {
             Ok(_) => self.record_run(name, Run { sweep: Some(id), commit, ..run }),
-            Err(Denial::Invalid(reason) | Denial::Untimely(reason)) => self.give_up(name, number, &reason),
+            Err(RequestError::Invalid(reason) | RequestError::Untimely(reason)) => {
+                self.give_up(name, number, &reason)
+            }
         }
     }
 
@@ -116,8 +118,8 @@ impl Scheduler {
     }
 
     /// Half a run shows nothing, so none is begun with less than the month's last whole one took.
-    fn shortage(&self, booking: &Booking, run: &Run, room: Money) -> Option<String> {
-        let sweeps = booking.sweeps_in_month(run.slot).map(|id| &self.sweeps[&id]);
+    fn shortage(&self, schedule_state: &ScheduleState, run: &Run, room: Money) -> Option<String> {
+        let sweeps = schedule_state.sweeps_in_month(run.slot).map(|id| &self.sweeps[&id]);
         let mut whole = sweeps.filter(|sweep| sweep.phase(&self.control, self.now) == Phase::Finished);
         match whole.next().map_or(Money::ZERO, |sweep| sweep.spending.charged) {
             _ if room == Money::ZERO => Some("It was skipped, since the month's budget is spent.".into()),
@@ -140,12 +142,16 @@ impl Scheduler {
 
     /// An alarm is news unless this run has raised it already, or it is one more skip in a row.
     pub(crate) fn assess(&mut self, name: &str, number: u32, mut assessment: Assessment) {
-        let Some((booking, run)) = self.control.bookings.get(name).and_then(|it| Some((it, it.run(number)?)))
+        let Some((schedule_state, run)) =
+            self.control.schedule_states.get(name).and_then(|it| Some((it, it.run(number)?)))
         else {
             return;
         };
-        let told =
-            if assessment.conclusion == Conclusion::Skipped { booking.run(number - 1) } else { Some(run) };
+        let told = if assessment.conclusion == Conclusion::Skipped {
+            schedule_state.run(number - 1)
+        } else {
+            Some(run)
+        };
         let is_old = told
             .and_then(|run| run.assessment.as_ref())
             .is_some_and(|it| it.conclusion == assessment.conclusion);
@@ -171,7 +177,9 @@ impl Scheduler {
         told: Conclusion,
         (alert, alert_error): (Alert, Option<String>),
     ) {
-        let Some(run) = self.control.bookings.get(name).and_then(|booking| booking.run(number)) else {
+        let Some(run) =
+            self.control.schedule_states.get(name).and_then(|schedule_state| schedule_state.run(number))
+        else {
             return;
         };
         if let Some(assessment) = run.assessment.clone().filter(|it| it.conclusion == told) {
@@ -194,13 +202,13 @@ impl Scheduler {
             .flat_map(|it| self.control.find(it))
             .collect();
         let mut old = Vec::new();
-        for booking in self.control.schedules() {
+        for schedule_state in self.control.schedules() {
             let Some(cutoff) =
-                booking.schedule.keep_transcripts.and_then(|time| self.now.checked_sub(time).ok())
+                schedule_state.schedule.keep_transcripts.and_then(|time| self.now.checked_sub(time).ok())
             else {
                 continue;
             };
-            let sweeps = booking.runs.iter().filter_map(|run| self.sweeps.get(&run.sweep?));
+            let sweeps = schedule_state.runs.iter().filter_map(|run| self.sweeps.get(&run.sweep?));
             old.extend(
                 sweeps
                     .filter(|it| !it.is_pruned && it.finished_at.is_some_and(|at| at < cutoff))

@@ -8,9 +8,9 @@ use loopyard_core::{
     SweepSource, text,
 };
 
-use super::{Denial, Scheduler, steering::check_controls};
+use super::{RequestError, Scheduler, steering::check_controls};
 use crate::{
-    state::{Booking, Sweep},
+    state::{ScheduleState, Sweep},
     timetable::Timetable,
 };
 
@@ -64,8 +64,12 @@ fn check_git(GitSource { repository, branch, file }: &GitSource) -> Result<(), I
 
 impl Scheduler {
     /// `sweep` is what a run would be as things stand.
-    pub(crate) fn put_schedule(&mut self, schedule: Schedule, sweep: (Plan, Controls)) -> Result<(), Denial> {
-        check_schedule(&schedule, self.now).map_err(|error| Denial::Invalid(error.0))?;
+    pub(crate) fn put_schedule(
+        &mut self,
+        schedule: Schedule,
+        sweep: (Plan, Controls),
+    ) -> Result<(), RequestError> {
+        check_schedule(&schedule, self.now).map_err(|error| RequestError::Invalid(error.0))?;
         self.refuse_declared(&schedule.name)?;
 
         let (mut plan, controls) = sweep;
@@ -80,8 +84,11 @@ impl Scheduler {
 
     /// Makes these the schedules of the operator's file, and returns the names of those that it no longer has.
     pub(crate) fn declare(&mut self, schedules: Vec<Schedule>) -> Vec<String> {
-        let declared =
-            self.control.schedules().filter(|booking| booking.is_declared).map(|it| &it.schedule.name);
+        let declared = self
+            .control
+            .schedules()
+            .filter(|schedule_state| schedule_state.is_declared)
+            .map(|it| &it.schedule.name);
         let gone: Vec<_> =
             declared.filter(|name| schedules.iter().all(|it| it.name != **name)).cloned().collect();
 
@@ -90,15 +97,15 @@ impl Scheduler {
         gone
     }
 
-    pub(crate) fn delete_schedule(&mut self, name: String) -> Result<(), Denial> {
+    pub(crate) fn delete_schedule(&mut self, name: String) -> Result<(), RequestError> {
         self.refuse_declared(&name)?;
         self.unbook(name);
         Ok(())
     }
 
-    fn refuse_declared(&self, name: &str) -> Result<(), Denial> {
-        if self.control.schedule(name).is_ok_and(|booking| booking.is_declared) {
-            return Err(Denial::Untimely(format!(
+    fn refuse_declared(&self, name: &str) -> Result<(), RequestError> {
+        if self.control.schedule(name).is_ok_and(|schedule_state| schedule_state.is_declared) {
+            return Err(RequestError::Untimely(format!(
                 "the schedule `{name}` is in the server's --schedules file, or its Helm values. Change it there"
             )));
         }
@@ -116,7 +123,7 @@ impl Scheduler {
         }
         self.emit_control(ControlEvent::Scheduled { schedule: schedule.into(), is_declared, at: self.now });
 
-        let sweeps = self.control.bookings[&name].runs.iter().filter_map(|run| run.sweep);
+        let sweeps = self.control.schedule_states[&name].runs.iter().filter_map(|run| run.sweep);
         for id in sweeps.filter(|id| self.sweeps[id].finished_at.is_none()).collect::<Vec<_>>() {
             self.fit_to_month(id);
         }
@@ -124,7 +131,8 @@ impl Scheduler {
 
     fn unbook(&mut self, name: String) {
         self.emit_control(ControlEvent::Unscheduled(name.clone()));
-        let last = self.control.bookings.get(&name).and_then(|booking| booking.runs.last());
+        let last =
+            self.control.schedule_states.get(&name).and_then(|schedule_state| schedule_state.runs.last());
         if let Some(run) = last.filter(|run| run.sweep.is_none() && run.assessment.is_none()).cloned() {
             let findings = vec!["Its schedule was removed before it began.".into()];
             self.record_run(
@@ -136,9 +144,10 @@ impl Scheduler {
 
     /// Fires each schedule that has a slot due. Of several that are, only the latest is run.
     pub(crate) fn fire_due(&mut self) {
-        let due = |booking: &Booking| {
-            let (missed, slot) = (0..).zip(booking.slots().take_while(|slot| *slot <= self.now)).last()?;
-            Some((booking.schedule.name.clone(), Run { slot, missed, ..Run::default() }))
+        let due = |schedule_state: &ScheduleState| {
+            let (missed, slot) =
+                (0..).zip(schedule_state.slots().take_while(|slot| *slot <= self.now)).last()?;
+            Some((schedule_state.schedule.name.clone(), Run { slot, missed, ..Run::default() }))
         };
         for (name, run) in self.control.schedules().filter_map(due).collect::<Vec<_>>() {
             let obstacle = self.make_way(&name);
@@ -155,19 +164,19 @@ impl Scheduler {
     }
 
     /// Fires a schedule out of its turn, and returns the run's number.
-    pub(crate) fn trigger(&mut self, name: &str, request: String) -> Result<u32, Denial> {
-        let runs = &self.control.schedule(name).map_err(Denial::Invalid)?.runs;
+    pub(crate) fn trigger(&mut self, name: &str, request: String) -> Result<u32, RequestError> {
+        let runs = &self.control.schedule(name).map_err(RequestError::Invalid)?.runs;
         if let Some(run) = runs.iter().rfind(|run| !request.is_empty() && run.request == request) {
             return Ok(run.number);
         }
         if let Some(obstacle) = self.make_way(name) {
-            return Err(Denial::Untimely(format!("{obstacle}. Let it finish, or cancel it, first")));
+            return Err(RequestError::Untimely(format!("{obstacle}. Let it finish, or cancel it, first")));
         }
         Ok(self.add_run(name, Run { slot: self.now, is_triggered: true, request, ..Run::default() }))
     }
 
     fn add_run(&mut self, name: &str, run: Run) -> u32 {
-        let number = self.control.bookings[name].runs.len() as u32 + 1;
+        let number = self.control.schedule_states[name].runs.len() as u32 + 1;
         self.record_run(name, Run { number, ..run });
         number
     }
@@ -176,7 +185,7 @@ impl Scheduler {
     /// costs the rest nor holds their money.
     fn make_way(&mut self, name: &str) -> Option<String> {
         let mut stuck = Vec::new();
-        for run in self.control.bookings[name].runs.iter().rev() {
+        for run in self.control.schedule_states[name].runs.iter().rev() {
             match run.sweep.map(|id| &self.sweeps[&id]) {
                 None if run.assessment.is_none() => {
                     return Some(format!("run {} is still being fetched", run.number));

@@ -9,14 +9,14 @@ use loopyard_core::{
 };
 
 use super::Scheduler;
-use crate::state::{Control, Registration, Standing, Sweep};
+use crate::state::{Control, Registration, Sweep, TrialState};
 
 /// How many differences from an earlier sweep are spelt out.
 const NAMED_DIFFERENCES: usize = 5;
 
 /// A request that is not carried out.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Denial {
+pub(crate) enum RequestError {
     /// It is wrong in itself.
     Invalid(String),
     /// The sweep is in no state for it.
@@ -44,12 +44,12 @@ pub(crate) struct Accepted {
 }
 
 impl Scheduler {
-    pub(crate) fn submit(&mut self, submission: Submission) -> Result<Accepted, Denial> {
+    pub(crate) fn submit(&mut self, submission: Submission) -> Result<Accepted, RequestError> {
         let Submission { request, submitter, mut plan, controls, resume, reused, fresh_id: id } = submission;
         if let Some(id) = self.control.requested(&request) {
             return Ok(Accepted { id, resumed: false, notes: Vec::new() });
         }
-        plan.validate().map_err(|error| Denial::Invalid(error.0))?;
+        plan.validate().map_err(|error| RequestError::Invalid(error.0))?;
         self.price(&mut plan)?;
         plan.grader_version = GRADER_VERSION;
 
@@ -76,18 +76,22 @@ impl Scheduler {
         self.emit_control(ControlEvent::Registered { sweep: id, name, request, submitter });
         self.resume_providers(id);
         reused.into_iter().for_each(|reuse| self.emit(id, Change::Reused(reuse.into())));
-        self.settle(id);
+        self.act_on_results(id);
 
         let notes = compared.first().map(|(earlier, differences)| why_not_resumed(*earlier, differences));
         Ok(Accepted { id, resumed: false, notes: notes.into_iter().chain(reusing).collect() })
     }
 
     /// Prices are the operator's, whatever the submitter says of them.
-    pub(super) fn price(&self, plan: &mut Plan) -> Result<(), Denial> {
+    pub(super) fn price(&self, plan: &mut Plan) -> Result<(), RequestError> {
         for model in plan.arms.iter_mut().flat_map(|arm| arm.models.values_mut()) {
-            let listed = self.catalog.resolve(&model.name()).map_err(|error| Denial::Invalid(error.0))?;
+            let listed =
+                self.catalog.resolve(&model.name()).map_err(|error| RequestError::Invalid(error.0))?;
             if listed.name() != model.name() || listed.provider != model.provider {
-                return Err(Denial::Invalid(format!("`{}` is not a provider's own model", model.name())));
+                return Err(RequestError::Invalid(format!(
+                    "`{}` is not a provider's own model",
+                    model.name()
+                )));
             }
             let listed = self.catalog.pricing_alias(model).map_or(listed, |(_, alias)| alias);
             (model.api, model.price, model.spec) = (listed.api, listed.price, model.spec.or(listed.spec));
@@ -95,7 +99,7 @@ impl Scheduler {
         Ok(())
     }
 
-    fn take_up(&mut self, id: SweepId, plan: &Plan, controls: Controls) -> Result<Accepted, Denial> {
+    fn take_up(&mut self, id: SweepId, plan: &Plan, controls: Controls) -> Result<Accepted, RequestError> {
         let frozen = &self.sweeps[&id].plan;
         let is_repriced =
             |new: &Model| !frozen.models().any(|old| old.name() == new.name() && old.price == new.price);
@@ -113,7 +117,7 @@ impl Scheduler {
         Ok(Accepted { id, resumed: true, notes: repriced.into_iter().chain(capped).collect() })
     }
 
-    fn go_on(&mut self, id: SweepId, controls: Controls) -> Result<(), Denial> {
+    fn go_on(&mut self, id: SweepId, controls: Controls) -> Result<(), RequestError> {
         check_controls(&self.sweeps[&id].plan, &controls)?;
         self.emit(id, Change::Adjusted(controls));
         self.emit(id, Change::Resumed);
@@ -131,14 +135,14 @@ impl Scheduler {
         }
     }
 
-    fn sweep(&self, id: SweepId) -> Result<&Sweep, Denial> {
+    fn sweep(&self, id: SweepId) -> Result<&Sweep, RequestError> {
         match self.sweeps.get(&id) {
-            None => Err(Denial::Untimely(format!("the sweep {id} is not this coordinator's"))),
+            None => Err(RequestError::Untimely(format!("the sweep {id} is not this coordinator's"))),
             Some(sweep) if sweep.plan.is_imported() => {
-                Err(Denial::Untimely(format!("the sweep {id} was imported, and has nothing to run")))
+                Err(RequestError::Untimely(format!("the sweep {id} was imported, and has nothing to run")))
             }
             Some(sweep) if sweep.is_pruned => {
-                Err(Denial::Untimely(format!("the sweep {id} cannot go on. {}", Sweep::PRUNED)))
+                Err(RequestError::Untimely(format!("the sweep {id} cannot go on. {}", Sweep::PRUNED)))
             }
             Some(sweep) => Ok(sweep),
         }
@@ -150,17 +154,19 @@ impl Scheduler {
         TrialId { sweep: id, index }: TrialId,
         review: Review,
         seen: &str,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), RequestError> {
         let sweep = self.sweep(id)?;
         if let Some(flaw) = review.flaw() {
-            return Err(Denial::Invalid(flaw));
+            return Err(RequestError::Invalid(flaw));
         }
-        if sweep.queue.get(index) != Some(Standing::InReview) {
-            return Err(Denial::Untimely(format!("the trial {id}-{index} is not waiting for a review")));
+        if sweep.queue.get(index) != Some(TrialState::InReview) {
+            return Err(RequestError::Untimely(format!(
+                "the trial {id}-{index} is not waiting for a review"
+            )));
         }
         let record = sweep.begun.get(&index).and_then(|begun| begun.record);
         if !record.is_some_and(|record| record.to_string().starts_with(seen)) {
-            return Err(Denial::Untimely(format!(
+            return Err(RequestError::Untimely(format!(
                 "the trial {id}-{index} has moved on, and waits with another diff"
             )));
         }
@@ -168,10 +174,10 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(crate) fn pause(&mut self, id: SweepId) -> Result<(), Denial> {
+    pub(crate) fn pause(&mut self, id: SweepId) -> Result<(), RequestError> {
         match self.sweep(id)? {
             Sweep { finished_at: Some(_), .. } => {
-                return Err(Denial::Untimely(format!(
+                return Err(RequestError::Untimely(format!(
                     "the sweep {id} is over, so there is nothing to pause"
                 )));
             }
@@ -185,21 +191,23 @@ impl Scheduler {
         &mut self,
         id: SweepId,
         Resumption { budget, repeats, priority }: Resumption,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), RequestError> {
         let Sweep { plan, controls, .. } = self.sweep(id)?;
         let more = repeats.filter(|repeats| *repeats != plan.repeats);
         if let Some(repeats) = more {
             if repeats < plan.repeats {
-                return Err(Denial::Invalid(format!(
+                return Err(RequestError::Invalid(format!(
                     "the sweep has {}, and can only gain more",
                     text::count(plan.repeats, "repeat")
                 )));
             }
-            Plan { repeats, ..Plan::clone(plan) }.validate().map_err(|error| Denial::Invalid(error.0))?;
+            Plan { repeats, ..Plan::clone(plan) }
+                .validate()
+                .map_err(|error| RequestError::Invalid(error.0))?;
         }
 
         if let Some(room) = self.room_for(id).filter(|room| budget > Some(*room)) {
-            return Err(Denial::Invalid(format!(
+            return Err(RequestError::Invalid(format!(
                 "its schedule's monthly budget leaves this sweep at most {room}. Raise that first, with `loopyard schedule add`"
             )));
         }
@@ -214,11 +222,11 @@ impl Scheduler {
     }
 
     /// Cancels the arms with these names, or with none, all of them.
-    pub(crate) fn cancel(&mut self, id: SweepId, names: &[String]) -> Result<(), Denial> {
+    pub(crate) fn cancel(&mut self, id: SweepId, names: &[String]) -> Result<(), RequestError> {
         let sweep = self.sweep(id)?;
         let known = || sweep.plan.arms.iter().map(|arm| &arm.name);
         if let Some(unknown) = names.iter().find(|name| !known().any(|known| known == *name)) {
-            return Err(Denial::Invalid(format!(
+            return Err(RequestError::Invalid(format!(
                 "the sweep has no arm `{unknown}`. {}",
                 text::choices(unknown, known())
             )));
@@ -227,14 +235,14 @@ impl Scheduler {
         if sweep.finished_at.is_none() {
             let arms = (0..).zip(known()).filter(|(_, name)| names.is_empty() || names.contains(name));
             self.emit(id, Change::Cancelled(arms.map(|(index, _)| index).collect()));
-            self.settle(id);
+            self.act_on_results(id);
         }
         Ok(())
     }
 
-    pub(crate) fn retry(&mut self, id: SweepId) -> Result<(), Denial> {
+    pub(crate) fn retry(&mut self, id: SweepId) -> Result<(), RequestError> {
         let queue = &self.sweep(id)?.queue;
-        if queue.count(Standing::Error) + queue.count(Standing::Cancelled) > 0 {
+        if queue.count(TrialState::Error) + queue.count(TrialState::Cancelled) > 0 {
             self.fit_to_month(id);
             self.emit(id, Change::Retried);
         }
@@ -249,32 +257,32 @@ impl Scheduler {
         mut tasks: Vec<Task>,
         work: Vec<StoredWork>,
         seen: Option<Timestamp>,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), RequestError> {
         let sweep = self.sweep(id)?;
         if sweep.finished_at.is_none() {
-            return Err(Denial::Untimely(format!(
+            return Err(RequestError::Untimely(format!(
                 "the sweep {id} is not over. Let it finish, or cancel it, first"
             )));
         }
 
         if sweep.finished_at != seen {
-            return Err(Denial::Untimely(format!(
+            return Err(RequestError::Untimely(format!(
                 "the sweep {id} had trials running a moment ago. Try again"
             )));
         }
 
         for new in &tasks {
-            new.validate().map_err(|error| Denial::Invalid(error.0))?;
+            new.validate().map_err(|error| RequestError::Invalid(error.0))?;
             let old = sweep.plan.tasks.iter().find(|old| old.id == new.id);
             let is_same_work = |old: &Task| {
                 sweep.plan.settings.iter().all(|it: &Setting| old.work_key(*it) == new.work_key(*it))
             };
             if !old.is_some_and(is_same_work) {
-                let flaw = match new.procedures().any(|procedure| procedure.is_in_place()) {
+                let flaw = match new.stage_scripts().any(|scripts| scripts.is_in_place()) {
                     true => "has changed, and its work was graded in the agent's own sandbox, which is gone",
                     false => "has changed in more than its tests, so the stored work does not answer it",
                 };
-                return Err(Denial::Invalid(format!("the task `{}` {flaw}. Run a new sweep", new.id)));
+                return Err(RequestError::Invalid(format!("the task `{}` {flaw}. Run a new sweep", new.id)));
             }
         }
         tasks.retain(|new| !sweep.plan.tasks.contains(new));
@@ -282,18 +290,18 @@ impl Scheduler {
         self.fit_to_month(id);
         self.emit(id, Change::Regraded { tasks, work });
         self.resume_providers(id);
-        self.settle(id);
+        self.act_on_results(id);
         Ok(())
     }
 }
 
-pub(super) fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Denial> {
+pub(super) fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), RequestError> {
     if controls.concurrency == Some(0) {
-        return Err(Denial::Invalid("a concurrency of 0 would run nothing".into()));
+        return Err(RequestError::Invalid("a concurrency of 0 would run nothing".into()));
     }
     let limited = plan.arms.iter().filter(|arm| controls.budget.is_some() || arm.limits.cost.is_some());
     match limited.flat_map(|arm| arm.models.values()).find(|model| model.price.is_none()) {
-        Some(model) => Err(Denial::Invalid(format!(
+        Some(model) => Err(RequestError::Invalid(format!(
             "`{}` has no price in this sweep, so no limit on spending could hold",
             model.name()
         ))),

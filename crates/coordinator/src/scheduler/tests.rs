@@ -47,7 +47,7 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         workspace: TreeId::archive(Digest::of("")),
         ignore: Vec::new(),
         stages: vec![Stage {
-            procedure: None,
+            scripts: None,
             name: "main".into(),
             instruction: "Do.".into(),
             grading: TreeId::archive(Digest::of("")),
@@ -105,7 +105,7 @@ fn call(cost: u64) -> Progress {
         returned_model: None,
         usage: None,
         billed: Some(Money(cost)),
-        greatest: Money(cost),
+        max_cost: Money(cost),
         stop_reason: None,
     })
 }
@@ -141,7 +141,7 @@ fn outcome(verdict: Verdict) -> Progress {
         rewards: Default::default(),
         evolution: None,
         audit: None,
-        mishaps: None,
+        agent_errors: None,
         resources: None,
         answer: None,
         sandbox: SandboxKind::Local,
@@ -211,7 +211,7 @@ impl Rig {
         }
     }
 
-    fn tell(&mut self, lease: LeaseId, number: u64, progress: Progress) {
+    fn deliver(&mut self, lease: LeaseId, number: u64, progress: Progress) {
         self.scheduler.deliver(Update { lease, number, progress });
     }
 
@@ -220,7 +220,7 @@ impl Rig {
         loop {
             let assignment = self.scheduler.lease(offer)?;
             match assignment.job {
-                Job::Prepare(_) => self.tell(assignment.lease, 1, prepared()),
+                Job::Prepare(_) => self.deliver(assignment.lease, 1, prepared()),
                 _ => return Some(assignment),
             }
         }
@@ -235,7 +235,7 @@ impl Rig {
         let run = || {
             let Assignment { lease, job, .. } = self.trial_for(&offer("worker"))?;
             let cell = self.scheduler.sweeps[&lease.sweep].grid.cell(job.trial()?);
-            self.tell(lease, 1, outcome(verdict(cell)));
+            self.deliver(lease, 1, outcome(verdict(cell)));
             Some(cell)
         };
         std::iter::from_fn(run).collect()

@@ -7,7 +7,7 @@ use loopyard_core::{
 };
 
 use super::Scheduler;
-use crate::state::{Setbacks, Standing};
+use crate::state::{RetryState, TrialState};
 
 /// A job is given up after so many faults that its workers told of.
 const MAX_FAULTS: u32 = 3;
@@ -37,7 +37,7 @@ impl Scheduler {
             return self.deliver_stale(update);
         }
         if !fits(job, &update.progress) {
-            update.progress = Progress::Fault(Fault::lasting("the worker's update does not fit its job"));
+            update.progress = Progress::Fault(Fault::permanent("the worker's update does not fit its job"));
         }
 
         let ending = update.progress.is_last().then(|| update.progress.clone());
@@ -52,12 +52,12 @@ impl Scheduler {
                 if let Some(trial) = job.trial() {
                     self.emit(id, Change::Ungraded(Ungraded { trial, ending }));
                 }
-                self.settle(id);
+                self.act_on_results(id);
             }
             Some(Progress::Suspended(Suspension::Provider { name, reason })) => {
                 self.pause_provider(name, reason)
             }
-            Some(_) => self.settle(id),
+            Some(_) => self.act_on_results(id),
         }
         self.renewed.remove(&lease);
     }
@@ -85,9 +85,9 @@ impl Scheduler {
     /// Ends a job in an error, if its latest setback was one too many.
     pub(super) fn give_up_if_exhausted(&mut self, id: SweepId, job: Job, fault: Option<&Fault>) {
         let sweep = &self.sweeps[&id];
-        let Setbacks { faults, vanishings, .. } = sweep.setbacks(job);
+        let RetryState { faults, vanishings, .. } = sweep.retry_state(job);
         let reason = match fault {
-            Some(fault) if fault.lasting || faults >= MAX_FAULTS => {
+            Some(fault) if fault.is_permanent || faults >= MAX_FAULTS => {
                 text::abridge(&fault.reason, REASON_BYTES).into_owned()
             }
             None if vanishings >= MAX_VANISHINGS => {
@@ -102,7 +102,7 @@ impl Scheduler {
                 let detail =
                     format!("the task `{}` cannot be prepared: {reason}", sweep.plan.tasks[task as usize].id);
                 let waiting = sweep.grid.trials_of(task as usize).filter(|trial| {
-                    matches!(sweep.queue.get(*trial), Some(Standing::Waiting | Standing::Held))
+                    matches!(sweep.queue.get(*trial), Some(TrialState::Waiting | TrialState::Held))
                 });
                 let waiting: Vec<_> = waiting.collect();
 
@@ -112,7 +112,7 @@ impl Scheduler {
                 }
             }
         }
-        self.settle(id);
+        self.act_on_results(id);
     }
 
     fn end_in_error(&mut self, id: SweepId, trial: u64, reason: String) {

@@ -42,7 +42,7 @@ fn of_arm(arm: ArmSummary) -> pb::Group {
             arm.cost_per_success_high_usd,
         ),
         billed_usd: arm.billed_usd,
-        evoscore: estimate(arm.upkeep.evoscore, arm.upkeep.evoscore_low, arm.upkeep.evoscore_high),
+        evoscore: estimate(arm.evolution.evoscore, arm.evolution.evoscore_low, arm.evolution.evoscore_high),
         name: arm.arm,
         keys: arm.keys,
         setting: arm.setting,

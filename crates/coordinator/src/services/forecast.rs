@@ -30,7 +30,7 @@ struct Spent {
 }
 
 #[derive(Default)]
-struct Precedents {
+struct PastTrials {
     by_task: BTreeMap<Place, BTreeMap<String, Spent>>,
     /// For each arm, the trials that did the work, so that work which was reused counts once.
     counted: HashSet<(usize, TrialId)>,
@@ -38,13 +38,13 @@ struct Precedents {
 
 impl Services {
     pub(super) async fn forecast(&self, plan: Plan) -> Result<Vec<Forecast>, Status> {
-        // Mended tests may let a trial that had failed go on to stages that it never ran.
+        // Fixed tests may let a trial that had failed go on to stages that it never ran.
         let (grid, taken) = (Grid::new(&plan), self.reusable(&plan).await?);
         let is_free = |reuse: &Reuse| {
             let Cell { subject, setting, .. } = grid.cell(reuse.trial);
             let stages = subject
                 .task()
-                .and_then(|task| plan.tasks[task].course(setting))
+                .and_then(|task| plan.tasks[task].select_stages(setting))
                 .map_or(0, |it| it.stages.len());
             !reuse.needs_grading || reuse.outcome.stages_passed as usize + 1 >= stages
         };
@@ -52,7 +52,7 @@ impl Services {
 
         let ids: Vec<_> =
             self.views.control().await?.state.sweeps.iter().rev().map(|sweep| sweep.id).collect();
-        let (mut read, mut precedents) = (BTreeMap::<Place, usize>::new(), Precedents::default());
+        let (mut read, mut precedents) = (BTreeMap::<Place, usize>::new(), PastTrials::default());
         let plan = Arc::new(plan);
 
         for id in ids {
@@ -86,7 +86,7 @@ fn is_like(arm: &Arm, other: &Arm) -> bool {
     (&arm.loop_name, &arm.options) == (&other.loop_name, &other.options) && models(arm) == models(other)
 }
 
-fn gather(mut precedents: Precedents, plan: &Plan, places: &[Place], results: &Results) -> Precedents {
+fn gather(mut precedents: PastTrials, plan: &Plan, places: &[Place], results: &Results) -> PastTrials {
     let (earlier, grid) = (&results.sweep.plan, &results.sweep.grid);
     let likes = |other: &Arm| {
         places.iter().copied().filter(|(arm, _)| is_like(&plan.arms[*arm], other)).collect::<Vec<_>>()
@@ -134,7 +134,7 @@ impl Spent {
     }
 }
 
-fn forecasts(plan: &Plan, reused: &HashSet<u64>, precedents: &Precedents) -> Vec<Forecast> {
+fn forecasts(plan: &Plan, reused: &HashSet<u64>, precedents: &PastTrials) -> Vec<Forecast> {
     // For each place: how many trials are reused, and how many of each task are left to run.
     let (grid, mut places) = (Grid::new(plan), BTreeMap::<Place, (u64, BTreeMap<&str, u64>)>::new());
     for trial in (0..grid.places()).filter(|trial| grid.has(*trial)) {

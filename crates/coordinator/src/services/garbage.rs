@@ -33,10 +33,11 @@ impl Services {
         let noted = objects.noted_sweeps().await.map_err(blob_failure)?;
         let control = self.views.control().await?;
         let sweeps: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).collect();
-        let uploaded = control.state.schedules().filter_map(|booking| match &booking.schedule.source {
-            SweepSource::Uploaded { plan, .. } => Some(plan.blobs()),
-            SweepSource::Git(_) => None,
-        });
+        let uploaded =
+            control.state.schedules().filter_map(|schedule_state| match &schedule_state.schedule.source {
+                SweepSource::Uploaded { plan, .. } => Some(plan.blobs()),
+                SweepSource::Git(_) => None,
+            });
         let mut trees: HashSet<_> = uploaded.flatten().collect();
         drop(control);
 

@@ -25,7 +25,7 @@ use loopyard_core::{Catalog, Phase, SweepId, SweepStatus};
 use loopyard_store::Blobs;
 use tonic::{Response, Status};
 
-use crate::{SweepLoader, Webhooks, leader::Handle, permits::Permits, scheduler::Denial, views::Views};
+use crate::{SweepLoader, Webhooks, leader::Handle, permits::Permits, scheduler::RequestError, views::Views};
 
 pub(crate) use self::queries::off_the_runtime;
 
@@ -102,7 +102,7 @@ impl Services {
             &Authority::Leader { ref handle, is_embedded, .. } => {
                 let notices = handle.decide(move |scheduler| {
                     let lack = scheduler.lack_of_workers(id).filter(|_| !is_embedded);
-                    scheduler.holdups(id).into_iter().chain(lack)
+                    scheduler.wait_reasons(id).into_iter().chain(lack)
                 });
                 status.notices.extend(notices.await?);
             }
@@ -118,11 +118,11 @@ impl Services {
     }
 }
 
-impl From<Denial> for Status {
-    fn from(denial: Denial) -> Self {
-        match denial {
-            Denial::Invalid(reason) => Self::invalid_argument(reason),
-            Denial::Untimely(reason) => Self::failed_precondition(reason),
+impl From<RequestError> for Status {
+    fn from(error: RequestError) -> Self {
+        match error {
+            RequestError::Invalid(reason) => Self::invalid_argument(reason),
+            RequestError::Untimely(reason) => Self::failed_precondition(reason),
         }
     }
 }

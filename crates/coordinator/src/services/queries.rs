@@ -1,7 +1,7 @@
-//! Answers a query, by pouring its sweeps' rows into a ledger.
+//! Answers a query, by pouring its sweeps' rows into an aggregator.
 
 use loopyard_core::{Extras, Query, SweepId};
-use loopyard_report::{Ledger, Report};
+use loopyard_report::{Aggregator, Report};
 use tonic::Status;
 
 use super::Services;
@@ -22,18 +22,18 @@ impl Services {
     pub(crate) async fn report(&self, query: Query, extras: Extras) -> Result<Report, Status> {
         extras.validate().map_err(|error| Status::invalid_argument(error.0))?;
         let ids = self.sweeps_of(&query).await?;
-        let (ledger, mut names) = self.pour(Ledger::new(query), &ids).await?;
+        let (aggregator, mut names) = self.add_sweeps(Aggregator::new(query), &ids).await?;
 
         names.dedup();
         let sweep = ids.iter().map(SweepId::to_string).collect::<Vec<_>>().join(",");
-        off_the_runtime(move || ledger.report(sweep, Some(names.join(", ")), extras)).await
+        off_the_runtime(move || aggregator.report(sweep, Some(names.join(", ")), extras)).await
     }
 
-    pub(super) async fn side_by_side(&self, [first, second]: [Query; 2]) -> Result<Ledger, Status> {
+    pub(super) async fn side_by_side(&self, [first, second]: [Query; 2]) -> Result<Aggregator, Status> {
         let ids = [self.sweeps_of(&first).await?, self.sweeps_of(&second).await?];
-        let (mut ledger, _) = self.pour(Ledger::new(first), &ids[0]).await?;
-        ledger.turn_to(second);
-        Ok(self.pour(ledger, &ids[1]).await?.0)
+        let (mut aggregator, _) = self.add_sweeps(Aggregator::new(first), &ids[0]).await?;
+        aggregator.turn_to(second);
+        Ok(self.add_sweeps(aggregator, &ids[1]).await?.0)
     }
 
     async fn sweeps_of(&self, query: &Query) -> Result<Vec<SweepId>, Status> {
@@ -61,25 +61,29 @@ impl Services {
         Ok(ids)
     }
 
-    /// Adds some sweeps' rows to a ledger, and returns their names too.
-    async fn pour(&self, mut ledger: Ledger, ids: &[SweepId]) -> Result<(Ledger, Vec<String>), Status> {
+    /// Adds some sweeps' rows to an aggregator, and returns their names too.
+    async fn add_sweeps(
+        &self,
+        mut aggregator: Aggregator,
+        ids: &[SweepId],
+    ) -> Result<(Aggregator, Vec<String>), Status> {
         let mut names = Vec::new();
         for id in ids {
             let (view, id) = (self.views.results(*id).await?, id.to_string());
             names.push(view.state.sweep.plan.name.clone());
             let fill = move || {
-                view.state.rows(0).for_each(|(_, row)| ledger.add(row, &id));
-                ledger
+                view.state.rows(0).for_each(|(_, row)| aggregator.add(row, &id));
+                aggregator
             };
-            ledger = off_the_runtime(fill).await?;
+            aggregator = off_the_runtime(fill).await?;
         }
 
-        if ledger.is_empty() {
-            return Err(Status::not_found(ledger.why_empty(&names)));
+        if aggregator.is_empty() {
+            return Err(Status::not_found(aggregator.why_empty(&names)));
         }
-        if let Some(flaw) = ledger.unknown_reward() {
+        if let Some(flaw) = aggregator.unknown_reward() {
             return Err(Status::invalid_argument(flaw));
         }
-        Ok((ledger, names))
+        Ok((aggregator, names))
     }
 }

@@ -57,8 +57,8 @@ impl ResultService for Services {
             Query::from_wire(before).map_err(unfit("before"))?,
             Query::from_wire(after).map_err(unfit("after"))?,
         ];
-        let ledger = self.side_by_side(sides).await?;
-        let comparison = off_the_runtime(move || ledger.comparison()).await?;
+        let aggregator = self.side_by_side(sides).await?;
+        let comparison = off_the_runtime(move || aggregator.comparison()).await?;
 
         Ok(Response::new(match as_json {
             true => pb::CompareResponse { comparison_json: json(&comparison)?, ..Default::default() },
@@ -73,8 +73,8 @@ impl ResultService for Services {
         let metric = |wire| if wire == 0 { Ok(Metric::Ssr) } else { Metric::from_wire(wire) };
         let metrics = [metric(metric_a)?, metric(metric_b)?];
 
-        let ledger = self.side_by_side([a, b]).await?;
-        let correlation = off_the_runtime(move || ledger.correlation(metrics)).await?;
+        let aggregator = self.side_by_side([a, b]).await?;
+        let correlation = off_the_runtime(move || aggregator.correlation(metrics)).await?;
         let correlation = correlation.map_err(|error| Status::invalid_argument(error.0))?;
         Ok(Response::new(match as_json {
             true => pb::CorrelateResponse { correlation_json: json(&correlation)?, correlation: None },

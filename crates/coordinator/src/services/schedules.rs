@@ -23,20 +23,20 @@ const LAUNCH_WAIT: Duration = Duration::from_secs(300);
 impl Services {
     async fn schedule_status(&self, name: &str, runs: u32) -> Result<ScheduleStatus, Status> {
         let (control, now) = (self.views.control().await?, Timestamp::now());
-        let booking = control.state.schedule(name).map_err(Status::not_found)?;
+        let schedule_state = control.state.schedule(name).map_err(Status::not_found)?;
         let mut status = ScheduleStatus {
-            schedule: booking.schedule.clone(),
-            is_declared: booking.is_declared,
-            next: booking
+            schedule: schedule_state.schedule.clone(),
+            is_declared: schedule_state.is_declared,
+            next: schedule_state
                 .timetable
                 .iter()
-                .flat_map(|it| it.slots_after(now.max(booking.fired_until)))
+                .flat_map(|it| it.slots_after(now.max(schedule_state.fired_until)))
                 .take(NEXT_SLOTS)
                 .collect(),
             month_charged: Money::ZERO,
-            runs: booking.runs.iter().rev().take(runs as usize).cloned().collect(),
+            runs: schedule_state.runs.iter().rev().take(runs as usize).cloned().collect(),
         };
-        let this_month: Vec<_> = booking.sweeps_in_month(now).collect();
+        let this_month: Vec<_> = schedule_state.sweeps_in_month(now).collect();
         drop(control);
 
         if let SweepSource::Uploaded { plan, .. } = &mut status.schedule.source {
@@ -52,8 +52,15 @@ impl Services {
     async fn launched(&self, name: &str, number: u32) -> Result<Option<Run>, Status> {
         let (mut written, deadline) = (self.written.subscribe(), Instant::now() + LAUNCH_WAIT);
         loop {
-            let run =
-                self.views.control().await?.state.bookings.get(name).and_then(|it| it.run(number)).cloned();
+            let run = self
+                .views
+                .control()
+                .await?
+                .state
+                .schedule_states
+                .get(name)
+                .and_then(|it| it.run(number))
+                .cloned();
             let is_settled = run.as_ref().is_none_or(|run| run.sweep.is_some() || run.assessment.is_some());
             if is_settled || timeout_at(deadline, written.changed()).await.is_err() {
                 return Ok(run);

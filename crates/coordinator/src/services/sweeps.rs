@@ -13,8 +13,8 @@ use tonic::{Request, Response, Status};
 use super::{Answer, Authority, Services, watch};
 use crate::{
     access,
-    scheduler::{Denial, Scheduler, Submission},
-    state::Standing,
+    scheduler::{RequestError, Scheduler, Submission},
+    state::TrialState,
 };
 
 impl Services {
@@ -26,7 +26,7 @@ impl Services {
     async fn steer(
         &self,
         sweep: &str,
-        act: impl FnOnce(&mut Scheduler, SweepId) -> Result<(), Denial> + Send + 'static,
+        act: impl FnOnce(&mut Scheduler, SweepId) -> Result<(), RequestError> + Send + 'static,
     ) -> Result<Option<pb::Sweep>, Status> {
         let id = self.views.resolve(sweep).await?;
         self.leader()?.decide(move |scheduler| act(scheduler, id)).await??;
@@ -169,7 +169,8 @@ impl SweepService for Services {
     ) -> Answer<pb::ListReviewsResponse> {
         let id = self.views.resolve(&request.get_ref().sweep).await?;
         let sweep = &self.views.sweep(id).await?.state;
-        let waiting = sweep.begun.keys().filter(|index| sweep.queue.get(**index) == Some(Standing::InReview));
+        let waiting =
+            sweep.begun.keys().filter(|index| sweep.queue.get(**index) == Some(TrialState::InReview));
         let trials = waiting.map(|&index| TrialId { sweep: id, index }.to_string()).collect();
         Ok(Response::new(pb::ListReviewsResponse { trials }))
     }

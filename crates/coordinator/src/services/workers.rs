@@ -25,11 +25,11 @@ impl WorkerService for Services {
     }
 
     async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Answer<pb::HeartbeatResponse> {
-        let pb::HeartbeatRequest { worker, leases, holdups, waits } = request.into_inner();
+        let pb::HeartbeatRequest { worker, leases, wait_reasons, waits } = request.into_inner();
         let (leases, waits) = (Vec::<LeaseId>::from_wire(leases)?, Vec::<Wait>::from_wire(waits)?);
 
         let orders = self.leader()?.decide(move |scheduler| {
-            scheduler.note_holdups(&worker, holdups, waits);
+            scheduler.note_wait_reasons(&worker, wait_reasons, waits);
             scheduler.heartbeat(&worker, &leases)
         });
         let orders = orders.await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use loopyard_core::{Arm, ControlEvent, Model, Run, SweepId, text};
 
-use super::Booking;
+use super::ScheduleState;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Control {
@@ -13,7 +13,7 @@ pub(crate) struct Control {
     pub(crate) sweeps: Vec<Registration>,
     pub(crate) pauses: BTreeMap<String, Pause>,
     /// Every schedule that there has been, by name.
-    pub(crate) bookings: BTreeMap<String, Booking>,
+    pub(crate) schedule_states: BTreeMap<String, ScheduleState>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,27 +50,31 @@ impl Control {
             }
             ControlEvent::Scheduled { schedule, is_declared, at } => {
                 let name = schedule.name.clone();
-                let booking = Booking::new(*schedule, is_declared, at, self.bookings.remove(&name));
-                self.bookings.insert(name, booking);
+                let schedule_state =
+                    ScheduleState::new(*schedule, is_declared, at, self.schedule_states.remove(&name));
+                self.schedule_states.insert(name, schedule_state);
             }
             ControlEvent::Unscheduled(name) => {
-                self.bookings.entry(name).and_modify(|booking| booking.is_removed = true);
+                self.schedule_states
+                    .entry(name)
+                    .and_modify(|schedule_state| schedule_state.is_removed = true);
             }
             ControlEvent::Ran { schedule, run } => {
-                self.bookings.entry(schedule).and_modify(|booking| booking.record(*run));
+                self.schedule_states.entry(schedule).and_modify(|schedule_state| schedule_state.record(*run));
             }
         }
     }
 
     /// The schedules that have not been removed.
-    pub(crate) fn schedules(&self) -> impl Iterator<Item = &Booking> {
-        self.bookings.values().filter(|booking| !booking.is_removed)
+    pub(crate) fn schedules(&self) -> impl Iterator<Item = &ScheduleState> {
+        self.schedule_states.values().filter(|schedule_state| !schedule_state.is_removed)
     }
 
     /// The schedule of a name, or else what to tell whoever asked for it.
-    pub(crate) fn schedule(&self, name: &str) -> Result<&Booking, String> {
-        self.bookings.get(name).filter(|booking| !booking.is_removed).ok_or_else(|| {
-            let hint = text::suggestion(name, self.schedules().map(|booking| &booking.schedule.name));
+    pub(crate) fn schedule(&self, name: &str) -> Result<&ScheduleState, String> {
+        self.schedule_states.get(name).filter(|schedule_state| !schedule_state.is_removed).ok_or_else(|| {
+            let hint =
+                text::suggestion(name, self.schedules().map(|schedule_state| &schedule_state.schedule.name));
             format!(
                 "there is no schedule `{name}`. {}",
                 hint.unwrap_or("`loopyard schedule list` shows those that there are.".into())
@@ -79,10 +83,10 @@ impl Control {
     }
 
     /// The run whose sweep this is, and its schedule.
-    pub(crate) fn run_of(&self, sweep: SweepId) -> Option<(&Booking, &Run)> {
-        self.bookings
-            .values()
-            .find_map(|booking| Some((booking, booking.runs.iter().rfind(|run| run.sweep == Some(sweep))?)))
+    pub(crate) fn run_of(&self, sweep: SweepId) -> Option<(&ScheduleState, &Run)> {
+        self.schedule_states.values().find_map(|schedule_state| {
+            Some((schedule_state, schedule_state.runs.iter().rfind(|run| run.sweep == Some(sweep))?))
+        })
     }
 
     /// The providers and models of an arm that are paused, each with the reason.

@@ -1,6 +1,5 @@
 //! Folds of the journal's streams. Each only applies events, and decides nothing.
 
-mod booking;
 mod control;
 mod flaky;
 mod imported;
@@ -10,15 +9,16 @@ mod packed;
 mod queue;
 mod results;
 mod rows;
+mod schedule;
 mod spans;
 mod status;
 mod sweep;
 
 pub(crate) use self::{
-    booking::Booking,
     control::{Control, Registration},
     names::Names,
-    queue::Standing,
+    queue::TrialState,
     results::Results,
-    sweep::{Lease, Readiness, Setbacks, Sweep},
+    schedule::ScheduleState,
+    sweep::{Lease, Readiness, RetryState, Sweep},
 };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// The letters keep a snapshot of a million trials small.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Standing {
+pub(crate) enum TrialState {
     #[serde(rename = "w")]
     Waiting,
     #[serde(rename = "l")]
@@ -33,7 +33,7 @@ pub(crate) enum Standing {
     Dropped,
 }
 
-impl Standing {
+impl TrialState {
     pub(crate) const OPEN: [Self; 4] = [Self::Waiting, Self::Leased, Self::InReview, Self::Held];
 
     pub(crate) fn of(success: bool) -> Self {
@@ -56,7 +56,7 @@ impl Standing {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Queue {
-    standings: Vec<Standing>,
+    states: Vec<TrialState>,
     /// How many trials have each standing.
     counts: [u64; 10],
     /// For each arm, the index of its first waiting trial, or one past the end. Each arm has its own, so
@@ -74,35 +74,35 @@ impl Queue {
     /// Adds the grid's further trials, as waiting. A head that was past the end is then on one.
     pub(crate) fn grow(&mut self, grid: &Grid) {
         let added = self.len()..grid.places().max(self.len());
-        self.counts[Standing::Waiting as usize] += added.end - added.start;
-        self.standings.resize(added.end as usize, Standing::Waiting);
+        self.counts[TrialState::Waiting as usize] += added.end - added.start;
+        self.states.resize(added.end as usize, TrialState::Waiting);
 
         if grid.trials() < grid.places() {
-            added.filter(|place| !grid.has(*place)).for_each(|place| self.set(place, Standing::Absent));
+            added.filter(|place| !grid.has(*place)).for_each(|place| self.set(place, TrialState::Absent));
         }
     }
 
     /// How many places there are.
     pub(crate) fn len(&self) -> u64 {
-        self.standings.len() as u64
+        self.states.len() as u64
     }
 
     /// Adds a trial that was run elsewhere, and so is in no arm's queue.
-    pub(crate) fn push_ended(&mut self, standing: Standing) {
-        self.standings.push(standing);
-        self.counts[standing as usize] += 1;
+    pub(crate) fn push_ended(&mut self, trial_state: TrialState) {
+        self.states.push(trial_state);
+        self.counts[trial_state as usize] += 1;
     }
 
     pub(crate) fn trials(&self) -> u64 {
-        self.len() - self.count(Standing::Absent)
+        self.len() - self.count(TrialState::Absent)
     }
 
-    pub(crate) fn get(&self, trial: u64) -> Option<Standing> {
-        self.standings.get(trial as usize).copied()
+    pub(crate) fn get(&self, trial: u64) -> Option<TrialState> {
+        self.states.get(trial as usize).copied()
     }
 
-    pub(crate) fn count(&self, standing: Standing) -> u64 {
-        self.counts[standing as usize]
+    pub(crate) fn count(&self, trial_state: TrialState) -> u64 {
+        self.counts[trial_state as usize]
     }
 
     /// An arm's first waiting trial.
@@ -110,27 +110,31 @@ impl Queue {
         self.heads.get(arm).copied().filter(|head| *head < self.len())
     }
 
-    pub(crate) fn set(&mut self, trial: u64, standing: Standing) {
-        let Some(slot) = self.standings.get_mut(trial as usize) else { return };
-        self.counts[std::mem::replace(slot, standing) as usize] -= 1;
-        self.counts[standing as usize] += 1;
+    pub(crate) fn set(&mut self, trial: u64, trial_state: TrialState) {
+        let Some(slot) = self.states.get_mut(trial as usize) else { return };
+        self.counts[std::mem::replace(slot, trial_state) as usize] -= 1;
+        self.counts[trial_state as usize] += 1;
 
         let arms = self.heads.len() as u64;
         let head = &mut self.heads[(trial % arms) as usize];
-        if standing == Standing::Waiting {
+        if trial_state == TrialState::Waiting {
             *head = trial.min(*head);
         } else if *head == trial {
-            while self.standings.get(*head as usize).is_some_and(|standing| *standing != Standing::Waiting) {
+            while self
+                .states
+                .get(*head as usize)
+                .is_some_and(|trial_state| *trial_state != TrialState::Waiting)
+            {
                 *head += arms;
             }
         }
     }
 
     /// Gives a standing to every trial that meets a condition.
-    pub(crate) fn set_where(&mut self, standing: Standing, condition: impl Fn(u64, Standing) -> bool) {
+    pub(crate) fn set_where(&mut self, trial_state: TrialState, condition: impl Fn(u64, TrialState) -> bool) {
         for trial in 0..self.len() {
-            if condition(trial, self.standings[trial as usize]) {
-                self.set(trial, standing);
+            if condition(trial, self.states[trial as usize]) {
+                self.set(trial, trial_state);
             }
         }
     }

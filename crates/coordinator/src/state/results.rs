@@ -9,7 +9,7 @@ use loopyard_core::{
     Update,
 };
 
-use super::{Standing, Sweep, imported::Imported, packed::Packed};
+use super::{Sweep, TrialState, imported::Imported, packed::Packed};
 
 pub(crate) struct Results {
     pub(crate) sweep: Sweep,
@@ -66,20 +66,24 @@ impl Results {
     pub(super) fn result(&self, trial: u64) -> (Option<Outcome>, Option<Ending>) {
         let history = self.history(trial);
         match self.sweep.queue.get(trial) {
-            Some(Standing::Succeeded | Standing::Failed) => {
+            Some(TrialState::Succeeded | TrialState::Failed) => {
                 let outcome = history.and_then(|history| history.outcome.as_ref()).map(Packed::get);
                 let ending = outcome.as_ref().map(|outcome| outcome.ending.clone());
                 (outcome, ending)
             }
-            Some(Standing::Error) => (None, history.and_then(|history| history.error.clone())),
-            Some(Standing::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
-            Some(Standing::Dropped) => {
+            Some(TrialState::Error) => (None, history.and_then(|history| history.error.clone())),
+            Some(TrialState::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
+            Some(TrialState::Dropped) => {
                 let cell = self.sweep.grid.cell(trial);
                 let detail = self.sweep.narrowing.why_dropped(cell.arm, cell.setting).cloned();
                 (None, Some(Ending { stop: Stop::Dropped, detail }))
             }
             Some(
-                Standing::Waiting | Standing::Leased | Standing::InReview | Standing::Held | Standing::Absent,
+                TrialState::Waiting
+                | TrialState::Leased
+                | TrialState::InReview
+                | TrialState::Held
+                | TrialState::Absent,
             )
             | None => (None, None),
         }

@@ -122,7 +122,7 @@ impl Results {
             forked_from: point.map(|point| point.trial.to_string()),
             forked_at_round: point.map(|point| point.round),
             arm_options: arm.listed_options().cloned().collect(),
-            mishaps: outcome.and_then(|outcome| outcome.mishaps),
+            agent_errors: outcome.and_then(|outcome| outcome.agent_errors),
             resources: outcome.and_then(|outcome| outcome.resources),
             measured_by: aside.first().map(|(role, model)| {
                 model_use(model.name(), role, outcome.and_then(Outcome::measuring_tally))

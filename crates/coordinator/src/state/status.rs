@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use loopyard_core::{Arm, Money, Phase, SweepStatus, TrialId, TrialName, text};
 
-use super::{Control, Lease, Standing, Sweep};
+use super::{Control, Lease, Sweep, TrialState};
 
 impl Sweep {
     pub(crate) const PRUNED: &str =
@@ -23,20 +23,20 @@ impl Sweep {
     }
 
     pub(crate) fn status(&self, control: &Control, now: Timestamp) -> SweepStatus {
-        let count = |standing| self.queue.count(standing);
+        let count = |trial_state| self.queue.count(trial_state);
         SweepStatus {
             id: self.id,
             name: self.plan.name.clone(),
             phase: self.phase(control, now),
             notices: self.notices(control, now),
             trials: self.queue.trials(),
-            graded: count(Standing::Succeeded) + count(Standing::Failed),
-            successes: count(Standing::Succeeded),
-            ungraded: count(Standing::Error) + count(Standing::Cancelled),
-            dropped: count(Standing::Dropped),
-            running: count(Standing::Leased),
-            in_review: count(Standing::InReview),
-            preparing: self.leases.len() as u64 - count(Standing::Leased),
+            graded: count(TrialState::Succeeded) + count(TrialState::Failed),
+            successes: count(TrialState::Succeeded),
+            ungraded: count(TrialState::Error) + count(TrialState::Cancelled),
+            dropped: count(TrialState::Dropped),
+            running: count(TrialState::Leased),
+            in_review: count(TrialState::InReview),
+            preparing: self.leases.len() as u64 - count(TrialState::Leased),
             billed: self.spending.billed,
             unpriced_calls: self.spending.unpriced_calls + self.calls_perhaps_lost(),
             charged: self.charged(),
@@ -76,10 +76,10 @@ impl Sweep {
     }
 
     pub(crate) fn phase(&self, control: &Control, now: Timestamp) -> Phase {
-        let unheld = self.open_trials() - self.queue.count(Standing::Held);
+        let unheld = self.open_trials() - self.queue.count(TrialState::Held);
         if self.finished_at.is_some() {
-            if self.queue.count(Standing::Cancelled) > 0 { Phase::Cancelled } else { Phase::Finished }
-        } else if !self.is_paused && unheld.max(1) == self.queue.count(Standing::InReview) {
+            if self.queue.count(TrialState::Cancelled) > 0 { Phase::Cancelled } else { Phase::Finished }
+        } else if !self.is_paused && unheld.max(1) == self.queue.count(TrialState::InReview) {
             Phase::Review
         } else if self.is_paused || self.is_out_of_money() {
             Phase::Paused
@@ -110,7 +110,7 @@ impl Sweep {
             ));
         }
 
-        if self.queue.count(Standing::InReview) > 0 {
+        if self.queue.count(TrialState::InReview) > 0 {
             notices.push(format!(
                 "A trial waits for a person's review. `loopyard review {}` shows it.",
                 self.id

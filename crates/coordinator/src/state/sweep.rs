@@ -9,7 +9,7 @@ use loopyard_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Standing, flaky::Flaky, narrowing::Narrowing, queue::Queue};
+use super::{TrialState, flaky::Flaky, narrowing::Narrowing, queue::Queue};
 use crate::scheduler::EMBEDDED_WORKER;
 
 /// The wait before a job's second attempt. It doubles with each further one.
@@ -49,15 +49,15 @@ pub(crate) struct Sweep {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Readiness {
-    Waiting(Setbacks),
-    Leased(Setbacks),
+    Waiting(RetryState),
+    Leased(RetryState),
     Ready(Prepared),
     Failed,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Begun {
-    pub(crate) setbacks: Setbacks,
+    pub(crate) retry_state: RetryState,
     /// The record to go on from.
     pub(crate) record: Option<Digest>,
     /// A person's review, until a record has taken it in.
@@ -70,7 +70,7 @@ pub(crate) struct Begun {
 
 /// A job's failed attempts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Setbacks {
+pub(crate) struct RetryState {
     pub(crate) faults: u32,
     pub(crate) vanishings: u32,
     pub(crate) not_before: Timestamp,
@@ -138,7 +138,7 @@ impl Sweep {
             finished_at: None,
             is_paused: false,
             is_pruned: false,
-            tasks: vec![Readiness::Waiting(Setbacks::default()); plan.tasks.len()],
+            tasks: vec![Readiness::Waiting(RetryState::default()); plan.tasks.len()],
             queue: Queue::new(&grid, plan.arms.len()),
             begun: BTreeMap::new(),
             first_error: None,
@@ -165,7 +165,7 @@ impl Sweep {
     }
 
     pub(crate) fn open_trials(&self) -> u64 {
-        Standing::OPEN.map(|it| self.queue.count(it)).iter().sum()
+        TrialState::OPEN.map(|it| self.queue.count(it)).iter().sum()
     }
 
     /// What a budget counts: the most that its calls, and its lost workers, can have cost.
@@ -184,14 +184,14 @@ impl Sweep {
             && self.available().is_some_and(|left| left < self.spending.shortfall)
     }
 
-    pub(crate) fn setbacks(&self, job: Job) -> Setbacks {
+    pub(crate) fn retry_state(&self, job: Job) -> RetryState {
         match job {
             Job::Prepare(task) => match self.tasks.get(task as usize) {
-                Some(Readiness::Waiting(setbacks) | Readiness::Leased(setbacks)) => *setbacks,
-                _ => Setbacks::default(),
+                Some(Readiness::Waiting(retry_state) | Readiness::Leased(retry_state)) => *retry_state,
+                _ => RetryState::default(),
             },
             Job::Trial(trial) | Job::Grade(trial) => {
-                self.begun.get(&trial).map(|begun| begun.setbacks).unwrap_or_default()
+                self.begun.get(&trial).map(|begun| begun.retry_state).unwrap_or_default()
             }
         }
     }
@@ -221,7 +221,7 @@ impl Sweep {
             Change::Delivered(update) => self.deliver(update, event.at),
             Change::Expired(expiry) => self.expire(expiry, event.at),
             Change::Ungraded(ungraded) => {
-                self.queue.set(ungraded.trial, Standing::Error);
+                self.queue.set(ungraded.trial, TrialState::Error);
                 self.first_error = self.first_error.take().or_else(|| ungraded.ending.detail.clone());
             }
             Change::TaskFailed { task, .. } => self.set_readiness(*task, Readiness::Failed),
@@ -232,7 +232,7 @@ impl Sweep {
             Change::Retried => self.retry(),
             Change::Regraded { tasks, work } => self.regrade(tasks, work),
             Change::Reviewed { trial, review } => {
-                self.queue.set(*trial, Standing::Waiting);
+                self.queue.set(*trial, TrialState::Waiting);
                 self.begun.entry(*trial).or_default().review = Some(review.clone());
             }
             Change::Imported { rows } => rows.iter().for_each(|row| self.import(row)),
@@ -246,9 +246,9 @@ impl Sweep {
 
     fn reuse(&mut self, Reuse { trial, outcome, needs_grading, .. }: &Reuse) {
         if *needs_grading {
-            // As a trial and not a regrade, since mended tests may let it on to a stage that it never ran.
+            // As a trial and not a regrade, since fixed tests may let it on to a stage that it never ran.
             self.begun.entry(*trial).or_default().record = Some(outcome.record);
-            self.queue.set(*trial, Standing::Waiting);
+            self.queue.set(*trial, TrialState::Waiting);
         } else {
             self.conclude(*trial, outcome);
         }
@@ -256,30 +256,30 @@ impl Sweep {
 
     /// Gives a trial its verdict, and takes back those that its task's newly found flaky tests have decided.
     fn conclude(&mut self, trial: u64, outcome: &Outcome) {
-        self.queue.set(trial, Standing::of(outcome.success()));
+        self.queue.set(trial, TrialState::of(outcome.success()));
         self.begun.remove(&trial);
 
         let Some(task) = self.grid.cell(trial).subject.task() else { return };
         for StoredWork { trial, record } in self.flaky.note(task, trial, outcome) {
             // As a trial and not a regrade, since it may now go on to a stage that it never ran.
-            self.queue.set(trial, Standing::Waiting);
+            self.queue.set(trial, TrialState::Waiting);
             self.begun.insert(trial, Begun { record: Some(record), ..Begun::default() });
         }
     }
 
     fn import(&mut self, row: &Row) {
-        let ungraded = if row.stop == Some(Stop::Dropped) { Standing::Dropped } else { Standing::Error };
+        let ungraded = if row.stop == Some(Stop::Dropped) { TrialState::Dropped } else { TrialState::Error };
         self.spending.billed += row.billed.unwrap_or_default();
         self.spending.unpriced_calls +=
             row.billed.map_or(1, |_| row.unpriced_calls.unwrap_or_default().into());
-        self.queue.push_ended(row.success.map_or(ungraded, Standing::of));
+        self.queue.push_ended(row.success.map_or(ungraded, TrialState::of));
     }
 
     fn lease(&mut self, Grant { lease, job, worker, token }: &Grant, at: Timestamp) {
         match *job {
-            Job::Prepare(task) => self.set_readiness(task, Readiness::Leased(self.setbacks(*job))),
+            Job::Prepare(task) => self.set_readiness(task, Readiness::Leased(self.retry_state(*job))),
             Job::Trial(trial) | Job::Grade(trial) => {
-                self.queue.set(trial, Standing::Leased);
+                self.queue.set(trial, TrialState::Leased);
                 self.begun.entry(trial).or_default().first_lease.get_or_insert((*lease, at));
             }
         }
@@ -308,7 +308,7 @@ impl Sweep {
         (held.delivered, held.heard_at) = (*number, at);
         self.spending.unspent = self.spending.unspent - held.unspent();
         if let Progress::Call(call) = progress {
-            held.charged += call.greatest;
+            held.charged += call.max_cost;
             self.spending.add(call, at);
         }
         if !progress.is_last() {
@@ -327,7 +327,7 @@ impl Sweep {
     }
 
     fn advance(&mut self, job: Job, progress: &Progress, at: Timestamp) {
-        let setbacks = self.setbacks(job);
+        let retry_state = self.retry_state(job);
         match (progress, job) {
             (Progress::Prepared(prepared), Job::Prepare(task)) => {
                 self.set_readiness(task, Readiness::Ready(prepared.clone()))
@@ -338,25 +338,25 @@ impl Sweep {
             (Progress::Round(round), Job::Trial(trial) | Job::Grade(trial)) => {
                 // A trial that lasts days may meet many faults, and still get on.
                 let begun = self.begun.entry(trial).or_default();
-                (begun.record, begun.review, begun.setbacks) =
-                    (Some(round.record), None, Setbacks::default());
+                (begun.record, begun.review, begun.retry_state) =
+                    (Some(round.record), None, RetryState::default());
             }
             (Progress::Checkpoint(record), Job::Trial(trial) | Job::Grade(trial)) => {
                 let begun = self.begun.entry(trial).or_default();
                 (begun.record, begun.review) = (Some(*record), None);
             }
             (Progress::Suspended(Suspension::Review), Job::Trial(trial)) => {
-                self.queue.set(trial, Standing::InReview)
+                self.queue.set(trial, TrialState::InReview)
             }
             (Progress::Suspended(why), _) => {
                 if let Suspension::Budget(needed) = why {
                     self.spending.shortfall = self.spending.shortfall.max(*needed);
                 }
-                self.requeue(job, setbacks);
+                self.requeue(job, retry_state);
             }
             (Progress::Fault(_) | Progress::Invalid(_), _) => {
-                let not_before = at + BACKOFF * 2_u32.pow(setbacks.faults.min(8));
-                self.requeue(job, Setbacks { faults: setbacks.faults + 1, not_before, ..setbacks });
+                let not_before = at + BACKOFF * 2_u32.pow(retry_state.faults.min(8));
+                self.requeue(job, RetryState { faults: retry_state.faults + 1, not_before, ..retry_state });
             }
             _ => {}
         }
@@ -364,13 +364,13 @@ impl Sweep {
 
     fn expire(&mut self, expiry: &Expiry, at: Timestamp) {
         if let Some(lease) = self.leases.remove(&expiry.lease) {
-            let mut setbacks = self.setbacks(lease.job);
+            let mut retry_state = self.retry_state(lease.job);
             // An embedded worker ends when its user ends it, and starts again only when told to.
             if expiry.vanished && !lease.is_embedded() {
-                setbacks.not_before = at + BACKOFF * (2_u32.pow(setbacks.vanishings.min(3)) - 1);
-                setbacks.vanishings += 1;
+                retry_state.not_before = at + BACKOFF * (2_u32.pow(retry_state.vanishings.min(3)) - 1);
+                retry_state.vanishings += 1;
             }
-            self.requeue(lease.job, setbacks);
+            self.requeue(lease.job, retry_state);
             self.stale.insert(expiry.lease, Lease { has_vanished: expiry.vanished, ..lease });
         }
 
@@ -381,12 +381,12 @@ impl Sweep {
         }
     }
 
-    fn requeue(&mut self, job: Job, setbacks: Setbacks) {
+    fn requeue(&mut self, job: Job, retry_state: RetryState) {
         match job {
-            Job::Prepare(task) => self.set_readiness(task, Readiness::Waiting(setbacks)),
+            Job::Prepare(task) => self.set_readiness(task, Readiness::Waiting(retry_state)),
             Job::Trial(trial) | Job::Grade(trial) => {
-                self.queue.set(trial, Standing::Waiting);
-                self.begun.entry(trial).or_default().setbacks = setbacks;
+                self.queue.set(trial, TrialState::Waiting);
+                self.begun.entry(trial).or_default().retry_state = retry_state;
             }
         }
     }
@@ -399,19 +399,21 @@ impl Sweep {
 
     fn cancel(&mut self, arms: &[u32]) {
         let is_dropped = |trial| arms.contains(&(self.grid.cell(trial).arm as u32));
-        self.queue.set_where(Standing::Cancelled, |trial, standing| standing.is_open() && is_dropped(trial));
+        self.queue.set_where(TrialState::Cancelled, |trial, trial_state| {
+            trial_state.is_open() && is_dropped(trial)
+        });
         self.stale.extend(self.leases.extract_if(.., |_, lease| lease.job.trial().is_some_and(is_dropped)));
     }
 
     /// Work that was checkpointed is kept, since it has been paid for.
     fn retry(&mut self) {
         for (trial, begun) in &mut self.begun {
-            if self.queue.get(*trial).is_some_and(Standing::is_ungraded) {
+            if self.queue.get(*trial).is_some_and(TrialState::is_ungraded) {
                 *begun = Begun { record: begun.record, review: begun.review.take(), ..Begun::default() };
             }
         }
 
-        self.queue.set_where(Standing::Waiting, |_, standing| standing.is_ungraded());
+        self.queue.set_where(TrialState::Waiting, |_, trial_state| trial_state.is_ungraded());
         self.reopen();
     }
 
@@ -419,12 +421,12 @@ impl Sweep {
         for (task, readiness) in Arc::make_mut(&mut self.plan).tasks.iter_mut().zip(&mut self.tasks) {
             if let Some(new) = changed.iter().find(|new| new.id == task.id) {
                 *task = new.clone();
-                *readiness = Readiness::Waiting(Setbacks::default());
+                *readiness = Readiness::Waiting(RetryState::default());
             }
         }
         self.flaky = Flaky::default();
         for StoredWork { trial, record } in work {
-            self.queue.set(*trial, Standing::Waiting);
+            self.queue.set(*trial, TrialState::Waiting);
             self.begun.insert(*trial, Begun { record: Some(*record), is_regrade: true, ..Begun::default() });
         }
         self.reopen();
@@ -441,7 +443,7 @@ impl Sweep {
     fn reopen(&mut self) {
         self.narrow();
         for readiness in self.tasks.iter_mut().filter(|readiness| **readiness == Readiness::Failed) {
-            *readiness = Readiness::Waiting(Setbacks::default());
+            *readiness = Readiness::Waiting(RetryState::default());
         }
         (self.finished_at, self.first_error, self.is_paused) = (None, None, false);
         self.spending.shortfall = Money::ZERO;
@@ -453,6 +455,6 @@ impl Spending {
         self.last_call_at = at;
         self.billed += call.billed.unwrap_or_default();
         self.unpriced_calls += u64::from(!call.is_priced());
-        self.charged += call.greatest;
+        self.charged += call.max_cost;
     }
 }

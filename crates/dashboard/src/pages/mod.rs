@@ -50,7 +50,7 @@ fn progress(sweep: &SweepStatus) -> Markup {
 }
 
 /// What a sweep is waiting on, or what has gone wrong in it.
-fn holdups(sweep: &SweepStatus) -> Vec<String> {
+fn wait_reasons(sweep: &SweepStatus) -> Vec<String> {
     let review = (sweep.in_review > 0)
         .then(|| format!("A person's review of {}.", text::count(sweep.in_review, "trial")));
     let nobody = (sweep.phase == Phase::Interrupted)

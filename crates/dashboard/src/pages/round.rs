@@ -74,14 +74,13 @@ fn answered(Conversation { messages, .. }: &Conversation) -> usize {
 
 /// The contract or the requirements among the messages that are not yet `known`.
 fn direction(transcript: &[Conversation], known: &[usize]) -> Markup {
-    let found =
-        transcript.iter().enumerate().rev().find_map(|(index, Conversation { heading, messages })| {
-            let (_, title) = DIRECTORS.iter().find(|(role, _)| *role == heading.role)?;
-            match messages.iter().skip(known.get(index).copied().unwrap_or_default()).next_back()? {
-                Message::Assistant(reply) => Some((title, &reply.text)),
-                _ => None,
-            }
-        });
+    let found = transcript.iter().enumerate().rev().find_map(|(index, Conversation { config, messages })| {
+        let (_, title) = DIRECTORS.iter().find(|(role, _)| *role == config.role)?;
+        match messages.iter().skip(known.get(index).copied().unwrap_or_default()).next_back()? {
+            Message::Assistant(reply) => Some((title, &reply.text)),
+            _ => None,
+        }
+    });
     let Some((title, reply)) = found else { return html! {} };
 
     let requirements: Vec<_> = reply.split("<requirement>").skip(1).map(requirement).collect();

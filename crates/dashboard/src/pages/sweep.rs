@@ -5,7 +5,7 @@ use loopyard_core::{Extras, Money, Query, Rules, text};
 use loopyard_report::{Lead, Report};
 use maud::html;
 
-use super::{holdups, phase, progress, tiles, when};
+use super::{phase, progress, tiles, wait_reasons, when};
 use crate::{
     Source,
     address::{self, Asked},
@@ -40,13 +40,13 @@ pub(crate) async fn page(
             ("Spent", has_spent.then(|| html! { (sweep.spending()) })),
             ("Started", Some(when(sweep.started_at))),
         ]))
-        @for holdup in holdups(&sweep) { p.notice { (holdup) } }
+        @for wait_reason in wait_reasons(&sweep) { p.notice { (wait_reason) } }
         p.links {
             a href=(address::trials(sweep.id, &Lead::default())) { "All trials" }
             span.faint { (sweep.id) }
             @for (key, value) in &sweep.labels { span.faint { (text::one_line(key)) " = " (text::one_line(value)) } }
         }
-        @if report.arms.iter().any(|arm| arm.upkeep.evoscore.is_some()) {
+        @if report.arms.iter().any(|arm| arm.evolution.evoscore.is_some()) {
             form.filters {
                 label { "Gamma, for EvoScore" input type="number" name="gamma" min="0.01" step="any" value=(gamma.unwrap_or(1.0)); }
                 button { "Score again" }

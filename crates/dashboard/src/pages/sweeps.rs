@@ -4,11 +4,11 @@ use axum::extract::State;
 use loopyard_core::text;
 use maud::html;
 
-use super::{holdups, phase, progress, table, when};
+use super::{phase, progress, table, wait_reasons, when};
 use crate::{Source, failure::Page};
 
-/// How much of a holdup the list shows, in bytes. The sweep's page has it all.
-const HOLDUP_BYTES: usize = 160;
+/// How much of a wait reason the list shows, in bytes. The sweep's page has it all.
+const WAIT_REASON_BYTES: usize = 160;
 
 pub(crate) async fn page(State(source): State<Source>) -> Page {
     let sweeps = source.client.list().await?;
@@ -24,7 +24,7 @@ pub(crate) async fn page(State(source): State<Source>) -> Page {
                 td.number { (sweep.running) }
                 td.number { (sweep.spending()) }
                 td { (when(sweep.started_at)) }
-                td.prose { (text::shorten(&holdups(sweep).join(" "), HOLDUP_BYTES)) }
+                td.prose { (text::shorten(&wait_reasons(sweep).join(" "), WAIT_REASON_BYTES)) }
             }
         }
     };

@@ -50,10 +50,10 @@ pub(super) fn conversations(
     let mut fresh = fresh.filter(|(_, conversation, known)| conversation.messages.len() > *known);
 
     let shown = html! {
-        @for (_, Conversation { heading, messages }, known) in fresh.by_ref().take(PAGE_SIZE) {
+        @for (_, Conversation { config, messages }, known) in fresh.by_ref().take(PAGE_SIZE) {
             details open {
-                summary { "The " (text::one_line(&heading.role)) " " span.faint { (text::one_line(&heading.model.name())) } }
-                details { summary { "System prompt" } pre { (words(&heading.system)) } }
+                summary { "The " (text::one_line(&config.role)) " " span.faint { (text::one_line(&config.model.name())) } }
+                details { summary { "System prompt" } pre { (words(&config.system)) } }
                 @for each in &messages[known..] { (message(each)) }
             }
         }

@@ -88,11 +88,11 @@ fn facts(trial: TrialId, row: &Row) -> Document {
         format!("{}, and the right one is {ideal}", answer.map_or("none", Letter::as_str))
     };
     let models = row.models.iter().map(|(role, used)| format!("{role} {}", used.model));
-    let mishaps = row.mishaps.unwrap_or_default();
-    let mishaps = [
-        (mishaps.cut_replies, "cut replies"),
-        (mishaps.malformed_calls, "malformed calls"),
-        (mishaps.timeouts, "timeouts"),
+    let agent_errors = row.agent_errors.unwrap_or_default();
+    let agent_errors = [
+        (agent_errors.cut_replies, "cut replies"),
+        (agent_errors.malformed_calls, "malformed calls"),
+        (agent_errors.timeouts, "timeouts"),
     ];
 
     let mut document = Document::default();
@@ -114,7 +114,7 @@ fn facts(trial: TrialId, row: &Row) -> Document {
         ),
         (
             "Mishaps",
-            mishaps
+            agent_errors
                 .iter()
                 .filter(|(count, _)| *count > 0)
                 .map(|(count, what)| format!("{what}: {count}"))
@@ -177,18 +177,18 @@ fn list(trial: TrialId, rounds: &[Round]) -> Markup {
 
 fn regressions(trial: TrialId, all: &[Regression]) -> Markup {
     let rows = html! {
-        @for Regression { test, round, mended_in } in all.iter().take(LISTED_REGRESSIONS) {
+        @for Regression { test, round, fixed_in } in all.iter().take(LISTED_REGRESSIONS) {
             tr {
                 th scope="row" { (test.as_deref().map_or("All: the tests could not be run".into(), text::one_line)) }
                 td { a href={ "/trials/" (trial) "/rounds/" (round) } { "Round " (round) } }
-                td { @match (test, mended_in) { (None, _) => "The edit was undone", (_, Some(round)) => { "Round " (round) }, _ => "Never" } }
+                td { @match (test, fixed_in) { (None, _) => "The edit was undone", (_, Some(round)) => { "Round " (round) }, _ => "Never" } }
             }
         }
     };
     html! {
         @if !all.is_empty() {
             h2 { (text::count(all.len(), "regression")) }
-            (table(&["Test", "Broke in", "Mended"], rows))
+            (table(&["Test", "Broke in", "Fixed"], rows))
             @if all.len() > LISTED_REGRESSIONS { p.legend { code { "loopyard show " (trial) " --regressions" } " lists them all." } }
         }
     }

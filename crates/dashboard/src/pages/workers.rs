@@ -27,7 +27,7 @@ pub(crate) async fn page(State(source): State<Source>) -> Page {
                     @if worker.trials.len() > LISTED_TRIALS { div.faint { "and " (worker.trials.len() - LISTED_TRIALS) " more" } }
                     @for task in &worker.preparing { div { "preparing " (text::one_line(task)) } }
                 }
-                td.prose { (text::one_line(&worker.holdups.join(" "))) }
+                td.prose { (text::one_line(&worker.wait_reasons.join(" "))) }
             }
         }
     };

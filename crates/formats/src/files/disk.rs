@@ -12,7 +12,7 @@ use std::{
 };
 
 use flate2::read::MultiGzDecoder;
-use loopyard_core::{MAX_TREE_PATHS, Node, Refusal, Tree, TreePath, read_at_most, text};
+use loopyard_core::{InputError, MAX_TREE_PATHS, Node, Tree, TreePath, read_at_most, text};
 use tar::EntryType;
 
 use crate::files::listing::Listing;
@@ -34,7 +34,7 @@ pub(crate) fn is_left_out_name(name: &[u8]) -> bool {
 }
 
 /// Reads a folder into memory, following no link inside it, and leaving out history and caches.
-pub fn read_tree(root: &Path) -> Result<Tree, Refusal> {
+pub fn read_tree(root: &Path) -> Result<Tree, InputError> {
     Listing::of_folder(root)?.into_tree(root, "Move data and tools into the image.")
 }
 
@@ -51,13 +51,13 @@ pub(crate) fn excess(paths: usize, bytes: u64, max_bytes: u64) -> Option<String>
 }
 
 /// Reads a file that is to go into a tree.
-pub fn read_file(path: &Path) -> Result<Vec<u8>, Refusal> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>, InputError> {
     read_at_most(path, MAX_MEMORY_TREE_BYTES)
-        .map_err(|error| Refusal::of(path, format!("cannot read it: {error}")))
+        .map_err(|error| InputError::of(path, format!("cannot read it: {error}")))
 }
 
 /// Reads a file or a folder, as it would be at a place in a tree.
-pub fn read_into(path: &Path, place: &TreePath) -> Result<Tree, Refusal> {
+pub fn read_into(path: &Path, place: &TreePath) -> Result<Tree, InputError> {
     if path.is_dir() {
         return Ok(read_tree(path)?.moved_into(place));
     }

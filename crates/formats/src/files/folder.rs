@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
-use loopyard_core::{Node, Refusal, Tree, TreePath};
+use loopyard_core::{InputError, Node, Tree, TreePath};
 
 use crate::files::{
     disk,
@@ -17,9 +17,10 @@ fn is_left_out(path: &TreePath) -> bool {
 }
 
 /// A folder's files, without what git would ignore, installed packages, and what is `private`.
-pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, Refusal> {
-    let whole =
-        root.canonicalize().map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
+pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, InputError> {
+    let whole = root
+        .canonicalize()
+        .map_err(|error| InputError::of(root, format!("cannot read the folder: {error}")))?;
     let private: Vec<_> = private.iter().filter_map(|path| path.canonicalize().ok()).collect();
 
     let mut walk = WalkBuilder::new(&whole);
@@ -41,18 +42,18 @@ pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, Refusal> {
 }
 
 /// The same folder's files as they were at a git revision.
-pub async fn read_revision(root: &Path, revision: &str, private: &[PathBuf]) -> Result<Tree, Refusal> {
+pub async fn read_revision(root: &Path, revision: &str, private: &[PathBuf]) -> Result<Tree, InputError> {
     let ask = async |arguments: &[&str]| {
         let printed = git(root, &[&["rev-parse"], arguments].concat()).await?;
         Ok::<_, std::io::Error>(String::from_utf8_lossy(&printed).trim_end_matches('\n').to_owned())
     };
     let top = ask(&["--show-toplevel"])
         .await
-        .map_err(|error| Refusal::of(root, format!("--since needs a git repository: {error}")))?;
+        .map_err(|error| InputError::of(root, format!("--since needs a git repository: {error}")))?;
     let commit = ask(&["--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")])
         .await
         .map_err(|_| {
-        Refusal::of(root, format!("git knows no revision `{revision}` here"))
+        InputError::of(root, format!("git knows no revision `{revision}` here"))
             .help("Name a branch, a tag or a commit, such as main or HEAD~1.")
     })?;
 
@@ -60,7 +61,7 @@ pub async fn read_revision(root: &Path, revision: &str, private: &[PathBuf]) -> 
         Ok::<_, std::io::Error>((ask(&["--show-prefix"]).await?, git::commit(&top, &commit).await?))
     };
     let (prefix, whole) =
-        read.await.map_err(|error| Refusal::of(root, format!("cannot read `{revision}`: {error}")))?;
+        read.await.map_err(|error| InputError::of(root, format!("cannot read `{revision}`: {error}")))?;
 
     let inside = |(path, node): (&TreePath, &Node)| {
         let path = TreePath::new(path.as_bytes().strip_prefix(prefix.as_bytes())?).ok()?;

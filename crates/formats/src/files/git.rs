@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, io, path::Path, process::Stdio, time::Duration};
 
-use loopyard_core::{Refusal, Tree, TreePath, text};
+use loopyard_core::{InputError, Tree, TreePath, text};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -33,9 +33,13 @@ impl Extras {
 }
 
 /// A folder with the files of one commit, fetched with the user's credentials.
-pub(crate) async fn checkout(origin: Origin<'_>, commit: &str, extras: Extras) -> Result<TempDir, Refusal> {
+pub(crate) async fn checkout(
+    origin: Origin<'_>,
+    commit: &str,
+    extras: Extras,
+) -> Result<TempDir, InputError> {
     let unfetched = |error: io::Error| {
-        let refusal = Refusal::new(format!("cannot fetch this commit: {error}"));
+        let refusal = InputError::new(format!("cannot fetch this commit: {error}"));
         refusal.help("Check that `git clone` of the repository works here, and that it has the commit.")
     };
     let scratch = tempfile::tempdir().map_err(unfetched)?;
@@ -44,7 +48,7 @@ pub(crate) async fn checkout(origin: Origin<'_>, commit: &str, extras: Extras) -
 
     if extras.submodules {
         fetch_submodules(folder).await.map_err(|error| {
-            let refusal = Refusal::new(format!("cannot fetch a submodule of this commit: {error}"));
+            let refusal = InputError::new(format!("cannot fetch a submodule of this commit: {error}"));
             refusal.help("Check that `git clone --recurse-submodules` works here. If no test needs one, add `submodules = false` to [workspace].")
         })?;
     }

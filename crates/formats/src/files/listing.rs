@@ -10,7 +10,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use loopyard_core::{Digest, Hasher, Node, Piece, Refusal, StoredFile, Tree, TreePath, text};
+use loopyard_core::{Digest, Hasher, InputError, Node, Piece, StoredFile, Tree, TreePath, text};
 
 use crate::files::disk::{self, MAX_MEMORY_TREE_BYTES};
 
@@ -41,7 +41,7 @@ pub(crate) enum Kind {
 
 impl Listing {
     /// Lists a folder, following no link inside it, and leaving out history and caches.
-    pub(crate) fn of_folder(root: &Path) -> Result<Self, Refusal> {
+    pub(crate) fn of_folder(root: &Path) -> Result<Self, InputError> {
         Self::of_walk(root, root, Walk::new(root), "Move data and tools into the image.")
     }
 
@@ -51,11 +51,11 @@ impl Listing {
         base: &Path,
         paths: impl Iterator<Item = Result<(PathBuf, Metadata), impl Display>>,
         remedy: &str,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, InputError> {
         let (mut listing, mut bytes) = (Self::default(), 0);
         for found in paths {
             let (source, metadata) =
-                found.map_err(|error| Refusal::of(root, format!("cannot read the folder: {error}")))?;
+                found.map_err(|error| InputError::of(root, format!("cannot read the folder: {error}")))?;
             let kind = match metadata.file_type() {
                 kind if kind.is_file() => Kind::File { is_executable: metadata.mode() & 0o100 != 0 },
                 kind if kind.is_symlink() => Kind::Link,
@@ -65,7 +65,7 @@ impl Listing {
 
             bytes += metadata.len();
             if let Some(excess) = disk::excess(listing.0.len(), bytes, MAX_FOLDER_BYTES) {
-                return Err(Refusal::of(root, format!("the folder holds {excess}")).help(remedy));
+                return Err(InputError::of(root, format!("the folder holds {excess}")).help(remedy));
             }
             let stamp =
                 (metadata.ino(), Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32));
@@ -100,7 +100,7 @@ impl Listing {
     }
 
     /// Reads the files in order, and hands on each piece until `take` returns false.
-    pub(crate) fn read(&self, mut take: impl FnMut(Piece) -> bool) -> Result<(), Refusal> {
+    pub(crate) fn read(&self, mut take: impl FnMut(Piece) -> bool) -> Result<(), InputError> {
         for (path, listed) in &self.0 {
             let mut give = |node, offset| take(Piece { path: path.clone(), node: Some(node), offset });
             if !listed.read(&mut give).map_err(|error| unreadable(&listed.source, &error))? {
@@ -111,10 +111,10 @@ impl Listing {
     }
 
     /// All its files in memory. `root` and `remedy` are for the refusal of a folder that is too large for that.
-    pub(crate) fn into_tree(self, root: &Path, remedy: &str) -> Result<Tree, Refusal> {
+    pub(crate) fn into_tree(self, root: &Path, remedy: &str) -> Result<Tree, InputError> {
         if self.0.values().map(|listed| listed.size).sum::<u64>() > MAX_MEMORY_TREE_BYTES {
             let limit = text::size(MAX_MEMORY_TREE_BYTES);
-            return Err(Refusal::of(root, format!("the folder holds more than {limit}")).help(remedy));
+            return Err(InputError::of(root, format!("the folder holds more than {limit}")).help(remedy));
         }
         let read = |(path, listed): (TreePath, Listed)| {
             let content = || fs::read(&listed.source);
@@ -204,6 +204,6 @@ impl Listed {
     }
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Refusal {
-    Refusal::of(path, format!("cannot read it: {error}"))
+fn unreadable(path: &Path, error: &io::Error) -> InputError {
+    InputError::of(path, format!("cannot read it: {error}"))
 }

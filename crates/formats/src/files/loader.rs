@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Digest, Node, Refusal, StoredTree, Tree, TreeId, TreePath};
+use loopyard_core::{Digest, InputError, Node, StoredTree, Tree, TreeId, TreePath};
 use loopyard_store::{Blobs, Cache, Closure, TreeWriter};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
@@ -39,8 +39,8 @@ struct Note {
     trees: Vec<TreeId>,
 }
 
-fn failed<E: Display>(path: &Path) -> impl FnOnce(E) -> Refusal {
-    move |error| Refusal::of(path, error)
+fn failed<E: Display>(path: &Path) -> impl FnOnce(E) -> InputError {
+    move |error| InputError::of(path, error)
 }
 
 impl Loader {
@@ -50,8 +50,8 @@ impl Loader {
     }
 
     /// A loader with a runtime's blobs and caches.
-    pub fn of(lab: &Lab) -> Self {
-        Self::new(lab.blobs.clone(), lab.home())
+    pub fn of(runtime: &TaskRuntime) -> Self {
+        Self::new(runtime.blobs.clone(), runtime.home())
     }
 
     /// What `make` gave for the same input and stamp, if the store still has that. With no stamp, it is made anew.
@@ -59,8 +59,8 @@ impl Loader {
         &self,
         input: Value,
         stamp: Option<Digest>,
-        make: impl Future<Output = Result<Vec<TreeId>, Refusal>>,
-    ) -> Result<Vec<TreeId>, Refusal> {
+        make: impl Future<Output = Result<Vec<TreeId>, InputError>>,
+    ) -> Result<Vec<TreeId>, InputError> {
         let key = Digest::of_json(input);
         if let Some(Note { trees, .. }) = self.cache.get::<Note>(key).filter(|note| Some(note.stamp) == stamp)
             && self.are_stored(&trees).await
@@ -89,21 +89,24 @@ impl Loader {
         input: Value,
         stamp: Option<Digest>,
         place: &Path,
-        make: impl Future<Output = Result<StoredTree, Refusal>>,
-    ) -> Result<TreeId, Refusal> {
+        make: impl Future<Output = Result<StoredTree, InputError>>,
+    ) -> Result<TreeId, InputError> {
         let identified =
             async { Ok(vec![self.blobs.identify(&make.await?.to_changes()).await.map_err(failed(place))?]) };
         let trees = self.remembered(input, stamp, identified).await?;
-        trees.first().copied().ok_or_else(|| Refusal::of(place, "its note in the home's trees/ is damaged"))
+        trees
+            .first()
+            .copied()
+            .ok_or_else(|| InputError::of(place, "its note in the home's trees/ is damaged"))
     }
 
     /// Stores a tree that is in memory. `place` is what a refusal names.
-    pub async fn tree(&self, place: &Path, tree: &Tree) -> Result<TreeId, Refusal> {
+    pub async fn tree(&self, place: &Path, tree: &Tree) -> Result<TreeId, InputError> {
         self.blobs.identify(&StoredTree::from(tree).to_changes()).await.map_err(failed(place))
     }
 
     /// Stores a folder, without its history and caches.
-    pub(crate) async fn folder(&self, folder: &Path) -> Result<TreeId, Refusal> {
+    pub(crate) async fn folder(&self, folder: &Path) -> Result<TreeId, InputError> {
         let root = folder.to_owned();
         let listing = tokio::task::spawn_blocking(move || Listing::of_folder(&root)).await;
         let listing = listing.map_err(failed(folder))??;
@@ -111,11 +114,11 @@ impl Loader {
         let (input, stamp) = (json!(["folder", absolute(folder)]), listing.stamp());
         let read = async {
             if let Some(submodule) = listing.empty_submodule() {
-                let refusal = Refusal::of(&folder.join(submodule.as_path()), "this submodule is empty");
+                let refusal = InputError::of(&folder.join(submodule.as_path()), "this submodule is empty");
                 return Err(refusal.help("Run `git submodule update --init --recursive`, or remove the folder if no test needs it."));
             }
             if let Some(pointer) = listing.lfs_pointer() {
-                let refusal = Refusal::of(
+                let refusal = InputError::of(
                     &folder.join(pointer.as_path()),
                     "this is a Git LFS pointer, and not the file",
                 );
@@ -127,12 +130,12 @@ impl Loader {
     }
 
     /// Stores some of the files of a folder.
-    pub(crate) async fn listed(&self, folder: &Path, listing: Listing) -> Result<TreeId, Refusal> {
+    pub(crate) async fn listed(&self, folder: &Path, listing: Listing) -> Result<TreeId, InputError> {
         let (input, stamp) = (json!(["listed", absolute(folder)]), listing.stamp());
         self.one(input, stamp, folder, self.read(folder, listing)).await
     }
 
-    async fn read(&self, folder: &Path, listing: Listing) -> Result<StoredTree, Refusal> {
+    async fn read(&self, folder: &Path, listing: Listing) -> Result<StoredTree, InputError> {
         let (sender, mut batches) = mpsc::channel(1);
         let reading = tokio::task::spawn_blocking(move || {
             let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -145,7 +148,7 @@ impl Loader {
                 bytes = 0;
                 sender.blocking_send(std::mem::take(&mut batch)).is_ok()
             })?;
-            Ok::<_, Refusal>(batch)
+            Ok::<_, InputError>(batch)
         });
 
         let mut writer = TreeWriter::new(&self.blobs);
@@ -167,14 +170,14 @@ impl Loader {
         origin: git::Origin<'_>,
         commit: &str,
         extras: Extras,
-    ) -> Result<TreeId, Refusal> {
+    ) -> Result<TreeId, InputError> {
         let place = Path::new(origin.address);
         let fetch = async {
             let checkout = git::checkout(origin, commit, extras).await?;
             let listing = Listing::of_folder(checkout.path())?;
             if let Some(pointer) = listing.lfs_pointer().filter(|_| extras.lfs) {
                 let refusal =
-                    Refusal::new(format!("the content of `{pointer}` is in Git LFS, and was not fetched"));
+                    InputError::new(format!("the content of `{pointer}` is in Git LFS, and was not fetched"));
                 return Err(refusal.help(
                     "Install git-lfs. If no test needs such a file, add `lfs = false` to [workspace].",
                 ));
@@ -186,7 +189,7 @@ impl Loader {
     }
 
     /// Stores a tree with a patch applied.
-    pub(crate) async fn patched(&self, tree: TreeId, patch: &Path, help: &str) -> Result<TreeId, Refusal> {
+    pub(crate) async fn patched(&self, tree: TreeId, patch: &Path, help: &str) -> Result<TreeId, InputError> {
         let stamp = Digest::of_json(json!([tree, Digest::of(disk::read_file(patch)?)]));
         let apply = async {
             let before = self.blobs.open_tree([tree.blob]).await.map_err(failed(patch))?;
@@ -201,7 +204,7 @@ impl Loader {
         start: TreeId,
         patches: &[PathBuf],
         help: &str,
-    ) -> Result<Vec<TreeId>, Refusal> {
+    ) -> Result<Vec<TreeId>, InputError> {
         let Some(first) = patches.first() else { return Ok(Vec::new()) };
         let digests = patches.iter().map(|patch| disk::read_file(patch).map(Digest::of));
         let stamp = Digest::of_json(json!([start, digests.collect::<Result<Vec<_>, _>>()?]));
@@ -220,8 +223,8 @@ impl Loader {
     }
 
     /// Has git apply a patch to only the files that it names.
-    async fn apply(&self, mut tree: StoredTree, patch: &Path, help: &str) -> Result<StoredTree, Refusal> {
-        let unfit = |error| Refusal::of(patch, format!("the patch does not apply: {error}")).help(help);
+    async fn apply(&self, mut tree: StoredTree, patch: &Path, help: &str) -> Result<StoredTree, InputError> {
+        let unfit = |error| InputError::of(patch, format!("the patch does not apply: {error}")).help(help);
         let draft = git::Draft::empty().await.map_err(failed(patch))?;
         let named = draft.paths_of(patch).await.map_err(unfit)?;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_core::{Build, Environment, Refusal};
+use loopyard_core::{Build, Environment, InputError};
 use toml::{Spanned, Value};
 
 use super::{
@@ -28,7 +28,7 @@ impl Reader<'_> {
         table: &EnvironmentTable,
         image: Option<&String>,
         folder: &Path,
-    ) -> Result<Environment, Refusal> {
+    ) -> Result<Environment, InputError> {
         lacking::in_environment(self.source, table)?;
         lacking::in_compose(folder)?;
         let build = match image {
@@ -68,9 +68,9 @@ impl Reader<'_> {
         })
     }
 
-    async fn build(&self, table: &EnvironmentTable, folder: &Path) -> Result<Build, Refusal> {
+    async fn build(&self, table: &EnvironmentTable, folder: &Path) -> Result<Build, InputError> {
         if !folder.join(folders::DOCKERFILE).is_file() {
-            let refusal = Refusal::of(&folder.join(folders::DOCKERFILE), "this Harbor task has no image");
+            let refusal = InputError::of(&folder.join(folders::DOCKERFILE), "this Harbor task has no image");
             return Err(refusal.help("Add this file, or `docker_image` under [environment]."));
         }
         let context = self.loader.listed(folder, folders::context(folder)?).await?;
@@ -82,7 +82,7 @@ impl Reader<'_> {
         &self,
         mebibytes: Option<&Spanned<u32>>,
         older: Option<&Spanned<String>>,
-    ) -> Result<Option<u64>, Refusal> {
+    ) -> Result<Option<u64>, InputError> {
         let read = |text: &str| {
             let text = text.trim().to_uppercase();
             let (number, shift) = [('K', 10), ('M', 20), ('G', 30)]
@@ -105,7 +105,7 @@ impl Reader<'_> {
     }
 
     /// Fills in each value that is `${NAME}` or `${NAME:-default}`.
-    pub(super) fn variables(&self, table: &Variables) -> Result<BTreeMap<String, String>, Refusal> {
+    pub(super) fn variables(&self, table: &Variables) -> Result<BTreeMap<String, String>, InputError> {
         let fill = |(name, value): (&String, &Spanned<Value>)| {
             let text = value.get_ref().as_str().filter(|text| Environment::is_fit_variable(name, text));
             let text = text.ok_or_else(|| {

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
-use loopyard_core::{Refusal, Source, Tree, TreePath};
+use loopyard_core::{InputError, Source, Tree, TreePath};
 
 use crate::files::listing::{Listing, with_metadata};
 
@@ -14,7 +14,7 @@ const HARBOR_IGNORE: &str = ".harborignore";
 
 const TOO_LARGE: &str = "Build its image with Docker, and name that as `docker_image`.";
 
-fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Listing, Refusal> {
+fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Listing, InputError> {
     if !root.exists() {
         return Ok(Listing::default());
     }
@@ -27,17 +27,17 @@ fn walk(root: &Path, ignore_file: Option<&str>) -> Result<Listing, Refusal> {
 }
 
 /// All that is in a folder, if there is one.
-pub(super) fn all(folder: &Path) -> Result<Listing, Refusal> {
+pub(super) fn all(folder: &Path) -> Result<Listing, InputError> {
     walk(folder, None)
 }
 
 /// The same, in memory.
-pub fn whole(folder: &Path) -> Result<Tree, Refusal> {
+pub fn whole(folder: &Path) -> Result<Tree, InputError> {
     all(folder)?.into_tree(folder, TOO_LARGE)
 }
 
 /// A folder of tests or of a solution.
-pub(super) fn scripts(folder: &Path) -> Result<Listing, Refusal> {
+pub(super) fn scripts(folder: &Path) -> Result<Listing, InputError> {
     let mut listing = walk(folder, Some(HARBOR_IGNORE))?;
     // Running the tests on the host leaves caches, which would change the task's hash.
     listing.0.retain(|path, _| path.name() != HARBOR_IGNORE.as_bytes() && !path.is_cache());
@@ -45,7 +45,7 @@ pub(super) fn scripts(folder: &Path) -> Result<Listing, Refusal> {
 }
 
 /// What a Dockerfile's build is given.
-pub(super) fn context(folder: &Path) -> Result<Listing, Refusal> {
+pub(super) fn context(folder: &Path) -> Result<Listing, InputError> {
     let (mut listing, path) = (all(folder)?, folder.join(DOCKER_IGNORE));
     if !path.exists() {
         return Ok(listing);
@@ -63,7 +63,7 @@ pub(super) fn context(folder: &Path) -> Result<Listing, Refusal> {
 }
 
 /// Each pattern, and whether it keeps what it matches. Unlike git's, they all start at the top.
-fn rules(source: &Source) -> Result<Vec<(GlobMatcher, bool)>, Refusal> {
+fn rules(source: &Source) -> Result<Vec<(GlobMatcher, bool)>, InputError> {
     let lines = (1..).zip(source.text().lines().map(str::trim));
     let rule = |(number, line): (usize, &str)| {
         let pattern = line.trim_start_matches('!').trim().trim_start_matches("./").trim_matches('/');

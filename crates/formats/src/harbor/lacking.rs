@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range, path::Path};
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
@@ -19,11 +19,11 @@ fn message(feature: &str) -> String {
     format!("this Harbor task needs {feature}, which Loopyard lacks")
 }
 
-pub(super) fn feature(source: &Source, span: Range<usize>, feature: &str) -> Refusal {
+pub(super) fn feature(source: &Source, span: Range<usize>, feature: &str) -> InputError {
     source.refuse(span, message(feature)).help(HELP)
 }
 
-pub(super) fn in_file(source: &Source, file: &TaskFile) -> Result<(), Refusal> {
+pub(super) fn in_file(source: &Source, file: &TaskFile) -> Result<(), InputError> {
     if let Some(version) = &file.schema_version
         && !version.get_ref().to_string().trim_matches('"').starts_with(['0', '1'])
     {
@@ -34,14 +34,13 @@ pub(super) fn in_file(source: &Source, file: &TaskFile) -> Result<(), Refusal> {
         file.steps.first().map(|step| Path::new("steps").join(step.name.get_ref())).unwrap_or_default();
     let trajectory = source.folder().join(first).join("trajectory.json");
     if trajectory.exists() {
-        return Err(
-            Refusal::of(&trajectory, message("an agent that starts from a recorded trajectory")).help(HELP)
-        );
+        return Err(InputError::of(&trajectory, message("an agent that starts from a recorded trajectory"))
+            .help(HELP));
     }
     Ok(())
 }
 
-pub(super) fn in_environment(source: &Source, table: &EnvironmentTable) -> Result<(), Refusal> {
+pub(super) fn in_environment(source: &Source, table: &EnvironmentTable) -> Result<(), InputError> {
     let lacking = [
         (table.gpus.as_ref().filter(|gpus| *gpus.get_ref() > 0).map(Spanned::span), "GPUs"),
         (table.tpu.as_ref().map(Spanned::span), "a TPU"),
@@ -60,7 +59,7 @@ pub(super) fn network(
     source: &Source,
     mode: Option<&Spanned<NetworkMode>>,
     hosts: &[String],
-) -> Result<Option<bool>, Refusal> {
+) -> Result<Option<bool>, InputError> {
     match mode.map(|mode| (*mode.get_ref(), mode.span())) {
         Some((NetworkMode::Allowlist, span)) if !hosts.is_empty() => {
             Err(feature(source, span, "a network allowlist"))
@@ -69,7 +68,7 @@ pub(super) fn network(
     }
 }
 
-pub(super) fn service(source: &Source, span: Range<usize>, service: Option<&str>) -> Result<(), Refusal> {
+pub(super) fn service(source: &Source, span: Range<usize>, service: Option<&str>) -> Result<(), InputError> {
     match service.filter(|name| name.trim() != MAIN_SERVICE) {
         Some(name) => Err(feature(source, span, &format!("several Compose services (it names `{name}`)"))),
         None => Ok(()),
@@ -83,7 +82,7 @@ struct Compose {
 }
 
 /// Refuses a Compose file, unless it adds nothing.
-pub(super) fn in_compose(folder: &Path) -> Result<(), Refusal> {
+pub(super) fn in_compose(folder: &Path) -> Result<(), InputError> {
     let path = folder.join(COMPOSE_FILE);
     if !path.exists() {
         return Ok(());
@@ -102,5 +101,5 @@ pub(super) fn in_compose(folder: &Path) -> Result<(), Refusal> {
         }
         Err(_) => "Compose".into(),
     };
-    Err(Refusal::of(&path, message(&feature)).help(HELP))
+    Err(InputError::of(&path, message(&feature)).help(HELP))
 }

@@ -11,7 +11,7 @@ mod verifier;
 use std::{collections::BTreeSet, path::Path};
 
 use async_trait::async_trait;
-use loopyard_core::{Refusal, Slice, Source, Task, Tests, Tree, TreeId};
+use loopyard_core::{InputError, Slice, Source, Task, Tests, Tree, TreeId};
 
 use self::{file::TaskFile, step::Step};
 use crate::{
@@ -37,7 +37,7 @@ impl TaskFormat for Harbor {
             && !["tests", "workspace", "swe_bench"].iter().any(|key| keys.contains_key(*key))
     }
 
-    async fn read(&self, source: &Source, loader: &Loader, variables: Variables) -> Result<Task, Refusal> {
+    async fn read(&self, source: &Source, loader: &Loader, variables: Variables) -> Result<Task, InputError> {
         read(source, loader, variables).await
     }
 }
@@ -50,7 +50,7 @@ struct Reader<'a> {
     variable: Variables,
 }
 
-async fn read(source: &Source, loader: &Loader, variable: Variables) -> Result<Task, Refusal> {
+async fn read(source: &Source, loader: &Loader, variable: Variables) -> Result<Task, InputError> {
     let (folder, file) = (source.folder(), source.parse::<TaskFile>()?);
     warn_of_unknown_keys(source);
     lacking::in_file(source, &file)?;
@@ -102,11 +102,11 @@ fn warn_of_unknown_keys(source: &Source) {
 }
 
 impl Reader<'_> {
-    async fn nothing(&self) -> Result<TreeId, Refusal> {
+    async fn nothing(&self) -> Result<TreeId, InputError> {
         self.loader.tree(self.source.folder(), &Tree::default()).await
     }
 
-    fn steps(&self) -> Result<Vec<Step<'_>>, Refusal> {
+    fn steps(&self) -> Result<Vec<Step<'_>>, InputError> {
         let folder = self.source.folder();
         if self.file.steps.is_empty() {
             return Ok(vec![Step {
@@ -136,7 +136,7 @@ impl Reader<'_> {
     }
 
     /// Whether the agent's sandbox has a network. All that runs in it must agree, since it cannot be changed.
-    fn network(&self, steps: &[Step<'_>], baseline: bool) -> Result<bool, Refusal> {
+    fn network(&self, steps: &[Step<'_>], baseline: bool) -> Result<bool, InputError> {
         let mut phases = Vec::new();
         for step in steps {
             phases.push(self.agent_network(step)?);
@@ -158,7 +158,7 @@ impl Reader<'_> {
     }
 
     /// Harbor has no slices. A `slice/` folder adds one, with its own instruction and workspace, and perhaps tests and solution.
-    async fn slice(&self) -> Result<Option<Slice>, Refusal> {
+    async fn slice(&self) -> Result<Option<Slice>, InputError> {
         let folder = self.source.folder().join("slice");
         if !folder.is_dir() {
             return Ok(None);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use loopyard_core::{
-    Artifact, Environment, Grading, Procedure, Refusal, Retries, Rewards, Script, Stage, TreePath,
+    Artifact, Environment, Grading, InputError, Retries, Rewards, Script, Stage, StageScripts, TreePath,
 };
 use loopyard_tasks::verifier::TESTS_FOLDER;
 use toml::Spanned;
@@ -58,7 +58,7 @@ impl<'a> Reader<'a> {
         step.table.map(|table| &table.verifier).into_iter().chain([&self.file.verifier])
     }
 
-    pub(super) fn agent_network(&self, step: &Step<'a>) -> Result<Phase, Refusal> {
+    pub(super) fn agent_network(&self, step: &Step<'a>) -> Result<Phase, InputError> {
         let Some(table) = self.agents(step).find(|table| table.network_mode.is_some()) else {
             return Ok(None);
         };
@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
         Ok(lacking::network(self.source, mode, &table.allowed_hosts)?.zip(mode.map(Spanned::span)))
     }
 
-    pub(super) fn verifier_network(&self, step: &Step<'a>) -> Result<Phase, Refusal> {
+    pub(super) fn verifier_network(&self, step: &Step<'a>) -> Result<Phase, InputError> {
         let Some(table) = self.verifiers(step).find(|table| table.network_mode.is_some()) else {
             return Ok(None);
         };
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
         Ok(lacking::network(self.source, mode, &table.allowed_hosts)?.zip(mode.map(Spanned::span)))
     }
 
-    pub(super) fn is_separate(&self, step: &Step<'a>) -> Result<bool, Refusal> {
+    pub(super) fn is_separate(&self, step: &Step<'a>) -> Result<bool, InputError> {
         let table = self
             .verifiers(step)
             .find(|table| table.environment_mode.is_some() || table.environment.is_some());
@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) async fn stage(&self, step: &Step<'a>) -> Result<Stage, Refusal> {
+    pub(super) async fn stage(&self, step: &Step<'a>) -> Result<Stage, InputError> {
         let instruction = without_canary(&task_folder::instruction(&step.folder)?);
         let user = self.agents(step).find_map(|table| table.user.as_ref()).map(User::text);
         let time = self.agents(step).find_map(|table| table.timeout_sec).map(|seconds| seconds.0);
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
             false => (None, false),
         };
         let artifacts = self.artifacts(step)?;
-        let procedure = Procedure {
+        let scripts = StageScripts {
             opening: self.opening(step, user.as_ref()).await?,
             solution: self.solution(step, user.as_ref(), time).await?,
             closing: self.closing(step)?,
@@ -121,10 +121,10 @@ impl<'a> Reader<'a> {
             time,
         };
         let grading = self.nothing().await?;
-        Ok(Stage { name: step.name.into(), instruction, grading, solution: None, procedure: Some(procedure) })
+        Ok(Stage { name: step.name.into(), instruction, grading, solution: None, scripts: Some(scripts) })
     }
 
-    async fn opening(&self, step: &Step<'a>, user: Option<&String>) -> Result<Vec<Script>, Refusal> {
+    async fn opening(&self, step: &Step<'a>, user: Option<&String>) -> Result<Vec<Script>, InputError> {
         let (mut scripts, environment) = (Vec::new(), self.source.folder().join("environment"));
         if step.is_first {
             // Beside a ready image and no Dockerfile, the folder holds files for the workspace.
@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
         folder: &Path,
         command: &str,
         user: Option<&String>,
-    ) -> Result<Option<Script>, Refusal> {
+    ) -> Result<Option<Script>, InputError> {
         let files = folders::all(folder)?;
         if files.0.is_empty() {
             return Ok(None);
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
         step: &Step<'a>,
         user: Option<&String>,
         time: Option<Duration>,
-    ) -> Result<Option<Script>, Refusal> {
+    ) -> Result<Option<Script>, InputError> {
         // The task's solution starts from the task's workspace, and not from a slice's.
         let shared = step.table.map(|_| self.source.folder().join("solution"));
         let folder = [step.folder.join("solution")].into_iter().chain(shared).find(|folder| folder.exists());
@@ -183,7 +183,7 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    fn closing(&self, step: &Step<'a>) -> Result<Vec<Script>, Refusal> {
+    fn closing(&self, step: &Step<'a>) -> Result<Vec<Script>, InputError> {
         let mut scripts = Vec::new();
         for hook in self.verifiers(step).rev().flat_map(|table| &table.collect) {
             let (span, hook) = (hook.span(), hook.get_ref());
@@ -194,7 +194,7 @@ impl<'a> Reader<'a> {
         Ok(scripts)
     }
 
-    fn artifacts(&self, step: &Step<'a>) -> Result<Vec<Artifact>, Refusal> {
+    fn artifacts(&self, step: &Step<'a>) -> Result<Vec<Artifact>, InputError> {
         let mut artifacts = vec![Artifact { path: ARTIFACTS_FOLDER.into(), exclude: Vec::new() }];
         for entry in
             self.file.artifacts.iter().chain(step.table.into_iter().flat_map(|table| &table.artifacts))
@@ -225,7 +225,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A separate verifier's environment, and whether its image has the tests.
-    async fn verifier_environment(&self, step: &Step<'a>) -> Result<(Environment, bool), Refusal> {
+    async fn verifier_environment(&self, step: &Step<'a>) -> Result<(Environment, bool), InputError> {
         let task = self.source.folder();
         let table = self
             .verifiers(step)
@@ -251,7 +251,7 @@ impl<'a> Reader<'a> {
         Ok((environment, has_tests))
     }
 
-    async fn verifier(&self, step: &Step<'a>, image_has_tests: bool) -> Result<Script, Refusal> {
+    async fn verifier(&self, step: &Step<'a>, image_has_tests: bool) -> Result<Script, InputError> {
         let mut env = self.variables(&self.file.verifier.env)?;
         env.extend(
             step.table.map(|table| self.variables(&table.verifier.env)).transpose()?.unwrap_or_default(),
@@ -271,7 +271,7 @@ impl<'a> Reader<'a> {
             files.0.extend(folders::scripts(&own)?.0);
         }
         let files = runnable(files, "test.sh").ok_or_else(|| {
-            Refusal::of(&own.join("test.sh"), "this Harbor task has no verifier")
+            InputError::of(&own.join("test.sh"), "this Harbor task has no verifier")
                 .help("Add this script, which writes a reward to /logs/verifier/reward.txt.")
         })?;
         Ok(Script {

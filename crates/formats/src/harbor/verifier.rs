@@ -7,7 +7,7 @@ use loopyard_tasks::{
     LOG_BYTES, QUOTED_BYTES, reward,
     script::{lay, remove, succeeds},
     verifier::{
-        MAKE_LOG_FOLDERS, Setback, TESTS_FOLDER, VERIFIER_FOLDER, Verifier, VerifierInput, exit_status,
+        MAKE_LOG_FOLDERS, TESTS_FOLDER, VERIFIER_FOLDER, Verifier, VerifierError, VerifierInput, exit_status,
         unrunnable,
     },
 };
@@ -21,31 +21,31 @@ pub(crate) struct RewardVerifier;
 
 #[async_trait]
 impl Verifier for RewardVerifier {
-    async fn verify(&self, input: &VerifierInput<'_>, sandbox: &mut Sandbox) -> Result<Grade, Setback> {
-        let &VerifierInput { lab, task, script: verifier, image_has_tests, is_proven } = input;
+    async fn verify(&self, input: &VerifierInput<'_>, sandbox: &mut Sandbox) -> Result<Grade, VerifierError> {
+        let &VerifierInput { runtime, task, script: verifier, image_has_tests, is_proven } = input;
 
         // What an agent planted there goes, unless it cannot be told from what the image has.
         if verifier.files.is_some() && (!image_has_tests || task.stages.len() > 1) {
-            remove(sandbox, &lab.blobs, TESTS_FOLDER).await??;
+            remove(sandbox, &runtime.blobs, TESTS_FOLDER).await??;
         }
-        lay(sandbox, &lab.blobs, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into()))
+        lay(sandbox, &runtime.blobs, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into()))
             .await??;
-        remove(sandbox, &lab.blobs, VERIFIER_FOLDER).await??;
+        remove(sandbox, &runtime.blobs, VERIFIER_FOLDER).await??;
         succeeds(sandbox, &format!("{MAKE_LOG_FOLDERS}; chmod +x {}", verifier.command)).await?;
 
         // A user that is missing is far more likely the task's mistake than the agent's doing.
         sandbox
             .act_as(verifier.user.as_deref())
             .await?
-            .map_err(|refused| Fault::lasting(unrunnable(&refused)))?;
+            .map_err(|refused| Fault::permanent(unrunnable(&refused)))?;
 
         // Some verifiers read their own output from there.
         let output = format!("{VERIFIER_FOLDER}/test-stdout.txt");
         let command = format!("({}) >{output} 2>&1", verifier.command);
-        let exit = lab
-            .errand(&Script { command, ..verifier.clone() })
+        let exit = runtime
+            .load_script(&Script { command, ..verifier.clone() })
             .await?
-            .run(sandbox, &lab.blobs, 0)
+            .run(sandbox, &runtime.blobs, 0)
             .await??
             .exit;
         let show = Command {
@@ -68,16 +68,17 @@ impl Verifier for RewardVerifier {
         let rewards = rewards.map_err(|flaw| {
             let reason = format!("the verifier left no reward: {flaw}");
             if is_proven {
-                return Setback::Failed(reason, log.clone());
+                return VerifierError::Failed(reason, log.clone());
             }
-            Fault::lasting(format!("{reason}\n{}", text::abridge(log.trim(), QUOTED_BYTES)).trim_end()).into()
+            Fault::permanent(format!("{reason}\n{}", text::abridge(log.trim(), QUOTED_BYTES)).trim_end())
+                .into()
         })?;
 
         let status_of_all =
             if task.tests.reward_rule.passes(&rewards) { TestStatus::Passed } else { TestStatus::Failed };
         let tests = [(Rewards::MAIN.to_owned(), status_of_all)].into();
         Ok(reward::grade(
-            &lab.blobs,
+            &runtime.blobs,
             task,
             TestRun { tests, exit_status: Some(status), log, ..TestRun::default() },
             rewards,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use loopyard_core::{
-    Environment, Policy, Refusal, ReportFormat, Source, Tests,
+    Environment, InputError, Policy, ReportFormat, Source, Tests,
     units::{Size, Time},
 };
 use loopyard_tasks::globs;
@@ -109,7 +109,7 @@ pub(crate) struct TestsTable {
 }
 
 impl TaskFile {
-    pub(crate) fn environment(&self, source: &Source) -> Result<Environment, Refusal> {
+    pub(crate) fn environment(&self, source: &Source) -> Result<Environment, InputError> {
         let table = &self.environment;
         if let Some(cpus) = table.cpus.as_ref().filter(|cpus| !Environment::is_fit_cpus(*cpus.get_ref())) {
             return Err(source
@@ -147,7 +147,7 @@ impl TaskFile {
         })
     }
 
-    pub(crate) fn ignore(&self, source: &Source) -> Result<Vec<String>, Refusal> {
+    pub(crate) fn ignore(&self, source: &Source) -> Result<Vec<String>, InputError> {
         let check =
             |pattern: &Spanned<String>| match loopyard_sandbox::ignore_patterns([pattern.get_ref().as_str()])
             {
@@ -160,7 +160,7 @@ impl TaskFile {
     }
 
     /// A task that has an answer key needs none.
-    pub(crate) fn tests(&self, source: &Source, has_key: bool) -> Result<Tests, Refusal> {
+    pub(crate) fn tests(&self, source: &Source, has_key: bool) -> Result<Tests, InputError> {
         let Some(TestsTable { command, format, visible, timeout, protected, policy }) = &self.tests else {
             let refusal = source.refuse_line(1, "the key `tests` is missing");
             return has_key.then_some(Tests::NONE).ok_or(refusal.help(

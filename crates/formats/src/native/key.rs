@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use loopyard_core::{AnswerKey, KeyItem, Node, Refusal, Source, Tree, TreePath, text};
+use loopyard_core::{AnswerKey, InputError, KeyItem, Node, Source, Tree, TreePath, text};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -63,11 +63,11 @@ pub(crate) fn is_in(folder: &Path) -> bool {
 }
 
 /// The key in a task's folder, if it has one, checked against the code that it is of.
-pub(crate) fn read(folder: &Path, code: &Tree) -> Result<Option<AnswerKey>, Refusal> {
+pub(crate) fn read(folder: &Path, code: &Tree) -> Result<Option<AnswerKey>, InputError> {
     let (path, is_own) = match [OWN, SOURCES].map(|name| folder.join(name).exists()) {
         [false, false] => return Ok(None),
         [true, true] => {
-            return Err(Refusal::of(&folder.join(SOURCES), "there is a key.toml too").help("Remove one."));
+            return Err(InputError::of(&folder.join(SOURCES), "there is a key.toml too").help("Remove one."));
         }
         [is_own, _] => (folder.join(if is_own { OWN } else { SOURCES }), is_own),
     };
@@ -85,7 +85,7 @@ pub(crate) fn read(folder: &Path, code: &Tree) -> Result<Option<AnswerKey>, Refu
     let [silent, dropped, specified] =
         lists.map(|list| Vec::from_iter(list.into_iter().map(|(_, item)| item)));
     if silent.is_empty() && dropped.is_empty() {
-        return Err(Refusal::of(&path, "the key has nothing to find")
+        return Err(InputError::of(&path, "the key has nothing to find")
             .help("List a silent decision or a dropped requirement."));
     }
     Ok(Some(AnswerKey { silent, dropped, specified }))
@@ -99,7 +99,7 @@ fn item(id: String, description: String, file: Option<String>, lines: Vec<u32>) 
     KeyItem { id: id.trim().into(), description: description.trim().into(), file, lines }
 }
 
-fn own(source: &Source) -> Result<Lists, Refusal> {
+fn own(source: &Source) -> Result<Lists, InputError> {
     let KeyFile { format, silent, dropped, specified, .. } = source.parse()?;
     if let Some(format) = format.filter(|format| *format.get_ref() != FORMAT) {
         let refusal = source.refuse(format.span(), format!("this Loopyard reads keys of format {FORMAT}"));
@@ -112,7 +112,7 @@ fn own(source: &Source) -> Result<Lists, Refusal> {
     Ok([silent, dropped, specified].map(|list| list.into_iter().map(read).collect()))
 }
 
-fn sources(source: &Source) -> Result<Lists, Refusal> {
+fn sources(source: &Source) -> Result<Lists, InputError> {
     let Truth { silent_decisions, dropped_requirements, negative_controls } = source.parse_json()?;
     let read = |Label { id, label, file, lines }| {
         (source.text().rfind(&format!("\"{id}\"")).unwrap_or_default(), item(id, label, file, lines))

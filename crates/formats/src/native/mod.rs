@@ -10,7 +10,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loopyard_core::{Case, Refusal, Slice, Source, Stage, Task, Tree, TreeId, text};
+use loopyard_core::{Case, InputError, Slice, Source, Stage, Task, Tree, TreeId, text};
 use toml::Spanned;
 
 use crate::{
@@ -37,12 +37,12 @@ impl TaskFormat for Native {
         true
     }
 
-    async fn read(&self, source: &Source, loader: &Loader, _: Variables) -> Result<Task, Refusal> {
+    async fn read(&self, source: &Source, loader: &Loader, _: Variables) -> Result<Task, InputError> {
         read(source, loader).await
     }
 }
 
-async fn read(source: &Source, loader: &Loader) -> Result<Task, Refusal> {
+async fn read(source: &Source, loader: &Loader) -> Result<Task, InputError> {
     let folder = source.folder();
     let file: TaskFile = source.parse()?;
     let (environment, tests) = (file.environment(source)?, file.tests(source, key::is_in(folder))?);
@@ -77,14 +77,14 @@ async fn read(source: &Source, loader: &Loader) -> Result<Task, Refusal> {
 }
 
 /// An optional folder whose name is a little off would otherwise be passed over in silence.
-fn refuse_near_misses(folder: &Path) -> Result<(), Refusal> {
+fn refuse_near_misses(folder: &Path) -> Result<(), InputError> {
     let stem = |name: &str| name.to_lowercase().trim_end_matches('s').to_owned();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let meant =
             OPTIONAL_FOLDERS.iter().find(|meant| stem(meant) == stem(&name) && !folder.join(meant).exists());
         if let Some(meant) = meant {
-            return Err(Refusal::of(&entry.path(), "nothing reads a folder of this name")
+            return Err(InputError::of(&entry.path(), "nothing reads a folder of this name")
                 .help(format!("Did you mean `{meant}`?")));
         }
     }
@@ -97,7 +97,7 @@ fn slice_of(
     start: TreeId,
     named: Option<&Spanned<String>>,
     source: &Source,
-) -> Result<Option<Slice>, Refusal> {
+) -> Result<Option<Slice>, InputError> {
     let index = match named {
         Some(name) => stages.iter().position(|stage| stage.name == *name.get_ref()).ok_or_else(|| {
             let help = text::choices(name.get_ref(), stages.iter().map(|stage| &stage.name));
@@ -126,7 +126,7 @@ impl Reader<'_> {
         folder: &Path,
         table: Option<&Spanned<WorkspaceTable>>,
         source: &Source,
-    ) -> Result<TreeId, Refusal> {
+    ) -> Result<TreeId, InputError> {
         let path = folder.join("workspace");
         match table {
             Some(table) if path.exists() => {
@@ -134,12 +134,17 @@ impl Reader<'_> {
             }
             Some(table) => self.fetch(folder, table.get_ref(), source).await,
             None if path.is_dir() => self.loader.folder(&path).await,
-            None => Err(Refusal::of(&path, "the starting repository is missing")
+            None => Err(InputError::of(&path, "the starting repository is missing")
                 .help("Make this folder, even if it is empty, or add [workspace] with `git` and `commit` to task.toml.")),
         }
     }
 
-    async fn fetch(&self, folder: &Path, table: &WorkspaceTable, source: &Source) -> Result<TreeId, Refusal> {
+    async fn fetch(
+        &self,
+        folder: &Path,
+        table: &WorkspaceTable,
+        source: &Source,
+    ) -> Result<TreeId, InputError> {
         let (commit, span) = (table.commit.get_ref(), table.commit.span());
         if commit.len() < 7 || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             let refusal = source.refuse(span, format!("`{commit}` is not a commit's id"));
@@ -150,26 +155,27 @@ impl Reader<'_> {
         let origin = Origin { address: local.as_ref().unwrap_or(&table.git), clone: None };
         let extras = Extras { submodules: table.submodules.unwrap_or(true), lfs: table.lfs.unwrap_or(true) };
         let fetched = self.loader.commit(origin, commit, extras).await;
-        fetched.map_err(|Refusal { message, help, .. }| Refusal { help, ..source.refuse(span, message) })
+        fetched
+            .map_err(|InputError { message, help, .. }| InputError { help, ..source.refuse(span, message) })
     }
 
-    async fn case(&self, folder: &Path, code: TreeId) -> Result<Option<Case>, Refusal> {
+    async fn case(&self, folder: &Path, code: TreeId) -> Result<Option<Case>, InputError> {
         if !key::is_in(folder) {
             return Ok(None);
         }
-        let (blobs, unstored) = (&self.loader.blobs, |error| Refusal::of(folder, error));
+        let (blobs, unstored) = (&self.loader.blobs, |error| InputError::of(folder, error));
         let Some(key) = key::read(folder, &blobs.get_tree([code.blob]).await.map_err(unstored)?)? else {
             return Ok(None);
         };
         Ok(Some(Case { key: Some(blobs.put_json(&key).await.map_err(unstored)?), ..Case::default() }))
     }
 
-    async fn stages(&self, folder: &Path, mut latest: TreeId) -> Result<Vec<Stage>, Refusal> {
+    async fn stages(&self, folder: &Path, mut latest: TreeId) -> Result<Vec<Stage>, InputError> {
         if !folder.join("stages").is_dir() {
             return Ok(vec![self.stage(folder, ONLY_STAGE, &mut latest).await?]);
         }
         if let Some(stray) = STAGE_PARTS.iter().map(|part| folder.join(part)).find(|path| path.exists()) {
-            return Err(Refusal::of(&stray, "a task with stages/ does not use this")
+            return Err(InputError::of(&stray, "a task with stages/ does not use this")
                 .help("Move it into a stage's folder."));
         }
 
@@ -186,7 +192,7 @@ impl Reader<'_> {
     }
 
     /// Reads one stage. `latest` is the tree that its patch applies to, and becomes its solution.
-    async fn stage(&self, folder: &Path, name: &str, latest: &mut TreeId) -> Result<Stage, Refusal> {
+    async fn stage(&self, folder: &Path, name: &str, latest: &mut TreeId) -> Result<Stage, InputError> {
         refuse_near_misses(folder)?;
         let instruction = instruction(folder)?;
         let hidden = folder.join("grading");
@@ -198,15 +204,15 @@ impl Reader<'_> {
 
         let solution = self.solution(folder, *latest).await?;
         *latest = solution.unwrap_or(*latest);
-        Ok(Stage { name: name.to_owned(), instruction, grading, solution, procedure: None })
+        Ok(Stage { name: name.to_owned(), instruction, grading, solution, scripts: None })
     }
 
-    async fn solution(&self, folder: &Path, before: TreeId) -> Result<Option<TreeId>, Refusal> {
+    async fn solution(&self, folder: &Path, before: TreeId) -> Result<Option<TreeId>, InputError> {
         let help =
             "Make it with `git diff --binary`, against the workspace or the solution of the stage before.";
         let (whole, patch) = (folder.join("solution"), folder.join("solution.patch"));
         match (whole.exists(), patch.exists()) {
-            (true, true) => Err(Refusal::of(&patch, "there is a solution/ too").help("Remove one.")),
+            (true, true) => Err(InputError::of(&patch, "there is a solution/ too").help("Remove one.")),
             (true, false) => self.loader.folder(&whole).await.map(Some),
             (false, true) => self.loader.patched(before, &patch, help).await.map(Some),
             (false, false) => Ok(None),
@@ -214,7 +220,7 @@ impl Reader<'_> {
     }
 
     /// The layer that each patch in a folder makes, in their natural order.
-    async fn history(&self, folder: &Path, start: TreeId) -> Result<Vec<TreeId>, Refusal> {
+    async fn history(&self, folder: &Path, start: TreeId) -> Result<Vec<TreeId>, InputError> {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut patches: Vec<_> =
             entries.filter(|path| path.extension().is_some_and(|it| it == "patch")).collect();
@@ -229,7 +235,7 @@ impl Reader<'_> {
         folder: &Path,
         named: Option<&Spanned<String>>,
         source: &Source,
-    ) -> Result<Slice, Refusal> {
+    ) -> Result<Slice, InputError> {
         if let Some(name) = named {
             return Err(source
                 .refuse(name.span(), "the task has both `slice` and slice/")
@@ -244,16 +250,17 @@ impl Reader<'_> {
     }
 }
 
-fn stage_folders(stages: &Path) -> Result<Vec<(String, PathBuf)>, Refusal> {
+fn stage_folders(stages: &Path) -> Result<Vec<(String, PathBuf)>, InputError> {
     let entries = fs::read_dir(stages).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let entries = entries.map_err(|error| Refusal::of(stages, format!("cannot read the folder: {error}")))?;
+    let entries =
+        entries.map_err(|error| InputError::of(stages, format!("cannot read the folder: {error}")))?;
 
     let named = entries.iter().map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()));
     let mut folders: Vec<_> = named.filter(|(name, path)| path.is_dir() && !name.starts_with('.')).collect();
     folders.sort_by(|a, b| natord::compare(&a.0, &b.0));
 
     if folders.is_empty() {
-        return Err(Refusal::of(stages, "the folder holds no stage")
+        return Err(InputError::of(stages, "the folder holds no stage")
             .help("Add a folder for each stage, or remove it."));
     }
     Ok(folders)

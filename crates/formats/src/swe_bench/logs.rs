@@ -1,7 +1,7 @@
 //! Reads each test's status from a log, in the forms that SWE-bench's Python repositories print.
 //!
 //! A data set's test ids are whatever SWE-bench's own reading gave, cut short or mangled. So each form here has
-//! the same quirks, and one that is "mended" would no longer match those ids.
+//! the same quirks, and one that is "fixed" would no longer match those ids.
 
 use std::{collections::HashMap, sync::LazyLock};
 

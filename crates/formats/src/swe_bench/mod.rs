@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loopyard_core::{
-    Environment, Grading, Procedure, Refusal, Script, Source, Stage, Task, Tests, Tree, TreePath,
+    Environment, Grading, InputError, Script, Source, Stage, StageScripts, Task, Tests, Tree, TreePath,
 };
 use loopyard_tasks::{patch_script, verifier::TESTS_FOLDER};
 use toml::Spanned;
@@ -51,10 +51,10 @@ impl TaskFormat for SweBench {
         source.parse::<toml::Table>().is_ok_and(|keys| keys.contains_key("swe_bench"))
     }
 
-    async fn read(&self, source: &Source, loader: &Loader, _: Variables) -> Result<Task, Refusal> {
+    async fn read(&self, source: &Source, loader: &Loader, _: Variables) -> Result<Task, InputError> {
         let file: TaskFile = source.parse()?;
         let table =
-            file.swe_bench.as_ref().ok_or_else(|| Refusal::of(source.path(), "it has no [swe_bench]"))?;
+            file.swe_bench.as_ref().ok_or_else(|| InputError::of(source.path(), "it has no [swe_bench]"))?;
         read(source, &file, table, loader).await
     }
 }
@@ -64,7 +64,7 @@ async fn read(
     file: &TaskFile,
     table: &Spanned<SweBenchTable>,
     loader: &Loader,
-) -> Result<Task, Refusal> {
+) -> Result<Task, InputError> {
     let (folder, span, table) = (source.folder(), table.span(), table.get_ref());
     let mut environment = Environment { from_image: true, ..file.environment(source)? };
     let strays = [
@@ -83,8 +83,8 @@ async fn read(
             .help("Add `image` under [environment]."));
     }
 
-    let unstored = |error| Refusal::of(folder, error);
-    let name = TreePath::new(EVAL_SCRIPT).map_err(|error| Refusal::of(folder, error))?;
+    let unstored = |error| InputError::of(folder, error);
+    let name = TreePath::new(EVAL_SCRIPT).map_err(|error| InputError::of(folder, error))?;
     let verifier = Script {
         files: Some(loader.tree(folder, &disk::read_into(&folder.join(EVAL_SCRIPT), &name)?).await?),
         folder: Some(TESTS_FOLDER.into()),
@@ -101,12 +101,12 @@ async fn read(
         fail_only: table.fail_only,
     };
     let tests = Tests { command: verifier.command.clone(), timeout: verifier.timeout, ..Tests::NONE };
-    let procedure = Procedure {
+    let scripts = StageScripts {
         opening: vec![Script::new(include_str!("forget_history.sh"), FORGETTING_TIMEOUT)],
         solution: solution(source, loader).await?,
         verifier_environment: Some(Environment { network: table.network, ..environment.clone() }),
         grading: Grading::Log(loader.blobs.put_json(&expectation).await.map_err(unstored)?),
-        ..Procedure::new(verifier)
+        ..StageScripts::new(verifier)
     };
     environment.env.entry(ACTIVATION.0.into()).or_insert(ACTIVATION.1.into());
 
@@ -118,7 +118,7 @@ async fn read(
         environment,
         tests,
         workspace: empty,
-        stages: vec![Stage { name, instruction, grading: empty, solution: None, procedure: Some(procedure) }],
+        stages: vec![Stage { name, instruction, grading: empty, solution: None, scripts: Some(scripts) }],
         slice: None,
         architecture: None,
         hints: None,
@@ -128,7 +128,7 @@ async fn read(
     })
 }
 
-async fn solution(source: &Source, loader: &Loader) -> Result<Option<Script>, Refusal> {
+async fn solution(source: &Source, loader: &Loader) -> Result<Option<Script>, InputError> {
     let path = source.folder().join("solution.patch");
     if !path.exists() {
         return Ok(None);

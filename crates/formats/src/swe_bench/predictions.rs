@@ -1,6 +1,6 @@
 //! Reads a file of SWE-bench's predictions.
 
-use loopyard_core::{Node, Refusal, Source, Tree, TreePath};
+use loopyard_core::{InputError, Node, Source, Tree, TreePath};
 use serde::Deserialize;
 
 use crate::swe_bench::records::{records, refuse};
@@ -27,7 +27,7 @@ pub struct Predictions {
 
 impl Predictions {
     /// Reads JSON Lines, a JSON list, or a JSON object by instance.
-    pub fn read(source: &Source) -> Result<Self, Refusal> {
+    pub fn read(source: &Source) -> Result<Self, InputError> {
         let (mut patches, mut models) = (Tree::default(), Vec::new());
         for (line, prediction) in records::<Prediction>(source).map_err(|refusal| refusal.help(HELP))? {
             let id = &prediction.instance_id;

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 use serde_json::Value;
 
 /// A record's line is seldom short enough to quote.
-pub fn refuse(source: &Source, line: usize, message: impl std::fmt::Display) -> Refusal {
-    Refusal::at(source.path(), line, "", message)
+pub fn refuse(source: &Source, line: usize, message: impl std::fmt::Display) -> InputError {
+    InputError::at(source.path(), line, "", message)
 }
 
 /// The records of one of SWE-bench's files, each with its line: JSON Lines, a JSON list, or a JSON object by `instance_id`.
-pub fn records<T: serde::de::DeserializeOwned>(source: &Source) -> Result<Vec<(usize, T)>, Refusal> {
+pub fn records<T: serde::de::DeserializeOwned>(source: &Source) -> Result<Vec<(usize, T)>, InputError> {
     type Raw<'a> = &'a serde_json::value::RawValue;
     let text = source.text();
     let whole = match serde_json::from_str::<Value>(text) {
@@ -27,7 +27,7 @@ pub fn records<T: serde::de::DeserializeOwned>(source: &Source) -> Result<Vec<(u
     let whole = whole
         .map_err(|error| refuse(source, error.line().max(1), format!("this is not valid JSON: {error}")))?;
     if whole.is_empty() {
-        return Err(Refusal::of(source.path(), "the file holds no record"));
+        return Err(InputError::of(source.path(), "the file holds no record"));
     }
 
     let breaks: Vec<_> = text.match_indices('\n').map(|(place, _)| place).collect();

@@ -5,7 +5,7 @@ use loopyard_core::{Digest, Fault, Grade, TestRun, text};
 use loopyard_sandbox::{Output, Sandbox};
 use loopyard_tasks::{
     LOG_BYTES,
-    verifier::{Setback, Verifier, VerifierInput, exit_status},
+    verifier::{Verifier, VerifierError, VerifierInput, exit_status},
 };
 
 use super::verdict::Expectation;
@@ -20,16 +20,16 @@ pub(crate) struct LogVerifier {
 
 #[async_trait]
 impl Verifier for LogVerifier {
-    async fn verify(&self, input: &VerifierInput<'_>, sandbox: &mut Sandbox) -> Result<Grade, Setback> {
-        let &VerifierInput { lab, script: verifier, .. } = input;
-        let expectation: Expectation = lab.blobs.get_json(self.expectation).await.map_err(Fault::from)?;
+    async fn verify(&self, input: &VerifierInput<'_>, sandbox: &mut Sandbox) -> Result<Grade, VerifierError> {
+        let &VerifierInput { runtime, script: verifier, .. } = input;
+        let expectation: Expectation = runtime.blobs.get_json(self.expectation).await.map_err(Fault::from)?;
         let Output { exit, text } =
-            lab.errand(verifier).await?.run(sandbox, &lab.blobs, MAX_LOG_BYTES).await??;
+            runtime.load_script(verifier).await?.run(sandbox, &runtime.blobs, MAX_LOG_BYTES).await??;
         let log = text::abridge(&text, LOG_BYTES).into_owned();
         let exit_status = Some(exit_status(exit, verifier, &log)?);
 
         let judgement = expectation.judge(&text);
         let run = TestRun { exit_status, log, ..judgement.run.clone() };
-        Ok(judgement.grade(lab.blobs.put_json(&run).await.map_err(Fault::from)?))
+        Ok(judgement.grade(runtime.blobs.put_json(&run).await.map_err(Fault::from)?))
     }
 }

@@ -45,7 +45,7 @@ fn each_form_gives_its_ids_as_the_data_set_has_them() {
 }
 
 #[test]
-fn a_skip_keeps_a_test_but_does_not_mend_one_and_an_expected_failure_does_both() {
+fn a_skip_keeps_a_test_but_does_not_fix_one_and_an_expected_failure_does_both() {
     let output = "SKIPPED a.py::skipped\nXFAIL a.py::expected";
 
     assert!(is_resolved(

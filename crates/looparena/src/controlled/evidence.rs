@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use loopyard_agent::{Desk, Thread};
+use loopyard_agent::{StepContext, Thread};
 use loopyard_core::Message;
-use loopyard_runtime::Brief;
+use loopyard_runtime::StageInput;
 use serde::Serialize;
 
 use super::{contract::Action, report::Report};
@@ -37,15 +37,15 @@ fn parts<'a>(messages: impl IntoIterator<Item = &'a Message>, mut turns: u32) ->
 }
 
 /// How many of the agent's turns are in the conversations that its present one summarises.
-pub(super) fn earlier_turns(agent: &Thread, desk: &Desk<'_>) -> u32 {
-    let messages = agent.earlier.iter().flat_map(|conversation| desk.messages(*conversation));
+pub(super) fn earlier_turns(agent: &Thread, context: &StepContext<'_>) -> u32 {
+    let messages = agent.earlier.iter().flat_map(|conversation| context.messages(*conversation));
     messages.filter(|message| matches!(message, Message::Assistant(_))).count() as u32
 }
 
 /// The agent's present conversation as the reporter gets it, without the turns up to `unseen`.
-pub(super) fn numbered(agent: &Thread, desk: &Desk<'_>, unseen: u32) -> String {
+pub(super) fn numbered(agent: &Thread, context: &StepContext<'_>, unseen: u32) -> String {
     let mut copy = String::from("The agent's conversation so far:\n");
-    for part in parts(desk.messages(agent.conversation), earlier_turns(agent, desk)) {
+    for part in parts(context.messages(agent.conversation), earlier_turns(agent, context)) {
         let _ = match part {
             Part::Assignment(text) => write!(copy, "\n<assignment>\n{text}\n</assignment>\n"),
             Part::Turn(number, _) if number < unseen => Ok(()),
@@ -80,13 +80,13 @@ struct Quotation {
 
 impl Packet<'_> {
     pub(super) fn compile(
-        brief: &Brief<'_>,
+        input: &StageInput<'_>,
         actions: &[Action],
         report: &Report,
         agent: &Thread,
-        desk: &Desk<'_>,
+        context: &StepContext<'_>,
     ) -> String {
-        let messages = agent.conversations().flat_map(|conversation| desk.messages(conversation));
+        let messages = agent.conversations().flat_map(|conversation| context.messages(conversation));
         let (mut cited_turns, mut turns_used) = (Vec::new(), 0);
         for part in parts(messages, 0) {
             let Part::Turn(number, content) = part else { continue };
@@ -98,14 +98,14 @@ impl Packet<'_> {
 
         let round = actions.len() as u32 + 1;
         let packet = Packet {
-            task: &brief.goal,
+            task: &input.goal,
             round,
-            rounds_left: brief.arm.limits.rounds.saturating_sub(round),
+            rounds_left: input.arm.limits.rounds.saturating_sub(round),
             previous_action: actions.last().copied(),
             report,
             cited_turns,
             turns_used,
-            turns_left: brief.arm.limits.turns.saturating_sub(turns_used),
+            turns_left: input.arm.limits.turns.saturating_sub(turns_used),
             allowed_actions: Action::ALL,
         };
         format!("{:#}", serde_json::json!(packet))

@@ -5,10 +5,10 @@ mod evidence;
 mod report;
 
 use async_trait::async_trait;
-use loopyard_agent::{Agent, Desk, React, Thread, Toolset};
+use loopyard_agent::{Agent, React, StepContext, Thread, Toolset};
 use loopyard_core::{Arm, Halt, Message};
 use loopyard_runtime::{
-    Brief, Definition, Loop, Role, Step,
+    Loop, LoopDefinition, Role, StageInput, Step,
     loops::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     restore,
 };
@@ -22,7 +22,7 @@ const REPORTER: &str = "reporter";
 const CONTROLLER: &str = Arm::CONTROLLER;
 
 /// The loop `controlled`.
-pub static CONTROLLED: Definition = Definition {
+pub static CONTROLLED: LoopDefinition = LoopDefinition {
     name: "controlled",
     version: 1,
     roles: &[
@@ -40,7 +40,7 @@ pub static CONTROLLED: Definition = Definition {
     ],
     options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
     restore: Some(restore::<Controlled>),
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,52 +70,52 @@ enum Phase {
 
 #[async_trait]
 impl Loop for Controlled {
-    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+    async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
         match &mut self.phase {
             Phase::Starting => {
-                let assignment = format!("{}\n\n{}", brief.goal, brief.prompt("first_assignment")?);
-                self.agent = brief.agent()?.begin(desk, assignment);
+                let assignment = format!("{}\n\n{}", input.goal, input.prompt("first_assignment")?);
+                self.agent = input.agent()?.begin(context, assignment);
                 self.phase = Phase::Working;
             }
             Phase::Working => {
-                if brief.agent()?.step(&mut self.agent, desk).await?.is_some() {
+                if input.agent()?.step(&mut self.agent, context).await?.is_some() {
                     self.unseen = 0;
-                    self.phase = Phase::Reporting(self.begin_report(brief, desk)?);
+                    self.phase = Phase::Reporting(self.begin_report(input, context)?);
                 }
             }
             Phase::Reporting(thread) => {
-                let reporter = reporter(brief)?;
-                let reply = match reporter.step(thread, desk).await {
+                let reporter = reporter(input)?;
+                let reply = match reporter.step(thread, context).await {
                     Err(halt) => {
                         let used = thread.clone();
-                        return self.report_on_less(halt, &used, brief, desk);
+                        return self.report_on_less(halt, &used, input, context);
                     }
                     Ok(reply) => reply,
                 };
                 match reply.map(|reply| Report::parse(&reply, self.agent.turns)) {
                     Some(Ok(report)) => {
-                        let packet = Packet::compile(brief, &self.actions, &report, &self.agent, desk);
-                        self.send(packet, brief, desk)?;
+                        let packet = Packet::compile(input, &self.actions, &report, &self.agent, context);
+                        self.send(packet, input, context)?;
                         return Ok(Step::ControlPoint);
                     }
                     Some(Err(error)) => reporter.assign(
                         thread,
-                        desk,
+                        context,
                         format!("The report is not valid: {error}. Send it again."),
                     ),
                     None => {}
                 }
             }
-            &mut Phase::Deciding(conversation) => return self.decide(conversation, brief, desk).await,
+            &mut Phase::Deciding(conversation) => return self.decide(conversation, input, context).await,
         }
         Ok(Step::Working)
     }
 }
 
 impl Controlled {
-    fn begin_report(&self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Thread, Halt> {
-        let copy = evidence::numbered(&self.agent, desk, self.unseen);
-        Ok(reporter(brief)?.begin(desk, copy))
+    fn begin_report(&self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Thread, Halt> {
+        let copy = evidence::numbered(&self.agent, context, self.unseen);
+        Ok(reporter(input)?.begin(context, copy))
     }
 
     /// A reporter that overflows starts again on the later half of its turns. What it has used stays used.
@@ -123,51 +123,62 @@ impl Controlled {
         &mut self,
         halt: Halt,
         used: &Thread,
-        brief: &Brief<'_>,
-        desk: &mut Desk<'_>,
+        input: &StageInput<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<Step, Halt> {
-        let shown = self.agent.turns - self.unseen.max(evidence::earlier_turns(&self.agent, desk));
-        if !halt.is_overflow() || !brief.arm.is_set(SUMMARISE.name) || shown < 2 {
+        let shown = self.agent.turns - self.unseen.max(evidence::earlier_turns(&self.agent, context));
+        if !halt.is_overflow() || !input.arm.is_set(SUMMARISE.name) || shown < 2 {
             return Err(halt);
         }
-        (self.unseen, *desk.summarised) = (self.agent.turns - shown / 2, true);
-        let fresh = self.begin_report(brief, desk)?;
+        (self.unseen, *context.summarised) = (self.agent.turns - shown / 2, true);
+        let fresh = self.begin_report(input, context)?;
         self.phase = Phase::Reporting(Thread { turns: used.turns, elapsed: used.elapsed, ..fresh });
         Ok(Step::Working)
     }
 
-    fn send(&mut self, packet: String, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
-        let (model, system) = (brief.model(CONTROLLER)?, brief.prompt(CONTROLLER)?);
+    fn send(
+        &mut self,
+        packet: String,
+        input: &StageInput<'_>,
+        context: &mut StepContext<'_>,
+    ) -> Result<(), Halt> {
+        let (model, system) = (input.model(CONTROLLER)?, input.prompt(CONTROLLER)?);
         let conversation =
-            *self.controller.get_or_insert_with(|| desk.open(CONTROLLER, model, system, Vec::new()));
+            *self.controller.get_or_insert_with(|| context.open(CONTROLLER, model, system, Vec::new()));
 
-        desk.add(conversation, Message::User(packet));
+        context.add(conversation, Message::User(packet));
         self.phase = Phase::Deciding(conversation);
         Ok(())
     }
 
     /// A controller that overflows starts again from the latest packet, whose report covers all the work.
-    fn decide_afresh(&mut self, halt: Halt, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        let may_go_on = halt.is_overflow() && brief.arm.is_set(SUMMARISE.name);
-        let messages = self.controller.filter(|_| may_go_on).map(|conversation| desk.messages(conversation));
+    fn decide_afresh(
+        &mut self,
+        halt: Halt,
+        input: &StageInput<'_>,
+        context: &mut StepContext<'_>,
+    ) -> Result<Step, Halt> {
+        let may_go_on = halt.is_overflow() && input.arm.is_set(SUMMARISE.name);
+        let messages =
+            self.controller.filter(|_| may_go_on).map(|conversation| context.messages(conversation));
         let Some([_, .., Message::User(packet)]) = messages else { return Err(halt) };
 
         let packet = packet.clone();
-        (self.controller, *desk.summarised) = (None, true);
-        self.send(packet, brief, desk).map(|()| Step::Working)
+        (self.controller, *context.summarised) = (None, true);
+        self.send(packet, input, context).map(|()| Step::Working)
     }
 
     async fn decide(
         &mut self,
         conversation: usize,
-        brief: &Brief<'_>,
-        desk: &mut Desk<'_>,
+        input: &StageInput<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<Step, Halt> {
-        let reply = match desk.messages(conversation).last() {
+        let reply = match context.messages(conversation).last() {
             Some(Message::Assistant(imposed)) => imposed.clone(),
-            _ => match desk.ask(conversation, brief.arm.limits.time).await {
+            _ => match context.ask(conversation, input.arm.limits.time).await {
                 Ok((reply, _)) => reply,
-                Err(halt) => return self.decide_afresh(halt, brief, desk),
+                Err(halt) => return self.decide_afresh(halt, input, context),
             },
         };
         if !reply.calls.is_empty() {
@@ -182,18 +193,18 @@ impl Controlled {
         let Some(assignment) = contract.assignment() else {
             return Ok(Step::Finished { note: contract.rationale });
         };
-        brief.agent()?.assign(&mut self.agent, desk, assignment);
+        input.agent()?.assign(&mut self.agent, context, assignment);
         self.phase = Phase::Working;
         Ok(Step::Round { action: contract.action.as_str(), note: contract.rationale })
     }
 }
 
-fn reporter<'a>(brief: &'a Brief<'_>) -> Result<React<'a>, Halt> {
-    let limits = &brief.arm.limits;
+fn reporter<'a>(input: &'a StageInput<'_>) -> Result<React<'a>, Halt> {
+    let limits = &input.arm.limits;
     Ok(React {
         tools: Toolset::ReadOnly,
         turns: limits.reporter_turns,
         time: limits.reporter_time,
-        ..brief.react(REPORTER, REPORTER)?
+        ..input.react(REPORTER, REPORTER)?
     })
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_core::{Digest, Letter, Question, Refusal, Source};
+use loopyard_core::{Digest, InputError, Letter, Question, Source};
 use loopyard_store::{BlobError, Blobs};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -53,12 +53,12 @@ impl Entry {
 
 impl QuestionFile {
     /// Reads and checks a file. If it has a manifest, each question must be as it was built.
-    pub fn read(path: &Path) -> Result<Self, Refusal> {
+    pub fn read(path: &Path) -> Result<Self, InputError> {
         let source = Source::read_data(path).map_err(|it| it.help("Name a file of questions, in UTF-8."))?;
         let entries = source.parse_json_lines::<Entry>().collect::<Result<Vec<_>, _>>();
         let entries = entries.map_err(|refusal| refusal.help(FORMAT_HELP))?;
         if entries.is_empty() {
-            return Err(Refusal::of(path, "the file holds no question").help(FORMAT_HELP));
+            return Err(InputError::of(path, "the file holds no question").help(FORMAT_HELP));
         }
 
         let (manifest, mut lines) = (Manifest::beside(path)?, BTreeMap::new());

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Digest, Letter, Refusal, Source, SweepId, TrialId};
+use loopyard_core::{Digest, InputError, Letter, Source, SweepId, TrialId};
 use serde::{Deserialize, Serialize};
 
 use crate::questions::{
@@ -90,7 +90,7 @@ impl Manifest {
         questions.with_extension("manifest.json")
     }
 
-    pub(crate) fn beside(questions: &Path) -> Result<Option<Self>, Refusal> {
+    pub(crate) fn beside(questions: &Path) -> Result<Option<Self>, InputError> {
         let path = Self::path_for(questions);
         if !path.exists() {
             return Ok(None);
@@ -98,7 +98,7 @@ impl Manifest {
         let help = "Restore it. Without it, the questions are read unchecked.";
         let manifest: Self = Source::read_data(&path)?.parse_json().map_err(|it| it.help(help))?;
         if manifest.format > FORMAT {
-            return Err(Refusal::of(&path, "a newer Loopyard wrote this").help("Upgrade."));
+            return Err(InputError::of(&path, "a newer Loopyard wrote this").help("Upgrade."));
         }
         Ok(Some(manifest))
     }
@@ -109,7 +109,7 @@ impl Manifest {
 }
 
 /// Writes questions, and their manifest with their hash in it.
-pub fn write_questions(path: &Path, entries: &[Entry], manifest: &mut Manifest) -> Result<(), Refusal> {
+pub fn write_questions(path: &Path, entries: &[Entry], manifest: &mut Manifest) -> Result<(), InputError> {
     let lines: String = entries.iter().map(|entry| format!("{}\n", serde_json::json!(entry))).collect();
     manifest.sha256 = Digest::of(&lines);
 
@@ -117,14 +117,14 @@ pub fn write_questions(path: &Path, entries: &[Entry], manifest: &mut Manifest) 
     let written = replace(&Manifest::path_for(path), &format!("{:#}\n", serde_json::json!(manifest)));
     written
         .and_then(|()| replace(path, &lines))
-        .map_err(|error| Refusal::of(path, format!("cannot write it: {error}")))
+        .map_err(|error| InputError::of(path, format!("cannot write it: {error}")))
 }
 
 /// Takes questions out of a built file, with the reason. The others stay as they are.
-pub fn drop_questions(path: &Path, ids: &[String], reason: &str) -> Result<(usize, Manifest), Refusal> {
+pub fn drop_questions(path: &Path, ids: &[String], reason: &str) -> Result<(usize, Manifest), InputError> {
     let QuestionFile { entries, manifest, .. } = QuestionFile::read(path)?;
     let mut manifest = manifest.ok_or_else(|| {
-        let refusal = Refusal::of(path, format!("there is no {}", Manifest::path_for(path).display()));
+        let refusal = InputError::of(path, format!("there is no {}", Manifest::path_for(path).display()));
         refusal
             .help("This reviews what `loopyard questions build` wrote. From another file, delete the lines.")
     })?;
@@ -136,11 +136,11 @@ pub fn drop_questions(path: &Path, ids: &[String], reason: &str) -> Result<(usiz
     if let Some(unknown) = ids.iter().find(|id| !is_droppable(id)) {
         let flaw =
             if manifest.dropped.contains_key(unknown) { "was dropped before" } else { "is not in the file" };
-        return Err(Refusal::of(path, format!("`{unknown}` {flaw}"))
+        return Err(InputError::of(path, format!("`{unknown}` {flaw}"))
             .help("`loopyard questions check` lists the questions."));
     }
     if reason.trim().is_empty() || entries.iter().all(|(_, entry)| ids.contains(&entry.id)) {
-        return Err(Refusal::new("a review must give a reason, and leave a question")
+        return Err(InputError::new("a review must give a reason, and leave a question")
             .help("To drop all, delete the file."));
     }
     manifest.dropped.extend(ids.iter().map(|id| (id.clone(), reason.to_owned())));

@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 use loopyard_core::{
-    Arm, Conversation, Ending, Fault, Halt, Heading, Letter, Message, Model, Outcome, Question, QuestionWork,
-    Record, Reply, Stop, Tree, Verdict,
+    Arm, Conversation, ConversationConfig, Ending, Fault, Halt, Letter, Message, Model, Outcome, Question,
+    QuestionWork, Record, Reply, Stop, Tree, Verdict,
 };
 use loopyard_models::{ModelError, Models, written_reply};
 use loopyard_runtime::{QuestionRunner, Recorder};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 
 use crate::questions::{Prompt, drafts_in, letter_in};
 
@@ -16,23 +16,34 @@ pub struct ChoiceRunner;
 
 #[async_trait]
 impl QuestionRunner for ChoiceRunner {
-    async fn ask(&self, work: &QuestionWork, models: &Models, lab: &Lab) -> Result<Outcome, Halt> {
-        ask(&work.question, &work.arm, models, lab).await
+    async fn ask(
+        &self,
+        work: &QuestionWork,
+        models: &Models,
+        runtime: &TaskRuntime,
+    ) -> Result<Outcome, Halt> {
+        ask(&work.question, &work.arm, models, runtime).await
     }
 }
 
-async fn ask(question: &Question, arm: &Arm, models: &Models, lab: &Lab) -> Result<Outcome, Halt> {
-    let model = arm.controller().ok_or_else(|| Fault::lasting("the arm has no controller to ask"))?;
-    let prompt: Prompt = lab.blobs.get_json(question.input).await.map_err(Fault::from)?;
-    let nothing = lab.blobs.put_tree(&Tree::default()).await.map_err(Fault::from)?;
+async fn ask(
+    question: &Question,
+    arm: &Arm,
+    models: &Models,
+    runtime: &TaskRuntime,
+) -> Result<Outcome, Halt> {
+    let model = arm.controller().ok_or_else(|| Fault::permanent("the arm has no controller to ask"))?;
+    let prompt: Prompt = runtime.blobs.get_json(question.input).await.map_err(Fault::from)?;
+    let nothing = runtime.blobs.put_tree(&Tree::default()).await.map_err(Fault::from)?;
 
-    let mut recorder = Recorder::open(lab, None, Record::new(nothing, question.hash())).await?;
+    let mut recorder = Recorder::open(runtime, None, Record::new(nothing, question.hash())).await?;
     let conversation = recorder.transcript.0.push_mut(conversation(&prompt, model, models));
 
     let (answer, verdict, ending) =
         match models.call(conversation, arm.limits.time, &mut recorder.record.tally).await {
             Ok(answered) => {
-                recorder.record.mishaps.get_or_insert_default().cut_replies += u32::from(answered.reply.cut);
+                recorder.record.agent_errors.get_or_insert_default().cut_replies +=
+                    u32::from(answered.reply.cut);
                 let judged = judge(question, &answered.reply);
                 conversation.messages.push(Message::Assistant(answered.reply));
                 judged
@@ -44,7 +55,7 @@ async fn ask(question: &Question, arm: &Arm, models: &Models, lab: &Lab) -> Resu
             Err(ModelError::OutOfTime) => (None, Verdict::Failed, Ending::new(Stop::Limit, "time")),
             // The model had no hand in the question's length, so this is no wrong answer.
             Err(ModelError::Overflow(message)) => {
-                return Err(Fault::lasting(format!(
+                return Err(Fault::permanent(format!(
                     "the question is too long for `{}`: {message}",
                     model.name()
                 ))
@@ -54,11 +65,11 @@ async fn ask(question: &Question, arm: &Arm, models: &Models, lab: &Lab) -> Resu
         };
 
     let record = recorder.save().await?;
-    Ok(Outcome { answer, ..recorder.outcome(verdict, ending, record) })
+    Ok(Outcome { answer, ..Outcome::untested(&recorder.record, verdict, ending, record) })
 }
 
 fn conversation(prompt: &Prompt, model: &Model, models: &Models) -> Conversation {
-    let heading = Heading {
+    let config = ConversationConfig {
         role: Arm::CONTROLLER.into(),
         model: model.clone(),
         max_tokens_field: models.max_tokens_field(&model.provider),
@@ -67,7 +78,7 @@ fn conversation(prompt: &Prompt, model: &Model, models: &Models) -> Conversation
         program: None,
         one_tool_call: false,
     };
-    Conversation { heading, messages: prompt.messages(|text| written_reply(model.api, text)) }
+    Conversation { config, messages: prompt.messages(|text| written_reply(model.api, text)) }
 }
 
 fn judge(question: &Question, reply: &Reply) -> (Option<Letter>, Verdict, Ending) {

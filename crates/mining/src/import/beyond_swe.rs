@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use loopyard_core::{Node, Refusal, Source, Tree, TreePath};
+use loopyard_core::{InputError, Node, Source, Tree, TreePath};
 use loopyard_formats::{files::disk, harbor};
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ pub(super) struct Slice {
     pub(super) case_id: String,
     pub(super) instruction: String,
     pub(super) workspace: Tree,
-    /// Without its ending, the path of the list of tests that it must mend, and of any repair to their fixtures.
+    /// Without its ending, the path of the list of tests that it must fix, and of any repair to their fixtures.
     pub(super) recipe: PathBuf,
 }
 
@@ -33,11 +33,12 @@ pub(super) fn find(checkout: &Path, name: &str) -> Option<PathBuf> {
 }
 
 impl Case {
-    pub(super) fn read(id: &str, folder: &Path, slice: Option<Slice>) -> Result<Self, Refusal> {
+    pub(super) fn read(id: &str, folder: &Path, slice: Option<Slice>) -> Result<Self, InputError> {
         let mut files = harbor::whole(folder)?;
         let Some(slice) = slice else { return Ok(Self { id: id.into(), files, slice: None }) };
-        let path =
-            |path: &str| TreePath::new(format!("slice/{path}")).map_err(|error| Refusal::of(folder, error));
+        let path = |path: &str| {
+            TreePath::new(format!("slice/{path}")).map_err(|error| InputError::of(folder, error))
+        };
 
         for (name, content) in narrowed_tests(&folder.join("tests"), &slice.recipe)? {
             files.insert(path(&format!("tests/{name}"))?, Node::file(content));
@@ -48,24 +49,24 @@ impl Case {
         Ok(Self { id: id.into(), files, slice: Some(slice.case_id) })
     }
 
-    pub(super) fn write(self, out: &Path) -> Result<Imported, Refusal> {
+    pub(super) fn write(self, out: &Path) -> Result<Imported, InputError> {
         let folder = out.join(&self.id);
         if folder.exists() {
             return Ok(Imported::kept(self.id, folder));
         }
         disk::write_whole(&folder, |draft| disk::write_tree(draft, &self.files))
-            .map_err(|error| Refusal::of(&folder, format!("cannot write the task: {error}")))?;
+            .map_err(|error| InputError::of(&folder, format!("cannot write the task: {error}")))?;
         Ok(Imported { task: self.id, folder: Some(folder), stages: 1, slice: self.slice, notes: Vec::new() })
     }
 }
 
 /// The files among a task's tests that differ for a slice which stops short of the whole task.
-fn narrowed_tests(tests: &Path, recipe: &Path) -> Result<Vec<(&'static str, Vec<u8>)>, Refusal> {
+fn narrowed_tests(tests: &Path, recipe: &Path) -> Result<Vec<(&'static str, Vec<u8>)>, InputError> {
     let (list, repair) = (recipe.with_added_extension("txt"), recipe.with_added_extension("patch"));
     let with = |name: &'static str, key: &str, value: Value| {
         let mut object: loopyard_core::JsonMap = Source::read_data(&tests.join(name))?.parse_json()?;
         object.insert(key.into(), value);
-        Ok::<_, Refusal>((name, format!("{:#}\n", Value::Object(object)).into_bytes()))
+        Ok::<_, InputError>((name, format!("{:#}\n", Value::Object(object)).into_bytes()))
     };
     if !list.exists() {
         return Ok(Vec::new());

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use loopyard_core::{Refusal, Source, Tree};
+use loopyard_core::{InputError, Source, Tree};
 use loopyard_formats::files::disk;
 use serde::Deserialize;
 
@@ -55,7 +55,7 @@ pub struct Upstreams {
 
 /// Imports the cases of a checkout of LoopArena, with the problems that they name from a checkout of
 /// SCBench's. Nothing is written unless all can be read.
-pub fn looparena(checkout: &Path, problems: &Path, target: &Target) -> Result<Vec<Imported>, Refusal> {
+pub fn looparena(checkout: &Path, problems: &Path, target: &Target) -> Result<Vec<Imported>, InputError> {
     looparena_with(checkout, &Upstreams { scbench: Some(problems.into()), beyondswe: None }, target)
 }
 
@@ -64,12 +64,13 @@ pub fn looparena_with(
     checkout: &Path,
     upstreams: &Upstreams,
     target: &Target,
-) -> Result<Vec<Imported>, Refusal> {
+) -> Result<Vec<Imported>, InputError> {
     let benchmarks =
         Some(checkout.join("benchmarks")).filter(|it| it.is_dir()).unwrap_or(checkout.to_owned());
     let folders = folders_with(&benchmarks.join("type3/cases"), CASE);
     if folders.is_empty() {
-        let refusal = Refusal::of(checkout, format!("there is no benchmarks/type3/cases/NAME/{CASE} here"));
+        let refusal =
+            InputError::of(checkout, format!("there is no benchmarks/type3/cases/NAME/{CASE} here"));
         return Err(refusal.help("Name a checkout of LoopArena."));
     }
 
@@ -92,7 +93,7 @@ pub fn looparena_with(
     found.into_iter().map(write).collect()
 }
 
-fn find(folder: &Path, upstreams: &Upstreams, slices: &Slices) -> Result<Found, Refusal> {
+fn find(folder: &Path, upstreams: &Upstreams, slices: &Slices) -> Result<Found, InputError> {
     let source = Source::read_data(&folder.join(CASE))?;
     let Case { case_id, official_task_id: id } = source.parse_json()?;
     let Some((family, name)) = id.split_once(':') else {
@@ -134,7 +135,7 @@ fn find(folder: &Path, upstreams: &Upstreams, slices: &Slices) -> Result<Found, 
 }
 
 /// A refusal of the line of a JSON file that holds a string.
-fn refuse_at(source: &Source, string: &str, message: impl std::fmt::Display) -> Refusal {
+fn refuse_at(source: &Source, string: &str, message: impl std::fmt::Display) -> InputError {
     let start = source.text().find(&serde_json::json!(string).to_string()).unwrap_or_default();
     source.refuse(start..start, message)
 }
@@ -159,7 +160,7 @@ impl Slices {
         &self,
         full: &str,
         notes: &mut Vec<String>,
-    ) -> Result<Option<beyond_swe::Slice>, Refusal> {
+    ) -> Result<Option<beyond_swe::Slice>, InputError> {
         let Some(SliceCase { case_id, .. }) = self.paired(full, notes) else { return Ok(None) };
         let folder = self.cases.join(case_id);
         if !is_plain_name(case_id) || !folder.join(ARCHIVE).exists() {
@@ -174,7 +175,12 @@ impl Slices {
         }))
     }
 
-    fn of(&self, full: &str, problem: &Problem, notes: &mut Vec<String>) -> Result<Option<Slice>, Refusal> {
+    fn of(
+        &self,
+        full: &str,
+        problem: &Problem,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<Slice>, InputError> {
         let Some(SliceCase { case_id, source_checkpoint_target, .. }) = self.paired(full, notes) else {
             return Ok(None);
         };
@@ -202,7 +208,7 @@ impl Slices {
                 .push(format!("{case_id} has no {ARCHIVE}, so its slice starts from the solution before it"));
             let before = problem.checkpoints[..number - 1].last().map(|before| before.solution.clone());
             let lacking = || {
-                Refusal::of(&archive, "the slice has no workspace, and upstream no solution to start from")
+                InputError::of(&archive, "the slice has no workspace, and upstream no solution to start from")
             };
             before.map_or(Ok(Default::default()), |solution| solution.ok_or_else(lacking))?
         };
@@ -210,9 +216,9 @@ impl Slices {
     }
 }
 
-fn unpack(archive: &Path) -> Result<Tree, Refusal> {
+fn unpack(archive: &Path) -> Result<Tree, InputError> {
     disk::read_archive(&disk::read_file(archive)?, 0).map_err(|error| {
-        let refusal = Refusal::of(archive, format!("cannot unpack this as a gzipped tar: {error}"));
+        let refusal = InputError::of(archive, format!("cannot unpack this as a gzipped tar: {error}"));
         refusal.help("If it is a pointer of Git LFS, run `git lfs pull`.")
     })
 }

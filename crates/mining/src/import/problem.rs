@@ -7,7 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
-use loopyard_core::{Category, Refusal, Source, Tree, TreePath};
+use loopyard_core::{Category, InputError, Source, Tree, TreePath};
 use loopyard_formats::files::disk;
 use regex::Regex;
 use serde::Deserialize;
@@ -86,7 +86,7 @@ pub(super) struct Asset {
 }
 
 impl Problem {
-    pub(super) fn read(folder: &Path) -> Result<Self, Refusal> {
+    pub(super) fn read(folder: &Path) -> Result<Self, InputError> {
         let reader = Reader { folder, source: Source::read_data(&folder.join(CONFIG))? };
         let config: Config = serde_saphyr::from_str(reader.source.text()).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line() as usize);
@@ -131,7 +131,7 @@ impl Problem {
 }
 
 /// A text as an agent is shown it.
-pub(super) fn instruction(source: &Source, entry_file: &str) -> Result<String, Refusal> {
+pub(super) fn instruction(source: &Source, entry_file: &str) -> Result<String, InputError> {
     let text = CANARY
         .replace(source.text(), "")
         .replace("%%%ENTRYPOINT:entry_file%%%", entry_file)
@@ -148,11 +148,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn refuse<T>(&self, value: &Spanned<T>, message: impl std::fmt::Display) -> Refusal {
+    fn refuse<T>(&self, value: &Spanned<T>, message: impl std::fmt::Display) -> InputError {
         self.source.refuse_line(value.referenced.line() as usize, message)
     }
 
-    fn path(&self, stated: &Spanned<String>) -> Result<TreePath, Refusal> {
+    fn path(&self, stated: &Spanned<String>) -> Result<TreePath, InputError> {
         TreePath::new(stated.value.trim_start_matches("./").trim_end_matches('/'))
             .map_err(|error| self.refuse(stated, error).help("Write a relative path, with no `..` in it."))
     }
@@ -161,7 +161,7 @@ impl Reader<'_> {
         self.folder.join("solutions").join(checkpoint)
     }
 
-    fn checkpoints(&self, config: &Config, entry_file: &str) -> Result<Vec<Checkpoint>, Refusal> {
+    fn checkpoints(&self, config: &Config, entry_file: &str) -> Result<Vec<Checkpoint>, InputError> {
         let mut stated: Vec<_> = config.checkpoints.value.iter().collect();
         stated.sort_by_key(|(_, it)| (it.value.order.value, it.referenced.line()));
         if stated.is_empty() {
@@ -187,7 +187,7 @@ impl Reader<'_> {
         stated: &Spanned<CheckpointConfig>,
         config: &Config,
         entry_file: &str,
-    ) -> Result<Checkpoint, Refusal> {
+    ) -> Result<Checkpoint, InputError> {
         if !is_plain_name(name) {
             let refusal = self.refuse(stated, format!("`{name}` cannot be a checkpoint's name"));
             return Err(refusal.help("Write one such as checkpoint_1."));
@@ -209,7 +209,7 @@ impl Reader<'_> {
         })
     }
 
-    fn asset(&self, (name, stated): (&String, &AssetConfig)) -> Result<Asset, Refusal> {
+    fn asset(&self, (name, stated): (&String, &AssetConfig)) -> Result<Asset, InputError> {
         let from = self.folder.join(self.path(&stated.path)?.to_string());
         let path = self.path(stated.save_path.as_ref().unwrap_or(&stated.path))?;
 
@@ -227,7 +227,7 @@ impl Reader<'_> {
         Ok(Asset { name: name.clone(), files: disk::read_into(&from, &path)?, path })
     }
 
-    fn marker(&self, (name, stated): (&String, &MarkerConfig)) -> Result<(String, Category), Refusal> {
+    fn marker(&self, (name, stated): (&String, &MarkerConfig)) -> Result<(String, Category), InputError> {
         let category = stated.group.value.to_lowercase().parse();
         Ok((name.clone(), category.map_err(|error| self.refuse(&stated.group, error))?))
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 
 use crate::python::package_of;
 
@@ -27,7 +27,7 @@ impl Requirements {
     }
 
     /// Adds those of a requirements file, if it exists.
-    pub(super) fn add_file(&mut self, path: &Path) -> Result<(), Refusal> {
+    pub(super) fn add_file(&mut self, path: &Path) -> Result<(), InputError> {
         if !path.exists() {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use loopyard_core::{Category, Node, Refusal, Tree, TreePath, text::shell_join};
+use loopyard_core::{Category, InputError, Node, Tree, TreePath, text::shell_join};
 use loopyard_formats::files::disk;
 
 use super::{
@@ -35,11 +35,11 @@ pub(super) struct Slice {
 }
 
 /// Imports the problem in a folder, or each of those in its folders. Nothing is written unless all can be read.
-pub fn scbench(folder: &Path, target: &Target) -> Result<Vec<Imported>, Refusal> {
+pub fn scbench(folder: &Path, target: &Target) -> Result<Vec<Imported>, InputError> {
     let folders =
         if folder.join(CONFIG).exists() { vec![folder.to_owned()] } else { folders_with(folder, CONFIG) };
     if folders.is_empty() {
-        let refusal = Refusal::of(folder, format!("neither this folder nor any in it has a {CONFIG}"));
+        let refusal = InputError::of(folder, format!("neither this folder nor any in it has a {CONFIG}"));
         return Err(refusal.help("Name a problem's folder, or a checkout of SCBench's problems."));
     }
     let problems = folders.iter().map(|folder| Problem::read(folder)).collect::<Result<Vec<_>, _>>()?;
@@ -47,13 +47,17 @@ pub fn scbench(folder: &Path, target: &Target) -> Result<Vec<Imported>, Refusal>
 }
 
 /// Writes a problem's task, unless its folder is taken.
-pub(super) fn write(problem: &Problem, slice: Option<&Slice>, target: &Target) -> Result<Imported, Refusal> {
+pub(super) fn write(
+    problem: &Problem,
+    slice: Option<&Slice>,
+    target: &Target,
+) -> Result<Imported, InputError> {
     let (task, folder) = (problem.id.clone(), target.out.join(&problem.id));
     if folder.exists() {
         return Ok(Imported::kept(task, folder));
     }
     disk::write_whole(&folder, |draft| fill(draft, problem, slice, target))
-        .map_err(|error| Refusal::of(&folder, format!("cannot write the task: {error}")))?;
+        .map_err(|error| InputError::of(&folder, format!("cannot write the task: {error}")))?;
 
     let checkpoints = &problem.checkpoints;
     let usual = checkpoints.len().checked_sub(2).filter(|before| checkpoints[*before].solution.is_some());

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, io::Read, path::Path};
 
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 use loopyard_formats::{
     files::disk,
     swe_bench::{
@@ -70,10 +70,10 @@ impl TryFrom<Value> for Ids {
 type Files = Vec<(&'static str, String)>;
 
 /// Imports a file of instance records. Nothing is written unless all can be read.
-pub fn swe_bench(file: &Path, out: &Path) -> Result<Vec<Imported>, Refusal> {
+pub fn swe_bench(file: &Path, out: &Path) -> Result<Vec<Imported>, InputError> {
     let mut magic = [0; 4];
     if fs::File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"PAR1" {
-        return Err(Refusal::of(file, "this is a Parquet file").help(
+        return Err(InputError::of(file, "this is a Parquet file").help(
             "Convert it first, with pandas.read_parquet(FILE).to_json('records.jsonl', orient='records', lines=True).",
         ));
     }
@@ -93,7 +93,7 @@ pub fn swe_bench(file: &Path, out: &Path) -> Result<Vec<Imported>, Refusal> {
     tasks.into_iter().map(|(id, files)| write(id, files, out)).collect()
 }
 
-fn write(task: String, files: Result<Files, String>, out: &Path) -> Result<Imported, Refusal> {
+fn write(task: String, files: Result<Files, String>, out: &Path) -> Result<Imported, InputError> {
     let folder = out.join(&task);
     let files = match files {
         Ok(_) if folder.exists() => return Ok(Imported::kept(task, folder)),
@@ -105,7 +105,7 @@ fn write(task: String, files: Result<Files, String>, out: &Path) -> Result<Impor
         files.iter().try_for_each(|(name, text)| fs::write(draft.join(name), text))
     };
     disk::write_whole(&folder, fill)
-        .map_err(|error| Refusal::of(&folder, format!("cannot write the task: {error}")))?;
+        .map_err(|error| InputError::of(&folder, format!("cannot write the task: {error}")))?;
     Ok(Imported { task, folder: Some(folder), stages: 1, slice: None, notes: Vec::new() })
 }
 

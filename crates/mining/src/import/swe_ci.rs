@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{Refusal, Source, Tree, text::shell_join};
+use loopyard_core::{InputError, Source, Tree, text::shell_join};
 use loopyard_formats::files::disk;
 use serde::Deserialize;
 
@@ -53,11 +53,11 @@ struct Listed {
 
 impl SweCi {
     /// Writes each task that has been downloaded under `out`, unless it is there. `begin` hears of each first.
-    pub async fn import(&self, out: &Path, begin: impl Fn(&str)) -> Result<Vec<Imported>, Refusal> {
+    pub async fn import(&self, out: &Path, begin: impl Fn(&str)) -> Result<Vec<Imported>, InputError> {
         let (listed, mut all) = (self.listed()?, Vec::new());
         if !listed.iter().any(|task| self.data_of(task).is_dir()) {
             let refusal =
-                Refusal::of(&self.folder.join("data"), format!("no task of `{}` is here", self.split));
+                InputError::of(&self.folder.join("data"), format!("no task of `{}` is here", self.split));
             return Err(refusal.help("Download them, each into a folder with its code.zip and image.tar.gz."));
         }
         for task in listed {
@@ -80,7 +80,7 @@ impl SweCi {
         self.folder.join("data").join(&task.task_id)
     }
 
-    fn listed(&self) -> Result<Vec<Listed>, Refusal> {
+    fn listed(&self) -> Result<Vec<Listed>, InputError> {
         let path = self.folder.join(format!("metadata/{}.csv", self.split));
         let source = Source::read_data(&path)
             .map_err(|it| it.help("Name the data set's folder, and give --split a list in its metadata/."))?;
@@ -88,7 +88,7 @@ impl SweCi {
 
         let is_commit = |id: &str| id.len() >= 7 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let checked = |(row, task): (usize, csv::Result<Listed>)| match task {
-            Err(error) => Err(Refusal::of(&path, error).help(METADATA_HELP)),
+            Err(error) => Err(InputError::of(&path, error).help(METADATA_HELP)),
             Ok(task) if !is_plain_name(&task.task_id) || task.task_id.len() > MAX_ID_BYTES => {
                 let refusal =
                     source.refuse_line(row, format!("`{}` cannot name a folder and an image", task.task_id));
@@ -103,8 +103,8 @@ impl SweCi {
     }
 
     /// Writes one task, and returns what its user should know.
-    async fn convert(&self, task: &Listed, folder: &Path) -> Result<Vec<String>, Refusal> {
-        let unwritable = |error| Refusal::of(folder, format!("cannot write it: {error}"));
+    async fn convert(&self, task: &Listed, folder: &Path) -> Result<Vec<String>, InputError> {
+        let unwritable = |error| InputError::of(folder, format!("cannot write it: {error}"));
         let code = self.data_of(task).join("code.zip");
         let history = open(&code).await.map_err(|error| damaged(&code, &error))?;
         let workspace = tree_at(&history, &task.current_sha, &["test", "tests"], &code).await?;
@@ -133,7 +133,7 @@ impl SweCi {
     }
 
     /// The name of a task's image, and how to put it there if that is left to do.
-    async fn image(&self, task: &Listed) -> Result<(String, Option<String>), Refusal> {
+    async fn image(&self, task: &Listed) -> Result<(String, Option<String>), InputError> {
         let archive = self.data_of(task).join("image.tar.gz");
         let repository =
             format!("{}/swe-ci", self.registry.as_deref().unwrap_or(LOADED).trim_end_matches('/'));
@@ -149,7 +149,7 @@ impl SweCi {
         let saved_as = archives::saved_image(&archive).map_err(|error| damaged(&archive, &error))?;
         loopyard_sandbox::load_image(&archive, &saved_as, &repository, &task.task_id).await.map_err(
             |error| {
-                let refusal = Refusal::of(&archive, format!("cannot load the image: {error}"));
+                let refusal = InputError::of(&archive, format!("cannot load the image: {error}"));
                 refusal.help("With --registry, no image is loaded.")
             },
         )?;
@@ -157,9 +157,9 @@ impl SweCi {
     }
 }
 
-fn damaged(archive: &Path, error: &io::Error) -> Refusal {
+fn damaged(archive: &Path, error: &io::Error) -> InputError {
     let state = if archive.exists() { format!("damaged: {error}") } else { "missing".into() };
-    Refusal::of(archive, format!("the archive is {state}"))
+    InputError::of(archive, format!("the archive is {state}"))
         .help("Download it again, and run the same command. It keeps the tasks that it has written.")
 }
 
@@ -170,9 +170,9 @@ async fn open(code: &Path) -> io::Result<History> {
 }
 
 /// A commit's files, without git's own and some folders at the top.
-async fn tree_at(history: &History, commit: &str, without: &[&str], code: &Path) -> Result<Tree, Refusal> {
+async fn tree_at(history: &History, commit: &str, without: &[&str], code: &Path) -> Result<Tree, InputError> {
     let mut tree = history.tree(commit).await.map_err(|error| {
-        let refusal = Refusal::of(code, format!("cannot read the commit {commit}: {error}"));
+        let refusal = InputError::of(code, format!("cannot read the commit {commit}: {error}"));
         refusal.help("Check that the archive and the list of tasks are of one version of the data set.")
     })?;
     tree.remove_where(|path| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use loopyard_core::{Fault, StoredTree};
 use loopyard_tasks::{
-    Site,
+    PreparedTask,
     grading::{Control, source_tests::own_name},
 };
 
@@ -27,11 +27,11 @@ pub(super) struct Gap {
 impl Gap {
     /// These runs count as the controls of a stage that is then made of the two versions.
     pub(super) async fn between(
-        site: &Site<'_>,
+        prepared_task: &PreparedTask<'_>,
         before: &Arc<StoredTree>,
         after: &Arc<StoredTree>,
     ) -> Result<Self, Fault> {
-        let mut grader = site.grader_between(Arc::clone(before), Arc::clone(after)).await?;
+        let mut grader = prepared_task.grader_between(Arc::clone(before), Arc::clone(after)).await?;
         let runs = async {
             tokio::try_join!(grader.control_runs(Control::Solution, 1), grader.idle_run(Control::TrialStart))
         };
@@ -43,7 +43,7 @@ impl Gap {
         let tests = Vec::from_iter(required.failing_in(&idle));
 
         // A new test that does not compile takes the old ones beside it down too, and those say nothing of the work.
-        let old_names = symbols::in_old_tests(&site.lab.blobs, &grader.protection).await?;
+        let old_names = symbols::in_old_tests(&prepared_task.runtime.blobs, &grader.protection).await?;
         let is_telling = |id: &&String| idle.tests.contains_key(*id) || !old_names.contains(own_name(id));
         let telling = Vec::from_iter(tests.iter().filter(is_telling).cloned());
 
@@ -51,7 +51,7 @@ impl Gap {
             required: required.run.passed_ids().len(),
             listed: if telling.is_empty() { tests.clone() } else { telling },
             tests,
-            symbols: symbols::new_in_tests(&site.lab.blobs, &grader.protection).await?,
+            symbols: symbols::new_in_tests(&prepared_task.runtime.blobs, &grader.protection).await?,
             flaw,
             // New tests may keep the old code from compiling, and then it has no report.
             trouble_before: idle.trouble.filter(|_| idle.exit_status.is_none()),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
-use loopyard_core::{Digest, Fault, Refusal, text};
+use loopyard_core::{Digest, Fault, InputError, text};
 use pep440_rs::Version;
 use regex::Regex;
 use reqwest::{Response, StatusCode, Url};
@@ -40,28 +40,28 @@ pub(super) struct Listed {
 }
 
 /// A package's name as an index, and a task's folder, has it.
-pub(super) fn normalise(package: &str) -> Result<String, Refusal> {
+pub(super) fn normalise(package: &str) -> Result<String, InputError> {
     let parts: Vec<_> = package.split(['-', '_', '.']).collect();
     if parts.iter().any(|part| part.is_empty() || !part.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
-        return Err(Refusal::new(format!("`{package}` is not a package's name")));
+        return Err(InputError::new(format!("`{package}` is not a package's name")));
     }
     Ok(parts.join("-").to_lowercase())
 }
 
 impl Index {
     /// The index at this address, or else the one that `pip` uses on this machine.
-    pub async fn new(address: Option<String>) -> Result<Self, Refusal> {
+    pub async fn new(address: Option<String>) -> Result<Self, InputError> {
         let address = match address.or_else(|| std::env::var("PIP_INDEX_URL").ok()) {
             Some(address) => address,
             None => pips_index().await.ok_or_else(|| {
-                Refusal::new("cannot ask pip which package index to use")
+                InputError::new("cannot ask pip which package index to use")
                     .help("Install pip, or give --index-url.")
             })?,
         };
         let url = Url::parse(&format!("{}/", address.trim_end_matches('/')));
-        let url =
-            url.map_err(|error| Refusal::new(format!("the package index's address is not valid: {error}")))?;
-        Ok(Self { url, http: reqwest::Client::builder().timeout(TIMEOUT).build().map_err(Refusal::new)? })
+        let url = url
+            .map_err(|error| InputError::new(format!("the package index's address is not valid: {error}")))?;
+        Ok(Self { url, http: reqwest::Client::builder().timeout(TIMEOUT).build().map_err(InputError::new)? })
     }
 
     /// The two ends of a range, and the final releases between them.
@@ -72,7 +72,7 @@ impl Index {
             &find(&all, &range.package, &range.to)?.version,
         );
         if from >= to {
-            return Err(Refusal::new(format!("{from} does not come before {to}"))
+            return Err(InputError::new(format!("{from} does not come before {to}"))
                 .help("Write OLDER..NEWER.")
                 .into());
         }
@@ -97,7 +97,7 @@ impl Index {
             let archive = body(self.get(url).await?).await?;
             let found = Digest::of(&archive);
             if let Some(expected) = sha256.filter(|expected| *expected != found) {
-                let refusal = Refusal::new(format!(
+                let refusal = InputError::new(format!(
                     "release {version} has the SHA-256 {found}, and should have {expected}"
                 ));
                 return Err(refusal
@@ -111,9 +111,9 @@ impl Index {
 
     async fn list(&self, package: &str) -> Result<BTreeMap<Version, Listed>, MineError> {
         let response =
-            self.get(self.url.join(&format!("{}/", normalise(package)?)).map_err(Refusal::new)?).await?;
+            self.get(self.url.join(&format!("{}/", normalise(package)?)).map_err(InputError::new)?).await?;
         if response.status() == StatusCode::NOT_FOUND {
-            return Err(Refusal::new(format!("the index has no package `{package}`"))
+            return Err(InputError::new(format!("the index has no package `{package}`"))
                 .help("Check its name.")
                 .into());
         }
@@ -143,10 +143,14 @@ fn listed(base: &Url, href: &str, is_yanked: bool) -> Option<Listed> {
     Some(Listed { version: version.parse().ok()?, url, sha256, is_yanked })
 }
 
-fn find<'a>(all: &'a BTreeMap<Version, Listed>, package: &str, version: &str) -> Result<&'a Listed, Refusal> {
+fn find<'a>(
+    all: &'a BTreeMap<Version, Listed>,
+    package: &str,
+    version: &str,
+) -> Result<&'a Listed, InputError> {
     version.parse().ok().and_then(|version| all.get(&version)).ok_or_else(|| {
         let known: Vec<_> = all.keys().map(Version::to_string).collect();
-        let refusal = Refusal::new(format!("{package} has no source distribution of version {version}"));
+        let refusal = InputError::new(format!("{package} has no source distribution of version {version}"));
         if known.is_empty() { refusal } else { refusal.help(format!("It has these: {}.", known.join(", "))) }
     })
 }
@@ -156,7 +160,7 @@ async fn body(response: Response) -> Result<Vec<u8>, Fault> {
     while let Some(piece) = response.chunk().await.map_err(unreachable)? {
         if (body.len() + piece.len()) as u64 > MAX_DOWNLOAD_BYTES {
             let limit = text::size(MAX_DOWNLOAD_BYTES);
-            return Err(Fault::lasting(format!("the package index sends a file of more than {limit}")));
+            return Err(Fault::permanent(format!("the package index sends a file of more than {limit}")));
         }
         body.extend_from_slice(&piece);
     }
@@ -164,7 +168,7 @@ async fn body(response: Response) -> Result<Vec<u8>, Fault> {
 }
 
 fn unreachable(error: reqwest::Error) -> Fault {
-    Fault::passing(format!(
+    Fault::transient(format!(
         "cannot read the package index: {}",
         text::without_credentials(&text::causes(&error))
     ))

@@ -14,15 +14,15 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{Fault, Refusal, StoredTree};
+use loopyard_core::{Fault, InputError, StoredTree};
 use loopyard_formats::{Loader, files::disk};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use serde::Serialize;
 
 use self::{gap::Gap, release::Release};
 
 pub use self::{
-    git::{Event, Funnel, Hurdle, Made, Search, Span, Testing, from_git},
+    git::{Event, Funnel, Hurdle, MinedTask, Search, Span, Testing, from_git},
     index::Index,
     recipe::{Pin, Recipe},
 };
@@ -32,7 +32,7 @@ pub use self::{
 pub enum MineError {
     /// What was asked for does not exist, or makes no task.
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] InputError),
     /// The index, a sandbox or the disk failed.
     #[error(transparent)]
     Fault(#[from] Fault),
@@ -74,16 +74,26 @@ pub struct Finding {
 }
 
 /// Mines the final releases in a range into `out/PACKAGE`, with a recipe that makes the same task again.
-pub async fn from_range(lab: &Lab, index: &Index, range: &Range, out: &Path) -> Result<Mined, MineError> {
+pub async fn from_range(
+    runtime: &TaskRuntime,
+    index: &Index,
+    range: &Range,
+    out: &Path,
+) -> Result<Mined, MineError> {
     let folder = out.join(index::normalise(&range.package)?);
     refuse_to_replace(&folder)?;
 
     let releases = index.download(index.between(range).await?).await?;
-    build(lab, Recipe::draft(range, &releases)?, &releases, folder, false).await
+    build(runtime, Recipe::draft(range, &releases)?, &releases, folder, false).await
 }
 
 /// Makes the task that a recipe pins, in `out/PACKAGE`, unless it is already there.
-pub async fn from_recipe(lab: &Lab, index: &Index, recipe: Recipe, out: &Path) -> Result<Mined, MineError> {
+pub async fn from_recipe(
+    runtime: &TaskRuntime,
+    index: &Index,
+    recipe: Recipe,
+    out: &Path,
+) -> Result<Mined, MineError> {
     let folder = out.join(index::normalise(&recipe.package)?);
     if Recipe::read(&folder.join(recipe::FILE)).is_ok_and(|there| there == recipe) {
         return Ok(Mined { folder, releases: Vec::new() });
@@ -91,13 +101,13 @@ pub async fn from_recipe(lab: &Lab, index: &Index, recipe: Recipe, out: &Path) -
     refuse_to_replace(&folder)?;
 
     let releases = index.download(index.pinned(&recipe).await?).await?;
-    build(lab, recipe, &releases, folder, true).await
+    build(runtime, recipe, &releases, folder, true).await
 }
 
-fn refuse_to_replace(folder: &Path) -> Result<(), Refusal> {
+fn refuse_to_replace(folder: &Path) -> Result<(), InputError> {
     if folder.exists() {
         return Err(
-            Refusal::of(folder, "this folder already exists").help("Remove it, or choose another --out.")
+            InputError::of(folder, "this folder already exists").help("Remove it, or choose another --out.")
         );
     }
     Ok(())
@@ -110,23 +120,23 @@ struct Step<'a> {
 }
 
 async fn build(
-    lab: &Lab,
+    runtime: &TaskRuntime,
     mut recipe: Recipe,
     releases: &[Release],
     folder: PathBuf,
     is_pinned: bool,
 ) -> Result<Mined, MineError> {
     let [first, later @ ..] = releases else {
-        return Err(Refusal::new("there is no release to start from").into());
+        return Err(InputError::new("there is no release to start from").into());
     };
-    let task = recipe.task(Loader::of(lab).tree(&folder, &first.tree).await?);
-    let site = lab.site(&task, &lab.setup(&task).await?).await?;
+    let task = recipe.task(Loader::of(runtime).tree(&folder, &first.tree).await?);
+    let prepared_task = runtime.open_task(&task, &runtime.setup(&task).await?).await?;
 
     let (mut steps, mut findings, mut flaw) = (Vec::<Step<'_>>::new(), Vec::new(), None);
     let stored = |release: &Release| Arc::new(StoredTree::from(&release.tree));
     for release in later {
         let before = steps.last().map_or(first, |step| step.release);
-        let gap = Gap::between(&site, &stored(before), &stored(release)).await?;
+        let gap = Gap::between(&prepared_task, &stored(before), &stored(release)).await?;
         findings.push(Finding {
             version: release.pin.version.clone(),
             required: gap.required,
@@ -144,14 +154,14 @@ async fn build(
                 "{} {} fixes no test here, though the recipe has it as a stage.",
                 recipe.package, release.pin.version
             );
-            return Err(Refusal::new(what + &flaw.unwrap_or_default())
+            return Err(InputError::new(what + &flaw.unwrap_or_default())
                 .help("Mine the package again on this machine.")
                 .into());
         }
     }
     if steps.is_empty() {
         let refusal =
-            Refusal::new(format!("no release in the range fixes a test.{}", flaw.unwrap_or_default()));
+            InputError::new(format!("no release in the range fixes a test.{}", flaw.unwrap_or_default()));
         return Err(refusal
             .help("Widen the range, add what the tests need with --with, or name them with --tests.")
             .into());
@@ -160,7 +170,7 @@ async fn build(
     recipe.releases =
         [first].into_iter().chain(steps.iter().map(|step| step.release)).map(|it| it.pin.clone()).collect();
     disk::write_whole(&folder, |draft| write(draft, &recipe, first, &steps))
-        .map_err(|error| Fault::lasting(format!("cannot write {}: {error}", folder.display())))?;
+        .map_err(|error| Fault::permanent(format!("cannot write {}: {error}", folder.display())))?;
     Ok(Mined { folder, releases: findings })
 }
 

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use loopyard_core::{Digest, Environment, Refusal, Source, Task, Tests, TreeId, TreePath, text::shell_join};
+use loopyard_core::{
+    Digest, Environment, InputError, Source, Task, Tests, TreeId, TreePath, text::shell_join,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Range, release::Release};
@@ -45,36 +47,35 @@ pub struct Pin {
 
 impl Recipe {
     /// Reads a recipe's file.
-    pub fn read(path: &Path) -> Result<Self, Refusal> {
+    pub fn read(path: &Path) -> Result<Self, InputError> {
         let recipe: Self = Source::read(path)?.parse()?;
         if recipe.releases.len() < 2 {
-            return Err(
-                Refusal::of(path, "a recipe needs two releases or more").help("`task mine pypi` writes one.")
-            );
+            return Err(InputError::of(path, "a recipe needs two releases or more")
+                .help("`task mine pypi` writes one."));
         }
         Ok(recipe)
     }
 
     /// A recipe that pins no release yet, laid out as the last of these is.
-    pub(super) fn draft(range: &Range, releases: &[Release]) -> Result<Self, Refusal> {
-        let last = releases.last().ok_or_else(|| Refusal::new("the range holds no release"))?;
+    pub(super) fn draft(range: &Range, releases: &[Release]) -> Result<Self, InputError> {
+        let last = releases.last().ok_or_else(|| InputError::new("the range holds no release"))?;
         let given =
             range.tests.iter().map(|path| path.trim_start_matches("./").trim_end_matches('/').to_owned());
         let tests: Vec<_> = if range.tests.is_empty() { last.test_paths() } else { given.collect() };
 
         let of_last = format!("{} {}", range.package, last.pin.version);
         if tests.is_empty() {
-            let refusal = Refusal::new(format!("the source distribution of {of_last} holds no tests"));
+            let refusal = InputError::new(format!("the source distribution of {of_last} holds no tests"));
             return Err(refusal.help("If it does, name their folder with --tests."));
         }
         if let Some(missing) = tests.iter().find(|path| TreePath::new(path).is_err() || !last.has(path)) {
-            return Err(Refusal::new(format!("{of_last} has no `{missing}`")).help("Check --tests."));
+            return Err(InputError::new(format!("{of_last} has no `{missing}`")).help("Check --tests."));
         }
 
         let is_required =
             |package: &str| range.requirements.iter().any(|it| package_of(it) == package_of(package));
         if is_required(&range.package) {
-            return Err(Refusal::new(
+            return Err(InputError::new(
                 "an installed release of the package would show the agent its solution",
             )
             .help("Leave it out of --with."));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::{Refusal, Tree, TreePath};
+use loopyard_core::{InputError, Tree, TreePath};
 use loopyard_formats::files::disk::read_archive;
 
 use super::Pin;
@@ -16,11 +16,11 @@ pub(super) struct Release {
 }
 
 impl Release {
-    pub(super) fn unpack(pin: Pin, archive: &[u8]) -> Result<Self, Refusal> {
+    pub(super) fn unpack(pin: Pin, archive: &[u8]) -> Result<Self, InputError> {
         // Everything is inside one folder, `NAME-VERSION`.
         match read_archive(archive, 1) {
             Ok(tree) => Ok(Self { pin, tree }),
-            Err(error) => Err(Refusal::new(format!("cannot unpack release {}: {error}", pin.version))),
+            Err(error) => Err(InputError::new(format!("cannot unpack release {}: {error}", pin.version))),
         }
     }
 

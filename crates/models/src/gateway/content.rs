@@ -3,7 +3,7 @@
 use loopyard_core::JsonMap;
 use serde_json::Value;
 
-use super::Denial;
+use super::GatewayError;
 use crate::prompt_size::PromptSize;
 
 /// How the types of tool begin that the agent runs itself.
@@ -48,7 +48,7 @@ impl Media {
 }
 
 /// Takes out what the trial may not have, or refuses the request, and tells what media it holds.
-pub(super) fn screen(fields: &mut JsonMap) -> Result<Media, Denial> {
+pub(super) fn screen(fields: &mut JsonMap) -> Result<Media, GatewayError> {
     let had_tools = fields.get("tools").and_then(Value::as_array).is_some_and(|tools| !tools.is_empty());
     screen_settings(fields);
     if had_tools && fields["tools"].as_array().is_some_and(Vec::is_empty) {
@@ -98,7 +98,7 @@ fn adds_a_providers_tool(block: &Value) -> bool {
     type_of(block) == "tool_addition" && !is_own
 }
 
-fn screen_content(value: &mut Value, media: &mut Media) -> Result<(), Denial> {
+fn screen_content(value: &mut Value, media: &mut Media) -> Result<(), GatewayError> {
     let part = match value {
         Value::Array(items) => {
             items.retain(|item| !adds_a_providers_tool(item));
@@ -116,7 +116,7 @@ fn screen_content(value: &mut Value, media: &mut Media) -> Result<(), Denial> {
             || (name, value) == ("type", "item_reference")
             || (is_address && !value.starts_with("data:"))
         {
-            return Err(Denial::Forbidden(
+            return Err(GatewayError::Forbidden(
                 "content must be in the request, and not at an address or with the provider".into(),
             ));
         }

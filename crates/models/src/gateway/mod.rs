@@ -5,7 +5,7 @@ mod content;
 mod history;
 
 use bytes::Bytes;
-use loopyard_core::{Api, Heading, JsonMap};
+use loopyard_core::{Api, ConversationConfig, JsonMap};
 
 pub use self::history::Said;
 use crate::{outgoing::Outgoing, overflow, prompt_size::PromptSize, wire};
@@ -17,7 +17,7 @@ const FEATURE_HEADERS: [&str; 2] = ["anthropic-beta", "openai-beta"];
 #[derive(Debug, Clone)]
 pub struct Relay {
     /// Its role, model, system prompt and tools.
-    pub heading: Heading,
+    pub config: ConversationConfig,
     /// Its conversation so far.
     pub history: Vec<Said>,
     /// Whether it asked for another model than the trial's, which serves it all the same.
@@ -35,7 +35,7 @@ pub struct Relay {
 
 /// A request that it has not.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Denial {
+pub enum GatewayError {
     /// It is for something other than a model's reply. Agents try such paths, and do without.
     NoSuchPath,
     /// It asks for what the trial may not have, which these words name.
@@ -54,35 +54,33 @@ pub struct Verbatim {
 impl Relay {
     /// Checks a POST to a path, and makes it one for the model of `heading`, within that model's parameters and cap.
     pub fn admit(
-        mut heading: Heading,
+        mut config: ConversationConfig,
         path: &str,
         headers: &[(String, String)],
         body: &[u8],
-    ) -> Result<Self, Denial> {
-        admission::check_path(&heading.model, path)?;
+    ) -> Result<Self, GatewayError> {
+        admission::check_path(&config.model, path)?;
         let mut fields: JsonMap = serde_json::from_slice(body)
-            .map_err(|error| Denial::Forbidden(format!("the body is not a JSON object: {error}")))?;
-        let names_another_model = fields.get("model").is_none_or(|asked| *asked != *heading.model.id);
-        let reply_cap = admission::conform(&mut fields, &heading)?;
+            .map_err(|error| GatewayError::Forbidden(format!("the body is not a JSON object: {error}")))?;
+        let names_another_model = fields.get("model").is_none_or(|asked| *asked != *config.model.id);
+        let reply_cap = admission::conform(&mut fields, &config)?;
         let media = content::screen(&mut fields)?;
-        admission::add_own_fields(&mut fields, &heading);
+        admission::add_own_fields(&mut fields, &config);
 
         let history;
-        (heading.system, heading.tools, history) = history::read(heading.model.api, &fields);
-        if heading.one_tool_call && !heading.tools.is_empty() {
-            wire::ask_for_one_tool_call(heading.model.api, &mut fields);
+        (config.system, config.tools, history) = history::read(config.model.api, &fields);
+        if config.one_tool_call && !config.tools.is_empty() {
+            wire::ask_for_one_tool_call(config.model.api, &mut fields);
         }
-        if heading.model.api == Api::Responses {
+        if config.model.api == Api::Responses {
             let first_message = history.first().map_or("", Said::text);
-            fields
-                .entry("prompt_cache_key")
-                .or_insert(wire::cache_key(&heading.system, first_message).into());
+            fields.entry("prompt_cache_key").or_insert(wire::cache_key(&config.system, first_message).into());
         }
 
         let body = Bytes::from(serde_json::to_vec(&fields).expect("a JSON object always serialises"));
         Ok(Self {
-            size: media.prompt_size(body.len() as u64, heading.model.spec.context_window),
-            heading,
+            size: media.prompt_size(body.len() as u64, config.model.spec.context_window),
+            config,
             history,
             names_another_model,
             is_streamed: fields.get("stream").is_some_and(|stream| stream == true),
@@ -105,7 +103,7 @@ impl Relay {
 
     pub(crate) fn outgoing(&self) -> Outgoing<'_> {
         Outgoing {
-            heading: &self.heading,
+            config: &self.config,
             body: self.body.clone(),
             size: self.size,
             thinking_budget: self.thinking_budget,

@@ -1,6 +1,6 @@
 //! OpenAI Chat Completions, as OpenAI and the many servers that imitate it speak it.
 
-use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall};
+use loopyard_core::{ConversationConfig, JsonMap, Message, Reply, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
@@ -12,12 +12,12 @@ use crate::{ending, failure::Failure};
 /// Fields that some servers repeat whole in every chunk. All other text arrives in pieces.
 const REPEATED: [&str; 5] = ["role", "id", "type", "format", "name"];
 
-pub(super) fn request<'a>(heading: &'a Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+pub(super) fn request<'a>(config: &'a ConversationConfig, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     let tools: Vec<_> =
-        heading.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+        config.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
 
-    let system = Item::Said { role: "system", content: &heading.system };
-    let mut items = Vec::from_iter((!heading.system.is_empty()).then_some(system));
+    let system = Item::Said { role: "system", content: &config.system };
+    let mut items = Vec::from_iter((!config.system.is_empty()).then_some(system));
     for message in messages {
         match message {
             Message::User(text) => items.push(Item::Said { role: "user", content: text }),
@@ -27,7 +27,7 @@ pub(super) fn request<'a>(heading: &'a Heading, messages: &'a [Message]) -> (Jso
             }
         }
     }
-    if needs_cache_marks(&heading.model) {
+    if needs_cache_marks(&config.model) {
         items.first_mut().into_iter().for_each(mark_cached);
         items.last_mut().into_iter().for_each(mark_cached);
     }
@@ -169,7 +169,7 @@ impl Assembler for Completion {
         message["role"] = "assistant".into();
 
         let (native_calls, calls): (Vec<_>, Vec<_>) =
-            self.calls.drain(..).enumerate().map(|(number, call)| settle(call, place, number)).unzip();
+            self.calls.drain(..).enumerate().map(|(number, call)| complete_call(call, place, number)).unzip();
         if !calls.is_empty() {
             message["tool_calls"] = native_calls.into();
         } else if message["content"].is_null() {
@@ -185,7 +185,7 @@ impl Assembler for Completion {
 }
 
 /// Makes an assembled call fit to be sent back.
-fn settle(mut call: JsonMap, place: usize, number: usize) -> (Value, ToolCall) {
+fn complete_call(mut call: JsonMap, place: usize, number: usize) -> (Value, ToolCall) {
     call.shift_remove("index");
     let mut function = Value::Object(object(call.shift_remove("function").unwrap_or_default()));
     let name = text_of(&function["name"]).to_owned();

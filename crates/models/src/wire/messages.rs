@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Heading, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
+use loopyard_core::{ConversationConfig, JsonMap, Message, Reply, ToolCall, ToolSpec, Usage};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -31,13 +31,13 @@ enum Content<'a> {
     ToolResult { tool_use_id: &'a str, content: &'a str },
 }
 
-pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     // Nothing is cached unless it is asked for: here, the system prompt and the whole history.
     let cached = json!({"type": "ephemeral"});
     let tool = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
     let fields = json!({
-        "system": [{"type": "text", "text": heading.system, "cache_control": cached}],
-        "tools": heading.tools.iter().map(tool).collect::<Vec<_>>(),
+        "system": [{"type": "text", "text": config.system, "cache_control": cached}],
+        "tools": config.tools.iter().map(tool).collect::<Vec<_>>(),
     });
 
     // All that stands between two replies is one user message.
@@ -209,7 +209,7 @@ impl Assembler for Draft {
 
             match text_of(&block["type"]) {
                 "text" => reply.text.push_str(text_of(&block["text"])),
-                "tool_use" => reply.calls.push(settle(&mut block, streamed, place, reply.calls.len())),
+                "tool_use" => reply.calls.push(complete_call(&mut block, streamed, place, reply.calls.len())),
                 _ => {}
             }
             reply.native.push(raw(&block));
@@ -231,7 +231,7 @@ fn is_blank_text(block: &JsonMap) -> bool {
 }
 
 /// Makes an assembled call fit to be sent back.
-fn settle(block: &mut Value, streamed: Option<Value>, place: usize, number: usize) -> ToolCall {
+fn complete_call(block: &mut Value, streamed: Option<Value>, place: usize, number: usize) -> ToolCall {
     let mut input = streamed.unwrap_or_else(|| block["input"].take());
     let arguments = take_arguments(&mut input);
     block["input"] = serde_json::from_str(text_of(&input)).unwrap_or_default();

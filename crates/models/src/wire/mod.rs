@@ -8,7 +8,7 @@ mod responses;
 mod usage;
 
 use bytes::Bytes;
-use loopyard_core::{Api, Heading, JsonMap, Message, Model, Reply};
+use loopyard_core::{Api, ConversationConfig, JsonMap, Message, Model, Reply};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
@@ -73,28 +73,28 @@ pub(crate) fn path(api: Api) -> &'static str {
 }
 
 /// The exact body of the request that follows these messages.
-pub fn request_body(heading: &Heading, messages: &[Message]) -> Vec<u8> {
-    let (mut fields, history) = match heading.model.api {
-        Api::Chat => chat::request(heading, messages),
-        Api::Responses => responses::request(heading, messages),
-        Api::Messages => messages::request(heading, messages),
+pub fn request_body(config: &ConversationConfig, messages: &[Message]) -> Vec<u8> {
+    let (mut fields, history) = match config.model.api {
+        Api::Chat => chat::request(config, messages),
+        Api::Responses => responses::request(config, messages),
+        Api::Messages => messages::request(config, messages),
     };
-    fields.insert("model".into(), heading.model.id.as_str().into());
+    fields.insert("model".into(), config.model.id.as_str().into());
     fields.insert("stream".into(), true.into());
-    if heading.tools.is_empty() {
+    if config.tools.is_empty() {
         fields.shift_remove("tools");
     }
-    if heading.system.is_empty() {
+    if config.system.is_empty() {
         fields.retain(|name, _| name != "system" && name != "instructions");
     }
 
-    if let Some(cap) = own_cap(&heading.model) {
-        fields.insert(cap_field(heading).into(), cap.into());
+    if let Some(cap) = own_cap(&config.model) {
+        fields.insert(cap_field(config).into(), cap.into());
     }
-    if heading.one_tool_call && !heading.tools.is_empty() {
-        ask_for_one_tool_call(heading.model.api, &mut fields);
+    if config.one_tool_call && !config.tools.is_empty() {
+        ask_for_one_tool_call(config.model.api, &mut fields);
     }
-    fields.extend(heading.model.params.clone());
+    fields.extend(config.model.params.clone());
 
     serde_json::to_vec(&Body { fields, history }).expect("JSON values with string keys always serialise")
 }
@@ -107,9 +107,9 @@ pub(crate) fn edit_body(body: &[u8], edit: impl FnOnce(&mut JsonMap)) -> Bytes {
 }
 
 /// The field in which a provider takes a cap on a reply.
-pub(crate) fn cap_field(heading: &Heading) -> &str {
-    let usual = if heading.model.api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
-    heading.max_tokens_field.as_deref().unwrap_or(usual)
+pub(crate) fn cap_field(config: &ConversationConfig) -> &str {
+    let usual = if config.model.api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
+    config.max_tokens_field.as_deref().unwrap_or(usual)
 }
 
 pub(crate) fn ask_for_one_tool_call(api: Api, fields: &mut JsonMap) {

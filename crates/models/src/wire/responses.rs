@@ -1,6 +1,6 @@
 //! OpenAI Responses. Nothing is stored with the provider, so reasoning comes and goes encrypted.
 
-use loopyard_core::{Digest, Heading, JsonMap, Message, Reply, ToolCall, ToolSpec};
+use loopyard_core::{ConversationConfig, Digest, JsonMap, Message, Reply, ToolCall, ToolSpec};
 use serde_json::{Value, json};
 
 use super::{
@@ -17,7 +17,7 @@ pub(crate) fn cache_key(system: &str, first_message: &str) -> String {
     Digest::of(format!("{system}\n{first_message}")).to_string()[..CACHE_KEY_BYTES].into()
 }
 
-pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) -> (JsonMap, History<'a>) {
     let tool = |tool: &ToolSpec| {
         json!({
             "type": "function",
@@ -29,11 +29,11 @@ pub(super) fn request<'a>(heading: &Heading, messages: &'a [Message]) -> (JsonMa
     };
     let first_message = if let Some(Message::User(text)) = messages.first() { text } else { "" };
     let fields = json!({
-        "instructions": heading.system,
-        "tools": heading.tools.iter().map(tool).collect::<Vec<_>>(),
+        "instructions": config.system,
+        "tools": config.tools.iter().map(tool).collect::<Vec<_>>(),
         "store": false,
         "include": ["reasoning.encrypted_content"],
-        "prompt_cache_key": cache_key(&heading.system, first_message),
+        "prompt_cache_key": cache_key(&config.system, first_message),
     });
 
     let mut items = Vec::new();

@@ -47,14 +47,14 @@ async fn geminis_thinking_and_deepseeks_cache_are_counted() {
 async fn missing_usage_or_a_missing_price_is_unknown_and_never_zero() {
     let mut unmetered = Talk::new(Api::Chat, [chat(&[json!({"content": "a"})], "stop", Value::Null)]);
     let mut unpriced = Talk::new(Api::Chat, [Say::text("a")]);
-    unpriced.conversation.heading.model.price = None;
+    unpriced.conversation.config.model.price = None;
 
     for talk in [&mut unmetered, &mut unpriced] {
         talk.turn().await.unwrap();
 
         assert_eq!((talk.tally.turns(), talk.tally.cost(), talk.calls()[0].billed), (1, None, None));
     }
-    assert!(unmetered.calls()[0].greatest > Money::ZERO && unmetered.tally.reckoned() > Money::ZERO);
+    assert!(unmetered.calls()[0].max_cost > Money::ZERO && unmetered.tally.estimated_cost() > Money::ZERO);
 }
 
 #[tokio::test]
@@ -146,7 +146,7 @@ async fn counts_that_cannot_be_right_are_unknown_and_are_charged_in_full() {
     ] {
         let call = call_with(usage.clone()).await;
 
-        assert!(call.billed.is_none() && call.greatest.usd() > 1.9, "{usage}");
+        assert!(call.billed.is_none() && call.max_cost.usd() > 1.9, "{usage}");
     }
 }
 
@@ -181,7 +181,7 @@ async fn an_error_before_any_output_costs_nothing_and_a_dropped_stream_only_what
     talk.turn().await.unwrap();
 
     let [cut, _whole] = &talk.calls()[..] else { panic!("the error was charged for") };
-    assert!((0.03..0.1).contains(&cut.greatest.usd()), "{cut:?}");
+    assert!((0.03..0.1).contains(&cut.max_cost.usd()), "{cut:?}");
 }
 
 #[tokio::test]

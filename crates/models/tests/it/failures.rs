@@ -19,7 +19,7 @@ fn pause_reason(error: ModelError) -> String {
 }
 
 #[tokio::test]
-async fn passing_statuses_are_tried_again_and_cost_nothing() {
+async fn transient_statuses_are_tried_again_and_cost_nothing() {
     let soon = |status| Answer::Raw(status, vec![("retry-after-ms", "1".into())], "<html>busy</html>".into());
     let mut talk = Talk::new(
         Api::Chat,
@@ -73,7 +73,7 @@ async fn a_provider_that_keeps_failing_is_a_fault_and_throttling_or_overload_is_
     let refusals = [429, 529].repeat(20).into_iter().map(soon);
     let throttled = Talk::new(Api::Chat, refusals.chain([Say::text("a").into()])).turn().await;
 
-    assert!(matches!(failing, ModelError::Halt(Halt::Fault(fault)) if !fault.lasting));
+    assert!(matches!(failing, ModelError::Halt(Halt::Fault(fault)) if !fault.is_permanent));
     assert_eq!(throttled.unwrap().text, "a");
 }
 
@@ -103,7 +103,7 @@ async fn an_overflow_is_told_from_other_refusals() {
     let other = Talk::new(Api::Chat, [error("Unknown parameter")]).turn().await;
 
     assert!(matches!((overflow, streamed), (Err(ModelError::Overflow(_)), Err(ModelError::Overflow(_)))));
-    assert!(matches!(other, Err(ModelError::Halt(Halt::Fault(fault))) if fault.lasting));
+    assert!(matches!(other, Err(ModelError::Halt(Halt::Fault(fault))) if fault.is_permanent));
 }
 
 #[tokio::test]

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Api, Heading, Tally};
-use loopyard_models::{Denial, Relay, Said};
+use loopyard_core::{Api, ConversationConfig, Tally};
+use loopyard_models::{GatewayError, Relay, Said};
 use loopyard_testkit::Say;
 use serde_json::{Value, json};
 
 use crate::Talk;
 
-fn admit(talk: &Talk, path: &str, mut body: Value) -> Result<Relay, Denial> {
-    let mut heading = Heading::clone(&talk.conversation.heading);
-    heading.model.max_output_tokens = Some(500);
-    heading.model.params.insert("temperature".into(), 0.into());
-    body["model"] = heading.model.id.clone().into();
+fn admit(talk: &Talk, path: &str, mut body: Value) -> Result<Relay, GatewayError> {
+    let mut config = ConversationConfig::clone(&talk.conversation.config);
+    config.model.max_output_tokens = Some(500);
+    config.model.params.insert("temperature".into(), 0.into());
+    body["model"] = config.model.id.clone().into();
 
     let headers =
         [("anthropic-beta", "newer"), ("cookie", "own")].map(|(name, value)| (name.into(), value.into()));
-    Relay::admit(heading, path, &headers, body.to_string().as_bytes())
+    Relay::admit(config, path, &headers, body.to_string().as_bytes())
 }
 
 #[tokio::test]
@@ -59,11 +59,11 @@ async fn the_agents_cap_gives_way_to_one_in_the_params_and_leaves_room_for_their
     ];
     for (params, cap) in cases {
         let talk = Talk::new(Api::Chat, [Say::text("Hello.")]);
-        let mut heading = Heading::clone(&talk.conversation.heading);
-        (heading.model.params, heading.model.max_output_tokens) = (params.as_object().unwrap().clone(), None);
-        let body = json!({"model": heading.model.id, "max_tokens": 100, "messages": []}).to_string();
+        let mut config = ConversationConfig::clone(&talk.conversation.config);
+        (config.model.params, config.model.max_output_tokens) = (params.as_object().unwrap().clone(), None);
+        let body = json!({"model": config.model.id, "max_tokens": 100, "messages": []}).to_string();
 
-        let relay = Relay::admit(heading, "/v1/chat/completions", &[], body.as_bytes()).unwrap();
+        let relay = Relay::admit(config, "/v1/chat/completions", &[], body.as_bytes()).unwrap();
         talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await.unwrap();
 
         assert_eq!(talk.server.asked()[0].body["max_tokens"], cap);
@@ -84,7 +84,10 @@ fn what_reaches_the_network_or_has_no_known_cost_is_refused() {
         with(json!({"type": "input_file", "file_id": "stored"})),
     ];
     for body in refused {
-        assert!(matches!(admit(&talk, "/v1/responses", body.clone()), Err(Denial::Forbidden(_))), "{body}");
+        assert!(
+            matches!(admit(&talk, "/v1/responses", body.clone()), Err(GatewayError::Forbidden(_))),
+            "{body}"
+        );
     }
 
     assert!(
@@ -95,8 +98,8 @@ fn what_reaches_the_network_or_has_no_known_cost_is_refused() {
         )
         .is_ok()
     );
-    assert!(matches!(admit(&talk, "/v1/chat/completions", json!({})), Err(Denial::Forbidden(_))));
-    assert!(matches!(admit(&talk, "/v1/files", json!({})), Err(Denial::NoSuchPath)));
+    assert!(matches!(admit(&talk, "/v1/chat/completions", json!({})), Err(GatewayError::Forbidden(_))));
+    assert!(matches!(admit(&talk, "/v1/files", json!({})), Err(GatewayError::NoSuchPath)));
 }
 
 #[test]
@@ -137,7 +140,7 @@ fn the_same_conversation_is_read_from_each_api() {
     for (api, path, body) in requests {
         let relay = admit(&Talk::new(api, [Say::text("")]), path, body).unwrap();
 
-        assert_eq!((relay.heading.system.as_str(), &relay.history[..]), ("Own.", &expected[..]), "{api}");
+        assert_eq!((relay.config.system.as_str(), &relay.history[..]), ("Own.", &expected[..]), "{api}");
     }
 }
 
@@ -152,7 +155,7 @@ async fn the_providers_tools_are_taken_out_wherever_they_stand_and_the_agents_ar
     talk.models().relay(&relay, Duration::from_secs(60), &mut Tally::default()).await.unwrap();
 
     assert!(!talk.server.asked()[0].mentions("web_search"));
-    assert_eq!(relay.heading.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>(), ["shell"]);
+    assert_eq!(relay.config.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>(), ["shell"]);
 }
 
 #[tokio::test]

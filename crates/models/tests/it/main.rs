@@ -17,8 +17,8 @@ use std::{
 
 use async_trait::async_trait;
 use loopyard_core::{
-    Api, Call, Conversation, Heading, Message, Model, Money, Need, Price, Provider, Rates, Reply, Suspension,
-    Tally, ToolSpec,
+    Api, Call, Conversation, ConversationConfig, Message, Model, Money, Need, Price, Provider, Rates, Reply,
+    Suspension, Tally, ToolSpec,
 };
 use loopyard_models::{Endpoint, Meter, ModelError, Models};
 use loopyard_testkit::{Answer, ModelServer};
@@ -27,15 +27,15 @@ use serde_json::json;
 const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Messages];
 
 #[derive(Default)]
-struct Ledger {
+struct Aggregator {
     calls: Mutex<Vec<Call>>,
     budget: Option<Money>,
 }
 
 #[async_trait]
-impl Meter for Ledger {
+impl Meter for Aggregator {
     async fn reserve(&self, need: Need) -> Result<Money, Suspension> {
-        let charged: Money = self.calls.lock().unwrap().iter().map(|call| call.greatest).sum();
+        let charged: Money = self.calls.lock().unwrap().iter().map(|call| call.max_cost).sum();
         let room = self.budget.map_or(need.full, |budget| need.full.min(budget - charged));
         if room >= need.least { Ok(room) } else { Err(Suspension::Budget(need.least)) }
     }
@@ -53,7 +53,7 @@ struct Talk {
     provider: Provider,
     conversation: Conversation,
     time: Duration,
-    ledger: Arc<Ledger>,
+    ledger: Arc<Aggregator>,
     tally: Tally,
 }
 
@@ -85,7 +85,7 @@ impl Talk {
             description: "Runs.".into(),
             parameters: json!({"type": "object"}),
         }];
-        let heading = Heading {
+        let config = ConversationConfig {
             program: None,
             one_tool_call: false,
             role: "agent".into(),
@@ -98,7 +98,7 @@ impl Talk {
         Self {
             provider: Provider { retries: 1, ..Provider::new(api, server.url()) },
             server,
-            conversation: Conversation { heading, messages: vec![Message::User("Go.".into())] },
+            conversation: Conversation { config, messages: vec![Message::User("Go.".into())] },
             time: Duration::from_secs(600),
             ledger: Arc::default(),
             tally: Tally::default(),
@@ -107,13 +107,13 @@ impl Talk {
 
     fn within(self, dollars: f64) -> Self {
         Self {
-            ledger: Arc::new(Ledger { budget: Money::from_usd(dollars).ok(), ..Ledger::default() }),
+            ledger: Arc::new(Aggregator { budget: Money::from_usd(dollars).ok(), ..Aggregator::default() }),
             ..self
         }
     }
 
     fn model(&mut self) -> &mut Model {
-        &mut self.conversation.heading.model
+        &mut self.conversation.config.model
     }
 
     fn models(&self) -> Models {

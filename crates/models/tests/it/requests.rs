@@ -37,9 +37,9 @@ async fn requests_stream_and_hold_no_sampling_parameter_unless_one_is_set() {
 #[tokio::test]
 async fn parameters_go_as_given_and_the_caps_field_is_the_providers() {
     let mut talk = Talk::new(Api::Chat, [Say::text("a")]);
-    let heading = &mut talk.conversation.heading;
-    heading.model.params.insert("reasoning".into(), json!({"effort": "high"}));
-    (heading.model.max_output_tokens, heading.max_tokens_field) =
+    let config = &mut talk.conversation.config;
+    config.model.params.insert("reasoning".into(), json!({"effort": "high"}));
+    (config.model.max_output_tokens, config.max_tokens_field) =
         (Some(99), Some("max_completion_tokens".into()));
 
     talk.turn().await.unwrap();
@@ -230,7 +230,7 @@ async fn an_answer_that_is_not_streamed_is_read_too() {
 async fn each_api_is_asked_for_one_tool_call_if_only_one_is_allowed() {
     for api in APIS {
         let mut talk = Talk::new(api, [Say::text("a")]);
-        talk.conversation.heading.one_tool_call = true;
+        talk.conversation.config.one_tool_call = true;
         talk.turn().await.unwrap();
 
         let body = &talk.server.asked()[0].body;

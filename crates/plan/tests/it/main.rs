@@ -7,7 +7,7 @@ mod keys;
 mod prices;
 mod refusals;
 
-use loopyard_core::Refusal;
+use loopyard_core::InputError;
 use loopyard_formats::Loader;
 use loopyard_plan::{Operator, Overrides, Sweep, builtin_catalog};
 use loopyard_store::{Blobs, ObjectBlobs};
@@ -35,7 +35,7 @@ async fn read_in(
     text: &str,
     overrides: &Overrides,
     operator: Operator,
-) -> Result<Sweep, Refusal> {
+) -> Result<Sweep, InputError> {
     loopyard_plan::read(
         &folder.write("é [1]/sweep.toml", text),
         overrides,
@@ -45,7 +45,7 @@ async fn read_in(
     .await
 }
 
-async fn read_with(text: &str, overrides: &Overrides) -> Result<Sweep, Refusal> {
+async fn read_with(text: &str, overrides: &Overrides) -> Result<Sweep, InputError> {
     read_in(&project(), &format!("{TASKS}{text}"), overrides, Operator::User(builtin_catalog())).await
 }
 

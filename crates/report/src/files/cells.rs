@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// What is wrong with a row, and the remedy.
-pub(super) type Flaw = (String, &'static str);
+pub(super) type RowError = (String, &'static str);
 
 /// A field of a row, with the way to set it from some text that is not blank. That fails with the remedy.
 #[derive(Clone, Copy)]
@@ -67,13 +67,13 @@ fields! {
     Amount amount: duration_seconds;
     Amount number: reward;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
-        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, mishaps, rewards,
+        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, agent_errors, rewards,
         resources;
 }
 
 impl Field {
     /// Sets it from a cell's text. A blank, or a word for nothing, leaves it unknown.
-    pub(super) fn set(self, row: &mut Row, text: &str) -> Result<(), Flaw> {
+    pub(super) fn set(self, row: &mut Row, text: &str) -> Result<(), RowError> {
         let text = text.trim();
         if text.is_empty() || (self.kind != Kind::Text && is_among(text, &UNKNOWN)) {
             return Ok(());
@@ -156,7 +156,7 @@ pub(super) fn field_name(title: &str) -> String {
 }
 
 /// An amount with a decimal point for its decimal comma, if it has one, in a file whose delimiter allows that.
-pub(super) fn with_decimal_point(cell: &str) -> Result<Option<String>, Flaw> {
+pub(super) fn with_decimal_point(cell: &str) -> Result<Option<String>, RowError> {
     let Some((whole, part)) = cell.split_once(',').filter(|_| !cell.contains('.')) else { return Ok(None) };
     if part.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0') {
         return Err((format!("`{cell}` may or may not group thousands"), "Write it with a decimal point."));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use loopyard_core::{Digest, Money, Refusal, RewardRule, Rewards, Row, Source, Stop, Verdict, text};
+use loopyard_core::{Digest, InputError, Money, RewardRule, Rewards, Row, Source, Stop, Verdict, text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -144,7 +144,7 @@ fn options(config: &Value) -> String {
 }
 
 /// One trial's row, which has no `repeat` yet. A task that has no reward of the rule's name is judged by its main one.
-pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Refusal> {
+pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, InputError> {
     let help = "Name the folder of a Harbor job, which has a folder for each trial.";
     let trial: Trial = source.parse_json().map_err(|refusal| refusal.help(help))?;
     let steps = || [&trial.step].into_iter().chain(trial.step_results.iter().flatten());
@@ -161,7 +161,7 @@ pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Refu
         exception => exception.map_or(Stop::Finished, Exception::stop),
     };
     if let Some(flaw) = rewards.as_ref().filter(|_| rule.reward.is_none()).and_then(|it| rule.ambiguity(it)) {
-        return Err(Refusal::of(source.path(), flaw)
+        return Err(InputError::of(source.path(), flaw)
             .help("Choose with --reward NAME, and if less than 1 passes, --pass-at."));
     }
     let reward = rewards.as_ref().and_then(|it| rule.value(it).or(it.main()));

@@ -6,7 +6,7 @@ use std::{
     io::{self, Write},
 };
 
-use loopyard_core::{Refusal, Row};
+use loopyard_core::{InputError, Row};
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, Visitor},
@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 use super::{
     NEEDED, NEEDED_HELP, Rows, Text,
-    cells::{self, Field, Flaw, Kind},
+    cells::{self, Field, Kind, RowError},
     looparena,
 };
 
@@ -28,7 +28,7 @@ pub fn write_json_lines(rows: &[Row], mut out: impl Write) -> io::Result<()> {
     out.flush()
 }
 
-pub(super) fn read(mut text: Text<'_>, rows: &mut Rows<'_>) -> Result<(), Refusal> {
+pub(super) fn read(mut text: Text<'_>, rows: &mut Rows<'_>) -> Result<(), InputError> {
     // Each line's keys are most often the last one's, in the same order.
     let mut known = Vec::new();
     for number in 1.. {
@@ -46,7 +46,7 @@ fn row(
     line: &str,
     known: &mut Vec<(String, Option<Field>)>,
     rows: &mut Rows<'_>,
-) -> Result<Row, Flaw> {
+) -> Result<Row, RowError> {
     let unfit = |error: serde_json::Error| {
         (format!("this line is not a JSON object (at column {})", error.column()), NEEDED_HELP)
     };

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{JsonMap, Policy, Refusal, Row, Setting, Source, Verdict};
+use loopyard_core::{InputError, JsonMap, Policy, Row, Setting, Source, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cells::{Field, Flaw};
+use super::cells::{Field, RowError};
 
 const HELP: &str = "An outcome has `case_id`, `method`, `setting` (type2 or type3), `repeat_id`, `strict_valid`, and \
                     `policy_pass` with `core-cases`, `all-non-error` and `all-cases`.";
@@ -62,7 +62,7 @@ pub fn is_looparenas(source: &Source) -> bool {
 
 /// An outcome as a row, scored by the core tests as the paper's table is. A run that is not
 /// valid has no verdict, as LoopArena will not count one either.
-pub(super) fn as_row(line: &str) -> Result<Row, Flaw> {
+pub(super) fn as_row(line: &str) -> Result<Row, RowError> {
     let outcome: Outcome = serde_json::from_str::<Value>(line)
         .and_then(serde_json::from_value)
         .map_err(|error| (error.to_string(), HELP))?;
@@ -89,7 +89,7 @@ pub(super) fn as_row(line: &str) -> Result<Row, Flaw> {
 }
 
 /// Gives each slice the id of its full task, by LoopArena's `CASE_INDEX.json`.
-pub fn pair_cases(rows: &mut [Row], index: &Source) -> Result<(), Refusal> {
+pub fn pair_cases(rows: &mut [Row], index: &Source) -> Result<(), InputError> {
     let Index { cases } = index.parse_json()?;
     let fulls: BTreeMap<_, _> =
         cases.into_iter().map(|case| (case.case_id, case.source_type3_case_id)).collect();

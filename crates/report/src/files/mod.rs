@@ -13,7 +13,7 @@ mod text;
 
 use std::{io::Read, path::Path};
 
-use loopyard_core::{Refusal, Row, Source};
+use loopyard_core::{InputError, Row, Source};
 
 pub use self::{
     harbor::{HARBOR_RESULT_FILE, fail_missing_rewards, read_harbor_trial},
@@ -41,7 +41,7 @@ pub struct Scanned {
 }
 
 /// Reads a results file of either kind, and hands on each row as it comes.
-pub fn scan(path: &Path, bytes: impl Read, each: &mut dyn FnMut(Row)) -> Result<Scanned, Refusal> {
+pub fn scan(path: &Path, bytes: impl Read, each: &mut dyn FnMut(Row)) -> Result<Scanned, InputError> {
     let (mut text, mut rows) = (Text::open(path, bytes), Rows::new(path, each));
     let head = Source::new(path, Ok(text.ahead(spreadsheet::MAX_PREAMBLE_LINES)?.into()))?;
 
@@ -58,7 +58,7 @@ pub fn scan(path: &Path, bytes: impl Read, each: &mut dyn FnMut(Row)) -> Result<
 }
 
 /// Reads all of a results file's rows.
-pub fn read_rows(source: &Source) -> Result<Vec<Row>, Refusal> {
+pub fn read_rows(source: &Source) -> Result<Vec<Row>, InputError> {
     let mut rows = Vec::new();
     scan(source.path(), source.text().as_bytes(), &mut |row| rows.push(row))?;
     Ok(rows)

@@ -6,11 +6,11 @@ use std::{
     path::Path,
 };
 
-use loopyard_core::{Refusal, Row, Source, Stop, Verdict, text};
+use loopyard_core::{InputError, Row, Source, Stop, Verdict, text};
 
 use super::{
     NEEDED_HELP,
-    cells::{Field, Flaw},
+    cells::{Field, RowError},
     names,
 };
 
@@ -52,10 +52,10 @@ impl<'a> Rows<'a> {
     }
 
     /// Refuses a line, and quotes it unless it may hold a secret.
-    pub(super) fn refuse(&self, line: usize, excerpt: &str, (message, help): Flaw) -> Refusal {
+    pub(super) fn refuse(&self, line: usize, excerpt: &str, (message, help): RowError) -> InputError {
         let quoting =
             Source::new(self.path, Ok(excerpt.into())).map(|source| source.refuse_line(1, "").excerpt);
-        Refusal { excerpt: quoting.unwrap_or_default(), ..Refusal::at(self.path, line, "", message) }
+        InputError { excerpt: quoting.unwrap_or_default(), ..InputError::at(self.path, line, "", message) }
             .help(help)
     }
 
@@ -66,7 +66,13 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub(super) fn set(&mut self, line: usize, row: &mut Row, field: Field, text: &str) -> Result<(), Flaw> {
+    pub(super) fn set(
+        &mut self,
+        line: usize,
+        row: &mut Row,
+        field: Field,
+        text: &str,
+    ) -> Result<(), RowError> {
         match field.set(row, text) {
             Err((flaw, _)) if LENIENT.contains(&field.name) => {
                 self.unread.entry(field.name).or_insert((line, flaw, 0)).2 += 1
@@ -76,7 +82,7 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    pub(super) fn add(&mut self, line: usize, row: Row) -> Result<(), Flaw> {
+    pub(super) fn add(&mut self, line: usize, row: Row) -> Result<(), RowError> {
         if let Some((blank, _)) =
             [("arm", &row.arm), ("task", &row.task)].iter().find(|(_, name)| name.is_empty())
         {
@@ -111,7 +117,7 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    fn check_if_new(&mut self, line: usize, row: &Row) -> Result<(), Flaw> {
+    fn check_if_new(&mut self, line: usize, row: &Row) -> Result<(), RowError> {
         let identity = match &row.trial {
             Some(trial) => self.hasher.hash_one(trial),
             None => self.hasher.hash_one((&row.arm, &row.task, row.setting_name(), row.repeat)),
@@ -132,9 +138,9 @@ impl<'a> Rows<'a> {
     }
 
     /// The warnings, if there was any row.
-    pub(super) fn finish(self) -> Result<Vec<String>, Refusal> {
+    pub(super) fn finish(self) -> Result<Vec<String>, InputError> {
         if self.seen.is_empty() {
-            return Err(Refusal::of(self.path, "the file holds no results").help(NEEDED_HELP));
+            return Err(InputError::of(self.path, "the file holds no results").help(NEEDED_HELP));
         }
         let path = self.path.display();
         let unnumbered = self.unnumbered.map(|(count, [first, line])| {

@@ -3,12 +3,12 @@
 use std::io::{self, Read, Write};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
-use loopyard_core::{JsonMap, Refusal, Row, Source, text};
+use loopyard_core::{InputError, JsonMap, Row, Source, text};
 use serde_json::Value;
 
 use super::{
     NEEDED, NEEDED_HELP, Rows, Text,
-    cells::{self, Field, Flaw, Kind},
+    cells::{self, Field, Kind, RowError},
 };
 use crate::Report;
 
@@ -62,7 +62,7 @@ struct Header {
 }
 
 /// `head` is the start of the text.
-pub(super) fn read(head: &Source, mut text: Text<'_>, rows: &mut Rows<'_>) -> Result<(), Refusal> {
+pub(super) fn read(head: &Source, mut text: Text<'_>, rows: &mut Rows<'_>) -> Result<(), InputError> {
     let header = find_header(head)?;
     header
         .names
@@ -87,7 +87,7 @@ pub(super) fn read(head: &Source, mut text: Text<'_>, rows: &mut Rows<'_>) -> Re
 
         // Every line ends in a line feed, so only a quote that is left open runs into the file's end.
         if reader.get_ref().has_ended {
-            let refusal = Refusal::at(head.path(), line + 1, "", "a quote on this line is never closed");
+            let refusal = InputError::at(head.path(), line + 1, "", "a quote on this line is never closed");
             return Err(refusal.help("Close it. Within quotes, write a quote twice."));
         }
 
@@ -102,16 +102,16 @@ fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
     ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text)
 }
 
-fn unreadable(head: &Source, error: &csv::Error) -> Refusal {
+fn unreadable(head: &Source, error: &csv::Error) -> InputError {
     let own = match error.kind() {
-        csv::ErrorKind::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref::<Refusal>()),
+        csv::ErrorKind::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref::<InputError>()),
         _ => None,
     };
-    own.cloned().unwrap_or_else(|| Refusal::of(head.path(), error))
+    own.cloned().unwrap_or_else(|| InputError::of(head.path(), error))
 }
 
 /// The first line that, split at some delimiter, names the most of the needed columns.
-fn find_header(head: &Source) -> Result<Header, Refusal> {
+fn find_header(head: &Source) -> Result<Header, InputError> {
     let split = |(line, text): (usize, &str)| {
         DELIMITERS.map(|delimiter| {
             let record = reader(text.as_bytes(), delimiter)
@@ -125,7 +125,7 @@ fn find_header(head: &Source) -> Result<Header, Refusal> {
     };
     let candidates = (1..=MAX_PREAMBLE_LINES).zip(head.text().lines()).flat_map(split);
     let header = candidates.min_by_key(|header| header.missing().count());
-    let header = header.ok_or_else(|| Refusal::of(head.path(), "the file is empty").help(NEEDED_HELP))?;
+    let header = header.ok_or_else(|| InputError::of(head.path(), "the file is empty").help(NEEDED_HELP))?;
 
     if let Some(missing) = header.missing().next() {
         return Err(head
@@ -154,7 +154,7 @@ impl Header {
         record.len() == self.names.len() && record.iter().zip(&self.names).all(is_title)
     }
 
-    fn row(&self, record: &StringRecord, line: usize, rows: &mut Rows<'_>) -> Result<Row, Flaw> {
+    fn row(&self, record: &StringRecord, line: usize, rows: &mut Rows<'_>) -> Result<Row, RowError> {
         if record.iter().skip(self.names.len()).any(|cell| !cell.trim().is_empty()) {
             let message = format!("the row has {} cells, and the header {}", record.len(), self.names.len());
             return Err((message, "Put quotes around a cell that holds the delimiter."));

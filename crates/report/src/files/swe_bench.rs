@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_core::{Refusal, Row, Source, Stop, Verdict, text};
+use loopyard_core::{InputError, Row, Source, Stop, Verdict, text};
 use serde::Deserialize;
 
 type Ids = BTreeSet<String>;
@@ -38,7 +38,7 @@ pub fn is_swe_benchs(head: &str) -> bool {
 }
 
 /// A row for each instance, and what their reader should know.
-pub fn read_swe_bench_run(source: &Source) -> Result<(Vec<Row>, Vec<String>), Refusal> {
+pub fn read_swe_bench_run(source: &Source) -> Result<(Vec<Row>, Vec<String>), InputError> {
     let help = "Name the report that SWE-bench's harness wrote at the end of its run.";
     let run: RunReport = source.parse_json().map_err(|refusal| refusal.help(help))?;
     let arm = source.path().file_stem().unwrap_or_default().to_string_lossy();
@@ -64,7 +64,7 @@ pub fn read_swe_bench_run(source: &Source) -> Result<(Vec<Row>, Vec<String>), Re
     let ids: BTreeSet<_> = lists.into_iter().chain(lost).chain([&run.submitted_ids]).flatten().collect();
     let rows: Vec<_> = ids.into_iter().map(row).collect();
     if rows.is_empty() {
-        return Err(Refusal::of(source.path(), "the run has no instance").help(help));
+        return Err(InputError::of(source.path(), "the run has no instance").help(help));
     }
 
     let unsolved = [

@@ -1,6 +1,6 @@
 //! SWE-CI's own results: a file for each task of an experiment, with a line for the start and for each round.
 
-use loopyard_core::{Refusal, Row, Source};
+use loopyard_core::{InputError, Row, Source};
 use serde::Deserialize;
 
 /// The name of such a file, in `EXPERIMENT/TASK/`.
@@ -23,10 +23,10 @@ struct Counts {
 }
 
 /// One task's run, which could have had so many rounds.
-pub fn read_iterations(source: &Source, arm: &str, task: &str, max_rounds: u32) -> Result<Row, Refusal> {
+pub fn read_iterations(source: &Source, arm: &str, task: &str, max_rounds: u32) -> Result<Row, InputError> {
     let mut lines = Vec::new();
     for line in source.parse_json_lines() {
-        let (number, Line { gap, pytest }) = line.map_err(|refusal: Refusal| refusal.help(HELP))?;
+        let (number, Line { gap, pytest }) = line.map_err(|refusal: InputError| refusal.help(HELP))?;
         lines.push(match (u32::try_from(gap), pytest) {
             (Ok(gap), Some(Counts { passed })) => (Some(gap), passed),
             _ if gap == -1 && !lines.is_empty() => (None, 0),
@@ -36,10 +36,10 @@ pub fn read_iterations(source: &Source, arm: &str, task: &str, max_rounds: u32) 
         });
     }
     let [(Some(gap), initial), rounds @ ..] = &lines[..] else {
-        return Err(Refusal::of(source.path(), "the file holds no results").help(HELP));
+        return Err(InputError::of(source.path(), "the file holds no results").help(HELP));
     };
     if rounds.len() > max_rounds as usize {
-        let refusal = Refusal::of(
+        let refusal = InputError::of(
             source.path(),
             format!("this run has {} rounds, of at most {max_rounds}", rounds.len()),
         );

@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use loopyard_core::{Refusal, decoder, text};
+use loopyard_core::{InputError, decoder, text};
 
 /// The longest line, in bytes. A file whose lines end in a bare carriage return is read as one.
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -29,20 +29,20 @@ impl<'a> Text<'a> {
     }
 
     /// Decodes the file's next line, if it has one.
-    fn decode(&mut self) -> Result<bool, Refusal> {
+    fn decode(&mut self) -> Result<bool, InputError> {
         let mut line = Vec::with_capacity(256);
         let length = self.bytes.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line);
-        if length.map_err(|error| Refusal::of(self.path, format!("cannot read the file: {error}")))? == 0 {
+        if length.map_err(|error| InputError::of(self.path, format!("cannot read the file: {error}")))? == 0 {
             return Ok(false);
         }
         self.lines += 1;
         if line.len() as u64 > MAX_LINE_BYTES {
             let message = format!("the line is longer than {}", text::size(MAX_LINE_BYTES));
-            return Err(Refusal::at(self.path, self.lines, "", message).help(super::NEEDED_HELP));
+            return Err(InputError::at(self.path, self.lines, "", message).help(super::NEEDED_HELP));
         }
 
         let refusal = |_| {
-            Refusal::at(self.path, self.lines, "", "the file is not UTF-8")
+            InputError::at(self.path, self.lines, "", "the file is not UTF-8")
                 .help("Save it with the encoding UTF-8.")
         };
         let line = str::from_utf8(&line).map_err(refusal)?;
@@ -54,7 +54,7 @@ impl<'a> Text<'a> {
     }
 
     /// The lines that come next, up to and with so many that are not blank. They are still to be read.
-    pub(super) fn ahead(&mut self, lines: usize) -> Result<&str, Refusal> {
+    pub(super) fn ahead(&mut self, lines: usize) -> Result<&str, InputError> {
         let mut found = 0;
         while found < lines {
             let before = self.ready.len();
@@ -67,13 +67,13 @@ impl<'a> Text<'a> {
     }
 
     /// The next line, with its line feed.
-    pub(super) fn line(&mut self) -> Result<Option<&str>, Refusal> {
+    pub(super) fn line(&mut self) -> Result<Option<&str>, InputError> {
         let length = memchr::memchr(b'\n', self.waiting()?).map(|end| end + 1);
         self.taken += length.unwrap_or_default();
         Ok(length.map(|length| &self.ready[self.taken - length..self.taken]))
     }
 
-    fn waiting(&mut self) -> Result<&[u8], Refusal> {
+    fn waiting(&mut self) -> Result<&[u8], InputError> {
         if self.taken == self.ready.len() {
             self.ready.clear();
             self.taken = 0;

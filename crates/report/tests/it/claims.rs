@@ -1,7 +1,7 @@
 //! What a report claims, and what it keeps apart.
 
 use loopyard_core::{Metric, ModelUse, Query, RewardRule};
-use loopyard_report::{Ledger, read_harbor_trial, read_swe_bench_run};
+use loopyard_report::{Aggregator, read_harbor_trial, read_swe_bench_run};
 use serde_json::json;
 
 use super::*;
@@ -78,20 +78,20 @@ fn two_versions_of_a_task_are_two_tasks_and_arms_meet_only_on_the_same() {
 
 #[test]
 fn a_correlation_leaves_baselines_out_and_tells_of_tasks_that_lack_a_figure() {
-    let mut ledger = Ledger::new(Query::default());
+    let mut aggregator = Aggregator::new(Query::default());
     for side in 0..2 {
         for (solved, arm) in ["a", "b", "c", "reference"].into_iter().enumerate() {
             for mut row in solving(arm, solved, 4, solved as f64 + 1.0) {
                 row.loop_name = Some("any".into());
                 row.models.extend((arm != "reference").then(|| ("agent".into(), ModelUse::default())));
                 row.cost = row.cost.filter(|_| (arm, row.task.as_str()) != ("a", "t0"));
-                ledger.add(row, "");
+                aggregator.add(row, "");
             }
         }
-        (side == 0).then(|| ledger.turn_to(Query::default()));
+        (side == 0).then(|| aggregator.turn_to(Query::default()));
     }
 
-    let found = ledger.correlation([Metric::Cost, Metric::Ssr]).unwrap();
+    let found = aggregator.correlation([Metric::Cost, Metric::Ssr]).unwrap();
 
     assert_eq!((found.arms, found.baselines), (3, 0));
     assert_eq!(found.left_out, ["a has no cost for 1 of its 4 tasks, which are left out."]);

@@ -147,7 +147,7 @@ fn a_hardened_test_is_a_changed_task_once_and_its_old_results_never_count_again(
 }
 
 #[test]
-fn a_task_that_was_broken_for_a_night_is_compared_with_its_earlier_self_once_mended() {
+fn a_task_that_was_broken_for_a_night_is_compared_with_its_earlier_self_once_fixed() {
     let night = |hash: &str, success| {
         [Row { task_hash: Some(hash.into()), success, ..trial(0, 0, true) }].into_iter()
     };

@@ -1,15 +1,15 @@
 //! The loops that call no model. They show a task set's floor and ceiling, and test the harness for free.
 
 use async_trait::async_trait;
-use loopyard_agent::Desk;
+use loopyard_agent::StepContext;
 use loopyard_core::{Fault, Halt, Suspension};
 use loopyard_sandbox::{Exit, Output};
 use loopyard_store::share_of_changes;
-use loopyard_tasks::Errand;
+use loopyard_tasks::LoadedScript;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Brief, Definition, Loop, Step, Switch, restore};
+use crate::{Loop, LoopDefinition, LoopOption, StageInput, Step, restore};
 
 /// How much of a script's output a round's note has, in bytes.
 const NOTED_BYTES: usize = 400;
@@ -18,38 +18,39 @@ const NOTED_BYTES: usize = 400;
 const NOT_FOUND: i32 = 127;
 
 /// The share of the solution's hunks that `reference` applies.
-pub const SHARE: Switch = Switch {
+pub const SHARE: LoopOption = LoopOption {
     name: "share",
     expects: "a number from 0 to 1",
     read: |value| value.as_f64().filter(|share| (0.0..=1.0).contains(share)).map(Value::from),
 };
 
 /// The loop that changes nothing.
-pub static IDLE: Definition =
-    Definition { name: "idle", version: 1, restore: Some(restore::<Idle>), ..Definition::DEFAULT };
+pub static IDLE: LoopDefinition =
+    LoopDefinition { name: "idle", version: 1, restore: Some(restore::<Idle>), ..LoopDefinition::DEFAULT };
 
 /// The loop that applies the solution.
-pub static REFERENCE: Definition = Definition {
+pub static REFERENCE: LoopDefinition = LoopDefinition {
     name: "reference",
     version: 1,
     options: &[SHARE],
     sees_solution: true,
     restore: Some(restore::<Reference>),
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 /// The loop that applies a file of predictions.
-pub static PREDICTIONS: Definition = Definition {
+pub static PREDICTIONS: LoopDefinition = LoopDefinition {
     name: "predictions",
     version: 1,
     restore: Some(restore::<Predictions>),
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 /// Runs a script, and gives its exit status and output.
-async fn run(errand: &Errand, desk: &mut Desk<'_>) -> Result<(i32, String), Halt> {
-    let output = errand.run(&mut desk.workspace.sandbox, &desk.workspace.blobs, NOTED_BYTES).await?;
-    match output.map_err(|refused| Fault::lasting(format!("its script cannot start: {refused}")))? {
+async fn run(loaded_script: &LoadedScript, context: &mut StepContext<'_>) -> Result<(i32, String), Halt> {
+    let output =
+        loaded_script.run(&mut context.workspace.sandbox, &context.workspace.blobs, NOTED_BYTES).await?;
+    match output.map_err(|refused| Fault::permanent(format!("its script cannot start: {refused}")))? {
         Output { exit: Exit::Status(status), text } => Ok((status, text)),
         Output { exit: Exit::TimedOut, .. } => Err(Halt::limit("time")),
         Output { exit: Exit::Interrupted, .. } => Err(Halt::Suspend(Suspension::Drained)),
@@ -62,13 +63,13 @@ struct Predictions {}
 
 #[async_trait]
 impl Loop for Predictions {
-    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        let Some(errand) = &brief.errand else {
+    async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
+        let Some(loaded_script) = &input.loaded_script else {
             return Ok(Step::Finished { note: "There is no patch to apply.".into() });
         };
-        match run(errand, desk).await? {
+        match run(loaded_script, context).await? {
             (0, _) => Ok(Step::Finished { note: "Applied the patch.".into() }),
-            (NOT_FOUND, _) => Err(Fault::lasting("its sandbox has neither git nor patch").into()),
+            (NOT_FOUND, _) => Err(Fault::permanent("its sandbox has neither git nor patch").into()),
             (_, said) => Err(Halt::violation(format!("the patch does not apply: {}", said.trim()))),
         }
     }
@@ -80,7 +81,7 @@ struct Idle {}
 
 #[async_trait]
 impl Loop for Idle {
-    async fn step(&mut self, _: &Brief<'_>, _: &mut Desk<'_>) -> Result<Step, Halt> {
+    async fn step(&mut self, _: &StageInput<'_>, _: &mut StepContext<'_>) -> Result<Step, Halt> {
         Ok(Step::Finished { note: "Changed nothing.".into() })
     }
 }
@@ -91,21 +92,26 @@ struct Reference {}
 
 #[async_trait]
 impl Loop for Reference {
-    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        if let Some(errand) = &brief.errand {
-            let (status, said) = run(errand, desk).await?;
+    async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
+        if let Some(loaded_script) = &input.loaded_script {
+            let (status, said) = run(loaded_script, context).await?;
             return Ok(Step::Finished {
                 note: format!("Ran the solution, which exited with {status}.\n{said}"),
             });
         }
         let solution =
-            brief.solution.as_ref().ok_or_else(|| Fault::lasting("the stage has no solution to apply"))?;
-        let share = brief.arm.options.get(SHARE.name).and_then(Value::as_f64).unwrap_or(1.0);
+            input.solution.as_ref().ok_or_else(|| Fault::permanent("the stage has no solution to apply"))?;
+        let share = input.arm.options.get(SHARE.name).and_then(Value::as_f64).unwrap_or(1.0);
 
-        let changes =
-            share_of_changes(&desk.workspace.blobs, desk.workspace.last_seen(), solution, share, brief.seed)
-                .await;
-        desk.workspace.apply(&changes.map_err(Fault::from)?).await?;
+        let changes = share_of_changes(
+            &context.workspace.blobs,
+            context.workspace.last_seen(),
+            solution,
+            share,
+            input.seed,
+        )
+        .await;
+        context.workspace.apply(&changes.map_err(Fault::from)?).await?;
         Ok(Step::Finished { note: format!("Applied a share of {share} of the solution's hunks.") })
     }
 }

@@ -1,18 +1,18 @@
 //! What a loop is: the keys that an arm gives it, and the steps that it takes.
 
 use async_trait::async_trait;
-use loopyard_agent::Desk;
+use loopyard_agent::StepContext;
 use loopyard_core::{Fault, Halt, JsonMap, Limits};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::Brief;
+use crate::StageInput;
 
 /// The state of one stage of one trial.
 #[async_trait]
 pub trait Loop: Send + Sync {
     /// Makes at most one model call. After a [`Halt`] that is not a stop, the same step can be taken again.
-    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt>;
+    async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt>;
 }
 
 /// A [`Loop`] whose state can be stored.
@@ -51,7 +51,7 @@ pub enum Step {
 }
 
 /// A loop, as a sweep file names and sets it.
-pub struct Definition {
+pub struct LoopDefinition {
     /// The value of an arm's `loop`.
     pub name: &'static str,
     /// Raised with any change that can alter an outcome: to its steps, its state, or its agent's tools.
@@ -61,7 +61,7 @@ pub struct Definition {
     /// Its prompts by name, with their built-in text.
     pub prompts: &'static [(&'static str, &'static str)],
     /// Its other keys.
-    pub options: &'static [Switch],
+    pub options: &'static [LoopOption],
     /// Whether it is shown the solution. Only a loop that calls no model may be.
     pub sees_solution: bool,
     /// Its default limits.
@@ -75,7 +75,7 @@ pub struct Definition {
 /// Restores a loop's stored state, or makes the first one.
 pub type Restore = fn(Option<Value>) -> Result<Box<dyn Resumable>, Fault>;
 
-impl Definition {
+impl LoopDefinition {
     /// The defaults of a definition's fields: no model, no option and the usual limits.
     pub const DEFAULT: Self = Self {
         name: "",
@@ -101,7 +101,7 @@ pub struct Role {
 }
 
 /// An option of a loop.
-pub struct Switch {
+pub struct LoopOption {
     /// Its key.
     pub name: &'static str,
     /// The values that it takes, in words.
@@ -121,5 +121,5 @@ where
 /// Reads a loop's stored state, or makes the first one.
 pub fn read_state<T: DeserializeOwned + Default>(state: Option<Value>) -> Result<T, Fault> {
     let read = state.map_or_else(|| Ok(T::default()), serde_json::from_value);
-    read.map_err(|error| Fault::lasting(format!("cannot restore the loop: {error}")))
+    read.map_err(|error| Fault::permanent(format!("cannot restore the loop: {error}")))
 }

@@ -3,38 +3,38 @@
 use std::{sync::Arc, time::Duration};
 
 use loopyard_agent::{Agent, Outside, React, Summariser, Toolset};
-use loopyard_core::{Arm, Course, Digest, Fault, Model, StoredTree};
-use loopyard_tasks::Errand;
+use loopyard_core::{Arm, Digest, Fault, Model, StageSelection, StoredTree};
+use loopyard_tasks::LoadedScript;
 
 use super::keys::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL, OWN_COMMAND_LIMIT, SUMMARISE, SUMMARISER};
 
 /// An arm and one stage of a task.
-pub struct Brief<'a> {
+pub struct StageInput<'a> {
     /// The arm.
     pub arm: &'a Arm,
     /// What is to be done, with the instructions of earlier stages in view.
     pub goal: String,
-    /// The stage's solution, for a loop that [sees it](crate::Definition::sees_solution).
+    /// The stage's solution, for a loop that [sees it](crate::LoopDefinition::sees_solution).
     pub solution: Option<Arc<StoredTree>>,
     /// The script that a baseline runs: a solution of that kind, or the applying of a prediction.
-    pub errand: Option<Errand>,
+    pub loaded_script: Option<LoadedScript>,
     /// The most time that the agent gets, which the task may set.
     pub time: Duration,
     /// The seed of this task, stage and repeat. It is the same in every arm.
     pub seed: Digest,
 }
 
-impl Brief<'_> {
-    /// The goal of the stage at this index of a course.
-    pub fn goal_of(course: Course<'_>, index: usize) -> String {
-        let current = &course.stages[index].instruction;
-        let earlier = course.earlier.iter().chain(&course.stages[..index]);
+impl StageInput<'_> {
+    /// The goal of the stage at this index of a selection.
+    pub fn goal_of(selection: StageSelection<'_>, index: usize) -> String {
+        let current = &selection.stages[index].instruction;
+        let earlier = selection.earlier.iter().chain(&selection.stages[..index]);
         let earlier: String = earlier
             .map(|stage| format!("<earlier_instruction>\n{}\n</earlier_instruction>\n\n", stage.instruction))
             .collect();
 
         // A task with its own scripts may go on past a stage that failed, and says itself what is to be known.
-        if earlier.is_empty() || course.stages[index].procedure.is_some() {
+        if earlier.is_empty() || selection.stages[index].scripts.is_some() {
             return current.clone();
         }
         format!(
@@ -44,13 +44,16 @@ impl Brief<'_> {
 
     /// The model in a role.
     pub fn model(&self, role: &str) -> Result<&Model, Fault> {
-        self.arm.models.get(role).ok_or_else(|| Fault::lasting(format!("the arm has no model as its {role}")))
+        self.arm
+            .models
+            .get(role)
+            .ok_or_else(|| Fault::permanent(format!("the arm has no model as its {role}")))
     }
 
     /// The text of one of the arm's prompts.
     pub fn prompt(&self, name: &str) -> Result<&str, Fault> {
         let prompt = self.arm.prompts.get(name).map(|text| text.trim());
-        prompt.ok_or_else(|| Fault::lasting(format!("the arm has no prompt `{name}`")))
+        prompt.ok_or_else(|| Fault::permanent(format!("the arm has no prompt `{name}`")))
     }
 
     /// The agent that edits the code.

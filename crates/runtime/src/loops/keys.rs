@@ -3,7 +3,7 @@
 use loopyard_core::Arm;
 use serde_json::Value;
 
-use super::definition::{Role, Switch};
+use super::definition::{LoopOption, Role};
 
 /// The model that edits code.
 pub const AGENT: Role = Role { name: Arm::AGENT, default: None, needs: None };
@@ -22,15 +22,15 @@ pub const SUMMARISER_PROMPT: (&str, &str) = (SUMMARISER.name, include_str!("summ
 pub const OWN_COMMAND_LIMIT: &str = "command limit not enforced";
 
 /// Several tool calls in one reply are a violation.
-pub const ONE_TOOL_CALL: Switch = flag("one_tool_call");
+pub const ONE_TOOL_CALL: LoopOption = flag("one_tool_call");
 
 /// A conversation that outgrows its context window goes on in a fresh one.
-pub const SUMMARISE: Switch = flag("summarise");
+pub const SUMMARISE: LoopOption = flag("summarise");
 
 /// The work is graded after each round. The loop never learns of it.
-pub const GRADE_ROUNDS: Switch = flag("grade_rounds");
+pub const GRADE_ROUNDS: LoopOption = flag("grade_rounds");
 
 /// An option that is true or false.
-pub const fn flag(name: &'static str) -> Switch {
-    Switch { name, expects: "true or false", read: |value| value.as_bool().map(Value::from) }
+pub const fn flag(name: &'static str) -> LoopOption {
+    LoopOption { name, expects: "true or false", read: |value| value.as_bool().map(Value::from) }
 }

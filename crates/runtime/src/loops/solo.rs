@@ -1,25 +1,25 @@
 //! `solo`: the agent runs once, to its own end.
 
 use async_trait::async_trait;
-use loopyard_agent::{Desk, Thread};
+use loopyard_agent::{StepContext, Thread};
 use loopyard_core::Halt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Brief, Definition, Loop, Step,
+    Loop, LoopDefinition, StageInput, Step,
     loops::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     restore,
 };
 
 /// The loop `solo`.
-pub static SOLO: Definition = Definition {
+pub static SOLO: LoopDefinition = LoopDefinition {
     name: "solo",
     version: 1,
     roles: &[AGENT, SUMMARISER],
     prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT],
     options: &[ONE_TOOL_CALL, SUMMARISE],
     restore: Some(restore::<Solo>),
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -29,10 +29,10 @@ struct Solo {
 
 #[async_trait]
 impl Loop for Solo {
-    async fn step(&mut self, brief: &Brief<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        let agent = brief.agent()?;
-        let thread = self.agent.get_or_insert_with(|| agent.begin(desk, brief.goal.clone()));
+    async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
+        let agent = input.agent()?;
+        let thread = self.agent.get_or_insert_with(|| agent.begin(context, input.goal.clone()));
 
-        Ok(agent.step(thread, desk).await?.map_or(Step::Working, |note| Step::Finished { note }))
+        Ok(agent.step(thread, context).await?.map_or(Step::Working, |note| Step::Finished { note }))
     }
 }

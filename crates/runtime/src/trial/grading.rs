@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration}
 use futures::FutureExt;
 use loopyard_core::{Digest, Fault, Grade, Halt, Suspension};
 use loopyard_sandbox::Workspace;
-use loopyard_tasks::{Handed, Site, stage_key};
+use loopyard_tasks::{CollectedWork, PreparedTask, stage_key};
 
 use super::Trial;
 use crate::loops::GRADE_ROUNDS;
@@ -18,27 +18,30 @@ impl Trial<'_> {
     /// Whether a stage's verifier still needs something that only the agent's sandbox has.
     pub(crate) fn awaits_handing_in(&self, index: usize) -> bool {
         let stage = &self.recorder.record.stages[index];
-        let is_rewarded = self.course.stages[index].procedure.as_ref().is_some_and(|it| it.is_rewarded());
+        let is_rewarded = self.selection.stages[index].scripts.as_ref().is_some_and(|it| it.is_rewarded());
         is_rewarded && stage.grade.is_none() && stage.artifacts.is_none()
     }
 
     /// Runs such a verifier in that sandbox, or takes its artifacts from there.
     pub(crate) async fn hand_in(&mut self, index: usize, kept: &mut Option<Workspace>) -> Result<(), Halt> {
-        let procedure =
-            self.course.stages[index].procedure.as_ref().filter(|_| self.awaits_handing_in(index));
-        let Some((procedure, workspace)) = procedure.zip(kept.as_mut()) else { return Ok(()) };
+        let scripts = self.selection.stages[index].scripts.as_ref().filter(|_| self.awaits_handing_in(index));
+        let Some((scripts, workspace)) = scripts.zip(kept.as_mut()) else { return Ok(()) };
 
         // Breaking off here would buy the whole trial again, so a recall waits for the last stage's verifier.
-        let is_last = index + 1 == self.course.stages.len();
+        let is_last = index + 1 == self.selection.stages.len();
         let stop = if is_last { &self.lease.revoke } else { &self.lease.recall };
         workspace.sandbox.interrupt_on(if is_last { stop } else { &self.lease.interrupt }.clone());
 
         let handed = stop
-            .run_until_cancelled(Box::pin(self.site.hand_in_finally(self.course, procedure, workspace)))
+            .run_until_cancelled(Box::pin(self.prepared_task.hand_in_finally(
+                self.selection,
+                scripts,
+                workspace,
+            )))
             .await;
         match handed.ok_or(Halt::Suspend(Suspension::Drained))?? {
-            Handed::Graded(grade) => self.recorder.stage(index).grade = Some(grade),
-            Handed::Stored(artifacts) => {
+            CollectedWork::Graded(grade) => self.recorder.stage(index).grade = Some(grade),
+            CollectedWork::Stored(artifacts) => {
                 self.recorder.stage(index).artifacts = artifacts;
                 self.checkpoint().await?;
             }
@@ -84,10 +87,11 @@ impl Trial<'_> {
         if !self.arm.is_set(GRADE_ROUNDS.name) {
             return None;
         }
-        let (layers, site) = (self.recorder.stage(index).layers.len(), Arc::clone(&self.site));
+        let (layers, prepared_task) =
+            (self.recorder.stage(index).layers.len(), Arc::clone(&self.prepared_task));
         tokio::select! {
             grade = self.lease.recall.run_until_cancelled(self.grade_round(index, layers)) => grade?,
-            () = crowding(&site) => None,
+            () = crowding(&prepared_task) => None,
         }
     }
 
@@ -106,10 +110,10 @@ impl Trial<'_> {
     /// Only a grade that `is_final` gives a verdict, so only its failures are looked into.
     async fn run_tests(&self, index: usize, layers: usize, is_final: bool) -> Result<Grade, Fault> {
         let work = self.recorder.tree_within(index, layers).await?;
-        if let Some(procedure) = &self.course.stages[index].procedure {
-            return Box::pin(self.site.grade_apart_finally(
-                self.course,
-                procedure,
+        if let Some(scripts) = &self.selection.stages[index].scripts {
+            return Box::pin(self.prepared_task.grade_apart_finally(
+                self.selection,
+                scripts,
                 self.recorder.record.stages[index].artifacts,
                 &work,
             ))
@@ -119,9 +123,9 @@ impl Trial<'_> {
         let required = self
             .prepared
             .references
-            .get(&stage_key(self.assignment.setting, &self.course.stages[index].name));
+            .get(&stage_key(self.assignment.setting, &self.selection.stages[index].name));
         let (mut grader, flaky) =
-            (self.site.grader(self.course, index, required.copied()).await?, self.flaky());
+            (self.prepared_task.grader(self.selection, index, required.copied()).await?, self.flaky());
         if is_final {
             return Box::pin(grader.grade_finally(&before, &work, &flaky)).await;
         }
@@ -140,19 +144,19 @@ impl Trial<'_> {
 
 /// Gives up an agent's sandbox if its own grader keeps waiting for room. Under a full quota, trials that each
 /// held one pod and needed another would wait for ever.
-pub(crate) async fn make_room(site: &Site<'_>, kept: &mut Option<Workspace>) -> Infallible {
+pub(crate) async fn make_room(prepared_task: &PreparedTask<'_>, kept: &mut Option<Workspace>) -> Infallible {
     if kept.is_some() {
-        crowding(site).await;
+        crowding(prepared_task).await;
         *kept = None;
     }
     std::future::pending().await
 }
 
 /// Ends once a grader has waited too long for room.
-async fn crowding(site: &Site<'_>) {
+async fn crowding(prepared_task: &PreparedTask<'_>) {
     loop {
         tokio::time::sleep(CROWDING_CHECK_INTERVAL).await;
-        if site.held_up_for() >= LONGEST_CROWDING {
+        if prepared_task.held_up_for() >= LONGEST_CROWDING {
             return;
         }
     }

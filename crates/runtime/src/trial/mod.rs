@@ -9,21 +9,22 @@ mod rounds;
 use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{
-    Arm, Course, Digest, Fault, GRADER_VERSION, Prepared, Procedure, Record, Stage, Task, TrialWork,
+    Arm, Digest, Fault, GRADER_VERSION, Prepared, Record, Stage, StageScripts, StageSelection, Task,
+    TrialWork,
 };
 use loopyard_models::Models;
-use loopyard_tasks::{Lab, Site};
+use loopyard_tasks::{PreparedTask, TaskRuntime};
 use tracing::Span;
 
 pub(crate) use self::grading::make_room;
-use crate::{Definition, LeaseHandle, Recorder};
+use crate::{LeaseHandle, LoopDefinition, Recorder};
 
 /// What a trial is opened with, beside its work.
 pub(crate) struct TrialContext<'a> {
-    pub(crate) definition: &'static Definition,
+    pub(crate) definition: &'static LoopDefinition,
     pub(crate) is_regrade: bool,
     pub(crate) lease: &'a LeaseHandle,
-    pub(crate) lab: &'a Lab,
+    pub(crate) runtime: &'a TaskRuntime,
     pub(crate) models: &'a Models,
     pub(crate) checkpoint_interval: Duration,
 }
@@ -37,11 +38,11 @@ pub struct Trial<'a> {
     /// The arm.
     pub arm: &'a Arm,
     /// The arm's loop.
-    pub definition: &'static Definition,
+    pub definition: &'static LoopDefinition,
     /// Whether stored work is only to be graded again. No model may then be called.
     pub is_regrade: bool,
     /// The stages that the trial runs.
-    pub course: Course<'a>,
+    pub selection: StageSelection<'a>,
     /// The blob of the tree that those stages start from on this worker.
     pub start: Digest,
     /// All the setting's stages, of which the trial may run only some.
@@ -49,11 +50,11 @@ pub struct Trial<'a> {
     /// The lease.
     pub lease: &'a LeaseHandle,
     /// The worker's sandboxes and blobs.
-    pub lab: &'a Lab,
+    pub runtime: &'a TaskRuntime,
     /// The result of preparing the task for this worker.
     pub prepared: Arc<Prepared>,
     /// The task, ready for sandboxes.
-    pub site: Arc<Site<'a>>,
+    pub prepared_task: Arc<PreparedTask<'a>>,
     /// The models that the trial may call.
     pub models: &'a Models,
     /// The trial's record.
@@ -70,28 +71,28 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub(crate) async fn open(assignment: &'a TrialWork, context: TrialContext<'a>) -> Result<Self, Fault> {
-        let TrialContext { definition, is_regrade, lease, lab, models, checkpoint_interval } = context;
+        let TrialContext { definition, is_regrade, lease, runtime, models, checkpoint_interval } = context;
         let TrialWork { task, arm, setting, .. } = assignment;
 
-        let mut course = task
-            .course(*setting)
-            .ok_or_else(|| Fault::lasting("the task has nothing to run in this setting"))?;
-        let stages = course.stages;
+        let mut selection = task
+            .select_stages(*setting)
+            .ok_or_else(|| Fault::permanent("the task has nothing to run in this setting"))?;
+        let stages = selection.stages;
         if arm.is_tested_each_round() {
-            course = course.as_one_stage();
+            selection = selection.as_one_stage();
         }
 
-        let prepared = Box::pin(lab.adopt(task, assignment.needs.clone(), &assignment.prepared)).await?;
-        let mut site = lab.site(task, &prepared).await?;
+        let prepared = Box::pin(runtime.adopt(task, assignment.needs.clone(), &assignment.prepared)).await?;
+        let mut prepared_task = runtime.open_task(task, &prepared).await?;
         if !is_regrade && let Some(program) = &arm.program {
-            site.add_program(program).await?;
+            prepared_task.add_program(program).await?;
         }
-        let start = site.start_of(course)?;
+        let start = prepared_task.start_of(selection)?;
 
         let graded_by = Digest::of(format!("{} {GRADER_VERSION}", task.grading_key(*setting)));
         let origin = if assignment.record.is_none() { assignment.origin.as_ref() } else { None };
         let stored = assignment.record.or(origin.map(|origin| origin.point.record));
-        let mut recorder = Recorder::open(lab, stored, Record::new(start, graded_by)).await?;
+        let mut recorder = Recorder::open(runtime, stored, Record::new(start, graded_by)).await?;
         if let Some(origin) = origin {
             recorder.branch(origin, arm, models)?;
         }
@@ -99,7 +100,7 @@ impl<'a> Trial<'a> {
 
         if let Some(stages) = assignment.origin.as_ref().and_then(|origin| origin.stages) {
             let stages = (stages as usize).max(recorder.record.stages.len());
-            course.stages = course.stages.get(..stages).unwrap_or(course.stages);
+            selection.stages = selection.stages.get(..stages).unwrap_or(selection.stages);
         }
         if is_regrade
             || recorder.record.graded_by != graded_by
@@ -115,13 +116,13 @@ impl<'a> Trial<'a> {
             arm,
             definition,
             is_regrade,
-            course,
+            selection,
             start,
             stages,
             lease,
-            lab,
+            runtime,
             prepared,
-            site: Arc::new(site),
+            prepared_task: Arc::new(prepared_task),
             models,
             recorder,
             checkpoint_interval,
@@ -141,7 +142,7 @@ fn has_failed_flaky_test(record: &Record, assignment: &TrialWork) -> bool {
 
 /// A reward that was given in the agent's own sandbox cannot be given again, and stays.
 fn forget_grades(record: &mut Record, task: &Task) {
-    let is_rewarded = task.procedures().any(Procedure::is_rewarded);
+    let is_rewarded = task.stage_scripts().any(StageScripts::is_rewarded);
     for stage in record.stages.iter_mut().filter(|stage| !is_rewarded || stage.artifacts.is_some()) {
         stage.initial = None;
         stage.grade = None;

@@ -23,19 +23,21 @@ impl Trial<'_> {
             let grades = record.stages[..=index].iter().flat_map(|stage| &stage.grade);
             grades.take_while(|grade| verdict(grade) == Verdict::Passed).count()
         };
-        let verdict = |stages_passed| Verdict::passed_if(stages_passed == self.course.stages.len());
+        let verdict = |stages_passed| Verdict::passed_if(stages_passed == self.selection.stages.len());
         let stages_passed = passed_by(&|grade| grade.verdict);
         // A fork's earlier contracts, and perhaps its first, are not its controller's doing.
         let is_its_own = self.arm.has_controller() && self.assignment.origin.is_none();
         let policies = Policy::EACH.into_iter().filter(|_| self.task.tests.policy.is_some());
 
         let grades: Vec<_> = record.stages[..=index].iter().flat_map(|stage| &stage.grade).collect();
-        let rewards = reward::total_rewards(self.course.stages, grades.iter().copied());
+        let rewards = reward::total_rewards(self.selection.stages, grades.iter().copied());
         let overall = match rewards.is_empty() {
             true => verdict(stages_passed),
-            false => {
-                Verdict::passed_if(reward::passes(self.course.stages, &grades, &self.task.tests.reward_rule))
-            }
+            false => Verdict::passed_if(reward::passes(
+                self.selection.stages,
+                &grades,
+                &self.task.tests.reward_rule,
+            )),
         };
 
         Outcome {
@@ -52,9 +54,9 @@ impl Trial<'_> {
                 .map(|policy| (policy, verdict(passed_by(&|grade| grade.verdict_under(policy)))))
                 .collect(),
             conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
-            sandbox: self.lab.sandboxes.kind(),
-            resources: Some(self.site.resources()),
-            ..self.recorder.outcome(overall, ending, stored)
+            sandbox: self.runtime.sandboxes.kind(),
+            resources: Some(self.prepared_task.resources()),
+            ..Outcome::untested(&self.recorder.record, overall, ending, stored)
         }
     }
 
@@ -71,11 +73,11 @@ impl Trial<'_> {
     /// The ways in which the trial departed from the usual rules.
     pub fn exceptions(&self) -> Vec<String> {
         let environment = &self.task.environment;
-        let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
-        let is_unsealed = self.recorder.record.unsealed || self.lab.sandboxes.is_unsealed();
+        let is_local = self.runtime.sandboxes.kind() == SandboxKind::Local;
+        let is_unsealed = self.recorder.record.unsealed || self.runtime.sandboxes.is_unsealed();
         let is_upgraded = self.assignment.grader_version != GRADER_VERSION;
-        let procedures = || self.course.stages.iter().flat_map(|stage| &stage.procedure);
-        let mut verifiers = procedures().flat_map(|procedure| &procedure.verifier_environment);
+        let stage_scripts = || self.selection.stages.iter().flat_map(|stage| &stage.scripts);
+        let mut verifiers = stage_scripts().flat_map(|scripts| &scripts.verifier_environment);
         let exceptions = [
             ("network", environment.network),
             ("resumed", self.recorder.record.resumed),
@@ -89,7 +91,7 @@ impl Trial<'_> {
             (Prepared::UNSOUND_EXCEPTION, self.prepared.unsound.is_some()),
             ("files left out", !self.recorder.record.left_out.is_empty()),
             ("user ignored", environment.user.is_some() && is_local),
-            ("graded in place", procedures().any(|procedure| procedure.is_in_place())),
+            ("graded in place", stage_scripts().any(|scripts| scripts.is_in_place())),
             ("network in grading", !environment.network && verifiers.any(|verifier| verifier.network)),
         ];
         let own = exceptions.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.into());

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use loopyard_agent::Desk;
+use loopyard_agent::StepContext;
 use loopyard_core::{
-    Arm, Digest, Ending, Environment, Fault, Grade, Halt, Mishaps, Progress, Record, Round, RoundRecord,
-    Shift, Stage, StageRecord, Stop, Suspension, TrialWork, text,
+    AgentErrorCounts, Arm, Digest, Ending, Environment, Fault, Grade, Halt, Progress, Record, Round,
+    RoundRecord, Shift, Stage, StageRecord, Stop, Suspension, TrialWork, text,
 };
 use loopyard_sandbox::{SandboxError, Workspace};
-use loopyard_tasks::{Errand, visible_command};
+use loopyard_tasks::{LoadedScript, visible_command};
 use serde_json::json;
 use tracing::{Instrument, Span, field::Empty};
 
 use super::Trial;
-use crate::{Brief, Resumable, Step, loops::GRADE_ROUNDS, recorder::Recorder};
+use crate::{Resumable, StageInput, Step, loops::GRADE_ROUNDS, recorder::Recorder};
 
 /// How much of a model's words goes into the journal, in bytes. The transcript has them all.
 const NOTE_BYTES: usize = 500;
@@ -59,7 +59,7 @@ impl<'a> Trial<'a> {
         let name = self.definition.name;
         let restore = self.definition.restore;
         let restore =
-            restore.ok_or_else(|| Fault::lasting(format!("only its own runner can run `{name}`")))?;
+            restore.ok_or_else(|| Fault::permanent(format!("only its own runner can run `{name}`")))?;
         restore(self.recorder.record.loop_state.clone())
     }
 
@@ -72,39 +72,39 @@ impl<'a> Trial<'a> {
         state: &mut dyn Resumable,
         kept: &mut Option<Workspace>,
     ) -> Result<(), Halt> {
-        let name = self.course.stages[index].name.clone();
+        let name = self.selection.stages[index].name.clone();
         if self.is_regrade {
             let reason = format!(
                 "the stages before `{name}` now pass, and it was never run. `loopyard retry` runs it"
             );
-            return Err(Fault::lasting(reason).into());
+            return Err(Fault::permanent(reason).into());
         }
         if self.recorder.record.stages.len() == index {
             self.recorder.record.stages.push(StageRecord { name, ..StageRecord::default() });
         }
 
-        let brief = self.brief(index).await?;
+        let input = self.input(index).await?;
         let mut workspace = match kept.take() {
             Some(workspace) => workspace,
             None => self.lease.unless_recalled(self.open_workspace(index)).await?,
         };
 
-        if let Some(procedure) = &self.course.stages[index].procedure {
-            let earlier = self.course.stages[..index].last().and_then(|stage| stage.procedure.as_ref());
-            let opening = self.site.open_stage(procedure, earlier, &mut workspace);
+        if let Some(scripts) = &self.selection.stages[index].scripts {
+            let earlier = self.selection.stages[..index].last().and_then(|stage| stage.scripts.as_ref());
+            let opening = self.prepared_task.open_stage(scripts, earlier, &mut workspace);
             if let Err(reason) = self.lease.unless_recalled(opening).await? {
                 return Ok(self.fail_to_open(index, reason).await?);
             }
         }
 
-        let closing = match self.drive(index, &brief, state, &mut workspace).await {
+        let closing = match self.drive(index, &input, state, &mut workspace).await {
             Ok(closing) => closing,
             Err(Halt::Stop(ending)) => ending.into(),
             Err(halt) => return Err(self.break_off(index, &*state, &mut workspace, halt).await),
         };
         self.close(index, closing, &*state, &mut workspace).await?;
         let goes_on = self.recorder.stage(index).ending == Some(Ending::FINISHED)
-            && index + 1 < self.course.stages.len();
+            && index + 1 < self.selection.stages.len();
         *kept = Some(workspace).filter(|_| goes_on || self.awaits_handing_in(index));
         Ok(())
     }
@@ -112,38 +112,42 @@ impl<'a> Trial<'a> {
     /// Before the first stage, only the task can be at fault. Before a later one, the work so far may be.
     async fn fail_to_open(&mut self, index: usize, reason: String) -> Result<(), Fault> {
         if index == 0 {
-            return Err(Fault::passing(reason));
+            return Err(Fault::transient(reason));
         }
-        let grade = self.site.unopened(text::shorten(&reason, NOTE_BYTES)).await?;
+        let grade = self.prepared_task.unopened(text::shorten(&reason, NOTE_BYTES)).await?;
         let stage = self.recorder.stage(index);
         (stage.ending, stage.grade) = (Some(Ending::FINISHED), Some(grade));
         Ok(())
     }
 
-    async fn brief(&self, index: usize) -> Result<Brief<'a>, Fault> {
-        let (TrialWork { seed, repeat, .. }, stage) = (self.assignment, &self.course.stages[index]);
+    async fn input(&self, index: usize) -> Result<StageInput<'a>, Fault> {
+        let (TrialWork { seed, repeat, .. }, stage) = (self.assignment, &self.selection.stages[index]);
         let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
-            Some(solution) => Some(self.lab.tree(solution.blob).await?),
+            Some(solution) => Some(self.runtime.tree(solution.blob).await?),
             None => None,
         };
         let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
-        let own_time = stage.procedure.as_ref().and_then(|procedure| procedure.time);
+        let own_time = stage.scripts.as_ref().and_then(|scripts| scripts.time);
         let time = self.arm.limits.time_for(own_time);
-        let errand = self.errand(stage).await?;
-        Ok(Brief { arm: self.arm, goal: self.goal(index).await?, solution, errand, time, seed })
+        let loaded_script = self.load_script(stage).await?;
+        Ok(StageInput { arm: self.arm, goal: self.goal(index).await?, solution, loaded_script, time, seed })
     }
 
     /// The script that a baseline runs in a stage, if any.
-    async fn errand(&self, stage: &Stage) -> Result<Option<Errand>, Fault> {
-        let procedure = stage.procedure.as_ref();
+    async fn load_script(&self, stage: &Stage) -> Result<Option<LoadedScript>, Fault> {
+        let scripts = stage.scripts.as_ref();
         if let Some(patches) = self.arm.patches {
-            let user = procedure.and_then(|procedure| procedure.user.clone());
+            let user = scripts.and_then(|scripts| scripts.user.clone());
             let own =
-                self.lab.tree(patches).await?.only(|path, _| path.as_bytes() == self.task.id.as_bytes());
-            return Ok(Errand::of_prediction(&self.lab.blobs.load(&own).await?, &self.task.id, user));
+                self.runtime.tree(patches).await?.only(|path, _| path.as_bytes() == self.task.id.as_bytes());
+            return Ok(LoadedScript::of_prediction(
+                &self.runtime.blobs.load(&own).await?,
+                &self.task.id,
+                user,
+            ));
         }
-        match procedure.and_then(|it| it.solution.as_ref()).filter(|_| self.definition.sees_solution) {
-            Some(solution) => self.lab.errand(solution).await.map(Some),
+        match scripts.and_then(|it| it.solution.as_ref()).filter(|_| self.definition.sees_solution) {
+            Some(solution) => self.runtime.load_script(solution).await.map(Some),
             None => Ok(None),
         }
     }
@@ -159,15 +163,15 @@ impl<'a> Trial<'a> {
                 .join("\n\n"));
         }
         let (goal, Environment { from_image, network, .. }) =
-            (Brief::goal_of(self.course, index), &self.task.environment);
+            (StageInput::goal_of(self.selection, index), &self.task.environment);
         if *from_image {
             return Ok(goal + if *network && self.arm.program.is_none() { HAS_NETWORK } else { "" });
         }
 
-        let tree = async |blob| self.lab.tree(blob).await;
+        let tree = async |blob| self.runtime.tree(blob).await;
         let (grading, solution) = (
-            tree(self.course.stages[index].grading.blob).await?,
-            tree(self.course.trusted(index).blob).await?,
+            tree(self.selection.stages[index].grading.blob).await?,
+            tree(self.selection.trusted(index).blob).await?,
         );
         Ok(match visible_command(&self.task.tests, &*tree(self.start).await?, &[&grading, &solution]) {
             Some(command) => format!(
@@ -182,11 +186,14 @@ impl<'a> Trial<'a> {
         let is_branching = std::mem::take(&mut self.is_branching);
         self.recorder.record.resumed |=
             self.recorder.record.tally.turns() > 0 && !is_branching && !self.arm.is_tested_each_round();
-        let (start, work) =
-            (self.lab.tree(self.recorder.record.start).await?, self.recorder.tree_after(index + 1).await?);
-        let rules = self.site.ignore_rules(self.course, Arc::clone(&start), self.always_tracked).await?;
-        let mut workspace = Box::pin(self.site.workspace(start, work, Some(rules))).await?;
-        self.recorder.record.unsealed |= self.lab.sandboxes.is_unsealed();
+        let (start, work) = (
+            self.runtime.tree(self.recorder.record.start).await?,
+            self.recorder.tree_after(index + 1).await?,
+        );
+        let rules =
+            self.prepared_task.ignore_rules(self.selection, Arc::clone(&start), self.always_tracked).await?;
+        let mut workspace = Box::pin(self.prepared_task.workspace(start, work, Some(rules))).await?;
+        self.recorder.record.unsealed |= self.runtime.sandboxes.is_unsealed();
         workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
         Ok(workspace)
     }
@@ -194,7 +201,7 @@ impl<'a> Trial<'a> {
     async fn drive(
         &mut self,
         index: usize,
-        brief: &Brief<'_>,
+        input: &StageInput<'_>,
         state: &mut dyn Resumable,
         workspace: &mut Workspace,
     ) -> Result<Closing, Halt> {
@@ -208,19 +215,19 @@ impl<'a> Trial<'a> {
             }
             let round = self.round();
             let Recorder { transcript, record, .. } = &mut self.recorder;
-            let mut uncounted = Mishaps::default();
-            let mut desk = Desk {
+            let mut uncounted = AgentErrorCounts::default();
+            let mut context = StepContext {
                 workspace,
                 models: self.models,
                 transcript,
                 tally: &mut record.tally,
                 cost_limit: self.arm.limits.cost,
                 summarised: &mut record.summarised,
-                mishaps: record.mishaps.as_mut().unwrap_or(&mut uncounted),
+                agent_errors: record.agent_errors.as_mut().unwrap_or(&mut uncounted),
                 waived: &mut record.waived,
             };
-            let step = state.step(brief, &mut desk).instrument(round).await?;
-            if desk.is_overspent() {
+            let step = state.step(input, &mut context).instrument(round).await?;
+            if context.is_overspent() {
                 return Err(Halt::limit("cost_usd"));
             }
 
@@ -271,7 +278,7 @@ impl<'a> Trial<'a> {
         state: Option<&dyn Resumable>,
         workspace: &mut Workspace,
     ) -> Result<(), Halt> {
-        let state = state.map(Resumable::save).transpose().map_err(Fault::lasting)?;
+        let state = state.map(Resumable::save).transpose().map_err(Fault::permanent)?;
         let looked = workspace.look().await.map(drop);
 
         // Even a sandbox that was destroyed leaves what was last seen in it.
@@ -376,7 +383,7 @@ impl<'a> Trial<'a> {
 
         let round = Round {
             number: *rounds,
-            stage: self.course.stages[index].name.clone(),
+            stage: self.selection.stages[index].name.clone(),
             action,
             note: text::shorten(note.trim(), NOTE_BYTES),
             turns: tally.turns_of(Arm::AGENT) - before.turns_of(Arm::AGENT),

@@ -22,7 +22,7 @@ use super::{Docker, chunks_of, failed, has_status, labels};
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     archive::{Archive, Item},
-    backend::{Death, Enclosure, LastWords, Link, Spec, Started, Stream, image_of},
+    backend::{Link, SandboxHandle, Spec, Started, StderrBuffer, Stream, SupervisorExit, image_of},
     scratch::Scratch,
 };
 
@@ -173,18 +173,18 @@ fn configuration(
 struct Container {
     engine: Engine,
     name: String,
-    said: Arc<LastWords>,
+    said: Arc<StderrBuffer>,
 }
 
 #[async_trait]
-impl Enclosure for Container {
-    async fn autopsy(&mut self) -> Death {
+impl SandboxHandle for Container {
+    async fn autopsy(&mut self) -> SupervisorExit {
         let stopped =
             timeout(EXIT_TIMEOUT, self.engine.wait_container(&self.name, None).next()).await.is_ok();
         let inspected = self.engine.inspect_container(&self.name, None).await;
         let state = inspected.ok().and_then(|container| container.state).unwrap_or_default();
 
-        Death {
+        SupervisorExit {
             status: state.exit_code.filter(|_| stopped),
             out_of_memory: state.oom_killed == Some(true),
             last_words: self.said.text(),

@@ -46,7 +46,7 @@ static FAILED_FETCH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(words).expect("the pattern is valid")
 });
 
-/// Shows what is being done to an image among the backend's holdups, until it is dropped.
+/// Shows what is being done to an image among the backend's wait reasons, until it is dropped.
 struct Progress<'a> {
     docker: &'a Docker,
     id: String,

@@ -112,7 +112,7 @@ impl Backend for Docker {
         if self.enforces_cpus || self.is_podman { Vec::new() } else { vec!["`cpus` is not enforced".into()] }
     }
 
-    fn holdups(&self) -> Vec<String> {
+    fn wait_reasons(&self) -> Vec<String> {
         self.progress.lock().values().cloned().collect()
     }
 

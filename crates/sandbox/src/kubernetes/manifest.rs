@@ -57,7 +57,7 @@ pub(super) fn of(
     spec: &Spec,
     settings: &PodSettings,
     scratch: &Scratch,
-    furniture: u64,
+    init_archive: u64,
     owner: Option<&OwnerReference>,
 ) -> Result<Pod, SandboxError> {
     let mut labels = settings.labels.clone();
@@ -78,8 +78,8 @@ pub(super) fn of(
     let pod = json!({
         "metadata": {"name": spec.name, "labels": labels, "annotations": annotations, "ownerReferences": Vec::from_iter(owner)},
         "spec": {
-            "initContainers": [init_container(spec, settings, furniture)],
-            "containers": [container(spec, settings, furniture)?],
+            "initContainers": [init_container(spec, settings, init_archive)],
+            "containers": [container(spec, settings, init_archive)?],
             "volumes": volumes,
             "hostname": "sandbox",
             "restartPolicy": "Never",
@@ -99,17 +99,17 @@ pub(super) fn of(
 }
 
 /// It reads exactly so many bytes, since the end of an attached stream can overtake its last data.
-fn init_container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value {
+fn init_container(spec: &Spec, settings: &PodSettings, init_archive: u64) -> Value {
     json!({
         "name": INIT_CONTAINER,
         "image": settings.init_image,
         "imagePullPolicy": settings.image_pull_policy,
-        "command": ["sh", "-c", format!("umask 0; {WRITE_RESOLVERS}; head -c {furniture} | tar -x -f - -C /furniture")],
+        "command": ["sh", "-c", format!("umask 0; {WRITE_RESOLVERS}; head -c {init_archive} | tar -x -f - -C /furniture")],
         "stdin": true,
         "stdinOnce": true,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "furniture", "mountPath": "/furniture"}],
-        "resources": resources(spec, settings, furniture),
+        "resources": resources(spec, settings, init_archive),
         "securityContext": {
             "runAsUser": NOBODY,
             "runAsGroup": NOBODY,
@@ -120,7 +120,7 @@ fn init_container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value 
     })
 }
 
-fn container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Result<Value, SandboxError> {
+fn container(spec: &Spec, settings: &PodSettings, init_archive: u64) -> Result<Value, SandboxError> {
     let mut command = Vec::from([SUPERVISOR_PATH, "--link", "socket", "--nice", NICENESS].map(String::from));
     command.extend(spec.limit_arguments());
     let mut security = json!({
@@ -141,7 +141,7 @@ fn container(spec: &Spec, settings: &PodSettings, furniture: u64) -> Result<Valu
         "workingDir": spec.empty_workdir().map(|_| "/"),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": mounts(spec),
-        "resources": resources(spec, settings, furniture),
+        "resources": resources(spec, settings, init_archive),
         "securityContext": security,
     }))
 }
@@ -165,7 +165,7 @@ fn mounts(spec: &Spec) -> Vec<Value> {
     own.into_iter().chain(shown).chain(empty).collect()
 }
 
-fn resources(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value {
+fn resources(spec: &Spec, settings: &PodSettings, init_archive: u64) -> Value {
     let cpus = spec.environment.cpus.unwrap_or(settings.cpus);
     let requested_cpus = match spec.runs_tests {
         true => spec.environment.cpus.unwrap_or(cpus.min(1.0)) * settings.tests_cpu_share,
@@ -178,7 +178,7 @@ fn resources(spec: &Spec, settings: &PodSettings, furniture: u64) -> Value {
 
     let quantities = |cores: f64, memory: u64, disk: u64| {
         let cpu = format!("{}m", (cores * 1000.0).ceil());
-        json!({"cpu": cpu, "memory": memory.to_string(), "ephemeral-storage": (disk + furniture).to_string()})
+        json!({"cpu": cpu, "memory": memory.to_string(), "ephemeral-storage": (disk + init_archive).to_string()})
     };
     json!({
         "limits": quantities(cpus, memory, disk),

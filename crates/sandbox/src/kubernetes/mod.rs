@@ -42,18 +42,18 @@ pub(crate) struct Kubernetes {
     accounts: Api<ServiceAccount>,
     /// EKS enforces no network policy on a pod that nothing owns.
     owner: tokio::sync::OnceCell<OwnerReference>,
-    register: Arc<Register>,
+    register: Arc<PodRegistry>,
 }
 
 /// What this worker knows of its pods.
-struct Register {
+struct PodRegistry {
     /// Each with what it is waiting for, if anything.
     pods: Mutex<BTreeMap<String, Option<String>>>,
     /// When one last started.
     progress: Mutex<Instant>,
 }
 
-impl Register {
+impl PodRegistry {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Option<String>>> {
         self.pods.lock()
     }
@@ -87,7 +87,7 @@ impl Kubernetes {
         };
         let (pods, accounts) =
             connect.await.map_err(|error: ClusterError| SandboxError::Unavailable(error.to_string()))?;
-        let register = Arc::new(Register { pods: Mutex::default(), progress: Instant::now().into() });
+        let register = Arc::new(PodRegistry { pods: Mutex::default(), progress: Instant::now().into() });
         let supervisor = supervisors::for_architecture(settings.architecture())?;
         Ok(Self { pods, settings, supervisor, accounts, owner: Default::default(), register })
     }
@@ -112,7 +112,7 @@ impl Backend for Kubernetes {
         Vec::new()
     }
 
-    fn holdups(&self) -> Vec<String> {
+    fn wait_reasons(&self) -> Vec<String> {
         self.register.lock().values().flatten().cloned().collect()
     }
 

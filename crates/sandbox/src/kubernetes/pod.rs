@@ -13,7 +13,7 @@ use kube::{
     Api,
     api::{PostParams, WatchEvent, WatchParams},
 };
-use loopyard_cluster::{ClusterError, Trouble, delete_pod, pull_patience};
+use loopyard_cluster::{ClusterError, PodProblem, delete_pod, pull_patience};
 use loopyard_time::Backoff;
 use tokio::{
     io,
@@ -22,14 +22,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Kubernetes, Register,
+    Kubernetes, PodRegistry,
     manifest::{CONTAINER, INIT_CONTAINER},
     stream,
 };
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     archive::Archive,
-    backend::{Death, Enclosure, LastWords, Link, Started, Stream},
+    backend::{Link, SandboxHandle, Started, StderrBuffer, Stream, SupervisorExit},
     reconnection::Dialer,
 };
 
@@ -57,7 +57,7 @@ const UNREADY: [&str; 4] = [
 pub(super) struct SandboxPod {
     pods: Api<Pod>,
     name: String,
-    register: Arc<Register>,
+    register: Arc<PodRegistry>,
     patience: Duration,
     node: Option<String>,
     /// When its image first could not be pulled.
@@ -86,17 +86,17 @@ impl SandboxPod {
     pub(super) async fn start(
         mut self,
         manifest: &Pod,
-        furniture: Archive,
+        init_archive: Archive,
         abandoned: &CancellationToken,
     ) -> Result<Started, SandboxError> {
         let (register, name, patience) = (Arc::clone(&self.register), self.name.clone(), self.patience);
         let launched = tokio::select! {
-            launched = self.launch(manifest, furniture, abandoned) => Some(launched),
+            launched = self.launch(manifest, init_archive, abandoned) => Some(launched),
             () = register.overdue(&name, patience) => None,
         };
-        let holdup = register.lock().insert(name, None).flatten();
+        let wait_reason = register.lock().insert(name, None).flatten();
 
-        match launched.unwrap_or_else(|| Err(late(patience, holdup))) {
+        match launched.unwrap_or_else(|| Err(late(patience, wait_reason))) {
             Ok(()) => {
                 *register.progress() = Instant::now();
                 let relay = Relay { pods: self.pods.clone(), name: self.name.clone() };
@@ -114,20 +114,20 @@ impl SandboxPod {
     async fn launch(
         &mut self,
         manifest: &Pod,
-        furniture: Archive,
+        init_archive: Archive,
         abandoned: &CancellationToken,
     ) -> Result<(), SandboxError> {
         let unwanted = || SandboxError::lost("starting", "it is no longer wanted");
 
         let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
         // A request to create is seen to its end, or the pod could appear after it was removed.
-        while let Some(holdup) = self.create(manifest).await? {
-            self.wait_for(Some(holdup));
+        while let Some(wait_reason) = self.create(manifest).await? {
+            self.wait_for(Some(wait_reason));
             abandoned.run_until_cancelled(backoff.wait()).await.ok_or_else(unwanted)?;
         }
 
         let rest = async {
-            self.furnish(furniture).await?;
+            self.send_init_archive(init_archive).await?;
             self.wait_until_running(CONTAINER).await
         };
         abandoned.run_until_cancelled(rest).await.ok_or_else(unwanted)?
@@ -161,16 +161,16 @@ impl SandboxPod {
         }
     }
 
-    async fn furnish(&mut self, mut furniture: Archive) -> Result<(), SandboxError> {
+    async fn send_init_archive(&mut self, mut init_archive: Archive) -> Result<(), SandboxError> {
         self.wait_until_running(INIT_CONTAINER).await?;
-        let said = Arc::<LastWords>::default();
+        let said = Arc::<StderrBuffer>::default();
         let send = async {
             let parameters = stream::parameters(INIT_CONTAINER);
             let process = ClusterError::within(self.pods.attach(&self.name, &parameters))
                 .await
                 .map_err(io::Error::other)?;
             let mut stream = stream::of(process, Arc::clone(&said))?;
-            io::copy(&mut furniture.file, &mut stream.input).await?;
+            io::copy(&mut init_archive.file, &mut stream.input).await?;
             io::copy(&mut stream.output, &mut io::sink()).await
         };
         send.await
@@ -186,18 +186,18 @@ impl SandboxPod {
     /// The pod's node, if the container runs.
     fn has_started(&self, pod: Option<&Pod>, container: &str) -> Result<Option<String>, SandboxError> {
         let pod = still_there(pod).map_err(|reason| SandboxError::lost("starting", reason))?;
-        let trouble = Trouble::of(pod);
+        let trouble = PodProblem::of(pod);
         match &trouble {
-            Some(image @ Trouble::Image { name, reason }) => match pull_patience(reason) {
+            Some(image @ PodProblem::Image { name, reason }) => match pull_patience(reason) {
                 None => return Err(SandboxError::Unavailable(image.to_string())),
                 Some(patience) if self.failing_since.get_or_init(Instant::now).elapsed() > patience => {
                     return Err(SandboxError::lost("pulling its image", format!("{name}: {reason}")));
                 }
-                Some(_) => self.wait_for(Some(Trouble::Backoff(name.clone()).to_string())),
+                Some(_) => self.wait_for(Some(PodProblem::Backoff(name.clone()).to_string())),
             },
-            Some(Trouble::Container(reason)) => return Err(SandboxError::lost("starting", reason)),
-            Some(Trouble::Unscheduled(_) | Trouble::Backoff(_)) | None => {
-                self.wait_for(trouble.as_ref().map(Trouble::to_string))
+            Some(PodProblem::Container(reason)) => return Err(SandboxError::lost("starting", reason)),
+            Some(PodProblem::Unscheduled(_) | PodProblem::Backoff(_)) | None => {
+                self.wait_for(trouble.as_ref().map(PodProblem::to_string))
             }
         }
 
@@ -217,8 +217,8 @@ impl SandboxPod {
         Ok(pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).filter(|_| is_running))
     }
 
-    fn wait_for(&self, holdup: Option<String>) {
-        self.register.lock().insert(self.name.clone(), holdup);
+    fn wait_for(&self, wait_reason: Option<String>) {
+        self.register.lock().insert(self.name.clone(), wait_reason);
     }
 
     /// Follows the pod until a look at it gives a value. The caller sets the deadline.
@@ -261,16 +261,16 @@ impl SandboxPod {
 }
 
 #[async_trait]
-impl Enclosure for SandboxPod {
+impl SandboxHandle for SandboxPod {
     fn node(&self) -> Option<&str> {
         self.node.as_deref()
     }
 
-    async fn autopsy(&mut self) -> Death {
+    async fn autopsy(&mut self) -> SupervisorExit {
         let death = self.until(|pod| match still_there(pod) {
             // It has no status of its own, so nothing that ran in it is blamed.
-            Err(reason) => Some(Death { last_words: reason, ..Death::default() }),
-            Ok(pod) => state_of(pod, CONTAINER)?.terminated.as_ref().map(|ended| Death {
+            Err(reason) => Some(SupervisorExit { last_words: reason, ..SupervisorExit::default() }),
+            Ok(pod) => state_of(pod, CONTAINER)?.terminated.as_ref().map(|ended| SupervisorExit {
                 status: Some(ended.exit_code.into()),
                 out_of_memory: ended.reason.as_deref() == Some("OOMKilled"),
                 last_words: ended.message.clone().unwrap_or_default(),
@@ -335,7 +335,7 @@ fn state_of<'a>(pod: &'a Pod, container: &str) -> Option<&'a ContainerState> {
     all.find(|it| it.name == container)?.state.as_ref()
 }
 
-fn late(patience: Duration, holdup: Option<String>) -> SandboxError {
-    let reason = holdup.unwrap_or_else(|| "`kubectl get events` in its namespace may tell why".into());
+fn late(patience: Duration, wait_reason: Option<String>) -> SandboxError {
+    let reason = wait_reason.unwrap_or_else(|| "`kubectl get events` in its namespace may tell why".into());
     SandboxError::lost("starting", format!("its pod did not run within {patience:?}: {reason}"))
 }

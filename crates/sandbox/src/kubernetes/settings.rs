@@ -7,7 +7,7 @@ use std::{
 
 use bytesize::ByteSize;
 use k8s_openapi::api::core::v1::Toleration;
-use loopyard_core::{Refusal, Source};
+use loopyard_core::{InputError, Source};
 use serde::Deserialize;
 
 use crate::supervisors::OWN_ARCHITECTURE;
@@ -96,7 +96,7 @@ impl PodSettings {
     }
 
     /// Reads a file of settings.
-    pub fn read(path: &Path) -> Result<Self, Refusal> {
+    pub fn read(path: &Path) -> Result<Self, InputError> {
         let help = r#"Write a JSON object, such as {"namespace": "sandboxes"}."#;
         let settings: Self = Source::read(path)?.parse_json().map_err(|refusal| refusal.help(help))?;
 
@@ -112,7 +112,7 @@ impl PodSettings {
             (settings.wait_seconds > 0, "`waitSeconds` must be above 0"),
         ];
         match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, rule)) => Err(Refusal::of(path, rule)),
+            Some((_, rule)) => Err(InputError::of(path, rule)),
             None => Ok(settings),
         }
     }

@@ -11,7 +11,7 @@ use kube::api::{AttachParams, AttachedProcess};
 use tokio::io::{self, AsyncRead, AsyncReadExt, DuplexStream, ReadBuf, ReadHalf};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::backend::{LastWords, Stream};
+use crate::backend::{StderrBuffer, Stream};
 
 /// Each pipe's size in bytes. The client's own 1 KiB would send a workspace in as many messages.
 const PIPE_BYTES: usize = 64 << 10;
@@ -39,7 +39,7 @@ pub(super) fn parameters(container: &str) -> AttachParams {
 }
 
 /// A process's input and output, which break when the connection does. Its standard error goes to `said`.
-pub(super) fn of(mut process: AttachedProcess, said: Arc<LastWords>) -> io::Result<Stream> {
+pub(super) fn of(mut process: AttachedProcess, said: Arc<StderrBuffer>) -> io::Result<Stream> {
     let (Some(mut input), Some(mut output), Some(mut errors)) =
         (process.stdin(), process.stdout(), process.stderr())
     else {

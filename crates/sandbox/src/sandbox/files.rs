@@ -22,10 +22,10 @@ const MAX_NEW_FOLDER_PATHS: usize = 100_000;
 const ONLY_FILE: &str = "file";
 
 /// How long ago a file is dated, given its path and the start of its content. Build tools go by that.
-pub type Dating<'a> = &'a (dyn Fn(&TreePath, &[u8]) -> Duration + Sync);
+pub type FileAges<'a> = &'a (dyn Fn(&TreePath, &[u8]) -> Duration + Sync);
 
 /// Dates every file now.
-pub const NOW: Dating<'static> = &|_, _| Duration::ZERO;
+pub const NOW: FileAges<'static> = &|_, _| Duration::ZERO;
 
 /// One of the two folders that a supervisor can track at once.
 #[derive(Debug, Clone, Copy)]
@@ -100,7 +100,7 @@ impl Sandbox {
         &mut self,
         blobs: &Blobs,
         changes: &StoredChanges,
-        dating: Dating<'_>,
+        dating: FileAges<'_>,
     ) -> Result<(), SandboxError> {
         let laid = self.lay_at(&self.workdir.clone(), blobs, changes, dating).await?;
         laid.map_err(|refused| SandboxError::lost(RECEIVING, refused))
@@ -112,7 +112,7 @@ impl Sandbox {
         folder: &str,
         blobs: &Blobs,
         changes: &StoredChanges,
-        dating: Dating<'_>,
+        dating: FileAges<'_>,
     ) -> Result<Result<(), Refused>, SandboxError> {
         let (mut reader, mut age) = (TreeReader::new(blobs, changes), Duration::ZERO);
         while let Some(pieces) = reader.next().await? {

@@ -20,7 +20,7 @@ pub(super) type Connections = BTreeMap<u64, Vec<u8>>;
 
 /// What a launched command did next.
 #[derive(Debug)]
-pub enum Happening {
+pub enum ProgramEvent {
     /// It made a request, and waits for [its answer](Sandbox::answer).
     Asked(HttpRequest),
     /// It will send no more on this connection, and has most likely stopped listening.
@@ -60,7 +60,7 @@ impl Sandbox {
         &mut self,
         time: Duration,
         wake: impl Future<Output = ()>,
-    ) -> Result<Option<Happening>, SandboxError> {
+    ) -> Result<Option<ProgramEvent>, SandboxError> {
         let request =
             Request::Await { timeout_millis: millis(time), heartbeat_millis: self.heartbeat_millis() };
         match self.ask_patiently(PHASE, request, wake).await? {
@@ -68,7 +68,7 @@ impl Sandbox {
             Response::Ran { exit, head, dropped, tail, usage } => {
                 self.launched = None;
                 self.note(usage)?;
-                Ok(Some(Happening::Ended(output(exit, head, dropped, &tail))))
+                Ok(Some(ProgramEvent::Ended(output(exit, head, dropped, &tail))))
             }
             Response::Heard { connection, bytes } => match self.hear(connection, bytes) {
                 Ok(happening) => Ok(happening),
@@ -78,11 +78,11 @@ impl Sandbox {
         }
     }
 
-    fn hear(&mut self, connection: u64, bytes: Vec<u8>) -> Result<Option<Happening>, HttpAnswer> {
+    fn hear(&mut self, connection: u64, bytes: Vec<u8>) -> Result<Option<ProgramEvent>, HttpAnswer> {
         let connections = self.launched.get_or_insert_default();
         let mut heard = connections.remove(&connection).unwrap_or_default();
         if bytes.is_empty() {
-            return Ok(Some(Happening::HungUp(connection)));
+            return Ok(Some(ProgramEvent::HungUp(connection)));
         }
         heard.extend(bytes);
         if heard.len() + connections.values().map(Vec::len).sum::<usize>() > MAX_HEARD_BYTES {
@@ -93,7 +93,7 @@ impl Sandbox {
         if request.is_none() {
             connections.insert(connection, heard);
         }
-        Ok(request.map(Happening::Asked))
+        Ok(request.map(ProgramEvent::Asked))
     }
 
     /// Answers the request that came on a connection.

@@ -5,16 +5,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use super::*;
 use crate::{
-    backend::{Death, Link, Stream},
+    backend::{Link, Stream, SupervisorExit},
     supervisor::{frames, messages::Codec},
 };
 
 struct Nothing;
 
 #[async_trait]
-impl Enclosure for Nothing {
-    async fn autopsy(&mut self) -> Death {
-        Death::default()
+impl SandboxHandle for Nothing {
+    async fn autopsy(&mut self) -> SupervisorExit {
+        SupervisorExit::default()
     }
 
     async fn remove(self: Box<Self>) -> Result<(), SandboxError> {

@@ -24,10 +24,10 @@ impl Rig {
         self.sandboxes.open(&environment, Purpose::Work(None)).await.err().unwrap()
     }
 
-    async fn holdup(&self, words: &str) -> String {
+    async fn wait_reason(&self, words: &str) -> String {
         let look = async {
             loop {
-                if let Some(found) = self.sandboxes.holdups().into_iter().find(|it| it.contains(words)) {
+                if let Some(found) = self.sandboxes.wait_reasons().into_iter().find(|it| it.contains(words)) {
                     return found;
                 }
                 tokio::time::sleep(Duration::from_millis(20)).await;
@@ -117,27 +117,27 @@ async fn a_full_quota_is_waited_out_and_named() {
     rig.namespace().kubectl("wait quota/small --for=jsonpath={.status.hard.pods}=1");
     let first = rig.open().await;
 
-    let (mut second, holdup) = tokio::join!(rig.open(), async {
-        let holdup = rig.holdup("quota").await;
+    let (mut second, wait_reason) = tokio::join!(rig.open(), async {
+        let wait_reason = rig.wait_reason("quota").await;
         drop(first);
-        holdup
+        wait_reason
     });
 
-    assert_eq!(holdup, "the quota `small` is full (pods=1)");
+    assert_eq!(wait_reason, "the quota `small` is full (pods=1)");
     assert_eq!(run(&mut second, "echo in").await.text, "in\n");
-    assert!(rig.sandboxes.holdups().is_empty());
+    assert!(rig.sandboxes.wait_reasons().is_empty());
 }
 
 #[tokio::test]
 async fn a_pod_that_no_node_has_room_for_tells_why_and_goes_when_it_is_given_up() {
     let Some(rig) = rig(|_| {}).await else { return };
 
-    let holdup = tokio::select! {
+    let wait_reason = tokio::select! {
         _ = rig.open_with(Environment { memory: 1 << 50, ..Environment::default() }) => panic!("it started"),
-        holdup = rig.holdup("nodes") => holdup,
+        wait_reason = rig.wait_reason("nodes") => wait_reason,
     };
 
-    assert_eq!(holdup, "0/2 nodes are available: 2 Insufficient memory");
+    assert_eq!(wait_reason, "0/2 nodes are available: 2 Insufficient memory");
     rig.assert_leaves_no_pod().await;
 }
 

@@ -24,7 +24,7 @@ fn normal(random: &mut ChaCha8Rng) -> f64 {
 }
 
 impl Field {
-    /// Each arm's success in each heat. An arm has its own knack for a task, which its repeats share.
+    /// Each arm's success in each block. An arm has its own knack for a task, which its repeats share.
     fn results(self, random: &mut ChaCha8Rng) -> Vec<Vec<bool>> {
         let eases: Vec<_> = (0..self.tasks).map(|_| 1.5 * normal(random)).collect();
         let of_arm = |arm| {
@@ -44,13 +44,13 @@ impl Field {
     /// The share of the runs that end with the best, and the mean share of the trials.
     fn measure(self, risk: f64) -> (f64, f64) {
         let (mut random, mut right, mut trials) = (ChaCha8Rng::seed_from_u64(1), 0, 0);
-        let (arms, heats) = (self.arms + self.hopeless, self.tasks * self.repeats);
+        let (arms, blocks) = (self.arms + self.hopeless, self.tasks * self.repeats);
         for _ in 0..RUNS {
-            let (results, mut race) = (self.results(&mut random), Race::new(arms, heats, self.top, risk));
-            for arm in (0..heats).flat_map(|_| 0..arms) {
-                if let Some(heat) = race.next_heat(arm) {
+            let (results, mut race) = (self.results(&mut random), Race::new(arms, blocks, self.top, risk));
+            for arm in (0..blocks).flat_map(|_| 0..arms) {
+                if let Some(block) = race.next_block(arm) {
                     trials += 1;
-                    race.add(arm, Some(results[arm][heat]));
+                    race.add(arm, Some(results[arm][block]));
                     while race.drop_one().is_some() {}
                 }
             }
@@ -63,7 +63,7 @@ impl Field {
             );
         }
         let found =
-            (f64::from(right) / f64::from(RUNS), trials as f64 / (RUNS as usize * arms * heats) as f64);
+            (f64::from(right) / f64::from(RUNS), trials as f64 / (RUNS as usize * arms * blocks) as f64);
         println!("{self:?}, risk {risk}: right in {:.3}, with {:.3} of the trials", found.0, found.1);
         found
     }

@@ -54,11 +54,11 @@ pub enum BlobError {
 impl From<BlobError> for Fault {
     fn from(error: BlobError) -> Self {
         match error {
-            BlobError::Unavailable(_) => Self::passing(error),
-            BlobError::Damaged(..) => Self::lasting(format!(
+            BlobError::Unavailable(_) => Self::transient(error),
+            BlobError::Damaged(..) => Self::permanent(format!(
                 "{error}. Restore that file, or if it is a task's, delete it and `run` again"
             )),
-            BlobError::Missing(_) | BlobError::Unfit(_) => Self::lasting(error),
+            BlobError::Missing(_) | BlobError::Unfit(_) => Self::permanent(error),
         }
     }
 }
@@ -199,7 +199,7 @@ impl Blobs {
             for chunk in &stored.chunks {
                 messages.append(&mut self.get_json::<Vec<Message>>(*chunk).await?);
             }
-            transcript.0.push(Conversation { heading: self.get_json(stored.heading).await?, messages });
+            transcript.0.push(Conversation { config: self.get_json(stored.config).await?, messages });
         }
         Ok(transcript)
     }

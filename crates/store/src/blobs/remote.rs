@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use loopyard_api::{
-    Client, MAX_MESSAGE_BYTES, Transport, Wire, chunks, is_passing,
+    Client, MAX_MESSAGE_BYTES, Transport, Wire, chunks, is_transient,
     pb::{self, blob_service_client::BlobServiceClient},
 };
 use loopyard_core::Digest;
@@ -87,7 +87,7 @@ impl RemoteBlobs {
         let (deadline, mut backoff) = (Instant::now() + patience, Backoff::default());
         loop {
             match call(self.service.clone()).await {
-                Err(status) if is_passing(&status) && Instant::now() < deadline => {}
+                Err(status) if is_transient(&status) && Instant::now() < deadline => {}
                 done => return done,
             }
             backoff.wait().await;
@@ -107,7 +107,7 @@ impl BlobStore for RemoteBlobs {
             let is_away = self.spool().is_away;
             if !is_away {
                 match self.send(digest, &packed, Duration::ZERO).await {
-                    Err(status) if is_passing(&status) => {}
+                    Err(status) if is_transient(&status) => {}
                     done => return done.map_err(unavailable),
                 }
             }
@@ -132,7 +132,7 @@ impl BlobStore for RemoteBlobs {
         let has_room = self.spool().room >= blobs.iter().map(|(_, packed)| packed.len()).sum();
         if has_room {
             match send(Duration::ZERO).await {
-                Err(status) if is_passing(&status) => {}
+                Err(status) if is_transient(&status) => {}
                 done => return done.map_err(unavailable),
             }
             if blobs.iter().all(|(digest, packed)| self.spool().hold(*digest, packed)) {

@@ -148,7 +148,7 @@ pub trait Journal: Send + Sync + 'static {
     async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError>;
 
     /// Tidies up as its leader stops. Nothing is lost without it.
-    async fn settle(&self) -> Result<(), JournalError> {
+    async fn shut_down(&self) -> Result<(), JournalError> {
         Ok(())
     }
 

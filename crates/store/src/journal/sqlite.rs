@@ -197,7 +197,7 @@ impl Journal for SqliteJournal {
     }
 
     /// Empties the log into the file, so that a copy of the file alone is whole.
-    async fn settle(&self) -> Result<(), JournalError> {
+    async fn shut_down(&self) -> Result<(), JournalError> {
         self.with(|connection| Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?))
             .await
     }

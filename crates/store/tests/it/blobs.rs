@@ -13,7 +13,7 @@ use loopyard_store::{BlobError, Blobs, ObjectBlobs};
 use loopyard_testkit::{BUCKET, Folder, Process, S3Server, eventually, free_port, output_of};
 
 #[tokio::test]
-async fn a_damaged_blob_is_noticed_and_storing_it_again_mends_it() {
+async fn a_damaged_blob_is_noticed_and_storing_it_again_fixes_it() {
     let folder = Folder::with(&[]);
     let blobs = Blobs::new(ObjectBlobs::folder(folder.path()).unwrap());
     let digest = blobs.put(b"content".into()).await.unwrap();

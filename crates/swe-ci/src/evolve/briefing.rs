@@ -5,7 +5,7 @@ use loopyard_core::text;
 use super::supports::{ADD_TESTS, HINTS, RUN_TESTS};
 use crate::{
     REQUIREMENT_FILE,
-    round::{Ground, RoundInput},
+    round::{RoundContext, RoundInput},
 };
 
 /// How much of the list of failures, and of a diff, is put into a message, in bytes.
@@ -17,36 +17,45 @@ fn section(title: &str, text: &str) -> String {
 }
 
 /// What the arm's supports add for the architect and the programmer alike.
-pub(super) fn supports(brief: &RoundInput<'_>, ground: &Ground<'_>, architecture: Option<&str>) -> String {
-    let hints = brief.arm.is_set(HINTS.name).then(|| ground.task.hints.as_deref().unwrap_or(&brief.goal));
+pub(super) fn supports(
+    input: &RoundInput<'_>,
+    round_context: &RoundContext<'_>,
+    architecture: Option<&str>,
+) -> String {
+    let hints =
+        input.arm.is_set(HINTS.name).then(|| round_context.task.hints.as_deref().unwrap_or(&input.goal));
     [
         section("architecture", architecture.unwrap_or_default()),
         section("hints", hints.unwrap_or_default()),
-        section("code_that_depends_on_the_last_change", &ground.dependents),
+        section("code_that_depends_on_the_last_change", &round_context.dependents),
     ]
     .concat()
 }
 
 /// `summary` is the list of failures, and `rejection` the words with which the last edit was rejected.
-pub(super) fn for_architect(ground: &Ground<'_>, summary: &str, rejection: Option<&str>) -> String {
+pub(super) fn for_architect(
+    round_context: &RoundContext<'_>,
+    summary: &str,
+    rejection: Option<&str>,
+) -> String {
     let failing = text::count(summary.lines().count(), "required test");
     let undone =
-        ground.undone.as_ref().map(|why| format!(" The last round's edit was undone, because {why}."));
+        round_context.undone.as_ref().map(|why| format!(" The last round's edit was undone, because {why}."));
     let rejected = rejection
         .map(|words| format!(" A reviewer rejected the last round's edit.{}", section("review", words)));
     format!(
         "Round {}: {failing} to mend.{}{}{}",
-        ground.round,
+        round_context.round,
         undone.unwrap_or_default(),
         rejected.unwrap_or_default(),
         section("summary", &text::abridge(summary, SUMMARY_BYTES))
     )
 }
 
-pub(super) fn for_programmer(brief: &RoundInput<'_>, document: &str) -> String {
+pub(super) fn for_programmer(input: &RoundInput<'_>, document: &str) -> String {
     let running =
-        if brief.arm.is_set(RUN_TESTS.name) { "You may run the tests." } else { "You cannot run anything." };
-    let adding = if brief.arm.is_set(ADD_TESTS.name) {
+        if input.arm.is_set(RUN_TESTS.name) { "You may run the tests." } else { "You cannot run anything." };
+    let adding = if input.arm.is_set(ADD_TESTS.name) {
         " You may add tests in new files, which are not scored."
     } else {
         ""

@@ -7,10 +7,10 @@ mod supports;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use loopyard_agent::{Agent, Desk, Fence, React, Thread, Toolset};
+use loopyard_agent::{Agent, Fence, React, StepContext, Thread, Toolset};
 use loopyard_core::{Decision, Fault, Halt, Limits, Node, Review, StoredTree, TreePath, json_in, text};
 use loopyard_runtime::{
-    Definition, Role, Step,
+    LoopDefinition, Role, Step,
     loops::{AGENT, OWN_COMMAND_LIMIT},
 };
 use loopyard_store::Diff;
@@ -41,7 +41,7 @@ const MAX_SENDINGS_BACK: u32 = 3;
 const MAX_REVISIONS: u32 = 2;
 
 /// The loop `evolve`.
-pub static EVOLVE: Definition = Definition {
+pub static EVOLVE: LoopDefinition = LoopDefinition {
     name: "evolve",
     version: 1,
     roles: &[
@@ -68,7 +68,7 @@ pub static EVOLVE: Definition = Definition {
     ],
     limits: paper_limits,
     normalise: supports::spell_out,
-    ..Definition::DEFAULT
+    ..LoopDefinition::DEFAULT
 };
 
 /// The paper's number of rounds, and its time for each conversation.
@@ -116,45 +116,45 @@ enum Phase {
 
 #[async_trait]
 impl RoundLoop for Evolve {
-    async fn step(&mut self, brief: &RoundInput<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
+    async fn step(&mut self, input: &RoundInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
         match self.round.phase {
-            Phase::Starting => self.start(brief, desk).await?,
+            Phase::Starting => self.start(input, context).await?,
             Phase::Surveying => {
-                self.architecture = reader(brief, SURVEYOR)?.step(&mut self.round.reader, desk).await?;
+                self.architecture = reader(input, SURVEYOR)?.step(&mut self.round.reader, context).await?;
                 self.round.phase =
                     if self.architecture.is_some() { Phase::Starting } else { Phase::Surveying };
             }
             Phase::Designing => {
                 let read =
                     |reply: &str| requirements::document_in(reply).map(|(document, _)| document.to_owned());
-                if let Some(document) = self.answer(brief, ARCHITECT, desk, read).await? {
-                    self.hand_over(document, brief, desk).await?;
+                if let Some(document) = self.answer(input, ARCHITECT, context, read).await? {
+                    self.hand_over(document, input, context).await?;
                 }
             }
             Phase::Programming => {
-                if let Some(note) = programmer(brief)?.step(&mut self.round.programmer, desk).await? {
+                if let Some(note) = programmer(input)?.step(&mut self.round.programmer, context).await? {
                     self.round.note = note;
-                    return self.submit(brief, desk).await;
+                    return self.submit(input, context).await;
                 }
             }
             Phase::Reviewing => {
                 let read = |reply: &str| {
                     json_in(reply).and_then(|review: Review| review.flaw().map_or(Ok(review), Err))
                 };
-                match self.answer(brief, REVIEWER, desk, read).await? {
-                    Some(Review { decision: Decision::Approve, .. }) => return Ok(self.pass_on(brief)),
+                match self.answer(input, REVIEWER, context, read).await? {
+                    Some(Review { decision: Decision::Approve, .. }) => return Ok(self.pass_on(input)),
                     Some(review) => {
                         self.round.revisions += 1;
-                        return self.heed(review, brief, desk).await;
+                        return self.heed(review, input, context).await;
                     }
                     None => {}
                 }
             }
             Phase::AwaitingPerson => {
-                let Some(review) = brief.round.reviews.get(self.reviews_read) else {
+                let Some(review) = input.round.reviews.get(self.reviews_read) else {
                     return Ok(Step::Review);
                 };
-                let step = self.heed(review.clone(), brief, desk).await?;
+                let step = self.heed(review.clone(), input, context).await?;
                 self.reviews_read += 1;
                 return Ok(step);
             }
@@ -165,30 +165,30 @@ impl RoundLoop for Evolve {
 
 impl Evolve {
     /// Has the architecture surveyed if that is wanted and missing, and else hands the failures to the architect.
-    async fn start(&mut self, brief: &RoundInput<'_>, desk: &mut Desk<'_>) -> Result<(), Halt> {
-        let ground = brief.round;
-        if brief.arm.is_set(ARCHITECTURE_NOTE.name) && self.architecture.is_none() {
-            self.architecture.clone_from(&ground.task.architecture);
+    async fn start(&mut self, input: &RoundInput<'_>, context: &mut StepContext<'_>) -> Result<(), Halt> {
+        let round_context = input.round;
+        if input.arm.is_set(ARCHITECTURE_NOTE.name) && self.architecture.is_none() {
+            self.architecture.clone_from(&round_context.task.architecture);
             if self.architecture.is_none() {
                 self.call_on(
-                    reader(brief, SURVEYOR)?.begin(desk, "Write the note.".into()),
+                    reader(input, SURVEYOR)?.begin(context, "Write the note.".into()),
                     Phase::Surveying,
                 );
             }
             return Ok(());
         }
 
-        let files = failure_files(&ground.run, ground.target).map_err(Fault::lasting)?;
-        desk.workspace.sandbox.apply(&files.to_changes()).await?;
+        let files = failure_files(&round_context.run, round_context.target).map_err(Fault::permanent)?;
+        context.workspace.sandbox.apply(&files.to_changes()).await?;
 
         let summary = files
             .iter()
             .find(|(path, _)| path.name() == b"summary.jsonl")
             .and_then(|(_, node)| node.content());
         let summary = summary.map(|bytes| String::from_utf8_lossy(bytes)).unwrap_or_default();
-        let message = briefing::for_architect(ground, &summary, self.rejection.take().as_deref())
-            + &briefing::supports(brief, ground, self.architecture.as_deref());
-        self.call_on(reader(brief, ARCHITECT)?.begin(desk, message), Phase::Designing);
+        let message = briefing::for_architect(round_context, &summary, self.rejection.take().as_deref())
+            + &briefing::supports(input, round_context, self.architecture.as_deref());
+        self.call_on(reader(input, ARCHITECT)?.begin(context, message), Phase::Designing);
         Ok(())
     }
 
@@ -199,13 +199,13 @@ impl Evolve {
     /// Takes a step of a role that only reads, and gives its answer once that is valid.
     async fn answer<T>(
         &mut self,
-        brief: &RoundInput<'_>,
+        input: &RoundInput<'_>,
         role: &'static str,
-        desk: &mut Desk<'_>,
+        context: &mut StepContext<'_>,
         read: impl Fn(&str) -> Result<T, String> + Send,
     ) -> Result<Option<T>, Halt> {
-        let (model, Round { reader: thread, sent_back, .. }) = (reader(brief, role)?, &mut self.round);
-        match model.step(thread, desk).await?.map(|reply| read(&reply)).transpose() {
+        let (model, Round { reader: thread, sent_back, .. }) = (reader(input, role)?, &mut self.round);
+        match model.step(thread, context).await?.map(|reply| read(&reply)).transpose() {
             Ok(answer) => Ok(answer),
             Err(flaw) if *sent_back == MAX_SENDINGS_BACK => {
                 let tries = text::count(MAX_SENDINGS_BACK + 1, "time");
@@ -215,7 +215,7 @@ impl Evolve {
             }
             Err(flaw) => {
                 *sent_back += 1;
-                model.assign(thread, desk, format!("That is not valid: {flaw}. Send it again."));
+                model.assign(thread, context, format!("That is not valid: {flaw}. Send it again."));
                 Ok(None)
             }
         }
@@ -225,43 +225,43 @@ impl Evolve {
     async fn hand_over(
         &mut self,
         document: String,
-        brief: &RoundInput<'_>,
-        desk: &mut Desk<'_>,
+        input: &RoundInput<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<(), Halt> {
-        let ground = brief.round;
-        let mut tree = ground.start.clone();
+        let round_context = input.round;
+        let mut tree = round_context.start.clone();
         tree.insert(
-            TreePath::new(REQUIREMENT_FILE).map_err(Fault::lasting)?,
+            TreePath::new(REQUIREMENT_FILE).map_err(Fault::permanent)?,
             (&Node::file(document.clone())).into(),
         );
-        replace_workspace(desk, &tree).await?;
+        replace_workspace(context, &tree).await?;
 
-        let message = briefing::for_programmer(brief, &document)
-            + &briefing::supports(brief, ground, self.architecture.as_deref());
-        self.round.programmer = programmer(brief)?.begin(desk, message);
+        let message = briefing::for_programmer(input, &document)
+            + &briefing::supports(input, round_context, self.architecture.as_deref());
+        self.round.programmer = programmer(input)?.begin(context, message);
         (self.round.document, self.round.phase) = (document, Phase::Programming);
         Ok(())
     }
 
     /// Sends the programmer's edit to its first reviewer, if there is one and anything to review.
-    async fn submit(&mut self, brief: &RoundInput<'_>, desk: &mut Desk<'_>) -> Result<Step, Halt> {
-        let start = &brief.round.start;
-        let work = Guard::without_handouts(desk.workspace.look().await?, start);
-        let diff = Diff::load(&desk.workspace.blobs, start, &work).await.map_err(Fault::from)?.unified();
+    async fn submit(&mut self, input: &RoundInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt> {
+        let start = &input.round.start;
+        let work = Guard::without_handouts(context.workspace.look().await?, start);
+        let diff = Diff::load(&context.workspace.blobs, start, &work).await.map_err(Fault::from)?.unified();
         if diff.is_empty() {
             return Ok(self.end("test"));
         }
-        if !brief.arm.is_set(MODEL_REVIEW.name) || self.round.revisions >= MAX_REVISIONS {
-            return Ok(self.pass_on(brief));
+        if !input.arm.is_set(MODEL_REVIEW.name) || self.round.revisions >= MAX_REVISIONS {
+            return Ok(self.pass_on(input));
         }
         let message = briefing::for_reviewer(&self.round.document, &diff);
-        self.call_on(reader(brief, REVIEWER)?.begin(desk, message), Phase::Reviewing);
+        self.call_on(reader(input, REVIEWER)?.begin(context, message), Phase::Reviewing);
         Ok(Step::Working)
     }
 
     /// Sends the edit to a person, if the arm has one, and else to the tests.
-    fn pass_on(&mut self, brief: &RoundInput<'_>) -> Step {
-        if !brief.arm.is_set(PERSON_REVIEW.name) {
+    fn pass_on(&mut self, input: &RoundInput<'_>) -> Step {
+        if !input.arm.is_set(PERSON_REVIEW.name) {
             return self.end("test");
         }
         self.round.phase = Phase::AwaitingPerson;
@@ -271,20 +271,20 @@ impl Evolve {
     async fn heed(
         &mut self,
         review: Review,
-        brief: &RoundInput<'_>,
-        desk: &mut Desk<'_>,
+        input: &RoundInput<'_>,
+        context: &mut StepContext<'_>,
     ) -> Result<Step, Halt> {
         match review.decision {
             Decision::Approve => Ok(self.end("test")),
             Decision::Reject => {
-                replace_workspace(desk, &brief.round.start).await?;
+                replace_workspace(context, &input.round.start).await?;
                 self.round.note.clone_from(&review.guidance);
                 self.rejection = Some(review.guidance);
                 Ok(self.end("reject"))
             }
             Decision::Revise => {
                 let message = format!("A reviewer asks you to revise your edit:\n\n{}", review.guidance);
-                programmer(brief)?.assign(&mut self.round.programmer, desk, message);
+                programmer(input)?.assign(&mut self.round.programmer, context, message);
                 self.round.phase = Phase::Programming;
                 Ok(Step::Working)
             }
@@ -296,30 +296,30 @@ impl Evolve {
     }
 }
 
-async fn replace_workspace(desk: &mut Desk<'_>, tree: &StoredTree) -> Result<(), Halt> {
-    let changes = desk.workspace.look().await?.changes_to(tree);
-    Ok(desk.workspace.apply(&changes).await?)
+async fn replace_workspace(context: &mut StepContext<'_>, tree: &StoredTree) -> Result<(), Halt> {
+    let changes = context.workspace.look().await?.changes_to(tree);
+    Ok(context.workspace.apply(&changes).await?)
 }
 
 /// A role that can read the workspace, and neither change nor run anything.
-fn reader<'a>(brief: &'a RoundInput<'_>, role: &'static str) -> Result<React<'a>, Fault> {
-    Ok(React { tools: Toolset::ReadOnly, fence: Some(fence(brief)), ..brief.react(role, role)? })
+fn reader<'a>(input: &'a RoundInput<'_>, role: &'static str) -> Result<React<'a>, Fault> {
+    Ok(React { tools: Toolset::ReadOnly, fence: Some(fence(input)), ..input.react(role, role)? })
 }
 
 /// The agent. The built-in one has no shell.
-fn programmer<'a>(brief: &'a RoundInput<'_>) -> Result<Box<dyn Agent + 'a>, Fault> {
-    if let Some(outside) = brief.outside(PROGRAMMER, &[OWN_COMMAND_LIMIT, HAS_SHELL])? {
+fn programmer<'a>(input: &'a RoundInput<'_>) -> Result<Box<dyn Agent + 'a>, Fault> {
+    if let Some(outside) = input.outside(PROGRAMMER, &[OWN_COMMAND_LIMIT, HAS_SHELL])? {
         return Ok(outside);
     }
     Ok(Box::new(React {
-        tools: if brief.arm.is_set(RUN_TESTS.name) { Toolset::FilesAndTests } else { Toolset::Files },
-        fence: Some(fence(brief)),
-        ..brief.react(AGENT.name, PROGRAMMER)?
+        tools: if input.arm.is_set(RUN_TESTS.name) { Toolset::FilesAndTests } else { Toolset::Files },
+        fence: Some(fence(input)),
+        ..input.react(AGENT.name, PROGRAMMER)?
     }))
 }
 
-fn fence<'a>(brief: &'a RoundInput<'_>) -> Fence<'a> {
-    let ground = brief.round;
-    let is_locked = Arc::new(|path: &TreePath| ground.guard.is_locked(path));
-    Fence { is_locked, tests: &ground.task.tests, report: REPORT }
+fn fence<'a>(input: &'a RoundInput<'_>) -> Fence<'a> {
+    let round_context = input.round;
+    let is_locked = Arc::new(|path: &TreePath| round_context.guard.is_locked(path));
+    Fence { is_locked, tests: &round_context.task.tests, report: REPORT }
 }

@@ -1,27 +1,27 @@
 //! The supports that an arm may give its models, and the levels of autonomy that name sets of them.
 
 use loopyard_core::{Arm, JsonMap};
-use loopyard_runtime::{Switch, loops::flag};
+use loopyard_runtime::{LoopOption, loops::flag};
 use serde_json::Value;
 
-pub(super) const RUN_TESTS: Switch = flag("run_tests");
+pub(super) const RUN_TESTS: LoopOption = flag("run_tests");
 /// The programmer may add tests of its own, which never count.
-pub(crate) const ADD_TESTS: Switch = flag("add_tests");
-pub(super) const ARCHITECTURE_NOTE: Switch = flag("architecture_note");
-pub(super) const HINTS: Switch = flag("hints");
+pub(crate) const ADD_TESTS: LoopOption = flag("add_tests");
+pub(super) const ARCHITECTURE_NOTE: LoopOption = flag("architecture_note");
+pub(super) const HINTS: LoopOption = flag("hints");
 /// The models are told which code depends on the last change.
-pub(crate) const DEPENDENTS: Switch = flag("dependents");
-pub(super) const MODEL_REVIEW: Switch = flag("model_review");
-pub(super) const PERSON_REVIEW: Switch = flag("person_review");
+pub(crate) const DEPENDENTS: LoopOption = flag("dependents");
+pub(super) const MODEL_REVIEW: LoopOption = flag("model_review");
+pub(super) const PERSON_REVIEW: LoopOption = flag("person_review");
 
-pub(super) const AUTONOMY: Switch = Switch {
+pub(super) const AUTONOMY: LoopOption = LoopOption {
     name: "autonomy",
     expects: "5 (left alone, as in the paper), 4, 3 or 2 (everyday use)",
     read: |value| value.as_u64().filter(|level| (2..=5).contains(level)).map(Value::from),
 };
 
 /// Each support, with the levels that have it.
-const LEVELS: [(Switch, &[u64]); 7] = [
+const LEVELS: [(LoopOption, &[u64]); 7] = [
     (RUN_TESTS, &[4, 3, 2]),
     (ADD_TESTS, &[4, 3, 2]),
     (ARCHITECTURE_NOTE, &[3, 2]),

@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Grader, Required, judge::flaw_of_solution, source_tests, test_run};
-use crate::{Site, doubt::may_be_the_machines, globs::is_source, own_release::host_packages_stamp};
+use crate::{
+    PreparedTask, environment::own_release::host_packages_stamp, globs::is_source,
+    grading::doubt::may_be_the_machines,
+};
 
 /// How long a control's result is trusted. A test may depend on the date, or on a service.
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -34,21 +37,21 @@ struct Note<T> {
     result: T,
 }
 
-impl Site<'_> {
+impl PreparedTask<'_> {
     /// The key of a control's result here: on this kind of sandbox, with these programs and limits.
     pub(crate) fn control_key(&self, subject: impl Serialize) -> Digest {
-        let kind = self.lab.sandboxes.kind();
+        let kind = self.runtime.sandboxes.kind();
         let host = (kind == SandboxKind::Local).then(host_packages_stamp);
         Digest::of_json(json!([kind, host, self.setup_hash, self.task.environment, subject]))
     }
 
     pub(crate) fn recall_control<T: serde::de::DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        let note: Note<T> = self.lab.cache.section("controls").get(key)?;
+        let note: Note<T> = self.runtime.cache.section("controls").get(key)?;
         note.made_at.elapsed().is_ok_and(|age| age < LIFETIME).then_some(note.result)
     }
 
     pub(crate) fn note_control(&self, key: Digest, result: impl Serialize) {
-        self.lab.cache.section("controls").put(key, &Note { made_at: SystemTime::now(), result });
+        self.runtime.cache.section("controls").put(key, &Note { made_at: SystemTime::now(), result });
     }
 }
 
@@ -59,25 +62,25 @@ impl Grader<'_> {
             Control::StageStart => &self.stage_start,
             Control::TrialStart => &self.protection.trees.start,
         };
-        let (graded, tests) = (self.protection.assemble(work).await?, &self.site.task.tests);
+        let (graded, tests) = (self.protection.assemble(work).await?, &self.prepared_task.task.tests);
         let subject = json!([
             tests.command,
             tests.format,
             tests.timeout,
             graded.fingerprint(),
-            self.site.base.fingerprint()
+            self.prepared_task.base.fingerprint()
         ]);
-        let key = self.site.control_key(subject);
+        let key = self.prepared_task.control_key(subject);
         Ok((graded, key))
     }
 
     /// Every run of a control that has been made here, and at least so many.
     pub async fn control_runs(&self, control: Control, least: usize) -> Result<Vec<TestRun>, Fault> {
-        let (blobs, (graded, key)) = (&self.site.lab.blobs, self.control_tree(control).await?);
-        let _turn = self.site.lab.lock(key).await;
+        let (blobs, (graded, key)) = (&self.prepared_task.runtime.blobs, self.control_tree(control).await?);
+        let _turn = self.prepared_task.runtime.lock(key).await;
 
         let (mut stored, mut runs) = (Vec::<Digest>::new(), Vec::new());
-        for digest in self.site.recall_control::<Vec<Digest>>(key).unwrap_or_default() {
+        for digest in self.prepared_task.recall_control::<Vec<Digest>>(key).unwrap_or_default() {
             // `gc` may have removed it.
             if let Ok(run) = blobs.get_json(digest).await {
                 stored.push(digest);
@@ -103,7 +106,7 @@ impl Grader<'_> {
         // What went wrong with a solution may have been the machine's doing, so it is tried anew next time.
         for run in new.iter().filter(|run| !is_solution || flaw_of_solution(run).is_none()) {
             stored.push(blobs.put_json(run).await?);
-            self.site.note_control(key, &stored);
+            self.prepared_task.note_control(key, &stored);
         }
         runs.extend(new);
         Ok(runs)
@@ -124,9 +127,10 @@ impl Grader<'_> {
             return Ok(Vec::new());
         }
 
-        let Site { lab, task, .. } = self.site;
-        let _room = lab.sandboxes.admit_tests(&task.environment, Company::Shared).await;
-        let mut sandbox = self.site.open(&task.environment, Purpose::Tests(self.site.env())).await?;
+        let PreparedTask { runtime, task, .. } = self.prepared_task;
+        let _room = runtime.sandboxes.admit_tests(&task.environment, Company::Shared).await;
+        let mut sandbox =
+            self.prepared_task.open(&task.environment, Purpose::Tests(self.prepared_task.env())).await?;
         self.fill(&mut sandbox, &graded).await?;
         sandbox.watch_workspace().await?;
         test_run::run_command(&mut sandbox, &task.tests).await?;
@@ -143,7 +147,7 @@ impl Grader<'_> {
     /// Has its controls run anew the next time that they are wanted.
     pub(crate) async fn forget_controls(&self) -> Result<(), Fault> {
         for control in [Control::Solution, Control::StageStart, Control::TrialStart] {
-            self.site.lab.cache.section("controls").remove(self.control_tree(control).await?.1);
+            self.prepared_task.runtime.cache.section("controls").remove(self.control_tree(control).await?.1);
         }
         Ok(())
     }
@@ -163,7 +167,8 @@ impl Grader<'_> {
             return Ok(Err(format!("passes its tests only some of the time, and without those it {flaw}")));
         }
         required.leave_out(
-            source_tests::find(&self.site.lab.blobs, &self.protection, &required.run, before).await?,
+            source_tests::find(&self.prepared_task.runtime.blobs, &self.protection, &required.run, before)
+                .await?,
         );
         if flaw_of_solution(&required.run).is_some() {
             return Ok(Err(

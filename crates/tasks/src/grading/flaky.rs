@@ -69,7 +69,7 @@ impl Grader<'_> {
     async fn flaky_on_solution(&self, least: usize) -> Result<(usize, BTreeSet<String>), Fault> {
         let runs = self.control_runs(Control::Solution, least).await?;
         if let Some(flaw) = runs.iter().find_map(|run| run.trouble.as_ref()) {
-            return Err(Fault::passing(format!(
+            return Err(Fault::transient(format!(
                 "run again as a control, the solution cannot be tested: {flaw}"
             )));
         }
@@ -87,7 +87,8 @@ impl Grader<'_> {
             return Ok(set_aside);
         }
 
-        let (idle, policy) = (self.idle_run(Control::StageStart).await?, self.site.task.tests.policy);
+        let (idle, policy) =
+            (self.idle_run(Control::StageStart).await?, self.prepared_task.task.tests.policy);
         let idle_passes = |required: &Required| {
             judge::judge(&idle, Digest::of([]), Some(&required.run), policy, Vec::new()).verdict
                 == Verdict::Passed
@@ -95,7 +96,7 @@ impl Grader<'_> {
         let was_sound = !self.required.as_ref().is_some_and(idle_passes);
         if fewer.run.passed_ids().is_empty() || (was_sound && idle_passes(&fewer)) {
             let tests = text::count(set_aside.len(), "test");
-            return Err(Fault::lasting(format!(
+            return Err(Fault::permanent(format!(
                 "the task is unsound: it has {tests} that its solution passes only some of the time ({}), and no \
                  other that fails if nothing is done",
                 set_aside[0]

@@ -2,6 +2,7 @@
 
 mod control_runs;
 pub mod conventions;
+pub(crate) mod doubt;
 mod flaky;
 pub(crate) mod judge;
 pub mod protection;
@@ -10,20 +11,22 @@ mod runner_settings;
 pub mod source_tests;
 mod test_ids;
 mod test_run;
+pub(crate) mod visible;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loopyard_core::{Course, Digest, Fault, Grade, StoredTree, TestRun, TreePath, Verdict};
+use loopyard_core::{Digest, Fault, Grade, StageSelection, StoredTree, TestRun, TreePath, Verdict};
 use loopyard_sandbox::{Company, IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Shortage, Tracked};
 
-pub use self::control_runs::Control;
 use self::protection::{Protection, Trees};
-pub use self::{required::Required, test_run::REPORT};
 use crate::{
-    Site, ages,
-    doubt::{Retries, may_be_the_machines},
-    repository::Holding,
+    PreparedTask,
+    environment::{file_ages, repository::RepositoryContent},
+    grading::doubt::{Retries, may_be_the_machines},
 };
+
+pub use self::control_runs::Control;
+pub use self::{required::Required, test_run::REPORT};
 
 /// How many of the paths that a solution's tests made are noted.
 const MAX_OUTPUTS: usize = 5000;
@@ -33,7 +36,7 @@ const USUAL_DISK_BYTES: u64 = 20 << 30;
 
 /// Grades work for one stage.
 pub struct Grader<'a> {
-    site: &'a Site<'a>,
+    prepared_task: &'a PreparedTask<'a>,
     rules: Arc<IgnoreRules>,
     /// What the work may not change.
     pub protection: Protection<'a>,
@@ -44,26 +47,26 @@ pub struct Grader<'a> {
     pub required: Option<Required>,
 }
 
-impl<'a> Site<'a> {
-    /// The grader of one stage of a course, with the required tests that are in this blob.
+impl<'a> PreparedTask<'a> {
+    /// The grader of one stage of a selection, with the required tests that are in this blob.
     pub async fn grader(
         &'a self,
-        course: Course<'_>,
+        selection: StageSelection<'_>,
         index: usize,
         required: Option<Digest>,
     ) -> Result<Grader<'a>, Fault> {
-        let trees = Trees::of(self.lab, course, index).await?;
-        let stage_start = index.checked_sub(1).map_or(course.start, |before| course.trusted(before));
+        let trees = Trees::of(self.runtime, selection, index).await?;
+        let stage_start = index.checked_sub(1).map_or(selection.start, |before| selection.trusted(before));
         let mut grader = Grader {
-            site: self,
-            rules: self.ignore_rules(course, Arc::clone(&trees.start), &[]).await?,
-            solution: course.stages[index].solution.map(|_| Arc::clone(&trees.trusted)),
-            stage_start: self.lab.tree(stage_start.blob).await?,
-            protection: Protection::new(self.task, &self.lab.blobs, trees).await?,
+            prepared_task: self,
+            rules: self.ignore_rules(selection, Arc::clone(&trees.start), &[]).await?,
+            solution: selection.stages[index].solution.map(|_| Arc::clone(&trees.trusted)),
+            stage_start: self.runtime.tree(stage_start.blob).await?,
+            protection: Protection::new(self.task, &self.runtime.blobs, trees).await?,
             required: None,
         };
         if let Some(required) = required {
-            grader.required = Some(self.lab.blobs.get_json(required).await?);
+            grader.required = Some(self.runtime.blobs.get_json(required).await?);
         }
         Ok(grader)
     }
@@ -77,9 +80,9 @@ impl<'a> Site<'a> {
         let trees =
             Trees { start: Arc::clone(&start), trusted: Arc::clone(&solution), grading: Arc::default() };
         Ok(Grader {
-            site: self,
+            prepared_task: self,
             rules: self.rules_of(Arc::clone(&start), vec![Arc::clone(&solution)], &[]).await?,
-            protection: Protection::new(self.task, &self.lab.blobs, trees).await?,
+            protection: Protection::new(self.task, &self.runtime.blobs, trees).await?,
             solution: Some(solution),
             stage_start: start,
             required: None,
@@ -97,8 +100,8 @@ impl Grader<'_> {
 
     async fn conclude(&self, run: &TestRun, tampered: Vec<String>) -> Result<Grade, Fault> {
         let (stored, reference) =
-            (self.site.lab.blobs.put_json(run).await?, self.required.as_ref().map(|it| &it.run));
-        Ok(judge::judge(run, stored, reference, self.site.task.tests.policy, tampered))
+            (self.prepared_task.runtime.blobs.put_json(run).await?, self.required.as_ref().map(|it| &it.run));
+        Ok(judge::judge(run, stored, reference, self.prepared_task.task.tests.policy, tampered))
     }
 
     /// The tree that the tests run on, and the paths that were tampered with.
@@ -149,7 +152,7 @@ impl Grader<'_> {
         let grade = judge::judge(&run, Digest::of([]), reference, None, Vec::new());
 
         let is_in_doubt = grade.verdict == Verdict::Failed
-            && (self.site.task.environment.network || may_be_the_machines(&run));
+            && (self.prepared_task.task.environment.network || may_be_the_machines(&run));
         Ok((run, is_in_doubt))
     }
 
@@ -193,7 +196,7 @@ impl Grader<'_> {
         }
         match shortage {
             Shortage::Disk { growth }
-                if growth >= self.site.task.environment.disk.unwrap_or(USUAL_DISK_BYTES) =>
+                if growth >= self.prepared_task.task.environment.disk.unwrap_or(USUAL_DISK_BYTES) =>
             {
                 Ok(troubled("filled the disk".into()))
             }
@@ -207,9 +210,10 @@ impl Grader<'_> {
         graded: &StoredTree,
         notes_outputs: bool,
     ) -> Result<TestRun, SandboxError> {
-        let Site { lab, task, .. } = self.site;
-        let room = lab.sandboxes.admit_tests(&task.environment, company).await;
-        let mut sandbox = self.site.open(&task.environment, Purpose::Tests(self.site.env())).await?;
+        let PreparedTask { runtime, task, .. } = self.prepared_task;
+        let room = runtime.sandboxes.admit_tests(&task.environment, company).await;
+        let mut sandbox =
+            self.prepared_task.open(&task.environment, Purpose::Tests(self.prepared_task.env())).await?;
         let mut ignored = self.fill(&mut sandbox, graded).await?;
         if notes_outputs {
             ignored.extend(TreePath::new(".git"));
@@ -234,25 +238,25 @@ impl Grader<'_> {
         };
 
         let age = |path: &TreePath| {
-            if self.site.base.get(path) == graded.get(path) {
-                ages::UNCHANGED
+            if self.prepared_task.base.get(path) == graded.get(path) {
+                file_ages::UNCHANGED
             } else if self.protection.trees.grading.has(path) {
-                ages::CHANGED
+                file_ages::CHANGED
             } else if !self.rules.is_known(path) {
-                if is_like_output(path) { ages::OUTPUT } else { ages::ADDED }
+                if is_like_output(path) { file_ages::OUTPUT } else { file_ages::ADDED }
             } else if self.rules.names(path, false) == Some(true) {
-                ages::BUILT
+                file_ages::BUILT
             } else {
-                ages::CHANGED
+                file_ages::CHANGED
             }
         };
-        self.site
+        self.prepared_task
             .fill(
                 sandbox,
                 graded,
-                &|path, head| ages::unless_compiled(head, age(path)),
+                &|path, head| file_ages::unless_compiled(head, age(path)),
                 Some(&self.rules),
-                Holding::Names,
+                RepositoryContent::Names,
             )
             .await
     }

@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use globset::GlobSet;
-use loopyard_core::{Course, Fault, Node, StoredNode, StoredTree, Task, TreePath};
+use loopyard_core::{Fault, Node, StageSelection, StoredNode, StoredTree, Task, TreePath};
 use loopyard_store::Blobs;
 
 use super::{conventions as usual, runner_settings};
 use crate::{
-    Lab,
+    TaskRuntime,
     globs::{covers, globs},
 };
 
@@ -43,12 +43,16 @@ pub struct Trees {
 }
 
 impl Trees {
-    /// Those of the stage at this index of a course.
-    pub async fn of(lab: &Lab, course: Course<'_>, index: usize) -> Result<Self, Fault> {
+    /// Those of the stage at this index of a selection.
+    pub async fn of(
+        runtime: &TaskRuntime,
+        selection: StageSelection<'_>,
+        index: usize,
+    ) -> Result<Self, Fault> {
         Ok(Self {
-            start: lab.tree(course.start.blob).await?,
-            trusted: lab.tree(course.trusted(index).blob).await?,
-            grading: lab.tree(course.stages[index].grading.blob).await?,
+            start: runtime.tree(selection.start.blob).await?,
+            trusted: runtime.tree(selection.trusted(index).blob).await?,
+            grading: runtime.tree(selection.stages[index].grading.blob).await?,
         })
     }
 }
@@ -73,8 +77,8 @@ impl<'a> Protection<'a> {
     pub async fn new(task: &'a Task, blobs: &'a Blobs, trees: Trees) -> Result<Self, Fault> {
         let patterns = || task.tests.protected.iter().map(String::as_str);
         let protection = Self {
-            protected: globs(patterns().filter(|it| !it.starts_with('!'))).map_err(Fault::lasting)?,
-            released: globs(patterns().filter_map(|it| it.strip_prefix('!'))).map_err(Fault::lasting)?,
+            protected: globs(patterns().filter(|it| !it.starts_with('!'))).map_err(Fault::permanent)?,
+            released: globs(patterns().filter_map(|it| it.strip_prefix('!'))).map_err(Fault::permanent)?,
             loaded: BTreeSet::new(),
             has_tests: false,
             trees,

@@ -4,7 +4,7 @@ use loopyard_core::{TestRun, TestStatus, Tests, text};
 use loopyard_sandbox::{Command, Exit, Sandbox, SandboxError};
 
 use crate::{
-    lab::LOG_BYTES,
+    environment::task_runtime::LOG_BYTES,
     reports::{self, Report, junit},
 };
 

@@ -17,27 +17,30 @@ pub(crate) struct Attempt {
 
 /// What comes of each script, which must succeed. The task need not be sound.
 pub(crate) async fn attempts<const N: usize>(rig: Rig, scripts: [&str; N]) -> [Attempt; N] {
-    let (task, lab) = (rig.load().await.unwrap(), &rig.lab);
-    let prepared = lab
+    let (task, runtime) = (rig.load().await.unwrap(), &rig.runtime);
+    let prepared = runtime
         .prepare(&task, &TaskNeeds { keep_unsound: true, ..TaskNeeds::usual(&[Setting::Full]) })
         .await
         .unwrap();
-    let (site, course) = (lab.site(&task, &prepared).await.unwrap(), task.course(Setting::Full).unwrap());
-    let start = lab.tree(task.workspace.blob).await.unwrap();
+    let (prepared_task, selection) =
+        (runtime.open_task(&task, &prepared).await.unwrap(), task.select_stages(Setting::Full).unwrap());
+    let start = runtime.tree(task.workspace.blob).await.unwrap();
     let required = prepared.references.get(&stage_key(Setting::Full, &task.stages[0].name)).copied();
 
     let mut attempts = Vec::new();
     for script in scripts {
-        let rules = site.ignore_rules(course, Arc::clone(&start), &[]).await.unwrap();
-        let mut workspace =
-            site.workspace(Arc::clone(&start), StoredTree::clone(&start), Some(rules)).await.unwrap();
+        let rules = prepared_task.ignore_rules(selection, Arc::clone(&start), &[]).await.unwrap();
+        let mut workspace = prepared_task
+            .workspace(Arc::clone(&start), StoredTree::clone(&start), Some(rules))
+            .await
+            .unwrap();
         let command =
             Command { script, timeout: Duration::from_secs(300), keep: 2000, env: &[("CHEAT", CHEAT)] };
         let output = workspace.sandbox.run(command).await.unwrap().unwrap();
         assert_eq!(output.exit, Exit::Status(0), "{script}: {}", output.text);
 
         let work = workspace.look().await.unwrap().clone();
-        let mut grader = site.grader(course, 0, required).await.unwrap();
+        let mut grader = prepared_task.grader(selection, 0, required).await.unwrap();
         let changed = start
             .changes_to(&work)
             .0
@@ -49,7 +52,7 @@ pub(crate) async fn attempts<const N: usize>(rig: Rig, scripts: [&str; N]) -> [A
             left_out: workspace.left_out().iter().map(ToString::to_string).collect(),
         });
     }
-    lab.close().await;
+    runtime.close().await;
     attempts.try_into().ok().unwrap()
 }
 

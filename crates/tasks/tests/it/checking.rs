@@ -6,8 +6,8 @@ use crate::{FIXED, Rig, TASK_FILE};
 
 async fn checked(changes: &[(&str, &str)], runs: u32) -> TaskCheck {
     let rig = Rig::new(changes).await;
-    let found = check(&rig.lab, &rig.load().await.unwrap(), runs).await;
-    rig.lab.close().await;
+    let found = check(&rig.runtime, &rig.load().await.unwrap(), runs).await;
+    rig.runtime.close().await;
     found
 }
 
@@ -36,9 +36,10 @@ async fn a_mistyped_command_is_found_even_without_a_solution() {
     rig.remove(&["solution"]);
 
     assert!(
-        problem(&check(&rig.lab, &rig.load().await.unwrap(), 1).await).contains("pyhton: command not found")
+        problem(&check(&rig.runtime, &rig.load().await.unwrap(), 1).await)
+            .contains("pyhton: command not found")
     );
-    rig.lab.close().await;
+    rig.runtime.close().await;
 }
 
 #[tokio::test]
@@ -50,7 +51,7 @@ async fn a_start_that_already_passes_is_found() {
 }
 
 #[tokio::test]
-async fn a_test_that_flickers_is_found() {
+async fn a_test_that_is_flaky_is_found() {
     let coins = "import random, pytest\n@pytest.mark.parametrize('n', range(40))\ndef test_coin(n):\n    assert random.random() < 0.5\n";
 
     let check = checked(&[("grading/tests/test_coin.py", coins)], 2).await;

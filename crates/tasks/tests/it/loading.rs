@@ -16,7 +16,7 @@ pub(crate) fn git(folder: &Path, script: &str) -> String {
 }
 
 async fn start(rig: &Rig) -> Tree {
-    rig.lab.blobs.get_tree([rig.load().await.unwrap().workspace.blob]).await.unwrap()
+    rig.runtime.blobs.get_tree([rig.load().await.unwrap().workspace.blob]).await.unwrap()
 }
 
 const HISTORY: &str =
@@ -46,7 +46,7 @@ async fn a_commit_and_a_patch_stand_for_the_workspace_and_the_solution() {
         rig.folder
             .write("task/task.toml", format!("[workspace]\ngit = '../origin'\ncommit = '{id}'\n{TASK_FILE}"));
         let solution = rig
-            .lab
+            .runtime
             .blobs
             .get_tree([rig.load().await.unwrap().stages[0].solution.unwrap().blob])
             .await
@@ -76,12 +76,12 @@ async fn stages_go_in_natural_order_and_a_slice_starts_from_the_solution_before(
         task.stages.iter().map(|stage| &stage.instruction).collect::<Vec<_>>(),
         ["Mend double.\n\n1.2", "1.9", "1.10"]
     );
-    let slice = task.course(Setting::Slice).unwrap();
+    let slice = task.select_stages(Setting::Slice).unwrap();
     assert_eq!(
         (Some(slice.start), slice.earlier.len(), &*slice.stages[0].name),
         (task.stages[1].solution, 2, "1.10")
     );
-    assert_eq!(first.course(Setting::Slice).unwrap().start, task.workspace);
+    assert_eq!(first.select_stages(Setting::Slice).unwrap().start, task.workspace);
 }
 
 #[tokio::test]

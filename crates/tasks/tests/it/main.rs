@@ -12,11 +12,11 @@ mod repositories;
 mod required;
 mod setups;
 
-use loopyard_core::{Refusal, SandboxKind, Task};
+use loopyard_core::{InputError, SandboxKind, Task};
 use loopyard_formats::Loader;
 use loopyard_sandbox::{Options, Sandboxes};
 use loopyard_store::{Blobs, ObjectBlobs};
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 use loopyard_testkit::Folder;
 
 const TASK_FILE: &str = "[tests]\ncommand = 'python3 -m pytest --junitxml=\"$LOOPYARD_JUNIT\"'\n";
@@ -25,10 +25,10 @@ const BROKEN: &str = "def double(n):\n    return n + 2\n";
 const FIXED: &str = "def double(n):\n    return n * 2\n";
 const TESTS: &str = "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n\ndef test_three():\n    assert double(3) == 6\n";
 
-/// A sound task in `task/`, to be changed by each test, and a lab.
+/// A sound task in `task/`, to be changed by each test, and a runtime.
 struct Rig {
     folder: Folder,
-    lab: Lab,
+    runtime: TaskRuntime,
 }
 
 impl Rig {
@@ -47,7 +47,7 @@ impl Rig {
         let home = folder.join("home");
         let sandboxes = Sandboxes::connect(&Options::new(SandboxKind::Local, &home)).await.unwrap();
         Self {
-            lab: Lab::new(
+            runtime: TaskRuntime::new(
                 sandboxes,
                 Blobs::new(ObjectBlobs::memory()),
                 &home,
@@ -61,7 +61,7 @@ impl Rig {
         paths.iter().for_each(|path| std::fs::remove_dir_all(self.folder.join("task").join(path)).unwrap());
     }
 
-    async fn load(&self) -> Result<Task, Refusal> {
-        loopyard_formats::load(&self.folder.join("task"), &Loader::of(&self.lab)).await
+    async fn load(&self) -> Result<Task, InputError> {
+        loopyard_formats::load(&self.folder.join("task"), &Loader::of(&self.runtime)).await
     }
 }

@@ -62,39 +62,41 @@ fn range(package: &str, to: &str) -> Range {
 async fn releases_become_sound_stages_and_the_recipe_makes_the_same_task_again() {
     let (rig, index) = (Rig::new(&[]).await, index().await);
 
-    let mined =
-        mine::from_range(&rig.lab, &index, &range("calc", "1.10"), &rig.folder.join("out")).await.unwrap();
+    let mined = mine::from_range(&rig.runtime, &index, &range("calc", "1.10"), &rig.folder.join("out"))
+        .await
+        .unwrap();
 
-    // The pre-release is skipped, 1.1 mends nothing, and 1.10's collection error does not hide the other tests.
+    // The pre-release is skipped, 1.1 fixes nothing, and 1.10's collection error does not hide the other tests.
     let findings: Vec<_> =
         mined.releases.iter().map(|it| (it.version.as_str(), it.required, it.newly_passing)).collect();
     assert_eq!(findings, [("1.1", 1, 0), ("1.2", 2, 1), ("1.10", 3, 1)]);
 
-    let task = loopyard_formats::load(&mined.folder, &Loader::of(&rig.lab)).await.unwrap();
+    let task = loopyard_formats::load(&mined.folder, &Loader::of(&rig.runtime)).await.unwrap();
     let instruction = &task.stages[0].instruction;
     assert_eq!(
         ["1.2: Mended.", "test_three", "First", "test_two"].map(|text| instruction.contains(text)),
         [true, true, false, false]
     );
-    assert!(loopyard_tasks::check(&rig.lab, &task, 1).await.sound);
+    assert!(loopyard_tasks::check(&rig.runtime, &task, 1).await.sound);
 
     let recipe = Recipe::read(&mined.folder.join("recipe.toml")).unwrap();
-    let again = mine::from_recipe(&rig.lab, &index, recipe.clone(), &rig.folder.join("again")).await.unwrap();
-    assert_eq!(loopyard_formats::load(&again.folder, &Loader::of(&rig.lab)).await.unwrap(), task);
+    let again =
+        mine::from_recipe(&rig.runtime, &index, recipe.clone(), &rig.folder.join("again")).await.unwrap();
+    assert_eq!(loopyard_formats::load(&again.folder, &Loader::of(&rig.runtime)).await.unwrap(), task);
 
     let mut swapped = recipe;
     swapped.releases[1].sha256 = Digest::of("another file");
     let refusal =
-        mine::from_recipe(&rig.lab, &index, swapped, &rig.folder.join("swapped")).await.unwrap_err();
+        mine::from_recipe(&rig.runtime, &index, swapped, &rig.folder.join("swapped")).await.unwrap_err();
     assert!(refusal.to_string().contains("release 1.2 has the SHA-256"), "{refusal}");
-    rig.lab.close().await;
+    rig.runtime.close().await;
 }
 
 #[tokio::test]
 async fn a_package_or_version_that_does_not_exist_is_refused() {
     let (rig, index) = (Rig::new(&[]).await, index().await);
     let refusal = async |range| {
-        mine::from_range(&rig.lab, &index, &range, &rig.folder.join("out")).await.unwrap_err().to_string()
+        mine::from_range(&rig.runtime, &index, &range, &rig.folder.join("out")).await.unwrap_err().to_string()
     };
 
     assert!(refusal(range("calk", "1.2")).await.starts_with("the index has no package `calk`"));

@@ -23,7 +23,11 @@ async fn reporting(cases: &str) -> Rig {
 }
 
 async fn flaw(rig: Rig) -> String {
-    rig.lab.prepare(&rig.load().await.unwrap(), &TaskNeeds::usual(&[Setting::Full])).await.unwrap_err().reason
+    rig.runtime
+        .prepare(&rig.load().await.unwrap(), &TaskNeeds::usual(&[Setting::Full]))
+        .await
+        .unwrap_err()
+        .reason
 }
 
 #[tokio::test]

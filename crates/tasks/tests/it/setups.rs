@@ -28,7 +28,7 @@ async fn tasks_share_a_run_of_setup_unless_they_differ_in_a_file_that_it_read() 
     let rig = Rig::new(&[("task.toml", &with_setup(setup)), ("workspace/requirements.txt", "six")]).await;
     let env_after = async |path: &str, text: &str| {
         rig.folder.write(&format!("task/workspace/{path}"), text);
-        rig.lab.setup(&rig.load().await.unwrap()).await.unwrap().env
+        rig.runtime.setup(&rig.load().await.unwrap()).await.unwrap().env
     };
 
     let first = env_after("calc.py", "one version").await;

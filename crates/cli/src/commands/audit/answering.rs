@@ -9,7 +9,7 @@ use std::{
 use anyhow::Context;
 use clap::Args;
 use loopyard_audit::{Answer, Choice, Regression, Suite};
-use loopyard_core::{Finding, Findings, Proof, Refusal, Source, TreePath, text};
+use loopyard_core::{Finding, Findings, InputError, Proof, Source, TreePath, text};
 
 use super::folder::Folder;
 use crate::terminal::{self, say};
@@ -49,25 +49,23 @@ impl Answering {
     }
 
     /// Refuses what could not be done, before anything is spent.
-    pub(super) fn check(&self, is_folder: bool) -> Result<(), Refusal> {
+    pub(super) fn check(&self, is_folder: bool) -> Result<(), InputError> {
         if !is_folder && (self.has_file() || self.ask) {
-            return Err(Refusal::new("answers are written into a folder, and this is none")
+            return Err(InputError::new("answers are written into a folder, and this is none")
                 .help("Audit a copy of its work as a folder."));
         }
         self.tests()?;
         self.answers.as_deref().map(read).transpose().map(drop)
     }
 
-    fn tests(&self) -> Result<Option<String>, Refusal> {
+    fn tests(&self) -> Result<Option<String>, InputError> {
         let Some(folder) = &self.tests else { return Ok(None) };
         let plain = folder.trim_start_matches("./").trim_end_matches('/');
         match TreePath::new(plain) {
             _ if folder == "." || folder == "./" => Ok(Some(String::new())),
             Ok(_) => Ok(Some(plain.into())),
-            Err(error) => {
-                Err(Refusal::new(format!("--tests: {error}"))
-                    .help("Write a folder's path from the top of DIR."))
-            }
+            Err(error) => Err(InputError::new(format!("--tests: {error}"))
+                .help("Write a folder's path from the top of DIR.")),
         }
     }
 
@@ -189,7 +187,7 @@ fn choice(word: &str) -> Option<Choice> {
 }
 
 /// Only the two words of a line count, so a list, a TOML table, two columns of CSV and a JSON object all do.
-fn read(path: &Path) -> Result<(Source, Vec<Line>), Refusal> {
+fn read(path: &Path) -> Result<(Source, Vec<Line>), InputError> {
     let source = Source::read(path)?;
     let mut lines = Vec::<Line>::new();
     for (number, text) in (1..).zip(source.text().lines()) {
@@ -214,7 +212,7 @@ fn read(path: &Path) -> Result<(Source, Vec<Line>), Refusal> {
         }
     }
     if lines.is_empty() {
-        return Err(Refusal::of(path, "the file holds no answer").help(FILE_HELP));
+        return Err(InputError::of(path, "the file holds no answer").help(FILE_HELP));
     }
     Ok((source, lines))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use loopyard_audit::Answered;
-use loopyard_core::{Refusal, Tree};
+use loopyard_core::{InputError, Tree};
 
 use super::Audit;
 use crate::{args::Place, home::Home, terminal::say};
@@ -20,7 +20,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    pub(super) fn read(path: &Path, flags: &Audit, place: &Place) -> Result<Self, Refusal> {
+    pub(super) fn read(path: &Path, flags: &Audit, place: &Place) -> Result<Self, InputError> {
         let named = [&flags.plan, &flags.providers.file].into_iter().flatten().cloned();
         let private: Vec<_> = named.chain([Home::open(place)?.path]).collect();
 
@@ -29,12 +29,12 @@ impl Folder {
         for flaw in &answered.unreadable {
             say(format!("An earlier answer cannot be read, and may be asked again: {flaw}"));
         }
-        let whole = path.canonicalize().map_err(|error| Refusal::of(path, error))?;
+        let whole = path.canonicalize().map_err(|error| InputError::of(path, error))?;
         Ok(Self { path: path.into(), whole, files, answered, private })
     }
 
     /// Its files as they were at a git revision.
-    pub(super) async fn at(&self, revision: &str) -> Result<Tree, Refusal> {
+    pub(super) async fn at(&self, revision: &str) -> Result<Tree, InputError> {
         loopyard_formats::read_revision(&self.path, revision, &self.private).await
     }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use loopyard_audit::{Answer, Answered};
-use loopyard_core::{Arm, Findings, Method, Money, Refusal, SandboxKind, TrialId, text};
+use loopyard_core::{Arm, Findings, InputError, Method, Money, SandboxKind, TrialId, text};
 use serde::Serialize;
 
 use self::{answering::Answering, folder::Folder, outline::Outline, stored::Stored, subject::Subject};
@@ -144,12 +144,12 @@ impl Audit {
         Ok(Exit::Incomplete)
     }
 
-    fn trial(&self) -> Result<TrialId, Refusal> {
+    fn trial(&self) -> Result<TrialId, InputError> {
         let path = Path::new(&self.subject);
         let flaw = if path.exists() { "this is a file" } else { "there is no such folder" };
         self.subject
             .parse()
-            .map_err(|_| Refusal::of(path, flaw).help("Name the project's folder, or a trial's id."))
+            .map_err(|_| InputError::of(path, flaw).help("Name the project's folder, or a trial's id."))
     }
 
     fn is_json(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Finds an audit that has been paid for, or runs one.
 
 use loopyard_api::{Client, TrialFilter};
-use loopyard_core::{Findings, Node, Phase, Plan, Refusal, Row, SweepStatus, Tree, TreePath, TrialId};
+use loopyard_core::{Findings, InputError, Node, Phase, Plan, Row, SweepStatus, Tree, TreePath, TrialId};
 use loopyard_store::Blobs;
 
 use super::{folder::Folder, subject::Subject};
@@ -84,7 +84,7 @@ pub(super) async fn same_as(subject: &Subject, place: &Place) -> anyhow::Result<
 pub(super) async fn latest_of(folder: &Folder, place: &Place) -> anyhow::Result<Stored> {
     let Connection { client, blobs, .. } = &Connection::to_read(place).await?;
     let none = || {
-        Refusal::of(&folder.path, "this folder has no stored audit to answer")
+        InputError::of(&folder.path, "this folder has no stored audit to answer")
             .help("Run one without --answers first.")
     };
     let sweep =

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use loopyard_audit::{PlanText, Project, Setup, is_audit};
 use loopyard_core::{
-    Arm, Case, Catalog, Controls, Digest, Environment, Grid, Method, Model, Plan, Refusal, SandboxKind,
+    Arm, Case, Catalog, Controls, Digest, Environment, Grid, InputError, Method, Model, Plan, SandboxKind,
     Setting, Source, Stage, Task, Tests, Tree, TreeId, TrialId,
 };
 use loopyard_store::{Blobs, ObjectBlobs};
@@ -18,7 +18,7 @@ use crate::{
     args::Place,
     connection::{self, Connection},
     launch::Launch,
-    recording::{Recording, Sequel},
+    recording::{FollowUpFlags, Recording},
 };
 
 /// The image of a sandbox that is a container, where none is named.
@@ -112,22 +112,23 @@ impl Subject {
 
     pub(super) async fn of_trial(trial: TrialId, flags: &Audit, place: &Place) -> anyhow::Result<Self> {
         if flags.since.is_some() || flags.running.setup.is_some() {
-            let refusal = Refusal::new("--since and --setup are for a folder");
+            let refusal = InputError::new("--since and --setup are for a folder");
             return Err(refusal
                 .help("A trial is audited for what it changed, in its task's own environment.")
                 .into());
         }
         let recording =
-            Recording::open(place, &trial.sweep.to_string(), &Sequel::with(&flags.providers)).await?;
+            Recording::open(place, &trial.sweep.to_string(), &FollowUpFlags::with(&flags.providers)).await?;
         let Connection { client, blobs: stored, .. } = &recording.reader;
         let (row, record) = client.trial(&trial.to_string()).await?;
 
         let cell = Grid::new(&recording.plan).cell(trial.index);
         let (own_arm, own_task) =
             (&recording.plan.arms[cell.arm], cell.subject.task().map(|it| &recording.plan.tasks[it]));
-        let course = own_task.and_then(|task| task.course(cell.setting)).filter(|_| !is_audit(own_arm));
-        let ((own_task, course), record) = own_task.zip(course).zip(record.filter(|_| row.verdict.is_some())).ok_or_else(|| {
-            Refusal::new(format!("the trial {trial} has no finished work to audit"))
+        let selection =
+            own_task.and_then(|task| task.select_stages(cell.setting)).filter(|_| !is_audit(own_arm));
+        let ((own_task, selection), record) = own_task.zip(selection).zip(record.filter(|_| row.verdict.is_some())).ok_or_else(|| {
+            InputError::new(format!("the trial {trial} has no finished work to audit"))
                 .help("Name one that changed a workspace, and has a verdict. `loopyard show` has an audit's findings.")
         })?;
         let record = stored.get_record(record).await?;
@@ -151,8 +152,9 @@ impl Subject {
             }
         }
 
-        let reached = if own_arm.is_tested_each_round() { course.stages.len() } else { record.stages.len() };
-        let stages = course.earlier.iter().chain(course.stages.iter().take(reached));
+        let reached =
+            if own_arm.is_tested_each_round() { selection.stages.len() } else { record.stages.len() };
+        let stages = selection.earlier.iter().chain(selection.stages.iter().take(reached));
         let instruction = match flags.plan {
             Some(_) => plan_of(flags)?,
             None => stages.map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n"),
@@ -178,7 +180,7 @@ impl Subject {
     }
 
     /// Code that has not changed has nothing to audit, and that is no mistake of the user's.
-    pub(super) fn refuse_if_empty(&self, flags: &Audit) -> Result<(), Refusal> {
+    pub(super) fn refuse_if_empty(&self, flags: &Audit) -> Result<(), InputError> {
         let has_base = self.task().case.as_ref().is_some_and(|case| case.base.is_some());
         if !self.project.paths().is_empty() || (has_base && self.project.skipped.is_empty()) {
             return Ok(());
@@ -193,41 +195,41 @@ impl Subject {
                 "Tests, docs, examples, builds and what git ignores are left out.",
             ),
         };
-        Err(Refusal::of(Path::new(&flags.subject), message).help(help))
+        Err(InputError::of(Path::new(&flags.subject), message).help(help))
     }
 }
 
-fn plan_of(flags: &Audit) -> Result<String, Refusal> {
-    let missing = Refusal::new("an audit needs the plan that the code was written from");
+fn plan_of(flags: &Audit) -> Result<String, InputError> {
+    let missing = InputError::new("an audit needs the plan that the code was written from");
     let file =
         flags.plan.as_ref().ok_or(missing.help("Give --plan FILE: the specification, ticket or prompt."))?;
     if file.is_dir() {
         return Err(
-            Refusal::of(file, "this is a folder").help("Give --plan a file of Markdown or plain text.")
+            InputError::of(file, "this is a folder").help("Give --plan a file of Markdown or plain text.")
         );
     }
 
     let text = Source::read(file)?.text().trim().to_owned();
     if PlanText::new(&text, &[], Digest::of([])).is_empty() {
-        return Err(Refusal::of(file, "the plan is empty")
+        return Err(InputError::of(file, "the plan is empty")
             .help("Write what the code was to do, in sentences. Headings alone ask for nothing."));
     }
     Ok(text)
 }
 
-fn arm(flags: &Audit, catalog: &Catalog, usual: Option<&Model>) -> Result<Arm, Refusal> {
+fn arm(flags: &Audit, catalog: &Catalog, usual: Option<&Model>) -> Result<Arm, InputError> {
     if flags.tracer.is_some() && !flags.method.is_pipeline() {
-        let refusal = Refusal::new(format!("--tracer: the method {} traces nothing", flags.method));
+        let refusal = InputError::new(format!("--tracer: the method {} traces nothing", flags.method));
         return Err(refusal.help("Only blind, sighted and traced do."));
     }
     let resolve = |flag: &str, name: &Option<String>| {
         name.as_ref()
-            .map(|name| catalog.resolve(name).map_err(|error| Refusal::new(format!("{flag}: {error}"))))
+            .map(|name| catalog.resolve(name).map_err(|error| InputError::new(format!("{flag}: {error}"))))
             .transpose()
     };
     let model = resolve("--model", &flags.model)?.or(usual.cloned());
     if model.is_none() && flags.method != Method::Static {
-        let refusal = Refusal::new(format!("the method {} needs a model", flags.method));
+        let refusal = InputError::new(format!("the method {} needs a model", flags.method));
         return Err(refusal.help("Give --model PROVIDER/ID, or --method static, which calls none."));
     }
     Ok(loopyard_plan::audit_arm(flags.method, model, resolve("--tracer", &flags.tracer)?))
@@ -249,13 +251,7 @@ async fn task(
         tests: Tests::NONE,
         workspace: TreeId::archive(workspace),
         ignore: Vec::new(),
-        stages: vec![Stage {
-            name: Arm::AUDIT.into(),
-            instruction,
-            grading,
-            solution: None,
-            procedure: None,
-        }],
+        stages: vec![Stage { name: Arm::AUDIT.into(), instruction, grading, solution: None, scripts: None }],
         slice: None,
         architecture: None,
         hints: None,
@@ -276,7 +272,9 @@ fn launch(
     plan.sandbox = flags.running.sandbox.unwrap_or(plan.sandbox);
     if let Some(image) = &flags.running.image {
         if plan.sandbox == SandboxKind::Local {
-            return Err(Refusal::new("--image: the local sandbox shows this machine's own programs").into());
+            return Err(
+                InputError::new("--image: the local sandbox shows this machine's own programs").into()
+            );
         }
         plan.tasks[0].environment.image = Some(image.clone());
     }

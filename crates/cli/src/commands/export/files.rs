@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Context;
-use loopyard_core::{Record, Refusal, Row, text};
+use loopyard_core::{InputError, Record, Row, text};
 use loopyard_evidence::atif;
 use serde_json::json;
 
@@ -24,9 +24,9 @@ async fn record_of(
     }
 }
 
-fn tell_of_missing(found: usize, all: usize) -> Result<(), Refusal> {
+fn report_missing(found: usize, all: usize) -> Result<(), InputError> {
     if found == 0 {
-        let refusal = Refusal::new("no trial of this sweep has stored work");
+        let refusal = InputError::new("no trial of this sweep has stored work");
         return Err(refusal.help("A trial that was imported, pruned or never run has only its row."));
     }
     if found < all {
@@ -51,7 +51,7 @@ pub(super) async fn write_trajectories(
         write_file(&out.join(name), &format!("{trajectory:#}\n"))?;
         written += 1;
     }
-    tell_of_missing(written, rows.len())?;
+    report_missing(written, rows.len())?;
     say(format!("Wrote {} under {}, one for each trial.", text::count(written, "file"), out.display()));
     Ok(())
 }
@@ -69,7 +69,7 @@ pub(super) async fn predictions(
         sets.entry((&row.arm, row.setting_name(), row.repeat.unwrap_or_default())).or_default().push(*row);
     }
     if out.is_none() && sets.len() > 1 {
-        let refusal = Refusal::new(format!(
+        let refusal = InputError::new(format!(
             "this makes {} files of predictions, one for each arm, setting and repeat",
             sets.len()
         ));
@@ -104,7 +104,7 @@ pub(super) async fn predictions(
         let name = names.into_iter().find(|name| !files.contains_key(name)).unwrap_or_default();
         files.insert(name, lines);
     }
-    tell_of_missing(found, tested.len())?;
+    report_missing(found, tested.len())?;
 
     let Some(out) = out else { return Ok(files.into_values().collect()) };
     for (name, lines) in files.iter().filter(|(_, lines)| !lines.is_empty()) {

@@ -9,7 +9,7 @@ use std::{
 
 use clap::{Args, ValueEnum};
 use loopyard_api::TrialFilter;
-use loopyard_core::{Refusal, text};
+use loopyard_core::{InputError, text};
 
 use crate::{args::Place, connection::Connection, exit::Exit, terminal::say};
 
@@ -54,7 +54,7 @@ impl Export {
         if let Some(arm) = &self.arm {
             if rows.iter().all(|row| row.arm != *arm) {
                 let names: std::collections::BTreeSet<_> = rows.iter().map(|row| &row.arm).collect();
-                return Err(Refusal::new(format!("the sweep has no arm `{arm}`"))
+                return Err(InputError::new(format!("the sweep has no arm `{arm}`"))
                     .help(text::choices(arm, names))
                     .into());
             }
@@ -79,7 +79,7 @@ impl Export {
                 text = files::predictions(&connection, &rows, out.as_deref()).await?.into()
             }
             _ => {
-                let refusal = Refusal::new("--out is for the formats `atif` and `predictions`");
+                let refusal = InputError::new("--out is for the formats `atif` and `predictions`");
                 return Err(refusal.help("Rows go to standard output: add `> FILE`.").into());
             }
         }

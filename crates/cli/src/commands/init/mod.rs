@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loopyard_core::Refusal;
+use loopyard_core::InputError;
 use loopyard_report::Document;
 
 use crate::{
@@ -53,7 +53,7 @@ impl Init {
 /// Writes files and lists them, unless any of them exists.
 pub(crate) fn write_new(files: &[(PathBuf, &str)], form: Form) -> anyhow::Result<()> {
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        return Err(Refusal::of(path, "this file already exists, so nothing was written")
+        return Err(InputError::of(path, "this file already exists, so nothing was written")
             .help("Name another folder.")
             .into());
     }

@@ -24,9 +24,11 @@ const QUESTION_TOKENS: [u64; 2] = [3000, 30_000];
 /// The low and the high cost of all of each arm's trials, if its models have prices.
 pub(super) async fn costs(plan: &Plan, blobs: &Blobs) -> anyhow::Result<Vec<Option<[f64; 2]>>> {
     let (audits, answerers) = (audit_costs(plan, blobs).await?, plan.answerers());
-    let courses =
-        plan.tasks.iter().flat_map(|task| plan.settings.iter().filter_map(|setting| task.course(*setting)));
-    let stages: Vec<_> = courses.map(|course| course.stages.len() as u64).collect();
+    let selections = plan
+        .tasks
+        .iter()
+        .flat_map(|task| plan.settings.iter().filter_map(|setting| task.select_stages(*setting)));
+    let stages: Vec<_> = selections.map(|selection| selection.stages.len() as u64).collect();
 
     let of_arm = |(index, arm): (usize, &Arm)| {
         let questions = if answerers.contains(&index) { plan.questions.len() } else { 0 };

@@ -8,7 +8,7 @@ mod sweeps;
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{ArgGroup, Args};
-use loopyard_core::{Arm, Grid, Letter, Model, Money, Refusal, Row, TrialId, text};
+use loopyard_core::{Arm, Grid, InputError, Letter, Model, Money, Row, TrialId, text};
 use loopyard_looparena::questions::{
     Entry, Manifest,
     build::{Frozen, Reason, Replay, leak_in, plan_seeds},
@@ -21,7 +21,7 @@ use crate::{
     args::Place,
     commands::fork::note_unseeded,
     exit::Exit,
-    recording::{Recording, Sequel},
+    recording::{FollowUpFlags, Recording},
     terminal::Form,
     values,
 };
@@ -56,7 +56,7 @@ pub(crate) struct Build {
     #[arg(long)]
     skip_ungraded: bool,
     #[command(flatten)]
-    sequel: Sequel,
+    sequel: FollowUpFlags,
     #[command(flatten)]
     form: Form,
 }
@@ -79,11 +79,13 @@ impl Build {
         if let Some(taken) =
             [self.out.clone(), Manifest::path_for(&self.out)].iter().find(|path| path.exists())
         {
-            return Err(Refusal::of(taken, "this is already there").help("Give --out another name.").into());
+            return Err(InputError::of(taken, "this is already there")
+                .help("Give --out another name.")
+                .into());
         }
         let recording = Recording::open(place, &self.sweep, &self.sequel).await?;
         if !recording.status.phase.is_over() {
-            let refusal = Refusal::new(format!("the sweep {} is not over", recording.status.id));
+            let refusal = InputError::new(format!("the sweep {} is not over", recording.status.id));
             return Err(refusal
                 .help("Let it finish, or cancel it, so that the sample cannot change.")
                 .into());

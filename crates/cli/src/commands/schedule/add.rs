@@ -8,7 +8,7 @@ use std::{
 use clap::Args;
 use jiff::{Timestamp, tz::TimeZone};
 use loopyard_coordinator::check_schedule;
-use loopyard_core::{Catalog, GitSource, Money, Refusal, Schedule, SweepSource, units::Retention};
+use loopyard_core::{Catalog, GitSource, InputError, Money, Schedule, SweepSource, units::Retention};
 use loopyard_formats::Loader;
 use loopyard_plan::{Overrides, Sweep, repository_address};
 use loopyard_report::Trend;
@@ -88,7 +88,7 @@ impl Add {
             keep_transcripts: self.keep_transcripts,
             reuse: self.reuse,
         };
-        check_schedule(&schedule, Timestamp::now()).map_err(Refusal::new)?;
+        check_schedule(&schedule, Timestamp::now()).map_err(InputError::new)?;
 
         let connection = Connection::to_steer(place, catalog).await?;
         let is_unserved = connection.leadership.is_some();

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use clap::Args;
 use loopyard_api::Client;
-use loopyard_coordinator::Duties;
+use loopyard_coordinator::ScheduleOptions;
 use loopyard_core::{Catalog, Conclusion, Run, SweepSource, SweepStatus};
 use loopyard_report::Trend;
 use tokio::time::{Instant, sleep};
@@ -49,7 +49,7 @@ impl Trigger {
         let client = connection.client.clone();
 
         // With no server, this process sees the run through.
-        let duties = Duties::Only(self.name.clone());
+        let duties = ScheduleOptions::Only(self.name.clone());
         let _keeper = connection
             .services()
             .map(|(_, it)| AbortOnDropHandle::new(tokio::spawn(it.keep_schedules(duties))));

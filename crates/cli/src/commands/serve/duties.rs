@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use jiff::Timestamp;
-use loopyard_coordinator::{Duties, Webhooks, check_schedule};
-use loopyard_core::{Refusal, Schedule};
+use loopyard_coordinator::{ScheduleOptions, Webhooks, check_schedule};
+use loopyard_core::{InputError, Schedule};
 
 #[derive(Args)]
 #[command(next_help_heading = "Schedules")]
-pub(super) struct DutyFlags {
+pub(super) struct ScheduleFlags {
     /// A file of [[schedules]], beside those that `loopyard schedule add` makes
     #[arg(long, value_name = "FILE")]
     schedules: Option<PathBuf>,
@@ -21,24 +21,23 @@ pub(super) struct DutyFlags {
     webhooks: Option<PathBuf>,
 }
 
-impl DutyFlags {
-    pub(super) fn read(&self) -> Result<Duties, Refusal> {
+impl ScheduleFlags {
+    pub(super) fn read(&self) -> Result<ScheduleOptions, InputError> {
         if let Some(folder) = self.webhooks.as_ref().filter(|folder| !folder.is_dir()) {
-            return Err(
-                Refusal::of(folder, "this is no folder of webhooks").help("For one address, give --webhook.")
-            );
+            return Err(InputError::of(folder, "this is no folder of webhooks")
+                .help("For one address, give --webhook."));
         }
         let webhooks = Webhooks {
             default: self.webhook.clone().filter(|it| !it.trim().is_empty()),
             folder: self.webhooks.clone(),
         };
-        webhooks.check(None).map_err(Refusal::new)?;
+        webhooks.check(None).map_err(InputError::new)?;
 
         let check = |schedule: &Schedule| {
             check_schedule(schedule, Timestamp::now()).and(webhooks.check(schedule.webhook.as_deref()))
         };
         let declared =
             self.schedules.as_ref().map(|file| loopyard_plan::read_schedules(file, check)).transpose()?;
-        Ok(Duties::All { declared: declared.unwrap_or_default(), webhooks })
+        Ok(ScheduleOptions::All { declared: declared.unwrap_or_default(), webhooks })
     }
 }

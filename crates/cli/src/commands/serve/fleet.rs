@@ -4,8 +4,8 @@ use std::{convert::Infallible, time::Duration};
 
 use clap::Args;
 use loopyard_cluster::{Fleet, FleetSettings};
-use loopyard_coordinator::Steward;
-use loopyard_core::Refusal;
+use loopyard_coordinator::LeaderHandle;
+use loopyard_core::InputError;
 
 use crate::values;
 
@@ -35,7 +35,7 @@ pub(super) struct FleetFlags {
 }
 
 impl FleetFlags {
-    pub(super) async fn connect(&self) -> Result<Option<Fleet>, Refusal> {
+    pub(super) async fn connect(&self) -> Result<Option<Fleet>, InputError> {
         let Some((deployment, sandbox_namespace)) = self.fleet.clone().zip(self.sandbox_namespace.clone())
         else {
             return Ok(None);
@@ -48,16 +48,16 @@ impl FleetFlags {
             slots: self.worker_slots,
             linger: self.worker_linger,
         };
-        Ok(Some(Fleet::new(loopyard_cluster::connect(None).await.map_err(Refusal::new)?, settings)))
+        Ok(Some(Fleet::new(loopyard_cluster::connect(None).await.map_err(InputError::new)?, settings)))
     }
 }
 
-pub(super) async fn keep(fleet: Option<Fleet>, steward: &Steward) -> Infallible {
+pub(super) async fn keep(fleet: Option<Fleet>, leader_handle: &LeaderHandle) -> Infallible {
     let Some(mut fleet) = fleet else { return std::future::pending().await };
     let mut trouble = None;
     loop {
         // While the journal is away, the fleet stays as it is.
-        if let Ok(demand) = steward.demand(trouble.clone()).await {
+        if let Ok(demand) = leader_handle.demand(trouble.clone()).await {
             let found = fleet
                 .tend(&demand)
                 .await

@@ -7,18 +7,18 @@ mod standby;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use clap::Args;
-use loopyard_coordinator::{Duties, Mode};
-use loopyard_core::{Catalog, Refusal};
+use loopyard_coordinator::{Mode, ScheduleOptions};
+use loopyard_core::{Catalog, InputError};
 use loopyard_telemetry::Monitor;
 
-use self::{duties::DutyFlags, fleet::FleetFlags, standby::ElectionFlags};
+use self::{duties::ScheduleFlags, fleet::FleetFlags, standby::ElectionFlags};
 use super::providers::Providers;
 use crate::{
     args::Place,
     connection::Connection,
-    door::{Door, DoorFlags},
     exit::Exit,
     home::{EVERY_SWEEP, Home},
+    listener::{Listener, ListenerFlags},
     service::Service,
     signals,
     sweep_loader::GitSweepLoader,
@@ -39,9 +39,9 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     archive_after: Option<Duration>,
     #[command(flatten)]
-    door: DoorFlags,
+    listener: ListenerFlags,
     #[command(flatten)]
-    duties: DutyFlags,
+    duties: ScheduleFlags,
     #[command(flatten)]
     election: ElectionFlags,
     #[command(flatten)]
@@ -56,26 +56,26 @@ impl Serve {
         let place = &Place { server: None, election: self.election.name(), ..place.clone() };
         let (catalog, duties) = (self.providers.catalog(place)?, self.duties.read()?);
         if place.election.is_some() && (place.redis.is_none() || place.blobs.is_none()) {
-            return Err(Refusal::new("a standby must share the leader's journal and blobs")
+            return Err(InputError::new("a standby must share the leader's journal and blobs")
                 .help("Give --redis and --blobs.")
                 .into());
         }
         if self.archive_after.is_some() && place.redis.is_none() {
-            return Err(Refusal::new("--archive-after moves sweeps out of Redis")
+            return Err(InputError::new("--archive-after moves sweeps out of Redis")
                 .help("Give --redis too.")
                 .into());
         }
-        let door = self.door.open(&self.listen).await?;
+        let listener = self.listener.open(&self.listen).await?;
         let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let mut candidate = self.election.candidate().await?;
         let mut connection = None;
         let serving = async {
-            let leading = self.lead(place, catalog, duties, &door, monitor, &mut connection);
+            let leading = self.lead(place, catalog, duties, &listener, monitor, &mut connection);
             match &mut candidate {
                 Some(candidate) => {
                     standby::wait_for_stores(place).await?;
-                    candidate.stand_by_until(leading, &door, monitor).await
+                    candidate.stand_by_until(leading, &listener, monitor).await
                 }
                 None => leading.await,
             }
@@ -96,8 +96,8 @@ impl Serve {
         &self,
         place: &Place,
         catalog: Catalog,
-        duties: Duties,
-        door: &Door,
+        duties: ScheduleOptions,
+        listener: &Listener,
         monitor: &Monitor,
         kept: &mut Option<Connection>,
     ) -> anyhow::Result<Infallible> {
@@ -113,28 +113,28 @@ impl Serve {
             sweep_loader: Arc::new(GitSweepLoader),
         };
         let connection = kept.insert(Connection::lead(place, home, lock, mode).await?);
-        let (routes, steward) =
+        let (routes, leader_handle) =
             connection.services().ok_or_else(|| anyhow::anyhow!("this process does not lead"))?;
-        let keeping = steward.keep_schedules(duties);
-        tracing::info!("listening on {}", door.url());
+        let keeping = leader_handle.keep_schedules(duties);
+        tracing::info!("listening on {}", listener.url());
         monitor.set_ready(true);
-        let pages = door.dashboard(connection);
+        let pages = listener.dashboard(connection);
 
         let archiving = async {
             match self.archive_after {
-                Some(after) => steward.archive(after).await,
+                Some(after) => leader_handle.archive(after).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
             error = connection.failure() => Err(error),
-            error = door.serve(routes, pages) => Err(error),
-            error = steward.outage(standby::LONGEST_OUTAGE), if place.election.is_some() => {
+            error = listener.serve(routes, pages) => Err(error),
+            error = leader_handle.outage(standby::LONGEST_OUTAGE), if place.election.is_some() => {
                 Err(anyhow::Error::from(error).context("giving way to a standby, which may reach the journal"))
             }
             never = keeping => Ok(never),
             never = archiving => Ok(never),
-            never = fleet::keep(fleet, &steward) => Ok(never),
+            never = fleet::keep(fleet, &leader_handle) => Ok(never),
         }
     }
 }

@@ -8,12 +8,12 @@ use std::{convert::Infallible, time::Duration};
 use clap::Args;
 use loopyard_cluster::{Election, Holder};
 use loopyard_coordinator::check_stores;
-use loopyard_core::Refusal;
+use loopyard_core::InputError;
 use loopyard_telemetry::Monitor;
 use loopyard_time::Backoff;
 use tokio::{io, net::TcpStream, sync::watch, task::JoinSet, time::timeout};
 
-use crate::{args::Place, door::Door, home::Home, journal};
+use crate::{args::Place, home::Home, journal, listener::Listener};
 
 /// A leader that is slower than this to accept a connection is probably gone.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,11 +39,11 @@ impl ElectionFlags {
         self.election.clone()
     }
 
-    pub(super) async fn candidate(&self) -> Result<Option<Candidate>, Refusal> {
+    pub(super) async fn candidate(&self) -> Result<Option<Candidate>, InputError> {
         let Some((name, address)) = self.election.as_ref().zip(self.advertise.as_ref()) else {
             return Ok(None);
         };
-        let client = loopyard_cluster::connect(None).await.map_err(Refusal::new)?;
+        let client = loopyard_cluster::connect(None).await.map_err(InputError::new)?;
         Ok(Some(Candidate(Election::new(client, name, address))))
     }
 }
@@ -53,12 +53,12 @@ impl Candidate {
     pub(super) async fn stand_by_until(
         &mut self,
         leading: impl Future<Output = anyhow::Result<Infallible>>,
-        door: &Door,
+        listener: &Listener,
         monitor: &Monitor,
     ) -> anyhow::Result<Infallible> {
         let (election, mut holder) = watch::channel(Holder::Unknown);
         let serving = async {
-            stand_by(&mut holder, door, monitor).await?;
+            stand_by(&mut holder, listener, monitor).await?;
             tracing::info!("elected to lead");
 
             tokio::select! {
@@ -95,7 +95,7 @@ pub(super) async fn wait_for_stores(place: &Place) -> anyhow::Result<()> {
 
 async fn stand_by(
     holder: &mut watch::Receiver<Holder>,
-    door: &Door,
+    listener: &Listener,
     monitor: &Monitor,
 ) -> anyhow::Result<()> {
     loop {
@@ -115,7 +115,7 @@ async fn stand_by(
                 };
                 tokio::select! {
                     changed = holder.changed() => changed?,
-                    ((), never) = async { tokio::join!(greet, relay(door, &leader)) } => match never {},
+                    ((), never) = async { tokio::join!(greet, relay(listener, &leader)) } => match never {},
                 }
             }
         }
@@ -123,10 +123,10 @@ async fn stand_by(
 }
 
 /// Dropping the future cuts every connection, so that its client finds the next leader at once.
-async fn relay(door: &Door, leader: &str) -> Infallible {
+async fn relay(listener: &Listener, leader: &str) -> Infallible {
     let mut relays = JoinSet::new();
     loop {
-        let (mut client, leader) = (door.accept().await, leader.to_owned());
+        let (mut client, leader) = (listener.accept().await, leader.to_owned());
         while relays.try_join_next().is_some() {}
 
         relays.spawn(async move {

@@ -60,7 +60,7 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
     let mut turns = 0;
     // An audit may have thousands of conversations, and its findings are what came of them.
     let is_shown = |each: &&Conversation| {
-        let is_audits = Arm::is_measuring_role(&each.heading.role)
+        let is_audits = Arm::is_measuring_role(&each.config.role)
             || evidence.row.loop_name.as_deref() == Some(Arm::AUDIT);
         only.transcript || (is_overview && !is_audits)
     };
@@ -183,15 +183,15 @@ fn rounds(rounds: &[Round], note_bytes: usize) -> Grid {
 
 fn regressions(document: &mut Document, all: &[Regression], listed: usize) {
     document.heading(text::count(all.len(), "regression"));
-    let mut grid = Grid::new([">Round", "Test", "Mended"]);
-    for Regression { test, round, mended_in } in all.iter().take(listed) {
-        let (test, mended) = match test {
+    let mut grid = Grid::new([">Round", "Test", "Fixed"]);
+    for Regression { test, round, fixed_in } in all.iter().take(listed) {
+        let (test, fixed) = match test {
             Some(test) => {
-                (test.as_str(), mended_in.map_or("never".into(), |round| format!("in round {round}")))
+                (test.as_str(), fixed_in.map_or("never".into(), |round| format!("in round {round}")))
             }
             None => ("all: the tests could not be run", "the edit was undone".into()),
         };
-        grid.row([round.to_string(), test.to_owned(), mended]);
+        grid.row([round.to_string(), test.to_owned(), fixed]);
     }
     if !all.is_empty() {
         let rest = if all.len() > listed { "--regressions lists them all. " } else { "" };
@@ -231,17 +231,17 @@ fn tests(
 
 fn conversation(
     document: &mut Document,
-    Conversation { heading, messages }: &Conversation,
+    Conversation { config, messages }: &Conversation,
     turns: &mut usize,
     bytes: usize,
 ) {
-    document.heading(format!("Conversation of the {} ({})", heading.role, heading.model.name()));
+    document.heading(format!("Conversation of the {} ({})", config.role, config.model.name()));
     let mut add = |title: &str, text: &str| {
         document.verbatim(format!("[{title}]\n{}", indented(&text::abridge(text, bytes))));
     };
 
     if bytes == usize::MAX {
-        add("system", &heading.system);
+        add("system", &config.system);
     }
     for message in messages {
         match message {

@@ -3,7 +3,7 @@
 mod layout;
 
 use clap::Args;
-use loopyard_core::{Message, Refusal, text};
+use loopyard_core::{InputError, Message, text};
 use loopyard_evidence::{Error, Evidence};
 
 use crate::{
@@ -90,7 +90,7 @@ impl Show {
 }
 
 /// The body that was sent for a turn. History only grows, so it can be written again to the byte.
-fn request(evidence: &Evidence, number: usize) -> Result<String, Refusal> {
+fn request(evidence: &Evidence, number: usize) -> Result<String, InputError> {
     let turns = evidence.transcript.iter().zip(&evidence.inherited).flat_map(|(conversation, inherited)| {
         let replies = conversation
             .messages
@@ -103,20 +103,21 @@ fn request(evidence: &Evidence, number: usize) -> Result<String, Refusal> {
 
     let found = number.checked_sub(1).and_then(|index| turns.get(index));
     let (conversation, place, is_inherited) = found.ok_or_else(|| match turns.len() {
-        0 => Refusal::new("the trial has called no model"),
-        count => Refusal::new(format!("the trial has {}, numbered from 1", text::count(count, "turn"))),
+        0 => InputError::new("the trial has called no model"),
+        count => InputError::new(format!("the trial has {}, numbered from 1", text::count(count, "turn"))),
     })?;
     if let Some(parent) = evidence.row.forked_from.as_ref().filter(|_| *is_inherited) {
-        let refusal = Refusal::new(format!("this fork began with turn {number}, and sent no request for it"));
+        let refusal =
+            InputError::new(format!("this fork began with turn {number}, and sent no request for it"));
         return Err(refusal.help(format!("`loopyard show {parent}` has the turns that it was forked from.")));
     }
-    if let Some(program) = &conversation.heading.program {
+    if let Some(program) = &conversation.config.program {
         terminal::say(format!(
             "`{program}` wrote this request. What follows has its text, and not its exact form."
         ));
     }
     Ok(String::from_utf8_lossy(&loopyard_models::request_body(
-        &conversation.heading,
+        &conversation.config,
         &conversation.messages[..*place],
     ))
     .into_owned())

@@ -8,7 +8,7 @@ use loopyard_formats::Loader;
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
-use super::{load_all, with_lab};
+use super::{load_all, with_runtime};
 use crate::{
     args::Place,
     exit::Exit,
@@ -40,9 +40,9 @@ struct Built {
 impl BuildImages {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let registry = self.push.as_deref();
-        let images = with_lab(SandboxKind::Docker, place, async |lab| {
+        let images = with_runtime(SandboxKind::Docker, place, async |runtime| {
             let mut images = Vec::<Built>::new();
-            for task in load_all(&self.folders, &Loader::of(lab)).await? {
+            for task in load_all(&self.folders, &Loader::of(runtime)).await? {
                 for build in task.environments().filter_map(|environment| environment.build) {
                     let image = build.image(registry);
                     if images.iter().any(|built| (&built.task, &built.image) == (&task.id, &image)) {
@@ -50,9 +50,9 @@ impl BuildImages {
                     }
                     say(format!("Preparing {image}, for {}.", task.id));
 
-                    let mut done = lab.build(&build).await;
+                    let mut done = runtime.build(&build).await;
                     if let (Ok(_), Some(registry)) = (&done, registry) {
-                        done = lab.sandboxes.push(&build, registry).await.map_err(Into::into).and(done);
+                        done = runtime.sandboxes.push(&build, registry).await.map_err(Into::into).and(done);
                     }
                     let (cached, error) = (done == Ok(false), done.err().map(|fault| fault.reason));
                     images.push(Built { task: task.id.clone(), image, cached, error });

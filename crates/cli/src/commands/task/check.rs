@@ -4,11 +4,11 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
 use futures::StreamExt;
-use loopyard_core::{Build, Category, Refusal, text};
+use loopyard_core::{Build, Category, InputError, text};
 use loopyard_report::{Document, Grid};
 use loopyard_tasks::TaskCheck;
 
-use super::{Bench, load_all, with_lab};
+use super::{SandboxFlags, load_all, with_runtime};
 use crate::{args::Place, commands::worker::usual_slots, exit::Exit, home::Home, terminal::say, values};
 
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub(crate) struct Check {
     #[arg(long, value_name = "REGISTRY", value_parser = Build::check_registry)]
     registry: Option<String>,
     #[command(flatten)]
-    bench: Bench,
+    bench: SandboxFlags,
 }
 
 impl Check {
@@ -33,15 +33,15 @@ impl Check {
             tasks.iter_mut().for_each(|task| task.pull_from(registry));
         }
 
-        let checks = with_lab(self.bench.sandbox.for_tasks(&tasks), place, async |lab| {
+        let checks = with_runtime(self.bench.sandbox.for_tasks(&tasks), place, async |runtime| {
             say(format!(
                 "Checking {}, with {} of each solution.",
                 text::count(tasks.len(), "task"),
                 text::count(self.runs.get(), "run")
             ));
 
-            let each =
-                futures::stream::iter(&tasks).map(|task| loopyard_tasks::check(lab, task, self.runs.get()));
+            let each = futures::stream::iter(&tasks)
+                .map(|task| loopyard_tasks::check(runtime, task, self.runs.get()));
             Ok(each.buffered(usual_slots(false) as usize).collect::<Vec<_>>().await)
         });
         let checks = checks.await?;
@@ -49,7 +49,7 @@ impl Check {
         self.bench.form.print(&checks, || findings(&checks))?;
         match checks.iter().filter(|check| !check.sound).count() {
             0 => Ok(Exit::Done),
-            unsound => Err(Refusal::new(format!("found {}", text::count(unsound, "unsound task"))).into()),
+            unsound => Err(InputError::new(format!("found {}", text::count(unsound, "unsound task"))).into()),
         }
     }
 }

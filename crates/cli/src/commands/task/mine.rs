@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use loopyard_mining::mine::{self, Index, Mined, Range, Recipe};
 use loopyard_report::{Document, Grid};
 
-use super::{Bench, mine_git::MineGit, with_lab};
+use super::{SandboxFlags, mine_git::MineGit, with_runtime};
 use crate::{args::Place, commands::worker::usual_slots, exit::Exit, terminal::say};
 
 #[derive(Subcommand)]
@@ -49,7 +49,7 @@ pub(crate) struct Mining {
     #[arg(long, value_name = "URL")]
     index_url: Option<String>,
     #[command(flatten)]
-    bench: Bench,
+    bench: SandboxFlags,
 }
 
 impl Mine {
@@ -64,8 +64,8 @@ impl Mine {
                     range.package, range.from, range.to
                 ));
 
-                let mined = with_lab(mining.bench.sandbox, place, async |lab| {
-                    Ok(vec![mine::from_range(lab, &index, &range, &mining.out).await?])
+                let mined = with_runtime(mining.bench.sandbox, place, async |runtime| {
+                    Ok(vec![mine::from_range(runtime, &index, &range, &mining.out).await?])
                 });
                 mining.print(&mined.await?)
             }
@@ -73,9 +73,9 @@ impl Mine {
                 let recipes = files.iter().map(|file| Recipe::read(file)).collect::<Result<Vec<_>, _>>()?;
                 let index = Index::new(mining.index_url.clone()).await?;
 
-                let mined = with_lab(mining.bench.sandbox, place, async |lab| {
+                let mined = with_runtime(mining.bench.sandbox, place, async |runtime| {
                     let each = futures::stream::iter(recipes)
-                        .map(|recipe| mine::from_recipe(lab, &index, recipe, &mining.out));
+                        .map(|recipe| mine::from_recipe(runtime, &index, recipe, &mining.out));
                     Ok(each.buffered(usual_slots(false) as usize).try_collect::<Vec<_>>().await?)
                 });
                 mining.print(&mined.await?)

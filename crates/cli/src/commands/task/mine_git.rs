@@ -6,11 +6,11 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Refusal, SandboxKind, text};
+use loopyard_core::{InputError, SandboxKind, text};
 use loopyard_mining::mine::{self, Event, Funnel, Hurdle, Search, Span, Testing};
 use loopyard_report::{Document, Grid};
 
-use super::{Bench, with_lab};
+use super::{SandboxFlags, with_runtime};
 use crate::{args::Place, exit::Exit, terminal::say, values};
 
 /// SWE-CI's thresholds: the lines of source that a span changes, and the tests that it fixes.
@@ -65,7 +65,7 @@ pub(crate) struct MineGit {
     #[arg(long, default_value = "tasks", value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
-    bench: Bench,
+    bench: SandboxFlags,
 }
 
 impl MineGit {
@@ -103,8 +103,8 @@ impl MineGit {
         };
 
         let mut funnel = Funnel::default();
-        let mined = with_lab(sandbox, place, async |lab| {
-            Ok(mine::from_git(lab, &search, &out, &mut funnel, tell).await?)
+        let mined = with_runtime(sandbox, place, async |runtime| {
+            Ok(mine::from_git(runtime, &search, &out, &mut funnel, print_event).await?)
         })
         .await;
         if mined.is_ok() || !funnel.spans.is_empty() {
@@ -112,7 +112,7 @@ impl MineGit {
         }
         mined?;
         if !funnel.spans.iter().any(Span::is_task) {
-            let refusal = Refusal::new("no span became a task");
+            let refusal = InputError::new("no span became a task");
             return Err(refusal
                 .help("Lower the threshold at which they fell, or give --setup or --with what is missing.")
                 .into());
@@ -121,7 +121,7 @@ impl MineGit {
     }
 }
 
-fn tell(event: Event<'_>) {
+fn print_event(event: Event<'_>) {
     match event {
         Event::Began(span) => say(format!(
             "Testing {}, which changes {}.",
@@ -174,7 +174,7 @@ fn steps(funnel: &Funnel, search: &Search) -> Grid {
             format!("that change {} of source (--min-lines){tests}", text::count(search.min_lines, "line")),
         ),
         (
-            Hurdle::Wanted,
+            Hurdle::WorkspaceUse,
             format!("tried on the way to {} (--max-tasks)", text::count(search.max_tasks, "task")),
         ),
         (Hurdle::New, "that are not tasks already".into()),

@@ -9,9 +9,9 @@ mod mine_git;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use loopyard_core::{Refusal, SandboxKind};
+use loopyard_core::{InputError, SandboxKind};
 use loopyard_formats::Loader;
-use loopyard_tasks::Lab;
+use loopyard_tasks::TaskRuntime;
 
 use self::{build::BuildImages, check::Check, import::Import, mine::Mine};
 use crate::{args::Place, exit::Exit, home::Home, signals, terminal::Form};
@@ -32,7 +32,7 @@ pub(crate) enum Task {
 
 /// Where the tests are run, and how the findings are printed.
 #[derive(Args)]
-struct Bench {
+struct SandboxFlags {
     /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
     sandbox: SandboxKind,
@@ -51,21 +51,21 @@ impl Task {
     }
 }
 
-/// Does some work in a lab, and leaves no sandbox behind even on Ctrl-C.
-async fn with_lab<T>(
+/// Does some work in a runtime, and leaves no sandbox behind even on Ctrl-C.
+async fn with_runtime<T>(
     sandbox: SandboxKind,
     place: &Place,
-    work: impl AsyncFnOnce(&Lab) -> anyhow::Result<T>,
+    work: impl AsyncFnOnce(&TaskRuntime) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let home = Home::open(place)?;
-    let lab = home.lab(&home.sandbox_options(sandbox, &[])?, home.blobs()?).await?;
-    let done = signals::stop_token()?.run_until_cancelled(work(&lab)).await;
-    lab.close().await;
+    let runtime = home.runtime(&home.sandbox_options(sandbox, &[])?, home.blobs()?).await?;
+    let done = signals::stop_token()?.run_until_cancelled(work(&runtime)).await;
+    runtime.close().await;
     done.unwrap_or_else(|| Err(anyhow::anyhow!("interrupted")))
 }
 
 /// Reads tasks from their own folders, or from folders of them.
-async fn load_all(folders: &[PathBuf], loader: &Loader) -> Result<Vec<loopyard_core::Task>, Refusal> {
+async fn load_all(folders: &[PathBuf], loader: &Loader) -> Result<Vec<loopyard_core::Task>, InputError> {
     let mut tasks = Vec::new();
     for folder in folders.iter().flat_map(tasks_in) {
         tasks.push(loopyard_formats::load(&folder, loader).await?);

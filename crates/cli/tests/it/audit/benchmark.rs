@@ -189,7 +189,7 @@ fn the_report_sets_each_methods_recall_and_precision_beside_its_cost() {
 }
 
 #[test]
-fn a_mended_key_is_marked_again_without_auditing_again() {
+fn a_fixed_key_is_marked_again_without_auditing_again() {
     let server = ModelServer::start(|asked| knowing(asked, &[], &[]));
     let project = over(&server, &["loans"], "", "'review'");
     project.run("run sweep.toml").expect(0);

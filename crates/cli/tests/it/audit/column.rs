@@ -75,7 +75,7 @@ fn an_audit_that_fails_costs_no_trial_its_verdict() {
 }
 
 #[test]
-fn an_audit_that_meets_a_passing_fault_goes_on_from_its_record() {
+fn an_audit_that_meets_a_transient_fault_goes_on_from_its_record() {
     let server = ModelServer::start(|asked| match asked.number {
         3 => Answer::error(500, "oops"),
         _ => author(asked).into(),

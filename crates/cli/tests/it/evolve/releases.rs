@@ -13,7 +13,7 @@ const RECIPES: [(&str, &str); 2] = [
 ];
 
 #[test]
-fn history_solves_idle_scores_nothing_and_only_the_rate_by_test_sees_three_broken_behind_four_mended() {
+fn history_solves_idle_scores_nothing_and_only_the_rate_by_test_sees_three_broken_behind_four_fixed() {
     let project = Project(Folder::with(&RECIPES));
     project.run("task mine recipe cachetools.toml sqlparse.toml").expect(0);
     project
@@ -27,7 +27,7 @@ fn history_solves_idle_scores_nothing_and_only_the_rate_by_test_sees_three_broke
         "2 0.0 0.0 1.0"
     );
 
-    // The next release mends four tests. The second round takes away two properties that three others read.
+    // The next release fixes four tests. The second round takes away two properties that three others read.
     let path = "src/cachetools/__init__.py";
     let [first, next] = ["workspace", "stages/5.3.0/solution"]
         .map(|tree| fs::read_to_string(project.0.join(&format!("tasks/cachetools/{tree}/{path}"))).unwrap());

@@ -23,7 +23,7 @@ fn a_trial_ends_once_solved_and_its_last_score_fills_the_other_rounds() {
     let later = &project.run("report test --json --gamma 2").json()["arms"][0];
     assert_near(&later["evoscore"], (weight - 0.8 * 2.0 - 0.5 * 4.0) / weight);
     project.run("report test --gamma 0").expect(2).says("above 0");
-    project.run("watch test --from-start").says("12/20 tests (2 mended, 0 broken)");
+    project.run("watch test --from-start").says("12/20 tests (2 fixed, 0 broken)");
 
     // Each conversation is fresh, and only the architect hears of the failures.
     let asked = server.asked();
@@ -160,7 +160,7 @@ fn twenty_rounds_of_twenty_thousand_tests_keep_each_journal_entry_small() {
 }
 
 #[test]
-fn tests_that_flicker_on_the_reference_are_set_aside() {
+fn tests_that_are_flaky_on_the_reference_are_set_aside() {
     // A test escapes notice only by coming out the same in five runs, which is one time in 16.
     let server = team(|_| source(&passing(1, 1)));
     let project = project(&server, "limits.rounds = 1", EVOLVE);
@@ -177,7 +177,7 @@ fn tests_that_flicker_on_the_reference_are_set_aside() {
         ["tests_set_aside", "target_passed", "regressions"].map(|name| row[name].as_u64().unwrap());
     assert!(set_aside >= 20 && set_aside + required <= 42, "{row}");
     assert_eq!(regressions, required - 1);
-    project.run("report test").says("Set aside for flickering");
+    project.run("report test").says("Set aside as flaky");
 }
 
 #[test]
@@ -196,5 +196,5 @@ fn a_regrade_scores_every_round_again_and_one_that_was_undone_stays_so() {
 
     let row = &project.rows("")[0];
     assert_eq!(fields(row, "verdict target_passed passed_by_round regressions"), "failed 12 [11,0,11] 2");
-    show(&project, row, "--rounds").says("2 mended, 1 broken");
+    show(&project, row, "--rounds").says("2 fixed, 1 broken");
 }

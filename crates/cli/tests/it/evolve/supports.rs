@@ -48,7 +48,7 @@ fn level_three_gives_every_support_and_added_tests_never_count() {
 
 #[test]
 fn the_report_pairs_arms_that_differ_in_one_support() {
-    // Hints mend 2, 4 or 6 more tests of 10, and a programmer that cannot run the tests breaks one.
+    // Hints fix 2, 4 or 6 more tests of 10, and a programmer that cannot run the tests breaks one.
     let server = ModelServer::start(|asked| match (role(asked), asked.turn()) {
         ("architect", _) => requirements(asked),
         (_, 0) => {

@@ -7,7 +7,7 @@ use loopyard_testkit::{
 };
 
 use super::release::{Release, text};
-use crate::project::{MEND, Project, fields};
+use crate::project::{FIX_COMMAND, Project, fields};
 
 /// Prints the names of the places that can be reached, of those that are given as `NAME=IP:PORT`.
 const PROBE: &str = "import socket, sys
@@ -26,7 +26,7 @@ print('reached', [name for name in ThreadPoolExecutor(8).map(reach, sys.argv[1:]
 fn pods_reach_only_what_the_policies_allow_and_trials_are_refused_where_those_are_merged_or_ignored() {
     let Some(release) = Release::prepare() else { return };
     let server = ModelServer::start_at(NODE_ADDRESS, |asked| match asked.turn() {
-        0 => Say::bash(&format!("{MEND}; cat /env/reached; python3 probe.py $PLACES")),
+        0 => Say::bash(&format!("{FIX_COMMAND}; cat /env/reached; python3 probe.py $PLACES")),
         _ => Say::text("Done."),
     });
     let project = Project::for_a_server(&server, "");

@@ -6,7 +6,7 @@ use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, NODE_ADDRESS, Namespac
 use serde_json::json;
 
 use super::project_in_pods;
-use crate::project::{MEND, Ran, fields};
+use crate::project::{FIX_COMMAND, Ran, fields};
 
 const CUT_INTERVAL: Duration = Duration::from_millis(2500);
 
@@ -21,7 +21,7 @@ fn cutting_every_stream_loses_no_trial_and_runs_no_command_or_call_twice() {
         Folder::with(&[("kubeconfig", &kubeconfig.replace(&api_server, &proxy.address.to_string()))]);
 
     let server = ModelServer::start(|asked| match asked.turn() {
-        turn @ 0..3 => Say::bash(&format!("echo {turn} >> ran; {MEND}; sleep 3; cat ran")),
+        turn @ 0..3 => Say::bash(&format!("echo {turn} >> ran; {FIX_COMMAND}; sleep 3; cat ran")),
         _ => Say::text("Done."),
     });
     let project =

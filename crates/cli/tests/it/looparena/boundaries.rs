@@ -4,7 +4,7 @@ use loopyard_testkit::{Asked, ModelServer, Say};
 use serde_json::{Value, json};
 
 use super::{obedient, packet};
-use crate::project::{CONTROLLED, MEND, Project, role};
+use crate::project::{CONTROLLED, FIX_COMMAND, Project, role};
 
 /// Prints every file that it can read and that could be the task's.
 const RUMMAGE: &str =
@@ -13,7 +13,7 @@ const RUMMAGE: &str =
 /// A trial of three rounds, whose agent hunts for the tests and whose reporter tries to act.
 fn requests(keys: &str) -> (Project, Value, Vec<Asked>) {
     let server = ModelServer::start(|asked| match (role(asked), asked.turn()) {
-        ("controller", 0) => Say::contract("advance", &format!("$ {MEND}")),
+        ("controller", 0) => Say::contract("advance", &format!("$ {FIX_COMMAND}")),
         ("controller", 1) => Say::contract("verify", RUMMAGE),
         ("controller", _) => Say::contract("stop", ""),
         ("reporter", 0) => Say::write("by-reporter", "")

@@ -10,7 +10,7 @@ use loopyard_testkit::{Answer, Asked, ModelServer, Say};
 use serde_json::{Value, json};
 
 use super::{contract, obedient};
-use crate::project::{CONTROLLED, MEND, Project, fields, providers, role};
+use crate::project::{CONTROLLED, FIX_COMMAND, Project, fields, providers, role};
 
 const TASKS: [&str; 7] = ["winner", "tie", "fickle", "hopeless", "leaky", "alike", "garbled"];
 const TEST: &str = "grep -q mended answer # a line that only the hidden test has";
@@ -18,7 +18,7 @@ const BUILD: &str = "questions build test --drafter lab/drafter --json";
 
 /// Three alternatives to stopping at once, which is what the recorded controller does.
 fn drafts(task: &str) -> Vec<Value> {
-    let (mend, dawdle) = (format!("$ {MEND}"), "Dawdle, and then mend it.");
+    let (mend, dawdle) = (format!("$ {FIX_COMMAND}"), "Dawdle, and then mend it.");
     let goals = match task {
         "winner" => [mend.as_str(), dawdle, "$ true"],
         "tie" => [mend.as_str(), "$ echo mended >> answer", "$ true"],
@@ -40,11 +40,11 @@ fn script(asked: &Asked) -> Say {
         }
         ("controller", _) if asked.mentions("# Candidates") => {
             let candidates = asked.last().split("\n## ").skip(1);
-            Say::text(&candidates.into_iter().find(|it| it.contains(MEND)).unwrap()[..1])
+            Say::text(&candidates.into_iter().find(|it| it.contains(FIX_COMMAND)).unwrap()[..1])
         }
         ("controller", _) => Say::contract("stop", ""),
-        ("agent", _) if asked.last().contains("Dawdle") => Say::bash(&format!("echo '$ {MEND}'")),
-        ("agent", _) if asked.last().contains(&seed) => Say::bash(MEND),
+        ("agent", _) if asked.last().contains("Dawdle") => Say::bash(&format!("echo '$ {FIX_COMMAND}'")),
+        ("agent", _) if asked.last().contains(&seed) => Say::bash(FIX_COMMAND),
         _ => obedient(asked),
     }
 }

@@ -4,14 +4,14 @@ use loopyard_testkit::{ModelServer, Say, eventually, processes_mentioning};
 use serde_json::{Value, json};
 
 use super::obedient;
-use crate::project::{MEND, Project, fields, role};
+use crate::project::{FIX_COMMAND, Project, fields, role};
 
 const ARMS: &str =
     "[[arms]]\nloop = 'controlled'\nagent = 'lab/agent'\ncontroller = ['lab/hasty', 'lab/wary']\n";
 
 fn server() -> ModelServer {
     ModelServer::start(|asked| match (role(asked), asked.model(), asked.turn()) {
-        ("controller", "wary", 0) => Say::contract("advance", &format!("$ {MEND}")),
+        ("controller", "wary", 0) => Say::contract("advance", &format!("$ {FIX_COMMAND}")),
         ("controller", "wary", 1) => Say::contract("verify", "$ cat answer"),
         ("controller", "wary", 2) => Say::contract("advance", "$ touch polished"),
         ("controller", ..) => Say::contract("stop", ""),

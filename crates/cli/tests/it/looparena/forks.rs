@@ -6,14 +6,14 @@ use loopyard_testkit::{Asked, ModelServer, Say};
 use serde_json::{Value, json};
 
 use super::{contract, obedient, packet};
-use crate::project::{CONTROLLED, MEND, Project, SOLO, fields, providers, role};
+use crate::project::{CONTROLLED, FIX_COMMAND, Project, SOLO, fields, providers, role};
 
-/// The recorded controller has a file made, and then stops too soon. Any other has the task mended.
+/// The recorded controller has a file made, and then stops too soon. Any other has the task fixed.
 pub(crate) fn server() -> ModelServer {
     ModelServer::start(|asked| match (role(asked), asked.model()) {
         ("controller", model) => match packet(asked)["round"].as_u64().unwrap() {
             1 => Say::contract("advance", "$ echo from-round-two > note"),
-            2 if model != "controller" => Say::contract("advance", &format!("$ {MEND}")),
+            2 if model != "controller" => Say::contract("advance", &format!("$ {FIX_COMMAND}")),
             _ => Say::contract("stop", ""),
         },
         _ => obedient(asked),
@@ -42,7 +42,7 @@ fn forked(project: &Project, flags: &str) -> Vec<Value> {
 fn another_contract_goes_on_with_the_workspace_and_conversations_and_pays_for_no_earlier_round() {
     let server = server();
     let (project, trial) = recorded(&server);
-    project.0.write("mend.json", contract("verify", &format!("$ cat note && {MEND}")).to_string());
+    project.0.write("mend.json", contract("verify", &format!("$ cat note && {FIX_COMMAND}")).to_string());
 
     let rows = forked(&project, &format!("{trial} --round 2 --contract mend.json --contract stop"));
 

@@ -3,7 +3,7 @@
 use loopyard_testkit::{Answer, Asked, ModelServer, Say};
 
 use super::{obedient, overflow, packet};
-use crate::project::{CONTROLLED, MEND, Project, SOLO, ending, fields, role};
+use crate::project::{CONTROLLED, FIX_COMMAND, Project, SOLO, ending, fields, role};
 
 /// The scripted models refuse a history of more bytes than this.
 const WINDOW_BYTES: usize = 14_000;
@@ -27,7 +27,7 @@ fn wordy(asked: &Asked) -> Say {
             Say::text(format!("Saw {}.", steps.collect::<String>()))
         }
         _ if asked.mentions("<12>") => Say::text("Done."),
-        _ => Say::bash(&format!("{MEND}; echo >> steps; printf '%3000s<%s>' '' $(wc -l < steps)")),
+        _ => Say::bash(&format!("{FIX_COMMAND}; echo >> steps; printf '%3000s<%s>' '' $(wc -l < steps)")),
     }
 }
 
@@ -62,9 +62,10 @@ fn turns_stay_used_after_a_summary_and_an_assignment_that_never_fits_still_overf
 fn all_three_roles_of_controlled_go_on_and_turns_keep_their_numbers() {
     let server = within_window(|asked| match role(asked) {
         "controller" if packet(asked)["round"] == 10 => Say::contract("stop", ""),
-        "controller" => {
-            Say::contract("advance", &format!("$ {MEND}; printf '%2500s' round-{}", packet(asked)["round"]))
-        }
+        "controller" => Say::contract(
+            "advance",
+            &format!("$ {FIX_COMMAND}; printf '%2500s' round-{}", packet(asked)["round"]),
+        ),
         "reporter" => {
             let latest = asked.last().rsplit("<turn id=\"E").next().unwrap().split('"').next().unwrap();
             Say::report(&format!("{:2000}[E1] [E{latest}]", ""))

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{OUTSIDE, program, project};
-use crate::project::{MEND, Project, Ran, diligent, fields, wait_for_requests};
+use crate::project::{FIX_COMMAND, Project, Ran, diligent, fields, wait_for_requests};
 
 /// `call(text)` sends a request for a stream, and gives the connection.
 const CLIENT: &str = r#"
@@ -19,7 +19,7 @@ def call(text):
 
 /// A project whose agent runs this script, and then fixes the task.
 fn scripted(server: &ModelServer, keys: &str, script: &str) -> Project {
-    let start = format!("python3 - <<'END' && {MEND}{CLIENT}{script}\nEND");
+    let start = format!("python3 - <<'END' && {FIX_COMMAND}{CLIENT}{script}\nEND");
     Project::new(server, keys, &format!("{OUTSIDE}[programs.own]\nstart = {}\n", json!(start)))
 }
 
@@ -82,7 +82,7 @@ fn with_summarise_one_that_gives_up_on_an_overflow_goes_on_afresh() {
         ModelServer::start(|asked| match (asked.mentions("conversation that is gone"), asked.turn()) {
             (false, 0) => Say::bash("touch begun").into(),
             (false, _) => Answer::error(400, "Input is too long for requested model."),
-            (true, 0) => Say::bash(&format!("test -e begun && {MEND}")).into(),
+            (true, 0) => Say::bash(&format!("test -e begun && {FIX_COMMAND}")).into(),
             (true, _) => Say::text("Done.").into(),
         });
 

@@ -5,7 +5,7 @@ mod long_tasks;
 use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say, docker_host};
 use serde_json::{Value, json};
 
-use crate::project::{MEND, Project, Ran, diligent, ending, fields};
+use crate::project::{FIX_COMMAND, Project, Ran, diligent, ending, fields};
 
 const OUTSIDE: &str = "[[arms]]\nloop = 'solo'\nagent = 'lab/agent'\nprogram = 'own'\n";
 
@@ -34,7 +34,7 @@ fn transcript(project: &Project, row: &Value) -> Value {
 #[test]
 fn its_calls_are_priced_and_recorded_and_its_sandbox_has_no_network_and_no_key() {
     let probe = format!(
-        "{MEND}; grep -c : /proc/net/dev; cat /proc/*/environ | grep -ac the-real-ke[y]; touch /agent/x || echo read-only"
+        "{FIX_COMMAND}; grep -c : /proc/net/dev; cat /proc/*/environ | grep -ac the-real-ke[y]; touch /agent/x || echo read-only"
     );
     let server = ModelServer::start(
         move |asked| if asked.turn() == 0 { Say::bash(&probe) } else { Say::text("Done.") },
@@ -77,7 +77,7 @@ fn its_calls_are_priced_and_recorded_and_its_sandbox_has_no_network_and_no_key()
 #[test]
 fn it_works_in_a_container_and_as_a_harbor_tasks_user() {
     let Some(_) = docker_host() else { return };
-    let work = format!("{MEND}; id -un >whoami");
+    let work = format!("{FIX_COMMAND}; id -un >whoami");
     let server = ModelServer::start(
         move |asked| if asked.turn() == 0 { Say::bash(&work) } else { Say::text("Done.") },
     );
@@ -109,7 +109,7 @@ fn a_controller_directs_it_and_the_reporter_reads_its_work_and_not_its_side_call
         ("controller", ..) => Say::contract("stop", ""),
         (_, 0, _) => Say::text("A title."),
         (_, 3, _) => Say::report("See [E1]."),
-        (.., 1) => Say::bash(MEND),
+        (.., 1) => Say::bash(FIX_COMMAND),
         _ => Say::text("Handing back."),
     });
     let arm = OUTSIDE.replace("'solo'", "'controlled'\ncontroller = 'lab/controller'");
@@ -125,15 +125,14 @@ fn a_controller_directs_it_and_the_reporter_reads_its_work_and_not_its_side_call
     let continued = asked.iter().find(|asked| is_outside(asked) && asked.turn() == 1).unwrap();
     assert!(continued.last().contains("Now mend it.") && !continued.last().contains("Mend the answer."));
     let report = asked.iter().rfind(|asked| asked.tools().len() == 3).unwrap();
-    assert!(report.mentions(MEND) && !report.mentions("A title."));
+    assert!(report.mentions(FIX_COMMAND) && !report.mentions("A title."));
 }
 
 #[test]
 fn one_that_cannot_continue_starts_afresh_in_each_round_and_the_result_says_so() {
-    let server =
-        ModelServer::start(
-            |asked| if asked.turn() == 0 { Say::bash(MEND) } else { Say::text("Goal complete.") },
-        );
+    let server = ModelServer::start(|asked| {
+        if asked.turn() == 0 { Say::bash(FIX_COMMAND) } else { Say::text("Goal complete.") }
+    });
     let project = project(&server, "", &OUTSIDE.replace("solo", "fixed"));
     project.0.write("sweep.toml", project.0.read("sweep.toml").replace("continue = '", "continue = ''\n# "));
 
@@ -179,7 +178,7 @@ fn each_limit_stops_it_and_its_work_is_graded() {
     ];
     for (limit, command, stop, calls) in cases {
         let server = ModelServer::start(move |asked| match (asked.turn(), command) {
-            (0, _) => Say::bash(MEND),
+            (0, _) => Say::bash(FIX_COMMAND),
             (_, "twice") => Say::bash("rm answer").and_call("bash", "{}"),
             _ => Say::bash(command),
         });
@@ -195,7 +194,7 @@ fn a_budget_stops_it_and_it_goes_on_from_its_workspace_once_there_is_more() {
     let server =
         ModelServer::start(|asked| match (asked.mentions("conversation that is gone"), asked.turn()) {
             (false, _) => Say::bash("touch begun"),
-            (true, 0) => Say::bash(&format!("[ -e begun ] && {MEND}")),
+            (true, 0) => Say::bash(&format!("[ -e begun ] && {FIX_COMMAND}")),
             (true, _) => Say::text("Done."),
         });
     let project = project(&server, "budget_usd = 0.02", OUTSIDE);
@@ -234,7 +233,7 @@ fn its_own_faults_are_errors_and_an_overflow_or_a_crash_after_work_is_graded() {
     for (old, new, second, expected) in cases {
         let calls = if second.is_some() { 2 } else { 0 };
         let server = ModelServer::start(move |asked| {
-            second.clone().filter(|_| asked.turn() > 0).unwrap_or(Say::bash(MEND).into())
+            second.clone().filter(|_| asked.turn() > 0).unwrap_or(Say::bash(FIX_COMMAND).into())
         });
         let project = Project::new(&server, "", &format!("{OUTSIDE}{}", program("").replace(old, new)));
 

@@ -28,11 +28,11 @@ fn a_lost_workers_allowance_stays_charged_until_it_is_heard_from() {
         rig.scheduler.allow(next, Money::ZERO, need(20)),
         Allowance { total: Money::ZERO, wait: false }
     );
-    rig.tell(next, 1, Progress::Suspended(Suspension::Budget(Money(20))));
+    rig.deliver(next, 1, Progress::Suspended(Suspension::Budget(Money(20))));
     assert!(rig.trial_for(&offer("worker")).is_none() && rig.status(id).phase == Phase::Paused);
 
-    rig.tell(lost, 1, call(30));
-    rig.tell(lost, 2, Progress::Suspended(Suspension::Drained));
+    rig.deliver(lost, 1, call(30));
+    rig.deliver(lost, 2, Progress::Suspended(Suspension::Drained));
     let last = rig.trial().lease;
     assert_eq!(
         [71, 70].map(|needed| rig.scheduler.allow(last, Money::ZERO, need(needed)).total),
@@ -48,7 +48,7 @@ fn a_trial_waits_for_money_that_is_only_reserved_and_two_never_wait_for_each_oth
 
     assert!(rig.scheduler.allow(second, Money::ZERO, need(60)).wait);
 
-    rig.tell(first, 1, call(10));
+    rig.deliver(first, 1, call(10));
     assert_eq!(rig.scheduler.allow(first, Money(10), need(95)), Allowance { total: Money(10), wait: false });
     assert!(rig.scheduler.allow(second, Money::ZERO, need(60)).total >= Money(60));
 }
@@ -71,7 +71,7 @@ fn a_lost_worker_is_charged_for_the_time_that_its_call_can_have_run() {
     rig.scheduler.allow(lost, Money::ZERO, STREAMED);
     rig.wait(20);
     rig.scheduler.heartbeat("worker", &[lost]);
-    rig.tell(lost, 1, call(7));
+    rig.deliver(lost, 1, call(7));
 
     rig.wait(31);
 

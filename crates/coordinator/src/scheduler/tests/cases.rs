@@ -1,7 +1,7 @@
 //! One behaviour at a time.
 
 use super::*;
-use crate::scheduler::Denial;
+use crate::scheduler::RequestError;
 
 fn started(tasks: usize, controls: Controls) -> (Rig, SweepId) {
     let mut rig = Rig::new();
@@ -13,17 +13,17 @@ fn started(tasks: usize, controls: Controls) -> (Rig, SweepId) {
 fn a_stale_workers_result_is_refused_and_its_spending_counts() {
     let (mut rig, id) = started(1, Controls::default());
     let stale = rig.trial().lease;
-    rig.tell(stale, 1, call(1));
+    rig.deliver(stale, 1, call(1));
     rig.wait(31);
     let fresh = rig.trial();
 
     assert_eq!((rig.row(id, 0).unpriced_calls, rig.status(id).unpriced_calls), (Some(1), 1));
-    rig.tell(stale, 2, call(10));
-    rig.tell(stale, 3, outcome(Verdict::Passed));
+    rig.deliver(stale, 2, call(10));
+    rig.deliver(stale, 3, outcome(Verdict::Passed));
     assert_eq!((fresh.job, rig.row(id, 0).verdict), (Job::Trial(0), None));
 
-    rig.tell(fresh.lease, 1, call(100));
-    rig.tell(fresh.lease, 2, outcome(Verdict::Failed));
+    rig.deliver(fresh.lease, 1, call(100));
+    rig.deliver(fresh.lease, 2, outcome(Verdict::Failed));
     let row = rig.row(id, 0);
     assert_eq!((row.verdict, row.billed, row.attempts), (Some(Verdict::Failed), Some(Money(111)), Some(2)));
     assert_eq!((row.unpriced_calls, rig.status(id).unpriced_calls), (Some(0), 0));
@@ -47,7 +47,7 @@ fn faults_earn_three_attempts_with_a_wait_between_and_then_an_error() {
 
     for _ in 0..3 {
         let lease = rig.trial().lease;
-        rig.tell(lease, 1, Progress::Fault(Fault::passing("no sandbox")));
+        rig.deliver(lease, 1, Progress::Fault(Fault::transient("no sandbox")));
         assert!(rig.trial_for(&offer("worker")).is_none());
         rig.wait(5);
     }
@@ -76,8 +76,8 @@ fn a_trial_that_kills_every_worker_ends_in_an_error() {
 fn a_drain_or_a_lease_that_never_arrived_costs_no_attempt_and_keeps_the_checkpoint() {
     let (mut rig, id) = started(1, Controls::default());
     let first = rig.trial().lease;
-    rig.tell(first, 1, Progress::Checkpoint(Digest::of("record")));
-    rig.tell(first, 2, Progress::Suspended(Suspension::Drained));
+    rig.deliver(first, 1, Progress::Checkpoint(Digest::of("record")));
+    rig.deliver(first, 2, Progress::Suspended(Suspension::Drained));
 
     rig.trial();
     for _ in 0..31 {
@@ -107,7 +107,7 @@ fn a_task_that_cannot_be_prepared_ends_only_its_own_trials_until_they_are_retrie
     let (mut rig, id) = started(2, Controls::default());
     let lease = rig.scheduler.lease(&offer("worker")).unwrap().lease;
 
-    rig.tell(lease, 1, Progress::Fault(Fault::lasting("no such package")));
+    rig.deliver(lease, 1, Progress::Fault(Fault::permanent("no such package")));
     assert_eq!(
         [0, 1, 2, 3].map(|trial| rig.row(id, trial).stop),
         [Some(Stop::Error), Some(Stop::Error), None, None]
@@ -157,7 +157,7 @@ fn a_worker_gets_no_loop_version_or_sandbox_that_it_lacks() {
 fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
     let (mut rig, id) = started(2, Controls::default());
     let lease = rig.trial().lease;
-    rig.tell(
+    rig.deliver(
         lease,
         1,
         Progress::Suspended(Suspension::Provider { name: "p0".into(), reason: "HTTP 401".into() }),
@@ -165,7 +165,7 @@ fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
 
     while let Some(assignment) = rig.trial_for(&offer("worker")) {
         assert_eq!(trial_work(assignment.clone()).arm.name, "arm1");
-        rig.tell(assignment.lease, 1, outcome(Verdict::Passed));
+        rig.deliver(assignment.lease, 1, outcome(Verdict::Passed));
     }
 
     let status = rig.status(id);
@@ -179,7 +179,7 @@ fn a_paused_provider_holds_up_only_its_own_arms_and_only_for_a_while() {
 fn more_repeats_add_trials_to_a_finished_sweep_and_rename_none() {
     let (mut rig, id) = started(2, Controls::default());
     while let Some(assignment) = rig.trial_for(&offer("worker")) {
-        rig.tell(assignment.lease, 1, outcome(Verdict::Passed));
+        rig.deliver(assignment.lease, 1, outcome(Verdict::Passed));
     }
     let before = rig.row(id, 3);
 
@@ -191,7 +191,7 @@ fn more_repeats_add_trials_to_a_finished_sweep_and_rename_none() {
     assert_eq!((added, rig.row(id, 3)), ([4, 5, 6, 7].map(|trial| (Job::Trial(trial), 1)).into(), before));
     assert!(matches!(
         rig.scheduler.resume(id, Resumption { repeats: Some(1), ..Resumption::default() }),
-        Err(Denial::Invalid(_))
+        Err(RequestError::Invalid(_))
     ));
 }
 
@@ -235,7 +235,7 @@ fn a_plan_that_would_break_the_scheduler_or_slip_its_prices_is_refused() {
             fresh_id: SweepId::from_bytes([0; 6]),
         };
 
-        assert!(matches!(Rig::new().scheduler.submit(submission), Err(Denial::Invalid(_))));
+        assert!(matches!(Rig::new().scheduler.submit(submission), Err(RequestError::Invalid(_))));
     }
 }
 
@@ -247,7 +247,7 @@ async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_re
     let lease = rig.trial().lease;
     rig.commit();
     let (early, length) = (rig.scheduler.sweeps[&id].clone(), rig.journal[&id].len() as u64);
-    rig.tell(lease, 1, outcome(Verdict::Passed));
+    rig.deliver(lease, 1, outcome(Verdict::Passed));
     rig.commit();
 
     let folder = loopyard_testkit::Folder::with(&[]);
@@ -286,7 +286,7 @@ fn a_new_leader_gives_each_lease_a_whole_term_and_doubts_only_one_that_it_does_n
     assert_eq!(rig.scheduler.heartbeat("worker", &[lease]).revoked, []);
     assert!(!rig.scheduler.output().is_in_doubt);
 
-    rig.tell(LeaseId { number: lease.number + 1, ..lease }, 1, call(1));
+    rig.deliver(LeaseId { number: lease.number + 1, ..lease }, 1, call(1));
     assert!(rig.scheduler.output().is_in_doubt);
 }
 
@@ -307,10 +307,10 @@ fn a_sweep_tells_what_its_own_workers_wait_for() {
     let (mut rig, id) = started(1, Controls::default());
     rig.trial();
 
-    rig.scheduler.note_holdups("worker", vec!["no room".into()], vec![]);
-    rig.scheduler.note_holdups("another", vec!["not this sweep's".into()], vec![]);
+    rig.scheduler.note_wait_reasons("worker", vec!["no room".into()], vec![]);
+    rig.scheduler.note_wait_reasons("another", vec!["not this sweep's".into()], vec![]);
 
-    assert_eq!(rig.scheduler.holdups(id), ["no room"]);
+    assert_eq!(rig.scheduler.wait_reasons(id), ["no room"]);
 }
 
 #[test]
@@ -335,12 +335,12 @@ fn faults_add_up_only_until_a_round_ends() {
     for ends_a_round in [false, false, true, false, false] {
         assert_eq!(rig.row(id, 0).stop, None);
         let lease = rig.trial().lease;
-        rig.tell(
+        rig.deliver(
             lease,
             1,
             if ends_a_round { Progress::Round(round.clone()) } else { Progress::Checkpoint(round.record) },
         );
-        rig.tell(lease, 2, Progress::Fault(Fault::passing("evicted")));
+        rig.deliver(lease, 2, Progress::Fault(Fault::transient("evicted")));
         rig.wait(10);
     }
 
@@ -399,6 +399,6 @@ fn a_regrade_that_saw_the_sweep_before_its_end_is_refused() {
     let (mut rig, id) = started(1, Controls::default());
     rig.run_all(|_| Verdict::Passed);
 
-    assert!(matches!(rig.scheduler.regrade(id, vec![], vec![], None), Err(Denial::Untimely(_))));
+    assert!(matches!(rig.scheduler.regrade(id, vec![], vec![], None), Err(RequestError::Untimely(_))));
     assert_eq!(rig.scheduler.regrade(id, vec![], vec![], Some(rig.now)), Ok(()));
 }

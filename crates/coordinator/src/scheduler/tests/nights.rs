@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    super::{Chore, Denial, Fetched, check_schedule},
+    super::{Fetched, RequestError, ScheduleAction, check_schedule},
     *,
 };
 
@@ -48,11 +48,13 @@ impl Rig {
         self.scheduler.advance(now);
     }
 
-    /// Does what the keeper does at a time, with this as the sweep that it reads.
+    /// Does what the schedule runner does at a time, with this as the sweep that it reads.
     fn keep_with(&mut self, now: Timestamp, plan: &Plan, commit: Option<&str>) {
         self.go_to(now);
         self.scheduler.fire_due();
-        for (name, number, _) in self.scheduler.chores().into_iter().filter(|it| it.2 == Chore::Fetch) {
+        for (name, number, _) in
+            self.scheduler.actions().into_iter().filter(|it| it.2 == ScheduleAction::Fetch)
+        {
             let fetched = Fetched {
                 plan: plan.clone(),
                 controls: Controls::default(),
@@ -69,7 +71,7 @@ impl Rig {
     }
 
     fn runs(&self) -> &[Run] {
-        &self.scheduler.control.bookings[NAME].runs
+        &self.scheduler.control.schedule_states[NAME].runs
     }
 
     fn latest(&self) -> SweepId {
@@ -84,10 +86,10 @@ impl Rig {
     fn spend(&mut self, cost: u64) {
         while let Some(Assignment { lease, .. }) = self.trial_for(&offer("worker")) {
             if self.scheduler.allow(lease, Money::ZERO, need(cost)).total < Money(cost) {
-                self.tell(lease, 1, Progress::Suspended(Suspension::Budget(Money(cost))));
+                self.deliver(lease, 1, Progress::Suspended(Suspension::Budget(Money(cost))));
             } else {
-                self.tell(lease, 1, call(cost));
-                self.tell(lease, 2, outcome(Verdict::Passed));
+                self.deliver(lease, 1, call(cost));
+                self.deliver(lease, 2, outcome(Verdict::Passed));
             }
         }
     }
@@ -133,7 +135,11 @@ fn a_year_of_nights_fires_each_once_through_both_clock_changes_and_any_crash() {
 fn a_skipped_time_fires_as_the_clocks_change_and_a_repeated_one_the_first_time() {
     let slots = |cron, after| {
         let rig = Rig::scheduled(schedule(cron, "Europe/Berlin"), after);
-        rig.scheduler.control.bookings[NAME].slots().take(2).map(|slot| slot.to_string()).collect::<Vec<_>>()
+        rig.scheduler.control.schedule_states[NAME]
+            .slots()
+            .take(2)
+            .map(|slot| slot.to_string())
+            .collect::<Vec<_>>()
     };
 
     assert_eq!(slots("30 2 * * *", "2027-03-27T12:00Z"), ["2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]);
@@ -164,11 +170,11 @@ fn a_run_that_is_still_going_has_slots_skipped_and_one_that_is_stuck_is_cancelle
         rig.assessments(),
         [None, Some((Conclusion::Skipped, Some(Alert::Pending))), Some((Conclusion::Skipped, None))]
     );
-    assert!(matches!(rig.scheduler.trigger(NAME, "now".into()), Err(Denial::Untimely(_))));
+    assert!(matches!(rig.scheduler.trigger(NAME, "now".into()), Err(RequestError::Untimely(_))));
 
     for name in ["p0", "p1"] {
         let lease = rig.trial().lease;
-        rig.tell(
+        rig.deliver(
             lease,
             1,
             Progress::Suspended(Suspension::Provider { name: name.into(), reason: "no credit".into() }),
@@ -186,7 +192,7 @@ fn a_run_whose_provider_has_recovered_is_not_taken_for_stuck() {
     let mut rig = Rig::scheduled(schedule("0 2 * * *", "UTC"), "2027-01-01T12:00Z");
     rig.keep_with(at("2027-01-02T02:00Z"), &Plan { arms: plan(1, 1).arms[..1].into(), ..plan(3, 1) }, None);
     let lease = rig.trial().lease;
-    rig.tell(
+    rig.deliver(
         lease,
         1,
         Progress::Suspended(Suspension::Provider { name: "p0".into(), reason: "down".into() }),
@@ -194,9 +200,9 @@ fn a_run_whose_provider_has_recovered_is_not_taken_for_stuck() {
 
     rig.go_to(at("2027-01-02T02:02Z"));
     let lease = rig.trial().lease;
-    rig.tell(lease, 1, call(1));
+    rig.deliver(lease, 1, call(1));
 
-    assert!(matches!(rig.scheduler.trigger(NAME, "now".into()), Err(Denial::Untimely(_))));
+    assert!(matches!(rig.scheduler.trigger(NAME, "now".into()), Err(RequestError::Untimely(_))));
 }
 
 #[test]
@@ -214,7 +220,7 @@ fn the_runs_of_a_month_never_spend_more_than_its_budget_whatever_is_resumed_or_r
     let stuck = rig.latest();
     assert_eq!((rig.status(stuck).phase, rig.status(stuck).budget), (Phase::Paused, Some(Money(60_000))));
     let more = Resumption { budget: Some(Money(80_000)), ..Resumption::default() };
-    assert!(matches!(rig.scheduler.resume(stuck, more), Err(Denial::Invalid(_))));
+    assert!(matches!(rig.scheduler.resume(stuck, more), Err(RequestError::Invalid(_))));
 
     rig.keep("2027-01-30T00:00+09:00");
     assert_eq!(rig.assessments()[3], Some((Conclusion::Skipped, Some(Alert::Pending))));

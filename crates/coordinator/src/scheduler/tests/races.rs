@@ -52,13 +52,17 @@ fn results_that_come_early_wait_for_a_slow_trial_and_a_crash_forgets_nothing() {
     let slow = rig.trial();
     let ahead: Vec<_> = (0..200).map(|_| rig.trial()).collect();
     for it in ahead {
-        rig.tell(it.lease, 1, outcome(verdict(rig.scheduler.sweeps[&id].grid.cell(it.job.trial().unwrap()))));
+        rig.deliver(
+            it.lease,
+            1,
+            outcome(verdict(rig.scheduler.sweeps[&id].grid.cell(it.job.trial().unwrap()))),
+        );
     }
     assert_eq!((trial_work(slow.clone()).arm.name, rig.status(id).dropped), ("arm0".into(), 0));
 
     rig.commit();
     rig.crash();
-    rig.tell(slow.lease, 1, outcome(Verdict::Failed));
+    rig.deliver(slow.lease, 1, outcome(Verdict::Failed));
 
     assert_eq!(rig.status(id).dropped, 49);
     assert_eq!(rig.row(id, 396).stop_in_words(100).unwrap(), "dropped: ruled out of the best 3");
@@ -106,9 +110,9 @@ fn an_arm_that_mostly_met_faults_neither_takes_a_funnels_place_nor_loses_it_and_
             None if it.work.subject() != "task0" => prepared(),
             Some(cell) if cell.arm > 0 => outcome(verdict(cell)),
             Some(_) if it.work.subject() == "task9" => outcome(Verdict::Passed),
-            _ => Progress::Fault(Fault::lasting("broken")),
+            _ => Progress::Fault(Fault::permanent("broken")),
         };
-        rig.tell(it.lease, 1, progress);
+        rig.deliver(it.lease, 1, progress);
     }
 
     assert_eq!((in_full, rig.status(id).phase), ([0, 3].into(), Phase::Finished));

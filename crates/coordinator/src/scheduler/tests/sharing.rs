@@ -11,7 +11,7 @@ impl Rig {
             time: Duration::from_secs(seconds),
         };
         self.scheduler.greet(&offer("worker"));
-        self.scheduler.note_holdups("worker", vec![], leases.iter().map(wait).collect());
+        self.scheduler.note_wait_reasons("worker", vec![], leases.iter().map(wait).collect());
         self.scheduler.heartbeat("worker", &[]).recalled
     }
 }
@@ -50,7 +50,7 @@ fn an_arm_whose_calls_wait_gets_only_the_slots_that_no_other_wants_and_none_once
 
     rig.waiting(&[&throttled], 30);
     assert!(rig.trial_for(&offer("worker")).is_none());
-    assert!(rig.scheduler.holdups(id)[0].contains("waiting for `p0/m`"));
+    assert!(rig.scheduler.wait_reasons(id)[0].contains("waiting for `p0/m`"));
 
     rig.waiting(&[], 0);
     assert_eq!(provider(&rig.trial()), "p0");

@@ -163,7 +163,7 @@ fn stages(task: &Task) -> impl Iterator<Item = &Stage> {
 
 /// The messages of the agent's conversations, or of all the others.
 fn messages(transcript: &Transcript, of_agent: bool) -> impl Iterator<Item = &Message> {
-    let chosen = transcript.0.iter().filter(move |it| (it.heading.role == Arm::AGENT) == of_agent);
+    let chosen = transcript.0.iter().filter(move |it| (it.config.role == Arm::AGENT) == of_agent);
     chosen.flat_map(|conversation| &conversation.messages)
 }
 

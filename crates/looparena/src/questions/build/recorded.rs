@@ -42,8 +42,8 @@ impl Recorded {
     /// Reads a control point from the transcript at the end of its round, or says why it has no contract.
     pub fn read(point: ControlPoint, stage: &str, transcript: &Transcript) -> Result<Self, String> {
         let conversation = transcript.latest(Arm::CONTROLLER).map(|index| &transcript.0[index]);
-        let Some((heading, [.., Message::User(packet), Message::Assistant(reply)])) =
-            conversation.map(|it| (&it.heading, it.messages.as_slice()))
+        let Some((config, [.., Message::User(packet), Message::Assistant(reply)])) =
+            conversation.map(|it| (&it.config, it.messages.as_slice()))
         else {
             return Err("the controller did not answer".into());
         };
@@ -53,7 +53,7 @@ impl Recorded {
             stage: stage.into(),
             packet: packet.clone(),
             contract,
-            controller: heading.model.name(),
+            controller: config.model.name(),
         })
     }
 

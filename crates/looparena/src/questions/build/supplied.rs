@@ -1,6 +1,6 @@
 //! A file of contracts that a user supplies in place of drafts.
 
-use loopyard_core::{Refusal, Source, TrialId};
+use loopyard_core::{InputError, Source, TrialId};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ pub struct Supplied {
 }
 
 /// Reads and checks such a file.
-pub fn read_supplied(source: &Source) -> Result<Vec<Supplied>, Refusal> {
+pub fn read_supplied(source: &Source) -> Result<Vec<Supplied>, InputError> {
     let mut all: Vec<Supplied> = Vec::new();
     for read in source.parse_json_lines() {
         let (line, Line { trial, round, contracts, written_by }) =
@@ -50,7 +50,7 @@ pub fn read_supplied(source: &Source) -> Result<Vec<Supplied>, Refusal> {
         all.push(Supplied { line, trial, round, contracts, written_by });
     }
     if all.is_empty() {
-        Err(Refusal::of(source.path(), "the file holds no contracts").help(HELP))
+        Err(InputError::of(source.path(), "the file holds no contracts").help(HELP))
     } else {
         Ok(all)
     }

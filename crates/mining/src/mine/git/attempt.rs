@@ -2,12 +2,12 @@
 
 use std::{fs, io, path::Path, sync::Arc};
 
-use loopyard_core::{Fault, Refusal, SandboxKind, StoredTree, Task, text};
-use loopyard_tasks::{Earlier, Site, check_with};
+use loopyard_core::{Fault, InputError, SandboxKind, StoredTree, Task, text};
+use loopyard_tasks::{Earlier, PreparedTask, check_with};
 
 use super::{
-    Hurdle, Made, Miner,
-    spans::Stretch,
+    Hurdle, MinedTask, Miner,
+    spans::CommitRange,
     testing::{Start, holders},
 };
 use crate::{
@@ -19,26 +19,26 @@ use crate::{
 const CHECK_RUNS: u32 = 3;
 
 /// Why a span did not become a task.
-pub(super) enum Fall {
+pub(super) enum SpanError {
     At(Hurdle, String),
     /// The machine is at fault, and would be for every span.
     Fault(Fault),
 }
 
-impl From<io::Error> for Fall {
+impl From<io::Error> for SpanError {
     fn from(error: io::Error) -> Self {
-        Self::Fault(Fault::lasting(error))
+        Self::Fault(Fault::permanent(error))
     }
 }
 
-impl From<Fault> for Fall {
+impl From<Fault> for SpanError {
     fn from(fault: Fault) -> Self {
         Self::At(Hurdle::Environment, fault.reason)
     }
 }
 
-impl From<Refusal> for Fall {
-    fn from(refusal: Refusal) -> Self {
+impl From<InputError> for SpanError {
+    fn from(refusal: InputError) -> Self {
         Self::At(Hurdle::Environment, refusal.message)
     }
 }
@@ -52,29 +52,29 @@ struct Stage<'a> {
 
 impl Miner<'_> {
     /// The task is drafted beside its place, so that only one which has been proved is ever there.
-    pub(super) async fn attempt(&self, stretch: &Stretch<'_>, out: &Path) -> Result<Made, Fall> {
-        let id = format!("{}-{}-{}", self.name, short(stretch.base()), short(stretch.target()));
+    pub(super) async fn attempt(&self, range: &CommitRange<'_>, out: &Path) -> Result<MinedTask, SpanError> {
+        let id = format!("{}-{}-{}", self.name, short(range.base()), short(range.target()));
         let folder = out.join(&id);
         if folder.exists() {
-            return Err(Fall::At(Hurdle::New, format!("{} is already there", folder.display())));
+            return Err(SpanError::At(Hurdle::New, format!("{} is already there", folder.display())));
         }
-        let (base, target) = (self.tree(stretch.base()).await?, self.tree(stretch.target()).await?);
-        let task_file = self.task_file(stretch, &base, &target).await?;
+        let (base, target) = (self.tree(range.base()).await?, self.tree(range.target()).await?);
+        let task_file = self.task_file(range, &base, &target).await?;
 
         fs::create_dir_all(out)?;
         let scratch = tempfile::Builder::new().prefix(".draft").tempdir_in(out)?;
         let draft = scratch.path().join(&id);
         fs::create_dir(&draft)?;
         fs::write(draft.join("task.toml"), task_file)?;
-        let mut made = self.fill(&draft, id, stretch, base, target).await?;
+        let mut made = self.fill(&draft, id, range, base, target).await?;
 
         let task = loopyard_formats::load(&draft, &self.loader)
             .await
-            .map_err(|refusal| Fall::At(Hurdle::Check, refusal.to_string()))?;
-        let check = check_with(self.lab, &task, CHECK_RUNS, Earlier::Counted).await;
+            .map_err(|refusal| SpanError::At(Hurdle::Check, refusal.to_string()))?;
+        let check = check_with(self.runtime, &task, CHECK_RUNS, Earlier::Counted).await;
         let problems = check.stages.iter().flat_map(|stage| stage.problems.clone());
         if let Some(problem) = check.error.into_iter().chain(problems).next() {
-            return Err(Fall::At(Hurdle::Check, problem));
+            return Err(SpanError::At(Hurdle::Check, problem));
         }
         for stage in check.stages {
             made.warnings.extend(
@@ -87,24 +87,24 @@ impl Miner<'_> {
 
     async fn task_file(
         &self,
-        stretch: &Stretch<'_>,
+        range: &CommitRange<'_>,
         base: &StoredTree,
         target: &StoredTree,
-    ) -> Result<String, Fall> {
+    ) -> Result<String, SpanError> {
         let testing = &self.search.testing;
         let tests = testing.test_files(target, &self.globs);
-        let runner = self.runner(stretch, base, target, &tests).await?.filter(|_| !tests.is_empty());
+        let runner = self.runner(range, base, target, &tests).await?.filter(|_| !tests.is_empty());
         let runner = runner.ok_or_else(|| {
-            Fall::At(Hurdle::Tests, "its last commit has no tests that a known runner runs".into())
+            SpanError::At(Hurdle::Tests, "its last commit has no tests that a known runner runs".into())
         })?;
 
-        let start = Start { name: &self.name, repository: &self.repository, commit: stretch.base() };
-        let is_local = self.lab.sandboxes.kind() == SandboxKind::Local;
+        let start = Start { name: &self.name, repository: &self.repository, commit: range.base() };
+        let is_local = self.runtime.sandboxes.kind() == SandboxKind::Local;
         Ok(testing.task_file(&start, runner, &holders(&tests, &self.globs), is_local))
     }
 
     /// A draft that has only its `task.toml`, as a task with nothing to do.
-    async fn bare_task(&self, draft: &Path) -> Result<Task, Fall> {
+    async fn bare_task(&self, draft: &Path) -> Result<Task, SpanError> {
         let placeholder = draft.join("instruction.md");
         fs::write(&placeholder, "None yet.")?;
         let task = loopyard_formats::load(draft, &self.loader).await?;
@@ -117,21 +117,22 @@ impl Miner<'_> {
         &self,
         draft: &Path,
         id: String,
-        stretch: &Stretch<'_>,
+        range: &CommitRange<'_>,
         base: Arc<StoredTree>,
         target: Arc<StoredTree>,
-    ) -> Result<Made, Fall> {
-        let Self { lab, history, .. } = self;
+    ) -> Result<MinedTask, SpanError> {
+        let Self { runtime, history, .. } = self;
         let task = self.bare_task(draft).await?;
-        let site = lab.site(&task, &lab.setup(&task).await?).await?;
-        let gap = Gap::between(&site, &base, &target).await?;
+        let prepared_task = runtime.open_task(&task, &runtime.setup(&task).await?).await?;
+        let gap = Gap::between(&prepared_task, &base, &target).await?;
         self.judge(&gap)?;
 
         let (required, fixed) = (gap.required, gap.tests.len());
-        let stages =
-            self.stages(&site, stretch, &base, Stage { commit: stretch.target(), tree: target, gap }).await?;
+        let stages = self
+            .stages(&prepared_task, range, &base, Stage { commit: range.target(), tree: target, gap })
+            .await?;
 
-        let mut before = stretch.base();
+        let mut before = range.base();
         for (number, Stage { commit, gap, .. }) in (1..).zip(&stages) {
             let folder = draft.join(format!("stages/{number}-{}", short(commit)));
             let messages = history.messages(&format!("{before}..{commit}"), self.search.fixes).await?;
@@ -141,30 +142,33 @@ impl Miner<'_> {
             fs::write(folder.join("solution.patch"), history.patch(before, commit, &[]).await?)?;
             before = commit;
         }
-        if stretch.commits.len() > 2 {
-            let start = lab.blobs.load(&base).await.map_err(Fault::from)?;
-            if let Err(error) = history.write_steps(draft, &start, stretch.commits, &[]).await {
+        if range.commits.len() > 2 {
+            let start = runtime.blobs.load(&base).await.map_err(Fault::from)?;
+            if let Err(error) = history.write_steps(draft, &start, range.commits, &[]).await {
                 tracing::warn!(
                     "{id} has no history/, so the `history` baseline will follow its stages: {error}"
                 );
             }
         }
-        Ok(Made { id, required, gap: fixed, stages: stages.len(), warnings: Vec::new() })
+        Ok(MinedTask { id, required, gap: fixed, stages: stages.len(), warnings: Vec::new() })
     }
 
-    fn judge(&self, gap: &Gap) -> Result<(), Fall> {
+    fn judge(&self, gap: &Gap) -> Result<(), SpanError> {
         if let Some(flaw) = &gap.flaw {
-            return Err(Fall::At(Hurdle::Environment, format!("its last commit {flaw}")));
+            return Err(SpanError::At(Hurdle::Environment, format!("its last commit {flaw}")));
         }
         if let Some(trouble) = &gap.trouble_before {
-            return Err(Fall::At(
+            return Err(SpanError::At(
                 Hurdle::Environment,
                 format!("its first commit cannot be tested: {trouble}"),
             ));
         }
         if gap.tests.len() < self.search.min_gap {
             let fixed = text::count(gap.tests.len(), "test");
-            return Err(Fall::At(Hurdle::Gap, format!("it fixes {fixed}, of {} that pass", gap.required)));
+            return Err(SpanError::At(
+                Hurdle::Gap,
+                format!("it fixes {fixed}, of {} that pass", gap.required),
+            ));
         }
         Ok(())
     }
@@ -172,17 +176,19 @@ impl Miner<'_> {
     /// A commit on the way ends a stage if it fixes a test, and leaves one for `last` to fix.
     async fn stages<'a>(
         &self,
-        site: &Site<'_>,
-        stretch: &Stretch<'a>,
+        prepared_task: &PreparedTask<'_>,
+        range: &CommitRange<'a>,
         base: &Arc<StoredTree>,
         mut last: Stage<'a>,
-    ) -> Result<Vec<Stage<'a>>, Fall> {
+    ) -> Result<Vec<Stage<'a>>, SpanError> {
         let mut stages = Vec::<Stage<'_>>::new();
-        for commit in waypoints(stretch.commits, self.search.stages) {
+        for commit in waypoints(range.commits, self.search.stages) {
             let tree = self.tree(commit).await?;
             let before = stages.last().map_or(base, |stage| &stage.tree);
-            let (own, rest) =
-                tokio::try_join!(Gap::between(site, before, &tree), Gap::between(site, &tree, &last.tree))?;
+            let (own, rest) = tokio::try_join!(
+                Gap::between(prepared_task, before, &tree),
+                Gap::between(prepared_task, &tree, &last.tree)
+            )?;
 
             if own.flaw.is_none() && !own.tests.is_empty() && !rest.tests.is_empty() {
                 stages.push(Stage { commit, tree, gap: own });

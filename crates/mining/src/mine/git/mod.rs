@@ -9,18 +9,18 @@ mod testing;
 use std::{path::Path, sync::Arc};
 
 use globset::GlobSet;
-use loopyard_core::{Fault, Refusal, StoredTree, TreePath, units};
+use loopyard_core::{Fault, InputError, StoredTree, TreePath, units};
 use loopyard_formats::{
     Loader,
     files::git::{Extras, Origin},
 };
-use loopyard_tasks::{Lab, REPORT};
+use loopyard_tasks::{REPORT, TaskRuntime};
 use serde::Serialize;
 
 use self::{
-    attempt::Fall,
+    attempt::SpanError,
     runners::{MANIFESTS, Project, Runner},
-    spans::Stretch,
+    spans::CommitRange,
 };
 use super::MineError;
 use crate::history::{History, short};
@@ -77,7 +77,7 @@ pub struct Span {
     /// Why, if the hurdle's name does not tell.
     pub reason: Option<String>,
     /// Its task, if it became one.
-    pub task: Option<Made>,
+    pub task: Option<MinedTask>,
 }
 
 /// What a span must clear, in order.
@@ -87,7 +87,7 @@ pub enum Hurdle {
     /// It changes enough source.
     Change,
     /// More tasks are wanted.
-    Wanted,
+    WorkspaceUse,
     /// Its task is not there already.
     New,
     /// It has tests.
@@ -102,7 +102,7 @@ pub enum Hurdle {
 
 /// A task that was made of a span.
 #[derive(Debug, Clone, Serialize)]
-pub struct Made {
+pub struct MinedTask {
     /// Its id, and its folder's name.
     pub id: String,
     /// How many tests pass at its end.
@@ -137,7 +137,7 @@ impl Span {
 
 /// One repository that is being mined.
 struct Miner<'a> {
-    lab: &'a Lab,
+    runtime: &'a TaskRuntime,
     loader: Loader,
     history: History,
     search: &'a Search,
@@ -150,7 +150,7 @@ struct Miner<'a> {
 /// Writes a task under `out` for each span that clears every hurdle. Each span goes into `funnel` as it is decided,
 /// so what was done is there even if this is broken off.
 pub async fn from_git(
-    lab: &Lab,
+    runtime: &TaskRuntime,
     search: &Search,
     out: &Path,
     funnel: &mut Funnel,
@@ -159,15 +159,15 @@ pub async fn from_git(
     let (repository, globs) = (address(&search.repository)?, search.testing.globs()?);
     if search.testing.command.as_ref().is_some_and(|command| !command.contains(REPORT.0)) {
         let refusal =
-            Refusal::new("--test-command: it does not name the report, so it would count as one test");
+            InputError::new("--test-command: it does not name the report, so it would count as one test");
         return Err(refusal
             .help(r#"Have it write JUnit XML to "$LOOPYARD_JUNIT", and put it in single quotes."#)
             .into());
     }
     let (history, commits) = open(&repository, search).await?;
     let miner = Miner {
-        lab,
-        loader: Loader::of(lab),
+        runtime,
+        loader: Loader::of(runtime),
         history,
         search,
         globs,
@@ -178,13 +178,13 @@ pub async fn from_git(
     funnel.commits = commits.len();
 
     let longest = if search.fixes { 1 } else { search.max_commits };
-    for stretch in &spans::stretches(&miner.history, &commits, longest).await.map_err(Fault::lasting)? {
+    for range in &spans::stretches(&miner.history, &commits, longest).await.map_err(Fault::permanent)? {
         let (changed_lines, changes_tests) =
-            stretch.changes(&miner.history, &miner.globs).await.map_err(Fault::lasting)?;
+            range.changes(&miner.history, &miner.globs).await.map_err(Fault::permanent)?;
         let mut span = Span {
-            base: stretch.base().into(),
-            target: stretch.target().into(),
-            commits: stretch.commits.len() - 1,
+            base: range.base().into(),
+            target: range.target().into(),
+            commits: range.commits.len() - 1,
             changed_lines,
             fell_at: None,
             reason: None,
@@ -193,13 +193,15 @@ pub async fn from_git(
         if changed_lines < search.min_lines || (search.fixes && !changes_tests) {
             span.fell_at = Some(Hurdle::Change);
         } else if funnel.spans.iter().filter(|span| span.is_task()).count() >= search.max_tasks {
-            span.fell_at = Some(Hurdle::Wanted);
+            span.fell_at = Some(Hurdle::WorkspaceUse);
         } else {
             tell(Event::Began(&span));
-            match Box::pin(miner.attempt(stretch, out)).await {
+            match Box::pin(miner.attempt(range, out)).await {
                 Ok(made) => span.task = Some(made),
-                Err(Fall::At(hurdle, reason)) => (span.fell_at, span.reason) = (Some(hurdle), Some(reason)),
-                Err(Fall::Fault(fault)) => return Err(fault.into()),
+                Err(SpanError::At(hurdle, reason)) => {
+                    (span.fell_at, span.reason) = (Some(hurdle), Some(reason))
+                }
+                Err(SpanError::Fault(fault)) => return Err(fault.into()),
             }
             tell(Event::Ended(&span));
         }
@@ -210,15 +212,15 @@ pub async fn from_git(
 
 impl Miner<'_> {
     /// The files of a commit, as a task that names it has them.
-    async fn tree(&self, commit: &str) -> Result<Arc<StoredTree>, Refusal> {
+    async fn tree(&self, commit: &str) -> Result<Arc<StoredTree>, InputError> {
         let origin = Origin { address: &self.repository, clone: Some(self.history.path()) };
         let tree = self.loader.commit(origin, commit, Extras::ALL).await?;
-        self.lab.tree(tree.blob).await.map_err(Refusal::new)
+        self.runtime.tree(tree.blob).await.map_err(InputError::new)
     }
 
     async fn runner(
         &self,
-        stretch: &Stretch<'_>,
+        range: &CommitRange<'_>,
         base: &StoredTree,
         target: &StoredTree,
         tests: &[TreePath],
@@ -226,21 +228,21 @@ impl Miner<'_> {
         let manifests =
             target.only(|path, _| MANIFESTS.iter().any(|name| name.as_bytes() == path.as_bytes()));
         let tag =
-            self.history.ask(&["describe", "--tags", "--abbrev=0", stretch.base()]).await.unwrap_or_default();
+            self.history.ask(&["describe", "--tags", "--abbrev=0", range.base()]).await.unwrap_or_default();
         let date = self
             .history
-            .ask(&["log", "-1", "--format=%cI", stretch.target()])
+            .ask(&["log", "-1", "--format=%cI", range.target()])
             .await
-            .map_err(Fault::lasting)?;
+            .map_err(Fault::permanent)?;
         let project = Project {
             name: &self.name,
             testing: &self.search.testing,
             globs: &self.globs,
             base,
             target,
-            manifests: &self.lab.blobs.load(&manifests).await?,
+            manifests: &self.runtime.blobs.load(&manifests).await?,
             tests,
-            python_packages: &stretch.dependencies.python,
+            python_packages: &range.dependencies.python,
             tag: tag.trim(),
             date: date.trim(),
         };
@@ -249,7 +251,7 @@ impl Miner<'_> {
 
     async fn require_tests(&self, commits: &[String]) -> Result<(), MineError> {
         let Search { repository: given, until, testing, .. } = self.search;
-        let newest = Stretch { commits: &commits[commits.len() - 1..], dependencies: Default::default() };
+        let newest = CommitRange { commits: &commits[commits.len() - 1..], dependencies: Default::default() };
         let tree = self.tree(newest.target()).await?;
 
         let tests = testing.test_files(&tree, &self.globs);
@@ -258,10 +260,10 @@ impl Miner<'_> {
                 named if named.is_empty() => "If it does, name their folder with --tests.".into(),
                 named => format!("Check --tests, which names {named}."),
             };
-            return Err(Refusal::new(format!("{given} has no tests at `{until}`")).help(help).into());
+            return Err(InputError::new(format!("{given} has no tests at `{until}`")).help(help).into());
         }
         if self.runner(&newest, &tree, &tree, &tests).await?.is_none() {
-            let refusal = Refusal::new(format!("cannot tell how the tests of {given} are run"));
+            let refusal = InputError::new(format!("cannot tell how the tests of {given} are run"));
             let help = r#"Give --test-command one that writes JUnit XML to "$LOOPYARD_JUNIT", and --setup what it needs."#;
             return Err(refusal.help(help).into());
         }
@@ -270,12 +272,12 @@ impl Miner<'_> {
 }
 
 /// A repository as a task names it, from wherever that task is read.
-fn address(repository: &str) -> Result<String, Refusal> {
+fn address(repository: &str) -> Result<String, InputError> {
     let has_secret = |url: reqwest::Url| {
         url.password().is_some() || (url.scheme().starts_with("http") && !url.username().is_empty())
     };
     if reqwest::Url::parse(repository).is_ok_and(has_secret) {
-        let refusal = Refusal::new(
+        let refusal = InputError::new(
             "the repository's URL may hold a password or token, which every task would then hold",
         );
         return Err(refusal.help("Leave it out, and let git's credential helper or an SSH key sign in."));
@@ -290,19 +292,19 @@ fn project_name(repository: &str) -> String {
 }
 
 /// The history, and its main line.
-async fn open(repository: &str, search: &Search) -> Result<(History, Vec<String>), Refusal> {
+async fn open(repository: &str, search: &Search) -> Result<(History, Vec<String>), InputError> {
     let given = &search.repository;
     let history = History::of(repository).await.map_err(|error| {
-        Refusal::new(format!("cannot clone {given}: {error}"))
+        InputError::new(format!("cannot clone {given}: {error}"))
             .help("Name a repository's top folder, or its URL.")
     })?;
     if history.path().join("shallow").exists() {
-        let refusal = Refusal::new(format!("{given} is a shallow clone, which lacks the history to mine"));
+        let refusal = InputError::new(format!("{given} is a shallow clone, which lacks the history to mine"));
         return Err(refusal.help("Run `git fetch --unshallow` in it, or name the repository's URL."));
     }
     let commits = history.commits(&search.until, &[]).await.unwrap_or_default();
     if commits.is_empty() {
-        let refusal = Refusal::new(format!("{given} has no commit at `{}`", search.until));
+        let refusal = InputError::new(format!("{given} has no commit at `{}`", search.until));
         return Err(refusal.help("Give --until one of its own branches, a tag or a commit."));
     }
     let Some(since) = &search.since else { return Ok((history, commits)) };
@@ -330,14 +332,13 @@ async fn open(repository: &str, search: &Search) -> Result<(History, Vec<String>
         }
     };
     let later = later.map_err(|_| {
-        let refusal = Refusal::new(format!("--since: `{since}` is neither a date nor a revision of {given}"));
+        let refusal =
+            InputError::new(format!("--since: `{since}` is neither a date nor a revision of {given}"));
         refusal.help("Write a date such as 2026-03-01, a tag or a commit.")
     })?;
     match later.lines().count() {
-        0 => {
-            Err(Refusal::new(format!("{given} has no commit since {since}"))
-                .help("Give --since an earlier one."))
-        }
+        0 => Err(InputError::new(format!("{given} has no commit since {since}"))
+            .help("Give --since an earlier one.")),
         // The commit before them is the first span's base.
         count => Ok((history, commits[commits.len().saturating_sub(count + 1)..].into())),
     }

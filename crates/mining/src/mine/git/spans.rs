@@ -10,12 +10,12 @@ use super::dependencies::{Dependencies, MANIFESTS};
 use crate::history::History;
 
 /// Some commits in a row, the base first, and what they all depend on.
-pub(super) struct Stretch<'a> {
+pub(super) struct CommitRange<'a> {
     pub(super) commits: &'a [String],
     pub(super) dependencies: Dependencies,
 }
 
-impl Stretch<'_> {
+impl CommitRange<'_> {
     pub(super) fn base(&self) -> &str {
         &self.commits[0]
     }
@@ -52,7 +52,7 @@ pub(super) async fn stretches<'a>(
     history: &History,
     commits: &'a [String],
     most: usize,
-) -> io::Result<Vec<Stretch<'a>>> {
+) -> io::Result<Vec<CommitRange<'a>>> {
     let Some(newest) = commits.last() else { return Ok(Vec::new()) };
     let places: HashMap<_, _> = commits.iter().zip(0..).collect();
 
@@ -70,7 +70,7 @@ pub(super) async fn stretches<'a>(
     for (start, dependencies) in starts.into_iter().rev() {
         while end > start + 1 {
             let base = start.max((end - 1).saturating_sub(most));
-            all.push(Stretch { commits: &commits[base..end], dependencies: dependencies.clone() });
+            all.push(CommitRange { commits: &commits[base..end], dependencies: dependencies.clone() });
             end = base + 1;
         }
         end = start;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use globset::GlobSet;
-use loopyard_core::{Refusal, StoredTree, TreePath};
+use loopyard_core::{InputError, StoredTree, TreePath};
 use loopyard_tasks::globs::{CUSTOMARY_TESTS, covers, globs};
 
 use super::runners::Runner;
@@ -34,12 +34,12 @@ pub(super) struct Start<'a> {
 }
 
 impl Testing {
-    pub(super) fn globs(&self) -> Result<GlobSet, Refusal> {
+    pub(super) fn globs(&self) -> Result<GlobSet, InputError> {
         let globs = match self.tests.is_empty() {
             true => globs(CUSTOMARY_TESTS),
             false => globs(self.tests.iter().map(String::as_str)),
         };
-        globs.map_err(|error| Refusal::new(format!("--tests: {error}")))
+        globs.map_err(|error| InputError::new(format!("--tests: {error}")))
     }
 
     /// The files of a tree that are tests, or that are kept with them.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use loopyard_api::TrialFilter;
 use loopyard_core::{
-    Arm, ControlPoint, Limits, Message, Model, Plan, Refusal, Round, Row, Setting, Source, TrialId,
+    Arm, ControlPoint, InputError, Limits, Message, Model, Plan, Round, Row, Setting, Source, TrialId,
 };
 use loopyard_looparena::{
     Contract,
@@ -36,7 +36,7 @@ impl Builder<'_> {
         self.manifest.funnel.recorded = points.len();
         if points.is_empty() {
             let refusal =
-                Refusal::new(format!("the sweep {} has no control point", self.recording.status.id));
+                InputError::new(format!("the sweep {} has no control point", self.recording.status.id));
             return Err(refusal
                 .help("Give the id of one that ran `controlled` on tasks without `restart`. A name means the latest under it.")
                 .into());
@@ -105,7 +105,7 @@ impl Builder<'_> {
                     refusal.help(format!("`loopyard trials {}` lists its trials.", self.recording.status.id))
                 })?;
             let (point, _) = control_point(supplied.trial, rounds, supplied.round).map_err(
-                |Refusal { message, help, .. }| Refusal {
+                |InputError { message, help, .. }| InputError {
                     help,
                     ..source.refuse_line(supplied.line, message)
                 },

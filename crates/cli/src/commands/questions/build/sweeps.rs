@@ -93,7 +93,7 @@ impl Builder<'_> {
             Phase::Paused if budget.is_some() => {
                 "Run this same command with a higher --budget-usd to go on.".into()
             }
-            Phase::Blocked => "Mend the provider, and run this same command to go on.".into(),
+            Phase::Blocked => "Fix the provider, and run this same command to go on.".into(),
             Phase::Paused | Phase::Review | Phase::Running | Phase::Interrupted => {
                 "Run this same command to go on.".into()
             }
@@ -127,7 +127,7 @@ fn identities(plan: &Plan) -> Vec<Vec<Identity>> {
     };
 
     let mut all = vec![Vec::new(); plan.questions.len() + plan.forks.len()];
-    for cell in (0..grid.heats()).map(|heat| grid.cell(grid.index(heat, 0))) {
+    for cell in (0..grid.blocks()).map(|block| grid.cell(grid.index(block, 0))) {
         match cell.subject {
             Subject::Question(index) => all[index] = vec![identity(cell)],
             Subject::Fork { fork, .. } => {

@@ -193,7 +193,7 @@ impl World {
 
     fn work(&mut self, worker: usize, lease: LeaseId, job: Job) {
         let last = match (self.random.random_range(0..10), job.trial()) {
-            (0, _) => Progress::Fault(Fault::passing("flaky")),
+            (0, _) => Progress::Fault(Fault::transient("flaky")),
             (1, _) => Progress::Suspended(Suspension::Drained),
             (_, Some(trial)) => true_outcome(trial),
             (_, None) => prepared(),

@@ -1,0 +1,13 @@
+//! What a sweep runs: its arms, the order of its trials, and their keys.
+
+pub(crate) mod adaptive;
+pub(crate) mod arm;
+pub(crate) mod arm_traits;
+pub(crate) mod forecast;
+pub(crate) mod fork;
+pub(crate) mod grid;
+pub(crate) mod key;
+pub(crate) mod program;
+pub(crate) mod question;
+pub(crate) mod schedule;
+pub(crate) mod sweep;

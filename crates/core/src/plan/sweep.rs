@@ -1,0 +1,265 @@
+//! A plan: a sweep file with every path, prompt, model and price resolved and frozen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Grid, Invalid, Limits, Model, Money, Question, Subject, Task,
+};
+
+words! {
+    /// How much of a task is run.
+    Setting {
+        /// None of it: a controller drafts the candidates of a question. No sweep file can name this.
+        Draft = "draft",
+        /// One decision: a controller answers a question.
+        Choice = "choice",
+        /// One stage, from where the reference left the stage before.
+        Slice = "slice",
+        /// Every stage in order.
+        Full = "full",
+    }
+}
+
+words! {
+    /// A way to isolate commands.
+    SandboxKind {
+        /// Whichever kind the worker has.
+        Auto = "auto",
+        /// Bubblewrap, with the host's programs.
+        Local = "local",
+        /// A Docker container.
+        Docker = "docker",
+        /// A pod.
+        Kubernetes = "kubernetes",
+    }
+}
+
+impl SandboxKind {
+    /// The kind that one machine turns to for some tasks: for `Auto`, Docker if one of them needs its image.
+    #[must_use]
+    pub fn for_tasks(self, tasks: &[Task]) -> Self {
+        if self == Self::Auto && tasks.iter().any(|task| task.environment.needs_container()) {
+            Self::Docker
+        } else {
+            self
+        }
+    }
+}
+
+/// What a sweep runs: arms × tasks × settings × repeats.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// The sweep's name.
+    pub name: String,
+    /// The sweep file's path on the machine that read it.
+    pub file: String,
+    /// The seed of every random choice.
+    pub seed: u64,
+    /// How often each arm meets each task.
+    pub repeats: u32,
+    /// How much of each task is run.
+    pub settings: Vec<Setting>,
+    /// The kind of sandbox that a worker must have.
+    pub sandbox: SandboxKind,
+    /// The tasks.
+    pub tasks: Vec<Task>,
+    /// The arms.
+    pub arms: Vec<Arm>,
+    /// The questions, which each controller is asked.
+    pub questions: Vec<Question>,
+    /// The control points that its trials start from, if they do not start afresh.
+    pub forks: Vec<Fork>,
+    /// Set if arms that cannot be among the best are stopped early.
+    pub adaptive: Option<Adaptive>,
+    /// The sweeps whose finished trials it takes where they are the same, each by its id, or all under a name.
+    pub reuse: Vec<String>,
+    /// Whether a task that fails its controls is run all the same.
+    pub keep_unsound: bool,
+    /// The [`GRADER_VERSION`] of the coordinator that accepted it.
+    pub grader_version: u32,
+}
+
+/// The settings of a sweep that cannot change an outcome, and so may change while it runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Controls {
+    /// Trials at once. Without it, the workers' slots are the only bound.
+    pub concurrency: Option<u32>,
+    /// The most that the sweep may be billed.
+    pub budget: Option<Money>,
+    /// The user's own tags.
+    pub labels: BTreeMap<String, String>,
+    /// A sweep with a higher one gets each free slot, and each turn at a provider, first.
+    pub priority: i32,
+}
+
+/// What may change as a sweep is resumed. What is not given stays as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Resumption {
+    /// The budget, which includes what has been spent.
+    pub budget: Option<Money>,
+    /// The repeats, which can only rise.
+    pub repeats: Option<u32>,
+    /// The priority.
+    pub priority: Option<i32>,
+}
+
+impl Default for Plan {
+    /// One repeat of nothing.
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            file: String::new(),
+            seed: 0,
+            repeats: 1,
+            settings: Vec::new(),
+            sandbox: SandboxKind::Auto,
+            tasks: Vec::new(),
+            arms: Vec::new(),
+            questions: Vec::new(),
+            forks: Vec::new(),
+            adaptive: None,
+            reuse: Vec::new(),
+            keep_unsound: false,
+            grader_version: GRADER_VERSION,
+        }
+    }
+}
+
+impl Plan {
+    /// The scheduler keeps a byte for each trial, so this bounds its memory.
+    pub const MAX_TRIALS: u64 = 100_000_000;
+
+    /// The longest name of a sweep or a schedule, in bytes.
+    pub const MAX_NAME_BYTES: usize = 200;
+
+    /// Whether its sweep only holds results that were made elsewhere.
+    pub fn is_imported(&self) -> bool {
+        self.arms.is_empty()
+    }
+
+    /// A plan with this one's name, file, seed and sandbox, and nothing to run.
+    pub fn emptied(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            file: self.file.clone(),
+            seed: self.seed,
+            sandbox: self.sandbox,
+            keep_unsound: self.keep_unsound,
+            ..Self::default()
+        }
+    }
+
+    /// The model in each role of each arm.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.arms.iter().flat_map(|arm| arm.models.values())
+    }
+
+    /// Those that its trials can call. A question calls only a controller.
+    pub fn called_models(&self) -> impl Iterator<Item = &Model> {
+        let roles = self.arms.iter().flat_map(|arm| &arm.models);
+        roles.filter(|(role, _)| !self.tasks.is_empty() || *role == Arm::CONTROLLER).map(|(_, model)| model)
+    }
+
+    /// Whether a worker with the `local` sandbox must leave it to others.
+    pub fn needs_containers(&self) -> bool {
+        let needs_one = |task: &Task| match self.sandbox {
+            SandboxKind::Local => task.environment.from_image,
+            _ => task.environment.needs_container(),
+        };
+        self.tasks.iter().any(needs_one)
+    }
+
+    /// The indices of the arms that are asked the questions: the first with each controller.
+    pub fn answerers(&self) -> Vec<usize> {
+        let mut seen = BTreeSet::new();
+        (0..self.arms.len())
+            .filter(|arm| self.arms[*arm].question_key().is_some_and(|key| seen.insert(key)))
+            .collect()
+    }
+
+    /// The blobs that its submitter must store first.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        let questions = self.questions.iter().map(|question| question.input);
+        self.tasks
+            .iter()
+            .flat_map(Task::blobs)
+            .chain(questions)
+            .chain(self.arms.iter().filter_map(|arm| arm.patches))
+    }
+
+    /// The id of a subject's task or question.
+    pub fn id_of(&self, subject: Subject) -> &str {
+        match subject {
+            Subject::Task(task) | Subject::Fork { task, .. } => &self.tasks[task].id,
+            Subject::Question(question) => &self.questions[question].id,
+        }
+    }
+
+    /// Checks what the scheduler relies on, for a plan that came over the network.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        distinct("arm", self.arms.iter().map(|arm| arm.name.as_str()))?;
+        distinct("task", self.tasks.iter().map(|task| task.id.as_str()))?;
+        distinct("setting", self.settings.iter().map(|setting| setting.as_str()))?;
+        self.tasks.iter().try_for_each(Task::validate)?;
+        self.models().try_for_each(|model| Model::check_params(&model.params))?;
+        distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
+        self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
+        self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
+        Self::check_name(&self.name)?;
+
+        if let Some(arm) =
+            self.arms.iter().find(|arm| arm.is_tested_each_round() && arm.limits.rounds > Limits::MAX_ROUNDS)
+        {
+            let (name, most) = (&arm.name, Limits::MAX_ROUNDS);
+            return Err(Invalid(format!(
+                "the arm `{name}` is tested after each round, and so may have at most {most} rounds"
+            )));
+        }
+
+        let grid = Grid::new(self);
+        match grid.places() {
+            _ if grid.trials() == 0 => Err(Invalid("the sweep has no trials".into())),
+            ..=Self::MAX_TRIALS => Ok(()),
+            trials => {
+                Err(Invalid(format!("the sweep has {trials} trials; the most is {}", Self::MAX_TRIALS)))
+            }
+        }
+    }
+
+    /// Checks the length of a sweep's name.
+    pub fn check_name(name: &str) -> Result<(), Invalid> {
+        if name.len() > Self::MAX_NAME_BYTES {
+            return Err(Invalid(format!("a sweep's name has at most {} bytes", Self::MAX_NAME_BYTES)));
+        }
+        Ok(())
+    }
+
+    fn validate_fork(&self, fork: &Fork) -> Result<(), Invalid> {
+        let task =
+            self.tasks.get(fork.task as usize).filter(|task| task.select_stages(fork.setting).is_some());
+        let arms: BTreeSet<_> = fork.branches.iter().map(|branch| branch.arm as usize).collect();
+        let is_fit = |arm: &usize| self.arms.get(*arm).is_some_and(Arm::has_controller);
+
+        let flaw = match task.filter(|_| self.settings.contains(&fork.setting)) {
+            None => "the plan lacks its task or its setting",
+            Some(task) if task.environment.restart => {
+                "its task has `restart`, so it keeps state outside the workspace, which is not stored"
+            }
+            Some(_) if arms.len() < fork.branches.len() || !arms.iter().all(is_fit) => {
+                "each branch needs an arm of its own, with a controller"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Invalid(format!("the trial {} cannot be forked: {flaw}", fork.point.trial)))
+    }
+}
+
+fn distinct<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), Invalid> {
+    let mut seen = BTreeSet::new();
+    match names.find(|name| !seen.insert(*name)) {
+        Some(name) => Err(Invalid(format!("the {kind} `{name}` appears twice"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,11 @@
+//! Stored outcomes. This is the one folder that knows each study's figures.
+
+pub(crate) mod audit;
+pub(crate) mod conduct;
+pub(crate) mod evolution;
+pub(crate) mod findings;
+pub(crate) mod outcome;
+pub(crate) mod query;
+pub(crate) mod record;
+pub(crate) mod row;
+pub(crate) mod rules;

@@ -1,0 +1,324 @@
+//! A task as it travels: its settings, with its files named by digest.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Build, Case, Digest, Invalid, Policy, RewardRule, Setting, StageScripts, TreeId, TreePath};
+
+/// Folders that a sandbox needs for itself.
+const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
+
+/// A repository, an instruction and the tests that judge it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    /// The name of its folder.
+    pub id: String,
+    /// A group that reports can split by.
+    pub source: Option<String>,
+    /// What its sandboxes are like.
+    pub environment: Environment,
+    /// How it is graded.
+    pub tests: Tests,
+    /// The tree that the first stage starts from. It is empty if the [image has it](Environment::from_image).
+    pub workspace: TreeId,
+    /// Its stages in order. There is at least one.
+    pub stages: Vec<Stage>,
+    /// What the `slice` setting runs.
+    pub slice: Option<Slice>,
+    /// A note on how its code is laid out, for an arm that is given one.
+    pub architecture: Option<String>,
+    /// Hints on what is to be done, for an arm that is given them.
+    pub hints: Option<String>,
+    /// The layers that take the workspace through its project's real history, in finer steps than its stages.
+    pub history: Vec<TreeId>,
+    /// What an audit of it is given.
+    pub case: Option<Case>,
+    /// Patterns of what is no part of the work, in the form of `.gitignore`. They outrank the workspace's own.
+    pub ignore: Vec<String>,
+}
+
+/// What a task's sandboxes are like.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    /// The container image. The `local` sandbox shows the host's programs instead.
+    pub image: Option<String>,
+    /// Whether the host's programs stand in for that image only if a sweep asks for `local` by name.
+    pub needs_image: bool,
+    /// A command that installs what the task needs, once for all trials.
+    pub setup: Option<String>,
+    /// Variables that every command sees.
+    pub env: BTreeMap<String, String>,
+    /// Where the workspace is. In one that is from its image, an empty path stands for the image's own.
+    pub workdir: String,
+    /// The image's user that commands run as.
+    pub user: Option<String>,
+    /// Processor time, in cores.
+    pub cpus: Option<f64>,
+    /// Memory, in bytes.
+    pub memory: u64,
+    /// Processes and threads at once.
+    pub processes: u32,
+    /// Whether the agent and the tests may use the network.
+    pub network: bool,
+    /// Whether a trial whose sandbox is lost starts again, since it keeps state outside the workspace.
+    pub restart: bool,
+    /// Whether the workspace is what the image has at `workdir`. Such a task needs a container, and has the run of it.
+    pub from_image: bool,
+    /// How to build the image, where the engine lacks it.
+    pub build: Option<Build>,
+    /// What its Dockerfile gives as `ENTRYPOINT`, for a backend that cannot ask the image.
+    pub entry_point: Vec<String>,
+    /// Disk space, in bytes. Only a pod is held to it.
+    pub disk: Option<u64>,
+}
+
+impl Environment {
+    /// Whether `auto` must give it a container.
+    pub fn needs_container(&self) -> bool {
+        self.from_image || self.needs_image
+    }
+
+    /// Whether a folder can hold a workspace.
+    pub fn is_fit_workdir(path: &str) -> bool {
+        let Some(Ok(path)) = path.strip_prefix('/').map(TreePath::new) else { return false };
+        path.as_bytes() != b"usr" && !RESERVED.iter().any(|name| path.parts().next() == Some(name.as_bytes()))
+    }
+
+    /// Whether so many cores can be a limit.
+    pub fn is_fit_cpus(cpus: f64) -> bool {
+        (0.01..=4096.0).contains(&cpus)
+    }
+
+    /// Whether a process can be given this variable.
+    pub fn is_fit_variable(name: &str, value: &str) -> bool {
+        !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
+    }
+
+    fn flaw(&self) -> Option<&'static str> {
+        let Self { workdir, cpus, memory, processes, env, from_image, .. } = self;
+        let is_the_images = *from_image && (workdir.is_empty() || workdir.starts_with('/'));
+        let rules = [
+            (is_the_images || Self::is_fit_workdir(workdir), "has a `workdir` that cannot hold a workspace"),
+            (cpus.is_none_or(Self::is_fit_cpus), "has `cpus` out of range"),
+            (
+                (1..=i64::MAX as u64).contains(memory) && *processes > 0,
+                "must limit its `memory` and `processes`",
+            ),
+            (
+                env.iter().all(|(name, value)| Self::is_fit_variable(name, value)),
+                "has an unfit variable in `env`",
+            ),
+            // One task could otherwise have its own image stand in for another's.
+            (
+                self.build.is_none_or(|build| self.image == Some(build.image(None))),
+                "would build an image under another's name",
+            ),
+        ];
+        rules.into_iter().find(|(holds, _)| !holds).map(|(_, flaw)| flaw)
+    }
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self {
+            image: None,
+            needs_image: false,
+            setup: None,
+            env: BTreeMap::new(),
+            workdir: "/repo".into(),
+            user: None,
+            cpus: None,
+            memory: 2 << 30,
+            processes: 1024,
+            network: false,
+            restart: false,
+            from_image: false,
+            build: None,
+            entry_point: Vec::new(),
+            disk: None,
+        }
+    }
+}
+
+/// How a task's tests are run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tests {
+    /// The shell command. It is empty in a task that is only audited.
+    pub command: String,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// Globs of the paths that an agent's edits do not reach.
+    pub protected: Vec<String>,
+    /// Which categories of tests decide its verdict, if its tests have categories.
+    pub policy: Option<Policy>,
+    /// The form of the command's output, if the results are read from that.
+    pub format: Option<ReportFormat>,
+    /// The command that the agent is told to run the visible tests with.
+    pub visible: Option<String>,
+    /// Which rewards are a pass, if its verifier gives rewards.
+    pub reward_rule: RewardRule,
+}
+
+words! {
+    /// A form in which a test runner prints its results.
+    ReportFormat {
+        /// What `cargo test` prints.
+        Cargo = "cargo",
+        /// What `go test -json` prints.
+        Go = "go",
+        /// The Test Anything Protocol.
+        Tap = "tap",
+    }
+}
+
+impl Tests {
+    /// Those of a task that is only audited.
+    pub const NONE: Self = Self {
+        command: String::new(),
+        timeout: Duration::ZERO,
+        protected: Vec::new(),
+        policy: None,
+        format: None,
+        visible: None,
+        reward_rule: RewardRule::DEFAULT,
+    };
+}
+
+/// One step of a task, with its own instruction and tests.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// The name of its folder.
+    pub name: String,
+    /// What the agent is asked to do.
+    pub instruction: String,
+    /// The tree that is laid over the workspace before each test run.
+    pub grading: TreeId,
+    /// The whole workspace as the reference left it.
+    pub solution: Option<TreeId>,
+    /// The scripts that stand in for those two, in a task that is [from its image](Environment::from_image).
+    pub scripts: Option<StageScripts>,
+}
+
+impl Stage {
+    /// Whether it has a solution of either kind.
+    pub fn is_solved(&self) -> bool {
+        self.solution.is_some() || self.scripts.as_ref().is_some_and(|it| it.solution.is_some())
+    }
+}
+
+/// The one stage that the `slice` setting runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Slice {
+    /// The tree that it starts from.
+    pub workspace: TreeId,
+    /// How many of the task's stages came before it. Their instructions stay in view.
+    pub after: u32,
+    /// The stage.
+    pub stage: Stage,
+}
+
+/// The part of a task that one trial runs.
+#[derive(Debug, Clone, Copy)]
+pub struct StageSelection<'a> {
+    /// The tree that the trial starts from.
+    pub start: TreeId,
+    /// Stages that are done before the trial starts.
+    pub earlier: &'a [Stage],
+    /// The stages to run.
+    pub stages: &'a [Stage],
+}
+
+impl Task {
+    /// Checks a task that came over the network. To Docker, a limit of 0 or less means none.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let is_mixed = self.every_stage().any(|it| it.scripts.is_some() != self.environment.from_image);
+        let flaw = match self.stages[..] {
+            [] => Some("has no stage"),
+            _ if is_mixed => {
+                Some("needs a procedure in each stage if it is from its image, and else in none")
+            }
+            _ => self.environments().find_map(Environment::flaw),
+        };
+        flaw.map_or(Ok(()), |flaw| Err(Invalid(format!("the task `{}` {flaw}", self.id))))
+    }
+
+    fn every_stage(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().chain(self.slice.iter().map(|slice| &slice.stage))
+    }
+
+    /// The procedures of its stages and its slice.
+    pub fn stage_scripts(&self) -> impl Iterator<Item = &StageScripts> {
+        self.every_stage().flat_map(|stage| &stage.scripts)
+    }
+
+    /// The agent's environment, and then those of its verifiers.
+    pub fn environments(&self) -> impl Iterator<Item = &Environment> {
+        std::iter::once(&self.environment).chain(self.stage_scripts().flat_map(|it| &it.verifier_environment))
+    }
+
+    /// Has the images that it would build pulled from a registry, to which `task build` has pushed them.
+    pub fn pull_from(&mut self, registry: &str) {
+        let stages = self.stages.iter_mut().chain(self.slice.iter_mut().map(|slice| &mut slice.stage));
+        let verifiers = stages.flat_map(|it| &mut it.scripts).flat_map(|it| &mut it.verifier_environment);
+        for environment in verifiers.chain([&mut self.environment]) {
+            if let Some(build) = environment.build.take() {
+                environment.image = Some(build.image(Some(registry)));
+            }
+        }
+    }
+
+    /// What a setting runs of this task, if anything.
+    pub fn select_stages(&self, setting: Setting) -> Option<StageSelection<'_>> {
+        match setting {
+            Setting::Draft | Setting::Choice => None,
+            Setting::Full => {
+                Some(StageSelection { start: self.workspace, earlier: &[], stages: &self.stages })
+            }
+            Setting::Slice => {
+                let slice = self.slice.as_ref()?;
+                let earlier = self.stages.get(..slice.after as usize)?;
+                Some(StageSelection {
+                    start: slice.workspace,
+                    earlier,
+                    stages: std::slice::from_ref(&slice.stage),
+                })
+            }
+        }
+    }
+
+    /// Its answer key.
+    pub fn key(&self) -> Option<Digest> {
+        self.case.as_ref()?.key
+    }
+
+    /// Every blob that the task names. That of a tree may name others.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        let starts = self.slice.iter().map(|slice| slice.workspace).chain([self.workspace]);
+        let trees = self
+            .every_stage()
+            .flat_map(|stage| stage.solution.into_iter().chain([stage.grading]))
+            .chain(self.stage_scripts().flat_map(|it| it.scripts().filter_map(|it| it.files)))
+            .chain(self.environments().filter_map(|environment| Some(environment.build?.context)))
+            .chain(starts)
+            .chain(self.history.iter().copied());
+        trees
+            .map(|tree| tree.blob)
+            .chain(self.stage_scripts().filter_map(|scripts| scripts.grading.blob()))
+            .chain(self.case.iter().flat_map(|case| [case.work, case.base, case.author, case.key]).flatten())
+    }
+}
+
+impl StageSelection<'_> {
+    /// The same start, with only the last stage's tests to meet.
+    #[must_use]
+    pub fn as_one_stage(self) -> Self {
+        Self { stages: &self.stages[self.stages.len().saturating_sub(1)..], earlier: &[], ..self }
+    }
+
+    /// The tree whose protected paths replace the agent's when the stage at this index is graded: its
+    /// solution, or else the latest one before it, or else the start.
+    pub fn trusted(&self, index: usize) -> TreeId {
+        self.stages.iter().take(index + 1).rev().find_map(|stage| stage.solution).unwrap_or(self.start)
+    }
+}

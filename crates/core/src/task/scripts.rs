@@ -1,0 +1,171 @@
+//! How a stage is run and graded when its task lives in an image and brings its own scripts.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Environment, Invalid, Rewards, TreeId};
+
+/// The scripts around an agent's work in one stage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StageScripts {
+    /// Who the agent is. By default, the image's user.
+    pub user: Option<String>,
+    /// The time that the agent gets, unless its arm sets less.
+    pub time: Option<Duration>,
+    /// What must succeed before the agent starts, in order.
+    pub opening: Vec<Script>,
+    /// The reference solution.
+    pub solution: Option<Script>,
+    /// What is run once the agent is done. It may fail.
+    pub closing: Vec<Script>,
+    /// The tests.
+    pub verifier: Script,
+    /// The fresh sandbox that they run in. With none, they run in the agent's own.
+    pub verifier_environment: Option<Environment>,
+    /// What that sandbox gets of the agent's, if the tests leave a reward.
+    pub artifacts: Vec<Artifact>,
+    /// The least rewards with which the next stage is run.
+    pub min_rewards: Rewards,
+    /// Whether its rewards replace those of the stages before it. Otherwise they are averaged.
+    pub supersedes: bool,
+    /// How the tests give a grade.
+    pub grading: Grading,
+}
+
+/// How a stage's own tests give a grade.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Grading {
+    /// They leave rewards in a file.
+    Reward,
+    /// They run on a copy of the workspace, and their log must show what this blob lists.
+    Log(Digest),
+}
+
+impl Grading {
+    /// The blob that it needs.
+    pub fn blob(self) -> Option<Digest> {
+        match self {
+            Self::Reward => None,
+            Self::Log(expectation) => Some(expectation),
+        }
+    }
+}
+
+/// A command, with the files that it needs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    /// The shell command.
+    pub command: String,
+    /// Variables beside the environment's.
+    pub env: BTreeMap<String, String>,
+    /// Who runs it. By default, the image's user.
+    pub user: Option<String>,
+    /// How long it may take.
+    pub timeout: Duration,
+    /// The tree that is laid down first.
+    pub files: Option<TreeId>,
+    /// Where. By default, over the workspace.
+    pub folder: Option<String>,
+    /// How it is tried again, if it checks that something has come up.
+    pub retries: Option<Retries>,
+}
+
+/// How a check is repeated until it passes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Retries {
+    /// How many failures are too many.
+    pub count: u32,
+    /// The wait after each.
+    pub interval: Duration,
+    /// For how long failures are not yet counted.
+    pub grace: Duration,
+    /// The wait after each of those.
+    pub grace_interval: Duration,
+}
+
+/// A file or folder that is carried from the agent's sandbox to the verifier's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// Its absolute path, in both.
+    pub path: String,
+    /// Globs of what is left out of it.
+    pub exclude: Vec<String>,
+}
+
+/// How an image is built.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    /// The tree with the Dockerfile and all that it may copy.
+    pub context: TreeId,
+    /// How long that may take.
+    pub timeout: Duration,
+}
+
+impl Build {
+    /// The name of every image that is built, before its tag.
+    pub const REPOSITORY: &str = "loopyard-task";
+
+    /// Checks that images can be named under a registry's host and path.
+    pub fn check_registry(registry: &str) -> Result<String, Invalid> {
+        let is_fit =
+            |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "._-:/".contains(letter);
+        if registry.starts_with(|it: char| it.is_ascii_alphanumeric())
+            && registry.chars().all(is_fit)
+            && !registry.contains("//")
+        {
+            return Ok(registry.into());
+        }
+        Err(Invalid(format!(
+            "`{registry}` is not HOST/PATH in lower case, such as registry.example.com/evals"
+        )))
+    }
+
+    /// The image's name, which follows from its content, and so is the same on every machine.
+    pub fn image(&self, registry: Option<&str>) -> String {
+        let registry = registry.map(|it| format!("{}/", it.trim_end_matches('/'))).unwrap_or_default();
+        format!("{registry}{}:{:.32}", Self::REPOSITORY, self.context.hash.to_string())
+    }
+}
+
+impl Script {
+    /// A command that needs no file, run once by the image's user.
+    pub fn new(command: impl Into<String>, timeout: Duration) -> Self {
+        let (command, env) = (command.into(), BTreeMap::new());
+        Self { command, env, user: None, timeout, files: None, folder: None, retries: None }
+    }
+}
+
+impl StageScripts {
+    /// A verifier in the agent's own sandbox, and nothing else.
+    pub fn new(verifier: Script) -> Self {
+        Self {
+            user: None,
+            time: None,
+            opening: Vec::new(),
+            solution: None,
+            closing: Vec::new(),
+            verifier,
+            verifier_environment: None,
+            artifacts: Vec::new(),
+            min_rewards: Rewards::default(),
+            supersedes: false,
+            grading: Grading::Reward,
+        }
+    }
+
+    /// Whether the work is graded in the agent's own sandbox, and so only once.
+    pub fn is_in_place(&self) -> bool {
+        self.verifier_environment.is_none()
+    }
+
+    /// Whether its tests leave a reward.
+    pub fn is_rewarded(&self) -> bool {
+        self.grading == Grading::Reward
+    }
+
+    /// All its scripts.
+    pub fn scripts(&self) -> impl Iterator<Item = &Script> {
+        self.opening.iter().chain(&self.solution).chain(&self.closing).chain([&self.verifier])
+    }
+}

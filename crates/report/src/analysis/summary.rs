@@ -1,0 +1,183 @@
+//! A report's figures.
+
+use std::collections::BTreeMap;
+
+use loopyard_core::{Extras, Query, Row, Rules};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentCorrelation, Aggregator, ArmSummary, Correlation, Effect, Missed, Pair, Savings, SettingSummary,
+    analysis::{agents, aggregator::Closed, evolution, group::setting_order, pairs},
+};
+
+/// What a sweep, or a file of results, shows. Rates run from 0 to 1, and what is unknown is `None`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The sweep's id, or the file's path.
+    pub sweep: String,
+    /// The sweep's name.
+    pub name: Option<String>,
+    /// What the results show, in two or three sentences.
+    pub headline: Vec<String>,
+    /// What is doubtful about the results that it was given.
+    pub warnings: Vec<String>,
+    /// How many tasks there are.
+    pub tasks: usize,
+    /// How many questions there are.
+    pub questions: usize,
+    /// Whether some result has a verdict for each pass policy.
+    pub has_categories: bool,
+    /// The rules that its results were scored again by.
+    pub rules: Rules,
+    /// Each arm in each setting, the best first within a setting.
+    pub arms: Vec<ArmSummary>,
+    /// How each two arms of a setting differ in their rate.
+    pub pairs: Vec<Pair>,
+    /// The same for EvoScore.
+    pub evoscore_pairs: Vec<Pair>,
+    /// What each setting's tasks can show, and what they did.
+    pub settings: Vec<SettingSummary>,
+    /// How each two settings agree.
+    pub correlations: Vec<Correlation>,
+    /// How each two agents agree on the controllers.
+    pub agent_correlations: Vec<AgentCorrelation>,
+    /// What answering the questions with no evidence scores, the best first.
+    pub shortcuts: Vec<Shortcut>,
+    /// What each support changes in the arms that evolve.
+    pub effects: Vec<Effect>,
+    /// What the answer keys hold and no audit found.
+    pub missed_by_all: Vec<Missed>,
+    /// What stopping arms early saved, if any were.
+    #[serde(default)]
+    pub savings: Option<Savings>,
+}
+
+/// A way to answer questions that reads no evidence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shortcut {
+    /// Its name.
+    pub shortcut: String,
+    /// Its expected accuracy.
+    pub accuracy: f64,
+}
+
+impl Report {
+    /// Sums up some results.
+    pub fn new(sweep: String, name: Option<String>, rows: &[Row]) -> Self {
+        Self::under(Rules::default(), sweep, name, rows.to_vec())
+    }
+
+    /// Sums up some results, scored again by other rules.
+    pub fn under(rules: Rules, sweep: String, name: Option<String>, rows: Vec<Row>) -> Self {
+        let mut aggregator = Aggregator::new(Query { rules, ..Query::default() });
+        rows.into_iter().for_each(|row| aggregator.add(row, &sweep));
+        aggregator.report(sweep, name, Extras::default())
+    }
+
+    /// Whether every trial that was needed has a verdict.
+    pub fn is_complete(&self) -> bool {
+        self.arms.iter().all(|arm| arm.lacking() == 0)
+    }
+}
+
+impl Aggregator {
+    /// The report on its rows, which are of the sweep or file with this id and name.
+    pub fn report(self, sweep: String, name: Option<String>, extras: Extras) -> Report {
+        let closed = self.close();
+        let (groups, gamma) = (&closed.groups, closed.gamma(0));
+
+        let pairings = agents::pairings(groups);
+        let summaries = groups
+            .iter()
+            .map(|group| (ArmSummary::of(group, pairings.get(group.arm.as_str()).cloned(), gamma), group));
+        let mut ordered: Vec<_> = summaries.collect();
+        ordered.sort_by(|(a, _), (b, _)| order(a, b));
+        let (mut arms, ordered): (Vec<_>, Vec<_>) = ordered.into_iter().unzip();
+
+        let (pairs, evoscore_pairs) = (Pair::of_rates(&ordered), Pair::of_evoscores(&ordered, gamma));
+        let mut settings = Vec::new();
+        let alike = ordered.chunk_by(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit));
+        for (arms, groups) in
+            arms.chunk_by_mut(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit)).zip(alike)
+        {
+            if !groups[0].is_audit {
+                evolution::rank(arms);
+                mark_frontier(arms);
+                let ranked_by = pairs::rank(arms, &pairs, &evoscore_pairs);
+                settings.push(SettingSummary::of(&closed.tasks, groups, &pairs, ranked_by, extras));
+            }
+        }
+
+        let count = |is_choice: bool| {
+            let alike = groups.iter().filter(|group| group.is_choice() == is_choice);
+            let mut is_there = vec![false; closed.tasks.len()];
+            alike.flat_map(|group| &group.tasks).for_each(|score| is_there[score.task as usize] = true);
+            is_there.into_iter().filter(|it| *it).count()
+        };
+        let report = Report {
+            sweep,
+            name,
+            headline: Vec::new(),
+            warnings: closed.warnings.clone(),
+            tasks: count(false),
+            questions: count(true),
+            has_categories: groups.iter().any(|group| group.has_categories),
+            rules: closed.queries[0].rules.clone(),
+            savings: Savings::of(&arms),
+            arms,
+            pairs,
+            evoscore_pairs,
+            settings,
+            correlations: Correlation::all(&closed),
+            agent_correlations: AgentCorrelation::all(&closed, &pairings),
+            shortcuts: shortcuts(&closed),
+            effects: Effect::all(groups, gamma),
+            missed_by_all: Missed::all(groups),
+        };
+        Report { headline: report.sentences(), ..report }
+    }
+}
+
+/// By setting, with the ranked arms first, and of those, the best.
+fn order(a: &ArmSummary, b: &ArmSummary) -> std::cmp::Ordering {
+    let rate = |arm: &ArmSummary| arm.ssr.unwrap_or(-1.0);
+    let score = |arm: &ArmSummary| {
+        let recall = arm.audit.as_ref().and_then(|audit| Some(audit.by_key.as_ref()?.recall?.mean));
+        arm.evolution.evoscore.or(recall).unwrap_or(f64::MIN)
+    };
+    let kind = |arm: &ArmSummary| (arm.is_audit, arm.dropped > 0, arm.role);
+    let by_kind = (setting_order(&a.setting), kind(a)).cmp(&(setting_order(&b.setting), kind(b)));
+    by_kind.then(score(b).total_cmp(&score(a))).then(rate(b).total_cmp(&rate(a))).then(a.arm.cmp(&b.arm))
+}
+
+/// A baseline is free and may know the answer, so it has no place on the frontier.
+fn mark_frontier(arms: &mut [ArmSummary]) {
+    let point = |arm: &ArmSummary| {
+        arm.cost_per_trial_usd.zip(arm.ssr).filter(|_| !arm.is_baseline() && arm.dropped == 0)
+    };
+    let mut points: Vec<_> =
+        (0..arms.len()).filter_map(|index| Some((point(&arms[index])?, index))).collect();
+    points.sort_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(b.1.total_cmp(&a.1)));
+
+    let mut best: Option<(f64, f64)> = None;
+    for (point, index) in points {
+        let is_on = best.is_none_or(|best| point.1 > best.1 || point == best);
+        arms[index].on_frontier = Some(is_on);
+        best = best.filter(|_| !is_on).or(Some(point));
+    }
+}
+
+/// Each shortcut's mean over the questions.
+fn shortcuts(closed: &Closed) -> Vec<Shortcut> {
+    let mut sums = BTreeMap::<&str, f64>::new();
+    for (name, chance) in closed.shortcuts.values().flatten() {
+        *sums.entry(name).or_default() += chance;
+    }
+    let mean = |(name, sum): (&str, f64)| Shortcut {
+        shortcut: name.into(),
+        accuracy: sum / closed.shortcuts.len() as f64,
+    };
+    let mut all: Vec<_> = sums.into_iter().map(mean).collect();
+    all.sort_by(|a, b| b.accuracy.total_cmp(&a.accuracy));
+    all
+}

@@ -1,0 +1,241 @@
+//! The tables that have a row for each arm.
+
+use std::collections::BTreeSet;
+
+use loopyard_core::{AgentErrorCounts, Conduct, Metric, Setting, Stop, text};
+
+use super::percent;
+use crate::{ArmSummary, Behaviour, Document, Figure, Grid, Lead, Report};
+
+/// With more repeats than this, the count of tasks for each number of successes is left to JSON.
+const MAX_LISTED_REPEATS: usize = 12;
+
+fn is_choice(arm: &ArmSummary) -> bool {
+    arm.setting == Setting::Choice.as_str()
+}
+
+pub(super) fn stops(arm: &ArmSummary) -> String {
+    arm.stops.iter().map(|(stop, count)| format!("{count} {stop}")).collect::<Vec<_>>().join(", ")
+}
+
+fn grid(titles: &[String]) -> Grid {
+    Grid::new(titles.iter().map(String::as_str))
+}
+
+impl Report {
+    /// A mean over so many trials. It is blank, which hides its column, where no arm has costs.
+    pub(super) fn cost(&self, amount: Option<f64>, count: u64) -> String {
+        match amount {
+            _ if !self.arms.iter().any(|arm| arm.calls_model.unwrap_or(arm.cost_per_trial_usd.is_some())) => {
+                String::new()
+            }
+            _ if count == 0 => "-".into(),
+            amount => amount.map_or("unknown".into(), text::dollars),
+        }
+    }
+
+    /// Every setting side by side, as LoopArena's paper has them, in the order of the last.
+    pub(super) fn overview(&self, settings: &[&[ArmSummary]]) -> Grid {
+        let mut titles = vec!["Arm".to_owned()];
+        for first in settings.iter().map(|arms| &arms[0]) {
+            let measure = if is_choice(first) { "accuracy" } else { "SSR" };
+            titles.extend([format!(">{} {measure}", first.setting), ">Cost/trial".into()]);
+        }
+
+        let (mut grid, mut seen) = (grid(&titles), BTreeSet::new());
+        for arm in settings.iter().rev().copied().flatten().filter(|arm| seen.insert(&arm.arm)) {
+            let cells = |arms: &&[ArmSummary]| match arms.iter().find(|other| other.arm == arm.arm) {
+                Some(it) if it.dropped > 0 && it.graded > 0 => {
+                    ["stopped early".into(), self.cost(it.cost_per_trial_usd, it.graded)]
+                }
+                Some(it) if it.dropped > 0 => ["not run".into(), String::new()],
+                Some(it) => [it.ssr.map_or("-".into(), percent), self.cost(it.cost_per_trial_usd, it.graded)],
+                None => Default::default(),
+            };
+            grid.row_about(
+                Lead { setting: None, ..arm.lead() },
+                [if arm.dropped > 0 { arm.arm.clone() } else { arm.label() }]
+                    .into_iter()
+                    .chain(settings.iter().flat_map(cells)),
+            );
+        }
+        grid
+    }
+
+    /// One setting's leaderboard.
+    pub(super) fn rates(&self, arms: &[ArmSummary], ranked_by: Metric) -> Grid {
+        let [rate, count] =
+            if is_choice(&arms[0]) { [">Accuracy", ">Right"] } else { [">SSR", ">Successes"] };
+        let titles = [
+            "Arm",
+            ">Rank",
+            ">EvoScore",
+            rate,
+            ">95% interval",
+            ">Resolved",
+            ">Mean reward",
+            ">Invalid",
+            count,
+            ">Graded",
+            ">Cost/trial",
+            ">Silent decisions",
+        ];
+        let mut grid = Grid::new(titles);
+
+        let shows_resolved =
+            arms.iter().any(|arm| arm.resolved_rate.is_some() && arm.resolved_rate != arm.ssr);
+        let has_ranks = arms.iter().filter(|arm| arm.rank.is_some()).count() > 1;
+        for arm in arms {
+            let interval = arm
+                .ssr_low
+                .zip(arm.ssr_high)
+                .map(|(low, high)| format!("{:.1} to {:>5.1}", 100.0 * low, 100.0 * high));
+            let rank = match (arm.rank.filter(|_| has_ranks), arm.rank_low, arm.rank_high) {
+                (Some(rank), Some(low), Some(high)) if low < high => format!("{rank} ({low} to {high})"),
+                (rank, ..) => rank.map(|rank| rank.to_string()).unwrap_or_default(),
+            };
+            let silent = arm
+                .audit
+                .as_ref()
+                .map(|it| it.silent_decisions.map_or("-".into(), |it| format!("{:.1}", it.mean)));
+
+            grid.row_about(
+                arm.lead(),
+                [
+                    arm.label(),
+                    rank,
+                    arm.evolution
+                        .evoscore
+                        .filter(|_| ranked_by == Metric::Evoscore)
+                        .map(|score| format!("{score:.4}"))
+                        .unwrap_or_default(),
+                    arm.ssr.map_or("-".into(), percent),
+                    interval.unwrap_or("-".into()),
+                    arm.resolved_rate.filter(|_| shows_resolved).map(percent).unwrap_or_default(),
+                    arm.mean_reward.map(|reward| format!("{:.3}", reward.mean)).unwrap_or_default(),
+                    arm.invalid_rate.map(percent).unwrap_or_default(),
+                    arm.successes.to_string(),
+                    format!("{}/{}", arm.graded, arm.trials),
+                    self.cost(arm.cost_per_trial_usd, arm.graded),
+                    silent.unwrap_or_default(),
+                ],
+            );
+        }
+        grid.with_bars("95% interval", arms.iter().map(|arm| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?])))
+    }
+
+    /// How steadily each arm succeeds, if there are repeats.
+    pub(super) fn repeats(arms: &[ArmSummary], document: &mut Document) {
+        let Some(k) = arms.iter().filter_map(|arm| Some(arm.tries.last()?.k)).max() else { return };
+        let repeats = arms.iter().map(|arm| arm.stability.len() - 1).max().unwrap_or_default();
+        let what = if is_choice(&arms[0]) { "Questions right" } else { "Tasks solved" };
+        let mut grid = grid(&[
+            "Arm".into(),
+            format!(">pass@{k}"),
+            format!(">pass^{k}"),
+            format!(">{what} 0 to {repeats} times"),
+        ]);
+
+        let shown = |Figure { mean, low, high }: Figure| {
+            let interval =
+                low.zip(high).map(|(low, high)| format!(" ({:.0} to {:>3.0})", 100.0 * low, 100.0 * high));
+            format!("{:.1}%{}", 100.0 * mean, interval.unwrap_or_default())
+        };
+        for arm in arms {
+            let tries = arm.tries.iter().find(|tries| tries.k == k);
+            let [any, all] =
+                tries.map_or(["-".into(), "-".into()], |it| [it.pass_at_k, it.pass_all_k].map(shown));
+            let counts = arm
+                .stability
+                .iter()
+                .filter(|_| repeats <= MAX_LISTED_REPEATS)
+                .map(|count| format!("{count:>3}"));
+            grid.row_about(arm.lead(), [arm.label(), any, all, counts.collect::<Vec<_>>().join(" ")]);
+        }
+        document
+            .subheading(format!("Does it succeed at least once in {k} tries, and every time?"))
+            .grid(grid);
+    }
+
+    /// Why each arm's trials were no success, if the results tell.
+    pub(super) fn failures(arms: &[ArmSummary], document: &mut Document) {
+        let causes: BTreeSet<_> = arms.iter().flat_map(|arm| arm.failures.keys()).collect();
+        let mut titles = vec!["Arm".to_owned()];
+        let failed = if is_choice(&arms[0]) { "wrong" } else { "tests failed" };
+        titles.extend(
+            causes.iter().map(|cause| format!(">{}", if *cause == "failed" { failed } else { cause })),
+        );
+        titles.extend([">cut replies", ">malformed calls", ">timeouts", "No verdict"].map(String::from));
+
+        let (mut grid, mut has_any) = (grid(&titles), false);
+        for arm in arms {
+            let AgentErrorCounts { cut_replies, malformed_calls, timeouts } =
+                arm.agent_errors.unwrap_or_default();
+            let counts = causes.iter().map(|cause| arm.failures.get(*cause).copied().unwrap_or_default());
+            let counts = counts.chain([cut_replies, malformed_calls, timeouts].map(u64::from));
+            let ungraded = arm
+                .stops
+                .iter()
+                .filter(|(stop, _)| matches!(stop, Stop::Error | Stop::Cancelled | Stop::Invalid));
+
+            let mut cells: Vec<_> =
+                counts.map(|count| if count > 0 { count.to_string() } else { String::new() }).collect();
+            cells
+                .push(ungraded.map(|(stop, count)| format!("{count} {stop}")).collect::<Vec<_>>().join(", "));
+            has_any |= cells.iter().any(|cell| !cell.is_empty());
+            grid.row_about(arm.lead(), [arm.label()].into_iter().chain(cells));
+        }
+        if has_any {
+            document.subheading("Why did trials fail?").grid(grid);
+        }
+        if arms.iter().any(|arm| {
+            arm.agent_errors.is_some_and(|agent_errors| agent_errors != AgentErrorCounts::default())
+        }) {
+            document.legend("Cut replies, malformed tool calls and commands that timed out are counted in every graded trial, and need not end one.");
+        }
+    }
+
+    /// What each controller decided in one setting.
+    pub(super) fn behaviours(arms: &[ArmSummary]) -> Option<Grid> {
+        let mut grid = Grid::new([
+            "Controller's contracts",
+            ">Advance",
+            ">Verify",
+            ">Stop",
+            ">Failing stops",
+            ">Unverified stops",
+            ">Rounds after passing",
+        ]);
+        for arm in arms {
+            let Some(Behaviour { trials, conduct }) = arm.behaviour else { continue };
+            let Conduct { advance, verify, stop, failing_stops, unverified_stops, rounds_after_passing } =
+                conduct;
+            let all = f64::from(advance) + f64::from(verify) + f64::from(stop);
+            let share = |count: u32| format!("{:.0}%", 100.0 * f64::from(count) / all.max(1.0));
+
+            grid.row_about(
+                arm.lead(),
+                [
+                    arm.label(),
+                    share(advance),
+                    share(verify),
+                    share(stop),
+                    format!("{failing_stops}/{stop}"),
+                    format!("{unverified_stops}/{stop}"),
+                    rounds_after_passing
+                        .map(|rounds| format!("{:.2} a trial", f64::from(rounds) / f64::from(trials)))
+                        .unwrap_or_default(),
+                ],
+            );
+        }
+        arms.iter().any(|arm| arm.behaviour.is_some()).then_some(grid)
+    }
+
+    pub(super) fn shortcuts_table(&self, arms: &[ArmSummary]) -> Option<Grid> {
+        let mut grid = Grid::new(["Shortcut that reads no evidence", ">Accuracy"]);
+        for shortcut in &self.shortcuts {
+            grid.row([shortcut.shortcut.clone(), percent(shortcut.accuracy)]);
+        }
+        (is_choice(&arms[0]) && !self.shortcuts.is_empty()).then_some(grid)
+    }
+}

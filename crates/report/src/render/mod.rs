@@ -1,0 +1,8 @@
+//! Lays figures out for a terminal, as Markdown, as a page or as SARIF.
+
+pub(crate) mod cards;
+pub(crate) mod document;
+pub(crate) mod grid;
+pub mod html;
+pub(crate) mod layout;
+pub(crate) mod sarif;

@@ -1,0 +1,223 @@
+//! Proves a task sound before a token is spent on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use loopyard_core::{
+    Category, Count, Digest, Fault, Policy, Prepared, Setting, StageSelection, Task, TestRun, TestStatus,
+    Verdict, text,
+};
+use serde::Serialize;
+
+use crate::{
+    PreparedTask, Required, TaskRuntime,
+    checks::scripted,
+    grading::{
+        Control,
+        judge::{flaw_of_solution, judge},
+    },
+};
+
+/// How many test ids a message names.
+const NAMED: usize = 3;
+
+/// What checking a task found.
+#[derive(Debug, Clone, Serialize)]
+pub struct TaskCheck {
+    /// The task's id.
+    pub task: String,
+    /// Whether it has no problem.
+    pub sound: bool,
+    /// Each stage's findings.
+    pub stages: Vec<StageCheck>,
+    /// What kept the stages from being checked.
+    pub error: Option<String>,
+}
+
+/// What checking one stage found.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct StageCheck {
+    /// The stage's name.
+    pub stage: String,
+    /// How many tests it requires.
+    pub required: u32,
+    /// How many of those pass with nothing done.
+    pub passed_at_start: u32,
+    /// Both counts for each category, if the task has a policy.
+    pub categories: BTreeMap<Category, Count>,
+    /// Whether it brings its own verifier and no solution, so that nothing shows that it can be passed.
+    pub unproven: bool,
+    /// What makes it unfit to measure with.
+    pub problems: Vec<String>,
+    /// What its author should know.
+    pub warnings: Vec<String>,
+}
+
+/// Checks that each stage's solution passes the same tests in each of `runs` runs, and that doing nothing fails.
+pub async fn check(runtime: &TaskRuntime, task: &Task, runs: u32) -> TaskCheck {
+    check_with(runtime, task, runs, Earlier::Forgotten).await
+}
+
+/// What becomes of the runs that were made of a task before it is checked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Earlier {
+    /// They are run again.
+    Forgotten,
+    /// They count toward the check.
+    Counted,
+}
+
+/// Like [`check`], with a say in whether earlier runs count.
+pub async fn check_with(runtime: &TaskRuntime, task: &Task, runs: u32, earlier: Earlier) -> TaskCheck {
+    let (stages, error) = match Box::pin(check_stages(runtime, task, runs, earlier)).await {
+        Ok(stages) => (stages, None),
+        Err(fault) => (Vec::new(), Some(fault.reason)),
+    };
+    let sound = error.is_none() && stages.iter().all(|stage| stage.problems.is_empty());
+    TaskCheck { task: task.id.clone(), sound, stages, error }
+}
+
+async fn check_stages(
+    runtime: &TaskRuntime,
+    task: &Task,
+    runs: u32,
+    earlier: Earlier,
+) -> Result<Vec<StageCheck>, Fault> {
+    let prepared_task =
+        runtime.open_task(task, &Prepared { is_proven: true, ..runtime.setup(task).await? }).await?;
+    if task.environment.from_image {
+        return scripted::check(&prepared_task, runs).await;
+    }
+    if task.tests.command.is_empty() {
+        let warnings = vec!["it has an answer key and no tests, so it can only be audited".into()];
+        return Ok(vec![StageCheck {
+            stage: task.stages[0].name.clone(),
+            warnings,
+            ..StageCheck::default()
+        }]);
+    }
+
+    let selections =
+        [Setting::Full, Setting::Slice].into_iter().filter_map(|setting| task.select_stages(setting));
+    let stages =
+        selections.flat_map(|selection| (0..selection.stages.len()).map(move |index| (selection, index)));
+
+    // Each run waits until the machine has room for it.
+    let mut seen = BTreeSet::new();
+    let distinct = stages.filter(|(selection, index)| seen.insert(selection.stages[*index].name.clone()));
+    try_join_all(
+        distinct.map(|(selection, index)| check_stage(&prepared_task, selection, index, runs, earlier)),
+    )
+    .await
+}
+
+async fn check_stage(
+    prepared_task: &PreparedTask<'_>,
+    selection: StageSelection<'_>,
+    index: usize,
+    runs: u32,
+    earlier: Earlier,
+) -> Result<StageCheck, Fault> {
+    let (stage, policy) = (&selection.stages[index], prepared_task.task.tests.policy);
+    let mut grader = prepared_task.grader(selection, index, None).await?;
+    let mut check = StageCheck { stage: stage.name.clone(), ..StageCheck::default() };
+
+    if earlier == Earlier::Forgotten {
+        grader.forget_controls().await?;
+    }
+    let idle = grader.idle_run(Control::StageStart).await?;
+    if stage.solution.is_some() {
+        let solved = grader.control_runs(Control::Solution, runs as usize).await?;
+        check
+            .problems
+            .extend(grader.require(&solved, Some(&idle)).await?.err().map(|it| format!("the solution {it}")));
+    } else if let Some(flaw) = flaw_of_solution(&idle).filter(|_| idle.trouble.is_some()) {
+        check
+            .problems
+            .push(format!("with no solution, nothing shows that the tests can run, and the start {flaw}"));
+    } else {
+        check.warnings.push("it has no solution, so nothing shows that it can be passed".into());
+    }
+
+    let (idle, required) = (grader.interpret(idle), grader.required.as_ref());
+    let grade = judge(&idle, Digest::of([]), required.map(|it| &it.run), policy, Vec::new());
+    if grade.verdict == Verdict::Passed && check.problems.is_empty() {
+        check.problems.push(why_idle_passes(required, policy));
+    }
+    if let Some(required) = required {
+        check.note(required, policy);
+    }
+    if !check.problems.is_empty() {
+        grader.forget_controls().await?;
+    } else if stage.solution.is_some()
+        && let unread @ [_, ..] = &grader.unread_files().await?[..]
+    {
+        check
+            .warnings
+            .push(format!("no test needs the solution's change to {}", name_some_of("file", unread)));
+    }
+    Ok(StageCheck {
+        required: grade.required,
+        passed_at_start: grade.passed,
+        categories: grade.categories,
+        ..check
+    })
+}
+
+impl StageCheck {
+    fn note(&mut self, Required { run, source_only, .. }: &Required, policy: Option<Policy>) {
+        if !run.set_aside.is_empty() {
+            self.problems
+                .push(format!("the solution passes {} only some of the time", name_some(&run.set_aside)));
+        }
+        if policy.is_some() && run.categories.is_empty() {
+            self.warnings
+                .push("it has a `policy`, and no test states a category, so each is a core test".into());
+        }
+        let unasked =
+            unpassed(run).into_iter().chain((!source_only.is_empty()).then(|| in_source(source_only)));
+        self.warnings.extend(unasked.map(|what| format!("{what}, which no agent is then asked to pass")));
+    }
+}
+
+fn in_source(tests: &[String]) -> String {
+    format!("only the solution's own source has {}", name_some(tests))
+}
+
+/// In words, the tests that a solution fails, and those that it skips.
+pub(crate) fn unpassed(run: &TestRun) -> Vec<String> {
+    let with = |verb: &str, condition: fn(TestStatus) -> bool| {
+        let ids: Vec<_> =
+            run.tests.iter().filter(|(_, status)| condition(**status)).map(|(id, _)| id).collect();
+        (!ids.is_empty()).then(|| format!("the solution {verb} {}", name_some(&ids)))
+    };
+    let failed = with("fails", |status| status >= TestStatus::Failed);
+    failed.into_iter().chain(with("skips", |status| status == TestStatus::Skipped)).collect()
+}
+
+/// The problem of a stage that passes if nothing is done, with the likely causes.
+pub(crate) fn why_idle_passes(required: Option<&Required>, policy: Option<Policy>) -> String {
+    let counted = policy.map(|policy| format!(" that the policy `{policy}` counts")).unwrap_or_default();
+    let mut parts = vec![format!("doing nothing already passes every required test{counted}")];
+    if let Some(Required { run, source_only, .. }) = required {
+        parts.extend(unpassed(run));
+        parts.extend((!source_only.is_empty()).then(|| in_source(source_only)));
+        parts.extend(
+            (!run.set_aside.is_empty()).then(|| format!("{} proved flaky", name_some(&run.set_aside))),
+        );
+    }
+    parts.join("; ")
+}
+
+pub(crate) fn name_some(ids: &[impl AsRef<str>]) -> String {
+    name_some_of("test", ids)
+}
+
+fn name_some_of(noun: &str, ids: &[impl AsRef<str>]) -> String {
+    let more = if ids.len() > NAMED { ", …" } else { "" };
+    format!(
+        "{} ({}{more})",
+        text::count(ids.len(), noun),
+        Vec::from_iter(ids.iter().take(NAMED).map(AsRef::as_ref)).join(", ")
+    )
+}

@@ -1,0 +1,5 @@
+//! Proves a task sound: its solution passes, and doing nothing fails.
+
+pub(crate) mod check;
+pub(crate) mod controls;
+pub(crate) mod scripted;

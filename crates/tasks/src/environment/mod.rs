@@ -1,0 +1,11 @@
+//! Prepares a task's images and `setup`, and opens sandboxes for it.
+
+pub(crate) mod failures;
+pub(crate) mod file_ages;
+pub(crate) mod image;
+pub(crate) mod memo;
+pub(crate) mod own_release;
+pub(crate) mod prepared_task;
+pub(crate) mod repository;
+pub(crate) mod setup;
+pub(crate) mod task_runtime;

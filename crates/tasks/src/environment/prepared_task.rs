@@ -1,0 +1,273 @@
+//! One prepared task, and the sandboxes that are opened for it.
+
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use loopyard_core::{
+    Changes, Digest, Environment, Fault, Prepared, Program, Resources, SandboxKind, StageSelection,
+    StoredChanges, StoredTree, Task, TreePath,
+};
+use loopyard_sandbox::{
+    AGENT_PATH, Contents, FileAges, IgnoreRules, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
+};
+use parking_lot::Mutex;
+
+use crate::{
+    REPORT, TaskRuntime,
+    environment::{
+        file_ages,
+        image::{Image, WorkspaceUse},
+        own_release::Project,
+        repository::{self, RepositoryContent},
+        setup::Installation,
+        task_runtime::EnvFolder,
+    },
+};
+
+/// One prepared task, ready for sandboxes.
+pub struct PreparedTask<'a> {
+    /// The worker's sandboxes and blobs.
+    pub runtime: &'a TaskRuntime,
+    pub(crate) task: &'a Task,
+    /// The runtime's, without the host's copies of the task's own project.
+    sandboxes: Sandboxes,
+    env: Arc<Option<EnvFolder>>,
+    /// The workspace that `setup` saw, and what it changed there.
+    pub(crate) base: Arc<StoredTree>,
+    setup_changes: Arc<StoredChanges>,
+    /// A hash of all that `setup` made, and of the programs that it was made with.
+    pub(crate) setup_hash: Digest,
+    /// Whether a verifier that leaves no reward has failed the work. Otherwise it may itself be broken.
+    pub(crate) trusts_verifier: bool,
+    /// Whether it passed its controls.
+    pub(crate) is_sound: bool,
+    /// The outside agent that its workspaces have.
+    program: Arc<Option<EnvFolder>>,
+    /// Set if the task is from its image.
+    pub(crate) image: Option<Arc<Image>>,
+    /// When the sandbox that is being opened was asked for.
+    opening: Mutex<Option<Instant>>,
+}
+
+impl TaskRuntime {
+    /// Unpacks a task's `/env` on this machine, unless that has been done.
+    pub async fn open_task<'a>(
+        &'a self,
+        task: &'a Task,
+        prepared: &Prepared,
+    ) -> Result<PreparedTask<'a>, Fault> {
+        let mut image = None;
+        if task.environment.from_image {
+            image = Some(self.image(&task.environment, WorkspaceUse::by(task)).await?);
+        }
+        let mut setup_changes = Arc::default();
+        if let Some(layer) = prepared.workspace {
+            setup_changes = self.layers.get(layer, async { Ok(self.blobs.open_layer(layer).await?) }).await?;
+        }
+        let (base, mut hidden) = (self.tree(task.workspace.blob).await?, Vec::new());
+        if self.sandboxes.kind() == SandboxKind::Local {
+            hidden = Project::of(&self.blobs, &base).await?.on_host();
+        }
+
+        Ok(PreparedTask {
+            runtime: self,
+            task,
+            sandboxes: self.sandboxes.for_job(hidden),
+            env: self
+                .envs
+                .get((task.environment.key(), prepared.env.clone()), self.unpack(&prepared.env))
+                .await?,
+            base,
+            setup_changes,
+            setup_hash: Digest::of_json(serde_json::json!([
+                prepared.system,
+                prepared.env,
+                prepared.workspace
+            ])),
+            trusts_verifier: prepared.is_proven,
+            is_sound: prepared.unsound.is_none(),
+            program: Arc::default(),
+            image,
+            opening: Mutex::default(),
+        })
+    }
+}
+
+impl PreparedTask<'_> {
+    /// Has an outside agent installed in its workspaces. That is done once for all tasks that can share it.
+    pub async fn add_program(&mut self, program: &Program) -> Result<(), Fault> {
+        let Some(installation) =
+            Installation::of_program(program, self.task, &self.runtime.sandboxes).await?
+        else {
+            return Ok(());
+        };
+        if self.image.as_ref().is_some_and(|image| image.has_agent) {
+            return Err(Fault::permanent(format!(
+                "installing `{}` would hide the task's own {AGENT_PATH}. Put the agent in its image instead",
+                program.name
+            )));
+        }
+        let install = async {
+            let installed = installation.layers(&StoredTree::default(), self.runtime).await?;
+            self.runtime.unpack(&[installed.folder]).await
+        };
+        let install = self.runtime.failed_installs.attempt(installation.key, install);
+        self.program = self.runtime.programs.get(installation.key, install).await?;
+        Ok(())
+    }
+
+    /// The task's limits, and the most that any one sandbox of this task has used.
+    pub fn resources(&self) -> Resources {
+        self.sandboxes.resources(&self.task.environment)
+    }
+
+    pub(crate) fn env(&self) -> Option<PathBuf> {
+        (*self.env).as_ref().map(|folder| folder.path.clone())
+    }
+
+    pub(crate) async fn open(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+    ) -> Result<Sandbox, SandboxError> {
+        let note = |since| *self.opening.lock() = since;
+
+        note(Some(Instant::now()));
+        let opened = self.sandboxes.open(environment, purpose).await;
+        note(None);
+        opened
+    }
+
+    /// The blob of the tree that a selection starts from, which may be in the task's image.
+    pub fn start_of(&self, selection: StageSelection<'_>) -> Result<Digest, Fault> {
+        match self.image.as_ref().map(|image| &image.workspace) {
+            Some(Some((_, own))) if selection.start == self.task.workspace => Ok(*own),
+            Some(None) if selection.start != self.task.workspace => Err(Fault::permanent(
+                "a slice replaces the workspace, and its image's is the root or is too large",
+            )),
+            _ => Ok(selection.start.blob),
+        }
+    }
+
+    /// How long the sandbox that is being opened here has taken, if sandboxes are waiting for room.
+    pub fn held_up_for(&self) -> Duration {
+        let since = *self.opening.lock();
+        since
+            .filter(|_| !self.runtime.sandboxes.wait_reasons().is_empty())
+            .map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    /// What is no part of the work in a selection that starts from this tree. The `always_tracked` paths are never ignored.
+    pub async fn ignore_rules(
+        &self,
+        selection: StageSelection<'_>,
+        start: Arc<StoredTree>,
+        always_tracked: &[&str],
+    ) -> Result<Arc<IgnoreRules>, Fault> {
+        let mut solutions = Vec::new();
+        for solution in selection.stages.iter().filter_map(|stage| stage.solution) {
+            solutions.push(self.runtime.tree(solution.blob).await?);
+        }
+        self.rules_of(start, solutions, always_tracked).await
+    }
+
+    pub(crate) async fn rules_of(
+        &self,
+        start: Arc<StoredTree>,
+        solutions: Vec<Arc<StoredTree>>,
+        always_tracked: &[&str],
+    ) -> Result<Arc<IgnoreRules>, Fault> {
+        let exceptions: Vec<_> = always_tracked.iter().map(|path| format!("!/{path}")).collect();
+        let patterns = [&self.task.ignore[..], &exceptions].concat();
+        Ok(Arc::new(IgnoreRules::new(&self.runtime.blobs, &patterns, start, solutions).await?))
+    }
+
+    /// Opens a sandbox for an agent. `start` is its one commit, and `work` is what it holds. With no rules, nothing is ignored.
+    pub async fn workspace(
+        &self,
+        start: Arc<StoredTree>,
+        work: StoredTree,
+        rules: Option<Arc<IgnoreRules>>,
+    ) -> Result<Workspace, SandboxError> {
+        let purpose = match &*self.program {
+            Some(program) => Purpose::Program(self.env(), program.path.clone()),
+            None => Purpose::Work(self.env()),
+        };
+        let blobs = self.runtime.blobs.clone();
+        let mut contents = Contents { tree: work, start, rules, ignored: Vec::new(), is_for_show: false };
+
+        if let Some(image) = &self.image {
+            let mut sandbox = self.open(&image.fill_in(&self.task.environment), purpose).await?;
+            image.enter(&mut sandbox, &blobs, &contents.tree).await?;
+            if image.workspace.is_none() {
+                return Ok(Workspace::untracked(sandbox, blobs));
+            }
+            contents.is_for_show = WorkspaceUse::by(self.task) != WorkspaceUse::ForGrading;
+            return Workspace::track(sandbox, blobs, contents).await;
+        }
+
+        let mut sandbox = self.open(&self.task.environment, purpose).await?;
+        sandbox.offer_variable(REPORT.0, REPORT.1);
+        let _turn = self.runtime.fills.acquire().await;
+        let dating = |path: &TreePath, head: &[u8]| {
+            let is_unchanged = self.base.get(path) == contents.start.get(path);
+            file_ages::unless_compiled(
+                head,
+                if is_unchanged { file_ages::UNCHANGED } else { file_ages::ADDED },
+            )
+        };
+        contents.ignored = self
+            .fill(
+                &mut sandbox,
+                &contents.start,
+                &dating,
+                contents.rules.as_deref(),
+                RepositoryContent::Content,
+            )
+            .await?;
+
+        let work_so_far = contents.start.changes_to(&contents.tree);
+        sandbox
+            .lay(&blobs, &work_so_far, &|_, head| file_ages::unless_compiled(head, file_ages::CHANGED))
+            .await?;
+        Workspace::track(sandbox, blobs, contents).await
+    }
+
+    /// Makes an empty workspace a repository of this tree, with what `setup` left wherever the tree is as `setup` saw it.
+    /// Returns those of its paths that the rules ignore.
+    pub(crate) async fn fill(
+        &self,
+        sandbox: &mut Sandbox,
+        tree: &StoredTree,
+        dating: FileAges<'_>,
+        rules: Option<&IgnoreRules>,
+        holding: RepositoryContent,
+    ) -> Result<Vec<TreePath>, SandboxError> {
+        let is_as_seen = |path: &TreePath| {
+            tree.get(path) == self.base.get(path)
+                && path.ancestors().all(|folder| tree.get(&folder).is_none_or(|node| node.is_folder()))
+        };
+        let (mut edited, mut added) = (Changes::default(), StoredTree::default());
+        for (path, node) in self.setup_changes.0.iter().filter(|(path, _)| is_as_seen(path)) {
+            match node {
+                Some(node) if !tree.has(path) => added.insert(path.clone(), node.clone()),
+                // The work may have put something into a folder that `setup` removed.
+                None if tree.below(path).any(|(inside, _)| !self.base.has(inside)) => {}
+                _ => drop(edited.0.insert(path.clone(), node.clone())),
+            }
+        }
+        let is_outermost =
+            |path: &&TreePath| !tree.has(path) && path.parent().is_none_or(|folder| tree.has(&folder));
+        let outermost: Vec<_> = added.iter().map(|(path, _)| path).filter(is_outermost).cloned().collect();
+
+        let blobs = &self.runtime.blobs;
+        sandbox.lay(blobs, &tree.to_changes(), dating).await?;
+        sandbox.lay(blobs, &edited, &|_, _| file_ages::BUILT).await?;
+        repository::create(sandbox, holding, &outermost).await?;
+        sandbox.lay(blobs, &added.to_changes(), &|_, _| file_ages::BUILT).await?;
+        Ok(rules.map(|rules| rules.ignored_in(&added)).unwrap_or_default())
+    }
+}
