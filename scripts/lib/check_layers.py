@@ -17,12 +17,11 @@ NOT_IN_COORDINATOR = {"sandbox", "tasks", "runtime"}
 
 NAMES = re.compile(r"audit|evol[uv]|harbor|looparena|swe.?(bench|ci)", re.IGNORECASE)
 
-# Stored data and the API have each study's figures and options, under the study's name.
+# Stored data has each study's figures and options, under the study's name.
 ALLOWED = [
     "core/src/results",
     "core/src/plan/arm_traits.rs",
     "core/src/lib.rs",
-    "coordinator/src/services/figures.rs",
 ]
 
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use loopyard_core::{
-    Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, SweepStatus,
-    Task, WorkerStatus,
+    Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, SweepId,
+    SweepStatus, Task, WorkerStatus,
 };
 use tonic::{Status, transport::Channel};
 
@@ -130,7 +130,7 @@ impl Client {
 
     /// Every sweep, the latest first.
     pub async fn list(&self) -> Result<Vec<SweepStatus>, Status> {
-        received(self.sweeps().list_sweeps(pb::ListSweepsRequest {}).await?.into_inner().sweeps)
+        received(self.sweeps().list_sweeps(pb::ListSweepsRequest::default()).await?.into_inner().sweeps)
     }
 
     /// A sweep's news after a cursor, or from now on, each with its own cursor.
@@ -202,7 +202,7 @@ impl Client {
     pub async fn reviews(&self, sweep: &str) -> Result<Vec<String>, Status> {
         Ok(self
             .sweeps()
-            .list_reviews(pb::ListReviewsRequest { sweep: sweep.into() })
+            .list_reviews(pb::ListReviewsRequest { sweep: sweep.into(), ..Default::default() })
             .await?
             .into_inner()
             .trials)
@@ -226,9 +226,14 @@ impl Client {
         received(self.sweeps().import_sweep(request).await?.into_inner().sweep)
     }
 
+    /// Deletes a sweep that is over.
+    pub async fn delete(&self, sweep: SweepId) -> Result<(), Status> {
+        self.sweeps().delete_sweep(pb::DeleteSweepRequest { sweep: sweep.to_string() }).await.map(drop)
+    }
+
     /// The workers, and what each is doing.
     pub async fn workers(&self) -> Result<Vec<WorkerStatus>, Status> {
-        received(self.sweeps().list_workers(pb::ListWorkersRequest {}).await?.into_inner().workers)
+        received(self.sweeps().list_workers(pb::ListWorkersRequest::default()).await?.into_inner().workers)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Malformed, Wire, pb};
 message!(Plan => Plan {
     name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse,
     keep_unsound, grader_version,
-} retired { unchecked });
+} unset { unchecked });
 message!(Adaptive => Adaptive { top, risk, funnel });
 message!(Question => Question { id, input, ideal, shortcuts });
 message!(Fork => Fork { point, task, setting, stages, branches });
@@ -193,7 +193,7 @@ oneof!(Change in change {
     ],
 });
 oneof!(ControlEvent in control_event {
-    values: [ProviderResumed, Unscheduled],
+    values: [ProviderResumed, Unscheduled, Deleted],
     units: [],
     structs: [
         Registered => Registration { sweep, name, request, submitter },
@@ -239,6 +239,67 @@ message!(Row => Trial {
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });
 enumeration!(Role { Reference });
+
+// evidence.proto
+
+message!(GradedStage => GradedStage { stage, ending, grade, run });
+message!(Count => TestCount { passed, required });
+custom!(
+    BTreeMap<Category, Count> => BTreeMap<String, pb::TestCount>,
+    |counts| counts.into_iter().map(|(category, count)| (category.to_string(), count.to_wire())).collect(),
+    |wire| wire.into_iter().map(|(name, count)| Ok((name.parse().map_err(Malformed::new)?, Wire::from_wire(count)?))).collect(),
+);
+message!(Grade => Grade {
+    verdict, passed, required, reason, not_passed, tampered, run, crashed, categories, rewards, set_aside,
+    found_flaky,
+});
+message!(TestRun => TestRun {
+    tests, categories, details, repeated, set_aside, outputs, exit_status, trouble, log,
+});
+message!(Regression => Regression { test, round, fixed_in });
+message!(Findings => Findings {
+    format, method, decisions, dropped, not_dropped, files, skipped, decision_points, uncovered, notes,
+    cut_short, invalid,
+});
+message!(Finding => Finding {
+    id, description, file, lines, status, evidence, given, when, then, opposite, test, twin, contradicts,
+});
+message!(Requirement => Requirement { id, sentence, description, file, status, evidence, probe });
+message!(Point => DecisionPoint { file, line, kind });
+message!(Skipped => SkippedFile { file, reason });
+enumeration!(TestStatus { Passed, Skipped, Failed, Error });
+enumeration!(Category { Core, Functionality, Regression, Error });
+enumeration!(Proof { Verified, Unchecked, Unproved, Vacuous, Refuted });
+enumeration!(PointKind { Literal, Comparison, Rejection, Rounding });
+enumeration!(Method { SelfReport, Review, Verified, Sighted, Traced, Blind, Static });
+custom!(
+    Evidence => pb::GetEvidenceResponse,
+    |evidence| pb::GetEvidenceResponse {
+        trial: evidence.row.to_wire(),
+        rounds: evidence.round_results.to_wire(),
+        stages: evidence.stages.to_wire(),
+        regressions: evidence.regressed_tests.to_wire(),
+        findings: evidence.audit.to_wire(),
+        marks: evidence.marks,
+        left_out: evidence.left_out,
+        is_pruned: evidence.is_pruned,
+        inherited: evidence.inherited.to_wire(),
+    },
+    |wire| Ok(Self {
+        row: Wire::from_wire(wire.trial)?,
+        round_results: Wire::from_wire(wire.rounds)?,
+        stages: Wire::from_wire(wire.stages)?,
+        regressed_tests: Wire::from_wire(wire.regressions)?,
+        audit: Wire::from_wire(wire.findings)?,
+        marks: wire.marks,
+        left_out: wire.left_out,
+        is_pruned: wire.is_pruned,
+        inherited: Wire::from_wire(wire.inherited)?,
+        // Each of these has a call of its own, which streams it.
+        diff: String::new(),
+        transcript: Vec::new(),
+    }),
+);
 
 // query.proto
 

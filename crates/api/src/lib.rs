@@ -5,6 +5,7 @@ mod wire;
 
 mod client;
 mod convert;
+mod figures;
 mod results;
 mod schedules;
 mod transport;

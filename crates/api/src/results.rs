@@ -2,7 +2,7 @@
 
 use futures::TryStreamExt;
 use loopyard_core::{
-    Conversation, Digest, Extras, Filter, Metric, Query, Round, Row, Setting, Stop, Verdict,
+    Conversation, Digest, Evidence, Extras, Filter, Metric, Query, Round, Row, Setting, Stop, Verdict,
 };
 use serde::de::DeserializeOwned;
 use tonic::Status;
@@ -43,31 +43,31 @@ impl Client {
     }
 
     /// The report on some results.
-    pub async fn aggregate<Report: DeserializeOwned>(
+    pub async fn aggregate<Report: Wire<pb::AggregateResponse>>(
         &self,
         query: Query,
         extras: Extras,
     ) -> Result<Report, Status> {
         let request = pb::AggregateRequest {
             query: query.to_wire(),
-            as_json: true,
+            as_json: false,
             detect: extras.detect,
             with_grid: extras.grid,
         };
-        parsed(self.results().aggregate(request).await?.into_inner().report_json)
+        received(self.results().aggregate(request).await?.into_inner())
     }
 
     /// The comparison of two sets of results.
-    pub async fn compare<Comparison: DeserializeOwned>(
+    pub async fn compare<Comparison: Wire<pb::CompareResponse>>(
         &self,
         [before, after]: [Query; 2],
     ) -> Result<Comparison, Status> {
-        let request = pb::CompareRequest { before: before.to_wire(), after: after.to_wire(), as_json: true };
-        parsed(self.results().compare(request).await?.into_inner().comparison_json)
+        let request = pb::CompareRequest { before: before.to_wire(), after: after.to_wire(), as_json: false };
+        received(self.results().compare(request).await?.into_inner())
     }
 
     /// The correlation of two orders.
-    pub async fn correlate<Correlation: DeserializeOwned>(
+    pub async fn correlate<Correlation: Wire<Option<pb::Correlation>>>(
         &self,
         [a, b]: [(Query, Metric); 2],
     ) -> Result<Correlation, Status> {
@@ -76,9 +76,9 @@ impl Client {
             b: b.0.to_wire(),
             metric_a: a.1.to_wire(),
             metric_b: b.1.to_wire(),
-            as_json: true,
+            as_json: false,
         };
-        parsed(self.results().correlate(request).await?.into_inner().correlation_json)
+        received(self.results().correlate(request).await?.into_inner().correlation)
     }
 
     /// A page of the trials that match both filters: the first, or the one that a token is for.
@@ -129,6 +129,31 @@ impl Client {
     pub async fn rounds(&self, trial: &str) -> Result<Vec<Round>, Status> {
         let request = pb::ListRoundsRequest { trial: trial.into(), ..Default::default() };
         received(self.results().list_rounds(request).await?.into_inner().rounds)
+    }
+
+    /// A trial as it stands, or as it stood at the end of a round. It lacks the conversations, which can be very long.
+    pub async fn evidence(&self, trial: &str, round: Option<u32>) -> Result<Evidence, Status> {
+        let request = pb::GetEvidenceRequest { trial: trial.into(), round, with_test_runs: true };
+        let mut evidence: Evidence = received(self.results().get_evidence(request).await?.into_inner())?;
+        if !evidence.is_pruned {
+            evidence.diff = self.diff(trial, round).await?;
+        }
+        Ok(evidence)
+    }
+
+    /// The same, with the conversations.
+    pub async fn evidence_with_transcript(
+        &self,
+        trial: &str,
+        round: Option<u32>,
+    ) -> Result<Evidence, Status> {
+        let mut evidence = self.evidence(trial, round).await?;
+        if !evidence.is_pruned {
+            evidence.transcript = self.transcript(trial, round).await?;
+        }
+        // A trial that is running may have opened a conversation since.
+        evidence.inherited.resize(evidence.transcript.len(), 0);
+        Ok(evidence)
     }
 
     /// One trial's conversations, or those that it had by the end of a round.

@@ -37,7 +37,8 @@ impl Client {
 
     /// One schedule, with so many of its latest runs.
     pub async fn schedule(&self, name: &str, runs: u32) -> Result<ScheduleStatus, Status> {
-        let request = pb::ListSchedulesRequest { name: Some(name.into()), runs: Some(runs) };
+        let request =
+            pb::ListSchedulesRequest { name: Some(name.into()), runs: Some(runs), ..Default::default() };
         received(self.scheduling().list_schedules(request).await?.into_inner().schedules.pop())
     }
 

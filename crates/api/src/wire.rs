@@ -19,11 +19,14 @@ use crate::pb;
 pub struct Malformed(String);
 
 impl Malformed {
-    pub(crate) fn new(reason: impl Display) -> Self {
+    /// A message that is malformed for this reason.
+    pub fn new(reason: impl Display) -> Self {
         Self(reason.to_string())
     }
 
-    pub(crate) fn within(self, field: &str) -> Self {
+    /// The same, naming the field that holds the message.
+    #[must_use]
+    pub fn within(self, field: &str) -> Self {
         Self(format!("{field}: {}", self.0))
     }
 }
@@ -44,6 +47,7 @@ pub trait Wire<W>: Sized {
 }
 
 /// Lets a value fill a message field, which protobuf always makes optional.
+#[macro_export]
 macro_rules! required {
     ($own:ty, $wire:ty) => {
         impl Wire<Option<$wire>> for $own {
@@ -58,23 +62,38 @@ macro_rules! required {
     };
 }
 
-/// Converts a struct field by field. `own => wire` pairs fields whose names differ. Retired ones stay empty.
+/// Converts a struct field by field. After the fields that have the same name on both sides, these may follow:
+///
+/// - `{ own => wire }` pairs fields whose names differ.
+/// - `estimates { wire = (value, low, high) }` gathers three fields into one `Estimate`.
+/// - `copies { wire = function }` fills a field that repeats another, and is not read back.
+/// - `unset { wire }` leaves a field empty.
+#[macro_export]
 macro_rules! message {
-    ($own:ident => $wire:ident { $($field:ident),* $(,)? } $({ $($from:ident => $to:ident),* $(,)? })?
-     $(retired { $($retired:ident),* })?) => {
+    (
+        $own:ident => $wire:ident { $($field:ident),* $(,)? }
+        $({ $($from:ident => $to:ident),* $(,)? })?
+        $(estimates { $($estimate:ident = ($value:ident, $low:ident, $high:ident)),* $(,)? })?
+        $(copies { $($copy:ident = $function:ident),* })?
+        $(unset { $($unset:ident),* })?
+    ) => {
         impl Wire<pb::$wire> for $own {
             fn to_wire(self) -> pb::$wire {
                 pb::$wire {
+                    $($($copy: $function(&self),)*)?
                     $($field: self.$field.to_wire(),)*
                     $($($to: self.$from.to_wire(),)*)?
-                    $($($retired: Default::default(),)*)?
+                    $($($estimate: (self.$value, self.$low, self.$high).to_wire(),)*)?
+                    $($($unset: Default::default(),)*)?
                 }
             }
 
             fn from_wire(wire: pb::$wire) -> Result<Self, Malformed> {
+                $($(let ($value, $low, $high) = Wire::from_wire(wire.$estimate)?;)*)?
                 Ok(Self {
                     $($field: Wire::from_wire(wire.$field).map_err(|error| error.within(stringify!($field)))?,)*
                     $($($from: Wire::from_wire(wire.$to).map_err(|error| error.within(stringify!($to)))?,)*)?
+                    $($($value, $low, $high,)*)?
                 })
             }
         }
@@ -164,6 +183,7 @@ custom!(bool => bool, |flag| flag, |flag| Ok(flag));
 custom!(i32 => i32, |number| number, |number| Ok(number));
 custom!(u32 => u32, |number| number, |number| Ok(number));
 custom!(u64 => u64, |number| number, |number| Ok(number));
+custom!(usize => u64, |number| number as u64, |number| number.try_into().map_err(Malformed::new));
 custom!(f64 => f64, |number| number, |number| Ok(number));
 
 custom!(Digest => String, |digest| digest.to_string(), |text| text.parse().map_err(Malformed::new));

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use loopyard_core::{Arm, Ending, Halt, Ran};
 
-use crate::{Check, is_audit};
+use crate::Check;
 
 /// Who is asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Speaker {
     /// Its role in an arm. Where a trial's final work is audited, one model does it all.
     pub fn role(self, arm: &Arm) -> &'static str {
         match self {
-            _ if !is_audit(arm) => Arm::AUDITOR,
+            _ if arm.loop_name != Arm::AUDIT => Arm::AUDITOR,
             Self::Finder | Self::Author => Arm::AGENT,
             Self::Tracer => Self::TRACER,
             Self::Judge => Arm::JUDGE,

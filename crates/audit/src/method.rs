@@ -2,26 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::{Arm, Digest, Ending, FORMAT_VERSION, Finding, Findings, Halt, Method, Point, Stop};
+use loopyard_core::{Ending, FORMAT_VERSION, Finding, Findings, Halt, Method, Point, Stop};
 
-use crate::{AuditContext, PlanText, Project, steps::Steps};
-
-/// One audit.
-#[derive(Clone, Copy)]
-pub struct Audit<'a> {
-    /// Its method.
-    pub method: Method,
-    /// The arm whose prompts it uses.
-    pub arm: &'a Arm,
-    /// The code.
-    pub project: &'a Project,
-    /// What the code was written from.
-    pub plan: &'a PlanText,
-    /// Whether the conversation in which it was written is at hand.
-    pub has_author: bool,
-    /// The seed of its random choices.
-    pub seed: Digest,
-}
+use crate::{AuditContext, input::Audit, steps::Steps};
 
 impl Audit<'_> {
     /// Runs it.

@@ -5,26 +5,11 @@ use std::{env, path::PathBuf};
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use loopyard_telemetry::Monitor;
 
-use crate::{commands::*, exit::Exit, service::Service};
+use crate::{commands::*, exit::Exit, help, service::Service};
 
-const AFTER_HELP: &str = "\
-To begin:  loopyard init demo && loopyard run demo/sweep.toml
-
-SWEEP is an id, a unique prefix of one, or a name, which means the latest sweep under it.
-
-Exit status:
-  0  Done, whatever the scores
-  1  An unexpected failure
-  2  Bad input: nothing was run
-  3  Some trials have no verdict
-  4  A regression";
-
-/// The commands that touch no sweep, whose help leaves out where the sweeps are.
-const PLACELESS: [&str; 4] = ["init", "prompts", "schema", "completions"];
-
-/// Runs coding-agent benchmarks, and tells which model is better, how sure that is, and what it cost.
+/// Run coding-agent benchmarks. Find out which model is better, how sure that is, and what it cost.
 #[derive(Parser)]
-#[command(name = "loopyard", version, after_help = AFTER_HELP, max_term_width = 110)]
+#[command(name = "loopyard", version, max_term_width = 110)]
 pub(crate) struct Arguments {
     #[command(flatten)]
     pub(crate) place: Place,
@@ -34,30 +19,30 @@ pub(crate) struct Arguments {
 
 /// Where the sweeps are.
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Where things are")]
+#[command(next_help_heading = "Data and server")]
 pub(crate) struct Place {
-    /// The folder for Loopyard's data [default: loopyard, in your data folder]
+    /// The folder for Loopyard's data [default: $XDG_DATA_HOME/loopyard, or ~/.local/share/loopyard]
     #[arg(long, global = true, env = "LOOPYARD_HOME", value_name = "DIR")]
     pub(crate) home: Option<PathBuf>,
-    /// Use the coordinator at this address, in place of an embedded one. Its token is in LOOPYARD_TOKEN
+    /// Use the server at this address. Its token is read from LOOPYARD_TOKEN
     #[arg(long, global = true, env = "LOOPYARD_SERVER", value_name = "URL")]
     pub(crate) server: Option<String>,
-    /// Trust the authorities in this PEM file to have signed the coordinator's certificate
+    /// Verify the server's certificate with this PEM file
     #[arg(long, global = true, env = "LOOPYARD_CA_FILE", value_name = "FILE")]
     pub(crate) ca_file: Option<PathBuf>,
-    /// Keep the journal in this Redis, in place of SQLite
+    /// Store the journal (Loopyard's event log) in this Redis instead of SQLite
     #[arg(long, global = true, env = "LOOPYARD_REDIS", hide_env_values = true, value_name = "URL")]
     pub(crate) redis: Option<String>,
-    /// Trust the authorities in this PEM file to have signed Redis's certificate
+    /// Verify Redis's certificate with this PEM file
     #[arg(long, global = true, env = "LOOPYARD_REDIS_CA_FILE", value_name = "FILE")]
     pub(crate) redis_ca_file: Option<PathBuf>,
-    /// Keep the blobs in this folder, or at s3://, gs:// or az://BUCKET/PREFIX [default: blobs, in the home]
+    /// Store workspaces and transcripts in this folder, or at s3://, gs:// or az://BUCKET/PREFIX [default: blobs/ under --home]
     #[arg(long, global = true, env = "LOOPYARD_BLOBS", value_name = "PLACE")]
     pub(crate) blobs: Option<String>,
     /// Run sandboxes as pods, with the settings in this JSON file
     #[arg(long, global = true, env = "LOOPYARD_PODS", value_name = "FILE")]
     pub(crate) pods: Option<PathBuf>,
-    /// Give the credentials of your package mirrors and proxy to `setup`, and the proxy's to any task with a network
+    /// Give your package mirror and proxy credentials to a task's `setup`. Tasks with network access also get the proxy credentials
     #[arg(long, global = true, env = "LOOPYARD_SHARE_CREDENTIALS", value_parser = clap::builder::BoolishValueParser::new())]
     pub(crate) share_credentials: bool,
     /// The election of the coordinators that share all this.
@@ -67,83 +52,81 @@ pub(crate) struct Place {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Write a working sweep and task to start from
+    /// Create a starter sweep and task
     Init(init::Init),
-    /// Check a sweep, and print its trials and likely cost. Calls no model
+    /// Check a sweep file and estimate its cost. Calls no model
     Plan(plan::Plan),
-    /// Run a sweep to its end and print its report, or resume it if it is unfinished
+    /// Run a sweep and print its report. Resumes the sweep if it is unfinished
     Run(run::Run),
     /// List the sweeps
     List(list::List),
-    /// Follow a sweep's rounds and results until it ends
+    /// Follow a sweep's progress until it ends
     Watch(watch::Watch),
-    /// Report on sweeps or results files
+    /// Print the success rates and costs of sweeps or results files
     Report(Box<report::Report>),
-    /// Tell how each arm has changed from one sweep or results file to another
+    /// Show how each arm changed between two sweeps or results files
     Compare(Box<compare::Compare>),
-    /// Tell whether two settings, metrics, agents or sweeps put the arms in the same order
+    /// Check whether two settings, metrics or sweeps rank the arms alike
     Correlate(Box<correlate::Correlate>),
-    /// Replay adaptive stopping over complete results, to see what it would have found and saved
+    /// Estimate what dropping weak arms early would have saved in a finished sweep
     Rehearse(rehearse::Rehearse),
-    /// Serve the dashboard, for a browser
+    /// Serve the dashboard for your browser
     View(view::View),
-    /// Find a sweep's trials
+    /// List a sweep's trials, with filters
     Trials(trials::Trials),
     /// Show a trial's rounds, tests, diff and transcript
     Show(show::Show),
-    /// Write a sweep's results: a row, a trajectory or a prediction for each trial
+    /// Export a sweep as rows, trajectories or predictions
     Export(export::Export),
-    /// Store a results file, or Harbor's, SWE-bench's or SWE-CI's results, as a sweep
+    /// Import results from a file, Harbor, SWE-bench or SWE-CI
     Import(import::Import),
-    /// List the edits that wait for a person, show one, and approve it, reject it or send guidance
+    /// Approve, reject or revise edits that are waiting for human review
     Review(review::Review),
-    /// Have a sweep's trials store their work and stop
+    /// Pause a sweep. Running trials are checkpointed
     Pause(steer::Pause),
-    /// Go on with a sweep that was paused or interrupted, or whose budget ran out
+    /// Continue a sweep that is paused, interrupted or out of budget
     Resume(steer::Resume),
-    /// End a sweep's unfinished trials, with no verdict
+    /// Stop a sweep. Its unfinished trials get no verdict
     Cancel(steer::Cancel),
-    /// Run again the trials that ended with no verdict
+    /// Rerun the trials that ended with no verdict
     Retry(steer::Retry),
-    /// Grade a sweep's stored work by its tasks' tests as they are now. Calls no model
+    /// Grade a sweep's stored work with the current tests. Calls no model
     Regrade(steer::Regrade),
-    /// Run a sweep every night, within a budget, and be told when something has really changed
+    /// Delete a sweep and its results
+    Delete(delete::Delete),
+    /// Run a sweep on a timetable, and get an alert for a regression
     #[command(subcommand)]
     Schedule(schedule::Schedule),
-    /// Start new trials from a trial's control point, under another contract, controller or seed
+    /// Rerun a trial from one of its rounds, with another controller, decision or seed
     Fork(fork::Fork),
-    /// Build, check and review questions for the setting `choice`
+    /// Build and check question files for the `choice` setting
     #[command(subcommand)]
     Questions(questions::Questions),
-    /// List what some code decided that its plan never asked for, with proof
+    /// Find decisions in code that its written plan or spec did not ask for
     Audit(Box<audit::Audit>),
-    /// Prove tasks sound, build their images, make them from a project's history, or import them
+    /// Check, build, mine or import tasks
     #[command(subcommand)]
     Task(task::Task),
-    /// Write out the built-in prompts, to start your own from
+    /// Save the built-in prompts as files that you can edit
     Prompts(prompts::Prompts),
-    /// Run a coordinator, for workers to join
+    /// Run a coordinator that workers can join
     Serve(Box<serve::Serve>),
     /// Run trials for a coordinator
     Worker(worker::Work),
-    /// Remove the blobs that no sweep names
+    /// Delete stored files that no sweep refers to
     Gc(gc::Gc),
-    /// Check the sandboxes, Redis, the server and providers, and say how to fix each
+    /// Check this machine's setup, and say how to fix any problem
     Doctor(doctor::Doctor),
-    /// Print the JSON Schema of a sweep file or a task's, for an editor
+    /// Print the JSON Schema of a sweep file or a task file
     Schema(schema::Schema),
-    /// Print a script with which a shell completes commands and flags
+    /// Print a shell completion script
     Completions(completions::Completions),
 }
 
 impl Arguments {
     /// Reads this process's arguments, or ends it with the help or an error.
     pub(crate) fn read() -> Self {
-        let command = without_empty_variables(Self::command());
-        let place: Vec<_> = command.get_arguments().map(|flag| flag.clone().hide(true)).collect();
-        let mut command = command
-            .mut_subcommands(|it| if PLACELESS.contains(&it.get_name()) { it.args(&place) } else { it });
-
+        let mut command = help::arrange(without_empty_variables(Self::command()));
         Self::from_arg_matches(&command.get_matches_mut())
             .unwrap_or_else(|error| error.format(&mut command).exit())
     }
@@ -189,6 +172,7 @@ impl Command {
             Self::Cancel(command) => command.run(place).await,
             Self::Retry(command) => command.run(place).await,
             Self::Regrade(command) => command.run(place).await,
+            Self::Delete(command) => command.run(place).await,
             Self::Schedule(command) => command.run(place).await,
             Self::Fork(command) => command.run(place).await,
             Self::Questions(command) => command.run(place).await,

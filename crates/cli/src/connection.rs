@@ -1,6 +1,6 @@
 //! The way to a coordinator: a server's, or one that is embedded in this process. Both speak gRPC.
 
-use std::{io, path::Path, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use hyper_util::rt::TokioIo;
@@ -17,9 +17,10 @@ use tonic::{service::Routes, transport::Endpoint};
 
 use crate::{
     args::Place,
+    credentials::{authorities, token},
     home::{Home, Lock},
     journal::{self, Mark},
-    sweep_loader::GitSweepLoader,
+    sweep_loader::FileLoader,
 };
 
 /// An embedded worker cannot vanish without its coordinator, so its leases need never run out.
@@ -54,21 +55,6 @@ pub(crate) fn server(place: &Place) -> Result<Option<Client>, InputError> {
     let credentials = Credentials { token: token(), authorities: authorities(place.ca_file.as_deref())? };
     let client = Client::with_credentials(address, &credentials);
     client.map(Some).map_err(|error| InputError::new(format!("--server: {error}")))
-}
-
-/// A flag would show it to every user of the machine.
-pub(crate) fn token() -> Option<String> {
-    std::env::var("LOOPYARD_TOKEN").ok().filter(|token| !token.trim().is_empty())
-}
-
-/// The certificates in a CA file, if one is named.
-pub(crate) fn authorities(file: Option<&Path>) -> Result<Option<Vec<u8>>, InputError> {
-    let Some(file) = file else { return Ok(None) };
-    match std::fs::read_to_string(file) {
-        Ok(pem) if pem.contains("-----BEGIN CERTIFICATE-----") => Ok(Some(pem.into())),
-        Ok(_) => Err(InputError::of(file, "this holds no PEM certificate")),
-        Err(error) => Err(InputError::of(file, format!("cannot read the CA file: {error}"))),
-    }
 }
 
 impl Connection {
@@ -118,7 +104,7 @@ impl Connection {
                         catalog,
                         lease_time: EMBEDDED_LEASE_TIME,
                         is_embedded: true,
-                        sweep_loader: Arc::new(GitSweepLoader),
+                        sweep_loader: Arc::new(FileLoader),
                     },
                 )
                 .await

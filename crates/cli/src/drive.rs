@@ -189,7 +189,9 @@ async fn conclude(
 ) -> anyhow::Result<Exit> {
     let report = report::of_sweep(client, status).await?;
     if form.json || status.graded > 0 {
-        form.print(&report, || report.document())?;
+        form.print(&report, || {
+            report::summary(&report, &format!("Run `loopyard report {} --full`", status.id))
+        })?;
     }
     if report.is_complete() {
         return Ok(Exit::Done);

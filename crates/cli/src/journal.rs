@@ -7,7 +7,7 @@ use loopyard_store::{Blobs, Journal, JournalError, RedisJournal, SqliteJournal};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{args::Place, connection, home::Home};
+use crate::{args::Place, credentials, home::Home};
 
 /// How long a coordinator's mark on a Redis journal outlives it, and how often the mark is renewed.
 const MARK_LIFE: Duration = Duration::from_secs(6);
@@ -47,7 +47,7 @@ pub(crate) async fn to_lead(
 }
 
 pub(crate) async fn redis(address: &str, place: &Place) -> Result<RedisJournal, InputError> {
-    let authorities = connection::authorities(place.redis_ca_file.as_deref())?;
+    let authorities = credentials::authorities(place.redis_ca_file.as_deref())?;
     RedisJournal::connect_trusting(address, authorities).await.map_err(|error| match error {
         JournalError::Unavailable { ref reason, .. } if reason.contains("certificate") => {
             InputError::new(error).help("Give --redis-ca-file the authority that signed Redis's certificate.")

@@ -51,13 +51,13 @@ const LOOKUPS_AT_ONCE: usize = 8;
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
 pub(crate) struct ListenerFlags {
-    /// A folder with files named reader, submitter, worker and admin, which hold a token on each line
+    /// A folder of access tokens, with one file per role (reader, submitter, worker, admin) and one token per line
     #[arg(long, value_name = "DIR")]
     tokens: Option<PathBuf>,
     /// Serve TLS with this chain of certificates, in PEM
     #[arg(long, requires = "tls_key", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
-    /// Its private key, in PEM
+    /// The TLS certificate's private key, in PEM
     #[arg(long, requires = "tls_cert", value_name = "FILE")]
     tls_key: Option<PathBuf>,
 }
@@ -135,10 +135,10 @@ impl Listener {
     }
 
     /// The dashboard of a coordinator, under this door's tokens.
-    pub(crate) fn dashboard(&self, Connection { client, blobs, .. }: &Connection) -> Router {
+    pub(crate) fn dashboard(&self, Connection { client, .. }: &Connection) -> Router {
         let may_read =
             self.tokens.clone().map(|tokens| Arc::new(move |token: &str| tokens.may_read(token)) as MayRead);
-        loopyard_dashboard::router(client.clone(), blobs.clone(), may_read, self.has_tls)
+        loopyard_dashboard::router(client.clone(), may_read, self.has_tls)
     }
 
     /// Serves some gRPC services and some pages, until it fails.

@@ -3,8 +3,10 @@
 mod args;
 mod commands;
 mod connection;
+mod credentials;
 mod drive;
 mod exit;
+mod help;
 mod home;
 mod journal;
 mod launch;

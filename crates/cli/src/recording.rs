@@ -16,13 +16,13 @@ use crate::{
 /// How the new sweeps are run.
 #[derive(Args)]
 pub(crate) struct FollowUpFlags {
-    /// The most that may be billed. The recorded sweep's budget does not apply
+    /// The spending limit. The original sweep's budget does not apply
     #[arg(long, value_name = "USD", value_parser = values::dollars)]
     pub(crate) budget_usd: Option<Money>,
-    /// Trials at once [default: as in the recorded sweep]
+    /// How many trials to run at once [default: as in the original sweep]
     #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     concurrency: Option<NonZeroU32>,
-    /// The recorded sweep's file, for its providers and aliases, if it has moved
+    /// The original sweep's file, if it has moved. Providers and model aliases are read from it
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     #[command(flatten)]

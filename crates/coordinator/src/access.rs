@@ -64,7 +64,7 @@ impl Role {
             | (
                 "loopyard.v1.ResultService",
                 "Aggregate" | "Compare" | "Correlate" | "ListTrials" | "GetTrial" | "ListRounds"
-                | "GetTranscript" | "GetDiff",
+                | "GetEvidence" | "GetTranscript" | "GetDiff",
             )
             | ("loopyard.v1.ScheduleService", "ListSchedules")
             | (
@@ -76,7 +76,7 @@ impl Role {
             (
                 "loopyard.v1.SweepService",
                 "SubmitSweep" | "PauseSweep" | "ResumeSweep" | "CancelSweep" | "RetrySweep" | "RegradeSweep"
-                | "ReviewTrial" | "ImportSweep",
+                | "SubmitSweepFile" | "ReviewTrial" | "ImportSweep",
             )
             | ("loopyard.v1.ScheduleService", "PutSchedule" | "DeleteSchedule" | "TriggerSchedule") => {
                 &[Submitter, Admin]

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use loopyard_core::{Assignment, Catalog, Change, Event, Offer, SweepId};
+use loopyard_core::{Assignment, Catalog, Change, ControlEvent, Event, Offer, SweepId};
 use loopyard_store::{Entry, Epoch, Journal, JournalError, Stream};
 use loopyard_telemetry::Metrics;
 use loopyard_time::Backoff;
@@ -163,6 +163,11 @@ impl Leader {
         };
         let output = leader.scheduler.take_output();
         leader.write(output).await?;
+
+        // The last leader may have stopped between deleting a sweep and removing its stream.
+        for id in leader.scheduler.control.deleted.clone() {
+            leader.remove_stream(id).await?;
+        }
         Ok((leader, Handle(sender)))
     }
 
@@ -260,16 +265,24 @@ impl Leader {
             }
         }
         if !output.control.is_empty() {
-            self.append(
-                Stream::Control,
-                &output.control.into_iter().map(entries::of_control_event).collect::<Vec<_>>(),
-            )
-            .await?;
+            let entries: Vec<_> = output.control.iter().cloned().map(entries::of_control_event).collect();
+            self.append(Stream::Control, &entries).await?;
+        }
+        for event in output.control {
+            if let ControlEvent::Deleted(id) = event {
+                self.remove_stream(id).await?;
+            }
         }
 
         self.written.send_replace(());
         output.spans.into_iter().for_each(observer::export);
         Ok(())
+    }
+
+    async fn remove_stream(&mut self, id: SweepId) -> Result<(), JournalError> {
+        let (journal, stream) = (&*self.journal, Stream::Sweep(id));
+        self.lengths.remove(&stream);
+        persist(&self.metrics, || journal.remove(stream)).await
     }
 
     /// Appends a sweep's events, and returns its stream's new length. They go in at once, unless the stream is new.

@@ -109,6 +109,11 @@ impl Journal for Recent {
         self.journal.snapshot(stream).await
     }
 
+    async fn remove(&self, stream: Stream) -> Result<(), JournalError> {
+        self.tails().remove(&stream);
+        self.journal.remove(stream).await
+    }
+
     async fn shut_down(&self) -> Result<(), JournalError> {
         self.journal.shut_down().await
     }

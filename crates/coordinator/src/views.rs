@@ -71,6 +71,12 @@ impl Views {
         Ok(view)
     }
 
+    /// Frees what is kept in memory of a sweep that was deleted.
+    pub(crate) fn forget(&self, id: SweepId) {
+        self.sweeps.lock().remove(&id);
+        self.results.lock().pop(&id);
+    }
+
     /// A sweep's status, and the number of the last entry that it reflects.
     pub(crate) async fn status(&self, id: SweepId) -> Result<(SweepStatus, u64), Status> {
         let sweep = self.sweep(id).await?;

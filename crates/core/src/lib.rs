@@ -45,22 +45,36 @@ pub use plan::question::{Choice, Letter, Question};
 pub use plan::schedule::{
     Alert, ArmTrend, Assessment, Conclusion, GitSource, Run, Schedule, ScheduleStatus, SweepSource,
 };
-pub use plan::sweep::{Controls, Plan, Resumption, SandboxKind, Setting};
-pub use results::audit::{AnswerKey, AuditRecord, Audited, Case, KeyItem, Marking, Method, Ran, Score};
+pub use plan::{
+    setting::Setting,
+    sweep::{Controls, Plan, Resumption},
+};
+pub use results::audit::{AnswerKey, AuditRecord, Audited, KeyItem, Marking, Method, Ran, Score};
 pub use results::conduct::Conduct;
+pub use results::evidence::{Evidence, GradedStage};
 pub use results::evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use results::findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
-pub use results::outcome::{
-    AgentErrorCounts, Call, Ending, Outcome, Resources, RoleTally, Round, Stop, Tally, Verdict,
-};
 pub use results::query::{Dimension, Extras, Filter, Metric, Query};
 pub use results::record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use results::row::{ModelUse, Role, Row};
 pub use results::rules::Rules;
-pub use task::definition::{Environment, ReportFormat, Slice, Stage, StageSelection, Task, Tests};
+pub use results::{
+    ending::{Ending, Stop, Verdict},
+    outcome::{Outcome, Resources, Round},
+    tally::{AgentErrorCounts, Call, RoleTally, Tally},
+};
+pub use task::case::Case;
 pub use task::policy::{Category, Count, Policy};
 pub use task::rewards::{RewardRule, Rewards};
-pub use task::scripts::{Artifact, Build, Grading, Retries, Script, StageScripts};
+pub use task::sandbox_kind::SandboxKind;
+pub use task::{
+    definition::{ReportFormat, Slice, Stage, StageSelection, Task, Tests},
+    environment::Environment,
+};
+pub use task::{
+    environment::Build,
+    scripts::{Artifact, Grading, Retries, Script, StageScripts},
+};
 pub use words::Invalid;
 
 /// A JSON object that keeps its keys in the order that they were written.

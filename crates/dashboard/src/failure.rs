@@ -5,7 +5,6 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 use loopyard_core::text;
-use loopyard_evidence::Error;
 use maud::html;
 use tonic::{Code, Status};
 
@@ -29,16 +28,6 @@ impl From<Status> for Failure {
             _ => StatusCode::BAD_GATEWAY,
         };
         Self(code, status.message().into())
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Refused(refusal) => Self::not_found(refusal.message),
-            Error::Call(status) => status.into(),
-            Error::Blob(error) => Self(StatusCode::BAD_GATEWAY, error.to_string()),
-        }
     }
 }
 

@@ -14,9 +14,10 @@ use lru::LruCache;
 use maud::html;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{Failure, address, shell::Shell};
-
-pub(crate) const SIGN_OUT_PATH: &str = "/sign-out";
+use crate::{
+    Failure, address,
+    shell::{SIGN_OUT_PATH, Shell},
+};
 
 const COOKIE: &str = "loopyard_session";
 

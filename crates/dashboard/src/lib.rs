@@ -6,26 +6,19 @@ mod failure;
 mod gate;
 mod pages;
 mod shell;
+mod source;
 
 use axum::{Router, http::header::CONTENT_TYPE, middleware, routing::get};
 use loopyard_api::Client;
-use loopyard_store::Blobs;
+
+use self::{failure::Failure, gate::Gate};
+use crate::source::Source;
 
 pub use self::gate::MayRead;
-use self::{failure::Failure, gate::Gate};
-
-/// Where the pages get what they show.
-#[derive(Clone)]
-struct Source {
-    client: Client,
-    blobs: Blobs,
-    /// Whether its readers sign in.
-    has_gate: bool,
-}
 
 /// The pages of a coordinator. With `may_read`, a reader must give a token that it accepts.
-pub fn router(client: Client, blobs: Blobs, may_read: Option<MayRead>, has_tls: bool) -> Router {
-    let source = Source { client, blobs, has_gate: may_read.is_some() };
+pub fn router(client: Client, may_read: Option<MayRead>, has_tls: bool) -> Router {
+    let source = Source { client, has_gate: may_read.is_some() };
     Router::new()
         .route("/", get(pages::sweeps::page))
         .route("/schedules", get(pages::schedules::page))

@@ -4,7 +4,9 @@ use axum::response::Html;
 use loopyard_core::text;
 use maud::{Markup, PreEscaped, html};
 
-use crate::{Source, gate::SIGN_OUT_PATH};
+use crate::source::Source;
+
+pub(crate) const SIGN_OUT_PATH: &str = "/sign-out";
 
 pub(crate) const SCRIPT_PATH: &str = "/live.js";
 

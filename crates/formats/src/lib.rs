@@ -13,6 +13,7 @@ pub use files::{
     git::Checkout,
     loader::Loader,
     patch::git_patch,
+    upload::unpack_upload,
 };
 pub use native::schema::{schema_of, task_schema};
 pub use registry::{load, load_with, verifier_for};

@@ -1,6 +1,8 @@
 //! Calls to models: three wire formats, streamed, retried and priced.
 
+mod answer;
 mod attempt;
+mod call;
 mod cloud;
 mod cost;
 mod ending;
@@ -19,11 +21,12 @@ mod retry;
 mod span;
 mod wire;
 
+pub use answer::{Answer, Filtered, ModelError};
 pub use cost::least_reservation;
 pub use endpoint::{Endpoint, Endpoints};
 #[doc(hidden)]
 pub use exchange::reply_in;
 pub use gateway::{GatewayError, Relay, Said, Verbatim};
 pub use meter::{Meter, Permit, Waiting};
-pub use models::{Answer, Filtered, ModelError, Models};
+pub use models::Models;
 pub use wire::{request_body, written_reply};

@@ -1,13 +1,9 @@
 //! Expands a sweep's `[[arms]]`, crossing their lists.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    path::Path,
-};
+use std::{collections::BTreeSet, path::Path};
 
 use loopyard_audit::{METHOD, is_audit, method_of};
-use loopyard_core::{Arm, Catalog, InputError, Limits, Method, Model, Source, Tree, text};
+use loopyard_core::{Arm, Catalog, InputError, Limits, Method, Model, Source, text};
 use loopyard_runtime::{LoopDefinition, loops::PREDICTIONS};
 use loopyard_studies::RUNNERS;
 use toml::{Spanned, Value};
@@ -15,8 +11,9 @@ use toml::{Spanned, Value};
 use crate::{
     audit,
     catalog::MODEL_HELP,
-    file::{ArmTable, Keys, LimitsTable},
-    names::Naming,
+    draft::{Draft, Naming, blank},
+    file::{ArmTable, Keys},
+    limits::LimitsTable,
     predictions,
     programs::{self, PROGRAM, ProgramTables},
 };
@@ -26,16 +23,6 @@ const COMMON_KEYS: [&str; 3] = ["name", "limits", "prompts"];
 
 /// More than anyone can pay for, and few enough to expand at once.
 const MAX_CROSSINGS: usize = 10_000;
-
-/// An arm that has no name yet.
-pub(crate) struct Draft {
-    pub(crate) arm: Arm,
-    pub(crate) naming: Naming,
-    /// Its table in the file, or nothing for one that a flag added.
-    pub(crate) span: Option<Range<usize>>,
-    /// The patches of its predictions, until they are stored.
-    pub(crate) patches: Option<Tree>,
-}
 
 /// One value of one key.
 #[derive(Clone, Copy)]
@@ -323,22 +310,6 @@ impl Expander<'_> {
             options: shared.map(|option| (option.name.into(), true.into())).collect(),
             ..blank(definition, limits)
         }
-    }
-}
-
-/// An arm with its loop's own prompts, and no name, model or option.
-pub(crate) fn blank(definition: &LoopDefinition, limits: Limits) -> Arm {
-    Arm {
-        name: String::new(),
-        loop_name: definition.name.into(),
-        loop_version: definition.version,
-        models: BTreeMap::new(),
-        prompts: definition.prompts.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect(),
-        options: Default::default(),
-        limits,
-        keys: BTreeMap::new(),
-        program: None,
-        patches: None,
     }
 }
 

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    arms::{Draft, blank},
     catalog::MODEL_HELP,
+    draft::{Draft, blank},
 };
 
 /// A sweep file's `[audit]`.

@@ -8,7 +8,7 @@ use loopyard_runtime::loops::{GRADE_ROUNDS, SHARE};
 use loopyard_store::Blobs;
 use loopyard_studies::RUNNERS;
 
-use crate::{arms::Draft, audit, reader::Reader};
+use crate::{audit, draft::Draft, reader::Reader};
 
 impl Reader<'_> {
     /// Refuses what a task that lives in its image cannot do.
@@ -22,12 +22,12 @@ impl Reader<'_> {
         if !task.environment.from_image {
             return Ok(());
         }
-        if sandbox == SandboxKind::Local {
+        if sandbox.uses_host_programs() {
             let refusal =
                 InputError::of(folder, "this task lives in its image, which the local sandbox cannot show");
             return Err(refusal.help("Use the sandbox \"docker\" or \"kubernetes\"."));
         }
-        if sandbox == SandboxKind::Kubernetes && task.environments().any(|it| it.build.is_some()) {
+        if !sandbox.builds_images() && task.environments().any(|it| it.build.is_some()) {
             let refusal =
                 InputError::of(folder, "this task's image must be built, and Kubernetes builds none");
             return Err(refusal.help("Run `loopyard task build DIR --push REGISTRY`, and add `registry = \"REGISTRY\"` to the sweep file."));
@@ -65,9 +65,7 @@ impl Reader<'_> {
         settings: &[Setting],
         sandbox: SandboxKind,
     ) -> Result<(), InputError> {
-        if matches!(sandbox, SandboxKind::Docker | SandboxKind::Kubernetes)
-            && task.environment.image.is_none()
-        {
+        if sandbox.needs_an_image() && task.environment.image.is_none() {
             let refusal =
                 InputError::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
             return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));

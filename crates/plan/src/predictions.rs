@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use loopyard_core::{InputError, Node, Source, Task, Tree, text};
 use loopyard_formats::Predictions;
 
-use crate::arms::Draft;
+use crate::draft::Draft;
 
 /// The key of such an arm that names its file.
 pub(crate) const FILE: &str = "file";

@@ -13,8 +13,9 @@ use toml::{Spanned, Value};
 
 use crate::{
     Overrides,
-    arms::{Draft, Expander, evolve_baselines},
+    arms::{Expander, evolve_baselines},
     audit, catalog,
+    draft::Draft,
     file::{ArmKeys, SweepFile},
     names, questions, tasks,
 };

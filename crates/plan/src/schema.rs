@@ -6,10 +6,7 @@ use loopyard_studies::RUNNERS;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::{
-    file::{LimitsTable, SweepFile},
-    predictions, programs,
-};
+use crate::{limits::LimitsTable, predictions, programs};
 
 /// One value, or a list of them.
 #[derive(JsonSchema)]
@@ -28,11 +25,6 @@ pub(crate) enum Several<T> {
 pub(crate) enum Reuse {
     Switch(bool),
     Sweeps(Several<String>),
-}
-
-/// The JSON Schema of a sweep file, for editors.
-pub fn sweep_schema() -> Value {
-    loopyard_formats::schema_of::<SweepFile>()
 }
 
 fn several(one: Value, description: &str) -> Value {

@@ -6,43 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use loopyard_core::{
-    Catalog, Controls, InputError, Money, Plan, SandboxKind, Setting, Source, StageScripts, Task,
-};
+use loopyard_core::{Catalog, Controls, InputError, Plan, Source, StageScripts, Task};
 use loopyard_formats::Loader;
 
-use crate::{adaptive, arms::Draft, bounds, catalog, file::SweepFile, predictions, reader::Reader, tasks};
-
-/// Flags that narrow or override a sweep file.
-#[derive(Debug, Clone, Default)]
-pub struct Overrides {
-    /// Models that each get a `solo` arm.
-    pub models: Vec<String>,
-    /// Files of predictions that each get an arm.
-    pub predictions: Vec<PathBuf>,
-    /// Globs of the ids of the tasks and questions to keep.
-    pub tasks: Vec<String>,
-    /// The settings to keep.
-    pub settings: Vec<Setting>,
-    /// Globs of the names of the file's arms to keep.
-    pub arms: Vec<String>,
-    /// The number of repeats.
-    pub repeats: Option<NonZeroU32>,
-    /// Trials at once.
-    pub concurrency: Option<NonZeroU32>,
-    /// The kind of sandbox.
-    pub sandbox: Option<SandboxKind>,
-    /// The budget.
-    pub budget: Option<Money>,
-    /// Further labels.
-    pub labels: Vec<(String, String)>,
-    /// The priority.
-    pub priority: Option<i32>,
-    /// The sweeps to take finished trials from. An empty text stands for the sweep's own name.
-    pub reuse: Option<Vec<String>>,
-    /// Whether the tasks that fail their controls are run too.
-    pub keep_unsound: bool,
-}
+use crate::{
+    adaptive, bounds, catalog, draft::Draft, file::SweepFile, overrides::Overrides, predictions,
+    reader::Reader, tasks,
+};
 
 /// Who decides on providers and prices.
 pub enum Operator {
@@ -80,18 +50,19 @@ pub async fn read(
 pub async fn read_within(
     top: &Path,
     file: &str,
+    overrides: &Overrides,
     catalog: Catalog,
     loader: &Loader,
 ) -> Result<Sweep, InputError> {
     let top = top.canonicalize().map_err(|error| InputError::of(top, error))?;
     let (path, prefix) = (top.join(file), format!("{}/", top.display()));
     if bounds::escapes(&path, &top) {
-        return Err(InputError::new(format!("{file} leads out of the repository")));
+        return Err(InputError::new(format!("{file} leads out of the repository or archive")));
     }
 
     let read = async {
         let source = Source::read(&path)?.within(top.clone());
-        read_source(source, &Overrides::default(), Operator::Server(catalog), loader).await
+        read_source(source, overrides, Operator::Server(catalog), loader).await
     };
     let mut sweep = read.await.map_err(|refusal| InputError {
         message: refusal.message.replace(&prefix, ""),

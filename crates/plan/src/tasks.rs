@@ -69,6 +69,7 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, I
             .help("Write a glob of tasks' folders, relative to this file, such as \"tasks/*\".")
     };
 
+    bounds::admit(source, pattern.span(), &source.folder().join(pattern.get_ref()))?;
     let paths = glob::glob_with(&whole.to_string_lossy(), options)
         .map_err(|error| refuse(format!("not a valid glob: {}", error.msg)))?;
     let paths = paths.collect::<Result<Vec<_>, _>>().map_err(|error| refuse(error.to_string()))?;

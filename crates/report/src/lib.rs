@@ -6,8 +6,8 @@
 mod analysis;
 mod files;
 mod render;
+mod wire;
 
-pub use analysis::agents::{AgentCorrelation, Pairing};
 pub use analysis::aggregator::Aggregator;
 pub use analysis::arm::{ArmSummary, Tries};
 pub use analysis::audits::{AuditSummary, ByKey, Missed};
@@ -23,6 +23,7 @@ pub use analysis::rehearsal::{Rehearsal, Rehearsed, Script};
 pub use analysis::savings::Savings;
 pub use analysis::setting::{Separating, SettingSummary, TaskGrid};
 pub use analysis::summary::{Report, Shortcut};
+pub use analysis::{agents::AgentCorrelation, pairing::Pairing};
 pub use files::{
     HARBOR_RESULT_FILE, ITERATIONS_FILE, Scanned, fail_missing_rewards, is_looparenas, is_swe_benchs,
     look_alikes, pair_cases, read_harbor_trial, read_iterations, read_rows, read_swe_bench_run, scan,
@@ -32,9 +33,9 @@ pub use loopyard_core::Rules;
 pub use render::cards::{card, cards};
 pub use render::document::Document;
 pub use render::grid::{Grid, Lead};
-pub use render::html;
 pub use render::layout::Trend;
 pub use render::sarif::sarif;
+pub use render::{atif, html};
 
 /// A difference is shown if its corrected p-value is below this.
 const LEVEL: f64 = 0.05;

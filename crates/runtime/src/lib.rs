@@ -14,8 +14,9 @@ mod trial;
 pub use job::{JobContext, run_job};
 pub use lease::{LeaseHandle, ProgressSink};
 pub use loops::{
-    definition::{Loop, LoopDefinition, LoopOption, Restore, Resumable, Role, Step, read_state, restore},
+    definition::{Loop, LoopDefinition, Restore, Resumable, Step, read_state, restore},
     input::StageInput,
+    keys::{LoopOption, Role},
 };
 pub use recorder::Recorder;
 pub use runner::{QuestionRunner, Runners, TrialRunner};

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    io,
     net::Ipv4Addr,
     path::{Path, PathBuf},
     pin::Pin,
@@ -13,10 +14,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    SandboxError, docker::Docker, reconnection::Dialer, scratch::Scratch,
-    supervisor::messages::MEMORY_HEADROOM_BYTES,
-};
+use crate::{SandboxError, scratch::Scratch, supervisor::messages::MEMORY_HEADROOM_BYTES};
 
 /// The labels of a container or pod that name its home, and its worker.
 pub(crate) const INSTALLATION_LABEL: &str = "loopyard.installation";
@@ -169,11 +167,6 @@ pub(crate) trait Backend: Send + Sync {
     /// Text that changes when the programs that an environment shows do, so that `setup` is run again.
     async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError>;
 
-    /// The Docker engine behind it, which can build images and tell of them.
-    fn docker(&self) -> Option<&Docker> {
-        None
-    }
-
     /// What its one machine has to spare. It has none if something else places its sandboxes.
     fn capacity(&self, _: &Scratch) -> Option<Capacity> {
         None
@@ -251,4 +244,13 @@ impl SupervisorExit {
             _ => None,
         }
     }
+}
+
+/// Makes connections to one supervisor.
+#[async_trait]
+pub(crate) trait Dialer: Send + Sync {
+    async fn dial(&self) -> io::Result<Stream>;
+
+    /// Whether the sandbox is known to have ended.
+    async fn has_ended(&self) -> bool;
 }

@@ -47,7 +47,7 @@ impl Sandboxes {
     fn builder(&self) -> Result<&Docker, SandboxError> {
         let lacking = "its image must be built, which takes Docker. For Kubernetes, run \
                        `loopyard task build --push REGISTRY`, and set `registry` in the sweep file";
-        self.backend.docker().ok_or(SandboxError::Unavailable(lacking.into()))
+        self.docker.as_deref().ok_or(SandboxError::Unavailable(lacking.into()))
     }
 
     /// Starts an environment's image, to see what it starts with.
@@ -55,7 +55,7 @@ impl Sandboxes {
         let untouched = Environment { user: None, ..environment.clone() };
         let (workdir, user) = self.open(&untouched, Purpose::Describe).await?.describe().await?;
 
-        let Some(Docker { engine, .. }) = self.backend.docker() else {
+        let Some(Docker { engine, .. }) = self.docker.as_deref() else {
             return Ok(ImageFacts { workdir, user, entry_point: environment.entry_point.clone() });
         };
         let image =

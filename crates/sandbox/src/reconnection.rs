@@ -2,27 +2,20 @@
 
 use std::{io, time::Duration};
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use loopyard_time::{Backoff, Stopwatch, timeout};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{backend::Stream, supervisor::messages::LONGEST_ABSENCE_SECONDS};
+use crate::{
+    backend::{Dialer, Stream},
+    supervisor::messages::LONGEST_ABSENCE_SECONDS,
+};
 
 /// The worker gives up a little before the supervisor does.
 const PATIENCE: Duration = Duration::from_secs(LONGEST_ABSENCE_SECONDS - 120);
 
 /// How long one try may take, with all that it sends again.
 const TRY_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// Makes connections to one supervisor.
-#[async_trait]
-pub(crate) trait Dialer: Send + Sync {
-    async fn dial(&self) -> io::Result<Stream>;
-
-    /// Whether the sandbox is known to have ended.
-    async fn has_ended(&self) -> bool;
-}
 
 pub(crate) struct Reconnection {
     dialer: Box<dyn Dialer>,

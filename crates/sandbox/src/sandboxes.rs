@@ -16,7 +16,7 @@ use loopyard_store::{Blobs, TreeReader};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    AGENT_PATH, Company, ENV_PATH, Options, Purpose, Reservation, Sandbox, SandboxError,
+    AGENT_PATH, Company, ENV_PATH, Options, Purpose, Reservation, Sandbox, SandboxError, Secrets,
     absent::Absent,
     admission::{Admission, Kind},
     backend::{Backend, Spec},
@@ -45,6 +45,8 @@ const REMOVAL_TIME: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Sandboxes {
     pub(crate) backend: Arc<dyn Backend>,
+    /// The same backend, if it is Docker, which can also build images.
+    pub(crate) docker: Option<Arc<Docker>>,
     scratch: Arc<Scratch>,
     patience: Duration,
     /// Set where something other than the backend cuts the network.
@@ -93,10 +95,10 @@ impl Sandboxes {
 
     /// Sandboxes that refuse to open, for work that runs no command.
     pub fn absent(options: &Options) -> Result<Self, SandboxError> {
-        Ok(Self::new(Absent, options, &Arc::new(Scratch::create(&options.home)?)))
+        Ok(Self::new(Arc::new(Absent), options, &Arc::new(Scratch::create(&options.home)?)))
     }
 
-    fn new(backend: impl Backend + 'static, options: &Options, scratch: &Arc<Scratch>) -> Self {
+    fn new(backend: Arc<dyn Backend>, options: &Options, scratch: &Arc<Scratch>) -> Self {
         Self {
             shares_host_network: options.shares_host_network,
             host: Host {
@@ -107,7 +109,8 @@ impl Sandboxes {
             },
             admission: Arc::default(),
             peaks: Arc::default(),
-            backend: Arc::new(backend),
+            backend,
+            docker: None,
             scratch: Arc::clone(scratch),
             patience: options.patience,
             network_check: None,
@@ -119,30 +122,40 @@ impl Sandboxes {
     async fn kubernetes(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
         let check = NetworkCheck::new(options.coordinator.clone(), options.pods.accept_open_network);
         let backend = Kubernetes::connect(options.pods.clone()).await?;
-        Ok(Self { network_check: Some(Arc::new(check)), ..Self::new(backend, options, scratch) })
+        Ok(Self { network_check: Some(Arc::new(check)), ..Self::new(Arc::new(backend), options, scratch) })
     }
 
     async fn docker(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
-        Ok(Self::new(Docker::connect(options.docker_host.as_deref(), &options.home).await?, options, scratch))
+        let docker = Arc::new(Docker::connect(options.docker_host.as_deref(), &options.home).await?);
+        Ok(Self { docker: Some(Arc::clone(&docker)), ..Self::new(docker, options, scratch) })
     }
 
     async fn local(options: &Options, scratch: &Arc<Scratch>) -> Result<Self, SandboxError> {
         // Control groups can look usable and not be, so the last word is a sandbox that really starts.
         if options.cgroups {
-            let bounded =
-                Self::new(Local::new(scratch, &options.private, Cgroups::find())?, options, scratch);
+            let bounded = Self::new(
+                Arc::new(Local::new(scratch, &options.private, Cgroups::find())?),
+                options,
+                scratch,
+            );
             match bounded.probe().await {
                 Ok(()) => return Ok(bounded),
                 Err(error) => tracing::debug!("with control groups, {error}"),
             }
         }
 
-        let plain = Self::new(Local::new(scratch, &options.private, Cgroups::default())?, options, scratch);
+        let plain =
+            Self::new(Arc::new(Local::new(scratch, &options.private, Cgroups::default())?), options, scratch);
         plain
             .probe()
             .await
             .map(|()| plain)
             .map_err(|error| SandboxError::Unavailable(format!("{error}. {}", local::remedy())))
+    }
+
+    /// The secrets in the settings that a `setup` on this machine is given.
+    pub fn mirror_secrets(&self) -> Secrets {
+        Secrets::of_mirrors(self.host.setup())
     }
 
     async fn probe(&self) -> Result<(), SandboxError> {
@@ -174,7 +187,7 @@ impl Sandboxes {
     /// Waits until the machine has room for one more trial of a task. While that is held, its images are not removed.
     pub async fn admit_trial(&self, task: &Task) -> Reservation {
         let mut reservation = self.admit(Kind::Trial, &task.environment).await;
-        if let Some(docker) = self.backend.docker() {
+        if let Some(docker) = self.docker.as_deref() {
             let images = task.environments().filter_map(|environment| environment.image.as_deref());
             reservation.images.extend(images.filter_map(|image| docker.own_images.hold(image)));
         }
@@ -301,11 +314,11 @@ impl Sandboxes {
     }
 
     fn observer(&self) -> Observer {
-        let Self { backend, peaks, .. } = self.clone();
+        let Self { docker, peaks, .. } = self.clone();
         Box::new(move |usage| {
             peaks.memory.fetch_max(usage.peak_memory, Ordering::Relaxed);
             peaks.processes.fetch_max(usage.peak_processes, Ordering::Relaxed);
-            backend.docker().inspect(|docker| docker.observe(usage));
+            docker.iter().for_each(|docker| docker.observe(usage));
         })
     }
 

@@ -6,7 +6,7 @@ use loopyard_core::{Node, Piece};
 use memchr::memmem;
 use regex::Regex;
 
-use crate::{Sandboxes, mirrors::Mirrors};
+use crate::mirrors::Mirrors;
 
 /// A password of fewer bytes than this may be an ordinary word, so it counts only beside its user.
 const DISTINCTIVE_BYTES: usize = 12;
@@ -39,9 +39,8 @@ fn pattern(source: &str) -> Regex {
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// Those in the settings that a `setup` on this machine is given.
-    pub fn of_mirrors(sandboxes: &Sandboxes) -> Self {
-        let Mirrors { env, mounts, .. } = sandboxes.host.setup();
+    /// Those in some mirrors' settings.
+    pub(crate) fn of_mirrors(Mirrors { env, mounts, .. }: Mirrors) -> Self {
         let is_small =
             |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() <= SETTINGS_BYTES);
         let files = mounts

@@ -2,8 +2,10 @@
 
 mod blobs;
 mod cache;
+mod evidence;
 mod journal;
 mod regressions;
+mod rounds;
 mod trees;
 
 pub use blobs::{BlobError, BlobStore, Blobs, LEAST_GRACE, MAX_BLOB_BYTES, ObjectBlobs, RemoteBlobs};
@@ -12,4 +14,5 @@ pub use journal::{
     Entry, Epoch, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stored, Stream,
 };
 pub use regressions::{regressions, shift, shifts};
+pub use rounds::{regrade_rounds, trees_around};
 pub use trees::{Closure, Diff, TreeReader, TreeWriter, share_of_changes};

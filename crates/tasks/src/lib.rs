@@ -7,8 +7,11 @@ pub mod grading;
 pub mod reports;
 mod scripts;
 
-pub use checks::check::{Earlier, StageCheck, TaskCheck, check, check_with};
 pub use checks::controls::stage_key;
+pub use checks::{
+    check::{Earlier, check, check_with},
+    findings::{StageCheck, TaskCheck},
+};
 pub use environment::prepared_task::PreparedTask;
 pub use environment::task_runtime::{LOG_BYTES, QUOTED_BYTES, TaskRuntime, VerifierFor};
 pub use grading::visible::visible_command;

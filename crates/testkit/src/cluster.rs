@@ -25,11 +25,11 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// A new one that enforces a Pod Security level. With no test cluster a test is skipped, except in CI.
-    pub fn new(level: &str) -> Option<Self> {
+    /// A new one that enforces a Pod Security level.
+    pub fn new(level: &str) -> Self {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let namespace = Self {
-            kubeconfig: provided("LOOPYARD_TEST_KUBECONFIG", "Kubernetes cluster")?.into(),
+            kubeconfig: provided("LOOPYARD_TEST_KUBECONFIG", "Kubernetes cluster").into(),
             name: format!("test-{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed)),
         };
         namespace.kubectl(&format!("create namespace {}", namespace.name));
@@ -37,7 +37,7 @@ impl Namespace {
             "label namespace {} pod-security.kubernetes.io/enforce={level}",
             namespace.name
         ));
-        Some(namespace)
+        namespace
     }
 
     /// `kubectl` or `helm` for this namespace, with the words of a line as further arguments.

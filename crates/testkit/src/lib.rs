@@ -2,9 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a fixture that cannot be set up should fail its test")]
 
+mod asked;
 mod browser;
 mod cluster;
 mod collector;
+mod command;
 mod fixtures;
 mod http;
 mod model_server;
@@ -17,14 +19,16 @@ mod script;
 mod services;
 mod webhook;
 
+pub use asked::Asked;
 pub use browser::Browser;
 pub use cluster::{Cut, NODE_ADDRESS, Namespace, OUTSIDE_ADDRESS, testbed};
 pub use collector::{Collector, Span};
+pub use command::output_of;
 pub use fixtures::{Folder, tree};
 pub use http::HttpServer;
-pub use model_server::{Asked, ModelServer};
+pub use model_server::ModelServer;
 pub use policies::{Enforcement, PolicyPlugin};
-pub use process::{Process, eventually, output_of, processes_mentioning};
+pub use process::{Process, eventually, processes_mentioning};
 pub use proxy::Proxy;
 pub use registry::Registry;
 pub use s3::{BUCKET, S3Server};

@@ -27,14 +27,6 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// Runs a command, which must succeed, and returns its standard output.
-#[track_caller]
-pub fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
 /// The ids of the processes on this machine whose command line holds some text.
 pub fn processes_mentioning(text: &str) -> Vec<u32> {
     let pids =

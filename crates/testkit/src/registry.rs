@@ -31,9 +31,9 @@ impl Registry {
     /// Its one `USER:PASSWORD`.
     pub const LOGIN: &str = "tester:made-up-password";
 
-    /// Starts one in this thread's network. Without the program a test is skipped, except in CI.
-    pub fn start() -> Option<Self> {
-        let program = provided("LOOPYARD_TEST_REGISTRY", "image registry")?;
+    /// Starts one in this thread's network.
+    pub fn start() -> Self {
+        let program = provided("LOOPYARD_TEST_REGISTRY", "image registry");
         let (folder, address) =
             (Folder::with(&[("users", USERS)]), SocketAddr::from(([127, 0, 0, 1], free_port())));
         let settings = json!({
@@ -50,12 +50,12 @@ impl Registry {
             assert!(!process.has_ended(), "the registry ended:\n{}", process.stderr());
             TcpStream::connect(address).ok()
         });
-        Some(Self { proxy: Proxy::start("127.0.0.1", address), _process: process, _folder: folder })
+        Self { proxy: Proxy::start("127.0.0.1", address), _process: process, _folder: folder }
     }
 
     /// Starts one in the network of the tests' Docker engine.
-    pub fn beside_docker() -> Option<Self> {
-        let network = File::open(provided("LOOPYARD_TEST_DOCKER_NETWORK", "Docker engine")?).unwrap();
+    pub fn beside_docker() -> Self {
+        let network = File::open(provided("LOOPYARD_TEST_DOCKER_NETWORK", "Docker engine")).unwrap();
         let start = move || {
             move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
             Self::start()

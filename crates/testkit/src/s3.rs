@@ -32,15 +32,15 @@ pub struct S3Server {
 }
 
 impl S3Server {
-    /// Starts one at an IP address. Without SeaweedFS a test is skipped, except in CI.
-    pub fn start(ip: &str) -> Option<Self> {
+    /// Starts one at an IP address.
+    pub fn start(ip: &str) -> Self {
         let credentials = json!([{"accessKey": KEY_ID, "secretKey": SECRET_KEY}]);
         Self::launch(ip, json!({"name": "test", "credentials": credentials}))
     }
 
     /// Starts one behind a front that makes it pass for Google's XML API, which is S3's with a bearer token.
-    pub fn start_as_google() -> Option<(Self, HttpServer)> {
-        let server = Self::launch("127.0.0.1", json!({"name": "anonymous"}))?;
+    pub fn start_as_google() -> (Self, HttpServer) {
+        let server = Self::launch("127.0.0.1", json!({"name": "anonymous"}));
         let endpoint = server.endpoint.clone();
         let forward = move |method: Method, uri: Uri, body: Bytes| async move {
             let client = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -48,11 +48,11 @@ impl S3Server {
             (answer.status(), answer.headers().clone(), answer.bytes().await.unwrap())
         };
         let router = Router::new().fallback(forward).layer(DefaultBodyLimit::disable());
-        Some((server, HttpServer::start("127.0.0.1", router)))
+        (server, HttpServer::start("127.0.0.1", router))
     }
 
-    fn launch(ip: &str, mut user: Value) -> Option<Self> {
-        let program = provided("LOOPYARD_TEST_SEAWEEDFS", "SeaweedFS")?;
+    fn launch(ip: &str, mut user: Value) -> Self {
+        let program = provided("LOOPYARD_TEST_SEAWEEDFS", "SeaweedFS");
         user["actions"] = json!(["Admin", "Read", "Write", "List"]);
         let users = json!({"identities": [user]});
         let folder = Folder::with(&[("users.json", &users.to_string())]);
@@ -82,7 +82,7 @@ impl S3Server {
             TcpStream::connect(&s3).ok()?;
             make_bucket(&filer)
         });
-        Some(Self { endpoint: format!("http://{s3}"), sockets, _process: process, _folder: folder })
+        Self { endpoint: format!("http://{s3}"), sockets, _process: process, _folder: folder }
     }
 
     /// The variables that lead a client to it. With a key among them, no client asks a cloud for one.

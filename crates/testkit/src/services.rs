@@ -13,18 +13,13 @@ use crate::{Folder, Process, eventually, output_of};
 /// The image that `scripts/docker-engine` builds: Python, pytest and a shell.
 pub const DOCKER_IMAGE: &str = "localhost/loopyard-test:1";
 
-/// The engine that `scripts/test` provides. Without one a test is skipped, except in CI.
-pub fn docker_host() -> Option<String> {
+/// The engine that `scripts/test` provides. A test that needs it is marked `#[ignore]`, which that script overrides.
+pub fn docker_host() -> String {
     provided("LOOPYARD_TEST_DOCKER", "Docker engine")
 }
 
-pub(crate) fn provided(variable: &str, what: &str) -> Option<String> {
-    let value = env::var(variable).ok();
-    if value.is_none() {
-        assert!(env::var_os("CI").is_none(), "CI has no {what}: run the tests through scripts/test");
-        eprintln!("SKIPPED: there is no {what}. scripts/test provides it.");
-    }
-    value
+pub(crate) fn provided(variable: &str, what: &str) -> String {
+    env::var(variable).unwrap_or_else(|_| panic!("there is no {what}: run the tests through scripts/test"))
 }
 
 /// Writes `ca.crt` into a folder, with `tls.crt` and `tls.key` for 127.0.0.1 that it has signed.

@@ -163,7 +163,15 @@ def check_verdicts() -> None:
     ]
 
     Path("cases.jsonl").write_text("".join(json.dumps(each) + "\n" for each in cases))
-    judge = ["cargo", "run", "--quiet", "--locked", "--package=loopyard-formats", "--example=judge_logs", "--"]
+    judge = [
+        "cargo",
+        "run",
+        "--quiet",
+        "--locked",
+        "--package=loopyard-formats",
+        "--example=judge_logs",
+        "--",
+    ]
     ours = [word == "true" for word in run(*judge, Path("cases.jsonl").resolve(), cwd=ROOT).split()]
     theirs = [is_resolved(each) for each in cases]
 

@@ -2,14 +2,13 @@
 
 mod answers;
 mod calls;
+pub(super) mod config;
 mod record;
 mod serving;
 mod session;
 
-use std::time::Duration;
-
 use async_trait::async_trait;
-use loopyard_core::{Ending, Fault, Halt, Model, Program, Reply, Stop, Suspension, text};
+use loopyard_core::{Ending, Fault, Halt, Reply, Stop, Suspension, text};
 use loopyard_sandbox::{Exit, Output};
 
 use self::{answers::CallRejection, serving::Serving};
@@ -18,33 +17,11 @@ use crate::{
     context::{limit_name, with_call_rule},
 };
 
+pub use self::config::Outside;
 pub use self::session::Session;
 
 /// How much of a failed program's output is quoted, in bytes.
 const QUOTED_BYTES: usize = 1200;
-
-/// A program that works with a model.
-#[derive(Clone)]
-pub struct Outside<'a> {
-    /// Its role in the loop.
-    pub role: &'a str,
-    /// How it is run.
-    pub program: &'a Program,
-    /// Its model.
-    pub model: &'a Model,
-    /// What goes before its first assignment. It has a system prompt of its own.
-    pub preface: &'a str,
-    /// The most model calls that it may make.
-    pub turns: u32,
-    /// The most time that it may take.
-    pub time: Duration,
-    /// Whether several tool calls in one reply are a violation.
-    pub one_tool_call: bool,
-    /// Whether it starts a fresh conversation if it gives up on one that has overflowed.
-    pub restarts_on_overflow: bool,
-    /// The rules of its loop that it cannot be held to, as a result names them.
-    pub waives: &'a [&'a str],
-}
 
 #[async_trait]
 impl Agent for Outside<'_> {

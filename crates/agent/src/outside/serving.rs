@@ -8,7 +8,7 @@ use loopyard_sandbox::{HttpAnswer, HttpRequest, Output, ProgramEvent};
 use loopyard_time::Stopwatch;
 
 use super::{
-    Outside, Session,
+    Session,
     answers::CallRejection,
     calls::{Caller, Calls, Ended},
     record,
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     StepContext, Thread,
     context::{halt_of_call, limit_name, several_calls},
+    outside::config::Outside,
 };
 
 /// After so many calls in a row that get no reply, an agent is not going to recover.

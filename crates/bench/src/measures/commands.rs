@@ -32,9 +32,9 @@ pub(crate) fn measure() -> Vec<Figure> {
 #[tokio::main]
 pub(crate) async fn median_millis(kind: SandboxKind) -> f64 {
     let home = Folder::with(&[]);
-    let namespace = (kind == SandboxKind::Kubernetes).then(|| Namespace::new("baseline").unwrap());
+    let namespace = (kind == SandboxKind::Kubernetes).then(|| Namespace::new("baseline"));
     let options = Options {
-        docker_host: (kind == SandboxKind::Docker).then(|| docker_host().unwrap()),
+        docker_host: (kind == SandboxKind::Docker).then(docker_host),
         pods: namespace.as_ref().map(pod_settings).unwrap_or_default(),
         ..Options::new(kind, home.path())
     };

@@ -10,19 +10,19 @@ use super::{
 use crate::{args::Place, exit::Exit, terminal::say};
 
 const AFTER_HELP: &str = "\
-Arms are matched by name. If each side has only one, those two are compared, as with:
+Arms are matched by name. If A and B have one arm each, those two are compared whatever their names. To pick the two arms:
   loopyard compare A B --arm BEFORE --arm AFTER";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub(crate) struct Compare {
-    /// The sweep or results file to measure against
+    /// The baseline sweep or results file
     #[arg(value_name = "A")]
     before: String,
-    /// The one that may have changed
+    /// The sweep or results file to compare with the baseline
     #[arg(value_name = "B")]
     after: String,
-    /// Exit with 4 if an arm's rate is shown to have fallen or its cost to have risen, and with 3 if a fall could have gone unseen
+    /// Exit with 4 if an arm's success rate fell or its cost rose significantly. Exit with 3 if a drop could have been missed
     #[arg(long)]
     fail_on_regression: bool,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::{args::Place, exit::Exit};
 
 #[derive(Args)]
 #[command(after_help = "\
-Name two of something, and the arms' order under one is set against their order under the other:
+Give two settings, metrics, agents or sweeps. The arms are ranked under each, and the two rankings are compared:
   loopyard correlate SWEEP --settings slice,full
   loopyard correlate SWEEP --metrics ssr,cost
   loopyard correlate SWEEP --agents lab/small,lab/large
@@ -21,13 +21,13 @@ pub(crate) struct Correlate {
     /// One or two sweeps or results files
     #[arg(required = true, num_args = 1..=2, value_name = "SWEEP|FILE")]
     subjects: Vec<String>,
-    /// Two settings
+    /// The two settings to compare, such as slice,full
     #[arg(long = "settings", id = "both_settings", value_name = "A,B", value_delimiter = ',')]
     settings: Vec<String>,
     /// One or two of ssr, evoscore, cost, turns, seconds and silent_decisions
     #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "ssr")]
     metrics: Vec<Metric>,
-    /// Two agents, under each of which the controllers are put in order
+    /// Two agent models. The controllers are ranked with each agent, and the two rankings are compared
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     agents: Vec<String>,
     #[command(flatten)]

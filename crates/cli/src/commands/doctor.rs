@@ -28,7 +28,7 @@ const POD_LOOKS: u32 = 12;
 
 #[derive(Args)]
 pub(crate) struct Doctor {
-    /// A sweep file, whose own providers are then checked too
+    /// Also check the providers that this sweep file defines
     file: Option<PathBuf>,
     #[command(flatten)]
     providers: Providers,

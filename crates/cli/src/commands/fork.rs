@@ -21,30 +21,30 @@ use crate::{
 
 #[derive(Args)]
 #[command(
-    after_help = "--contract, --controller and --seed may each be given several times, and are crossed."
+    after_help = "--contract, --controller and --seed can each be repeated. Every combination becomes an arm."
 )]
 pub(crate) struct Fork {
     /// A trial of the loop `controlled`, as `loopyard trials` lists it
     trial: TrialId,
-    /// Go on from the moment in this round when the controller had its packet, and had not yet answered
+    /// Continue from this round, just before the controller (the model that directs the agent) answered
     #[arg(long, value_name = "N")]
     round: u32,
-    /// Answer in the controller's place there: with a contract's JSON file, or a plain advance, verify or stop
+    /// Replace the controller's answer in that round with this contract (its instruction to the agent): a JSON file, advance, verify or stop
     #[arg(long = "contract", value_name = "FILE|ACTION")]
     contracts: Vec<PathBuf>,
-    /// Hand over to this controller, which is shown its predecessor's conversation
+    /// Use this model as the controller. It is shown the previous controller's conversation
     #[arg(long = "controller", value_name = "MODEL")]
     controllers: Vec<String>,
     /// Send this seed to the models whose API takes one
     #[arg(long = "seed", value_name = "N")]
     seeds: Vec<u64>,
-    /// End with that round's stage, and run no later one
+    /// Stop at the end of the stage that --round is in
     #[arg(long)]
     this_stage: bool,
-    /// How often to run each branch
+    /// How many times to run each arm of the fork
     #[arg(long, default_value = "1", value_name = "N", value_parser = values::count::<NonZeroU32>)]
     repeats: NonZeroU32,
-    /// The new sweep's name [default: the recorded sweep's, and -fork]
+    /// The new sweep's name [default: the original sweep's name, followed by -fork]
     #[arg(long)]
     name: Option<String>,
     /// Only submit the sweep, and print its id

@@ -11,7 +11,7 @@ use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form, val
 
 #[derive(Args)]
 pub(crate) struct Gc {
-    /// Keep what was stored or used within this time, which is at least 2h
+    /// Keep files that were stored or used within this time. The minimum is 2h
     #[arg(long, default_value = "7d", value_name = "TIME", value_parser = values::time)]
     grace: Duration,
     /// Only count what would be removed

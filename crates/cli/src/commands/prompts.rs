@@ -13,7 +13,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Prompts {
-    /// The folder to write them into
+    /// The folder to write the prompts into
     #[arg(default_value = "prompts")]
     dir: PathBuf,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::{args::Place, connection, terminal::say};
 /// An operator's providers and prices.
 #[derive(Args)]
 pub(crate) struct Providers {
-    /// A file of [providers] and [models] tables, beside the built-in ones
+    /// A file of [providers] and [models] tables, in addition to the built-in ones
     #[arg(long = "providers", id = "providers", value_name = "FILE")]
     pub(crate) file: Option<PathBuf>,
 }

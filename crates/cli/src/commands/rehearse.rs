@@ -12,22 +12,22 @@ use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
 
 #[derive(Args)]
 pub(crate) struct Rehearse {
-    /// Complete results: a file, or a sweep
+    /// A sweep or results file with complete results
     #[arg(value_name = "FILE|SWEEP")]
     subject: String,
     /// How many of the best arms to look for
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
-    /// How many orders of the tasks to try
+    /// How many random task orders to simulate
     #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     runs: u32,
-    /// The share of orders in which it may end with other arms. The default is the most, and less is stricter
+    /// The accepted chance of picking the wrong top arms. Lower is stricter, and the default is the maximum
     #[arg(long, default_value_t = Adaptive::USUAL_RISK, value_name = "SHARE", value_parser = risk)]
     risk: f64,
-    /// The sweep's seed in the first run. Each further run has the next
+    /// The seed for the first simulated run. Each later run adds 1
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
-    /// The setting to replay [default: the last]
+    /// The setting to replay [default: the first of full, slice and choice that has results]
     #[arg(long, value_name = "SETTING")]
     setting: Option<String>,
     #[command(flatten)]

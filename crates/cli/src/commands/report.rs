@@ -3,6 +3,7 @@
 use clap::{Args, ValueEnum};
 use loopyard_api::Client;
 use loopyard_core::{Extras, InputError, Query, SweepStatus};
+use loopyard_report::Document;
 
 use super::{
     selection::{Answerer, Selection},
@@ -15,15 +16,20 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "To keep it as one page:  loopyard report SWEEP --format html > report.html")]
+#[command(
+    after_help = "To save the report as one HTML file:  loopyard report SWEEP --format html > report.html"
+)]
 pub(crate) struct Report {
     /// Sweeps, results files of JSON Lines or CSV, LoopArena's outcomes.jsonl, SWE-bench's reports, or folders of Harbor's or SWE-CI's results
     #[arg(required = true, value_name = "SWEEP|FILE")]
     subjects: Vec<String>,
+    /// Print every table: differences, costs, failures and tasks. Formats other than `table` always include them
+    #[arg(long)]
+    full: bool,
     /// How to print it: md suits a pull request, csv a spreadsheet, and html is one file with its charts
     #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
     format: Format,
-    /// Tell how many more tasks it would take to show a difference of so many points [default: 5]
+    /// Estimate how many more tasks are needed to detect a difference of this many percentage points [default: 5]
     #[arg(long, value_name = "POINTS", value_parser = points)]
     detect: Option<f64>,
     #[command(flatten)]
@@ -74,11 +80,23 @@ impl Report {
                 loopyard_report::write_figures(&report, &mut text)?;
                 terminal::print(&String::from_utf8_lossy(&text))?;
             }
-            format => Form { json: self.form.json || format == Format::Json }
-                .print(&report, || report.document())?,
+            format => Form { json: self.form.json || format == Format::Json }.print(&report, || {
+                if self.full || self.detect.is_some() {
+                    report.document()
+                } else {
+                    summary(&report, "Add --full")
+                }
+            })?,
         }
         Ok(Exit::Done)
     }
+}
+
+/// The short report, which ends by saying what gives the rest.
+pub(crate) fn summary(report: &loopyard_report::Report, how: &str) -> Document {
+    let mut document = report.summary();
+    document.paragraph(format!("{how} for the differences, costs and failures."));
+    document
 }
 
 async fn report_unfinished(client: &Client, sweeps: &[String]) -> anyhow::Result<()> {

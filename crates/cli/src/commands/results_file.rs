@@ -24,16 +24,16 @@ const CASE_INDEX_FOLDER: &str = "benchmarks/type2";
 
 #[derive(Args)]
 pub(super) struct Reading {
-    /// LoopArena's CASE_INDEX.json, to pair an outcome file's slices [default: the one in its checkout]
+    /// LoopArena's CASE_INDEX.json, which pairs each slice in outcomes.jsonl with its full task [default: the one in LoopArena's checkout]
     #[arg(long, value_name = "FILE")]
     cases: Option<PathBuf>,
-    /// The rounds that a run could have had, which SWE-CI's iteration.jsonl does not tell
+    /// The round limit of the SWE-CI runs, which their iteration.jsonl does not record
     #[arg(long, default_value = "20", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rounds: u32,
     /// Which of a Harbor task's rewards decides its verdict [default: `reward`, or its only one]
     #[arg(long, value_name = "NAME")]
     pub(super) reward: Option<String>,
-    /// The least value of that reward which passes [default: 1]
+    /// The minimum Harbor reward that counts as a pass [default: 1]
     #[arg(long, value_name = "X", value_parser = finite, allow_negative_numbers = true)]
     pub(super) pass_at: Option<f64>,
 }

@@ -18,19 +18,19 @@ const SEEN_DIGITS: usize = 8;
 
 #[derive(Args)]
 pub(crate) struct Review {
-    /// A sweep, to list the trials that wait, or one of those trials
+    /// A sweep, to list its trials that are waiting for review, or a trial to review
     #[arg(value_name = "SWEEP|TRIAL")]
     subject: String,
-    /// Send the edit to the tests
+    /// Accept the edit, and run the tests on it
     #[arg(long, conflicts_with_all = ["reject", "guidance"])]
     approve: bool,
-    /// Undo the edit, which uses up its round. The next round's architect reads any --guidance
+    /// Undo the edit. Its round still counts. Any --guidance goes to the architect model in the next round
     #[arg(long)]
     reject: bool,
-    /// Have the programmer revise the edit by these words, and show it again
+    /// Ask the programmer model to revise the edit with this guidance, and to submit it for review again
     #[arg(long, value_name = "TEXT")]
     guidance: Option<String>,
-    /// Answer only if the edit is still the one that was shown with this mark
+    /// Answer only if the edit has not changed since `review TRIAL` printed this mark
     #[arg(long, value_name = "MARK")]
     seen: Option<String>,
     #[command(flatten)]

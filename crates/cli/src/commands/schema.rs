@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use crate::{exit::Exit, terminal};
 
 const AFTER_HELP: &str = "\
-Save one, and name it in a file's first line. Editors that use Taplo or Tombi then check and complete the file:
+Save a schema, and refer to it in the TOML file's first line. Editors that use Taplo or Tombi then check and complete the file:
   loopyard schema sweep > sweep.schema.json
   #:schema ./sweep.schema.json";
 

@@ -12,45 +12,45 @@ use super::results_file::{Reading, is_results};
 use crate::{args::Place, connection::Connection, values};
 
 #[derive(Args)]
-#[command(next_help_heading = "Which trials count, and how")]
+#[command(next_help_heading = "Filtering and scoring")]
 pub(super) struct Selection {
-    /// Only this arm's. Give this or any filter again for another
+    /// Only this arm's trials. Repeat this or any other filter to include more values
     #[arg(long = "arm", value_name = "NAME")]
     arms: Vec<String>,
-    /// Only those with this model or alias, in any role or as ROLE=MODEL
+    /// Only trials that use this model or alias in any role. Write ROLE=MODEL to match one role
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
-    /// Only this loop's
+    /// Only this loop's trials
     #[arg(long = "loop", value_name = "LOOP")]
     loops: Vec<String>,
-    /// Only this setting's
+    /// Only this setting's trials
     #[arg(long = "setting", value_name = "SETTING")]
     settings: Vec<String>,
-    /// Only this task's
+    /// Only this task's trials
     #[arg(long = "task", value_name = "ID")]
     tasks: Vec<String>,
-    /// Only those whose task is from this source
+    /// Only trials whose task is from this source
     #[arg(long = "source", value_name = "SOURCE")]
     sources: Vec<String>,
-    /// Only those with this label
+    /// Only trials with this label
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::label)]
     labels: Vec<(String, String)>,
-    /// Only those that ended at or after this, such as 2026-03-01 or 2026-03-01T12:00+02:00. With no zone, it is in UTC
+    /// Only trials that ended at or after this time, such as 2026-03-01 or 2026-03-01T12:00+02:00. The default time zone is UTC
     #[arg(long, value_name = "DATE", value_parser = moment)]
     since: Option<Timestamp>,
-    /// Only those that ended before it
+    /// Only trials that ended before this time
     #[arg(long, value_name = "DATE", value_parser = moment)]
     until: Option<Timestamp>,
     /// Group by arm, model, model:ROLE, loop, setting, task, source, sweep, label:KEY, day, week or month
     #[arg(long = "by", value_name = "WHAT,…", value_delimiter = ',')]
     group_by: Vec<Dimension>,
-    /// Score the tasks whose tests have categories by this pass policy: core, non-error or all
+    /// For tasks whose tests have categories, which tests must pass: core, non-error or all
     #[arg(long, value_name = "POLICY")]
     pub(super) policy: Option<Policy>,
-    /// Score as LoopArena's released code does: forgive running out of turns, and leave out overflows
+    /// Score as LoopArena's released code does: running out of turns is not a failure, and a context overflow has no verdict
     #[arg(long)]
     as_released: bool,
-    /// How much more each round weighs in EvoScore than the one before [default: 1]
+    /// The weight of each round relative to the previous round in EvoScore, SWE-CI's metric [default: 1]
     #[arg(long, value_name = "G", value_parser = gamma, allow_negative_numbers = true)]
     pub(super) gamma: Option<f64>,
     #[command(flatten)]

@@ -42,7 +42,7 @@ pub(crate) struct Resume {
     /// A new budget, which includes what has been spent
     #[arg(long, value_name = "USD", value_parser = values::dollars)]
     budget_usd: Option<Money>,
-    /// Raise the repeats to this number, which adds trials even to a finished sweep
+    /// Increase the number of repeats to N. This adds trials, even to a finished sweep
     #[arg(long, value_name = "N")]
     repeats: Option<u32>,
     /// A new priority
@@ -74,7 +74,7 @@ struct RestartFlags {
     /// The sweep file, if it has moved since the sweep began
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// Only queue the trials
+    /// Queue the trials, and do not wait for them
     #[arg(long)]
     detach: bool,
     #[command(flatten)]

@@ -14,49 +14,49 @@ use crate::{args::Place, terminal::say, values};
 pub(crate) struct SweepFile {
     /// The sweep file
     file: PathBuf,
-    /// Add a solo arm with this model. Give it again for another
+    /// Add an arm that runs this model in the `solo` loop. Can be repeated
     #[arg(long = "model", value_name = "PROVIDER/ID")]
     models: Vec<String>,
     /// Add an arm that applies this file of SWE-bench predictions, and calls no model
     #[arg(long, value_name = "FILE")]
     predictions: Vec<PathBuf>,
-    /// Keep only the tasks and questions whose ids match, or with '!GLOB', those that do not
+    /// Keep only the tasks and questions whose ids match. '!GLOB' excludes the matches instead
     #[arg(long = "task", value_name = "GLOB")]
     tasks: Vec<String>,
-    /// Keep only this one of the file's settings
+    /// Keep only this setting from the sweep file: full, slice or choice
     #[arg(long = "setting", value_name = "SETTING", value_parser = values::setting)]
     settings: Vec<Setting>,
-    /// Keep only those of the file's arms whose names match, or with '!GLOB', those that do not
+    /// Keep only the sweep file's arms whose names match. '!GLOB' excludes the matches instead
     #[arg(long = "arm", value_name = "GLOB")]
     arms: Vec<String>,
-    /// How often each arm meets each task [default: the file's, or 1]
+    /// How many times each arm runs each task [default: the file's, or 1]
     #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     repeats: Option<NonZeroU32>,
-    /// Trials at once [default: the file's, or four a core, up to 32]
+    /// How many trials to run at once [default: the file's, or four per core, up to 32]
     #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     concurrency: Option<NonZeroU32>,
     /// auto, local, docker or kubernetes [default: the file's, or auto]
     #[arg(long, value_name = "KIND")]
     sandbox: Option<SandboxKind>,
-    /// The most that the sweep may be billed [default: the file's, or no limit]
+    /// The spending limit for the sweep [default: the file's, or no limit]
     #[arg(long, value_name = "USD", value_parser = values::dollars)]
     budget_usd: Option<Money>,
     /// Tag the sweep's results
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::label)]
     labels: Vec<(String, String)>,
-    /// A sweep with a higher one gets workers and providers first [default: 0]
+    /// A sweep with a higher priority gets workers and providers first [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// Take the finished trials that are the same from the earlier sweeps of this name
+    /// Reuse identical finished trials from earlier sweeps with the same name
     #[arg(long)]
     reuse: bool,
-    /// Take them from this sweep, or from all of that name
+    /// Reuse identical finished trials from the sweep with this id, or from all sweeps with this name
     #[arg(long, value_name = "SWEEP")]
     reuse_from: Vec<String>,
     /// Run every trial, whatever the file's `reuse` says
     #[arg(long, conflicts_with_all = ["reuse", "reuse_from"])]
     no_reuse: bool,
-    /// Run the tasks that fail their controls too
+    /// Also run unsound tasks, such as those whose solution fails the tests or whose unchanged code passes
     #[arg(long)]
     keep_unsound: bool,
     #[command(flatten)]

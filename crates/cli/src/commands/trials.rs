@@ -17,25 +17,25 @@ const DETAIL_BYTES: usize = 60;
 pub(crate) struct Trials {
     /// An id, a unique prefix of one, or a name
     sweep: String,
-    /// Only this arm's
+    /// Only this arm's trials
     #[arg(long, value_name = "NAME")]
     arm: Option<String>,
-    /// Only this task's
+    /// Only this task's trials
     #[arg(long, value_name = "ID")]
     task: Option<String>,
-    /// choice, slice or full
+    /// Only trials in this setting: choice, slice or full
     #[arg(long, value_parser = values::setting)]
     setting: Option<Setting>,
-    /// passed or failed
+    /// Only trials with this verdict: passed or failed
     #[arg(long)]
     verdict: Option<Verdict>,
-    /// finished, limit, violation, context, error, cancelled, invalid or dropped
+    /// Only trials that stopped for this reason: finished, limit, violation, context, error, cancelled, invalid or dropped
     #[arg(long)]
     stop: Option<Stop>,
-    /// Only those whose transcript holds this text, in any case
+    /// Only trials whose transcript contains this text, ignoring case
     #[arg(long, visible_alias = "text", value_name = "TEXT")]
     grep: Option<String>,
-    /// List the trials that have not begun too
+    /// Also list trials that have not started
     #[arg(long)]
     all: bool,
     #[command(flatten)]

@@ -9,9 +9,9 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct View {
-    /// A sweep to give the address of
+    /// Print the URL of this sweep's page
     sweep: Option<String>,
-    /// The address to listen on. Without --tokens it must be a loopback one
+    /// The address to listen on. Without --tokens it must be a loopback address
     #[arg(long, default_value = "127.0.0.1:7701", value_name = "ADDR")]
     listen: String,
     #[command(flatten)]

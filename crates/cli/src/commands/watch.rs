@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Watch {
     /// An id, a unique prefix of one, or a name
     sweep: String,
-    /// Begin with the rounds and results that have already come
+    /// First print the rounds and results so far
     #[arg(long)]
     from_start: bool,
     #[command(flatten)]

@@ -12,7 +12,9 @@ use loopyard_telemetry::Monitor;
 use loopyard_worker::{CHECKPOINT_INTERVAL, Options, Worker};
 use tonic::transport::Uri;
 
-use crate::{args::Place, connection, exit::Exit, home::Home, service::Service, signals, values};
+use crate::{
+    args::Place, connection, credentials, exit::Exit, home::Home, service::Service, signals, values,
+};
 
 /// Room for a few workspaces and their journal entries, in bytes.
 pub(crate) const LEAST_FREE_BYTES: u64 = 200 << 20;
@@ -31,22 +33,22 @@ const MOST_USUAL_SLOTS: u32 = 32;
 
 #[derive(Args)]
 pub(crate) struct Work {
-    /// Trials at once [default: four a core, up to 32]
+    /// How many trials to run at once [default: four per core, up to 32]
     #[arg(long, value_name = "N", value_parser = values::count::<NonZeroU32>)]
     slots: Option<NonZeroU32>,
     /// auto, local, docker or kubernetes
     #[arg(long, default_value = "auto", value_name = "KIND")]
     sandbox: SandboxKind,
-    /// Take no trial while the disk has less than this free
+    /// Do not accept trials while free disk space is below this size
     #[arg(long, default_value_t = ByteSize(LEAST_FREE_BYTES), value_name = "SIZE", value_parser = values::size)]
     min_free_disk: ByteSize,
-    /// How long a round may go on before its work is stored [default: 60s]
+    /// How long a round can run before its work is checkpointed [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     checkpoint_every: Option<Duration>,
-    /// Even with a token, let `setup` and tasks with a network reach this machine's own, and its private addresses
+    /// Let `setup` and tasks with network access reach this machine's network and private addresses. A worker with a token blocks that by default
     #[arg(long)]
     share_host_network: bool,
-    /// The pod that this worker runs in, which its name and its sandboxes' labels then tell
+    /// The pod that this worker runs in. It is included in the worker's name and in its sandboxes' labels
     #[arg(long, value_name = "NAME")]
     pod: Option<String>,
     #[command(flatten)]
@@ -95,7 +97,7 @@ impl Work {
         options.pods.labels.extend(self.pod.clone().map(|pod| (WORKER_LABEL.into(), pod)));
         options.coordinator = place.server.as_deref().and_then(host_and_port);
         // Where there are tokens, whoever submits a sweep may be no user of this machine.
-        options.shares_host_network = self.share_host_network || connection::token().is_none();
+        options.shares_host_network = self.share_host_network || credentials::token().is_none();
         Ok(options)
     }
 }

@@ -90,6 +90,7 @@ fn roles_for(path: &str) -> &'static str {
     let method = path.rsplit('/').next().unwrap();
     match method {
         "GetBlob" | "GetBlobs" => "reader submitter worker admin",
+        "DeleteSweep" => "admin",
         _ if path.contains("BlobService") => "submitter worker admin",
         _ if path.contains("WorkerService") => "worker admin",
         _ if path.contains("AdminService") => "admin",

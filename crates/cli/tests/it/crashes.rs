@@ -30,7 +30,7 @@ fn wait_until_billed(project: &Project, dollars: f64) {
 fn containers(project: &Project) -> usize {
     let filter = format!("label=loopyard.installation={}", project.0.read("home/installation"));
     let listed = Command::new("docker")
-        .args(["--host", &docker_host().unwrap(), "ps", "-aq", "--filter", &filter])
+        .args(["--host", &docker_host(), "ps", "-aq", "--filter", &filter])
         .output()
         .unwrap();
     assert!(listed.status.success());
@@ -87,12 +87,10 @@ fn so_it_does_with_redis() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn so_it_does_with_docker() {
-    if docker_host().is_some() {
-        let project =
-            kill_and_run_again("sandbox = 'docker'", "", |project| assert!(containers(project) > 0));
-        assert_eq!(containers(&project), 0);
-    }
+    let project = kill_and_run_again("sandbox = 'docker'", "", |project| assert!(containers(project) > 0));
+    assert_eq!(containers(&project), 0);
 }
 
 #[test]

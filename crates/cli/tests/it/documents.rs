@@ -129,6 +129,7 @@ fn every_command_in_the_manual_has_the_flags_that_it_is_given() {
     });
     let lines: Vec<_> = lines.collect();
     assert!(lines.len() >= 30);
+    let general_help = project.run("--help").expect(0).out;
 
     for line in lines {
         let words: Vec<_> =
@@ -138,7 +139,7 @@ fn every_command_in_the_manual_has_the_flags_that_it_is_given() {
             ["task" | "schedule" | "questions", ..] => 2,
             _ => 1,
         };
-        let help = project.run(&format!("{} --help", words[..depth].join(" "))).expect(0).out;
+        let help = project.run(&format!("{} --help", words[..depth].join(" "))).expect(0).out + &general_help;
         for flag in words.iter().filter(|word| word.starts_with("--")) {
             assert!(help.split([' ', '\n', ',', ']']).any(|word| word == *flag), "`{line}` has no {flag}");
         }

@@ -17,7 +17,7 @@ fn docker(project: &Project, line: &str) -> String {
         command
             .arg("--config")
             .arg(project.0.join("docker"))
-            .args(["--host", &docker_host().unwrap()])
+            .args(["--host", &docker_host()])
             .args(line.split(' ')),
     )
 }
@@ -39,8 +39,9 @@ fn publish(project: &Project, registry: &Registry, name: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_sweep_whose_images_are_in_a_registry_that_falters_and_has_a_password_finishes() {
-    let Some(registry) = Registry::beside_docker() else { return };
+    let registry = Registry::beside_docker();
     let server = ModelServer::start(diligent);
     let project = harbor::project(&server, "", VERIFIER, SOLO);
     let (ready, base) = (publish(&project, &registry, "ready"), publish(&project, &registry, "base"));
@@ -63,8 +64,9 @@ fn a_sweep_whose_images_are_in_a_registry_that_falters_and_has_a_password_finish
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_image_that_is_denied_or_missing_is_not_waited_for() {
-    let Some(registry) = Registry::beside_docker() else { return };
+    let registry = Registry::beside_docker();
     let project = Project::new(&ModelServer::start(diligent), "", BASELINES);
     let image = publish(&project, &registry, "private");
     let name = |image: &str| {
@@ -80,8 +82,7 @@ fn an_image_that_is_denied_or_missing_is_not_waited_for() {
     run_logged_in(&project, "run sweep.toml").expect(3).says("missing:1 cannot be pulled");
 }
 
-fn builds(dockerfile: &str, settings: serde_json::Value) -> Option<Ran> {
-    docker_host()?;
+fn builds(dockerfile: &str, settings: serde_json::Value) -> Ran {
     let project = harbor::project(&ModelServer::start(diligent), "", VERIFIER, BASELINES);
     project.0.write(
         "tasks/own/environment/Dockerfile",
@@ -89,10 +90,11 @@ fn builds(dockerfile: &str, settings: serde_json::Value) -> Option<Ran> {
     );
     project.0.write("tasks/own/environment/given", "from the context");
     project.0.write("docker/config.json", settings.to_string());
-    Some(run_logged_in(&project, "run sweep.toml"))
+    run_logged_in(&project, "run sweep.toml")
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_build_has_its_architecture_its_mounts_and_dockers_proxy_and_a_failure_shows_its_output() {
     let dockerfile = "ARG TARGETARCH
 RUN case $TARGETARCH in amd64 | arm64) ;; *) exit 1 ;; esac
@@ -100,10 +102,10 @@ RUN --mount=type=bind,source=given,target=/given --mount=type=cache,target=/cach
 RUN test ! -e /cache/file && test $https_proxy = http://proxy.test:3128 && echo broken >answer";
     let proxy = json!({"proxies": {"default": {"httpsProxy": "http://proxy.test:3128"}}});
 
-    let Some(built) = builds(dockerfile, proxy) else { return };
+    let built = builds(dockerfile, proxy);
 
     built.expect(0);
-    builds("RUN echo went $((6 * 7)) ways; false", json!({})).unwrap().expect(3).says("went 42 ways");
+    builds("RUN echo went $((6 * 7)) ways; false", json!({})).expect(3).says("went 42 ways");
 }
 
 #[test]
@@ -112,12 +114,13 @@ fn a_build_runs_its_heredocs() {
     let dockerfile = "RUN <<END\necho one >made\necho two >>made\nEND\nCOPY <<END copied\nthree\nEND\n\
                       RUN test \"$(cat made copied | tr -d '\\n')\" = onetwothree && echo broken >answer";
 
-    builds(dockerfile, json!({})).unwrap().expect(0);
+    builds(dockerfile, json!({})).expect(0);
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn the_engine_is_that_of_the_users_context() {
-    let Some(host) = docker_host() else { return };
+    let host = docker_host();
     let project = harbor::project(&ModelServer::start(diligent), "", VERIFIER, BASELINES);
     docker(&project, &format!("context create elsewhere --docker host={host}"));
     let run = |context: &str| {
@@ -136,8 +139,8 @@ fn the_engine_is_that_of_the_users_context() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn images_that_do_not_all_fit_on_the_engines_disk_are_removed_once_their_trials_are_done() {
-    let Some(_) = docker_host() else { return };
     let server = ModelServer::start(diligent);
     let project = harbor::project(&server, "", VERIFIER, "concurrency = 1\n[[arms]]\nloop = 'reference'");
     for number in 0..6 {

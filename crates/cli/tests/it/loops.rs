@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say, docker_host};
+use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say};
 use serde_json::{Value, json};
 
 use crate::project::{
@@ -223,10 +223,8 @@ fn full_keeps_the_workspace_restarts_the_conversation_and_ends_at_the_first_fail
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_sweep_runs_in_docker_with_setup_and_real_pytest() {
-    if docker_host().is_none() {
-        return;
-    }
     let server = ModelServer::start(diligent);
     let project = Project::new(&server, "sandbox = 'docker'", &format!("{SOLO}[[arms]]\nloop = 'idle'"));
     let environment =

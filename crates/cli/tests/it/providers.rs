@@ -24,7 +24,7 @@ fn a_filter_has_a_stop_and_a_column_of_its_own_and_its_tool_call_is_not_run() {
     let row = project.only_row();
 
     assert_eq!(ending(&row), "passed false 1 filtered agent: content_filter");
-    project.run("report test").expect(0).says("filtered");
+    project.run("report test --full").expect(0).says("filtered");
     let transcript =
         project.run(&format!("show {} --json", fields(&row, "trial"))).json()["transcript"].take();
     let reasons = [1, 3].map(|place| fields(&transcript[0]["messages"][place]["assistant"], "stop_reason"));

@@ -210,10 +210,8 @@ fn the_example_in_python_works_with_a_token() {
 }
 
 #[test]
+#[ignore = "needs grpcurl"]
 fn the_manuals_grpcurl_examples_work() {
-    if Command::new("grpcurl").arg("-version").output().is_err() && env::var_os("CI").is_none() {
-        return eprintln!("SKIPPED: there is no grpcurl. scripts/test provides it.");
-    }
     let (_project, _coordinator, address, _) = served();
     let examples =
         include_str!("../../../../docs/api.md").split("```sh\n").nth(2).unwrap().split("```").next().unwrap();

@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use loopyard_testkit::{ModelServer, Say, docker_host};
+use loopyard_testkit::{ModelServer, Say};
 
 use crate::{
     harbor::{self, VERIFIER},
@@ -163,8 +163,8 @@ fn work_that_hangs_while_the_solution_does_not_has_failed() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_verifier_that_lost_its_network_is_run_again_in_place() {
-    let Some(_) = docker_host() else { return };
     let server = ModelServer::start(|asked| {
         if asked.turn() == 0 { Say::bash(&format!("{FIX_COMMAND}; touch /down")) } else { Say::text("Done.") }
     });

@@ -41,8 +41,9 @@ fn redis_is_reached_over_tls_with_a_password_that_no_error_shows() {
 }
 
 #[test]
+#[ignore = "needs SeaweedFS"]
 fn a_finished_sweep_moves_from_redis_to_s3_and_can_still_be_queried_and_extended() {
-    let Some(s3) = S3Server::start("127.0.0.1") else { return };
+    let s3 = S3Server::start("127.0.0.1");
     let (server, redis) = (ModelServer::start(diligent), RedisServer::start(&[]));
     let project = Project::for_a_server(&server, "repeats = 3");
     let stores = format!("--redis {} --blobs s3://{BUCKET}/team/a", redis.url());

@@ -41,7 +41,7 @@ fn record(image: &str, base_commit: &str) -> Value {
 }
 
 /// A project with that instance imported. Its image's repository has the fix on a branch, and a build that git ignores.
-pub(crate) fn project(server: &ModelServer, arms: &str) -> Option<Project> {
+pub(crate) fn project(server: &ModelServer, arms: &str) -> Project {
     let repository =
         Folder::with(&[("words.py", "def count(text):\n    return 1\n"), (".gitignore", "*.built\n")]);
     let base = repository.commit();
@@ -62,7 +62,7 @@ pub(crate) fn project(server: &ModelServer, arms: &str) -> Option<Project> {
     repository.write("Dockerfile", dockerfile);
     let mut build = Command::new("docker");
     build
-        .env("DOCKER_HOST", docker_host()?)
+        .env("DOCKER_HOST", docker_host())
         .env("DOCKER_BUILDKIT", "0")
         .args(["build", "--quiet"])
         .arg(repository.path());
@@ -73,7 +73,7 @@ pub(crate) fn project(server: &ModelServer, arms: &str) -> Option<Project> {
     )]));
     project.run("task import swe-bench records.json").expect(0).says("Wrote 1 task");
     project.set_sweep(&server.url(), "", arms);
-    Some(project)
+    project
 }
 
 fn outcomes(project: &Project) -> Vec<String> {
@@ -81,6 +81,7 @@ fn outcomes(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history_nor_network() {
     let look = "git log --all --oneline | wc -l; \
                 git tag; \
@@ -94,9 +95,7 @@ fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history
     let server = ModelServer::start(move |asked| {
         [Say::bash(look), Say::bash(&mend), Say::text("Done.")][asked.turn()].clone()
     });
-    let Some(project) = project(&server, &format!("{SOLO}[[arms]]\nloop = ['reference', 'idle']")) else {
-        return;
-    };
+    let project = project(&server, &format!("{SOLO}[[arms]]\nloop = ['reference', 'idle']"));
 
     project.run("run sweep.toml --keep-unsound").expect(0).says("network in grading (3 trials)");
 
@@ -121,14 +120,13 @@ fn an_instance_is_graded_in_a_fresh_container_and_its_agent_sees_neither_history
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn predictions_are_graded_with_no_model_and_applied_as_leniently_as_swe_bench_does() {
     let server = ModelServer::start(|_| Say::text("Unused."));
-    let Some(project) = project(
+    let project = project(
         &server,
         "[[arms]]\nloop = 'predictions'\nfile = ['exact.json', 'fuzzy.json', 'alien.json', 'empty.json']",
-    ) else {
-        return;
-    };
+    );
     let patches = [
         json!(FIX),
         json!(FIX.replace("def count(text)", "def count(words)")),

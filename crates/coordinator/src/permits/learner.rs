@@ -9,7 +9,7 @@ use std::{collections::VecDeque, time::Duration};
 use loopyard_core::{CallEnd, CallReport};
 use tokio::time::Instant;
 
-use super::pace::Delay;
+use crate::permits::delay::Delay;
 
 /// A minute, and the time by which a call may reach its provider later than another.
 const WINDOW: Duration = Duration::from_millis(60_250);

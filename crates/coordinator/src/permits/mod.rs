@@ -2,6 +2,7 @@
 //!
 //! None of it is journalled. A new leader starts with empty queues, and learns each model's limits again.
 
+mod delay;
 mod learner;
 mod pace;
 #[cfg(test)]
@@ -16,7 +17,8 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use self::pace::{Delay, Pace, Ticket};
+use self::pace::{Pace, Ticket};
+use crate::permits::delay::Delay;
 
 /// By the name of a provider, or by `PROVIDER/ID`.
 #[derive(Default)]

@@ -9,6 +9,7 @@ use loopyard_core::{CallReport, Load, Quota, RateLimits};
 use tokio::time::Instant;
 
 use super::learner::{Learner, Mark};
+use crate::permits::delay::Delay;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -49,13 +50,6 @@ pub(super) struct Ticket {
     /// What it has been spaced for. That is nothing of a limit that was not yet known.
     paid: [Duration; 4],
     mark: Mark,
-}
-
-/// Why a call must wait.
-#[derive(Debug, PartialEq)]
-pub(super) enum Delay {
-    Until(Instant),
-    UntilOneEnds,
 }
 
 impl Pace {

@@ -42,8 +42,8 @@ impl Services {
         let (mut plan, controls, commit) = match (&schedule.source, &self.authority) {
             (SweepSource::Uploaded { plan, controls }, _) => (Plan::clone(plan), controls.clone(), None),
             (SweepSource::Git(source), Authority::Leader { catalog, sweep_loader, .. }) => {
-                let LoadedSweep { plan, controls, commit } =
-                    sweep_loader.load(source, catalog, &self.blobs).await?;
+                let (LoadedSweep { plan, controls, .. }, commit) =
+                    sweep_loader.load_branch(source, catalog, &self.blobs).await?;
                 (plan, controls, Some(commit))
             }
             (SweepSource::Git(_), Authority::Reader(_)) => {

@@ -6,6 +6,7 @@
 mod allowances;
 mod assignments;
 mod congestion;
+mod deletion;
 mod demand;
 mod imports;
 mod leases;
@@ -32,9 +33,6 @@ pub(crate) use self::{
     steering::{RequestError, Submission},
 };
 use crate::state::{Control, Lease, Sweep};
-
-/// The start of the name of a worker that shares its coordinator's process, and so dies with it.
-pub const EMBEDDED_WORKER: &str = "embedded-";
 
 pub(crate) struct Scheduler {
     pub(crate) control: Control,

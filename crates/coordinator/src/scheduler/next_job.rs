@@ -16,7 +16,7 @@ const MAX_HELD_UP: u32 = 4096;
 pub(super) fn suits(sweep: &Sweep, offer: &Offer) -> bool {
     offer.sweep.is_none_or(|only| only == sweep.id)
         && (sweep.plan.tasks.is_empty() || [SandboxKind::Auto, offer.sandbox].contains(&sweep.plan.sandbox))
-        && !(offer.sandbox == SandboxKind::Local && sweep.plan.needs_containers())
+        && !(offer.sandbox.uses_host_programs() && sweep.plan.needs_containers())
         && sweep.plan.arms.iter().any(|arm| has_loop(offer, arm))
 }
 

@@ -39,15 +39,16 @@ impl Services {
                 SweepSource::Git(_) => None,
             });
         let mut trees: HashSet<_> = uploaded.flatten().collect();
+        let deleted = control.state.deleted.clone();
         drop(control);
 
-        if let Some(stranger) = noted.iter().find(|id| !sweeps.contains(id)) {
+        if let Some(stranger) = noted.iter().find(|id| !sweeps.contains(id) && !deleted.contains(id)) {
             return Err(Status::failed_precondition(format!(
                 "these blobs also serve the sweep {stranger}, which is in another journal, so none was removed. \
                  Give the --redis or --server that has it. If that journal is gone, delete sweeps/{stranger} among the blobs"
             )));
         }
-        if sweeps.is_empty() {
+        if sweeps.is_empty() && deleted.is_empty() {
             return Err(Status::failed_precondition(
                 "this journal has no sweep, so no blob was removed. If it is in Redis, give --redis",
             ));

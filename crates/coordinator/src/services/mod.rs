@@ -3,12 +3,12 @@
 mod admin;
 mod blobs;
 mod evidence;
-mod figures;
 mod fleet;
 mod forecast;
 mod garbage;
-mod grounds;
+mod pages;
 mod queries;
+mod references;
 mod results;
 mod reuse;
 mod schedules;

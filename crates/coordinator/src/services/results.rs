@@ -9,10 +9,13 @@ use loopyard_api::{
     pb::{self, result_service_server::ResultService},
 };
 use loopyard_core::{Extras, Filter, Metric, Query, Row, Setting, Stop, TrialId, Verdict};
-use loopyard_evidence::regrade_rounds;
 use tonic::{Request, Response, Status};
 
-use super::{Answer, Services, blobs::blob_failure, figures, queries::off_the_runtime};
+use super::{
+    Answer, Services,
+    pages::{page, unknown_token},
+    queries::off_the_runtime,
+};
 use crate::{state::Results, views::View};
 
 /// A page of this many rows stays within the 4 MiB that gRPC clients accept by default.
@@ -46,7 +49,7 @@ impl ResultService for Services {
 
         Ok(Response::new(match as_json {
             true => pb::AggregateResponse { report_json: json(&report)?, ..Default::default() },
-            false => figures::of_report(report),
+            false => report.to_wire(),
         }))
     }
 
@@ -62,7 +65,7 @@ impl ResultService for Services {
 
         Ok(Response::new(match as_json {
             true => pb::CompareResponse { comparison_json: json(&comparison)?, ..Default::default() },
-            false => figures::of_comparison(comparison),
+            false => comparison.to_wire(),
         }))
     }
 
@@ -78,10 +81,7 @@ impl ResultService for Services {
         let correlation = correlation.map_err(|error| Status::invalid_argument(error.0))?;
         Ok(Response::new(match as_json {
             true => pb::CorrelateResponse { correlation_json: json(&correlation)?, correlation: None },
-            false => pb::CorrelateResponse {
-                correlation: Some(figures::of_correlation(correlation)),
-                ..Default::default()
-            },
+            false => pb::CorrelateResponse { correlation: correlation.to_wire(), ..Default::default() },
         }))
     }
 
@@ -109,7 +109,7 @@ impl ResultService for Services {
                 && stop.is_none_or(|stop| row.stop == Some(stop))
                 && filter.keeps(row)
         };
-        let page = move || {
+        let read_page = move || {
             let mut found = view.state.rows(from).filter(matches);
             let trials = found
                 .by_ref()
@@ -120,37 +120,27 @@ impl ResultService for Services {
                 found.next().map(|(index, _)| TrialId { sweep, index }.to_string()).unwrap_or_default();
             pb::ListTrialsResponse { trials, next_page_token }
         };
-        Ok(Response::new(off_the_runtime(page).await?))
+        Ok(Response::new(off_the_runtime(read_page).await?))
     }
 
     async fn get_trial(&self, request: Request<pb::GetTrialRequest>) -> Answer<pb::GetTrialResponse> {
-        let (results, index) = self.results_of(&request.get_ref().trial).await?;
-        let record = results.state.history(index).and_then(|history| history.record);
-        Ok(Response::new(pb::GetTrialResponse {
-            trial: results.state.row(index).to_wire(),
-            record: record.to_wire(),
-        }))
+        let (row, record) = self.row_and_record(&request.get_ref().trial).await?;
+        Ok(Response::new(pb::GetTrialResponse { trial: row.to_wire(), record: record.to_wire() }))
     }
 
     async fn list_rounds(&self, request: Request<pb::ListRoundsRequest>) -> Answer<pb::ListRoundsResponse> {
         let pb::ListRoundsRequest { trial, page_size, page_token } = request.into_inner();
-        let first: u32 =
-            if page_token.is_empty() { 0 } else { page_token.parse().map_err(|_| unknown_token())? };
-        let (results, index) = self.results_of(&trial).await?;
-
-        let mut rounds: Vec<_> = results.state.rounds(index).filter(|it| it.number >= first).collect();
-        let latest = results.state.history(index).and_then(|history| history.record);
-        drop(results);
-
-        let size = if page_size == 0 { usize::MAX } else { page_size as usize };
-        let next_page_token = rounds.get(size).map(|round| round.number.to_string()).unwrap_or_default();
-        rounds.truncate(size);
-        // A round was told once, as it ended. The latest record has what it was graded later, or again.
-        if let Some(latest) = latest.filter(|latest| rounds.iter().any(|round| round.record != *latest)) {
-            let record = self.blobs.get_record(latest).await.map_err(blob_failure)?;
-            regrade_rounds(&self.blobs, &mut rounds, &record).await.map_err(blob_failure)?;
-        }
+        let rounds = self.rounds(&trial).await?.into_iter().map(|round| (round.number, round));
+        let (rounds, next_page_token) = page(rounds, page_size, &page_token)?;
         Ok(Response::new(pb::ListRoundsResponse { rounds: rounds.to_wire(), next_page_token }))
+    }
+
+    async fn get_evidence(
+        &self,
+        request: Request<pb::GetEvidenceRequest>,
+    ) -> Answer<pb::GetEvidenceResponse> {
+        let pb::GetEvidenceRequest { trial, round, with_test_runs } = request.into_inner();
+        Ok(Response::new(self.evidence(&trial, round, with_test_runs).await?.to_wire()))
     }
 
     type GetTranscriptStream = BoxStream<'static, Result<pb::GetTranscriptResponse, Status>>;
@@ -171,10 +161,6 @@ impl ResultService for Services {
         let pieces = chunks(self.diff(&trial, round).await?.into());
         Ok(Response::new(stream::iter(pieces).map(|chunk| Ok(pb::GetDiffResponse { chunk })).boxed()))
     }
-}
-
-fn unknown_token() -> Status {
-    Status::invalid_argument("the page token is not one that was given out")
 }
 
 fn json(value: &impl serde::Serialize) -> Result<String, Status> {

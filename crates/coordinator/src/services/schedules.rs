@@ -11,7 +11,7 @@ use loopyard_core::{Money, Run, Schedule, ScheduleStatus, SweepSource};
 use tokio::time::{Instant, timeout_at};
 use tonic::{Request, Response, Status};
 
-use super::{Answer, Services};
+use super::{Answer, Services, pages::page};
 use crate::{access::is_operators, check_schedule, scheduler::Fetched};
 
 /// How many of a schedule's coming slots are told.
@@ -102,7 +102,7 @@ impl ScheduleService for Services {
 
         let Fetched { plan, controls, .. } = self.fetch(&schedule).await?;
         plan.validate().map_err(|error| Status::invalid_argument(error.0))?;
-        self.require_grounds(&plan).await?;
+        self.require_references(&plan).await?;
         if plan.arms.iter().any(|arm| arm.may_cost()) && schedule.monthly_budget.is_none() {
             notes.push("It has no monthly budget, so nothing caps what its runs spend together.".into());
         }
@@ -119,7 +119,7 @@ impl ScheduleService for Services {
         &self,
         request: Request<pb::ListSchedulesRequest>,
     ) -> Answer<pb::ListSchedulesResponse> {
-        let pb::ListSchedulesRequest { name, runs } = request.into_inner();
+        let pb::ListSchedulesRequest { name, runs, page_size, page_token } = request.into_inner();
         let names = match name {
             Some(name) => vec![name],
             None => {
@@ -127,11 +127,14 @@ impl ScheduleService for Services {
             }
         };
 
+        let (names, next_page_token) =
+            page(names.into_iter().map(|name: String| (name.clone(), name)), page_size, &page_token)?;
+
         let mut schedules = Vec::new();
         for name in names {
             schedules.push(self.schedule_status(&name, runs.unwrap_or(1)).await?.to_wire());
         }
-        Ok(Response::new(pb::ListSchedulesResponse { schedules }))
+        Ok(Response::new(pb::ListSchedulesResponse { schedules, next_page_token }))
     }
 
     async fn delete_schedule(

@@ -10,9 +10,9 @@ use loopyard_api::{
 use loopyard_core::{Controls, Money, Plan, Resumption, Review, Row, SweepId, Task, TrialId, VERSION};
 use tonic::{Request, Response, Status};
 
-use super::{Answer, Authority, Services, watch};
+use super::{Answer, Authority, Services, pages::page, watch};
 use crate::{
-    access,
+    LoadedSweep, Upload, access,
     scheduler::{RequestError, Scheduler, Submission},
     state::TrialState,
 };
@@ -20,6 +20,31 @@ use crate::{
 impl Services {
     async fn described(&self, id: SweepId) -> Result<Option<pb::Sweep>, Status> {
         Ok(self.status(id).await?.0.to_wire())
+    }
+
+    async fn submit(
+        &self,
+        request: String,
+        submitter: String,
+        plan: Plan,
+        controls: Controls,
+        resume: bool,
+    ) -> Result<pb::SubmitSweepResponse, Status> {
+        self.require_references(&plan).await?;
+        let submission = Submission {
+            request,
+            submitter,
+            reused: self.reusable(&plan).await?,
+            plan,
+            controls,
+            resume,
+            fresh_id: SweepId::from_bytes(rand::random()),
+        };
+        let accepted = self.leader()?.decide(|scheduler| scheduler.submit(submission)).await??;
+        self.note_sweeps(vec![accepted.id]).await;
+
+        let sweep = self.described(accepted.id).await?;
+        Ok(pb::SubmitSweepResponse { sweep, resumed: accepted.resumed, notes: accepted.notes })
     }
 
     /// Has the scheduler act on a sweep, and describes that sweep afterwards.
@@ -58,22 +83,32 @@ impl SweepService for Services {
         let pb::SubmitSweepRequest { request_id, plan, controls, resume, .. } = request.into_inner();
         let plan = valid_plan(plan)?;
         let controls = Option::<Controls>::from_wire(controls)?.unwrap_or_default();
-        self.require_grounds(&plan).await?;
+        Ok(Response::new(self.submit(request_id, submitter, plan, controls, resume).await?))
+    }
 
-        let submission = Submission {
-            request: request_id,
-            submitter,
-            reused: self.reusable(&plan).await?,
-            plan,
-            controls,
-            resume,
-            fresh_id: SweepId::from_bytes(rand::random()),
+    async fn submit_sweep_file(
+        &self,
+        request: Request<pb::SubmitSweepFileRequest>,
+    ) -> Answer<pb::SubmitSweepFileResponse> {
+        let submitter = access::identity(&request, &request.get_ref().user);
+        let pb::SubmitSweepFileRequest { request_id, archive, file, budget_usd, resume, .. } =
+            request.into_inner();
+        let Authority::Leader { catalog, sweep_loader, .. } = &self.authority else {
+            return Err(Status::failed_precondition("this coordinator only reads"));
         };
-        let accepted = self.leader()?.decide(|scheduler| scheduler.submit(submission)).await??;
-        self.note_sweeps(vec![accepted.id]).await;
+        let budget = Option::<Money>::from_wire(budget_usd)?;
 
-        let sweep = self.described(accepted.id).await?;
-        Ok(Response::new(pb::SubmitSweepResponse { sweep, resumed: accepted.resumed, notes: accepted.notes }))
+        let upload = Upload { archive, file: file.unwrap_or("sweep.toml".into()), budget };
+        let LoadedSweep { plan, controls, mut notes } =
+            sweep_loader.load_upload(upload, catalog, &self.blobs).await?;
+        let mut submitted = self.submit(request_id, submitter, plan, controls, resume).await?;
+
+        notes.append(&mut submitted.notes);
+        Ok(Response::new(pb::SubmitSweepFileResponse {
+            sweep: submitted.sweep,
+            resumed: submitted.resumed,
+            notes,
+        }))
     }
 
     async fn forecast_sweep(
@@ -93,19 +128,44 @@ impl SweepService for Services {
         Ok(Response::new(pb::GetSweepResponse { sweep: self.described(id).await?, plan }))
     }
 
-    async fn list_sweeps(&self, _: Request<pb::ListSweepsRequest>) -> Answer<pb::ListSweepsResponse> {
-        let ids: Vec<_> =
-            self.views.control().await?.state.sweeps.iter().rev().map(|sweep| sweep.id).collect();
+    async fn list_sweeps(&self, request: Request<pb::ListSweepsRequest>) -> Answer<pb::ListSweepsResponse> {
+        let pb::ListSweepsRequest { page_size, page_token } = request.into_inner();
+        let control = self.views.control().await?;
+        let latest_first = control.state.sweeps.iter().rev().map(|sweep| (u32::MAX - sweep.number, sweep.id));
+        let (ids, next_page_token) = page(latest_first, page_size, &page_token)?;
+        drop(control);
 
         let mut sweeps = Vec::new();
         for id in ids {
             sweeps.extend(self.described(id).await?);
         }
-        Ok(Response::new(pb::ListSweepsResponse { sweeps }))
+        Ok(Response::new(pb::ListSweepsResponse { sweeps, next_page_token }))
     }
 
-    async fn list_workers(&self, _: Request<pb::ListWorkersRequest>) -> Answer<pb::ListWorkersResponse> {
-        Ok(Response::new(pb::ListWorkersResponse { workers: self.workers().await?.to_wire() }))
+    async fn list_workers(
+        &self,
+        request: Request<pb::ListWorkersRequest>,
+    ) -> Answer<pb::ListWorkersResponse> {
+        let pb::ListWorkersRequest { page_size, page_token } = request.into_inner();
+        let workers = self.workers().await?.into_iter().map(|worker| (worker.name.clone(), worker));
+        let (workers, next_page_token) = page(workers, page_size, &page_token)?;
+        Ok(Response::new(pb::ListWorkersResponse { workers: workers.to_wire(), next_page_token }))
+    }
+
+    async fn delete_sweep(
+        &self,
+        request: Request<pb::DeleteSweepRequest>,
+    ) -> Answer<pb::DeleteSweepResponse> {
+        // A name would mean another sweep if the call were repeated.
+        let id: SweepId = request.get_ref().sweep.parse().map_err(|_| {
+            Status::invalid_argument("a sweep is deleted by its whole id, and not by a name or a prefix")
+        })?;
+        if !self.views.control().await?.state.deleted.contains(&id) {
+            self.views.resolve(&id.to_string()).await?;
+        }
+        self.leader()?.decide(move |scheduler| scheduler.delete(id)).await??;
+        self.views.forget(id);
+        Ok(Response::new(pb::DeleteSweepResponse {}))
     }
 
     type WatchSweepStream = BoxStream<'static, Result<pb::WatchSweepResponse, Status>>;
@@ -167,12 +227,14 @@ impl SweepService for Services {
         &self,
         request: Request<pb::ListReviewsRequest>,
     ) -> Answer<pb::ListReviewsResponse> {
-        let id = self.views.resolve(&request.get_ref().sweep).await?;
+        let pb::ListReviewsRequest { sweep, page_size, page_token } = request.into_inner();
+        let id = self.views.resolve(&sweep).await?;
         let sweep = &self.views.sweep(id).await?.state;
         let waiting =
             sweep.begun.keys().filter(|index| sweep.queue.get(**index) == Some(TrialState::InReview));
-        let trials = waiting.map(|&index| TrialId { sweep: id, index }.to_string()).collect();
-        Ok(Response::new(pb::ListReviewsResponse { trials }))
+        let trials = waiting.map(|&index| (index, TrialId { sweep: id, index }.to_string()));
+        let (trials, next_page_token) = page(trials, page_size, &page_token)?;
+        Ok(Response::new(pb::ListReviewsResponse { trials, next_page_token }))
     }
 
     async fn review_trial(

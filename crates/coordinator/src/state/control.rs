@@ -1,6 +1,6 @@
 //! The fold of the control stream: which sweeps and schedules there are, and which providers are paused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use loopyard_core::{Arm, ControlEvent, Model, Run, SweepId, text};
@@ -11,6 +11,7 @@ use super::ScheduleState;
 pub(crate) struct Control {
     /// The oldest first.
     pub(crate) sweeps: Vec<Registration>,
+    pub(crate) deleted: BTreeSet<SweepId>,
     pub(crate) pauses: BTreeMap<String, Pause>,
     /// Every schedule that there has been, by name.
     pub(crate) schedule_states: BTreeMap<String, ScheduleState>,
@@ -19,6 +20,8 @@ pub(crate) struct Control {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Registration {
     pub(crate) id: SweepId,
+    /// How many sweeps there had been before it, deleted ones included.
+    pub(crate) number: u32,
     pub(crate) name: String,
     pub(crate) request: String,
     /// It is empty if that is not known.
@@ -40,7 +43,12 @@ impl Control {
     pub(crate) fn apply(&mut self, event: &ControlEvent) {
         match event.clone() {
             ControlEvent::Registered { sweep, name, request, submitter } => {
-                self.sweeps.push(Registration { id: sweep, name, request, submitter })
+                let number = (self.sweeps.len() + self.deleted.len()) as u32;
+                self.sweeps.push(Registration { id: sweep, number, name, request, submitter })
+            }
+            ControlEvent::Deleted(id) => {
+                self.sweeps.retain(|sweep| sweep.id != id);
+                self.deleted.insert(id);
             }
             ControlEvent::ProviderPaused { name, reason, until } => {
                 self.pauses.insert(name, Pause { reason, until });

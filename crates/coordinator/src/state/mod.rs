@@ -1,6 +1,7 @@
 //! Folds of the journal's streams. Each only applies events, and decides nothing.
 
 mod control;
+mod dropped;
 mod flaky;
 mod imported;
 mod names;
@@ -14,6 +15,7 @@ mod spans;
 mod status;
 mod sweep;
 
+pub use self::sweep::EMBEDDED_WORKER;
 pub(crate) use self::{
     control::{Control, Registration},
     names::Names,

@@ -1,25 +1,8 @@
 //! The part of a sweep's fold that knows which arms were stopped early, and which wait at a funnel.
 
-use std::collections::BTreeMap;
-
 use loopyard_core::Setting;
-use serde::{Deserialize, Serialize};
 
 use super::{Sweep, TrialState};
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Narrowing {
-    /// For each setting, the arms that were ruled out there, with the reason.
-    dropped: BTreeMap<Setting, BTreeMap<usize, String>>,
-    /// Whether the funnel's leaders are known.
-    pub(crate) is_screened: bool,
-}
-
-impl Narrowing {
-    pub(crate) fn why_dropped(&self, arm: usize, setting: Setting) -> Option<&String> {
-        self.dropped.get(&setting)?.get(&arm)
-    }
-}
 
 impl Sweep {
     pub(super) fn drop_arm(&mut self, arm: usize, setting: Setting, reason: &str) {

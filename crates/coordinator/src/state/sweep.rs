@@ -9,8 +9,11 @@ use loopyard_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{TrialState, flaky::Flaky, narrowing::Narrowing, queue::Queue};
-use crate::scheduler::EMBEDDED_WORKER;
+use super::{TrialState, flaky::Flaky, queue::Queue};
+use crate::state::dropped::Narrowing;
+
+/// The start of the name of a worker that shares its coordinator's process, and so dies with it.
+pub const EMBEDDED_WORKER: &str = "embedded-";
 
 /// The wait before a job's second attempt. It doubles with each further one.
 const BACKOFF: Duration = Duration::from_secs(1);

@@ -193,6 +193,8 @@ pub enum ControlEvent {
     },
     /// The schedule of this name was removed. Its runs are kept, and count if the name is used again.
     Unscheduled(String),
+    /// A sweep was deleted. Its stream is removed next.
+    Deleted(SweepId),
     /// A run was added, or has moved on.
     Ran {
         /// Its schedule's name.

@@ -167,3 +167,13 @@ fn of_forks(plan: &Plan) -> Vec<Block> {
     };
     plan.forks.iter().enumerate().map(block).collect()
 }
+
+impl Plan {
+    /// The id of a subject's task or question.
+    pub fn id_of(&self, subject: Subject) -> &str {
+        match subject {
+            Subject::Task(task) | Subject::Fork { task, .. } => &self.tasks[task].id,
+            Subject::Question(question) => &self.questions[question].id,
+        }
+    }
+}

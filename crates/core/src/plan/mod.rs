@@ -3,6 +3,7 @@
 pub(crate) mod adaptive;
 pub(crate) mod arm;
 pub(crate) mod arm_traits;
+mod contenders;
 pub(crate) mod forecast;
 pub(crate) mod fork;
 pub(crate) mod grid;
@@ -10,4 +11,6 @@ pub(crate) mod key;
 pub(crate) mod program;
 pub(crate) mod question;
 pub(crate) mod schedule;
+pub(crate) mod setting;
 pub(crate) mod sweep;
+mod validation;

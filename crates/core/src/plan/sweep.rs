@@ -5,48 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Grid, Invalid, Limits, Model, Money, Question, Subject, Task,
+    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Invalid, Model, Money, Question, Task,
+    plan::setting::Setting, task::sandbox_kind::SandboxKind,
 };
-
-words! {
-    /// How much of a task is run.
-    Setting {
-        /// None of it: a controller drafts the candidates of a question. No sweep file can name this.
-        Draft = "draft",
-        /// One decision: a controller answers a question.
-        Choice = "choice",
-        /// One stage, from where the reference left the stage before.
-        Slice = "slice",
-        /// Every stage in order.
-        Full = "full",
-    }
-}
-
-words! {
-    /// A way to isolate commands.
-    SandboxKind {
-        /// Whichever kind the worker has.
-        Auto = "auto",
-        /// Bubblewrap, with the host's programs.
-        Local = "local",
-        /// A Docker container.
-        Docker = "docker",
-        /// A pod.
-        Kubernetes = "kubernetes",
-    }
-}
-
-impl SandboxKind {
-    /// The kind that one machine turns to for some tasks: for `Auto`, Docker if one of them needs its image.
-    #[must_use]
-    pub fn for_tasks(self, tasks: &[Task]) -> Self {
-        if self == Self::Auto && tasks.iter().any(|task| task.environment.needs_container()) {
-            Self::Docker
-        } else {
-            self
-        }
-    }
-}
 
 /// What a sweep runs: arms × tasks × settings × repeats.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -164,9 +125,9 @@ impl Plan {
 
     /// Whether a worker with the `local` sandbox must leave it to others.
     pub fn needs_containers(&self) -> bool {
-        let needs_one = |task: &Task| match self.sandbox {
-            SandboxKind::Local => task.environment.from_image,
-            _ => task.environment.needs_container(),
+        let needs_one = |task: &Task| match self.sandbox.uses_host_programs() {
+            true => task.environment.from_image,
+            false => task.environment.needs_container(),
         };
         self.tasks.iter().any(needs_one)
     }
@@ -189,77 +150,11 @@ impl Plan {
             .chain(self.arms.iter().filter_map(|arm| arm.patches))
     }
 
-    /// The id of a subject's task or question.
-    pub fn id_of(&self, subject: Subject) -> &str {
-        match subject {
-            Subject::Task(task) | Subject::Fork { task, .. } => &self.tasks[task].id,
-            Subject::Question(question) => &self.questions[question].id,
-        }
-    }
-
-    /// Checks what the scheduler relies on, for a plan that came over the network.
-    pub fn validate(&self) -> Result<(), Invalid> {
-        distinct("arm", self.arms.iter().map(|arm| arm.name.as_str()))?;
-        distinct("task", self.tasks.iter().map(|task| task.id.as_str()))?;
-        distinct("setting", self.settings.iter().map(|setting| setting.as_str()))?;
-        self.tasks.iter().try_for_each(Task::validate)?;
-        self.models().try_for_each(|model| Model::check_params(&model.params))?;
-        distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
-        self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
-        self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
-        Self::check_name(&self.name)?;
-
-        if let Some(arm) =
-            self.arms.iter().find(|arm| arm.is_tested_each_round() && arm.limits.rounds > Limits::MAX_ROUNDS)
-        {
-            let (name, most) = (&arm.name, Limits::MAX_ROUNDS);
-            return Err(Invalid(format!(
-                "the arm `{name}` is tested after each round, and so may have at most {most} rounds"
-            )));
-        }
-
-        let grid = Grid::new(self);
-        match grid.places() {
-            _ if grid.trials() == 0 => Err(Invalid("the sweep has no trials".into())),
-            ..=Self::MAX_TRIALS => Ok(()),
-            trials => {
-                Err(Invalid(format!("the sweep has {trials} trials; the most is {}", Self::MAX_TRIALS)))
-            }
-        }
-    }
-
     /// Checks the length of a sweep's name.
     pub fn check_name(name: &str) -> Result<(), Invalid> {
         if name.len() > Self::MAX_NAME_BYTES {
             return Err(Invalid(format!("a sweep's name has at most {} bytes", Self::MAX_NAME_BYTES)));
         }
         Ok(())
-    }
-
-    fn validate_fork(&self, fork: &Fork) -> Result<(), Invalid> {
-        let task =
-            self.tasks.get(fork.task as usize).filter(|task| task.select_stages(fork.setting).is_some());
-        let arms: BTreeSet<_> = fork.branches.iter().map(|branch| branch.arm as usize).collect();
-        let is_fit = |arm: &usize| self.arms.get(*arm).is_some_and(Arm::has_controller);
-
-        let flaw = match task.filter(|_| self.settings.contains(&fork.setting)) {
-            None => "the plan lacks its task or its setting",
-            Some(task) if task.environment.restart => {
-                "its task has `restart`, so it keeps state outside the workspace, which is not stored"
-            }
-            Some(_) if arms.len() < fork.branches.len() || !arms.iter().all(is_fit) => {
-                "each branch needs an arm of its own, with a controller"
-            }
-            Some(_) => return Ok(()),
-        };
-        Err(Invalid(format!("the trial {} cannot be forked: {flaw}", fork.point.trial)))
-    }
-}
-
-fn distinct<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), Invalid> {
-    let mut seen = BTreeSet::new();
-    match names.find(|name| !seen.insert(*name)) {
-        Some(name) => Err(Invalid(format!("the {kind} `{name}` appears twice"))),
-        None => Ok(()),
     }
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod audit;
 pub(crate) mod conduct;
+pub(crate) mod ending;
+pub(crate) mod evidence;
 pub(crate) mod evolution;
 pub(crate) mod findings;
 pub(crate) mod outcome;
@@ -9,3 +11,4 @@ pub(crate) mod query;
 pub(crate) mod record;
 pub(crate) mod row;
 pub(crate) mod rules;
+pub(crate) mod tally;

@@ -1,6 +1,9 @@
 //! A task, with its stages and the rules that judge it.
 
+pub(crate) mod case;
 pub(crate) mod definition;
+pub(crate) mod environment;
 pub(crate) mod policy;
 pub(crate) mod rewards;
+pub(crate) mod sandbox_kind;
 pub(crate) mod scripts;

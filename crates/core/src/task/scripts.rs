@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Environment, Invalid, Rewards, TreeId};
+use crate::{Digest, Environment, Rewards, TreeId};
 
 /// The scripts around an agent's work in one stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,41 +91,6 @@ pub struct Artifact {
     pub path: String,
     /// Globs of what is left out of it.
     pub exclude: Vec<String>,
-}
-
-/// How an image is built.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Build {
-    /// The tree with the Dockerfile and all that it may copy.
-    pub context: TreeId,
-    /// How long that may take.
-    pub timeout: Duration,
-}
-
-impl Build {
-    /// The name of every image that is built, before its tag.
-    pub const REPOSITORY: &str = "loopyard-task";
-
-    /// Checks that images can be named under a registry's host and path.
-    pub fn check_registry(registry: &str) -> Result<String, Invalid> {
-        let is_fit =
-            |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "._-:/".contains(letter);
-        if registry.starts_with(|it: char| it.is_ascii_alphanumeric())
-            && registry.chars().all(is_fit)
-            && !registry.contains("//")
-        {
-            return Ok(registry.into());
-        }
-        Err(Invalid(format!(
-            "`{registry}` is not HOST/PATH in lower case, such as registry.example.com/evals"
-        )))
-    }
-
-    /// The image's name, which follows from its content, and so is the same on every machine.
-    pub fn image(&self, registry: Option<&str>) -> String {
-        let registry = registry.map(|it| format!("{}/", it.trim_end_matches('/'))).unwrap_or_default();
-        format!("{registry}{}:{:.32}", Self::REPOSITORY, self.context.hash.to_string())
-    }
 }
 
 impl Script {

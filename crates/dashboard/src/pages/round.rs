@@ -1,13 +1,12 @@
 //! One round: what was asked for in it, what it changed, how the tests went, and what was said.
 
 use axum::extract::{Path, State};
-use loopyard_core::{Arm, Conversation, Message, text};
-use loopyard_evidence::Evidence;
+use loopyard_core::{Arm, Conversation, Evidence, Message, text};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{diff, dollars, out_of, tests_run, tiles, transcript, trial};
-use crate::{Failure, Source, failure::Page};
+use crate::{Failure, failure::Page, source::Source};
 
 /// The roles whose last reply in a round directs the work, each with what that reply is called.
 const DIRECTORS: [(&str, &str); 2] =
@@ -24,8 +23,7 @@ pub(crate) async fn page(
     let number: u32 = number.parse().map_err(|_| Failure::not_found("A round is named by its number."))?;
     let id = trial.to_string();
 
-    let mut evidence = Evidence::gather(client, &source.blobs, &id, Some(number)).await?;
-    evidence.fetch_transcript(client, &id, Some(number)).await?;
+    let mut evidence = client.evidence_with_transcript(&id, Some(number)).await?;
     let earlier = if number > 1 { client.transcript(&id, Some(number - 1)).await? } else { Vec::new() };
     let known: Vec<_> = earlier.iter().map(answered).collect();
     let has_next = client.rounds(&id).await?.iter().any(|other| other.number > number);

@@ -7,9 +7,9 @@ use maud::{Markup, html};
 
 use super::{badge, table};
 use crate::{
-    Source,
     address::{self, Asked},
     failure::Page,
+    source::Source,
 };
 
 /// Three months of nights.

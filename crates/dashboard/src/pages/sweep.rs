@@ -7,9 +7,9 @@ use maud::html;
 
 use super::{phase, progress, tiles, wait_reasons, when};
 use crate::{
-    Source,
     address::{self, Asked},
     failure::Page,
+    source::Source,
 };
 
 pub(crate) async fn page(

@@ -5,7 +5,7 @@ use loopyard_core::text;
 use maud::html;
 
 use super::{phase, progress, table, wait_reasons, when};
-use crate::{Source, failure::Page};
+use crate::{failure::Page, source::Source};
 
 /// How much of a wait reason the list shows, in bytes. The sweep's page has it all.
 const WAIT_REASON_BYTES: usize = 160;

@@ -1,7 +1,6 @@
 //! How the tests of some stages went.
 
-use loopyard_core::{Verdict, text};
-use loopyard_evidence::GradedStage;
+use loopyard_core::{GradedStage, Verdict, text};
 use maud::{Markup, html};
 
 use super::{badge, table};

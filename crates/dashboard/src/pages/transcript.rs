@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::trial;
-use crate::{Source, address::Asked, failure::Page};
+use crate::{address::Asked, failure::Page, source::Source};
 
 /// How many conversations one page has. An audit may have thousands.
 const PAGE_SIZE: usize = 50;

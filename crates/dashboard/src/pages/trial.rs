@@ -1,8 +1,7 @@
 //! One trial: how it ended, its rounds, its tests, its audit and all that it changed.
 
 use axum::extract::{Path, State};
-use loopyard_core::{Choice, Letter, Regression, Round, Row, TrialId, text};
-use loopyard_evidence::Evidence;
+use loopyard_core::{Choice, Evidence, Letter, Regression, Round, Row, TrialId, text};
 use loopyard_report::{
     Document, Lead,
     html::{Axis, Line, Lines},
@@ -10,7 +9,7 @@ use loopyard_report::{
 use maud::{Markup, html};
 
 use super::{diff, dollars, out_of, result, table, tests_run, tiles};
-use crate::{Failure, Source, address, failure::Page};
+use crate::{Failure, address, failure::Page, source::Source};
 
 /// How many regressions are listed.
 const LISTED_REGRESSIONS: usize = 200;
@@ -43,7 +42,7 @@ pub(super) async fn trail(
 
 pub(crate) async fn page(State(source): State<Source>, Path(trial): Path<String>) -> Page {
     let trial = id(&trial)?;
-    let evidence = Evidence::gather(&source.client, &source.blobs, &trial.to_string(), None).await?;
+    let evidence = source.client.evidence(&trial.to_string(), None).await?;
     let Evidence { row, round_results: rounds, .. } = &evidence;
 
     let (title, is_paid) = (title(row), !row.models.is_empty() && row.verdict.is_some());

@@ -10,9 +10,10 @@ use maud::{Markup, html};
 
 use super::{out_of, result, table};
 use crate::{
-    Failure, Source,
+    Failure,
     address::{self, Asked},
     failure::Page,
+    source::Source,
 };
 
 const PAGE_SIZE: u32 = 100;

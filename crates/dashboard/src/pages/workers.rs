@@ -6,7 +6,7 @@ use loopyard_core::text;
 use maud::html;
 
 use super::table;
-use crate::{Source, failure::Page};
+use crate::{failure::Page, source::Source};
 
 /// How many of one worker's trials are listed.
 const LISTED_TRIALS: usize = 12;

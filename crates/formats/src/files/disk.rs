@@ -12,42 +12,17 @@ use std::{
 };
 
 use flate2::read::MultiGzDecoder;
-use loopyard_core::{InputError, MAX_TREE_PATHS, Node, Tree, TreePath, read_at_most, text};
+use loopyard_core::{InputError, Node, Tree, TreePath, read_at_most};
 use tar::EntryType;
 
-use crate::files::listing::Listing;
-
-/// The most that a tree which is held in memory may hold, in bytes: one that is imported, or audited.
-pub(crate) const MAX_MEMORY_TREE_BYTES: u64 = 1 << 30;
-
-/// Version control's own folders, where a fix can hide in a branch, a tag, a log or a loose object.
-const HISTORY: [&str; 6] = [".git", ".hg", ".svn", ".bzr", ".jj", ".pijul"];
-
-/// Whether a path has no place in a task: history, or a cache that may hold another version's code.
-pub(crate) fn is_left_out(path: &TreePath) -> bool {
-    path.parts().any(is_left_out_name)
-}
-
-/// The same, for one part of a path.
-pub(crate) fn is_left_out_name(name: &[u8]) -> bool {
-    TreePath::is_cache_name(name) || HISTORY.iter().any(|it| it.as_bytes() == name)
-}
+use crate::files::{
+    limits::{MAX_MEMORY_TREE_BYTES, excess, is_left_out},
+    listing::Listing,
+};
 
 /// Reads a folder into memory, following no link inside it, and leaving out history and caches.
 pub fn read_tree(root: &Path) -> Result<Tree, InputError> {
     Listing::of_folder(root)?.into_tree(root, "Move data and tools into the image.")
-}
-
-pub(crate) fn relative(root: &Path, path: &Path) -> Option<TreePath> {
-    TreePath::new(path.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok()
-}
-
-/// In words, the limit that a tree of so many paths and bytes is past.
-pub(crate) fn excess(paths: usize, bytes: u64, max_bytes: u64) -> Option<String> {
-    if bytes > max_bytes {
-        return Some(format!("more than {}", text::size(max_bytes)));
-    }
-    (paths > MAX_TREE_PATHS).then(|| format!("more than {MAX_TREE_PATHS} files and folders"))
 }
 
 /// Reads a file that is to go into a tree.

@@ -6,14 +6,14 @@ use ignore::WalkBuilder;
 use loopyard_core::{InputError, Node, Tree, TreePath};
 
 use crate::files::{
-    disk,
     git::{self, git},
+    limits,
     listing::{Listing, with_metadata},
 };
 
 /// Installed packages, which are large and seldom work anywhere else, and a file that holds secrets.
 fn is_left_out(path: &TreePath) -> bool {
-    disk::is_left_out(path) || path.parts().any(|part| matches!(part, b"node_modules" | b".env"))
+    limits::is_left_out(path) || path.parts().any(|part| matches!(part, b"node_modules" | b".env"))
 }
 
 /// A folder's files, without what git would ignore, installed packages, and what is `private`.
@@ -30,7 +30,7 @@ pub fn read_folder(root: &Path, private: &[PathBuf]) -> Result<Tree, InputError>
         let whole = whole.clone();
         move |entry| {
             let path = entry.path();
-            !disk::relative(&whole, path).is_some_and(|it| is_left_out(&it))
+            !limits::relative(&whole, path).is_some_and(|it| is_left_out(&it))
                 && !private.iter().any(|it| it == path)
                 && !path.join("pyvenv.cfg").exists()
         }
@@ -70,7 +70,7 @@ pub async fn read_revision(root: &Path, revision: &str, private: &[PathBuf]) -> 
     let mut tree: Tree = whole.iter().filter_map(inside).collect();
     for path in private
         .iter()
-        .filter_map(|path| disk::relative(&root.canonicalize().ok()?, &path.canonicalize().ok()?))
+        .filter_map(|path| limits::relative(&root.canonicalize().ok()?, &path.canonicalize().ok()?))
     {
         tree.remove(&path);
     }

@@ -12,7 +12,7 @@ use std::{
 
 use loopyard_core::{Digest, Hasher, InputError, Node, Piece, StoredFile, Tree, TreePath, text};
 
-use crate::files::disk::{self, MAX_MEMORY_TREE_BYTES};
+use crate::files::limits::{self, MAX_MEMORY_TREE_BYTES};
 
 /// The most that one of a task's folders may hold, in bytes. Each sandbox gets a copy.
 const MAX_FOLDER_BYTES: u64 = 16 << 30;
@@ -64,12 +64,12 @@ impl Listing {
             };
 
             bytes += metadata.len();
-            if let Some(excess) = disk::excess(listing.0.len(), bytes, MAX_FOLDER_BYTES) {
+            if let Some(excess) = limits::excess(listing.0.len(), bytes, MAX_FOLDER_BYTES) {
                 return Err(InputError::of(root, format!("the folder holds {excess}")).help(remedy));
             }
             let stamp =
                 (metadata.ino(), Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32));
-            if let Some(path) = disk::relative(base, &source) {
+            if let Some(path) = limits::relative(base, &source) {
                 listing.0.insert(path, Listed { source, kind, size: metadata.len(), stamp });
             }
         }
@@ -155,7 +155,7 @@ impl Walk {
                 self.open = Some(folder.read_dir().map_err(|error| naming(&folder, error))?);
                 continue;
             };
-            if disk::is_left_out_name(entry.file_name().as_encoded_bytes()) {
+            if limits::is_left_out_name(entry.file_name().as_encoded_bytes()) {
                 continue;
             }
 

@@ -30,6 +30,8 @@ pub struct Loader {
     cache: Cache,
     /// The blobs that have been seen to be stored still.
     present: Mutex<Closure>,
+    /// Whether a task may name a git repository, which is then fetched with this process's credentials.
+    may_fetch: bool,
 }
 
 /// What was made of some input when that had this stamp.
@@ -46,12 +48,23 @@ fn failed<E: Display>(path: &Path) -> impl FnOnce(E) -> InputError {
 impl Loader {
     /// A loader that notes in `home`, if it has one, what it has read.
     pub fn new(blobs: Blobs, home: Option<&Path>) -> Self {
-        Self { blobs, cache: Cache(home.map(|home| home.join("trees"))), present: Mutex::default() }
+        Self {
+            blobs,
+            cache: Cache(home.map(|home| home.join("trees"))),
+            present: Mutex::default(),
+            may_fetch: true,
+        }
     }
 
     /// A loader with a runtime's blobs and caches.
     pub fn of(runtime: &TaskRuntime) -> Self {
         Self::new(runtime.blobs.clone(), runtime.home())
+    }
+
+    /// The same loader, for tasks whose author may not use this machine's files or git credentials.
+    #[must_use]
+    pub fn without_fetching(self) -> Self {
+        Self { may_fetch: false, ..self }
     }
 
     /// What `make` gave for the same input and stamp, if the store still has that. With no stamp, it is made anew.
@@ -171,6 +184,12 @@ impl Loader {
         commit: &str,
         extras: Extras,
     ) -> Result<TreeId, InputError> {
+        if !self.may_fetch {
+            return Err(InputError::new("a server fetches no repository for a task that was sent to it")
+                .help(
+                    "Put the files in workspace/, or use `loopyard run --server`, which fetches them itself.",
+                ));
+        }
         let place = Path::new(origin.address);
         let fetch = async {
             let checkout = git::checkout(origin, commit, extras).await?;

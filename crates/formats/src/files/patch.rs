@@ -5,7 +5,7 @@ use std::{fs, io};
 use loopyard_core::{StoredTree, TreePath};
 use loopyard_store::Blobs;
 
-use crate::files::{disk, git::git};
+use crate::files::{disk, git::git, limits};
 
 /// The changes from one tree to another as a patch that `git apply` takes, and the new files that it leaves out
 /// because the repository ignores them.
@@ -16,7 +16,7 @@ pub async fn git_patch(
 ) -> io::Result<(String, Vec<String>)> {
     let changed = before.changes_to(after).0;
     let is_wanted = |path: &TreePath| {
-        (changed.contains_key(path) || path.name() == b".gitignore") && !disk::is_left_out(path)
+        (changed.contains_key(path) || path.name() == b".gitignore") && !limits::is_left_out(path)
     };
 
     let scratch = tempfile::tempdir()?;

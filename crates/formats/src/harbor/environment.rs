@@ -6,10 +6,10 @@ use loopyard_core::{Build, Environment, InputError};
 use toml::{Spanned, Value};
 
 use super::{
-    Reader,
     file::{EnvironmentTable, Seconds, Variables},
     folders, lacking,
 };
+use crate::harbor::reader::Reader;
 
 /// Harbor sets no limit where a task sets none. These are what a worker can still plan with, in bytes and in threads.
 const USUAL_MEMORY: u64 = 4 << 30;

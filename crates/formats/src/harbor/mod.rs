@@ -4,6 +4,7 @@ mod environment;
 mod file;
 mod folders;
 mod lacking;
+mod reader;
 mod rewards;
 mod step;
 mod verifier;
@@ -18,6 +19,7 @@ use crate::{
     Loader,
     files::task_folder,
     format::{TaskFormat, Variables},
+    harbor::reader::Reader,
 };
 
 pub use self::folders::whole;
@@ -40,14 +42,6 @@ impl TaskFormat for Harbor {
     async fn read(&self, source: &Source, loader: &Loader, variables: Variables) -> Result<Task, InputError> {
         read(source, loader, variables).await
     }
-}
-
-struct Reader<'a> {
-    source: &'a Source,
-    file: &'a TaskFile,
-    loader: &'a Loader,
-    /// The value of one of the user's environment variables.
-    variable: Variables,
 }
 
 async fn read(source: &Source, loader: &Loader, variable: Variables) -> Result<Task, InputError> {

@@ -13,16 +13,18 @@ use loopyard_tasks::verifier::TESTS_FOLDER;
 use toml::Spanned;
 
 use super::{
-    Reader,
     file::{
         AgentTable, ArtifactEntry, Healthcheck, MinReward, Mode, Seconds, StepTable, Strategy, User,
         VerifierTable,
     },
     folders, lacking,
 };
-use crate::files::{
-    listing::{Kind, Listing},
-    task_folder,
+use crate::{
+    files::{
+        listing::{Kind, Listing},
+        task_folder,
+    },
+    harbor::reader::Reader,
 };
 
 pub(super) const TEST_SCRIPT: &str = "/tests/test.sh";

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use loopyard_core::{Changes, Fault, Grade, Node, Rewards, Script, TestRun, TestStatus, text};
 use loopyard_sandbox::{Command, Sandbox};
 use loopyard_tasks::{
-    LOG_BYTES, QUOTED_BYTES, reward,
+    LOG_BYTES, LoadedScript, QUOTED_BYTES, reward,
     script::{lay, remove, succeeds},
     verifier::{
         MAKE_LOG_FOLDERS, TESTS_FOLDER, VERIFIER_FOLDER, Verifier, VerifierError, VerifierInput, exit_status,
@@ -22,15 +22,15 @@ pub(crate) struct RewardVerifier;
 #[async_trait]
 impl Verifier for RewardVerifier {
     async fn verify(&self, input: &VerifierInput<'_>, sandbox: &mut Sandbox) -> Result<Grade, VerifierError> {
-        let &VerifierInput { runtime, task, script: verifier, image_has_tests, is_proven } = input;
+        let &VerifierInput { blobs, task, script: tests, image_has_tests, is_proven } = input;
+        let verifier = &tests.script;
 
         // What an agent planted there goes, unless it cannot be told from what the image has.
         if verifier.files.is_some() && (!image_has_tests || task.stages.len() > 1) {
-            remove(sandbox, &runtime.blobs, TESTS_FOLDER).await??;
+            remove(sandbox, blobs, TESTS_FOLDER).await??;
         }
-        lay(sandbox, &runtime.blobs, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into()))
-            .await??;
-        remove(sandbox, &runtime.blobs, VERIFIER_FOLDER).await??;
+        lay(sandbox, blobs, "/logs", |logs| Changes([(logs.clone(), Some(Node::Folder))].into())).await??;
+        remove(sandbox, blobs, VERIFIER_FOLDER).await??;
         succeeds(sandbox, &format!("{MAKE_LOG_FOLDERS}; chmod +x {}", verifier.command)).await?;
 
         // A user that is missing is far more likely the task's mistake than the agent's doing.
@@ -42,12 +42,9 @@ impl Verifier for RewardVerifier {
         // Some verifiers read their own output from there.
         let output = format!("{VERIFIER_FOLDER}/test-stdout.txt");
         let command = format!("({}) >{output} 2>&1", verifier.command);
-        let exit = runtime
-            .load_script(&Script { command, ..verifier.clone() })
-            .await?
-            .run(sandbox, &runtime.blobs, 0)
-            .await??
-            .exit;
+        let redirected =
+            LoadedScript { script: Script { command, ..verifier.clone() }, files: tests.files.clone() };
+        let exit = redirected.run(sandbox, blobs, 0).await??.exit;
         let show = Command {
             script: &format!("cat {output}"),
             timeout: verifier.timeout,
@@ -78,7 +75,7 @@ impl Verifier for RewardVerifier {
             if task.tests.reward_rule.passes(&rewards) { TestStatus::Passed } else { TestStatus::Failed };
         let tests = [(Rewards::MAIN.to_owned(), status_of_all)].into();
         Ok(reward::grade(
-            &runtime.blobs,
+            blobs,
             task,
             TestRun { tests, exit_status: Some(status), log, ..TestRun::default() },
             rewards,

@@ -117,7 +117,7 @@ fn slice_of(
 }
 
 struct Reader<'a> {
-    loader: &'a Loader,
+    pub(super) loader: &'a Loader,
 }
 
 impl Reader<'_> {

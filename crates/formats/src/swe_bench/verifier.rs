@@ -21,15 +21,14 @@ pub(crate) struct LogVerifier {
 #[async_trait]
 impl Verifier for LogVerifier {
     async fn verify(&self, input: &VerifierInput<'_>, sandbox: &mut Sandbox) -> Result<Grade, VerifierError> {
-        let &VerifierInput { runtime, script: verifier, .. } = input;
-        let expectation: Expectation = runtime.blobs.get_json(self.expectation).await.map_err(Fault::from)?;
-        let Output { exit, text } =
-            runtime.load_script(verifier).await?.run(sandbox, &runtime.blobs, MAX_LOG_BYTES).await??;
+        let &VerifierInput { blobs, script, .. } = input;
+        let expectation: Expectation = blobs.get_json(self.expectation).await.map_err(Fault::from)?;
+        let Output { exit, text } = script.run(sandbox, blobs, MAX_LOG_BYTES).await??;
         let log = text::abridge(&text, LOG_BYTES).into_owned();
-        let exit_status = Some(exit_status(exit, verifier, &log)?);
+        let exit_status = Some(exit_status(exit, &script.script, &log)?);
 
         let judgement = expectation.judge(&text);
         let run = TestRun { exit_status, log, ..judgement.run.clone() };
-        Ok(judgement.grade(runtime.blobs.put_json(&run).await.map_err(Fault::from)?))
+        Ok(judgement.grade(blobs.put_json(&run).await.map_err(Fault::from)?))
     }
 }

@@ -2,26 +2,12 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_core::{Digest, InputError, Letter, Question, Source};
-use loopyard_store::{BlobError, Blobs};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use loopyard_core::{InputError, Source};
 
-use crate::questions::{Manifest, Prompt, shortcuts};
+use crate::questions::{Manifest, entry::Entry};
 
 const FORMAT_HELP: &str = "Each line is a JSON object: an `id`; an `input`, which is a list of messages with a \
                            `role` and a `content`, the last with candidates under `## A` to `## D`; and an `ideal` letter.";
-
-/// One question as its file has it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// Its id.
-    pub id: String,
-    /// What is sent.
-    pub input: Prompt,
-    /// The right answer.
-    pub ideal: Letter,
-}
 
 /// A file whose questions are all well formed.
 pub struct QuestionFile {
@@ -31,24 +17,6 @@ pub struct QuestionFile {
     pub entries: Vec<(usize, Entry)>,
     /// How the builder made it, if it did.
     pub manifest: Option<Manifest>,
-}
-
-impl Entry {
-    /// A hash of all of it, whatever the layout of its line.
-    pub fn hash(&self) -> Digest {
-        Digest::of_json(json!(self))
-    }
-
-    /// For each way of answering that reads no evidence: its chance of being right.
-    pub fn shortcuts(&self) -> BTreeMap<String, f64> {
-        self.input.parts().map(|parts| shortcuts::chances(&parts, self.ideal)).unwrap_or_default()
-    }
-
-    /// Stores its messages, and gives it as a plan has it.
-    pub async fn store(&self, blobs: &Blobs) -> Result<Question, BlobError> {
-        let input = blobs.put_json(&self.input).await?;
-        Ok(Question { id: self.id.clone(), input, ideal: Some(self.ideal), shortcuts: self.shortcuts() })
-    }
 }
 
 impl QuestionFile {

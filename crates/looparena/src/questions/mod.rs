@@ -3,14 +3,18 @@
 
 mod answer;
 pub mod build;
+mod entry;
 mod file;
 mod manifest;
 mod prompt;
 mod runner;
 mod shortcuts;
+mod writing;
 
 pub use answer::{drafts_in, letter_in};
-pub use file::{Entry, QuestionFile};
-pub use manifest::{Manifest, drop_questions, write_questions};
+pub use entry::Entry;
+pub use file::QuestionFile;
+pub use manifest::Manifest;
 pub use prompt::Prompt;
 pub use runner::ChoiceRunner;
+pub use writing::{drop_questions, write_questions};

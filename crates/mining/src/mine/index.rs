@@ -9,7 +9,8 @@ use regex::Regex;
 use reqwest::{Response, StatusCode, Url};
 use tokio::process::Command;
 
-use super::{MineError, Pin, Range, Recipe, release::Release};
+use super::{MineError, Pin, Recipe, release::Release};
+use crate::mine::recipe::Range;
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 

@@ -21,10 +21,12 @@ use serde::Serialize;
 
 use self::{gap::Gap, release::Release};
 
+pub use self::recipe::Range;
 pub use self::{
     git::{Event, Funnel, Hurdle, MinedTask, Search, Span, Testing, from_git},
     index::Index,
-    recipe::{Pin, Recipe},
+    recipe::Recipe,
+    release::Pin,
 };
 
 /// A package that cannot be mined.
@@ -36,21 +38,6 @@ pub enum MineError {
     /// The index, a sandbox or the disk failed.
     #[error(transparent)]
     Fault(#[from] Fault),
-}
-
-/// Which releases to mine.
-#[derive(Debug, Clone)]
-pub struct Range {
-    /// The package's name.
-    pub package: String,
-    /// The release that the workspace starts as.
-    pub from: String,
-    /// The last release to consider.
-    pub to: String,
-    /// What the tests need beside pytest and the package's own dependencies.
-    pub requirements: Vec<String>,
-    /// The files and folders that hold the tests. With none, they are looked for.
-    pub tests: Vec<String>,
 }
 
 /// A task that was written.

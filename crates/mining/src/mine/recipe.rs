@@ -2,13 +2,11 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use loopyard_core::{
-    Digest, Environment, InputError, Source, Task, Tests, TreeId, TreePath, text::shell_join,
-};
+use loopyard_core::{Environment, InputError, Source, Task, Tests, TreeId, TreePath, text::shell_join};
 use serde::{Deserialize, Serialize};
 
-use super::{Range, release::Release};
-use crate::python::package_of;
+use super::release::Release;
+use crate::{mine::release::Pin, python::package_of};
 
 /// A recipe's name in the task that it made.
 pub(super) const FILE: &str = "recipe.toml";
@@ -17,6 +15,21 @@ pub(super) const FILE: &str = "recipe.toml";
 pub(super) const PYTEST: &str = "pytest==8.3.5";
 const IMAGE: &str = "python:3.11-slim";
 const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Which releases to mine.
+#[derive(Debug, Clone)]
+pub struct Range {
+    /// The package's name.
+    pub package: String,
+    /// The release that the workspace starts as.
+    pub from: String,
+    /// The last release to consider.
+    pub to: String,
+    /// What the tests need beside pytest and the package's own dependencies.
+    pub requirements: Vec<String>,
+    /// The files and folders that hold the tests. With none, they are looked for.
+    pub tests: Vec<String>,
+}
 
 /// The releases of a mined task, and how to run their tests.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,16 +46,6 @@ pub struct Recipe {
     pub env: BTreeMap<String, String>,
     /// The starting release, and then one for each stage.
     pub releases: Vec<Pin>,
-}
-
-/// One exact source distribution.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pin {
-    /// Its version.
-    pub version: String,
-    /// The SHA-256 of its archive.
-    pub sha256: Digest,
 }
 
 impl Recipe {

@@ -2,13 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use loopyard_core::{InputError, Tree, TreePath};
+use loopyard_core::{Digest, InputError, Tree, TreePath};
 use loopyard_formats::files::disk::read_archive;
-
-use super::Pin;
+use serde::{Deserialize, Serialize};
 
 const TEST_FOLDERS: [&str; 3] = ["tests", "test", "testing"];
 const CHANGELOGS: [&str; 6] = ["changelog", "changes", "history", "news", "release_notes", "releases"];
+
+/// One exact source distribution.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    /// Its version.
+    pub version: String,
+    /// The SHA-256 of its archive.
+    pub sha256: Digest,
+}
 
 pub(super) struct Release {
     pub(super) pin: Pin,

@@ -7,12 +7,12 @@ use loopyard_stats::{
     Cluster, Interval, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval,
     ratio_interval,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
-    AuditSummary, Behaviour, EvolutionMetrics, Figure, Pairing,
+    AuditSummary, Behaviour, EvolutionMetrics, Figure, Pairing, TIE,
     analysis::{
-        evolution::Runs,
+        evolution::{AtGamma, Runs},
         figure::ends,
         group::{Group, TaskScore},
     },
@@ -22,7 +22,7 @@ use crate::{
 const MOST_TRIES: u32 = 10;
 
 /// One arm in one setting.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ArmSummary {
     /// The arm's name.
     pub arm: String,
@@ -65,7 +65,6 @@ pub struct ArmSummary {
     /// The rate if every ungraded trial had succeeded.
     pub ssr_best: f64,
     /// The mean, over the tasks that give rewards, of each one's mean reward.
-    #[serde(default)]
     pub mean_reward: Option<Figure>,
     /// How many trials ended for each reason.
     pub stops: BTreeMap<Stop, u64>,
@@ -126,12 +125,11 @@ pub struct ArmSummary {
     /// How many trials had each exception.
     pub exceptions: BTreeMap<String, u64>,
     /// The trials that were never run, since the arm was ruled out of the best. With any, it has no rank and is in no pair.
-    #[serde(default)]
     pub dropped: u64,
 }
 
 /// What k tries at a task are worth, over the tasks that have so many verdicts.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Tries {
     /// How many.
     pub k: u32,
@@ -291,4 +289,16 @@ fn rate_if_ungraded(group: &Group, succeeded: bool) -> f64 {
         trials: graded.trials + ungraded,
     });
     mean_rate(filled).unwrap_or_default()
+}
+
+/// Ranks one setting's arms at each γ. A baseline has no rank, since `history` knows the answer.
+pub(crate) fn rank_by_gamma(arms: &mut [ArmSummary]) {
+    let ranked = || arms.iter().filter(|arm| arm.calls_model != Some(false));
+    let all: Vec<AtGamma> = ranked().flat_map(|arm| arm.evolution.by_gamma.clone()).collect();
+
+    let ranked = arms.iter_mut().filter(|arm| arm.calls_model != Some(false));
+    for at in ranked.flat_map(|arm| &mut arm.evolution.by_gamma) {
+        let better = all.iter().filter(|other| other.gamma == at.gamma && other.evoscore > at.evoscore + TIE);
+        at.rank = Some(1 + better.count());
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loopyard_core::{Money, Row, Score};
 use loopyard_stats::{Cluster, mean, mean_interval, mean_rate, rate_interval};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{Figure, analysis::group::Group};
 
@@ -35,7 +35,7 @@ impl Figure {
 }
 
 /// What the audits of one arm's trials found.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct AuditSummary {
     /// The trials whose silent decisions were counted.
     pub audited: u64,
@@ -50,7 +50,7 @@ pub struct AuditSummary {
 }
 
 /// How well one method and model did by the tasks' answer keys.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ByKey {
     /// The share of the keys' silent decisions that it found.
     pub recall: Option<Figure>,
@@ -104,7 +104,7 @@ impl ByKey {
 }
 
 /// An entry of an answer key that no trial of any arm found.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Missed {
     /// Its task.
     pub task: String,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loopyard_stats::{
     Cluster, MOST_UNGRADED, Paired, change_in_rate, change_on_these_tasks, holm, mean, paired, sign_flip,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     Aggregator, Difference, LEVEL, TIE,
@@ -24,7 +24,7 @@ const NOTABLE_FALL: f64 = 0.02;
 const LARGE_FALL: f64 = 0.1;
 
 /// Two sets of results, side by side.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Comparison {
     /// The first, which the second is measured against.
     pub before: String,
@@ -37,12 +37,11 @@ pub struct Comparison {
     /// What keeps it from being a pass, though it may show no fall, in sentences.
     pub doubts: Vec<String>,
     /// Whether some doubt is of results that are missing, and not only of how few trials there are.
-    #[serde(default)]
     pub is_incomplete: bool,
 }
 
 /// How one arm did in the second set, beside the first.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Movement {
     /// Its name in the second.
     pub arm: String,
@@ -67,10 +66,8 @@ pub struct Movement {
     /// The same, corrected for all the arms.
     pub p_adjusted: f64,
     /// The chance of so large a difference if nothing had changed on these very tasks, where repeats are evidence.
-    #[serde(default)]
     pub p_these_tasks: f64,
     /// The same, corrected for all the arms.
-    #[serde(default)]
     pub p_these_tasks_adjusted: f64,
     /// Whether its rate is shown to have fallen on these tasks.
     pub is_regression: bool,
@@ -85,16 +82,12 @@ pub struct Movement {
     /// How many more are left out, since only one set has a verdict on them.
     pub unshared_tasks: usize,
     /// The second's cost over the first's.
-    #[serde(default)]
     pub cost_ratio: Option<f64>,
     /// The chance of so steady a change in cost if nothing had changed, corrected for all the arms.
-    #[serde(default)]
     pub cost_p_adjusted: Option<f64>,
     /// Whether its cost is shown to have risen, by a tenth or more.
-    #[serde(default)]
     pub is_costlier: bool,
     /// How its prompts or models differ, in sentences.
-    #[serde(default)]
     pub changes: Vec<String>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use loopyard_core::{Invalid, Metric, Money, Query, Row, Setting, text};
 use loopyard_stats::{FEWEST_TASKS, bootstrap, kendall, mean, reversed, spearman};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     Aggregator,
@@ -24,7 +24,7 @@ const MAX_LOTS: usize = 500;
 const NAMED_PAIRS: usize = 20;
 
 /// The agreement of two sides, such as two settings, over the ranked arms and the tasks that were graded in both.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Correlation {
     /// The first side.
     pub a: String,
@@ -65,12 +65,11 @@ pub struct Correlation {
     /// The mean, over the arms that cost anything, of 1 − a's cost a trial / b's, if they are paired.
     pub cost_saving: Option<f64>,
     /// What has a verdict and is left out, since it lacks a figure, in sentences.
-    #[serde(default)]
     pub left_out: Vec<String>,
 }
 
 /// One arm's figure on each side.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Position {
     /// The arm.
     pub arm: String,

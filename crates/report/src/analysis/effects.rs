@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use loopyard_core::{Money, Row};
 use loopyard_stats::{mean, mean_interval};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::analysis::{
     evolution::{Run, Runs},
@@ -15,7 +15,7 @@ use crate::analysis::{
 const SUPPORT_KEYS: [&str; 4] = ["name", "autonomy", "reviewer", "surveyor"];
 
 /// How an arm with some supports did, less how its twin without them did, on the tasks that both ran.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Effect {
     /// The setting.
     pub setting: String,
@@ -36,7 +36,7 @@ pub struct Effect {
 }
 
 /// The mean over tasks of a difference.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Difference {
     /// That mean.
     pub difference: f64,

@@ -6,18 +6,15 @@ use loopyard_core::Row;
 use loopyard_stats::{
     Cluster, curve, evoscore, mean, mean_interval, mean_rate, normalised_change, rate_interval,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{
-    ArmSummary, TIE,
-    analysis::{figure::ends, group::Group},
-};
+use crate::analysis::{figure::ends, group::Group};
 
 /// The values of γ that every report ranks by, from favouring quick gains to favouring the long run.
 const GAMMAS: [f64; 6] = [0.5, 0.8, 1.0, 1.2, 1.5, 2.0];
 
 /// One arm's figures in one setting. Each is a mean over tasks, and is unknown unless the arm evolves.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct EvolutionMetrics {
     /// Its EvoScore, at the report's γ.
     pub evoscore: Option<f64>,
@@ -56,7 +53,7 @@ pub struct EvolutionMetrics {
 }
 
 /// An arm's standing at one γ.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct AtGamma {
     /// That γ.
     pub gamma: f64,
@@ -190,17 +187,5 @@ impl EvolutionMetrics {
             by_gamma: gammas.into_iter().filter_map(at).collect(),
             tests_set_aside: set_aside.map(u64::from).sum(),
         }
-    }
-}
-
-/// Ranks one setting's arms at each γ. A baseline has no rank, since `history` knows the answer.
-pub(crate) fn rank(arms: &mut [ArmSummary]) {
-    let ranked = || arms.iter().filter(|arm| arm.calls_model != Some(false));
-    let all: Vec<AtGamma> = ranked().flat_map(|arm| arm.evolution.by_gamma.clone()).collect();
-
-    let ranked = arms.iter_mut().filter(|arm| arm.calls_model != Some(false));
-    for at in ranked.flat_map(|arm| &mut arm.evolution.by_gamma) {
-        let better = all.iter().filter(|other| other.gamma == at.gamma && other.evoscore > at.evoscore + TIE);
-        at.rank = Some(1 + better.count());
     }
 }

@@ -1,10 +1,10 @@
 //! A figure with its interval.
 
 use loopyard_stats::Interval;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// A mean over tasks that cannot be below 0, with its 95% interval where that is known.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Figure {
     /// The mean.
     pub mean: f64,

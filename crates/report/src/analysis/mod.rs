@@ -13,6 +13,7 @@ pub(crate) mod evolution;
 pub(crate) mod figure;
 pub(crate) mod group;
 pub(crate) mod makeup;
+pub(crate) mod pairing;
 pub(crate) mod pairs;
 pub(crate) mod rehearsal;
 pub(crate) mod savings;

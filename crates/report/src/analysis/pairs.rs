@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use loopyard_core::Metric;
 use loopyard_stats::{Paired, change_on_these_tasks, holm, paired};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     ArmSummary, LEVEL, TIE,
@@ -15,7 +15,7 @@ use crate::{
 pub(crate) const MAX_ARMS: usize = 200;
 
 /// How one arm stands to another, on the tasks that both have a verdict on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Pair {
     /// The setting.
     pub setting: String,
@@ -36,10 +36,8 @@ pub struct Pair {
     /// The same, corrected for all the report's pairs.
     pub p_adjusted: f64,
     /// The chance of so large a difference in rate between arms that are alike on these very tasks.
-    #[serde(default)]
     pub p_these_tasks: Option<f64>,
     /// The same, corrected for all the report's pairs.
-    #[serde(default)]
     pub p_these_tasks_adjusted: Option<f64>,
     /// The standard deviation of one task's difference.
     pub spread: f64,

@@ -1,12 +1,12 @@
 //! What an adaptive sweep did not have to run.
 
 use loopyard_stats::mean;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::ArmSummary;
 
 /// The trials that were dropped, since their arms were ruled out of the best.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Savings {
     /// How many.
     pub trials: u64,

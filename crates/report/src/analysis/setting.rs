@@ -2,7 +2,7 @@
 
 use loopyard_core::{Extras, Metric, Setting};
 use loopyard_stats::{Cluster, detectable, fewest_wins, tasks_needed, wins_to_expect};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     LEVEL, Pair,
@@ -19,7 +19,7 @@ const LISTED: usize = 10;
 const MAX_COLUMNS: usize = 500;
 
 /// One setting, over all its arms.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct SettingSummary {
     /// The setting.
     pub setting: String,
@@ -44,12 +44,12 @@ pub struct SettingSummary {
     /// Those on which the better and the worse half of the arms differ most.
     pub separating: Vec<Separating>,
     /// Each arm's result on each task, if that was asked for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub grid: Option<TaskGrid>,
 }
 
 /// A task that tells the arms apart.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Separating {
     /// Its id.
     pub task: String,
@@ -60,7 +60,7 @@ pub struct Separating {
 }
 
 /// Each arm's result on each task, with the easiest tasks first.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct TaskGrid {
     /// The arms, the best first.
     pub arms: Vec<String>,

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{Extras, Query, Row, Rules};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{
     AgentCorrelation, Aggregator, ArmSummary, Correlation, Effect, Missed, Pair, Savings, SettingSummary,
-    analysis::{agents, aggregator::Closed, evolution, group::setting_order, pairs},
+    analysis::{aggregator::Closed, arm, group::setting_order, pairing, pairs},
 };
 
 /// What a sweep, or a file of results, shows. Rates run from 0 to 1, and what is unknown is `None`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Report {
     /// The sweep's id, or the file's path.
     pub sweep: String,
@@ -48,12 +48,11 @@ pub struct Report {
     /// What the answer keys hold and no audit found.
     pub missed_by_all: Vec<Missed>,
     /// What stopping arms early saved, if any were.
-    #[serde(default)]
     pub savings: Option<Savings>,
 }
 
 /// A way to answer questions that reads no evidence.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Shortcut {
     /// Its name.
     pub shortcut: String,
@@ -86,7 +85,7 @@ impl Aggregator {
         let closed = self.close();
         let (groups, gamma) = (&closed.groups, closed.gamma(0));
 
-        let pairings = agents::pairings(groups);
+        let pairings = pairing::pairings(groups);
         let summaries = groups
             .iter()
             .map(|group| (ArmSummary::of(group, pairings.get(group.arm.as_str()).cloned(), gamma), group));
@@ -101,7 +100,7 @@ impl Aggregator {
             arms.chunk_by_mut(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit)).zip(alike)
         {
             if !groups[0].is_audit {
-                evolution::rank(arms);
+                arm::rank_by_gamma(arms);
                 mark_frontier(arms);
                 let ranked_by = pairs::rank(arms, &pairs, &evoscore_pairs);
                 settings.push(SettingSummary::of(&closed.tasks, groups, &pairs, ranked_by, extras));

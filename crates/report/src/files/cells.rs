@@ -7,6 +7,8 @@ use loopyard_core::{JsonMap, Money, Role, Row};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(super) const NEEDED_HELP: &str = "A results file is JSON Lines or CSV, with the fields arm, task and success in each row. `loopyard export` writes one.";
+
 /// What is wrong with a row, and the remedy.
 pub(super) type RowError = (String, &'static str);
 
@@ -67,8 +69,8 @@ fields! {
     Amount amount: duration_seconds;
     Amount number: reward;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
-        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round, agent_errors, rewards,
-        resources;
+        arm_options, passed_by_round, audit_score, measured_by, regressions_by_round,
+        agent_errors as "mishaps", rewards, resources;
 }
 
 impl Field {

@@ -14,10 +14,11 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{
-    NEEDED, NEEDED_HELP, Rows, Text,
+    NEEDED, Rows, Text,
     cells::{self, Field, Kind, RowError},
     looparena,
 };
+use crate::files::cells::NEEDED_HELP;
 
 /// Writes rows as JSON Lines.
 pub fn write_json_lines(rows: &[Row], mut out: impl Write) -> io::Result<()> {

@@ -15,6 +15,8 @@ use std::{io::Read, path::Path};
 
 use loopyard_core::{InputError, Row, Source};
 
+use self::{rows::Rows, text::Text};
+
 pub use self::{
     harbor::{HARBOR_RESULT_FILE, fail_missing_rewards, read_harbor_trial},
     json_lines::write_json_lines,
@@ -24,12 +26,9 @@ pub use self::{
     swe_bench::{is_swe_benchs, read_swe_bench_run},
     swe_ci::{ITERATIONS_FILE, read_iterations},
 };
-use self::{rows::Rows, text::Text};
 
 /// The fields that every row must have.
 const NEEDED: [&str; 3] = ["arm", "task", "success"];
-
-const NEEDED_HELP: &str = "A results file is JSON Lines or CSV, with the fields arm, task and success in each row. `loopyard export` writes one.";
 
 /// What was noticed in a results file, beside its rows.
 #[derive(Debug, Clone, Default, PartialEq)]

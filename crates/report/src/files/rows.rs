@@ -9,10 +9,10 @@ use std::{
 use loopyard_core::{InputError, Row, Source, Stop, Verdict, text};
 
 use super::{
-    NEEDED_HELP,
     cells::{Field, RowError},
     names,
 };
+use crate::files::cells::NEEDED_HELP;
 
 /// How many of the columns that are passed over are named.
 const NAMED_COLUMNS: usize = 20;

@@ -7,10 +7,10 @@ use loopyard_core::{InputError, JsonMap, Row, Source, text};
 use serde_json::Value;
 
 use super::{
-    NEEDED, NEEDED_HELP, Rows, Text,
+    NEEDED, Rows, Text,
     cells::{self, Field, Kind, RowError},
 };
-use crate::Report;
+use crate::{Report, files::cells::NEEDED_HELP};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 

@@ -38,7 +38,7 @@ impl<'a> Text<'a> {
         self.lines += 1;
         if line.len() as u64 > MAX_LINE_BYTES {
             let message = format!("the line is longer than {}", text::size(MAX_LINE_BYTES));
-            return Err(InputError::at(self.path, self.lines, "", message).help(super::NEEDED_HELP));
+            return Err(InputError::at(self.path, self.lines, "", message).help(super::cells::NEEDED_HELP));
         }
 
         let refusal = |_| {

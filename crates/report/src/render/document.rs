@@ -4,7 +4,7 @@ use loopyard_core::text;
 
 use crate::{
     Grid,
-    render::{grid::GAP, html::Chart},
+    render::{grid::GAP, html::chart::Chart, markdown::escape},
 };
 
 /// Paragraphs are wrapped to this many columns, which any terminal has.
@@ -144,15 +144,4 @@ fn facts_as_text(facts: &[(String, String)]) -> String {
 /// A path or an id is never broken, so that it can be copied.
 fn wrapping() -> textwrap::Options<'static> {
     textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)
-}
-
-pub(crate) fn escape(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text::one_line(text).chars() {
-        if "\\`*_[]<>|~&#$@!".contains(character) {
-            escaped.push('\\');
-        }
-        escaped.push(character);
-    }
-    escaped
 }

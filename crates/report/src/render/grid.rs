@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use loopyard_core::text;
 
-use crate::render::document::escape;
+use crate::render::markdown::escape;
 
 /// The spaces before each column of a table.
 pub(crate) const GAP: u16 = 2;

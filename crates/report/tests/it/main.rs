@@ -7,6 +7,7 @@ mod watch;
 
 use std::path::Path;
 
+use loopyard_api::{Wire, pb};
 use loopyard_core::{Money, Role, Row, Source, Stop};
 use loopyard_report::{Report, look_alikes, read_rows, scan, write_csv, write_json_lines};
 
@@ -54,8 +55,15 @@ fn papers_rows() -> Vec<Row> {
     rows
 }
 
+/// Every report that these tests look at has been through the API's messages, and must have lost nothing.
 fn report(rows: &[Row]) -> Report {
-    Report::new("results".into(), None, rows)
+    let report = Report::new("results".into(), None, rows);
+    let json = serde_json::to_value(&report).unwrap();
+
+    let message: pb::AggregateResponse = report.to_wire();
+    let received = Report::from_wire(message).unwrap();
+    assert_eq!(serde_json::to_value(&received).unwrap(), json);
+    received
 }
 
 fn read(text: impl Into<Vec<u8>>) -> Result<Vec<Row>, String> {

@@ -6,7 +6,10 @@ use loopyard_core::{Fault, Halt, JsonMap, Limits};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::StageInput;
+use crate::{
+    StageInput,
+    loops::keys::{LoopOption, Role},
+};
 
 /// The state of one stage of one trial.
 #[async_trait]
@@ -88,26 +91,6 @@ impl LoopDefinition {
         normalise: |_| {},
         restore: None,
     };
-}
-
-/// A part that a model plays.
-pub struct Role {
-    /// Its key.
-    pub name: &'static str,
-    /// The role whose model it takes if the arm names none.
-    pub default: Option<&'static str>,
-    /// The option without which an arm has neither this role, nor the prompt of its name.
-    pub needs: Option<&'static str>,
-}
-
-/// An option of a loop.
-pub struct LoopOption {
-    /// Its key.
-    pub name: &'static str,
-    /// The values that it takes, in words.
-    pub expects: &'static str,
-    /// Gives a value its one form, so that equal arms have equal keys, or refuses it.
-    pub read: fn(&Value) -> Option<Value>,
 }
 
 /// The [`Restore`] function of a loop whose state is a `T`.

@@ -1,9 +1,27 @@
-//! The roles, prompts and options that several loops share.
+//! The keys of an arm: what a role and an option are, and those that several loops share.
 
 use loopyard_core::Arm;
 use serde_json::Value;
 
-use super::definition::{LoopOption, Role};
+/// A part that a model plays.
+pub struct Role {
+    /// Its key.
+    pub name: &'static str,
+    /// The role whose model it takes if the arm names none.
+    pub default: Option<&'static str>,
+    /// The option without which an arm has neither this role, nor the prompt of its name.
+    pub needs: Option<&'static str>,
+}
+
+/// An option of a loop.
+pub struct LoopOption {
+    /// Its key.
+    pub name: &'static str,
+    /// The values that it takes, in words.
+    pub expects: &'static str,
+    /// Gives a value its one form, so that equal arms have equal keys, or refuses it.
+    pub read: fn(&Value) -> Option<Value>,
+}
 
 /// The model that edits code.
 pub const AGENT: Role = Role { name: Arm::AGENT, default: None, needs: None };

@@ -5,7 +5,7 @@
 mod baselines;
 pub(crate) mod definition;
 pub(crate) mod input;
-mod keys;
+pub(crate) mod keys;
 mod solo;
 
 pub use baselines::{IDLE, PREDICTIONS, REFERENCE, SHARE};

@@ -1,8 +1,6 @@
 //! What a trial that has been graded tells of itself.
 
-use loopyard_core::{
-    Conduct, Digest, Ending, GRADER_VERSION, Grade, Outcome, Policy, Prepared, SandboxKind, Verdict,
-};
+use loopyard_core::{Conduct, Digest, Ending, GRADER_VERSION, Grade, Outcome, Policy, Prepared, Verdict};
 use loopyard_tasks::reward;
 
 use super::Trial;
@@ -73,7 +71,7 @@ impl Trial<'_> {
     /// The ways in which the trial departed from the usual rules.
     pub fn exceptions(&self) -> Vec<String> {
         let environment = &self.task.environment;
-        let is_local = self.runtime.sandboxes.kind() == SandboxKind::Local;
+        let is_local = self.runtime.sandboxes.kind().uses_host_programs();
         let is_unsealed = self.recorder.record.unsealed || self.runtime.sandboxes.is_unsealed();
         let is_upgraded = self.assignment.grader_version != GRADER_VERSION;
         let stage_scripts = || self.selection.stages.iter().flat_map(|stage| &stage.scripts);

@@ -120,10 +120,6 @@ impl Backend for Docker {
         self.image(image_of(environment)?).await
     }
 
-    fn docker(&self) -> Option<&Self> {
-        Some(self)
-    }
-
     fn capacity(&self, _: &Scratch) -> Option<Capacity> {
         let usage = self.last_usage.lock();
         Some(Capacity { cores: self.cores, memory: usage.available_memory, disk: usage.least_free_disk })

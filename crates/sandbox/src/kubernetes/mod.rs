@@ -3,77 +3,37 @@
 //! An init container receives the supervisor and `/env` from the worker, as an archive on its standard
 //! input. So a pod needs no network, and runs the very supervisor that its worker carries.
 
+mod cluster;
 mod manifest;
 mod pod;
 mod settings;
 mod stream;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use k8s_openapi::{
-    api::core::v1::{Pod, ServiceAccount},
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, Resource, ResourceExt, api::ListParams};
 use loopyard_cluster::{ClusterError, delete_pod};
 use loopyard_core::{Environment, SandboxKind};
-use parking_lot::{Mutex, MutexGuard};
-use tokio::time::{Instant, sleep_until};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use self::pod::SandboxPod;
 use crate::{
     SandboxError,
     archive::Archive,
     backend::{Backend, INSTALLATION_LABEL, OWNER_LABEL, Spec, Started, image_of},
+    kubernetes::cluster::PodRegistry,
     scratch::{Scratch, random_name},
     supervisors,
 };
 
+pub(crate) use self::cluster::Kubernetes;
 pub use self::settings::PodSettings;
 
 /// How many pods are made for one sandbox, if the stream that brings their files keeps breaking.
 const MAX_PODS: usize = 5;
-
-pub(crate) struct Kubernetes {
-    pods: Api<Pod>,
-    settings: PodSettings,
-    supervisor: &'static [u8],
-    accounts: Api<ServiceAccount>,
-    /// EKS enforces no network policy on a pod that nothing owns.
-    owner: tokio::sync::OnceCell<OwnerReference>,
-    register: Arc<PodRegistry>,
-}
-
-/// What this worker knows of its pods.
-struct PodRegistry {
-    /// Each with what it is waiting for, if anything.
-    pods: Mutex<BTreeMap<String, Option<String>>>,
-    /// When one last started.
-    progress: Mutex<Instant>,
-}
-
-impl PodRegistry {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Option<String>>> {
-        self.pods.lock()
-    }
-
-    fn progress(&self) -> MutexGuard<'_, Instant> {
-        self.progress.lock()
-    }
-
-    /// Waits until a pod has been starting for too long. One that waits its turn is given up only when no
-    /// other starts either, so a cluster that is small for its sweep makes it slow and costs no attempts.
-    async fn overdue(&self, name: &str, patience: Duration) {
-        let mut deadline = Instant::now() + patience;
-        while deadline > Instant::now() {
-            sleep_until(deadline).await;
-            if self.lock().get(name).is_some_and(Option::is_some) {
-                deadline = *self.progress() + patience;
-            }
-        }
-    }
-}
 
 impl Kubernetes {
     /// Connects, and makes sure that the namespace's pods can be seen.

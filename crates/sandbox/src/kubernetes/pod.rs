@@ -22,15 +22,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Kubernetes, PodRegistry,
     manifest::{CONTAINER, INIT_CONTAINER},
     stream,
 };
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     archive::Archive,
-    backend::{Link, SandboxHandle, Started, StderrBuffer, Stream, SupervisorExit},
-    reconnection::Dialer,
+    backend::{Dialer, Link, SandboxHandle, Started, StderrBuffer, Stream, SupervisorExit},
+    kubernetes::cluster::{Kubernetes, PodRegistry},
 };
 
 /// The phase in which a failure is worth another pod.

@@ -12,15 +12,16 @@ use crate::{Rig, processes, run, try_run};
 
 macro_rules! in_each_backend {
     ($($case:ident),* $(,)?) => {
-        in_each_backend!(@ local, Local, $($case),*);
-        in_each_backend!(@ docker, Docker, $($case),*);
-        in_each_backend!(@ kubernetes, Kubernetes, $($case),*);
+        in_each_backend!(@ local, Local, cfg(test), $($case),*);
+        in_each_backend!(@ docker, Docker, ignore = "needs Docker", $($case),*);
+        in_each_backend!(@ kubernetes, Kubernetes, ignore = "needs Kubernetes", $($case),*);
     };
-    (@ $module:ident, $kind:ident, $($case:ident),*) => {
+    (@ $module:ident, $kind:ident, $attribute:meta, $($case:ident),*) => {
         mod $module {
             $(#[tokio::test]
+            #[$attribute]
             async fn $case() {
-                let Some(rig) = crate::Rig::new(super::SandboxKind::$kind, |_| {}).await else { return };
+                let rig = crate::Rig::new(super::SandboxKind::$kind, |_| {}).await;
                 super::$case(&rig).await;
                 rig.sandboxes.close().await;
             })*
@@ -280,14 +281,20 @@ async fn an_interrupt_ends_the_command_and_not_the_sandbox(rig: &Rig) {
     assert!(!processes(&mut sandbox).await.contains("1005"));
 }
 
+async fn run_a_silent_command(kind: SandboxKind) {
+    let rig = Rig::new(kind, |options| options.patience = Duration::from_secs(4)).await;
+
+    assert_eq!(run(&mut rig.open().await, "sleep 6; echo done").await.text, "done\n");
+    rig.sandboxes.close().await;
+}
+
 #[tokio::test]
 async fn heartbeats_keep_a_silent_command_alive() {
-    for kind in [SandboxKind::Local, SandboxKind::Docker] {
-        let Some(rig) = Rig::new(kind, |options| options.patience = Duration::from_secs(4)).await else {
-            continue;
-        };
+    run_a_silent_command(SandboxKind::Local).await;
+}
 
-        assert_eq!(run(&mut rig.open().await, "sleep 6; echo done").await.text, "done\n");
-        rig.sandboxes.close().await;
-    }
+#[tokio::test]
+#[ignore = "needs Docker"]
+async fn heartbeats_keep_a_silent_command_alive_in_docker() {
+    run_a_silent_command(SandboxKind::Docker).await;
 }

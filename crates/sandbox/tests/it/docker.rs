@@ -16,7 +16,7 @@ use loopyard_testkit::{DOCKER_IMAGE, docker_host};
 use crate::{LONG, Rig, run, try_run};
 
 async fn engine() -> Docker {
-    Docker::connect_with_host(&docker_host().unwrap()).unwrap().negotiate_version().await.unwrap()
+    Docker::connect_with_host(&docker_host()).unwrap().negotiate_version().await.unwrap()
 }
 
 async fn containers(installation: &str) -> Vec<String> {
@@ -44,8 +44,9 @@ async fn leave_behind(installation: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let (ours, theirs) = (rig.home.read("installation"), format!("not-{}", rig.home.read("installation")));
     let mut live = rig.open().await;
     let (orphan, stranger) = (leave_behind(&ours).await, leave_behind(&theirs).await);
@@ -63,8 +64,9 @@ async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn an_eviction_is_the_infrastructures_fault() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let mut sandbox = rig.open().await;
     run(&mut sandbox, "true").await;
 
@@ -79,8 +81,9 @@ async fn an_eviction_is_the_infrastructures_fault() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn any_user_of_the_image_can_work_in_any_folder() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let environment =
         Environment { user: Some("1234".into()), workdir: "/srv/app".into(), ..Environment::default() };
 
@@ -92,8 +95,9 @@ async fn any_user_of_the_image_can_work_in_any_folder() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn what_the_image_has_in_the_working_directory_is_hidden() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let workdir = "/usr/lib/python3/dist-packages";
 
     assert!(run(&mut rig.open().await, &format!("ls {workdir}")).await.text.contains("pytest"));
@@ -110,8 +114,9 @@ async fn what_the_image_has_in_the_working_directory_is_hidden() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn an_image_that_cannot_be_pulled_is_named() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let environment = Environment { image: Some("127.0.0.1:1/none".into()), ..Environment::default() };
 
     let error = rig.sandboxes.open(&environment, Purpose::Work(None)).await.err().unwrap().to_string();
@@ -120,8 +125,9 @@ async fn an_image_that_cannot_be_pulled_is_named() {
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn a_container_mounts_nothing_of_the_host_and_its_volumes_go_with_the_worker() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let (folder, installation) = (rig.sandboxes.new_env().unwrap(), rig.home.read("installation"));
     std::fs::write(folder.join("file"), "shared").unwrap();
     let environment =
@@ -155,8 +161,9 @@ async fn a_container_mounts_nothing_of_the_host_and_its_volumes_go_with_the_work
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn an_image_whose_programs_are_for_another_architecture_is_named() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let mut sandbox = rig.open().await;
     // 250 is no machine's number, so no emulator takes it.
     let patch = "python3 -c \"b = bytearray(open('/bin/bash', 'rb').read()); b[18] = 250; open('/bin/new', 'wb').write(b)\"";
@@ -172,6 +179,7 @@ async fn an_image_whose_programs_are_for_another_architecture_is_named() {
 
 /// Connecting a UDP socket looks up a route, and sends nothing.
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn a_network_leads_to_no_link_local_address_and_under_tokens_to_no_private_one_but_for_dns() {
     let script = "import socket
 for address in [('169.254.7.7', 80), ('169.254.7.7', 53), ('10.7.7.7', 80), ('203.0.113.7', 80)]:
@@ -179,7 +187,7 @@ for address in [('169.254.7.7', 80), ('169.254.7.7', 53), ('10.7.7.7', 80), ('20
     for (shares_host_network, routes) in [(true, "False True True True "), (false, "False True False True ")]
     {
         let adjust = |options: &mut Options| options.shares_host_network = shares_host_network;
-        let Some(rig) = Rig::new(SandboxKind::Docker, adjust).await else { return };
+        let rig = Rig::new(SandboxKind::Docker, adjust).await;
         let mut sandbox = rig.open_with(Environment { network: true, ..Environment::default() }).await;
         sandbox.write("routes.py", script.into()).await.unwrap().unwrap();
 
@@ -191,8 +199,9 @@ for address in [('169.254.7.7', 80), ('169.254.7.7', 53), ('10.7.7.7', 80), ('20
 }
 
 #[tokio::test]
+#[ignore = "needs Docker"]
 async fn a_kill_by_the_kernel_at_the_tasks_own_limit_is_no_fault() {
-    let Some(rig) = Rig::new(SandboxKind::Docker, |_| {}).await else { return };
+    let rig = Rig::new(SandboxKind::Docker, |_| {}).await;
     let environment =
         Environment { from_image: true, workdir: "/".into(), memory: 128 << 20, ..Environment::default() };
     let mut sandbox = rig.open_with(environment).await;

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{LONG, Rig, run, try_run};
 
-async fn rig(adjust: impl FnOnce(&mut Options)) -> Option<Rig> {
+async fn rig(adjust: impl FnOnce(&mut Options)) -> Rig {
     Rig::new(SandboxKind::Kubernetes, adjust).await
 }
 
@@ -43,17 +43,15 @@ impl Rig {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_pod_has_its_limits_and_placement_and_neither_token_nor_privilege() {
-    let Some(rig) = rig(|options| {
+    let rig = rig(|options| {
         options.pods.node_selector = [("kubernetes.io/hostname".into(), "n2".into())].into();
         options.pods.tolerations =
             serde_json::from_value(json!([{"key": "spot", "operator": "Exists"}])).unwrap();
         options.pods.image_pull_secrets = vec!["registry".into()];
     })
-    .await
-    else {
-        return;
-    };
+    .await;
     rig.namespace().kubectl("wait serviceaccount/default --for=create");
     let mut sandbox = rig
         .open_with(Environment {
@@ -97,10 +95,9 @@ async fn a_pod_has_its_limits_and_placement_and_neither_token_nor_privilege() {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_runtime_class_is_asked_for_and_one_that_the_cluster_lacks_is_named() {
-    let Some(rig) = rig(|options| options.pods.runtime_class_name = Some("kata".into())).await else {
-        return;
-    };
+    let rig = rig(|options| options.pods.runtime_class_name = Some("kata".into())).await;
 
     let error = rig.refusal(Environment::default()).await;
 
@@ -111,8 +108,9 @@ async fn a_runtime_class_is_asked_for_and_one_that_the_cluster_lacks_is_named() 
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_full_quota_is_waited_out_and_named() {
-    let Some(rig) = rig(|_| {}).await else { return };
+    let rig = rig(|_| {}).await;
     rig.namespace().kubectl("create quota small --hard=pods=1");
     rig.namespace().kubectl("wait quota/small --for=jsonpath={.status.hard.pods}=1");
     let first = rig.open().await;
@@ -129,8 +127,9 @@ async fn a_full_quota_is_waited_out_and_named() {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_pod_that_no_node_has_room_for_tells_why_and_goes_when_it_is_given_up() {
-    let Some(rig) = rig(|_| {}).await else { return };
+    let rig = rig(|_| {}).await;
 
     let wait_reason = tokio::select! {
         _ = rig.open_with(Environment { memory: 1 << 50, ..Environment::default() }) => panic!("it started"),
@@ -142,8 +141,9 @@ async fn a_pod_that_no_node_has_room_for_tells_why_and_goes_when_it_is_given_up(
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_wait_has_an_end() {
-    let Some(rig) = rig(|options| options.pods.wait_seconds = 8).await else { return };
+    let rig = rig(|options| options.pods.wait_seconds = 8).await;
 
     let error = rig.refusal(Environment { memory: 1 << 50, ..Environment::default() }).await.to_string();
 
@@ -152,10 +152,9 @@ async fn a_wait_has_an_end() {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn an_image_that_cannot_be_pulled_is_named() {
-    let Some(rig) = rig(|options| options.pods.image_pull_policy = "IfNotPresent".into()).await else {
-        return;
-    };
+    let rig = rig(|options| options.pods.image_pull_policy = "IfNotPresent".into()).await;
     let of = |image: &str| Environment { image: Some(image.into()), ..Environment::default() };
 
     let (absent, unfit) =
@@ -173,8 +172,9 @@ async fn an_image_that_cannot_be_pulled_is_named() {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_deleted_pod_is_the_infrastructures_fault_even_after_a_command_ran_out_of_memory() {
-    let Some(rig) = rig(|_| {}).await else { return };
+    let rig = rig(|_| {}).await;
     let mut sandbox = rig.open_with(Environment { memory: 96 << 20, ..Environment::default() }).await;
     run(&mut sandbox, "python3 -c 'b\"x\" * (400 << 20)'").await;
 
@@ -185,13 +185,11 @@ async fn a_deleted_pod_is_the_infrastructures_fault_even_after_a_command_ran_out
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_pod_ends_at_its_deadline_and_heartbeats_keep_a_silent_command_alive_until_then() {
-    let Some(rig) =
+    let rig =
         rig(|options| (options.pods.deadline_seconds, options.patience) = (30, Duration::from_secs(12)))
-            .await
-    else {
-        return;
-    };
+            .await;
 
     let error = try_run(&mut rig.open().await, "sleep 1000", LONG * 2).await.unwrap_err();
 
@@ -202,8 +200,9 @@ async fn a_pod_ends_at_its_deadline_and_heartbeats_keep_a_silent_command_alive_u
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_user_is_found_by_name_or_number_and_the_images_working_directory_is_hidden() {
-    let Some(rig) = rig(|_| {}).await else { return };
+    let rig = rig(|_| {}).await;
     let workdir = "/usr/lib/python3/dist-packages";
     let of = |user: &str| Environment {
         user: Some(user.into()),
@@ -230,11 +229,11 @@ fn coordinator() -> (TcpListener, impl FnOnce(&mut Options)) {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn where_a_pod_can_reach_into_the_cluster_it_is_refused_unless_that_is_accepted() {
-    let Some(accepting) = rig(|_| {}).await else { return };
+    let accepting = rig(|_| {}).await;
     let (_listener, adjust) = coordinator();
-    let (strict, alone) =
-        (rig(adjust).await.unwrap(), rig(|options| options.pods.accept_open_network = false).await.unwrap());
+    let (strict, alone) = (rig(adjust).await, rig(|options| options.pods.accept_open_network = false).await);
 
     let (refused, refused_alone, _sealed, networked) = tokio::join!(
         strict.refusal(Environment::default()),
@@ -254,10 +253,11 @@ async fn where_a_pod_can_reach_into_the_cluster_it_is_refused_unless_that_is_acc
 
 /// The test cluster enforces no policy, so the nodes' own firewalls drop the packets.
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_check_waits_for_a_coordinator_that_is_away_and_passes_a_pod_whose_packets_are_dropped() {
-    let Some(_cluster) = Namespace::new("baseline") else { return };
+    let _cluster = Namespace::new("baseline");
     let (listener, adjust) = coordinator();
-    let (rig, address) = (rig(adjust).await.unwrap(), listener.local_addr().unwrap());
+    let (rig, address) = (rig(adjust).await, listener.local_addr().unwrap());
     drop(listener);
 
     let (mut sandbox, _held) = tokio::join!(rig.open(), async {
@@ -276,8 +276,9 @@ async fn a_check_waits_for_a_coordinator_that_is_away_and_passes_a_pod_whose_pac
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
-    let Some(rig) = rig(|_| {}).await else { return };
+    let rig = rig(|_| {}).await;
     let mut live = rig.open().await;
     for (name, installation) in [("orphan", rig.home.read("installation")), ("stranger", "another".into())] {
         let labels = format!("loopyard.installation={installation},loopyard.owner=dead-worker");
@@ -299,8 +300,9 @@ async fn a_reaper_removes_this_installations_orphans_and_nothing_else() {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_pod_that_runs_tests_requests_all_its_cores() {
-    let Some(rig) = rig(|options| options.pods.tests_cpu_share = 1.0).await else { return };
+    let rig = rig(|options| options.pods.tests_cpu_share = 1.0).await;
     let environment =
         Environment { image: Some(DOCKER_IMAGE.into()), cpus: Some(0.3), ..Environment::default() };
 
@@ -310,8 +312,9 @@ async fn a_pod_that_runs_tests_requests_all_its_cores() {
 }
 
 #[tokio::test]
+#[ignore = "needs Kubernetes"]
 async fn a_pods_log_holds_nothing_and_no_command_can_take_over_its_stream() {
-    let Some(rig) = rig(|_| {}).await else { return };
+    let rig = rig(|_| {}).await;
     let mut sandbox = rig.open().await;
     sandbox.write("file", "a secret of the workspace".into()).await.unwrap().unwrap();
 

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::{LONG, Rig, conformance, run, try_run};
 
 async fn rig(adjust: impl FnOnce(&mut Options)) -> Rig {
-    Rig::new(SandboxKind::Local, adjust).await.unwrap()
+    Rig::new(SandboxKind::Local, adjust).await
 }
 
 #[tokio::test]

@@ -22,20 +22,19 @@ struct Rig {
 }
 
 impl Rig {
-    /// Nothing, if there is no Docker engine or cluster to test.
-    async fn new(kind: SandboxKind, adjust: impl FnOnce(&mut Options)) -> Option<Self> {
+    async fn new(kind: SandboxKind, adjust: impl FnOnce(&mut Options)) -> Self {
         let home = Folder::with(&[]);
         let mut options = Options::new(kind, home.path());
         let mut namespace = None;
         match kind {
-            SandboxKind::Docker => options.docker_host = Some(docker_host()?),
+            SandboxKind::Docker => options.docker_host = Some(docker_host()),
             SandboxKind::Kubernetes => {
-                options.pods = pod_settings(namespace.insert(Namespace::new("baseline")?))
+                options.pods = pod_settings(namespace.insert(Namespace::new("baseline")))
             }
             SandboxKind::Local | SandboxKind::Auto => {}
         }
         adjust(&mut options);
-        Some(Self { sandboxes: Sandboxes::connect(&options).await.unwrap(), home, namespace })
+        Self { sandboxes: Sandboxes::connect(&options).await.unwrap(), home, namespace }
     }
 
     async fn open(&self) -> Sandbox {

@@ -4,6 +4,7 @@ mod buckets;
 mod cached;
 mod garbage;
 mod object;
+mod pack_index;
 mod packs;
 mod remote;
 

@@ -13,7 +13,8 @@ use object_store::{
 };
 use tokio::sync::Mutex;
 
-use super::{BlobError, BlobStore, packs::PackIndex};
+use super::{BlobError, BlobStore};
+use crate::blobs::pack_index::PackIndex;
 
 /// A blob that is used again, and is older than this, gets a mark that keeps `gc` from it.
 pub(super) const FRESH: Duration = Duration::from_secs(3600);

@@ -4,10 +4,8 @@
 //! Numbers are four big-endian bytes. A pack never changes, and is named by the digest of that list.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    ops::Range,
-    sync::Arc,
-    time::{Duration, Instant},
+    collections::{HashMap, HashSet},
+    time::Instant,
 };
 
 use bytes::{BufMut, Bytes};
@@ -16,50 +14,11 @@ use loopyard_core::Digest;
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path as Key};
 
 use super::{BlobError, ObjectBlobs, object::unavailable};
+use crate::blobs::pack_index::{Contents, HOLD_LIFETIME, LIST_LIFETIME, PackIndex};
 
 pub(super) const PACKS: &str = "packs";
 const NUMBER_BYTES: usize = 4;
 const ENTRY_BYTES: usize = 32 + NUMBER_BYTES;
-
-/// For how long the list of packs is trusted to say that a blob is in none. A stale list only stores a blob twice.
-const LIST_LIFETIME: Duration = Duration::from_secs(10);
-
-/// For how long a pack that was kept from `gc` is not looked at again. It is far below the least grace.
-const HOLD_LIFETIME: Duration = Duration::from_secs(60);
-
-/// A pack's blobs, each with its place.
-pub(super) type Contents = Vec<(Digest, Range<u32>)>;
-
-/// What this process knows of the packs.
-#[derive(Default)]
-pub(super) struct PackIndex {
-    places: HashMap<Digest, (Arc<Digest>, Range<u32>)>,
-    /// Each pack's name, with when it was last kept from `gc`.
-    packs: HashMap<Digest, Option<Instant>>,
-    listed_at: Option<Instant>,
-}
-
-impl PackIndex {
-    fn add(&mut self, name: Digest, contents: Contents) {
-        let shared = Arc::new(name);
-        self.places
-            .extend(contents.into_iter().map(|(digest, range)| (digest, (Arc::clone(&shared), range))));
-        self.packs.insert(name, None);
-    }
-
-    /// The indices and places of those of these blobs that are in packs, by pack.
-    fn locate(&self, digests: &[Digest]) -> BTreeMap<Digest, (Vec<usize>, Vec<Range<u64>>)> {
-        let mut found = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for (index, digest) in digests.iter().enumerate() {
-            if let Some((pack, range)) = self.places.get(digest) {
-                let (indices, ranges) = found.entry(**pack).or_default();
-                indices.push(index);
-                ranges.push(range.start.into()..range.end.into());
-            }
-        }
-        found
-    }
-}
 
 pub(super) fn pack_location(name: Digest) -> Key {
     format!("{PACKS}/{name}.pack").into()

@@ -147,6 +147,9 @@ pub trait Journal: Send + Sync + 'static {
     /// A stream's snapshot.
     async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError>;
 
+    /// Removes a stream with its snapshot. One that is already gone is no error.
+    async fn remove(&self, stream: Stream) -> Result<(), JournalError>;
+
     /// Tidies up as its leader stops. Nothing is lost without it.
     async fn shut_down(&self) -> Result<(), JournalError> {
         Ok(())

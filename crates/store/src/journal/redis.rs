@@ -252,6 +252,10 @@ impl Journal for RedisJournal {
         }
     }
 
+    async fn remove(&self, stream: Stream) -> Result<(), JournalError> {
+        self.query(Cmd::unlink(&["head", "events", "snapshot"].map(|part| key(stream, part)))).await
+    }
+
     async fn archive(&self, stream: Stream) -> Result<(), JournalError> {
         let old = self.archive_index(stream).await?;
         let mut archive = self.open_archive(stream, old).await?;

@@ -196,6 +196,17 @@ impl Journal for SqliteJournal {
         unbroken(stream, after, entries.await?)
     }
 
+    async fn remove(&self, stream: Stream) -> Result<(), JournalError> {
+        self.write(move |transaction| {
+            let name = stream.to_string();
+            transaction.execute("DELETE FROM events WHERE stream = ?1", [&name])?;
+            transaction.execute("DELETE FROM snapshots WHERE stream = ?1", [&name])?;
+            transaction.execute("DELETE FROM streams WHERE name = ?1", [&name])?;
+            Ok(())
+        })
+        .await
+    }
+
     /// Empties the log into the file, so that a copy of the file alone is whole.
     async fn shut_down(&self) -> Result<(), JournalError> {
         self.with(|connection| Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?))

@@ -80,8 +80,9 @@ async fn assert_kept_under_their_own_prefix(bucket: &str, variables: &[(&str, &s
 }
 
 #[tokio::test]
+#[ignore = "needs SeaweedFS"]
 async fn blobs_on_s3_are_stored_found_and_collected_under_their_own_prefix_alone() {
-    let Some(server) = S3Server::start("127.0.0.1") else { return };
+    let server = S3Server::start("127.0.0.1");
 
     assert_kept_under_their_own_prefix(&format!("s3://{BUCKET}"), &server.variables()).await;
 
@@ -91,8 +92,9 @@ async fn blobs_on_s3_are_stored_found_and_collected_under_their_own_prefix_alone
 }
 
 #[tokio::test]
+#[ignore = "needs SeaweedFS"]
 async fn blobs_on_gcs_are_kept_alike() {
-    let Some((_server, front)) = S3Server::start_as_google() else { return };
+    let (_server, front) = S3Server::start_as_google();
     let endpoint = format!("http://{}", front.address);
     let key = format!(
         r#"{{"gcs_base_url": "{endpoint}", "disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""}}"#

@@ -1,57 +1,23 @@
 //! Proves a task sound before a token is spent on it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use loopyard_core::{
-    Category, Count, Digest, Fault, Policy, Prepared, Setting, StageSelection, Task, TestRun, TestStatus,
-    Verdict, text,
+    Digest, Fault, Policy, Prepared, Setting, StageSelection, Task, TestRun, TestStatus, Verdict,
 };
-use serde::Serialize;
 
 use crate::{
     PreparedTask, Required, TaskRuntime,
-    checks::scripted,
+    checks::{
+        findings::{StageCheck, TaskCheck, name_some, name_some_of},
+        scripted,
+    },
     grading::{
         Control,
         judge::{flaw_of_solution, judge},
     },
 };
-
-/// How many test ids a message names.
-const NAMED: usize = 3;
-
-/// What checking a task found.
-#[derive(Debug, Clone, Serialize)]
-pub struct TaskCheck {
-    /// The task's id.
-    pub task: String,
-    /// Whether it has no problem.
-    pub sound: bool,
-    /// Each stage's findings.
-    pub stages: Vec<StageCheck>,
-    /// What kept the stages from being checked.
-    pub error: Option<String>,
-}
-
-/// What checking one stage found.
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct StageCheck {
-    /// The stage's name.
-    pub stage: String,
-    /// How many tests it requires.
-    pub required: u32,
-    /// How many of those pass with nothing done.
-    pub passed_at_start: u32,
-    /// Both counts for each category, if the task has a policy.
-    pub categories: BTreeMap<Category, Count>,
-    /// Whether it brings its own verifier and no solution, so that nothing shows that it can be passed.
-    pub unproven: bool,
-    /// What makes it unfit to measure with.
-    pub problems: Vec<String>,
-    /// What its author should know.
-    pub warnings: Vec<String>,
-}
 
 /// Checks that each stage's solution passes the same tests in each of `runs` runs, and that doing nothing fails.
 pub async fn check(runtime: &TaskRuntime, task: &Task, runs: u32) -> TaskCheck {
@@ -207,17 +173,4 @@ pub(crate) fn why_idle_passes(required: Option<&Required>, policy: Option<Policy
         );
     }
     parts.join("; ")
-}
-
-pub(crate) fn name_some(ids: &[impl AsRef<str>]) -> String {
-    name_some_of("test", ids)
-}
-
-fn name_some_of(noun: &str, ids: &[impl AsRef<str>]) -> String {
-    let more = if ids.len() > NAMED { ", …" } else { "" };
-    format!(
-        "{} ({}{more})",
-        text::count(ids.len(), noun),
-        Vec::from_iter(ids.iter().take(NAMED).map(AsRef::as_ref)).join(", ")
-    )
 }

@@ -6,7 +6,7 @@ use loopyard_core::{Fault, Grade, Setting, StageSelection, StoredTree, TestRun, 
 use loopyard_sandbox::{Exit, Output};
 
 use crate::{
-    CollectedWork, PreparedTask, checks::check::StageCheck, environment::task_runtime::QUOTED_BYTES,
+    CollectedWork, PreparedTask, checks::findings::StageCheck, environment::task_runtime::QUOTED_BYTES,
     scripts::reward,
 };
 
@@ -92,7 +92,8 @@ impl Attempt {
     fn why(&self) -> String {
         let unpassed: Vec<_> = self.grade.not_passed.iter().map(String::as_str).collect();
         let reason = self.grade.reason.clone();
-        reason.unwrap_or_else(|| format!("it does not pass {}", crate::checks::check::name_some(&unpassed)))
+        reason
+            .unwrap_or_else(|| format!("it does not pass {}", crate::checks::findings::name_some(&unpassed)))
             + &self.said
     }
 }

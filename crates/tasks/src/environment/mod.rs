@@ -3,8 +3,10 @@
 pub(crate) mod failures;
 pub(crate) mod file_ages;
 pub(crate) mod image;
+pub(crate) mod images;
 pub(crate) mod memo;
 pub(crate) mod own_release;
+mod preparation;
 pub(crate) mod prepared_task;
 pub(crate) mod repository;
 pub(crate) mod setup;

@@ -7,8 +7,8 @@ use std::{
 };
 
 use loopyard_core::{
-    Changes, Digest, Environment, Fault, Prepared, Program, Resources, SandboxKind, StageSelection,
-    StoredChanges, StoredTree, Task, TreePath,
+    Changes, Digest, Environment, Fault, Prepared, Program, Resources, StageSelection, StoredChanges,
+    StoredTree, Task, TreePath,
 };
 use loopyard_sandbox::{
     AGENT_PATH, Contents, FileAges, IgnoreRules, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
@@ -68,7 +68,7 @@ impl TaskRuntime {
             setup_changes = self.layers.get(layer, async { Ok(self.blobs.open_layer(layer).await?) }).await?;
         }
         let (base, mut hidden) = (self.tree(task.workspace.blob).await?, Vec::new());
-        if self.sandboxes.kind() == SandboxKind::Local {
+        if self.sandboxes.kind().uses_host_programs() {
             hidden = Project::of(&self.blobs, &base).await?.on_host();
         }
 

@@ -7,9 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{
-    Digest, Fault, GRADER_VERSION, Grading, Node, Prepared, StoredChanges, StoredTree, Task, TaskNeeds,
-};
+use loopyard_core::{Digest, Fault, Grading, Node, Prepared, Script, StoredChanges, StoredTree, TaskNeeds};
 use loopyard_sandbox::Sandboxes;
 use loopyard_store::{Blobs, Cache};
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
@@ -18,10 +16,8 @@ use crate::{
     environment::{
         image::{Image, WorkspaceUse},
         memo::Memo,
-        own_release::Project,
-        setup::Installation,
     },
-    scripts::verifier::Verifier,
+    scripts::{script::LoadedScript, verifier::Verifier},
 };
 
 /// How much of a test command's output is kept, in bytes.
@@ -65,7 +61,7 @@ pub struct TaskRuntime {
     /// By the environment's key, and the layers that `setup` made of it.
     pub(crate) envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
     /// By the task's hash, this machine's system, and what was needed.
-    rebuilt: Memo<(Digest, Digest, TaskNeeds), Prepared>,
+    pub(crate) rebuilt: Memo<(Digest, Digest, TaskNeeds), Prepared>,
 }
 
 pub(crate) struct EnvFolder {
@@ -141,67 +137,6 @@ impl TaskRuntime {
         self.envs.keys().into_iter().map(|(environment, _)| environment).collect()
     }
 
-    /// Builds a task's images and runs its `setup`, unless that has been done. No control is run.
-    pub async fn setup(&self, task: &Task) -> Result<Prepared, Fault> {
-        let mut prepared = Prepared {
-            system: self.system(task).await?,
-            env: Vec::new(),
-            workspace: None,
-            references: BTreeMap::new(),
-            targets: BTreeMap::new(),
-            is_proven: false,
-            unsound: None,
-        };
-        let Some(setup) = Installation::of_task(task, &self.sandboxes).await? else { return Ok(prepared) };
-        let start = self.tree(task.workspace.blob).await?;
-        let installed = setup.layers(&start, self).await?;
-
-        let project = Project::of(&self.blobs, &start).await?;
-        prepared.env.push(installed.folder);
-        let removals =
-            project.removals(&self.blobs, &self.blobs.open_tree([installed.folder]).await?).await?;
-        if !removals.0.is_empty() {
-            prepared.env.push(self.blobs.store_layer(&removals).await?);
-        }
-        if let Some(layer) = installed.workspace {
-            prepared.workspace = Some(self.without_releases(&project, layer).await?);
-        }
-        Ok(prepared)
-    }
-
-    async fn without_releases(&self, project: &Project<'_>, layer: Digest) -> Result<Digest, Fault> {
-        let (mut changes, mut added) = (self.blobs.open_layer(layer).await?, StoredTree::default());
-        added.apply(&changes);
-        let removals = project.removals(&self.blobs, &added).await?;
-        if removals.0.is_empty() {
-            return Ok(layer);
-        }
-        changes.0.retain(|path, _| !path.lineage().any(|it| removals.0.contains_key(&it)));
-        Ok(self.blobs.store_layer(&changes).await?)
-    }
-
-    /// What another worker prepared, unless this one has other programs or other rules of grading. Then that `/env`
-    /// might not run here, and sound work would fail, so it prepares its own.
-    pub async fn adopt(
-        &self,
-        task: &Task,
-        needs: TaskNeeds,
-        prepared: &Prepared,
-    ) -> Result<Arc<Prepared>, Fault> {
-        let system = self.system(task).await?;
-        if system == prepared.system {
-            return Ok(Arc::new(prepared.clone()));
-        }
-        let hashes: Vec<_> = needs.settings.iter().map(|setting| task.hash(*setting)).collect();
-        let key = (Digest::of_json(serde_json::json!(hashes)), system, needs.clone());
-        self.rebuilt.get(key, self.prepare(task, &needs)).await
-    }
-
-    async fn system(&self, task: &Task) -> Result<Digest, Fault> {
-        self.build_images(task).await?;
-        Ok(Digest::of(format!("{} {GRADER_VERSION}", self.sandboxes.fingerprint(&task.environment).await?)))
-    }
-
     /// Writes layers into a folder of this machine, for sandboxes to mount.
     pub(crate) async fn unpack(&self, layers: &[Digest]) -> Result<Option<EnvFolder>, Fault> {
         if layers.is_empty() {
@@ -218,5 +153,14 @@ impl TaskRuntime {
         self.envs.clear();
         self.programs.clear();
         self.sandboxes.close().await;
+    }
+
+    /// Fetches a script's files.
+    pub async fn load_script(&self, script: &Script) -> Result<LoadedScript, Fault> {
+        let files = match script.files {
+            Some(files) => Some(self.tree(files.blob).await?),
+            None => None,
+        };
+        Ok(LoadedScript { script: script.clone(), files })
     }
 }

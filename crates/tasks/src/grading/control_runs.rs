@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::future::try_join_all;
-use loopyard_core::{Digest, Fault, SandboxKind, StoredTree, TestRun, TreePath};
+use loopyard_core::{Digest, Fault, StoredTree, TestRun, TreePath};
 use loopyard_sandbox::{Company, Purpose};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -41,7 +41,7 @@ impl PreparedTask<'_> {
     /// The key of a control's result here: on this kind of sandbox, with these programs and limits.
     pub(crate) fn control_key(&self, subject: impl Serialize) -> Digest {
         let kind = self.runtime.sandboxes.kind();
-        let host = (kind == SandboxKind::Local).then(host_packages_stamp);
+        let host = kind.uses_host_programs().then(host_packages_stamp);
         Digest::of_json(json!([kind, host, self.setup_hash, self.task.environment, subject]))
     }
 

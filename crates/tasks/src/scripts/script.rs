@@ -2,12 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{Changes, Fault, Script, StoredChanges, StoredTree, TreePath};
+use loopyard_core::{Changes, Script, StoredChanges, StoredTree, TreePath};
 use loopyard_sandbox::{Command, Exit, NOW, Output, Refused, Sandbox, SandboxError};
 use loopyard_store::Blobs;
 use tokio::time::{Instant, sleep};
-
-use crate::TaskRuntime;
 
 /// For the few commands of the harness's own, which only make and test paths.
 const SHORT_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -19,17 +17,6 @@ pub struct LoadedScript {
     pub script: Script,
     /// The tree that it names.
     pub files: Option<Arc<StoredTree>>,
-}
-
-impl TaskRuntime {
-    /// Fetches a script's files.
-    pub async fn load_script(&self, script: &Script) -> Result<LoadedScript, Fault> {
-        let files = match script.files {
-            Some(files) => Some(self.tree(files.blob).await?),
-            None => None,
-        };
-        Ok(LoadedScript { script: script.clone(), files })
-    }
 }
 
 impl LoadedScript {

@@ -185,9 +185,9 @@ impl PreparedTask<'_> {
         image: &Image,
     ) -> Result<Grade, VerifierError> {
         let input = VerifierInput {
-            runtime: self.runtime,
+            blobs: &self.runtime.blobs,
             task: self.task,
-            script: &scripts.verifier,
+            script: &self.runtime.load_script(&scripts.verifier).await?,
             image_has_tests: image.has_tests,
             is_proven: self.trusts_verifier,
         };

@@ -3,8 +3,9 @@
 use async_trait::async_trait;
 use loopyard_core::{Fault, Grade, Script, Task};
 use loopyard_sandbox::{Exit, Refused, Sandbox, SandboxError, Shortage};
+use loopyard_store::Blobs;
 
-use crate::TaskRuntime;
+use crate::LoadedScript;
 
 /// Where a verifier's files go.
 pub const TESTS_FOLDER: &str = "/tests";
@@ -24,12 +25,12 @@ pub trait Verifier: Send + Sync {
 
 /// What a verifier is given.
 pub struct VerifierInput<'a> {
-    /// The worker's sandboxes and blobs.
-    pub runtime: &'a TaskRuntime,
+    /// The worker's blobs.
+    pub blobs: &'a Blobs,
     /// The task.
     pub task: &'a Task,
     /// The script that runs the tests.
-    pub script: &'a Script,
+    pub script: &'a LoadedScript,
     /// Whether the image has a [`TESTS_FOLDER`] of its own.
     pub image_has_tests: bool,
     /// Whether the script has graded the solution. If so, the work is to blame for a missing result.

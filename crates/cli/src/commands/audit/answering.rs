@@ -3,38 +3,20 @@
 use std::{
     fs,
     io::{self, IsTerminal, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::Context;
-use clap::Args;
 use loopyard_audit::{Answer, Choice, Regression, Suite};
 use loopyard_core::{Finding, Findings, InputError, Proof, Source, TreePath, text};
 
 use super::folder::Folder;
-use crate::terminal::{self, say};
+use crate::{
+    commands::audit::flags::Answering,
+    terminal::{self, say},
+};
 
 const FILE_HELP: &str = "Write a card's id and A or B on each line, such as `3fa9c1 = A`.";
-
-#[derive(Args)]
-#[command(next_help_heading = "Answering the cards")]
-pub(super) struct Answering {
-    /// Answer the cards of the folder's latest audit from this file: an id and A or B a line
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["new", "ask", "dry_run"])]
-    answers: Option<PathBuf>,
-    /// Ask about each card, even if this is no terminal
-    #[arg(long, conflicts_with = "no_ask")]
-    ask: bool,
-    /// Only print the cards, even in a terminal
-    #[arg(long)]
-    no_ask: bool,
-    /// Who chooses [default: your name in git, or else your login]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
-    /// The folder for the tests, inside DIR [default: beside the project's own]
-    #[arg(long, value_name = "FOLDER")]
-    tests: Option<String>,
-}
 
 /// One line of a file of answers.
 struct Line {

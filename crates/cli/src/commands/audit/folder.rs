@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use loopyard_audit::Answered;
 use loopyard_core::{InputError, Tree};
 
-use super::Audit;
-use crate::{args::Place, home::Home, terminal::say};
+use crate::{args::Place, commands::audit::flags::Audit, home::Home, terminal::say};
 
 pub(super) struct Folder {
     /// As the user wrote it.

@@ -1,97 +1,27 @@
 //! `loopyard audit`. An audit is a sweep of one trial, so it is priced, capped, stored and resumed like any other.
 
 mod answering;
+mod flags;
 mod folder;
 mod outline;
 mod stored;
 mod subject;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::{Args, ValueEnum};
 use loopyard_audit::{Answer, Answered};
-use loopyard_core::{Arm, Findings, InputError, Method, Money, SandboxKind, TrialId, text};
+use loopyard_core::{Arm, Findings, InputError, Method, Money, TrialId, text};
 use serde::Serialize;
 
-use self::{answering::Answering, folder::Folder, outline::Outline, stored::Stored, subject::Subject};
-use super::providers::Providers;
+use self::{folder::Folder, outline::Outline, subject::Subject};
 use crate::{
     args::Place,
+    commands::audit::{flags::Format, subject::Stored},
     exit::Exit,
     terminal::{self, Form, say},
-    values,
 };
 
-#[derive(Args)]
-#[command(after_help = "\
-The same files, plan and flags give the stored audit again, at no cost.
-Nothing in DIR is changed but the regression tests that your answers write.")]
-pub(crate) struct Audit {
-    /// A folder of Python, JavaScript or TypeScript, or a finished trial, whose instruction is the plan
-    #[arg(value_name = "DIR|TRIAL")]
-    subject: String,
-    /// What the code was written from, as Markdown or plain text
-    #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
-    /// Audit only what has changed since this git revision
-    #[arg(long, value_name = "REVISION")]
-    since: Option<String>,
-    /// verified, review, self-report, blind, sighted, traced or static
-    #[arg(long, default_value = "verified")]
-    method: Method,
-    /// The model that audits [default for a trial: its auditor, or else its agent]
-    #[arg(long, value_name = "PROVIDER/ID")]
-    model: Option<String>,
-    /// In blind, sighted and traced: the model that reads scenarios against the plan [default: --model]
-    #[arg(long, value_name = "PROVIDER/ID")]
-    tracer: Option<String>,
-    /// Only say what would be audited, and the likely cost. Calls no model
-    #[arg(long)]
-    dry_run: bool,
-    /// Audit again, even if the same audit is stored
-    #[arg(long)]
-    new: bool,
-    /// The most that it may be billed
-    #[arg(long, value_name = "USD", value_parser = values::dollars)]
-    budget_usd: Option<Money>,
-    /// Do not ask before spending more than a dollar
-    #[arg(long, short)]
-    yes: bool,
-    /// How to print the findings
-    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
-    format: Format,
-    #[command(flatten)]
-    form: Form,
-    #[command(flatten)]
-    providers: Providers,
-    #[command(flatten)]
-    answering: Answering,
-    #[command(flatten)]
-    running: Running,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Running the scenarios")]
-struct Running {
-    /// auto, local, docker or kubernetes [default: auto, or a trial's own]
-    #[arg(long, value_name = "KIND")]
-    sandbox: Option<SandboxKind>,
-    /// The image of a sandbox that is a container [default: Python's or Node's own]
-    #[arg(long)]
-    image: Option<String>,
-    /// A command that installs what the code needs in /env [default: what the project declares]
-    #[arg(long, value_name = "COMMAND")]
-    setup: Option<String>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Md,
-    Json,
-    Sarif,
-}
+pub(crate) use self::flags::Audit;
 
 /// What `--json` prints.
 #[derive(Serialize)]

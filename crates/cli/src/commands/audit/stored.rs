@@ -1,27 +1,24 @@
 //! Finds an audit that has been paid for, or runs one.
 
 use loopyard_api::{Client, TrialFilter};
-use loopyard_core::{Findings, InputError, Node, Phase, Plan, Row, SweepStatus, Tree, TreePath, TrialId};
+use loopyard_core::{Findings, InputError, Node, Phase, Plan, SweepStatus, Tree, TreePath, TrialId};
 use loopyard_store::Blobs;
 
 use super::{folder::Folder, subject::Subject};
-use crate::{args::Place, connection::Connection, drive, exit::Exit, terminal::say};
-
-/// The label that tells the audits of two folders of one name apart.
-pub(super) const SUBJECT_LABEL: &str = "audit_of";
+use crate::{
+    args::Place,
+    commands::audit::subject::{SUBJECT_LABEL, Stored},
+    connection::Connection,
+    drive,
+    exit::Exit,
+    terminal::say,
+};
 
 /// How many earlier audits of a folder have their files compared with its own.
 const AUDITS_TO_COMPARE: usize = 5;
 
 /// The endings of the files that people save an audit's output and their notes in.
 const PROSE: [&str; 5] = [".md", ".rst", ".txt", ".sarif", ".log"];
-
-/// An audit that has ended.
-#[derive(Clone)]
-pub(super) struct Stored {
-    pub(super) row: Row,
-    pub(super) findings: Findings,
-}
 
 /// The audits of a folder or a trial that have a result, the latest first.
 async fn audits_of(client: &Client, identity: &str) -> anyhow::Result<Vec<SweepStatus>> {

@@ -4,26 +4,33 @@ use std::path::Path;
 
 use loopyard_audit::{PlanText, Project, Setup, is_audit};
 use loopyard_core::{
-    Arm, Case, Catalog, Controls, Digest, Environment, Grid, InputError, Method, Model, Plan, SandboxKind,
+    Arm, Case, Catalog, Controls, Digest, Environment, Findings, Grid, InputError, Method, Model, Plan, Row,
     Setting, Source, Stage, Task, Tests, Tree, TreeId, TrialId,
 };
 use loopyard_store::{Blobs, ObjectBlobs};
 
-use super::{
-    Audit,
-    folder::Folder,
-    stored::{SUBJECT_LABEL, Stored},
-};
+use super::folder::Folder;
 use crate::{
     args::Place,
+    commands::audit::flags::Audit,
     connection::{self, Connection},
     launch::Launch,
     recording::{FollowUpFlags, Recording},
 };
 
+/// The label that tells the audits of two folders of one name apart.
+pub(super) const SUBJECT_LABEL: &str = "audit_of";
+
 /// The image of a sandbox that is a container, where none is named.
 const PYTHON_IMAGE: &str = "python:3.12-slim";
 const NODE_IMAGE: &str = "node:22-slim";
+
+/// An audit that has ended.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub(super) row: Row,
+    pub(super) findings: Findings,
+}
 
 pub(super) struct Subject {
     /// The sweep that audits it.
@@ -271,7 +278,7 @@ fn launch(
     plan.settings = vec![Setting::Full];
     plan.sandbox = flags.running.sandbox.unwrap_or(plan.sandbox);
     if let Some(image) = &flags.running.image {
-        if plan.sandbox == SandboxKind::Local {
+        if plan.sandbox.uses_host_programs() {
             return Err(
                 InputError::new("--image: the local sandbox shows this machine's own programs").into()
             );

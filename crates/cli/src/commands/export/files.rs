@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Context;
 use loopyard_core::{InputError, Record, Row, text};
-use loopyard_evidence::atif;
+use loopyard_report::atif;
 use serde_json::json;
 
 use crate::{connection::Connection, output::write_file, terminal::say};
@@ -81,7 +81,8 @@ pub(super) async fn predictions(
         let mut lines = String::new();
         for row in rows {
             let Some(record) = record_of(connection, row).await? else { continue };
-            let [before, after] = loopyard_evidence::trees(&connection.blobs, &record, None, None).await?;
+            let [before, after] =
+                loopyard_store::trees_around(&connection.blobs, &record, None, None).await?;
             let (patch, ignored) = loopyard_formats::git_patch(&connection.blobs, &before, &after)
                 .await
                 .with_context(|| format!("cannot make the patch of {}", row.task))?;

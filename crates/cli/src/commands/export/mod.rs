@@ -23,13 +23,13 @@ pub(crate) struct Export {
     /// Write JSON Lines, which is the default
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Write rows for the trials that have no result yet too
+    /// Also write rows for trials that have no result yet
     #[arg(long)]
     all: bool,
     /// Only the trials of this arm
     #[arg(long, value_name = "NAME")]
     arm: Option<String>,
-    /// The folder for `atif`'s files, or for `predictions`' if there are several
+    /// The output folder for `--format atif`, or for `--format predictions` when it writes several files
     #[arg(long, value_name = "DIR", required_if_eq("format", "atif"))]
     out: Option<PathBuf>,
 }

@@ -34,7 +34,7 @@ pub(crate) struct Build {
     /// Have this model draft three more contracts for each control point
     #[arg(long, value_name = "MODEL", group = "others")]
     drafter: Option<String>,
-    /// Or take them from lines of {"trial", "round", "contracts": [three]}, which also name the control points
+    /// Read the control points and contracts from this file instead. Each line is {"trial", "round", "contracts": [three]}
     #[arg(long, value_name = "FILE", group = "others")]
     candidates: Option<PathBuf>,
     /// How many control points to sample. Each costs eight replays
@@ -43,16 +43,16 @@ pub(crate) struct Build {
     /// The file to write. Its manifest goes beside it
     #[arg(long, default_value = "questions.jsonl", value_name = "FILE")]
     out: PathBuf,
-    /// The seed S of the sample and the order. The plans' are S + 1000000 and S + 2000000 [default: the sweep's]
+    /// The seed S for sampling and ordering. The two replays of each contract use S + 1000000 and S + 2000000 [default: the sweep's]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// Send the plans' seeds to no model, for a provider that refuses the field
+    /// Do not send the replays' seeds to models. Use this if a provider rejects the `seed` field
     #[arg(long)]
     no_send_seed: bool,
-    /// The controller of every replay's later rounds [default: each trial's own]
+    /// The controller model for the later rounds of every replay [default: each trial's own]
     #[arg(long, value_name = "MODEL")]
     controller: Option<String>,
-    /// Reject a control point whose draft or replay has no verdict, in place of waiting for a retry
+    /// Reject a control point whose draft or replay has no verdict, instead of waiting for a retry
     #[arg(long)]
     skip_ungraded: bool,
     #[command(flatten)]

@@ -14,23 +14,23 @@ use crate::{args::Place, exit::Exit, terminal::Form};
 
 #[derive(Subcommand)]
 pub(crate) enum Questions {
-    /// Make questions for the setting `choice`, by replaying contracts at a sweep's control points
+    /// Make `choice` questions by replaying a sweep's trials from control points (just before the controller answers) with other answers
     Build(Box<build::Build>),
-    /// Check a file of questions, and print its hash and what the shortcuts score on it
+    /// Check a file of questions, and print its hash and the scores of simple guessing heuristics
     Check {
         /// A file of questions
         file: PathBuf,
         #[command(flatten)]
         form: Form,
     },
-    /// Take questions out of a file that was built. A review can do nothing else
+    /// Remove questions from a file that `questions build` made. Questions can be removed, but not edited
     Drop {
         /// A file of questions
         file: PathBuf,
         /// The questions' ids
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
-        /// Why, for the manifest
+        /// The reason for removing them, which is recorded in the manifest
         #[arg(long, value_name = "TEXT")]
         reason: String,
         #[command(flatten)]

@@ -27,40 +27,40 @@ use crate::{
 pub(crate) struct Add {
     /// The sweep file, which is uploaded as it is now. With --git, its path in the repository
     file: PathBuf,
-    /// When: minute, hour, day, month and weekday, such as "0 2 * * *"
+    /// When to run, as a cron expression: minute, hour, day, month and weekday, such as "0 2 * * *"
     #[arg(long, value_name = "EXPRESSION")]
     cron: String,
-    /// The zone of those times, such as Europe/Berlin [default: this machine's]
+    /// The time zone for --cron, such as Europe/Berlin [default: this machine's]
     #[arg(long, visible_alias = "tz", alias = "timezone", value_name = "ZONE")]
     time_zone: Option<String>,
-    /// Its name, and that of each run's sweep [default: the sweep's own, or with --git, "nightly"]
+    /// The name of the schedule and of each run's sweep [default: the sweep's name, or with --git, "nightly"]
     #[arg(long)]
     name: Option<String>,
-    /// Read the sweep afresh from this repository for each run, and check the tasks that have changed
+    /// Fetch the sweep file from this repository for each run, and check the tasks that have changed
     #[arg(long, value_name = "URL")]
     git: Option<String>,
-    /// That repository's branch [default: its default one]
+    /// The branch for --git [default: the repository's default branch]
     #[arg(long, requires = "git")]
     branch: Option<String>,
-    /// The most that one run may be billed [default: the sweep's own budget]
+    /// The spending limit for one run [default: the sweep's own budget]
     #[arg(long, value_name = "USD", value_parser = values::dollars, allow_negative_numbers = true)]
     budget_usd: Option<Money>,
-    /// The most that the runs of one calendar month may be billed
+    /// The spending limit for all runs in a calendar month
     #[arg(long, value_name = "USD", value_parser = values::dollars, allow_negative_numbers = true)]
     monthly_budget_usd: Option<Money>,
-    /// Compare each run with this sweep, in place of the recent runs
+    /// Compare each run with this sweep, instead of with recent runs
     #[arg(long, value_name = "SWEEP")]
     baseline: Option<String>,
-    /// Compare each run with so many of those before it, pooled [default: 7]
+    /// Compare each run with the pooled results of this many previous runs [default: 7]
     #[arg(long, value_name = "N")]
     recent: Option<u32>,
-    /// Which of the server's webhooks is told of alarms [default: its default one]
+    /// The name of the server's webhook to send alerts to [default: the server's --webhook]
     #[arg(long, value_name = "NAME")]
     webhook: Option<String>,
-    /// Remove a run's transcripts and workspaces after so long, such as 30d, and keep its figures [default: never]
+    /// Remove a run's transcripts and workspaces after this time, such as 30d. Its results are kept [default: never]
     #[arg(long, value_name = "TIME", value_parser = retention)]
     keep_transcripts: Option<Duration>,
-    /// Take earlier runs' trials where they are the same, so that only what has changed is run
+    /// Reuse identical trials from earlier runs, so that only changed trials are run
     #[arg(long)]
     reuse: bool,
     #[command(flatten)]

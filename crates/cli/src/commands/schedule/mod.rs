@@ -16,13 +16,13 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(crate) enum Schedule {
-    /// Have a sweep run at set times, and watched for regressions. One of the same name is replaced
+    /// Run a sweep at set times and check it for regressions. Replaces any schedule with the same name
     Add(Box<add::Add>),
     /// List the schedules, or one schedule's runs
     List(List),
     /// Stop a schedule from firing. Its sweeps are kept
     Remove(Remove),
-    /// Run a schedule now, and tell how that compares
+    /// Run a schedule now, and compare the result with its baseline or recent runs
     Trigger(trigger::Trigger),
 }
 
@@ -30,7 +30,7 @@ pub(crate) enum Schedule {
 pub(crate) struct List {
     /// The schedule whose runs to list
     name: Option<String>,
-    /// How many of those
+    /// How many runs to list
     #[arg(long, default_value_t = 14, value_name = "N", requires = "name")]
     runs: u32,
     #[command(flatten)]

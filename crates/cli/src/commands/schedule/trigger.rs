@@ -29,11 +29,11 @@ const STUCK_WAIT: Duration = Duration::from_secs(3);
 const RUNS_READ: u32 = 10_000;
 
 #[derive(Args)]
-#[command(after_help = "It exits with 4 on a regression, and with 3 if one could have gone unseen.")]
+#[command(after_help = "Exits with 4 on a regression, and with 3 if a regression could have been missed.")]
 pub(crate) struct Trigger {
     /// The schedule's name
     name: String,
-    /// Only start the run
+    /// Start the run, and do not wait for it
     #[arg(long)]
     detach: bool,
     #[command(flatten)]

@@ -10,13 +10,13 @@ use loopyard_core::{InputError, Schedule};
 #[derive(Args)]
 #[command(next_help_heading = "Schedules")]
 pub(super) struct ScheduleFlags {
-    /// A file of [[schedules]], beside those that `loopyard schedule add` makes
+    /// A file of [[schedules]], in addition to those made by `loopyard schedule add`
     #[arg(long, value_name = "FILE")]
     schedules: Option<PathBuf>,
-    /// Post schedules' alarms here, as JSON that Slack accepts
+    /// Post alerts from schedules to this URL, as JSON that Slack accepts
     #[arg(long, env = "LOOPYARD_WEBHOOK", hide_env_values = true, value_name = "URL")]
     webhook: Option<String>,
-    /// A folder with a file for each webhook that a schedule can name, which holds its address
+    /// A folder of named webhooks for schedules to use. Each file is named after a webhook and contains its URL
     #[arg(long, value_name = "DIR")]
     webhooks: Option<PathBuf>,
 }

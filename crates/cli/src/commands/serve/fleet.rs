@@ -14,22 +14,22 @@ const INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Args)]
 #[command(next_help_heading = "Worker pods, in Kubernetes")]
 pub(super) struct FleetFlags {
-    /// Scale the Deployment of this name with the queue
+    /// Scale this Deployment of workers to match the number of jobs
     #[arg(long, requires = "sandbox_namespace", value_name = "NAME")]
     fleet: Option<String>,
-    /// Where its workers' sandboxes are, so that those of lost workers are removed
+    /// The namespace of the workers' sandbox pods, so that the pods of lost workers can be removed
     #[arg(long, requires = "fleet", value_name = "NAME")]
     sandbox_namespace: Option<String>,
-    /// The fewest workers
+    /// The minimum number of workers
     #[arg(long, requires = "fleet", default_value_t = 0, value_name = "N")]
     min_workers: u32,
-    /// The most workers
+    /// The maximum number of workers
     #[arg(long, requires = "fleet", default_value_t = 10, value_name = "N")]
     max_workers: u32,
-    /// The --slots of each
+    /// How many trials each worker runs at once (the worker's --slots)
     #[arg(long, requires = "fleet", default_value_t = 16, value_name = "N")]
     worker_slots: u32,
-    /// How long a worker is kept after the queue has stopped needing it
+    /// How long to keep a worker that is no longer needed
     #[arg(long, requires = "fleet", default_value = "60s", value_name = "TIME", value_parser = values::time)]
     worker_linger: Duration,
 }

@@ -21,21 +21,21 @@ use crate::{
     listener::{Listener, ListenerFlags},
     service::Service,
     signals,
-    sweep_loader::GitSweepLoader,
+    sweep_loader::FileLoader,
     values,
 };
 
 #[derive(Args)]
 pub(crate) struct Serve {
-    /// The address of its services and its dashboard. Without --tokens it must be a loopback one
+    /// The address for the gRPC services and the dashboard. Without --tokens it must be a loopback address
     #[arg(long, default_value = "127.0.0.1:7700", value_name = "ADDR")]
     listen: String,
     #[command(flatten)]
     providers: Providers,
-    /// How long a silent worker keeps its trials
+    /// How long a worker can go without a heartbeat before its trials are reassigned
     #[arg(long, default_value_t = 30, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86_400))]
     lease_seconds: u64,
-    /// Move a sweep from Redis to the blobs this long after it has finished [default: never]
+    /// Move a sweep from Redis to the blob store (--blobs) this long after it has finished [default: never]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     archive_after: Option<Duration>,
     #[command(flatten)]
@@ -110,7 +110,7 @@ impl Serve {
             catalog,
             lease_time: Duration::from_secs(self.lease_seconds),
             is_embedded: false,
-            sweep_loader: Arc::new(GitSweepLoader),
+            sweep_loader: Arc::new(FileLoader),
         };
         let connection = kept.insert(Connection::lead(place, home, lock, mode).await?);
         let (routes, leader_handle) =

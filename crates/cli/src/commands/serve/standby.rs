@@ -24,7 +24,7 @@ pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(90);
 #[derive(Args)]
 #[command(next_help_heading = "Failover, in Kubernetes")]
 pub(super) struct ElectionFlags {
-    /// Lead only while holding the Lease of this name, and else stand by
+    /// Elect the leader with this Kubernetes Lease. A coordinator that does not hold the Lease is a standby
     #[arg(long, requires = "advertise", value_name = "NAME")]
     election: Option<String>,
     /// Where the other coordinators can reach this one

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{
-    Arm, Choice, Conversation, Findings, Letter, Message, Money, Regression, Reply, Round, Row, Shift,
-    ToolCall, Verdict, text,
+    Arm, Choice, Conversation, Evidence, Findings, GradedStage, Letter, Message, Money, Regression, Reply,
+    Round, Row, Shift, ToolCall, Verdict, text,
 };
-use loopyard_evidence::{Evidence, GradedStage};
 use loopyard_report::{Document, Grid};
 
 use super::Parts;

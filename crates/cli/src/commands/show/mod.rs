@@ -3,8 +3,7 @@
 mod layout;
 
 use clap::Args;
-use loopyard_core::{InputError, Message, text};
-use loopyard_evidence::{Error, Evidence};
+use loopyard_core::{Evidence, InputError, Message, text};
 
 use crate::{
     args::Place,
@@ -19,7 +18,7 @@ pub(crate) struct Show {
     trial: String,
     #[command(flatten)]
     only: Parts,
-    /// Print only the body of the request behind the turn with this number
+    /// Print only the body of the request that was sent to the model in turn N
     #[arg(long, value_name = "N", conflicts_with = "Parts")]
     request: Option<usize>,
     /// Show the trial as it stood at the end of this round, and only that round's diff
@@ -38,10 +37,10 @@ struct Parts {
     /// Only the tests, with their whole log
     #[arg(long)]
     tests: bool,
-    /// Only the regressions of a trial that evolves, each with the round that caused it
+    /// Only the tests that broke in a trial of the `evolve` loop, each with the round that broke it
     #[arg(long)]
     regressions: bool,
-    /// Only what its audit found
+    /// Only the findings of the trial's audit
     #[arg(long)]
     audit: bool,
     /// Only the diff
@@ -54,12 +53,8 @@ struct Parts {
 
 impl Show {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let evidence =
-            self.gather(&Connection::to_read(place).await?).await.map_err(|error| match error {
-                Error::Refused(refusal) => anyhow::Error::from(refusal),
-                Error::Call(status) => status.into(),
-                Error::Blob(error) => error.into(),
-            })?;
+        let connection = Connection::to_read(place).await?;
+        let evidence = connection.client.evidence_with_transcript(&self.trial, self.round).await?;
         if evidence.is_pruned {
             terminal::say("Its schedule has removed its transcript and its work, and keeps its figures.");
         } else if self.only.diff && evidence.diff.is_empty() {
@@ -80,12 +75,6 @@ impl Show {
             None => self.form.print(&evidence, || layout::document(&evidence, self.only))?,
         }
         Ok(Exit::Done)
-    }
-
-    async fn gather(&self, Connection { client, blobs, .. }: &Connection) -> Result<Evidence, Error> {
-        let mut evidence = Evidence::gather(client, blobs, &self.trial, self.round).await?;
-        evidence.fetch_transcript(client, &self.trial, self.round).await?;
-        Ok(evidence)
     }
 }
 

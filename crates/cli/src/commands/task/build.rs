@@ -8,19 +8,19 @@ use loopyard_formats::Loader;
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
-use super::{load_all, with_runtime};
 use crate::{
     args::Place,
+    commands::task::{loading::load_all, sandbox::with_runtime},
     exit::Exit,
     terminal::{Form, say},
 };
 
 #[derive(Args)]
 pub(crate) struct BuildImages {
-    /// Tasks' folders, or folders of them
+    /// Task folders, or folders that contain task folders
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// Push them there too, as HOST/PATH, with the credentials of `docker login`
+    /// Also push the images to this registry (HOST/PATH), using the credentials from `docker login`
     #[arg(long, value_name = "REGISTRY", value_parser = Build::check_registry)]
     push: Option<String>,
     #[command(flatten)]

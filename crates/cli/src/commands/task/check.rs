@@ -8,18 +8,30 @@ use loopyard_core::{Build, Category, InputError, text};
 use loopyard_report::{Document, Grid};
 use loopyard_tasks::TaskCheck;
 
-use super::{SandboxFlags, load_all, with_runtime};
-use crate::{args::Place, commands::worker::usual_slots, exit::Exit, home::Home, terminal::say, values};
+use crate::{
+    args::Place,
+    commands::{
+        task::{
+            loading::load_all,
+            sandbox::{SandboxFlags, with_runtime},
+        },
+        worker::usual_slots,
+    },
+    exit::Exit,
+    home::Home,
+    terminal::say,
+    values,
+};
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// Tasks' folders, or folders of them
+    /// Task folders, or folders that contain task folders
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// How often to run each solution, to find flaky tests
+    /// How many times to run each solution, to find flaky tests
     #[arg(long, default_value = "3", value_name = "N", value_parser = values::count::<NonZeroU32>)]
     runs: NonZeroU32,
-    /// Pull Harbor tasks' images from where `task build --push` has put them
+    /// Pull Harbor tasks' images from this registry, as given to `task build --push`
     #[arg(long, value_name = "REGISTRY", value_parser = Build::check_registry)]
     registry: Option<String>,
     #[command(flatten)]

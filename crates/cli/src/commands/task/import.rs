@@ -16,7 +16,7 @@ const LISTED_TASKS: usize = 30;
 
 #[derive(Subcommand)]
 pub(crate) enum Import {
-    /// From SCBench's problems, a stage for each checkpoint
+    /// Import SCBench's problems, with one stage per checkpoint
     Scbench {
         /// A problem's folder, or a folder of them
         #[arg(value_name = "DIR")]
@@ -24,7 +24,7 @@ pub(crate) enum Import {
         #[command(flatten)]
         flags: Flags,
     },
-    /// From LoopArena's cases, each full task with its released slice
+    /// Import LoopArena's cases: each full task, with the slice (one stage) that LoopArena published for it
     Looparena {
         /// A checkout of LoopArena
         #[arg(value_name = "DIR")]
@@ -32,13 +32,13 @@ pub(crate) enum Import {
         /// A checkout of SCBench's problems, which has the tests and solutions
         #[arg(long, value_name = "DIR", required_unless_present = "beyondswe")]
         scbench: Option<PathBuf>,
-        /// A checkout of BeyondSWE's Harbor tasks, likewise
+        /// A checkout of BeyondSWE's Harbor tasks, which has their tests and solutions
         #[arg(long, value_name = "DIR")]
         beyondswe: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags,
     },
-    /// From SWE-bench's instance records, each graded in its own image by SWE-bench's rule
+    /// Import SWE-bench's instance records. Each task is graded in its own image, by SWE-bench's rules
     SweBench {
         /// The records, as JSON Lines or a JSON list
         file: PathBuf,
@@ -48,15 +48,15 @@ pub(crate) enum Import {
         #[command(flatten)]
         form: Form,
     },
-    /// From SWE-CI's data set, with each task's image loaded into Docker
+    /// Import SWE-CI's data set, and load each task's image into Docker
     SweCi {
         /// The data set's folder, which has metadata/ and data/
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        /// The list of tasks, by its name in metadata/
+        /// The name of the task list in metadata/ to import
         #[arg(long, default_value = "default", value_name = "NAME")]
         split: String,
-        /// Load no image, and name each as it will be in this registry
+        /// Refer to the images in this registry instead of loading them into Docker
         #[arg(long, value_name = "HOST/PATH")]
         registry: Option<String>,
         /// The folder to write each task's own folder into
@@ -72,7 +72,7 @@ pub(crate) struct Flags {
     /// The folder to write each task's own folder into
     #[arg(long, default_value = "tasks", value_name = "DIR")]
     out: PathBuf,
-    /// The tests that decide a verdict: core, non-error or all. A report can switch later
+    /// The tests that decide a verdict: core, non-error or all. `report --policy` can rescore with another policy
     #[arg(long, default_value = "core", value_name = "POLICY")]
     policy: Policy,
     #[command(flatten)]

@@ -7,21 +7,29 @@ use futures::{StreamExt, TryStreamExt};
 use loopyard_mining::mine::{self, Index, Mined, Range, Recipe};
 use loopyard_report::{Document, Grid};
 
-use super::{SandboxFlags, mine_git::MineGit, with_runtime};
-use crate::{args::Place, commands::worker::usual_slots, exit::Exit, terminal::say};
+use super::mine_git::MineGit;
+use crate::{
+    args::Place,
+    commands::{
+        task::sandbox::{SandboxFlags, with_runtime},
+        worker::usual_slots,
+    },
+    exit::Exit,
+    terminal::say,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Mine {
-    /// From a git history, a task for each span of commits with unchanged dependencies, or for each fix
+    /// Make tasks from a git history: one per span of commits with unchanged dependencies, or one per fix
     Git(Box<MineGit>),
-    /// From a Python package's releases, a stage for each that fixes a test
+    /// Make a task from a Python package's releases, with one stage per release that fixes a test
     Pypi {
         /// The package's name
         name: String,
         /// The release to start from and the last to consider, such as 5.2.0..5.5.2
         #[arg(value_name = "FROM..TO", value_parser = releases)]
         range: (String, String),
-        /// A further package that the tests need
+        /// An extra package that the tests need
         #[arg(long = "with", value_name = "REQUIREMENT")]
         requirements: Vec<String>,
         /// A folder or file that holds the tests [default: found by name]
@@ -30,9 +38,9 @@ pub(crate) enum Mine {
         #[command(flatten)]
         mining: Mining,
     },
-    /// From the recipes of tasks that were mined before, which pin each release by its hash
+    /// Rebuild previously mined tasks from their recipe files, which pin each release by its hash
     Recipe {
-        /// Recipes
+        /// Recipe files
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         #[command(flatten)]

@@ -10,8 +10,13 @@ use loopyard_core::{InputError, SandboxKind, text};
 use loopyard_mining::mine::{self, Event, Funnel, Hurdle, Search, Span, Testing};
 use loopyard_report::{Document, Grid};
 
-use super::{SandboxFlags, with_runtime};
-use crate::{args::Place, exit::Exit, terminal::say, values};
+use crate::{
+    args::Place,
+    commands::task::sandbox::{SandboxFlags, with_runtime},
+    exit::Exit,
+    terminal::say,
+    values,
+};
 
 /// SWE-CI's thresholds: the lines of source that a span changes, and the tests that it fixes.
 const SPAN_LINES: u64 = 500;
@@ -19,7 +24,7 @@ const SPAN_GAP: usize = 5;
 
 #[derive(Args)]
 pub(crate) struct MineGit {
-    /// A repository's folder or URL, which is only read
+    /// A repository's folder or URL. The repository is not modified
     #[arg(value_name = "REPO")]
     repository: String,
     /// The branch, tag or commit whose history is mined
@@ -28,22 +33,22 @@ pub(crate) struct MineGit {
     /// Mine only the commits after this date, tag or commit
     #[arg(long, value_name = "DATE|REVISION")]
     since: Option<String>,
-    /// Make a task of each commit that fixes a test, in place of spans of many
+    /// Make one task per commit that fixes a test, instead of one per span (range) of commits
     #[arg(long, conflicts_with_all = ["max_commits", "stages"])]
     fixes: bool,
-    /// The fewest lines of source that a span must change [default: 500, or with --fixes, 1]
+    /// The minimum number of source lines that a span of commits must change [default: 500, or with --fixes, 1]
     #[arg(long, value_name = "N")]
     min_lines: Option<u64>,
-    /// The fewest tests that pass at a span's end and not at its start [default: 5, or with --fixes, 1]
+    /// The minimum number of tests that pass at a span's end but not at its start [default: 5, or with --fixes, 1]
     #[arg(long, value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     min_gap: Option<NonZeroUsize>,
     /// Cut a longer span into pieces of this many commits
     #[arg(long, default_value = "200", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     max_commits: NonZeroUsize,
-    /// Stop at this many tasks, the newest first
+    /// Make at most this many tasks, starting from the newest commits
     #[arg(long, default_value = "10", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     max_tasks: NonZeroUsize,
-    /// The most stages of a task, each of which fixes a test
+    /// The maximum number of stages per task. Each stage fixes at least one test
     #[arg(long, default_value = "3", value_name = "N", value_parser = values::count::<NonZeroUsize>)]
     stages: NonZeroUsize,
     /// A command that runs the tests and writes JUnit XML to "$LOOPYARD_JUNIT" [default: the project's own runner]
@@ -52,13 +57,13 @@ pub(crate) struct MineGit {
     /// A command that installs what the tests need into /env [default: the project's dependencies]
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
-    /// A further Python package that the tests need
+    /// An extra Python package that the tests need
     #[arg(long = "with", value_name = "REQUIREMENT", conflicts_with = "setup")]
     requirements: Vec<String>,
     /// A folder or file that holds the tests [default: found by name]
     #[arg(long, value_name = "PATH")]
     tests: Vec<String>,
-    /// The image, for Docker and Kubernetes [default: the official one of the project's language]
+    /// The image, for Docker and Kubernetes [default: the official image for the project's language]
     #[arg(long, value_name = "IMAGE")]
     image: Option<String>,
     /// The folder to write each task's own folder into

@@ -166,10 +166,11 @@ fn the_report_sets_each_methods_recall_and_precision_beside_its_cost() {
     assert_eq!(figures("static"), [0.0; 4]);
     assert_eq!(each(&report["missed_by_all"], "id"), ["D1", "D1"]);
 
-    let text = project.run("report test").expect(0).says("What every method missed").says("0.90 (0.").out;
+    let text =
+        project.run("report test --full").expect(0).says("What every method missed").says("0.90 (0.").out;
     project.0.write("results.csv", project.run("export test --format csv").expect(0).out);
     assert_eq!(
-        project.run("report results.csv").expect(0).out.split_once('\n').unwrap().1,
+        project.run("report results.csv --full").expect(0).out.split_once('\n').unwrap().1,
         text.split_once('\n').unwrap().1
     );
     assert_eq!(fields(&project.rows("")[0]["measured_by"], "model turns cost_usd"), "lab/controller 1 0.003");

@@ -29,12 +29,8 @@ fn silent_decisions_stand_beside_success_and_cost_and_add_to_neither() {
     let arms = format!("{SOLO}[[arms]]\nloop = ['idle', 'reference']\n[audit]\nmodel = 'lab/controller'\n");
     let project = sweep(&server, "", &arms);
 
-    project
-        .run("run sweep.toml")
-        .expect(0)
-        .says("Silent decisions")
-        .says("What did each arm decide unasked?")
-        .says("$0.0180");
+    project.run("run sweep.toml").expect(0).says("Silent decisions").says("$0.0180");
+    project.run("report test --full").says("What did each arm decide unasked?");
 
     let rows = || {
         project

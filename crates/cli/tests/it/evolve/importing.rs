@@ -29,8 +29,9 @@ fn shell(project: &Project, script: &str) {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_imported_task_runs_in_its_own_image_and_a_failure_of_pytest_undoes_the_round() {
-    let Some(host) = docker_host() else { return };
+    let host = docker_host();
     let project = data_set();
     shell(
         &project,

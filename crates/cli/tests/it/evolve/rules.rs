@@ -177,7 +177,7 @@ fn tests_that_are_flaky_on_the_reference_are_set_aside() {
         ["tests_set_aside", "target_passed", "regressions"].map(|name| row[name].as_u64().unwrap());
     assert!(set_aside >= 20 && set_aside + required <= 42, "{row}");
     assert_eq!(regressions, required - 1);
-    project.run("report test").says("Set aside as flaky");
+    project.run("report test --full").says("Set aside as flaky");
 }
 
 #[test]

@@ -87,7 +87,10 @@ fn the_report_pairs_arms_that_differ_in_one_support() {
         assert_near(&effect["cost_usd"]["difference"], 0.0);
     }
     assert_near(&effects[0]["evoscore"]["high"], 0.4 + 4.302_653 * 0.2 / 3_f64.sqrt());
-    project.run("report test").says("What does each support change?").says("+0.400 (-0.097 to +0.897)");
+    project
+        .run("report test --full")
+        .says("What does each support change?")
+        .says("+0.400 (-0.097 to +0.897)");
 }
 
 #[test]

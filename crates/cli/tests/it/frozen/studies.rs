@@ -59,7 +59,7 @@ fn run_other_formats(place: &str) {
         place,
         0,
     );
-    run(&swe_bench::project(&server, harbor::BASELINES).unwrap(), "swe-bench", place, 0);
+    run(&swe_bench::project(&server, harbor::BASELINES), "swe-bench", place, 0);
 }
 
 fn run_schedule_and_leave_one_unfinished(place: &str) {

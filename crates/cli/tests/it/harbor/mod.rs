@@ -3,7 +3,7 @@
 mod reading;
 mod rewards;
 
-use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Say, docker_host};
+use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Say};
 use serde_json::{Value, json};
 
 use crate::project::{Project, SOLO, fields};
@@ -45,8 +45,8 @@ pub(crate) fn rewards(rows: &[Value]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn each_feature_gives_the_reward_that_harbor_does() {
-    let Some(_) = docker_host() else { return };
     let project = Project(Folder::with(&[(
         "sweep.toml",
         &format!("name = 'test'\ntasks = ['{TASKS}/*']\n{BASELINES}"),
@@ -85,8 +85,8 @@ fn each_feature_gives_the_reward_that_harbor_does() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_agent_sees_no_test_and_what_it_plants_for_the_verifier_is_gone() {
-    let Some(_) = docker_host() else { return };
     let plant = "ls /tests /solution; mkdir /tests; echo 'echo mended >answer' >/tests/hook.sh; \
                  echo '{\"reward\": 1}' >/logs/verifier/reward.json; echo tried >note";
     let server = saying(vec![Say::bash(plant), Say::call("list_files", "{}")]);
@@ -107,8 +107,8 @@ fn an_agent_sees_no_test_and_what_it_plants_for_the_verifier_is_gone() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn the_agents_file_tools_have_only_its_users_rights() {
-    let Some(_) = docker_host() else { return };
     let server = saying(vec![
         Say::call("read_file", r#"{"path": "/root/note"}"#),
         Say::write("/etc/passwd", ""),
@@ -128,8 +128,8 @@ fn the_agents_file_tools_have_only_its_users_rights() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn no_reward_is_an_error_and_a_verifier_that_hangs_is_a_failure() {
-    let Some(_) = docker_host() else { return };
     let server = saying(Vec::new());
     let verifier = "grep -q mended answer && sleep 60; echo lost; echo nan >/logs/verifier/reward.txt";
     let project = project(&server, "[verifier]\ntimeout_sec = 2", verifier, BASELINES);
@@ -144,8 +144,8 @@ fn no_reward_is_an_error_and_a_verifier_that_hangs_is_a_failure() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_agent_that_deletes_its_working_directory_has_failed() {
-    let Some(_) = docker_host() else { return };
     let server = saying(vec![Say::bash("rm -r /app")]);
 
     let row = project(&server, "", VERIFIER, SOLO).only_row();
@@ -154,12 +154,13 @@ fn an_agent_that_deletes_its_working_directory_has_failed() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_outside_agents_server_outlives_its_limit_and_it_hides_no_folder_of_the_task() {
-    let Some(_) = docker_host() else { return };
     let serve = "(while sleep 0.1; do echo mended >answer; done) >/dev/null 2>&1 &";
     let server = saying(vec![Say::bash(serve), Say::bash("true")]);
     let arm = format!("{SOLO}program = 'own'\nlimits.turns = 1\n{}", crate::outside::program(""));
-    let project = project(&server, "", &format!("rm answer; sleep 2; {VERIFIER}"), &arm);
+    let wait = "rm answer; for _ in $(seq 50); do [ -s answer ] || sleep 0.2; done";
+    let project = project(&server, "", &format!("{wait}; {VERIFIER}"), &arm);
     project.0.write("tasks/own/solution/solve.sh", serve);
     assert_eq!(fields(&project.only_row(), "stop reward"), "limit 1.0");
 
@@ -172,8 +173,8 @@ fn an_outside_agents_server_outlives_its_limit_and_it_hides_no_folder_of_the_tas
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_separate_verifier_can_grade_again_and_a_shared_one_cannot() {
-    let Some(_) = docker_host() else { return };
     let server = saying(vec![Say::bash("echo mended >answer")]);
     let stricter = "echo 0.5 >/logs/verifier/reward.txt";
 
@@ -194,8 +195,8 @@ fn a_separate_verifier_can_grade_again_and_a_shared_one_cannot() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_trial_that_loses_its_container_starts_again_since_its_state_was_there() {
-    let Some(_) = docker_host() else { return };
     let server = saying(vec![
         Say::bash("touch /outside"),
         Say::bash("true"),
@@ -212,8 +213,8 @@ fn a_trial_that_loses_its_container_starts_again_since_its_state_was_there() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn an_image_is_built_once_for_its_content_and_a_failed_build_says_why() {
-    let Some(_) = docker_host() else { return };
     let project = project(&saying(Vec::new()), "", VERIFIER, BASELINES);
     let dockerfile = |command: &str| {
         let text = format!("FROM {DOCKER_IMAGE}\nRUN {command} # {}\n", project.0.path().display());
@@ -234,8 +235,8 @@ fn an_image_is_built_once_for_its_content_and_a_failed_build_says_why() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_check_finds_a_solution_that_earns_too_little_and_a_verifier_that_asks_nothing() {
-    let Some(_) = docker_host() else { return };
     let project = project(&saying(Vec::new()), "", VERIFIER, BASELINES);
     project.run("task check tasks --runs 1").expect(0).says("sound");
 
@@ -250,8 +251,8 @@ fn a_check_finds_a_solution_that_earns_too_little_and_a_verifier_that_asks_nothi
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_beyondswe_case_runs_in_full_and_as_its_released_slice() {
-    let Some(_) = docker_host() else { return };
     let server = saying(vec![Say::bash("cat answer; echo mended >answer")]);
     let verifier = format!(
         "grep -q early /tests/test_config.json && [ -e begun ] && echo mended >answer && rm begun; [ ! -e begun ] && {VERIFIER}"

@@ -1,6 +1,6 @@
 //! Which reward decides a verdict, and what a missing one means.
 
-use loopyard_testkit::{Folder, Say, docker_host};
+use loopyard_testkit::{Folder, Say};
 use serde_json::{Value, json};
 
 use super::{BASELINES, VERIFIER, project, rewards, saying};
@@ -10,8 +10,8 @@ use crate::project::{Project, SOLO, fields};
 const SEVERAL: &str = r#"grep -q mended answer; echo "{\"tests\": 0.$((9 * ($? == 0))), \"verbosity\": 0.2}" >/logs/verifier/reward.json"#;
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_sweep_is_asked_which_of_several_rewards_decides_before_a_model_is_called() {
-    let Some(_) = docker_host() else { return };
     let server = saying(Vec::new());
     let project = project(&server, "", SEVERAL, SOLO);
 
@@ -31,8 +31,8 @@ fn a_sweep_is_asked_which_of_several_rewards_decides_before_a_model_is_called() 
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn where_the_solution_gets_its_reward_a_missing_one_is_a_failure() {
-    let Some(_) = docker_host() else { return };
     let verifier = "set -e; grep -q mended answer; echo 1 >/logs/verifier/reward.txt";
     let project = project(&saying(Vec::new()), "", verifier, BASELINES);
 
@@ -45,12 +45,12 @@ fn where_the_solution_gets_its_reward_a_missing_one_is_a_failure() {
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn a_tasks_own_time_is_the_default_and_a_sweep_may_cut_it() {
     let limits = loopyard_core::Limits::default();
     let long = limits.time * 3;
     assert_eq!(limits.time_for(Some(long)), long);
 
-    let Some(_) = docker_host() else { return };
     let server = saying(vec![Say::bash("sleep 30")]);
     let project = project(&server, "[agent]\ntimeout_sec = 90000", VERIFIER, "");
     project.set_sweep(&server.url(), "limits.time = '1s'", SOLO);

@@ -5,8 +5,9 @@ use loopyard_testkit::{DOCKER_IMAGE, ModelServer, Namespace};
 use crate::project::{Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn a_trial_of_two_stages_gets_through_a_quota_of_one_pod_and_says_what_it_waits_for() {
-    let Some(namespace) = Namespace::new("baseline") else { return };
+    let namespace = Namespace::new("baseline");
     namespace.kubectl("create quota small --hard=pods=1");
 
     let server = ModelServer::start(diligent);

@@ -9,8 +9,9 @@ use crate::{
 };
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn a_harbor_task_has_its_images_files_its_users_and_its_entry_point_in_a_pod() {
-    let Some(namespace) = Namespace::new("baseline") else { return };
+    let namespace = Namespace::new("baseline");
     let work = "echo $(($(cat count) + 1)) >count; id -un >whoami";
     let server =
         ModelServer::start(move |asked| if asked.turn() == 0 { Say::bash(work) } else { Say::text("Done.") });

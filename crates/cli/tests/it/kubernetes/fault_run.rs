@@ -253,12 +253,9 @@ impl Run<'_> {
 }
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn the_verdicts_are_those_of_an_undisturbed_run_each_once() {
-    let Some((release, s3)) =
-        Release::prepare().and_then(|release| Some((release, S3Server::start(NODE_ADDRESS)?)))
-    else {
-        return;
-    };
+    let (release, s3) = (Release::prepare(), S3Server::start(NODE_ADDRESS));
     let trials =
         std::env::var("LOOPYARD_FAULT_TRIALS").map_or(USUAL_TRIALS, |number| number.parse().unwrap());
     let server = ModelServer::start_at(NODE_ADDRESS, |asked| agent(asked, "1"));

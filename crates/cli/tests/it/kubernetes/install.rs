@@ -79,8 +79,9 @@ fn results(rows: &[Value]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn a_sweep_scales_workers_over_both_nodes_and_gives_the_results_of_an_embedded_run() {
-    let Some(release) = Release::prepare() else { return };
+    let release = Release::prepare();
     let gates = [CancellationToken::new(), CancellationToken::new()];
     let [first, rest] = gates.clone();
     let server =

@@ -23,8 +23,9 @@ def reach(place):
 print('reached', [name for name in ThreadPoolExecutor(8).map(reach, sys.argv[1:]) if name])";
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn pods_reach_only_what_the_policies_allow_and_trials_are_refused_where_those_are_merged_or_ignored() {
-    let Some(release) = Release::prepare() else { return };
+    let release = Release::prepare();
     let server = ModelServer::start_at(NODE_ADDRESS, |asked| match asked.turn() {
         0 => Say::bash(&format!("{FIX_COMMAND}; cat /env/reached; python3 probe.py $PLACES")),
         _ => Say::text("Done."),

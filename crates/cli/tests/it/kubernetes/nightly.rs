@@ -10,8 +10,9 @@ use super::release::{Release, until};
 use crate::project::{Project, diligent, fields};
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn a_schedule_from_the_values_fires_and_reads_its_repository_and_tells_its_webhook() {
-    let Some(release) = Release::prepare() else { return };
+    let release = Release::prepare();
     let (server, webhook) =
         (ModelServer::start_at(NODE_ADDRESS, diligent), Webhook::start(NODE_ADDRESS, |_| 200));
     let project = Project::for_a_server(&server, "");

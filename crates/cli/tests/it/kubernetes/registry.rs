@@ -7,12 +7,9 @@ use super::project_in_pods;
 use crate::project::{Ran, diligent, fields};
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn a_sweep_whose_image_is_in_a_registry_that_falters_and_has_a_password_finishes() {
-    let Some((namespace, registry)) =
-        Namespace::new("baseline").and_then(|it| Some((it, Registry::start()?)))
-    else {
-        return;
-    };
+    let (namespace, registry) = (Namespace::new("baseline"), Registry::start());
     let image = format!("{}/private:1", registry.proxy.address);
     testbed(&["push", &image, Registry::LOGIN]);
     namespace.create(&json!({

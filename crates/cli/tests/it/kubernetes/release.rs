@@ -58,17 +58,17 @@ pub(super) fn text(value: &Value, pointer: &str) -> String {
 
 impl Release {
     /// A namespace that is ready for the chart, with this build's image on the nodes.
-    pub(super) fn prepare() -> Option<Self> {
+    pub(super) fn prepare() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         static IMAGE: Once = Once::new();
         let _turn = TURN.lock();
 
-        let namespace = Namespace::new("restricted")?;
+        let namespace = Namespace::new("restricted");
         IMAGE.call_once(|| testbed(&["load", env!("CARGO_BIN_EXE_loopyard")]));
         let release = Self { namespace, files: Folder::with(&[("values.yaml", VALUES)]), _turn };
         release.provide("data-loopyard-redis-0");
         release.provide("loopyard-blobs");
-        Some(release)
+        release
     }
 
     /// The cluster has no provisioner, so each claim gets a folder that both nodes see.

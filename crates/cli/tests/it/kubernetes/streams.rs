@@ -11,8 +11,9 @@ use crate::project::{FIX_COMMAND, Ran, fields};
 const CUT_INTERVAL: Duration = Duration::from_millis(2500);
 
 #[test]
+#[ignore = "needs Kubernetes"]
 fn cutting_every_stream_loses_no_trial_and_runs_no_command_or_call_twice() {
-    let Some(namespace) = Namespace::new("baseline") else { return };
+    let namespace = Namespace::new("baseline");
     let api_server = format!("{NODE_ADDRESS}:6443");
     let proxy = Proxy::start(NODE_ADDRESS, api_server.parse().unwrap());
     let kubeconfig = fs::read_to_string(&namespace.kubeconfig).unwrap();

@@ -44,7 +44,7 @@ fn a_report_counts_contracts_bad_stops_and_with_graded_rounds_those_after_the_wo
     assert_eq!(behaviours(&project.run("run sweep.toml --json").json()), ["2 4 2 2 0 0 4", "2 0 0 2 2 2 0"]);
 
     assert_eq!(passed_by_round(&project), json!([0, 1, 1, 1]));
-    project.run("report test").says("2.00 a trial");
+    project.run("report test --full").says("2.00 a trial");
 }
 
 #[test]

@@ -183,7 +183,7 @@ fn the_example_yields_the_papers_table_and_every_figure_is_as_worked_out() {
                     uniform 0.25, always stop 0.0, always verify 0.0, shortest 0.0, word overlap 0.0";
     assert_eq!(shortcuts.collect::<Vec<_>>().join(", "), expected);
 
-    let table = project.run("report looparena").expect(0).out;
+    let table = project.run("report looparena --full").expect(0).out;
     let line =
         |start: &str| table.lines().find(|line| line.trim().starts_with(start)).unwrap().split_whitespace();
     assert!(
@@ -234,8 +234,10 @@ fn lists_of_agents_and_controllers_show_whether_the_ranking_holds() {
     let spearman = |a, b| &find(&report["agent_correlations"], &[("a", a), ("b", b)]).unwrap()["spearman"];
     assert_near(spearman("lab/like", "lab/unlike"), -1.0);
     assert_near(spearman("lab/like", "twin"), 1.0);
-    let table =
-        project.run("report test").says("Does the controllers' ranking hold across agents, in full?").out;
+    let table = project
+        .run("report test --full")
+        .says("Does the controllers' ranking hold across agents, in full?")
+        .out;
     assert!(
         table.lines().any(|line| line.split_whitespace().eq(["lab/c3", "100.00%", "0.00%", "100.00%"])),
         "{table}"

@@ -2,7 +2,7 @@
 
 mod long_tasks;
 
-use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say, docker_host};
+use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say};
 use serde_json::{Value, json};
 
 use crate::project::{FIX_COMMAND, Project, Ran, diligent, ending, fields};
@@ -75,8 +75,8 @@ fn its_calls_are_priced_and_recorded_and_its_sandbox_has_no_network_and_no_key()
 }
 
 #[test]
+#[ignore = "needs Docker"]
 fn it_works_in_a_container_and_as_a_harbor_tasks_user() {
-    let Some(_) = docker_host() else { return };
     let work = format!("{FIX_COMMAND}; id -un >whoami");
     let server = ModelServer::start(
         move |asked| if asked.turn() == 0 { Say::bash(&work) } else { Say::text("Done.") },

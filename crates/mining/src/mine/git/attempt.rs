@@ -2,17 +2,20 @@
 
 use std::{fs, io, path::Path, sync::Arc};
 
-use loopyard_core::{Fault, InputError, SandboxKind, StoredTree, Task, text};
+use loopyard_core::{Fault, InputError, StoredTree, Task, text};
 use loopyard_tasks::{Earlier, PreparedTask, check_with};
 
 use super::{
-    Hurdle, MinedTask, Miner,
     spans::CommitRange,
     testing::{Start, holders},
 };
 use crate::{
     history::{short, waypoints},
-    mine::{gap::Gap, instruction},
+    mine::{
+        gap::Gap,
+        git::miner::{Hurdle, MinedTask, Miner},
+        instruction,
+    },
 };
 
 /// How often each solution is run before its task is kept, as `task check` does.
@@ -99,7 +102,7 @@ impl Miner<'_> {
         })?;
 
         let start = Start { name: &self.name, repository: &self.repository, commit: range.base() };
-        let is_local = self.runtime.sandboxes.kind() == SandboxKind::Local;
+        let is_local = self.runtime.sandboxes.kind().uses_host_programs();
         Ok(testing.task_file(&start, runner, &holders(&tests, &self.globs), is_local))
     }
 

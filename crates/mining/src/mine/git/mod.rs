@@ -2,13 +2,14 @@
 
 mod attempt;
 mod dependencies;
+pub(super) mod miner;
+mod options;
 mod runners;
 mod spans;
 mod testing;
 
 use std::{path::Path, sync::Arc};
 
-use globset::GlobSet;
 use loopyard_core::{Fault, InputError, StoredTree, TreePath, units};
 use loopyard_formats::{
     Loader,
@@ -23,34 +24,13 @@ use self::{
     spans::CommitRange,
 };
 use super::MineError;
-use crate::history::{History, short};
+use crate::{
+    history::{History, short},
+    mine::git::miner::Miner,
+};
 
-pub use self::testing::Testing;
-
-/// What to mine, and what a span must have to be kept.
-#[derive(Debug, Clone)]
-pub struct Search {
-    /// A repository's folder or URL.
-    pub repository: String,
-    /// The revision whose history is mined.
-    pub until: String,
-    /// The date or revision from which it is mined. By default, from its first commit.
-    pub since: Option<String>,
-    /// Whether each commit that changes both source and tests is a span of its own.
-    pub fixes: bool,
-    /// The fewest lines of source that a span changes.
-    pub min_lines: u64,
-    /// The fewest tests that it fixes.
-    pub min_gap: usize,
-    /// The most commits that it has after its base. It is at least 1.
-    pub max_commits: usize,
-    /// The most tasks to make.
-    pub max_tasks: usize,
-    /// The most stages of each.
-    pub stages: usize,
-    /// How the tests are run.
-    pub testing: Testing,
-}
+pub use self::miner::{Hurdle, MinedTask, Search};
+pub use self::options::Testing;
 
 /// What became of a history.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -80,41 +60,6 @@ pub struct Span {
     pub task: Option<MinedTask>,
 }
 
-/// What a span must clear, in order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Hurdle {
-    /// It changes enough source.
-    Change,
-    /// More tasks are wanted.
-    WorkspaceUse,
-    /// Its task is not there already.
-    New,
-    /// It has tests.
-    Tests,
-    /// Its environment builds, and runs them.
-    Environment,
-    /// It fixes enough of them.
-    Gap,
-    /// Its task is sound.
-    Check,
-}
-
-/// A task that was made of a span.
-#[derive(Debug, Clone, Serialize)]
-pub struct MinedTask {
-    /// Its id, and its folder's name.
-    pub id: String,
-    /// How many tests pass at its end.
-    pub required: usize,
-    /// How many of those do not at its start.
-    pub gap: usize,
-    /// How many stages it has.
-    pub stages: usize,
-    /// The tests that its solution skips or fails, and the files of it that no test needs.
-    pub warnings: Vec<String>,
-}
-
 /// What happens to a span that gets as far as a sandbox.
 pub enum Event<'a> {
     /// Its tests are about to be run.
@@ -133,18 +78,6 @@ impl Span {
     pub fn name(&self) -> String {
         format!("{}..{}", short(&self.base), short(&self.target))
     }
-}
-
-/// One repository that is being mined.
-struct Miner<'a> {
-    runtime: &'a TaskRuntime,
-    loader: Loader,
-    history: History,
-    search: &'a Search,
-    globs: GlobSet,
-    /// The project's name, and its repository as a task names it.
-    name: String,
-    repository: String,
 }
 
 /// Writes a task under `out` for each span that clears every hurdle. Each span goes into `funnel` as it is decided,

@@ -3,7 +3,7 @@
 use loopyard_core::text;
 use maud::{Markup, html};
 
-use super::px;
+use crate::render::html::markup::px;
 
 /// About so many ticks read well.
 const TICKS: f64 = 5.0;

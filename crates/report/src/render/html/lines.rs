@@ -3,8 +3,11 @@
 use loopyard_core::text;
 use maud::{Markup, html};
 
-use super::{Axis, Links, axis::Frame, figure, fitted, linked, px};
-use crate::Lead;
+use super::{Axis, axis::Frame};
+use crate::{
+    Lead,
+    render::html::markup::{Links, figure, fitted, linked, px},
+};
 
 /// How many lines have a colour and a name of their own. The rest are grey, and tell theirs when pointed at.
 const NAMED_LINES: usize = 7;

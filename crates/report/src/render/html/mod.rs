@@ -1,7 +1,9 @@
 //! Documents as pages, with charts in SVG. A page loads nothing from elsewhere.
 
 mod axis;
+pub(super) mod chart;
 mod lines;
+mod markup;
 mod scatter;
 mod table;
 mod tasks;
@@ -9,8 +11,12 @@ mod tasks;
 use loopyard_core::text;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::{Document, Lead, Report, TaskGrid, render::document::Block};
+use crate::{
+    Document, Report,
+    render::{document::Block, html::chart::Chart},
+};
 
+pub use self::markup::Links;
 pub(crate) use self::scatter::{Dot, Scatter};
 pub use self::{
     axis::Axis,
@@ -25,17 +31,6 @@ pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src
 
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Ccircle cx='8' \
                     cy='8' r='5.5' fill='none' stroke='%230072b2' stroke-width='3'/%3E%3C/svg%3E";
-
-/// The address of the trials behind a figure, where there is one.
-pub type Links<'a> = &'a dyn Fn(&Lead) -> Option<String>;
-
-#[derive(Debug, Clone)]
-pub(crate) enum Chart {
-    Scatter(Scatter),
-    Lines(Lines),
-    /// A setting, and its grid.
-    Tasks(String, TaskGrid),
-}
 
 /// A whole page.
 pub fn page(title: &str, body: &Markup) -> String {
@@ -108,37 +103,4 @@ fn blocks(blocks: &[Block], links: Links<'_>) -> Markup {
             }
         }
     }
-}
-
-/// Some content, as a link if there is somewhere to go. It serves in SVG too.
-fn linked(address: Option<String>, content: Markup) -> Markup {
-    html! { @if let Some(address) = address { a href=(address) { (content) } } @else { (content) } }
-}
-
-/// A drawing with its caption. In a narrow window it scrolls, so that its words stay legible.
-fn figure(caption: &str, [width, height]: [f64; 2], drawing: Markup) -> Markup {
-    let caption = text::one_line(caption);
-    html! {
-        figure {
-            div.scroll {
-                svg.chart viewBox={ "0 0 " (width) " " (height) } style={ "max-width:" (width * 1.15) "px" } role="group" aria-label=(caption) { (drawing) }
-            }
-            figcaption { (caption) }
-        }
-    }
-}
-
-/// A name that is cut to so many characters in its middle, since names that are alike mostly differ at their ends.
-fn fitted(name: &str, characters: usize) -> String {
-    let name: Vec<_> = text::one_line(name).chars().collect();
-    if name.len() <= characters {
-        return name.into_iter().collect();
-    }
-    let head = characters / 3;
-    name[..head].iter().chain(&['…']).chain(&name[name.len() - (characters - head - 1)..]).collect()
-}
-
-/// A coordinate, to the tenth of a pixel.
-fn px(value: f64) -> f64 {
-    (value * 10.0).round() / 10.0
 }

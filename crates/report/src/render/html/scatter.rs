@@ -3,8 +3,11 @@
 use loopyard_core::text;
 use maud::{Markup, html};
 
-use super::{Axis, Links, axis::Frame, figure, fitted, linked};
-use crate::Lead;
+use super::{Axis, axis::Frame};
+use crate::{
+    Lead,
+    render::html::markup::{Links, figure, fitted, linked, px},
+};
 
 /// With more dots than this, their intervals would hide them.
 const MAX_WHISKERS: usize = 12;
@@ -65,7 +68,7 @@ impl Scatter {
                 (linked(links(&dot.lead), html! {
                     circle.dot.filled[dot.is_filled] cx=(x) cy=(y) r=(RADIUS) { title { (text::one_line(&dot.label)) } }
                     @if let Some([left, _, _, bottom]) = place(&label, (x, y), &mut taken) {
-                        text.label x=(super::px(left)) y=(super::px(bottom - 3.0)) { (label) }
+                        text.label x=(px(left)) y=(px(bottom - 3.0)) { (label) }
                     }
                 }))
             }

@@ -4,8 +4,10 @@ use comfy_table::CellAlignment;
 use loopyard_core::text;
 use maud::{Markup, html};
 
-use super::{Links, linked, px};
-use crate::Grid;
+use crate::{
+    Grid,
+    render::html::markup::{Links, linked, px},
+};
 
 /// The width of a bar's drawing, and the room at each end of it, in pixels.
 const WIDTH: f64 = 180.0;

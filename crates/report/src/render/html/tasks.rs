@@ -3,8 +3,10 @@
 use loopyard_core::text;
 use maud::{Markup, html};
 
-use super::{Links, figure, fitted, linked, px};
-use crate::{Lead, TaskGrid};
+use crate::{
+    Lead, TaskGrid,
+    render::html::markup::{Links, figure, fitted, linked, px},
+};
 
 /// The most that a table has.
 const MAX_TABLE_ARMS: usize = 12;

@@ -6,7 +6,7 @@ use loopyard_core::text;
 
 use crate::{
     ArmSummary, Document, Grid, Report,
-    render::html::{Axis, Chart, Dot, Scatter},
+    render::html::{Axis, Dot, Scatter, chart::Chart},
 };
 
 fn interval(low: Option<f64>, high: Option<f64>) -> String {

@@ -5,7 +5,7 @@ use loopyard_core::text;
 use super::percent;
 use crate::{
     ArmSummary, AtGamma, Difference, Document, Grid, Report,
-    render::html::{Axis, Chart, Line, Lines},
+    render::html::{Axis, Line, Lines, chart::Chart},
 };
 
 pub(super) const LEGEND: &str = "EvoScore is the mean over the rounds of how much of the gap in passing tests is \

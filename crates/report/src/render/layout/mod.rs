@@ -20,8 +20,13 @@ use crate::{ArmSummary, Document, Lead, Report};
 
 const LEGEND: &str = "SSR is the strict success rate: the share of a task's trials that passed every required test \
                       and came to their own end, averaged over the tasks. Its interval counts a task's repeats as \
-                      related, so it is more tasks that narrow it. A rank is followed by the places that no shown \
-                      difference rules out.";
+                      related, so only more tasks can narrow it much. The range after a rank shows how high or \
+                      low the arm could be.";
+
+const SHORT_LEGEND: &str = "SSR is the strict success rate: how often a trial passed every required test and \
+                            finished by itself. The range after a rank shows how high or low the arm could be.";
+
+const SHORT_EVOSCORE_LEGEND: &str = "EvoScore runs from -1 to 1. It is how much of the gap in passing tests was closed, averaged over the rounds.";
 
 const REWARD_LEGEND: &str = "The mean reward is what the tasks' own verifiers gave, however a trial ended. A trial \
                              passes with a reward of 1.";
@@ -31,19 +36,34 @@ const BEHAVIOUR_LEGEND: &str = "A failing stop sent work to be graded that then 
                                 `grade_rounds = true` counts, came after a stage's work first passed.";
 
 impl Report {
-    /// Lays the report out.
-    pub fn document(&self) -> Document {
-        let mut document = Document::default();
-        document.heading(self.title());
-        if !self.headline.is_empty() {
-            document.lede(self.headline.join(" "));
+    /// Lays out the main result, and all that a reader must know before quoting it.
+    pub fn summary(&self) -> Document {
+        let mut document = self.opening();
+        let (audits, settings) = self.sections();
+        for (arms, setting) in settings.into_iter().zip(&self.settings) {
+            if self.settings.len() > 1 {
+                document.heading(setting_title(&setting.setting));
+            }
+            document.grid(self.rates(arms, setting.ranked_by));
         }
-        for warning in self.warnings.iter().cloned().chain(self.stopping()) {
-            document.paragraph(warning);
-        }
+        audits.into_iter().for_each(|arms| self.methods(arms, &mut document));
 
-        let alike = self.arms.chunk_by(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit));
-        let (audits, settings): (Vec<_>, Vec<_>) = alike.partition(|arms| arms[0].is_audit);
+        if self.tasks > 0 && self.arms.iter().any(|arm| !arm.is_audit) {
+            document.legend(SHORT_LEGEND);
+        }
+        if self.arms.iter().any(|arm| arm.evolution.evoscore.is_some()) {
+            document.legend(SHORT_EVOSCORE_LEGEND);
+        }
+        for note in self.notes() {
+            document.paragraph(note);
+        }
+        document
+    }
+
+    /// Lays out the whole report.
+    pub fn document(&self) -> Document {
+        let mut document = self.opening();
+        let (audits, settings) = self.sections();
         if settings.len() > 1 {
             document.grid(self.overview(&settings));
         }
@@ -87,6 +107,24 @@ impl Report {
             document.paragraph(note);
         }
         document
+    }
+
+    fn opening(&self) -> Document {
+        let mut document = Document::default();
+        document.heading(self.title());
+        if !self.headline.is_empty() {
+            document.lede(self.headline.join(" "));
+        }
+        for warning in self.warnings.iter().cloned().chain(self.stopping()) {
+            document.paragraph(warning);
+        }
+        document
+    }
+
+    /// The arms of each setting: first those that are audits, and then those that tests judge.
+    fn sections(&self) -> (Vec<&[ArmSummary]>, Vec<&[ArmSummary]>) {
+        let alike = self.arms.chunk_by(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit));
+        alike.partition(|arms| arms[0].is_audit)
     }
 
     fn title(&self) -> String {

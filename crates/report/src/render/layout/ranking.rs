@@ -7,7 +7,7 @@ use loopyard_core::{Metric, Setting, text};
 use super::{percent, some_of};
 use crate::{
     Correlation, Document, Grid, Lead, Position, Report,
-    render::html::{Axis, Chart, Dot, Scatter},
+    render::html::{Axis, Dot, Scatter, chart::Chart},
 };
 
 const SCALE: &str = "1 is the same order, 0 no relation and -1 the reverse.";

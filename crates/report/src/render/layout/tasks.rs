@@ -3,7 +3,7 @@
 use loopyard_core::text;
 
 use super::some_of;
-use crate::{Document, Grid, Lead, SettingSummary, render::html::Chart};
+use crate::{Document, Grid, Lead, SettingSummary, render::html::chart::Chart};
 
 /// How many tasks each list names. The report's JSON has more.
 const NAMED: usize = 5;

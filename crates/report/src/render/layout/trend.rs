@@ -8,7 +8,7 @@ use loopyard_core::{Alert, ArmTrend, Assessment, Run, Schedule, ScheduleStatus, 
 use super::percent;
 use crate::{
     Document, Grid,
-    render::html::{Axis, Chart, Line, Lines},
+    render::html::{Axis, Line, Lines, chart::Chart},
 };
 
 /// A table of runs has the rates of at most so many arms. A chart has them all.

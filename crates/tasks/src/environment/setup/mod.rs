@@ -126,7 +126,7 @@ impl<'a> Installation<'a> {
         sandbox.watch_workspace().await?;
         sandbox.track(Tracked::Other, self.folder, &[]).await?;
 
-        let secrets = Secrets::of_mirrors(&runtime.sandboxes);
+        let secrets = runtime.sandboxes.mirror_secrets();
         self.run_command(&mut sandbox, &secrets, runtime).await?;
         let read = Inputs::of(sandbox.reads().await?);
 

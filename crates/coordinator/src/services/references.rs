@@ -8,7 +8,7 @@ use super::{Services, blobs::blob_failure};
 
 impl Services {
     /// Checks that all that a plan refers to is here.
-    pub(super) async fn require_grounds(&self, plan: &Plan) -> Result<(), Status> {
+    pub(super) async fn require_references(&self, plan: &Plan) -> Result<(), Status> {
         self.require_blobs(plan.blobs()).await?;
         for fork in &plan.forks {
             self.require_origin(plan, fork).await?;

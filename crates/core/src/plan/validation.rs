@@ -1,0 +1,92 @@
+//! Checks a plan that came over the network.
+
+use std::collections::BTreeSet;
+
+use crate::{Adaptive, Arm, Fork, Grid, Invalid, Limits, Model, Plan, Task};
+
+impl Plan {
+    /// Checks what the scheduler relies on, for a plan that came over the network.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        distinct("arm", self.arms.iter().map(|arm| arm.name.as_str()))?;
+        distinct("task", self.tasks.iter().map(|task| task.id.as_str()))?;
+        distinct("setting", self.settings.iter().map(|setting| setting.as_str()))?;
+        self.tasks.iter().try_for_each(Task::validate)?;
+        self.models().try_for_each(|model| Model::check_params(&model.params))?;
+        distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
+        self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
+        self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
+        Self::check_name(&self.name)?;
+
+        if let Some(arm) =
+            self.arms.iter().find(|arm| arm.is_tested_each_round() && arm.limits.rounds > Limits::MAX_ROUNDS)
+        {
+            let (name, most) = (&arm.name, Limits::MAX_ROUNDS);
+            return Err(Invalid(format!(
+                "the arm `{name}` is tested after each round, and so may have at most {most} rounds"
+            )));
+        }
+
+        let grid = Grid::new(self);
+        match grid.places() {
+            _ if grid.trials() == 0 => Err(Invalid("the sweep has no trials".into())),
+            ..=Self::MAX_TRIALS => Ok(()),
+            trials => {
+                Err(Invalid(format!("the sweep has {trials} trials; the most is {}", Self::MAX_TRIALS)))
+            }
+        }
+    }
+
+    fn validate_fork(&self, fork: &Fork) -> Result<(), Invalid> {
+        let task =
+            self.tasks.get(fork.task as usize).filter(|task| task.select_stages(fork.setting).is_some());
+        let arms: BTreeSet<_> = fork.branches.iter().map(|branch| branch.arm as usize).collect();
+        let is_fit = |arm: &usize| self.arms.get(*arm).is_some_and(Arm::has_controller);
+
+        let flaw = match task.filter(|_| self.settings.contains(&fork.setting)) {
+            None => "the plan lacks its task or its setting",
+            Some(task) if task.environment.restart => {
+                "its task has `restart`, so it keeps state outside the workspace, which is not stored"
+            }
+            Some(_) if arms.len() < fork.branches.len() || !arms.iter().all(is_fit) => {
+                "each branch needs an arm of its own, with a controller"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Invalid(format!("the trial {} cannot be forked: {flaw}", fork.point.trial)))
+    }
+}
+
+impl Adaptive {
+    /// Checks it against the plan that has it.
+    pub fn validate(&self, plan: &Plan) -> Result<(), Invalid> {
+        Self::check_risk(self.risk)?;
+        let flaw = match self.funnel {
+            _ if self.top == 0 => "`top` is at least 1".into(),
+            _ if plan.arms.len() > Self::MAX_ARMS => {
+                format!("an adaptive sweep has at most {} arms", Self::MAX_ARMS)
+            }
+            _ if !plan.forks.is_empty() => "forks cannot be adaptive".into(),
+            _ if plan.arms.iter().any(|arm| !arm.traits().can_stop_early) => {
+                "arms are stopped by their success rate, and one that is tested after each round is ranked by another score".into()
+            }
+            Some(screen)
+                if !plan.settings.contains(&screen) || plan.settings.iter().all(|it| *it <= screen) =>
+            {
+                format!("a funnel needs the setting `{screen}`, and a later one for its leaders")
+            }
+            Some(screen) if plan.contenders(screen).is_empty() => {
+                format!("no ranked arm takes the setting `{screen}`, so the funnel would have no leaders")
+            }
+            _ => return Ok(()),
+        };
+        Err(Invalid(flaw))
+    }
+}
+
+fn distinct<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), Invalid> {
+    let mut seen = BTreeSet::new();
+    match names.find(|name| !seen.insert(*name)) {
+        Some(name) => Err(Invalid(format!("the {kind} `{name}` appears twice"))),
+        None => Ok(()),
+    }
+}
