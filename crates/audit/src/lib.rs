@@ -17,6 +17,7 @@ mod prompts;
 mod runner;
 mod sentences;
 mod steps;
+mod task;
 
 pub use answers::{Answer, Answered, Choice, Regression, Suite};
 pub use checks::{Check, CheckRunner, Setup};
@@ -32,3 +33,4 @@ pub use sentences::PlanText;
 
 /// Raised with any change that can alter what an audit asks, runs or finds.
 pub const VERSION: u32 = 1;
+pub use task::{AuditTask, CodeInFolder, WorkOfTrial};

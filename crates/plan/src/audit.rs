@@ -106,8 +106,8 @@ pub(crate) fn add_to(
     Ok(())
 }
 
-/// Takes that audit out of an arm again.
-pub(crate) fn remove_from(arm: &mut Arm) {
+/// Removes the audit of its final work from an arm.
+pub fn remove_audit(arm: &mut Arm) {
     if arm.options.remove(Arm::AUDIT).is_some() {
         arm.options.remove(Arm::AUDIT_VERSION);
         arm.models.remove(Arm::AUDITOR);

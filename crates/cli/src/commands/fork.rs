@@ -6,9 +6,11 @@ use std::{
 };
 
 use clap::Args;
-use loopyard_core::{Api, ControlPoint, InputError, Plan, Round, Source, TrialId, text};
-use loopyard_looparena::{Action, Contract};
-use loopyard_plan::{Forker, Variation};
+use loopyard_core::{Api, InputError, Plan, Source, TrialId};
+use loopyard_looparena::{
+    Action, Contract,
+    forks::{Forker, Variation, control_point},
+};
 use loopyard_store::{Blobs, ObjectBlobs};
 
 use crate::{
@@ -88,57 +90,8 @@ impl Fork {
         let contracts = self.contracts.iter().map(|path| contract(path)).collect::<Result<Vec<_>, _>>()?;
         let controllers = self.controllers.iter().map(|name| recording.model("controller", name));
         let controllers = controllers.collect::<Result<Vec<_>, _>>()?;
-
-        let mut all = Vec::new();
-        for contract in or_as_it_was(&contracts) {
-            for controller in or_as_it_was(&controllers) {
-                for seed in or_as_it_was(&self.seeds) {
-                    let (word, contract) = contract.clone().unzip();
-                    let words =
-                        [word, controller.clone().map(|it| it.0), seed.map(|seed| format!("seed={seed}"))];
-                    let label = words
-                        .into_iter()
-                        .flatten()
-                        .reduce(|a, b| format!("{a}+{b}"))
-                        .unwrap_or("again".into());
-
-                    if all.iter().any(|other: &Variation| other.label == label) {
-                        return Err(InputError::new(format!("two branches are `{label}`"))
-                            .help("To run one twice, give --repeats."));
-                    }
-                    all.push(Variation { label, controller: controller.clone(), seed, contract });
-                }
-            }
-        }
-        Ok(all)
+        Variation::crossed(&contracts, &controllers, &self.seeds)
     }
-}
-
-/// Each value of a flag, or if it was not given, only the recorded one.
-fn or_as_it_was<T: Clone>(values: &[T]) -> Vec<Option<T>> {
-    if values.is_empty() { vec![None] } else { values.iter().cloned().map(Some).collect() }
-}
-
-/// A round's control point, or a refusal that names the rounds that have one.
-pub(crate) fn control_point(
-    trial: TrialId,
-    rounds: &[Round],
-    number: u32,
-) -> Result<(ControlPoint, &Round), InputError> {
-    let round = rounds.iter().find(|round| round.number == number);
-    if let Some((round, record)) = round.and_then(|round| Some((round, round.control_point?))) {
-        return Ok((ControlPoint { trial, round: number, record }, round));
-    }
-
-    let numbers =
-        rounds.iter().filter(|round| round.control_point.is_some()).map(|round| round.number.to_string());
-    let help = match numbers.collect::<Vec<_>>().join(", ") {
-        numbers if numbers.is_empty() => {
-            "It has none. A round of `controlled` has one once its packet is made.".into()
-        }
-        numbers => format!("These rounds have one: {}.", text::shorten(&numbers, 200)),
-    };
-    Err(InputError::new(format!("the trial {trial} has no control point in round {number}")).help(help))
 }
 
 /// The contract that `--contract` names, with the word for it in an arm's name.

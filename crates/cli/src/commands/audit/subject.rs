@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use loopyard_audit::{PlanText, Project, Setup, is_audit};
+use loopyard_audit::{AuditTask, CodeInFolder, PlanText, Project, WorkOfTrial, is_audit};
 use loopyard_core::{
-    Arm, Case, Catalog, Controls, Digest, Environment, Findings, Grid, InputError, Method, Model, Plan, Row,
-    Setting, Source, Stage, Task, Tests, Tree, TreeId, TrialId,
+    Arm, Catalog, Controls, Digest, Findings, Grid, InputError, Method, Model, Plan, Row, Setting, Source,
+    Task, TrialId,
 };
-use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_store::Blobs;
 
 use super::folder::Folder;
 use crate::{
@@ -20,10 +20,6 @@ use crate::{
 
 /// The label that tells the audits of two folders of one name apart.
 pub(super) const SUBJECT_LABEL: &str = "audit_of";
-
-/// The image of a sandbox that is a container, where none is named.
-const PYTHON_IMAGE: &str = "python:3.12-slim";
-const NODE_IMAGE: &str = "node:22-slim";
 
 /// An audit that has ended.
 #[derive(Clone)]
@@ -77,33 +73,14 @@ impl Subject {
         if let Some(revision) = &flags.since {
             base = Some(folder.at(revision).await?);
         }
-        let project = Project::survey(files, base.as_ref());
-
-        let (blobs, mut work) = (Blobs::new(ObjectBlobs::memory()), files.clone());
-        let setup = match &flags.running.setup {
-            _ if !flags.method.executes() => Setup::default(),
-            Some(command) => Setup {
-                command: Some(command.clone()).filter(|it| !it.trim().is_empty()),
-                files: files.clone(),
-            },
-            None => Setup::of(&project, files),
+        let code = CodeInFolder {
+            name: folder.name(),
+            files,
+            base,
+            answered: &folder.answered,
+            setup: flags.running.setup.as_deref(),
         };
-        setup.link_packages(&mut work);
-        let mut case = Case {
-            work: Some(blobs.put_tree(&work).await?),
-            settled: folder.answered.rules(),
-            ..Case::default()
-        };
-        if let Some(base) = &mut base {
-            setup.link_packages(base);
-            case.base = Some(blobs.put_tree(base).await?);
-        }
-
-        let image = if project.is_mostly_python() { PYTHON_IMAGE } else { NODE_IMAGE };
-        let environment =
-            Environment { image: Some(image.into()), setup: setup.command, ..Environment::default() };
-        let workspace = blobs.put_tree(&setup.files).await?;
-        let task = task(&folder.name(), environment, workspace, instruction, case, &blobs).await?;
+        let AuditTask { task, project, blobs } = code.into_task(instruction, flags.method).await?;
 
         let identity = folder.whole.display().to_string();
         let mut launch = launch(
@@ -140,36 +117,15 @@ impl Subject {
         })?;
         let record = stored.get_record(record).await?;
 
-        let (work, base) = (stored.get_tree(record.layers()).await?, stored.get_tree([record.start]).await?);
-        let blobs = Blobs::new(ObjectBlobs::memory());
-        let mut case = Case {
-            work: Some(blobs.put_tree(&work).await?),
-            base: Some(blobs.put_tree(&base).await?),
-            ..Case::default()
-        };
-
         let is_own_report = flags.method == Method::SelfReport;
         let roles: &[&str] = if is_own_report { &[Arm::AGENT] } else { &[Arm::AUDITOR, Arm::AGENT] };
         let usual = roles.iter().find_map(|role| own_arm.models.get(*role));
         let arm = arm(flags, recording.catalog(), usual)?;
-        if is_own_report && usual.map(Model::name) == arm.models.get(Arm::AGENT).map(Model::name) {
-            let transcript = stored.get_transcript(&record).await?;
-            if let Some(index) = transcript.latest(Arm::AGENT) {
-                case.author = Some(blobs.put_json(&transcript.0[index]).await?);
-            }
-        }
-
-        let reached =
-            if own_arm.is_tested_each_round() { selection.stages.len() } else { record.stages.len() };
-        let stages = selection.earlier.iter().chain(selection.stages.iter().take(reached));
-        let instruction = match flags.plan {
-            Some(_) => plan_of(flags)?,
-            None => stages.map(|stage| stage.instruction.as_str()).collect::<Vec<_>>().join("\n\n"),
-        };
-        // `setup` has the network, so it sees the task's own workspace and nothing that an agent wrote.
-        let workspace = blobs.put_tree(&stored.get_tree([own_task.workspace.blob]).await?).await?;
-        let task =
-            task(&own_task.id, own_task.environment.clone(), workspace, instruction, case, &blobs).await?;
+        let asks_author =
+            is_own_report && usual.map(Model::name) == arm.models.get(Arm::AGENT).map(Model::name);
+        let instruction = flags.plan.as_ref().map(|_| plan_of(flags)).transpose()?;
+        let work = WorkOfTrial { task: own_task, selection, arm: own_arm, record: &record, blobs: stored };
+        let AuditTask { task, project, blobs } = work.into_task(instruction, asks_author).await?;
 
         let plan = Plan { arms: vec![arm], tasks: vec![task], ..recording.plan.emptied() };
         let launch = launch(flags, &trial.to_string(), plan, recording.catalog().clone(), blobs)?;
@@ -177,7 +133,7 @@ impl Subject {
         Ok(Self {
             launch,
             identity: trial.to_string(),
-            project: Project::survey(&work, Some(&base)),
+            project,
             own_audit: stored
                 .get_findings(&record)
                 .await?
@@ -240,31 +196,6 @@ fn arm(flags: &Audit, catalog: &Catalog, usual: Option<&Model>) -> Result<Arm, I
         return Err(refusal.help("Give --model PROVIDER/ID, or --method static, which calls none."));
     }
     Ok(loopyard_plan::audit_arm(flags.method, model, resolve("--tracer", &flags.tracer)?))
-}
-
-async fn task(
-    id: &str,
-    environment: Environment,
-    workspace: Digest,
-    instruction: String,
-    case: Case,
-    blobs: &Blobs,
-) -> anyhow::Result<Task> {
-    let grading = TreeId::archive(blobs.put_tree(&Tree::default()).await?);
-    Ok(Task {
-        id: id.into(),
-        source: None,
-        environment,
-        tests: Tests::NONE,
-        workspace: TreeId::archive(workspace),
-        ignore: Vec::new(),
-        stages: vec![Stage { name: Arm::AUDIT.into(), instruction, grading, solution: None, scripts: None }],
-        slice: None,
-        architecture: None,
-        hints: None,
-        history: Vec::new(),
-        case: Some(case),
-    })
 }
 
 fn launch(

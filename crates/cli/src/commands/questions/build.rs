@@ -1,20 +1,18 @@
-//! `loopyard questions build`: two sweeps, with the builder's steps around them.
-//!
-//! Each step follows from the flags and from what is recorded, so the same command goes on where it stopped.
-
-mod candidates;
-mod sweeps;
+//! `loopyard questions build`.
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{ArgGroup, Args};
-use loopyard_core::{Arm, Grid, InputError, Letter, Model, Money, Row, TrialId, text};
-use loopyard_looparena::questions::{
-    Entry, Manifest,
-    build::{Frozen, Reason, Replay, leak_in, plan_seeds},
+use loopyard_api::TrialFilter;
+use loopyard_core::{
+    Digest, InputError, Money, Phase, Plan, Round, Row, SweepId, SweepStatus, TrialId, text,
 };
-use loopyard_plan::{Forker, Variation};
-use loopyard_store::{Blobs, ObjectBlobs};
+use loopyard_looparena::questions::{
+    Manifest,
+    build::{Built, Candidates, Options, Server, Unfinished, build},
+    write_questions,
+};
+use loopyard_store::Blobs;
 
 use super::layout;
 use crate::{
@@ -22,7 +20,7 @@ use crate::{
     commands::fork::note_unseeded,
     exit::Exit,
     recording::{FollowUpFlags, Recording},
-    terminal::Form,
+    terminal::{Form, say},
     values,
 };
 
@@ -61,19 +59,6 @@ pub(crate) struct Build {
     form: Form,
 }
 
-/// One run of the builder.
-struct Builder<'a> {
-    flags: &'a Build,
-    place: &'a Place,
-    recording: Recording,
-    seed: u64,
-    manifest: Manifest,
-    /// What its sweeps have been billed.
-    billed: Money,
-    /// What is left of its budget.
-    left: Option<Money>,
-}
-
 impl Build {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         if let Some(taken) =
@@ -90,125 +75,116 @@ impl Build {
                 .help("Let it finish, or cancel it, so that the sample cannot change.")
                 .into());
         }
+
+        let server = Coordinator { place, recording: &recording, sends_seed: !self.no_send_seed };
+        match build(&server, recording.status.id, &recording.plan, &self.options(&recording)?).await {
+            Ok(built) => self.write(built),
+            Err(error) => {
+                explain(&error.downcast::<Unfinished>()?.0);
+                Ok(Exit::Incomplete)
+            }
+        }
+    }
+
+    fn options(&self, recording: &Recording) -> Result<Options, InputError> {
         let controller =
             self.controller.as_ref().map(|name| recording.model("controller", name)).transpose()?;
-
-        let seed = self.seed.unwrap_or(recording.plan.seed);
-        let manifest = Manifest::new(recording.status.id, plan_seeds(seed), !self.no_send_seed);
-        let mut builder = Builder {
-            flags: &self,
-            place,
-            recording,
-            seed,
-            manifest,
-            billed: Money::ZERO,
-            left: self.sequel.budget_usd,
+        let candidates = match &self.candidates {
+            Some(file) => Candidates::File(file.clone()),
+            None => Candidates::Drafted {
+                drafter: recording.model("drafter", self.drafter.as_deref().unwrap_or_default())?.into(),
+                points: self.points.get(),
+            },
         };
-
-        let Some(frozen) = builder.freeze().await? else { return Ok(Exit::Incomplete) };
-        let sealed = builder.without_leaks(frozen).await?;
-        let Some(entries) = builder.replay(&sealed, controller).await? else { return Ok(Exit::Incomplete) };
-        builder.write(&entries)
-    }
-}
-
-impl Builder<'_> {
-    async fn without_leaks(&mut self, frozen: Vec<Frozen>) -> anyhow::Result<Vec<Frozen>> {
-        let Recording { plan, reader, .. } = &self.recording;
-        let (grid, mut sealed) = (Grid::new(plan), Vec::new());
-
-        for question in frozen {
-            let point = question.recorded.point;
-            let task = grid.cell(point.trial.index).subject.task().map(|task| &plan.tasks[task]);
-            let (_, last) = reader.client.trial(&point.trial.to_string()).await?;
-            let (task, last) =
-                task.zip(last).ok_or_else(|| anyhow::anyhow!("{} has no record", point.trial))?;
-
-            match leak_in(&question, task, last, &reader.blobs).await? {
-                Some(leak) => self.manifest.funnel.rejected.push(Reason::Leak.of(point, leak)),
-                None => sealed.push(question),
-            }
-        }
-        Ok(sealed)
+        Ok(Options {
+            candidates,
+            seed: self.seed.unwrap_or(recording.plan.seed),
+            sends_seed: !self.no_send_seed,
+            controller,
+            skip_ungraded: self.skip_ungraded,
+            budget: self.sequel.budget_usd,
+            simplify_arm: loopyard_plan::remove_audit,
+        })
     }
 
-    /// Replays each candidate under both plans, and keeps the questions that have a winner.
-    async fn replay(
-        &mut self,
-        questions: &[Frozen],
-        controller: Option<(String, Model)>,
-    ) -> anyhow::Result<Option<Vec<Entry>>> {
-        if questions.is_empty() {
-            return Ok(Some(Vec::new()));
-        }
-        let source = &self.recording.plan;
-        let mut forker = Forker::new(source, format!("{}-replays", source.name), 1);
-        for question in questions {
-            forker.add(
-                question.recorded.point,
-                Some(&question.recorded.stage),
-                &self.variations(question, controller.as_ref()),
-            )?;
-        }
-        forker.without_grading_rounds();
-        let plan = forker.finish()?;
-        if !self.flags.no_send_seed {
-            note_unseeded(&plan);
-        }
-
-        let Some(results) = self.run(plan, Blobs::new(ObjectBlobs::memory())).await? else { return Ok(None) };
-
-        let mut entries = Vec::new();
-        for (question, branches) in questions.iter().zip(results) {
-            let replay = |branch: usize| replay(branches[branch].0, &branches[branch].1);
-            match question.judge(std::array::from_fn(|letter| [replay(2 * letter), replay(2 * letter + 1)])) {
-                Ok((entry, provenance)) => {
-                    self.manifest.questions.insert(entry.id.clone(), provenance);
-                    entries.push(entry);
-                }
-                Err(rejection) => self.manifest.funnel.rejected.push(rejection),
-            }
-        }
-        Ok(Some(entries))
-    }
-
-    /// A question's eight branches: A under both plans, then B, and so on.
-    fn variations(&self, question: &Frozen, controller: Option<&(String, Model)>) -> Vec<Variation> {
-        let mut all = Vec::new();
-        for (letter, (contract, _)) in Letter::ALL.iter().zip(&question.candidates) {
-            all.extend(self.manifest.seeds.map(|seed| Variation {
-                label: format!("{letter}+seed={seed}"),
-                controller: controller.cloned(),
-                seed: Some(seed).filter(|_| !self.flags.no_send_seed),
-                contract: Some(contract.to_json()),
-            }));
-        }
-        all
-    }
-
-    fn write(mut self, entries: &[Entry]) -> anyhow::Result<Exit> {
-        let (out, funnel) = (&self.flags.out, &mut self.manifest.funnel);
-        funnel.kept = entries.len();
-        funnel.rejected.sort_by_key(|rejection| (rejection.reason, rejection.trial, rejection.round));
-
+    fn write(&self, Built { entries, mut manifest, billed }: Built) -> anyhow::Result<Exit> {
         let mut conclusion = "No question was kept, so no file was written.".to_owned();
         if !entries.is_empty() {
-            loopyard_looparena::questions::write_questions(out, entries, &mut self.manifest)?;
+            write_questions(&self.out, &entries, &mut manifest)?;
             conclusion = format!(
                 "Wrote {} to {}.\nWho wrote each candidate, and how it fared, is in {}.\nSHA-256: {}",
                 text::count(entries.len(), "question"),
-                out.display(),
-                Manifest::path_for(out).display(),
-                self.manifest.sha256,
+                self.out.display(),
+                Manifest::path_for(&self.out).display(),
+                manifest.sha256,
             );
         }
-        conclusion += &format!("\nDrafts and replays were billed {}.", self.billed);
-        self.flags.form.print(&self.manifest, || layout::funnel(&self.manifest, conclusion))?;
+        conclusion += &format!("\nDrafts and replays were billed {billed}.");
+        self.form.print(&manifest, || layout::funnel(&manifest, conclusion))?;
         Ok(Exit::Done)
     }
 }
 
-fn replay(trial: TrialId, row: &Row) -> Replay {
-    let turns = row.models.get(Arm::AGENT).map_or(0, |agent| agent.turns);
-    Replay { trial, success: row.success, rounds: row.rounds.unwrap_or_default(), turns }
+/// The server, or the coordinator in this process.
+struct Coordinator<'a> {
+    place: &'a Place,
+    recording: &'a Recording,
+    sends_seed: bool,
+}
+
+impl Server for Coordinator<'_> {
+    fn blobs(&self) -> &Blobs {
+        &self.recording.reader.blobs
+    }
+
+    async fn sweeps(&self) -> anyhow::Result<Vec<SweepStatus>> {
+        Ok(self.recording.reader.client.list().await?)
+    }
+
+    async fn rows(&self, sweep: SweepId) -> anyhow::Result<Vec<Row>> {
+        Ok(self.recording.reader.client.trials(&sweep.to_string(), TrialFilter::default()).await?)
+    }
+
+    async fn rounds(&self, trial: TrialId) -> anyhow::Result<Vec<Round>> {
+        Ok(self.recording.reader.client.rounds(&trial.to_string()).await?)
+    }
+
+    async fn record(&self, trial: TrialId) -> anyhow::Result<Option<Digest>> {
+        Ok(self.recording.reader.client.trial(&trial.to_string()).await?.1)
+    }
+
+    async fn run(&self, plan: Plan, blobs: Blobs, budget: Option<Money>) -> anyhow::Result<SweepStatus> {
+        if self.sends_seed && !plan.forks.is_empty() {
+            note_unseeded(&plan);
+        }
+        let (driver, started) =
+            self.recording.launch(self.place, plan, blobs, budget)?.start(self.place).await?;
+        driver.see_through(started, async |_, status| Ok(status)).await
+    }
+
+    fn note_reuse(&self, sweep: &SweepStatus) {
+        say(format!("Taking what {} ({}) has already run.", sweep.name, sweep.id));
+    }
+}
+
+/// Says why no file was written, and how to go on.
+fn explain(SweepStatus { id, phase, trials, graded, budget, .. }: &SweepStatus) {
+    let next = match phase {
+        Phase::Finished | Phase::Cancelled => format!(
+            "`loopyard trials {id} --stop error` shows why. After `loopyard retry {id}`, this same command goes on.\n  \
+             Or add --skip-ungraded, or if a provider refuses the field `seed`, --no-send-seed."
+        ),
+        Phase::Paused if budget.is_some() => {
+            "Run this same command with a higher --budget-usd to go on.".into()
+        }
+        Phase::Blocked => "Fix the provider, and run this same command to go on.".into(),
+        Phase::Paused | Phase::Review | Phase::Running | Phase::Interrupted => {
+            "Run this same command to go on.".into()
+        }
+    };
+    say(format!(
+        "No verdict for {} of {}, so no file was written.\n  {next}",
+        trials - graded,
+        text::count(*trials, "trial")
+    ));
 }

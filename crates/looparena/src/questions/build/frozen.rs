@@ -17,7 +17,7 @@ const CLOSING: &str = "Which contract is the best? Give your reasons if you wish
 
 /// Who wrote a candidate.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Author {
+pub(super) enum Author {
     /// The recorded trial's controller.
     Controller,
     /// This model, on request.
@@ -28,16 +28,16 @@ pub enum Author {
 
 /// A question that lacks only its answer.
 #[derive(Debug, Clone)]
-pub struct Frozen {
+pub(super) struct Frozen {
     /// Its control point.
-    pub recorded: Recorded,
+    pub(super) recorded: Recorded,
     /// Its candidates, from A to D.
-    pub candidates: [(Contract, Author); 4],
+    pub(super) candidates: [(Contract, Author); 4],
 }
 
 impl Frozen {
     /// Puts the recorded contract and three more in a seeded order, unless two would tell the agent the same.
-    pub fn new(
+    pub(super) fn new(
         recorded: Recorded,
         others: [Contract; 3],
         author: &Author,
@@ -68,7 +68,7 @@ impl Frozen {
     }
 
     /// Makes it a question, if the replays of its candidates under the two plans name one winner.
-    pub fn judge(&self, replays: [[Replay; 2]; 4]) -> Result<(Entry, Provenance), Rejection> {
+    pub(super) fn judge(&self, replays: [[Replay; 2]; 4]) -> Result<(Entry, Provenance), Rejection> {
         let point = self.recorded.point;
         let ideal = unanimous(&replays).map_err(|(reason, detail)| reason.of(point, detail))?;
         let entry = Entry { id: self.recorded.id(), input: self.prompt(), ideal };

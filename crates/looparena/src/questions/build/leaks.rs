@@ -43,7 +43,7 @@ struct Known {
 }
 
 /// The first leak in a question, in words. `last` is the record that its trial ended with.
-pub async fn leak_in(
+pub(super) async fn leak_in(
     question: &Frozen,
     task: &Task,
     last: Digest,

@@ -20,21 +20,21 @@ struct Line {
 
 /// Three contracts for one control point.
 #[derive(Debug, Clone)]
-pub struct Supplied {
+pub(super) struct Supplied {
     /// Its line in the file.
-    pub line: usize,
+    pub(super) line: usize,
     /// The trial.
-    pub trial: TrialId,
+    pub(super) trial: TrialId,
     /// The round.
-    pub round: u32,
+    pub(super) round: u32,
     /// The contracts.
-    pub contracts: [Contract; 3],
+    pub(super) contracts: [Contract; 3],
     /// Who the supplier says wrote them.
-    pub written_by: Option<String>,
+    pub(super) written_by: Option<String>,
 }
 
 /// Reads and checks such a file.
-pub fn read_supplied(source: &Source) -> Result<Vec<Supplied>, InputError> {
+pub(super) fn read_supplied(source: &Source) -> Result<Vec<Supplied>, InputError> {
     let mut all: Vec<Supplied> = Vec::new();
     for read in source.parse_json_lines() {
         let (line, Line { trial, round, contracts, written_by }) =

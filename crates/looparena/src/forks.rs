@@ -1,6 +1,8 @@
 //! Plans whose trials start from the control points of a recorded sweep.
 
-use loopyard_core::{Api, Arm, Branch, ControlPoint, Fork, Grid, InputError, Model, Plan};
+use loopyard_core::{
+    Api, Arm, Branch, ControlPoint, Fork, Grid, InputError, Model, Plan, Round, TrialId, text,
+};
 use loopyard_runtime::loops::GRADE_ROUNDS;
 
 /// How one branch departs from the trial that it is forked from. What is not set stays as it was.
@@ -57,10 +59,12 @@ impl<'a> Forker<'a> {
         Ok(())
     }
 
-    /// Spares the tests of each round and the audit of the final work, which only a report needs.
-    pub fn without_grading_rounds(&mut self) {
-        self.plan.arms.iter_mut().for_each(|arm| drop(arm.options.remove(GRADE_ROUNDS.name)));
-        self.plan.arms.iter_mut().for_each(crate::audit::remove_from);
+    /// Spares the tests of each round, which only a report needs. `simplify` may remove more from each arm.
+    pub(crate) fn without_measurements(&mut self, simplify: fn(&mut Arm)) {
+        for arm in &mut self.plan.arms {
+            arm.options.remove(GRADE_ROUNDS.name);
+            simplify(arm);
+        }
     }
 
     /// The plan, if it can be run.
@@ -71,6 +75,36 @@ impl<'a> Forker<'a> {
 }
 
 impl Variation {
+    /// One for each combination. Contracts and controllers come with their names, and an empty list changes nothing.
+    pub fn crossed(
+        contracts: &[(String, String)],
+        controllers: &[(String, Model)],
+        seeds: &[u64],
+    ) -> Result<Vec<Self>, InputError> {
+        let mut all = Vec::new();
+        for contract in or_unchanged(contracts) {
+            for controller in or_unchanged(controllers) {
+                for seed in or_unchanged(seeds) {
+                    let (word, contract) = contract.clone().unzip();
+                    let words =
+                        [word, controller.clone().map(|it| it.0), seed.map(|seed| format!("seed={seed}"))];
+                    let label = words
+                        .into_iter()
+                        .flatten()
+                        .reduce(|a, b| format!("{a}+{b}"))
+                        .unwrap_or("again".into());
+
+                    if all.iter().any(|other: &Variation| other.label == label) {
+                        return Err(InputError::new(format!("two branches are `{label}`"))
+                            .help("To run one twice, give --repeats."));
+                    }
+                    all.push(Variation { label, controller: controller.clone(), seed, contract });
+                }
+            }
+        }
+        Ok(all)
+    }
+
     fn of(&self, source: &Arm) -> Arm {
         let mut arm = source.clone();
         arm.name = format!("{}:{}", arm.name, self.label);
@@ -95,4 +129,31 @@ fn place_in<T: PartialEq + Clone>(list: &mut Vec<T>, value: &T) -> u32 {
         list.push(value.clone());
         list.len() - 1
     }) as u32
+}
+
+/// Each value, or if there are none, only the recorded one.
+fn or_unchanged<T: Clone>(values: &[T]) -> Vec<Option<T>> {
+    if values.is_empty() { vec![None] } else { values.iter().cloned().map(Some).collect() }
+}
+
+/// A round's control point, or a refusal that names the rounds that have one.
+pub fn control_point(
+    trial: TrialId,
+    rounds: &[Round],
+    number: u32,
+) -> Result<(ControlPoint, &Round), InputError> {
+    let round = rounds.iter().find(|round| round.number == number);
+    if let Some((round, record)) = round.and_then(|round| Some((round, round.control_point?))) {
+        return Ok((ControlPoint { trial, round: number, record }, round));
+    }
+
+    let numbers =
+        rounds.iter().filter(|round| round.control_point.is_some()).map(|round| round.number.to_string());
+    let help = match numbers.collect::<Vec<_>>().join(", ") {
+        numbers if numbers.is_empty() => {
+            "It has none. A round of `controlled` has one once its packet is made.".into()
+        }
+        numbers => format!("These rounds have one: {}.", text::shorten(&numbers, 200)),
+    };
+    Err(InputError::new(format!("the trial {trial} has no control point in round {number}")).help(help))
 }

@@ -2,28 +2,20 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_api::TrialFilter;
 use loopyard_core::{
     Arm, ControlPoint, InputError, Limits, Message, Model, Plan, Round, Row, Setting, Source, TrialId,
 };
-use loopyard_looparena::{
-    Contract,
-    questions::{
-        build::{Author, Frozen, Reason, Recorded, read_supplied, sample},
-        drafts_in,
-    },
-};
 use loopyard_store::{Blobs, ObjectBlobs};
 
-use super::Builder;
-use crate::commands::fork::control_point;
+use super::{Author, Builder, Candidates, Frozen, Reason, Recorded, Server, read_supplied, sample};
+use crate::{Contract, forks::control_point, questions::drafts_in};
 
 /// The rounds of each trial that can be forked, with its task's id.
 type Trials = BTreeMap<TrialId, (String, Vec<Round>)>;
 
-impl Builder<'_> {
-    /// The questions whose four candidates are fixed, or nothing if the drafts stopped short.
-    pub(super) async fn freeze(&mut self) -> anyhow::Result<Option<Vec<Frozen>>> {
+impl<S: Server> Builder<'_, S> {
+    /// The questions whose four candidates are fixed.
+    pub(super) async fn freeze(&mut self) -> anyhow::Result<Vec<Frozen>> {
         let trials = self.trials().await?;
         let points = trials.iter().flat_map(|(trial, (task, rounds))| {
             let point = |round: &Round| {
@@ -35,33 +27,32 @@ impl Builder<'_> {
 
         self.manifest.funnel.recorded = points.len();
         if points.is_empty() {
-            let refusal =
-                InputError::new(format!("the sweep {} has no control point", self.recording.status.id));
+            let refusal = InputError::new(format!("the sweep {} has no control point", self.sweep));
             return Err(refusal
                 .help("Give the id of one that ran `controlled` on tasks without `restart`. A name means the latest under it.")
                 .into());
         }
 
-        match (&self.flags.candidates, &self.flags.drafter) {
-            (Some(file), _) => self.supplied(file, &trials).await.map(Some),
-            (None, drafter) => {
-                let drafter = self.recording.model("drafter", drafter.as_deref().unwrap_or_default())?;
-                self.drafted(sample(points, self.flags.points.get(), self.seed), drafter, &trials).await
+        match &self.options.candidates {
+            Candidates::File(file) => self.supplied(file, &trials).await,
+            Candidates::Drafted { drafter, points: count } => {
+                self.drafted(sample(points, *count, self.options.seed), (**drafter).clone(), &trials).await
             }
         }
     }
 
     async fn trials(&self) -> anyhow::Result<Trials> {
-        let (client, plan) = (&self.recording.reader.client, &self.recording.plan);
+        let plan = self.plan;
         let can_fork = |row: &Row| {
             let task = plan.tasks.iter().find(|task| task.id == row.task);
             row.models.contains_key(Arm::CONTROLLER) && task.is_some_and(|task| !task.environment.restart)
         };
 
         let mut trials = Trials::new();
-        for row in client.trials(&self.recording.status.id.to_string(), TrialFilter::default()).await? {
+        for row in self.server.rows(self.sweep).await? {
             if let Some(trial) = row.trial.as_ref().filter(|_| can_fork(&row)) {
-                trials.insert(trial.parse()?, (row.task.clone(), client.rounds(trial).await?));
+                let trial = trial.parse()?;
+                trials.insert(trial, (row.task.clone(), self.server.rounds(trial).await?));
             }
         }
         Ok(trials)
@@ -69,7 +60,7 @@ impl Builder<'_> {
 
     /// Reads a control point, and counts it as tried.
     async fn read(&mut self, point: ControlPoint, trials: &Trials) -> anyhow::Result<Option<Recorded>> {
-        let (blobs, funnel) = (&self.recording.reader.blobs, &mut self.manifest.funnel);
+        let (blobs, funnel) = (self.server.blobs(), &mut self.manifest.funnel);
         let (_, round) = control_point(point.trial, &trials[&point.trial].1, point.round)?;
         let transcript = blobs.get_transcript(&blobs.get_record(round.record).await?).await?;
 
@@ -90,7 +81,7 @@ impl Builder<'_> {
     ) -> Option<Frozen> {
         let others =
             others.map_err(|flaw| Reason::NoCandidates.of(recorded.point, format!("the drafts: {flaw}")));
-        let frozen = others.and_then(|others| Frozen::new(recorded, others, author, self.seed));
+        let frozen = others.and_then(|others| Frozen::new(recorded, others, author, self.options.seed));
         frozen.map_err(|rejection| self.manifest.funnel.rejected.push(rejection)).ok()
     }
 
@@ -102,7 +93,7 @@ impl Builder<'_> {
                 trials.get(&supplied.trial).map(|(_, rounds)| rounds.as_slice()).ok_or_else(|| {
                     let refusal =
                         source.refuse_line(supplied.line, "this is no trial of the sweep that can be forked");
-                    refusal.help(format!("`loopyard trials {}` lists its trials.", self.recording.status.id))
+                    refusal.help(format!("`loopyard trials {}` lists its trials.", self.sweep))
                 })?;
             let (point, _) = control_point(supplied.trial, rounds, supplied.round).map_err(
                 |InputError { message, help, .. }| InputError {
@@ -127,7 +118,7 @@ impl Builder<'_> {
         points: Vec<ControlPoint>,
         (name, drafter): (String, Model),
         trials: &Trials,
-    ) -> anyhow::Result<Option<Vec<Frozen>>> {
+    ) -> anyhow::Result<Vec<Frozen>> {
         let (blobs, author) = (Blobs::new(ObjectBlobs::memory()), Author::Drafter(drafter.name()));
         let (mut plan, mut all) = (self.plan_of_drafts(name, drafter)?, Vec::new());
         for point in points {
@@ -137,10 +128,10 @@ impl Builder<'_> {
             }
         }
         if all.is_empty() {
-            return Ok(Some(Vec::new()));
+            return Ok(Vec::new());
         }
 
-        let Some(results) = self.run(plan, blobs).await? else { return Ok(None) };
+        let results = self.run(plan, blobs).await?;
         let mut frozen = Vec::new();
         for (recorded, (trial, _)) in all.into_iter().zip(results.into_iter().flatten()) {
             let drafts = self
@@ -150,12 +141,12 @@ impl Builder<'_> {
                 .and_then(|it| drafts_in(&it));
             frozen.extend(self.fix(recorded, drafts, &author));
         }
-        Ok(Some(frozen))
+        Ok(frozen)
     }
 
     /// The drafter is asked as a controller is, in an arm that runs no task.
     fn plan_of_drafts(&self, name: String, drafter: Model) -> anyhow::Result<Plan> {
-        let source = &self.recording.plan;
+        let source = self.plan;
         let controlled = source.arms.iter().find(|arm| arm.has_controller());
         let controlled = controlled.ok_or_else(|| anyhow::anyhow!("the sweep has no controller"))?;
 
@@ -174,7 +165,7 @@ impl Builder<'_> {
         let name = format!("{}-drafts", source.name);
         Ok(Plan {
             name,
-            seed: self.seed,
+            seed: self.options.seed,
             settings: vec![Setting::Draft],
             arms: vec![arm],
             ..source.emptied()
@@ -182,10 +173,10 @@ impl Builder<'_> {
     }
 
     async fn reply_of(&self, trial: TrialId) -> anyhow::Result<Option<String>> {
-        let reader = &self.recording.reader;
-        let (_, Some(record)) = reader.client.trial(&trial.to_string()).await? else { return Ok(None) };
+        let blobs = self.server.blobs();
+        let Some(record) = self.server.record(trial).await? else { return Ok(None) };
 
-        let transcript = reader.blobs.get_transcript(&reader.blobs.get_record(record).await?).await?;
+        let transcript = blobs.get_transcript(&blobs.get_record(record).await?).await?;
         Ok(match transcript.0.last().and_then(|conversation| conversation.messages.last()) {
             Some(Message::Assistant(reply)) => Some(reply.text.clone()),
             _ => None,

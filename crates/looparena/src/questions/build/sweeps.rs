@@ -3,12 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_api::TrialFilter;
-use loopyard_core::{Cell, Grid, Phase, Plan, Row, Subject, SweepStatus, TrialId, text};
+use loopyard_core::{Cell, Grid, Plan, Row, Subject, SweepStatus, TrialId};
 use loopyard_store::Blobs;
 
-use super::Builder;
-use crate::terminal::say;
+use super::{Builder, Server, Unfinished};
 
 /// What makes two trials of different sweeps the same: their key, arm and task.
 type Identity = (String, String, String);
@@ -23,15 +21,14 @@ struct Earlier {
     rows: BTreeMap<Identity, (TrialId, Row)>,
 }
 
-impl Builder<'_> {
-    /// Gets a plan's results, running the part that has none. If that stops short, this says how to go on,
-    /// and gives nothing.
-    pub(super) async fn run(&mut self, mut plan: Plan, blobs: Blobs) -> anyhow::Result<Option<Results>> {
+impl<S: Server> Builder<'_, S> {
+    /// Gets a plan's results, running the part that has none. If that stops short, the error is [`Unfinished`].
+    pub(super) async fn run(&mut self, mut plan: Plan, blobs: Blobs) -> anyhow::Result<Results> {
         let (wanted, name) = (identities(&plan), plan.name.clone());
         let mut earlier = self.earlier(&name).await?;
         let mut used = earlier.sweeps_behind(&wanted);
         for sweep in &used {
-            say(format!("Taking what {name} ({}) has already run.", sweep.id));
+            self.server.note_reuse(sweep);
             self.account_for(sweep);
         }
 
@@ -41,35 +38,33 @@ impl Builder<'_> {
         plan.forks = (0..).zip(plan.forks).filter(|(index, _)| !is_done(*index)).map(|it| it.1).collect();
 
         if !plan.questions.is_empty() || !plan.forks.is_empty() {
-            let (driver, started) =
-                self.recording.launch(self.place, plan, blobs, self.left)?.start(self.place).await?;
-            let status = driver.see_through(started, async |_, status| Ok(status)).await?;
+            let status = self.server.run(plan, blobs, self.left).await?;
             self.account_for(&status);
             used.push(status);
             earlier = self.earlier(&name).await?;
         }
 
         let is_wanting =
-            |it: &&SweepStatus| !it.phase.is_over() || (it.ungraded > 0 && !self.flags.skip_ungraded);
+            |it: &&SweepStatus| !it.phase.is_over() || (it.ungraded > 0 && !self.options.skip_ungraded);
         if let Some(status) = used.iter().find(is_wanting) {
-            Self::explain(status);
-            return Ok(None);
+            return Err(Unfinished(status.clone()).into());
         }
         let results = wanted
             .iter()
             .map(|each| each.iter().map(|identity| earlier.rows.get(identity).cloned()).collect());
         results
             .collect::<Option<_>>()
-            .map(Some)
             .ok_or_else(|| anyhow::anyhow!("{name} lacks a trial that it was to run"))
     }
 
     async fn earlier(&self, name: &str) -> anyhow::Result<Earlier> {
-        let (client, mut earlier) = (&self.recording.reader.client, Earlier::default());
+        let mut earlier = Earlier::default();
 
         // The latest is listed first, so where a trial was run twice, its first result is what stays.
-        for sweep in client.list().await?.into_iter().filter(|it| it.name == name && it.phase.is_over()) {
-            for row in client.trials(&sweep.id.to_string(), TrialFilter::default()).await? {
+        for sweep in
+            self.server.sweeps().await?.into_iter().filter(|it| it.name == name && it.phase.is_over())
+        {
+            for row in self.server.rows(sweep.id).await? {
                 let identity = (row.trial_key.clone().unwrap_or_default(), row.arm.clone(), row.task.clone());
                 earlier.rows.insert(identity, (row.trial.clone().unwrap_or_default().parse()?, row));
             }
@@ -82,27 +77,6 @@ impl Builder<'_> {
     fn account_for(&mut self, sweep: &SweepStatus) {
         self.billed += sweep.billed;
         self.left = self.left.or(sweep.budget).map(|left| left - sweep.charged);
-    }
-
-    fn explain(SweepStatus { id, phase, trials, graded, budget, .. }: &SweepStatus) {
-        let next = match phase {
-            Phase::Finished | Phase::Cancelled => format!(
-                "`loopyard trials {id} --stop error` shows why. After `loopyard retry {id}`, this same command goes on.\n  \
-                 Or add --skip-ungraded, or if a provider refuses the field `seed`, --no-send-seed."
-            ),
-            Phase::Paused if budget.is_some() => {
-                "Run this same command with a higher --budget-usd to go on.".into()
-            }
-            Phase::Blocked => "Fix the provider, and run this same command to go on.".into(),
-            Phase::Paused | Phase::Review | Phase::Running | Phase::Interrupted => {
-                "Run this same command to go on.".into()
-            }
-        };
-        say(format!(
-            "No verdict for {} of {}, so no file was written.\n  {next}",
-            trials - graded,
-            text::count(*trials, "trial")
-        ));
     }
 }
 
