@@ -9,6 +9,8 @@ use loopyard_core::{
 use loopyard_models::{Answer, ModelError, Models};
 use loopyard_sandbox::Workspace;
 
+use crate::Toolbox;
+
 /// What a role's failed call means for the work.
 pub(crate) fn halt_of_call(role: &str, error: ModelError) -> Halt {
     match error {
@@ -30,6 +32,8 @@ pub(crate) fn several_calls(role: &str, reply: &Reply) -> Halt {
 pub struct StepContext<'a> {
     /// The repository, in its sandbox.
     pub workspace: &'a mut Workspace,
+    /// The agent's skills and MCP servers.
+    pub toolbox: &'a mut Toolbox,
     /// The models that may be called.
     pub models: &'a Models,
     /// Every conversation so far.

@@ -4,6 +4,7 @@ mod context;
 mod outside;
 mod react;
 mod summary;
+mod toolbox;
 mod tools;
 
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use self::{
     outside::{Outside, Session},
     react::React,
     summary::{SUMMARISER, Summariser, Summary},
+    toolbox::Toolbox,
     tools::{Fence, Toolset},
 };
 

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use loopyard_core::{ConversationConfig, Halt, Message, Model, Reply, ToolCall};
+use loopyard_core::{ConversationConfig, Halt, Message, Model, Reply};
 use loopyard_time::Stopwatch;
 
 use crate::{
     Agent, Fence, StepContext, Summariser, Summary, Thread, Toolset,
     context::{limit_name, several_calls, with_call_rule},
-    tools::{Call, Mistake},
+    tools::{Call, Mistake, ToolOutput},
 };
 
 /// After this many replies in a row that cannot be acted on, a model is not going to recover.
@@ -46,9 +46,11 @@ pub struct React<'a> {
 #[async_trait]
 impl Agent for React<'_> {
     fn begin(&self, context: &mut StepContext<'_>, assignment: String) -> Thread {
+        let system =
+            if self.tools == Toolset::Full { &context.toolbox.with_skills(self.system) } else { self.system };
         let config = ConversationConfig {
-            system: with_call_rule(self.system, self.one_tool_call),
-            tools: self.tools.specs(),
+            system: with_call_rule(system, self.one_tool_call),
+            tools: self.tools.specs(context.toolbox),
             one_tool_call: self.one_tool_call,
             ..context.config(self.role, self.model)
         };
@@ -128,22 +130,28 @@ impl React<'_> {
     ) -> Result<Option<Mistake>, Halt> {
         if reply.calls.is_empty() {
             let mistake = if reply.cut { Mistake::Cut } else { Mistake::Empty };
-            context.add(thread.conversation, Message::User(mistake.correction(self.tools)));
+            context.add(thread.conversation, Message::User(mistake.correction(self.tools, context.toolbox)));
             return Ok(Some(mistake));
         }
 
-        let (mut mistakes, mut halt) = (Vec::new(), None);
+        let (mut mistakes, mut halt, mut images) = (Vec::new(), None, Vec::new());
         for (number, call) in (1..).zip(&reply.calls) {
-            let output = match self.read(call, reply.cut && number == reply.calls.len()) {
-                Err(mistake) => mistakes.push_mut(mistake).correction(self.tools),
-                Ok(_) if halt.is_some() || thread.elapsed >= self.time => NOT_RUN.into(),
+            let is_cut = reply.cut && number == reply.calls.len();
+            let read = if is_cut { Err(Mistake::Cut) } else { self.tools.read(call, context.toolbox) };
+            let output = match read {
+                Err(mistake) => mistakes.push_mut(mistake).correction(self.tools, context.toolbox).into(),
+                Ok(_) if halt.is_some() || thread.elapsed >= self.time => NOT_RUN.to_owned().into(),
                 Ok(call) => self.run(call, thread, context).await.unwrap_or_else(|why| {
                     halt = Some(why);
-                    "The sandbox failed during this call.".into()
+                    "The sandbox failed during this call.".to_owned().into()
                 }),
             };
-            context.add(thread.conversation, Message::Tool { call: call.id.clone(), output });
+            let text = context.workspace.sandbox.secrets().mask_text(output.text);
+            context.add(thread.conversation, Message::Tool { call: call.id.clone(), output: text });
+            images.extend(output.images);
         }
+        // Every API wants the results of a reply's calls together.
+        images.into_iter().for_each(|image| context.add(thread.conversation, Message::Image(image)));
 
         context.agent_errors.malformed_calls +=
             mistakes.iter().filter(|it| !matches!(it, Mistake::Cut)).count() as u32;
@@ -151,16 +159,12 @@ impl React<'_> {
         halt.map_or(Ok(mistakes.pop().filter(|_| is_unusable)), Err)
     }
 
-    fn read(&self, call: &ToolCall, is_cut: bool) -> Result<Call, Mistake> {
-        if is_cut { Err(Mistake::Cut) } else { self.tools.read(call) }
-    }
-
     async fn run(
         &self,
         call: Call,
         thread: &mut Thread,
         context: &mut StepContext<'_>,
-    ) -> Result<String, Halt> {
+    ) -> Result<ToolOutput, Halt> {
         let (started, was_away) = (Stopwatch::start(), context.workspace.sandbox.time_away());
         let output = call.run(context, self.fence.as_ref(), self.command, self.time - thread.elapsed).await;
         thread.elapsed += started.elapsed().saturating_sub(context.workspace.sandbox.time_away() - was_away);

@@ -100,6 +100,7 @@ fn as_text(messages: &[Message]) -> String {
         match message {
             Message::User(words) => text.extend(["\n\nAssignment: ", words]),
             Message::Assistant(reply) => text.extend(["\n\nAgent: ", &reply.to_string()]),
+            Message::Image(image) => text.extend(["\nImage: ", &image.caption]),
             Message::Tool { output, .. } => text.extend(["\nTool result:\n", output]),
         }
     }

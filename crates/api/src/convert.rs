@@ -10,7 +10,7 @@ use crate::{Malformed, Wire, pb};
 
 message!(Plan => Plan {
     name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse,
-    keep_unsound, grader_version,
+    keep_unsound, grader_version, judge, skipped,
 } unset { unchecked });
 message!(Adaptive => Adaptive { top, risk, funnel });
 message!(Question => Question { id, input, ideal, shortcuts });
@@ -20,27 +20,47 @@ message!(Branch => Branch { arm, contract });
 message!(Controls => Controls { concurrency, budget, labels, priority });
 message!(Task => Task {
     id, source, environment, tests, workspace, stages, slice, architecture, hints, history, case, ignore,
+    skill_folders, mcp_servers, dataset,
 });
 message!(Case => Case { work, base, author, key, settled });
 message!(Environment => Environment {
-    image, setup, env, workdir, user, cpus, memory, processes, network, restart, from_image, build, entry_point, disk,
-    needs_image,
+    image, setup, env, workdir, user, cpus, memory, processes, network, restart, from_image, build, entry_point, disk, needs_image, gpus, proxy, sealed, container, services,
 });
-message!(Build => Build { context, timeout });
+message!(Build => Build { context, timeout, dockerfile, arguments, target });
+message!(Service => Service { name, environment });
+message!(Container => Container {
+    entry_point, command, restart, health_check, depends_on, hostname, aliases, shares_network, extra_hosts,
+    name_servers, volumes, memory_folders, files,
+});
+message!(CommandLine => CommandLine { words });
+message!(Volume => Volume { name, path, is_read_only });
+enumeration!(Restart { Always, OnFailure });
+enumeration!(Readiness { Started, Healthy, Completed });
+oneof!(Network in network { values: [], units: [Off, Mirrors, Public], structs: [Allowlist => Allowlist { hosts }] });
+message!(McpServer => McpServer { name, transport });
+oneof!(McpTransport in mcp_transport {
+    values: [],
+    units: [],
+    structs: [Stdio => McpCommand { command }, Http => McpAddress { url, headers, is_sse }],
+});
+message!(Additions => Additions { skills, drops_task_skills, mcp_servers, drops_task_servers, instructions });
+boxed!(Container);
+boxed!(Additions);
 message!(StageScripts => Procedure {
     user, time, opening, solution, closing, verifier, verifier_environment, artifacts, min_rewards, supersedes,
+    agent_network, verifier_network,
 } { grading => expectation });
 custom!(
     Grading => Option<String>,
     |grading| grading.blob().to_wire(),
     |wire| Ok(Option::<Digest>::from_wire(wire)?.map_or(Self::Reward, Self::Log)),
 );
-message!(Script => Script { command, env, user, timeout, files, folder, retries });
+message!(Script => Script { command, env, user, timeout, files, folder, retries, service });
 message!(Retries => Retries { count, interval, grace, grace_interval });
-message!(Artifact => Artifact { path, exclude });
+message!(Artifact => Artifact { path, exclude, service });
 message!(Program => Program { name, install, install_image, start, resume, env });
 custom!(Rewards => BTreeMap<String, f64>, |rewards| rewards.0, |wire| Ok(Self(wire)));
-message!(Tests => Tests { command, timeout, protected, policy, format, visible, reward_rule });
+message!(Tests => Tests { command, timeout, protected, policy, format, visible, reward_rule, judge });
 enumeration!(ReportFormat { Cargo, Go, Tap });
 custom!(
     RewardRule => Option<pb::RewardRule>,
@@ -49,7 +69,7 @@ custom!(
 );
 message!(Stage => Stage { name, instruction, grading, solution } { scripts => procedure });
 message!(Slice => Slice { workspace, after, stage });
-message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches });
+message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches, additions });
 message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost, time_is_default });
 message!(Model => Model { provider, id, api, params, max_output_tokens, price, spec });
 custom!(
@@ -106,9 +126,12 @@ message!(RoleTally => RoleTally { returned_models, turns, usage, cost } { estima
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
     exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, rewards,
-    tests_set_aside, found_flaky, failed_on, resources,
+    tests_set_aside, found_flaky, failed_on, resources, network, judging,
 } { agent_errors => mishaps });
 message!(Resources => Resources { memory_limit_bytes, process_limit, cpus, peak_memory_bytes, peak_processes });
+message!(NetworkUse => NetworkUse { mode, sealed, hosts });
+message!(Traffic => Traffic { reached, refused, has_more });
+enumeration!(NetworkMode { None, Mirrors, Allowlist, Public });
 message!(AgentErrorCounts => Mishaps { cut_replies, malformed_calls, timeouts });
 message!(Audited => Audited { silent_decisions, dropped_requirements, score, aside });
 message!(Score => Score { found, missed, dropped_found, dropped_missed, hits, false_findings, beyond_key });
@@ -138,7 +161,7 @@ message!(Prepared => Prepared { system, env, references, targets, workspace, is_
 message!(Fault => Fault { reason } { is_permanent => lasting });
 message!(Allowance => AllowResponse { total, wait });
 message!(Offer => Offer { worker, sandbox, loops, environments, sweep, slots });
-message!(Assignment => Assignment { lease, job, work, providers, budgeted, priority });
+message!(Assignment => Assignment { lease, job, work, providers, judge, budgeted, priority });
 oneof!(Work in work {
     values: [Trial, Regrade, Question],
     units: [],
@@ -234,7 +257,7 @@ message!(Row => Trial {
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
     dropped_requirements, audit_score, measured_by, regressions_by_round, ended_at,
-    reused_from, prompts_hash, reward, rewards, resources,
+    reused_from, prompts_hash, reward, rewards, resources, network, judged_by, dataset, skipped_tasks,
 } { cost => cost_usd, billed => billed_usd, agent_errors => mishaps });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });

@@ -121,18 +121,9 @@ async fn task(
     blobs: &Blobs,
 ) -> Result<Task, BlobError> {
     let grading = TreeId::archive(blobs.put_tree(&Tree::default()).await?);
+    let stage = Stage { name: Arm::AUDIT.into(), instruction, grading, solution: None, scripts: None };
     Ok(Task {
-        id,
-        source: None,
-        environment,
-        tests: Tests::NONE,
-        workspace: TreeId::archive(workspace),
-        ignore: Vec::new(),
-        stages: vec![Stage { name: Arm::AUDIT.into(), instruction, grading, solution: None, scripts: None }],
-        slice: None,
-        architecture: None,
-        hints: None,
-        history: Vec::new(),
         case: Some(case),
+        ..Task::new(id, environment, Tests::NONE, TreeId::archive(workspace), vec![stage])
     })
 }

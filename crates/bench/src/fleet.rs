@@ -235,6 +235,8 @@ fn outcome(rounds: u32) -> Progress {
         ..RoleTally::default()
     };
     Progress::Outcome(Box::new(Outcome {
+        network: None,
+        judging: Default::default(),
         verdict: Verdict::passed_if(rand::random()),
         ending: Ending::FINISHED,
         rounds,

@@ -58,6 +58,8 @@ pub(crate) enum Command {
     Plan(plan::Plan),
     /// Run a sweep and print its report. Resumes the sweep if it is unfinished
     Run(run::Run),
+    /// List the published sets of tasks that can be run by name
+    Datasets(datasets::ListDatasets),
     /// List the sweeps
     List(list::List),
     /// Follow a sweep's progress until it ends
@@ -76,7 +78,7 @@ pub(crate) enum Command {
     Trials(trials::Trials),
     /// Show a trial's rounds, tests, diff and transcript
     Show(show::Show),
-    /// Export a sweep as rows, trajectories or predictions
+    /// Export a sweep as rows, trajectories, predictions or a Harbor job
     Export(export::Export),
     /// Import results from a file, Harbor, SWE-bench or SWE-CI
     Import(import::Import),
@@ -155,6 +157,7 @@ impl Command {
             Self::Init(command) => command.run(),
             Self::Plan(command) => command.run(place).await,
             Self::Run(command) => command.run(place).await,
+            Self::Datasets(command) => command.run(place).await,
             Self::List(command) => command.run(place).await,
             Self::Watch(command) => command.run(place).await,
             Self::Report(command) => command.run(place).await,

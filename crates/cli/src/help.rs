@@ -3,7 +3,7 @@
 use clap::{Arg, Command};
 
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Get started", &["init", "plan", "run", "doctor"]),
+    ("Get started", &["init", "datasets", "plan", "run", "doctor"]),
     (
         "Read results",
         &["list", "report", "trials", "show", "view", "compare", "correlate", "export", "import"],

@@ -32,9 +32,10 @@ pub use model::price::{OffPeak, Price, Rates, Tier, Usage, WeekSpan};
 pub use model::reply_json::json_in;
 pub use model::throttling::{CallEnd, CallReport, Load, Quota};
 pub use model::transcript::{
-    Conversation, ConversationConfig, Message, Reply, ToolCall, ToolSpec, Transcript,
+    Conversation, ConversationConfig, Image, Message, Reply, ToolCall, ToolSpec, Transcript,
 };
 pub use plan::adaptive::Adaptive;
+pub use plan::additions::Additions;
 pub use plan::arm::{Arm, Limits};
 pub use plan::arm_traits::{ArmTraits, Testing};
 pub use plan::forecast::{Basis, Forecast};
@@ -58,18 +59,23 @@ pub use results::query::{Dimension, Extras, Filter, Metric, Query};
 pub use results::record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use results::row::{ModelUse, Role, Row};
 pub use results::rules::Rules;
+pub use results::traffic::{NetworkUse, Traffic};
 pub use results::{
     ending::{Ending, Stop, Verdict},
     outcome::{Outcome, Resources, Round},
     tally::{AgentErrorCounts, Call, RoleTally, Tally},
 };
 pub use task::case::Case;
+pub use task::container::{CommandLine, Container, Readiness, Restart, Volume};
+pub use task::mcp::{McpServer, McpTransport};
+pub use task::network::{Network, NetworkMode};
+pub use task::placeholder::Placeholder;
 pub use task::policy::{Category, Count, Policy};
 pub use task::rewards::{RewardRule, Rewards};
 pub use task::sandbox_kind::SandboxKind;
 pub use task::{
     definition::{ReportFormat, Slice, Stage, StageSelection, Task, Tests},
-    environment::Environment,
+    environment::{Environment, Service},
 };
 pub use task::{
     environment::Build,

@@ -3,9 +3,11 @@
 pub mod files;
 mod format;
 pub mod harbor;
+mod mcp;
 mod native;
 mod registry;
 pub mod swe_bench;
+mod variables;
 
 pub use files::{
     disk::read_tree,
@@ -15,6 +17,7 @@ pub use files::{
     patch::git_patch,
     upload::unpack_upload,
 };
+pub use mcp::McpTable;
 pub use native::schema::{schema_of, task_schema};
 pub use registry::{load, load_with, verifier_for};
 pub use swe_bench::predictions::Predictions;

@@ -24,7 +24,7 @@ pub(crate) fn read(input: &[u8]) {
     }
 
     let Ok(source) = Source::new(Path::new(NAME), Ok(input.to_vec())) else { return };
-    read_harbor_trial(&source, &Default::default()).into_iter().for_each(|row| report(&[row]));
+    read_harbor_trial(&source, &Default::default()).into_iter().for_each(|trial| report(&[trial.row]));
     read_iterations(&source, "arm", "task", 20).into_iter().for_each(|row| report(&[row]));
     read_swe_bench_run(&source).into_iter().for_each(|(rows, _)| report(&rows));
 }

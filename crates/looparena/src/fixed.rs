@@ -5,7 +5,9 @@ use loopyard_agent::{StepContext, Thread};
 use loopyard_core::Halt;
 use loopyard_runtime::{
     Loop, LoopDefinition, StageInput, Step,
-    loops::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
+    loops::{
+        AGENT, AGENT_PROMPT, GRADE_ROUNDS, IMAGES, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT,
+    },
     restore,
 };
 use serde::{Deserialize, Serialize};
@@ -18,7 +20,7 @@ pub static FIXED: LoopDefinition = LoopDefinition {
     version: 1,
     roles: &[AGENT, SUMMARISER],
     prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT, ("restatement", include_str!("fixed.md"))],
-    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
+    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS, IMAGES],
     restore: Some(restore::<Fixed>),
     ..LoopDefinition::DEFAULT
 };

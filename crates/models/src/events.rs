@@ -6,8 +6,9 @@ use std::mem;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// The part of a stream that has come so far.
 #[derive(Default)]
-pub(crate) struct Events {
+pub struct Events {
     line: Vec<u8>,
     /// Each line of the present event's data, with a line feed.
     data: Vec<u8>,
@@ -17,7 +18,7 @@ pub(crate) struct Events {
 
 impl Events {
     /// Takes in a piece of the stream, and returns the data of the events that it completes.
-    pub(crate) fn push(&mut self, mut piece: &[u8]) -> Vec<String> {
+    pub fn push(&mut self, mut piece: &[u8]) -> Vec<String> {
         let mut events = Vec::new();
         while let [first, rest @ ..] = piece {
             if mem::take(&mut self.is_after_return) && *first == b'\n' {
@@ -36,7 +37,7 @@ impl Events {
     }
 
     /// How many bytes have come of an event that is not complete.
-    pub(crate) fn pending_bytes(&self) -> usize {
+    pub fn pending_bytes(&self) -> usize {
         self.line.len() + self.data.len()
     }
 

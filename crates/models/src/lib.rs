@@ -24,6 +24,7 @@ mod wire;
 pub use answer::{Answer, Filtered, ModelError};
 pub use cost::least_reservation;
 pub use endpoint::{Endpoint, Endpoints};
+pub use events::Events;
 #[doc(hidden)]
 pub use exchange::reply_in;
 pub use gateway::{GatewayError, Relay, Said, Verbatim};

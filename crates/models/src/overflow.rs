@@ -1,6 +1,6 @@
 //! Tells that a conversation does not fit its model: from an error in any words, or from a count that has stopped growing.
 
-use loopyard_core::{Message, Reply};
+use loopyard_core::{Image, Message, Reply};
 
 use crate::prompt_size::PromptSize;
 
@@ -62,6 +62,7 @@ pub(crate) fn was_truncated(messages: &[Message], counted: u64) -> bool {
     for message in messages.iter().rev() {
         match message {
             Message::User(_) => break,
+            Message::Image(_) => {}
             Message::Tool { output, .. } => added += least_tokens(output),
             Message::Assistant(Reply { usage: Some(usage), .. }) => {
                 let earlier = usage.prompt();
@@ -78,7 +79,9 @@ pub(crate) fn was_truncated(messages: &[Message], counted: u64) -> bool {
     }
 
     let texts = messages.iter().map(|message| match message {
-        Message::User(text) | Message::Tool { output: text, .. } => text.as_str(),
+        Message::User(text)
+        | Message::Tool { output: text, .. }
+        | Message::Image(Image { caption: text, .. }) => text.as_str(),
         Message::Assistant(reply) => reply.text.as_str(),
     });
     is_too_few_for(texts, counted)

@@ -11,6 +11,9 @@ pub(crate) const OVERHEAD_TOKENS: u64 = 1024;
 /// A bound on what it adds to each message.
 const MESSAGE_OVERHEAD_TOKENS: u64 = 32;
 
+/// A bound on the tokens of an image, however few its bytes. Providers scale a large one down.
+pub(crate) const IMAGE_TOKENS: u64 = 8000;
+
 /// No tokeniser puts so many bytes of text in a token, over a whole request.
 const MAX_BYTES_PER_TOKEN: u64 = 1000;
 
@@ -38,12 +41,20 @@ impl PromptSize {
 
     /// The provider has counted all of a conversation up to its last reply, so only the rest is guessed at.
     pub(crate) fn of_conversation(messages: &[Message], request_bytes: u64) -> Self {
+        let images =
+            messages.iter().filter_map(|it| if let Message::Image(image) = it { Some(image) } else { None });
+        let request_bytes = images
+            .fold(request_bytes, |bytes, image| bytes.saturating_sub(image.data.len() as u64) + IMAGE_TOKENS);
         let by_bytes = Self::of_text(request_bytes);
         let mut added = 0;
         for message in messages.iter().rev() {
             let usage = match message {
                 Message::User(text) | Message::Tool { output: text, .. } => {
                     added += text.len() as u64 + MESSAGE_OVERHEAD_TOKENS;
+                    continue;
+                }
+                Message::Image(_) => {
+                    added += IMAGE_TOKENS;
                     continue;
                 }
                 Message::Assistant(reply) => reply.usage,

@@ -3,12 +3,13 @@
 use std::{collections::BTreeSet, path::Path};
 
 use loopyard_audit::{METHOD, is_audit, method_of};
-use loopyard_core::{Arm, Catalog, InputError, Limits, Method, Model, Source, text};
+use loopyard_core::{Additions, Arm, Catalog, InputError, Limits, Method, Model, Source, text};
 use loopyard_runtime::{LoopDefinition, loops::PREDICTIONS};
 use loopyard_studies::RUNNERS;
 use toml::{Spanned, Value};
 
 use crate::{
+    additions::{self, McpTables},
     audit,
     catalog::MODEL_HELP,
     draft::{Draft, Naming, blank},
@@ -41,6 +42,7 @@ pub(crate) struct Expander<'a> {
     /// The options that the file sets for every arm whose loop has them.
     pub(crate) options: Vec<&'static str>,
     pub(crate) programs: &'a ProgramTables,
+    pub(crate) servers: &'a McpTables,
 }
 
 impl Expander<'_> {
@@ -104,7 +106,13 @@ impl Expander<'_> {
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
         cast(&mut arm, definition)
             .map_err(|role| InputError::new(format!("--model: the arm has no {role}")))?;
-        Ok(Draft { arm, naming: Naming::new(Some(name), definition.name), span: None, patches: None })
+        Ok(Draft {
+            arm,
+            naming: Naming::new(Some(name), definition.name),
+            span: None,
+            patches: None,
+            skills: Vec::new(),
+        })
     }
 
     /// The arm that `--predictions` adds.
@@ -120,6 +128,7 @@ impl Expander<'_> {
             naming: Naming::new(Some(&name), PREDICTIONS.name),
             span: None,
             patches: Some(patches),
+            skills: Vec::new(),
         })
     }
 
@@ -130,7 +139,7 @@ impl Expander<'_> {
         let mut naming =
             Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
 
-        let mut patches = None;
+        let (mut patches, mut skills) = (None, Vec::new());
         let words = choices.iter().map(|choice| match choice.key.get_ref() {
             key if key == predictions::FILE && definition.name == PREDICTIONS.name && !choice.is_prompt => {
                 let path = self.source.folder().join(self.text(choice)?);
@@ -138,6 +147,15 @@ impl Expander<'_> {
                 let (read, word) = predictions::read(&path)?;
                 patches = Some(read);
                 Ok(word)
+            }
+            key if additions::is_taken_by(definition, key) && !choice.is_prompt => {
+                let choice = additions::Choice {
+                    key,
+                    value: choice.value,
+                    span: choice.key.span(),
+                    source: self.source,
+                };
+                choice.give(&mut arm, &mut skills, self.servers)
             }
             _ => self.choose(&mut arm, definition, choice),
         });
@@ -170,7 +188,7 @@ impl Expander<'_> {
             return Err(refusal.help("Add `file = \"predictions.jsonl\"`, relative to the sweep file."));
         }
         self.give_program(&mut arm, choices)?;
-        Ok(Draft { arm, naming, span: Some(table.span()), patches })
+        Ok(Draft { arm, naming, span: Some(table.span()), patches, skills })
     }
 
     fn give_program(&self, arm: &mut Arm, choices: &[Choice<'_>]) -> Result<(), InputError> {
@@ -246,6 +264,8 @@ impl Expander<'_> {
                 .chain(definition.options.iter().map(|option| option.name));
             let refusal =
                 self.source.refuse(span, format!("unknown key `{key}` for the loop `{}`", definition.name));
+            let known = known
+                .chain(Additions::KEYS.into_iter().filter(|key| additions::is_taken_by(definition, key)));
             return Err(refusal.help(text::key_choices(key, known.chain(own_key).chain(COMMON_KEYS))));
         };
         let value =

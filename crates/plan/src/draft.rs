@@ -1,6 +1,6 @@
 //! An arm while its sweep file is being read.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, path::PathBuf};
 
 use loopyard_core::{Arm, Limits, Tree};
 use loopyard_runtime::LoopDefinition;
@@ -13,6 +13,8 @@ pub(crate) struct Draft {
     pub(crate) span: Option<Range<usize>>,
     /// The patches of its predictions, until they are stored.
     pub(crate) patches: Option<Tree>,
+    /// The folders of its skills, until they are stored.
+    pub(crate) skills: Vec<PathBuf>,
 }
 
 /// An arm with its loop's own prompts, and no name, model or option.
@@ -28,6 +30,7 @@ pub(crate) fn blank(definition: &LoopDefinition, limits: Limits) -> Arm {
         keys: BTreeMap::new(),
         program: None,
         patches: None,
+        additions: None,
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32};
 
 use loopyard_core::units::Dollars;
+use loopyard_formats::McpTable;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -10,6 +11,7 @@ use toml::Spanned;
 
 use crate::{
     adaptive::AdaptiveTable,
+    additions::McpTables,
     audit::AuditTable,
     catalog::{ModelTable, ProviderTable},
     limits::LimitsTable,
@@ -26,7 +28,7 @@ pub(crate) struct SweepFile {
     /// By default, the file's.
     #[schemars(with = "Option<String>")]
     pub(crate) name: Option<Spanned<String>>,
-    /// Globs of tasks' folders, relative to this file.
+    /// Globs of tasks' folders, relative to this file, and published sets, as `NAME@VERSION`.
     #[schemars(with = "Option<Vec<String>>")]
     pub(crate) tasks: Option<Spanned<Vec<Spanned<String>>>>,
     /// How much of each task is run. By default, `["full"]`.
@@ -74,6 +76,15 @@ pub(crate) struct SweepFile {
     /// Runs the tasks that fail their controls too, as to match a published figure.
     #[serde(default)]
     pub(crate) keep_unsound: bool,
+    /// Goes on without the tasks that cannot be run. The report says so.
+    #[serde(default)]
+    pub(crate) skip_unsupported: bool,
+    /// Gives each agent at most the package mirrors, and cuts the history of the repositories in its task's image.
+    #[serde(default)]
+    pub(crate) sealed: bool,
+    /// The model that answers when a task's verifier calls one.
+    #[schemars(with = "Option<String>")]
+    pub(crate) judge: Option<Spanned<String>>,
     /// Which of a Harbor task's rewards decides its verdict. By default, `reward`, or its only one.
     pub(crate) reward: Option<String>,
     /// The least value of that reward which passes. By default, 1.
@@ -88,6 +99,10 @@ pub(crate) struct SweepFile {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, ProgramTable>")]
     pub(crate) programs: ProgramTables,
+    /// MCP servers, by the name that an arm's `mcp` gives.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, McpTable>")]
+    pub(crate) mcp_servers: McpTables,
     /// Each is a loop with its models. Lists cross, so that one table may make many arms.
     #[serde(default)]
     #[schemars(schema_with = "schema::arms")]

@@ -5,10 +5,11 @@ use std::path::Path;
 use loopyard_audit::is_audit;
 use loopyard_core::{InputError, SandboxKind, Setting, StageScripts, Task, text};
 use loopyard_runtime::loops::{GRADE_ROUNDS, SHARE};
+use loopyard_sandbox::TaskSecrets;
 use loopyard_store::Blobs;
 use loopyard_studies::RUNNERS;
 
-use crate::{audit, draft::Draft, reader::Reader};
+use crate::{additions, audit, draft::Draft, reader::Reader};
 
 impl Reader<'_> {
     /// Refuses what a task that lives in its image cannot do.
@@ -27,7 +28,9 @@ impl Reader<'_> {
                 InputError::of(folder, "this task lives in its image, which the local sandbox cannot show");
             return Err(refusal.help("Use the sandbox \"docker\" or \"kubernetes\"."));
         }
-        if !sandbox.builds_images() && task.environments().any(|it| it.build.is_some()) {
+        if !sandbox.builds_images()
+            && (task.environments().any(|it| it.build.is_some()) || self.has_undescribed_service(task))
+        {
             let refusal =
                 InputError::of(folder, "this task's image must be built, and Kubernetes builds none");
             return Err(refusal.help("Run `loopyard task build DIR --push REGISTRY`, and add `registry = \"REGISTRY\"` to the sweep file."));
@@ -57,6 +60,30 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// A pod learns how a service's image starts from the copy that `task build` pushes.
+    fn has_undescribed_service(&self, task: &Task) -> bool {
+        let mut containers =
+            task.environments().flat_map(|it| &it.services).map(|it| &it.environment.container);
+        self.file.registry.is_none()
+            && containers.any(|it| it.as_ref().is_none_or(|it| it.entry_point.is_none()))
+    }
+
+    /// Refuses a task that needs a judge or a secret, and has none. Only an embedded worker's secrets are known here.
+    pub(crate) fn check_needs(
+        task: &Task,
+        folder: &Path,
+        secrets: Option<&TaskSecrets>,
+    ) -> Result<(), InputError> {
+        if task.needs_judge() && task.tests.judge.is_none() {
+            let refusal =
+                InputError::of(folder, "this task's verifier calls a model, and the sweep has no judge");
+            return Err(refusal.help("Add `judge = \"PROVIDER/ID\"` to the sweep file, or give --judge."));
+        }
+        secrets
+            .and_then(|secrets| secrets.lacking(task.secrets()))
+            .map_or(Ok(()), |lack| Err(InputError::of(folder, lack)))
+    }
+
     pub(crate) fn check_task(
         &self,
         task: &Task,
@@ -69,6 +96,16 @@ impl Reader<'_> {
             let refusal =
                 InputError::of(&folder.join("task.toml"), format!("the {sandbox} sandbox needs an image"));
             return Err(refusal.help("Add `image = \"python:3.11-slim\"`, or another, under [environment]."));
+        }
+
+        if sandbox.uses_host_programs() && task.environment.gpus > 0 {
+            return Err(InputError::of(folder, "this task needs a GPU, and the local sandbox shows none")
+                .help("Use the sandbox \"docker\" or \"kubernetes\"."));
+        }
+        if let Some((draft, obstacle)) =
+            drafts.iter().find_map(|draft| Some((draft, additions::obstacle(&draft.arm, task)?)))
+        {
+            return Err(self.refuse_arm(draft, obstacle));
         }
 
         let lacking = |draft: &Draft| {

@@ -1,6 +1,7 @@
 //! Reads and checks a sweep file, and freezes it into a plan. Plans of forks are made here too.
 
 mod adaptive;
+mod additions;
 mod arms;
 mod audit;
 mod bounds;
@@ -21,6 +22,7 @@ mod schedules;
 mod schema;
 mod sweep;
 mod tasks;
+mod unsupported;
 
 pub use audit::{audit_arm, remove_audit};
 pub use catalog::{builtin_catalog, catalog_of_sweep, read_catalog};

@@ -33,4 +33,12 @@ pub struct Overrides {
     pub reuse: Option<Vec<String>>,
     /// Whether the tasks that fail their controls are run too.
     pub keep_unsound: bool,
+    /// Whether it goes on without the tasks that cannot be run.
+    pub skip_unsupported: bool,
+    /// Whether every task is sealed.
+    pub sealed: bool,
+    /// The model that tasks' verifiers call.
+    pub judge: Option<String>,
+    /// Whether it is only planned, so that a missing judge or secret is noted and not refused.
+    pub is_only_planned: bool,
 }

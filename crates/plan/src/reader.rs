@@ -3,10 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     num::NonZeroU32,
-    path::PathBuf,
 };
 
-use loopyard_core::{Catalog, Controls, InputError, Money, SandboxKind, Setting, Source, text};
+use loopyard_core::{Catalog, Controls, InputError, Model, Money, SandboxKind, Setting, Source, text};
+use loopyard_formats::Loader;
 use loopyard_looparena::questions::Entry;
 use loopyard_runtime::loops::{GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE};
 use toml::{Spanned, Value};
@@ -17,7 +17,8 @@ use crate::{
     audit, catalog,
     draft::Draft,
     file::{ArmKeys, SweepFile},
-    names, questions, tasks,
+    names, questions,
+    tasks::{self, Found},
 };
 
 /// A tenth of a cent for a million tokens. No model's output costs less, and no single token costs more.
@@ -90,6 +91,20 @@ impl Reader<'_> {
         Ok(self.overrides.sandbox.unwrap_or(written))
     }
 
+    /// The model that answers when a task's verifier calls one.
+    pub(crate) fn judge(&self) -> Result<Option<Model>, InputError> {
+        let resolved = match (&self.overrides.judge, &self.file.judge) {
+            (Some(name), _) => {
+                self.catalog.resolve(name).map_err(|error| InputError::new(format!("--judge: {error}")))
+            }
+            (None, Some(name)) => {
+                self.catalog.resolve(name.get_ref()).map_err(|error| self.source.refuse(name.span(), error))
+            }
+            (None, None) => return Ok(None),
+        };
+        resolved.map(Some).map_err(|refusal| refusal.help(catalog::MODEL_HELP))
+    }
+
     pub(crate) fn controls(&self) -> Controls {
         Controls {
             concurrency: self.overrides.concurrency.or(self.file.concurrency).map(NonZeroU32::get),
@@ -135,6 +150,7 @@ impl Reader<'_> {
             catalog: self.catalog,
             limits: &self.file.limits,
             programs: &self.file.programs,
+            servers: &self.file.mcp_servers,
         };
 
         let mut drafts = Vec::new();
@@ -174,11 +190,15 @@ impl Reader<'_> {
         Ok(drafts)
     }
 
-    /// The folders of the tasks that the settings run, and the questions that they ask.
-    pub(crate) fn subjects(&self, settings: &[Setting]) -> Result<(Vec<PathBuf>, Vec<Entry>), InputError> {
+    /// The tasks that the settings run, and the questions that they ask.
+    pub(crate) async fn subjects(
+        &self,
+        settings: &[Setting],
+        loader: &Loader,
+    ) -> Result<(BTreeMap<String, Found>, Vec<Entry>), InputError> {
         let mut found = BTreeMap::new();
         if settings != [Setting::Choice] {
-            found = tasks::find(self.source, self.file.tasks.as_ref())?;
+            found = tasks::find(self.source, self.file.tasks.as_ref(), loader).await?;
         }
         let mut entries = Vec::new();
         if settings.contains(&Setting::Choice) {
@@ -193,7 +213,8 @@ impl Reader<'_> {
         let keeps =
             tasks::narrow("task", &self.overrides.tasks, &ids.map(String::as_str).collect::<Vec<_>>())?;
         entries.retain(|entry| keeps(&entry.id));
-        Ok((found.into_iter().filter(|(id, _)| keeps(id)).map(|(_, folder)| folder).collect(), entries))
+        found.retain(|id, _| keeps(id));
+        Ok((found, entries))
     }
 
     pub(crate) fn check_controllers(

@@ -81,7 +81,22 @@ pub(crate) fn arms(generator: &mut SchemaGenerator) -> Schema {
     keys.insert(programs::PROGRAM.into(), several(json!({"type": "string", "examples": presets}), &outside));
     let file =
         format!("A file of SWE-bench's predictions, relative to this one. For `{}`.", PREDICTIONS.name);
-    keys.insert(predictions::FILE.into(), several(text, &file));
+    keys.insert(predictions::FILE.into(), several(text.clone(), &file));
+    let additions = [
+        (
+            "skills",
+            "A skill's folder or a folder of skills, beside the task's own. \"none\" removes the task's.",
+        ),
+        ("mcp", "One of [mcp_servers], beside the task's own. \"none\" leaves out the task's."),
+        ("instructions", "A text file that follows the task's instruction, or \"none\"."),
+    ];
+    for (key, description) in additions {
+        let together = json!({"anyOf": [text, {"type": "array", "items": text}]});
+        keys.insert(
+            key.into(),
+            several(together, &format!("{description} A list within the list gives one arm several.")),
+        );
+    }
     keys.insert("limits".into(), generator.subschema_for::<LimitsTable>().into());
     keys.insert(
         "prompts".into(),

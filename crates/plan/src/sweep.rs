@@ -8,10 +8,17 @@ use std::{
 
 use loopyard_core::{Catalog, Controls, InputError, Plan, Source, StageScripts, Task};
 use loopyard_formats::Loader;
+use loopyard_sandbox::TaskSecrets;
 
 use crate::{
-    adaptive, bounds, catalog, draft::Draft, file::SweepFile, overrides::Overrides, predictions,
-    reader::Reader, tasks,
+    adaptive, additions, bounds, catalog,
+    draft::Draft,
+    file::SweepFile,
+    overrides::Overrides,
+    predictions,
+    reader::Reader,
+    tasks::{self, TaskOptions},
+    unsupported,
 };
 
 /// Who decides on providers and prices.
@@ -97,25 +104,56 @@ async fn read_source(
             arm.patches = Some(blobs.put_tree(patches).await.map_err(|error| InputError::of(path, error))?);
         }
     }
+    for draft in &mut drafts {
+        additions::store_skills(draft, loader).await?;
+    }
     let mut notes = reader.check_prices(&drafts, &controls)?;
 
     notes.extend(twins(&drafts));
 
-    let (folders, entries) = reader.subjects(&settings)?;
+    let (found, entries) = reader.subjects(&settings, loader).await?;
     let mut questions = Vec::new();
     for entry in &entries {
         questions.push(entry.store(blobs).await.map_err(|error| InputError::of(path, error))?);
     }
     notes.extend(reader.check_controllers(&drafts, &settings)?);
 
-    let tasks = tasks::load_all(&folders, &source, &file, loader).await?;
+    let judge = reader.judge()?;
+    let options = TaskOptions {
+        source: &source,
+        file: &file,
+        loader,
+        sealed: file.sealed || overrides.sealed,
+        judge: judge.as_ref(),
+    };
+    let (loaded, mut refusals) = tasks::load_all(&found, &options).await;
+    let (mut tasks, mut folders): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
     // A server finds a worker that has containers.
     let sandbox = if is_embedded { sandbox.for_tasks(&tasks) } else { sandbox };
+
+    let (secrets, mut lacks) = (is_embedded.then(TaskSecrets::from_environment), BTreeMap::new());
     for (task, folder) in tasks.iter().zip(&folders) {
-        reader.check_image(task, folder, &drafts, sandbox)?;
-        reader.check_task(task, folder, &drafts, &settings, sandbox)?;
-        reader.check_case(task, folder, &drafts, &settings, blobs).await?;
+        let fit = reader.check_image(task, folder, &drafts, sandbox);
+        let fit = fit.and_then(|()| reader.check_task(task, folder, &drafts, &settings, sandbox));
+        let fit = fit.and(reader.check_case(task, folder, &drafts, &settings, blobs).await);
+        refusals.extend(fit.err().map(|refusal| (task.id.clone(), refusal)));
+        lacks.extend(
+            Reader::check_needs(task, folder, secrets.as_ref()).err().map(|lack| (task.id.clone(), lack)),
+        );
     }
+    if overrides.is_only_planned {
+        notes.extend(unsupported::lacks(&lacks));
+    } else {
+        refusals.append(&mut lacks);
+    }
+    let may_skip = (file.skip_unsupported || overrides.skip_unsupported) && refusals.len() < found.len();
+    if let Some(refusal) = unsupported::refusal(&refusals, found.len()).filter(|_| !may_skip) {
+        return Err(refusal);
+    }
+    notes.extend(unsupported::note(&refusals));
+    (tasks, folders) =
+        tasks.into_iter().zip(folders).filter(|(task, _)| !refusals.contains_key(&task.id)).unzip();
+
     for draft in &drafts {
         notes.extend(predictions::check(draft, &tasks)?);
     }
@@ -128,6 +166,8 @@ async fn read_source(
 
     let mut plan = Plan {
         reuse: reader.reuse(&name)?,
+        judge: judge.filter(|_| tasks.iter().any(Task::needs_judge)),
+        skipped: refusals.into_iter().map(|(task, refusal)| (task, refusal.message)).collect(),
         name,
         file: std::path::absolute(path).unwrap_or_default().display().to_string(),
         seed: file.seed,

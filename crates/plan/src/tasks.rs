@@ -3,11 +3,13 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use futures::StreamExt;
 use glob::{MatchOptions, Pattern};
-use loopyard_core::{Build, InputError, Plan, RewardRule, Source, StageScripts, Task, text};
+use loopyard_core::{Build, InputError, Model, Plan, RewardRule, Source, StageScripts, Task, text};
+use loopyard_datasets::{Dataset, DatasetName, DatasetTask, Datasets};
 use loopyard_formats::Loader;
 use toml::Spanned;
 
@@ -16,11 +18,29 @@ use crate::{bounds, file::SweepFile};
 /// Each task that is being read holds its list of files in memory.
 const READ_AT_ONCE: usize = 2;
 
-/// The folder of each task, by its id.
-pub(crate) fn find(
+/// Where a task is.
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub(crate) folder: PathBuf,
+    /// The published set that it is from, and that set's entry for it.
+    published: Option<(Arc<Dataset>, usize)>,
+}
+
+/// How a sweep has each task run.
+pub(crate) struct TaskOptions<'a> {
+    pub(crate) source: &'a Source,
+    pub(crate) file: &'a SweepFile,
+    pub(crate) loader: &'a Loader,
+    pub(crate) sealed: bool,
+    pub(crate) judge: Option<&'a Model>,
+}
+
+/// Each task, by its id. A published set is fetched, unless the home has it.
+pub(crate) async fn find(
     source: &Source,
     patterns: Option<&Spanned<Vec<Spanned<String>>>>,
-) -> Result<BTreeMap<String, PathBuf>, InputError> {
+    loader: &Loader,
+) -> Result<BTreeMap<String, Found>, InputError> {
     let missing = || {
         source
             .refuse_line(1, "the key `tasks` is missing")
@@ -28,9 +48,10 @@ pub(crate) fn find(
     };
     let patterns = patterns.ok_or_else(missing)?;
 
-    let mut found = BTreeMap::<String, PathBuf>::new();
+    let mut found = BTreeMap::<String, Found>::new();
     for pattern in patterns.get_ref() {
-        for folder in matches(source, pattern)? {
+        for task in named_by(source, pattern, loader).await? {
+            let folder = &task.folder;
             let resolved = folder.canonicalize().unwrap_or_default();
             let id = folder
                 .file_name()
@@ -39,8 +60,10 @@ pub(crate) fn find(
                 .to_string_lossy()
                 .into_owned();
 
-            if let Some(other) =
-                found.get(&id).filter(|other| other.canonicalize().unwrap_or_default() != resolved)
+            if let Some(other) = found
+                .get(&id)
+                .map(|other| &other.folder)
+                .filter(|other| other.canonicalize().unwrap_or_default() != resolved)
             {
                 let message =
                     format!("two tasks have the id `{id}`: {} and {}", other.display(), folder.display());
@@ -48,7 +71,7 @@ pub(crate) fn find(
                     .refuse(pattern.span(), message)
                     .help("A task's id is its folder's name. Rename one."));
             }
-            found.insert(id, folder);
+            found.insert(id, task);
         }
     }
 
@@ -60,13 +83,36 @@ pub(crate) fn find(
     Ok(found)
 }
 
+async fn named_by(
+    source: &Source,
+    pattern: &Spanned<String>,
+    loader: &Loader,
+) -> Result<Vec<Found>, InputError> {
+    let folders = matches(source, pattern);
+    let Some(name) = DatasetName::parse(pattern.get_ref()).filter(|_| folders.is_err()) else {
+        return Ok(folders?.into_iter().map(|folder| Found { folder, published: None }).collect());
+    };
+    let Some(home) = loader.home().filter(|_| source.bounds().is_none()) else {
+        let refusal = source.refuse(pattern.span(), "a server fetches no published set");
+        return Err(refusal
+            .help("Use `loopyard run --server` or `loopyard schedule add`, which fetch it themselves."));
+    };
+
+    let dataset = Arc::new(Box::pin(Datasets::new(home).open(&name)).await?);
+    let found = |(index, task): (usize, &DatasetTask)| Found {
+        folder: task.folder.clone(),
+        published: Some((dataset.clone(), index)),
+    };
+    Ok(dataset.tasks.iter().enumerate().map(found).collect())
+}
+
 fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, InputError> {
     let whole = Path::new(&Pattern::escape(&source.folder().to_string_lossy())).join(pattern.get_ref());
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let refuse = |message: String| {
         source
             .refuse(pattern.span(), message)
-            .help("Write a glob of tasks' folders, relative to this file, such as \"tasks/*\".")
+            .help("Write a glob of tasks' folders, relative to this file, such as \"tasks/*\", or a published set as NAME@VERSION.")
     };
 
     bounds::admit(source, pattern.span(), &source.folder().join(pattern.get_ref()))?;
@@ -87,12 +133,22 @@ fn matches(source: &Source, pattern: &Spanned<String>) -> Result<Vec<PathBuf>, I
 }
 
 /// Reads a task as a sweep file has it run.
-async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader) -> Result<Task, InputError> {
+async fn load(found: &Found, options: &TaskOptions<'_>) -> Result<Task, InputError> {
+    let Found { folder, published } = found;
+    let &TaskOptions { source, file, loader, sealed, judge } = options;
+    if let Some((dataset, index)) = published {
+        dataset.tasks[*index].check(&dataset.name)?;
+    }
     let mut task = match source.bounds() {
         // A server's own variables are no repository's business.
         Some(_) => loopyard_formats::load_with(folder, loader, |_| None).await?,
         None => loopyard_formats::load(folder, loader).await?,
     };
+    task.dataset = published.as_ref().map(|(dataset, _)| dataset.label.clone());
+    task.environment.sealed = sealed;
+    if task.needs_judge() {
+        task.tests.judge = judge.map(Model::key);
+    }
     if let Some(registry) = &file.registry {
         let checked = Build::check_registry(registry.get_ref());
         task.pull_from(&checked.map_err(|error| source.refuse(registry.span(), error))?);
@@ -111,31 +167,20 @@ async fn load(folder: &Path, source: &Source, file: &SweepFile, loader: &Loader)
     Ok(task)
 }
 
-/// Reads them all, and refuses all that it must at once, since a suite may have many.
+/// Reads them all. It gives those that it can, each with its folder, and the refusal of each other by its id.
 pub(crate) async fn load_all(
-    folders: &[PathBuf],
-    source: &Source,
-    file: &SweepFile,
-    loader: &Loader,
-) -> Result<Vec<Task>, InputError> {
-    let (mut tasks, mut refusals) = (Vec::new(), Vec::new());
-    let mut loads = futures::stream::iter(folders)
-        .map(|folder| load(folder, source, file, loader))
-        .buffered(READ_AT_ONCE);
-    while let Some(loaded) = loads.next().await {
+    found: &BTreeMap<String, Found>,
+    options: &TaskOptions<'_>,
+) -> (Vec<(Task, PathBuf)>, BTreeMap<String, InputError>) {
+    let (mut tasks, mut refusals) = (Vec::new(), BTreeMap::new());
+    let loads = futures::stream::iter(found.values()).map(|task| load(task, options)).buffered(READ_AT_ONCE);
+    for (loaded, (id, Found { folder, .. })) in loads.collect::<Vec<_>>().await.into_iter().zip(found) {
         match loaded {
-            Ok(task) => tasks.push(task),
-            Err(refusal) => refusals.push(refusal),
+            Ok(task) => tasks.push((task, folder.clone())),
+            Err(refusal) => drop(refusals.insert(id.clone(), refusal)),
         }
     }
-    refusals.dedup();
-
-    let Some((first, others)) = refusals.split_first() else { return Ok(tasks) };
-    let lines = others
-        .iter()
-        .map(|it| format!("\n  also: {}: {}", it.place.as_deref().unwrap_or("a task"), it.message));
-    let help = first.help.clone().unwrap_or_default() + &lines.collect::<String>();
-    Err(InputError { help: Some(help).filter(|help| !help.is_empty()), ..first.clone() })
+    (tasks, refusals)
 }
 
 /// Tells which names a flag's globs keep: those that match one, or all if there is none, less those that match one
@@ -182,13 +227,20 @@ pub async fn reread_tasks(path: &Path, plan: &Plan, loader: &Loader) -> Result<V
     }
     let source = Source::read(path)?;
     let file: SweepFile = source.parse()?;
-    let folders = find(&source, file.tasks.as_ref())?;
+    let found = find(&source, file.tasks.as_ref(), loader).await?;
     let span = file.tasks.as_ref().map(Spanned::span).unwrap_or_default();
 
     let mut tasks = Vec::new();
-    for Task { id, .. } in &plan.tasks {
+    for Task { id, environment, .. } in &plan.tasks {
         let gone = || source.refuse(span.clone(), format!("the task `{id}` is gone")).help("Put it back.");
-        tasks.push(load(folders.get(id).ok_or_else(gone)?, &source, &file, loader).await?);
+        let options = TaskOptions {
+            source: &source,
+            file: &file,
+            loader,
+            sealed: environment.sealed,
+            judge: plan.judge.as_ref(),
+        };
+        tasks.push(load(found.get(id).ok_or_else(gone)?, &options).await?);
     }
     Ok(tasks)
 }

@@ -8,6 +8,7 @@ mod files;
 mod render;
 mod wire;
 
+pub use analysis::additions::AdditionEffect;
 pub use analysis::aggregator::Aggregator;
 pub use analysis::arm::{ArmSummary, Tries};
 pub use analysis::audits::{AuditSummary, ByKey, Missed};
@@ -25,9 +26,9 @@ pub use analysis::setting::{Separating, SettingSummary, TaskGrid};
 pub use analysis::summary::{Report, Shortcut};
 pub use analysis::{agents::AgentCorrelation, pairing::Pairing};
 pub use files::{
-    HARBOR_RESULT_FILE, ITERATIONS_FILE, Scanned, fail_missing_rewards, is_looparenas, is_swe_benchs,
-    look_alikes, pair_cases, read_harbor_trial, read_iterations, read_rows, read_swe_bench_run, scan,
-    write_csv, write_figures, write_json_lines,
+    HARBOR_RESULT_FILE, HarborTrial, ITERATIONS_FILE, Scanned, fail_missing_rewards, is_looparenas,
+    is_swe_benchs, look_alikes, pair_cases, read_harbor_trial, read_iterations, read_rows,
+    read_swe_bench_run, scan, split_by_job, write_csv, write_figures, write_json_lines,
 };
 pub use loopyard_core::Rules;
 pub use render::cards::{card, cards};
@@ -35,7 +36,7 @@ pub use render::document::Document;
 pub use render::grid::{Grid, Lead};
 pub use render::layout::Trend;
 pub use render::sarif::sarif;
-pub use render::{atif, html};
+pub use render::{atif, harbor_job, html};
 
 /// A difference is shown if its corrected p-value is below this.
 const LEVEL: f64 = 0.05;

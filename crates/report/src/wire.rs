@@ -6,7 +6,8 @@ use crate::*;
 
 message!(Report => AggregateResponse {
     headline, warnings, pairs, correlations, sweep, name, tasks, questions, has_categories, rules,
-    evoscore_pairs, settings, agent_correlations, shortcuts, effects, missed_by_all, savings,
+    evoscore_pairs, settings, agent_correlations, shortcuts, effects, missed_by_all, savings, addition_effects,
+    datasets,
 } { arms => groups } unset { report_json });
 message!(ArmSummary => Group {
     keys, setting, trials, graded, successes, billed_usd, dropped, role, calls_model, coverage, ssr_worst,
@@ -63,6 +64,9 @@ message!(TaskGrid => TaskGrid { arms, tasks, tasks_a_column, cells });
 message!(Position => Position { arm, a, b });
 message!(Effect => Effect {
     setting, options, with, without, tasks, evoscore, regressions, cost_usd,
+});
+message!(AdditionEffect => AdditionEffect {
+    setting, key, value, baseline, with, without, tasks, difference, p_adjusted, cost_usd,
 });
 message!(Savings => Savings { trials, share, cost_usd });
 message!(Shortcut => Shortcut { shortcut, accuracy });

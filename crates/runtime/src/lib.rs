@@ -4,6 +4,7 @@
 //! Neither knows anything of the cluster. The worker calls [`run_job`].
 
 mod job;
+mod judge;
 mod lease;
 pub mod loops;
 mod recorder;

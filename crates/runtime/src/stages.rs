@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loopyard_core::{Arm, Fault, Halt, Outcome, Policy, StageScripts, Stop, Testing, Verdict};
+use loopyard_core::{Arm, Fault, Halt, Outcome, Policy, Stop, Testing, Verdict};
 use loopyard_tasks::reward;
 use tracing::{Instrument, Span};
 
@@ -34,8 +34,11 @@ impl Trial<'_> {
             let ending = match self.recorder.record.stages.get(index).and_then(|stage| stage.ending.clone()) {
                 Some(ending) if kept.is_some() || !self.awaits_handing_in(index) => ending,
                 _ if kept.is_none() && self.must_start_again() => {
-                    self.start_again().await?;
-                    index = 0;
+                    kept = self.restore_container(index).await?;
+                    if kept.is_none() {
+                        self.start_again().await?;
+                        index = 0;
+                    }
                     continue;
                 }
                 _ => {
@@ -87,8 +90,7 @@ impl Trial<'_> {
         let (environment, record) = (&self.task.environment, &self.recorder.record);
         // A solution's script calls no model, and may still have changed more than the workspace.
         let has_begun = record.tally.turns() > 0 || (environment.from_image && !record.stages.is_empty());
-        let is_bound = environment.restart || self.task.stage_scripts().any(StageScripts::is_rewarded);
-        is_bound && !self.is_regrade && has_begun
+        self.keeps_state_outside() && !self.is_regrade && has_begun
     }
 
     async fn start_again(&mut self) -> Result<(), Fault> {

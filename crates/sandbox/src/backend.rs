@@ -6,10 +6,11 @@ use std::{
     net::Ipv4Addr,
     path::{Path, PathBuf},
     pin::Pin,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
-use loopyard_core::{Environment, SandboxKind};
+use loopyard_core::{Container, Environment, SandboxKind};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -74,9 +75,29 @@ pub(crate) struct Spec {
     pub(crate) hidden: Vec<PathBuf>,
     /// Cancelled once nobody is waiting for it.
     pub(crate) abandoned: CancellationToken,
+    /// Its name among the containers of its task.
+    pub(crate) service: String,
+    /// The containers that run beside it.
+    pub(crate) services: Vec<Spec>,
 }
 
 impl Spec {
+    /// Itself, and then its services.
+    pub(crate) fn with_services(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.services)
+    }
+
+    /// How its container is set up.
+    pub(crate) fn container(&self) -> Container {
+        self.environment.container.as_deref().cloned().unwrap_or_default()
+    }
+
+    /// The names by which its task's other containers reach it.
+    pub(crate) fn names(&self) -> impl Iterator<Item = String> + use<> {
+        let Container { hostname, aliases, .. } = self.container();
+        [self.service.clone()].into_iter().chain(hostname).chain(aliases).map(|name| name.to_lowercase())
+    }
+
     /// All that it shows of the host, each with its place.
     pub(crate) fn mounts(&self) -> impl Iterator<Item = &(PathBuf, PathBuf)> {
         self.shared.iter().chain(&self.settings)
@@ -126,6 +147,41 @@ pub(crate) fn image_of(environment: &Environment) -> Result<&str, SandboxError> 
 pub(crate) struct Started {
     pub(crate) link: Link,
     pub(crate) enclosure: Box<dyn SandboxHandle>,
+    pub(crate) bridge: BridgeRoute,
+    /// Where its task's other containers reach it.
+    pub(crate) address: Ipv4Addr,
+    /// Those of its services, in order. Its own enclosure removes them.
+    pub(crate) services: Vec<Started>,
+}
+
+impl Started {
+    /// One that has no service, or that shares its address with them.
+    pub(crate) fn new(link: Link, enclosure: Box<dyn SandboxHandle>, bridge: BridgeRoute) -> Self {
+        Self { link, enclosure, bridge, address: Ipv4Addr::LOCALHOST, services: Vec::new() }
+    }
+}
+
+/// The way to start a bridge in a sandbox.
+#[derive(Clone)]
+pub(crate) enum BridgeRoute {
+    /// A process of its own.
+    Process(Arc<dyn Dialer>),
+    /// A thread of the supervisor, which connects to a socket in this folder of the host. That is the sandbox's `/tmp`.
+    Socket(PathBuf),
+}
+
+/// The enclosure of a service, which goes with that of the agent's container.
+pub(crate) struct PartOfAnother;
+
+#[async_trait]
+impl SandboxHandle for PartOfAnother {
+    async fn autopsy(&mut self) -> SupervisorExit {
+        SupervisorExit::default()
+    }
+
+    async fn remove(self: Box<Self>) -> Result<(), SandboxError> {
+        Ok(())
+    }
 }
 
 /// The way to a supervisor.
@@ -200,6 +256,11 @@ pub(crate) trait SandboxHandle: Send {
     /// Finds out why the supervisor's stream ended.
     async fn autopsy(&mut self) -> SupervisorExit;
 
+    /// Saves all its files as an image and gives that image's name, if it can.
+    async fn save(&mut self) -> Result<Option<String>, SandboxError> {
+        Ok(None)
+    }
+
     /// Removes it all. The supervisor's input has been closed.
     async fn remove(self: Box<Self>) -> Result<(), SandboxError>;
 }
@@ -246,11 +307,13 @@ impl SupervisorExit {
     }
 }
 
-/// Makes connections to one supervisor.
+/// Makes connections to one supervisor, or to the bridges that it starts beside that.
 #[async_trait]
 pub(crate) trait Dialer: Send + Sync {
     async fn dial(&self) -> io::Result<Stream>;
 
     /// Whether the sandbox is known to have ended.
-    async fn has_ended(&self) -> bool;
+    async fn has_ended(&self) -> bool {
+        false
+    }
 }

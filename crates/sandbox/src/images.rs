@@ -4,7 +4,7 @@ use std::{io::Write, path::Path};
 
 use bollard::query_parameters::{ImportImageOptions, TagImageOptionsBuilder};
 use futures::TryStreamExt;
-use loopyard_core::{Build, Environment, text};
+use loopyard_core::{Build, Environment, Service, text};
 use loopyard_store::Blobs;
 
 use crate::{
@@ -52,7 +52,7 @@ impl Sandboxes {
 
     /// Starts an environment's image, to see what it starts with.
     pub async fn describe(&self, environment: &Environment) -> Result<ImageFacts, SandboxError> {
-        let untouched = Environment { user: None, ..environment.clone() };
+        let untouched = Environment { user: None, ..environment.bare() };
         let (workdir, user) = self.open(&untouched, Purpose::Describe).await?.describe().await?;
 
         let Some(Docker { engine, .. }) = self.docker.as_deref() else {
@@ -67,9 +67,18 @@ impl Sandboxes {
         })
     }
 
+    /// Whether this worker's engine has a [saved container](crate::Sandbox::save).
+    pub async fn has_saved(&self, image: &str) -> Result<bool, SandboxError> {
+        Ok(self.docker.is_some() && self.has_image(image).await?)
+    }
+
     /// Whether the engine has the image that a build would make.
     pub async fn has_built(&self, build: &Build) -> Result<bool, SandboxError> {
-        match self.builder()?.engine.inspect_image(&build.image(None)).await {
+        self.has_image(&build.image(None)).await
+    }
+
+    async fn has_image(&self, image: &str) -> Result<bool, SandboxError> {
+        match self.builder()?.engine.inspect_image(image).await {
             Err(error) if has_status(&error, 404) => Ok(false),
             found => found.map(|_| true).map_err(failed("finding its image")),
         }
@@ -86,6 +95,12 @@ impl Sandboxes {
             return Err(SandboxError::Unavailable("the files of its image do not match their hash".into()));
         }
         docker.build(build, file, self.host.proxy().env.into_iter().collect()).await
+    }
+
+    /// Pushes a copy of a service's image that tells a pod how it starts.
+    pub async fn push_service(&self, image: &str, registry: &str) -> Result<(), SandboxError> {
+        let docker = self.builder()?;
+        docker.push(&docker.describe_in_copy(image).await?, &Service::pushed_image(image, registry)).await
     }
 
     /// Pushes a built image to a registry, with the credentials that `docker login` has stored.

@@ -4,6 +4,7 @@
 //! to that supervisor, and so behaves alike in every backend.
 
 mod absent;
+mod addresses;
 mod admission;
 mod archive;
 mod backend;
@@ -14,12 +15,15 @@ mod entries;
 mod error;
 mod host_settings;
 mod ignore;
+mod image_settings;
 mod images;
 mod kubernetes;
 mod local;
 mod mirror_files;
 mod mirrors;
+mod network;
 mod network_check;
+mod opening;
 mod options;
 mod reconnection;
 mod sandbox;
@@ -27,6 +31,7 @@ mod sandboxes;
 mod scratch;
 mod secrets;
 mod supervisors;
+mod task_secrets;
 mod toolchains;
 mod workspace;
 
@@ -42,8 +47,13 @@ pub use self::ignore::{IgnoreRules, ignore_patterns, is_compiled};
 pub use admission::{Company, Reservation};
 pub use backend::Purpose;
 pub use error::{Refused, SandboxError, Shortage};
+pub use image_settings::ImageSettings;
 pub use images::{ImageFacts, load_image};
 pub use kubernetes::PodSettings;
+pub use network::{
+    connector::{Connection, Connector},
+    gate::Judge,
+};
 pub use options::Options;
 pub use sandbox::{
     Command, Exit, FileAges, HttpAnswer, HttpRequest, Listed, NOW, Output, ProgramEvent, Sandbox, Scan,
@@ -51,12 +61,13 @@ pub use sandbox::{
 };
 pub use sandboxes::Sandboxes;
 pub use secrets::{SecretSearch, Secrets};
+pub use task_secrets::TaskSecrets;
 pub use workspace::{Contents, Workspace};
 
 const _: () = assert!(supervisor::messages::CHUNK_BYTES == loopyard_core::StoredFile::CHUNK_BYTES);
 
 /// Where a sandbox has the supervisor.
-pub const SUPERVISOR_PATH: &str = "/.loopyard/supervisor";
+pub const SUPERVISOR_PATH: &str = supervisor::messages::SUPERVISOR_PATH;
 
 /// Where a sandbox has what `setup` left.
 pub const ENV_PATH: &str = "/env";

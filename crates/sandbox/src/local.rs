@@ -19,7 +19,8 @@ use tokio::{
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     backend::{
-        Backend, Capacity, LAST_WORDS_BYTES, Link, SandboxHandle, Spec, Started, Stream, SupervisorExit,
+        Backend, BridgeRoute, Capacity, LAST_WORDS_BYTES, Link, SandboxHandle, Spec, Started, Stream,
+        SupervisorExit,
     },
     cgroup::{self, Cgroups, Controller, Group},
     host_settings::{self, NETWORK_FILES},
@@ -202,10 +203,11 @@ impl Local {
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
         let enclosure = Box::new(BubblewrapProcess { child, group, folder: folder.to_owned() });
-        Ok(Started {
-            link: Link::Stream(Stream { output: Box::pin(output), input: Box::pin(input) }),
+        Ok(Started::new(
+            Link::Stream(Stream { output: Box::pin(output), input: Box::pin(input) }),
             enclosure,
-        })
+            BridgeRoute::Socket(folder.join("tmp")),
+        ))
     }
 }
 

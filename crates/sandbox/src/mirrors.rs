@@ -13,7 +13,7 @@ use crate::mirror_files::{Format, without_users};
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 
 /// A proxy must not be asked for the sandbox's own servers, the gateway among them.
-const OWN_HOSTS: &str = "localhost,127.0.0.1,::1";
+pub(crate) const OWN_HOSTS: &str = "localhost,127.0.0.1,::1";
 
 /// Variables that name a file of certificates to trust. The first three name all that are trusted.
 const TRUST_VARIABLES: [&str; 8] = [
@@ -151,6 +151,20 @@ impl Host {
                 self.pass(&mut mirrors, name, &path);
             }
         }
+        mirrors
+    }
+
+    /// What a sandbox gets whose network goes through its worker: the mirrors and the certificates, and no credentials.
+    pub(crate) fn proxied(&self) -> Mirrors {
+        let without_credentials = Self { shares_credentials: false, ..self.clone() };
+        let mut mirrors = without_credentials.setup();
+        mirrors.env.retain(|name, _| name == "GOPROXY" || !name.to_uppercase().ends_with("PROXY"));
+        // A sandbox that reached the worker's own proxy could ask that for any host.
+        let own_proxy = without_credentials.proxy().hosts;
+        let named = ["PIP_PROXY", "CARGO_HTTP_PROXY"].map(|name| host_of(&variable(name)?));
+        mirrors
+            .hosts
+            .retain(|host| !own_proxy.contains(host) && !named.iter().flatten().any(|it| it == host));
         mirrors
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use loopyard_core::SandboxKind;
 
-use crate::PodSettings;
+use crate::{PodSettings, TaskSecrets};
 
 /// How to make sandboxes.
 #[derive(Debug, Clone)]
@@ -32,6 +32,8 @@ pub struct Options {
     pub shares_host_network: bool,
     /// Whether the credentials of the host's package mirrors and proxy go with their addresses.
     pub shares_credentials: bool,
+    /// The secrets that tasks may ask for.
+    pub secrets: TaskSecrets,
 }
 
 impl Options {
@@ -49,6 +51,7 @@ impl Options {
             coordinator: None,
             shares_host_network: true,
             shares_credentials: false,
+            secrets: TaskSecrets::from_environment(),
         }
     }
 }

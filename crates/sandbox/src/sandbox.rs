@@ -2,24 +2,32 @@
 
 mod files;
 mod http;
+mod network;
 mod program;
+mod services;
 
-use std::{collections::BTreeMap, io, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    time::Duration,
+};
 
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
+
+use crate::{
+    Refused, SandboxError, Shortage, TaskSecrets,
+    backend::{Link, SandboxHandle},
+    channel::Channel,
+    supervisor::messages::{self, Request, Response, Run, Usage},
+};
 
 pub use self::{
     files::{FileAges, Listed, NOW, Scan, Tracked},
     http::{HttpAnswer, HttpRequest},
     program::ProgramEvent,
 };
-use crate::{
-    Refused, SandboxError, Shortage,
-    backend::{SandboxHandle, Started},
-    channel::Channel,
-    supervisor::messages::{self, Request, Response, Run, Usage},
-};
+pub(crate) use self::{network::NetworkAccess, services::RunningService};
 
 /// So many heartbeats are due within the time that the stream may be silent.
 const HEARTBEATS_PER_PATIENCE: u32 = 8;
@@ -87,6 +95,11 @@ pub struct Sandbox {
     has_run: bool,
     /// Why the stream broke. It is judged once, and every later request gets the same answer.
     wreck: Option<SandboxError>,
+    network: NetworkAccess,
+    secrets: TaskSecrets,
+    pub(crate) services: BTreeMap<String, RunningService>,
+    /// The processes that its image's entry point started.
+    own_processes: BTreeSet<Vec<u8>>,
 }
 
 /// Removes an enclosure when it is dropped, on a task that the sandbox's maker waits for.
@@ -112,14 +125,20 @@ pub(crate) struct Wiring {
     pub(crate) patience: Duration,
     pub(crate) removals: TaskTracker,
     pub(crate) observer: Observer,
+    pub(crate) network: NetworkAccess,
+    pub(crate) secrets: TaskSecrets,
 }
 
 impl Sandbox {
     /// Waits for a supervisor to answer.
-    pub(crate) async fn attach(started: Started, wiring: Wiring) -> Result<Self, SandboxError> {
+    pub(crate) async fn attach(
+        link: Link,
+        enclosure: Box<dyn SandboxHandle>,
+        wiring: Wiring,
+    ) -> Result<Self, SandboxError> {
         let mut sandbox = Self {
-            channel: Channel::new(started.link, wiring.patience),
-            enclosure: Removal(Some(started.enclosure), wiring.removals),
+            channel: Channel::new(link, wiring.patience),
+            enclosure: Removal(Some(enclosure), wiring.removals),
             workdir: wiring.workdir,
             env: wiring.env,
             usual_user: wiring.usual_user,
@@ -129,6 +148,10 @@ impl Sandbox {
             usage: Usage::default(),
             has_run: false,
             wreck: None,
+            network: wiring.network,
+            secrets: wiring.secrets,
+            services: BTreeMap::new(),
+            own_processes: BTreeSet::new(),
         };
         let Response::Ready(usage) = sandbox.ask("starting", Request::Hello).await? else {
             return Err(out_of_turn("starting"));
@@ -155,6 +178,11 @@ impl Sandbox {
     /// The folder that commands start in.
     pub fn workdir(&self) -> &str {
         &self.workdir
+    }
+
+    /// The secrets that it may hold, which must be masked in all that is stored.
+    pub fn secrets(&self) -> &TaskSecrets {
+        &self.secrets
     }
 
     /// Whether its supervisor still answers.
@@ -206,7 +234,7 @@ impl Sandbox {
     pub async fn run(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
         // A command's text is the model's, and stays in the transcript.
         let span = tracing::info_span!("command", process.exit.code = Empty, error.type = Empty);
-        let ran = self.run_untraced(command).instrument(span.clone()).await;
+        let ran = self.run_untraced(self.message(&command)).instrument(span.clone()).await;
         match ran.as_ref().map(|output| output.as_ref().map(|output| output.exit)) {
             Ok(Ok(Exit::Status(status))) => span.record("process.exit.code", status),
             Ok(Ok(Exit::TimedOut)) => span.record("error.type", "timeout"),
@@ -219,7 +247,7 @@ impl Sandbox {
     /// Runs a command of the harness's own, which is neither traced nor blamed on anyone else.
     pub async fn run_own(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
         let had_run = self.has_run;
-        let ran = self.run_untraced(command).await;
+        let ran = self.run_untraced(self.message(&command)).await;
         self.has_run = had_run;
         ran.map_err(|error| match error {
             SandboxError::Destroyed(cause) => SandboxError::lost("preparing its files", cause),
@@ -227,14 +255,23 @@ impl Sandbox {
         })
     }
 
-    async fn run_untraced(&mut self, command: Command<'_>) -> Result<Result<Output, Refused>, SandboxError> {
+    /// Runs a program with no shell, as an image that has none needs. The command's script is not used.
+    pub async fn run_program(
+        &mut self,
+        words: &[String],
+        command: Command<'_>,
+    ) -> Result<Result<Output, Refused>, SandboxError> {
+        self.run_untraced(self.program_message(words, &command)).await
+    }
+
+    async fn run_untraced(&mut self, run: Run) -> Result<Result<Output, Refused>, SandboxError> {
         const PHASE: &str = "running a command";
 
         self.has_run = true;
-        match self.ask_patiently(PHASE, Request::Run(self.message(&command)), std::future::pending()).await? {
+        match self.ask_patiently(PHASE, Request::Run(run), std::future::pending()).await? {
             Response::Ran { exit, head, dropped, tail, usage } => {
                 self.note(usage)?;
-                Ok(Ok(output(exit, head, dropped, &tail)))
+                Ok(Ok(self.output(exit, head, dropped, &tail)))
             }
             other => refusal_to_start(PHASE, other).map(Err),
         }
@@ -254,19 +291,40 @@ impl Sandbox {
         }
     }
 
+    fn program_message(&self, words: &[String], command: &Command<'_>) -> Run {
+        Run { words: words.iter().map(|word| word.as_str().into()).collect(), ..self.message(command) }
+    }
+
     fn message(&self, command: &Command<'_>) -> Run {
-        let own = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let proxy = self.network.variables();
+        let own = self.env.iter().chain(proxy.iter().map(|(name, value)| (name, value)));
+        let env = own.map(|(name, value)| (name.as_str(), value.as_str())).chain(command.env.iter().copied());
         Run {
             script: command.script.into(),
+            words: Vec::new(),
             workdir: self.workdir.as_str().into(),
-            env: own
-                .chain(command.env.iter().copied())
-                .map(|(name, value)| (name.into(), value.into()))
+            env: env
+                .map(|(name, value)| (name.into(), self.secrets.fill(&self.network.fill(value)).into()))
                 .collect(),
             timeout_millis: millis(command.timeout),
             heartbeat_millis: self.heartbeat_millis(),
             keep: command.keep as u64,
         }
+    }
+
+    fn output(&self, exit: messages::Exit, mut bytes: Vec<u8>, dropped: u64, tail: &[u8]) -> Output {
+        if dropped > 0 {
+            bytes.extend_from_slice(format!("\n[{dropped} bytes left out]\n").as_bytes());
+        }
+        bytes.extend_from_slice(tail);
+        self.secrets.mask(&mut bytes);
+
+        let exit = match exit {
+            messages::Exit::Status(status) => Exit::Status(status as i32),
+            messages::Exit::TimedOut => Exit::TimedOut,
+            messages::Exit::Interrupted => Exit::Interrupted,
+        };
+        Output { exit, text: String::from_utf8_lossy(&bytes).into_owned() }
     }
 
     fn heartbeat_millis(&self) -> u64 {
@@ -354,20 +412,6 @@ impl Sandbox {
         };
         self.wreck.insert(wreck).clone()
     }
-}
-
-fn output(exit: messages::Exit, mut bytes: Vec<u8>, dropped: u64, tail: &[u8]) -> Output {
-    if dropped > 0 {
-        bytes.extend_from_slice(format!("\n[{dropped} bytes left out]\n").as_bytes());
-    }
-    bytes.extend_from_slice(tail);
-
-    let exit = match exit {
-        messages::Exit::Status(status) => Exit::Status(status as i32),
-        messages::Exit::TimedOut => Exit::TimedOut,
-        messages::Exit::Interrupted => Exit::Interrupted,
-    };
-    Output { exit, text: String::from_utf8_lossy(&bytes).into_owned() }
 }
 
 /// Reads a response that is not the one hoped for. A failing disk is the host's fault, and no refusal.

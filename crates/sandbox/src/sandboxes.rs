@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    net::{IpAddr, Ipv4Addr},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -11,29 +10,26 @@ use std::{
     time::Duration,
 };
 
-use loopyard_core::{Environment, Resources, SandboxKind, StoredChanges, Task};
+use loopyard_core::{Environment, Resources, SandboxKind, StoredChanges, Task, Traffic};
 use loopyard_store::{Blobs, TreeReader};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
 use crate::{
-    AGENT_PATH, Company, ENV_PATH, Options, Purpose, Reservation, Sandbox, SandboxError, Secrets,
+    Company, Judge, Options, Purpose, Reservation, SandboxError, Secrets, TaskSecrets,
     absent::Absent,
     admission::{Admission, Kind},
-    backend::{Backend, Spec},
+    backend::Backend,
     cgroup::Cgroups,
     docker::Docker,
     entries,
     kubernetes::Kubernetes,
     local::{self, Local},
-    mirrors::{Host, Mirrors},
+    mirrors::Host,
     network_check::NetworkCheck,
-    sandbox::{Observer, Wiring},
     scratch::{self, Scratch},
     supervisor::files,
 };
-
-/// By number, since an image need not name it.
-const ROOT: &str = "0";
 
 /// How long ago the files of `/env` are dated, so that nothing in a workspace is built again on their account.
 const ENV_AGE: Duration = Duration::from_secs(24 * 3600);
@@ -47,25 +43,29 @@ pub struct Sandboxes {
     pub(crate) backend: Arc<dyn Backend>,
     /// The same backend, if it is Docker, which can also build images.
     pub(crate) docker: Option<Arc<Docker>>,
-    scratch: Arc<Scratch>,
-    patience: Duration,
+    pub(crate) scratch: Arc<Scratch>,
+    pub(crate) patience: Duration,
     /// Set where something other than the backend cuts the network.
-    network_check: Option<Arc<NetworkCheck>>,
-    shares_host_network: bool,
+    pub(crate) network_check: Option<Arc<NetworkCheck>>,
+    pub(crate) shares_host_network: bool,
     pub(crate) host: Host,
     admission: Arc<Admission>,
-    peaks: Arc<Peaks>,
+    pub(crate) peaks: Arc<Peaks>,
     /// Paths among the host's programs that are kept out of sight.
-    hidden: Arc<[PathBuf]>,
+    pub(crate) hidden: Arc<[PathBuf]>,
     /// Every start and removal that is under way.
-    tasks: TaskTracker,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) secrets: TaskSecrets,
+    /// The hosts that these sandboxes have asked for.
+    pub(crate) traffic: Arc<Mutex<Traffic>>,
+    pub(crate) judge: Option<Arc<dyn Judge>>,
 }
 
 /// The most that any one of some sandboxes has used.
 #[derive(Default)]
-struct Peaks {
-    memory: AtomicU64,
-    processes: AtomicU64,
+pub(crate) struct Peaks {
+    pub(crate) memory: AtomicU64,
+    pub(crate) processes: AtomicU64,
 }
 
 impl Sandboxes {
@@ -116,6 +116,9 @@ impl Sandboxes {
             network_check: None,
             hidden: Arc::default(),
             tasks: TaskTracker::new(),
+            secrets: options.secrets.clone(),
+            traffic: Arc::default(),
+            judge: None,
         }
     }
 
@@ -170,7 +173,33 @@ impl Sandboxes {
     /// The same sandboxes for one job: with peaks of their own, and without these of the host's files, which only `local` shows.
     #[must_use]
     pub fn for_job(&self, hidden: Vec<PathBuf>) -> Self {
-        Self { hidden: hidden.into(), peaks: Arc::default(), ..self.clone() }
+        Self { hidden: hidden.into(), peaks: Arc::default(), traffic: Arc::default(), ..self.clone() }
+    }
+
+    /// Lets the verifiers in these sandboxes call a judge.
+    pub fn set_judge(&mut self, judge: Option<Arc<dyn Judge>>) {
+        self.judge = judge;
+    }
+
+    /// That judge.
+    pub fn judge(&self) -> Option<&dyn Judge> {
+        self.judge.as_deref()
+    }
+
+    /// The same sandboxes, for work whose traffic is no part of the job's.
+    #[must_use]
+    pub fn unrecorded(&self) -> Self {
+        Self { traffic: Arc::default(), ..self.clone() }
+    }
+
+    /// The hosts that these sandboxes have asked their worker for.
+    pub fn traffic(&self) -> Traffic {
+        self.traffic.lock().clone()
+    }
+
+    /// The secrets that tasks may ask for.
+    pub fn secrets(&self) -> &TaskSecrets {
+        &self.secrets
     }
 
     /// An environment's limits, with the most that any one of these sandboxes has used.
@@ -240,86 +269,6 @@ impl Sandboxes {
     /// Text that changes when the programs that an environment shows do. An image is pulled if need be.
     pub async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError> {
         self.backend.fingerprint(environment).await
-    }
-
-    /// Opens a sandbox. Its working directory is empty, unless the environment is from its image.
-    #[tracing::instrument(name = "open sandbox", skip_all)]
-    pub async fn open(&self, environment: &Environment, purpose: Purpose) -> Result<Sandbox, SandboxError> {
-        if environment.from_image && self.kind() == SandboxKind::Local {
-            return Err(SandboxError::Unavailable(
-                "the task lives in its image, which the local sandbox cannot show. Use --sandbox docker"
-                    .into(),
-            ));
-        }
-        let filled = match purpose {
-            Purpose::Setup => Some(ENV_PATH),
-            Purpose::Install => Some(AGENT_PATH),
-            Purpose::Work(_) | Purpose::Tests(_) | Purpose::Program(..) | Purpose::Describe => None,
-        };
-        let network = filled.is_some() || environment.network;
-        if network && !self.shares_host_network && self.kind() == SandboxKind::Local {
-            return Err(SandboxError::Unavailable(
-                "the task needs a network, and the local sandbox has only the worker's own, loopback included. \
-                 Use the docker or kubernetes sandbox, or start the worker with --share-host-network"
-                    .into(),
-            ));
-        }
-
-        // The supervisor then stays root, and acts for each user in turn.
-        let has_users = environment.from_image && !matches!(purpose, Purpose::Describe);
-        let Mirrors { mut env, mounts, hosts, .. } = match filled {
-            Some(_) => self.host.setup(),
-            None if network => self.host.network(),
-            None => Mirrors::default(),
-        };
-        env.extend(environment.env.clone());
-
-        let spec = Spec {
-            name: format!("loopyard-{}", scratch::random_name()),
-            environment: Environment {
-                user: if has_users { Some(ROOT.into()) } else { environment.user.clone() },
-                ..environment.clone()
-            },
-            network,
-            private_hosts: if self.shares_host_network { None } else { Some(addresses_of(hosts).await) },
-            runs_tests: matches!(purpose, Purpose::Tests(_)),
-            filled,
-            shared: shared_folders(purpose),
-            settings: mounts,
-            hidden: self.hidden.to_vec(),
-            abandoned: CancellationToken::new(),
-        };
-        let _waiting = spec.abandoned.clone().drop_guard();
-        let wiring = Wiring {
-            workdir: environment.workdir.clone(),
-            env,
-            usual_user: has_users.then(|| environment.user.clone().unwrap_or(ROOT.into())),
-            patience: self.patience,
-            removals: self.tasks.clone(),
-            observer: self.observer(),
-        };
-
-        // On a task of its own, a start that its caller gave up on still ends in a sandbox, which is dropped.
-        let Self { backend, scratch, .. } = self.clone();
-        let start = self
-            .tasks
-            .spawn(async move { Sandbox::attach(backend.start(&spec, &scratch).await?, wiring).await });
-        let mut sandbox = start.await.map_err(|error| SandboxError::lost("starting", error))??;
-
-        if let Some(check) = &self.network_check {
-            check.check(&mut sandbox, network).await?;
-        }
-        sandbox.act_as(None).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;
-        Ok(sandbox)
-    }
-
-    fn observer(&self) -> Observer {
-        let Self { docker, peaks, .. } = self.clone();
-        Box::new(move |usage| {
-            peaks.memory.fetch_max(usage.peak_memory, Ordering::Relaxed);
-            peaks.processes.fetch_max(usage.peak_processes, Ordering::Relaxed);
-            docker.iter().for_each(|docker| docker.observe(usage));
-        })
     }
 
     /// Makes an empty folder for [`Purpose::Work`], which lasts as long as this worker.
@@ -394,28 +343,6 @@ impl Sandboxes {
         report(self.backend.forget(None).await);
         report(clear_worker(self.scratch.folder()).await);
     }
-}
-
-fn shared_folders(purpose: Purpose) -> Vec<(PathBuf, PathBuf)> {
-    let (env, agent) = match purpose {
-        Purpose::Work(env) | Purpose::Tests(env) => (env, None),
-        Purpose::Program(env, agent) => (env, Some(agent)),
-        Purpose::Setup | Purpose::Install | Purpose::Describe => (None, None),
-    };
-    let folders = [(env, ENV_PATH), (agent, AGENT_PATH)];
-    folders.into_iter().filter_map(|(folder, place)| Some((folder?, place.into()))).collect()
-}
-
-async fn addresses_of(hosts: BTreeSet<String>) -> Vec<Ipv4Addr> {
-    let mut addresses = Vec::new();
-    for host in hosts {
-        for found in tokio::net::lookup_host((host, 0)).await.into_iter().flatten() {
-            if let IpAddr::V4(address) = found.ip() {
-                addresses.push(address);
-            }
-        }
-    }
-    addresses
 }
 
 async fn clear_worker(folder: PathBuf) -> Result<(), SandboxError> {

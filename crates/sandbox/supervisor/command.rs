@@ -22,7 +22,7 @@ use std::{
 use crate::{
     limits::Limits,
     link::Link,
-    messages::{Exit, Request, Response, Run, Usage},
+    messages::{Exit, IMAGE_VARIABLE, Request, Response, Run, Usage},
     output::Output,
     processes, sys,
     tunnel::Tunnel,
@@ -297,7 +297,13 @@ fn failed_to_start(error: &io::Error) -> Response {
     }
 }
 
-fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
+fn program_of(run: &Run) -> io::Result<Command> {
+    if let Some((program, arguments)) = run.words.split_first() {
+        let mut command = Command::new(OsStr::from_bytes(program));
+        command.args(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
+        return Ok(command);
+    }
+
     let mut command = Command::new(shell());
     if run.script.len() > LONGEST_ARGUMENT_BYTES {
         fs::write(SCRIPT_FILE, &run.script)?;
@@ -305,7 +311,12 @@ fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
     } else {
         command.args(["-c", "--"]).arg(OsStr::from_bytes(&run.script));
     }
+    Ok(command)
+}
 
+fn spawn(run: &Run, terms: &Terms) -> io::Result<Running> {
+    let mut command = program_of(run)?;
+    command.env_remove(IMAGE_VARIABLE);
     command.envs(terms.home.iter().map(|home| ("HOME", home)));
     command.envs(run.env.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))));
     command.env("PATH", search_path(run));

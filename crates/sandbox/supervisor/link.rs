@@ -34,8 +34,8 @@ impl Link {
         Ok(Self { transport: Transport::Streams { input, output }, decoder: Decoder::default() })
     }
 
-    pub fn over_socket() -> io::Result<Self> {
-        Ok(Self { transport: Transport::Socket(Socket::listen()?), decoder: Decoder::default() })
+    pub fn over_socket(name: &str) -> io::Result<Self> {
+        Ok(Self { transport: Transport::Socket(Socket::listen(name)?), decoder: Decoder::default() })
     }
 
     pub fn fds(&self) -> Vec<BorrowedFd<'_>> {

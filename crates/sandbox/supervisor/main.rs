@@ -6,12 +6,13 @@
 //!
 //! Its arguments are pairs. `--memory BYTES` and `--processes COUNT` are the task's limits, and `--nice N` lowers the
 //! commands' priority. The rest do what a backend cannot: `--kernel-processes COUNT` sets a resource limit,
-//! `--user USER` becomes that user, and `--link socket` serves a socket in place of the streams.
+//! `--user USER` becomes that user, and `--socket NAME` serves a socket in place of the streams.
 //!
-//! Started later in the same sandbox, with `relay` or `restrict` as its first argument, it does that one job.
+//! Started later in the same sandbox, with a word such as `relay` or `bridge` as its first argument, it does that one job.
 
 #![allow(unreachable_pub, reason = "the library shares three of these modules")]
 
+mod bridge;
 mod command;
 mod files;
 #[allow(dead_code, reason = "the worker uses the other half")]
@@ -30,6 +31,7 @@ mod tracker;
 mod tunnel;
 mod user;
 mod watch;
+mod wrappers;
 
 use std::{env, ffi::OsStr, fs, io, os::unix::ffi::OsStrExt, path::Path, process::ExitCode, time::Duration};
 
@@ -48,7 +50,13 @@ const OOM_SCORE_ADJUSTMENT: &str = "1000";
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let done = match arguments.first().map(String::as_str) {
-        Some("relay") => socket::relay(),
+        Some("relay") => socket::relay(arguments.get(1).map_or("", String::as_str)),
+        Some("bridge") => bridge::over_streams(),
+        Some("always") => wrappers::restart(&arguments[1..], false),
+        Some("on-failure") => wrappers::restart(&arguments[1..], true),
+        Some("offer") => wrappers::offer(&arguments[1..]),
+        Some("accept") => wrappers::accept(&arguments[1..]),
+        Some("fill-volumes") => wrappers::fill_volumes(&arguments[1..]),
         Some("restrict") => network::restrict(&arguments[1..]),
         _ => serve(&Arguments(arguments)),
     };
@@ -68,8 +76,7 @@ fn serve(arguments: &Arguments) -> io::Result<()> {
     if std::process::id() != 1 {
         return Err(io::Error::other("it must be the first process of a sandbox"));
     }
-    let mut link =
-        if arguments.value("--link") == Some("socket") { Link::over_socket() } else { Link::over_streams() }?;
+    let mut link = arguments.value("--socket").map_or_else(Link::over_streams, Link::over_socket)?;
     // Some sandboxing kernels have no such file.
     fs::write("/proc/self/oom_score_adj", OOM_SCORE_ADJUSTMENT).unwrap_or_default();
     let terms = files::furnish_tmp().and_then(|()| arguments.apply());
@@ -138,6 +145,11 @@ fn serve(arguments: &Arguments) -> io::Result<()> {
                 Response::Done
             }
             Request::Abort => commands.abort()?,
+            Request::Bridge(socket) => answer(bridge::over_socket(path(&socket)), |()| Response::Done),
+            Request::ImageSettings => {
+                Response::Content(env::var(messages::IMAGE_VARIABLE).unwrap_or_default().into())
+            }
+            Request::Background => answer(processes::background(), Response::Paths),
         };
         link.send(&response)?;
     }

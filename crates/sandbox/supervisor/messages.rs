@@ -31,6 +31,19 @@ pub const MEMORY_HEADROOM_BYTES: u64 = 256 << 20;
 /// How long a pod's supervisor waits for its worker to connect again, in seconds.
 pub const LONGEST_ABSENCE_SECONDS: u64 = 12 * 60;
 
+/// Where a sandbox has the supervisor.
+pub const SUPERVISOR_PATH: &str = "/.loopyard/supervisor";
+
+/// The variable in which a container is told how its image starts, as JSON in hexadecimal.
+pub const IMAGE_VARIABLE: &str = "LOOPYARD_IMAGE";
+
+/// The most bytes in one of a bridge's packets, and how many of those a connection may have unacknowledged.
+pub const PACKET_BYTES: usize = 64 << 10;
+pub const WINDOW_PACKETS: usize = 8;
+
+/// The most connections that a bridge carries at once. Further ones wait to be accepted.
+pub const MAX_BRIDGED_CONNECTIONS: usize = 128;
+
 /// A value with a binary form.
 pub trait Codec: Sized {
     /// Appends that form.
@@ -118,6 +131,12 @@ tagged! {
         19 => Reads,
         /// Ends an `Await`, and lets the command go on.
         20 => Wake,
+        /// Starts a bridge on a thread, which reaches the worker through the socket at this path.
+        21 => Bridge(socket: Vec<u8>),
+        /// Asks for the value of [`IMAGE_VARIABLE`].
+        22 => ImageSettings,
+        /// Asks which processes commands have left running. A process and its descendants have one name.
+        23 => Background,
     }
 }
 
@@ -144,6 +163,24 @@ tagged! {
         8 => Listed(entries: Vec<(Vec<u8>, Found)>),
         /// Paths alone, or the targets that were reached.
         9 => Paths(paths: Vec<Vec<u8>>),
+    }
+}
+
+tagged! {
+    /// What the two ends of a bridge tell each other. Connections from inside have even numbers, and the worker's odd ones.
+    Packet {
+        /// From the worker, first: the port to listen on, or 0 for any. The answer has the port that is open.
+        0 => Listen(port: u64),
+        /// A program has connected to that port, or a `Connect` has succeeded.
+        1 => Opened(connection: u64),
+        /// From the worker: connect to this `IP:PORT`.
+        2 => Connect { connection: u64, address: Vec<u8> },
+        /// Bytes of a connection. No bytes mean that no more will come.
+        3 => Data { connection: u64, bytes: Vec<u8> },
+        /// One `Data` has been passed on, so another may be sent.
+        4 => Ack(connection: u64),
+        /// A connection is over in both directions.
+        5 => Closed(connection: u64),
     }
 }
 
@@ -193,6 +230,8 @@ pub type Entry = (Vec<u8>, Content);
 #[derive(Debug, PartialEq)]
 pub struct Run {
     pub script: Vec<u8>,
+    /// A program and its arguments. If there are any, they are run in place of the script, with no shell.
+    pub words: Vec<Vec<u8>>,
     pub workdir: Vec<u8>,
     pub env: Vec<(Vec<u8>, Vec<u8>)>,
     pub timeout_millis: u64,
@@ -250,6 +289,7 @@ impl Response {
 impl Codec for Run {
     fn put(&self, out: &mut Vec<u8>) {
         self.script.put(out);
+        self.words.put(out);
         self.workdir.put(out);
         self.env.put(out);
         self.timeout_millis.put(out);
@@ -260,6 +300,7 @@ impl Codec for Run {
     fn take(input: &mut &[u8]) -> io::Result<Self> {
         Ok(Self {
             script: Codec::take(input)?,
+            words: Codec::take(input)?,
             workdir: Codec::take(input)?,
             env: Codec::take(input)?,
             timeout_millis: Codec::take(input)?,

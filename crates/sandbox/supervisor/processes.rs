@@ -31,6 +31,12 @@ pub fn of_commands() -> HashMap<i32, Process> {
     all
 }
 
+/// A name for each live child of process 1, which no later process shares.
+pub fn background() -> io::Result<Vec<Vec<u8>>> {
+    let children = census()?.into_iter().filter(|(_, process)| process.parent == 1 && !process.is_zombie);
+    Ok(children.map(|(pid, process)| format!("{pid} {}", process.started).into()).collect())
+}
+
 /// Kills the tree of a child that has not been collected.
 ///
 /// A descendant that left its session, or whose parent died, cannot be told by its group or its parent.

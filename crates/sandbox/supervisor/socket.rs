@@ -21,9 +21,6 @@ use std::{
 
 use crate::{frames::Decoder, messages::LONGEST_ABSENCE_SECONDS, sys};
 
-/// In the abstract namespace, where no command can remove or replace it.
-const NAME: &str = "loopyard-supervisor";
-
 const SECRET_BYTES: usize = 16;
 const GREETING_BYTES: usize = SECRET_BYTES + size_of::<u64>();
 const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
@@ -32,6 +29,11 @@ const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 const BUFFER_BYTES: usize = 64 << 10;
+
+/// In the abstract namespace, where no command can remove or replace it. A pod's containers share that, so each has a name.
+fn address(name: &str) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("loopyard-supervisor-{name}"))
+}
 
 pub struct Socket {
     listener: UnixListener,
@@ -45,8 +47,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn listen() -> io::Result<Self> {
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(NAME)?)?;
+    pub fn listen(name: &str) -> io::Result<Self> {
+        let listener = UnixListener::bind_addr(&address(name)?)?;
         listener.set_nonblocking(true)?;
         Ok(Self {
             listener,
@@ -128,7 +130,7 @@ impl Socket {
 }
 
 /// Carries bytes between its own standard streams and the supervisor, until the supervisor closes the connection.
-pub fn relay() -> io::Result<()> {
+pub fn relay(name: &str) -> io::Result<()> {
     sys::refuse_tracing()?;
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -136,7 +138,7 @@ pub fn relay() -> io::Result<()> {
     // The supervisor does nothing else while it waits for a greeting.
     let mut greeting = [0; GREETING_BYTES];
     input.read_exact(&mut greeting)?;
-    let mut responses = UnixStream::connect_addr(&SocketAddr::from_abstract_name(NAME)?)?;
+    let mut responses = UnixStream::connect_addr(&address(name)?)?;
     responses.write_all(&greeting)?;
 
     let mut requests = responses.try_clone()?;

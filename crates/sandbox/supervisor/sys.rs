@@ -29,6 +29,7 @@ const AF_NETLINK: c_int = 16;
 const SOCK_RAW: c_int = 3;
 const ST_RDONLY: u64 = 1;
 const POLLIN: c_short = 1;
+const POLLOUT: c_short = 4;
 const WNOHANG: c_int = 1;
 const PR_SET_DUMPABLE: c_int = 4;
 
@@ -123,7 +124,7 @@ pub fn start_as(command: &mut Command, uid: u32, gid: u32, others: Vec<u32>, nic
         setpriority(PRIO_PROCESS, 0, niceness);
         become_user(uid, gid, &others)
     };
-    // SAFETY: the supervisor has one thread, and the closure only makes system calls.
+    // SAFETY: the closure only makes system calls.
     unsafe { command.pre_exec(prepare) };
 }
 
@@ -188,10 +189,30 @@ pub fn signal_all(signal: c_int) {
     kill(-1, signal);
 }
 
+/// What a descriptor is waited on for.
+#[derive(Clone, Copy)]
+pub struct Interest {
+    pub reads: bool,
+    pub writes: bool,
+}
+
+impl Interest {
+    pub const READ: Self = Self { reads: true, writes: false };
+}
+
 /// Waits until one of these can be read, a signal comes or the time is up, and tells which can be read.
 pub fn readable(fds: &[BorrowedFd<'_>], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
-    let mut set: Vec<_> =
-        fds.iter().map(|fd| PollFd { fd: fd.as_raw_fd(), events: POLLIN, revents: 0 }).collect();
+    ready(&Vec::from_iter(fds.iter().map(|fd| (*fd, Interest::READ))), timeout)
+}
+
+/// The same, for any interest.
+pub fn ready(waits: &[(BorrowedFd<'_>, Interest)], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
+    let entry = |(fd, Interest { reads, writes }): &(BorrowedFd<'_>, Interest)| {
+        let events = if *reads { POLLIN } else { 0 } | if *writes { POLLOUT } else { 0 };
+        // A socket that has hung up is always ready, unless its descriptor is negative.
+        PollFd { fd: if events == 0 { -1 } else { fd.as_raw_fd() }, events, revents: 0 }
+    };
+    let mut set: Vec<_> = waits.iter().map(entry).collect();
     let millis = timeout.map_or(-1, |time| time.as_micros().div_ceil(1000).try_into().unwrap_or(c_int::MAX));
 
     // SAFETY: the pointer and the count describe one live vector.

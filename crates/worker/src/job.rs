@@ -57,6 +57,7 @@ async fn work(assignment: &Assignment, lease: &Arc<Lease>, context: &WorkerConte
         lease: &lease.handle(),
         runtime: &context.runtime,
         models: &Models { endpoints, meter: Arc::<Lease>::clone(lease), interrupt: lease.interrupt.clone() },
+        judge: assignment.judge.as_ref(),
         runners: context.runners,
         checkpoint_interval: context.checkpoint_interval,
     };

@@ -25,7 +25,8 @@ const QUOTED_BYTES: usize = 1200;
 
 #[async_trait]
 impl Agent for Outside<'_> {
-    fn begin(&self, _: &mut StepContext<'_>, assignment: String) -> Thread {
+    fn begin(&self, context: &mut StepContext<'_>, assignment: String) -> Thread {
+        let assignment = assignment + &context.toolbox.described_for(self.program);
         let first = [with_call_rule(self.preface, self.one_tool_call), assignment]
             .join("\n\n")
             .trim_start()

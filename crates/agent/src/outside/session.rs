@@ -104,6 +104,12 @@ impl Session {
         };
         sandbox.write(&file, assignment.into()).await?.map_err(cannot)?;
 
+        let mut servers_folder = String::new();
+        for (name, settings) in context.toolbox.server_settings(sandbox.secrets()) {
+            servers_folder = format!("{state}/mcp");
+            sandbox.write(&format!("{servers_folder}/{name}"), settings.into()).await?.map_err(cannot)?;
+        }
+
         let cap = model.max_output_tokens.map(|cap| cap.to_string()).unwrap_or_default();
         let window =
             context.models.context_window(model).await.map(|tokens| tokens.to_string()).unwrap_or_default();
@@ -116,6 +122,8 @@ impl Session {
             model.api.to_string(),
             cap,
             window,
+            context.toolbox.skills_folder().into(),
+            servers_folder,
         ];
         let given: Vec<_> = Program::VARIABLES.into_iter().zip(values).collect();
         let fill = |value: &String| {

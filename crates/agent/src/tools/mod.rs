@@ -2,6 +2,7 @@
 
 mod browse;
 mod files;
+mod images;
 mod shell;
 
 use std::{
@@ -9,12 +10,12 @@ use std::{
     time::Duration,
 };
 
-use loopyard_core::{JsonMap, Tests, ToolCall, ToolSpec, TreePath, text};
+use loopyard_core::{Image, JsonMap, Tests, ToolCall, ToolSpec, TreePath, text};
 use loopyard_sandbox::{Refused, SandboxError};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::StepContext;
+use crate::{StepContext, Toolbox};
 
 /// About the most that one call returns, in bytes. It is shortened once, as it is added, because some
 /// providers sign a conversation's past and refuse one that has changed.
@@ -51,13 +52,53 @@ pub struct Fence<'a> {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Call {
-    Bash { command: String, timeout: Option<f64> },
-    ReadFile { path: String, offset: Option<f64>, limit: Option<f64> },
-    WriteFile { path: String, content: String },
-    EditFile { path: String, old_text: String, new_text: String },
-    ListFiles { path: Option<String> },
-    Search { pattern: String, path: Option<String> },
+    Bash {
+        command: String,
+        timeout: Option<f64>,
+    },
+    ReadFile {
+        path: String,
+        offset: Option<f64>,
+        limit: Option<f64>,
+    },
+    WriteFile {
+        path: String,
+        content: String,
+    },
+    EditFile {
+        path: String,
+        old_text: String,
+        new_text: String,
+    },
+    ListFiles {
+        path: Option<String>,
+    },
+    Search {
+        pattern: String,
+        path: Option<String>,
+    },
     RunTests {},
+    ViewImage {
+        path: String,
+    },
+    /// A tool of an MCP server.
+    #[serde(skip)]
+    Served {
+        name: String,
+        arguments: JsonMap,
+    },
+}
+
+/// What a model is given for a call.
+pub(crate) struct ToolOutput {
+    pub(crate) text: String,
+    pub(crate) images: Vec<Image>,
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
 }
 
 /// A call, or a reply, that cannot be acted on.
@@ -81,16 +122,28 @@ impl Toolset {
         }
     }
 
-    pub(crate) fn specs(self) -> Vec<ToolSpec> {
-        SPECS.iter().filter(|spec| self.names().contains(&spec.name.as_str())).cloned().collect()
+    /// Only an agent with a shell is given more than its own tools.
+    fn all<'a>(self, toolbox: &'a Toolbox) -> impl Iterator<Item = &'a ToolSpec> {
+        let has = move |spec: &&ToolSpec| {
+            self.names().contains(&spec.name.as_str())
+                || (self == Self::Full && toolbox.sees_images && spec.name == "view_image")
+        };
+        SPECS.iter().filter(has).chain(toolbox.specs().filter(move |_| self == Self::Full))
     }
 
-    pub(crate) fn read(self, call: &ToolCall) -> Result<Call, Mistake> {
-        if !self.names().contains(&call.name.as_str()) {
+    pub(crate) fn specs(self, toolbox: &Toolbox) -> Vec<ToolSpec> {
+        self.all(toolbox).cloned().collect()
+    }
+
+    pub(crate) fn read(self, call: &ToolCall, toolbox: &Toolbox) -> Result<Call, Mistake> {
+        if self.all(toolbox).all(|spec| spec.name != call.name) {
             return Err(Mistake::UnknownTool(call.name.clone()));
         }
-        let arguments = serde_json::from_str::<JsonMap>(&call.arguments);
-        let call = arguments.and_then(|arguments| serde_json::from_value(json!({ &call.name: arguments })));
+        let read = |arguments| match toolbox.specs().any(|spec| spec.name == call.name) {
+            true => Ok(Call::Served { name: call.name.clone(), arguments }),
+            false => serde_json::from_value(json!({ &call.name: arguments })),
+        };
+        let call = serde_json::from_str::<JsonMap>(&call.arguments).and_then(read);
         call.map_err(|error| Mistake::BadArguments(error.to_string()))
     }
 }
@@ -99,11 +152,11 @@ impl Call {
     /// Runs it within `time`, of which a shell command may take `command`, and returns what the model is told.
     pub(crate) async fn run(
         self,
-        StepContext { workspace, agent_errors, .. }: &mut StepContext<'_>,
+        StepContext { workspace, agent_errors, toolbox, .. }: &mut StepContext<'_>,
         fence: Option<&Fence<'_>>,
         command: Duration,
         time: Duration,
-    ) -> Result<String, SandboxError> {
+    ) -> Result<ToolOutput, SandboxError> {
         let sandbox = &mut workspace.sandbox;
         let output = match self {
             Self::WriteFile { path, .. } | Self::EditFile { path, .. }
@@ -118,6 +171,15 @@ impl Call {
                 if fence.is_some() && files::inside(&path, sandbox.workdir()).is_none() =>
             {
                 Err(Refused(format!("`{path}` is not a file in the repository")))
+            }
+            Self::ViewImage { path } => {
+                return Ok(images::view(sandbox, &path).await?.unwrap_or_else(refusal));
+            }
+            Self::Served { name, arguments } => {
+                return Ok(fit_to_show(
+                    toolbox.call(&name, arguments, command.min(time)).await,
+                    toolbox.sees_images,
+                ));
             }
             Self::Bash { command: script, timeout } => {
                 shell::run(sandbox, agent_errors, &script, &[], timeout, command.min(time)).await?
@@ -145,8 +207,28 @@ impl Call {
             Self::ListFiles { path } => browse::list(workspace, path.as_deref()).await?,
             Self::Search { pattern, path } => browse::search(workspace, &pattern, path.as_deref()).await?,
         };
-        Ok(output.unwrap_or_else(|refused| format!("Error: {}", text::shorten(&refused.0, OUTPUT_BYTES))))
+        Ok(output.map_or_else(refusal, ToolOutput::from))
     }
+}
+
+fn refusal(refused: Refused) -> ToolOutput {
+    format!("Error: {}", text::shorten(&refused.0, OUTPUT_BYTES)).into()
+}
+
+/// A server's output, shortened, and with only the images that the model can be shown.
+fn fit_to_show(output: ToolOutput, sees_images: bool) -> ToolOutput {
+    let mut shown = ToolOutput::from(text::abridge(&output.text, OUTPUT_BYTES).into_owned());
+    for image in &output.images {
+        match images::checked(image) {
+            Ok(image) if sees_images => shown.images.push(image),
+            Ok(_) => shown.text += "\n[an image, which you cannot be shown]",
+            Err(refused) => shown.text += &format!("\n[an image is left out: {refused}]"),
+        }
+    }
+    if shown.text.is_empty() {
+        shown.text = if shown.images.is_empty() { "[no output]" } else { "The image follows." }.into();
+    }
+    shown
 }
 
 impl Mistake {
@@ -159,7 +241,7 @@ impl Mistake {
         }
     }
 
-    pub(crate) fn correction(&self, tools: Toolset) -> String {
+    pub(crate) fn correction(&self, tools: Toolset, toolbox: &Toolbox) -> String {
         let correction = match self {
             Self::Cut => {
                 "Your reply reached the limit on its length and was cut off, so its last part was not \
@@ -170,7 +252,8 @@ impl Mistake {
                 "Your reply had no text and no tool call. Call a tool to go on, or say that you have finished.".into()
             }
             Self::UnknownTool(name) => {
-                format!("There is no tool `{name}`. Your tools are: {}.", tools.names().join(", "))
+                let names: Vec<_> = tools.all(toolbox).map(|spec| spec.name.as_str()).collect();
+                format!("There is no tool `{name}`. Your tools are: {}.", names.join(", "))
             }
             Self::BadArguments(error) => {
                 format!(

@@ -4,6 +4,7 @@ pub(crate) mod audit;
 pub(crate) mod compare;
 pub(crate) mod completions;
 pub(crate) mod correlate;
+pub(crate) mod datasets;
 pub(crate) mod delete;
 pub(crate) mod doctor;
 pub(crate) mod export;

@@ -139,8 +139,18 @@ fn head(path: &Path) -> String {
 }
 
 fn read_harbor(trials: &[PathBuf], rule: &RewardRule, each: &mut dyn FnMut(Row)) -> Result<(), InputError> {
-    let read = |file: &PathBuf| loopyard_report::read_harbor_trial(&Source::read_data(file)?, rule);
-    let mut rows = trials.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let read = |file: &PathBuf| {
+        let whole = file.canonicalize().unwrap_or_default();
+        let job = whole.ancestors().nth(2).and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        Ok((job.into_owned(), loopyard_report::read_harbor_trial(&Source::read_data(file)?, rule)?))
+    };
+    let mut trials = trials.iter().map(read).collect::<Result<Vec<_>, InputError>>()?;
+    for arm in loopyard_report::split_by_job(&mut trials) {
+        say(format!(
+            "`{arm}` met different versions of a task in different jobs, so each job is an arm of its own."
+        ));
+    }
+    let mut rows: Vec<_> = trials.into_iter().map(|(_, trial)| trial.row).collect();
     loopyard_report::fail_missing_rewards(&mut rows);
 
     let mut repeats = BTreeMap::<_, u32>::new();
@@ -166,10 +176,10 @@ fn iterations_in(folder: &Path) -> Vec<PathBuf> {
     files_in(folder, ITERATIONS_FILE, Path::exists)
 }
 
-/// The files of some name and kind that are the least deep in a folder, up to two folders down.
+/// The files of some name and kind that are the least deep in a folder, up to three folders down.
 fn files_in(folder: &Path, name: &str, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let mut folders = vec![folder.to_owned()];
-    for _ in 0..3 {
+    for _ in 0..4 {
         let mut files: Vec<_> = folders.iter().map(|it| it.join(name)).filter(|it| is_wanted(it)).collect();
         if !files.is_empty() {
             files.sort();

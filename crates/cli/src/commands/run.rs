@@ -3,12 +3,15 @@
 use clap::Args;
 use loopyard_plan::Sweep;
 
-use super::sweep_file::SweepFile;
+use super::sweep_file::{Purpose, SweepFile};
 use crate::{args::Place, exit::Exit, home::Home, launch::Launch, terminal::Form};
 
 const AFTER_HELP: &str = "\
 Flags narrow or override the file. To try a model on a few of its tasks:
-  loopyard run sweep.toml --model anthropic/claude-haiku-5-5 --task 'parse-*' --repeats 1 --budget-usd 5";
+  loopyard run sweep.toml --model anthropic/claude-haiku-5-5 --task 'parse-*' --repeats 1 --budget-usd 5
+
+A published set needs no file:
+  loopyard run --dataset terminal-bench@2.0 --model anthropic/claude-haiku-5-5";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
@@ -33,7 +36,8 @@ impl Run {
             return Err(home.in_use().into());
         }
         let loader = home.loader()?;
-        let Sweep { plan, controls, catalog, folders, .. } = self.sweep.read(place, &loader).await?;
+        let Sweep { plan, controls, catalog, folders, .. } =
+            self.sweep.read(Purpose::Run, place, &home, &loader).await?;
 
         let launch =
             Launch { plan, controls, catalog, blobs: loader.blobs, private: folders, resume: !self.new };

@@ -4,16 +4,21 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
 use loopyard_core::{InputError, Money, SandboxKind, Setting};
+use loopyard_datasets::DatasetName;
 use loopyard_formats::Loader;
 use loopyard_plan::{Overrides, Sweep};
 
-use super::providers::Providers;
-use crate::{args::Place, terminal::say, values};
+use super::{datasets, providers::Providers};
+use crate::{args::Place, home::Home, terminal::say, values};
 
 #[derive(Args)]
 pub(crate) struct SweepFile {
     /// The sweep file
-    file: PathBuf,
+    #[arg(required_unless_present = "datasets")]
+    file: Option<PathBuf>,
+    /// Run this published set, with no sweep file. `loopyard datasets` lists them. Can be repeated
+    #[arg(long = "dataset", value_name = "NAME@VERSION", conflicts_with = "file", value_parser = datasets::name)]
+    datasets: Vec<DatasetName>,
     /// Add an arm that runs this model in the `solo` loop. Can be repeated
     #[arg(long = "model", value_name = "PROVIDER/ID")]
     models: Vec<String>,
@@ -59,17 +64,48 @@ pub(crate) struct SweepFile {
     /// Also run unsound tasks, such as those whose solution fails the tests or whose unchanged code passes
     #[arg(long)]
     keep_unsound: bool,
+    /// Go on without the tasks that cannot be run. The report says how many were left out
+    #[arg(long)]
+    skip_unsupported: bool,
+    /// Give the agent only the package mirrors, and cut the history of the git repositories in each task's image
+    #[arg(long)]
+    sealed: bool,
+    /// The model that answers when a task's verifier calls one
+    #[arg(long, value_name = "PROVIDER/ID")]
+    judge: Option<String>,
     #[command(flatten)]
     providers: Providers,
 }
 
+/// What a sweep file is read for.
+#[derive(PartialEq)]
+pub(crate) enum Purpose {
+    Plan,
+    Run,
+}
+
 impl SweepFile {
     /// Reads the file and its tasks.
-    pub(crate) async fn read(self, place: &Place, loader: &Loader) -> anyhow::Result<Sweep> {
-        if self.file.extension().is_none() && !self.file.exists() {
-            let help = "Name a sweep file, such as sweep.toml. `loopyard resume NAME` goes on with a sweep that has begun.";
-            return Err(InputError::of(&self.file, "there is no such file").help(help).into());
-        }
+    pub(crate) async fn read(
+        self,
+        purpose: Purpose,
+        place: &Place,
+        home: &Home,
+        loader: &Loader,
+    ) -> anyhow::Result<Sweep> {
+        let file = match self.file {
+            Some(file) if file.extension().is_none() && !file.exists() => {
+                let help = "Name a sweep file, such as sweep.toml. `loopyard resume NAME` goes on with a sweep that has begun.";
+                return Err(InputError::of(&file, "there is no such file").help(help).into());
+            }
+            Some(file) => file,
+            None if self.models.is_empty() && self.predictions.is_empty() => {
+                return Err(InputError::new("--dataset needs an arm to run")
+                    .help("Add --model PROVIDER/ID.")
+                    .into());
+            }
+            None => datasets::write_sweep_file(&self.datasets, home).await?,
+        };
 
         let named: Vec<_> = self.reuse.then(String::new).into_iter().chain(self.reuse_from).collect();
         let overrides = Overrides {
@@ -85,9 +121,13 @@ impl SweepFile {
             labels: self.labels,
             priority: self.priority,
             keep_unsound: self.keep_unsound,
+            skip_unsupported: self.skip_unsupported,
+            sealed: self.sealed,
+            judge: self.judge,
+            is_only_planned: purpose == Purpose::Plan,
             reuse: Some(named).filter(|named| self.no_reuse || !named.is_empty()),
         };
-        let sweep = self.providers.read(&self.file, &overrides, place, loader).await?;
+        let sweep = self.providers.read(&file, &overrides, place, loader).await?;
         warn_of_a_small_budget(&sweep);
         Ok(sweep)
     }

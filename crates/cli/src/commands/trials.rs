@@ -3,7 +3,7 @@
 use clap::Args;
 use futures::{StreamExt, TryStreamExt};
 use loopyard_api::TrialFilter;
-use loopyard_core::{InputError, Message, Row, Setting, Stop, Verdict, text};
+use loopyard_core::{Image, InputError, Message, Row, Setting, Stop, Verdict, text};
 use loopyard_report::{Document, Grid};
 
 use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form, values};
@@ -97,7 +97,9 @@ async fn says(connection: &Connection, row: &Row, wanted: &str) -> anyhow::Resul
 
     let holds = |text: &String| text.to_lowercase().contains(wanted);
     Ok(transcript.0.iter().flat_map(|conversation| &conversation.messages).any(|message| match message {
-        Message::User(text) | Message::Tool { output: text, .. } => holds(text),
+        Message::User(text)
+        | Message::Tool { output: text, .. }
+        | Message::Image(Image { caption: text, .. }) => holds(text),
         Message::Assistant(reply) => {
             holds(&reply.text) || reply.calls.iter().any(|call| holds(&call.name) || holds(&call.arguments))
         }

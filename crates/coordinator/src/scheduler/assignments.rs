@@ -20,7 +20,8 @@ pub(super) fn assignment(sweep: &Sweep, catalog: &Catalog, lease: LeaseId, job: 
     };
 
     let arm = job.trial().map(|trial| &plan.arms[sweep.grid.cell(trial).arm]);
-    let models = arm.iter().flat_map(|arm| arm.models.values());
+    let judge = plan.judge.as_ref().filter(|_| work.task().is_some_and(|task| task.tests.judge.is_some()));
+    let models = arm.iter().flat_map(|arm| arm.models.values()).chain(judge);
     let providers = models.filter_map(|model| catalog.providers.get_key_value(&model.provider));
 
     Some(Assignment {
@@ -28,6 +29,7 @@ pub(super) fn assignment(sweep: &Sweep, catalog: &Catalog, lease: LeaseId, job: 
         job,
         work,
         providers: providers.map(|(name, provider)| (name.clone(), provider.clone())).collect(),
+        judge: judge.cloned(),
         budgeted: sweep.controls.budget.is_some(),
         priority: sweep.controls.priority,
     })

@@ -70,8 +70,12 @@ fn startable_arms(
     let is_short = sweep.is_short();
     let can_start = |(index, arm): &(usize, &Arm)| {
         let Some(head) = sweep.queue.head(*index) else { return false };
-        let is_free = arm.models.is_empty() || job_of(sweep, head) == Job::Grade(head);
-        let is_served = || control.pauses_of(arm, now).next().is_none() && arm.models.values().all(can_call);
+        let is_regrade = job_of(sweep, head) == Job::Grade(head);
+        let is_free = sweep.plan.judge.is_none() && (arm.models.is_empty() || is_regrade);
+        let is_served = || {
+            control.pauses_of(&sweep.plan, arm, now).next().is_none()
+                && sweep.plan.models_of(arm).all(can_call)
+        };
         has_loop(offer, arm) && (is_free || (!is_short && is_served()))
     };
     sweep.plan.arms.iter().enumerate().filter(can_start).map(|(index, _)| index).collect()

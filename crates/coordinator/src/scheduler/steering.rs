@@ -84,7 +84,7 @@ impl Scheduler {
 
     /// Prices are the operator's, whatever the submitter says of them.
     pub(super) fn price(&self, plan: &mut Plan) -> Result<(), RequestError> {
-        for model in plan.arms.iter_mut().flat_map(|arm| arm.models.values_mut()) {
+        for model in plan.arms.iter_mut().flat_map(|arm| arm.models.values_mut()).chain(&mut plan.judge) {
             let listed =
                 self.catalog.resolve(&model.name()).map_err(|error| RequestError::Invalid(error.0))?;
             if listed.name() != model.name() || listed.provider != model.provider {
@@ -272,7 +272,7 @@ impl Scheduler {
         }
 
         for new in &tasks {
-            new.validate().map_err(|error| RequestError::Invalid(error.0))?;
+            sweep.plan.validate_task(new).map_err(|error| RequestError::Invalid(error.0))?;
             let old = sweep.plan.tasks.iter().find(|old| old.id == new.id);
             let is_same_work = |old: &Task| {
                 sweep.plan.settings.iter().all(|it: &Setting| old.work_key(*it) == new.work_key(*it))
@@ -300,7 +300,8 @@ pub(super) fn check_controls(plan: &Plan, controls: &Controls) -> Result<(), Req
         return Err(RequestError::Invalid("a concurrency of 0 would run nothing".into()));
     }
     let limited = plan.arms.iter().filter(|arm| controls.budget.is_some() || arm.limits.cost.is_some());
-    match limited.flat_map(|arm| arm.models.values()).find(|model| model.price.is_none()) {
+    let judge = plan.judge.iter().filter(|_| controls.budget.is_some());
+    match limited.flat_map(|arm| arm.models.values()).chain(judge).find(|model| model.price.is_none()) {
         Some(model) => Err(RequestError::Invalid(format!(
             "`{}` has no price in this sweep, so no limit on spending could hold",
             model.name()

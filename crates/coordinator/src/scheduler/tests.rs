@@ -57,6 +57,9 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         architecture: None,
         hints: None,
         history: vec![],
+        skill_folders: vec![],
+        mcp_servers: vec![],
+        dataset: None,
         case: None,
     };
     let arm = |index| Arm {
@@ -70,6 +73,7 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         keys: BTreeMap::new(),
         program: None,
         patches: None,
+        additions: None,
     };
     let (tasks, arms) = ((0..tasks).map(task).collect(), (0..2).map(arm).collect());
     Plan { name: "test".into(), repeats, settings: vec![Setting::Full], tasks, arms, ..Plan::default() }
@@ -123,6 +127,8 @@ fn need(cost: u64) -> Need {
 
 fn outcome(verdict: Verdict) -> Progress {
     Progress::Outcome(Box::new(Outcome {
+        network: None,
+        judging: Default::default(),
         verdict,
         ending: Ending::FINISHED,
         rounds: 1,

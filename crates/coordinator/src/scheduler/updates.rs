@@ -122,12 +122,11 @@ impl Scheduler {
 
 fn fits(job: Job, progress: &Progress) -> bool {
     match progress {
-        Progress::Suspended(_) | Progress::Fault(_) => true,
+        // A task's controls may call its judge.
+        Progress::Call(_) | Progress::Suspended(_) | Progress::Fault(_) => true,
         Progress::Prepared(_) => job.trial().is_none(),
-        Progress::Call(_)
-        | Progress::Round(_)
-        | Progress::Checkpoint(_)
-        | Progress::Outcome(_)
-        | Progress::Invalid(_) => job.trial().is_some(),
+        Progress::Round(_) | Progress::Checkpoint(_) | Progress::Outcome(_) | Progress::Invalid(_) => {
+            job.trial().is_some()
+        }
     }
 }

@@ -103,7 +103,7 @@ impl ScheduleService for Services {
         let Fetched { plan, controls, .. } = self.fetch(&schedule).await?;
         plan.validate().map_err(|error| Status::invalid_argument(error.0))?;
         self.require_references(&plan).await?;
-        if plan.arms.iter().any(|arm| arm.may_cost()) && schedule.monthly_budget.is_none() {
+        if plan.arms.iter().any(|arm| plan.may_cost(arm)) && schedule.monthly_budget.is_none() {
             notes.push("It has no monthly budget, so nothing caps what its runs spend together.".into());
         }
 

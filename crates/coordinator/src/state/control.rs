@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, ControlEvent, Model, Run, SweepId, text};
+use loopyard_core::{Arm, ControlEvent, Model, Plan, Run, SweepId, text};
 
 use super::ScheduleState;
 
@@ -100,10 +100,11 @@ impl Control {
     /// The providers and models of an arm that are paused, each with the reason.
     pub(crate) fn pauses_of<'a>(
         &'a self,
+        plan: &'a Plan,
         arm: &'a Arm,
         now: Timestamp,
     ) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let names = arm.models.values().filter(|_| !self.pauses.is_empty()).flat_map(Self::pause_names);
+        let names = plan.models_of(arm).filter(|_| !self.pauses.is_empty()).flat_map(Self::pause_names);
         (names.filter_map(|name| self.pauses.get_key_value(&name)))
             .filter(move |(_, pause)| pause.until > now)
             .map(|(name, pause)| (name.as_str(), pause.reason.as_str()))

@@ -61,7 +61,7 @@ impl Results {
         let cost = outcome.and_then(|outcome| outcome.tally.cost());
 
         let unpriced_calls =
-            history.unpriced_calls + if arm.may_cost() { history.silent_leases.len() as u32 } else { 0 };
+            history.unpriced_calls + if plan.may_cost(arm) { history.silent_leases.len() as u32 } else { 0 };
         // A sum that leaves out the very calls that did the work would mislead more than it told.
         let is_unknown =
             unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
@@ -69,6 +69,7 @@ impl Results {
 
         let tested = outcome.filter(|_| task.is_some() && arm.is_tested());
 
+        let judge = plan.judge.as_ref().filter(|_| task.is_some_and(|task| task.tests.judge.is_some()));
         let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
         let (aside, roles): (Vec<_>, Vec<_>) = roles.partition(|(role, _)| Arm::is_measuring_role(role));
 
@@ -124,6 +125,10 @@ impl Results {
             arm_options: arm.listed_options().cloned().collect(),
             agent_errors: outcome.and_then(|outcome| outcome.agent_errors),
             resources: outcome.and_then(|outcome| outcome.resources),
+            network: outcome.and_then(|outcome| outcome.network.clone()),
+            judged_by: judge.map(|model| model_use(model.name(), Arm::JUDGE, outcome.map(|it| &it.judging))),
+            dataset: task.and_then(|task| task.dataset.clone()),
+            skipped_tasks: Some(plan.skipped.len() as u32).filter(|count| *count > 0),
             measured_by: aside.first().map(|(role, model)| {
                 model_use(model.name(), role, outcome.and_then(Outcome::measuring_tally))
             }),

@@ -53,7 +53,7 @@ impl Sweep {
     fn calls_perhaps_lost(&self) -> u64 {
         let trials =
             self.stale.values().filter(|lease| lease.has_vanished).filter_map(|lease| lease.job.trial());
-        trials.filter(|trial| self.plan.arms[self.grid.cell(*trial).arm].may_cost()).count() as u64
+        trials.filter(|trial| self.plan.may_cost(&self.plan.arms[self.grid.cell(*trial).arm])).count() as u64
     }
 
     fn waiting_arms(&self) -> impl Iterator<Item = &Arm> {
@@ -66,13 +66,15 @@ impl Sweep {
     }
 
     pub(crate) fn is_out_of_money(&self) -> bool {
-        self.leases.is_empty() && self.is_short() && self.waiting_arms().all(|arm| !arm.models.is_empty())
+        self.leases.is_empty()
+            && self.is_short()
+            && self.waiting_arms().all(|arm| self.plan.models_of(arm).next().is_some())
     }
 
     /// Whether all that waits needs a provider that was still paused at some time.
     pub(crate) fn is_blocked(&self, control: &Control, at: Timestamp) -> bool {
         self.waiting_arms().next().is_some()
-            && self.waiting_arms().all(|arm| control.pauses_of(arm, at).next().is_some())
+            && self.waiting_arms().all(|arm| control.pauses_of(&self.plan, arm, at).next().is_some())
     }
 
     pub(crate) fn phase(&self, control: &Control, now: Timestamp) -> Phase {
@@ -92,7 +94,7 @@ impl Sweep {
 
     pub(crate) fn notices(&self, control: &Control, now: Timestamp) -> Vec<String> {
         let paused: BTreeMap<_, _> =
-            self.waiting_arms().flat_map(|arm| control.pauses_of(arm, now)).collect();
+            self.waiting_arms().flat_map(|arm| control.pauses_of(&self.plan, arm, now)).collect();
         let mut notices: Vec<_> = paused
             .iter()
             .map(|(name, reason)| {
@@ -117,6 +119,10 @@ impl Sweep {
             ));
         }
 
+        if let Some((task, reason)) = self.plan.skipped.first_key_value() {
+            let tasks = text::count(self.plan.skipped.len(), "task");
+            notices.push(format!("It skips {tasks} that it cannot run, such as {task}: {reason}"));
+        }
         notices.extend(self.is_pruned.then(|| Self::PRUNED.to_owned()));
 
         notices.extend(self.written_off().filter(|_| self.leases.is_empty()));

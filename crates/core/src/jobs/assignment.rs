@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Arm, Digest, Job, LeaseId, Origin, Prepared, Provider, Question, Review, Setting, Task};
+use crate::{Arm, Digest, Job, LeaseId, Model, Origin, Prepared, Provider, Question, Review, Setting, Task};
 
 /// A leased job.
 #[derive(Clone, PartialEq)]
@@ -15,6 +15,8 @@ pub struct Assignment {
     pub work: Work,
     /// How to reach the arm's providers.
     pub providers: BTreeMap<String, Provider>,
+    /// The model that the task's verifier calls, if it calls one.
+    pub judge: Option<Model>,
     /// Whether calls must be paid for from an allowance.
     pub budgeted: bool,
     /// The sweep's priority.

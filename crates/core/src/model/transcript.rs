@@ -81,6 +81,26 @@ pub enum Message {
         /// The result, already shortened.
         output: String,
     },
+    /// An image that one of the tool calls before it gave.
+    Image(Image),
+}
+
+/// An image that a model is shown.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Image {
+    /// What stands for it where only text is shown.
+    pub caption: String,
+    /// Its type, such as `image/png`.
+    pub media_type: String,
+    /// Its bytes, in Base64.
+    pub data: String,
+}
+
+impl Image {
+    /// An address that holds all of it.
+    pub fn url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.data)
+    }
 }
 
 /// A model's answer.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, JsonMap, Model, Money, Price, Program};
+use crate::{Additions, Digest, JsonMap, Model, Money, Program};
 
 /// A loop with its models and options. Arms are what a report ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Arm {
     pub program: Option<Program>,
     /// The tree of the patches that it applies, each under its task's id, if it grades predictions.
     pub patches: Option<Digest>,
+    /// Its skills, MCP servers and extra instructions, if it has other than its tasks'.
+    pub additions: Option<Box<Additions>>,
 }
 
 impl Arm {
@@ -37,11 +39,6 @@ impl Arm {
 
     /// The role of the model that manages the agent.
     pub const CONTROLLER: &str = "controller";
-
-    /// Whether it calls a model that is not known to be free.
-    pub fn may_cost(&self) -> bool {
-        self.models.values().any(|model| !model.price.as_ref().is_some_and(Price::is_free))
-    }
 
     /// The model that manages the agent.
     pub fn controller(&self) -> Option<&Model> {

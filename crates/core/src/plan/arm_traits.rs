@@ -42,7 +42,7 @@ impl Arm {
     /// The role of the model that audits a trial's final work.
     pub const AUDITOR: &str = "auditor";
 
-    /// The role of the model that marks an audit's findings by an answer key.
+    /// The role of the model that marks an audit's findings by an answer key, or that a task's verifier calls.
     pub const JUDGE: &str = "judge";
 
     /// Its traits.

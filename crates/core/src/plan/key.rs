@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::{
-    Arm, Cell, Digest, Environment, Limits, Model, Plan, Program, Question, RewardRule, Script, Setting,
-    StageScripts, StageSelection, Subject, Task, Tests,
+    Additions, Arm, Cell, Container, Digest, Environment, Limits, Model, Plan, Program, Question, RewardRule,
+    Script, Setting, StageScripts, StageSelection, Subject, Task, Tests,
 };
 
 impl Environment {
@@ -19,14 +19,66 @@ impl Environment {
     }
 
     fn aspects(&self) -> Value {
-        json!([self.key(), self.cpus, self.memory, self.processes, self.network, self.entry_point, self.disk])
+        let first = json!([
+            self.key(),
+            self.cpus,
+            self.memory,
+            self.processes,
+            self.network,
+            self.entry_point,
+            self.disk
+        ]);
+        with_those_set(first, self.later_aspects())
+    }
+
+    fn later_aspects(&self) -> Value {
+        let services: Vec<_> =
+            self.services.iter().map(|it| json!([it.name, it.environment.aspects()])).collect();
+        json!({
+            "gpus": self.gpus,
+            "proxy": self.proxy,
+            "sealed": self.sealed,
+            "container": self.container.as_deref().map(Container::aspects),
+            "services": services,
+        })
+    }
+}
+
+/// Some aspects, with those of an object's that are not empty. So a new field changes no key until it is set.
+fn with_those_set(aspects: Value, mut later: Value) -> Value {
+    let unset = [json!(null), json!(false), json!(0), json!([])];
+    later.as_object_mut().into_iter().for_each(|later| later.retain(|_, value| !unset.contains(value)));
+    if later == json!({}) { aspects } else { json!([aspects, later]) }
+}
+
+impl Container {
+    fn aspects(&self) -> Value {
+        let start = json!([self.entry_point, self.command, self.restart, self.depends_on]);
+        let names =
+            json!([self.hostname, self.aliases, self.shares_network, self.extra_hosts, self.name_servers]);
+        let files: BTreeMap<_, _> = self.files.iter().map(|(path, tree)| (path, tree.hash)).collect();
+        json!([
+            start,
+            self.health_check.as_ref().map(Script::aspects),
+            names,
+            self.volumes,
+            self.memory_folders,
+            files
+        ])
+    }
+}
+
+impl Additions {
+    fn aspects(&self) -> Value {
+        let skills: Vec<_> = self.skills.iter().map(|tree| tree.hash).collect();
+        json!([skills, self.drops_task_skills, self.mcp_servers, self.drops_task_servers, self.instructions])
     }
 }
 
 impl Script {
     fn aspects(&self) -> Value {
         let retries = self.retries.map(|it| json!([it.count, it.interval, it.grace, it.grace_interval]));
-        json!([
+        let first = json!([
             self.command,
             self.env,
             self.user,
@@ -34,7 +86,8 @@ impl Script {
             self.files.map(|it| it.hash),
             self.folder,
             retries
-        ])
+        ]);
+        with_those_set(first, json!({"service": self.service}))
     }
 }
 
@@ -43,7 +96,19 @@ impl StageScripts {
     fn work_aspects(&self) -> Value {
         let scripts = [&self.opening, &self.closing].map(|it| Vec::from_iter(it.iter().map(Script::aspects)));
         let artifacts: Vec<_> = self.artifacts.iter().map(|it| (&it.path, &it.exclude)).collect();
-        json!([self.user, self.time, scripts, artifacts, self.is_in_place().then(|| self.grading_aspects())])
+        let first = json!([
+            self.user,
+            self.time,
+            scripts,
+            artifacts,
+            self.is_in_place().then(|| self.grading_aspects())
+        ]);
+        let services: Vec<_> =
+            self.artifacts.iter().filter_map(|it| Some((&it.path, it.service.as_ref()?))).collect();
+        with_those_set(
+            first,
+            json!({"agent": self.agent_network, "verifier": self.verifier_network, "services": services}),
+        )
     }
 
     fn grading_aspects(&self) -> Value {
@@ -69,6 +134,13 @@ impl Task {
         let work = self
             .with_stage_scripts(work, setting, |it| json!([self.environment.aspects(), it.work_aspects()]));
 
+        let work = with_those_set(work, self.environment.later_aspects());
+        // Work that is graded in place cannot be judged again.
+        let judge = self.tests.judge.filter(|_| self.stage_scripts().any(StageScripts::is_in_place));
+        let work = with_those_set(
+            work,
+            json!({"skills": self.skill_folders, "mcp": self.mcp_servers, "judge": judge}),
+        );
         let case = self.case.clone().map(|case| (case.work, case.base, case.author, case.settled));
         let work =
             case.filter(|case| *case != Default::default()).map_or(work.clone(), |it| json!([work, it]));
@@ -91,6 +163,7 @@ impl Task {
         let grading = if let Some(format) = format { json!([grading, format]) } else { grading };
         let grading =
             if *reward_rule == RewardRule::DEFAULT { grading } else { json!([grading, reward_rule]) };
+        let grading = with_those_set(grading, json!({"judge": self.tests.judge}));
         let grading = if let Some(key) = self.key() { json!([grading, key]) } else { grading };
         Digest::of_json(if let Some(policy) = self.tests.policy { json!([grading, policy]) } else { grading })
     }
@@ -120,6 +193,11 @@ impl Question {
 }
 
 impl Model {
+    /// A hash of all of it that can change its replies.
+    pub fn key(&self) -> Digest {
+        Digest::of_json(self.aspects())
+    }
+
     fn aspects(&self) -> Value {
         json!([self.name(), self.api, self.params, self.max_output_tokens])
     }
@@ -161,7 +239,9 @@ impl Arm {
             ("options", json!(self.options)),
             ("limits", json!([turns, rounds, reporter_turns, times, cost])),
         ];
-        aspects.into_iter().chain(program).chain(patches).collect()
+        let additions =
+            self.additions.as_ref().map(|it| ("skills, MCP servers or instructions", it.aspects()));
+        aspects.into_iter().chain(program).chain(patches).chain(additions).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a sweep runs: its arms, the order of its trials, and their keys.
 
 pub(crate) mod adaptive;
+pub(crate) mod additions;
 pub(crate) mod arm;
 pub(crate) mod arm_traits;
 mod contenders;

@@ -23,7 +23,7 @@ pub struct Program {
 
 impl Program {
     /// The variables that it is given.
-    pub const VARIABLES: [&str; 8] = [
+    pub const VARIABLES: [&str; 10] = [
         "LOOPYARD_ASSIGNMENT",
         "LOOPYARD_STATE",
         "LOOPYARD_GATEWAY",
@@ -32,5 +32,7 @@ impl Program {
         "LOOPYARD_API",
         "LOOPYARD_MAX_OUTPUT_TOKENS",
         "LOOPYARD_CONTEXT_WINDOW",
+        "LOOPYARD_SKILLS",
+        "LOOPYARD_MCP",
     ];
 }

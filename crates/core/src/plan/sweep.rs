@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Invalid, Model, Money, Question, Task,
+    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Invalid, Model, Money, Price, Question, Task,
     plan::setting::Setting, task::sandbox_kind::SandboxKind,
 };
 
@@ -40,6 +40,10 @@ pub struct Plan {
     pub keep_unsound: bool,
     /// The [`GRADER_VERSION`] of the coordinator that accepted it.
     pub grader_version: u32,
+    /// The model that its tasks' verifiers call, if some do.
+    pub judge: Option<Model>,
+    /// The tasks that were named and cannot be run: why, by each one's id.
+    pub skipped: BTreeMap<String, String>,
 }
 
 /// The settings of a sweep that cannot change an outcome, and so may change while it runs.
@@ -84,6 +88,8 @@ impl Default for Plan {
             reuse: Vec::new(),
             keep_unsound: false,
             grader_version: GRADER_VERSION,
+            judge: None,
+            skipped: BTreeMap::new(),
         }
     }
 }
@@ -108,19 +114,31 @@ impl Plan {
             seed: self.seed,
             sandbox: self.sandbox,
             keep_unsound: self.keep_unsound,
+            judge: self.judge.clone(),
             ..Self::default()
         }
     }
 
-    /// The model in each role of each arm.
+    /// The model in each role of each arm, and the judge.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
-        self.arms.iter().flat_map(|arm| arm.models.values())
+        self.arms.iter().flat_map(|arm| arm.models.values()).chain(&self.judge)
+    }
+
+    /// Those that one arm's trials may call.
+    pub fn models_of<'a>(&'a self, arm: &'a Arm) -> impl Iterator<Item = &'a Model> {
+        arm.models.values().chain(&self.judge)
+    }
+
+    /// Whether an arm's trials may call a model that is not known to be free.
+    pub fn may_cost(&self, arm: &Arm) -> bool {
+        self.models_of(arm).any(|model| !model.price.as_ref().is_some_and(Price::is_free))
     }
 
     /// Those that its trials can call. A question calls only a controller.
     pub fn called_models(&self) -> impl Iterator<Item = &Model> {
         let roles = self.arms.iter().flat_map(|arm| &arm.models);
-        roles.filter(|(role, _)| !self.tasks.is_empty() || *role == Arm::CONTROLLER).map(|(_, model)| model)
+        let called = roles.filter(|(role, _)| !self.tasks.is_empty() || *role == Arm::CONTROLLER);
+        called.map(|(_, model)| model).chain(&self.judge)
     }
 
     /// Whether a worker with the `local` sandbox must leave it to others.
@@ -148,6 +166,13 @@ impl Plan {
             .flat_map(Task::blobs)
             .chain(questions)
             .chain(self.arms.iter().filter_map(|arm| arm.patches))
+            .chain(
+                self.arms
+                    .iter()
+                    .flat_map(|arm| &arm.additions)
+                    .flat_map(|it| &it.skills)
+                    .map(|tree| tree.blob),
+            )
     }
 
     /// Checks the length of a sweep's name.

@@ -10,7 +10,7 @@ impl Plan {
         distinct("arm", self.arms.iter().map(|arm| arm.name.as_str()))?;
         distinct("task", self.tasks.iter().map(|task| task.id.as_str()))?;
         distinct("setting", self.settings.iter().map(|setting| setting.as_str()))?;
-        self.tasks.iter().try_for_each(Task::validate)?;
+        self.tasks.iter().try_for_each(|task| self.validate_task(task))?;
         self.models().try_for_each(|model| Model::check_params(&model.params))?;
         distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
         self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
@@ -34,6 +34,17 @@ impl Plan {
                 Err(Invalid(format!("the sweep has {trials} trials; the most is {}", Self::MAX_TRIALS)))
             }
         }
+    }
+
+    /// Checks one of its tasks, or a new version of one.
+    pub fn validate_task(&self, task: &Task) -> Result<(), Invalid> {
+        if task.tests.judge.is_some() && task.tests.judge != self.judge.as_ref().map(Model::key) {
+            return Err(Invalid(format!(
+                "the task `{}` has another `judge` than the sweep began with",
+                task.id
+            )));
+        }
+        task.validate()
     }
 
     fn validate_fork(&self, fork: &Fork) -> Result<(), Invalid> {

@@ -12,3 +12,4 @@ pub(crate) mod record;
 pub(crate) mod row;
 pub(crate) mod rules;
 pub(crate) mod tally;
+pub(crate) mod traffic;

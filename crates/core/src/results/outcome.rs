@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Audited, Conduct, Digest, Evolution, Letter, Money, Policy, Record, Rewards, SandboxKind, Shift,
+    Audited, Conduct, Digest, Evolution, Letter, Money, NetworkUse, Policy, Record, Rewards, SandboxKind,
+    Shift,
     results::{
         ending::{Ending, Stop, Verdict},
         tally::{AgentErrorCounts, Tally},
@@ -98,6 +99,10 @@ pub struct Outcome {
     pub agent_errors: Option<AgentErrorCounts>,
     /// Its limits and what it used, if it had a sandbox.
     pub resources: Option<Resources>,
+    /// The network that it had, if it had a sandbox.
+    pub network: Option<NetworkUse>,
+    /// The calls that its task's verifier made.
+    pub judging: Tally,
     /// What its audit found, if it had one.
     pub audit: Option<Audited>,
     /// The answer to its question, if that can be read.
@@ -131,6 +136,8 @@ impl Outcome {
             evolution: None,
             agent_errors: record.agent_errors,
             resources: None,
+            network: None,
+            judging: record.judging.clone(),
             audit: None,
             answer: None,
             sandbox: SandboxKind::Auto,

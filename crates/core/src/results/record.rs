@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentErrorCounts, AuditRecord, Category, Count, Digest, Ending, FORMAT_VERSION, Policy, Review, Rewards,
-    Tally, Verdict,
+    Tally, Traffic, Verdict,
 };
 
 /// All that a trial has done so far. Any worker can go on from it.
@@ -61,6 +61,15 @@ pub struct Record {
     /// Its audit, once that has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audit: Option<AuditRecord>,
+    /// The hosts that its sandboxes have asked for.
+    #[serde(default, skip_serializing_if = "Traffic::is_empty")]
+    pub traffic: Traffic,
+    /// The calls that its task's verifier has made.
+    #[serde(default, skip_serializing_if = "Tally::is_empty")]
+    pub judging: Tally,
+    /// The image that holds its agent's container as this record left it, on the engine that ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
 }
 
 impl Record {
@@ -88,6 +97,9 @@ impl Record {
             waived: BTreeSet::new(),
             left_out: Vec::new(),
             audit: None,
+            traffic: Traffic::default(),
+            judging: Tally::default(),
+            container: None,
         }
     }
 

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentErrorCounts, Choice, Conduct, Limits, Money, Outcome, Policy, Resources, Rewards, SandboxKind,
-    Score, Stop, Usage, Verdict, model::money::as_usd,
+    AgentErrorCounts, Choice, Conduct, Limits, Money, NetworkUse, Outcome, Policy, Resources, Rewards,
+    SandboxKind, Score, Stop, Usage, Verdict, model::money::as_usd,
 };
 
 words! {
@@ -134,6 +134,14 @@ pub struct Row {
     pub rewards: Rewards,
     /// Its limits, and the most that it used.
     pub resources: Option<Resources>,
+    /// The network that it had, and the hosts that it asked for.
+    pub network: Option<NetworkUse>,
+    /// The model that its task's verifier called, whose work is in `billed_usd` and not in `cost_usd`.
+    pub judged_by: Option<ModelUse>,
+    /// The published set that its task is from, with its version and commit.
+    pub dataset: Option<String>,
+    /// How many tasks its sweep left out, since they cannot be run.
+    pub skipped_tasks: Option<u32>,
 }
 
 impl Row {

@@ -64,6 +64,11 @@ impl Default for RoleTally {
 pub struct Tally(pub BTreeMap<String, RoleTally>);
 
 impl Tally {
+    /// Whether no call is counted.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The cost of every role at list price, if it is known.
     pub fn cost(&self) -> Option<Money> {
         self.0.values().map(|role| role.cost).sum()

@@ -1,11 +1,12 @@
 //! A task as it travels: its settings, with its files named by digest.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Case, Digest, Invalid, Policy, RewardRule, Setting, StageScripts, TreeId, task::environment::Environment,
+    Case, Digest, Invalid, McpServer, Network, Placeholder, Policy, RewardRule, Setting, StageScripts,
+    TreeId, task::environment::Environment,
 };
 
 /// A repository, an instruction and the tests that judge it.
@@ -35,6 +36,12 @@ pub struct Task {
     pub case: Option<Case>,
     /// Patterns of what is no part of the work, in the form of `.gitignore`. They outrank the workspace's own.
     pub ignore: Vec<String>,
+    /// Folders of its image that hold skills for the agent.
+    pub skill_folders: Vec<String>,
+    /// The MCP servers that the agent is given.
+    pub mcp_servers: Vec<McpServer>,
+    /// The published set that it is from, with its version and commit.
+    pub dataset: Option<String>,
 }
 
 /// How a task's tests are run.
@@ -54,6 +61,8 @@ pub struct Tests {
     pub visible: Option<String>,
     /// Which rewards are a pass, if its verifier gives rewards.
     pub reward_rule: RewardRule,
+    /// The [key](crate::Model::key) of the sweep's judge, if its verifier calls a model.
+    pub judge: Option<Digest>,
 }
 
 words! {
@@ -78,6 +87,7 @@ impl Tests {
         format: None,
         visible: None,
         reward_rule: RewardRule::DEFAULT,
+        judge: None,
     };
 }
 
@@ -126,6 +136,33 @@ pub struct StageSelection<'a> {
 }
 
 impl Task {
+    /// A task with only what every task has.
+    pub fn new(
+        id: String,
+        environment: Environment,
+        tests: Tests,
+        workspace: TreeId,
+        stages: Vec<Stage>,
+    ) -> Self {
+        Self {
+            id,
+            source: None,
+            environment,
+            tests,
+            workspace,
+            stages,
+            slice: None,
+            architecture: None,
+            hints: None,
+            history: Vec::new(),
+            case: None,
+            ignore: Vec::new(),
+            skill_folders: Vec::new(),
+            mcp_servers: Vec::new(),
+            dataset: None,
+        }
+    }
+
     /// Checks a task that came over the network. To Docker, a limit of 0 or less means none.
     pub fn validate(&self) -> Result<(), Invalid> {
         let is_mixed = self.every_stage().any(|it| it.scripts.is_some() != self.environment.from_image);
@@ -148,20 +185,57 @@ impl Task {
         self.every_stage().flat_map(|stage| &stage.scripts)
     }
 
-    /// The agent's environment, and then those of its verifiers.
+    fn stage_scripts_mut(&mut self) -> impl Iterator<Item = &mut StageScripts> {
+        let stages = self.stages.iter_mut().chain(self.slice.iter_mut().map(|slice| &mut slice.stage));
+        stages.flat_map(|stage| &mut stage.scripts)
+    }
+
+    /// The agent's environment and then those of its verifiers, each followed by its services'.
     pub fn environments(&self) -> impl Iterator<Item = &Environment> {
-        std::iter::once(&self.environment).chain(self.stage_scripts().flat_map(|it| &it.verifier_environment))
+        let verifiers = self.stage_scripts().flat_map(|scripts| &scripts.verifier_environment);
+        std::iter::once(&self.environment).chain(verifiers).flat_map(Environment::with_services)
     }
 
     /// Has the images that it would build pulled from a registry, to which `task build` has pushed them.
     pub fn pull_from(&mut self, registry: &str) {
-        let stages = self.stages.iter_mut().chain(self.slice.iter_mut().map(|slice| &mut slice.stage));
-        let verifiers = stages.flat_map(|it| &mut it.scripts).flat_map(|it| &mut it.verifier_environment);
-        for environment in verifiers.chain([&mut self.environment]) {
-            if let Some(build) = environment.build.take() {
-                environment.image = Some(build.image(Some(registry)));
-            }
+        self.environment.pull_from(registry);
+        for environment in self.stage_scripts_mut().flat_map(|scripts| &mut scripts.verifier_environment) {
+            environment.pull_from(registry);
         }
+    }
+
+    /// What the agent reaches in one of its stages.
+    pub fn agent_network(&self, stage: &Stage) -> Network {
+        let own = stage.scripts.as_ref().and_then(|scripts| scripts.agent_network.clone());
+        let network = own.unwrap_or_else(|| self.environment.usual_network());
+        if self.environment.sealed { network.sealed() } else { network }
+    }
+
+    /// Its agent's sandbox. Sealing narrows the network of that, and not of the sandboxes that test the work.
+    pub fn agent_environment(&self) -> Environment {
+        let (mut environment, usual) = (self.environment.clone(), self.environment.usual_network());
+        if self.every_stage().any(|stage| self.agent_network(stage) != usual) {
+            environment.set_network(usual, true);
+        }
+        environment
+    }
+
+    /// The marks in its variables and headers, which a worker must fill in.
+    fn placeholders(&self) -> impl Iterator<Item = Placeholder<'_>> {
+        let scripts = self.stage_scripts().flat_map(StageScripts::scripts).map(|script| &script.env);
+        let variables = self.environments().map(|environment| &environment.env).chain(scripts);
+        let headers = self.mcp_servers.iter().flat_map(McpServer::header_values);
+        variables.flat_map(|env| env.values()).chain(headers).flat_map(|value| Placeholder::all_in(value))
+    }
+
+    /// The names of the secrets that it needs of its worker.
+    pub fn secrets(&self) -> BTreeSet<&str> {
+        self.placeholders().filter_map(Placeholder::secret).collect()
+    }
+
+    /// Whether its verifier calls a model.
+    pub fn needs_judge(&self) -> bool {
+        self.placeholders().any(|placeholder| placeholder == Placeholder::JudgeKey)
     }
 
     /// What a setting runs of this task, if anything.
@@ -195,7 +269,8 @@ impl Task {
             .every_stage()
             .flat_map(|stage| stage.solution.into_iter().chain([stage.grading]))
             .chain(self.stage_scripts().flat_map(|it| it.scripts().filter_map(|it| it.files)))
-            .chain(self.environments().filter_map(|environment| Some(environment.build?.context)))
+            .chain(self.environments().filter_map(|environment| Some(environment.build.as_ref()?.context)))
+            .chain(self.environments().flat_map(|it| &it.container).flat_map(|it| it.files.values().copied()))
             .chain(starts)
             .chain(self.history.iter().copied());
         trees

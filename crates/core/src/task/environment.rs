@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, TreeId, TreePath};
+use crate::{Container, Digest, Invalid, Network, TreeId, TreePath};
 
 /// Folders that a sandbox needs for itself.
 const RESERVED: [&str; 9] = ["bin", "dev", "env", "etc", "lib", "proc", "sys", "tmp", ".loopyard"];
@@ -42,9 +42,66 @@ pub struct Environment {
     pub entry_point: Vec<String>,
     /// Disk space, in bytes. Only a pod is held to it.
     pub disk: Option<u64>,
+    /// Graphics cards.
+    pub gpus: u32,
+    /// In place of `network`: what it reaches through its worker, where a stage does not say otherwise.
+    pub proxy: Option<Network>,
+    /// Whether its agent reaches at most the package mirrors, and the repositories in its image lose their history.
+    pub sealed: bool,
+    /// How its container is set up and started, if not in the usual way.
+    pub container: Option<Box<Container>>,
+    /// The containers that run beside it. They have the network that it has.
+    pub services: Vec<Service>,
+}
+
+/// A container that runs beside the agent's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Service {
+    /// The name by which the others reach it.
+    pub name: String,
+    /// Its image, limits and settings.
+    pub environment: Environment,
 }
 
 impl Environment {
+    /// The most services of one sandbox. Its network has so many addresses to spare.
+    pub const MAX_SERVICES: usize = 24;
+
+    /// What it reaches where a stage does not say otherwise.
+    pub fn usual_network(&self) -> Network {
+        self.proxy.clone().unwrap_or(Network::public_if(self.network))
+    }
+
+    /// Gives it a network. That goes through its worker if it is limited, or if stages change it.
+    pub fn set_network(&mut self, network: Network, is_changed_by_stages: bool) {
+        let is_direct = !is_changed_by_stages && matches!(network, Network::Off | Network::Public);
+        self.network = is_direct && network == Network::Public;
+        self.proxy = (!is_direct).then_some(network);
+    }
+
+    /// Itself, and then its services'.
+    pub fn with_services(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.services.iter().map(|service| &service.environment))
+    }
+
+    /// Its image and limits alone, to look into that image.
+    #[must_use]
+    pub fn bare(&self) -> Self {
+        Self { network: false, proxy: None, gpus: 0, container: None, services: Vec::new(), ..self.clone() }
+    }
+
+    /// Has the images that it would build pulled from a registry, and its services' too.
+    pub(super) fn pull_from(&mut self, registry: &str) {
+        if let Some(build) = self.build.take() {
+            self.image = Some(build.image(Some(registry)));
+        }
+        for Service { environment, .. } in &mut self.services {
+            environment.build = None;
+            environment.image =
+                environment.image.as_ref().map(|image| Service::pushed_image(image, registry));
+        }
+    }
+
     /// Whether `auto` must give it a container.
     pub fn needs_container(&self) -> bool {
         self.from_image || self.needs_image
@@ -82,8 +139,21 @@ impl Environment {
             ),
             // One task could otherwise have its own image stand in for another's.
             (
-                self.build.is_none_or(|build| self.image == Some(build.image(None))),
+                self.build.as_ref().is_none_or(|build| self.image == Some(build.image(None))),
                 "would build an image under another's name",
+            ),
+            (!self.network || self.proxy.is_none(), "has a network beside its proxy"),
+            (
+                *from_image || (self.container.is_none() && self.services.is_empty()),
+                "needs its image, to have services",
+            ),
+            (
+                self.services.len() <= Self::MAX_SERVICES && self.services.iter().all(Service::is_fit),
+                "has too many services, or an unfit one",
+            ),
+            (
+                self.container.as_ref().is_none_or(|container| container.is_fit()),
+                "has an unfit name or path in a container",
             ),
         ];
         rules.into_iter().find(|(holds, _)| !holds).map(|(_, flaw)| flaw)
@@ -108,17 +178,48 @@ impl Default for Environment {
             build: None,
             entry_point: Vec::new(),
             disk: None,
+            gpus: 0,
+            proxy: None,
+            sealed: false,
+            container: None,
+            services: Vec::new(),
         }
     }
 }
 
+impl Service {
+    /// The name of the copy of a service's image that `task build` pushes, which tells a pod how the image starts.
+    pub fn pushed_image(image: &str, registry: &str) -> String {
+        format!(
+            "{}/{}:service-{:.32}",
+            registry.trim_end_matches('/'),
+            Build::REPOSITORY,
+            Digest::of(image).to_string()
+        )
+    }
+
+    fn is_fit(&self) -> bool {
+        let Environment { from_image, services, .. } = &self.environment;
+        Network::is_host_name(&self.name)
+            && self.name != Container::MAIN
+            && *from_image
+            && services.is_empty()
+    }
+}
+
 /// How an image is built.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     /// The tree with the Dockerfile and all that it may copy.
     pub context: TreeId,
     /// How long that may take.
     pub timeout: Duration,
+    /// The Dockerfile's path in that tree, if it is not the usual one.
+    pub dockerfile: Option<String>,
+    /// The values of its `ARG`s.
+    pub arguments: BTreeMap<String, String>,
+    /// The stage to build, if that is not the last.
+    pub target: Option<String>,
 }
 
 impl Build {
@@ -140,9 +241,22 @@ impl Build {
         )))
     }
 
+    /// The usual build of a context.
+    pub fn new(context: TreeId, timeout: Duration) -> Self {
+        Self { context, timeout, dockerfile: None, arguments: BTreeMap::new(), target: None }
+    }
+
+    /// A hash of all that the image is made from.
+    pub fn key(&self) -> Digest {
+        if *self == Self::new(self.context, self.timeout) {
+            return self.context.hash;
+        }
+        Digest::of_json(serde_json::json!([self.context.hash, self.dockerfile, self.arguments, self.target]))
+    }
+
     /// The image's name, which follows from its content, and so is the same on every machine.
     pub fn image(&self, registry: Option<&str>) -> String {
         let registry = registry.map(|it| format!("{}/", it.trim_end_matches('/'))).unwrap_or_default();
-        format!("{registry}{}:{:.32}", Self::REPOSITORY, self.context.hash.to_string())
+        format!("{registry}{}:{:.32}", Self::REPOSITORY, self.key().to_string())
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Environment, Rewards, TreeId};
+use crate::{Digest, Environment, Network, Rewards, TreeId};
 
 /// The scripts around an agent's work in one stage.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,10 @@ pub struct StageScripts {
     pub supersedes: bool,
     /// How the tests give a grade.
     pub grading: Grading,
+    /// What the agent reaches, if that is not the environment's [usual network](Environment::usual_network).
+    pub agent_network: Option<Network>,
+    /// The same for tests that run in the agent's own sandbox.
+    pub verifier_network: Option<Network>,
 }
 
 /// How a stage's own tests give a grade.
@@ -69,6 +73,8 @@ pub struct Script {
     pub folder: Option<String>,
     /// How it is tried again, if it checks that something has come up.
     pub retries: Option<Retries>,
+    /// The [service](Environment::services) that it runs in, if it does not run in the agent's container.
+    pub service: Option<String>,
 }
 
 /// How a check is repeated until it passes.
@@ -91,13 +97,15 @@ pub struct Artifact {
     pub path: String,
     /// Globs of what is left out of it.
     pub exclude: Vec<String>,
+    /// The [service](Environment::services) that has it, if the agent's container does not.
+    pub service: Option<String>,
 }
 
 impl Script {
     /// A command that needs no file, run once by the image's user.
     pub fn new(command: impl Into<String>, timeout: Duration) -> Self {
         let (command, env) = (command.into(), BTreeMap::new());
-        Self { command, env, user: None, timeout, files: None, folder: None, retries: None }
+        Self { command, env, user: None, timeout, files: None, folder: None, retries: None, service: None }
     }
 }
 
@@ -116,6 +124,8 @@ impl StageScripts {
             min_rewards: Rewards::default(),
             supersedes: false,
             grading: Grading::Reward,
+            agent_network: None,
+            verifier_network: None,
         }
     }
 

@@ -73,6 +73,7 @@ fn message(message: &Message) -> Markup {
         @match message {
             Message::User(text) => div.message { b { "It was told" } pre { (words(text)) } },
             Message::Tool { output, .. } => div.message { b { "The tool gave" } pre { (words(output)) } },
+            Message::Image(image) => div.message { b { "It was shown an image" } pre { (words(&image.caption)) } },
             Message::Assistant(reply) => div.message.turn {
                 b { "It replied" @if reply.cut { ", and was cut off" } }
                 @if !reply.text.trim().is_empty() { pre { (words(&reply.text)) } }

@@ -1,7 +1,7 @@
 //! One trial: how it ended, its rounds, its tests, its audit and all that it changed.
 
 use axum::extract::{Path, State};
-use loopyard_core::{Choice, Evidence, Letter, Regression, Round, Row, TrialId, text};
+use loopyard_core::{Choice, Evidence, Letter, NetworkUse, Regression, Round, Row, TrialId, text};
 use loopyard_report::{
     Document, Lead,
     html::{Axis, Line, Lines},
@@ -94,6 +94,8 @@ fn facts(trial: TrialId, row: &Row) -> Document {
         (agent_errors.timeouts, "timeouts"),
     ];
 
+    let [network, reached, refused] = NetworkUse::facts(row.network.as_ref());
+
     let mut document = Document::default();
     document.facts([
         ("Trial", format!("{trial}, in {}, repeat {}", row.setting_name(), row.repeat.unwrap_or_default())),
@@ -105,7 +107,7 @@ fn facts(trial: TrialId, row: &Row) -> Document {
         ("Models", models.collect::<Vec<_>>().join(", ")),
         (
             "Billed",
-            if row.models.is_empty() && row.measured_by.is_none() {
+            if row.models.is_empty() && row.measured_by.is_none() && row.judged_by.is_none() {
                 String::new()
             } else {
                 dollars(row.billed)
@@ -122,6 +124,11 @@ fn facts(trial: TrialId, row: &Row) -> Document {
         ),
         ("Tampered", row.tampered.join(", ")),
         ("Exceptions", row.exceptions.join(", ")),
+        ("Judged by", row.judged_by.as_ref().map(|used| used.model.clone()).unwrap_or_default()),
+        ("Data set", row.dataset.clone().unwrap_or_default()),
+        network,
+        reached,
+        refused,
     ]);
     document
 }

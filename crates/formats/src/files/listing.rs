@@ -45,6 +45,17 @@ impl Listing {
         Self::of_walk(root, root, Walk::new(root), "Move data and tools into the image.")
     }
 
+    /// A listing of one folder with nothing in it.
+    pub(crate) fn empty_folder(name: TreePath) -> Self {
+        Self(
+            [(
+                name,
+                Listed { source: PathBuf::new(), kind: Kind::Folder, size: 0, stamp: Default::default() },
+            )]
+            .into(),
+        )
+    }
+
     /// Lists what a walk from `base` found, in the folder that its user calls `root`. `remedy` is for one that is too large.
     pub(crate) fn of_walk(
         root: &Path,

@@ -61,6 +61,11 @@ impl Loader {
         Self::new(runtime.blobs.clone(), runtime.home())
     }
 
+    /// The home that it was given.
+    pub fn home(&self) -> Option<&Path> {
+        self.cache.0.as_deref()?.parent()
+    }
+
     /// The same loader, for tasks whose author may not use this machine's files or git credentials.
     #[must_use]
     pub fn without_fetching(self) -> Self {
@@ -119,7 +124,7 @@ impl Loader {
     }
 
     /// Stores a folder, without its history and caches.
-    pub(crate) async fn folder(&self, folder: &Path) -> Result<TreeId, InputError> {
+    pub async fn folder(&self, folder: &Path) -> Result<TreeId, InputError> {
         let root = folder.to_owned();
         let listing = tokio::task::spawn_blocking(move || Listing::of_folder(&root)).await;
         let listing = listing.map_err(failed(folder))??;
@@ -140,6 +145,12 @@ impl Loader {
             self.read(folder, listing).await
         };
         self.one(input, stamp, folder, read).await
+    }
+
+    /// Stores a folder as the one entry of a tree, under its own name.
+    pub async fn named_folder(&self, folder: &Path, name: &TreePath) -> Result<TreeId, InputError> {
+        let tree = self.blobs.open_tree([self.folder(folder).await?.blob]).await.map_err(failed(folder))?;
+        self.blobs.identify(&tree.moved_into(name).to_changes()).await.map_err(failed(folder))
     }
 
     /// Stores some of the files of a folder.

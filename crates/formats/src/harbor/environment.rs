@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use loopyard_core::{Build, Environment, InputError};
+use loopyard_core::{Build, Environment, InputError, Network, Placeholder, TreeId};
 use toml::{Spanned, Value};
 
 use super::{
-    file::{EnvironmentTable, Seconds, Variables},
+    compose,
+    file::{EnvironmentTable, NetworkMode, Seconds, Variables},
     folders, lacking,
 };
-use crate::harbor::reader::Reader;
+use crate::{harbor::reader::Reader, variables::Lookup};
 
 /// Harbor sets no limit where a task sets none. These are what a worker can still plan with, in bytes and in threads.
 const USUAL_MEMORY: u64 = 4 << 30;
@@ -18,8 +19,14 @@ const PROCESSES: u32 = 8192;
 /// Harbor's own, in seconds.
 const BUILD_TIMEOUT: u64 = 600;
 
-/// A variable with one of these in its name is taken for a secret.
-const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "AUTH"];
+/// The variables in which the providers' own clients look for a key, and for an address, with the path that each expects.
+const PROVIDER_KEYS: [&str; 2] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
+const PROVIDER_ADDRESSES: [(&str, &str); 4] = [
+    ("OPENAI_BASE_URL", "/v1"),
+    ("OPENAI_API_BASE", "/v1"),
+    ("ANTHROPIC_BASE_URL", ""),
+    ("ANTHROPIC_API_BASE", ""),
+];
 
 impl Reader<'_> {
     /// The environment of a table, whose image is the one named, or else that of a folder's Dockerfile.
@@ -30,12 +37,6 @@ impl Reader<'_> {
         folder: &Path,
     ) -> Result<Environment, InputError> {
         lacking::in_environment(self.source, table)?;
-        lacking::in_compose(folder)?;
-        let build = match image {
-            Some(_) => None,
-            None => Some(self.build(table, folder).await?),
-        };
-
         if let Some(cpus) = table.cpus.as_ref().filter(|cpus| !Environment::is_fit_cpus(*cpus.get_ref())) {
             return Err(self
                 .source
@@ -49,32 +50,60 @@ impl Reader<'_> {
                 .help("Write one, such as \"/app\"."));
         }
 
-        let network = lacking::network(self.source, table.network_mode.as_ref(), &table.allowed_hosts)?;
-        Ok(Environment {
-            image: image.cloned().or(build.map(|build| build.image(None))),
-            build,
+        // The agent has the whole container, and only its workspace is stored.
+        let usual = Environment {
             from_image: true,
-            entry_point: folders::entry_point(folder),
+            workdir: String::new(),
+            memory: USUAL_MEMORY,
+            processes: PROCESSES,
+            restart: true,
+            ..Environment::default()
+        };
+        let mut environment = Environment {
+            image: image.cloned(),
+            entry_point: folders::entry_point(&folder.join(folders::DOCKERFILE)),
             env: self.variables(&table.env)?,
             workdir: table.workdir.clone().map(Spanned::into_inner).unwrap_or_default(),
             cpus: table.cpus.clone().map(Spanned::into_inner),
             memory: self.size(table.memory_mb.as_ref(), table.memory.as_ref())?.unwrap_or(USUAL_MEMORY),
             disk: self.size(table.storage_mb.as_ref(), table.storage.as_ref())?,
-            processes: PROCESSES,
-            network: network.or(table.allow_internet).unwrap_or(true),
-            // The agent has the whole container, and only its workspace is stored.
-            restart: true,
-            ..Environment::default()
-        })
+            gpus: table.gpus.unwrap_or_default(),
+            ..usual.clone()
+        };
+        let network = self.network(table.network_mode.as_ref(), &table.allowed_hosts)?;
+        environment
+            .set_network(network.unwrap_or(Network::public_if(table.allow_internet != Some(false))), false);
+
+        let timeout = Seconds::or(table.build_timeout_sec, BUILD_TIMEOUT);
+        if folder.join(compose::COMPOSE_FILE).exists() {
+            Box::pin(compose::add_to(&mut environment, &usual, timeout, folder, self)).await?;
+        }
+        if environment.image.is_none() {
+            let build = Build::new(self.context(folder).await?, timeout);
+            (environment.image, environment.build) = (Some(build.image(None)), Some(build));
+        }
+        Ok(environment)
     }
 
-    async fn build(&self, table: &EnvironmentTable, folder: &Path) -> Result<Build, InputError> {
+    async fn context(&self, folder: &Path) -> Result<TreeId, InputError> {
         if !folder.join(folders::DOCKERFILE).is_file() {
             let refusal = InputError::of(&folder.join(folders::DOCKERFILE), "this Harbor task has no image");
             return Err(refusal.help("Add this file, or `docker_image` under [environment]."));
         }
-        let context = self.loader.listed(folder, folders::context(folder)?).await?;
-        Ok(Build { context, timeout: Seconds::or(table.build_timeout_sec, BUILD_TIMEOUT) })
+        self.loader.listed(folder, folders::context(folder, folders::DOCKERFILE)?).await
+    }
+
+    /// The network that a table sets, if it sets one.
+    pub(super) fn network(
+        &self,
+        mode: Option<&Spanned<NetworkMode>>,
+        hosts: &[Spanned<String>],
+    ) -> Result<Option<Network>, InputError> {
+        let Some(mode) = mode else { return Ok(None) };
+        if *mode.get_ref() != NetworkMode::Allowlist {
+            return Ok(Some(Network::public_if(*mode.get_ref() == NetworkMode::Public)));
+        }
+        crate::native::file::allowlist(self.source, hosts).map(Some)
     }
 
     /// A size in bytes, from mebibytes, or from the older form, such as "2G".
@@ -106,6 +135,31 @@ impl Reader<'_> {
 
     /// Fills in each value that is `${NAME}` or `${NAME:-default}`.
     pub(super) fn variables(&self, table: &Variables) -> Result<BTreeMap<String, String>, InputError> {
+        self.fill(table, &Lookup::new(self.variable))
+    }
+
+    /// The same for a verifier. If it asks for a provider's key, it gets the gateway's key and address.
+    pub(super) fn verifier_variables(
+        &self,
+        table: &Variables,
+    ) -> Result<BTreeMap<String, String>, InputError> {
+        let (key, address) = (Placeholder::JudgeKey.mark(), Placeholder::JudgeAddress.mark());
+        let keys = PROVIDER_KEYS.map(|name| (name.to_owned(), key.clone()));
+        let addresses = PROVIDER_ADDRESSES.map(|(name, path)| (name.to_owned(), format!("{address}{path}")));
+
+        let asks_for_key = |value: &Spanned<Value>| {
+            value.get_ref().as_str().and_then(template).is_some_and(|(name, _)| PROVIDER_KEYS.contains(&name))
+        };
+        if !table.values().any(asks_for_key) {
+            return self.variables(table);
+        }
+        let own = keys.into_iter().chain(addresses.clone()).collect();
+        let mut variables = self.fill(table, &Lookup { own, ..Lookup::new(self.variable) })?;
+        variables.extend(addresses);
+        Ok(variables)
+    }
+
+    fn fill(&self, table: &Variables, lookup: &Lookup) -> Result<BTreeMap<String, String>, InputError> {
         let fill = |(name, value): (&String, &Spanned<Value>)| {
             let text = value.get_ref().as_str().filter(|text| Environment::is_fit_variable(name, text));
             let text = text.ok_or_else(|| {
@@ -113,31 +167,22 @@ impl Reader<'_> {
                     .refuse(value.span(), format!("`{name}` cannot be an environment variable"))
                     .help("Write its value in quotes.")
             })?;
-            let Some(template) =
-                text.strip_prefix("${").and_then(|it| it.strip_suffix('}')).filter(|it| !it.contains('}'))
-            else {
-                return Ok((name.clone(), text.to_owned()));
-            };
-            let (wanted, default) =
-                template.split_once(":-").map_or((template, None), |(it, default)| (it, Some(default)));
+            let Some((wanted, default)) = template(text) else { return Ok((name.clone(), text.to_owned())) };
 
-            // What is filled in becomes a part of the plan, which is stored and shown.
-            let is_secret = SECRET_WORDS.iter().any(|word| wanted.to_uppercase().contains(word));
-            match ((self.variable)(wanted).filter(|_| !is_secret).or(default.map(String::from)), is_secret) {
-                (Some(filled), _) => Ok((name.clone(), filled)),
-                (None, true) => Err(lacking::feature(
-                    self.source,
-                    value.span(),
-                    &format!("a secret in its sandbox (`{wanted}`)"),
+            let filled = lookup.value(wanted, default.map(String::from)).ok_or_else(|| {
+                let refusal = self.source.refuse(value.span(), format!("the variable `{wanted}` is not set"));
+                refusal.help(
+                    "Set it where the sweep file is read, or give it a default, as in ${NAME:-default}.",
                 )
-                .help("Its name marks it as one. If it is none, give it a default, as in ${NAME:-default}.")),
-                (None, false) => {
-                    Err(self.source.refuse(value.span(), format!("the variable `{wanted}` is not set")).help(
-                        "Set it where the sweep file is read, or give it a default, as in ${NAME:-default}.",
-                    ))
-                }
-            }
+            })?;
+            Ok((name.clone(), filled))
         };
         table.iter().map(fill).collect()
     }
+}
+
+/// The name and the default in a value that is `${NAME}` or `${NAME:-default}`.
+fn template(text: &str) -> Option<(&str, Option<&str>)> {
+    let inside = text.strip_prefix("${")?.strip_suffix('}').filter(|inside| !inside.contains('}'))?;
+    Some(inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default))))
 }

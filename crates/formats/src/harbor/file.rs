@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use toml::{Spanned, Value};
+
+use crate::McpTable;
 
 pub(super) type Variables = BTreeMap<String, Spanned<Value>>;
 
@@ -66,7 +68,7 @@ pub(super) struct AgentTable {
     pub(super) user: Option<User>,
     pub(super) network_mode: Option<Spanned<NetworkMode>>,
     #[serde(default)]
-    pub(super) allowed_hosts: Vec<String>,
+    pub(super) allowed_hosts: Vec<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +83,7 @@ pub(super) struct VerifierTable {
     pub(super) collect: Vec<Spanned<Hook>>,
     pub(super) network_mode: Option<Spanned<NetworkMode>>,
     #[serde(default)]
-    pub(super) allowed_hosts: Vec<String>,
+    pub(super) allowed_hosts: Vec<Spanned<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -113,15 +115,16 @@ pub(super) struct EnvironmentTable {
     pub(super) storage: Option<Spanned<String>>,
     pub(super) network_mode: Option<Spanned<NetworkMode>>,
     #[serde(default)]
-    pub(super) allowed_hosts: Vec<String>,
+    pub(super) allowed_hosts: Vec<Spanned<String>>,
     pub(super) allow_internet: Option<bool>,
     pub(super) healthcheck: Option<Healthcheck>,
     pub(super) os: Option<Spanned<String>>,
-    pub(super) gpus: Option<Spanned<u32>>,
+    pub(super) gpus: Option<u32>,
     #[serde(rename = "gpu_types")]
     _gpu_types: Option<Value>,
     pub(super) tpu: Option<Spanned<Value>>,
-    pub(super) mcp_servers: Option<Spanned<Vec<IgnoredAny>>>,
+    #[serde(default)]
+    pub(super) mcp_servers: Vec<Spanned<McpTable>>,
     pub(super) skills_dir: Option<Spanned<String>>,
 }
 

@@ -1,5 +1,6 @@
 //! Reads a task in Harbor's format, where it stands.
 
+mod compose;
 mod environment;
 mod file;
 mod folders;
@@ -12,14 +13,18 @@ mod verifier;
 use std::{collections::BTreeSet, path::Path};
 
 use async_trait::async_trait;
-use loopyard_core::{InputError, Slice, Source, Task, Tests, Tree, TreeId};
+use loopyard_core::{
+    Environment, InputError, McpServer, Slice, Source, StageScripts, Task, Tests, Tree, TreeId,
+};
+use toml::Spanned;
 
 use self::{file::TaskFile, step::Step};
 use crate::{
-    Loader,
+    Loader, McpTable,
     files::task_folder,
     format::{TaskFormat, Variables},
     harbor::reader::Reader,
+    mcp::Transport,
 };
 
 pub use self::folders::whole;
@@ -54,26 +59,47 @@ async fn read(source: &Source, loader: &Loader, variable: Variables) -> Result<T
     let mut environment = reader.environment(&file.environment, image, &folder.join("environment")).await?;
 
     let steps = reader.steps()?;
-    environment.network = reader.network(&steps, environment.network)?;
     let mut stages = Vec::new();
     for step in &steps {
-        stages.push(reader.stage(step).await?);
+        stages.push(reader.stage(step, &environment).await?);
+    }
+    let mut slice = reader.slice(&environment).await?;
+    let all_stages = stages.iter_mut().chain(slice.iter_mut().map(|slice| &mut slice.stage));
+    simplify_networks(&mut environment, all_stages.flat_map(|stage| &mut stage.scripts).collect());
+
+    let own_skills = file.environment.skills_dir.iter().map(|folder| folder.get_ref().clone());
+    let tests = Tests { command: step::TEST_SCRIPT.into(), ..Tests::NONE };
+    Ok(Task {
+        source: file.source.clone(),
+        slice,
+        skill_folders: own_skills.chain(folders::skill_folders(&folder.join("environment"))).collect(),
+        mcp_servers: reader.mcp_servers()?,
+        ..Task::new(task_folder::id_of(folder)?, environment, tests, reader.nothing().await?, stages)
+    })
+}
+
+/// Only a network that changes from one phase to the next has to go through the worker.
+fn simplify_networks(environment: &mut Environment, stages: Vec<&mut StageScripts>) {
+    let usual = environment.usual_network();
+    let phases_of = |scripts: &&mut StageScripts| {
+        let verifier = scripts.is_in_place().then(|| scripts.verifier_network.clone());
+        [scripts.agent_network.clone()].into_iter().chain(verifier)
+    };
+    let mut phases: Vec<_> =
+        stages.iter().flat_map(phases_of).map(|it| it.unwrap_or(usual.clone())).collect();
+    // What runs before the agent has the usual network.
+    if !environment.services.is_empty() || stages.iter().any(|scripts| !scripts.opening.is_empty()) {
+        phases.push(usual.clone());
     }
 
-    Ok(Task {
-        id: task_folder::id_of(folder)?,
-        source: file.source.clone(),
-        environment,
-        tests: Tests { command: step::TEST_SCRIPT.into(), ..Tests::NONE },
-        workspace: reader.nothing().await?,
-        stages,
-        slice: reader.slice().await?,
-        architecture: None,
-        hints: None,
-        history: Vec::new(),
-        case: None,
-        ignore: Vec::new(),
-    })
+    phases.dedup();
+    match &phases[..] {
+        [only] => {
+            environment.set_network(only.clone(), false);
+            stages.into_iter().for_each(|it| (it.agent_network, it.verifier_network) = (None, None));
+        }
+        _ => environment.set_network(usual, true),
+    }
 }
 
 /// Harbor passes over such a key in silence, so real tasks have them, and a refusal would keep those from running.
@@ -88,7 +114,6 @@ fn warn_of_unknown_keys(source: &Source) {
             .filter(|part| *part != "?" && !part.starts_with('$') && part.parse::<u32>().is_err());
         unknown.push(parts.collect::<Vec<_>>().join("."));
     });
-    unknown.retain(|key| !key.ends_with("mcp_servers"));
     if !unknown.is_empty() {
         let (path, keys) = (source.path().display(), unknown.join(", "));
         tracing::warn!("{path}: these keys are not in Harbor's schema 1.4, and have no effect: {keys}");
@@ -129,37 +154,27 @@ impl Reader<'_> {
         Ok(steps)
     }
 
-    /// Whether the agent's sandbox has a network. All that runs in it must agree, since it cannot be changed.
-    fn network(&self, steps: &[Step<'_>], baseline: bool) -> Result<bool, InputError> {
-        let mut phases = Vec::new();
-        for step in steps {
-            phases.push(self.agent_network(step)?);
-            if !self.is_separate(step)? {
-                phases.push(self.verifier_network(step)?);
-            }
-        }
-        let first = phases[0].as_ref().map_or(baseline, |(network, _)| *network);
-        if phases.iter().all(|phase| phase.as_ref().map_or(baseline, |(network, _)| *network) == first) {
-            return Ok(first);
-        }
-        let span =
-            phases.into_iter().flatten().find(|(network, _)| *network != baseline).map(|(_, span)| span);
-        Err(lacking::feature(
-            self.source,
-            span.unwrap_or_default(),
-            "a network that is switched on or off inside one sandbox",
-        ))
+    fn mcp_servers(&self) -> Result<Vec<McpServer>, InputError> {
+        let server = |table: &Spanned<McpTable>| {
+            let mut own = table.get_ref().clone();
+            // Harbor's default.
+            own.transport.get_or_insert(Transport::Sse);
+            let name = own.name.as_deref().ok_or("an MCP server has no `name`".to_owned());
+            name.and_then(|name| own.server(name)).map_err(|flaw| self.source.refuse(table.span(), flaw))
+        };
+        self.file.environment.mcp_servers.iter().map(server).collect()
     }
 
     /// Harbor has no slices. A `slice/` folder adds one, with its own instruction and workspace, and perhaps tests and solution.
-    async fn slice(&self) -> Result<Option<Slice>, InputError> {
+    async fn slice(&self, environment: &Environment) -> Result<Option<Slice>, InputError> {
         let folder = self.source.folder().join("slice");
         if !folder.is_dir() {
             return Ok(None);
         }
         let workspace = self.loader.folder(&folder.join("workspace")).await?;
-        let stage =
-            self.stage(&Step { name: task_folder::SLICE_STAGE, folder, table: None, is_first: true }).await?;
+        let stage = self
+            .stage(&Step { name: task_folder::SLICE_STAGE, folder, table: None, is_first: true }, environment)
+            .await?;
         Ok(Some(Slice { workspace, after: 0, stage }))
     }
 }

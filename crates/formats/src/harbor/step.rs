@@ -7,17 +7,18 @@ use std::{
 };
 
 use loopyard_core::{
-    Artifact, Environment, Grading, InputError, Retries, Rewards, Script, Stage, StageScripts, TreePath,
+    Artifact, Container, Environment, Grading, InputError, Network, Retries, Rewards, Script, Stage,
+    StageScripts, TreePath, text,
 };
 use loopyard_tasks::verifier::TESTS_FOLDER;
-use toml::Spanned;
 
 use super::{
+    compose::COMPOSE_FILE,
     file::{
         AgentTable, ArtifactEntry, Healthcheck, MinReward, Mode, Seconds, StepTable, Strategy, User,
         VerifierTable,
     },
-    folders, lacking,
+    folders,
 };
 use crate::{
     files::{
@@ -47,9 +48,6 @@ pub(super) struct Step<'a> {
     pub(super) is_first: bool,
 }
 
-/// Whether a phase has a network, and where the file says so.
-type Phase = Option<(bool, Range<usize>)>;
-
 impl<'a> Reader<'a> {
     /// A step's own table and then the task's, so that the first to have a key decides it.
     fn agents(&self, step: &Step<'a>) -> impl Iterator<Item = &'a AgentTable> + use<'a> {
@@ -60,23 +58,36 @@ impl<'a> Reader<'a> {
         step.table.map(|table| &table.verifier).into_iter().chain([&self.file.verifier])
     }
 
-    pub(super) fn agent_network(&self, step: &Step<'a>) -> Result<Phase, InputError> {
-        let Some(table) = self.agents(step).find(|table| table.network_mode.is_some()) else {
-            return Ok(None);
-        };
-        let mode = table.network_mode.as_ref();
-        Ok(lacking::network(self.source, mode, &table.allowed_hosts)?.zip(mode.map(Spanned::span)))
+    fn agent_network(&self, step: &Step<'a>) -> Result<Option<Network>, InputError> {
+        let table = self.agents(step).find(|table| table.network_mode.is_some());
+        table.map_or(Ok(None), |table| self.network(table.network_mode.as_ref(), &table.allowed_hosts))
     }
 
-    pub(super) fn verifier_network(&self, step: &Step<'a>) -> Result<Phase, InputError> {
-        let Some(table) = self.verifiers(step).find(|table| table.network_mode.is_some()) else {
-            return Ok(None);
-        };
-        let mode = table.network_mode.as_ref();
-        Ok(lacking::network(self.source, mode, &table.allowed_hosts)?.zip(mode.map(Spanned::span)))
+    fn verifier_network(&self, step: &Step<'a>) -> Result<Option<Network>, InputError> {
+        let table = self.verifiers(step).find(|table| table.network_mode.is_some());
+        table.map_or(Ok(None), |table| self.network(table.network_mode.as_ref(), &table.allowed_hosts))
     }
 
-    pub(super) fn is_separate(&self, step: &Step<'a>) -> Result<bool, InputError> {
+    /// The service that a hook or an artifact names, unless that is the agent's own container.
+    fn service(
+        &self,
+        name: Option<&str>,
+        span: Range<usize>,
+        environment: &Environment,
+    ) -> Result<Option<String>, InputError> {
+        match name.map(str::trim).filter(|name| *name != Container::MAIN) {
+            Some(name) if environment.services.iter().all(|service| service.name != name) => {
+                let known = environment.services.iter().map(|service| &service.name);
+                Err(self
+                    .source
+                    .refuse(span, format!("the task has no service `{name}`"))
+                    .help(text::choices(name, known)))
+            }
+            name => Ok(name.map(String::from)),
+        }
+    }
+
+    fn is_separate(&self, step: &Step<'a>) -> Result<bool, InputError> {
         let table = self
             .verifiers(step)
             .find(|table| table.environment_mode.is_some() || table.environment.is_some());
@@ -92,7 +103,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) async fn stage(&self, step: &Step<'a>) -> Result<Stage, InputError> {
+    pub(super) async fn stage(
+        &self,
+        step: &Step<'a>,
+        environment: &Environment,
+    ) -> Result<Stage, InputError> {
         let instruction = without_canary(&task_folder::instruction(&step.folder)?);
         let user = self.agents(step).find_map(|table| table.user.as_ref()).map(User::text);
         let time = self.agents(step).find_map(|table| table.timeout_sec).map(|seconds| seconds.0);
@@ -104,11 +119,11 @@ impl<'a> Reader<'a> {
                 .map(|(environment, has_tests)| (Some(environment), has_tests))?,
             false => (None, false),
         };
-        let artifacts = self.artifacts(step)?;
+        let artifacts = self.artifacts(step, environment)?;
         let scripts = StageScripts {
             opening: self.opening(step, user.as_ref()).await?,
             solution: self.solution(step, user.as_ref(), time).await?,
-            closing: self.closing(step)?,
+            closing: self.closing(step, environment)?,
             verifier: self.verifier(step, has_tests).await?,
             artifacts: if verifier_environment.is_some() { artifacts } else { Vec::new() },
             min_rewards: match step.table.and_then(|table| table.min_reward.as_ref()) {
@@ -118,6 +133,12 @@ impl<'a> Reader<'a> {
             },
             supersedes: self.file.multi_step_reward_strategy == Strategy::Final,
             grading: Grading::Reward,
+            agent_network: self.agent_network(step)?,
+            verifier_network: if verifier_environment.is_none() {
+                self.verifier_network(step)?
+            } else {
+                None
+            },
             verifier_environment,
             user,
             time,
@@ -130,7 +151,7 @@ impl<'a> Reader<'a> {
         let (mut scripts, environment) = (Vec::new(), self.source.folder().join("environment"));
         if step.is_first {
             // Beside a ready image and no Dockerfile, the folder holds files for the workspace.
-            if !environment.join(folders::DOCKERFILE).exists() {
+            if [folders::DOCKERFILE, COMPOSE_FILE].iter().all(|file| !environment.join(file).exists()) {
                 scripts.extend(self.laying(&environment, "true", None).await?);
             }
             scripts.extend(self.file.environment.healthcheck.iter().map(|check| healthcheck(check, None)));
@@ -185,19 +206,20 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    fn closing(&self, step: &Step<'a>) -> Result<Vec<Script>, InputError> {
+    fn closing(&self, step: &Step<'a>, environment: &Environment) -> Result<Vec<Script>, InputError> {
         let mut scripts = Vec::new();
         for hook in self.verifiers(step).rev().flat_map(|table| &table.collect) {
             let (span, hook) = (hook.span(), hook.get_ref());
-            lacking::service(self.source, span, hook.service.as_deref())?;
+            let service = self.service(hook.service.as_deref(), span, environment)?;
             let script = Script::new(&hook.command, Seconds::or(hook.timeout_sec, HOOK_TIMEOUT));
-            scripts.push(Script { user: hook.user.as_ref().map(User::text), ..script });
+            scripts.push(Script { user: hook.user.as_ref().map(User::text), service, ..script });
         }
         Ok(scripts)
     }
 
-    fn artifacts(&self, step: &Step<'a>) -> Result<Vec<Artifact>, InputError> {
-        let mut artifacts = vec![Artifact { path: ARTIFACTS_FOLDER.into(), exclude: Vec::new() }];
+    fn artifacts(&self, step: &Step<'a>, environment: &Environment) -> Result<Vec<Artifact>, InputError> {
+        let mut artifacts =
+            vec![Artifact { path: ARTIFACTS_FOLDER.into(), exclude: Vec::new(), service: None }];
         for entry in
             self.file.artifacts.iter().chain(step.table.into_iter().flat_map(|table| &table.artifacts))
         {
@@ -207,7 +229,7 @@ impl<'a> Reader<'a> {
                     (source, exclude.clone(), service.as_deref())
                 }
             };
-            lacking::service(self.source, entry.span(), service)?;
+            let service = self.service(service, entry.span(), environment)?;
 
             let parts: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
             let flaw = TreePath::new(parts.join("/")).err().map(|error| error.0);
@@ -221,7 +243,7 @@ impl<'a> Reader<'a> {
             }
             let path = format!("/{}", parts.join("/"));
             artifacts.retain(|artifact| artifact.path != path);
-            artifacts.push(Artifact { path, exclude });
+            artifacts.push(Artifact { path, exclude, service });
         }
         Ok(artifacts)
     }
@@ -237,9 +259,11 @@ impl<'a> Reader<'a> {
         let own = step.table.map(|table| (&table.verifier, step.folder.join("tests")));
         let mut bundled = None;
         for (verifier, folder) in own.into_iter().chain([(&self.file.verifier, task.join("tests"))]) {
-            lacking::in_compose(&folder)?;
             let image = verifier.environment.as_ref().and_then(|table| table.docker_image.as_ref());
-            if bundled.is_none() && (image.is_some() || folder.join(folders::DOCKERFILE).is_file()) {
+            if bundled.is_none()
+                && (image.is_some()
+                    || [folders::DOCKERFILE, COMPOSE_FILE].iter().any(|file| folder.join(file).is_file()))
+            {
                 bundled = Some((image, folder));
             }
         }
@@ -248,16 +272,15 @@ impl<'a> Reader<'a> {
         let (image, folder) =
             bundled.unwrap_or((self.file.environment.docker_image.as_ref(), task.join("environment")));
         let mut environment = self.environment(table, image, &folder).await?;
-        environment.network =
-            self.verifier_network(step)?.map_or(environment.network, |(network, _)| network);
+        if let Some(network) = self.verifier_network(step)? {
+            environment.set_network(network, false);
+        }
         Ok((environment, has_tests))
     }
 
     async fn verifier(&self, step: &Step<'a>, image_has_tests: bool) -> Result<Script, InputError> {
-        let mut env = self.variables(&self.file.verifier.env)?;
-        env.extend(
-            step.table.map(|table| self.variables(&table.verifier.env)).transpose()?.unwrap_or_default(),
-        );
+        let env = self
+            .verifier_variables(&self.verifiers(step).rev().flat_map(|table| table.env.clone()).collect())?;
 
         // As in Harbor, a step that sets no timeout has the usual one, and not the task's.
         let timeout = step.table.map_or(&self.file.verifier, |table| &table.verifier).timeout_sec;

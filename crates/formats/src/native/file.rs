@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use loopyard_core::{
-    Environment, InputError, Policy, ReportFormat, Source, Tests,
+    Environment, InputError, Network, Policy, ReportFormat, Source, Tests,
     units::{Size, Time},
 };
 use loopyard_tasks::globs;
@@ -83,6 +83,12 @@ struct EnvironmentTable {
     /// Whether the agent and the tests have the network.
     #[serde(default)]
     network: bool,
+    /// In place of `network`: the only hosts that they may reach. Each is a name, `*.` and a name, an address or a range.
+    #[schemars(with = "Option<Vec<String>>")]
+    allowed_hosts: Option<Vec<Spanned<String>>>,
+    /// Graphics cards.
+    #[serde(default)]
+    gpus: u32,
     /// Whether a trial that loses its sandbox starts again.
     #[serde(default)]
     restart: bool,
@@ -131,7 +137,7 @@ impl TaskFile {
         }
 
         let usual = Environment::default();
-        Ok(Environment {
+        let mut environment = Environment {
             image: table.image.clone(),
             needs_image: table.image.is_some() && !table.local,
             setup: table.setup.clone(),
@@ -143,8 +149,13 @@ impl TaskFile {
             processes: table.processes.map_or(usual.processes, NonZeroU32::get),
             network: table.network,
             restart: table.restart,
+            gpus: table.gpus,
             ..Environment::default()
-        })
+        };
+        if let Some(hosts) = &table.allowed_hosts {
+            environment.set_network(allowlist(source, hosts)?, false);
+        }
+        Ok(environment)
     }
 
     pub(crate) fn ignore(&self, source: &Source) -> Result<Vec<String>, InputError> {
@@ -191,4 +202,13 @@ impl TaskFile {
             ..Tests::NONE
         })
     }
+}
+
+/// The network of a file's `allowed_hosts`.
+pub(crate) fn allowlist(source: &Source, hosts: &[Spanned<String>]) -> Result<Network, InputError> {
+    Network::allowing(&Vec::from_iter(hosts.iter().map(Spanned::get_ref))).map_err(|error| {
+        let wrong = hosts.iter().find(|host| Network::allowing(&[host.get_ref()]).is_err());
+        let refusal = source.refuse(wrong.map(Spanned::span).unwrap_or_default(), error);
+        refusal.help("Write a host with no scheme, port or path, such as \"pypi.org\" or \"*.debian.org\".")
+    })
 }

@@ -61,18 +61,14 @@ async fn read(source: &Source, loader: &Loader) -> Result<Task, InputError> {
     };
     let (architecture, hints) = (note(&folder.join("architecture.md"))?, note(&folder.join("hints.md"))?);
     Ok(Task {
-        id: id_of(folder)?,
         ignore: file.ignore(source)?,
         source: file.source,
-        environment,
-        tests,
-        workspace,
-        stages,
         slice,
         architecture,
         hints,
         history,
         case,
+        ..Task::new(id_of(folder)?, environment, tests, workspace, stages)
     })
 }
 

@@ -104,7 +104,11 @@ async fn read(
     let scripts = StageScripts {
         opening: vec![Script::new(include_str!("forget_history.sh"), FORGETTING_TIMEOUT)],
         solution: solution(source, loader).await?,
-        verifier_environment: Some(Environment { network: table.network, ..environment.clone() }),
+        verifier_environment: Some(Environment {
+            network: table.network,
+            proxy: None,
+            ..environment.clone()
+        }),
         grading: Grading::Log(loader.blobs.put_json(&expectation).await.map_err(unstored)?),
         ..StageScripts::new(verifier)
     };
@@ -112,20 +116,9 @@ async fn read(
 
     let empty = loader.tree(folder, &Tree::default()).await?;
     let (name, instruction) = (task_folder::ONLY_STAGE.into(), task_folder::instruction(folder)?);
-    Ok(Task {
-        id: task_folder::id_of(folder)?,
-        source: file.source.clone(),
-        environment,
-        tests,
-        workspace: empty,
-        stages: vec![Stage { name, instruction, grading: empty, solution: None, scripts: Some(scripts) }],
-        slice: None,
-        architecture: None,
-        hints: None,
-        history: Vec::new(),
-        case: None,
-        ignore: file.ignore(source)?,
-    })
+    let stage = Stage { name, instruction, grading: empty, solution: None, scripts: Some(scripts) };
+    let task = Task::new(task_folder::id_of(folder)?, environment, tests, empty, vec![stage]);
+    Ok(Task { source: file.source.clone(), ignore: file.ignore(source)?, ..task })
 }
 
 async fn solution(source: &Source, loader: &Loader) -> Result<Option<Script>, InputError> {

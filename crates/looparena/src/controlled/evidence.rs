@@ -30,7 +30,7 @@ fn parts<'a>(messages: impl IntoIterator<Item = &'a Message>, mut turns: u32) ->
             (Message::Tool { output, .. }, Some(Part::Turn(_, text))) => {
                 text.extend(["\nTool result:\n", output])
             }
-            (Message::Tool { .. }, _) => {}
+            (Message::Tool { .. } | Message::Image(_), _) => {}
         }
     }
     parts

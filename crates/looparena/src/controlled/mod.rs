@@ -9,7 +9,9 @@ use loopyard_agent::{Agent, React, StepContext, Thread, Toolset};
 use loopyard_core::{Arm, Halt, Message};
 use loopyard_runtime::{
     Loop, LoopDefinition, Role, StageInput, Step,
-    loops::{AGENT, AGENT_PROMPT, GRADE_ROUNDS, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
+    loops::{
+        AGENT, AGENT_PROMPT, GRADE_ROUNDS, IMAGES, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT,
+    },
     restore,
 };
 use serde::{Deserialize, Serialize};
@@ -38,7 +40,7 @@ pub static CONTROLLED: LoopDefinition = LoopDefinition {
         (REPORTER, include_str!("reporter.md")),
         (CONTROLLER, include_str!("controller.md")),
     ],
-    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS],
+    options: &[ONE_TOOL_CALL, SUMMARISE, GRADE_ROUNDS, IMAGES],
     restore: Some(restore::<Controlled>),
     ..LoopDefinition::DEFAULT
 };

@@ -123,20 +123,7 @@ impl Recipe {
             protected: self.tests.clone(),
             ..Tests::NONE
         };
-        Task {
-            id: self.package.clone(),
-            source: None,
-            environment,
-            tests,
-            workspace,
-            stages: Vec::new(),
-            slice: None,
-            architecture: None,
-            hints: None,
-            history: Vec::new(),
-            case: None,
-            ignore: Vec::new(),
-        }
+        Task::new(self.package.clone(), environment, tests, workspace, Vec::new())
     }
 
     /// The text of `task.toml`.

@@ -4,7 +4,7 @@ use loopyard_core::JsonMap;
 use serde_json::Value;
 
 use super::GatewayError;
-use crate::prompt_size::PromptSize;
+use crate::prompt_size::{IMAGE_TOKENS, PromptSize};
 
 /// How the types of tool begin that the agent runs itself.
 const OWN_TOOLS: [&str; 8] =
@@ -12,9 +12,6 @@ const OWN_TOOLS: [&str; 8] =
 
 /// How the types of context edit begin that only leave things out. A compaction's tokens are not in a call's usage.
 const OWN_EDITS: &str = "clear_";
-
-/// A bound on the tokens of an image, however few its bytes. Providers scale a large one down.
-const IMAGE_TOKENS: u64 = 8000;
 
 /// A compressed document can fill any context window. This is the bound where the model's own is not known.
 const LARGEST_CONTEXT_TOKENS: u32 = 1_050_000;

@@ -22,6 +22,10 @@ pub(super) fn request<'a>(config: &'a ConversationConfig, messages: &'a [Message
         match message {
             Message::User(text) => items.push(Item::Said { role: "user", content: text }),
             Message::Assistant(reply) => items.extend(reply.native.iter().map(|native| Item::Native(native))),
+            Message::Image(image) => {
+                let content = json!([{"type": "image_url", "image_url": {"url": image.url()}}]);
+                items.push(Item::Owned(json!({"role": "user", "content": content})));
+            }
             Message::Tool { call, output } => {
                 items.push(Item::Tool { role: "tool", tool_call_id: call, content: output });
             }

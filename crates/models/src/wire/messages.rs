@@ -28,6 +28,7 @@ pub(super) struct Block<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
     Text { text: &'a str },
+    Image { source: Value },
     ToolResult { tool_use_id: &'a str, content: &'a str },
 }
 
@@ -47,6 +48,10 @@ pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) 
     for message in messages {
         match message {
             Message::User(text) => blocks.push(block(Content::Text { text })),
+            Message::Image(image) => {
+                let source = json!({"type": "base64", "media_type": image.media_type, "data": image.data});
+                blocks.push(block(Content::Image { source }));
+            }
             Message::Tool { call, output } => {
                 blocks.push(block(Content::ToolResult { tool_use_id: call, content: output }))
             }

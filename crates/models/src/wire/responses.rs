@@ -41,6 +41,10 @@ pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) 
         match message {
             Message::User(text) => items.push(Item::Said { role: "user", content: text }),
             Message::Assistant(reply) => items.extend(reply.native.iter().map(|native| Item::Native(native))),
+            Message::Image(image) => {
+                let content = json!([{"type": "input_image", "image_url": image.url()}]);
+                items.push(Item::Owned(json!({"role": "user", "content": content})));
+            }
             Message::Tool { call, output } => {
                 items.push(Item::CallOutput { r#type: "function_call_output", call_id: call, output });
             }

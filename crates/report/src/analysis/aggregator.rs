@@ -38,6 +38,9 @@ pub struct Aggregator {
     reward_names: BTreeSet<String>,
     /// How many graded trials have several rewards, and none that decides.
     undecided: u64,
+    datasets: BTreeSet<String>,
+    /// The most tasks that one of the sweeps left out, since they cannot be run.
+    skipped_tasks: u32,
 }
 
 /// A aggregator that has all its rows.
@@ -51,6 +54,8 @@ pub(crate) struct Closed {
     pub(crate) shortcuts: BTreeMap<String, BTreeMap<String, f64>>,
     /// What is doubtful about the rows that it was given, in sentences.
     pub(crate) warnings: Vec<String>,
+    /// The published sets that the tasks are from.
+    pub(crate) datasets: BTreeSet<String>,
 }
 
 impl Aggregator {
@@ -69,6 +74,8 @@ impl Aggregator {
             shortcuts: BTreeMap::new(),
             reward_names: BTreeSet::new(),
             undecided: 0,
+            datasets: BTreeSet::new(),
+            skipped_tasks: 0,
         }
     }
 
@@ -142,6 +149,8 @@ impl Aggregator {
         } else if row.reward.is_none() && row.rewards.0.len() > 1 && row.success.is_some() {
             self.undecided += 1;
         }
+        self.datasets.extend(row.dataset.take());
+        self.skipped_tasks = self.skipped_tasks.max(row.skipped_tasks.unwrap_or_default());
         rules.apply(&mut row);
         let own_arm = (!group_by.is_empty()).then(|| row.arm.clone());
         let keys = regroup(&mut row, group_by, sweep);
@@ -187,7 +196,18 @@ impl Aggregator {
     }
 
     pub(crate) fn close(self) -> Closed {
-        let Self { queries, mut groups, mut tasks, shortcuts, unmet, doubles, undecided, .. } = self;
+        let Self {
+            queries,
+            mut groups,
+            mut tasks,
+            shortcuts,
+            unmet,
+            doubles,
+            undecided,
+            datasets,
+            skipped_tasks,
+            ..
+        } = self;
         let changed = split_versions(&mut groups, &mut tasks);
         let mut tasks: Vec<_> = tasks.into_iter().collect();
         tasks.sort_unstable();
@@ -205,6 +225,10 @@ impl Aggregator {
                 .map(|(value, _)| value)
                 .reduce(|a, b| format!("{a} or {b}"))
                 .map(|it| format!("No trial that is counted has {it}.")),
+            (skipped_tasks > 0).then(|| {
+                let tasks = text::count(skipped_tasks, "task");
+                format!("The sweep skipped {tasks} that it could not run, so these rates are not those of the whole set.")
+            }),
             (doubles > 0).then(|| {
                 format!("The same trial is given again {}, and counts once.", text::count(doubles, "time"))
             }),
@@ -222,7 +246,14 @@ impl Aggregator {
             }),
         ];
         let warnings = warnings.into_iter().flatten().collect();
-        Closed { queries, groups, tasks: tasks.into_iter().map(|(id, _)| id).collect(), shortcuts, warnings }
+        Closed {
+            queries,
+            groups,
+            tasks: tasks.into_iter().map(|(id, _)| id).collect(),
+            shortcuts,
+            warnings,
+            datasets,
+        }
     }
 }
 

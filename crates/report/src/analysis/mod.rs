@@ -1,5 +1,6 @@
 //! Turns rows into figures. Nothing here knows how a figure is shown.
 
+pub(crate) mod additions;
 pub(crate) mod agents;
 pub(crate) mod aggregator;
 pub(crate) mod arm;

@@ -6,7 +6,8 @@ use loopyard_core::{Extras, Query, Row, Rules};
 use serde::Serialize;
 
 use crate::{
-    AgentCorrelation, Aggregator, ArmSummary, Correlation, Effect, Missed, Pair, Savings, SettingSummary,
+    AdditionEffect, AgentCorrelation, Aggregator, ArmSummary, Correlation, Effect, Missed, Pair, Savings,
+    SettingSummary,
     analysis::{aggregator::Closed, arm, group::setting_order, pairing, pairs},
 };
 
@@ -45,6 +46,10 @@ pub struct Report {
     pub shortcuts: Vec<Shortcut>,
     /// What each support changes in the arms that evolve.
     pub effects: Vec<Effect>,
+    /// What each skill, MCP server and extra instruction changes.
+    pub addition_effects: Vec<AdditionEffect>,
+    /// The published sets that its tasks are from, each with its version and commit.
+    pub datasets: Vec<String>,
     /// What the answer keys hold and no audit found.
     pub missed_by_all: Vec<Missed>,
     /// What stopping arms early saved, if any were.
@@ -123,6 +128,8 @@ impl Aggregator {
             has_categories: groups.iter().any(|group| group.has_categories),
             rules: closed.queries[0].rules.clone(),
             savings: Savings::of(&arms),
+            addition_effects: AdditionEffect::all(groups, &pairs),
+            datasets: closed.datasets.iter().cloned().collect(),
             arms,
             pairs,
             evoscore_pairs,

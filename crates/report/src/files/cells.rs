@@ -57,20 +57,20 @@ macro_rules! fields {
 fields! {
     Text words: arm, task;
     Text some_words: trial, task_hash, source, stop_detail, loop_name as "loop", trial_key, forked_from,
-        reused_from, prompts_hash;
+        reused_from, prompts_hash, dataset;
     Plain answer: success;
     Plain word: setting, verdict, stop, sandbox;
     Plain role: role;
     Plain time: ended_at;
     Plain count: repeat, unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,
         forked_at_round, initial_passed, target_passed, max_rounds, regressions, tests_set_aside, silent_decisions,
-        dropped_requirements;
+        dropped_requirements, skipped_tasks;
     Amount dollars: cost as "cost_usd", billed as "billed_usd";
     Amount amount: duration_seconds;
     Amount number: reward;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
         arm_options, passed_by_round, audit_score, measured_by, regressions_by_round,
-        agent_errors as "mishaps", rewards, resources;
+        agent_errors as "mishaps", rewards, resources, network, judged_by;
 }
 
 impl Field {

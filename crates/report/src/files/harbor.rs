@@ -1,6 +1,6 @@
 //! Harbor's own results: a `result.json` for each trial of a job.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use loopyard_core::{Digest, InputError, Money, RewardRule, Rewards, Row, Source, Stop, Verdict, text};
@@ -55,6 +55,7 @@ struct Trial {
     #[serde(default)]
     task_id: TaskId,
     source: Option<String>,
+    task_checksum: Option<String>,
     agent_info: Agent,
     #[serde(default)]
     config: Value,
@@ -139,12 +140,31 @@ fn options(config: &Value) -> String {
         format!("{name}={}", if is_plain { shown } else { Digest::of(shown).to_string()[..6].into() })
     };
     let mut options: Vec<_> = config["agent"]["kwargs"].as_object().into_iter().flatten().map(show).collect();
+    let additions = [
+        ("skills", &config["agent"]["skills"]),
+        ("mcp", &config["agent"]["mcp_servers"]),
+        ("instructions", &config["extra_instructions"]),
+        ("instruction_files", &config["extra_instruction_paths"]),
+    ];
+    let given =
+        additions.into_iter().filter(|(_, list)| list.as_array().is_some_and(|list| !list.is_empty()));
+    options.extend(
+        given.map(|(name, list)| format!("{name}={}", &Digest::of_json(list.clone()).to_string()[..6])),
+    );
     options.sort();
     if options.is_empty() { String::new() } else { format!("[{}]", options.join(",")) }
 }
 
-/// One trial's row, which has no `repeat` yet. A task that has no reward of the rule's name is judged by its main one.
-pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, InputError> {
+/// One of Harbor's trials.
+pub struct HarborTrial {
+    /// Its row, which has no `repeat` yet.
+    pub row: Row,
+    /// Harbor's hash of its task's files.
+    pub task_checksum: Option<String>,
+}
+
+/// Reads one trial. A task that has no reward of the rule's name is judged by its main one.
+pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<HarborTrial, InputError> {
     let help = "Name the folder of a Harbor job, which has a folder for each trial.";
     let trial: Trial = source.parse_json().map_err(|refusal| refusal.help(help))?;
     let steps = || [&trial.step].into_iter().chain(trial.step_results.iter().flatten());
@@ -172,6 +192,8 @@ pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Inpu
         Some(provider) => format!(":{provider}/{name}"),
         None => format!(":{name}"),
     });
+    // Harbor has left out of `model_info` a model that was named without its provider.
+    let model = model.or(trial.config["agent"]["model_name"].as_str().map(|name| format!(":{name}")));
     let [started, ended] =
         [&trial.started_at, &trial.finished_at].map(|at| at.as_ref()?.parse::<Timestamp>().ok());
     let costs =
@@ -179,7 +201,7 @@ pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Inpu
     // Loopyard knows a task by its folder's name.
     let task = trial.task_id.path.as_ref().unwrap_or(&trial.task_name).trim_end_matches(['/', '\\']);
 
-    Ok(Row {
+    let row = Row {
         trial: Some(trial.trial_name.clone()),
         arm: format!("{}{}{}", trial.agent_info.name, model.unwrap_or_default(), options(&trial.config)),
         task: task.rsplit(['/', '\\']).next().unwrap_or(task).into(),
@@ -197,7 +219,27 @@ pub fn read_harbor_trial(source: &Source, rule: &RewardRule) -> Result<Row, Inpu
         reward,
         rewards: rewards.unwrap_or_default(),
         ..Row::default()
-    })
+    };
+    Ok(HarborTrial { row, task_checksum: trial.task_checksum })
+}
+
+/// Gives each job an arm of its own, where an agent met different versions of one task, as it does with and without
+/// a task's skills. Each trial comes with its job's name. It returns the arms that it split.
+pub fn split_by_job(trials: &mut [(String, HarborTrial)]) -> BTreeSet<String> {
+    let mut first_seen = BTreeMap::new();
+    let mut split = BTreeSet::new();
+    for (job, HarborTrial { row, task_checksum }) in &*trials {
+        let (first_job, checksum) = *first_seen.entry((&row.arm, &row.task)).or_insert((job, task_checksum));
+        if first_job != job && checksum != task_checksum {
+            split.insert(row.arm.clone());
+        }
+    }
+    for (job, HarborTrial { row, .. }) in
+        trials.iter_mut().filter(|(_, trial)| split.contains(&trial.row.arm))
+    {
+        row.arm = format!("{}@{job}", row.arm);
+    }
+    split
 }
 
 /// Fails the trials whose verifier left no reward, where another trial of the task passed. That one shows that the

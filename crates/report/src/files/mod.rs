@@ -18,7 +18,7 @@ use loopyard_core::{InputError, Row, Source};
 use self::{rows::Rows, text::Text};
 
 pub use self::{
-    harbor::{HARBOR_RESULT_FILE, fail_missing_rewards, read_harbor_trial},
+    harbor::{HARBOR_RESULT_FILE, HarborTrial, fail_missing_rewards, read_harbor_trial, split_by_job},
     json_lines::write_json_lines,
     looparena::{is_looparenas, pair_cases},
     names::look_alikes,

@@ -74,6 +74,9 @@ fn steps_of(Conversation { config, messages }: &Conversation, inherited: usize) 
         let mut step = match message {
             Message::User(text) => json!({"source": "user", "message": text}),
             Message::Assistant(reply) => turn(config, reply),
+            Message::Image(image) => {
+                json!({"source": "user", "message": format!("[An image: {}]", image.caption)})
+            }
             Message::Tool { call, output } => match add_result(&mut steps, call, output) {
                 Some(()) => continue,
                 // An outside agent may begin a conversation with results of calls that it made in another.

@@ -4,6 +4,7 @@ pub mod atif;
 pub(crate) mod cards;
 pub(crate) mod document;
 pub(crate) mod grid;
+pub mod harbor_job;
 pub mod html;
 pub(crate) mod layout;
 pub(crate) mod markdown;

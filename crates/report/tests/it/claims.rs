@@ -104,7 +104,7 @@ fn an_imported_outage_is_ungraded_in_any_release_of_harbor() {
             "task_name": "t", "trial_name": "t__a", "agent_info": {"name": "agent"},
             "verifier_result": {"rewards": {"reward": 0}}, "exception_info": {"exception_type": kind, "exception_message": ""},
         });
-        let row = read_harbor_trial(&source(trial), &RewardRule::default()).unwrap();
+        let row = read_harbor_trial(&source(trial), &RewardRule::default()).unwrap().row;
         (row.stop.unwrap(), row.success)
     };
 

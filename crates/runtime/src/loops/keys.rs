@@ -45,6 +45,9 @@ pub const ONE_TOOL_CALL: LoopOption = flag("one_tool_call");
 /// A conversation that outgrows its context window goes on in a fresh one.
 pub const SUMMARISE: LoopOption = flag("summarise");
 
+/// The built-in agent has the tool `view_image`, and is shown the images that MCP servers give.
+pub const IMAGES: LoopOption = flag("images");
+
 /// The work is graded after each round. The loop never learns of it.
 pub const GRADE_ROUNDS: LoopOption = flag("grade_rounds");
 

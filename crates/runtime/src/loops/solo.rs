@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Loop, LoopDefinition, StageInput, Step,
-    loops::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
+    loops::{AGENT, AGENT_PROMPT, IMAGES, ONE_TOOL_CALL, SUMMARISE, SUMMARISER, SUMMARISER_PROMPT},
     restore,
 };
 
@@ -17,7 +17,7 @@ pub static SOLO: LoopDefinition = LoopDefinition {
     version: 1,
     roles: &[AGENT, SUMMARISER],
     prompts: &[AGENT_PROMPT, SUMMARISER_PROMPT],
-    options: &[ONE_TOOL_CALL, SUMMARISE],
+    options: &[ONE_TOOL_CALL, SUMMARISE, IMAGES],
     restore: Some(restore::<Solo>),
     ..LoopDefinition::DEFAULT
 };

@@ -39,7 +39,11 @@ impl Trial<'_> {
                 workspace,
             )))
             .await;
-        match handed.ok_or(Halt::Suspend(Suspension::Drained))?? {
+        let handed = handed.ok_or(Halt::Suspend(Suspension::Drained))?;
+        if handed.is_err() && self.judge.as_ref().is_some_and(|judge| judge.halt().is_some()) {
+            self.checkpoint_with_container(workspace).await?;
+        }
+        match handed? {
             CollectedWork::Graded(grade) => self.recorder.stage(index).grade = Some(grade),
             CollectedWork::Stored(artifacts) => {
                 self.recorder.stage(index).artifacts = artifacts;
@@ -58,6 +62,7 @@ impl Trial<'_> {
             None => self.lease.unless_recalled(self.run_tests(index, layers, true)).await?,
         };
         self.recorder.stage(index).grade = Some(grade.clone());
+        self.note_use();
 
         if self.arm.is_set(GRADE_ROUNDS.name) {
             self.grade_earlier_rounds(index).await?;

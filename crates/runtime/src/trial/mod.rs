@@ -3,8 +3,10 @@
 //! All that a trial does follows from its record, so a fresh trial, a resumed one and a regrade are one path.
 
 mod grading;
+mod input;
 mod outcome;
 mod rounds;
+mod saving;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,11 +15,13 @@ use loopyard_core::{
     TrialWork,
 };
 use loopyard_models::Models;
+use loopyard_sandbox::Judge;
 use loopyard_tasks::{PreparedTask, TaskRuntime};
 use tracing::Span;
 
+use crate::{LeaseHandle, LoopDefinition, Recorder, judge::JudgeGateway};
+
 pub(crate) use self::grading::make_room;
-use crate::{LeaseHandle, LoopDefinition, Recorder};
 
 /// What a trial is opened with, beside its work.
 pub(crate) struct TrialContext<'a> {
@@ -26,6 +30,7 @@ pub(crate) struct TrialContext<'a> {
     pub(crate) lease: &'a LeaseHandle,
     pub(crate) runtime: &'a TaskRuntime,
     pub(crate) models: &'a Models,
+    pub(crate) judge: Option<Arc<JudgeGateway>>,
     pub(crate) checkpoint_interval: Duration,
 }
 
@@ -67,11 +72,15 @@ pub struct Trial<'a> {
     pub(crate) round: Option<Span>,
     /// Whether it is a fork that has not yet had a sandbox, so that opening one is no resumption.
     is_branching: bool,
+    judge: Option<Arc<JudgeGateway>>,
+    /// Whether its agent's sandbox has just come from a saved container, in which the present stage is already open.
+    is_restored: bool,
 }
 
 impl<'a> Trial<'a> {
     pub(crate) async fn open(assignment: &'a TrialWork, context: TrialContext<'a>) -> Result<Self, Fault> {
-        let TrialContext { definition, is_regrade, lease, runtime, models, checkpoint_interval } = context;
+        let TrialContext { definition, is_regrade, lease, runtime, models, judge, checkpoint_interval } =
+            context;
         let TrialWork { task, arm, setting, .. } = assignment;
 
         let mut selection = task
@@ -82,8 +91,13 @@ impl<'a> Trial<'a> {
             selection = selection.as_one_stage();
         }
 
-        let prepared = Box::pin(runtime.adopt(task, assignment.needs.clone(), &assignment.prepared)).await?;
-        let mut prepared_task = runtime.open_task(task, &prepared).await?;
+        let gateway = judge.clone().map(|judge| judge as Arc<dyn Judge>);
+        let prepared =
+            Box::pin(runtime.adopt(task, assignment.needs.clone(), &assignment.prepared, gateway.clone()))
+                .await?;
+        // The controls of a task that had to be prepared again are no part of this trial.
+        judge.iter().for_each(|judge| drop(judge.take_tally()));
+        let mut prepared_task = runtime.open_task(task, &prepared).await?.with_judge(gateway);
         if !is_regrade && let Some(program) = &arm.program {
             prepared_task.add_program(program).await?;
         }
@@ -129,6 +143,8 @@ impl<'a> Trial<'a> {
             always_tracked: &[],
             round: None,
             is_branching: origin.is_some(),
+            judge,
+            is_restored: false,
         })
     }
 }
@@ -142,6 +158,9 @@ fn has_failed_flaky_test(record: &Record, assignment: &TrialWork) -> bool {
 
 /// A reward that was given in the agent's own sandbox cannot be given again, and stays.
 fn forget_grades(record: &mut Record, task: &Task) {
+    if task.stage_scripts().all(|scripts| !scripts.is_in_place()) {
+        record.judging = Default::default();
+    }
     let is_rewarded = task.stage_scripts().any(StageScripts::is_rewarded);
     for stage in record.stages.iter_mut().filter(|stage| !is_rewarded || stage.artifacts.is_some()) {
         stage.initial = None;

@@ -1,6 +1,9 @@
 //! What a trial that has been graded tells of itself.
 
-use loopyard_core::{Conduct, Digest, Ending, GRADER_VERSION, Grade, Outcome, Policy, Prepared, Verdict};
+use loopyard_core::{
+    Conduct, Digest, Ending, GRADER_VERSION, Grade, Network, NetworkMode, NetworkUse, Outcome, Policy,
+    Prepared, Verdict,
+};
 use loopyard_tasks::reward;
 
 use super::Trial;
@@ -53,6 +56,11 @@ impl Trial<'_> {
                 .collect(),
             conduct: Conduct::of(record, self.arm.is_set(GRADE_ROUNDS.name)).filter(|_| is_its_own),
             sandbox: self.runtime.sandboxes.kind(),
+            network: Some(NetworkUse {
+                mode: self.network_mode(),
+                sealed: self.task.environment.sealed,
+                hosts: record.traffic.clone(),
+            }),
             resources: Some(self.prepared_task.resources()),
             ..Outcome::untested(&self.recorder.record, overall, ending, stored)
         }
@@ -68,6 +76,12 @@ impl Trial<'_> {
         last.not_passed.first().filter(|id| can_be_cleared && !self.assignment.flaky.contains(*id)).cloned()
     }
 
+    /// The widest network that the agent has in any stage.
+    fn network_mode(&self) -> NetworkMode {
+        let modes = self.selection.stages.iter().map(|stage| self.task.agent_network(stage).mode());
+        modes.max().unwrap_or(NetworkMode::None)
+    }
+
     /// The ways in which the trial departed from the usual rules.
     pub fn exceptions(&self) -> Vec<String> {
         let environment = &self.task.environment;
@@ -76,21 +90,26 @@ impl Trial<'_> {
         let is_upgraded = self.assignment.grader_version != GRADER_VERSION;
         let stage_scripts = || self.selection.stages.iter().flat_map(|stage| &stage.scripts);
         let mut verifiers = stage_scripts().flat_map(|scripts| &scripts.verifier_environment);
+        let mode = self.network_mode();
         let exceptions = [
-            ("network", environment.network),
+            ("network", mode == NetworkMode::Public),
+            ("network by allowlist", mode == NetworkMode::Allowlist),
             ("resumed", self.recorder.record.resumed),
             ("restarted", self.recorder.record.restarted),
             ("visible tests", self.arm.is_tested_each_round()),
             ("forked", self.assignment.origin.is_some()),
             ("summarised", self.recorder.record.summarised),
-            ("network not isolated", is_unsealed && !environment.network),
+            ("network not isolated", is_unsealed && mode != NetworkMode::Public),
             ("upgraded", is_upgraded),
             ("rebuilt environment", !is_upgraded && self.assignment.prepared != *self.prepared),
             (Prepared::UNSOUND_EXCEPTION, self.prepared.unsound.is_some()),
             ("files left out", !self.recorder.record.left_out.is_empty()),
             ("user ignored", environment.user.is_some() && is_local),
             ("graded in place", stage_scripts().any(|scripts| scripts.is_in_place())),
-            ("network in grading", !environment.network && verifiers.any(|verifier| verifier.network)),
+            (
+                "network in grading",
+                mode != NetworkMode::Public && verifiers.any(|it| it.usual_network() != Network::Off),
+            ),
         ];
         let own = exceptions.into_iter().filter(|(_, applies)| *applies).map(|(name, _)| name.into());
         own.chain(self.recorder.record.waived.iter().cloned()).collect()

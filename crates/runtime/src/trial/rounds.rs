@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use loopyard_agent::StepContext;
+use loopyard_agent::{StepContext, Toolbox};
 use loopyard_core::{
-    AgentErrorCounts, Arm, Digest, Ending, Environment, Fault, Grade, Halt, Progress, Record, Round,
-    RoundRecord, Shift, Stage, StageRecord, Stop, Suspension, TrialWork, text,
+    AgentErrorCounts, Arm, Digest, Ending, Fault, Grade, Halt, Progress, Record, Round, RoundRecord, Shift,
+    StageRecord, Stop, Suspension, text,
 };
 use loopyard_sandbox::{SandboxError, Workspace};
-use loopyard_tasks::{LoadedScript, visible_command};
-use serde_json::json;
 use tracing::{Instrument, Span, field::Empty};
 
 use super::Trial;
@@ -17,9 +15,6 @@ use crate::{Resumable, StageInput, Step, loops::GRADE_ROUNDS, recorder::Recorder
 
 /// How much of a model's words goes into the journal, in bytes. The transcript has them all.
 const NOTE_BYTES: usize = 500;
-
-/// The built-in agent is told to expect none, and most tasks that live in an image count on one.
-const HAS_NETWORK: &str = "\n\nFor this task, you do have a network.";
 
 /// The exception of a trial whose diff is partial, or missing.
 const NOT_STORED: &str = "workspace not stored";
@@ -89,15 +84,19 @@ impl<'a> Trial<'a> {
             None => self.lease.unless_recalled(self.open_workspace(index)).await?,
         };
 
-        if let Some(scripts) = &self.selection.stages[index].scripts {
+        let stage = &self.selection.stages[index];
+        if stage.scripts.is_some() && !std::mem::take(&mut self.is_restored) {
             let earlier = self.selection.stages[..index].last().and_then(|stage| stage.scripts.as_ref());
-            let opening = self.prepared_task.open_stage(scripts, earlier, &mut workspace);
+            let opening = self.prepared_task.open_stage(stage, earlier, &mut workspace);
             if let Err(reason) = self.lease.unless_recalled(opening).await? {
                 return Ok(self.fail_to_open(index, reason).await?);
             }
         }
 
-        let closing = match self.drive(index, &input, state, &mut workspace).await {
+        let mut toolbox = Box::pin(self.open_toolbox(stage, &mut workspace)).await?;
+        let driven = self.drive(index, &input, state, &mut workspace, &mut toolbox).await;
+        drop(toolbox);
+        let closing = match driven {
             Ok(closing) => closing,
             Err(Halt::Stop(ending)) => ending.into(),
             Err(halt) => return Err(self.break_off(index, &*state, &mut workspace, halt).await),
@@ -118,68 +117,6 @@ impl<'a> Trial<'a> {
         let stage = self.recorder.stage(index);
         (stage.ending, stage.grade) = (Some(Ending::FINISHED), Some(grade));
         Ok(())
-    }
-
-    async fn input(&self, index: usize) -> Result<StageInput<'a>, Fault> {
-        let (TrialWork { seed, repeat, .. }, stage) = (self.assignment, &self.selection.stages[index]);
-        let solution = match stage.solution.filter(|_| self.definition.sees_solution) {
-            Some(solution) => Some(self.runtime.tree(solution.blob).await?),
-            None => None,
-        };
-        let seed = Digest::of_json(json!([seed, self.task.id, stage.name, repeat]));
-        let own_time = stage.scripts.as_ref().and_then(|scripts| scripts.time);
-        let time = self.arm.limits.time_for(own_time);
-        let loaded_script = self.load_script(stage).await?;
-        Ok(StageInput { arm: self.arm, goal: self.goal(index).await?, solution, loaded_script, time, seed })
-    }
-
-    /// The script that a baseline runs in a stage, if any.
-    async fn load_script(&self, stage: &Stage) -> Result<Option<LoadedScript>, Fault> {
-        let scripts = stage.scripts.as_ref();
-        if let Some(patches) = self.arm.patches {
-            let user = scripts.and_then(|scripts| scripts.user.clone());
-            let own =
-                self.runtime.tree(patches).await?.only(|path, _| path.as_bytes() == self.task.id.as_bytes());
-            return Ok(LoadedScript::of_prediction(
-                &self.runtime.blobs.load(&own).await?,
-                &self.task.id,
-                user,
-            ));
-        }
-        match scripts.and_then(|it| it.solution.as_ref()).filter(|_| self.definition.sees_solution) {
-            Some(solution) => self.runtime.load_script(solution).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// What is to be done in a stage. An arm that is tested after each round takes all the stages as one.
-    async fn goal(&self, index: usize) -> Result<String, Fault> {
-        if self.arm.is_tested_each_round() {
-            return Ok(self
-                .stages
-                .iter()
-                .map(|stage| stage.instruction.as_str())
-                .collect::<Vec<_>>()
-                .join("\n\n"));
-        }
-        let (goal, Environment { from_image, network, .. }) =
-            (StageInput::goal_of(self.selection, index), &self.task.environment);
-        if *from_image {
-            return Ok(goal + if *network && self.arm.program.is_none() { HAS_NETWORK } else { "" });
-        }
-
-        let tree = async |blob| self.runtime.tree(blob).await;
-        let (grading, solution) = (
-            tree(self.selection.stages[index].grading.blob).await?,
-            tree(self.selection.trusted(index).blob).await?,
-        );
-        Ok(match visible_command(&self.task.tests, &*tree(self.start).await?, &[&grading, &solution]) {
-            Some(command) => format!(
-                "{goal}\n\nThis command runs the tests that are in the repository:\n\n    {}",
-                command.replace('\n', "\n    ")
-            ),
-            None => goal,
-        })
     }
 
     async fn open_workspace(&mut self, index: usize) -> Result<Workspace, Fault> {
@@ -204,6 +141,7 @@ impl<'a> Trial<'a> {
         input: &StageInput<'_>,
         state: &mut dyn Resumable,
         workspace: &mut Workspace,
+        toolbox: &mut Toolbox,
     ) -> Result<Closing, Halt> {
         loop {
             if let Some((action, note)) = self.recorder.stage(index).closing.take() {
@@ -218,6 +156,7 @@ impl<'a> Trial<'a> {
             let mut uncounted = AgentErrorCounts::default();
             let mut context = StepContext {
                 workspace,
+                toolbox,
                 models: self.models,
                 transcript,
                 tally: &mut record.tally,
@@ -291,7 +230,16 @@ impl<'a> Trial<'a> {
         self.recorder.record.left_out =
             workspace.left_out().iter().take(NAMED_PATHS).map(ToString::to_string).collect();
         self.recorder.record.loop_state = state;
+        self.note_use();
         Ok(looked?)
+    }
+
+    /// Puts the hosts that have been asked for, and the judge's calls, into the record.
+    pub(super) fn note_use(&mut self) {
+        self.recorder.record.traffic.add(&self.prepared_task.traffic());
+        if let Some(judge) = &self.judge {
+            self.recorder.record.judging.add(judge.take_tally());
+        }
     }
 
     /// Stores the record, so that a later lease goes on from here.
@@ -314,7 +262,7 @@ impl<'a> Trial<'a> {
         let stored = async {
             workspace.sandbox.abort().await?;
             self.snapshot(index, Some(state), workspace).await?;
-            Ok::<_, Halt>(self.checkpoint().await?)
+            Ok::<_, Halt>(self.checkpoint_with_container(workspace).await?)
         };
         if let Err(halt) = stored.await {
             tracing::info!("the trial will go on from its last checkpoint: {halt:?}");

@@ -109,6 +109,7 @@ fn the_stage_runner_takes_only_a_steppable_loop_whose_tests_are_hidden() {
         keys: Default::default(),
         program: None,
         patches: None,
+        additions: None,
     };
     assert!(StageRunner.accepts(&arm, &IDLE) && StageRunner.accepts(&arm, &SOLO));
     assert!(!StageRunner.accepts(&arm, &LoopDefinition::DEFAULT));

@@ -1,13 +1,17 @@
 //! One sandbox's container, from its making to its removal.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bollard::{
     Docker as Engine,
-    container::LogOutput,
+    container::{AttachContainerResults, LogOutput},
     errors::Error,
-    models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions},
+    exec::StartExecResults,
+    models::{
+        ContainerCreateBody, DeviceRequest, EndpointIpamConfig, EndpointSettings, ExecConfig, HealthConfig,
+        HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions, NetworkingConfig,
+    },
     query_parameters::{
         AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder,
         RemoveVolumeOptions, UploadToContainerOptionsBuilder,
@@ -15,6 +19,7 @@ use bollard::{
 };
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use loopyard_core::{Container, Volume};
 use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
@@ -22,16 +27,23 @@ use super::{Docker, chunks_of, failed, has_status, labels};
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     archive::{Archive, Item},
-    backend::{Link, SandboxHandle, Spec, Started, StderrBuffer, Stream, SupervisorExit, image_of},
+    backend::{BridgeRoute, Dialer, Link, Spec, StderrBuffer, Stream, SupervisorExit, image_of},
     scratch::Scratch,
+    supervisor::messages::IMAGE_VARIABLE,
 };
 
 /// How long a container whose stream has ended gets to stop.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Docker {
-    /// Makes a sandbox's container, and starts it. On an error the caller removes it.
-    pub(super) async fn launch(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
+    /// Makes one of the containers of the sandbox `main`, and starts it. On an error the caller removes it.
+    pub(super) async fn launch(
+        &self,
+        spec: &Spec,
+        main: &Spec,
+        subnet: Option<Subnet>,
+        scratch: &Scratch,
+    ) -> Result<(Link, Launched), SandboxError> {
         let image = self.image(image_of(&spec.environment)?).await?;
         let (mut mounts, mut binds) = (Vec::new(), Vec::new());
         match spec.empty_workdir() {
@@ -51,6 +63,13 @@ impl Docker {
             ));
         }
 
+        for Volume { name, path, is_read_only } in spec.container().volumes {
+            mounts.push(Mount {
+                volume_options: None,
+                ..volume_mount(Some(volume_name(main, &name)), &path, is_read_only)
+            });
+        }
+
         // Any user of the image must be able to write to these folders.
         let mut items = vec![
             (SUPERVISOR_PATH.into(), Item::Program(self.supervisor)),
@@ -64,12 +83,20 @@ impl Docker {
         );
         items.extend(spec.settings.iter().map(|(path, place)| (place.clone(), Item::Copy(path.clone()))));
         let files = Archive::pack(items, scratch).await?;
-        let body = configuration(spec, image.clone(), mounts, binds, scratch);
-        self.create(&spec.name, body, files, "/").await?;
+        let mut body = configuration(spec, image.clone(), mounts, binds, scratch);
+        if spec.service != Container::MAIN {
+            body.env = Some(vec![format!("{IMAGE_VARIABLE}={}", self.settings_of(&image).await?.encode())]);
+        }
+        if let Some(subnet) = subnet {
+            subnet.connect(&mut body, spec, main);
+        }
 
-        let started = self.attach_and_start(&spec.name).await.map_err(failed("starting"))?;
-        if spec.network {
-            self.restrict_network(spec, image, scratch).await?;
+        self.create(&spec.name, body, files, "/").await?;
+        let started = self.attach_and_start(&spec.name).await.map_err(|error| start_error(spec, error))?;
+        if spec.network && !spec.container().shares_network {
+            let neighbours =
+                subnet.iter().flat_map(|subnet| main.with_services().map(|it| subnet.address_of(it, main)));
+            self.restrict_network(spec, neighbours.collect(), image, scratch).await?;
         }
         Ok(started)
     }
@@ -93,23 +120,81 @@ impl Docker {
         uploaded.map_err(failed("receiving its files"))
     }
 
-    async fn attach_and_start(&self, name: &str) -> Result<Started, Error> {
+    async fn attach_and_start(&self, name: &str) -> Result<(Link, Launched), Error> {
         let attach = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true);
         let streams = self.engine.attach_container(name, Some(attach.build())).await?;
         self.engine.start_container(name, None).await?;
 
-        let container =
-            Container { engine: self.engine.clone(), name: name.to_owned(), said: Arc::default() };
-        let said = Arc::clone(&container.said);
-        let output = streams.output.map_err(io::Error::other).map_ok(move |piece| match piece {
-            LogOutput::StdErr { message } => {
-                said.push(&message);
-                Bytes::new()
-            }
-            other => other.into_bytes(),
-        });
-        let stream = Stream { output: Box::pin(StreamReader::new(output)), input: streams.input };
-        Ok(Started { link: Link::Stream(stream), enclosure: Box::new(container) })
+        let launched = Launched { engine: self.engine.clone(), name: name.to_owned(), said: Arc::default() };
+        Ok((Link::Stream(stream_of(streams, Arc::clone(&launched.said))), launched))
+    }
+}
+
+fn start_error(spec: &Spec, error: Error) -> SandboxError {
+    if spec.environment.gpus > 0 && error.to_string().contains("device driver") {
+        return SandboxError::Unavailable(format!(
+            "the task needs a GPU, and this Docker engine offers none: {error}"
+        ));
+    }
+    failed("starting")(error)
+}
+
+/// A process's input and output. Its standard error goes to `said`.
+fn stream_of(streams: AttachContainerResults, said: Arc<StderrBuffer>) -> Stream {
+    let output = streams.output.map_err(io::Error::other).map_ok(move |piece| match piece {
+        LogOutput::StdErr { message } => {
+            said.push(&message);
+            Bytes::new()
+        }
+        other => other.into_bytes(),
+    });
+    Stream { output: Box::pin(StreamReader::new(output)), input: streams.input }
+}
+
+/// The engine's name for a volume that a sandbox's containers share.
+pub(super) fn volume_name(main: &Spec, name: &str) -> String {
+    format!("{}-shared-{name}", main.name)
+}
+
+/// The first address of the network of a sandbox that has services. The network has the sandbox's name.
+#[derive(Clone, Copy)]
+pub(super) struct Subnet(pub(super) Ipv4Addr);
+
+impl Subnet {
+    /// The network's own address and its gateway's come first.
+    pub(super) fn address_of(self, member: &Spec, main: &Spec) -> Ipv4Addr {
+        let index =
+            main.with_services().position(|it| it.name == member.name && !it.container().shares_network);
+        Ipv4Addr::from_bits(self.0.to_bits() + 2 + index.unwrap_or_default() as u32)
+    }
+
+    /// Each container finds the others in its `/etc/hosts`, and so needs no name server.
+    fn connect(self, body: &mut ContainerCreateBody, spec: &Spec, main: &Spec) {
+        let host = body.host_config.get_or_insert_default();
+        if spec.container().shares_network {
+            (host.network_mode, host.extra_hosts, host.dns) =
+                (Some(format!("container:{}", main.name)), None, None);
+            body.hostname = None;
+            return;
+        }
+
+        for member in main.with_services() {
+            let entries = member.names().map(|name| format!("{name}:{}", self.address_of(member, main)));
+            host.extra_hosts.get_or_insert_default().extend(entries);
+        }
+        if !spec.network {
+            // Older engines would pass its questions on to the host's name server.
+            host.dns = Some(vec![Ipv4Addr::LOCALHOST.to_string()]);
+        }
+        host.network_mode = Some(main.name.clone());
+
+        let address = EndpointIpamConfig {
+            ipv4_address: Some(self.address_of(spec, main).to_string()),
+            ..Default::default()
+        };
+        let endpoint = EndpointSettings { ipam_config: Some(address), ..Default::default() };
+        body.networking_config =
+            Some(NetworkingConfig { endpoints_config: Some([(main.name.clone(), endpoint)].into()) });
     }
 }
 
@@ -134,7 +219,17 @@ fn configuration(
 ) -> ContainerCreateBody {
     // Programs size themselves by this limit, so a published task sees the very one that its own harness would set.
     let memory = if spec.environment.from_image { spec.environment.memory } else { spec.kernel_memory() };
+    let Container { hostname, extra_hosts, name_servers, memory_folders, .. } = spec.container();
+    let gpus = DeviceRequest {
+        count: Some(spec.environment.gpus.into()),
+        capabilities: Some(vec![vec!["gpu".into()]]),
+        ..Default::default()
+    };
     let host = HostConfig {
+        extra_hosts: Some(extra_hosts.iter().map(|(name, address)| format!("{name}:{address}")).collect()),
+        dns: Some(name_servers),
+        tmpfs: Some(memory_folders.into_iter().collect()),
+        device_requests: (spec.environment.gpus > 0).then(|| vec![gpus]),
         network_mode: (!spec.network).then(|| "none".into()),
         memory: Some(memory as i64),
         memory_swap: Some(memory as i64),
@@ -157,7 +252,9 @@ fn configuration(
         entrypoint: Some(vec![SUPERVISOR_PATH.into()]),
         cmd: Some(spec.limit_arguments().into()),
         user: spec.environment.user.clone(),
-        hostname: Some("sandbox".into()),
+        hostname: Some(hostname.unwrap_or("sandbox".into())),
+        // The engine would otherwise run the image's own check, beside a supervisor that has started nothing.
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         labels: Some(labels(scratch)),
         // When the worker's connection closes, so does the supervisor's input, and the container stops.
         open_stdin: Some(true),
@@ -170,15 +267,41 @@ fn configuration(
     }
 }
 
-struct Container {
+/// A container that has been started.
+#[derive(Clone)]
+pub(super) struct Launched {
     engine: Engine,
     name: String,
     said: Arc<StderrBuffer>,
 }
 
 #[async_trait]
-impl SandboxHandle for Container {
-    async fn autopsy(&mut self) -> SupervisorExit {
+impl Dialer for Launched {
+    async fn dial(&self) -> io::Result<Stream> {
+        let bridge = ExecConfig {
+            cmd: Some(vec![SUPERVISOR_PATH.into(), "bridge".into()]),
+            working_dir: Some("/".into()),
+            attach_stdin: Some(true),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            ..Default::default()
+        };
+        let process = self.engine.create_exec(&self.name, bridge).await.map_err(io::Error::other)?;
+        match self.engine.start_exec(&process.id, None).await.map_err(io::Error::other)? {
+            StartExecResults::Attached { output, input } => {
+                Ok(stream_of(AttachContainerResults { output, input }, Arc::default()))
+            }
+            StartExecResults::Detached => Err(io::ErrorKind::BrokenPipe.into()),
+        }
+    }
+}
+
+impl Launched {
+    pub(super) fn bridge_route(&self) -> BridgeRoute {
+        BridgeRoute::Process(Arc::new(self.clone()))
+    }
+
+    pub(super) async fn autopsy(&self) -> SupervisorExit {
         let stopped =
             timeout(EXIT_TIMEOUT, self.engine.wait_container(&self.name, None).next()).await.is_ok();
         let inspected = self.engine.inspect_container(&self.name, None).await;
@@ -189,10 +312,6 @@ impl SandboxHandle for Container {
             out_of_memory: state.oom_killed == Some(true),
             last_words: self.said.text(),
         }
-    }
-
-    async fn remove(self: Box<Self>) -> Result<(), SandboxError> {
-        remove(&self.engine, &self.name).await
     }
 }
 
@@ -207,7 +326,7 @@ pub(super) async fn remove(engine: &Engine, container: &str) -> Result<(), Sandb
     unless_gone(engine.remove_volume(&workspace_volume(container), None::<RemoveVolumeOptions>).await)
 }
 
-fn unless_gone(removal: Result<(), Error>) -> Result<(), SandboxError> {
+pub(super) fn unless_gone(removal: Result<(), Error>) -> Result<(), SandboxError> {
     match removal {
         // It is gone, or another reaper is removing it.
         Err(error) if has_status(&error, 404) || has_status(&error, 409) => Ok(()),

@@ -9,10 +9,11 @@ use std::{
 
 use bollard::{
     errors::Error,
-    models::{BuildInfo, BuildInfoAux},
+    models::{BuildInfo, BuildInfoAux, ContainerConfig, ContainerCreateBody},
     query_parameters::{
-        BuildImageOptionsBuilder, BuilderVersion, CreateImageOptionsBuilder, PruneBuildOptions,
-        PushImageOptionsBuilder, RemoveImageOptions, TagImageOptionsBuilder,
+        BuildImageOptionsBuilder, BuilderVersion, CommitContainerOptionsBuilder, CreateContainerOptions,
+        CreateImageOptionsBuilder, PruneBuildOptions, PushImageOptionsBuilder, RemoveImageOptions,
+        TagImageOptionsBuilder,
     },
 };
 use futures::{StreamExt, TryStreamExt};
@@ -21,8 +22,10 @@ use loopyard_core::{Build, text};
 use loopyard_time::{Backoff, Stopwatch, timeout};
 use regex::Regex;
 
-use super::{Docker, chunks_of, failed, has_status, settings};
-use crate::{SandboxError, scratch::random_name};
+use super::{Docker, chunks_of, container, failed, has_status, settings};
+use crate::{
+    ImageSettings, SUPERVISOR_PATH, SandboxError, scratch::random_name, supervisor::messages::IMAGE_VARIABLE,
+};
 
 /// How long a pull may make no progress.
 const PULL_SILENCE: Duration = Duration::from_secs(300);
@@ -180,7 +183,7 @@ impl Docker {
             progress.show(format!("the image {name} is being built"));
             let mut log = String::new();
             let cause =
-                match timeout(build.timeout, self.try_to_build(&name, &context, &proxy, &mut log)).await {
+                match timeout(build.timeout, self.try_to_build(build, &context, &proxy, &mut log)).await {
                     Some(Ok(())) => break,
                     Some(Err(error)) => reason(error),
                     None => format!("it took longer than the task's {:?}", build.timeout),
@@ -197,15 +200,20 @@ impl Docker {
 
     async fn try_to_build(
         &self,
-        name: &str,
+        build: &Build,
         context: &std::fs::File,
         proxy: &HashMap<String, String>,
         log: &mut String,
     ) -> Result<(), Error> {
         let mut context = context.try_clone()?;
-        let credentials = settings::credentials_for_build(&dockerfile_in(&mut context)?).await;
-
-        let mut options = BuildImageOptionsBuilder::new().t(name).rm(true).forcerm(true).buildargs(proxy);
+        let dockerfile = build.dockerfile.as_deref().unwrap_or("Dockerfile");
+        let credentials = settings::credentials_for_build(&text_in(&mut context, dockerfile)?).await;
+        let arguments: HashMap<_, _> = proxy.clone().into_iter().chain(build.arguments.clone()).collect();
+        let mut options = BuildImageOptionsBuilder::new().t(&build.image(None)).rm(true).forcerm(true);
+        options = options
+            .dockerfile(dockerfile)
+            .target(build.target.as_deref().unwrap_or_default())
+            .buildargs(&arguments);
         // Podman's one builder reads all that BuildKit does.
         if !self.is_podman {
             options = options.version(BuilderVersion::BuilderBuildKit).session(&random_name());
@@ -221,6 +229,35 @@ impl Docker {
             log.drain(..log.floor_char_boundary(log.len().saturating_sub(SHOWN_BYTES)));
         }
         Ok(())
+    }
+
+    /// How an image that the engine has starts.
+    pub(super) async fn settings_of(&self, image: &str) -> Result<ImageSettings, SandboxError> {
+        let found = self.engine.inspect_image(image).await.map_err(failed("finding its image"))?;
+        Ok(ImageSettings::of(found.config.unwrap_or_default()))
+    }
+
+    /// Makes a copy of an image that says in a variable how it starts, and gives its id.
+    pub(crate) async fn describe_in_copy(&self, image: &str) -> Result<String, SandboxError> {
+        const PHASE: &str = "copying its image";
+        let image = self.image(image).await?;
+        let variable = format!("{IMAGE_VARIABLE}={}", self.settings_of(&image).await?.encode());
+        let body = ContainerCreateBody {
+            image: Some(image),
+            env: Some(vec![variable]),
+            entrypoint: Some(vec![SUPERVISOR_PATH.into()]),
+            ..Default::default()
+        };
+
+        let made = self
+            .engine
+            .create_container(None::<CreateContainerOptions>, body)
+            .await
+            .map_err(failed(PHASE))?;
+        let options = CommitContainerOptionsBuilder::new().container(&made.id).build();
+        let copy = self.patient_engine().commit_container(options, ContainerConfig::default()).await;
+        container::remove(&self.engine, &made.id).await?;
+        Ok(copy.map_err(failed(PHASE))?.id)
     }
 
     /// Pushes an image under another name.
@@ -286,13 +323,13 @@ impl Docker {
     }
 }
 
-/// The Dockerfile in a context, which is then back at its start.
-fn dockerfile_in(context: &mut std::fs::File) -> std::io::Result<String> {
+/// One file of a context, which is then back at its start.
+fn text_in(context: &mut std::fs::File, path: &str) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     context.rewind()?;
     for entry in tar::Archive::new(&mut *context).entries_with_seek()? {
         let mut entry = entry?;
-        if entry.path_bytes().as_ref() == b"Dockerfile" {
+        if entry.path_bytes().as_ref() == path.as_bytes() {
             entry.read_to_end(&mut bytes)?;
         }
     }

@@ -3,6 +3,7 @@
 //! All goes through the engine's API, so the engine may be Podman, in a virtual machine, or on another host.
 
 mod container;
+mod group;
 mod images;
 mod network;
 mod own_images;
@@ -134,18 +135,15 @@ impl Backend for Docker {
     }
 
     async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
-        let _hold = self.own_images.hold(image_of(&spec.environment)?);
+        let images = spec.with_services().filter_map(|member| member.environment.image.as_deref());
+        let _holds: Vec<_> = images.map(|image| self.own_images.hold(image)).collect();
         self.make_room().await;
-
         // A wait for a registry may be long, and nothing has been made yet.
-        let pulled = spec.abandoned.run_until_cancelled(self.fingerprint(&spec.environment)).await;
-        pulled.ok_or_else(|| SandboxError::lost("starting", "it is no longer wanted"))??;
-
-        let started = self.launch(spec, scratch).await;
-        if started.is_err() {
-            container::remove(&self.engine, &spec.name).await?;
+        for member in spec.with_services() {
+            let pulled = spec.abandoned.run_until_cancelled(self.fingerprint(&member.environment)).await;
+            pulled.ok_or_else(|| SandboxError::lost("starting", "it is no longer wanted"))??;
         }
-        started
+        self.launch_group(spec, scratch).await
     }
 
     async fn reap(&self, scratch: &Scratch) -> Result<usize, SandboxError> {
@@ -161,6 +159,7 @@ impl Backend for Docker {
             }
         }
         self.reap_volumes(scratch).await?;
+        self.reap_networks(scratch).await?;
         self.make_room().await;
         Ok(reaped)
     }

@@ -1,5 +1,7 @@
 //! Keeps a container that has a network away from its machine's credentials, and perhaps from all private addresses.
 
+use std::net::Ipv4Addr;
+
 use bollard::{
     models::{ContainerCreateBody, HostConfig},
     query_parameters::AttachContainerOptionsBuilder,
@@ -9,6 +11,7 @@ use futures::TryStreamExt;
 use super::{Docker, container, failed, labels};
 use crate::{
     SUPERVISOR_PATH, SandboxError,
+    addresses::{METADATA_RANGES, PRIVATE_RANGES},
     archive::{Archive, Item},
     backend::Spec,
     scratch::Scratch,
@@ -16,23 +19,19 @@ use crate::{
 
 const PHASE: &str = "restricting its network";
 
-/// Where clouds hand out a machine's credentials: the link-local range, and Azure's and Alibaba's own addresses.
-const METADATA_RANGES: [&str; 3] = ["169.254.0.0/16", "168.63.129.16/32", "100.100.100.200/32"];
-
-const PRIVATE_RANGES: [&str; 4] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"];
-
 impl Docker {
     /// Sets routing rules from a second container in the same network, since the sandbox has no right to change them.
     pub(super) async fn restrict_network(
         &self,
         spec: &Spec,
+        neighbours: Vec<Ipv4Addr>,
         image: String,
         scratch: &Scratch,
     ) -> Result<(), SandboxError> {
         let helper = ContainerCreateBody {
             image: Some(image),
             entrypoint: Some(vec![SUPERVISOR_PATH.into(), "restrict".into()]),
-            cmd: Some(rules(spec)),
+            cmd: Some(rules(spec, &neighbours)),
             user: Some("0".into()),
             labels: Some(labels(scratch)),
             host_config: Some(HostConfig {
@@ -69,11 +68,15 @@ impl Docker {
     }
 }
 
-fn rules(spec: &Spec) -> Vec<String> {
-    let mut rules = Vec::from(METADATA_RANGES.map(|range| format!("deny={range}")));
+/// A container has no IPv6 unless its engine is set up for that.
+fn rules(spec: &Spec, neighbours: &[Ipv4Addr]) -> Vec<String> {
+    let deny = |ranges: [&str; 6]| {
+        ranges.into_iter().filter(|it| !it.contains(':')).map(|it| format!("deny={it}")).collect()
+    };
+    let mut rules: Vec<_> = deny(METADATA_RANGES);
     if let Some(hosts) = &spec.private_hosts {
-        rules.extend(hosts.iter().map(|address| format!("allow={address}/32")));
-        rules.extend(PRIVATE_RANGES.map(|range| format!("deny={range}")));
+        rules.extend(hosts.iter().chain(neighbours).map(|address| format!("allow={address}/32")));
+        rules.append(&mut deny(PRIVATE_RANGES));
     }
     rules
 }

@@ -12,6 +12,7 @@ use std::{
 
 use loopyard_core::Digest;
 
+#[derive(Clone)]
 pub(crate) struct OwnImages {
     folder: PathBuf,
 }

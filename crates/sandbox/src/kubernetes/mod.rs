@@ -93,7 +93,10 @@ impl Backend for Kubernetes {
             let files = Archive::pack(manifest::files(&spec, self.supervisor), scratch).await?;
             let manifest = manifest::of(&spec, &self.settings, scratch, files.bytes, self.owner().await)?;
 
-            match SandboxPod::new(self, &spec.name).start(&manifest, files, &spec.abandoned).await {
+            match SandboxPod::new(self, &spec.name, manifest::container_names(&spec))
+                .start(&manifest, files, &spec.abandoned)
+                .await
+            {
                 Err(SandboxError::Lost { phase: pod::RECEIVING, reason }) if pods < MAX_PODS => {
                     tracing::info!("a pod did not receive its files, so another is made: {reason}")
                 }

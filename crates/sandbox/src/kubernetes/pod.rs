@@ -28,7 +28,10 @@ use super::{
 use crate::{
     SUPERVISOR_PATH, SandboxError,
     archive::Archive,
-    backend::{Dialer, Link, SandboxHandle, Started, StderrBuffer, Stream, SupervisorExit},
+    backend::{
+        BridgeRoute, Dialer, Link, PartOfAnother, SandboxHandle, Started, StderrBuffer, Stream,
+        SupervisorExit,
+    },
     kubernetes::cluster::{Kubernetes, PodRegistry},
 };
 
@@ -59,6 +62,8 @@ pub(super) struct SandboxPod {
     register: Arc<PodRegistry>,
     patience: Duration,
     node: Option<String>,
+    /// The agent's first.
+    containers: Vec<String>,
     /// When its image first could not be pulled.
     failing_since: OnceLock<Instant>,
 }
@@ -70,7 +75,7 @@ impl Drop for SandboxPod {
 }
 
 impl SandboxPod {
-    pub(super) fn new(backend: &Kubernetes, name: &str) -> Self {
+    pub(super) fn new(backend: &Kubernetes, name: &str, containers: Vec<String>) -> Self {
         backend.register.lock().insert(name.to_owned(), None);
         Self {
             pods: backend.pods.clone(),
@@ -78,6 +83,7 @@ impl SandboxPod {
             register: Arc::clone(&backend.register),
             patience: Duration::from_secs(backend.settings.wait_seconds.into()),
             node: None,
+            containers,
             failing_since: OnceLock::new(),
         }
     }
@@ -98,8 +104,9 @@ impl SandboxPod {
         match launched.unwrap_or_else(|| Err(late(patience, wait_reason))) {
             Ok(()) => {
                 *register.progress() = Instant::now();
-                let relay = Relay { pods: self.pods.clone(), name: self.name.clone() };
-                Ok(Started { link: Link::Dialer(Box::new(relay)), enclosure: Box::new(self) })
+                let services = self.containers[1..].iter().map(|name| self.started(name)).collect();
+                let main = self.started(CONTAINER);
+                Ok(Started { enclosure: Box::new(self), services, ..main })
             }
             Err(error) => {
                 if let Err(left) = Box::new(self).remove().await {
@@ -108,6 +115,17 @@ impl SandboxPod {
                 Err(error)
             }
         }
+    }
+
+    fn started(&self, container: &str) -> Started {
+        let relay = |job| Relay {
+            pods: self.pods.clone(),
+            name: self.name.clone(),
+            container: container.into(),
+            job,
+        };
+        let bridge = BridgeRoute::Process(Arc::new(relay("bridge")));
+        Started::new(Link::Dialer(Box::new(relay("relay"))), Box::new(PartOfAnother), bridge)
     }
 
     async fn launch(
@@ -127,7 +145,10 @@ impl SandboxPod {
 
         let rest = async {
             self.send_init_archive(init_archive).await?;
-            self.wait_until_running(CONTAINER).await
+            for container in self.containers.clone() {
+                self.wait_until_running(&container).await?;
+            }
+            Ok(())
         };
         abandoned.run_until_cancelled(rest).await.ok_or_else(unwanted)?
     }
@@ -200,7 +221,10 @@ impl SandboxPod {
             }
         }
 
-        for name in [INIT_CONTAINER, CONTAINER] {
+        let init_containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+        for name in
+            init_containers.map(|it| it.name.as_str()).chain(self.containers.iter().map(String::as_str))
+        {
             let ended = state_of(pod, name).and_then(|state| state.terminated.as_ref());
             if let Some(ended) = ended.filter(|ended| ended.exit_code != 0 || name == container) {
                 let words = ended.message.as_deref().or(ended.reason.as_deref()).unwrap_or_default();
@@ -285,18 +309,24 @@ impl SandboxHandle for SandboxPod {
     }
 }
 
-/// Starts relays to a pod's supervisor.
+/// Starts relays to the supervisor of one of a pod's containers, or bridges beside it.
 struct Relay {
     pods: Api<Pod>,
     name: String,
+    container: String,
+    job: &'static str,
 }
 
 #[async_trait]
 impl Dialer for Relay {
     async fn dial(&self) -> io::Result<Stream> {
-        let parameters = stream::parameters(CONTAINER);
-        let relay =
-            ClusterError::within(self.pods.exec(&self.name, [SUPERVISOR_PATH, "relay"], &parameters)).await;
+        let parameters = stream::parameters(&self.container);
+        let relay = ClusterError::within(self.pods.exec(
+            &self.name,
+            [SUPERVISOR_PATH, self.job, &self.container],
+            &parameters,
+        ))
+        .await;
         match relay {
             Ok(process) => stream::of(process, Arc::default()),
             Err(error) if error.code() == Some(403) => Err(io::Error::new(
@@ -310,7 +340,7 @@ impl Dialer for Relay {
     async fn has_ended(&self) -> bool {
         let Ok(pod) = ClusterError::within(self.pods.get_opt(&self.name)).await else { return false };
         !still_there(pod.as_ref())
-            .is_ok_and(|pod| state_of(pod, CONTAINER).is_some_and(|state| state.running.is_some()))
+            .is_ok_and(|pod| state_of(pod, &self.container).is_some_and(|state| state.running.is_some()))
     }
 }
 

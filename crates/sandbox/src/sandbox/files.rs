@@ -8,7 +8,7 @@ use loopyard_store::{Blobs, TreeReader, TreeWriter};
 use super::{Sandbox, out_of_turn, refusal};
 use crate::{
     IgnoreRules, Refused, SandboxError, entries,
-    supervisor::messages::{Found, Request, Response},
+    supervisor::messages::{Content, Entry, Found, Request, Response},
 };
 
 const RECEIVING: &str = "receiving its workspace";
@@ -23,6 +23,9 @@ const ONLY_FILE: &str = "file";
 
 /// How long ago a file is dated, given its path and the start of its content. Build tools go by that.
 pub type FileAges<'a> = &'a (dyn Fn(&TreePath, &[u8]) -> Duration + Sync);
+
+/// Tells which paths are passed over.
+type Skips<'a> = &'a (dyn Fn(&TreePath) -> bool + Sync);
 
 /// Dates every file now.
 pub const NOW: FileAges<'static> = &|_, _| Duration::ZERO;
@@ -183,7 +186,7 @@ impl Sandbox {
         skips: fn(&TreePath) -> bool,
     ) -> Result<Scan, SandboxError> {
         let listed = self.listing(Request::Scan(which as u64)).await?;
-        self.descend(which, listed, rules, skips).await
+        self.descend(which, listed, rules, &skips).await
     }
 
     async fn descend(
@@ -191,7 +194,7 @@ impl Sandbox {
         which: Tracked,
         mut listed: Vec<(Vec<u8>, Found)>,
         rules: Option<&IgnoreRules>,
-        skips: fn(&TreePath) -> bool,
+        skips: Skips<'_>,
     ) -> Result<Scan, SandboxError> {
         let (mut scan, mut counts) = (Scan::default(), BTreeMap::<TreePath, usize>::new());
         loop {
@@ -257,6 +260,8 @@ impl Sandbox {
         inspect: &mut (dyn FnMut(&Piece) -> Result<(), Refused> + Send),
     ) -> Result<Result<StoredChanges, Refused>, SandboxError> {
         let (mut writer, mut has_more) = (TreeWriter::new(blobs), !paths.is_empty());
+        // A piece is held back while the next may continue a secret that begins in it.
+        let mut held = None;
         while has_more {
             let request = Request::Fetch { which: which as u64, paths: std::mem::take(&mut paths) };
             let (entries, more) = match self.ask(GATHERING, request).await? {
@@ -264,6 +269,10 @@ impl Sandbox {
                 other => return refusal(GATHERING, other).map(Err),
             };
             has_more = more;
+
+            let mut entries: Vec<_> = held.take().into_iter().chain(entries).collect();
+            self.mask(&mut entries);
+            held = entries.pop_if(|_| has_more);
             for (path, content) in entries {
                 let path = TreePath::new(if path.is_empty() { ONLY_FILE.as_bytes() } else { &path });
                 let piece =
@@ -275,6 +284,43 @@ impl Sandbox {
             }
         }
         Ok(Ok(writer.finish().await?))
+    }
+
+    fn mask(&self, entries: &mut [Entry]) {
+        let mut earlier: Option<&mut Vec<u8>> = None;
+        for (_, content) in entries {
+            let Content::File { offset, bytes, .. } = content else { continue };
+            self.secrets.mask(bytes);
+            if let Some(earlier) = earlier.filter(|_| *offset > 0) {
+                self.secrets.mask_across(earlier, bytes);
+            }
+            earlier = Some(bytes);
+        }
+    }
+
+    /// As much of a folder as fits in `limit` bytes: all but what `skips` names, and but for its largest files.
+    pub async fn survey_part(
+        &mut self,
+        folder: &str,
+        skips: Skips<'_>,
+        limit: u64,
+        blobs: &Blobs,
+    ) -> Result<Result<StoredTree, Refused>, SandboxError> {
+        self.begin(Request::Survey(self.absolute(folder))).await?;
+        let listed = self.listing(Request::Scan(Tracked::Other as u64)).await?;
+        let mut scan = self.descend(Tracked::Other, listed, None, skips).await?;
+
+        let mut present: Vec<_> =
+            scan.paths.iter().filter_map(|(path, it)| Some(((*it)?.size(), path.clone()))).collect();
+        present.sort_unstable();
+        let mut bytes = 0_u64;
+        for (size, path) in present {
+            bytes = bytes.saturating_add(size);
+            if bytes > limit {
+                scan.paths.remove(&path);
+            }
+        }
+        Ok(self.fetch(Tracked::Other, &scan, blobs, &mut |_| Ok(())).await?.map(tree_of))
     }
 
     /// What is at a path: a file's node, or a folder with all that is in it but what `skips` names. Nothing comes as
@@ -305,16 +351,17 @@ impl Sandbox {
             return Ok(fetched.map(|fetched| (file(fetched), StoredTree::default())));
         }
 
-        let scan = self.descend(Tracked::Other, listed, None, skips).await?;
+        let scan = self.descend(Tracked::Other, listed, None, &skips).await?;
         if scan.paths.values().flatten().map(|listed| listed.size()).fold(0, u64::saturating_add) > limit {
             return Ok(Err(too_large()));
         }
         let fetched = self.fetch(Tracked::Other, &scan, blobs, &mut |_| Ok(())).await?;
-        let tree = |fetched: StoredChanges| {
-            fetched.0.into_iter().filter_map(|(path, node)| Some((path, node?))).collect()
-        };
-        Ok(fetched.map(|fetched| (Node::Folder, tree(fetched))))
+        Ok(fetched.map(|fetched| (Node::Folder, tree_of(fetched))))
     }
+}
+
+fn tree_of(fetched: StoredChanges) -> StoredTree {
+    fetched.0.into_iter().filter_map(|(path, node)| Some((path, node?))).collect()
 }
 
 /// The change that a listed path stands for, unless the rules pass over it.

@@ -34,7 +34,7 @@ pub struct HttpAnswer {
 
 impl HttpRequest {
     /// Reads one, if all of it is there.
-    pub(super) fn parse(connection: u64, bytes: &[u8]) -> Result<Option<Self>, &'static str> {
+    pub(crate) fn parse(connection: u64, bytes: &[u8]) -> Result<Option<Self>, &'static str> {
         let mut headers = [EMPTY_HEADER; MAX_HEADERS];
         let mut head = httparse::Request::new(&mut headers);
         let Status::Complete(length) = head.parse(bytes).map_err(|_| "this is not HTTP/1.1")? else {
@@ -99,7 +99,7 @@ impl HttpAnswer {
         Self { status, is_stream: false, body: json!({"type": "error", "error": error}).to_string().into() }
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let kind = if self.is_stream { "text/event-stream" } else { "application/json" };
         let (status, length) = (self.status, self.body.len());
         let reason = if status == 200 { "OK" } else { "Refused" };

@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{
-    Command, HttpAnswer, HttpRequest, Output, Sandbox, millis, out_of_turn, output, refusal_to_start,
-};
+use super::{Command, HttpAnswer, HttpRequest, Output, Sandbox, millis, out_of_turn, refusal_to_start};
 use crate::{
     Refused, SandboxError,
-    supervisor::messages::{Request, Response},
+    supervisor::messages::{Request, Response, Run},
 };
 
 const PHASE: &str = "running an outside agent";
@@ -40,8 +38,21 @@ impl Sandbox {
 
     /// Starts a command, and returns at once. Its own timeout does not apply: that of each [`Self::follow`] does.
     pub async fn launch(&mut self, command: Command<'_>) -> Result<Result<(), Refused>, SandboxError> {
+        self.launch_message(self.message(&command)).await
+    }
+
+    /// The same for a program with no shell. The command's script is not used.
+    pub async fn launch_program(
+        &mut self,
+        words: &[String],
+        command: Command<'_>,
+    ) -> Result<Result<(), Refused>, SandboxError> {
+        self.launch_message(self.program_message(words, &command)).await
+    }
+
+    async fn launch_message(&mut self, run: Run) -> Result<Result<(), Refused>, SandboxError> {
         self.has_run = true;
-        match self.ask(PHASE, Request::Launch(self.message(&command))).await? {
+        match self.ask(PHASE, Request::Launch(run)).await? {
             Response::Done => self.launched = Some(Connections::new()),
             other => return refusal_to_start(PHASE, other).map(Err),
         }
@@ -68,7 +79,7 @@ impl Sandbox {
             Response::Ran { exit, head, dropped, tail, usage } => {
                 self.launched = None;
                 self.note(usage)?;
-                Ok(Some(ProgramEvent::Ended(output(exit, head, dropped, &tail))))
+                Ok(Some(ProgramEvent::Ended(self.output(exit, head, dropped, &tail))))
             }
             Response::Heard { connection, bytes } => match self.hear(connection, bytes) {
                 Ok(happening) => Ok(happening),
@@ -90,10 +101,12 @@ impl Sandbox {
         }
 
         let request = HttpRequest::parse(connection, &heard).map_err(|flaw| HttpAnswer::error(400, flaw))?;
-        if request.is_none() {
+        let Some(mut request) = request else {
             connections.insert(connection, heard);
-        }
-        Ok(request.map(ProgramEvent::Asked))
+            return Ok(None);
+        };
+        self.secrets.mask(&mut request.body);
+        Ok(Some(ProgramEvent::Asked(request)))
     }
 
     /// Answers the request that came on a connection.

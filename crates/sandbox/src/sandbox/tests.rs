@@ -1,11 +1,13 @@
 //! Streams that break, which no real backend does on demand.
 
 use async_trait::async_trait;
+use loopyard_core::Network;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 use super::*;
 use crate::{
-    backend::{Link, Stream, SupervisorExit},
+    backend::{BridgeRoute, Stream, SupervisorExit},
+    network::gate::Gate,
     supervisor::{frames, messages::Codec},
 };
 
@@ -44,8 +46,17 @@ async fn attach(stream: Stream) -> Result<Sandbox, SandboxError> {
         patience,
         removals: TaskTracker::new(),
         observer: Box::new(|_| {}),
+        network: NetworkAccess {
+            gate: Gate::new(Network::Off, BTreeSet::new(), false, Default::default(), None).into(),
+            route: BridgeRoute::Socket(Default::default()),
+            is_proxied: false,
+            names: Default::default(),
+            bridge: None,
+            token: None,
+        },
+        secrets: TaskSecrets::default(),
     };
-    Sandbox::attach(Started { link: Link::Stream(stream), enclosure: Box::new(Nothing) }, wiring).await
+    Sandbox::attach(Link::Stream(stream), Box::new(Nothing), wiring).await
 }
 
 #[tokio::test]

@@ -1,7 +1,10 @@
 //! The controls that a task must pass before any of its trials: its solution passes, and doing nothing fails.
 
+use std::sync::Arc;
+
 use futures::future::try_join_all;
 use loopyard_core::{Digest, Fault, Prepared, Setting, StageSelection, Task, TaskNeeds, TestRun, Verdict};
+use loopyard_sandbox::Judge;
 
 use crate::{
     Grader, PreparedTask, TaskRuntime,
@@ -29,10 +32,16 @@ struct Findings {
 
 impl TaskRuntime {
     /// Runs a task's `setup` and its controls, and finds its required tests. An unsound task is a permanent fault.
-    pub async fn prepare(&self, task: &Task, needs: &TaskNeeds) -> Result<Prepared, Fault> {
+    pub async fn prepare(
+        &self,
+        task: &Task,
+        needs: &TaskNeeds,
+        judge: Option<Arc<dyn Judge>>,
+    ) -> Result<Prepared, Fault> {
         let mut prepared = self.setup(task).await?;
         // A control is there to find out what a missing reward means, so it takes one as a failure.
-        let prepared_task = self.open_task(task, &Prepared { is_proven: true, ..prepared.clone() }).await?;
+        let prepared_task =
+            self.open_task(task, &Prepared { is_proven: true, ..prepared.clone() }).await?.with_judge(judge);
         let selections =
             needs.settings.iter().filter_map(|setting| Some((*setting, task.select_stages(*setting)?)));
 

@@ -111,10 +111,11 @@ pub(crate) async fn go_through(
     let mut attempts = Vec::new();
 
     let mut earlier = None;
-    for scripts in selection.stages.iter().flat_map(|stage| &stage.scripts) {
+    for (stage, scripts) in selection.stages.iter().filter_map(|stage| Some((stage, stage.scripts.as_ref()?)))
+    {
         let Some(workspace) = &mut kept else { break };
         let mut said = String::new();
-        if let Err(reason) = prepared_task.open_stage(scripts, earlier.replace(scripts), workspace).await? {
+        if let Err(reason) = prepared_task.open_stage(stage, earlier.replace(scripts), workspace).await? {
             // Before the first stage nothing has been done, so it is the task or the machine that failed.
             if attempts.is_empty() {
                 return Err(Fault::transient(reason));

@@ -1,24 +1,18 @@
 //! What is known of an image that a task lives in, and how it is entered, as Docker would.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use loopyard_core::{Digest, Environment, StoredTree, Task, text::shell_join};
+use loopyard_core::{Digest, Environment, StoredTree, Task};
 use loopyard_sandbox::{ImageFacts, Sandbox, SandboxError};
 use loopyard_store::Blobs;
 
-use crate::environment::file_ages;
-
-/// Starts an entry point in the background, and waits a while for it to reach the command that it is given.
-const ENTER: &str = include_str!("enter.sh");
-
-/// That script waits for five seconds at most.
-const ENTER_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::environment::{containers, file_ages};
 
 /// What is wanted of an image's workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum WorkspaceUse {
     Nothing,
-    /// To show what an agent changed, if it is small enough.
+    /// To show what an agent changed.
     ForShow,
     ForGrading,
 }
@@ -32,6 +26,8 @@ pub(crate) struct Image {
     pub(crate) has_agent: bool,
     /// Its workspace without the history, if that was wanted and could be had, and the blob of that.
     pub(crate) workspace: Option<(Arc<StoredTree>, Digest)>,
+    /// Whether that lacks the workspace's ignored and largest files, since the whole is too large.
+    pub(crate) is_partial: bool,
 }
 
 impl WorkspaceUse {
@@ -55,19 +51,29 @@ impl Image {
         filled
     }
 
-    /// Runs its entry point in a new sandbox of it, and makes the workspace there this tree.
-    pub(crate) async fn enter(
+    /// Starts what a new sandbox of it runs by itself: its entry point, and its services.
+    pub(crate) async fn start(
+        &self,
+        sandbox: &mut Sandbox,
+        environment: &Environment,
+        blobs: &Blobs,
+    ) -> Result<(), SandboxError> {
+        if environment.container.is_some()
+            || !environment.services.is_empty()
+            || !self.facts.entry_point.is_empty()
+        {
+            Box::pin(containers::start(sandbox, environment, &self.facts.entry_point, blobs)).await?;
+        }
+        sandbox.note_own_processes().await
+    }
+
+    /// Makes the workspace in such a sandbox this tree.
+    pub(crate) async fn lay(
         &self,
         sandbox: &mut Sandbox,
         blobs: &Blobs,
         work: &StoredTree,
     ) -> Result<(), SandboxError> {
-        if !self.facts.entry_point.is_empty() {
-            let script = format!("set -- {}\n{ENTER}", shell_join(&self.facts.entry_point));
-            let command =
-                loopyard_sandbox::Command { script: &script, timeout: ENTER_TIMEOUT, keep: 0, env: &[] };
-            sandbox.run(command).await?.map_err(|refused| SandboxError::Unavailable(refused.0))?;
-        }
         let Some((own, _)) = &self.workspace else { return Ok(()) };
         sandbox
             .lay(blobs, &own.changes_to(work), &|_, head| {

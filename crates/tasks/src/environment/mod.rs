@@ -1,5 +1,6 @@
 //! Prepares a task's images and `setup`, and opens sandboxes for it.
 
+mod containers;
 pub(crate) mod failures;
 pub(crate) mod file_ages;
 pub(crate) mod image;
@@ -9,5 +10,6 @@ pub(crate) mod own_release;
 mod preparation;
 pub(crate) mod prepared_task;
 pub(crate) mod repository;
+pub(crate) mod sealing;
 pub(crate) mod setup;
 pub(crate) mod task_runtime;

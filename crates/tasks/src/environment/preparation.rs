@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use loopyard_core::{Digest, Fault, GRADER_VERSION, Prepared, StoredTree, Task, TaskNeeds};
+use loopyard_sandbox::Judge;
 
 use crate::{
     TaskRuntime,
@@ -56,6 +57,7 @@ impl TaskRuntime {
         task: &Task,
         needs: TaskNeeds,
         prepared: &Prepared,
+        judge: Option<Arc<dyn Judge>>,
     ) -> Result<Arc<Prepared>, Fault> {
         let system = self.system(task).await?;
         if system == prepared.system {
@@ -63,7 +65,7 @@ impl TaskRuntime {
         }
         let hashes: Vec<_> = needs.settings.iter().map(|setting| task.hash(*setting)).collect();
         let key = (Digest::of_json(serde_json::json!(hashes)), system, needs.clone());
-        self.rebuilt.get(key, self.prepare(task, &needs)).await
+        self.rebuilt.get(key, self.prepare(task, &needs, judge)).await
     }
 
     async fn system(&self, task: &Task) -> Result<Digest, Fault> {

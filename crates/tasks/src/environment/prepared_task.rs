@@ -8,10 +8,10 @@ use std::{
 
 use loopyard_core::{
     Changes, Digest, Environment, Fault, Prepared, Program, Resources, StageSelection, StoredChanges,
-    StoredTree, Task, TreePath,
+    StoredTree, Task, Traffic, TreePath,
 };
 use loopyard_sandbox::{
-    AGENT_PATH, Contents, FileAges, IgnoreRules, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
+    AGENT_PATH, Contents, FileAges, IgnoreRules, Judge, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
 };
 use parking_lot::Mutex;
 
@@ -22,18 +22,20 @@ use crate::{
         image::{Image, WorkspaceUse},
         own_release::Project,
         repository::{self, RepositoryContent},
+        sealing,
         setup::Installation,
         task_runtime::EnvFolder,
     },
 };
 
 /// One prepared task, ready for sandboxes.
+#[derive(Clone)]
 pub struct PreparedTask<'a> {
     /// The worker's sandboxes and blobs.
     pub runtime: &'a TaskRuntime,
     pub(crate) task: &'a Task,
     /// The runtime's, without the host's copies of the task's own project.
-    sandboxes: Sandboxes,
+    pub(crate) sandboxes: Sandboxes,
     env: Arc<Option<EnvFolder>>,
     /// The workspace that `setup` saw, and what it changed there.
     pub(crate) base: Arc<StoredTree>,
@@ -49,7 +51,7 @@ pub struct PreparedTask<'a> {
     /// Set if the task is from its image.
     pub(crate) image: Option<Arc<Image>>,
     /// When the sandbox that is being opened was asked for.
-    opening: Mutex<Option<Instant>>,
+    opening: Arc<Mutex<Option<Instant>>>,
 }
 
 impl TaskRuntime {
@@ -59,6 +61,9 @@ impl TaskRuntime {
         task: &'a Task,
         prepared: &Prepared,
     ) -> Result<PreparedTask<'a>, Fault> {
+        if let Some(lack) = self.sandboxes.secrets().lacking(task.secrets()) {
+            return Err(Fault::permanent(lack));
+        }
         let mut image = None;
         if task.environment.from_image {
             image = Some(self.image(&task.environment, WorkspaceUse::by(task)).await?);
@@ -91,12 +96,29 @@ impl TaskRuntime {
             is_sound: prepared.unsound.is_none(),
             program: Arc::default(),
             image,
-            opening: Mutex::default(),
+            opening: Arc::default(),
         })
     }
 }
 
 impl PreparedTask<'_> {
+    /// Lets its verifiers call a judge.
+    #[must_use]
+    pub fn with_judge(mut self, judge: Option<Arc<dyn Judge>>) -> Self {
+        self.sandboxes.set_judge(judge);
+        self
+    }
+
+    /// The same task, for a control whose traffic is no trial's.
+    pub(crate) fn unrecorded(&self) -> Self {
+        Self { sandboxes: self.sandboxes.unrecorded(), ..self.clone() }
+    }
+
+    /// The hosts that its sandboxes have asked their worker for.
+    pub fn traffic(&self) -> Traffic {
+        self.sandboxes.traffic()
+    }
+
     /// Has an outside agent installed in its workspaces. That is done once for all tasks that can share it.
     pub async fn add_program(&mut self, program: &Program) -> Result<(), Fault> {
         let Some(installation) =
@@ -143,11 +165,18 @@ impl PreparedTask<'_> {
 
     /// The blob of the tree that a selection starts from, which may be in the task's image.
     pub fn start_of(&self, selection: StageSelection<'_>) -> Result<Digest, Fault> {
-        match self.image.as_ref().map(|image| &image.workspace) {
-            Some(Some((_, own))) if selection.start == self.task.workspace => Ok(*own),
-            Some(None) if selection.start != self.task.workspace => Err(Fault::permanent(
-                "a slice replaces the workspace, and its image's is the root or is too large",
-            )),
+        match self.image.as_deref() {
+            Some(Image { workspace: Some((_, own)), .. }) if selection.start == self.task.workspace => {
+                Ok(*own)
+            }
+            Some(image)
+                if selection.start != self.task.workspace
+                    && (image.is_partial || image.workspace.is_none()) =>
+            {
+                Err(Fault::permanent(
+                    "a slice replaces the workspace, and its image's is the root or is too large",
+                ))
+            }
             _ => Ok(selection.start.blob),
         }
     }
@@ -192,24 +221,23 @@ impl PreparedTask<'_> {
         work: StoredTree,
         rules: Option<Arc<IgnoreRules>>,
     ) -> Result<Workspace, SandboxError> {
-        let purpose = match &*self.program {
-            Some(program) => Purpose::Program(self.env(), program.path.clone()),
-            None => Purpose::Work(self.env()),
-        };
-        let blobs = self.runtime.blobs.clone();
+        let (blobs, mut environment) = (self.runtime.blobs.clone(), self.task.agent_environment());
         let mut contents = Contents { tree: work, start, rules, ignored: Vec::new(), is_for_show: false };
-
         if let Some(image) = &self.image {
-            let mut sandbox = self.open(&image.fill_in(&self.task.environment), purpose).await?;
-            image.enter(&mut sandbox, &blobs, &contents.tree).await?;
-            if image.workspace.is_none() {
-                return Ok(Workspace::untracked(sandbox, blobs));
-            }
-            contents.is_for_show = WorkspaceUse::by(self.task) != WorkspaceUse::ForGrading;
-            return Workspace::track(sandbox, blobs, contents).await;
+            environment = image.fill_in(&environment);
+        }
+        let mut sandbox = self.open(&environment, self.agent_purpose()).await?;
+        if environment.sealed && !self.sandboxes.kind().uses_host_programs() {
+            sealing::cut_history(&mut sandbox).await?;
+        }
+        if let Some(image) = &self.image {
+            image.start(&mut sandbox, &environment, &blobs).await?;
+            image.lay(&mut sandbox, &blobs, &contents.tree).await?;
+            return self.track_in_image(sandbox, image, contents).await;
         }
 
-        let mut sandbox = self.open(&self.task.environment, purpose).await?;
+        // A task that is not from its image has one network for all its stages.
+        sandbox.set_network(self.task.agent_network(&self.task.stages[0]));
         sandbox.offer_variable(REPORT.0, REPORT.1);
         let _turn = self.runtime.fills.acquire().await;
         let dating = |path: &TreePath, head: &[u8]| {
@@ -234,6 +262,50 @@ impl PreparedTask<'_> {
             .lay(&blobs, &work_so_far, &|_, head| file_ages::unless_compiled(head, file_ages::CHANGED))
             .await?;
         Workspace::track(sandbox, blobs, contents).await
+    }
+
+    /// Opens the agent's sandbox again from a [saved container](Sandbox::save), if this worker's engine has that.
+    pub async fn restore(
+        &self,
+        saved: &str,
+        start: Arc<StoredTree>,
+        work: StoredTree,
+        rules: Arc<IgnoreRules>,
+    ) -> Result<Option<Workspace>, SandboxError> {
+        let (Some(image), true) = (&self.image, self.sandboxes.has_saved(saved).await?) else {
+            return Ok(None);
+        };
+        let mut environment =
+            Environment { image: Some(saved.into()), ..image.fill_in(&self.task.agent_environment()) };
+        // The agent may have changed its copies of the task's files.
+        environment.container.iter_mut().for_each(|container| container.files.clear());
+
+        let mut sandbox = self.open(&environment, self.agent_purpose()).await?;
+        image.start(&mut sandbox, &environment, &self.runtime.blobs).await?;
+        let contents =
+            Contents { tree: work, start, rules: Some(rules), ignored: Vec::new(), is_for_show: false };
+        self.track_in_image(sandbox, image, contents).await.map(Some)
+    }
+
+    fn agent_purpose(&self) -> Purpose {
+        match &*self.program {
+            Some(program) => Purpose::Program(self.env(), program.path.clone()),
+            None => Purpose::Work(self.env()),
+        }
+    }
+
+    async fn track_in_image(
+        &self,
+        sandbox: Sandbox,
+        image: &Image,
+        contents: Contents,
+    ) -> Result<Workspace, SandboxError> {
+        let blobs = self.runtime.blobs.clone();
+        if image.workspace.is_none() {
+            return Ok(Workspace::untracked(sandbox, blobs));
+        }
+        let is_for_show = WorkspaceUse::by(self.task) != WorkspaceUse::ForGrading;
+        Workspace::track(sandbox, blobs, Contents { is_for_show, ..contents }).await
     }
 
     /// Makes an empty workspace a repository of this tree, with what `setup` left wherever the tree is as `setup` saw it.

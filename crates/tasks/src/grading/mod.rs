@@ -15,7 +15,7 @@ pub(crate) mod visible;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loopyard_core::{Digest, Fault, Grade, StageSelection, StoredTree, TestRun, TreePath, Verdict};
+use loopyard_core::{Digest, Fault, Grade, Network, StageSelection, StoredTree, TestRun, TreePath, Verdict};
 use loopyard_sandbox::{Company, IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Shortage, Tracked};
 
 use self::protection::{Protection, Trees};
@@ -152,7 +152,8 @@ impl Grader<'_> {
         let grade = judge::judge(&run, Digest::of([]), reference, None, Vec::new());
 
         let is_in_doubt = grade.verdict == Verdict::Failed
-            && (self.prepared_task.task.environment.network || may_be_the_machines(&run));
+            && (self.prepared_task.task.environment.usual_network() != Network::Off
+                || may_be_the_machines(&run));
         Ok((run, is_in_doubt))
     }
 

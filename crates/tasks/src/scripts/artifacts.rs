@@ -6,7 +6,7 @@ use loopyard_sandbox::Sandbox;
 use loopyard_store::Blobs;
 
 use crate::scripts::{
-    script::{lay, remove, succeeds},
+    script::{lay, remove, service_of, succeeds},
     verifier::VerifierError,
 };
 
@@ -24,7 +24,9 @@ pub(crate) async fn collect(
     artifacts: &[Artifact],
 ) -> Result<StoredTree, VerifierError> {
     let mut stored = StoredTree::default();
-    for (index, Artifact { path, exclude }) in artifacts.iter().enumerate() {
+    for (index, Artifact { path, exclude, service }) in artifacts.iter().enumerate() {
+        let mut service = service_of(sandbox, service.as_deref()).await?;
+        let sandbox = service.as_deref_mut().unwrap_or(sandbox);
         if !succeeds(sandbox, &format!("test -e {}", shell_join(&[path]))).await? {
             continue;
         }
@@ -39,10 +41,31 @@ pub(crate) async fn collect(
         let globs = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Fault::permanent)?;
         inside.remove_where(|path| globs.is_match(path.to_string()));
 
+        // In the verifier's sandbox, a link that leads outside could stand for one of the tests' own files.
+        if matches!(top, Node::Link(_)) {
+            continue;
+        }
+        let escaping = inside
+            .only(|place, node| matches!(node, Node::Link(target) if !stays_inside(path, place, target)));
+        inside.remove_where(|place| escaping.get(place).is_some_and(|node| !node.is_folder()));
+
         stored.insert(place_of(index), top);
         stored.apply(&inside.moved_into(&place_of(index)).to_changes());
     }
     Ok(stored)
+}
+
+/// Whether a link at a place in an artifact leads to another. A `..` after a name may follow a second link, and so anywhere.
+fn stays_inside(artifact: &str, place: &TreePath, target: &[u8]) -> bool {
+    let (target, depth) = match target.strip_prefix(artifact.as_bytes()) {
+        Some(rest) if rest.is_empty() || rest.starts_with(b"/") => (rest, 0),
+        _ if target.starts_with(b"/") => return false,
+        _ => (target, place.ancestors().count()),
+    };
+    let parts: Vec<_> =
+        target.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b".")).collect();
+    let climbs = parts.iter().take_while(|part| **part == b"..").count();
+    climbs <= depth && !parts[climbs..].contains(&&b".."[..])
 }
 
 /// Puts each of those at its own path, in place of what is there.
@@ -73,4 +96,28 @@ pub(crate) async fn deliver(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_is_kept_only_if_it_cannot_lead_outside() {
+        let cases = [
+            ("file", true),
+            ("../file", true),
+            ("/app/out/file", true),
+            ("../../file", false),
+            ("/tests/expected", false),
+            ("/app/output", false),
+            ("/app/out/../secret", false),
+            ("other/../../file", false),
+        ];
+
+        for (target, expected) in cases {
+            let place = TreePath::new("folder/link").unwrap();
+            assert_eq!(stays_inside("/app/out", &place, target.as_bytes()), expected, "{target}");
+        }
+    }
 }

@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use loopyard_core::{Changes, Script, StoredChanges, StoredTree, TreePath};
 use loopyard_sandbox::{Command, Exit, NOW, Output, Refused, Sandbox, SandboxError};
 use loopyard_store::Blobs;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::OwnedMutexGuard,
+    time::{Instant, sleep},
+};
 
 /// For the few commands of the harness's own, which only make and test paths.
 const SHORT_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -87,4 +90,15 @@ pub async fn succeeds(sandbox: &mut Sandbox, script: &str) -> Result<bool, Sandb
     let is_root = sandbox.act_as(Some("0")).await?.is_ok();
     let output = sandbox.run(Command { script, timeout: SHORT_COMMAND_TIMEOUT, keep: 0, env: &[] }).await?;
     Ok(is_root && output.is_ok_and(|output| output.exit == Exit::Status(0)))
+}
+
+/// The sandbox of a service, if one is named.
+pub(crate) async fn service_of(
+    sandbox: &mut Sandbox,
+    name: Option<&str>,
+) -> Result<Option<OwnedMutexGuard<Sandbox>>, SandboxError> {
+    match name {
+        Some(name) => sandbox.service(name).await.map(Some),
+        None => Ok(None),
+    }
 }

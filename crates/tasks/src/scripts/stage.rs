@@ -1,6 +1,6 @@
 //! Opens and grades the stages of a task that brings its own scripts.
 
-use loopyard_core::{Digest, Fault, Grade, Rewards, StageScripts, StoredTree, TestRun};
+use loopyard_core::{Digest, Fault, Grade, Network, Rewards, Stage, StageScripts, StoredTree, TestRun};
 use loopyard_sandbox::{Company, Exit, Output, Purpose, Sandbox, SandboxError, Shortage, Workspace};
 
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     scripts::{
         artifacts::{collect, deliver},
         reward,
-        script::{remove, succeeds},
+        script::{remove, service_of, succeeds},
         verifier::{
             MAKE_LOG_FOLDERS, TESTS_FOLDER, VERIFIER_FOLDER, VerifierError, VerifierInput, unrunnable,
         },
@@ -32,10 +32,11 @@ impl PreparedTask<'_> {
     /// Readies an agent's sandbox for a stage, or tells why that failed. `earlier` is that of the stage before.
     pub async fn open_stage(
         &self,
-        scripts: &StageScripts,
+        stage: &Stage,
         earlier: Option<&StageScripts>,
         workspace: &mut Workspace,
     ) -> Result<Result<(), String>, Fault> {
+        let Some(scripts) = &stage.scripts else { return Ok(Ok(())) };
         let sandbox = &mut workspace.sandbox;
         for folder in
             earlier.filter(|it| it.is_in_place()).iter().flat_map(|_| [TESTS_FOLDER, VERIFIER_FOLDER])
@@ -47,6 +48,7 @@ impl PreparedTask<'_> {
         if scripts.is_rewarded() {
             succeeds(sandbox, MAKE_LOG_FOLDERS).await?;
         }
+        sandbox.grant(self.task.environment.usual_network(), false).await?;
         for script in &scripts.opening {
             let (how, said) = match self
                 .runtime
@@ -63,8 +65,14 @@ impl PreparedTask<'_> {
             let what = if script.retries.is_some() { "health check" } else { "setup" };
             return Ok(Err(format!("the stage's {what} {how}\n{said}").trim_end().to_owned()));
         }
-        sandbox.act_as(scripts.user.as_deref()).await?.map_err(Fault::permanent)?;
-        Ok(Ok(()))
+        self.hand_to_agent(stage, sandbox).await.map(Ok)
+    }
+
+    /// Gives a sandbox the user and the network that the agent has in a stage.
+    pub async fn hand_to_agent(&self, stage: &Stage, sandbox: &mut Sandbox) -> Result<(), Fault> {
+        sandbox.set_network(self.task.agent_network(stage));
+        let user = stage.scripts.as_ref().and_then(|scripts| scripts.user.as_deref());
+        sandbox.act_as(user).await?.map_err(Fault::permanent)
     }
 
     /// The grade of a stage that could not be opened, so that its verifier never ran.
@@ -89,12 +97,15 @@ impl PreparedTask<'_> {
         };
         let sandbox = &mut workspace.sandbox;
         let handed = async {
+            sandbox.check_services().await?;
             for script in &scripts.closing {
+                let mut service = service_of(sandbox, script.service.as_deref()).await?;
+                let place = service.as_deref_mut().unwrap_or(sandbox);
                 let ran = self
                     .runtime
                     .load_script(script)
                     .await?
-                    .run(sandbox, &self.runtime.blobs, QUOTED_BYTES)
+                    .run(place, &self.runtime.blobs, QUOTED_BYTES)
                     .await?;
                 if !ran.as_ref().is_ok_and(|output| output.exit == Exit::Status(0)) {
                     tracing::info!(task = self.task.id, "a command that collects artifacts failed: {ran:?}");
@@ -110,7 +121,7 @@ impl PreparedTask<'_> {
             let mut graded = Err(VerifierError::Short(Shortage::Memory));
             for company in Company::TRIES {
                 let room = self.runtime.sandboxes.admit_tests(&self.task.environment, company).await;
-                graded = self.run_verifier(scripts, sandbox, image).await;
+                graded = self.verify_in_place(scripts, sandbox, image).await;
                 if !matches!(graded, Err(VerifierError::Short(_))) {
                     room.learn_from(sandbox);
                     break;
@@ -147,7 +158,8 @@ impl PreparedTask<'_> {
         for company in Company::TRIES {
             let room = self.runtime.sandboxes.admit_tests(&self.task.environment, company).await;
             let mut sandbox = self.open(&image.fill_in(environment), Purpose::Tests(None)).await?;
-            image.enter(&mut sandbox, &self.runtime.blobs, work).await?;
+            image.start(&mut sandbox, environment, &self.runtime.blobs).await?;
+            image.lay(&mut sandbox, &self.runtime.blobs, work).await?;
 
             let graded = self.verify(scripts, artifacts, &mut sandbox, &image).await;
             if let Err(VerifierError::Short(met)) = graded {
@@ -175,15 +187,42 @@ impl PreparedTask<'_> {
             let stored = self.runtime.blobs.open_tree([artifacts]).await.map_err(Fault::from)?;
             deliver(sandbox, &scripts.artifacts, &self.runtime.blobs, &stored).await?;
         }
-        self.run_verifier(scripts, sandbox, image).await
+        let network = scripts.verifier_environment.as_ref().map_or(Network::Off, |it| it.usual_network());
+        self.run_verifier(scripts, network, sandbox, image).await
     }
 
-    async fn run_verifier(
+    /// Runs it in the agent's own.
+    async fn verify_in_place(
         &self,
         scripts: &StageScripts,
         sandbox: &mut Sandbox,
         image: &Image,
     ) -> Result<Grade, VerifierError> {
+        let environment = &self.task.environment;
+        let network = scripts.verifier_network.clone().unwrap_or_else(|| environment.usual_network());
+        if !environment.sealed {
+            return self.run_verifier(scripts, network, sandbox, image).await;
+        }
+
+        self.lend_commits(&self.runtime.load_script(&scripts.verifier).await?, image, sandbox).await?;
+        let graded = self.run_verifier(scripts, network, sandbox, image).await?;
+        Self::take_back_commits(sandbox).await?;
+        Ok(graded)
+    }
+
+    async fn run_verifier(
+        &self,
+        scripts: &StageScripts,
+        network: Network,
+        sandbox: &mut Sandbox,
+        image: &Image,
+    ) -> Result<Grade, VerifierError> {
+        let judge = self.sandboxes.judge();
+        if self.task.needs_judge() && judge.is_none() {
+            let reason =
+                "its verifier calls a model. Run `reference` and `idle` in a sweep that has a `judge`";
+            return Err(Fault::permanent(reason).into());
+        }
         let input = VerifierInput {
             blobs: &self.runtime.blobs,
             task: self.task,
@@ -191,7 +230,17 @@ impl PreparedTask<'_> {
             image_has_tests: image.has_tests,
             is_proven: self.trusts_verifier,
         };
-        (self.runtime.verifier_for)(scripts.grading).verify(&input, sandbox).await
+
+        sandbox.grant(network, judge.is_some()).await?;
+        let graded = (self.runtime.verifier_for)(scripts.grading).verify(&input, sandbox).await;
+        sandbox.end_grant();
+
+        // A verifier that got no answer from its judge, or lost a service, most often gives 0.
+        if judge.is_some_and(|judge| judge.has_failed()) {
+            return Err(Fault::transient("its judge gave no answer").into());
+        }
+        sandbox.check_services().await?;
+        graded
     }
 
     /// Work that hangs or wrecks its tests has failed. Left ungraded, it would drop out of every rate.

@@ -84,7 +84,7 @@ impl PreparedTask<'_> {
         if !self.is_sound || !selection.stages.iter().all(|stage| stage.is_solved()) {
             return Ok(false);
         }
-        self.is_any_in_doubt(&go_through(self, selection, true).await?).await
+        self.is_any_in_doubt(&go_through(&self.unrecorded(), selection, true).await?).await
     }
 
     pub(crate) async fn is_any_in_doubt(&self, attempts: &[Attempt]) -> Result<bool, Fault> {

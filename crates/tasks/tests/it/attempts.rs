@@ -19,7 +19,7 @@ pub(crate) struct Attempt {
 pub(crate) async fn attempts<const N: usize>(rig: Rig, scripts: [&str; N]) -> [Attempt; N] {
     let (task, runtime) = (rig.load().await.unwrap(), &rig.runtime);
     let prepared = runtime
-        .prepare(&task, &TaskNeeds { keep_unsound: true, ..TaskNeeds::usual(&[Setting::Full]) })
+        .prepare(&task, &TaskNeeds { keep_unsound: true, ..TaskNeeds::usual(&[Setting::Full]) }, None)
         .await
         .unwrap();
     let (prepared_task, selection) =

@@ -24,7 +24,7 @@ async fn reporting(cases: &str) -> Rig {
 
 async fn flaw(rig: Rig) -> String {
     rig.runtime
-        .prepare(&rig.load().await.unwrap(), &TaskNeeds::usual(&[Setting::Full]))
+        .prepare(&rig.load().await.unwrap(), &TaskNeeds::usual(&[Setting::Full]), None)
         .await
         .unwrap_err()
         .reason

@@ -98,12 +98,14 @@ fn question(number: u64, id: &str) -> Assignment {
         keys: Default::default(),
         program: None,
         patches: None,
+        additions: None,
     };
     Assignment {
         lease: LeaseId { sweep: "0123456789ab".parse().unwrap(), number, token: 1 },
         job: Job::Trial(number),
         work: Work::Question(Box::new(QuestionWork { question, arm })),
         providers: Default::default(),
+        judge: None,
         budgeted: false,
         priority: 0,
     }

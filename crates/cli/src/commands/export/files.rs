@@ -1,11 +1,11 @@
-//! The exports that are made from trials' records: trajectories and predictions.
+//! The exports that are made from trials' records: trajectories, predictions and Harbor's jobs.
 
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Context;
-use loopyard_core::{InputError, Record, Row, text};
-use loopyard_report::atif;
-use serde_json::json;
+use loopyard_core::{InputError, Record, Row, Stop, text};
+use loopyard_report::{atif, harbor_job};
+use serde_json::{Value, json};
 
 use crate::{connection::Connection, output::write_file, terminal::say};
 
@@ -22,6 +22,12 @@ async fn record_of(
         Some(record) => Ok(Some(blobs.get_record(record).await?)),
         None => Ok(None),
     }
+}
+
+async fn trajectory_of(connection: &Connection, row: &Row) -> anyhow::Result<Option<Value>> {
+    let Some(record) = record_of(connection, row).await? else { return Ok(None) };
+    let inherited: Vec<_> = record.conversations.iter().map(|stored| stored.inherited).collect();
+    Ok(Some(atif::trajectory(row, &connection.blobs.get_transcript(&record).await?.0, &inherited)))
 }
 
 fn report_missing(found: usize, all: usize) -> Result<(), InputError> {
@@ -42,17 +48,50 @@ pub(super) async fn write_trajectories(
 ) -> anyhow::Result<()> {
     let mut written = 0;
     for row in rows {
-        let Some(record) = record_of(connection, row).await? else { continue };
-        let inherited: Vec<_> = record.conversations.iter().map(|stored| stored.inherited).collect();
-        let trajectory =
-            atif::trajectory(row, &connection.blobs.get_transcript(&record).await?.0, &inherited);
-
+        let Some(trajectory) = trajectory_of(connection, row).await? else { continue };
         let name = format!("{}.json", plain(row.trial.as_deref().unwrap_or_default()));
         write_file(&out.join(name), &format!("{trajectory:#}\n"))?;
         written += 1;
     }
     report_missing(written, rows.len())?;
     say(format!("Wrote {} under {}, one for each trial.", text::count(written, "file"), out.display()));
+    Ok(())
+}
+
+/// Writes a job's folder, with a folder for each trial that has ended.
+pub(super) async fn write_harbor_job(
+    connection: &Connection,
+    rows: &[Row],
+    out: &Path,
+) -> anyhow::Result<()> {
+    if out.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        let refusal = InputError::of(out, "this folder is not empty, and Harbor would count what is in it");
+        return Err(refusal.help("Give --out a new folder, such as jobs/NAME.").into());
+    }
+    let out = std::path::absolute(out)?;
+    let write = |path: &Path, value: &Value| write_file(path, &format!("{value:#}\n"));
+
+    let has_run = |row: &&Row| row.has_ended() && row.stop != Some(Stop::Dropped);
+    let name = |(number, row): (usize, &Row)| format!("{}__{}", plain(&row.task), number + 1);
+    let ended: Vec<_> = rows.iter().filter(has_run).collect();
+    let trials: Vec<_> = ended.iter().copied().enumerate().map(name).zip(ended.iter().copied()).collect();
+
+    for (name, row) in &trials {
+        let folder = out.join(name);
+        let uri = url::Url::from_file_path(&folder).map(String::from).unwrap_or_default();
+        write(&folder.join("config.json"), &harbor_job::trial_config(row, name))?;
+        write(&folder.join("result.json"), &harbor_job::trial_result(row, name, &uri))?;
+        if let Some(rewards) = harbor_job::rewards(row) {
+            write(&folder.join("verifier/reward.json"), &rewards)?;
+        }
+        if let Some(trajectory) = trajectory_of(connection, row).await? {
+            write(&folder.join("agent/trajectory.json"), &trajectory)?;
+        }
+    }
+    let job = out.file_name().unwrap_or_default().to_string_lossy();
+    write(&out.join("config.json"), &harbor_job::job_config(&job, &trials))?;
+    write(&out.join("result.json"), &harbor_job::job_result(&job, &trials))?;
+    say(format!("Wrote a job of {} in {}", text::count(trials.len(), "trial"), out.display()));
     Ok(())
 }
 

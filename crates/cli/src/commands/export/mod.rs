@@ -29,8 +29,8 @@ pub(crate) struct Export {
     /// Only the trials of this arm
     #[arg(long, value_name = "NAME")]
     arm: Option<String>,
-    /// The output folder for `--format atif`, or for `--format predictions` when it writes several files
-    #[arg(long, value_name = "DIR", required_if_eq("format", "atif"))]
+    /// The output folder for `--format atif` and `harbor`, or for `--format predictions` when it writes several files
+    #[arg(long, value_name = "DIR", required_if_eq_any([("format", "atif"), ("format", "harbor")]))]
     out: Option<PathBuf>,
 }
 
@@ -45,6 +45,8 @@ enum Format {
     Atif,
     /// Each trial's work, as a patch that SWE-bench grades
     Predictions,
+    /// A job's folder, which Harbor's viewer and its other tools open
+    Harbor,
 }
 
 impl Export {
@@ -75,11 +77,12 @@ impl Export {
             (Format::Jsonl, None) => loopyard_report::write_json_lines(&rows, &mut text)?,
             (Format::Csv, None) => loopyard_report::write_csv(&rows, &mut text)?,
             (Format::Atif, Some(out)) => files::write_trajectories(&connection, &rows, out).await?,
+            (Format::Harbor, Some(out)) => files::write_harbor_job(&connection, &rows, out).await?,
             (Format::Predictions, out) => {
                 text = files::predictions(&connection, &rows, out.as_deref()).await?.into()
             }
             _ => {
-                let refusal = InputError::new("--out is for the formats `atif` and `predictions`");
+                let refusal = InputError::new("--out is for the formats `atif`, `harbor` and `predictions`");
                 return Err(refusal.help("Rows go to standard output: add `> FILE`.").into());
             }
         }

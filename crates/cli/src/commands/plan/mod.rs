@@ -8,13 +8,16 @@ use std::{collections::BTreeMap, time::Duration};
 
 use clap::Args;
 use indicatif::HumanDuration;
-use loopyard_core::{Adaptive, Arm, Forecast, Money, Price, Setting, text};
+use loopyard_core::{Adaptive, Arm, Forecast, Model, Money, Price, Setting, text};
 use loopyard_plan::Sweep;
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
 use self::estimate::Estimate;
-use super::{sweep_file::SweepFile, worker};
+use super::{
+    sweep_file::{Purpose, SweepFile},
+    worker,
+};
 use crate::{args::Place, connection::Connection, exit::Exit, home::Home, terminal::Form};
 
 #[derive(Args)]
@@ -32,6 +35,10 @@ struct Outline<'a> {
     repeats: u32,
     settings: &'a [Setting],
     tasks: Vec<&'a str>,
+    /// Why each task that is left out cannot be run.
+    skipped_tasks: &'a BTreeMap<String, String>,
+    /// The model that tasks' verifiers call.
+    judge: Option<String>,
     questions: usize,
     arms: Vec<ArmOutline<'a>>,
     /// Dollars a million tokens, by `PROVIDER/ID`.
@@ -74,8 +81,9 @@ struct Rates {
 
 impl Plan {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let loader = Home::open(place)?.loader()?;
-        let sweep = self.sweep.read(place, &loader).await?;
+        let home = Home::open(place)?;
+        let loader = home.loader()?;
+        let sweep = self.sweep.read(Purpose::Plan, place, &home, &loader).await?;
         let forecasts = Connection::to_read(place).await?.client.forecast(sweep.plan.clone()).await?;
 
         let outline = Outline::of(&sweep, &forecasts, &guess::costs(&sweep.plan, &loader.blobs).await?);
@@ -116,6 +124,8 @@ impl<'a> Outline<'a> {
             repeats: plan.repeats,
             settings: &plan.settings,
             tasks: plan.tasks.iter().map(|task| task.id.as_str()).collect(),
+            skipped_tasks: &plan.skipped,
+            judge: plan.judge.as_ref().map(Model::name),
             questions: plan.questions.len(),
             prices: plan
                 .called_models()
@@ -151,10 +161,16 @@ impl<'a> Outline<'a> {
         }
         document.grid(self.arms_grid());
 
-        if self.prices.is_empty() {
-            document.paragraph("No arm calls a model, so the sweep costs nothing.");
-        } else {
-            document.grid(self.prices_grid()).paragraph(self.cost_in_words(assumptions));
+        if !self.prices.is_empty() {
+            document.grid(self.prices_grid());
+        }
+        document.paragraph(match &self.judge {
+            _ if self.arms.iter().any(|arm| !arm.models.is_empty()) => self.cost_in_words(assumptions),
+            Some(_) => "No arm calls a model.".into(),
+            None => "No arm calls a model, so the sweep costs nothing.".into(),
+        });
+        if let Some(judge) = &self.judge {
+            document.paragraph(format!("The tasks' verifiers call `{judge}`. That is billed and capped with the rest, and is not in this estimate."));
         }
         document.paragraph(self.time_in_words());
         if let Some(Adaptive { top, .. }) = self.adaptive.filter(|it| (it.top as usize) < self.arms.len()) {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use loopyard_core::{
-    Arm, Choice, Conversation, Evidence, Findings, GradedStage, Letter, Message, Money, Regression, Reply,
-    Round, Row, Shift, ToolCall, Verdict, text,
+    Arm, Choice, Conversation, Evidence, Findings, GradedStage, Letter, Message, Money, NetworkUse,
+    Regression, Reply, Round, Row, Shift, ToolCall, Verdict, text,
 };
 use loopyard_report::{Document, Grid};
 
@@ -124,7 +124,9 @@ fn summary(document: &mut Document, row: &Row) {
         ("Time", row.duration_seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default()),
         ("Tampered", row.tampered.join(", ")),
         ("Exceptions", row.exceptions.join(", ")),
+        ("Data set", row.dataset.clone().unwrap_or_default()),
     ];
+    facts.extend(NetworkUse::facts(row.network.as_ref()));
     if !row.models.is_empty() {
         facts.push(("Cost", format!("{} at list price, {} billed", dollars(row.cost), dollars(row.billed))));
     }
@@ -144,7 +146,13 @@ fn summary(document: &mut Document, row: &Row) {
     ]);
     let measurer =
         if row.loop_name.as_deref() == Some(Arm::AUDIT) { Arm::JUDGE } else { Arm::AUDITOR }.to_owned();
-    for (role, used) in row.models.iter().chain(row.measured_by.iter().map(|used| (&measurer, used))) {
+    let verifier = "verifier".to_owned();
+    let others = row
+        .measured_by
+        .iter()
+        .map(|used| (&measurer, used))
+        .chain(row.judged_by.iter().map(|used| (&verifier, used)));
+    for (role, used) in row.models.iter().chain(others) {
         let counts = [used.turns.into(), used.tokens.prompt(), used.tokens.cache_read, used.tokens.output]
             .map(|count| count.to_string());
         grid.row(
@@ -154,7 +162,9 @@ fn summary(document: &mut Document, row: &Row) {
                 .chain([dollars(used.cost)]),
         );
     }
-    if (!row.models.is_empty() || row.measured_by.is_some()) && row.verdict.is_some() {
+    if (!row.models.is_empty() || row.measured_by.is_some() || row.judged_by.is_some())
+        && row.verdict.is_some()
+    {
         document.grid(grid);
     }
 }
@@ -246,6 +256,7 @@ fn conversation(
         match message {
             Message::User(text) => add("user", text),
             Message::Tool { output, .. } => add("tool result", output),
+            Message::Image(image) => add("image", &image.caption),
             Message::Assistant(reply) => {
                 *turns += 1;
                 add(&format!("turn {turns}{}", if reply.cut { ", cut off" } else { "" }), &said(reply));

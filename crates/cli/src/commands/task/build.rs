@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use loopyard_core::{Build, SandboxKind, text};
+use loopyard_core::{Build, Environment, Fault, SandboxKind, Service, Task, text};
 use loopyard_formats::Loader;
 use loopyard_report::{Document, Grid};
+use loopyard_tasks::TaskRuntime;
 use serde::Serialize;
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct BuildImages {
-    /// Task folders, or folders that contain task folders
+    /// Task folders, folders that contain them, or published sets as NAME@VERSION
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
     /// Also push the images to this registry (HOST/PATH), using the credentials from `docker login`
@@ -43,17 +44,14 @@ impl BuildImages {
         let images = with_runtime(SandboxKind::Docker, place, async |runtime| {
             let mut images = Vec::<Built>::new();
             for task in load_all(&self.folders, &Loader::of(runtime)).await? {
-                for build in task.environments().filter_map(|environment| environment.build) {
-                    let image = build.image(registry);
+                for (environment, is_service) in containers_of(&task) {
+                    let Some(image) = name_of(environment, is_service, registry) else { continue };
                     if images.iter().any(|built| (&built.task, &built.image) == (&task.id, &image)) {
                         continue;
                     }
                     say(format!("Preparing {image}, for {}.", task.id));
 
-                    let mut done = runtime.build(&build).await;
-                    if let (Ok(_), Some(registry)) = (&done, registry) {
-                        done = runtime.sandboxes.push(&build, registry).await.map_err(Into::into).and(done);
-                    }
+                    let done = prepare(runtime, environment, is_service, registry).await;
                     let (cached, error) = (done == Ok(false), done.err().map(|fault| fault.reason));
                     images.push(Built { task: task.id.clone(), image, cached, error });
                 }
@@ -68,6 +66,42 @@ impl BuildImages {
             failed => Err(anyhow::anyhow!("{} could not be prepared", text::count(failed, "image"))),
         }
     }
+}
+
+/// Each of a task's containers, and whether it is a service.
+fn containers_of(task: &Task) -> impl Iterator<Item = (&Environment, bool)> {
+    let services: Vec<_> =
+        task.environments().flat_map(|it| &it.services).map(|it| &it.environment).collect();
+    task.environments().map(move |it| (it, services.iter().any(|service| std::ptr::eq(*service, it))))
+}
+
+/// The image that is made for a container, if any is. A pod needs a copy of even a service's ready image.
+fn name_of(environment: &Environment, is_service: bool, registry: Option<&str>) -> Option<String> {
+    match registry.filter(|_| is_service) {
+        Some(registry) => Some(Service::pushed_image(environment.image.as_ref()?, registry)),
+        None => Some(environment.build.as_ref()?.image(registry)),
+    }
+}
+
+/// Builds and pushes it, and tells whether it had to be built.
+async fn prepare(
+    runtime: &TaskRuntime,
+    environment: &Environment,
+    is_service: bool,
+    registry: Option<&str>,
+) -> Result<bool, Fault> {
+    let is_new = match &environment.build {
+        Some(build) => runtime.build(build).await?,
+        None => false,
+    };
+    match (registry, &environment.image, &environment.build) {
+        (Some(registry), Some(image), _) if is_service => {
+            runtime.sandboxes.push_service(image, registry).await?
+        }
+        (Some(registry), _, Some(build)) => runtime.sandboxes.push(build, registry).await?,
+        _ => {}
+    }
+    Ok(is_new)
 }
 
 fn document(images: &[Built], registry: Option<&str>) -> Document {

@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// Task folders, or folders that contain task folders
+    /// Task folders, folders that contain them, or published sets as NAME@VERSION
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
     /// How many times to run each solution, to find flaky tests

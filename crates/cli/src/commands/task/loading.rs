@@ -3,16 +3,27 @@
 use std::path::PathBuf;
 
 use loopyard_core::InputError;
+use loopyard_datasets::{DatasetName, Datasets};
 use loopyard_formats::Loader;
 
-/// Reads tasks from their own folders, or from folders of them.
+/// Reads tasks from their own folders, from folders of them, or from published sets.
 pub(super) async fn load_all(
     folders: &[PathBuf],
     loader: &Loader,
 ) -> Result<Vec<loopyard_core::Task>, InputError> {
     let mut tasks = Vec::new();
-    for folder in folders.iter().flat_map(tasks_in) {
-        tasks.push(loopyard_formats::load(&folder, loader).await?);
+    for named in folders {
+        let set = named.to_str().and_then(DatasetName::parse).filter(|_| !named.exists());
+        let found = match set.zip(loader.home()) {
+            Some((name, home)) => {
+                let tasks = Datasets::new(home).open(&name).await?.tasks;
+                tasks.into_iter().filter(|task| task.flaw().is_none()).map(|task| task.folder).collect()
+            }
+            None => tasks_in(named),
+        };
+        for folder in found {
+            tasks.push(loopyard_formats::load(&folder, loader).await?);
+        }
     }
     Ok(tasks)
 }

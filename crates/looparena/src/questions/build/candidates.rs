@@ -153,6 +153,7 @@ impl<S: Server> Builder<'_, S> {
         let arm = Arm {
             program: None,
             patches: None,
+            additions: None,
             name,
             loop_name: controlled.loop_name.clone(),
             loop_version: controlled.loop_version,

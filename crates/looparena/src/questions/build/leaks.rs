@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use aho_corasick::AhoCorasick;
-use loopyard_core::{Arm, Digest, Message, Record, Stage, Task, TestRun, Transcript, Tree, text};
+use loopyard_core::{Arm, Digest, Image, Message, Record, Stage, Task, TestRun, Transcript, Tree, text};
 use loopyard_store::{BlobError, Blobs};
 use serde_json::{Value, json};
 
@@ -170,7 +170,9 @@ fn messages(transcript: &Transcript, of_agent: bool) -> impl Iterator<Item = &Me
 /// Each text as it stands, and where it is JSON, the strings in it too.
 fn texts_of(message: &Message) -> Vec<String> {
     let texts = match message {
-        Message::User(text) | Message::Tool { output: text, .. } => vec![text.clone()],
+        Message::User(text)
+        | Message::Tool { output: text, .. }
+        | Message::Image(Image { caption: text, .. }) => vec![text.clone()],
         Message::Assistant(reply) => {
             reply.calls.iter().map(|call| call.arguments.clone()).chain([reply.text.clone()]).collect()
         }

@@ -1,5 +1,6 @@
 //! A report as people read it.
 
+mod additions;
 mod audits;
 mod comparison;
 mod costs;
@@ -45,6 +46,7 @@ impl Report {
                 document.heading(setting_title(&setting.setting));
             }
             document.grid(self.rates(arms, setting.ranked_by));
+            self.additions(&setting.setting, &mut document);
         }
         audits.into_iter().for_each(|arms| self.methods(arms, &mut document));
 
@@ -73,6 +75,7 @@ impl Report {
                 document.grid(grid);
             }
             self.differences(setting, &mut document);
+            self.additions(&setting.setting, &mut document);
             self.costs(arms, &mut document);
             Self::repeats(arms, &mut document);
             Self::failures(arms, &mut document);

@@ -28,6 +28,8 @@ impl Report {
             });
 
         let notes = [
+            (!self.datasets.is_empty())
+                .then(|| format!("The tasks are from {}.", self.datasets.join(" and "))),
             self.rescoring(),
             self.unsound(),
             unranked,
