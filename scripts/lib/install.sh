@@ -96,11 +96,11 @@ provide_registry() {
   [[ -x $LOOPYARD_TEST_REGISTRY ]] || unpack_packages "$CACHE/registry" docker-registry
 }
 
-# build_release: builds the optimised binary, and sets LOOPYARD to its path.
-build_release() {
+# build_profile PROFILE: builds an optimised binary, and sets LOOPYARD to its path.
+build_profile() {
   say "Building Loopyard. The first time, this takes some minutes"
-  cargo build --manifest-path "$ROOT/Cargo.toml" --release --locked --package loopyard
-  export LOOPYARD=$CARGO_TARGET_DIR/release/loopyard
+  cargo build --manifest-path "$ROOT/Cargo.toml" --profile "$1" --locked --package loopyard
+  export LOOPYARD=$CARGO_TARGET_DIR/$1/loopyard
 }
 
 # python_tools NAME REQUIREMENT...: installs them in an environment of that name, and puts it on PATH.

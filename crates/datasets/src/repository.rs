@@ -15,6 +15,9 @@ use crate::name::DatasetName;
 /// How many folders one git command is given, to stay under the limit on a command's length.
 const FOLDERS_AT_ONCE: usize = 2000;
 
+/// A name of fewer hexadecimal digits is taken for a branch or a tag.
+const SHORTEST_ID: usize = 7;
+
 /// Puts some folders of one commit, or all of it, in a new folder. It gives the commit's id.
 ///
 /// Git names each object by its hash, so a commit that is asked for by its id cannot be tampered with.
@@ -46,16 +49,21 @@ async fn fetch(into: &Path, address: &str, revision: &str, folders: &[&str]) -> 
     }
 
     // One repository may hold many sets, so only the files that are checked out are downloaded.
-    let fetch = ["fetch", "--quiet", "--filter=blob:none"];
-    let shallow = git(into, &[&fetch[..], &["--depth=1", "--", "origin", revision]].concat()).await;
-    let is_id = revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let shallow =
+        git(into, &["fetch", "--quiet", "--filter=blob:none", "--depth=1", "--", "origin", revision]).await;
+    let is_id = revision.len() >= SHORTEST_ID && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
     // Not every server hands out a single commit, nor does any by a shortened id.
-    if shallow.is_err() && is_id {
-        git(into, &[&fetch[..], &["origin", "+refs/*:refs/fetched/*"]].concat()).await?;
-    } else {
-        shallow?;
+    if shallow.is_err() {
+        // Git would otherwise ask such a server for each missing object, without end.
+        git(into, &["remote", "remove", "origin"]).await?;
+        git(into, &["remote", "add", "--", "origin", address]).await?;
+        git(
+            into,
+            &["fetch", "--quiet", "--", "origin", if is_id { "+refs/*:refs/fetched/*" } else { revision }],
+        )
+        .await?;
     }
-    let wanted = if is_id && revision.len() >= 7 { revision } else { "FETCH_HEAD" };
+    let wanted = if is_id { revision } else { "FETCH_HEAD" };
     let commit = git(into, &["rev-parse", "--verify", "--quiet", &format!("{wanted}^{{commit}}")]).await;
     let commit = commit.map_err(|_| io::Error::other("it has no such commit"))?;
     let commit = String::from_utf8_lossy(&commit).trim().to_owned();

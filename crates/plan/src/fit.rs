@@ -25,7 +25,7 @@ impl Reader<'_> {
         }
         if sandbox.uses_host_programs() {
             let refusal =
-                InputError::of(folder, "this task lives in its image, which the local sandbox cannot show");
+                InputError::of(folder, "this task needs a container image, and the local sandbox has none");
             return Err(refusal.help("Use the sandbox \"docker\" or \"kubernetes\"."));
         }
         if !sandbox.builds_images()

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from harbor.viewer.scanner import JobScanner
 from workbench import OFFLINE, ROOT, loopyard, require, rows, run, write
 
 TASKS = ROOT / "crates/cli/tests/harbor"
@@ -60,3 +61,15 @@ require(
     metrics,
 )
 print(loopyard("compare", "jobs/oracle", "jobs/nop"))
+
+loopyard("export", "own", "--format", "harbor", "--out", "exported/own")
+scanner = JobScanner(Path("exported"))
+exported = [scanner.get_trial_result("own", name) for name in scanner.list_trials("own")]
+require(
+    {(trial.task_name, AGENTS[trial.agent_info.name]): trial.verifier_result.rewards for trial in exported} == theirs,
+    "Harbor's viewer reads the same rewards from an exported job",
+)
+require(
+    scanner.get_job_config("own") and scanner.get_job_result("own").n_total_trials == len(ours),
+    "and the job's own files",
+)

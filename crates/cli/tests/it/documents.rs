@@ -54,7 +54,7 @@ fn furnished() -> Project {
     for file in ["questions.jsonl", "LoopArena/benchmarks/type1/questions.jsonl"] {
         project.0.write(file, question.to_string());
     }
-    for prompt in ["terse.md", "thorough.md"] {
+    for prompt in ["terse.md", "thorough.md", "skills/testing/SKILL.md"] {
         project.0.write(prompt, prompt);
     }
     project

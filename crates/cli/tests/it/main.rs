@@ -13,6 +13,7 @@ mod controls;
 mod crashes;
 mod damage;
 mod dashboard;
+mod datasets;
 mod deleting;
 mod documents;
 mod evolve;

@@ -153,7 +153,8 @@ impl Project {
             command.env_remove(name);
         }
 
-        // The user's own cluster and engine are never touched.
+        // The user's own cluster and engine are never touched, and no published set is looked for.
+        command.env("LOOPYARD_DATASET_REGISTRY", "/nonexistent").env("HF_ENDPOINT", "http://127.0.0.1:0");
         command.env("KUBECONFIG", "/nonexistent");
         command.env(
             "DOCKER_HOST",
@@ -168,6 +169,11 @@ impl Project {
 
     pub(crate) fn run(&self, line: &str) -> Ran {
         Ran::of(self.start(line))
+    }
+
+    /// The same, with further variables.
+    pub(crate) fn run_with(&self, variables: &[(&str, &str)], line: &str) -> Ran {
+        Ran::of(Process::start(self.command(line).envs(variables.iter().copied())))
     }
 
     pub(crate) fn run_under(&self, wrapper: &str, line: &str) -> Ran {

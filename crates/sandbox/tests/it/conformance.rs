@@ -8,7 +8,13 @@ use loopyard_store::{Blobs, ObjectBlobs};
 use loopyard_testkit::{DOCKER_IMAGE, tree};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Rig, processes, run, try_run};
+use crate::{
+    Rig,
+    network::{
+        a_grant_is_not_shared_with_what_already_runs, an_allowlist_lets_its_hosts_be_reached_and_no_other,
+    },
+    processes, run, try_run,
+};
 
 macro_rules! in_each_backend {
     ($($case:ident),* $(,)?) => {
@@ -40,6 +46,8 @@ in_each_backend!(
     a_layer_is_never_written_through_a_link,
     the_network_the_home_and_the_environment_are_out_of_reach,
     the_supervisor_cannot_be_killed_or_spoken_for,
+    an_allowlist_lets_its_hosts_be_reached_and_no_other,
+    a_grant_is_not_shared_with_what_already_runs,
     env_is_writable_in_setup_and_read_only_after,
     a_command_that_exhausts_memory_dies_alone,
     memory_bounds_the_sum_of_what_is_used_and_not_what_is_reserved_or_shared,

@@ -6,6 +6,7 @@ mod conformance;
 mod docker;
 mod kubernetes;
 mod local;
+mod network;
 
 use std::time::Duration;
 

@@ -1,7 +1,12 @@
 //! Harbor's tasks, in Docker. `scripts/ecosystem harbor` has Harbor itself give the rewards that are expected here.
 
+mod additions;
+mod judges;
+mod long_trials;
+mod network;
 mod reading;
 mod rewards;
+mod services;
 
 use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Say};
 use serde_json::{Value, json};
@@ -56,10 +61,12 @@ fn each_feature_gives_the_reward_that_harbor_does() {
         .run("run sweep.toml --keep-unsound")
         .expect(0)
         .says("Mean reward")
-        .says("graded in place (12 trials)");
+        .says("graded in place (14 trials)");
 
     let rows = project.rows("");
     let expected = [
+        "compose idle 0.0 failed finished",
+        "compose reference 1.0 passed finished",
         "offline idle 0.0 failed finished",
         "offline reference 1.0 passed finished",
         "separate idle 0.0 failed finished",
@@ -192,24 +199,6 @@ fn a_separate_verifier_can_grade_again_and_a_shared_one_cannot() {
     shared.0.write("tasks/own/tests/test.sh", stricter);
     shared.run("regrade test").expect(2).says("in the agent's own sandbox");
     assert_eq!(shared.rows("")[0]["reward"], 1.0);
-}
-
-#[test]
-#[ignore = "needs Docker"]
-fn a_trial_that_loses_its_container_starts_again_since_its_state_was_there() {
-    let server = saying(vec![
-        Say::bash("touch /outside"),
-        Say::bash("true"),
-        Say::bash("[ -e /outside ] && echo mended >answer"),
-    ]);
-    let project = project(&server, "", VERIFIER, SOLO);
-
-    project.run("run sweep.toml --budget-usd 0.012").expect(3);
-    assert!((1..4).contains(&server.calls()), "{}", server.calls());
-    project.run("run sweep.toml --budget-usd 1").expect(0);
-
-    let row = &project.rows("")[0];
-    assert_eq!((fields(row, "success turns"), &row["exceptions"][1]), ("true 4".into(), &json!("restarted")));
 }
 
 #[test]

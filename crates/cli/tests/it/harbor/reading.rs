@@ -1,28 +1,23 @@
 //! What is refused in a Harbor task before anything runs, and how Harbor's own results are read.
 
-use loopyard_testkit::Folder;
+use loopyard_testkit::{Folder, ModelServer};
 use serde_json::{Value, json};
 
 use super::{BASELINES, VERIFIER, project, saying};
-use crate::project::{Project, fields};
+use crate::project::{Project, SOLO, diligent, fields};
 
 #[test]
 fn a_feature_that_loopyard_lacks_is_refused_by_name() {
     let server = saying(Vec::new());
     let cases = [
-        ("[environment]\ngpus = 1", "task.toml:2: this Harbor task needs GPUs"),
-        ("[environment.tpu]\ntype = 'v5e'", "a TPU"),
-        ("[environment]\nos = 'windows'", "a system other than Linux"),
-        ("[[environment.mcp_servers]]\nname = 'tools'", "MCP servers"),
-        ("[environment]\nskills_dir = '/skills'", "skills"),
-        ("[agent]\nnetwork_mode = 'allowlist'\nallowed_hosts = ['example.com']", "a network allowlist"),
+        ("[environment.tpu]\ntype = 'v5e'", "this Harbor task needs a TPU"),
+        ("[environment]\nos = 'windows'", "task.toml:2: this Harbor task needs a system other than Linux"),
+        ("[[environment.mcp_servers]]\nname = 'tools'", "the MCP server `tools` has no `"),
         (
-            "[agent]\nnetwork_mode = 'no-network'",
-            "task.toml:2: this Harbor task needs a network that is switched",
+            "[agent]\nnetwork_mode = 'allowlist'\nallowed_hosts = ['https://example.com']",
+            "is not a host's name",
         ),
-        ("[verifier.environment]\ngpus = 2", "GPUs"),
-        ("[verifier]\nenv = { JUDGE = '${OPENAI_API_KEY}' }", "a secret in its sandbox (`OPENAI_API_KEY`)"),
-        ("artifacts = [{ source = '/data', service = 'db' }]", "several Compose services (it names `db`)"),
+        ("artifacts = [{ source = '/data', service = 'db' }]", "`db`"),
         ("schema_version = '2.0'", "the schema \"2.0\""),
         ("[environment]\nenv = { A = '${LOOPYARD_UNSET}' }", "the variable `LOOPYARD_UNSET` is not set"),
         ("[[steps]]\nname = '../own'", "cannot be a folder's name"),
@@ -33,8 +28,18 @@ fn a_feature_that_loopyard_lacks_is_refused_by_name() {
     }
 
     let compose = [
-        ("services: {main: {}, db: {image: x}}", "several Compose services (`db`, `main`)"),
-        ("services: {main: {privileged: true}}", "(`privileged`)"),
+        ("services: {main: {privileged: true}}", "would reach its host, through Compose's `privileged`"),
+        ("services: {db: {image: x, network_mode: host}}", "through Compose's `network_mode`"),
+        ("services: {db: {image: x, pid: host}}", "through Compose's `pid`"),
+        ("services: {main: {volumes: ['/var/run/docker.sock:/s']}}", "through Compose's `volumes`, at /s"),
+        ("services: {main: {volumes: ['../../..:/up']}}", "through Compose's `volumes`, at /up"),
+        ("services: {db: {build: ../../..}}", "through Compose's `build.context`"),
+        ("services: {main: {env_file: /etc/passwd}}", "through Compose's `env_file`"),
+        ("volumes: {data: {driver_opts: {device: /}}}", "through Compose's `driver_opts`"),
+        ("services: {db: {image: x, sysctls: [a=1]}}", "needs Compose's `sysctls`"),
+        ("services: {db: {image: x, depends_on: [db]}}", "`db` depends on itself"),
+        ("services: {db: {}}", "has neither `image` nor `build`"),
+        ("services: [", "not a valid Compose file"),
     ];
     for (text, message) in compose {
         let project = project(&server, "", VERIFIER, BASELINES);
@@ -47,7 +52,7 @@ fn a_feature_that_loopyard_lacks_is_refused_by_name() {
 fn an_arm_or_a_sandbox_that_cannot_run_such_a_task_is_refused() {
     let server = saying(Vec::new());
     let project = project(&server, "[environment]\ngpus = 0\nmcp_servers = []", VERIFIER, BASELINES);
-    project.run("plan sweep.toml --sandbox local").expect(2).says("lives in its image");
+    project.run("plan sweep.toml --sandbox local").expect(2).says("container image");
     project.run("plan sweep.toml --sandbox kubernetes").expect(2).says("task build DIR --push");
 
     project.set_sweep(&server.url(), "registry = 'registry.example.com/evals'", BASELINES);
@@ -130,16 +135,75 @@ fn jobs_that_differ_in_an_agents_options_are_two_arms_and_no_key_is_shown() {
 }
 
 #[test]
-fn every_refused_task_is_named_at_once_and_can_be_left_out() {
-    let project = project(&saying(Vec::new()), "", VERIFIER, BASELINES);
-    for name in ["gpu-a", "gpu-b"] {
-        project.0.write(&format!("tasks/{name}/task.toml"), "[environment]\ngpus = 1");
+fn refusals_are_tallied_by_reason_and_a_report_says_what_was_skipped() {
+    let project = Project::new(&saying(Vec::new()), "", BASELINES);
+    for (name, settings) in [("a", "os = 'windows'"), ("b", "tpu = {}"), ("c", "tpu = {}")] {
+        project.0.write(&format!("tasks/{name}/task.toml"), format!("[environment]\n{settings}"));
         for file in ["instruction.md", "environment/Dockerfile", "tests/test.sh"] {
-            project.0.write(&format!("tasks/{name}/{file}"), project.0.read(&format!("tasks/own/{file}")));
+            project.0.write(&format!("tasks/{name}/{file}"), "FROM base");
         }
     }
 
-    project.run("plan sweep.toml").expect(2).says("gpu-a/task.toml:2").says("gpu-b/task.toml:2");
-    project.run("plan sweep.toml --task !gpu-*").expect(0).says("Tasks: own");
+    project
+        .run("run sweep.toml")
+        .expect(2)
+        .says("3 of the 4 tasks cannot be run")
+        .says("2  this Harbor task needs a TPU, which Loopyard lacks (b, c)\n     1  this Harbor task needs a system");
+    project.run("plan sweep.toml --task ![abc]").expect(0).says("Tasks: one");
     project.run("plan sweep.toml --task !*").expect(2).says("leaves no task");
+    project.run("plan sweep.toml --task [abc] --skip-unsupported").expect(2).says("3 of the 3 tasks");
+
+    project.run("run sweep.toml --skip-unsupported").expect(0);
+    project.run("report test").expect(0).says("3 tasks");
+    assert_eq!(project.rows("")[0]["skipped_tasks"], 3);
+}
+
+#[test]
+fn jobs_with_and_without_skills_or_with_other_models_are_not_pooled() {
+    let with = |checksum: &str, config: Value| {
+        let mut trial: Value = serde_json::from_str(&trial("a1", "a", json!(1), None)).unwrap();
+        (trial["task_checksum"], trial["config"]) = (checksum.into(), config);
+        trial["agent_info"]["model_info"].take();
+        trial.to_string()
+    };
+    let project = Project(Folder::with(&[
+        ("jobs/a/with-skills/a1/result.json", &with("1", json!({"agent": {"model_name": "big"}}))),
+        ("jobs/a/without/a1/result.json", &with("2", json!({"agent": {"model_name": "big"}}))),
+        ("jobs/b/one/a1/result.json", &with("1", json!({"agent": {"model_name": "small"}}))),
+        ("jobs/b/two/a1/result.json", &with("1", json!({"agent": {"model_name": "small", "skills": ["x"]}}))),
+    ]));
+
+    project.run("import jobs --name test").expect(0).says("each job is an arm of its own");
+
+    let mut arms: Vec<_> =
+        project.rows("").iter().map(|row| fields(row, "arm").chars().take(21).collect::<String>()).collect();
+    arms.sort();
+    assert_eq!(arms[..3], ["codex:big@with-skills", "codex:big@without", "codex:small"]);
+    assert!(arms[3].starts_with("codex:small[skills="), "{arms:?}");
+}
+
+#[test]
+fn an_exported_job_is_read_back_with_the_same_results() {
+    let server = ModelServer::start(diligent);
+    let project = Project::new(&server, "repeats = 2", &format!("{SOLO}[[arms]]\nloop = 'idle'"));
+    project.run("run sweep.toml").expect(0);
+
+    project.run("export test --format harbor --out jobs/one").expect(0).says("4 trials");
+    project.run("export test --format harbor --out jobs/one").expect(2).says("not empty");
+
+    let job: Value = serde_json::from_str(&project.0.read("jobs/one/result.json")).unwrap();
+    assert_eq!(job["stats"]["evals"]["solo__agent__adhoc"]["metrics"], json!([{"mean": 1.0}]));
+    assert_eq!(
+        job["stats"]["evals"]["idle__adhoc"]["reward_stats"]["reward"]["0.0"].as_array().unwrap().len(),
+        2
+    );
+    let report = project.run("report jobs/one --json").expect(0).json();
+    let arms: Vec<_> = report["arms"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|arm| fields(arm, "arm graded ssr billed_usd"))
+        .collect();
+    assert_eq!(arms[0], "solo:lab/agent 2 1.0 0.012");
+    assert!(arms[1].starts_with("idle 2 0.0"), "{arms:?}");
 }

@@ -3,7 +3,7 @@
 use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Namespace, Say};
 
 use crate::{
-    harbor::{TASKS, rewards},
+    harbor::{BASELINES, TASKS, rewards},
     outside::program,
     project::{Project, providers},
 };
@@ -46,4 +46,22 @@ fn a_harbor_task_has_its_images_files_its_users_and_its_entry_point_in_a_pod() {
             .map(|outcome| format!("{task} {outcome} finished"))
     });
     assert_eq!(rewards(&project.rows("")), expected.concat());
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_tasks_services_are_containers_of_its_pod() {
+    let namespace = Namespace::new("baseline");
+    let sweep = format!(
+        "name = 'test'\nsandbox = 'kubernetes'\nconcurrency = 2\ntasks = ['{TASKS}/compose']\n{BASELINES}"
+    );
+    let project =
+        Project(Folder::with(&[("sweep.toml", &sweep), ("pods.json", &super::pod_settings(&namespace))]));
+
+    project.run("run sweep.toml --pods pods.json --keep-unsound").expect(0);
+
+    assert_eq!(
+        rewards(&project.rows("")),
+        ["compose idle 0.0 failed finished", "compose reference 1.0 passed finished"]
+    );
 }
