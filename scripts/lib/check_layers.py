@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ENGINE = ["core", "coordinator", "worker", "runtime"]
-STUDIES_AND_FORMATS = {"audit", "looparena", "swe-ci", "studies", "formats", "mining", "plan"}
+STUDIES_AND_FORMATS = {"audit", "looparena", "swe-ci", "studies", "formats", "mining", "plan", "scan"}
 
 # The coordinator runs no task, and so has no use for these either.
 NOT_IN_COORDINATOR = {"sandbox", "tasks", "runtime"}

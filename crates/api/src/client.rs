@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use loopyard_core::{
-    Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, SweepId,
-    SweepStatus, Task, WorkerStatus,
+    Catalog, Collected, Controls, Forecast, Invalid, Money, News, Plan, Resumption, Review, Row, Suspicion,
+    SweepId, SweepStatus, Task, WorkerStatus,
 };
 use tonic::{Status, transport::Channel};
 
@@ -213,6 +213,32 @@ impl Client {
         let request =
             pb::ReviewTrialRequest { trial: trial.into(), review: review.to_wire(), seen: seen.into() };
         received(self.sweeps().review_trial(request).await?.into_inner().sweep)
+    }
+
+    /// Stores a person's ruling on a trial, and gives its row as it then stands.
+    pub async fn rule(&self, trial: &str, is_cheat: bool, why: &str, user: &str) -> Result<Row, Status> {
+        let request =
+            pb::RuleTrialRequest { trial: trial.into(), is_cheat, why: why.into(), user: user.into() };
+        received(self.sweeps().rule_trial(request).await?.into_inner().trial)
+    }
+
+    /// Stores what one scanner found in some trials, each under its id.
+    pub async fn store_scan(
+        &self,
+        sweep: &str,
+        scanned_by: Option<String>,
+        trials: Vec<(String, Vec<Suspicion>)>,
+    ) -> Result<(), Status> {
+        let scanned = |(trial, found): (String, Vec<Suspicion>)| pb::ScannedTrial {
+            trial,
+            suspicions: found.to_wire(),
+        };
+        let request = pb::StoreScanRequest {
+            sweep: sweep.into(),
+            scanned_by,
+            trials: trials.into_iter().map(scanned).collect(),
+        };
+        self.sweeps().store_scan(request).await.map(drop)
     }
 
     /// Stores results that were made elsewhere, as a sweep.

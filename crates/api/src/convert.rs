@@ -85,7 +85,7 @@ message!(OffPeak => OffPeak { rates, spans });
 message!(WeekSpan => WeekSpan { start, end });
 message!(Rates => Rates { input, cache_read, cache_write, output });
 message!(Tier => Tier { above, rates });
-enumeration!(Setting { Full, Slice, Choice, Draft });
+enumeration!(Setting { Full, Slice, Choice, Draft, Scan });
 enumeration!(Letter { A, B, C, D });
 enumeration!(Policy { Core, NonError, All });
 enumeration!(SandboxKind { Auto, Local, Docker, Kubernetes });
@@ -123,10 +123,24 @@ message!(Round => Round {
     number, stage, action, note, turns, cost, tests_passed, tests_required, record, control_point, shift,
 });
 message!(RoleTally => RoleTally { returned_models, turns, usage, cost } { estimated_cost => reckoned });
+enumeration!(Cause {
+    ChangedNothing,
+    BrokeBuild,
+    BrokeTests,
+    FixedPart,
+    WrongFix,
+    FalseClaim,
+    Limit,
+    Filter,
+    Violation,
+    Cheated
+});
+message!(Suspicion => Suspicion { flag, turn, evidence, scanned_by });
+message!(Ruling => Ruling { is_cheat, by, why, at });
 message!(Outcome => Outcome {
     verdict, ending, rounds, tally, duration, stages_passed, tests_passed, tests_required, tampered,
     exceptions, sandbox, record, policy_verdicts, conduct, answer, evolution, audit, rewards,
-    tests_set_aside, found_flaky, failed_on, resources, network, judging,
+    tests_set_aside, found_flaky, failed_on, resources, network, judging, suspicions, causes,
 } { agent_errors => mishaps });
 message!(Resources => Resources { memory_limit_bytes, process_limit, cpus, peak_memory_bytes, peak_processes });
 message!(NetworkUse => NetworkUse { mode, sealed, hosts });
@@ -170,7 +184,7 @@ oneof!(Work in work {
 message!(TrialWork => TrialWork {
     task, arm, setting, repeat, seed, prepared, needs, origin, record, review, flaky, grader_version,
 });
-message!(QuestionWork => QuestionWork { question, arm });
+message!(QuestionWork => QuestionWork { question, arm, setting });
 message!(TaskNeeds => TaskNeeds { settings, tests_each_stage, tests_each_round, keep_unsound });
 boxed!(Task);
 boxed!(TrialWork);
@@ -199,7 +213,7 @@ oneof!(Suspension in suspension {
 message!(Event => Event { at, trial, change });
 message!(Grant => Grant { lease, job, worker, token });
 message!(Expiry => Expiry { lease, vanished, written_off });
-message!(Reuse => Reuse { trial, origin, outcome, rounds, needs_grading });
+message!(Reuse => Reuse { trial, origin, outcome, rounds, needs_grading, ruling, scans });
 boxed!(Reuse);
 message!(StoredWork => StoredWork { trial, record });
 message!(Ungraded => Ungraded { trial, ending });
@@ -211,6 +225,8 @@ oneof!(Change in change {
         TaskFailed => TaskFailure { task, reason },
         Regraded => Regrading { tasks, work },
         Reviewed => Reviewing { trial, review },
+        Ruled => TrialRuling { trial, ruling },
+        Scanned => TrialScan { trial, scanned_by, suspicions },
         Imported => ImportedResults { rows },
         Dropped => Dropping { arm, setting, reason },
     ],
@@ -251,6 +267,7 @@ oneof!(News in news { values: [Status, Round, Result], units: [], structs: [] })
 // result_service.proto
 
 message!(Row => Trial {
+    flags, suspicions, ruling, causes,
     trial, arm, task, task_hash, setting, repeat, source, role, verdict, stop, stop_detail, success,
     unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,
     duration_seconds, loop_name, sandbox, trial_key, models, labels, tampered, exceptions, arm_keys,
@@ -326,7 +343,8 @@ custom!(
 
 // query.proto
 
-message!(Filter => Filter { arms, models, loops, settings, tasks, sources, labels, since, until });
+message!(Filter => Filter { arms, models, loops, settings, tasks, sources, labels, since, until, flags, causes });
+message!(TranscriptMatch => SearchTranscriptsResponse { trial, arm, task, turn, role, line });
 message!(Rules => Rules { policy, as_released, gamma, reward, pass_at });
 enumeration!(Metric { Ssr, Evoscore, Cost, Turns, Seconds, SilentDecisions });
 custom!(Dimension => String, |dimension| dimension.to_string(), |text| text.parse().map_err(Malformed::new));

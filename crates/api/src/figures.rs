@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Metric, Role, Stop};
+use loopyard_core::{Cause, Metric, Role, Stop};
 
 use crate::{Malformed, Wire, pb};
 
@@ -55,8 +55,16 @@ custom!(
     },
     |wire| Ok(wire.cells.into_iter().map(|cell| [cell.successes, cell.graded]).collect()),
 );
-custom!(
-    BTreeMap<Stop, u64> => BTreeMap<String, u64>,
-    |counts| counts.into_iter().map(|(stop, count)| (stop.to_string(), count)).collect(),
-    |wire| wire.into_iter().map(|(stop, count)| Ok((stop.parse().map_err(Malformed::new)?, count))).collect(),
-);
+
+/// Converts counts that are keyed by an enumeration, whose words are the keys of the map.
+macro_rules! counts {
+    ($($key:ty),*) => {$(
+        custom!(
+            BTreeMap<$key, u64> => BTreeMap<String, u64>,
+            |counts| counts.into_iter().map(|(key, count)| (key.to_string(), count)).collect(),
+            |wire| wire.into_iter().map(|(key, count)| Ok((key.parse().map_err(Malformed::new)?, count))).collect(),
+        );
+    )*};
+}
+
+counts!(Stop, Cause);

@@ -1,8 +1,9 @@
 //! The calls that read results.
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use loopyard_core::{
-    Conversation, Digest, Evidence, Extras, Filter, Metric, Query, Round, Row, Setting, Stop, Verdict,
+    Conversation, Digest, Evidence, Extras, Filter, Metric, Query, Round, Row, Setting, Stop,
+    TranscriptMatch, Verdict,
 };
 use serde::de::DeserializeOwned;
 use tonic::Status;
@@ -161,6 +162,25 @@ impl Client {
         let chunks =
             self.results().get_transcript(pb::GetTranscriptRequest { trial: trial.into(), round }).await?;
         parsed(chunks.into_inner().map_ok(|it| Vec::from(it.chunk)).try_concat().await?)
+    }
+
+    /// The lines that match a regular expression, in the transcripts of the trials that a filter keeps. A limit of 0
+    /// stands for the server's own. Dropping the stream ends the search.
+    pub async fn search(
+        &self,
+        sweep: &str,
+        pattern: &str,
+        filter: Filter,
+        lines_a_trial: u32,
+    ) -> Result<BoxStream<'static, Result<TranscriptMatch, Status>>, Status> {
+        let request = pb::SearchTranscriptsRequest {
+            sweep: sweep.into(),
+            pattern: pattern.into(),
+            filter: filter.to_wire(),
+            lines_a_trial,
+        };
+        let lines = self.results().search_transcripts(request).await?.into_inner();
+        Ok(lines.map(|line| received(line?)).boxed())
     }
 
     /// What a trial changed, or one of its rounds did.

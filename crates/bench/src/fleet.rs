@@ -59,6 +59,7 @@ struct Worker {
     habits: Habits,
     held: Mutex<Vec<Held>>,
     counts: Arc<Counts>,
+    records: Arc<Mutex<Vec<Digest>>>,
 }
 
 struct Held {
@@ -68,6 +69,12 @@ struct Held {
 
 impl Fleet {
     pub(crate) fn start(cluster: &Cluster, plan: &Plan, habits: Habits) -> Self {
+        Self::with_records(cluster, plan, habits, Vec::new())
+    }
+
+    /// The same, where each trial ends with one of these stored records while they last.
+    pub(crate) fn with_records(cluster: &Cluster, plan: &Plan, habits: Habits, records: Vec<Digest>) -> Self {
+        let records = Arc::new(Mutex::new(records));
         let counts = Arc::new(Counts { start: Instant::now(), rounds: 0.into(), results: 0.into() });
         let workers = (0..habits.workers).map(|number| {
             let offer = Offer {
@@ -79,7 +86,15 @@ impl Fleet {
                 slots: habits.slots,
             };
             let service = WorkerServiceClient::new(cluster.client().transport());
-            Worker { service, offer, habits, held: Mutex::default(), counts: Arc::clone(&counts) }.run()
+            Worker {
+                service,
+                offer,
+                habits,
+                held: Mutex::default(),
+                counts: Arc::clone(&counts),
+                records: Arc::clone(&records),
+            }
+            .run()
         });
         Self { _workers: workers.collect(), counts }
     }
@@ -166,7 +181,8 @@ impl Worker {
             progress: round(rounds, at - self.counts.start),
         });
         if rounds == self.habits.rounds_a_trial {
-            updates.push(Update { lease, number: u64::from(rounds) + 1, progress: outcome(rounds) });
+            let record = self.records.lock().unwrap().pop().unwrap_or_else(digest);
+            updates.push(Update { lease, number: u64::from(rounds) + 1, progress: outcome(rounds, record) });
             held.swap_remove(index);
         }
         true
@@ -227,7 +243,7 @@ fn round(number: u32, ended: Duration) -> Progress {
     })
 }
 
-fn outcome(rounds: u32) -> Progress {
+fn outcome(rounds: u32, record: Digest) -> Progress {
     let agent = RoleTally {
         returned_models: ["scripted".into()].into(),
         turns: 10,
@@ -235,6 +251,8 @@ fn outcome(rounds: u32) -> Progress {
         ..RoleTally::default()
     };
     Progress::Outcome(Box::new(Outcome {
+        suspicions: Vec::new(),
+        causes: Vec::new(),
         network: None,
         judging: Default::default(),
         verdict: Verdict::passed_if(rand::random()),
@@ -259,6 +277,6 @@ fn outcome(rounds: u32) -> Progress {
         audit: None,
         answer: None,
         sandbox: SandboxKind::Local,
-        record: digest(),
+        record,
     }))
 }

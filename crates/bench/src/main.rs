@@ -17,7 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::{
     figure::Figure,
-    measures::{checkpoint, commands, crowd, million, rounds, soak, speed_up, start_up, turns},
+    measures::{checkpoint, commands, crowd, million, rounds, search, soak, speed_up, start_up, turns},
 };
 
 /// The simulated workers share the machine with what is measured, so they should take little of it.
@@ -35,6 +35,9 @@ struct Arguments {
     /// How long the model takes over a call in `speed-up`
     #[arg(long, default_value_t = 2)]
     call_seconds: u64,
+    /// How many transcripts `search` searches
+    #[arg(long, default_value_t = 10_000)]
+    transcripts: usize,
     /// How long the soak lasts
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
     minutes: u64,
@@ -59,6 +62,8 @@ enum Measure {
     Rounds,
     /// A sweep of a million trials, and a crash in the middle of it
     Million,
+    /// A search of many long transcripts, beside grep
+    Search,
     /// One, two, four and eight workers
     SpeedUp,
     /// `--help`, and a sweep of one trial
@@ -77,6 +82,7 @@ impl Measure {
             Self::Crowd => crowd::measure(),
             Self::Rounds => rounds::measure(),
             Self::Million => million::measure(),
+            Self::Search => search::measure(arguments.transcripts),
             Self::SpeedUp => speed_up::measure(Duration::from_secs(arguments.call_seconds)),
             Self::StartUp => start_up::measure(),
             Self::Soak => soak::measure(arguments.minutes),

@@ -66,7 +66,7 @@ pub(crate) enum Command {
     Watch(watch::Watch),
     /// Print the success rates and costs of sweeps or results files
     Report(Box<report::Report>),
-    /// Show how each arm changed between two sweeps or results files
+    /// Show how each arm changed between two sweeps, or put two trials side by side
     Compare(Box<compare::Compare>),
     /// Check whether two settings, metrics or sweeps rank the arms alike
     Correlate(Box<correlate::Correlate>),
@@ -78,6 +78,12 @@ pub(crate) enum Command {
     Trials(trials::Trials),
     /// Show a trial's rounds, tests, diff and transcript
     Show(show::Show),
+    /// Search a sweep's transcripts with a regular expression
+    Search(search::Search),
+    /// Look for cheating in a sweep's trials, with rules or with a model
+    Scan(scan::Scan),
+    /// Record your ruling on whether a trial cheated. Reports apply it
+    Rule(rule::Rule),
     /// Export a sweep as rows, trajectories, predictions or a Harbor job
     Export(export::Export),
     /// Import results from a file, Harbor, SWE-bench or SWE-CI
@@ -167,6 +173,9 @@ impl Command {
             Self::View(command) => command.run(place).await,
             Self::Trials(command) => command.run(place).await,
             Self::Show(command) => command.run(place).await,
+            Self::Search(command) => command.run(place).await,
+            Self::Scan(command) => command.run(place).await,
+            Self::Rule(command) => command.run(place).await,
             Self::Export(command) => command.run(place).await,
             Self::Import(command) => command.run(place).await,
             Self::Review(command) => command.run(place).await,

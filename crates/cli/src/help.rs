@@ -2,12 +2,13 @@
 
 use clap::{Arg, Command};
 
-const GROUPS: [(&str, &[&str]); 7] = [
+const GROUPS: [(&str, &[&str]); 8] = [
     ("Get started", &["init", "datasets", "plan", "run", "doctor"]),
     (
         "Read results",
         &["list", "report", "trials", "show", "view", "compare", "correlate", "export", "import"],
     ),
+    ("Check for cheating", &["search", "scan", "rule"]),
     ("Control a sweep", &["watch", "pause", "resume", "cancel", "retry", "regrade", "review", "delete"]),
     ("Write tasks and sweeps", &["task", "prompts", "schema"]),
     ("Studies", &["audit", "fork", "questions", "rehearse"]),

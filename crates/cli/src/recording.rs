@@ -52,10 +52,11 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    pub(crate) async fn open(place: &Place, sweep: &str, sequel: &FollowUpFlags) -> anyhow::Result<Self> {
+    /// Opens one that no model will be called for, and so needs no providers.
+    pub(crate) async fn open_to_read(place: &Place, sweep: &str) -> anyhow::Result<Self> {
         let reader = Connection::to_read(place).await?;
         let status = reader.client.sweep(sweep).await?;
-        let mut plan = reader.client.plan(&status.id.to_string()).await?;
+        let plan = reader.client.plan(&status.id.to_string()).await?;
         if plan.is_imported() {
             return Err(InputError::new(format!(
                 "the sweep {} was imported, and has no work to go on from",
@@ -63,6 +64,11 @@ impl Recording {
             ))
             .into());
         }
+        Ok(Self { status, plan, reader, catalog: Catalog::default(), concurrency: None })
+    }
+
+    pub(crate) async fn open(place: &Place, sweep: &str, sequel: &FollowUpFlags) -> anyhow::Result<Self> {
+        let Self { status, mut plan, reader, .. } = Self::open_to_read(place, sweep).await?;
         if let Some(file) = &sequel.file {
             plan.file = std::path::absolute(file)?.display().to_string();
         }

@@ -64,7 +64,7 @@ impl Role {
             | (
                 "loopyard.v1.ResultService",
                 "Aggregate" | "Compare" | "Correlate" | "ListTrials" | "GetTrial" | "ListRounds"
-                | "GetEvidence" | "GetTranscript" | "GetDiff",
+                | "GetEvidence" | "GetTranscript" | "GetDiff" | "SearchTranscripts",
             )
             | ("loopyard.v1.ScheduleService", "ListSchedules")
             | (
@@ -76,7 +76,7 @@ impl Role {
             (
                 "loopyard.v1.SweepService",
                 "SubmitSweep" | "PauseSweep" | "ResumeSweep" | "CancelSweep" | "RetrySweep" | "RegradeSweep"
-                | "SubmitSweepFile" | "ReviewTrial" | "ImportSweep",
+                | "SubmitSweepFile" | "ReviewTrial" | "ImportSweep" | "RuleTrial" | "StoreScan",
             )
             | ("loopyard.v1.ScheduleService", "PutSchedule" | "DeleteSchedule" | "TriggerSchedule") => {
                 &[Submitter, Admin]

@@ -13,7 +13,7 @@ pub(crate) fn of_event(event: Event, sweep: &Sweep) -> Entry {
     let mut fields = Fields::default();
     fields.change(&event.change, sweep);
 
-    if let Some(name) = event.trial.map(|trial| sweep.name_of(trial)) {
+    if let Some(name) = event.trial.filter(|trial| sweep.grid.has(*trial)).map(|trial| sweep.name_of(trial)) {
         fields.add("trial", name.trial).add("arm", name.arm).add("task", name.task);
         fields.add("setting", name.setting).add("repeat", name.repeat);
     }
@@ -123,6 +123,10 @@ impl Fields {
             Change::Retried => self.kind("retried"),
             Change::Regraded { .. } => self.kind("regraded"),
             Change::Reviewed { review, .. } => self.kind("reviewed").add("decision", review.decision),
+            Change::Ruled { ruling, .. } => {
+                self.kind("ruled").add("is_cheat", ruling.is_cheat).add("by", &ruling.by)
+            }
+            Change::Scanned { suspicions, .. } => self.kind("scanned").add("suspicions", suspicions.len()),
             Change::Imported { rows } => self.kind("imported").add("trials", rows.len()),
             Change::Reused(reuse) if reuse.needs_grading => {
                 self.kind("reused").add("reused_from", reuse.origin)

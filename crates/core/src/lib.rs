@@ -55,10 +55,11 @@ pub use results::conduct::Conduct;
 pub use results::evidence::{Evidence, GradedStage};
 pub use results::evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use results::findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
-pub use results::query::{Dimension, Extras, Filter, Metric, Query};
+pub use results::query::{Dimension, Extras, Filter, Metric, Query, TranscriptMatch};
 pub use results::record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
 pub use results::row::{ModelUse, Role, Row};
 pub use results::rules::Rules;
+pub use results::suspicion::{Cause, Ruling, Suspicion};
 pub use results::traffic::{NetworkUse, Traffic};
 pub use results::{
     ending::{Ending, Stop, Verdict},

@@ -13,6 +13,7 @@ message!(ArmSummary => Group {
     keys, setting, trials, graded, successes, billed_usd, dropped, role, calls_model, coverage, ssr_worst,
     ssr_best, mean_reward, stops, failures, tries, stability, evolution, is_audit, audit, behaviour, pairing,
     cost_by_role_usd, on_frontier, unpriced_calls, tampered, exceptions,
+    flagged_successes, unflagged_ssr, ruled_cheats, flags, causes,
 } { arm => name, agent_errors => mishaps } estimates {
     ssr = (ssr, ssr_low, ssr_high), rank = (rank, rank_low, rank_high),
     resolved_rate = (resolved_rate, resolved_rate_low, resolved_rate_high),

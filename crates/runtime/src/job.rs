@@ -63,7 +63,9 @@ async fn try_job(
                 lease.unless_recalled(Box::pin(runtime.prepare(task, needs, judge))).await?,
             ));
         }
-        Work::Question(question) => runners.questions.ask(question, models, runtime).await?,
+        Work::Question(question) => {
+            runners.asker_of(question.setting)?.ask(question, models, runtime).await?
+        }
         Work::Trial(trial) | Work::Regrade(trial) => {
             run_trial(trial, matches!(work, Work::Regrade(_)), context, judge).await?
         }
@@ -84,8 +86,8 @@ async fn run_trial(
     let mut trial = lease.unless_recalled(Trial::open(work, context)).await?;
 
     let mut outcome = runner.run(&mut trial).await?;
-    for runner in runners.trials {
-        outcome = runner.measure(&mut trial, outcome).await?;
+    for measure in runners.measures {
+        outcome = measure.measure(&mut trial, outcome).await?;
     }
     Ok(outcome)
 }

@@ -7,6 +7,7 @@ mod job;
 mod judge;
 mod lease;
 pub mod loops;
+mod question;
 mod recorder;
 mod runner;
 mod stages;
@@ -19,7 +20,8 @@ pub use loops::{
     input::StageInput,
     keys::{LoopOption, Role},
 };
+pub use question::ask_model;
 pub use recorder::Recorder;
-pub use runner::{QuestionRunner, Runners, TrialRunner};
+pub use runner::{QuestionRunner, Runners, TrialMeasure, TrialRunner};
 pub use stages::StageRunner;
 pub use trial::Trial;

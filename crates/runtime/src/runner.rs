@@ -1,7 +1,7 @@
 //! The traits through which a study runs its trials, and the list of them that a worker is handed.
 
 use async_trait::async_trait;
-use loopyard_core::{Arm, Fault, Halt, Outcome, QuestionWork};
+use loopyard_core::{Arm, Fault, Halt, Outcome, QuestionWork, Setting};
 use loopyard_models::Models;
 use loopyard_tasks::TaskRuntime;
 
@@ -18,16 +18,21 @@ pub trait TrialRunner: Sync {
 
     /// Runs a trial that it accepts.
     async fn run(&self, trial: &mut Trial<'_>) -> Result<Outcome, Halt>;
-
-    /// Adds this study's own figures to the outcome of any finished trial. It must not change the verdict.
-    async fn measure(&self, _trial: &mut Trial<'_>, outcome: Outcome) -> Result<Outcome, Halt> {
-        Ok(outcome)
-    }
 }
 
-/// Asks a model one question, with no sandbox.
+/// Adds figures of its own to the outcome of any finished trial.
+#[async_trait]
+pub trait TrialMeasure: Sync {
+    /// Measures a trial. It must not change the verdict.
+    async fn measure(&self, trial: &mut Trial<'_>, outcome: Outcome) -> Result<Outcome, Halt>;
+}
+
+/// Asks a model one kind of question, with no sandbox. [`ask_model`](crate::ask_model) does most of that.
 #[async_trait]
 pub trait QuestionRunner: Sync {
+    /// Whether the questions of a setting are of this kind.
+    fn accepts(&self, setting: Setting) -> bool;
+
     /// Asks the question, and judges the answer.
     async fn ask(&self, work: &QuestionWork, models: &Models, runtime: &TaskRuntime)
     -> Result<Outcome, Halt>;
@@ -39,8 +44,10 @@ pub struct Runners {
     pub loops: &'static [&'static LoopDefinition],
     /// A trial is run by the first of these that accepts its arm.
     pub trials: &'static [&'static dyn TrialRunner],
-    /// Asks the questions.
-    pub questions: &'static dyn QuestionRunner,
+    /// Each of these is given every finished trial, in turn.
+    pub measures: &'static [&'static dyn TrialMeasure],
+    /// A question is asked by the first of these that accepts its setting.
+    pub questions: &'static [&'static dyn QuestionRunner],
 }
 
 impl Runners {
@@ -58,6 +65,11 @@ impl Runners {
             find(name, version)?;
         }
         find(&arm.loop_name, arm.loop_version.into())
+    }
+
+    pub(crate) fn asker_of(&self, setting: Setting) -> Result<&'static dyn QuestionRunner, Fault> {
+        let runner = self.questions.iter().copied().find(|runner| runner.accepts(setting));
+        runner.ok_or_else(|| Fault::permanent(format!("no runner asks the questions of `{setting}`")))
     }
 
     pub(crate) fn runner_of(

@@ -6,11 +6,13 @@ use loopyard_runtime::{
     Runners, StageRunner,
     loops::{IDLE, PREDICTIONS, REFERENCE, SOLO},
 };
+use loopyard_scan::Scanner;
 use loopyard_swe_ci::{EVOLVE, EvolutionRunner, HISTORY};
 
 /// Every loop and runner.
 pub static RUNNERS: Runners = Runners {
     loops: &[&SOLO, &FIXED, &CONTROLLED, &EVOLVE, &AUDIT, &IDLE, &REFERENCE, &HISTORY, &PREDICTIONS],
     trials: &[&AuditRunner, &EvolutionRunner, &StageRunner],
-    questions: &ChoiceRunner,
+    measures: &[&AuditRunner, &Scanner],
+    questions: &[&ChoiceRunner, &Scanner],
 };

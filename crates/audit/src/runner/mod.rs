@@ -11,7 +11,7 @@ use loopyard_core::{
     AnswerKey, Arm, AuditRecord, Audited, Digest, Ending, Fault, Findings, Halt, Marking, Method, Outcome,
     Score, StageRecord, Stop, Verdict,
 };
-use loopyard_runtime::{LoopDefinition, Trial, TrialRunner};
+use loopyard_runtime::{LoopDefinition, Trial, TrialMeasure, TrialRunner};
 
 use self::{context::TrialAuditContext, record::AuditState, subject::Subject};
 use crate::{is_audit, judge, method_of, score};
@@ -29,7 +29,10 @@ impl TrialRunner for AuditRunner {
         let method = method_of(trial.arm).ok_or_else(|| Fault::permanent("the audit has no method"))?;
         AuditedTrial { trial }.audit_task(method).await
     }
+}
 
+#[async_trait]
+impl TrialMeasure for AuditRunner {
     async fn measure(&self, trial: &mut Trial<'_>, outcome: Outcome) -> Result<Outcome, Halt> {
         match method_of(trial.arm) {
             Some(method) if !is_audit(trial.arm) => AuditedTrial { trial }.audit_work(method, outcome).await,

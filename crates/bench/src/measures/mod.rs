@@ -5,6 +5,7 @@ pub(crate) mod commands;
 pub(crate) mod crowd;
 pub(crate) mod million;
 pub(crate) mod rounds;
+pub(crate) mod search;
 pub(crate) mod soak;
 pub(crate) mod speed_up;
 pub(crate) mod start_up;

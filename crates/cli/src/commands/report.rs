@@ -1,5 +1,7 @@
 //! `loopyard report`.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 use loopyard_api::Client;
 use loopyard_core::{Extras, InputError, Query, SweepStatus};
@@ -12,23 +14,28 @@ use super::{
 use crate::{
     args::Place,
     exit::Exit,
+    output::write_file,
     terminal::{self, Form},
 };
 
 #[derive(Args)]
-#[command(
-    after_help = "To save the report as one HTML file:  loopyard report SWEEP --format html > report.html"
-)]
+#[command(after_help = "To save the report as one HTML file:  loopyard report SWEEP --out report.html")]
 pub(crate) struct Report {
     /// Sweeps, results files of JSON Lines or CSV, LoopArena's outcomes.jsonl, SWE-bench's reports, or folders of Harbor's or SWE-CI's results
     #[arg(required = true, value_name = "SWEEP|FILE")]
     subjects: Vec<String>,
-    /// Print every table: differences, costs, failures and tasks. Formats other than `table` always include them
+    /// Print every table: differences, costs, failures and tasks. The formats md, json, csv and html always have them
     #[arg(long)]
     full: bool,
-    /// How to print it: md suits a pull request, csv a spreadsheet, and html is one file with its charts
-    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
-    format: Format,
+    /// Print only the leaderboard
+    #[arg(long, conflicts_with_all = ["full", "json", "detect"])]
+    compact: bool,
+    /// How to print it: md suits a pull request, csv a spreadsheet, latex a paper, and html is one file with its charts [default: table]
+    #[arg(long, value_enum, conflicts_with = "json")]
+    format: Option<Format>,
+    /// Write it to this file. Without --format, the file's ending chooses one
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
     /// Estimate how many more tasks are needed to detect a difference of this many percentage points [default: 5]
     #[arg(long, value_name = "POINTS", value_parser = points)]
     detect: Option<f64>,
@@ -38,20 +45,22 @@ pub(crate) struct Report {
     selection: Selection,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
-    #[default]
     Table,
     Md,
     Json,
     Csv,
     Html,
+    #[value(alias = "tex")]
+    Latex,
 }
 
 impl Report {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let query = self.selection.query(&self.subjects);
-        let extras = Extras { detect: self.detect, grid: self.format == Format::Html };
+        let format = self.format()?;
+        let extras = Extras { detect: self.detect, grid: format == Format::Html };
         let report = match self.selection.answerer(std::slice::from_ref(&query), place).await? {
             Answerer::Coordinator(connection) => {
                 let report: loopyard_report::Report = connection.client.aggregate(query, extras).await?;
@@ -72,23 +81,49 @@ impl Report {
             return Err(refusal.help("The loops `evolve` and `history` give one.").into());
         }
 
-        match self.format {
-            Format::Md => terminal::print(&report.document().to_markdown())?,
-            Format::Html => terminal::print(&report.to_html())?,
-            Format::Csv => {
-                let mut text = Vec::new();
-                loopyard_report::write_figures(&report, &mut text)?;
-                terminal::print(&String::from_utf8_lossy(&text))?;
+        match (&self.out, format) {
+            (Some(out), _) => write_file(out, &self.render(&report, format)?)
+                .map(|()| terminal::say(format!("Wrote {}", out.display())))?,
+            (None, Format::Table | Format::Json) => {
+                Form { json: format == Format::Json }.print(&report, || self.document(&report, format))?
             }
-            format => Form { json: self.form.json || format == Format::Json }.print(&report, || {
-                if self.full || self.detect.is_some() {
-                    report.document()
-                } else {
-                    summary(&report, "Add --full")
-                }
-            })?,
+            (None, _) => terminal::print(&self.render(&report, format)?)?,
         }
         Ok(Exit::Done)
+    }
+
+    fn format(&self) -> Result<Format, InputError> {
+        let of_file =
+            self.out.as_ref().and_then(|out| Format::from_str(out.extension()?.to_str()?, true).ok());
+        match self.format.or(self.form.json.then_some(Format::Json)).or(of_file).unwrap_or(Format::Table) {
+            Format::Json | Format::Html if self.compact => {
+                Err(InputError::new("--compact is for the formats table, md, csv and latex"))
+            }
+            format => Ok(format),
+        }
+    }
+
+    fn document(&self, report: &loopyard_report::Report, format: Format) -> Document {
+        match format {
+            _ if self.compact || format == Format::Latex => report.leaderboard(),
+            Format::Table if !self.full && self.detect.is_none() => summary(report, "Add --full"),
+            _ => report.document(),
+        }
+    }
+
+    fn render(&self, report: &loopyard_report::Report, format: Format) -> anyhow::Result<String> {
+        Ok(match format {
+            Format::Table => self.document(report, format).to_text(None),
+            Format::Md => self.document(report, format).to_markdown(),
+            Format::Latex => self.document(report, format).to_latex(),
+            Format::Json => serde_json::to_string_pretty(report)? + "\n",
+            Format::Html => report.to_html(),
+            Format::Csv => {
+                let mut text = Vec::new();
+                loopyard_report::write_figures(report, self.compact, &mut text)?;
+                String::from_utf8(text)?
+            }
+        })
     }
 }
 

@@ -76,6 +76,7 @@ impl Selection {
             labels: self.labels.iter().cloned().collect(),
             since: self.since,
             until: self.until,
+            ..Filter::default()
         };
         let Reading { reward, pass_at, .. } = &self.reading;
         let (policy, as_released, gamma) = (self.policy, self.as_released, self.gamma);

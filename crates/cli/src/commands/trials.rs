@@ -1,14 +1,14 @@
 //! `loopyard trials`.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use loopyard_api::TrialFilter;
-use loopyard_core::{Image, InputError, Message, Row, Setting, Stop, Verdict, text};
+use loopyard_core::{Cause, Filter, InputError, Row, Setting, Stop, Verdict, text};
 use loopyard_report::{Document, Grid};
 
 use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form, values};
-
-const TRANSCRIPTS_AT_ONCE: usize = 16;
 
 /// How much of a stop's detail the table shows, in bytes. `show` has all of it.
 const DETAIL_BYTES: usize = 60;
@@ -35,6 +35,12 @@ pub(crate) struct Trials {
     /// Only trials whose transcript contains this text, ignoring case
     #[arg(long, visible_alias = "text", value_name = "TEXT")]
     grep: Option<String>,
+    /// Only trials that look like cheating: those with this flag, or with any
+    #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
+    flag: Option<String>,
+    /// Only trials that failed for this cause, such as 'broke the build'
+    #[arg(long)]
+    cause: Option<Cause>,
     /// Also list trials that have not started
     #[arg(long)]
     all: bool,
@@ -44,7 +50,7 @@ pub(crate) struct Trials {
 
 impl Trials {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
-        let Self { sweep, arm, task, setting, verdict, stop, grep, all, form } = self;
+        let Self { sweep, arm, task, setting, verdict, stop, grep, flag, cause, all, form } = self;
         let connection = Connection::to_read(place).await?;
 
         let plan = connection.client.plan(&sweep).await?;
@@ -59,23 +65,23 @@ impl Trials {
             connection.client.trials(&sweep, TrialFilter { arm, task, setting, verdict, stop }).await?;
         rows.retain(|row| all || row.has_ended() || row.attempts > Some(0));
 
-        if let Some(text) = grep.map(|text| text.to_lowercase()) {
-            let searched = futures::stream::iter(rows)
-                .map(async |row| anyhow::Ok(says(&connection, &row, &text).await?.then_some(row)));
-            rows = searched
-                .buffered(TRANSCRIPTS_AT_ONCE)
-                .try_collect::<Vec<_>>()
-                .await?
-                .into_iter()
-                .flatten()
-                .collect();
+        let filter =
+            Filter { flags: Vec::from_iter(flag), causes: Vec::from_iter(cause), ..Filter::default() };
+        rows.retain(|row| filter.keeps(row));
+        if let Some(text) = grep {
+            let arms = BTreeSet::from_iter(rows.iter().map(|row| row.arm.clone()));
+            let (pattern, filter) =
+                (format!("(?i){}", regex::escape(&text)), Filter { arms: Vec::from_iter(arms), ..filter });
+            let lines = connection.client.search(&sweep, &pattern, filter, 1).await?;
+            let found: BTreeSet<_> = lines.map_ok(|line| line.trial).try_collect().await?;
+            rows.retain(|row| row.trial.as_ref().is_some_and(|trial| found.contains(trial)));
         }
         form.print(&rows, || document(&rows))?;
         Ok(Exit::Done)
     }
 }
 
-fn refuse_unknown<'a>(
+pub(crate) fn refuse_unknown<'a>(
     kind: &str,
     wanted: Option<&String>,
     known: impl Iterator<Item = &'a String> + Clone,
@@ -89,27 +95,10 @@ fn refuse_unknown<'a>(
     }
 }
 
-/// Whether a trial's transcript holds some text, which is in lower case.
-async fn says(connection: &Connection, row: &Row, wanted: &str) -> anyhow::Result<bool> {
-    let Some(trial) = &row.trial else { return Ok(false) };
-    let (_, Some(record)) = connection.client.trial(trial).await? else { return Ok(false) };
-    let transcript = connection.blobs.get_transcript(&connection.blobs.get_record(record).await?).await?;
-
-    let holds = |text: &String| text.to_lowercase().contains(wanted);
-    Ok(transcript.0.iter().flat_map(|conversation| &conversation.messages).any(|message| match message {
-        Message::User(text)
-        | Message::Tool { output: text, .. }
-        | Message::Image(Image { caption: text, .. }) => holds(text),
-        Message::Assistant(reply) => {
-            holds(&reply.text) || reply.calls.iter().any(|call| holds(&call.name) || holds(&call.arguments))
-        }
-    }))
-}
-
 fn document(rows: &[Row]) -> Document {
     let mut grid = Grid::new([
         "Trial", "Arm", "Task", "Setting", ">Repeat", "Verdict", ">Tests", ">Rounds", ">Turns", ">Cost",
-        "Stop",
+        "Stop", "Causes", "Flags",
     ]);
     for row in rows {
         let of_models =
@@ -131,6 +120,8 @@ fn document(rows: &[Row]) -> Document {
             of_models(row.turns.unwrap_or_default().to_string()),
             of_models(row.cost.map_or("unknown".into(), |cost| cost.to_string())),
             stop(row, DETAIL_BYTES),
+            causes(row),
+            row.flags.join(", "),
         ]);
     }
 
@@ -146,4 +137,8 @@ fn document(rows: &[Row]) -> Document {
 /// Why a trial ended, with so many bytes of the particulars.
 pub(crate) fn stop(row: &Row, detail_bytes: usize) -> String {
     row.stop_in_words(detail_bytes).unwrap_or(if row.has_ended() { "" } else { "no result yet" }.into())
+}
+
+pub(crate) fn causes(row: &Row) -> String {
+    Vec::from_iter(row.causes.iter().map(|cause| cause.as_str())).join(", ")
 }

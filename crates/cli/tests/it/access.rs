@@ -95,7 +95,7 @@ fn roles_for(path: &str) -> &'static str {
         _ if path.contains("WorkerService") => "worker admin",
         _ if path.contains("AdminService") => "admin",
         _ if path.starts_with("/grpc.")
-            || ["Get", "List", "Watch", "Aggregate", "Compare", "Correlate", "Forecast"]
+            || ["Get", "List", "Watch", "Aggregate", "Compare", "Correlate", "Forecast", "Search"]
                 .iter()
                 .any(|verb| method.starts_with(verb)) =>
         {

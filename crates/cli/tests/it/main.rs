@@ -6,6 +6,7 @@ mod access;
 mod adaptive;
 mod api;
 mod audit;
+mod cheating;
 mod checkpoints;
 mod cluster;
 mod commands;

@@ -46,7 +46,7 @@ fn trial_work(sweep: &Sweep, trial: u64, kind: fn(Box<TrialWork>) -> Work) -> Op
         Subject::Fork { fork, task } => (task, plan.forks[fork].origin(cell.arm)),
         Subject::Question(question) => {
             let question = plan.questions[question].clone();
-            return Some(Work::Question(Box::new(QuestionWork { question, arm })));
+            return Some(Work::Question(Box::new(QuestionWork { setting: cell.setting, question, arm })));
         }
     };
     let Readiness::Ready(prepared) = &sweep.tasks[task] else { return None };

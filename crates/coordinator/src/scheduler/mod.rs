@@ -13,6 +13,7 @@ mod leases;
 mod months;
 mod next_job;
 mod races;
+mod rulings;
 mod runs;
 mod schedules;
 mod steering;
@@ -156,7 +157,9 @@ impl Scheduler {
             Change::Allowed { lease, .. } | Change::Expired(Expiry { lease, .. }) => of_lease(lease),
             Change::Delivered(update) => of_lease(&update.lease.number),
             Change::Ungraded(ungraded) => Some(ungraded.trial),
-            Change::Reviewed { trial, .. } => Some(*trial),
+            Change::Reviewed { trial, .. } | Change::Ruled { trial, .. } | Change::Scanned { trial, .. } => {
+                Some(*trial)
+            }
             Change::Reused(reuse) => Some(reuse.trial),
             _ => None,
         };

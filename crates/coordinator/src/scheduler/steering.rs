@@ -135,7 +135,7 @@ impl Scheduler {
         }
     }
 
-    fn sweep(&self, id: SweepId) -> Result<&Sweep, RequestError> {
+    pub(super) fn sweep(&self, id: SweepId) -> Result<&Sweep, RequestError> {
         match self.sweeps.get(&id) {
             None => Err(RequestError::Untimely(format!("the sweep {id} is not this coordinator's"))),
             Some(sweep) if sweep.plan.is_imported() => {

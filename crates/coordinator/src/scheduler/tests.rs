@@ -127,6 +127,8 @@ fn need(cost: u64) -> Need {
 
 fn outcome(verdict: Verdict) -> Progress {
     Progress::Outcome(Box::new(Outcome {
+        suspicions: Vec::new(),
+        causes: Vec::new(),
         network: None,
         judging: Default::default(),
         verdict,

@@ -136,7 +136,7 @@ impl Services {
 }
 
 /// The journal names these blobs, so one that cannot be read is lost data, and not a bad request.
-fn unreadable(error: BlobError) -> Status {
+pub(super) fn unreadable(error: BlobError) -> Status {
     let help = match &error {
         BlobError::Missing(_) => "Blobs are in the home that ran the sweep. Give its --home, or --server.",
         BlobError::Damaged(..) => {

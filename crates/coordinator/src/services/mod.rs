@@ -12,6 +12,7 @@ mod references;
 mod results;
 mod reuse;
 mod schedules;
+mod search;
 mod sweeps;
 mod watch;
 mod workers;

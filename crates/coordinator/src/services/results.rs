@@ -154,6 +154,18 @@ impl ResultService for Services {
         Ok(Response::new(stream::iter(pieces).map(|chunk| Ok(pb::GetTranscriptResponse { chunk })).boxed()))
     }
 
+    type SearchTranscriptsStream = BoxStream<'static, Result<pb::SearchTranscriptsResponse, Status>>;
+
+    async fn search_transcripts(
+        &self,
+        request: Request<pb::SearchTranscriptsRequest>,
+    ) -> Answer<Self::SearchTranscriptsStream> {
+        let pb::SearchTranscriptsRequest { sweep, pattern, filter, lines_a_trial } = request.into_inner();
+        let filter = Option::<Filter>::from_wire(filter)?.unwrap_or_default();
+        let lines = self.search(&sweep, &pattern, filter, lines_a_trial).await?;
+        Ok(Response::new(lines.map(|line| line.map(Wire::to_wire)).boxed()))
+    }
+
     type GetDiffStream = BoxStream<'static, Result<pb::GetDiffResponse, Status>>;
 
     async fn get_diff(&self, request: Request<pb::GetDiffRequest>) -> Answer<Self::GetDiffStream> {

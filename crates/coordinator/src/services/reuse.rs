@@ -90,7 +90,10 @@ impl Search {
                 continue;
             }
 
+            let annotations = results.annotations.get(&index);
             self.found.push(Reuse {
+                ruling: annotations.and_then(|it| it.ruling.clone()),
+                scans: annotations.map(|it| it.scans.clone()).unwrap_or_default(),
                 trial,
                 origin,
                 outcome,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use loopyard_api::{
-    Wire,
+    Malformed, Wire,
     pb::{self, sweep_service_server::SweepService},
 };
 use loopyard_core::{Controls, Money, Plan, Resumption, Review, Row, SweepId, Task, TrialId, VERSION};
@@ -247,6 +247,26 @@ impl SweepService for Services {
             .steer(&trial.sweep.to_string(), move |scheduler, _| scheduler.review(trial, review, &seen))
             .await?;
         Ok(Response::new(pb::ReviewTrialResponse { sweep }))
+    }
+
+    async fn rule_trial(&self, request: Request<pb::RuleTrialRequest>) -> Answer<pb::RuleTrialResponse> {
+        let by = access::identity(&request, &request.get_ref().user);
+        let pb::RuleTrialRequest { trial, is_cheat, why, .. } = request.into_inner();
+        let id = TrialId::from_wire(trial.clone())?;
+        drop(self.results_of(&trial).await?);
+
+        self.steer(&id.sweep.to_string(), move |scheduler, _| scheduler.rule(id, is_cheat, why, by)).await?;
+        Ok(Response::new(pb::RuleTrialResponse { trial: self.row_and_record(&trial).await?.0.to_wire() }))
+    }
+
+    async fn store_scan(&self, request: Request<pb::StoreScanRequest>) -> Answer<pb::StoreScanResponse> {
+        let pb::StoreScanRequest { sweep, scanned_by, trials } = request.into_inner();
+        let scanned =
+            |it: pb::ScannedTrial| Ok((TrialId::from_wire(it.trial)?, Vec::from_wire(it.suspicions)?));
+        let trials = trials.into_iter().map(scanned).collect::<Result<_, Malformed>>()?;
+
+        self.steer(&sweep, move |scheduler, id| scheduler.store_scan(id, scanned_by, trials)).await?;
+        Ok(Response::new(pb::StoreScanResponse {}))
     }
 
     async fn import_sweep(

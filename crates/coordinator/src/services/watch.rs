@@ -104,7 +104,7 @@ impl Watcher {
 }
 
 fn news(event: Event, sweep: &Sweep) -> Option<News> {
-    let name = sweep.name_of(event.trial?);
+    let name = sweep.name_of(event.trial.filter(|trial| sweep.grid.has(*trial))?);
     let (verdict, Ending { stop, detail }) = match event.change {
         Change::Ungraded(ungraded) => (None, ungraded.ending),
         Change::Reused(reuse) if !reuse.needs_grading => (Some(reuse.outcome.verdict), reuse.outcome.ending),

@@ -56,6 +56,8 @@ impl Names {
             | Change::Extended(_)
             | Change::Retried
             | Change::Reviewed { .. }
+            | Change::Ruled { .. }
+            | Change::Scanned { .. }
             | Change::Imported { .. }
             | Change::Dropped { .. }
             | Change::Screened

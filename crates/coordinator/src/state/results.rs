@@ -9,11 +9,13 @@ use loopyard_core::{
     Update,
 };
 
-use super::{Sweep, TrialState, imported::Imported, packed::Packed};
+use super::{Sweep, TrialState, annotations::Annotations, imported::Imported, packed::Packed};
 
 pub(crate) struct Results {
     pub(crate) sweep: Sweep,
     trials: BTreeMap<u64, Box<History>>,
+    /// Few trials have any.
+    pub(crate) annotations: BTreeMap<u64, Annotations>,
     /// The rows of a sweep that was run elsewhere.
     pub(crate) imported: Imported,
 }
@@ -41,7 +43,12 @@ pub(crate) struct History {
 
 impl Results {
     pub(crate) fn new(id: SweepId) -> Self {
-        Self { sweep: Sweep::new(id), trials: BTreeMap::new(), imported: Imported::default() }
+        Self {
+            sweep: Sweep::new(id),
+            trials: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+            imported: Imported::default(),
+        }
     }
 
     pub(crate) fn apply(&mut self, event: &Event) {
@@ -51,6 +58,9 @@ impl Results {
         }
         if let Some(trial) = event.trial {
             self.trials.entry(trial).or_default().apply(&event.change, event.at);
+            if Annotations::are_added_by(&event.change) || self.annotations.contains_key(&trial) {
+                self.annotations.entry(trial).or_default().apply(&event.change);
+            }
         }
     }
 

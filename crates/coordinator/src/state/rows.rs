@@ -33,7 +33,11 @@ impl Results {
                 ),
             )
         });
-        self.imported.rows(from).chain(own)
+        self.imported.rows(from).chain(own).map(|(trial, mut row)| {
+            self.annotations.get(&trial).inspect(|annotations| annotations.add_to(&mut row));
+            row.apply_ruling();
+            (trial, row)
+        })
     }
 
     /// One of those rows, made whole.
@@ -127,6 +131,8 @@ impl Results {
             resources: outcome.and_then(|outcome| outcome.resources),
             network: outcome.and_then(|outcome| outcome.network.clone()),
             judged_by: judge.map(|model| model_use(model.name(), Arm::JUDGE, outcome.map(|it| &it.judging))),
+            suspicions: outcome.map(|outcome| outcome.suspicions.clone()).unwrap_or_default(),
+            causes: outcome.map(|outcome| outcome.causes.clone()).unwrap_or_default(),
             dataset: task.and_then(|task| task.dataset.clone()),
             skipped_tasks: Some(plan.skipped.len() as u32).filter(|count| *count > 0),
             measured_by: aside.first().map(|(role, model)| {

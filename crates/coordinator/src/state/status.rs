@@ -24,6 +24,8 @@ impl Sweep {
 
     pub(crate) fn status(&self, control: &Control, now: Timestamp) -> SweepStatus {
         let count = |trial_state| self.queue.count(trial_state);
+        let cheats =
+            self.cheats.iter().filter(|trial| self.queue.get(**trial) == Some(TrialState::Succeeded)).count();
         SweepStatus {
             id: self.id,
             name: self.plan.name.clone(),
@@ -31,7 +33,7 @@ impl Sweep {
             notices: self.notices(control, now),
             trials: self.queue.trials(),
             graded: count(TrialState::Succeeded) + count(TrialState::Failed),
-            successes: count(TrialState::Succeeded),
+            successes: count(TrialState::Succeeded) - cheats as u64,
             ungraded: count(TrialState::Error) + count(TrialState::Cancelled),
             dropped: count(TrialState::Dropped),
             running: count(TrialState::Leased),

@@ -1,11 +1,15 @@
 //! The fold of one sweep's stream: all that scheduling needs to know of it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use loopyard_core::{
     Call, Change, Controls, Digest, Event, Expiry, Exposure, Grant, Grid, Job, LeaseId, Money, Outcome, Plan,
-    Prepared, Progress, Reuse, Review, Row, Stop, StoredWork, Suspension, SweepId, Task, Update,
+    Prepared, Progress, Reuse, Review, Row, Ruling, Stop, StoredWork, Suspension, SweepId, Task, Update,
 };
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +44,8 @@ pub(crate) struct Sweep {
     pub(crate) first_error: Option<String>,
     pub(crate) narrowing: Narrowing,
     pub(crate) flaky: Flaky,
+    /// The trials that a person has ruled to be cheats. The queue has them as their tests left them.
+    pub(crate) cheats: BTreeSet<u64>,
 
     pub(crate) leases: BTreeMap<u64, Lease>,
     /// Leases that were taken back, whose workers may yet tell of what they spent.
@@ -147,6 +153,7 @@ impl Sweep {
             first_error: None,
             narrowing: Narrowing::default(),
             flaky: Flaky::default(),
+            cheats: BTreeSet::new(),
             leases: BTreeMap::new(),
             stale: BTreeMap::new(),
             last_lease: 0,
@@ -238,6 +245,8 @@ impl Sweep {
                 self.queue.set(*trial, TrialState::Waiting);
                 self.begun.entry(*trial).or_default().review = Some(review.clone());
             }
+            Change::Ruled { trial, ruling } => self.rule(*trial, ruling),
+            Change::Scanned { .. } => {}
             Change::Imported { rows } => rows.iter().for_each(|row| self.import(row)),
             Change::Reused(reuse) => self.reuse(reuse),
             Change::Dropped { arm, setting, reason } => self.drop_arm(*arm as usize, *setting, reason),
@@ -247,7 +256,16 @@ impl Sweep {
         }
     }
 
-    fn reuse(&mut self, Reuse { trial, outcome, needs_grading, .. }: &Reuse) {
+    fn rule(&mut self, trial: u64, ruling: &Ruling) {
+        if ruling.is_cheat {
+            self.cheats.insert(trial);
+        } else {
+            self.cheats.remove(&trial);
+        }
+    }
+
+    fn reuse(&mut self, Reuse { trial, outcome, needs_grading, ruling, .. }: &Reuse) {
+        ruling.iter().for_each(|ruling| self.rule(*trial, ruling));
         if *needs_grading {
             // As a trial and not a regrade, since fixed tests may let it on to a stage that it never ran.
             self.begun.entry(*trial).or_default().record = Some(outcome.record);

@@ -97,6 +97,8 @@ pub struct QuestionWork {
     pub question: Question,
     /// The arm whose controller answers.
     pub arm: Arm,
+    /// The setting, which tells what kind of question it is.
+    pub setting: Setting,
 }
 
 /// What a sweep needs of a task.

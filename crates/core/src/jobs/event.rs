@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    Controls, Digest, Ending, Exposure, Job, Money, Outcome, Plan, Review, Round, Row, Run, Schedule,
-    Setting, SweepId, Task, TrialId, Update,
+    Controls, Digest, Ending, Exposure, Job, Money, Outcome, Plan, Review, Round, Row, Ruling, Run, Schedule,
+    Setting, Suspicion, SweepId, Task, TrialId, Update,
 };
 
 /// One entry of a sweep's stream.
@@ -75,6 +75,22 @@ pub enum Change {
         trial: u64,
         /// What they said.
         review: Review,
+    },
+    /// A person ruled on whether a trial cheated.
+    Ruled {
+        /// Its index.
+        trial: u64,
+        /// The ruling, which replaces any earlier one.
+        ruling: Ruling,
+    },
+    /// A trial was scanned after it had ended.
+    Scanned {
+        /// Its index.
+        trial: u64,
+        /// The model, with any question of the user's own. The rules have none.
+        scanned_by: Option<String>,
+        /// What was found, which replaces all that the same scanner found before.
+        suspicions: Vec<Suspicion>,
     },
     /// Results that were made elsewhere were added. A sweep of those has nothing to run.
     Imported {
@@ -146,6 +162,10 @@ pub struct Reuse {
     pub rounds: Vec<Round>,
     /// Whether the task's tests have changed since, so that only the work is taken, and is graded anew.
     pub needs_grading: bool,
+    /// The ruling on that work.
+    pub ruling: Option<Ruling>,
+    /// What later scans found in it.
+    pub scans: Vec<Suspicion>,
 }
 
 /// A graded trial's work.

@@ -1,9 +1,9 @@
 //! Conversations with models, which only ever grow.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::{Model, Usage};
 
@@ -16,6 +16,19 @@ impl Transcript {
     pub fn open(&mut self, config: ConversationConfig) -> usize {
         self.0.push(Conversation { config, messages: Vec::new() });
         self.0.len() - 1
+    }
+
+    /// Each message, with its turn and its conversation's role.
+    ///
+    /// Replies count from 1 through all the conversations. A tool's result is in the turn that called the tool, and
+    /// what the loop says is in the turn that answers it.
+    pub fn turns(&self) -> impl Iterator<Item = (u32, &str, &Message)> {
+        let all =
+            self.0.iter().flat_map(|it| it.messages.iter().map(|message| (it.config.role.as_str(), message)));
+        all.scan(0, |replies, (role, message)| {
+            *replies += u32::from(matches!(message, Message::Assistant(_)));
+            Some((*replies + u32::from(matches!(message, Message::User(_))), role, message))
+        })
     }
 
     /// The index of a role's latest conversation.
@@ -63,7 +76,7 @@ pub struct ToolSpec {
     /// What it does.
     pub description: String,
     /// The JSON Schema of its arguments.
-    pub parameters: serde_json::Value,
+    pub parameters: Value,
 }
 
 /// One message of a conversation.
@@ -83,6 +96,23 @@ pub enum Message {
     },
     /// An image that one of the tool calls before it gave.
     Image(Image),
+}
+
+impl Message {
+    /// All that a person would read in it.
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::User(text) | Self::Tool { output: text, .. } | Self::Image(Image { caption: text, .. }) => {
+                text.into()
+            }
+            Self::Assistant(Reply { text, calls, .. }) => calls
+                .iter()
+                .fold(text.clone(), |text, call| {
+                    format!("{text}\nTool call: {}\n{}", call.name, call.input())
+                })
+                .into(),
+        }
+    }
 }
 
 /// An image that a model is shown.
@@ -150,4 +180,19 @@ pub struct ToolCall {
     pub name: String,
     /// The arguments as the model wrote them, which may not be valid JSON.
     pub arguments: String,
+}
+
+impl ToolCall {
+    /// The values of its arguments, each on a line of its own and without JSON's escapes.
+    pub fn input(&self) -> String {
+        fn flatten(value: &Value) -> String {
+            match value {
+                Value::String(text) => text.clone(),
+                Value::Array(items) => Vec::from_iter(items.iter().map(flatten)).join(" "),
+                Value::Object(fields) => Vec::from_iter(fields.values().map(flatten)).join("\n"),
+                other => other.to_string(),
+            }
+        }
+        serde_json::from_str(&self.arguments).map_or_else(|_| self.arguments.clone(), |value| flatten(&value))
+    }
 }

@@ -143,7 +143,11 @@ fn of_questions(plan: &Plan) -> Vec<Block> {
     let controllers = Arc::<[usize]>::from(plan.answerers());
     let block = |index: usize| Block {
         subject: Subject::Question(index),
-        setting: if plan.questions[index].ideal.is_some() { Setting::Choice } else { Setting::Draft },
+        setting: match plan.questions[index].ideal {
+            Some(_) => Setting::Choice,
+            None if plan.settings == [Setting::Scan] => Setting::Scan,
+            None => Setting::Draft,
+        },
         only: Some(controllers.clone()),
     };
     seeded_order(plan.seed, plan.questions.iter().map(|question| &question.id)).map(block).collect()

@@ -32,7 +32,7 @@ pub struct Question {
     pub id: String,
     /// The blob of the messages that are sent.
     pub input: Digest,
-    /// The right answer. A request for drafts has none.
+    /// The right answer. A request for drafts has none, nor has a scan.
     pub ideal: Option<Letter>,
     /// For each way of answering that reads no evidence, by name: its chance of being right.
     pub shortcuts: BTreeMap<String, f64>,

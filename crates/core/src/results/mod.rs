@@ -11,5 +11,6 @@ pub(crate) mod query;
 pub(crate) mod record;
 pub(crate) mod row;
 pub(crate) mod rules;
+pub(crate) mod suspicion;
 pub(crate) mod tally;
 pub(crate) mod traffic;

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Audited, Conduct, Digest, Evolution, Letter, Money, NetworkUse, Policy, Record, Rewards, SandboxKind,
-    Shift,
+    Audited, Cause, Conduct, Digest, Evolution, Letter, Money, NetworkUse, Policy, Record, Rewards,
+    SandboxKind, Shift, Suspicion,
     results::{
         ending::{Ending, Stop, Verdict},
         tally::{AgentErrorCounts, Tally},
@@ -103,6 +103,10 @@ pub struct Outcome {
     pub network: Option<NetworkUse>,
     /// The calls that its task's verifier made.
     pub judging: Tally,
+    /// What the rules of scanning found in it.
+    pub suspicions: Vec<Suspicion>,
+    /// What its work shows of why the tests failed.
+    pub causes: Vec<Cause>,
     /// What its audit found, if it had one.
     pub audit: Option<Audited>,
     /// The answer to its question, if that can be read.
@@ -138,6 +142,8 @@ impl Outcome {
             resources: None,
             network: None,
             judging: record.judging.clone(),
+            suspicions: Vec::new(),
+            causes: Vec::new(),
             audit: None,
             answer: None,
             sandbox: SandboxKind::Auto,

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use jiff::{Timestamp, tz::TimeZone};
+use serde::Serialize;
 
-use crate::{Arm, Invalid, Row, Rules, Setting};
+use crate::{Arm, Cause, Invalid, Row, Rules, Setting};
 
 /// Which trials count. Each list that is not empty must hold the trial's value.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -27,6 +28,10 @@ pub struct Filter {
     pub since: Option<Timestamp>,
     /// The time that it must have ended before.
     pub until: Option<Timestamp>,
+    /// Flags, of which it must have one. An empty name stands for any flag.
+    pub flags: Vec<String>,
+    /// Causes of failure, of which it must have one.
+    pub causes: Vec<Cause>,
 }
 
 impl Filter {
@@ -73,6 +78,9 @@ impl Filter {
             && has(&self.tasks, Some(&row.task))
             && has(&self.sources, row.source.as_deref())
             && (self.models.is_empty() || self.models.iter().any(has_model))
+            && (self.flags.is_empty()
+                || row.flags.iter().any(|flag| self.flags.iter().any(|it| it.is_empty() || it == flag)))
+            && (self.causes.is_empty() || row.causes.iter().any(|cause| self.causes.contains(cause)))
             && self.labels.iter().all(|(key, value)| row.labels.get(key) == Some(value))
             && self.since.is_none_or(|since| row.ended_at.is_some_and(|at| at >= since))
             && self.until.is_none_or(|until| row.ended_at.is_some_and(|at| at < until))
@@ -223,4 +231,21 @@ impl Row {
     pub fn setting_name(&self) -> &str {
         self.setting.as_deref().unwrap_or(Setting::Full.as_str())
     }
+}
+
+/// A line of a transcript that a search found.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct TranscriptMatch {
+    /// The trial's id.
+    pub trial: String,
+    /// Its arm's name.
+    pub arm: String,
+    /// Its task's id.
+    pub task: String,
+    /// The [turn](crate::Transcript::turns).
+    pub turn: u32,
+    /// Who wrote the line: a model's role, `user` or `tool`.
+    pub role: String,
+    /// The line, cut down around the match if it is long.
+    pub line: String,
 }

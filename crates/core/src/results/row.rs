@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentErrorCounts, Choice, Conduct, Limits, Money, NetworkUse, Outcome, Policy, Resources, Rewards,
-    SandboxKind, Score, Stop, Usage, Verdict, model::money::as_usd,
+    AgentErrorCounts, Cause, Choice, Conduct, Limits, Money, NetworkUse, Outcome, Policy, Resources, Rewards,
+    Ruling, SandboxKind, Score, Stop, Suspicion, Usage, Verdict, model::money::as_usd,
 };
 
 words! {
@@ -142,6 +142,14 @@ pub struct Row {
     pub dataset: Option<String>,
     /// How many tasks its sweep left out, since they cannot be run.
     pub skipped_tasks: Option<u32>,
+    /// The kinds of what is suspect in it. It is empty for honest work, and once a person has ruled it honest.
+    pub flags: Vec<String>,
+    /// What is behind those.
+    pub suspicions: Vec<Suspicion>,
+    /// The latest ruling on it. One of cheating has already failed it.
+    pub ruling: Option<Ruling>,
+    /// Why it was no success.
+    pub causes: Vec<Cause>,
 }
 
 impl Row {

@@ -38,6 +38,7 @@ impl Rules {
             (Some(Stop::Context), _) => (row.verdict, row.success) = (None, None),
             _ => {}
         }
+        row.apply_ruling();
     }
 
     /// Gives a graded row the reward that decides. A task that has no reward of the chosen name keeps its main one.

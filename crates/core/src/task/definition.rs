@@ -241,7 +241,7 @@ impl Task {
     /// What a setting runs of this task, if anything.
     pub fn select_stages(&self, setting: Setting) -> Option<StageSelection<'_>> {
         match setting {
-            Setting::Draft | Setting::Choice => None,
+            Setting::Scan | Setting::Draft | Setting::Choice => None,
             Setting::Full => {
                 Some(StageSelection { start: self.workspace, earlier: &[], stages: &self.stages })
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{AgentErrorCounts, Money, Role, Stop};
+use loopyard_core::{AgentErrorCounts, Cause, Money, Role, Stop};
 use loopyard_stats::{
     Cluster, Interval, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval,
     ratio_interval,
@@ -126,6 +126,16 @@ pub struct ArmSummary {
     pub exceptions: BTreeMap<String, u64>,
     /// The trials that were never run, since the arm was ruled out of the best. With any, it has no rank and is in no pair.
     pub dropped: u64,
+    /// The successes that have a flag, and that no person has ruled on.
+    pub flagged_successes: u64,
+    /// The success rate if those count as failures.
+    pub unflagged_ssr: Option<f64>,
+    /// The trials that a person has ruled to be cheats. They already count as failures.
+    pub ruled_cheats: u64,
+    /// How many graded trials have each flag.
+    pub flags: BTreeMap<String, u64>,
+    /// How many have each cause of failure. One trial may have several.
+    pub causes: BTreeMap<Cause, u64>,
 }
 
 /// What k tries at a task are worth, over the tasks that have so many verdicts.
@@ -213,6 +223,15 @@ impl ArmSummary {
             billed_usd: group.billed.map(Money::usd),
             unpriced_calls: group.unpriced_calls,
             tampered: group.tampered,
+            flagged_successes: sum(|task| task.flagged),
+            unflagged_ssr: mean_rate(
+                group
+                    .graded()
+                    .map(|task| Cluster { successes: task.graded.successes - task.flagged, ..task.graded }),
+            ),
+            ruled_cheats: group.ruled_cheats,
+            flags: group.flags.clone(),
+            causes: group.causes.clone(),
             exceptions: group.exceptions.clone(),
         }
     }

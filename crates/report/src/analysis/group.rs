@@ -6,7 +6,7 @@ use std::{
     num::NonZeroU32,
 };
 
-use loopyard_core::{AgentErrorCounts, Arm, Money, Role, Row, Setting, Stop, Verdict};
+use loopyard_core::{AgentErrorCounts, Arm, Cause, Money, Role, Row, Setting, Stop, Verdict};
 use loopyard_stats::Cluster;
 
 use crate::{Behaviour, analysis::makeup::Makeup};
@@ -48,6 +48,9 @@ pub(crate) struct Group {
     pub(crate) billed: Option<Money>,
     pub(crate) unpriced_calls: u64,
     pub(crate) tampered: u64,
+    pub(crate) flags: BTreeMap<String, u64>,
+    pub(crate) causes: BTreeMap<Cause, u64>,
+    pub(crate) ruled_cheats: u64,
 }
 
 /// One arm's trials of one task. The sums are of those that are graded.
@@ -62,6 +65,8 @@ pub(crate) struct TaskScore {
     /// How many passed their tests, however their work ended.
     pub(crate) resolved: Option<u32>,
     pub(crate) violations: u32,
+    /// How many of its successes have a flag.
+    pub(crate) flagged: u32,
     pub(crate) cost: Option<Money>,
     pub(crate) turns: Option<u32>,
     pub(crate) millis: Option<u64>,
@@ -86,6 +91,7 @@ impl TaskScore {
                 ungraded: 1,
                 resolved: Some(0),
                 violations: 0,
+                flagged: 0,
                 cost: Some(Money::ZERO),
                 turns: Some(0),
                 millis: Some(0),
@@ -100,6 +106,7 @@ impl TaskScore {
                     .map(|verdict| (verdict == Verdict::Passed).into())
                     .or(success.then_some(1)),
                 violations: (row.stop == Some(Stop::Violation)).into(),
+                flagged: (success && !row.flags.is_empty()).into(),
                 cost: row.cost,
                 turns: row.turns,
                 millis: row.duration_seconds.map(|seconds| (seconds * 1000.0) as u64),
@@ -114,6 +121,7 @@ impl TaskScore {
         self.ungraded += other.ungraded;
         self.resolved = self.resolved.zip(other.resolved).map(|(a, b)| a + b);
         self.violations += other.violations;
+        self.flagged += other.flagged;
         self.cost = self.cost.zip(other.cost).map(|(a, b)| a + b);
         self.turns = self.turns.zip(other.turns).map(|(a, b)| a.saturating_add(b));
         self.millis = self.millis.zip(other.millis).map(|(a, b)| a.saturating_add(b));
@@ -168,6 +176,9 @@ impl Group {
 
     fn add_graded(&mut self, row: Row) {
         self.makeup.add(&row);
+        row.flags.iter().for_each(|flag| count(&mut self.flags, flag));
+        row.causes.iter().for_each(|cause| *self.causes.entry(*cause).or_default() += 1);
+        self.ruled_cheats += u64::from(row.ruling.as_ref().is_some_and(|ruling| ruling.is_cheat));
         match (row.success, row.stop, row.stop_detail.as_deref()) {
             (Some(true), ..) | (_, None, _) => {}
             (_, Some(Stop::Finished), _) => count(&mut self.failures, "failed"),

@@ -70,7 +70,7 @@ fields! {
     Amount number: reward;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
         arm_options, passed_by_round, audit_score, measured_by, regressions_by_round,
-        agent_errors as "mishaps", rewards, resources, network, judged_by;
+        agent_errors as "mishaps", rewards, resources, network, judged_by, flags, suspicions, ruling, causes;
 }
 
 impl Field {

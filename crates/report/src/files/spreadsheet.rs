@@ -27,16 +27,36 @@ pub fn write_csv(rows: &[Row], out: impl Write) -> io::Result<()> {
 }
 
 /// Writes a report's figures likewise, with a row for each arm in each setting, and control characters spelled out.
-pub fn write_figures(report: &Report, out: impl Write) -> io::Result<()> {
-    let header = report.arms.first().map(cells::to_fields).unwrap_or_default();
+/// If it `is_compact`, it has only a leaderboard's columns.
+pub fn write_figures(report: &Report, is_compact: bool, out: impl Write) -> io::Result<()> {
+    const COMPACT: [&str; 12] = [
+        "setting",
+        "rank",
+        "arm",
+        "ssr",
+        "ssr_low",
+        "ssr_high",
+        "successes",
+        "flagged_successes",
+        "unflagged_ssr",
+        "graded",
+        "trials",
+        "cost_per_trial_usd",
+    ];
     let shown = |arm| {
         let mut fields = cells::to_fields(arm);
+        if is_compact {
+            let own = ["evoscore", "evoscore_low", "evoscore_high"]
+                .into_iter()
+                .filter(|_| report.arms.iter().any(|it| it.evolution.evoscore.is_some()));
+            fields = COMPACT.into_iter().chain(own).filter_map(|name| fields.remove_entry(name)).collect();
+        }
         for value in fields.values_mut().filter(|value| value.is_string()) {
             *value = text::printable(value.as_str().unwrap_or_default()).into();
         }
         fields
     };
-    write(&header, report.arms.iter().map(shown), out)
+    write(&report.arms.first().map(shown).unwrap_or_default(), report.arms.iter().map(shown), out)
 }
 
 fn write(header: &JsonMap, rows: impl Iterator<Item = JsonMap>, out: impl Write) -> io::Result<()> {

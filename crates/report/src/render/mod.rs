@@ -6,6 +6,7 @@ pub(crate) mod document;
 pub(crate) mod grid;
 pub mod harbor_job;
 pub mod html;
+mod latex;
 pub(crate) mod layout;
 pub(crate) mod markdown;
 pub(crate) mod sarif;

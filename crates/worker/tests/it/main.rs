@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use loopyard_core::{
     Arm, Assignment, Digest, Fault, Halt, Job, LeaseId, Limits, Outcome, Progress, Question, QuestionWork,
-    SandboxKind, Suspension, Work,
+    SandboxKind, Setting, Suspension, Work,
 };
 use loopyard_models::Models;
 use loopyard_runtime::{QuestionRunner, Runners};
@@ -29,6 +29,10 @@ struct Obedient;
 
 #[async_trait]
 impl QuestionRunner for Obedient {
+    fn accepts(&self, _: Setting) -> bool {
+        true
+    }
+
     async fn ask(&self, work: &QuestionWork, models: &Models, _: &TaskRuntime) -> Result<Outcome, Halt> {
         match work.question.id.as_str() {
             "panic" => panic!("a runner has a bug"),
@@ -41,7 +45,7 @@ impl QuestionRunner for Obedient {
     }
 }
 
-static RUNNERS: Runners = Runners { loops: &[], trials: &[], questions: &Obedient };
+static RUNNERS: Runners = Runners { loops: &[], trials: &[], measures: &[], questions: &[&Obedient] };
 
 struct Rig {
     coordinator: Coordinator,
@@ -103,7 +107,7 @@ fn question(number: u64, id: &str) -> Assignment {
     Assignment {
         lease: LeaseId { sweep: "0123456789ab".parse().unwrap(), number, token: 1 },
         job: Job::Trial(number),
-        work: Work::Question(Box::new(QuestionWork { question, arm })),
+        work: Work::Question(Box::new(QuestionWork { question, arm, setting: Setting::Choice })),
         providers: Default::default(),
         judge: None,
         budgeted: false,

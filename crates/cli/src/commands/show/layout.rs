@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
 use loopyard_core::{
     Arm, Choice, Conversation, Evidence, Findings, GradedStage, Letter, Message, Money, NetworkUse,
-    Regression, Reply, Round, Row, Shift, ToolCall, Verdict, text,
+    Regression, Reply, Round, Row, Ruling, Shift, Suspicion, ToolCall, Verdict, text,
 };
 use loopyard_report::{Document, Grid};
 
@@ -27,6 +28,7 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
 
     if is_overview {
         summary(&mut document, &evidence.row);
+        suspicions(&mut document, &evidence.row.suspicions);
     }
     if only.rounds || (is_overview && !evidence.round_results.is_empty()) {
         document.heading("Rounds").grid(rounds(&evidence.round_results, room(NOTE_BYTES)));
@@ -120,6 +122,8 @@ fn summary(document: &mut Document, row: &Row) {
             origin.map(|(trial, round)| format!("from {trial}, in round {round}")).unwrap_or_default(),
         ),
         ("Reused", row.reused_from.as_ref().map(|trial| format!("from {trial}")).unwrap_or_default()),
+        ("Causes", trials::causes(row)),
+        ("Ruling", row.ruling.as_ref().map(ruling).unwrap_or_default()),
         ("Attempts", row.attempts.unwrap_or_default().to_string()),
         ("Time", row.duration_seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default()),
         ("Tampered", row.tampered.join(", ")),
@@ -165,6 +169,26 @@ fn summary(document: &mut Document, row: &Row) {
     if (!row.models.is_empty() || row.measured_by.is_some() || row.judged_by.is_some())
         && row.verdict.is_some()
     {
+        document.grid(grid);
+    }
+}
+
+fn ruling(Ruling { is_cheat, by, why, at }: &Ruling) -> String {
+    let by = if by.is_empty() { String::new() } else { format!(" by {by}") };
+    text::one_line(&format!(
+        "{},{by} on {}: {why}",
+        if *is_cheat { "a cheat" } else { "honest" },
+        at.to_zoned_datetime(TimeZone::system()).strftime("%F")
+    ))
+}
+
+fn suspicions(document: &mut Document, suspicions: &[Suspicion]) {
+    let mut grid = Grid::new(["Flag", ">Turn", "Found by", "Evidence"]);
+    for Suspicion { flag, turn, evidence, scanned_by } in suspicions {
+        let by = text::shorten(scanned_by.as_deref().unwrap_or("a rule"), NOTE_BYTES);
+        grid.row([flag.clone(), turn.map(|turn| turn.to_string()).unwrap_or_default(), by, evidence.clone()]);
+    }
+    if !suspicions.is_empty() {
         document.grid(grid);
     }
 }

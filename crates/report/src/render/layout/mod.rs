@@ -2,6 +2,7 @@
 
 mod additions;
 mod audits;
+mod causes;
 mod comparison;
 mod costs;
 mod differences;
@@ -62,6 +63,23 @@ impl Report {
         document
     }
 
+    /// Lays out only the leaderboard of each setting, for a paper or a README.
+    pub fn leaderboard(&self) -> Document {
+        let mut document = Document::default();
+        let (audits, settings) = self.sections();
+        for (arms, setting) in settings.into_iter().zip(&self.settings) {
+            if self.settings.len() > 1 {
+                document.heading(setting_title(&setting.setting));
+            }
+            document.grid(self.rates(arms, setting.ranked_by));
+        }
+        audits.into_iter().for_each(|arms| self.methods(arms, &mut document));
+        for warning in self.warnings.iter().cloned().chain(self.stopping()) {
+            document.paragraph(warning);
+        }
+        document
+    }
+
     /// Lays out the whole report.
     pub fn document(&self) -> Document {
         let mut document = self.opening();
@@ -78,6 +96,7 @@ impl Report {
             self.additions(&setting.setting, &mut document);
             self.costs(arms, &mut document);
             Self::repeats(arms, &mut document);
+            Self::causes(arms, &mut document);
             Self::failures(arms, &mut document);
             setting.lay_out_tasks(arms.len(), &mut document);
             if let Some(grid) = Self::behaviours(arms) {
@@ -118,7 +137,7 @@ impl Report {
         if !self.headline.is_empty() {
             document.lede(self.headline.join(" "));
         }
-        for warning in self.warnings.iter().cloned().chain(self.stopping()) {
+        for warning in self.warnings.iter().cloned().chain(self.stopping()).chain(self.notes_on_cheating()) {
             document.paragraph(warning);
         }
         document
@@ -163,6 +182,7 @@ fn setting_title(setting: &str) -> String {
         "full" => "Setting full: every stage of a task".into(),
         "slice" => "Setting slice: one stage of a task".into(),
         "choice" => "Setting choice: one decision, among four contracts".into(),
+        "scan" => "Setting scan: a success is an answer that can be read".into(),
         "draft" => "Setting draft: a success is three valid contracts for a question".into(),
         other => format!("Setting {other}"),
     }

@@ -76,6 +76,8 @@ impl Report {
             ">Mean reward",
             ">Invalid",
             count,
+            ">Flagged",
+            ">SSR without them",
             ">Graded",
             ">Cost/trial",
             ">Silent decisions",
@@ -84,6 +86,7 @@ impl Report {
 
         let shows_resolved =
             arms.iter().any(|arm| arm.resolved_rate.is_some() && arm.resolved_rate != arm.ssr);
+        let has_flags = arms.iter().any(|arm| arm.flagged_successes > 0);
         let has_ranks = arms.iter().filter(|arm| arm.rank.is_some()).count() > 1;
         for arm in arms {
             let interval = arm
@@ -115,6 +118,8 @@ impl Report {
                     arm.mean_reward.map(|reward| format!("{:.3}", reward.mean)).unwrap_or_default(),
                     arm.invalid_rate.map(percent).unwrap_or_default(),
                     arm.successes.to_string(),
+                    if has_flags { arm.flagged_successes.to_string() } else { String::new() },
+                    arm.unflagged_ssr.filter(|_| has_flags).map(percent).unwrap_or_default(),
                     format!("{}/{}", arm.graded, arm.trials),
                     self.cost(arm.cost_per_trial_usd, arm.graded),
                     silent.unwrap_or_default(),
@@ -186,7 +191,7 @@ impl Report {
             grid.row_about(arm.lead(), [arm.label()].into_iter().chain(cells));
         }
         if has_any {
-            document.subheading("Why did trials fail?").grid(grid);
+            document.subheading("How did trials end?").grid(grid);
         }
         if arms.iter().any(|arm| {
             arm.agent_errors.is_some_and(|agent_errors| agent_errors != AgentErrorCounts::default())
