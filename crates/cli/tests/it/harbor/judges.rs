@@ -57,7 +57,9 @@ fn a_judge_is_called_through_the_gateway_and_is_priced_apart() {
 
     run("run sweep.toml --judge lab/controller --keep-unsound").expect(0);
 
+    // The calls before the trial's three are those of the task's controls.
     let (row, asked) = (&project.rows("")[0], server.asked());
+    let asked = &asked[asked.len() - 3..];
     assert_eq!(fields(row, "reward cost_usd billed_usd"), "1.0 0.006 0.009");
     assert_eq!(fields(&row["judged_by"], "model turns cost_usd"), "lab/controller 1 0.003");
     assert_eq!(
