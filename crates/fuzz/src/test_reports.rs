@@ -1,11 +1,8 @@
 //! What tests leave behind: JUnit's XML, what runners print, and the logs of SWE-bench's repositories.
 
 use loopyard_core::{ReportFormat, TestStatus};
-use loopyard_formats::swe_bench::{Expectation, LogFormat};
+use loopyard_formats::swe_bench::{Expectation, LogFormat, Rule};
 use loopyard_tasks::reports::{self, junit};
-
-const LOG_FORMATS: [&str; 7] =
-    ["pytest", "pytest_options", "pytest_v2", "matplotlib", "seaborn", "django", "sympy"];
 
 pub(crate) fn read(input: &[u8]) {
     if let Ok(report) = junit::read(input) {
@@ -19,14 +16,15 @@ pub(crate) fn read(input: &[u8]) {
     }
 
     let log = format!(">>>>> Start Test Output\n{}\n>>>>> End Test Output", String::from_utf8_lossy(input));
-    // No line can hold this id, so no log shows it passing.
-    let fail_to_pass = vec!["never\rran".to_owned()];
-    for log_format in LOG_FORMATS.map(|name| LogFormat::named(name).unwrap()) {
+    // No log can spell out an id that is longer than itself.
+    let fail_to_pass = vec!["never ran".repeat(log.len())];
+    for log_format in LogFormat::all() {
         let expectation = Expectation {
             log_format,
             fail_to_pass: fail_to_pass.clone(),
             pass_to_pass: Vec::new(),
             fail_only: false,
+            rule: Rule::SweBench,
         };
         assert!(!expectation.judge(&log).is_resolved());
     }

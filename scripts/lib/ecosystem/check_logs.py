@@ -1,24 +1,52 @@
-"""Loopyard and SWE-bench agree on what a log shows resolved.
+"""Loopyard agrees with SWE-bench and with SWE-smith on what a log shows.
 
-The logs are what pytest, Django's runner and SymPy's really print, and copies of those with lines dropped, moved and added.
+The logs are what test runners really print, samples in other runners' forms, and copies with lines dropped, moved and added.
 """
 
 import json
 import random
 import runpy
 import subprocess
+import sys
 import zipfile
-from collections import Counter
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from swebench.harness.grading import get_eval_report
+import runner_logs
+from log_cases import END, START, Case, Statuses, cases_for, compare
+from swebench.harness.grading import get_eval_report, get_logs_eval
 from swebench.harness.log_parsers import PARSER_REGISTRY
 from swebench.harness.log_parsers.python import MAP_REPO_TO_PARSER_PY
 from swebench.types import TestSpec
-from workbench import ROOT, loopyard, require, run, write
+from workbench import OFFLINE, loopyard, require, run, write
 
 CASES_A_FORMAT = 600
+
+# The instances and versions that decide what these parsers do.
+CHOICES = {
+    "parse_log_jekyll": [(f"jekyll__jekyll-{number}", "") for number in (9141, 8047, 8167, 8761, 8771)],
+    "parse_log_immutable_js": [(f"immutable-js__immutable-js-{number}", "") for number in (2005, 2006)],
+    "parse_log_next": [("", version) for version in ("1.20", "1.27")],
+    "parse_log_lighthouse": [("", version) for version in ("2.9", "3.0", "9.5", "10.0", "10.2")],
+}
+
+# Summaries of a run, of which only some show that a test ran.
+SUMMARIES = [
+    "Executed 0 of 0",
+    "Executed 12 of 12",
+    "TOTAL: 3 SUCCESS",
+    "  0 passing",
+    "  10 passing",
+    "Tests:       4 passed",
+    "Test Suites: 1 failed, 2 total",
+    "Test Suites: 0 total",
+    "# tests 3",
+    "0 specs, 0 failures",
+    "1 spec, 0 failures",
+    "'./cases/a': ok",
+]
 
 PYTEST_SUITE = """
 import pytest
@@ -79,7 +107,7 @@ def output_of(*command: str) -> str:
     ).stdout
 
 
-def real_logs() -> dict[str, list[str]]:
+def python_logs() -> dict[str, list[str]]:
     write(
         {
             "test_suite.py": PYTEST_SUITE,
@@ -111,14 +139,13 @@ def varied(log: str, chance: random.Random) -> str:
         for _ in range(chance.randrange(4)):
             lines.insert(chance.randrange(len(lines)), chance.choice(lines + ODD_LINES * 5))
     body = "\n".join(lines)
-    start, end = "+ : '>>>>> Start Test Output'", "+ : '>>>>> End Test Output'"
-    forms = [f"{start}\n{body}\n{end}"] * 17 + [f"{start}\n{end}\n{body}", f"{start}\n{body}", body]
+    forms = [f"{START}\n{body}\n{END}"] * 17 + [f"{START}\n{END}\n{body}", f"{START}\n{body}", body]
     return chance.choice(forms) + chance.choice(
         ["", "\n>>>>> Test Exit Code: 0", "\n>>>>> Test Exit Code: 1"]
     )
 
 
-def case(parser: str, real: list[str], chance: random.Random) -> dict[str, Any]:
+def case(parser: str, real: list[str], chance: random.Random) -> Case:
     log = varied(chance.choice(real), chance)
     # Ids come from this parser's reading of some run, as a data set's do. Some are then cut at a space, as Verified's are.
     ids = list(PARSER_REGISTRY[parser](chance.choice([log.replace("\r", "\n"), *real]), None)) or ["absent"]
@@ -127,68 +154,73 @@ def case(parser: str, real: list[str], chance: random.Random) -> dict[str, Any]:
         for id in chance.choices(ids, k=chance.randint(1, 3))
     ]
     split = chance.randint(0, len(pick))
-    return {
-        "parser": parser,
-        "log": log,
-        "fail_to_pass": pick[:split],
-        "pass_to_pass": pick[split:],
-        "fail_only": chance.random() < 0.1,
-    }
+    return Case("swe_bench", parser, log, pick[:split], pick[split:], fail_only=chance.random() < 0.1)
 
 
-def is_resolved(case: dict[str, Any]) -> bool:
-    Path("log").write_text(case["log"], newline="")
-    kind = "fail_only" if case["fail_only"] else "pass_and_fail"
-    spec = TestSpec("id", "", [], "", "", case["fail_to_pass"], case["pass_to_pass"], case["parser"], kind)
-    return bool(
-        get_eval_report(spec, {"instance_id": "id", "model_patch": ""}, "log", False)["id"]["resolved"]
+def spec_of(case: Case) -> TestSpec:
+    kind = "fail_only" if case.fail_only else "pass_and_fail"
+    return TestSpec(
+        case.instance_id, "", [], "", case.version, case.fail_to_pass, case.pass_to_pass, case.parser, kind
     )
 
 
-def rests_on_a_cut_id(case: dict[str, Any]) -> bool:
-    whole = PARSER_REGISTRY[case["parser"]](case["log"], None)
-    return not case["fail_only"] and any(
-        id not in whole and "[" in id for id in case["fail_to_pass"] + case["pass_to_pass"]
+def judge(case: Case) -> tuple[bool, Statuses]:
+    Path("log").write_text(case.log, newline="")
+    try:
+        statuses, _ = get_logs_eval(spec_of(case), "log")
+    except (AttributeError, IndexError, KeyError, SyntaxError, ValueError):
+        # The harness then counts the instance as an error, which is not resolved.
+        return False, {}
+    report = get_eval_report(spec_of(case), {"instance_id": "id", "model_patch": ""}, "log", False)
+    return bool(report["id"]["resolved"]), statuses
+
+
+def rests_on_a_cut_id(case: Case) -> bool:
+    whole = PARSER_REGISTRY[case.parser](case.log, None)
+    return not case.fail_only and any(
+        id not in whole and "[" in id for id in case.fail_to_pass + case.pass_to_pass
     )
 
 
-def check_verdicts() -> None:
-    logs, chance = real_logs(), random.Random(1)
-    python = set(MAP_REPO_TO_PARSER_PY.values())
-    parsers = sorted(name for name, parser in PARSER_REGISTRY.items() if parser in python)
+def is_for_python(parser: str) -> bool:
+    return PARSER_REGISTRY[parser] in MAP_REPO_TO_PARSER_PY.values()
+
+
+def check_python(logs: dict[str, list[str]]) -> None:
+    chance = random.Random(1)
     cases = [
         case(name, logs.get(name.removeprefix("parse_log_"), logs["pytest"]), chance)
-        for name in parsers
+        for name in sorted(filter(is_for_python, PARSER_REGISTRY))
         for _ in range(CASES_A_FORMAT)
     ]
-
-    Path("cases.jsonl").write_text("".join(json.dumps(each) + "\n" for each in cases))
-    judge = [
-        "cargo",
-        "run",
-        "--quiet",
-        "--locked",
-        "--package=loopyard-formats",
-        "--example=judge_logs",
-        "--",
-    ]
-    ours = [word == "true" for word in run(*judge, Path("cases.jsonl").resolve(), cwd=ROOT).split()]
-    theirs = [is_resolved(each) for each in cases]
-
-    differing = [each for each, own, other in zip(cases, ours, theirs, strict=True) if own != other]
-    require(
-        not differing,
-        f"both agree on {len(cases)} logs under {len(parsers)} parsers, of which {sum(theirs)} are resolved",
-        f"{len(differing)}: {differing[:1]}",
-    )
-    outcomes = Counter((each["parser"], resolved) for each, resolved in zip(cases, theirs, strict=True))
-    require(
-        all(outcomes[name, resolved] >= 20 for name in parsers for resolved in (False, True)),
-        "each parser met both verdicts often",
-        outcomes,
-    )
-    cut = sum(resolved and rests_on_a_cut_id(each) for each, resolved in zip(cases, theirs, strict=True))
+    compare("SWE-bench, for Python,", cases, judge)
+    cut = sum(rests_on_a_cut_id(each) and judge(each)[0] for each in cases)
     require(cut >= 20, f"{cut} are resolved only by matching a cut id")
+
+
+def check_other_languages(logs: list[str]) -> None:
+    chance, cases = random.Random(1), []
+    for name in sorted(name for name in PARSER_REGISTRY if not is_for_python(name)):
+        for instance_id, version in CHOICES.get(name, [("", "")]):
+            blank = Case("swe_bench", name, "", [], [], instance_id=instance_id, version=version)
+            parse = partial(PARSER_REGISTRY[name], test_spec=spec_of(blank))
+            for each in cases_for("swe_bench", name, parse, logs, chance):
+                log = each.log + chance.choice(["", ">>>>> Test Exit Code: 0", ">>>>> Test Exit Code: 1"])
+                fail_only = chance.random() < 0.4
+                cases.append(
+                    replace(each, log=log, fail_only=fail_only, instance_id=instance_id, version=version)
+                )
+            for summary in SUMMARIES:
+                log = f"{START}\n{summary}\n{END}"
+                cases.append(replace(blank, log=log, fail_to_pass=["a"], fail_only=True))
+    compare("SWE-bench, for other languages,", cases, judge)
+
+
+def check_smith(logs: list[str]) -> None:
+    Path("logs.json").write_text(json.dumps(logs))
+    run(sys.executable, "-m", "venv", "smith")
+    run("smith/bin/pip", "install", "--quiet", "swesmith==0.0.9", "swebench==4.1.0")
+    print(run(*OFFLINE, "smith/bin/python", Path(__file__).with_name("smith_logs.py"), "logs.json"), end="")
 
 
 def check_commands() -> None:
@@ -234,5 +266,8 @@ def check_commands() -> None:
     )
 
 
-check_verdicts()
+python, others = python_logs(), runner_logs.real_logs() + runner_logs.sample_logs()
+check_python(python)
+check_other_languages(others)
 check_commands()
+check_smith([*python["pytest"], *python["django"], *others])

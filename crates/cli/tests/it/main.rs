@@ -41,5 +41,6 @@ mod secrets;
 mod shortages;
 mod storage;
 mod swe_bench;
+mod swe_family;
 mod telemetry;
 mod uploads;

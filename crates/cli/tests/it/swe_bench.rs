@@ -164,7 +164,7 @@ fn records_that_cannot_be_run_are_named_and_a_malformed_file_writes_nothing() {
     let project = Project(Folder::with(&[
         (
             "mixed.jsonl",
-            &[with("repo", "some/other"), with("log_parser", "parse_log_jest"), with("hints_text", "")]
+            &[with("repo", "some/other"), with("log_parser", "parse_log_novel"), with("hints_text", "")]
                 .concat(),
         ),
         ("broken.jsonl", &[with("first", ""), with("FAIL_TO_PASS", "one, two")].concat()),
@@ -184,7 +184,7 @@ fn records_that_cannot_be_run_are_named_and_a_malformed_file_writes_nothing() {
         .expect(0)
         .says("Wrote 1 task")
         .says("some/other 2.3 is not among")
-        .says("`parse_log_jest`");
+        .says("`parse_log_novel`");
 }
 
 #[test]

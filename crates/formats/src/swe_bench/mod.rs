@@ -1,8 +1,19 @@
 //! A SWE-bench instance as a task: it lives in its image, and its own script's log decides whether it is resolved.
 
+/// A regular expression that is compiled once.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static REGEX: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("it is valid"));
+        &*REGEX
+    }};
+}
+
+mod assets;
 mod logs;
 pub(crate) mod predictions;
 pub mod records;
+mod rule;
 pub(crate) mod table;
 mod verdict;
 mod verifier;
@@ -11,7 +22,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loopyard_core::{
-    Environment, Grading, InputError, Script, Source, Stage, StageScripts, Task, Tests, Tree, TreePath,
+    Environment, Grading, InputError, Script, Source, Stage, StageScripts, Task, Tests, Tree,
 };
 use loopyard_tasks::{patch_script, verifier::TESTS_FOLDER};
 use toml::Spanned;
@@ -26,7 +37,9 @@ use crate::{
 
 pub(crate) use self::verifier::LogVerifier;
 pub use self::{
+    assets::{BUILD_CONTEXT, PREPARE_SCRIPT, PROBLEM_ASSETS, PROBLEM_ASSETS_FOLDER, TEST_FILES},
     logs::LogFormat,
+    rule::Rule,
     verdict::{END, EXIT_STATUS, Expectation, Judgement, START},
 };
 
@@ -35,9 +48,6 @@ pub const EVAL_SCRIPT: &str = "eval.sh";
 
 /// SWE-bench's own.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(1800);
-
-/// Far longer than packing the largest repository's files takes.
-const FORGETTING_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// SWE-bench's images activate the repository's environment in root's start-up file, which a script's shell reads only if told.
 const ACTIVATION: (&str, &str) = ("BASH_ENV", "/root/.bashrc");
@@ -77,6 +87,7 @@ async fn read(
         let refusal = source.refuse(span, format!("a SWE-bench task has no {stray}"));
         return Err(refusal.help("Its image has the repository, and eval.sh tests it. Remove the other."));
     }
+    assets::image(&mut environment, folder, loader).await?;
     if environment.image.is_none() {
         return Err(source
             .refuse(span, "a SWE-bench task needs its image")
@@ -84,9 +95,8 @@ async fn read(
     }
 
     let unstored = |error| InputError::of(folder, error);
-    let name = TreePath::new(EVAL_SCRIPT).map_err(|error| InputError::of(folder, error))?;
     let verifier = Script {
-        files: Some(loader.tree(folder, &disk::read_into(&folder.join(EVAL_SCRIPT), &name)?).await?),
+        files: Some(loader.tree(folder, &assets::for_tests(folder)?).await?),
         folder: Some(TESTS_FOLDER.into()),
         user: Some("0".into()),
         ..Script::new(
@@ -99,10 +109,11 @@ async fn read(
         fail_to_pass: table.fail_to_pass.clone(),
         pass_to_pass: table.pass_to_pass.clone(),
         fail_only: table.fail_only,
+        rule: table.rule,
     };
     let tests = Tests { command: verifier.command.clone(), timeout: verifier.timeout, ..Tests::NONE };
     let scripts = StageScripts {
-        opening: vec![Script::new(include_str!("forget_history.sh"), FORGETTING_TIMEOUT)],
+        opening: assets::opening(folder, loader).await?,
         solution: solution(source, loader).await?,
         verifier_environment: Some(Environment { network: table.network, ..environment.clone() }),
         grading: Grading::Log(loader.blobs.put_json(&expectation).await.map_err(unstored)?),

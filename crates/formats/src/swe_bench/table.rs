@@ -4,12 +4,15 @@ use loopyard_core::units::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::logs::LogFormat;
+use super::{logs::LogFormat, rule::Rule};
 
 /// In place of `[tests]`: what the log of `eval.sh` must show, by SWE-bench's rule.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SweBenchTable {
+    /// Whose rule judges the log. By default, SWE-bench's.
+    #[serde(default)]
+    pub(super) rule: Rule,
     /// How the log is read.
     pub(super) log_format: LogFormat,
     /// The tests that must pass, or fail as expected.

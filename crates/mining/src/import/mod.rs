@@ -1,14 +1,13 @@
 //! Converts other benchmarks' problems into tasks' folders.
 
 mod archives;
-mod beyond_swe;
-mod eval_script;
 mod looparena;
 mod problem;
 mod requirements;
 mod scbench;
 mod swe_bench;
 mod swe_ci;
+mod tally;
 
 use std::path::{Path, PathBuf};
 
@@ -18,8 +17,9 @@ use serde::Serialize;
 pub use self::{
     looparena::{Upstreams, looparena, looparena_with},
     scbench::scbench,
-    swe_bench::swe_bench,
+    swe_bench::{swe_bench, swe_bench_with},
     swe_ci::SweCi,
+    tally::{ensure_any, tally},
 };
 
 /// Where tasks are written, and how they are graded.
@@ -52,8 +52,7 @@ impl Imported {
     }
 
     fn kept(task: String, folder: PathBuf) -> Self {
-        let note =
-            format!("{} is already there, and may differ. Remove it to import it anew", folder.display());
+        let note = "its folder is already there, and may differ. Remove it to import it anew".into();
         Self { folder: Some(folder), ..Self::passed_over(task, note) }
     }
 }

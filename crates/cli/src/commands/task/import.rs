@@ -30,18 +30,24 @@ pub(crate) enum Import {
         #[arg(value_name = "DIR")]
         checkout: PathBuf,
         /// A checkout of SCBench's problems, which has the tests and solutions
-        #[arg(long, value_name = "DIR", required_unless_present = "beyondswe")]
+        #[arg(long, value_name = "DIR")]
         scbench: Option<PathBuf>,
         /// A checkout of BeyondSWE's Harbor tasks, which has their tests and solutions
         #[arg(long, value_name = "DIR")]
         beyondswe: Option<PathBuf>,
+        /// What LoopArena's own commands prepared, with LoopsBench's tasks and the slices [default: assets/ in the checkout]
+        #[arg(long, value_name = "DIR")]
+        assets: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags,
     },
-    /// Import SWE-bench's instance records. Each task is graded in its own image, by SWE-bench's rules
+    /// Import the records of SWE-bench, Multilingual, Multimodal, Pro, SWE-smith or SWE-rebench, each with its own rule
     SweBench {
-        /// The records, as JSON Lines or a JSON list
+        /// The records, as JSON Lines, a JSON list or Parquet, or a folder of SWE-bench's task folders
         file: PathBuf,
+        /// A checkout of the set's harness: SWE-bench_Pro-os for Pro, or SWE-smith for languages other than Python, Go and Rust
+        #[arg(long, value_name = "DIR")]
+        scripts: Option<PathBuf>,
         /// The folder to write each task's own folder into
         #[arg(long, default_value = "tasks", value_name = "DIR")]
         out: PathBuf,
@@ -85,16 +91,19 @@ impl Import {
             Self::Scbench { folder, flags } => {
                 (import::scbench(&folder, &flags.target())?, flags.out, flags.form)
             }
-            Self::Looparena { checkout, scbench, beyondswe, flags } => {
-                let upstreams = Upstreams { scbench, beyondswe };
+            Self::Looparena { checkout, scbench, beyondswe, assets, flags } => {
+                let upstreams = Upstreams { scbench, beyondswe, assets };
                 (import::looparena_with(&checkout, &upstreams, &flags.target())?, flags.out, flags.form)
             }
-            Self::SweBench { file, out, form } => (import::swe_bench(&file, &out)?, out, form),
+            Self::SweBench { file, scripts, out, form } => {
+                (import::swe_bench_with(&file, scripts.as_deref(), &out)?, out, form)
+            }
             Self::SweCi { folder, split, registry, out, form } => {
                 let data = SweCi { folder, split, registry };
                 (data.import(&out, |task| say(format!("Importing {task}."))).await?, out, form)
             }
         };
+        import::ensure_any(&imported)?;
         form.print(&imported, || document(&imported, &out))?;
         Ok(Exit::Done)
     }
@@ -122,9 +131,9 @@ fn document(imported: &[Imported], out: &Path) -> Document {
         document.grid(grid);
     }
 
-    let notes = imported.iter().flat_map(|it| it.notes.iter().map(|note| format!("{}: {note}.\n", it.task)));
-    if let notes @ [_, ..] = notes.collect::<Vec<_>>().as_slice() {
-        document.verbatim(notes.concat());
+    let notes = import::tally(imported);
+    if !notes.is_empty() {
+        document.verbatim(notes);
     }
     if !written.is_empty() {
         document.paragraph(format!("`loopyard task check {}` proves them sound here.", out.display()));

@@ -6,6 +6,8 @@ use loopyard_core::{Digest, text::shell_join};
 use loopyard_formats::swe_bench::{END, EXIT_STATUS, LogFormat, START};
 use serde::Deserialize;
 
+use super::patch;
+
 /// The trace of commands is what prints the marks around the tests' output.
 const OPENING: [&str; 2] = ["#!/bin/bash", "set -uxo pipefail"];
 
@@ -14,7 +16,7 @@ const DATA_ENDINGS: [&str; 11] =
     [".json", ".png", "csv", ".txt", ".md", ".jpg", ".jpeg", ".pkl", ".yml", ".yaml", ".toml"];
 
 static REPOSITORIES: LazyLock<BTreeMap<String, Vec<Commands>>> =
-    LazyLock::new(|| toml::from_str(include_str!("swe_bench.toml")).expect("the embedded file is valid"));
+    LazyLock::new(|| toml::from_str(include_str!("verified.toml")).expect("the embedded file is valid"));
 
 /// How some versions of a repository are tested.
 #[derive(Deserialize)]
@@ -28,6 +30,10 @@ pub(super) struct Commands {
 }
 
 impl Commands {
+    pub(super) fn new(log_format: LogFormat, prelude: String, install: String, tests: String) -> Self {
+        Self { versions: None, log_format, prelude, install: Some(install), tests: Some(tests) }
+    }
+
     pub(super) fn of(repository: &str, version: &str) -> Option<&'static Self> {
         let has_it = |commands: &&Self| {
             commands.versions.as_ref().is_none_or(|all| all.iter().any(|it| it == version))
@@ -37,20 +43,9 @@ impl Commands {
 
     /// The script that puts the files of a test patch in place, whatever was done to them, and runs them.
     pub(super) fn script(&self, base_commit: &str, test_patch: &str) -> String {
-        let headers =
-            test_patch.lines().filter_map(|line| line.strip_prefix("diff --git a/")?.rsplit_once(" b/"));
-        let (mut resets, mut targets) = (Vec::new(), Vec::new());
-        for (old, new) in headers {
-            resets.push(format!(
-                "git checkout {} -- {} || rm -f {1}",
-                shell_join(&[base_commit]),
-                shell_join(&[old])
-            ));
-            resets.extend((old != new).then(|| format!("rm -f {}", shell_join(&[new]))));
-            if !DATA_ENDINGS.iter().any(|ending| new.ends_with(ending)) {
-                targets.push(shell_join(&[self.target(new)]));
-            }
-        }
+        let files = patch::paths(test_patch).map(|(_, new)| new);
+        let tests = files.filter(|path| !DATA_ENDINGS.iter().any(|ending| path.ends_with(ending)));
+        let targets: Vec<_> = tests.map(|path| shell_join(&[self.target(path)])).collect();
 
         let end = format!("PATCH_{:.16}", Digest::of(test_patch).to_string());
         let lines = [
@@ -60,7 +55,7 @@ impl Commands {
             &self.prelude,
             "git config --global --add safe.directory /testbed",
             self.install.as_deref().unwrap_or("python -m pip install -e ."),
-            &resets.join("\n"),
+            &resets(base_commit, test_patch),
             &format!("git apply --verbose - <<'{end}'\n{test_patch}\n{end}"),
             &format!(": '{START}'"),
             &format!("{} {}", self.tests.as_deref().unwrap_or("pytest -rA"), targets.join(" ")),
@@ -71,12 +66,26 @@ impl Commands {
 
     /// Django's runner takes modules, and the others take paths.
     fn target(&self, path: &str) -> String {
-        if self.log_format != LogFormat::Django {
+        if self.log_format.name() != "django" {
             return path.into();
         }
         let module = path.strip_suffix(".py").unwrap_or(path);
         module.strip_prefix("tests/").unwrap_or(module).replace('/', ".")
     }
+}
+
+/// The commands that give the files of a test patch the content that they have in a commit.
+pub(super) fn resets(commit: &str, test_patch: &str) -> String {
+    let mut commands = Vec::new();
+    for (old, new) in patch::paths(test_patch) {
+        commands.push(format!(
+            "git checkout {} -- {} || rm -f {1}",
+            shell_join(&[commit]),
+            shell_join(&[old])
+        ));
+        commands.extend((old != new).then(|| format!("rm -f {}", shell_join(&[new]))));
+    }
+    commands.join("\n")
 }
 
 /// A record's script as SWE-bench runs it: traced, and telling the tests' exit status.

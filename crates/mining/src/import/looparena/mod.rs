@@ -1,19 +1,30 @@
 //! LoopArena's cases as tasks: each full task with its released slice, and the tests from upstream.
 
+mod assets;
+mod beyond_swe;
+mod harbor_case;
+mod loopsbench;
+
 use std::path::{Path, PathBuf};
 
 use loopyard_core::{InputError, Source, Tree};
 use loopyard_formats::files::disk;
 use serde::Deserialize;
 
+use self::{assets::SharedTools, harbor_case::SliceTests};
 use super::{
-    Imported, Target, beyond_swe, folders_with, is_plain_name,
+    Imported, Target, folders_with, is_plain_name,
     problem::{self, CONFIG, Problem},
     scbench::{self, Slice},
 };
 
 const CASE: &str = "case.json";
 const ARCHIVE: &str = "workspace.tar.gz";
+/// A slice that has this is of a release whose workspaces and tests are generated.
+const RECIPE: &str = "workspace_recipe.json";
+
+const UNPREPARED: &str =
+    "it is from loopsbench, and needs --assets with what `looparena-prepare --loopsbench-runtime all` writes";
 
 /// A Type III case.
 #[derive(Deserialize)]
@@ -40,7 +51,7 @@ struct SliceCase {
 /// A case that has been read, and either can be written or is passed over.
 enum Found {
     Problem(Box<Problem>, Option<Slice>, Vec<String>),
-    Harbor(beyond_swe::Case, Vec<String>),
+    Harbor(harbor_case::Case, Vec<String>),
     PassedOver(Imported),
 }
 
@@ -51,15 +62,17 @@ pub struct Upstreams {
     pub scbench: Option<PathBuf>,
     /// BeyondSWE's Harbor tasks.
     pub beyondswe: Option<PathBuf>,
+    /// What `looparena-prepare` and `looparena-workspaces` wrote. By default, `assets/` in the checkout.
+    pub assets: Option<PathBuf>,
 }
 
 /// Imports the cases of a checkout of LoopArena, with the problems that they name from a checkout of
 /// SCBench's. Nothing is written unless all can be read.
 pub fn looparena(checkout: &Path, problems: &Path, target: &Target) -> Result<Vec<Imported>, InputError> {
-    looparena_with(checkout, &Upstreams { scbench: Some(problems.into()), beyondswe: None }, target)
+    looparena_with(checkout, &Upstreams { scbench: Some(problems.into()), ..Upstreams::default() }, target)
 }
 
-/// The same, with either or both of the benchmarks that its cases are from.
+/// The same, with any of the benchmarks that its cases are from.
 pub fn looparena_with(
     checkout: &Path,
     upstreams: &Upstreams,
@@ -75,7 +88,19 @@ pub fn looparena_with(
     }
 
     let index = Source::read_data(&benchmarks.join("type2/CASE_INDEX.json"))?;
-    let slices = Slices { listed: index.parse_json()?, index, cases: benchmarks.join("type2/cases") };
+    let assets = upstreams.assets.clone().unwrap_or(checkout.join("assets"));
+    if upstreams.assets.is_some() && !assets.is_dir() {
+        return Err(
+            InputError::of(&assets, "there is no such folder").help("Name LoopArena's --assets-root.")
+        );
+    }
+    let slices = Slices {
+        listed: index.parse_json()?,
+        index,
+        cases: benchmarks.join("type2/cases"),
+        assets,
+        tools: SharedTools::default(),
+    };
     let found =
         folders.iter().map(|folder| find(folder, upstreams, &slices)).collect::<Result<Vec<_>, _>>()?;
 
@@ -104,19 +129,31 @@ fn find(folder: &Path, upstreams: &Upstreams, slices: &Slices) -> Result<Found, 
     let mut notes = Vec::new();
     let problems = match (family, upstreams) {
         ("scbench", Upstreams { scbench: Some(problems), .. }) => problems,
-        ("beyondswe", Upstreams { beyondswe: Some(tasks), .. }) => {
-            let task = beyond_swe::find(tasks, name).filter(|_| is_plain_name(name)).ok_or_else(|| {
+        ("scbench", _) => return Ok(unavailable(name, "it is from scbench, and needs --scbench")),
+        ("beyondswe" | "loopsbench", _) if !is_plain_name(name) => {
+            return Err(refuse_at(&source, &id, format!("`{name}` cannot be a folder's name")));
+        }
+        ("beyondswe", Upstreams { beyondswe, .. }) => {
+            let lacking = |tasks: &Path| {
                 let refusal = refuse_at(&source, &id, format!("{} has no task `{name}`", tasks.display()));
                 refusal.help("Give --beyondswe a checkout of BeyondSWE's Harbor tasks.")
-            })?;
+            };
+            let upstream =
+                beyondswe.as_deref().map(|it| beyond_swe::find(it, name).ok_or_else(|| lacking(it)));
+            let (upstream, prepared) = (upstream.transpose()?, beyond_swe::prepared(folder, &slices.assets)?);
+            if upstream.is_none() && prepared.is_none() {
+                return Ok(unavailable(name, "it is from beyondswe, and needs --beyondswe or --assets"));
+            }
             let slice = slices.of_harbor_task(&case_id, &mut notes)?;
-            return Ok(Found::Harbor(beyond_swe::Case::read(name, &task, slice)?, notes));
+            let case = beyond_swe::read(name, upstream.as_deref(), prepared, slice, &slices.assets)?;
+            return Ok(Found::Harbor(case, notes));
         }
-        ("scbench" | "beyondswe", _) => {
-            return Ok(Found::PassedOver(Imported::passed_over(
-                name.into(),
-                format!("it is from {family}, and needs --{family}"),
-            )));
+        ("loopsbench", _) => {
+            let slice = slices.of_harbor_task(&case_id, &mut notes)?;
+            return Ok(match loopsbench::read(name, folder, &slices.assets, &slices.tools, slice)? {
+                Some(case) => Found::Harbor(case, notes),
+                None => unavailable(name, UNPREPARED),
+            });
         }
         _ => {
             let reason = format!("it is from {family}, whose tasks cannot be imported");
@@ -134,6 +171,10 @@ fn find(folder: &Path, upstreams: &Upstreams, slices: &Slices) -> Result<Found, 
     Ok(Found::Problem(Box::new(problem), slice, notes))
 }
 
+fn unavailable(name: &str, reason: &str) -> Found {
+    Found::PassedOver(Imported::passed_over(name.into(), reason.into()))
+}
+
 /// A refusal of the line of a JSON file that holds a string.
 fn refuse_at(source: &Source, string: &str, message: impl std::fmt::Display) -> InputError {
     let start = source.text().find(&serde_json::json!(string).to_string()).unwrap_or_default();
@@ -144,6 +185,8 @@ struct Slices {
     index: Source,
     listed: Index,
     cases: PathBuf,
+    assets: PathBuf,
+    tools: SharedTools,
 }
 
 impl Slices {
@@ -156,23 +199,45 @@ impl Slices {
         first
     }
 
+    /// A slice's workspace: beside the case, or where `looparena-workspaces` writes it.
+    fn archive(&self, case_id: &str) -> PathBuf {
+        let generated = self.assets.join("type2/workspaces").join(case_id).join(ARCHIVE);
+        let own = self.cases.join(case_id).join(ARCHIVE);
+        if !own.exists() && generated.exists() { generated } else { own }
+    }
+
     fn of_harbor_task(
         &self,
         full: &str,
         notes: &mut Vec<String>,
-    ) -> Result<Option<beyond_swe::Slice>, InputError> {
+    ) -> Result<Option<harbor_case::Slice>, InputError> {
         let Some(SliceCase { case_id, .. }) = self.paired(full, notes) else { return Ok(None) };
         let folder = self.cases.join(case_id);
-        if !is_plain_name(case_id) || !folder.join(ARCHIVE).exists() {
-            notes.push(format!("{case_id} has no {ARCHIVE}, so the task has no slice"));
+        let is_generated = folder.join(RECIPE).exists();
+        if !is_plain_name(case_id) || !self.archive(case_id).exists() {
+            notes.push(if is_generated {
+                "it has no slice, because `looparena-workspaces` has not written the slice's workspace".into()
+            } else {
+                format!("{case_id} has no {ARCHIVE}, so the task has no slice")
+            });
             return Ok(None);
         }
-        Ok(Some(beyond_swe::Slice {
+
+        let plan = if is_generated { assets::plan(&folder.join("evaluator_plan.json"))? } else { None };
+        let recipe = self.cases.with_file_name("evaluator_recipes").join(case_id);
+        let slice = harbor_case::Slice {
             case_id: case_id.clone(),
             instruction: Source::read_data(&folder.join("task.txt"))?.text().into(),
-            workspace: unpack(&folder.join(ARCHIVE))?,
-            recipe: self.cases.with_file_name("evaluator_recipes").join(case_id),
-        }))
+            workspace: unpack(&self.archive(case_id))?,
+            tests: plan.map_or(SliceTests::Recipe(recipe), SliceTests::Planned),
+        };
+        if is_generated && slice.prepared(&self.assets).is_none() {
+            notes.push(
+                "it has no slice, because `looparena-prepare` has not written the slice's tests".into(),
+            );
+            return Ok(None);
+        }
+        Ok(Some(slice))
     }
 
     fn of(
@@ -197,7 +262,7 @@ impl Slices {
         let folder = self.cases.join(case_id);
         let instruction =
             problem::instruction(&Source::read_data(&folder.join("task.txt"))?, &problem.entry_file)?;
-        let archive = folder.join(ARCHIVE);
+        let archive = self.archive(case_id);
         let workspace = if archive.exists() {
             let mut tree = unpack(&archive)?;
             // Its links lead to another machine's Python, and `setup` makes the environment here.

@@ -1,42 +1,10 @@
-//! Reads each test's status from a log, in the forms that SWE-bench's Python repositories print.
-//!
-//! A data set's test ids are whatever SWE-bench's own reading gave, cut short or mangled. So each form here has
-//! the same quirks, and one that is "fixed" would no longer match those ids.
+//! The logs of Python's test runners.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use regex::Regex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-/// A way to read a log.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum LogFormat {
-    /// pytest's summary. An id ends at its first space.
-    Pytest,
-    /// The same, with a path among an id's parameters cut to its last part.
-    PytestOptions,
-    /// pytest's summary or its verbose lines, perhaps in colour. Ids stay whole.
-    PytestV2,
-    /// pytest's summary, with mouse buttons by their numbers.
-    Matplotlib,
-    /// pytest's summary or its verbose lines, of which only passes and failures count.
-    Seaborn,
-    /// Django's test runner.
-    Django,
-    /// SymPy's test runner.
-    Sympy,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Status {
-    Passed,
-    Failed,
-    Skipped,
-    Error,
-    ExpectedFailure,
-}
+use super::{Reading, Status, Statuses};
 
 const WORDS: [(&str, Status); 5] = [
     ("PASSED", Status::Passed),
@@ -46,50 +14,89 @@ const WORDS: [(&str, Status); 5] = [
     ("XFAIL", Status::ExpectedFailure),
 ];
 
-/// Each test's last status, with the place where it was first named.
-#[derive(Default)]
-pub(super) struct Statuses(pub(super) HashMap<String, (usize, Status)>);
+/// SWE-rebench V2 does not know `XFAIL`.
+const V2_WORDS: &[(&str, Status)] = WORDS.split_at(4).0;
 
-impl Statuses {
-    fn set(&mut self, id: &str, status: Status) {
-        let place = self.0.len();
-        self.0.entry(id.to_owned()).or_insert((place, status)).1 = status;
+pub(super) const READERS: &[super::Reader] = &[
+    ("pytest", |log, found| summary(log, found, str::to_owned)),
+    ("pytest_options", |log, found| summary(log, found, with_short_path)),
+    ("pytest_v2", |log, found| each_line(log, found, whole_ids)),
+    ("matplotlib", matplotlib),
+    ("seaborn", |log, found| each_line(log, found, seaborn)),
+    ("django", django),
+    ("sympy", sympy),
+    ("smith_mypy", |log, found| each_line(log, found, mypy)),
+    ("rebench_v1_pytest", |log, found| loose_summary(log, found, &WORDS, str::to_owned)),
+    ("rebench_v1_pytest_options", |log, found| loose_summary(log, found, &WORDS, with_short_path)),
+    ("rebench_v1_pytest_v2", |log, found| loose_lines(log, found, &WORDS, |_| Ok(()))),
+    ("rebench_pytest", |log, found| loose_summary(log, found, V2_WORDS, str::to_owned)),
+    ("rebench_pytest_options", |log, found| loose_summary(log, found, V2_WORDS, with_short_path)),
+    ("rebench_pytest_v2", |log, found| {
+        loose_lines(log, found, V2_WORDS, |line| Err(format!("the line `{line}` names no test")))
+    }),
+];
+
+fn each_line(log: &str, found: &mut Statuses, read: fn(&str, &mut Statuses)) -> Reading {
+    log.split('\n').for_each(|line| read(line, found));
+    Ok(())
+}
+
+/// Mouse buttons go by their numbers.
+fn matplotlib(log: &str, found: &mut Statuses) -> Reading {
+    summary(&log.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3"), found, str::to_owned)
+}
+
+fn mypy(line: &str, found: &mut Statuses) {
+    let named = WORDS[..2].iter().find(|(word, _)| line.contains(word));
+    if let Some(((_, status), id)) = named.zip(line.split_whitespace().next_back()) {
+        found.set(id, *status);
     }
 }
 
-impl LogFormat {
-    /// The form that SWE-bench reads under this name, such as `parse_log_flask`, or for this repository's own name.
-    pub fn named(name: &str) -> Option<Self> {
-        Some(match name.trim_start_matches("parse_log_") {
-            "pytest" | "astroid" | "flask" | "marshmallow" | "pvlib" | "pyvista" | "sqlfluff" | "xarray" => {
-                Self::Pytest
-            }
-            "pytest_options" | "pydicom" | "pylint" | "requests" => Self::PytestOptions,
-            "pytest_v2" | "astropy" | "scikit" | "sphinx" => Self::PytestV2,
-            "matplotlib" => Self::Matplotlib,
-            "seaborn" => Self::Seaborn,
-            "django" => Self::Django,
-            "sympy" => Self::Sympy,
-            _ => return None,
-        })
-    }
-
-    pub(super) fn read(self, log: &str) -> Statuses {
-        let mut found = Statuses::default();
-        match self {
-            Self::Pytest => summary(log, &mut found, str::to_owned),
-            Self::PytestOptions => summary(log, &mut found, with_short_path),
-            Self::Matplotlib => {
-                let log = log.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3");
-                summary(&log, &mut found, str::to_owned);
-            }
-            Self::PytestV2 => log.split('\n').for_each(|line| whole_ids(line, &mut found)),
-            Self::Seaborn => log.split('\n').for_each(|line| seaborn(line, &mut found)),
-            Self::Django => django(log, &mut found),
-            Self::Sympy => sympy(log, &mut found),
+/// The summary as SWE-bench 4 read it, where a first word such as `ERROR:` is a status of its own.
+fn loose_summary(
+    log: &str,
+    found: &mut Statuses,
+    known: &[(&str, Status)],
+    id: fn(&str) -> String,
+) -> Reading {
+    for line in log.split('\n').filter(|line| known.iter().any(|(word, _)| line.starts_with(word))) {
+        if let Some((word, name)) = first_two_words(line) {
+            found.set(&id(&name), status(&word).unwrap_or(Status::Other));
         }
-        found
     }
+    Ok(())
+}
+
+/// The same, with verbose lines too. `on_lone_word` decides what a status with no test beside it means.
+fn loose_lines(
+    log: &str,
+    found: &mut Statuses,
+    known: &[(&str, Status)],
+    on_lone_word: fn(&str) -> Reading,
+) -> Reading {
+    for line in log.split('\n').map(uncoloured) {
+        let opens = known.iter().any(|(word, _)| line.starts_with(word));
+        if !opens && !known.iter().any(|(word, _)| line.ends_with(word)) {
+            continue;
+        }
+        match first_two_words(&line) {
+            Some((word, id)) if opens => found.set(&id, status(&word).unwrap_or(Status::Other)),
+            Some((id, word)) => found.set(&id, status(&word).unwrap_or(Status::Other)),
+            None => on_lone_word(&line)?,
+        }
+    }
+    Ok(())
+}
+
+fn first_two_words(line: &str) -> Option<(String, String)> {
+    let line = if line.starts_with("FAILED") { &line.replace(" - ", " ") } else { line };
+    let mut words = line.split_whitespace().map(String::from);
+    words.next().zip(words.next())
+}
+
+fn uncoloured(line: &str) -> String {
+    regex!(r"\[\d+m").replace_all(line, "").replace(|letter| ('\x01'..' ').contains(&letter), "")
 }
 
 fn status(word: &str) -> Option<Status> {
@@ -107,7 +114,7 @@ fn is_count_of_skips(status: Status, word: &str) -> bool {
         && count.is_some_and(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-fn summary(log: &str, found: &mut Statuses, id: fn(&str) -> String) {
+fn summary(log: &str, found: &mut Statuses, id: fn(&str) -> String) -> Reading {
     for line in log.split('\n').filter(|line| opens_with_status(line)) {
         let line = if line.starts_with("FAILED") { &line.replace(" - ", " ") } else { line };
         let mut words = line.split_whitespace();
@@ -117,6 +124,7 @@ fn summary(log: &str, found: &mut Statuses, id: fn(&str) -> String) {
             found.set(&id(word), status);
         }
     }
+    Ok(())
 }
 
 fn with_short_path(id: &str) -> String {
@@ -131,8 +139,7 @@ fn with_short_path(id: &str) -> String {
 }
 
 fn whole_ids(line: &str, found: &mut Statuses) {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[\d+m").expect("it is valid"));
-    let line = COLOUR.replace_all(line, "").replace(|letter| ('\x01'..' ').contains(&letter), "");
+    let line = uncoloured(line);
 
     if opens_with_status(&line) {
         let line =
@@ -162,7 +169,7 @@ fn seaborn(line: &str, found: &mut Statuses) {
     }
 }
 
-fn django(log: &str, found: &mut Statuses) {
+fn django(log: &str, found: &mut Statuses) -> Reading {
     /// This test prints a version where its status should be.
     const VERSION_TEST: &str = "--version is equivalent to version";
     /// A migration prints this, and no line break, before a test's name.
@@ -211,9 +218,10 @@ fn django(log: &str, found: &mut Statuses) {
     for passed in NOISY.iter().flat_map(|noisy| noisy.captures_iter(log)) {
         found.set(&passed["id"], Status::Passed);
     }
+    Ok(())
 }
 
-fn sympy(log: &str, found: &mut Statuses) {
+fn sympy(log: &str, found: &mut Statuses) -> Reading {
     // A failure's traceback stands under `____ path.py:name ____`.
     for line in log.split('\n') {
         let heading = line.split_once(' ').and_then(|(_, rest)| rest.rsplit_once(' '));
@@ -228,13 +236,16 @@ fn sympy(log: &str, found: &mut Statuses) {
             found.set(id, status);
         }
     }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use proptest::prelude::*;
 
-    use super::*;
+    use super::{super::LogFormat, *};
 
     proptest! {
         #[test]
@@ -246,7 +257,7 @@ mod tests {
             let expected: HashMap<_, _> = lines.iter().map(|(id, it, _)| (id.clone(), word(*it).1)).collect();
 
             for name in ["pytest", "pytest_options", "pytest_v2", "matplotlib", "seaborn"] {
-                let found = LogFormat::named(name).unwrap().read(&log).0.into_iter();
+                let found = LogFormat::named(name).unwrap().read(&log).unwrap().0.into_iter();
                 prop_assert_eq!(&found.map(|(id, (_, status))| (id, status)).collect::<HashMap<_, _>>(), &expected);
             }
         }
