@@ -3,11 +3,11 @@
 import json
 import random
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
 import swesmith
-import tomllib
 from log_cases import Case, Statuses, cases_for, compare
 from swesmith.harness.grading import get_eval_report, read_test_output
 from swesmith.profiles import registry

@@ -39,8 +39,8 @@ pub(crate) use self::verifier::LogVerifier;
 pub use self::{
     assets::{BUILD_CONTEXT, PREPARE_SCRIPT, PROBLEM_ASSETS, PROBLEM_ASSETS_FOLDER, TEST_FILES},
     logs::LogFormat,
-    rule::Rule,
-    verdict::{END, EXIT_STATUS, Expectation, Judgement, START},
+    rule::{END, EXIT_STATUS, Rule, START},
+    verdict::{Expectation, Judgement},
 };
 
 /// The script that puts the tests in place and runs them.

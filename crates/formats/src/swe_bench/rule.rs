@@ -1,15 +1,16 @@
-//! Each harness's rule: which part of a log counts, and what that must show.
+//! Each harness's rule: its name, and which part of a log counts under it.
 
-use std::collections::HashSet;
-
-use loopyard_core::text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    logs::{LogFormat, Status, Statuses},
-    verdict::{END, EXIT_STATUS, Expectation, START},
-};
+use super::logs::{LogFormat, Statuses};
+
+/// The line before the tests' output.
+pub const START: &str = ">>>>> Start Test Output";
+/// The line after it.
+pub const END: &str = ">>>>> End Test Output";
+/// The words before the tests' exit status.
+pub const EXIT_STATUS: &str = ">>>>> Test Exit Code:";
 
 /// A script that prints one of these did not get to test the work. SWE-smith knows only the first two.
 const GIVING_UP: [&str; 4] =
@@ -72,41 +73,6 @@ impl Rule {
             Self::Pro | Self::RebenchV2 => Some(log.split_once(START)?.1.rsplit_once(END)?.0),
         }
     }
-
-    /// The listed tests that do not meet the rule.
-    pub(super) fn not_passed(self, expected: &Expectation, statuses: &Statuses) -> Vec<String> {
-        let holds = |id: &str, may_skip: bool| match self {
-            _ if expected.fail_only => statuses.get(id) != Some(Status::Failed),
-            Self::SweBench => status_of(id, statuses)
-                .is_some_and(|status| is_passing(status) || (may_skip && status == Status::Skipped)),
-            Self::Smith | Self::Rebench => statuses.get(id).is_some_and(|status| !status.is_failure()),
-            Self::Pro => statuses.get(id) == Some(Status::Passed),
-            Self::RebenchV2 => statuses.get(&without_timing(id)) == Some(Status::Passed),
-        };
-        let to_fix = expected.fail_to_pass.iter().filter(|id| !holds(id, false));
-        let to_keep = expected.pass_to_pass.iter().filter(|id| !holds(id, true));
-        to_fix.chain(to_keep).cloned().collect()
-    }
-
-    /// What else keeps an instance from being resolved.
-    pub(super) fn objection(self, expected: &Expectation, statuses: &Statuses) -> Option<String> {
-        if self != Self::RebenchV2 {
-            return None;
-        }
-        let mut listed = HashSet::new();
-        for id in expected.fail_to_pass.iter().chain(&expected.pass_to_pass) {
-            if !listed.insert(without_timing(id)) {
-                return Some(format!(
-                    "`{id}` is listed twice, so the tests that pass cannot be those listed"
-                ));
-            }
-        }
-
-        let passed = statuses.0.iter().filter(|(_, (_, status))| *status == Status::Passed);
-        let unlisted: Vec<_> = passed.map(|(id, _)| id).filter(|id| !listed.contains(*id)).collect();
-        let first = unlisted.iter().min()?;
-        Some(format!("{} passed, such as `{first}`", text::count(unlisted.len(), "unlisted test")))
-    }
 }
 
 /// SWE-bench believes a log only if the suite ran, and if the tests' exit status agrees with it.
@@ -144,25 +110,8 @@ fn exit_status(log: &str) -> Option<i32> {
     })
 }
 
-fn is_passing(status: Status) -> bool {
-    matches!(status, Status::Passed | Status::ExpectedFailure)
-}
-
-/// An id that was cut inside its brackets stands for all that begin with it, provided that they agree.
-fn status_of(id: &str, statuses: &Statuses) -> Option<Status> {
-    if let Some(status) = statuses.get(id) {
-        return Some(status);
-    }
-    if id.matches('[').count() <= id.matches(']').count() {
-        return None;
-    }
-    let longer = || statuses.0.iter().filter(|(whole, _)| whole.starts_with(id)).map(|(_, found)| *found);
-    let (_, first) = longer().min_by_key(|(place, _)| *place)?;
-    longer().all(|(_, status)| is_passing(status) == is_passing(first)).then_some(first)
-}
-
 /// An id without the time that its test took, which some of SWE-rebench V2's ids were recorded with.
-fn without_timing(id: &str) -> String {
+pub(super) fn without_timing(id: &str) -> String {
     let id = regex!(r"(?i)\s*\[\s*\d+(?:\.\d+)?\s*m?s\s*\]\s*$").replace(id, "");
     let id = regex!(r"(?i)\s+in\s+\d+(?:\.\d+)?\s+m?sec\b").replace_all(&id, "");
     regex!(r"(?i)\s*\(\s*\d+(?:\.\d+)?\s*m?s\s*\)\s*$").replace(&id, "").trim().to_owned()

@@ -1,20 +1,15 @@
 //! Whether a log shows an instance resolved.
 
-use loopyard_core::{Digest, Grade, TestRun, TestStatus, Verdict};
+use std::collections::HashSet;
+
+use loopyard_core::{Digest, Grade, TestRun, TestStatus, Verdict, text};
 use loopyard_tasks::MAX_LISTED;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    logs::{LogFormat, Status},
-    rule::Rule,
+    logs::{LogFormat, Status, Statuses},
+    rule::{Rule, without_timing},
 };
-
-/// The line before the tests' output.
-pub const START: &str = ">>>>> Start Test Output";
-/// The line after it.
-pub const END: &str = ">>>>> End Test Output";
-/// The words before the tests' exit status.
-pub const EXIT_STATUS: &str = ">>>>> Test Exit Code:";
 
 /// What an instance's log must show.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,8 +50,8 @@ impl Expectation {
                 return Judgement { run, required, not_passed, objection: None };
             }
         };
-        let not_passed = self.rule.not_passed(self, &statuses);
-        let objection = self.rule.objection(self, &statuses);
+        let not_passed = self.not_passed(&statuses);
+        let objection = self.objection(&statuses);
 
         let shown = |status| match status {
             Status::Passed => TestStatus::Passed,
@@ -67,6 +62,58 @@ impl Expectation {
         let tests = statuses.0.into_iter().map(|(id, (_, status))| (id, shown(status))).collect();
         Judgement { run: TestRun { tests, ..TestRun::default() }, required, not_passed, objection }
     }
+
+    /// The listed tests that do not meet the rule.
+    fn not_passed(&self, statuses: &Statuses) -> Vec<String> {
+        let holds = |id: &str, may_skip: bool| match self.rule {
+            _ if self.fail_only => statuses.get(id) != Some(Status::Failed),
+            Rule::SweBench => status_of(id, statuses)
+                .is_some_and(|status| is_passing(status) || (may_skip && status == Status::Skipped)),
+            Rule::Smith | Rule::Rebench => statuses.get(id).is_some_and(|status| !status.is_failure()),
+            Rule::Pro => statuses.get(id) == Some(Status::Passed),
+            Rule::RebenchV2 => statuses.get(&without_timing(id)) == Some(Status::Passed),
+        };
+        let to_fix = self.fail_to_pass.iter().filter(|id| !holds(id, false));
+        let to_keep = self.pass_to_pass.iter().filter(|id| !holds(id, true));
+        to_fix.chain(to_keep).cloned().collect()
+    }
+
+    /// What else keeps an instance from being resolved.
+    fn objection(&self, statuses: &Statuses) -> Option<String> {
+        if self.rule != Rule::RebenchV2 {
+            return None;
+        }
+        let mut listed = HashSet::new();
+        for id in self.fail_to_pass.iter().chain(&self.pass_to_pass) {
+            if !listed.insert(without_timing(id)) {
+                return Some(format!(
+                    "`{id}` is listed twice, so the tests that pass cannot be those listed"
+                ));
+            }
+        }
+
+        let passed = statuses.0.iter().filter(|(_, (_, status))| *status == Status::Passed);
+        let unlisted: Vec<_> = passed.map(|(id, _)| id).filter(|id| !listed.contains(*id)).collect();
+        let first = unlisted.iter().min()?;
+        Some(format!("{} passed, such as `{first}`", text::count(unlisted.len(), "unlisted test")))
+    }
+}
+
+fn is_passing(status: Status) -> bool {
+    matches!(status, Status::Passed | Status::ExpectedFailure)
+}
+
+/// An id that was cut inside its brackets stands for all that begin with it, provided that they agree.
+fn status_of(id: &str, statuses: &Statuses) -> Option<Status> {
+    if let Some(status) = statuses.get(id) {
+        return Some(status);
+    }
+    if id.matches('[').count() <= id.matches(']').count() {
+        return None;
+    }
+    let longer = || statuses.0.iter().filter(|(whole, _)| whole.starts_with(id)).map(|(_, found)| *found);
+    let (_, first) = longer().min_by_key(|(place, _)| *place)?;
+    longer().all(|(_, status)| is_passing(status) == is_passing(first)).then_some(first)
 }
 
 impl Judgement {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::import::swe_bench::{literal, patch, record::Record};
 
-const ACTIVATION: &str = "source /opt/miniconda3/bin/activate; conda activate testbed; ";
+const ACTIVATION: &str = "source /opt/miniconda3/bin/activate; conda activate testbed;";
 
 /// How many digits of its commit a repository's name ends in.
 const COMMIT_DIGITS: usize = 8;
@@ -71,6 +71,8 @@ pub(super) enum Selection {
 struct Class {
     parent: String,
     own: Partial,
+    /// Whether it sets a command of its own, even one that is not a plain literal.
+    has_command: bool,
 }
 
 /// The profiles in a checkout of SWE-smith. They are read as text, and never run.
@@ -109,7 +111,8 @@ impl Profiles {
         let own = Partial { command: field("test_cmd"), log_format, ..Partial::default() };
         if let (Some(owner), Some(repo), Some(commit)) = (field("owner"), field("repo"), field("commit")) {
             let key = format!("{owner}__{repo}.{commit:.COMMIT_DIGITS$}");
-            self.repositories.insert(key, Class { parent: parent.into(), own: own.clone() });
+            let has_command = class.contains("\n    test_cmd");
+            self.repositories.insert(key, Class { parent: parent.into(), own: own.clone(), has_command });
         }
         self.classes.insert(name.into(), own);
     }
@@ -127,7 +130,12 @@ impl Profiles {
         let sources = [class.map(|class| &class.own), exception, usual, self.classes.get(language)];
         let sources = || sources.into_iter().flatten();
 
-        let command = sources().find_map(|it| it.command.as_deref());
+        let command = match class {
+            Some(Class { own, has_command: true, .. }) => {
+                own.command.as_deref().or(exception.and_then(|it| it.command.as_deref()))
+            }
+            _ => sources().find_map(|it| it.command.as_deref()),
+        };
         let Some((command, log_format)) = command.zip(sources().find_map(|it| it.log_format)) else {
             return Err(match class {
                 Some(_) => format!("the profile of {name} has a command or a log parser that cannot be read"),
@@ -138,10 +146,8 @@ impl Profiles {
                 None => format!("the checkout of SWE-smith has no profile of {name}"),
             });
         };
-        let activation =
-            if language == "PythonProfile" && !command.contains("activate") { ACTIVATION } else { "" };
         Ok(Profile {
-            command: format!("{activation}{command}"),
+            command: command.replace("{conda}", ACTIVATION),
             log_format,
             test_files: sources().find_map(|it| it.test_files).unwrap_or(TestFiles::Unknown),
             selection: sources().find_map(|it| it.selection).unwrap_or(Selection::All),
