@@ -32,13 +32,22 @@ new file mode 100644
 +def test_two(): assert words.count('a b') == 2
 ";
 
+/// What real images have and the scripts use, and the test image lacks. It has their libraries.
+const PROGRAMS: [&str; 7] = ["basename", "cmp", "cp", "dirname", "sed", "timeout", "xargs"];
+
 /// An image with a repository in a folder, and with `pytest` and `python` as commands.
 fn image(tag: &str, repository: &Folder, place: &str) -> String {
+    for name in PROGRAMS {
+        repository.write(&format!("programs/{name}"), std::fs::read(format!("/usr/bin/{name}")).unwrap());
+    }
     let tools = r"printf '#!/bin/sh\nexec python3 -m pytest $*\n' >/usr/bin/pytest && chmod +x /usr/bin/pytest \
         && ln -sf $(command -v python3) /usr/bin/python";
     repository.write(
         "Dockerfile",
-        format!("FROM {DOCKER_IMAGE}\nCOPY . {place}\nRUN {tools} && rm {place}/Dockerfile\n"),
+        format!(
+            "FROM {DOCKER_IMAGE}\nCOPY . {place}\nRUN {tools} && cd {place} \
+                 && chmod +x programs/* && mv programs/* /usr/bin && rm -r programs Dockerfile\n"
+        ),
     );
 
     let name = format!("localhost/loopyard-test-{tag}:1");

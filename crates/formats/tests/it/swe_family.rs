@@ -55,7 +55,7 @@ const READINGS: &[(&str, &str, &str)] = &[
 #[test]
 fn each_format_reads_the_ids_that_its_harness_does() {
     for (format, log, expected) in READINGS {
-        let tests = judge(Rule::Rebench, format, log, &[], false).run.tests;
+        let tests = judge(Rule::Pro, format, log, &[], false).run.tests;
         let shown = tests.iter().map(|(id, status)| match status {
             TestStatus::Passed => format!("+{id}"),
             TestStatus::Failed => format!("-{id}"),

@@ -17,14 +17,22 @@ pub(super) fn list(text: &str) -> Option<Vec<String>> {
 
 /// The string that a text opens with: one literal, or several side by side in parentheses.
 pub(super) fn expression(text: &str) -> Option<String> {
-    let Some(mut rest) = text.strip_prefix('(') else { return Some(string(text)?.0) };
+    let Some(mut rest) = text.strip_prefix('(') else { return Some(formatted(text)?.0) };
     let mut whole = String::new();
     while !rest.trim_start().starts_with(')') {
-        let (part, after) = string(rest.trim_start())?;
+        let (part, after) = formatted(rest.trim_start())?;
         whole += &part;
         rest = after;
     }
     Some(whole)
+}
+
+/// A literal that may be an f-string, if it names only the one constant that SWE-smith's commands use.
+fn formatted(text: &str) -> Option<(String, &str)> {
+    let Some(template) = text.strip_prefix('f') else { return string(text) };
+    let (value, rest) = string(template)?;
+    let value = value.replace("{ENV_NAME}", "testbed");
+    (!value.contains('{')).then_some((value, rest))
 }
 
 /// The literal that a text opens with, and what follows it.
@@ -73,6 +81,7 @@ mod tests {
     #[test]
     fn literals_in_parentheses_are_joined() {
         assert_eq!(expression("(\n  'make '\n  \"check\"\n)\nmore").unwrap(), "make check");
+        assert_eq!(expression("f'cd /{ENV_NAME}'").unwrap(), "cd /testbed");
         assert_eq!(expression("f'{x}'"), None);
     }
 }
