@@ -14,7 +14,8 @@ use url::Url;
 use crate::{
     dataset::{self, Dataset, DatasetTask},
     http,
-    name::DatasetName,
+    name::{DatasetName, HARNESSES},
+    repository::checkout,
 };
 
 const PUBLIC_HUB: &str = "https://huggingface.co";
@@ -78,13 +79,19 @@ impl Hub {
                 )));
         }
 
+        let harness = HARNESSES.iter().find(|harness| harness.of == repository);
+        let (scripts, mut commits) = (harness.map(|_| root.join("harness")), vec![revision.sha.clone()]);
+        if let Some((harness, folder)) = harness.zip(scripts.as_deref()) {
+            commits.push(checkout(folder, harness.address, None, harness.folders).await?);
+        }
+
         let (download, mut tasks) = (root.join("records.parquet"), Vec::new());
         for file in files {
             let path =
                 ["datasets"].into_iter().chain(repository.split('/')).chain(["resolve", &revision.sha]);
             self.save(self.get(path.chain(file.path.split('/')), None, name).await?, file, &download).await?;
 
-            let imported = import::swe_bench(&download, &root.join("tasks")).map_err(|refusal| {
+            let imported = import::swe_bench_with(&download, scripts.as_deref(), &root.join("tasks")).map_err(|refusal| {
                 InputError { place: Some(format!("{repository}/{}", file.path)), ..refusal }
             })?;
             for task in imported {
@@ -96,9 +103,12 @@ impl Hub {
             }
         }
         fs::remove_file(&download).map_err(|error| InputError::of(&download, error))?;
+        if let Some(folder) = &scripts {
+            fs::remove_dir_all(folder).map_err(|error| InputError::of(folder, error))?;
+        }
         Ok(Dataset {
             name: name.to_string(),
-            label: dataset::label(&name.to_string(), &[revision.sha]),
+            label: dataset::label(&name.to_string(), &commits),
             tasks,
         })
     }

@@ -27,6 +27,27 @@ pub(crate) const HUB_SETS: [HubSet; 8] = [
     HubSet { name: "swe-smith", repository: "SWE-bench/SWE-smith", split: "train" },
 ];
 
+/// What a set's records need from the repository of its own harness.
+pub(crate) struct Harness {
+    /// The set's repository on Hugging Face.
+    pub(crate) of: &'static str,
+    pub(crate) address: &'static str,
+    pub(crate) folders: &'static [&'static str],
+}
+
+pub(crate) const HARNESSES: [Harness; 2] = [
+    Harness {
+        of: "ScaleAI/SWE-bench_Pro",
+        address: "https://github.com/scaleapi/SWE-bench_Pro-os",
+        folders: &["run_scripts", "dockerfiles"],
+    },
+    Harness {
+        of: "SWE-bench/SWE-smith",
+        address: "https://github.com/SWE-bench/SWE-smith",
+        folders: &["swesmith/profiles"],
+    },
+];
+
 /// A published set, as a user names it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DatasetName {

@@ -1,8 +1,10 @@
 //! Published sets by name. `scripts/ecosystem datasets` has Harbor's and Hugging Face's own clients read such servers too.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, sync::Arc};
 
+use loopyard_core::Digest;
 use loopyard_testkit::{FileServer, Folder, ModelServer, output_of};
+use parquet::{data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type};
 use serde_json::json;
 
 use crate::project::{Project, Ran, diligent, fields, providers};
@@ -146,4 +148,70 @@ fn a_git_address_stays_at_its_commit_until_it_is_updated() {
     assert_eq!(tasks(""), "one two");
     assert_eq!(tasks(" --update"), "one three two");
     publisher.run_set(&address).expect(2).says("a link in this task leads out of its repository");
+}
+
+/// A Parquet file of one row, whose columns are text.
+fn parquet(record: &[(&str, &str)]) -> Vec<u8> {
+    let columns: String = record.iter().map(|(name, _)| format!("required binary {name} (STRING);")).collect();
+    let schema = parse_message_type(&format!("message schema {{ {columns} }}")).unwrap();
+    let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Arc::default()).unwrap();
+    let mut rows = file.next_row_group().unwrap();
+    for (_, value) in record {
+        let mut column = rows.next_column().unwrap().unwrap();
+        column.typed::<ByteArrayType>().write_batch(&[(*value).into()], None, None).unwrap();
+        column.close().unwrap();
+    }
+    rows.close().unwrap();
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn a_set_on_hugging_face_is_checked_and_cached_and_gets_its_harnesss_scripts() {
+    let records = parquet(&[
+        ("instance_id", "instance_1"),
+        ("repo", "own/sums"),
+        ("base_commit", "abc"),
+        ("problem_statement", "Fix it."),
+        ("before_repo_set_cmd", "true"),
+        ("fail_to_pass", "['a']"),
+    ]);
+    let (commit, set) = ("c".repeat(40), "datasets/ScaleAI/SWE-bench_Pro");
+    let file = json!({"rfilename": "data/test-00000.parquet", "lfs": {"sha256": Digest::of(&records).to_string()}});
+    let site = Folder::with(&[(
+        &format!("api/{set}/revision/main"),
+        &json!({"sha": commit, "siblings": [file]}).to_string(),
+    )]);
+    let download = format!("{set}/resolve/{commit}/data/test-00000.parquet");
+    let harness = Folder::with(&[
+        ("run_scripts/instance_1/run_script.sh", "pytest"),
+        ("run_scripts/instance_1/parser.py", ""),
+        ("dockerfiles/base_dockerfile/instance_1/Dockerfile", ""),
+        ("dockerfiles/instance_dockerfile/instance_1/Dockerfile", ""),
+    ]);
+    harness.commit();
+
+    let (server, user) = (FileServer::start("127.0.0.1", site.path()), Project(Folder::with(&[])));
+    let (endpoint, mirror) = (server.url(""), format!("url.file://{}.insteadOf", harness.path().display()));
+    let variables = [
+        ("HF_ENDPOINT", endpoint.as_str()),
+        ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_CONFIG_KEY_0", &mirror),
+        ("GIT_CONFIG_VALUE_0", "https://github.com/scaleapi/SWE-bench_Pro-os"),
+    ];
+    let list = |name: &str| user.run_with(&variables, &format!("datasets {name} --json"));
+
+    site.write(&download, [&records[..], b"more"].concat());
+    list("swe-bench-pro").expect(2).says("is not the published file");
+    assert_eq!(fs::read_dir(user.0.join("home/datasets")).unwrap().count(), 0);
+
+    site.write(&download, &records);
+    list("swe-bench-pro@v9").expect(2).says("has no swe-bench-pro@v9");
+    list("swe-bench-pro#dev").expect(2).says("no Parquet file of the split `dev`");
+    let tasks = list("swe-bench-pro").expect(0).json();
+    let script = format!("{}/eval/run_script.sh", fields(&tasks[0], "folder"));
+    assert_eq!(fs::read_to_string(script).unwrap(), "pytest");
+
+    drop(server);
+    assert_eq!(list("swe-bench-pro").expect(0).json(), tasks);
+    list("swe-bench-lite").expect(2).says("cannot be reached");
 }
