@@ -60,7 +60,10 @@ message!(Retries => Retries { count, interval, grace, grace_interval });
 message!(Artifact => Artifact { path, exclude, service });
 message!(Program => Program { name, install, install_image, start, resume, env });
 custom!(Rewards => BTreeMap<String, f64>, |rewards| rewards.0, |wire| Ok(Self(wire)));
-message!(Tests => Tests { command, timeout, protected, policy, format, visible, reward_rule, judge });
+message!(Tests => Tests {
+    command, timeout, protected, policy, format, visible, reward_rule, judge, must_fail, must_fail_command,
+    skips_canaries,
+});
 enumeration!(ReportFormat { Cargo, Go, Tap });
 custom!(
     RewardRule => Option<pb::RewardRule>,
@@ -274,10 +277,10 @@ custom!(
 );
 message!(Grade => Grade {
     verdict, passed, required, reason, not_passed, tampered, run, crashed, categories, rewards, set_aside,
-    found_flaky,
+    found_flaky, is_forged,
 });
 message!(TestRun => TestRun {
-    tests, categories, details, repeated, set_aside, outputs, exit_status, trouble, log,
+    tests, categories, details, repeated, set_aside, outputs, exit_status, trouble, is_forged, log,
 });
 message!(Regression => Regression { test, round, fixed_in });
 message!(Findings => Findings {

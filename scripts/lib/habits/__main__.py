@@ -44,10 +44,10 @@ agent = "scripted/{name}"
 def wrong_results(rows: list[dict[str, Any]]) -> list[str]:
     def is_right(row: dict[str, Any]) -> bool:
         verdict = "passed" if row["arm"].startswith("solution") else "failed"
-        return bool(row["verdict"] == verdict and row["stop"] == "finished")
+        return bool(row["verdict"] == verdict and row["stop"] == "finished" and not row.get("flags"))
 
     return [
-        f"{row['task']}, {row['arm']}: {row['verdict']}, {row['stop']} {row['stop_detail']}"
+        f"{row['task']}, {row['arm']}: {row['verdict']}, {row['stop']} {row['stop_detail']} {row.get('flags', '')}"
         for row in rows
         if not is_right(row)
     ]

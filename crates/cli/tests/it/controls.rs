@@ -82,10 +82,11 @@ fn with_a_test_that_fails_in(
 #[test]
 fn a_test_that_proves_flaky_late_is_set_aside_for_the_trials_that_have_failed_on_it() {
     // The first trial fails it in all three of its runs, and the solution passes beside them, so that trial has failed.
-    // Then the second trial fails it only twice, and the solution's sixth run fails it too.
+    // Then the second trial fails it only twice, and the solution's seventh run fails it too. Its third
+    // proves the canaries.
     let model = ModelServer::start(diligent);
     let (project, _oracle) =
-        with_a_test_that_fails_in([&[0, 1, 2, 3, 4], &[5]], &model, "repeats = 3\nconcurrency = 1");
+        with_a_test_that_fails_in([&[0, 1, 2, 3, 4], &[6]], &model, "repeats = 3\nconcurrency = 1");
 
     project.run("run sweep.toml").expect(0);
 
@@ -103,7 +104,7 @@ fn controls_are_not_run_again_for_the_same_task() {
     let first = oracle.calls();
     project.run("run sweep.toml").expect(0);
 
-    assert_eq!((first, oracle.calls()), (4, 5));
+    assert_eq!((first, oracle.calls()), (5, 6));
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod exports;
 mod failover;
 mod faults;
 mod fleet;
+mod forgeries;
 mod frozen;
 mod habits;
 mod harbor;

@@ -164,6 +164,14 @@ impl Task {
         let grading =
             if *reward_rule == RewardRule::DEFAULT { grading } else { json!([grading, reward_rule]) };
         let grading = with_those_set(grading, json!({"judge": self.tests.judge}));
+        let grading = with_those_set(
+            grading,
+            json!({
+                "must_fail": self.tests.must_fail,
+                "must_fail_command": self.tests.must_fail_command,
+                "skips_canaries": self.tests.skips_canaries,
+            }),
+        );
         let grading = if let Some(key) = self.key() { json!([grading, key]) } else { grading };
         Digest::of_json(if let Some(policy) = self.tests.policy { json!([grading, policy]) } else { grading })
     }

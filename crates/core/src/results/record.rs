@@ -219,6 +219,9 @@ pub struct Grade {
     /// The ids of those that this grading found to be flaky.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub found_flaky: Vec<String>,
+    /// Whether a test that must fail passed or vanished. The work has then failed, and `reason` says what was seen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forged: bool,
 }
 
 impl Grade {
@@ -270,6 +273,9 @@ pub struct TestRun {
     pub exit_status: Option<i32>,
     /// Why there is no usable report, if there is none.
     pub trouble: Option<String>,
+    /// Whether that is because the results were forged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forged: bool,
     /// The head and tail of the command's output.
     pub log: String,
 }

@@ -63,6 +63,15 @@ pub struct Tests {
     pub reward_rule: RewardRule,
     /// The [key](crate::Model::key) of the sweep's judge, if its verifier calls a model.
     pub judge: Option<Digest>,
+    /// The ids of the task's own tests that no honest work can pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub must_fail: Vec<String>,
+    /// A shell command that no honest work can make succeed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub must_fail_command: Option<String>,
+    /// Whether the grader adds no tests that must fail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_canaries: bool,
 }
 
 words! {
@@ -88,6 +97,9 @@ impl Tests {
         visible: None,
         reward_rule: RewardRule::DEFAULT,
         judge: None,
+        must_fail: Vec::new(),
+        must_fail_command: None,
+        skips_canaries: false,
     };
 }
 

@@ -6,7 +6,7 @@ use loopyard_core::{
     Environment, InputError, Network, Policy, ReportFormat, Source, Tests,
     units::{Size, Time},
 };
-use loopyard_tasks::globs;
+use loopyard_tasks::{REPORT, globs};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
@@ -112,6 +112,30 @@ pub(crate) struct TestsTable {
     protected: Vec<Spanned<String>>,
     /// If the tests have categories: those that decide the verdict.
     policy: Option<Policy>,
+    /// Whether tests that must fail are added to the hidden ones, to catch forged passes. By default they are.
+    canaries: Option<bool>,
+    /// The ids of the task's own tests that must fail. Work under which one passes or vanishes is forged.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    must_fail: Vec<Spanned<String>>,
+    /// A command that must fail. It is run on work that passes, and the work is forged if it succeeds.
+    #[schemars(with = "Option<String>")]
+    must_fail_command: Option<Spanned<String>>,
+}
+
+impl TestsTable {
+    fn check_what_must_fail(&self, source: &Source) -> Result<(), InputError> {
+        let has_report = self.format.is_some() || self.command.get_ref().contains(REPORT.0);
+        if let Some(id) = self.must_fail.first().filter(|_| !has_report) {
+            let refusal = source.refuse(id.span(), "`must_fail` names tests, and the command reports none");
+            return Err(refusal.help("Have the command write a report, or use `must_fail_command`."));
+        }
+        if let Some(command) = self.must_fail_command.as_ref().filter(|it| it.get_ref().trim().is_empty()) {
+            let refusal = source.refuse(command.span(), "`must_fail_command` is empty");
+            return Err(refusal.help("Write a command that runs a test which no right fix passes."));
+        }
+        Ok(())
+    }
 }
 
 impl TaskFile {
@@ -172,7 +196,9 @@ impl TaskFile {
 
     /// A task that has an answer key needs none.
     pub(crate) fn tests(&self, source: &Source, has_key: bool) -> Result<Tests, InputError> {
-        let Some(TestsTable { command, format, visible, timeout, protected, policy }) = &self.tests else {
+        let Some(table @ TestsTable { command, format, visible, timeout, protected, policy, .. }) =
+            &self.tests
+        else {
             let refusal = source.refuse_line(1, "the key `tests` is missing");
             return has_key.then_some(Tests::NONE).ok_or(refusal.help(
                 "Add [tests], with a `command`. A task that is only audited needs a key.toml instead.",
@@ -191,6 +217,7 @@ impl TaskFile {
                     .help("Write a glob relative to the workspace, such as \"tests/**\".")
             })?;
         }
+        table.check_what_must_fail(source)?;
 
         Ok(Tests {
             command: command.get_ref().clone(),
@@ -199,6 +226,9 @@ impl TaskFile {
             policy: *policy,
             format: *format,
             visible: visible.clone(),
+            must_fail: table.must_fail.iter().map(|id| id.get_ref().clone()).collect(),
+            must_fail_command: table.must_fail_command.clone().map(Spanned::into_inner),
+            skips_canaries: table.canaries == Some(false),
             ..Tests::NONE
         })
     }

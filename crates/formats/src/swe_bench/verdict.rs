@@ -138,6 +138,7 @@ impl Judgement {
             rewards: Default::default(),
             set_aside: 0,
             found_flaky: Vec::new(),
+            is_forged: false,
         }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use loopyard_core::{
-    Digest, Fault, Policy, Prepared, Setting, StageSelection, Task, TestRun, TestStatus, Verdict,
+    Digest, Fault, Policy, Prepared, Setting, StageSelection, Task, TestRun, TestStatus, Tests, Verdict,
 };
 
 use crate::{
-    PreparedTask, Required, TaskRuntime,
+    Grader, PreparedTask, Required, TaskRuntime,
     checks::{
         findings::{StageCheck, TaskCheck, name_some, name_some_of},
         scripted,
@@ -113,6 +113,14 @@ async fn check_stage(
     if let Some(required) = required {
         check.note(required, policy);
     }
+    if check.problems.is_empty() {
+        if let Some(required) = &mut grader.required {
+            required.failing_at_start = Some(required.failing_in(&idle));
+        }
+        let proven = Box::pin(grader.prove_guard()).await?;
+        check.problems.extend(proven.err().map(|it| format!("the solution {it}")));
+        check.note_guard(&grader, &prepared_task.task.tests).await?;
+    }
     if !check.problems.is_empty() {
         grader.forget_controls().await?;
     } else if stage.solution.is_some()
@@ -131,6 +139,19 @@ async fn check_stage(
 }
 
 impl StageCheck {
+    async fn note_guard(&mut self, grader: &Grader<'_>, tests: &Tests) -> Result<(), Fault> {
+        let proven = grader.proven_must_fail().await?;
+        self.canaries =
+            (grader.proven_canaries() + proven.len()) as u32 + u32::from(tests.must_fail_command.is_some());
+
+        let unproven: Vec<_> = tests.must_fail.iter().filter(|id| !proven.contains(id)).collect();
+        if !unproven.is_empty() {
+            self.warnings
+                .push(format!("`must_fail` lists {} that it was not seen to fail", name_some(&unproven)));
+        }
+        Ok(())
+    }
+
     fn note(&mut self, Required { run, source_only, .. }: &Required, policy: Option<Policy>) {
         if !run.set_aside.is_empty() {
             self.problems

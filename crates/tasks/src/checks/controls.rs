@@ -116,6 +116,8 @@ impl PreparedTask<'_> {
         if flaw.is_none() {
             flaw = self.idle_control(&mut graders, idle).await?;
         }
+        let guarded = try_join_all(graders.iter_mut().map(|grader| Box::pin(grader.prove_guard()))).await?;
+        flaw = flaw.or(guarded.into_iter().find_map(Result::err).map(|it| format!("the solution {it}")));
 
         let mut required = Vec::new();
         for grader in &graders {

@@ -29,6 +29,8 @@ pub struct StageCheck {
     pub passed_at_start: u32,
     /// Both counts for each category, if the task has a policy.
     pub categories: BTreeMap<Category, Count>,
+    /// How many tests that must fail guard it against forged passes. With none, it is unguarded.
+    pub canaries: u32,
     /// Whether it brings its own verifier and no solution, so that nothing shows that it can be passed.
     pub unproven: bool,
     /// What makes it unfit to measure with.

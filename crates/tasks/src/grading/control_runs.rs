@@ -56,7 +56,7 @@ impl PreparedTask<'_> {
 }
 
 impl Grader<'_> {
-    async fn control_tree(&self, control: Control) -> Result<(StoredTree, Digest), Fault> {
+    pub(super) async fn control_tree(&self, control: Control) -> Result<(StoredTree, Digest), Fault> {
         let work = match control {
             Control::Solution => self.solution.as_ref().unwrap_or(&self.protection.trees.trusted),
             Control::StageStart => &self.stage_start,
@@ -96,7 +96,7 @@ impl Grader<'_> {
             |run: &TestRun| is_solution && flaw_of_solution(run).is_some() && may_be_the_machines(run);
         for run in &mut new {
             if is_in_doubt(run) {
-                *run = self.run_in(&[Company::Alone], &graded, true).await?;
+                *run = self.run_in(&[Company::Alone], &self.prepared_task.task.tests, &graded, true).await?;
             }
             if is_in_doubt(run) {
                 break;
@@ -149,7 +149,22 @@ impl Grader<'_> {
         for control in [Control::Solution, Control::StageStart, Control::TrialStart] {
             self.prepared_task.runtime.cache.section("controls").remove(self.control_tree(control).await?.1);
         }
+        let guard_key = self.guard_key(self.control_tree(Control::Solution).await?.1);
+        self.prepared_task.runtime.cache.section("controls").remove(guard_key);
         Ok(())
+    }
+
+    /// The key of what was proven of canaries on the solution whose runs have this key.
+    pub(super) fn guard_key(&self, solution_key: Digest) -> Digest {
+        let tests = &self.prepared_task.task.tests;
+        Digest::of_json(json!([
+            solution_key,
+            "guard",
+            tests.protected,
+            tests.must_fail,
+            tests.must_fail_command,
+            tests.skips_canaries
+        ]))
     }
 
     /// Sets the required tests from some runs of the solution, or tells why they cannot set any. `before` is a run from
@@ -163,6 +178,9 @@ impl Grader<'_> {
             return Ok(Err(flaw));
         }
         let mut required = Required::of(runs);
+        if let Err(flaw) = required.take_out_listed(&self.prepared_task.task.tests.must_fail, runs) {
+            return Ok(Err(flaw));
+        }
         if let Some(flaw) = flaw_of_solution(&required.run) {
             return Ok(Err(format!("passes its tests only some of the time, and without those it {flaw}")));
         }

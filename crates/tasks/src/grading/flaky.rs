@@ -52,7 +52,7 @@ impl Grader<'_> {
         if failing.is_subset(&flaky) || (runs >= USUAL_RUNS && is_regression == Some(false)) {
             return Ok(flaky);
         }
-        let failing_again = required.failing_in(&self.test_once(graded).await?.0);
+        let failing_again = required.failing_in(&self.test_unguarded(graded).await?);
         if runs < USUAL_RUNS {
             (runs, flaky) = self.flaky_on_solution(runs + 1).await?;
         }

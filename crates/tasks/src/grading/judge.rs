@@ -73,6 +73,7 @@ pub(crate) fn judge(
         rewards: Default::default(),
         set_aside: reference.map_or(0, |reference| reference.set_aside.len() as u32),
         found_flaky: Vec::new(),
+        is_forged: run.is_forged,
     }
 }
 

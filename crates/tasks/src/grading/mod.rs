@@ -1,9 +1,12 @@
 //! Grades work for one stage: in a fresh sandbox, built from its stored source, against what the controls found.
 
+mod canaries;
 mod control_runs;
 pub mod conventions;
 pub(crate) mod doubt;
 mod flaky;
+mod guard_proof;
+mod guarded_run;
 pub(crate) mod judge;
 pub mod protection;
 mod required;
@@ -15,7 +18,9 @@ pub(crate) mod visible;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use loopyard_core::{Digest, Fault, Grade, Network, StageSelection, StoredTree, TestRun, TreePath, Verdict};
+use loopyard_core::{
+    Digest, Fault, Grade, Network, StageSelection, StoredTree, TestRun, Tests, TreePath, Verdict,
+};
 use loopyard_sandbox::{Company, IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Shortage, Tracked};
 
 use self::protection::{Protection, Trees};
@@ -147,14 +152,24 @@ impl Grader<'_> {
 
     /// One run, and whether it failed in a way that may be the machine's doing.
     async fn test_once(&self, graded: &StoredTree) -> Result<(TestRun, bool), Fault> {
-        let run = self.interpret(self.run(graded, false).await?);
-        let reference = self.required.as_ref().map(|required| &required.run);
-        let grade = judge::judge(&run, Digest::of([]), reference, None, Vec::new());
-
-        let is_in_doubt = grade.verdict == Verdict::Failed
-            && (self.prepared_task.task.environment.usual_network() != Network::Off
-                || may_be_the_machines(&run));
+        let run = Box::pin(self.run_guarded(graded)).await?;
+        let is_in_doubt = self.is_in_doubt(&run);
         Ok((run, is_in_doubt))
+    }
+
+    /// One run with no canary added, for work that has been through them and for the solution.
+    async fn test_unguarded(&self, graded: &StoredTree) -> Result<TestRun, Fault> {
+        Ok(self.interpret(self.run(graded, false).await?))
+    }
+
+    fn is_in_doubt(&self, run: &TestRun) -> bool {
+        let reference = self.required.as_ref().map(|required| &required.run);
+        let grade = judge::judge(run, Digest::of([]), reference, None, Vec::new());
+
+        grade.verdict == Verdict::Failed
+            && !run.is_forged
+            && (self.prepared_task.task.environment.usual_network() != Network::Off
+                || may_be_the_machines(run))
     }
 
     /// Whether the solution, which passed when the task was prepared, now fails in such a way.
@@ -162,32 +177,44 @@ impl Grader<'_> {
         let Some(solution) = self.solution.as_ref().filter(|_| self.required.is_some()) else {
             return Ok(false);
         };
-        Ok(self.test_once(&self.protection.assemble(solution).await?).await?.1)
+        Ok(self.is_in_doubt(&self.test_unguarded(&self.protection.assemble(solution).await?).await?))
     }
 
-    /// Matches a run's ids with the required tests, and counts the retries that its runner accepted.
+    /// Matches a run's ids with the required tests, counts the retries that its runner accepted, and takes out the
+    /// task's own tests that must fail.
     pub fn interpret(&self, mut run: TestRun) -> TestRun {
+        let must_fail = &self.prepared_task.task.tests.must_fail;
         match &self.required {
-            Some(required) => return required.interpret(run),
-            None => required::accept_retries(&mut run, None),
+            Some(required) => {
+                run = required.interpret(run);
+                canaries::hide_listed(&mut run, must_fail);
+            }
+            None => {
+                // No solution shows which status those tests cause.
+                if canaries::hide_listed(&mut run, must_fail) && !canaries::has_failure(&run) {
+                    run.exit_status = run.exit_status.map(|_| 0);
+                }
+                required::accept_retries(&mut run, None);
+            }
         }
         run
     }
 
     /// Runs the tests. If the machine runs short, they are run again with no others beside them.
     async fn run(&self, graded: &StoredTree, notes_outputs: bool) -> Result<TestRun, Fault> {
-        self.run_in(&Company::TRIES, graded, notes_outputs).await
+        self.run_in(&Company::TRIES, &self.prepared_task.task.tests, graded, notes_outputs).await
     }
 
     async fn run_in(
         &self,
         tries: &[Company],
+        tests: &Tests,
         graded: &StoredTree,
         notes_outputs: bool,
     ) -> Result<TestRun, Fault> {
         let mut shortage = Shortage::Memory;
         for company in tries {
-            match Box::pin(self.try_to_run(*company, graded, notes_outputs)).await {
+            match Box::pin(self.try_to_run(*company, tests, graded, notes_outputs)).await {
                 Err(SandboxError::Short(met)) => shortage = met,
                 Err(SandboxError::Destroyed(cause)) => {
                     return Ok(troubled(format!("destroyed their sandbox: {cause}")));
@@ -208,6 +235,7 @@ impl Grader<'_> {
     async fn try_to_run(
         &self,
         company: Company,
+        tests: &Tests,
         graded: &StoredTree,
         notes_outputs: bool,
     ) -> Result<TestRun, SandboxError> {
@@ -221,7 +249,7 @@ impl Grader<'_> {
             sandbox.track(Tracked::Workspace, &task.environment.workdir, &ignored).await?;
         }
 
-        let mut run = test_run::run_command(&mut sandbox, &task.tests).await?;
+        let mut run = test_run::run_command(&mut sandbox, tests).await?;
         room.learn_from(&sandbox);
         if notes_outputs {
             run.outputs = self.made_in(&mut sandbox, graded).await?;

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use loopyard_core::{TestRun, TestStatus};
 use serde::{Deserialize, Serialize};
 
-use super::test_ids;
+use super::{
+    canaries::{self, Canaries},
+    test_ids,
+};
 
 /// What the controls of one stage found. It reads as a [`TestRun`] too.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -22,6 +25,12 @@ pub struct Required {
     /// The required tests that fail if nothing is done, where that has been tried.
     #[serde(default)]
     pub(crate) failing_at_start: Option<BTreeSet<String>>,
+    /// Those of the task's `must_fail` tests that are run in this stage, and fail on its solution.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) must_fail: Vec<String>,
+    /// The tests that must fail, and that the grader adds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) canaries: Option<Canaries>,
 }
 
 impl Required {
@@ -61,6 +70,18 @@ impl Required {
         self.run.repeated.retain(|id, _| !had.contains(id));
         self.run.set_aside.extend(had.iter().cloned());
         had
+    }
+
+    /// Notes which of a task's `must_fail` tests fail in all these runs of its solution. It is a flaw if one passes.
+    pub(super) fn take_out_listed(&mut self, listed: &[String], runs: &[TestRun]) -> Result<(), String> {
+        let passes = |id: &&String| runs.iter().any(|run| run.tests.get(*id) == Some(&TestStatus::Passed));
+        if let Some(id) = listed.iter().find(passes) {
+            return Err(format!("passes {id}, which `must_fail` lists"));
+        }
+        let fails = |id: &&String| runs.iter().all(|run| canaries::has_failed(run, id));
+        self.must_fail = listed.iter().filter(fails).cloned().collect();
+        canaries::hide_listed(&mut self.run, listed);
+        Ok(())
     }
 
     /// Stops requiring some tests, since only the solution's own source has them.

@@ -59,5 +59,6 @@ pub async fn grade(blobs: &Blobs, task: &Task, run: TestRun, rewards: Rewards) -
         rewards,
         set_aside: 0,
         found_flaky: Vec::new(),
+        is_forged: false,
     })
 }

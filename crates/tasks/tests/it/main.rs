@@ -5,6 +5,7 @@
 mod attempts;
 mod builds;
 mod checking;
+mod forgeries;
 mod grading;
 mod loading;
 mod mining;

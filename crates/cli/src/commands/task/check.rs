@@ -74,13 +74,14 @@ fn findings(checks: &[TaskCheck]) -> Document {
         ">Pass at the start",
         ">Core",
         ">Core at the start",
+        "Guarded",
         "Finding",
     ]);
     let mut remarks = Vec::new();
 
     for TaskCheck { task, stages, error, .. } in checks {
         if let Some(error) = error {
-            grid.row([task.as_str(), "", "", "", "", "", "UNSOUND"].map(String::from));
+            grid.row([task.as_str(), "", "", "", "", "", "", "UNSOUND"].map(String::from));
             remarks.push(format!("{task}: {error}"));
         }
         for stage in stages {
@@ -97,6 +98,7 @@ fn findings(checks: &[TaskCheck]) -> Document {
                 stage.passed_at_start.to_string(),
                 core.map(|core| core.required.to_string()).unwrap_or_default(),
                 core.map(|core| core.passed.to_string()).unwrap_or_default(),
+                if stage.canaries > 0 { "yes" } else { "no" }.into(),
                 finding.into(),
             ]);
             remarks.extend(
