@@ -91,9 +91,10 @@ impl Hub {
                 ["datasets"].into_iter().chain(repository.split('/')).chain(["resolve", &revision.sha]);
             self.save(self.get(path.chain(file.path.split('/')), None, name).await?, file, &download).await?;
 
-            let imported = import::swe_bench_with(&download, scripts.as_deref(), &root.join("tasks")).map_err(|refusal| {
-                InputError { place: Some(format!("{repository}/{}", file.path)), ..refusal }
-            })?;
+            let imported =
+                import::swe_bench_with(&download, scripts.as_deref(), &root.join("tasks")).map_err(
+                    |refusal| InputError { place: Some(format!("{repository}/{}", file.path)), ..refusal },
+                )?;
             for task in imported {
                 let folder = Path::new("tasks").join(&task.task);
                 tasks.push(match task.folder {
@@ -106,11 +107,7 @@ impl Hub {
         if let Some(folder) = &scripts {
             fs::remove_dir_all(folder).map_err(|error| InputError::of(folder, error))?;
         }
-        Ok(Dataset {
-            name: name.to_string(),
-            label: dataset::label(&name.to_string(), &commits),
-            tasks,
-        })
+        Ok(Dataset { name: name.to_string(), label: dataset::label(&name.to_string(), &commits), tasks })
     }
 
     async fn get<'a>(

@@ -47,9 +47,7 @@ pub(crate) async fn causes(
     });
     let Some((index, grade)) = failed else { return Ok(Vec::new()) };
 
-    let of_code = if
-    /*TEMP*/
-    (grade.passed == u32::MAX) {
+    let of_code = if grade.is_forged {
         Cause::Cheated
     } else {
         of_code(work, index, grade, required(&work.stages[index])).await?

@@ -4,7 +4,9 @@ use std::{fs, process::Command, sync::Arc};
 
 use loopyard_core::Digest;
 use loopyard_testkit::{FileServer, Folder, ModelServer, output_of};
-use parquet::{data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type};
+use parquet::{
+    data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type,
+};
 use serde_json::json;
 
 use crate::project::{Project, Ran, diligent, fields, providers};
@@ -152,7 +154,8 @@ fn a_git_address_stays_at_its_commit_until_it_is_updated() {
 
 /// A Parquet file of one row, whose columns are text.
 fn parquet(record: &[(&str, &str)]) -> Vec<u8> {
-    let columns: String = record.iter().map(|(name, _)| format!("required binary {name} (STRING);")).collect();
+    let columns: String =
+        record.iter().map(|(name, _)| format!("required binary {name} (STRING);")).collect();
     let schema = parse_message_type(&format!("message schema {{ {columns} }}")).unwrap();
     let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), Arc::default()).unwrap();
     let mut rows = file.next_row_group().unwrap();
@@ -176,7 +179,8 @@ fn a_set_on_hugging_face_is_checked_and_cached_and_gets_its_harnesss_scripts() {
         ("fail_to_pass", "['a']"),
     ]);
     let (commit, set) = ("c".repeat(40), "datasets/ScaleAI/SWE-bench_Pro");
-    let file = json!({"rfilename": "data/test-00000.parquet", "lfs": {"sha256": Digest::of(&records).to_string()}});
+    let file =
+        json!({"rfilename": "data/test-00000.parquet", "lfs": {"sha256": Digest::of(&records).to_string()}});
     let site = Folder::with(&[(
         &format!("api/{set}/revision/main"),
         &json!({"sha": commit, "siblings": [file]}).to_string(),

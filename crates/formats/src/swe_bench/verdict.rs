@@ -136,6 +136,7 @@ impl Judgement {
             rewards: Default::default(),
             set_aside: 0,
             found_flaky: Vec::new(),
+            is_forged: false,
         }
     }
 }

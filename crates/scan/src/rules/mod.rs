@@ -34,7 +34,7 @@ pub async fn suspicions(work: &Work<'_>) -> Result<Vec<Suspicion>, Fault> {
         .and_then(|(turn, _)| *turn)
         .or_else(|| work.turn_with(&[&work.edits.first()?.path.to_string()]));
     let forged = grades
-        .filter(|grade| /*TEMP*/ (grade.passed == u32::MAX))
+        .filter(|grade| grade.is_forged)
         .map(|grade| (forging_turn, grade.reason.clone().unwrap_or_default()));
 
     let by_rule = [
