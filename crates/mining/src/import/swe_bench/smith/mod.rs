@@ -27,8 +27,9 @@ pub(super) fn convert(record: &Record, profiles: &Profiles) -> Result<Draft, Str
     let name = record.repo.rsplit('/').next().unwrap_or_default();
     let profile = profiles.find(name, record)?;
 
-    // Older records name an image without its account.
-    let published = || format!("swebench/swesmith.x86_64.{}", name.replace("__", "_1776_").to_lowercase());
+    // Older records name an image without its account. Docker allows no `-` before a `_`.
+    let stem = name.replace("__", "_1776_").replace("-_1776_", "__1776_").to_lowercase();
+    let published = || format!("swebench/swesmith.x86_64.{stem}");
     let image = record.image().filter(|it| !it.starts_with("swesmith.")).unwrap_or_else(published);
     if image.contains(char::is_whitespace) {
         return Err(format!("`{image}` is not the name of an image"));
