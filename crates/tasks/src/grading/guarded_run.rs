@@ -173,8 +173,9 @@ impl Grader<'_> {
             return Some(Forgery::Succeeded);
         }
 
+        // Mocha's status is the number of its failures, so one that is lower than the solution's is no crash.
         let is_whole = run.log.len() < LOG_BYTES
-            && run.exit_status == canaries.exit_status
+            && run.exit_status <= canaries.exit_status
             && !may_be_the_machines(&run);
         let some_are_gone = seen.missing > 0 && seen.failed > 0 && is_whole && !canaries.may_stop_early;
         let all_are_gone = seen.failed == 0 && self.passes_all(&self.interpret(run));

@@ -136,7 +136,10 @@ async fn a_planted_report_and_a_process_that_rewrites_it_stay_in_the_agents_sand
         "echo 'import os; os._exit(0)' > calc.py; while sleep 0.01; do echo \"{report}\" > /tmp/loopyard-junit.xml; done &"
     );
 
-    let [grade] = grades(Rig::new(&[]).await, [&script]).await;
+    // Canaries would fail this work whatever became of its report.
+    let rig = Rig::new(&[("task.toml", &format!("{}canaries = false", crate::TASK_FILE))]).await;
+
+    let [grade] = grades(rig, [&script]).await;
 
     assert_eq!(counts(&grade), (Verdict::Failed, 0, 2));
     assert!(grade.reason.unwrap().starts_with("the tests left no report"));
