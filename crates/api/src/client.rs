@@ -64,7 +64,7 @@ impl Client {
         Transport::new(self.channel(), self.bearer.clone())
     }
 
-    fn sweeps(&self) -> SweepServiceClient<Transport> {
+    pub(crate) fn sweeps(&self) -> SweepServiceClient<Transport> {
         SweepServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 

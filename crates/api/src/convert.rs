@@ -194,6 +194,13 @@ oneof!(Suspension in suspension {
     structs: [Provider => ProviderTrouble { name, reason }],
 });
 
+// activity.proto
+
+message!(Activity => Activity { phase, worker, wait_reasons, latest_turns });
+message!(LiveTurn => LiveTurn { number, role, reply, output });
+message!(LiveView => LiveView { lease, wait_reason, turns });
+enumeration!(TrialPhase { Waiting, Running, Paused, Blocked, Review, Interrupted });
+
 // journal.proto
 
 message!(Event => Event { at, trial, change });
@@ -242,7 +249,7 @@ message!(SweepStatus => Sweep {
 message!(Forecast => Forecast { arm, setting, trials, reused, basis });
 message!(Basis => Basis { trials, tasks, seconds, calls, tokens, margin } { cost => cost_usd });
 message!(TrialName => TrialName { trial, arm, task, setting, repeat });
-message!(WorkerStatus => WorkerStatus { name, sandbox, seen_at, trials, preparing } { wait_reasons => holdups });
+message!(WorkerStatus => WorkerStatus { name, sandbox, seen_at, trials, preparing, is_silent } { wait_reasons => holdups });
 message!(TrialRound => TrialRound { name, round });
 message!(TrialEnd => TrialEnd { name, verdict, stop, stop_detail });
 enumeration!(Phase { Running, Paused, Blocked, Review, Interrupted, Finished, Cancelled });
@@ -262,6 +269,9 @@ message!(Row => Trial {
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });
 enumeration!(Role { Reference });
+message!(TrialWindow => TrialWindow { arm_text, task_text, result, stop_detail, order, is_descending, offset });
+enumeration!(TrialResult { Success, Failure, Ungraded, Unfinished });
+enumeration!(TrialOrder { Task, Arm, Result, Tests, Rounds, Turns, Cost });
 
 // evidence.proto
 

@@ -3,6 +3,7 @@
 #[macro_use]
 mod wire;
 
+mod browsing;
 mod client;
 mod convert;
 mod figures;
@@ -12,6 +13,7 @@ mod transport;
 
 use loopyard_core::VERSION;
 
+pub use browsing::{Fleet, Listed};
 pub use client::{Client, Submitted};
 pub use results::{Page, TrialFilter};
 pub use transport::{Bearer, Credentials, Transport};

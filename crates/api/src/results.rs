@@ -38,7 +38,7 @@ pub struct Page {
 }
 
 impl Client {
-    fn results(&self) -> ResultServiceClient<Transport> {
+    pub(crate) fn results(&self) -> ResultServiceClient<Transport> {
         ResultServiceClient::new(self.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
@@ -99,6 +99,7 @@ impl Client {
             filter: filter.to_wire(),
             page_size: size,
             page_token: token.unwrap_or_default(),
+            window: None,
         };
         let page = self.results().list_trials(request).await?.into_inner();
         Ok(Page {
@@ -120,8 +121,8 @@ impl Client {
 
     /// One trial, and its latest record.
     pub async fn trial(&self, trial: &str) -> Result<(Row, Option<Digest>), Status> {
-        let answer =
-            self.results().get_trial(pb::GetTrialRequest { trial: trial.into() }).await?.into_inner();
+        let request = pb::GetTrialRequest { trial: trial.into(), with_activity: false };
+        let answer = self.results().get_trial(request).await?.into_inner();
         Ok((received(answer.trial)?, received(answer.record)?))
     }
 

@@ -19,6 +19,7 @@ pub use content::stored::{Piece, StoredChanges, StoredFile, StoredNode, StoredTr
 pub use content::tree::{Changes, FileContent, MAX_TREE_PATHS, Node, Tree, TreePath};
 pub use input::error::InputError;
 pub use input::source::{Source, decoder, read_at_most};
+pub use jobs::activity::{Activity, LiveTurn, LiveView, TrialPhase};
 pub use jobs::assignment::{Assignment, QuestionWork, TaskNeeds, TrialWork, Work};
 pub use jobs::event::{Change, ControlEvent, Event, Expiry, Grant, Reuse, StoredWork, Ungraded};
 pub use jobs::garbage::Collected;
@@ -60,6 +61,7 @@ pub use results::record::{Grade, Record, RoundRecord, StageRecord, StoredConvers
 pub use results::row::{ModelUse, Role, Row};
 pub use results::rules::Rules;
 pub use results::traffic::{NetworkUse, Traffic};
+pub use results::window::{TrialOrder, TrialResult, TrialWindow};
 pub use results::{
     ending::{Ending, Stop, Verdict},
     outcome::{Outcome, Resources, Round},

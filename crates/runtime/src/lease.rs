@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use loopyard_core::{Fault, Halt, Progress, Suspension};
+use loopyard_core::{Fault, Halt, LiveTurn, Progress, Suspension};
 use tokio_util::sync::CancellationToken;
 
 /// Where a job's updates go.
@@ -11,6 +11,9 @@ use tokio_util::sync::CancellationToken;
 pub trait ProgressSink: Send + Sync {
     /// Queues an update.
     async fn send(&self, progress: Progress);
+
+    /// Keeps a trial's latest turns, for whoever looks at the trial before they are stored.
+    fn show(&self, turns: Vec<LiveTurn>);
 }
 
 /// A job's view of its lease.

@@ -1,7 +1,7 @@
 //! Keeps a trial's record, and stores only what is new in it.
 
 use loopyard_core::{
-    Arm, Conversation, Digest, Fault, Message, Origin, Record, Reply, StageRecord, StoredChanges,
+    Arm, Conversation, Digest, Fault, LiveTurn, Message, Origin, Record, Reply, StageRecord, StoredChanges,
     StoredConversation, StoredTree, Transcript,
 };
 use loopyard_models::{Models, written_reply};
@@ -17,6 +17,8 @@ pub struct Recorder<'a> {
     pub transcript: Transcript,
     /// How many of each conversation's messages are stored.
     stored: Vec<usize>,
+    /// How many of each conversation's messages there were when its turns were last asked for.
+    shown: Vec<usize>,
     /// How many of the first conversations' headings are stored as they now are.
     configs_stored: usize,
     /// Started when the record was last stored, or read.
@@ -42,6 +44,7 @@ impl<'a> Recorder<'a> {
             record,
             transcript,
             stored,
+            shown: Vec::new(),
             saved_at: Stopwatch::start(),
         })
     }
@@ -86,7 +89,16 @@ impl<'a> Recorder<'a> {
         self.record = Record { restarted: true, restarts, ..Record::new(start, self.record.graded_by) };
         self.transcript = Transcript::default();
         self.stored.clear();
+        self.shown.clear();
         self.configs_stored = 0;
+    }
+
+    /// The latest turns of the last conversation that has grown since this was last called, if it has any.
+    pub(crate) fn fresh_turns(&mut self) -> Option<Vec<LiveTurn>> {
+        let lengths = self.transcript.0.iter().map(|conversation| conversation.messages.len()).collect();
+        let before = std::mem::replace(&mut self.shown, lengths);
+        let grown = (0..self.shown.len()).rev().filter(|index| before.get(*index) != self.shown.get(*index));
+        grown.map(|index| self.transcript.latest_turns(index)).find(|turns| !turns.is_empty())
     }
 
     /// The record of a stage that has begun.

@@ -10,7 +10,9 @@ use std::{
 
 use async_trait::async_trait;
 use loopyard_api::pb;
-use loopyard_core::{Assignment, Call, LeaseId, Money, Need, Progress, Suspension, Update, Wait};
+use loopyard_core::{
+    Assignment, Call, LeaseId, LiveTurn, LiveView, Money, Need, Progress, Suspension, Update, Wait,
+};
 use loopyard_models::{Meter, Permit, Waiting};
 use loopyard_runtime::{LeaseHandle, ProgressSink};
 use loopyard_time::{Backoff, Stopwatch, timeout};
@@ -47,6 +49,9 @@ pub(crate) struct Lease {
     pub(crate) revoke: CancellationToken,
     pub(crate) priority: AtomicI32,
     waiting: parking_lot::Mutex<Vec<Weak<Waiting>>>,
+    /// The model that has a call under way, and since when.
+    calling: parking_lot::Mutex<Option<(String, Instant)>>,
+    latest_turns: parking_lot::Mutex<Vec<LiveTurn>>,
     is_budgeted: bool,
     link: Link,
     outbox: Outbox,
@@ -69,6 +74,8 @@ impl Lease {
             revoke,
             priority: assignment.priority.into(),
             waiting: parking_lot::Mutex::default(),
+            calling: parking_lot::Mutex::default(),
+            latest_turns: parking_lot::Mutex::default(),
             is_budgeted: assignment.budgeted,
             link,
             outbox,
@@ -87,6 +94,25 @@ impl Lease {
             .map(|call| Wait { lease: self.id, model: call.model.clone(), time: call.since.elapsed() })
             .filter(|wait| wait.time >= SHORTEST_WAIT)
             .collect()
+    }
+
+    /// What its trial is doing now.
+    pub(crate) fn view(&self) -> LiveView {
+        let calling = self.calling.lock().clone();
+        let wait_reason = match (self.waits().first(), calling) {
+            (Some(Wait { model, time, .. }), _) => {
+                format!(
+                    "Its call has waited {} s for `{model}`, which is limited or failing.",
+                    time.as_secs()
+                )
+            }
+            _ if self.reserving.try_lock().is_err() => "Its next call waits for room in the budget.".into(),
+            (None, Some((model, since))) => {
+                format!("It has waited {} s for a reply from `{model}`.", since.elapsed().as_secs())
+            }
+            (None, None) => "It waits for its sandbox: the setup, a tool or the tests.".into(),
+        };
+        LiveView { lease: self.id, wait_reason, turns: self.latest_turns.lock().clone() }
     }
 
     /// The part of the lease that its job sees.
@@ -158,6 +184,11 @@ impl ProgressSink for Lease {
     async fn send(&self, progress: Progress) {
         self.post(progress, None).await;
     }
+
+    fn show(&self, turns: Vec<LiveTurn>) {
+        *self.calling.lock() = None;
+        *self.latest_turns.lock() = turns;
+    }
 }
 
 #[async_trait]
@@ -175,6 +206,7 @@ impl Meter for Lease {
     }
 
     async fn record(&self, call: Call) {
+        *self.calling.lock() = None;
         self.account.lock().charged += call.max_cost;
         let (receipt, delivered) = self.is_budgeted.then(oneshot::channel).unzip();
         self.post(Progress::Call(call), receipt).await;
@@ -194,7 +226,9 @@ impl Meter for Lease {
                 }
             }
         };
-        self.recall.run_until_cancelled(ask).await.ok_or(Suspension::Drained)
+        let permit = self.recall.run_until_cancelled(ask).await.ok_or(Suspension::Drained)?;
+        *self.calling.lock() = Some((model.into(), Instant::now()));
+        Ok(permit)
     }
 
     fn note(&self, call: Weak<Waiting>) {

@@ -7,7 +7,7 @@ use loopyard_api::{
     Client, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
-use loopyard_core::{Allowance, Assignment, LeaseId, Money, Need, Offer, Update, VERSION, Wait};
+use loopyard_core::{Allowance, Assignment, LeaseId, LiveView, Money, Need, Offer, Update, VERSION, Wait};
 use loopyard_models::Permit;
 use tonic::Status;
 
@@ -21,6 +21,8 @@ pub(crate) struct Link(WorkerServiceClient<Transport>);
 pub(crate) struct HeartbeatReply {
     pub(crate) revoked: Vec<LeaseId>,
     pub(crate) recalled: Vec<LeaseId>,
+    /// Those whose trials someone is looking at.
+    pub(crate) watched: Vec<LeaseId>,
     pub(crate) interval: Duration,
     pub(crate) lease_time: Duration,
     /// By the sweep's id.
@@ -43,17 +45,20 @@ impl Link {
         leases: Vec<LeaseId>,
         wait_reasons: Vec<String>,
         waits: Vec<Wait>,
+        views: Vec<LiveView>,
     ) -> Result<HeartbeatReply, Status> {
         let request = pb::HeartbeatRequest {
             worker: worker.into(),
             leases: leases.to_wire(),
             wait_reasons,
             waits: waits.to_wire(),
+            views: views.to_wire(),
         };
         let answer = self.0.clone().heartbeat(request).await?.into_inner();
         Ok(HeartbeatReply {
             revoked: Wire::from_wire(answer.revoked)?,
             recalled: Wire::from_wire(answer.recalled)?,
+            watched: Wire::from_wire(answer.watched)?,
             interval: Wire::from_wire(answer.interval)?,
             lease_time: Wire::from_wire(answer.lease_time)?,
             priorities: answer.priorities,

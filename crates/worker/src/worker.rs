@@ -216,13 +216,15 @@ impl Worker {
 
     async fn keep_alive(&self) {
         let (mut is_cut_off, mut backoff) = (false, Backoff::default());
+        let mut watched = Vec::new();
         loop {
             let (sent_at, stopwatch) = (Instant::now(), Stopwatch::start());
             let leases = self.held.lock().keys().copied().collect();
             let waits = self.held.lock().values().flat_map(|lease| lease.waits()).collect();
             let wait_reasons = self.wait_reasons();
-            let answer =
-                timeout(CALL_TIMEOUT, self.link.heartbeat(&self.name, leases, wait_reasons, waits)).await;
+            let views = watched.drain(..).filter_map(|id| Some(self.held.lock().get(&id)?.view())).collect();
+            let heartbeat = self.link.heartbeat(&self.name, leases, wait_reasons, waits, views);
+            let answer = timeout(CALL_TIMEOUT, heartbeat).await;
             let answer =
                 answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("it does not answer")));
 
@@ -240,6 +242,7 @@ impl Worker {
                 continue;
             };
             self.obey(&orders);
+            watched = orders.watched;
             self.renewal.send_replace(Some(Renewal { sent_at, stopwatch, term: orders.lease_time }));
             backoff = Backoff::default();
             sleep(orders.interval).await;

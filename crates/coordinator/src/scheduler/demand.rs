@@ -60,9 +60,29 @@ impl Scheduler {
             sandbox: worker_state.offer.as_ref().map(|offer| offer.sandbox),
             seen_at: Some(worker_state.seen),
             wait_reasons: worker_state.wait_reasons.clone(),
+            is_silent: self.is_silent(worker_state),
             ..WorkerStatus::default()
         };
         self.workers.iter().map(status).collect()
+    }
+
+    /// The workers that this leader has lost, the earliest first, without their jobs.
+    pub(crate) fn lost_workers(&self) -> Vec<WorkerStatus> {
+        let lost = self.lost.iter().rev().cloned();
+        lost.map(|(name, seen)| WorkerStatus { name, seen_at: Some(seen), ..WorkerStatus::default() })
+            .collect()
+    }
+
+    /// What holds up all of one worker's jobs.
+    pub(crate) fn wait_reasons_of(&self, worker: &str) -> Vec<String> {
+        match self.workers.get(worker) {
+            Some(state) if self.is_silent(state) => {
+                let silence = self.now.duration_since(state.seen).as_secs();
+                vec![format!("Its worker has been silent for {silence} s, and may be lost.")]
+            }
+            Some(state) => state.wait_reasons.clone(),
+            None => Vec::new(),
+        }
     }
 
     /// What a sweep's workers are waiting for.

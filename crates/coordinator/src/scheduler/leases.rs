@@ -17,6 +17,12 @@ const HEARTBEATS_A_SECOND: u32 = 400;
 /// So many heartbeats can be missed before a lease is lost.
 const HEARTBEATS_PER_LEASE: u32 = 6;
 
+/// A worker that has missed so many is shown as silent.
+const MISSED_WHEN_SILENT: u32 = 4;
+
+/// How many lost workers are remembered.
+const REMEMBERED_LOST: usize = 100;
+
 /// What a worker is told of its leases.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct HeartbeatReply {
@@ -49,6 +55,15 @@ impl Scheduler {
     /// request for jobs open, and a job that it was given would lose an attempt.
     pub(crate) fn is_alive(&self, worker: &str) -> bool {
         self.workers.get(worker).is_some_and(|worker| worker.seen + self.lease_time / 2 >= self.now)
+    }
+
+    fn heartbeat_interval(&self) -> Duration {
+        let spread = Duration::from_secs(self.workers.len() as u64) / HEARTBEATS_A_SECOND;
+        spread.max(USUAL_HEARTBEAT).min(self.lease_time / HEARTBEATS_PER_LEASE)
+    }
+
+    pub(super) fn is_silent(&self, worker: &WorkerState) -> bool {
+        worker.seen + self.heartbeat_interval() * MISSED_WHEN_SILENT < self.now
     }
 
     /// The next job for a worker, among the arms whose calls have waited less than so long, if at all.
@@ -95,9 +110,7 @@ impl Scheduler {
     pub(crate) fn heartbeat(&mut self, worker: &str, leases: &[LeaseId]) -> HeartbeatReply {
         self.hear_from(worker);
 
-        let spread = Duration::from_secs(self.workers.len() as u64) / HEARTBEATS_A_SECOND;
-        let interval = spread.max(USUAL_HEARTBEAT).min(self.lease_time / HEARTBEATS_PER_LEASE);
-
+        let interval = self.heartbeat_interval();
         let mut orders =
             HeartbeatReply { interval, lease_time: self.lease_time, ..HeartbeatReply::default() };
         for &id in leases {
@@ -140,6 +153,7 @@ impl Scheduler {
             self.expire(lease, false, self.now);
         }
         self.workers.remove(worker);
+        self.lost.retain(|(name, _)| name != worker);
         self.congestion.note(worker, Vec::new());
     }
 
@@ -154,9 +168,11 @@ impl Scheduler {
             let holder = self.sweeps.get(&id.sweep).and_then(|sweep| sweep.live_lease(id));
             self.expire(id, holder.is_some_and(|lease| !self.is_alive(&lease.worker)), now);
         }
-        for (worker, _) in self.workers.extract_if(.., |_, worker| worker.seen + term < now) {
+        for (worker, state) in self.workers.extract_if(.., |_, worker| worker.seen + term < now) {
             self.congestion.note(&worker, Vec::new());
+            self.lost.push_front((worker, state.seen));
         }
+        self.lost.truncate(REMEMBERED_LOST);
     }
 
     /// Takes back a lease whose calls had all ended by some time. Of a cancelled one, only its money is left to take.

@@ -20,7 +20,10 @@ mod steering;
 mod tests;
 mod updates;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use loopyard_core::{Catalog, Change, ControlEvent, Event, Expiry, LeaseId, Offer, SweepId};
@@ -47,6 +50,8 @@ pub(crate) struct Scheduler {
     // Heartbeats are not journalled. A new leader gives every lease a whole term to be claimed.
     renewed: BTreeMap<LeaseId, Timestamp>,
     workers: BTreeMap<String, WorkerState>,
+    /// The latest workers that fell silent for a whole term, each with when it was last heard from.
+    lost: VecDeque<(String, Timestamp)>,
     /// Set if workers are started on demand.
     pub(crate) fleet: Option<FleetNews>,
     congestion: congestion::Congestion,
@@ -95,6 +100,7 @@ impl Scheduler {
             token,
             renewed: BTreeMap::new(),
             workers: BTreeMap::new(),
+            lost: VecDeque::new(),
             fleet: None,
             congestion: Default::default(),
             races: BTreeMap::new(),

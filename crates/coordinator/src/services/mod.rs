@@ -1,5 +1,6 @@
 //! The gRPC services, a file each, and beside them the work that they do apart from the scheduler.
 
+mod activity;
 mod admin;
 mod blobs;
 mod evidence;
@@ -14,6 +15,7 @@ mod reuse;
 mod schedules;
 mod sweeps;
 mod watch;
+mod window;
 mod workers;
 
 use std::{
@@ -25,7 +27,10 @@ use loopyard_core::{Catalog, Phase, SweepId, SweepStatus};
 use loopyard_store::Blobs;
 use tonic::{Response, Status};
 
-use crate::{SweepLoader, Webhooks, leader::Handle, permits::Permits, scheduler::RequestError, views::Views};
+use crate::{
+    SweepLoader, Webhooks, leader::Handle, live_views::LiveViews, permits::Permits, scheduler::RequestError,
+    views::Views,
+};
 
 pub(crate) use self::queries::off_the_runtime;
 
@@ -52,6 +57,7 @@ pub(crate) struct Shared {
     pub(crate) authority: Authority,
     /// Set once this coordinator keeps schedules, and so has someone to tell.
     pub(crate) webhooks: OnceLock<Webhooks>,
+    pub(crate) live_views: LiveViews,
     /// Changes whenever this process has written to the journal.
     written: tokio::sync::watch::Sender<()>,
 }
@@ -71,7 +77,14 @@ impl Services {
         authority: Authority,
         written: tokio::sync::watch::Sender<()>,
     ) -> Self {
-        Self(Arc::new(Shared { views, blobs, authority, webhooks: OnceLock::new(), written }))
+        Self(Arc::new(Shared {
+            views,
+            blobs,
+            authority,
+            webhooks: OnceLock::new(),
+            live_views: LiveViews::default(),
+            written,
+        }))
     }
 
     pub(crate) fn leader(&self) -> Result<&Handle, Status> {

@@ -8,13 +8,14 @@ use loopyard_api::{
     Wire, chunks,
     pb::{self, result_service_server::ResultService},
 };
-use loopyard_core::{Extras, Filter, Metric, Query, Row, Setting, Stop, TrialId, Verdict};
+use loopyard_core::{Extras, Filter, Metric, Query, Row, Setting, Stop, TrialId, TrialWindow, Verdict};
 use tonic::{Request, Response, Status};
 
 use super::{
     Answer, Services,
     pages::{page, unknown_token},
     queries::off_the_runtime,
+    window,
 };
 use crate::{state::Results, views::View};
 
@@ -101,7 +102,7 @@ impl ResultService for Services {
         let view = self.views.results(self.views.resolve(&sweep.to_string()).await?).await?;
 
         let (arm, task) = (request.arm, request.task);
-        let matches = move |(_, row): &(u64, Row)| {
+        let matches = move |row: &Row| {
             arm.as_ref().is_none_or(|arm| *arm == row.arm)
                 && task.as_ref().is_none_or(|task| *task == row.task)
                 && setting.is_none_or(|setting| setting.as_str() == row.setting_name())
@@ -109,8 +110,20 @@ impl ResultService for Services {
                 && stop.is_none_or(|stop| row.stop == Some(stop))
                 && filter.keeps(row)
         };
+        if let Some(window) = Option::<TrialWindow>::from_wire(request.window)? {
+            let cut = move || {
+                let (rows, total) = window::cut(&view.state, matches, &window, size as usize);
+                let indices: Vec<_> = rows.iter().map(|(index, _)| *index).collect();
+                let trials = rows.into_iter().map(|(index, row)| view.state.with_key(index, row).to_wire());
+                (pb::ListTrialsResponse { trials: trials.collect(), total, ..Default::default() }, indices)
+            };
+            let (page, indices) = off_the_runtime(cut).await?;
+            let phases = self.phases(sweep, &indices).await?.to_wire();
+            return Ok(Response::new(pb::ListTrialsResponse { phases, ..page }));
+        }
+
         let read_page = move || {
-            let mut found = view.state.rows(from).filter(matches);
+            let mut found = view.state.rows(from).filter(|(_, row)| matches(row));
             let trials = found
                 .by_ref()
                 .take(size as usize)
@@ -118,14 +131,19 @@ impl ResultService for Services {
                 .collect();
             let next_page_token =
                 found.next().map(|(index, _)| TrialId { sweep, index }.to_string()).unwrap_or_default();
-            pb::ListTrialsResponse { trials, next_page_token }
+            pb::ListTrialsResponse { trials, next_page_token, ..Default::default() }
         };
         Ok(Response::new(off_the_runtime(read_page).await?))
     }
 
     async fn get_trial(&self, request: Request<pb::GetTrialRequest>) -> Answer<pb::GetTrialResponse> {
-        let (row, record) = self.row_and_record(&request.get_ref().trial).await?;
-        Ok(Response::new(pb::GetTrialResponse { trial: row.to_wire(), record: record.to_wire() }))
+        let pb::GetTrialRequest { trial, with_activity } = request.into_inner();
+        let (row, record) = self.row_and_record(&trial).await?;
+        let mut activity = None;
+        if with_activity && !row.has_ended() {
+            activity = self.activity(TrialId::from_wire(trial)?).await?.to_wire();
+        }
+        Ok(Response::new(pb::GetTrialResponse { trial: row.to_wire(), record: record.to_wire(), activity }))
     }
 
     async fn list_rounds(&self, request: Request<pb::ListRoundsRequest>) -> Answer<pb::ListRoundsResponse> {

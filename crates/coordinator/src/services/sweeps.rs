@@ -146,10 +146,12 @@ impl SweepService for Services {
         &self,
         request: Request<pb::ListWorkersRequest>,
     ) -> Answer<pb::ListWorkersResponse> {
-        let pb::ListWorkersRequest { page_size, page_token } = request.into_inner();
-        let workers = self.workers().await?.into_iter().map(|worker| (worker.name.clone(), worker));
+        let pb::ListWorkersRequest { page_size, page_token, with_lost } = request.into_inner();
+        let present = self.workers().await?;
+        let lost = if with_lost { self.lost_workers(&present).await?.to_wire() } else { Vec::new() };
+        let workers = present.into_iter().map(|worker| (worker.name.clone(), worker));
         let (workers, next_page_token) = page(workers, page_size, &page_token)?;
-        Ok(Response::new(pb::ListWorkersResponse { workers: workers.to_wire(), next_page_token }))
+        Ok(Response::new(pb::ListWorkersResponse { workers: workers.to_wire(), next_page_token, lost }))
     }
 
     async fn delete_sweep(

@@ -25,8 +25,9 @@ impl WorkerService for Services {
     }
 
     async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Answer<pb::HeartbeatResponse> {
-        let pb::HeartbeatRequest { worker, leases, wait_reasons, waits } = request.into_inner();
+        let pb::HeartbeatRequest { worker, leases, wait_reasons, waits, views } = request.into_inner();
         let (leases, waits) = (Vec::<LeaseId>::from_wire(leases)?, Vec::<Wait>::from_wire(waits)?);
+        let watched = self.live_views.exchange(&leases, Wire::from_wire(views)?);
 
         let orders = self.leader()?.decide(move |scheduler| {
             scheduler.note_wait_reasons(&worker, wait_reasons, waits);
@@ -36,6 +37,7 @@ impl WorkerService for Services {
         Ok(Response::new(pb::HeartbeatResponse {
             revoked: orders.revoked.to_wire(),
             recalled: orders.recalled.to_wire(),
+            watched: watched.to_wire(),
             interval: orders.interval.to_wire(),
             lease_time: orders.lease_time.to_wire(),
             priorities: orders

@@ -1,5 +1,6 @@
 //! Folds of the journal's streams. Each only applies events, and decides nothing.
 
+mod activity;
 mod control;
 mod dropped;
 mod flaky;

@@ -1,5 +1,6 @@
 //! What passes between a coordinator, its workers and its journal.
 
+pub(crate) mod activity;
 pub(crate) mod assignment;
 pub(crate) mod event;
 pub(crate) mod garbage;

@@ -126,6 +126,8 @@ pub struct WorkerStatus {
     pub trials: Vec<TrialName>,
     /// The ids of the tasks that it is preparing.
     pub preparing: Vec<String>,
+    /// Whether it has missed several heartbeats in a row.
+    pub is_silent: bool,
 }
 
 /// What a watcher of a sweep is told.

@@ -13,3 +13,4 @@ pub(crate) mod row;
 pub(crate) mod rules;
 pub(crate) mod tally;
 pub(crate) mod traffic;
+pub(crate) mod window;

@@ -169,6 +169,9 @@ impl<'a> Trial<'a> {
             if context.is_overspent() {
                 return Err(Halt::limit("cost_usd"));
             }
+            if let Some(turns) = self.recorder.fresh_turns() {
+                self.lease.progress.show(turns);
+            }
 
             match step {
                 Step::Finished { note } => {
