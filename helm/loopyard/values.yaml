@@ -31,6 +31,8 @@ coordinator:
   leaseSeconds: 30
   # How long a finished sweep stays in Redis before it moves to the blobs. Empty means for ever.
   archiveAfter: 24h
+  # The address at which people open the dashboard. With it, an alarm links to its run's page.
+  publicUrl: ""
   service:
     type: ClusterIP
     port: 7700

@@ -7,6 +7,7 @@ use hyper_util::rt::TokioIo;
 use loopyard_api::{Client, Credentials};
 use loopyard_coordinator::{Coordinator, LeaderHandle, Mode, grpc_server};
 use loopyard_core::{Catalog, InputError};
+use loopyard_dashboard::Backend;
 use loopyard_store::{Blobs, Journal, JournalError, RemoteBlobs};
 use tokio::{net::UnixListener, sync::mpsc, task::JoinSet};
 use tokio_stream::{
@@ -164,6 +165,11 @@ impl Connection {
     pub(crate) fn services(&self) -> Option<(Routes, LeaderHandle)> {
         let leadership = self.leadership.as_ref()?;
         Some((leadership.routes.clone(), leadership.leader_handle.clone()?))
+    }
+
+    /// What a dashboard needs to read and steer through this connection.
+    pub(crate) fn backend(&self) -> Backend {
+        Backend { client: self.client.clone(), blobs: self.blobs.clone(), leader: None, steer: None }
     }
 
     /// Waits for an embedded coordinator to fail, which it may never do.

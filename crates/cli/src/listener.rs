@@ -15,9 +15,9 @@ use axum::{
 };
 use clap::Args;
 use futures::StreamExt;
-use loopyard_coordinator::{Tokens, grpc_server};
+use loopyard_coordinator::{Rights, Tokens, grpc_server};
 use loopyard_core::{InputError, text};
-use loopyard_dashboard::MayRead;
+use loopyard_dashboard::{Access, Admit, Backend};
 use tokio::{
     net::{TcpListener, TcpStream, lookup_host},
     sync::mpsc,
@@ -30,8 +30,9 @@ use tonic::{
     transport::{Identity, Server, ServerTlsConfig},
 };
 use tower::ServiceExt;
+use url::Url;
 
-use crate::{connection::Connection, peers};
+use crate::peers;
 
 /// How often a server pings a quiet client, to notice one that is gone.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -134,11 +135,20 @@ impl Listener {
         }
     }
 
-    /// The dashboard of a coordinator, under this door's tokens.
-    pub(crate) fn dashboard(&self, Connection { client, .. }: &Connection) -> Router {
-        let may_read =
-            self.tokens.clone().map(|tokens| Arc::new(move |token: &str| tokens.may_read(token)) as MayRead);
-        loopyard_dashboard::router(client.clone(), may_read, self.has_tls)
+    /// Its address, unless it listens on every interface, and so cannot tell what others call it.
+    pub(crate) fn own_url(&self) -> Option<Url> {
+        if self.address.ip().is_unspecified() { None } else { self.url().parse().ok() }
+    }
+
+    /// The dashboard of a coordinator, under this listener's tokens.
+    pub(crate) fn dashboard(&self, backend: Backend) -> Router {
+        let admit = self.tokens.clone().map(|tokens| -> Admit {
+            Arc::new(move |token| {
+                let Rights { may_steer, fingerprint, since } = tokens.rights(token)?;
+                Some(Access { may_steer, fingerprint, since })
+            })
+        });
+        loopyard_dashboard::router(backend, admit, self.has_tls)
     }
 
     /// Serves some gRPC services and some pages, until it fails.
@@ -200,7 +210,7 @@ impl Listener {
         loop {
             let flaw = self.tokens.as_ref().and_then(|tokens| tokens.reload().err());
             if let Some(flaw) = flaw.as_ref().filter(|_| flaw != told) {
-                tracing::warn!("the tokens stay as they were: {flaw}");
+                tracing::warn!("only the tokens that are fit are accepted: {flaw}");
             }
             told = flaw;
             sleep(RELOAD_INTERVAL).await;

@@ -1,11 +1,12 @@
 //! Who may make which call: bearer tokens, their roles, and the check before every service.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use axum::{
@@ -96,20 +97,38 @@ impl Role {
 pub struct Tokens {
     folder: PathBuf,
     /// By their hashes, so that the time of a lookup tells nothing of a token.
-    roles: Arc<RwLock<HashMap<Digest, Role>>>,
+    roles: Arc<RwLock<HashMap<Digest, (Role, Instant)>>>,
+}
+
+/// What a token that may read results is good for.
+#[derive(Debug, Clone)]
+pub struct Rights {
+    /// Whether it may change sweeps too.
+    pub may_steer: bool,
+    /// It tells tokens apart, and is too short to give one away.
+    pub fingerprint: String,
+    /// Since when the token has been valid without a break.
+    pub since: Instant,
 }
 
 impl Tokens {
-    /// Reads a folder, which must hold at least one token.
+    /// Reads a folder, which must hold at least one token, and nothing that is unfit.
     pub fn read(folder: &Path) -> Result<Self, InputError> {
-        Ok(Self { folder: folder.to_owned(), roles: Arc::new(RwLock::new(read_roles(folder)?)) })
+        let tokens = Self { folder: folder.to_owned(), roles: Arc::default() };
+        tokens.reload().map(|()| tokens)
     }
 
-    /// Reads the folder again. If it has become unfit, the tokens stay as they were.
+    /// Reads the folder again, and returns the first thing in it that is unfit.
+    ///
+    /// Only the fit lines are tokens from then on, so that a mistake in a file never keeps a revoked token alive.
     pub fn reload(&self) -> Result<(), InputError> {
-        let roles = read_roles(&self.folder)?;
-        *self.roles.write() = roles;
-        Ok(())
+        let Reading { roles, unread, flaws } = Reading::of(&self.folder);
+        let mut known = self.roles.write();
+        known.retain(|token, (role, _)| roles.get(token) == Some(role) || unread.contains(role));
+        for (token, role) in roles {
+            known.entry(token).or_insert((role, Instant::now()));
+        }
+        flaws.into_iter().next().map_or(Ok(()), Err)
     }
 
     /// The same services, each call of which needs a token of a fitting role.
@@ -117,13 +136,15 @@ impl Tokens {
         routes.into_axum_router().layer(middleware::from_fn_with_state(self.clone(), admit)).into()
     }
 
-    /// Whether a token may read results.
-    pub fn may_read(&self, token: &str) -> bool {
-        self.role_of(token).is_some_and(|role| role != Role::Worker)
+    /// What a token is good for, if it may read results.
+    pub fn rights(&self, token: &str) -> Option<Rights> {
+        let (role, since) = *self.roles.read().get(&Digest::of(token.trim()))?;
+        let rights = Rights { may_steer: role != Role::Reader, fingerprint: fingerprint(token), since };
+        (role != Role::Worker).then_some(rights)
     }
 
     fn role_of(&self, token: &str) -> Option<Role> {
-        self.roles.read().get(&Digest::of(token.trim())).copied()
+        self.roles.read().get(&Digest::of(token.trim())).map(|(role, _)| *role)
     }
 
     fn check(&self, request: &Request) -> Result<Caller, Status> {
@@ -140,8 +161,7 @@ impl Tokens {
 
         let admitted = Role::admitted_to(request.uri().path());
         if admitted.contains(&role) {
-            let fingerprint = Digest::of(format!("caller {}", token.trim())).to_string()[..8].to_owned();
-            return Ok(Caller { role, fingerprint });
+            return Ok(Caller { role, fingerprint: fingerprint(token) });
         }
         let (needed, held) = (admitted.first().unwrap_or(&Role::Admin).name(), role.name());
         Err(Status::permission_denied(format!("this needs the role {needed}, and the token has {held}")))
@@ -172,36 +192,64 @@ pub(crate) fn identity<T>(request: &tonic::Request<T>, user: &str) -> String {
     }
 }
 
-/// No refusal quotes a line, since that may be a token.
-fn read_roles(folder: &Path) -> Result<HashMap<Digest, Role>, InputError> {
-    let mut roles = HashMap::new();
-    for role in Role::ALL {
-        let path = folder.join(role.name());
-        let text = match fs::read_to_string(&path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
-            other => {
-                other.map_err(|error| InputError::of(&path, format!("cannot read the tokens: {error}")))?
-            }
-        };
+fn fingerprint(token: &str) -> String {
+    Digest::of(format!("caller {}", token.trim())).to_string()[..8].to_owned()
+}
 
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
-        for (number, token) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-            let refuse = |flaw: String| InputError::at(&path, number, "", flaw).help(HOW_TO_MAKE_ONE);
-            if token.len() < LEAST_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(refuse(format!(
-                    "a token is {LEAST_TOKEN_BYTES} or more ASCII characters, with no space"
-                )));
-            }
-            if let Some(other) = roles.insert(Digest::of(token), role).filter(|other| *other != role) {
-                return Err(refuse(format!("this token already has the role {}", other.name())));
+/// What a folder of tokens holds now.
+#[derive(Default)]
+struct Reading {
+    roles: HashMap<Digest, Role>,
+    /// The roles whose files could not be read for a reason that may pass, such as a lack of descriptors.
+    unread: Vec<Role>,
+    /// None quotes a line, since that may be a token.
+    flaws: Vec<InputError>,
+}
+
+impl Reading {
+    fn of(folder: &Path) -> Self {
+        let (mut reading, mut ambiguous) = (Self::default(), HashSet::new());
+        for role in Role::ALL {
+            let path = folder.join(role.name());
+            let text = reading.text_of(&path, role);
+
+            let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+            for (number, token) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+                let (digest, is_fit) = (Digest::of(token), token.bytes().all(|byte| byte.is_ascii_graphic()));
+                let flaw = if token.len() < LEAST_TOKEN_BYTES || !is_fit {
+                    format!("a token is {LEAST_TOKEN_BYTES} or more ASCII characters, with no space")
+                } else if let Some(other) = reading.roles.insert(digest, role).filter(|other| *other != role)
+                {
+                    ambiguous.insert(digest);
+                    format!("this token already has the role {}", other.name())
+                } else {
+                    continue;
+                };
+                reading.flaws.push(InputError::at(&path, number, "", flaw).help(HOW_TO_MAKE_ONE));
             }
         }
+        reading.roles.retain(|token, _| !ambiguous.contains(token));
+
+        if reading.roles.is_empty() {
+            let help = format!(
+                "Give a folder with files named reader, submitter, worker or admin. {HOW_TO_MAKE_ONE}"
+            );
+            reading.flaws.push(InputError::of(folder, "there is no token here").help(help));
+        }
+        reading
     }
 
-    if roles.is_empty() {
-        let help =
-            format!("Give a folder with files named reader, submitter, worker or admin. {HOW_TO_MAKE_ONE}");
-        return Err(InputError::of(folder, "there is no token here").help(help));
+    fn text_of(&mut self, path: &Path, role: Role) -> String {
+        let error = match fs::read(path) {
+            Ok(bytes) => return String::from_utf8_lossy(&bytes).into_owned(),
+            Err(error) => error,
+        };
+        match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => return String::new(),
+            ErrorKind::PermissionDenied | ErrorKind::IsADirectory => {}
+            _ => self.unread.push(role),
+        }
+        self.flaws.push(InputError::of(path, format!("cannot read the tokens: {error}")));
+        String::new()
     }
-    Ok(roles)
 }

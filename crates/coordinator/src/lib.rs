@@ -9,6 +9,7 @@ mod entries;
 mod follower;
 mod leader;
 mod leader_handle;
+mod live_views;
 mod observer;
 mod permits;
 mod readiness;
@@ -24,7 +25,7 @@ mod timetable;
 mod uploads;
 mod views;
 
-pub use access::Tokens;
+pub use access::{Rights, Tokens};
 pub use leader_handle::LeaderHandle;
 pub use readiness::check_stores;
 pub use schedule_runner::{ScheduleOptions, Webhooks};

@@ -18,6 +18,10 @@ impl Failure {
     pub(crate) fn not_found(message: impl ToString) -> Self {
         Self(StatusCode::NOT_FOUND, message.to_string())
     }
+
+    pub(crate) fn forbidden(message: &str) -> Self {
+        Self(StatusCode::FORBIDDEN, message.into())
+    }
 }
 
 impl From<Status> for Failure {
@@ -25,6 +29,8 @@ impl From<Status> for Failure {
         let code = match status.code() {
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::FailedPrecondition => StatusCode::CONFLICT,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
             _ => StatusCode::BAD_GATEWAY,
         };
         Self(code, status.message().into())
@@ -39,7 +45,6 @@ impl IntoResponse for Failure {
             p { (text::one_line(&self.1)) }
             p { a href="/" { "Go to the sweeps" } }
         };
-        (self.0, Shell { title, trail: Vec::new(), is_live: false, has_gate: false }.around(&content))
-            .into_response()
+        (self.0, Shell::plain(title).around(&content)).into_response()
     }
 }

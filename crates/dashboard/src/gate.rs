@@ -1,6 +1,6 @@
 //! Who may see the pages, and the headers that every answer has.
 
-use std::{net::IpAddr, num::NonZeroUsize, sync::Arc};
+use std::{net::IpAddr, num::NonZeroUsize, sync::Arc, time::Instant};
 
 use axum::{
     body::to_bytes,
@@ -9,14 +9,17 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
+use loopyard_core::Digest;
 use loopyard_report::html::POLICY;
 use lru::LruCache;
 use maud::html;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
-    Failure, address,
+    address::{ACTIONS, Asked},
+    failure::Failure,
     shell::{SIGN_OUT_PATH, Shell},
+    visitor::{Admit, Visitor},
 };
 
 const COOKIE: &str = "loopyard_session";
@@ -26,31 +29,24 @@ const SESSIONS: NonZeroUsize = NonZeroUsize::new(1000).expect("it is not zero");
 
 const MAX_FORM_BYTES: usize = 4096;
 
-/// Tells whether a token may read results. It is asked on every request, so a token can be revoked.
-pub type MayRead = Arc<dyn Fn(&str) -> bool + Send + Sync>;
-
 #[derive(Clone)]
 pub(crate) struct Gate {
-    may_read: Option<MayRead>,
+    admit: Option<Admit>,
     has_tls: bool,
-    /// Each session's token. A browser sends a cookie to every port of a host, so the cookie is not the token itself.
-    sessions: Arc<Mutex<LruCache<String, String>>>,
+    /// What the secrets in forms are made from. It is new each time that the process starts.
+    key: u128,
+    /// A browser sends a cookie to every port of a host, so the cookie names a session, and is not the token itself.
+    sessions: Arc<Mutex<LruCache<String, Session>>>,
+}
+
+#[derive(Clone)]
+struct Session {
+    token: String,
+    began_at: Instant,
 }
 
 pub(crate) async fn admit(State(gate): State<Gate>, request: Request, next: Next) -> Response {
-    let mut response = match &gate.may_read {
-        None if names_this_machine(&request) => next.run(request).await,
-        None => Failure(
-            StatusCode::FORBIDDEN,
-            "Without tokens, this answers only to localhost or an IP address.".into(),
-        )
-        .into_response(),
-        Some(may_read) if request.method() == Method::POST => gate.sign_in_or_out(request, may_read).await,
-        Some(may_read) if gate.token_of(&request).is_some_and(|token| may_read(&token)) => {
-            next.run(request).await
-        }
-        Some(_) => form(None),
-    };
+    let mut response = gate.answer(request, next).await;
 
     let policy = HeaderValue::from_str(&format!("{POLICY}; frame-ancestors 'none'"));
     let headers = response.headers_mut();
@@ -72,6 +68,16 @@ fn names_this_machine(request: &Request) -> bool {
     })
 }
 
+/// A browser tells where a request was made. Another port of this host counts as another site.
+fn is_from_another_site(request: &Request) -> bool {
+    request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
+}
+
+fn bearer_of(request: &Request) -> Option<&str> {
+    let (scheme, token) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+}
+
 fn session_of(request: &Request) -> Option<&str> {
     let cookies = request.headers().get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
     cookies
@@ -80,27 +86,56 @@ fn session_of(request: &Request) -> Option<&str> {
 }
 
 impl Gate {
-    pub(crate) fn new(may_read: Option<MayRead>, has_tls: bool) -> Self {
-        Self { may_read, has_tls, sessions: Arc::new(Mutex::new(LruCache::new(SESSIONS))) }
+    pub(crate) fn new(admit: Option<Admit>, has_tls: bool) -> Self {
+        Self { admit, has_tls, key: rand::random(), sessions: Arc::new(Mutex::new(LruCache::new(SESSIONS))) }
     }
 
-    fn sessions(&self) -> MutexGuard<'_, LruCache<String, String>> {
+    fn sessions(&self) -> MutexGuard<'_, LruCache<String, Session>> {
         self.sessions.lock()
     }
 
-    fn token_of(&self, request: &Request) -> Option<String> {
-        let header = request
-            .headers()
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()?.split_once(' '));
-        let bearer = header
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| token.to_owned());
-        bearer.or_else(|| self.sessions().get(session_of(request)?).cloned())
+    async fn answer(&self, mut request: Request, next: Next) -> Response {
+        let is_post = request.method() == Method::POST;
+        let is_action = request.uri().path().starts_with(ACTIONS);
+        if is_post && is_from_another_site(&request) {
+            return Failure::forbidden("Another site cannot send a form here.").into_response();
+        }
+
+        let visitor = match &self.admit {
+            None if names_this_machine(&request) => {
+                Visitor { access: None, form_secret: self.secret_for("") }
+            }
+            None => {
+                let refusal = "Without tokens, this answers only to localhost or an IP address.";
+                return Failure::forbidden(refusal).into_response();
+            }
+            Some(admit) if is_post && !is_action => return self.sign_in_or_out(request, admit).await,
+            Some(admit) => match self.visitor_of(&request, admit) {
+                Some(visitor) => visitor,
+                None => return form(None, is_action.then_some("/")),
+            },
+        };
+        request.extensions_mut().insert(visitor);
+        next.run(request).await
+    }
+
+    fn secret_for(&self, credential: &str) -> String {
+        Digest::of(Digest::of(format!("{:032x} {credential}", self.key)).to_string()).to_string()
+    }
+
+    fn visitor_of(&self, request: &Request, admit: &Admit) -> Option<Visitor> {
+        if let Some(token) = bearer_of(request) {
+            return Some(Visitor { access: Some(admit(token)?), form_secret: self.secret_for(token) });
+        }
+        let name = session_of(request)?;
+        let session = self.sessions().get(name)?.clone();
+        // A token that was revoked and put back is valid again, but whoever had signed in with it is not.
+        let access = admit(&session.token).filter(|access| access.since <= session.began_at)?;
+        Some(Visitor { access: Some(access), form_secret: self.secret_for(name) })
     }
 
     /// The form is posted to the page that was asked for, so that signing in leads back there.
-    async fn sign_in_or_out(&self, request: Request, may_read: &MayRead) -> Response {
+    async fn sign_in_or_out(&self, request: Request, admit: &Admit) -> Response {
         if request.uri().path() == SIGN_OUT_PATH {
             session_of(&request).and_then(|session| self.sessions().pop(session));
             return Redirect::to("/").into_response();
@@ -110,11 +145,12 @@ impl Gate {
         let back = format!("/{back}");
 
         let body = to_bytes(request.into_body(), MAX_FORM_BYTES).await.unwrap_or_default();
-        let Some(token) = address::parameters(&body).remove("token").filter(|token| may_read(token)) else {
-            return form(Some("That token is not known, or may not read results."));
-        };
+        let token = Asked::of(&body).text("token").to_owned();
+        if admit(&token).is_none() {
+            return form(Some("That token is not known, or may not read results."), None);
+        }
         let session = format!("{:032x}", rand::random::<u128>());
-        self.sessions().put(session.clone(), token);
+        self.sessions().put(session.clone(), Session { token, began_at: Instant::now() });
 
         let cookie = format!(
             "{COOKIE}={session}; Path=/; HttpOnly; SameSite=Lax{}",
@@ -124,9 +160,10 @@ impl Gate {
     }
 }
 
-fn form(flaw: Option<&str>) -> Response {
+/// With no `target`, it is posted to the address that it is shown at.
+fn form(flaw: Option<&str>, target: Option<&str>) -> Response {
     let content = html! {
-        form.sign-in.sheet method="post" {
+        form.sign-in.sheet method="post" action=[target] {
             h1 { "Sign in" }
             p.faint { "Give a token of the role reader, submitter or admin, from this coordinator's operator." }
             @if let Some(flaw) = flaw { p.notice role="alert" { (flaw) } }
@@ -134,7 +171,6 @@ fn form(flaw: Option<&str>) -> Response {
             button { "Sign in" }
         }
     };
-    let page =
-        Shell { title: "Sign in", trail: Vec::new(), is_live: false, has_gate: false }.around(&content);
+    let page = Shell::plain("Sign in").around(&content);
     (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
 }

@@ -33,8 +33,8 @@ pub use files::{
 pub use loopyard_core::Rules;
 pub use render::cards::{card, cards};
 pub use render::document::Document;
-pub use render::grid::{Grid, Lead};
-pub use render::layout::Trend;
+pub use render::grid::{Grid, Lead, Subset};
+pub use render::layout::{Trend, provenance};
 pub use render::sarif::sarif;
 pub use render::{atif, harbor_job, html};
 

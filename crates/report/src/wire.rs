@@ -60,7 +60,7 @@ message!(SettingSummary => SettingSummary {
     always_solved, separating, grid,
 });
 message!(Separating => SeparatingTask { task, better_half, worse_half });
-message!(TaskGrid => TaskGrid { arms, tasks, tasks_a_column, cells });
+message!(TaskGrid => TaskGrid { arms, tasks, tasks_a_column, cells, all_tasks });
 message!(Position => Position { arm, a, b });
 message!(Effect => Effect {
     setting, options, with, without, tasks, evoscore, regressions, cost_usd,

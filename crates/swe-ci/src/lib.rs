@@ -9,10 +9,13 @@ mod evolve;
 mod failures;
 mod guard;
 mod history;
+mod pending;
 mod round;
 mod runner;
 
 pub use evolve::EVOLVE;
+pub use evolve::requirements::{RequirementField, requirements_in};
 pub use guard::{Guard, REQUIREMENT_FILE};
 pub use history::HISTORY;
+pub use pending::PendingEdit;
 pub use runner::EvolutionRunner;

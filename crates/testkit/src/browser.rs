@@ -24,7 +24,7 @@ const FLAGS: [&str; 10] = [
 
 /// The ways that a page is looked at: a name, a width in pixels, and a colour scheme.
 const LOOKS: [(&str, u32, &str); 3] =
-    [("narrow", 400, "light"), ("dark", 1200, "dark"), ("light", 1200, "light")];
+    [("narrow", 390, "light"), ("dark", 1200, "dark"), ("light", 1200, "light")];
 
 /// One window, which is closed when this is dropped.
 pub struct Browser {
@@ -105,6 +105,28 @@ impl Browser {
         })
     }
 
+    /// Waits until some JavaScript in the page is true.
+    #[track_caller]
+    pub fn wait_until(&self, condition: &str) {
+        let script = json!({"script": format!("return Boolean({condition})"), "args": []});
+        eventually(condition, || {
+            (self.send(Method::POST, "/execute/sync", script.clone()).ok()? == true).then_some(())
+        });
+    }
+
+    /// The text of each element that a CSS selector finds, whether or not it is folded away.
+    #[track_caller]
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let found =
+            format!("[...document.querySelectorAll({})].map(it => it.textContent.trim())", json!(selector));
+        serde_json::from_value(self.evaluate(&found)).unwrap()
+    }
+
+    /// Presses the Back button.
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
     /// Acts on the first element that an XPath finds. A live page may replace it meanwhile.
     #[track_caller]
     fn act_on(&self, xpath: &str, action: &str, body: Value) {
@@ -128,6 +150,18 @@ impl Browser {
         self.act_on(xpath, "value", json!({"text": format!("{text}\u{e007}")}));
     }
 
+    /// Types some text into it, and no more.
+    #[track_caller]
+    pub fn fill(&self, xpath: &str, text: &str) {
+        self.act_on(xpath, "value", json!({"text": text}));
+    }
+
+    /// Gives the window a width, in pixels.
+    pub fn resize(&self, width: u32) {
+        let metrics = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", metrics);
+    }
+
     /// Checks that the page fits a narrow window and a wide one, and asked nothing of another site.
     ///
     /// With `LOOPYARD_TEST_SCREENSHOTS` set to a folder, it keeps a picture of each look there.
@@ -138,10 +172,7 @@ impl Browser {
                 "Emulation.setEmulatedMedia",
                 json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
             );
-            self.devtools(
-                "Emulation.setDeviceMetricsOverride",
-                json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false}),
-            );
+            self.resize(width);
             let overflow =
                 self.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth");
             assert_eq!(overflow, 0, "{name} is too wide for {width} pixels");

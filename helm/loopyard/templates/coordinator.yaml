@@ -56,6 +56,9 @@ spec:
             {{- if .Values.webhooksSecret }}
             - --webhooks=/etc/loopyard/webhooks
             {{- end }}
+            {{- with .Values.coordinator.publicUrl }}
+            - {{ print "--public-url=" . | quote }}
+            {{- end }}
             - --lease-seconds={{ .Values.coordinator.leaseSeconds }}
             {{- with .Values.coordinator.archiveAfter }}
             - --archive-after={{ . }}

@@ -52,15 +52,23 @@ impl Report {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let query = self.selection.query(&self.subjects);
         let extras = Extras { detect: self.detect, grid: self.format == Format::Html };
+        let mut about = Document::default();
         let report = match self.selection.answerer(std::slice::from_ref(&query), place).await? {
             Answerer::Coordinator(connection) => {
                 let report: loopyard_report::Report = connection.client.aggregate(query, extras).await?;
                 if !report.is_complete() {
                     report_unfinished(&connection.client, &self.subjects).await?;
                 }
+                if self.format == Format::Html {
+                    about = provenance_of(&connection.client, &self.subjects).await?;
+                }
                 report
             }
-            Answerer::Here(aggregator) => aggregator.report(self.subjects.join(", "), None, extras),
+            Answerer::Here(aggregator) => {
+                let today = jiff::Timestamp::now().strftime("%F").to_string();
+                about.facts([("Results", self.subjects.join(", ")), ("Reported on", today)]);
+                aggregator.report(self.subjects.join(", "), None, extras)
+            }
         };
 
         if self.selection.policy.is_some() && !report.has_categories {
@@ -74,7 +82,7 @@ impl Report {
 
         match self.format {
             Format::Md => terminal::print(&report.document().to_markdown())?,
-            Format::Html => terminal::print(&report.to_html())?,
+            Format::Html => terminal::print(&report.to_html(&about))?,
             Format::Csv => {
                 let mut text = Vec::new();
                 loopyard_report::write_figures(&report, &mut text)?;
@@ -97,6 +105,14 @@ pub(crate) fn summary(report: &loopyard_report::Report, how: &str) -> Document {
     let mut document = report.summary();
     document.paragraph(format!("{how} for the differences, costs and failures."));
     document
+}
+
+async fn provenance_of(client: &Client, sweeps: &[String]) -> anyhow::Result<Document> {
+    let mut document = Document::default();
+    for sweep in sweeps {
+        document.append(loopyard_report::provenance(&client.sweep(sweep).await?, &client.plan(sweep).await?));
+    }
+    Ok(document)
 }
 
 async fn report_unfinished(client: &Client, sweeps: &[String]) -> anyhow::Result<()> {

@@ -1,9 +1,9 @@
 //! `loopyard review`.
 
 use clap::Args;
-use loopyard_core::{Catalog, Decision, InputError, Row, TreePath, TrialId, text};
+use loopyard_core::{Catalog, Decision, InputError, Row, TrialId, text};
 use loopyard_report::{Document, Grid};
-use loopyard_swe_ci::{Guard, REQUIREMENT_FILE};
+use loopyard_swe_ci::PendingEdit;
 use serde::Serialize;
 
 use crate::{
@@ -130,25 +130,10 @@ impl Edit {
     async fn of(Connection { client, blobs, .. }: &Connection, trial: String) -> anyhow::Result<Self> {
         let (Row { arm, task, .. }, latest) = client.trial(&trial).await?;
         let latest = latest.ok_or_else(|| anyhow::anyhow!("the trial {trial} has stored no work"))?;
-        let record = blobs.get_record(latest).await?;
+        let PendingEdit { round, requirements, diff } = PendingEdit::load(blobs, latest).await?;
 
-        let settled = record.stages.first().map_or(0, |stage| stage.settled);
-        let start = blobs.open_tree(record.layers().take(1 + settled)).await?;
-        let work = blobs.open_tree(record.layers()).await?;
-        let handed = blobs.load(&work.only(|path, _| path.as_bytes() == REQUIREMENT_FILE.as_bytes())).await?;
-        let document = handed.get(&TreePath::new(REQUIREMENT_FILE)?).and_then(|node| node.content());
-
-        Ok(Self {
-            trial,
-            arm,
-            task,
-            round: record.rounds + 1,
-            seen: latest.to_string().chars().take(SEEN_DIGITS).collect(),
-            requirements: document.map(|bytes| String::from_utf8_lossy(bytes).into()).unwrap_or_default(),
-            diff: loopyard_store::Diff::load(blobs, &start, &Guard::without_handouts(&work, &start))
-                .await?
-                .unified(),
-        })
+        let seen = latest.to_string().chars().take(SEEN_DIGITS).collect();
+        Ok(Self { trial, arm, task, round, seen, requirements, diff })
     }
 
     fn document(&self) -> Document {

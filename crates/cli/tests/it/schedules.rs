@@ -152,7 +152,7 @@ fn a_real_fall_or_a_dearer_night_tells_the_webhook_once_through_its_failures_and
     browser.click("//a[text()='test']");
     browser.wait_for("A trial costs");
     assert_eq!(
-        browser.evaluate("[...document.querySelectorAll('.cross')].map(it => it.textContent)"),
+        browser.evaluate("[...document.querySelectorAll('.wide .cross')].map(it => it.textContent)"),
         json!(["Run 3: regression", "Run 4: costlier"])
     );
     browser.inspect("schedule");

@@ -32,6 +32,8 @@ pub struct Webhooks {
     pub default: Option<String>,
     /// A folder with a file for each, which is named for it and holds its address. It is read anew for each alarm.
     pub folder: Option<PathBuf>,
+    /// Where people reach the dashboard, which alarms link to. It is no secret.
+    pub dashboard: Option<Url>,
 }
 
 enum WebhookError {
@@ -70,6 +72,17 @@ impl Webhooks {
         }
     }
 
+    /// The page of a run's sweep, or if it has none, of its schedule.
+    fn page_of(&self, schedule: &Schedule, run: &Run) -> Option<Url> {
+        let dashboard = self.dashboard.as_ref()?;
+        if let Some(sweep) = run.sweep {
+            return dashboard.join(&format!("/sweeps/{sweep}")).ok();
+        }
+        let mut page = dashboard.join("/schedules").ok()?;
+        page.query_pairs_mut().append_pair("name", &schedule.name);
+        Some(page)
+    }
+
     /// Sends a run's alarm until it is taken or is given up, and returns which, with why.
     pub(super) async fn send(
         &self,
@@ -77,7 +90,7 @@ impl Webhooks {
         run: &Run,
         assessment: &Assessment,
     ) -> (Alert, Option<String>) {
-        let message = message(schedule, run, assessment.conclusion, &assessment.findings);
+        let message = message(schedule, run, assessment, self.page_of(schedule, run));
         tracing::warn!("{}", text::one_line(&headline(schedule, run, assessment.conclusion)));
 
         let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
@@ -144,14 +157,16 @@ fn headline(schedule: &Schedule, run: &Run, conclusion: Conclusion) -> String {
     format!("Loopyard: run {} of {}{} {what}.", run.number, schedule.name, commit.unwrap_or_default())
 }
 
-fn message(schedule: &Schedule, run: &Run, conclusion: Conclusion, findings: &[String]) -> Value {
-    let lines =
-        [headline(schedule, run, conclusion)].into_iter().chain(findings.iter().map(|it| format!("• {it}")));
+fn message(schedule: &Schedule, run: &Run, assessment: &Assessment, page: Option<Url>) -> Value {
+    let findings = assessment.findings.iter().map(|it| format!("• {it}"));
+    let lines = [headline(schedule, run, assessment.conclusion)].into_iter().chain(findings);
     let told =
         text::shorten(&lines.map(|line| text::one_line(&line)).collect::<Vec<_>>().join("\n"), TEXT_BYTES);
     let next = run.sweep.map(|id| format!("\nFor more: loopyard report {id}")).unwrap_or_default();
+    let link = page.as_ref().map(|page| format!("\n{page}")).unwrap_or_default();
 
     // Left as they are, these three would let a task's name ping a channel or pose as a link.
-    let escaped = (told + &next).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    json!({"text": escaped, "mrkdwn": false, "unfurl_links": false, "loopyard": {"schedule": schedule.name, "run": run}})
+    let escaped = (told + &link + &next).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let details = json!({"schedule": schedule.name, "run": run, "url": page.map(String::from)});
+    json!({"text": escaped, "mrkdwn": false, "unfurl_links": false, "loopyard": details})
 }

@@ -1,122 +1,91 @@
 //! One round: what was asked for in it, what it changed, how the tests went, and what was said.
 
-use axum::extract::{Path, State};
-use loopyard_core::{Arm, Conversation, Evidence, Message, text};
+use axum::extract::Path;
+use loopyard_core::{Arm, Evidence, TrialId, text};
 use maud::{Markup, html};
-use serde_json::Value;
 
-use super::{diff, dollars, out_of, tests_run, tiles, transcript, trial};
-use crate::{Failure, failure::Page, source::Source};
+use crate::{
+    edits::Edits,
+    failure::{Failure, Page},
+    parts::{
+        diff::Changes,
+        replies::Speech,
+        small::{dollars, out_of, tiles},
+        tests_run::Tests,
+        trail,
+        turn_list::TurnList,
+    },
+    shell::Refresh,
+    source::Source,
+    turns::{ARCHITECT, REPORTER, Turn, Turns},
+};
 
-/// The roles whose last reply in a round directs the work, each with what that reply is called.
-const DIRECTORS: [(&str, &str); 2] =
-    [(Arm::CONTROLLER, "The contract that ended it"), ("architect", "Its requirements")];
+/// The roles whose last reply in a round sums it up or directs the work, each with what that reply is called.
+const DIRECTORS: [(&str, &str); 3] = [
+    (Arm::CONTROLLER, "The contract that ended it"),
+    (REPORTER, "The report that the controller was given"),
+    (ARCHITECT, "Its requirements"),
+];
 
-/// The fields of one of an architect's requirements.
-const REQUIREMENT_FIELDS: [&str; 4] = ["location", "description", "contract", "acceptance"];
-
-pub(crate) async fn page(
-    State(source): State<Source>,
-    Path((trial, number)): Path<(String, String)>,
-) -> Page {
-    let (trial, client) = (trial::id(&trial)?, &source.client);
+pub(crate) async fn page(source: Source, Path((trial, number)): Path<(String, String)>) -> Page {
+    let (trial, client) = (trail::trial_id(&trial)?, &source.client);
     let number: u32 = number.parse().map_err(|_| Failure::not_found("A round is named by its number."))?;
     let id = trial.to_string();
 
-    let mut evidence = client.evidence_with_transcript(&id, Some(number)).await?;
+    let sweep = client.sweep(&trial.sweep.to_string()).await?;
+    let evidence = client.evidence_with_transcript(&id, Some(number)).await?;
     let earlier = if number > 1 { client.transcript(&id, Some(number - 1)).await? } else { Vec::new() };
-    let known: Vec<_> = earlier.iter().map(answered).collect();
     let has_next = client.rounds(&id).await?.iter().any(|other| other.number > number);
-    if has_next {
-        evidence
-            .transcript
-            .iter_mut()
-            .for_each(|conversation| conversation.messages.truncate(answered(conversation)));
-    }
 
-    let Evidence { row, round_results, stages, .. } = &evidence;
+    // Turns have the numbers that they have in the whole transcript. A fork that has not begun has none of its own.
+    let whole = client.transcript(&id, None).await?;
+    let turns = Turns::of(if whole.is_empty() { &evidence.transcript } else { &whole });
+    let own = turns.between(&earlier, &evidence.transcript);
+
+    let Evidence { row, round_results, stages, diff, .. } = &evidence;
     let round = round_results.last().ok_or_else(|| Failure::not_found("There is no such round."))?;
     let tested = if round.tests_passed.is_some() { &stages[stages.len().saturating_sub(1)..] } else { &[] };
+    let edits = Edits::of(own.iter().copied());
 
     let title = format!("Round {number}");
     let content = html! {
-        h1 { (title) " of " (trial::title(row)) }
+        h1 { (title) " of " (trail::trial_title(row)) }
         (tiles([
             ("Action", Some(html! { (text::one_line(&round.action)) })),
             ("Tests passed", round.tests_passed.map(|_| html! { (out_of(round.tests_passed, round.tests_required)) })),
             ("Change", round.shift.as_ref().map(|shift| html! { (shift.in_words()) })),
             ("Agent's turns", Some(html! { (round.turns) })),
+            ("Turns, in all roles", Some(html! { (own.len()) })),
             ("Cost at list price", Some(html! { (dollars(round.cost)) })),
         ]))
         p.links {
             @if number > 1 { a href={ "/trials/" (trial) "/rounds/" (number - 1) } rel="prev" { "Previous round" } }
             @if has_next { a href={ "/trials/" (trial) "/rounds/" (number + 1) } rel="next" { "Next round" } }
         }
-        (direction(&evidence.transcript, &known))
-        (diff::section(&evidence.diff))
-        (tests_run::section(tested))
-        @if !evidence.transcript.is_empty() {
+        @for (role, title) in DIRECTORS {
+            @if let Some(turn) = own.iter().rfind(|turn| turn.config.role == role) { (direction(title, trial, &turns, turn)) }
+        }
+        h2 #diff { "What changed" }
+        (Changes { trial, diff, edits: &edits, whole: Some(format!("/trials/{trial}/diff?round={number}")) }.section())
+        @if !tested.is_empty() {
+            h2 { "Tests" }
+            (Tests::of(trial, Some(number), &evidence).section(tested))
+        }
+        @if !own.is_empty() {
             h2 { "What was said" }
-            (transcript::conversations(&evidence.transcript, &known, 0).0)
+            (TurnList::new(trial, &turns).excerpt(&own))
         }
     };
-    Ok(source
-        .shell(&title, trial::trail(&source, trial, row, true).await?, !has_next && !row.has_ended())
-        .around(&content))
+    let refresh = Refresh::of(&sweep, !has_next && !row.has_ended());
+    Ok(source.visitor.shell(&title, trail::to_trial(&sweep, trial, row), refresh).around(&content))
 }
 
-/// How many of a conversation's messages come before an assignment that it is yet to answer, which is the next round's.
-fn answered(Conversation { messages, .. }: &Conversation) -> usize {
-    messages.iter().rposition(|message| !matches!(message, Message::User(_))).map_or(0, |last| last + 1)
-}
-
-/// The contract or the requirements among the messages that are not yet `known`.
-fn direction(transcript: &[Conversation], known: &[usize]) -> Markup {
-    let found = transcript.iter().enumerate().rev().find_map(|(index, Conversation { config, messages })| {
-        let (_, title) = DIRECTORS.iter().find(|(role, _)| *role == config.role)?;
-        match messages.iter().skip(known.get(index).copied().unwrap_or_default()).next_back()? {
-            Message::Assistant(reply) => Some((title, &reply.text)),
-            _ => None,
-        }
-    });
-    let Some((title, reply)) = found else { return html! {} };
-
-    let requirements: Vec<_> = reply.split("<requirement>").skip(1).map(requirement).collect();
-    let contract = reply
-        .find('{')
-        .and_then(|start| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok());
+fn direction(title: &str, trial: TrialId, turns: &Turns<'_>, turn: &Turn<'_>) -> Markup {
+    let Some(reply) = turn.reply else { return html! {} };
+    let speech = Speech { trial, turns, turn };
     html! {
         h2 { (title) }
-        @match contract.filter(|_| requirements.is_empty()) {
-            Some(contract) => (fields(&contract)),
-            None if requirements.is_empty() => pre { (text::printable(reply)) },
-            None => @for requirement in &requirements { (fields(requirement)) },
-        }
-    }
-}
-
-fn requirement(xml: &str) -> Value {
-    let field = |name: &str| {
-        let (text, _) = xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?;
-        Some((name.to_owned(), text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").into()))
-    };
-    Value::Object(REQUIREMENT_FIELDS.into_iter().filter_map(field).collect())
-}
-
-fn fields(value: &Value) -> Markup {
-    let is_blank =
-        |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
-    html! {
-        @match value {
-            Value::Object(object) => dl.facts {
-                @for (name, value) in object.iter().filter(|(_, value)| !is_blank(value)) {
-                    dt { (text::one_line(&name.replace('_', " "))) }
-                    dd { (fields(value)) }
-                }
-            },
-            Value::Array(items) => ul { @for item in items { li { (fields(item)) } } },
-            Value::String(words) => (text::printable(words)),
-            other => (other),
-        }
+        @if let Some(flaw) = speech.flaw(reply) { p.notice { "This is not valid: " (text::one_line(&flaw)) "." } }
+        (speech.laid_out(reply).unwrap_or_else(|| html! { pre { (speech.cited(&reply.to_string())) } }))
     }
 }

@@ -1,28 +1,37 @@
 //! Every schedule, and one schedule's trend.
 
-use axum::extract::State;
-use loopyard_core::{Conclusion, Run, ScheduleStatus, text};
+use loopyard_core::{ScheduleStatus, text};
 use loopyard_report::Trend;
 use maud::{Markup, html};
 
-use super::{badge, table};
 use crate::{
     address::{self, Asked},
     failure::Page,
+    parts::{
+        flips,
+        small::{run_state, table},
+    },
+    shell::Refresh,
     source::Source,
 };
 
 /// Three months of nights.
 const SHOWN_RUNS: u32 = 90;
 
-pub(crate) async fn page(State(source): State<Source>, Asked(asked): Asked) -> Page {
+pub(crate) async fn page(source: Source, asked: Asked) -> Page {
     let Some(name) = asked.get("name") else {
-        return Ok(source
-            .shell("Schedules", Vec::new(), true)
-            .around(&all(&source.client.schedules().await?)));
+        let content = all(&source.client.schedules().await?);
+        return Ok(source.visitor.shell("Schedules", Vec::new(), Refresh::Often).around(&content));
+    };
+    let status = source.client.schedule(name, SHOWN_RUNS).await?;
+    let alarm = match status.runs.first() {
+        Some(run) if run.assessment.as_ref().is_some_and(|it| it.conclusion.is_alarm()) => {
+            flips::findings(&source.client, run).await?
+        }
+        _ => html! {},
     };
     let trail = vec![("Schedules".into(), "/schedules".into())];
-    Ok(source.shell(name, trail, true).around(&one(&source.client.schedule(name, SHOWN_RUNS).await?)))
+    Ok(source.visitor.shell(name, trail, Refresh::Often).around(&one(&status, alarm)))
 }
 
 fn all(schedules: &[ScheduleStatus]) -> Markup {
@@ -33,7 +42,7 @@ fn all(schedules: &[ScheduleStatus]) -> Markup {
                 th scope="row" { a href=(address::with("/schedules", [("name", Some(name))])) { (text::one_line(name)) } }
                 td { code { (text::one_line(&status.schedule.cron)) } }
                 td { @if let Some(slot) = status.next.first() { (Trend(status).time(*slot)) } }
-                td { @if let Some(run) = status.runs.first() { (state(run)) } }
+                td { @if let Some(run) = status.runs.first() { (run_state(run)) } }
                 td.number { (Trend(status).spending()) }
             }
         }
@@ -48,7 +57,7 @@ fn all(schedules: &[ScheduleStatus]) -> Markup {
     }
 }
 
-fn one(status: &ScheduleStatus) -> Markup {
+fn one(status: &ScheduleStatus, alarm: Markup) -> Markup {
     let trend = Trend(status);
     let rows = html! {
         @for run in &status.runs {
@@ -58,16 +67,21 @@ fn one(status: &ScheduleStatus) -> Markup {
                     (trend.time(run.slot))
                     @if let Some(commit) = &run.commit { div.faint { (format!("{commit:.12}")) } }
                 }
-                td { (state(run)) }
-                td.prose { @for finding in Trend::findings(run) { div { (text::one_line(&finding)) } } }
+                td { (run_state(run)) }
+                td.prose {
+                    @for finding in Trend::findings(run) { div { (text::one_line(&finding)) } }
+                    @let arms = run.assessment.iter().flat_map(|it| &it.arms);
+                    @let flips: usize = arms.map(|arm| arm.lost.len() + arm.gained.len()).sum();
+                    @if let Some(id) = run.sweep.filter(|_| flips > 0) {
+                        a href={ "/sweeps/" (id) "#flips" } { "The trials of " (text::count(flips, "flipped task")) }
+                    }
+                }
             }
         }
     };
     html! {
-        h1 { (text::one_line(&status.schedule.name)) @if let Some(run) = status.runs.first() { (state(run)) } }
-        @if let Some(run) = status.runs.first().filter(|run| run.assessment.as_ref().is_some_and(|it| it.conclusion.is_alarm())) {
-            p.notice { (text::one_line(&Trend::findings(run).join(" "))) }
-        }
+        h1 { (text::one_line(&status.schedule.name)) @if let Some(run) = status.runs.first() { (run_state(run)) } }
+        (alarm)
         (trend.settings().to_html(&|_| None))
         (trend.charts().to_html(&|_| None))
         @if !status.runs.is_empty() {
@@ -75,12 +89,4 @@ fn one(status: &ScheduleStatus) -> Markup {
             (table(&["Run", "Slot", "Result", "Findings"], rows))
         }
     }
-}
-
-fn state(run: &Run) -> Markup {
-    let is_good = match run.assessment.as_ref().map(|it| it.conclusion) {
-        Some(Conclusion::Passed) => Some(true),
-        conclusion => conclusion.filter(|it| it.is_alarm()).map(|_| false),
-    };
-    badge(&Trend::state(run), is_good)
 }

@@ -1,37 +1,38 @@
-//! How the tests of some stages went.
+//! All of a trial's tests that did not pass, a page at a time.
 
-use loopyard_core::{GradedStage, Verdict, text};
-use maud::{Markup, html};
+use axum::extract::Path;
+use maud::html;
 
-use super::{badge, table};
+use crate::{
+    address::Asked,
+    failure::Page,
+    parts::{forms::Pager, tests_run::Tests, trail},
+    shell::Refresh,
+    source::Source,
+};
 
-/// How much of a failure's message is shown, in bytes. The log has the rest.
-const MESSAGE_BYTES: usize = 300;
+const PAGE_SIZE: usize = 500;
 
-pub(super) fn section(stages: &[GradedStage]) -> Markup {
-    html! {
-        @if !stages.is_empty() { h2 { "Tests" } }
-        @for GradedStage { stage, grade, run, .. } in stages {
-            h3 {
-                (text::one_line(stage)) ": " (grade.passed) " of " (grade.required) " required tests passed "
-                (badge(grade.verdict.as_str(), Some(grade.verdict == Verdict::Passed)))
-            }
-            @if let Some(reason) = &grade.reason { p.notice { "It failed because " (text::one_line(reason)) "." } }
-            @if !grade.not_passed.is_empty() {
-                (table(&["Not passed", "Status", "Message"], html! {
-                    @for id in &grade.not_passed {
-                        @let message = run.details.get(id).and_then(|details| details.lines().next()).unwrap_or_default();
-                        tr {
-                            th scope="row" { (text::one_line(id)) }
-                            td { (run.tests.get(id).map_or("not run", |status| status.as_str())) }
-                            td.prose { (text::one_line(&text::shorten(message, MESSAGE_BYTES))) }
-                        }
-                    }
-                }))
-            }
-            @if !run.log.trim().is_empty() {
-                details { summary { "The tests' output" } pre { (text::printable(&run.log)) } }
-            }
+pub(crate) async fn page(source: Source, Path(trial): Path<String>, asked: Asked) -> Page {
+    let (trial, round) = (trail::trial_id(&trial)?, asked.parsed("round")?);
+    let sweep = source.client.sweep(&trial.sweep.to_string()).await?;
+    let evidence = source.client.evidence(&trial.to_string(), round).await?;
+
+    let tests = Tests::of(trial, round, &evidence);
+    let stages = evidence.stages.iter().enumerate();
+    let all: Vec<_> = stages
+        .flat_map(|(index, stage)| tests.not_passed(stage).into_iter().map(move |id| (index, id)))
+        .collect();
+    let pager = Pager { from: asked.parsed("from")?.unwrap_or_default(), size: PAGE_SIZE, total: all.len() };
+
+    let content = html! {
+        h1 { "Tests of " (trail::trial_title(&evidence.row)) @if let Some(round) = round { ", after round " (round) } }
+        p.legend { "These did not pass. A test that fails on the task's solution too is listed, but is not required." }
+        (pager.links(&asked, "test"))
+        @for part in pager.cut(&all).chunk_by(|a, b| a.0 == b.0) {
+            (tests.stage(&evidence.stages[part[0].0], &part.iter().map(|(_, id)| *id).collect::<Vec<_>>()))
         }
-    }
+    };
+    let refresh = Refresh::of(&sweep, !evidence.row.has_ended());
+    Ok(source.visitor.shell("Tests", trail::to_trial(&sweep, trial, &evidence.row), refresh).around(&content))
 }

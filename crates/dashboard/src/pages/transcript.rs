@@ -1,93 +1,54 @@
-//! A trial's conversations, a page at a time.
+//! A trial's turns, a page at a time.
 
-use axum::extract::{Path, State};
-use loopyard_core::{Conversation, Message, ToolCall, text};
-use maud::{Markup, html};
-use serde_json::Value;
+use axum::extract::Path;
+use maud::html;
 
-use super::trial;
-use crate::{address::Asked, failure::Page, source::Source};
+use crate::{
+    address::Asked,
+    failure::Page,
+    parts::{
+        forms::Pager,
+        trail,
+        turn_list::{PAGE_SIZE, TurnList},
+    },
+    shell::Refresh,
+    source::Source,
+    turns::Turns,
+};
 
-/// How many conversations one page has. An audit may have thousands.
-const PAGE_SIZE: usize = 50;
-
-/// How much of one message is shown, in bytes.
-const MESSAGE_BYTES: usize = 40_000;
-
-pub(crate) async fn page(
-    State(source): State<Source>,
-    Path(trial): Path<String>,
-    Asked(asked): Asked,
-) -> Page {
-    let trial = trial::id(&trial)?;
+pub(crate) async fn page(source: Source, Path(trial): Path<String>, asked: Asked) -> Page {
+    let trial = trail::trial_id(&trial)?;
+    let sweep = source.client.sweep(&trial.sweep.to_string()).await?;
     let (row, _) = source.client.trial(&trial.to_string()).await?;
     let transcript = source.client.transcript(&trial.to_string(), None).await?;
 
-    let from = asked.get("from").and_then(|it| it.parse().ok());
-    let (shown, next) = conversations(&transcript, &[], from.unwrap_or_default());
+    let turns = Turns::of(&transcript);
+    let wanted: Option<u32> = asked.parsed("turn")?;
+    let from = match wanted {
+        Some(number) => number.min(turns.count).saturating_sub(1) as usize / PAGE_SIZE * PAGE_SIZE,
+        None => asked.parsed("from")?.unwrap_or_default(),
+    };
+    let pager = Pager { from, size: PAGE_SIZE, total: turns.count as usize };
+
+    // Messages that nothing has answered at the very end go with the last turn.
+    let index = |number: u32| number.min(turns.count).saturating_sub(1) as usize;
+    let page = from..from.saturating_add(PAGE_SIZE);
+    let shown: Vec<_> = turns.all.iter().filter(|turn| page.contains(&index(turn.number))).collect();
+    let mut list = TurnList::new(trial, &turns);
+    (list.wanted, list.has_anchors) = (wanted, true);
+
     let content = html! {
-        h1 { "Transcript of " (trial::title(&row)) }
-        @if transcript.is_empty() { p { "No conversation has been stored." } }
-        (shown)
-        @if let Some(next) = next { p { a href={ "?from=" (next) } rel="next" { "Next page" } } }
-    };
-    Ok(source
-        .shell("Transcript", trial::trail(&source, trial, &row, true).await?, !row.has_ended())
-        .around(&content))
-}
-
-/// A page of the conversations from an index on, each without its messages that are `known`, and the next page's index.
-pub(super) fn conversations(
-    transcript: &[Conversation],
-    known: &[usize],
-    from: usize,
-) -> (Markup, Option<usize>) {
-    let fresh = transcript
-        .iter()
-        .enumerate()
-        .skip(from)
-        .map(|(index, it)| (index, it, known.get(index).copied().unwrap_or_default()));
-    let mut fresh = fresh.filter(|(_, conversation, known)| conversation.messages.len() > *known);
-
-    let shown = html! {
-        @for (_, Conversation { config, messages }, known) in fresh.by_ref().take(PAGE_SIZE) {
-            details open {
-                summary { "The " (text::one_line(&config.role)) " " span.faint { (text::one_line(&config.model.name())) } }
-                details { summary { "System prompt" } pre { (words(&config.system)) } }
-                @for each in &messages[known..] { (message(each)) }
-            }
+        h1 { "Transcript of " (trail::trial_title(&row)) }
+        @if !row.has_ended() {
+            p.legend { "This is what has been stored so far. " a href={ "/trials/" (trial) } { "The trial's page" } " has its latest turns." }
         }
-    };
-    let next = fresh.next().map(|(index, ..)| index);
-    let rest =
-        next.filter(|_| !known.is_empty()).map(|_| html! { p.legend { "The whole transcript has more." } });
-    (html! { (shown) @if let Some(rest) = rest { (rest) } }, next)
-}
-
-fn words(text: &str) -> String {
-    text::printable(&text::abridge(text.trim_end(), MESSAGE_BYTES))
-}
-
-fn message(message: &Message) -> Markup {
-    html! {
-        @match message {
-            Message::User(text) => div.message { b { "It was told" } pre { (words(text)) } },
-            Message::Tool { output, .. } => div.message { b { "The tool gave" } pre { (words(output)) } },
-            Message::Image(image) => div.message { b { "It was shown an image" } pre { (words(&image.caption)) } },
-            Message::Assistant(reply) => div.message.turn {
-                b { "It replied" @if reply.cut { ", and was cut off" } }
-                @if !reply.text.trim().is_empty() { pre { (words(&reply.text)) } }
-                @for ToolCall { name, arguments, .. } in &reply.calls { pre { b { (text::one_line(name)) } "\n" (words(&plain(arguments))) } }
-            },
+        @if let Some(number) = wanted.filter(|number| turns.all.iter().all(|turn| turn.number != *number)) {
+            p.notice { "It has no turn " (number) "." }
         }
-    }
-}
-
-/// A call's arguments without JSON's escapes, if they are JSON.
-fn plain(arguments: &str) -> String {
-    let Ok(Value::Object(fields)) = serde_json::from_str(arguments) else { return arguments.into() };
-    let line = |(name, value): (&String, &Value)| {
-        format!("{name}: {}\n", value.as_str().map_or(value.to_string(), String::from))
+        @if transcript.is_empty() { p { "No conversation has been stored." } } @else { (pager.links(&asked, "turn")) }
+        (list.list(&shown))
+        @if pager.total > PAGE_SIZE { (pager.links(&asked, "turn")) }
     };
-    fields.iter().map(line).collect()
+    let refresh = Refresh::of(&sweep, !row.has_ended());
+    Ok(source.visitor.shell("Transcript", trail::to_trial(&sweep, trial, &row), refresh).around(&content))
 }

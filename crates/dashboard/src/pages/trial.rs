@@ -1,72 +1,60 @@
 //! One trial: how it ended, its rounds, its tests, its audit and all that it changed.
 
-use axum::extract::{Path, State};
-use loopyard_core::{Choice, Evidence, Letter, NetworkUse, Regression, Round, Row, TrialId, text};
+use axum::extract::Path;
+use loopyard_core::{
+    Arm, Choice, Evidence, Letter, NetworkUse, Regression, Round, Row, TrialId, TrialPhase, text,
+};
 use loopyard_report::{
-    Document, Lead,
+    Document,
     html::{Axis, Line, Lines},
 };
 use maud::{Markup, html};
 
-use super::{diff, dollars, out_of, result, table, tests_run, tiles};
-use crate::{Failure, address, failure::Page, source::Source};
+use crate::{
+    address::{self, Asked},
+    edits::Edits,
+    failure::{Failure, Page},
+    parts::{
+        activity,
+        diff::Changes,
+        small::{dollars, out_of, result, table, tiles},
+        tests_run::Tests,
+        trail,
+    },
+    shell::Refresh,
+    source::Source,
+    turns::Turns,
+};
 
 /// How many regressions are listed.
 const LISTED_REGRESSIONS: usize = 200;
 
-pub(super) fn id(trial: &str) -> Result<TrialId, Failure> {
-    trial.parse().map_err(Failure::not_found)
-}
-
-pub(super) fn title(row: &Row) -> String {
-    text::one_line(&format!("{} on {}", row.arm, row.task))
-}
-
-/// The way to a trial's page, and with `is_below`, through it.
-pub(super) async fn trail(
-    source: &Source,
-    trial: TrialId,
-    row: &Row,
-    is_below: bool,
-) -> Result<Vec<(String, String)>, Failure> {
+pub(crate) async fn page(source: Source, Path(trial): Path<String>) -> Page {
+    let trial = trail::trial_id(&trial)?;
     let sweep = source.client.sweep(&trial.sweep.to_string()).await?;
-    let siblings = Lead { arm: Some(row.arm.clone()), setting: row.setting.clone(), task: None };
-    let mut trail = vec![
-        ("Sweeps".into(), "/".into()),
-        (sweep.name, format!("/sweeps/{}", sweep.id)),
-        (row.arm.clone(), address::trials(sweep.id, &siblings)),
-    ];
-    trail.extend(is_below.then(|| (row.task.clone(), format!("/trials/{trial}"))));
-    Ok(trail)
-}
-
-pub(crate) async fn page(State(source): State<Source>, Path(trial): Path<String>) -> Page {
-    let trial = id(&trial)?;
-    let evidence = source.client.evidence(&trial.to_string(), None).await?;
+    let (_, doing) = source.activity(trial).await?;
+    let evidence = source.client.evidence_with_transcript(&trial.to_string(), None).await?;
     let Evidence { row, round_results: rounds, .. } = &evidence;
 
-    let (title, is_paid) = (title(row), !row.models.is_empty() && row.verdict.is_some());
+    let doing = doing.filter(|_| !row.has_ended());
+    let phase = doing.as_ref().map(|doing| doing.phase);
+    let turns = Turns::of(&evidence.transcript);
+    let edits = Edits::of(&turns.all);
+    let review = match phase {
+        Some(TrialPhase::Review) => activity::review(&source, trial, &edits).await?,
+        _ => html! {},
+    };
+
+    let title = trail::trial_title(row);
     let content = html! {
-        h1 { (title) (result(row)) }
-        (tiles([
-            ("Tests passed", row.tests_passed.map(|_| html! { (out_of(row.tests_passed, row.tests_required)) })),
-            ("Rounds", Some(html! { (rounds.len()) })),
-            ("Turns", row.turns.map(|turns| html! { (turns) })),
-            ("Cost at list price", is_paid.then(|| html! { (dollars(row.cost)) })),
-            ("Time", row.duration_seconds.map(|seconds| html! { (format!("{seconds:.1} s")) })),
-        ]))
+        h1 { (title) (result(row, phase)) }
+        @if let Some(doing) = &doing { (activity::waits(doing)) }
+        (figures(row, rounds))
         (facts(trial, row).to_html(&|_| None))
         @if evidence.is_pruned { p.notice { "Its schedule has removed its transcript and its work, and keeps its figures." } }
-        p.links {
-            a href={ "/trials/" (trial) "/transcript" } { "The whole transcript" }
-            a href=(address::trials(trial.sweep, &Lead { task: Some(row.task.clone()), ..Lead::default() })) { "Every trial of this task" }
-            @if let Some(origin) = row.reused_from.as_deref().and_then(|it| id(it).ok()) {
-                a href={ "/trials/" (origin) } { "The trial whose work it reuses" }
-            }
-            @if let Some(parent) = row.forked_from.as_deref().and_then(|it| id(it).ok()) {
-                a href={ "/trials/" (parent) } { "The trial that it was forked from" }
-            }
-        }
+        (links(trial, row))
+        (review)
+        @if let Some(doing) = &doing { (activity::latest_turns(trial, doing, &turns)) }
 
         @if !rounds.is_empty() {
             h2 { "Rounds" }
@@ -75,11 +63,64 @@ pub(crate) async fn page(State(source): State<Source>, Path(trial): Path<String>
         }
         (regressions(trial, &evidence.regressed_tests))
         @if let Some(findings) = &evidence.audit { (loopyard_report::cards(findings, "Audit").to_html(&|_| None)) }
-        (tests_run::section(&evidence.stages))
-        (diff::section(&evidence.diff))
+        @if !evidence.stages.is_empty() {
+            h2 { "Tests" }
+            (Tests::of(trial, None, &evidence).section(&evidence.stages))
+        }
+        @if !evidence.is_pruned { (changes(trial, &evidence, &edits)) }
     };
-    let trail = trail(&source, trial, row, false).await?;
-    Ok(source.shell(&title, trail, !row.has_ended()).around(&content))
+    let refresh = Refresh::of(&sweep, !row.has_ended());
+    Ok(source.visitor.shell(&title, trail::to_arm(&sweep, row), refresh).around(&content))
+}
+
+/// What a trial or one of its rounds changed, as plain text.
+pub(crate) async fn whole_diff(
+    source: Source,
+    Path(trial): Path<String>,
+    asked: Asked,
+) -> Result<String, Failure> {
+    Ok(source.client.diff(&trail::trial_id(&trial)?.to_string(), asked.parsed("round")?).await?)
+}
+
+fn figures(row: &Row, rounds: &[Round]) -> Markup {
+    let is_paid = !row.models.is_empty() && row.verdict.is_some();
+    let agents = row.models.get(Arm::AGENT).filter(|_| row.turns.is_some()).map(|used| used.turns);
+    tiles([
+        ("Tests passed", row.tests_passed.map(|_| html! { (out_of(row.tests_passed, row.tests_required)) })),
+        ("Rounds", Some(html! { (rounds.len()) })),
+        ("Agent's turns", agents.map(|turns| html! { (turns) })),
+        ("Turns, in all roles", row.turns.filter(|_| row.turns != agents).map(|turns| html! { (turns) })),
+        ("Cost at list price", is_paid.then(|| html! { (dollars(row.cost)) })),
+        ("Time", row.duration_seconds.map(|seconds| html! { (format!("{seconds:.1} s")) })),
+    ])
+}
+
+fn links(trial: TrialId, row: &Row) -> Markup {
+    let (path, id) = (format!("/sweeps/{}/trials", trial.sweep), trial.to_string());
+    let others = address::with(&path, [("task", Some(row.task.as_str())), ("beside", Some(id.as_str()))]);
+    let parsed = |trial: &Option<String>| trial.as_deref().and_then(|it| it.parse::<TrialId>().ok());
+    html! {
+        p.links {
+            a href={ "/trials/" (trial) "/transcript" } { "The whole transcript" }
+            a href=(others) { "Compare with another trial of this task" }
+            @if let Some(origin) = parsed(&row.reused_from) { a href={ "/trials/" (origin) } { "The trial whose work it reuses" } }
+            @if let Some(parent) = parsed(&row.forked_from) { a href={ "/trials/" (parent) } { "The trial that it was forked from" } }
+        }
+    }
+}
+
+fn changes(trial: TrialId, Evidence { row, diff, .. }: &Evidence, edits: &Edits) -> Markup {
+    let whole = Some(format!("/trials/{trial}/diff"));
+    html! {
+        h2 #diff { "What changed" }
+        @if !row.has_ended() {
+            p.legend {
+                @if diff.is_empty() { "Not stored yet. " } @else { "This is the work at its last checkpoint. " }
+                "Work is stored after each round, and at intervals within one."
+            }
+        }
+        @if row.has_ended() || !diff.is_empty() { (Changes { trial, diff, edits, whole }.section()) }
+    }
 }
 
 fn facts(trial: TrialId, row: &Row) -> Document {
@@ -161,7 +202,7 @@ fn curve(row: &Row, rounds: &[Round]) -> Markup {
 
 fn list(trial: TrialId, rounds: &[Round]) -> Markup {
     let has_shifts = rounds.iter().any(|round| round.shift.is_some());
-    let mut titles = vec!["Round", "Stage", "Action", ">Turns", ">Cost", ">Tests"];
+    let mut titles = vec!["Round", "Stage", "Action", ">Agent's turns", ">Cost", ">Tests"];
     titles.extend(has_shifts.then_some("Change").into_iter().chain(["Note"]));
 
     let rows = html! {

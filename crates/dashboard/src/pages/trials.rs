@@ -1,18 +1,19 @@
-//! The trials behind a figure, a page at a time.
+//! The trials behind a figure: searched, sorted and counted, a page at a time.
 
-use axum::{
-    extract::{Path, State},
-    http::StatusCode,
-};
-use loopyard_api::TrialFilter;
-use loopyard_core::{Filter, Invalid, Row, Stop, SweepId, TrialId, Verdict, text};
+use axum::extract::Path;
+use loopyard_api::Listed;
+use loopyard_core::{Filter, Stop, SweepId, TrialId, TrialOrder, TrialResult, TrialWindow, text};
 use maud::{Markup, html};
 
-use super::{out_of, result, table};
 use crate::{
-    Failure,
     address::{self, Asked},
     failure::Page,
+    parts::{
+        forms::{self, Pager},
+        small::{out_of, result},
+        trail,
+    },
+    shell::Refresh,
     source::Source,
 };
 
@@ -21,89 +22,105 @@ const PAGE_SIZE: u32 = 100;
 /// How much of a stop's particulars the list shows, in bytes.
 const DETAIL_BYTES: usize = 80;
 
-pub(crate) async fn page(
-    State(source): State<Source>,
-    Path(sweep): Path<String>,
-    Asked(asked): Asked,
-) -> Page {
+pub(crate) async fn page(source: Source, Path(sweep): Path<String>, asked: Asked) -> Page {
     let sweep = source.client.sweep(&sweep).await?;
-    let get = |name: &str| asked.get(name).cloned();
+    let from: usize = asked.parsed("from")?.unwrap_or_default();
+    let window = TrialWindow {
+        arm_text: asked.text("arm").into(),
+        task_text: asked.text("task").into(),
+        result: asked.parsed("result")?,
+        stop_detail: asked.parsed("detail")?,
+        order: asked.parsed("sort")?,
+        is_descending: asked.get("descending").is_some(),
+        offset: from as u64,
+    };
+    let filter = Filter { settings: asked.parsed("setting")?.into_iter().collect(), ..Filter::default() };
+    let beside = asked.parsed("beside")?;
 
-    let unfit = |error: Invalid| Failure(StatusCode::BAD_REQUEST, error.0);
-    let exact = TrialFilter {
-        arm: get("arm"),
-        task: get("task"),
-        setting: None,
-        verdict: get("verdict").map(|word| word.parse()).transpose().map_err(unfit)?,
-        stop: get("stop").map(|word| word.parse()).transpose().map_err(unfit)?,
-    };
-    let filter = Filter { settings: get("setting").into_iter().collect(), ..Filter::default() };
-    let page = source.client.page(&sweep.id.to_string(), (exact, filter), PAGE_SIZE, get("from")).await?;
-
-    let path = format!("/sweeps/{}/trials", sweep.id);
-    let from = |token: Option<&str>| {
-        let kept = asked
-            .iter()
-            .filter(|(name, _)| *name != "from")
-            .map(|(name, value)| (name.as_str(), Some(value.as_str())));
-        address::with(&path, kept.chain([("from", token)]))
-    };
-    let choice = |name: &str, title: &str, words: &[&str]| {
-        html! {
-            label {
-                (title)
-                select name=(name) {
-                    option value="" { "any" }
-                    @for word in words { option selected[get(name).as_deref() == Some(*word)] { (word) } }
-                }
-            }
-        }
-    };
+    let id = sweep.id.to_string();
+    let listed = source.client.browse(&id, filter, asked.parsed("stop")?, window, PAGE_SIZE).await?;
+    let pager = Pager { from, size: PAGE_SIZE as usize, total: listed.total as usize };
 
     let content = html! {
         h1 { "Trials" }
-        form.filters {
-            @for (name, title) in [("arm", "Arm"), ("task", "Task"), ("setting", "Setting")] {
-                label { (title) input name=(name) value=[get(name)] size="16"; }
-            }
-            (choice("verdict", "Verdict", &[Verdict::Passed, Verdict::Failed].map(Verdict::as_str)))
-            (choice("stop", "Stop", Stop::WORDS))
-            button { "Filter" }
-        }
-        @if page.rows.is_empty() { p { "No trial matches." } } @else { (list(sweep.id, &page.rows)) }
-        p.links {
-            @if asked.contains_key("from") { a href=(from(None)) { "First page" } }
-            @if let Some(next) = &page.next { a href=(from(Some(next))) rel="next" { "Next page" } }
-        }
+        (filters(&asked))
+        (pager.links(&asked, "trial"))
+        @if listed.rows.is_empty() { p { "No trial matches." } } @else { (list(sweep.id, &listed, &asked, beside)) }
+        @if pager.total > pager.size { (pager.links(&asked, "trial")) }
     };
-    let trail = vec![("Sweeps".into(), "/".into()), (sweep.name.clone(), format!("/sweeps/{}", sweep.id))];
-    Ok(source.shell("Trials", trail, !sweep.phase.is_over()).around(&content))
+    let refresh = Refresh::of(&sweep, !sweep.phase.is_over());
+    Ok(source.visitor.shell("Trials", trail::to_sweep(&sweep), refresh).around(&content))
 }
 
-fn list(sweep: SweepId, rows: &[Row]) -> Markup {
-    // A row that was imported has no evidence here, whatever its id.
-    let own = |row: &Row| row.trial.as_ref()?.parse().ok().filter(|trial: &TrialId| trial.sweep == sweep);
-    let is_audited = rows.iter().any(|row| row.silent_decisions.is_some());
-
-    let mut titles =
-        vec!["Task", "Result", "Arm", "Setting", ">Repeat", ">Tests", ">Rounds", ">Cost", "Stop"];
-    titles.extend(is_audited.then_some(">Silent decisions"));
-    let rows = html! {
-        @for row in rows {
-            @let task = text::one_line(&row.task);
-            tr {
-                th scope="row" { @if let Some(trial) = own(row) { a href={ "/trials/" (trial) } { (task) } } @else { (task) } }
-                td { (result(row)) }
-                td { (text::one_line(&row.arm)) }
-                td { (text::one_line(row.setting_name())) }
-                td.number { @if let Some(repeat) = row.repeat { (repeat) } }
-                td.number { (out_of(row.tests_passed, row.tests_required)) }
-                td.number { @if let Some(rounds) = row.rounds { (rounds) } }
-                td.number { @if let Some(cost) = row.cost { (cost) } }
-                td { (text::one_line(&row.stop_in_words(DETAIL_BYTES).unwrap_or_default())) }
-                @if is_audited { td.number { @if let Some(count) = row.silent_decisions { (count) } } }
-            }
-        }
+fn filters(asked: &Asked) -> Markup {
+    let fields = html! {
+        (forms::field(asked, "arm", "Arm", "search"))
+        (forms::field(asked, "task", "Task", "search"))
+        (forms::choice(asked, "setting", "Setting", loopyard_core::Setting::WORDS))
+        (forms::choice(asked, "result", "Result", TrialResult::WORDS))
+        (forms::choice(asked, "stop", "Stop", Stop::WORDS))
+        @if asked.get("detail").is_some() { (forms::choice(asked, "detail", "Limit", &[])) }
+        (forms::kept(asked, &["sort", "descending", "beside"]))
     };
-    table(&titles, rows)
+    forms::filters("Filter", fields)
+}
+
+/// A column's title, which sorts by that column, and then the other way.
+fn heading(asked: &Asked, title: &str, order: TrialOrder) -> Markup {
+    let is_number = !matches!(order, TrialOrder::Task | TrialOrder::Arm | TrialOrder::Result);
+    let (direction, arrow) = match (asked.get("sort") == Some(order.as_str()), asked.get("descending")) {
+        (false, _) => (None, ""),
+        (true, None) => (Some("ascending"), " ↑"),
+        (true, Some(_)) => (Some("descending"), " ↓"),
+    };
+    let descending = (direction == Some("ascending")).then_some("yes");
+    let sorted = asked.changed(&[("sort", Some(order.as_str())), ("descending", descending), ("from", None)]);
+    html! { th.number[is_number] scope="col" aria-sort=[direction] { a href=(sorted) { (title) } (arrow) } }
+}
+
+/// `beside` is a trial that each of the others can be put side by side with.
+fn list(
+    sweep: SweepId,
+    Listed { rows, phases, .. }: &Listed,
+    asked: &Asked,
+    beside: Option<TrialId>,
+) -> Markup {
+    let is_audited = rows.iter().any(|row| row.silent_decisions.is_some());
+    html! {
+        div.scroll.sheet { table {
+            thead { tr {
+                (heading(asked, "Task", TrialOrder::Task))
+                (heading(asked, "Result", TrialOrder::Result))
+                @if beside.is_some() { th scope="col" { "Compare" } }
+                (heading(asked, "Arm", TrialOrder::Arm))
+                th scope="col" { "Setting" }
+                th.number scope="col" { "Repeat" }
+                (heading(asked, "Tests", TrialOrder::Tests))
+                (heading(asked, "Rounds", TrialOrder::Rounds))
+                (heading(asked, "Turns, in all roles", TrialOrder::Turns))
+                (heading(asked, "Cost", TrialOrder::Cost))
+                th scope="col" { "Stop" }
+                @if is_audited { th.number scope="col" { "Silent decisions" } }
+            } }
+            tbody { @for row in rows {
+                @let (task, own) = (text::one_line(&row.task), address::own_trial(sweep, row));
+                tr data-key=[own] {
+                    th scope="row" { @if let Some(trial) = own { a href={ "/trials/" (trial) } { (task) } } @else { (task) } }
+                    td { (result(row, row.trial.as_ref().and_then(|id| phases.get(id)).copied())) }
+                    @if let Some(first) = beside {
+                        td { @if let Some(trial) = own.filter(|it| *it != first) { a href=(address::side_by_side(first, trial)) { "Side by side" } } }
+                    }
+                    td { (text::one_line(&row.arm)) }
+                    td { (text::one_line(row.setting_name())) }
+                    td.number { @if let Some(repeat) = row.repeat { (repeat) } }
+                    td.number { (out_of(row.tests_passed, row.tests_required)) }
+                    td.number { @if let Some(rounds) = row.rounds { (rounds) } }
+                    td.number { @if let Some(turns) = row.turns { (turns) } }
+                    td.number { @if let Some(cost) = row.cost { (cost) } }
+                    td { (text::one_line(&row.stop_in_words(DETAIL_BYTES).unwrap_or_default())) }
+                    @if is_audited { td.number { @if let Some(count) = row.silent_decisions { (count) } } }
+                }
+            } }
+        } }
+    }
 }

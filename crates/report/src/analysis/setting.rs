@@ -70,6 +70,9 @@ pub struct TaskGrid {
     pub tasks_a_column: usize,
     /// For each arm and column: the successes, and the graded trials.
     pub cells: Vec<Vec<[u32; 2]>>,
+    /// Where a column sums several tasks: every task, in the columns' order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub all_tasks: Vec<String>,
 }
 
 impl SettingSummary {
@@ -198,6 +201,15 @@ impl TaskGrid {
             tasks: order.iter().step_by(tasks_a_column).map(|task| ids[*task].clone()).collect(),
             tasks_a_column,
             cells: groups.iter().map(row).collect(),
+            all_tasks: match tasks_a_column {
+                1 => Vec::new(),
+                _ => order.iter().map(|task| ids[*task].clone()).collect(),
+            },
         }
+    }
+
+    /// Every task, from the easiest.
+    pub(crate) fn every_task(&self) -> &[String] {
+        if self.all_tasks.is_empty() { &self.tasks } else { &self.all_tasks }
     }
 }

@@ -1,7 +1,9 @@
 //! A table, for a terminal or as Markdown.
 
+use std::collections::BTreeMap;
+
 use comfy_table::{CellAlignment, Table, presets};
-use loopyard_core::text;
+use loopyard_core::{Stop, text};
 
 use crate::render::markdown::escape;
 
@@ -15,6 +17,8 @@ pub struct Grid {
     pub(crate) rows: Vec<Vec<String>>,
     /// For each row, the trials behind it.
     pub(crate) leads: Vec<Option<Lead>>,
+    /// The trials behind single cells, by the index of the row and the title of the column.
+    pub(crate) cell_leads: BTreeMap<(usize, String), Lead>,
     pub(crate) bars: Option<Bars>,
 }
 
@@ -27,6 +31,17 @@ pub struct Lead {
     pub setting: Option<String>,
     /// Their task.
     pub task: Option<String>,
+    /// Which of those, if not all.
+    pub subset: Option<Subset>,
+}
+
+/// The trials that one count in a table is of.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Subset {
+    /// The failures with this stop, and if they are given, with these particulars.
+    Failures(Stop, Option<String>),
+    /// Those that ended without a verdict.
+    Ungraded,
 }
 
 /// A figure and its interval for each row of a table, which a page draws on one scale.
@@ -58,6 +73,14 @@ impl Grid {
     pub(crate) fn row_about(&mut self, lead: Lead, cells: impl IntoIterator<Item = String>) {
         self.rows.push(cells.into_iter().collect());
         self.leads.push(Some(lead));
+    }
+
+    /// Has the last row's cell under a title lead to some of that row's trials.
+    pub(crate) fn link_cell(&mut self, title: &str, subset: Subset) {
+        if let Some(Some(lead)) = self.leads.last() {
+            let place = (self.rows.len() - 1, title.trim_start_matches('>').to_owned());
+            self.cell_leads.insert(place, Lead { subset: Some(subset), ..lead.clone() });
+        }
     }
 
     pub(crate) fn with_bars(

@@ -1,7 +1,7 @@
 //! `evolve`, SWE-CI's loop: an architect turns the failing tests into requirements, and a programmer meets them.
 
 mod briefing;
-mod requirements;
+pub(crate) mod requirements;
 mod supports;
 
 use std::{sync::Arc, time::Duration};

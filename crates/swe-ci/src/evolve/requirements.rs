@@ -1,9 +1,24 @@
 //! The architect's document.
 
-use quick_xml::{Reader, events::Event};
+use quick_xml::{Reader, escape::unescape, events::Event};
 
 const MOST_ITEMS: usize = 5;
 const FIELDS: [&str; 4] = ["location", "description", "contract", "acceptance"];
+
+/// One element of a requirement.
+#[derive(Debug)]
+pub struct RequirementField {
+    /// Its name, such as `location`.
+    pub name: String,
+    /// Its text, without XML's escapes.
+    pub text: String,
+    is_filled: bool,
+}
+
+/// The fields of each requirement in a reply, or in words why it holds no valid document.
+pub fn requirements_in(reply: &str) -> Result<Vec<Vec<RequirementField>>, String> {
+    items(document_in(reply)?.0)
+}
 
 /// The document in a reply, with the number of its items. An error is worded for the architect.
 pub(super) fn document_in(reply: &str) -> Result<(&str, usize), String> {
@@ -17,8 +32,11 @@ pub(super) fn document_in(reply: &str) -> Result<(&str, usize), String> {
     }
     for (number, fields) in (1..).zip(&items) {
         for name in FIELDS {
-            let mut stated = fields.iter().filter(|(field, _)| field == name);
-            if !matches!((stated.next(), stated.next()), (Some((_, true)), None)) {
+            let mut stated = fields.iter().filter(|field| field.name == name);
+            if !matches!(
+                (stated.next(), stated.next()),
+                (Some(RequirementField { is_filled: true, .. }), None)
+            ) {
                 return Err(format!("requirement {number} must have one <{name}>, which is not blank"));
             }
         }
@@ -26,39 +44,45 @@ pub(super) fn document_in(reply: &str) -> Result<(&str, usize), String> {
     Ok((document, items.len()))
 }
 
-/// Each item's elements, with whether they hold any text.
-fn items(document: &str) -> Result<Vec<Vec<(String, bool)>>, String> {
+/// Each item's elements.
+fn items(document: &str) -> Result<Vec<Vec<RequirementField>>, String> {
     let mut reader = Reader::from_str(document);
     reader.config_mut().expand_empty_elements = true;
 
-    let (mut items, mut depth) = (Vec::<Vec<(String, bool)>>::new(), 0);
+    let (mut items, mut depth) = (Vec::<Vec<RequirementField>>::new(), 0);
     loop {
-        let has_text = match reader.read_event().map_err(|error| format!("it is not valid XML: {error}"))? {
-            Event::Start(element) => {
-                let name = element.name().as_ref().to_owned();
-                depth += 1;
-                match (depth, items.last_mut()) {
-                    (2, _) if name == "requirement" => items.push(Vec::new()),
-                    (3, Some(item)) if FIELDS.contains(&name.as_str()) => item.push((name, false)),
-                    (2 | 3, _) => return Err(format!("<{name}> has no place in it")),
-                    _ => {}
+        let (text, is_reference) =
+            match reader.read_event().map_err(|error| format!("it is not valid XML: {error}"))? {
+                Event::Start(element) => {
+                    let name = element.name().as_ref().to_owned();
+                    depth += 1;
+                    match (depth, items.last_mut()) {
+                        (2, _) if name == "requirement" => items.push(Vec::new()),
+                        (3, Some(item)) if FIELDS.contains(&name.as_str()) => {
+                            item.push(RequirementField { name, text: String::new(), is_filled: false })
+                        }
+                        (2 | 3, _) => return Err(format!("<{name}> has no place in it")),
+                        _ => {}
+                    }
+                    continue;
                 }
-                false
-            }
-            Event::End(_) => {
-                depth -= 1;
-                false
-            }
-            Event::Text(text) => !text.trim().is_empty(),
-            Event::CData(text) => !text.trim().is_empty(),
-            Event::GeneralRef(_) => true,
-            Event::Eof if depth > 0 => return Err("it is not valid XML: an element is not closed".into()),
-            Event::Eof => return Ok(items),
-            _ => false,
-        };
-        if let Some((_, is_filled)) = items.last_mut().and_then(|item| item.last_mut()).filter(|_| depth >= 3)
-        {
-            *is_filled |= has_text;
+                Event::End(_) => {
+                    depth -= 1;
+                    continue;
+                }
+                Event::Text(text) => (String::from(&*text), false),
+                Event::CData(text) => (String::from(&*text), false),
+                Event::GeneralRef(name) => {
+                    let written = format!("&{};", &*name);
+                    (unescape(&written).map_or_else(|_| written.clone(), String::from), true)
+                }
+                Event::Eof if depth > 0 => return Err("it is not valid XML: an element is not closed".into()),
+                Event::Eof => return Ok(items),
+                _ => continue,
+            };
+        if let Some(field) = items.last_mut().and_then(|item| item.last_mut()).filter(|_| depth >= 3) {
+            field.is_filled |= is_reference || !text.trim().is_empty();
+            field.text += &text;
         }
     }
 }

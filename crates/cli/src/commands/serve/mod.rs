@@ -54,7 +54,7 @@ impl Serve {
     pub(crate) async fn run(self, place: &Place, monitor: &Monitor) -> anyhow::Result<Exit> {
         // A shell that points its other commands at this server may well start the server too.
         let place = &Place { server: None, election: self.election.name(), ..place.clone() };
-        let (catalog, duties) = (self.providers.catalog(place)?, self.duties.read()?);
+        let (catalog, mut duties) = (self.providers.catalog(place)?, self.duties.read()?);
         if place.election.is_some() && (place.redis.is_none() || place.blobs.is_none()) {
             return Err(InputError::new("a standby must share the leader's journal and blobs")
                 .help("Give --redis and --blobs.")
@@ -66,6 +66,9 @@ impl Serve {
                 .into());
         }
         let listener = self.listener.open(&self.listen).await?;
+        if let ScheduleOptions::All { webhooks, .. } = &mut duties {
+            webhooks.dashboard = webhooks.dashboard.take().or(listener.own_url());
+        }
         let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let mut candidate = self.election.candidate().await?;
@@ -118,7 +121,7 @@ impl Serve {
         let keeping = leader_handle.keep_schedules(duties);
         tracing::info!("listening on {}", listener.url());
         monitor.set_ready(true);
-        let pages = listener.dashboard(connection);
+        let pages = listener.dashboard(connection.backend());
 
         let archiving = async {
             match self.archive_after {

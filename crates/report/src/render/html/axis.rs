@@ -3,7 +3,7 @@
 use loopyard_core::text;
 use maud::{Markup, html};
 
-use crate::render::html::markup::px;
+use crate::render::html::markup::{Screen, px};
 
 /// About so many ticks read well.
 const TICKS: f64 = 5.0;
@@ -17,8 +17,12 @@ const LEFT: f64 = 76.0;
 const TOP: f64 = 14.0;
 const BOTTOM: f64 = 46.0;
 
-/// The width of the plot itself.
+/// The width of the plot itself, in a wide window.
 const PLOT_WIDTH: f64 = 520.0;
+
+/// On a phone: the plot's left edge, and the room at its right for the last tick's label, in pixels.
+const NARROW_LEFT: f64 = 66.0;
+const NARROW_ROOM: f64 = 22.0;
 
 /// A scale with its ticks.
 #[derive(Debug, Clone)]
@@ -130,19 +134,28 @@ fn digits(step: f64) -> usize {
 pub(super) struct Frame<'a> {
     pub(super) x: &'a Axis,
     pub(super) y: &'a Axis,
+    pub(super) screen: Screen,
 }
 
 impl Frame<'_> {
     /// The plot's edges: left, top, right and bottom.
-    pub(super) const EDGES: [f64; 4] = [LEFT, TOP, LEFT + PLOT_WIDTH, HEIGHT - BOTTOM];
+    pub(super) fn edges(&self) -> [f64; 4] {
+        match self.screen {
+            Screen::Wide => [LEFT, TOP, LEFT + PLOT_WIDTH, HEIGHT - BOTTOM],
+            Screen::Narrow => [NARROW_LEFT, TOP, Screen::NARROW_WIDTH - NARROW_ROOM, HEIGHT - BOTTOM],
+        }
+    }
 
-    /// The size of a chart with so much room at the right of its plot.
-    pub(super) fn size(room: f64) -> [f64; 2] {
-        [Self::EDGES[2] + room, HEIGHT]
+    /// The size of a chart with so much room at the right of its plot. A phone has none to spare.
+    pub(super) fn size(&self, room: f64) -> [f64; 2] {
+        match self.screen {
+            Screen::Wide => [self.edges()[2] + room, HEIGHT],
+            Screen::Narrow => [Screen::NARROW_WIDTH, HEIGHT],
+        }
     }
 
     pub(super) fn at(&self, x: f64, y: f64) -> (f64, f64) {
-        let [left, top, right, bottom] = Self::EDGES;
+        let [left, top, right, bottom] = self.edges();
         (px(left + self.x.share(x) * (right - left)), px(bottom - self.y.share(y) * (bottom - top)))
     }
 
@@ -152,7 +165,8 @@ impl Frame<'_> {
     }
 
     pub(super) fn draw(&self) -> Markup {
-        let [left, top, right, bottom] = Self::EDGES;
+        let [left, top, right, bottom] = self.edges();
+        let middle = if self.screen == Screen::Wide { left + right } else { Screen::NARROW_WIDTH } / 2.0;
         html! {
             g.axes aria-hidden="true" {
                 @for (value, label) in &self.y.ticks {
@@ -165,7 +179,7 @@ impl Frame<'_> {
                     line x1=(x) x2=(x) y1=(top) y2=(bottom) {}
                     text x=(x) y=(bottom + 18.0) text-anchor="middle" { (label) }
                 }
-                text.name x=((left + right) / 2.0) y=(HEIGHT - 6.0) text-anchor="middle" { (text::one_line(&self.x.title)) }
+                text.name x=(middle) y=(HEIGHT - 6.0) text-anchor="middle" { (text::one_line(&self.x.title)) }
                 text.name transform={ "translate(14 " ((top + bottom) / 2.0) ") rotate(-90)" } text-anchor="middle" { (text::one_line(&self.y.title)) }
             }
         }

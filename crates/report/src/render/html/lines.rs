@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{Axis, axis::Frame};
 use crate::{
     Lead,
-    render::html::markup::{Links, figure, fitted, linked, px},
+    render::html::markup::{Links, Screen, figure, fitted, linked, px},
 };
 
 /// How many lines have a colour and a name of their own. The rest are grey, and tell theirs when pointed at.
@@ -46,9 +46,20 @@ pub struct Line {
 impl Lines {
     /// The chart.
     pub fn draw(&self, links: Links<'_>) -> Markup {
-        let frame = Frame { x: &self.x, y: &self.y };
-        let heights = self.label_heights(&frame);
-        let right = Frame::EDGES[2];
+        figure(&self.caption, |screen| self.draw_in(&Frame { x: &self.x, y: &self.y, screen }, links))
+    }
+
+    fn draw_in(&self, frame: &Frame<'_>, links: Links<'_>) -> ([f64; 2], Markup) {
+        let [width, mut height] = frame.size(ROOM);
+        // On a phone, the names go below the plot.
+        let (right, heights) = match frame.screen {
+            Screen::Wide => (frame.edges()[2], self.label_heights(frame)),
+            Screen::Narrow => {
+                let places = 1..=self.lines.len().min(NAMED_LINES);
+                (0.0, places.map(|place| height + LABEL_HEIGHT * place as f64).collect())
+            }
+        };
+        height = heights.iter().fold(height, |height, y| height.max(y + LABEL_HEIGHT / 2.0));
 
         let drawing = html! {
             (frame.draw())
@@ -68,7 +79,7 @@ impl Lines {
                 }
             }
         };
-        figure(&self.caption, Frame::size(ROOM), drawing)
+        ([width, height], drawing)
     }
 
     /// Where each named line's name goes: at its end, or as near as the others allow.
@@ -80,7 +91,7 @@ impl Lines {
 
         let mut highest = f64::MIN;
         for (place, index) in order.iter().enumerate() {
-            let lowest = Frame::EDGES[3] - LABEL_HEIGHT * (order.len() - 1 - place) as f64;
+            let lowest = frame.edges()[3] - LABEL_HEIGHT * (order.len() - 1 - place) as f64;
             heights[*index] = px(heights[*index].max(highest).min(lowest));
             highest = heights[*index] + LABEL_HEIGHT;
         }

@@ -13,13 +13,26 @@ pub(super) fn linked(address: Option<String>, content: Markup) -> Markup {
     html! { @if let Some(address) = address { a href=(address) { (content) } } @else { (content) } }
 }
 
-/// A drawing with its caption. In a narrow window it scrolls, so that its words stay legible.
-pub(super) fn figure(caption: &str, [width, height]: [f64; 2], drawing: Markup) -> Markup {
+/// The window that a drawing is laid out for. A page has a drawing for each, and its styles show one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Screen {
+    Wide,
+    Narrow,
+}
+
+impl Screen {
+    /// The width of a drawing for a phone, in pixels.
+    pub(super) const NARROW_WIDTH: f64 = 340.0;
+}
+
+/// A drawing with its caption. `draw` gives its width and height, and its shapes.
+pub(super) fn figure(caption: &str, draw: impl Fn(Screen) -> ([f64; 2], Markup)) -> Markup {
     let caption = text::one_line(caption);
     html! {
         figure {
-            div.scroll {
-                svg.chart viewBox={ "0 0 " (width) " " (height) } style={ "max-width:" (width * 1.15) "px" } role="group" aria-label=(caption) { (drawing) }
+            @for (screen, class) in [(Screen::Wide, "wide"), (Screen::Narrow, "narrow")] {
+                @let ([width, height], drawing) = draw(screen);
+                svg.chart.(class) viewBox={ "0 0 " (width) " " (height) } style={ "max-width:" (px(width * 1.15)) "px" } role="group" aria-label=(caption) { (drawing) }
             }
             figcaption { (caption) }
         }

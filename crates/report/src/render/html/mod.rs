@@ -52,9 +52,21 @@ pub fn page(title: &str, body: &Markup) -> String {
 }
 
 impl Report {
-    /// The report as one file to send to someone.
-    pub fn to_html(&self) -> String {
-        self.document().to_page(self.name.as_ref().unwrap_or(&self.sweep))
+    /// The report as one file to send to someone. `about` tells when and how its results were made.
+    pub fn to_html(&self, about: &Document) -> String {
+        let mut document = self.document();
+        let after_lede = document.0.iter().take_while(|it| matches!(it, Block::Heading(_) | Block::Lede(_)));
+        let place = after_lede.count().min(2);
+        document.0.splice(place..place, about.0.iter().cloned());
+
+        // A drawing names its tasks only to a pointer, and a phone has none.
+        for setting in &self.settings {
+            if let Some(grid) = setting.grid.as_ref().filter(|grid| !tasks::is_table(grid)) {
+                document.subheading(format!("The tasks of {}, from the easiest", setting.setting));
+                document.legend(tasks::names(grid));
+            }
+        }
+        document.to_page(self.name.as_ref().unwrap_or(&self.sweep))
     }
 }
 

@@ -46,7 +46,10 @@ type Area = [f64; 4];
 
 impl Scatter {
     pub(super) fn draw(&self, links: Links<'_>) -> Markup {
-        let frame = Frame { x: &self.x, y: &self.y };
+        figure(&self.caption, |screen| self.draw_in(&Frame { x: &self.x, y: &self.y, screen }, links))
+    }
+
+    fn draw_in(&self, frame: &Frame<'_>, links: Links<'_>) -> ([f64; 2], Markup) {
         let mut dots: Vec<_> = self.dots.iter().collect();
         dots.sort_by(|a, b| b.is_filled.cmp(&a.is_filled).then(a.x[1].total_cmp(&b.x[1])));
 
@@ -67,20 +70,21 @@ impl Scatter {
                 @let label = fitted(&dot.label, LABEL_CHARACTERS);
                 (linked(links(&dot.lead), html! {
                     circle.dot.filled[dot.is_filled] cx=(x) cy=(y) r=(RADIUS) { title { (text::one_line(&dot.label)) } }
-                    @if let Some([left, _, _, bottom]) = place(&label, (x, y), &mut taken) {
+                    @if let Some([left, _, _, bottom]) = place(&label, (x, y), frame, &mut taken) {
                         text.label x=(px(left)) y=(px(bottom - 3.0)) { (label) }
                     }
                 }))
             }
         };
-        figure(&self.caption, Frame::size(ROOM), drawing)
+        (frame.size(ROOM), drawing)
     }
 }
 
 /// Takes the first free place for a label beside a dot, if there is one.
-fn place(label: &str, (x, y): (f64, f64), taken: &mut Vec<Area>) -> Option<Area> {
+fn place(label: &str, (x, y): (f64, f64), frame: &Frame<'_>, taken: &mut Vec<Area>) -> Option<Area> {
     let (width, gap) = (label.chars().count() as f64 * CHARACTER_WIDTH, RADIUS + 2.5);
-    let [left, _, right, bottom] = Frame::EDGES;
+    let [left, _, _, bottom] = frame.edges();
+    let [right, _] = frame.size(ROOM);
 
     let corners = [-LABEL_HEIGHT - 1.0, 1.0, -LABEL_HEIGHT / 2.0]
         .into_iter()
@@ -90,7 +94,7 @@ fn place(label: &str, (x, y): (f64, f64), taken: &mut Vec<Area>) -> Option<Area>
 
     let free = areas.find(|it| {
         it[0] >= left
-            && it[2] <= right + ROOM
+            && it[2] <= right
             && it[3] <= bottom + 2.0
             && !taken.iter().any(|other| overlaps(it, other))
     })?;

@@ -36,7 +36,8 @@ pub(super) fn table(grid: &Grid, links: Links<'_>) -> Markup {
                                 @if column == 0 {
                                     th scope="row" { (linked(lead.as_ref().and_then(links), html! { (cell) })) }
                                 } @else {
-                                    td.number[is_number(column)] { (cell) }
+                                    @let lead = grid.cell_leads.get(&(index, grid.columns[column].0.clone())).filter(|_| !cell.is_empty());
+                                    td.number[is_number(column)] { (linked(lead.and_then(links), html! { (cell) })) }
                                 }
                                 @if place == Some(column) {
                                     td.bar { (bar(bars.and_then(|bars| *bars.spans.get(index)?), scale)) }

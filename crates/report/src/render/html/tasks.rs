@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::{
     Lead, TaskGrid,
-    render::html::markup::{Links, figure, fitted, linked, px},
+    render::html::markup::{Links, Screen, figure, fitted, linked, px},
 };
 
 /// The most that a table has.
@@ -17,6 +17,25 @@ const NAME_WIDTH: f64 = 290.0;
 const CELLS_WIDTH: f64 = 610.0;
 const ROW_HEIGHT: f64 = 15.0;
 const NAME_CHARACTERS: usize = 36;
+
+/// The same for the names on a phone.
+const NARROW_NAME_WIDTH: f64 = 150.0;
+const NARROW_NAME_CHARACTERS: usize = 20;
+
+/// The most tasks that a drawing, or a list of them, names. Beyond that, a task has far less than a pixel.
+const MAX_NAMED_TASKS: usize = 2500;
+
+pub(super) fn is_table(grid: &TaskGrid) -> bool {
+    grid.arms.len() <= MAX_TABLE_ARMS && grid.tasks.len() <= MAX_TABLE_TASKS
+}
+
+/// The tasks' ids, as a sentence.
+pub(super) fn names(grid: &TaskGrid) -> String {
+    match grid.every_task().split_at_checked(MAX_NAMED_TASKS) {
+        Some((first, rest @ [_, ..])) => format!("{}, and {} more.", first.join(", "), rest.len()),
+        _ => format!("{}.", grid.every_task().join(", ")),
+    }
+}
 
 /// A cell's shade, from 0 for never solved to 4 for always, unless it has no verdict.
 fn shade([successes, trials]: [u32; 2]) -> Option<u32> {
@@ -30,10 +49,15 @@ fn shade([successes, trials]: [u32; 2]) -> Option<u32> {
 
 pub(super) fn draw(setting: &str, grid: &TaskGrid, links: Links<'_>) -> Markup {
     let link = |arm: Option<&String>, task: Option<&String>| {
-        links(&Lead { arm: arm.cloned(), setting: Some(setting.into()), task: task.cloned() })
+        links(&Lead { arm: arm.cloned(), setting: Some(setting.into()), task: task.cloned(), subset: None })
     };
-    if grid.arms.len() > MAX_TABLE_ARMS || grid.tasks.len() > MAX_TABLE_TASKS {
-        return drawing(grid, |arm| link(Some(arm), None));
+    if !is_table(grid) {
+        let columns =
+            if grid.tasks_a_column > 1 { format!("{} tasks", grid.tasks_a_column) } else { "a task".into() };
+        let caption = format!(
+            "Each row is an arm, and each column {columns}, from the easiest. The stronger the blue, the more often it was solved. Point at a column for its task."
+        );
+        return figure(&caption, |screen| drawing(grid, screen, link));
     }
 
     html! {
@@ -61,26 +85,52 @@ pub(super) fn draw(setting: &str, grid: &TaskGrid, links: Links<'_>) -> Markup {
     }
 }
 
-fn drawing(grid: &TaskGrid, link: impl Fn(&String) -> Option<String>) -> Markup {
-    let width = CELLS_WIDTH / grid.tasks.len().max(1) as f64;
-    let rows = html! {
+fn drawing(
+    grid: &TaskGrid,
+    screen: Screen,
+    link: impl Fn(Option<&String>, Option<&String>) -> Option<String>,
+) -> ([f64; 2], Markup) {
+    let (left, right, characters) = match screen {
+        Screen::Wide => (NAME_WIDTH, NAME_WIDTH + CELLS_WIDTH, NAME_CHARACTERS),
+        Screen::Narrow => (NARROW_NAME_WIDTH, Screen::NARROW_WIDTH, NARROW_NAME_CHARACTERS),
+    };
+    let width = (right - left) / grid.tasks.len().max(1) as f64;
+    let height = px(grid.arms.len() as f64 * ROW_HEIGHT);
+
+    let shapes = html! {
         @for (row, (arm, cells)) in grid.arms.iter().zip(&grid.cells).enumerate() {
             @let top = row as f64 * ROW_HEIGHT;
-            (linked(link(arm), html! {
-                text.label x=(NAME_WIDTH - 8.0) y=(top + 11.0) text-anchor="end" { (fitted(arm, NAME_CHARACTERS)) title { (text::one_line(arm)) } }
+            (linked(link(Some(arm), None), html! {
+                text.label x=(left - 8.0) y=(top + 11.0) text-anchor="end" { (fitted(arm, characters)) title { (text::one_line(arm)) } }
             }))
-            g.cells transform={ "translate(" (NAME_WIDTH) " " (top) ") scale(" (format!("{width:.4}")) " " (ROW_HEIGHT - 1.0) ")" } {
+            g.cells transform={ "translate(" (left) " " (top) ") scale(" (format!("{width:.4}")) " " (ROW_HEIGHT - 1.0) ")" } {
                 @for own in 0..=4 { path.{ "shade-" (own) } d=(outline(cells, own)) {} }
             }
         }
+        g.columns transform={ "translate(" (left) " 0) scale(" (format!("{width:.4}")) " " (height) ")" } {
+            (targets(grid, |task| link(None, Some(task))))
+        }
     };
+    ([right, height], shapes)
+}
 
-    let columns =
-        if grid.tasks_a_column > 1 { format!("{} tasks", grid.tasks_a_column) } else { "a task".into() };
-    let caption = format!(
-        "Each row is an arm, and each column {columns}, from the easiest. The stronger the blue, the more often it was solved."
-    );
-    figure(&caption, [NAME_WIDTH + CELLS_WIDTH, px(grid.arms.len() as f64 * ROW_HEIGHT)], rows)
+/// A clear strip over each task's part of the cells, which names the task and leads to its trials.
+fn targets(grid: &TaskGrid, link: impl Fn(&String) -> Option<String>) -> Markup {
+    let (tasks, in_a_column) = match grid.every_task() {
+        all if all.len() <= MAX_NAMED_TASKS => (all, grid.tasks_a_column.max(1)),
+        _ => (&grid.tasks[..], 1),
+    };
+    let width = 1.0 / in_a_column as f64;
+
+    html! {
+        @for (place, task) in tasks.iter().enumerate() {
+            @let strip = html! {
+                rect x=(format!("{:.2}", place as f64 * width)) width=(format!("{width:.2}")) height="1" { title { (text::one_line(task)) } }
+            };
+            // Hundreds of these would trap the keyboard, which has the list of trials instead.
+            @if let Some(address) = link(task) { a href=(address) tabindex="-1" { (strip) } } @else { (strip) }
+        }
+    }
 }
 
 /// A path around the cells of one shade in a row, each of which is a unit square.

@@ -1,7 +1,7 @@
 //! The table of which arms differ.
 
 use super::{p_value, points};
-use crate::{Document, Grid, Pair, Report, SettingSummary};
+use crate::{Document, Grid, Lead, Pair, Report, SettingSummary};
 
 pub(super) const LEGEND: &str = "Differences are paired by task. One is shown only if its p-value is below 0.05 after \
     Holm's correction for all the report's pairs. Their intervals are not corrected, so one may leave out 0 and still \
@@ -13,7 +13,8 @@ const LISTED_PAIRS: usize = 10;
 
 impl Report {
     pub(super) fn differences(&self, setting: &SettingSummary, document: &mut Document) {
-        if !list(&self.pairs, &setting.setting, "Which differences are real?", ("Points", points), document) {
+        let title = "Which differences are real?";
+        if !list(&self.pairs, &setting.setting, LISTED_PAIRS, title, ("Points", points), document) {
             return;
         }
         if let Some(alone) = setting.detectable_alone {
@@ -31,25 +32,67 @@ impl Report {
         list(
             &self.evoscore_pairs,
             setting,
+            LISTED_PAIRS,
             "Which differences in EvoScore are real?",
             ("EvoScore", |it| format!("{it:+.3}")),
             document,
         );
     }
+
+    /// Whether [`document`](Self::document) leaves out some pairs, which [`pairs_of`](Self::pairs_of) has.
+    pub fn has_unlisted_pairs(&self) -> bool {
+        self.pairs.chunk_by(|a, b| a.setting == b.setting).any(|pairs| pairs.len() > LISTED_PAIRS)
+    }
+
+    /// Lays out how every other arm differs from one.
+    pub fn pairs_of(&self, arm: &str) -> Document {
+        let own = |all: &[Pair]| all.iter().filter_map(|pair| seen_from(arm, pair)).collect::<Vec<_>>();
+        let (rates, evoscores) = (own(&self.pairs), own(&self.evoscore_pairs));
+
+        let mut document = Document::default();
+        for SettingSummary { setting, .. } in &self.settings {
+            let title = format!("Success rate in {setting}");
+            list(&rates, setting, usize::MAX, &title, ("Points", points), &mut document);
+            let title = format!("EvoScore in {setting}");
+            list(
+                &evoscores,
+                setting,
+                usize::MAX,
+                &title,
+                ("EvoScore", |it| format!("{it:+.3}")),
+                &mut document,
+            );
+        }
+        match rates.is_empty() {
+            true => document.paragraph(format!("No pair has an arm named {arm}.")),
+            false => document.legend(LEGEND),
+        };
+        document
+    }
 }
 
-/// Lists a setting's pairs, if it has any.
+/// A pair with an arm as its first, if the arm is in it.
+fn seen_from(arm: &str, pair: &Pair) -> Option<Pair> {
+    let Pair { a, b, difference, low, high, .. } = pair.clone();
+    if a == arm {
+        return Some(pair.clone());
+    }
+    let [difference, low, high] = [difference, high, low].map(|lead| 0.0 - lead);
+    (b == arm).then(|| Pair { a: b, b: a, difference, low, high, ..pair.clone() })
+}
+
+/// Lists at most so many of a setting's pairs, if it has any.
 fn list(
     all: &[Pair],
     setting: &str,
+    most: usize,
     title: &str,
     (unit, form): (&str, fn(f64) -> String),
     document: &mut Document,
 ) -> bool {
     let pairs: Vec<_> = all.iter().filter(|pair| pair.setting == setting).collect();
     let Some(first) = pairs.first() else { return false };
-    let listed =
-        pairs.iter().filter(|pair| pairs.len() <= LISTED_PAIRS || pair.a == first.a).take(LISTED_PAIRS);
+    let listed = pairs.iter().filter(|pair| pairs.len() <= most || pair.a == first.a).take(most);
     let listed: Vec<_> = listed.collect();
 
     let is_of_one = listed.len() > 1 && listed.iter().all(|pair| pair.a == first.a);
@@ -76,14 +119,16 @@ fn list(
             (false, false) => "no difference shown".into(),
         };
         let [low, difference, high] = span(pair);
-        grid.row([
+        let other = Lead { arm: Some(pair.b.clone()), setting: Some(setting.into()), ..Lead::default() };
+        let cells = [
             if is_of_one { pair.b.clone() } else { format!("{} vs {}", pair.a, pair.b) },
             form(difference),
             format!("{} to {:>5}", form(low), form(high)),
             p_value(pair.p_these_tasks_adjusted.filter(|_| has_repeats).unwrap_or(pair.p)),
             p_value(pair.p_adjusted),
             finding,
-        ]);
+        ];
+        if is_of_one { grid.row_about(other, cells) } else { grid.row(cells) }
     }
     let spans = listed.iter().map(|pair| Some(span(pair)));
     document.subheading(title).grid(grid.with_bars("95% interval", spans));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use loopyard_core::{Metric, text};
+use loopyard_core::{Metric, Stop, text};
 
 use super::some_of;
 use crate::{ArmSummary, Pair, Report, SettingSummary, analysis::pairs::MAX_ARMS};
@@ -31,6 +31,14 @@ impl Report {
             .collect()
     }
 
+    /// Whether some trials were cancelled, and none is still to come.
+    fn was_cancelled(&self) -> bool {
+        let stopped = |arm: &ArmSummary, stop| arm.stops.get(&stop).copied().unwrap_or_default();
+        let ungraded = |arm| [Stop::Cancelled, Stop::Error, Stop::Invalid].map(|stop| stopped(arm, stop));
+        self.arms.iter().any(|arm| stopped(arm, Stop::Cancelled) > 0)
+            && self.arms.iter().all(|arm| arm.lacking() <= ungraded(arm).iter().sum())
+    }
+
     fn leader(&self, setting: &SettingSummary, arms: &[&ArmSummary]) -> Option<String> {
         let leader = arms.iter().find(|arm| arm.rank == Some(1)).or(arms.first())?;
         let (measure, pairs) = match (setting.ranked_by, setting.is_choice()) {
@@ -46,6 +54,10 @@ impl Report {
         let opening = match (self.is_complete(), self.settings.len() > 1) {
             (true, false) => String::new(),
             (true, true) => format!("In {}, ", setting.setting),
+            (false, false) if self.was_cancelled() => "In the trials that were not cancelled, ".into(),
+            (false, true) if self.was_cancelled() => {
+                format!("In the trials of {} that were not cancelled, ", setting.setting)
+            }
             (false, false) => "So far, ".into(),
             (false, true) => format!("So far in {}, ", setting.setting),
         };

@@ -8,6 +8,7 @@ mod differences;
 mod evolution;
 mod headline;
 mod notes;
+mod provenance;
 mod ranking;
 mod rehearsal;
 mod tables;
@@ -16,7 +17,7 @@ mod trend;
 
 use loopyard_core::text;
 
-pub use self::trend::Trend;
+pub use self::{provenance::provenance, trend::Trend};
 use crate::{ArmSummary, Document, Lead, Report};
 
 const LEGEND: &str = "SSR is the strict success rate: the share of a task's trials that passed every required test \
@@ -199,6 +200,6 @@ impl ArmSummary {
     }
 
     fn lead(&self) -> Lead {
-        Lead { arm: Some(self.arm.clone()), setting: Some(self.setting.clone()), task: None }
+        Lead { arm: Some(self.arm.clone()), setting: Some(self.setting.clone()), ..Lead::default() }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loopyard_core::{AgentErrorCounts, Conduct, Metric, Setting, Stop, text};
 
 use super::percent;
-use crate::{ArmSummary, Behaviour, Document, Figure, Grid, Lead, Report};
+use crate::{ArmSummary, Behaviour, Document, Figure, Grid, Lead, Report, Subset};
 
 /// With more repeats than this, the count of tasks for each number of successes is left to JSON.
 const MAX_LISTED_REPEATS: usize = 12;
@@ -16,6 +16,15 @@ fn is_choice(arm: &ArmSummary) -> bool {
 
 pub(super) fn stops(arm: &ArmSummary) -> String {
     arm.stops.iter().map(|(stop, count)| format!("{count} {stop}")).collect::<Vec<_>>().join(", ")
+}
+
+/// The trials that are counted under a key of [`ArmSummary::failures`].
+fn failures_named(key: &str) -> Option<Subset> {
+    Some(match key.split_once(": ") {
+        Some((stop, detail)) => Subset::Failures(stop.parse().ok()?, Some(detail.into())),
+        None if key == "failed" => Subset::Failures(Stop::Finished, None),
+        None => Subset::Failures(key.parse().ok()?, None),
+    })
 }
 
 fn grid(titles: &[String]) -> Grid {
@@ -184,6 +193,12 @@ impl Report {
                 .push(ungraded.map(|(stop, count)| format!("{count} {stop}")).collect::<Vec<_>>().join(", "));
             has_any |= cells.iter().any(|cell| !cell.is_empty());
             grid.row_about(arm.lead(), [arm.label()].into_iter().chain(cells));
+            for (cause, title) in causes.iter().zip(&titles[1..]) {
+                if let Some(subset) = failures_named(cause) {
+                    grid.link_cell(title, subset);
+                }
+            }
+            grid.link_cell("No verdict", Subset::Ungraded);
         }
         if has_any {
             document.subheading("Why did trials fail?").grid(grid);

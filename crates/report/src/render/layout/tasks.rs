@@ -32,8 +32,12 @@ impl SettingSummary {
             let mut grid =
                 Grid::new([&format!("{title} that separates the arms"), ">Better half", ">Worse half"]);
             for it in self.separating.iter().take(NAMED) {
-                let lead =
-                    Lead { arm: None, setting: Some(self.setting.clone()), task: Some(it.task.clone()) };
+                let lead = Lead {
+                    arm: None,
+                    setting: Some(self.setting.clone()),
+                    task: Some(it.task.clone()),
+                    subset: None,
+                };
                 let [better, worse] =
                     [it.better_half, it.worse_half].map(|rate| format!("{:.0}%", 100.0 * rate));
                 grid.row_about(lead, [it.task.clone(), better, worse]);

@@ -1,5 +1,11 @@
 //! The dashboard, in a real Chromium.
 
+mod alarms;
+mod failures;
+mod lists;
+mod live;
+mod rounds;
+
 use loopyard_testkit::{Browser, ModelServer, Process, Say, eventually};
 use reqwest::{Client, StatusCode, header};
 use serde_json::json;
@@ -11,6 +17,20 @@ const TOKEN: &str = "the-token-of-a-reader";
 
 /// Markup, a terminal's escape and a formula, each of which would show if it were obeyed.
 const HOSTILE: &str = "=1+1<img id=planted src=x></pre><script>window.planted=1</script>[a](b)\u{1b}[31m";
+
+/// Checks that the page has the hostile markup as text, at least so often, and has obeyed none of it.
+#[track_caller]
+pub(crate) fn assert_text(browser: &Browser, times: usize) {
+    let shown = browser.texts("body").concat();
+    assert!(shown.matches(markup()).count() >= times && !shown.contains('\u{1b}'), "{shown}");
+    let is_inert = "window.planted === undefined && !document.querySelector('img, [id*=planted]')";
+    assert_eq!(browser.evaluate(is_inert), true);
+}
+
+/// The same without its escape, as a name may be. A sweep refuses a name with a control character.
+pub(crate) fn markup() -> &'static str {
+    HOSTILE.split('\u{1b}').next().unwrap()
+}
 
 #[test]
 fn a_live_sweep_is_followed_from_its_leaderboard_to_a_rounds_diff() {
@@ -61,7 +81,8 @@ fn a_live_sweep_is_followed_from_its_leaderboard_to_a_rounds_diff() {
     browser.inspect("sweep");
 
     browser.click("//tbody//a[contains(., 'lab/controller')]");
-    assert_eq!(browser.wait_for("Verdict").matches("success").count(), 4);
+    browser.wait_for("4 trials");
+    assert_eq!(browser.texts("tbody .badge"), ["success"; 4]);
     browser.inspect("trials");
 
     browser.enter("//tbody//a[.='two']", "");
@@ -78,7 +99,8 @@ fn a_live_sweep_is_followed_from_its_leaderboard_to_a_rounds_diff() {
             .contains("Mend it now.")
     );
     browser.click("//a[.='Next round']");
-    assert!(browser.wait_for("Round 2 of").split_once("What was said").unwrap().1.contains("Mend it now."));
+    browser.wait_for("Round 2 of");
+    assert!(browser.texts(".turn")[0].contains("Mend it now."));
     let changed =
         browser.evaluate("[...document.querySelectorAll('.removed, .added')].map(it => it.innerText)");
     assert_eq!(changed, json!(["-broken", "+mended"]));
@@ -91,25 +113,13 @@ fn names_transcripts_diffs_and_test_output_stay_text_everywhere() {
         0 => Say::write("<b id=planted>", HOSTILE),
         _ => Say::text(HOSTILE),
     });
-    // A sweep refuses a name with a control character. A results file, below, need not.
-    let name = HOSTILE.split('\u{1b}').next().unwrap();
+    let name = markup();
     let project = Project::new(&model, "", &SOLO.replace("name = 'solo'", &format!("name = '{name}'")));
     project.0.write("tasks/one/grading/check.sh", format!("echo '{HOSTILE}'; grep -q mended answer"));
     let trial = project.only_row()["trial"].as_str().unwrap().to_owned();
 
     let (_viewer, browser) = project.view();
-    let is_text = |times: usize| {
-        let shown = browser.evaluate("document.body.textContent");
-        assert!(
-            shown.as_str().unwrap().matches(name).count() >= times
-                && !shown.as_str().unwrap().contains('\u{1b}'),
-            "{shown}"
-        );
-        assert_eq!(
-            browser.evaluate("window.planted === undefined && !document.querySelector('img, [id*=planted]')"),
-            true
-        );
-    };
+    let is_text = |times| assert_text(&browser, times);
     is_text(1);
     let origin = browser.evaluate("origin").as_str().unwrap().to_owned();
     for (page, times) in [("", 4), ("/rounds/1", 6), ("/transcript", 4)] {
@@ -185,6 +195,29 @@ fn a_reader_signs_in_and_out_and_loses_the_pages_with_the_token() {
 
     project.0.write("tokens/reader", "another-token-altogether");
     browser.wait_for("Give a token");
+
+    // A mistake in the file keeps no token alive, and a token that is put back brings back no sign-in.
+    let is_known = |token| {
+        project.run_with(&[("LOOPYARD_TOKEN", token)], &format!("list --server {address}")).status == 0
+    };
+    let set_token = |written: &str, is_valid: bool| {
+        project.0.write("tokens/reader", written);
+        eventually("the tokens are read again", || (is_known(TOKEN) == is_valid).then_some(()));
+    };
+    set_token(TOKEN, true);
+    sign_in(TOKEN);
+    browser.wait_for("Trials done");
+    browser.open("about:blank");
+    set_token("revoked", false);
+    assert!(is_known_to_be_a_worker(&project, &address));
+    set_token(TOKEN, true);
+    browser.open(&address);
+    assert_eq!(browser.texts("h1"), ["Sign in"]);
+}
+
+fn is_known_to_be_a_worker(project: &Project, address: &str) -> bool {
+    let token = [("LOOPYARD_TOKEN", "the-token-of-a-worker")];
+    project.run_with(&token, &format!("list --server {address}")).err.contains("the token has worker")
 }
 
 #[tokio::test]
@@ -200,7 +233,15 @@ async fn every_page_needs_a_token_and_mistakes_get_their_status() {
         ("/", 200),
         ("/workers", 200),
         ("/sweeps/test", 200),
-        ("/sweeps/test/trials?verdict=failed", 200),
+        ("/sweeps/test/trials?result=failure&from=18446744073709551615", 200),
+        ("/sweeps/test/state", 200),
+        ("/compare?before=test&after=test", 200),
+        ("/compare?before=test", 400),
+        ("/compare/trials?a=7&b=8", 400),
+        ("/?since=yesterday", 400),
+        (&format!("{trial}/diff"), 200),
+        (&format!("{trial}/tests"), 200),
+        (&format!("{trial}/transcript?turn=4000000000"), 200),
         (&trial, 200),
         (&format!("{trial}/transcript"), 200),
         (&format!("{trial}/rounds/1"), 200),
@@ -229,5 +270,7 @@ async fn without_tokens_another_site_can_neither_read_a_page_nor_make_a_call() {
     let posted = call.header(header::CONTENT_TYPE, "application/grpc").send().await.unwrap();
 
     assert_eq!([rebound.status(), posted.status()], [StatusCode::FORBIDDEN, StatusCode::NOT_FOUND]);
+    let forged = client.post(format!("{address}/actions/pause")).body("subject=0123456789ab&secret=guess");
+    assert_eq!(forged.send().await.unwrap().status(), StatusCode::FORBIDDEN);
     project.run("view --listen 0.0.0.0:0").expect(2).says("--tokens");
 }
