@@ -13,6 +13,7 @@ mod references;
 mod results;
 mod reuse;
 mod schedules;
+mod search;
 mod sweeps;
 mod watch;
 mod window;

@@ -1,6 +1,7 @@
 //! Folds of the journal's streams. Each only applies events, and decides nothing.
 
 mod activity;
+mod annotations;
 mod control;
 mod dropped;
 mod flaky;
