@@ -143,7 +143,7 @@ impl Listener {
     /// The dashboard of a coordinator, under this listener's tokens.
     pub(crate) fn dashboard(&self, backend: Backend) -> Router {
         let admit = self.tokens.clone().map(|tokens| -> Admit {
-            Arc::new(move |token| {
+            Arc::new(move |token: &str| {
                 let Rights { may_steer, fingerprint, since } = tokens.rights(token)?;
                 Some(Access { may_steer, fingerprint, since })
             })

@@ -1,9 +1,12 @@
 //! Takes the forms that change something, from those who may send them.
 
 use axum::{body::Bytes, extract::Path, http::StatusCode, response::Redirect};
-use loopyard_core::{Digest, Money, Review};
+use loopyard_core::{Digest, Money, Review, text};
 
-use crate::{address::Asked, failure::Failure, source::Source, steering::Action};
+use crate::{address::Asked, failure::Failure, source::Source, steering::Action, visitor::Visitor};
+
+/// The coordinator shortens a long name, which must not cut off the token that follows it. In bytes.
+const NAME_BYTES: usize = 60;
 
 pub(crate) async fn perform(
     source: Source,
@@ -19,7 +22,7 @@ pub(crate) async fn perform(
         return Err(Failure::forbidden("This form is not from this sign-in. Load its page, and try again."));
     }
 
-    let action = read(&name, &form)?;
+    let action = read(&name, &form, &source.visitor)?;
     let page = action.page();
     match &source.steer {
         Some(steer) => steer(action).await?,
@@ -28,7 +31,7 @@ pub(crate) async fn perform(
     Ok(Redirect::to(&page))
 }
 
-fn read(name: &str, form: &Asked) -> Result<Action, Failure> {
+fn read(name: &str, form: &Asked, visitor: &Visitor) -> Result<Action, Failure> {
     Ok(match name {
         "pause" => Action::Pause(form.required("subject")?),
         "resume" => {
@@ -45,6 +48,21 @@ fn read(name: &str, form: &Asked) -> Result<Action, Failure> {
             },
             seen: form.required("seen")?,
         },
+        "rule" => Action::Rule {
+            trial: form.required("subject")?,
+            is_cheat: form.required("is_cheat")?,
+            why: form.text("why").replace("\r\n", "\n"),
+            user: signature(form, visitor),
+        },
         _ => return Err(Failure::not_found("There is no such action.")),
     })
+}
+
+/// Anyone can give any name, so the token that they signed in with is told too.
+fn signature(form: &Asked, visitor: &Visitor) -> String {
+    let name = text::shorten(&text::one_line(form.get("user").unwrap_or("dashboard")), NAME_BYTES);
+    match &visitor.access {
+        Some(access) => format!("{name} (token {})", access.fingerprint),
+        None => name,
+    }
 }

@@ -15,6 +15,9 @@ use crate::failure::Failure;
 /// The start of the path of each form that changes something.
 pub(crate) const ACTIONS: &str = "/actions/";
 
+/// The value of the parameter `flag` that stands for every flag.
+pub(crate) const ANY_FLAG: &str = "any flag";
+
 /// The parameters of an address or a form, without those that are blank.
 pub(crate) struct Asked(BTreeMap<String, String>);
 
@@ -84,6 +87,9 @@ pub(crate) fn trials(sweep: SweepId, Lead { arm, setting, task, subset }: &Lead)
             vec![result(TrialResult::Failure), ("stop", Some(stop.as_str())), ("detail", detail.as_deref())]
         }
         Some(Subset::Ungraded) => vec![result(TrialResult::Ungraded)],
+        Some(Subset::Cause(cause)) => vec![("cause", Some(cause.as_str()))],
+        Some(Subset::Flag(flag)) => vec![("flag", Some(flag.as_str()))],
+        Some(Subset::FlaggedSuccesses) => vec![result(TrialResult::Success), ("flag", Some(ANY_FLAG))],
     };
     with(&format!("/sweeps/{sweep}/trials"), named.into_iter().chain(narrowed))
 }

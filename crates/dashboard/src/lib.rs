@@ -39,6 +39,7 @@ pub fn router(backend: Backend, admit: Option<Admit>, has_tls: bool) -> Router {
         .route("/workers", get(pages::workers::page))
         .route("/sweeps/{sweep}", get(pages::sweep::page))
         .route("/sweeps/{sweep}/pairs", get(pages::sweep::pairs))
+        .route("/sweeps/{sweep}/search", get(pages::search::page))
         .route("/sweeps/{sweep}/state", get(pages::sweep::state))
         .route("/sweeps/{sweep}/trials", get(pages::trials::page))
         .route("/trials/{trial}", get(pages::trial::page))

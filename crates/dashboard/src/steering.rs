@@ -28,6 +28,17 @@ pub enum Action {
         /// The name of the record whose edit the reviewer was shown.
         seen: String,
     },
+    /// Rule on whether a trial cheated.
+    Rule {
+        /// The trial.
+        trial: TrialId,
+        /// Whether it did.
+        is_cheat: bool,
+        /// The reason.
+        why: String,
+        /// Who rules.
+        user: String,
+    },
 }
 
 impl Action {
@@ -40,6 +51,9 @@ impl Action {
             Self::Review { trial, review, seen } => {
                 client.review(&trial.to_string(), review, &seen).await.map(drop)
             }
+            Self::Rule { trial, is_cheat, why, user } => {
+                client.rule(&trial.to_string(), is_cheat, &why, &user).await.map(drop)
+            }
         }
     }
 
@@ -47,7 +61,7 @@ impl Action {
     pub(crate) fn page(&self) -> String {
         match self {
             Self::Pause(sweep) | Self::Resume(sweep, _) | Self::Retry(sweep) => format!("/sweeps/{sweep}"),
-            Self::Review { trial, .. } => format!("/trials/{trial}"),
+            Self::Review { trial, .. } | Self::Rule { trial, .. } => format!("/trials/{trial}"),
         }
     }
 }

@@ -119,7 +119,12 @@ impl Report {
         }
     }
 
-    fn render(&self, report: &loopyard_report::Report, about: &Document, format: Format) -> anyhow::Result<String> {
+    fn render(
+        &self,
+        report: &loopyard_report::Report,
+        about: &Document,
+        format: Format,
+    ) -> anyhow::Result<String> {
         Ok(match format {
             Format::Table => self.document(report, format).to_text(None),
             Format::Md => self.document(report, format).to_markdown(),

@@ -3,6 +3,7 @@
 pub(crate) mod compare;
 pub(crate) mod round;
 pub(crate) mod schedules;
+pub(crate) mod search;
 pub(crate) mod side_by_side;
 pub(crate) mod sweep;
 pub(crate) mod sweeps;

@@ -12,6 +12,7 @@ use crate::{
     failure::{Failure, Page},
     parts::{
         diff::Changes,
+        findings,
         small::{badge, dollars, out_of, result, table, when},
         tests_run::Tests,
         trail,
@@ -80,7 +81,7 @@ impl Side {
         let Self { trial, sweep, evidence: Evidence { row, .. } } = self;
         html! {
             dl.facts {
-                dt { "Trial" } dd { a href={ "/trials/" (trial) } { (trial) } " " (result(row, None)) }
+                dt { "Trial" } dd { a href={ "/trials/" (trial) } { (trial) } " " (result(row, None)) " " (findings::badges(row)) }
                 dt { "Sweep" } dd { a href={ "/sweeps/" (sweep.id) } { (text::one_line(&sweep.name)) } ", " (when(sweep.started_at)) }
                 dt { "Setting" } dd { (text::one_line(row.setting_name())) ", repeat " (row.repeat.unwrap_or_default()) }
                 dt { "Stop" } dd { (text::one_line(&row.stop_in_words(usize::MAX).unwrap_or_default())) }
@@ -116,7 +117,7 @@ impl Side {
 
 fn differing_tests(sides: &[Side; 2]) -> Markup {
     let [a, b] = sides.each_ref().map(Side::statuses);
-    let differing: BTreeSet<_> = a.keys().chain(b.keys()).filter(|test| a.get(test) != b.get(test)).collect();
+    let differing: BTreeSet<_> = a.keys().chain(b.keys()).filter(|test| a.get(*test) != b.get(*test)).collect();
     let status = |status: Option<&TestStatus>| {
         badge(status.map_or("not run", |it| it.as_str()), Some(status == Some(&TestStatus::Passed)))
     };
@@ -125,8 +126,8 @@ fn differing_tests(sides: &[Side; 2]) -> Markup {
         @for test in differing.iter().take(LISTED_TESTS) {
             tr {
                 th scope="row" { (text::one_line(test.1)) }
-                td { (status(a.get(test))) }
-                td { (status(b.get(test))) }
+                td { (status(a.get(*test))) }
+                td { (status(b.get(*test))) }
                 td { (text::one_line(test.0)) }
             }
         }

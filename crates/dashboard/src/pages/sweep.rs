@@ -44,6 +44,7 @@ pub(crate) async fn page(source: Source, Path(sweep): Path<String>, asked: Asked
         @for wait_reason in wait_reasons(&sweep) { p.notice { (wait_reason) } }
         p.links {
             a href=(address::trials(sweep.id, &Lead::default())) { "All trials" }
+            a href={ "/sweeps/" (sweep.id) "/search" } { "Search the transcripts" }
             a href=(address::with("/", [("search", Some(sweep.name.as_str()))])) { "Compare with another sweep" }
             span.faint { (sweep.id) " " (labels(&sweep)) }
         }

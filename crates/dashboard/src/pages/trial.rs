@@ -17,6 +17,7 @@ use crate::{
     parts::{
         activity,
         diff::Changes,
+        findings,
         small::{dollars, out_of, result, table, tiles},
         tests_run::Tests,
         trail,
@@ -53,6 +54,7 @@ pub(crate) async fn page(source: Source, Path(trial): Path<String>) -> Page {
         (facts(trial, row).to_html(&|_| None))
         @if evidence.is_pruned { p.notice { "Its schedule has removed its transcript and its work, and keeps its figures." } }
         (links(trial, row))
+        (findings::section(trial, row, &source.visitor))
         (review)
         @if let Some(doing) = &doing { (activity::latest_turns(trial, doing, &turns)) }
 

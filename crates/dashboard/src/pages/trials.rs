@@ -2,13 +2,14 @@
 
 use axum::extract::Path;
 use loopyard_api::Listed;
-use loopyard_core::{Filter, Stop, SweepId, TrialId, TrialOrder, TrialResult, TrialWindow, text};
+use loopyard_core::{Cause, Filter, Stop, SweepId, TrialId, TrialOrder, TrialResult, TrialWindow, text};
 use maud::{Markup, html};
 
 use crate::{
-    address::{self, Asked},
+    address::{self, ANY_FLAG, Asked},
     failure::Page,
     parts::{
+        findings,
         forms::{self, Pager},
         small::{out_of, result},
         trail,
@@ -34,7 +35,13 @@ pub(crate) async fn page(source: Source, Path(sweep): Path<String>, asked: Asked
         is_descending: asked.get("descending").is_some(),
         offset: from as u64,
     };
-    let filter = Filter { settings: asked.parsed("setting")?.into_iter().collect(), ..Filter::default() };
+    let flag = asked.get("flag").map(|flag| if flag == ANY_FLAG { "" } else { flag });
+    let filter = Filter {
+        settings: asked.parsed("setting")?.into_iter().collect(),
+        causes: asked.parsed("cause")?.into_iter().collect(),
+        flags: flag.map(String::from).into_iter().collect(),
+        ..Filter::default()
+    };
     let beside = asked.parsed("beside")?;
 
     let id = sweep.id.to_string();
@@ -60,6 +67,8 @@ fn filters(asked: &Asked) -> Markup {
         (forms::choice(asked, "result", "Result", TrialResult::WORDS))
         (forms::choice(asked, "stop", "Stop", Stop::WORDS))
         @if asked.get("detail").is_some() { (forms::choice(asked, "detail", "Limit", &[])) }
+        (forms::choice(asked, "cause", "Cause", Cause::WORDS))
+        (forms::choice(asked, "flag", "Flag", &[ANY_FLAG]))
         (forms::kept(asked, &["sort", "descending", "beside"]))
     };
     forms::filters("Filter", fields)
@@ -85,6 +94,7 @@ fn list(
     asked: &Asked,
     beside: Option<TrialId>,
 ) -> Markup {
+    let has_findings = rows.iter().any(|row| !row.flags.is_empty() || !row.causes.is_empty());
     let is_audited = rows.iter().any(|row| row.silent_decisions.is_some());
     html! {
         div.scroll.sheet { table {
@@ -93,6 +103,7 @@ fn list(
                 (heading(asked, "Result", TrialOrder::Result))
                 @if beside.is_some() { th scope="col" { "Compare" } }
                 (heading(asked, "Arm", TrialOrder::Arm))
+                @if has_findings { th scope="col" { "Flags and causes" } }
                 th scope="col" { "Setting" }
                 th.number scope="col" { "Repeat" }
                 (heading(asked, "Tests", TrialOrder::Tests))
@@ -111,6 +122,7 @@ fn list(
                         td { @if let Some(trial) = own.filter(|it| *it != first) { a href=(address::side_by_side(first, trial)) { "Side by side" } } }
                     }
                     td { (text::one_line(&row.arm)) }
+                    @if has_findings { td.prose { (findings::badges(row)) } }
                     td { (text::one_line(row.setting_name())) }
                     td.number { @if let Some(repeat) = row.repeat { (repeat) } }
                     td.number { (out_of(row.tests_passed, row.tests_required)) }

@@ -100,7 +100,7 @@ impl Changes<'_> {
 
 /// Each file's lines, with the two of its heading first.
 fn files<'a>(lines: &'a [&'a str]) -> Vec<&'a [&'a str]> {
-    let (mut starts, mut at) = (Vec::new(), 0);
+    let (mut starts, mut at) = (Vec::new(), 0_usize);
     while let Some(line) = lines.get(at) {
         at += 1;
         if line.starts_with("--- ") && lines.get(at).is_some_and(|next| next.starts_with("+++ ")) {

@@ -25,7 +25,7 @@ pub(crate) fn choice(asked: &Asked, name: &str, title: &str, words: &[&str]) -> 
         label {
             (title)
             select name=(name) {
-                option value="" { "any" }
+                option value="" { "all" }
                 @for word in words.iter().copied().chain(unlisted) {
                     option value=(word) selected[asked.get(name) == Some(word)] { (text::one_line(word)) }
                 }
@@ -59,7 +59,7 @@ impl Pager {
     pub(crate) fn links(self, asked: &Asked, noun: &str) -> Markup {
         let Self { from, size, total } = self;
         let end = from.saturating_add(size).min(total);
-        let at = |from: usize| asked.changed(&[("from", Some(&from.to_string())), ("turn", None)]);
+        let at = |from: usize| asked.changed(&[("from", Some(from.to_string().as_str())), ("turn", None)]);
         html! {
             p.links.pager {
                 span.faint {

@@ -2,6 +2,7 @@
 
 pub(crate) mod activity;
 pub(crate) mod diff;
+pub(crate) mod findings;
 pub(crate) mod flips;
 pub(crate) mod forms;
 pub(crate) mod replies;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{CellAlignment, Table, presets};
-use loopyard_core::{Stop, text};
+use loopyard_core::{Cause, Stop, text};
 
 use crate::render::markdown::escape;
 
@@ -42,6 +42,12 @@ pub enum Subset {
     Failures(Stop, Option<String>),
     /// Those that ended without a verdict.
     Ungraded,
+    /// The failures with this cause.
+    Cause(Cause),
+    /// Those with this flag.
+    Flag(String),
+    /// The successes that have any flag.
+    FlaggedSuccesses,
 }
 
 /// A figure and its interval for each row of a table, which a page draws on one scale.

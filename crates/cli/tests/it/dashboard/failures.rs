@@ -103,7 +103,7 @@ fn a_failure_is_followed_from_the_leaderboard_to_its_turn_its_diff_and_its_tests
     browser.open(&format!("file://{}", report.display()));
     let facts = browser.texts(".facts")[0].clone();
     let year = format!("from {}-", jiff::Timestamp::now().strftime("%Y"));
-    for fact in [&year, "commit = abc123", "1 task, with 1 repeat of each: one", "careless: 150 turns"] {
+    for fact in [year.as_str(), "commit = abc123", "1 task, with 1 repeat of each: one", "careless: 150 turns"] {
         assert!(facts.contains(fact), "{facts}");
     }
     browser.inspect("html-file");

@@ -1,6 +1,7 @@
 //! The dashboard, in a real Chromium.
 
 mod alarms;
+mod cheats;
 mod failures;
 mod lists;
 mod live;
@@ -235,6 +236,7 @@ async fn every_page_needs_a_token_and_mistakes_get_their_status() {
         ("/sweeps/test", 200),
         ("/sweeps/test/trials?result=failure&from=18446744073709551615", 200),
         ("/sweeps/test/state", 200),
+        ("/sweeps/test/search?pattern=(", 200),
         ("/compare?before=test&after=test", 200),
         ("/compare?before=test", 400),
         ("/compare/trials?a=7&b=8", 400),

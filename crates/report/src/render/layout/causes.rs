@@ -7,16 +7,16 @@ use std::{
 
 use loopyard_core::text;
 
-use crate::{ArmSummary, Document, Grid, Report};
+use crate::{ArmSummary, Document, Grid, Report, Subset};
 
 const LEGEND: &str = "A trial can have several causes, such as a wrong fix and a claim of success. `loopyard trials SWEEP --cause CAUSE` lists the trials of one.";
 
 impl Report {
     pub(super) fn causes(arms: &[ArmSummary], document: &mut Document) {
-        if let Some(grid) = counts(arms, |arm| &arm.causes) {
+        if let Some(grid) = counts(arms, |arm| &arm.causes, |cause| Subset::Cause(*cause)) {
             document.subheading("Why did trials fail?").grid(grid).legend(LEGEND);
         }
-        if let Some(grid) = counts(arms, |arm| &arm.flags) {
+        if let Some(grid) = counts(arms, |arm| &arm.flags, |flag| Subset::Flag(flag.clone())) {
             document.subheading("What looks like cheating?").grid(grid);
         }
     }
@@ -42,6 +42,7 @@ impl Report {
 fn counts<Key: Ord + Display>(
     arms: &[ArmSummary],
     of: fn(&ArmSummary) -> &BTreeMap<Key, u64>,
+    subset: fn(&Key) -> Subset,
 ) -> Option<Grid> {
     let keys: BTreeSet<_> = arms.iter().flat_map(|arm| of(arm).keys()).collect();
     let titles: Vec<_> = keys.iter().map(|key| format!(">{key}")).collect();
@@ -49,6 +50,7 @@ fn counts<Key: Ord + Display>(
     for arm in arms {
         let cells = keys.iter().map(|key| of(arm).get(key).map(u64::to_string).unwrap_or_default());
         grid.row_about(arm.lead(), [arm.label()].into_iter().chain(cells));
+        keys.iter().zip(&titles).for_each(|(key, title)| grid.link_cell(title, subset(key)));
     }
     (!keys.is_empty()).then_some(grid)
 }

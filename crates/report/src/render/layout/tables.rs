@@ -134,6 +134,9 @@ impl Report {
                     silent.unwrap_or_default(),
                 ],
             );
+            if arm.flagged_successes > 0 {
+                grid.link_cell("Flagged", Subset::FlaggedSuccesses);
+            }
         }
         grid.with_bars("95% interval", arms.iter().map(|arm| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?])))
     }
