@@ -117,7 +117,8 @@ impl Side {
 
 fn differing_tests(sides: &[Side; 2]) -> Markup {
     let [a, b] = sides.each_ref().map(Side::statuses);
-    let differing: BTreeSet<_> = a.keys().chain(b.keys()).filter(|test| a.get(*test) != b.get(*test)).collect();
+    let differing: BTreeSet<_> =
+        a.keys().chain(b.keys()).filter(|test| a.get(*test) != b.get(*test)).collect();
     let status = |status: Option<&TestStatus>| {
         badge(status.map_or("not run", |it| it.as_str()), Some(status == Some(&TestStatus::Passed)))
     };

@@ -92,7 +92,15 @@ fn summary(reply: &Reply) -> String {
         format!("{name} {}", gist(subject.unwrap_or(arguments), GIST_BYTES))
     };
     let calls: Vec<_> = reply.calls.iter().map(call).collect();
-    gist(&if calls.is_empty() { reply.text.clone() } else { calls.join("; ") }, GIST_BYTES)
+    let said = match serde_json::from_str(&reply.text) {
+        _ if !calls.is_empty() => calls.join("; "),
+        // A report or a contract.
+        Ok(Value::Object(fields)) => {
+            fields.values().filter_map(Value::as_str).collect::<Vec<_>>().join(" · ")
+        }
+        _ => reply.text.clone(),
+    };
+    gist(&said, GIST_BYTES)
 }
 
 fn message(speech: &Speech<'_>, message: &Message) -> Markup {

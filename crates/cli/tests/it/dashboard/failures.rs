@@ -3,7 +3,7 @@
 use loopyard_testkit::{Asked, Browser, ModelServer, Say};
 
 use super::{HOSTILE, assert_text, markup};
-use crate::project::{Project, diligent};
+use crate::project::{Project, Ran, diligent};
 
 /// Has 120 tests, and each one that fails gives its reason on its second line.
 const RUNNER: &str = r#"
@@ -43,7 +43,9 @@ fn sweep(turns: usize) -> Project {
     let project = Project::new(&model, "", &arms.concat());
     project.0.write("tasks/one/task.toml", "[tests]\ncommand = 'sh check.sh $LOOPYARD_JUNIT'\n");
     project.0.write("tasks/one/grading/check.sh", RUNNER);
-    project.run("run sweep.toml --label commit=abc123").expect(0);
+    let mut run = project.start("run sweep.toml --label commit=abc123");
+    run.wait_patiently();
+    Ran::of(run).expect(0);
     project
 }
 
@@ -69,11 +71,7 @@ fn a_failure_is_followed_from_the_leaderboard_to_its_turn_its_diff_and_its_tests
     find_the_bad_edit(&browser, 100);
     assert_eq!(browser.texts(".turn .name").len(), 150);
     assert!(browser.evaluate("document.body.scrollHeight").as_u64().unwrap() < 6000);
-    assert!(
-        browser.texts("#turn-1 pre").contains(&"red words".to_owned()),
-        "{:?}",
-        browser.texts("#turn-1 pre")
-    );
+    assert_eq!(browser.texts("#turn-1 pre")[2], "red words\n[exit status 0]");
     assert_text(&browser, 1);
 
     browser.back();

@@ -55,7 +55,7 @@ fn a_sweep_is_watched_through_a_hang_a_lost_worker_a_pause_a_cancel_and_a_retry(
     let gate = CancellationToken::new();
     let held = gate.clone();
     let model = ModelServer::start(move |asked| match (asked.model(), asked.turn()) {
-        ("down", _) => Answer::error(503, "overloaded"),
+        ("down", _) => Answer::error(404, "The model does not exist."),
         ("agent", 0) => Say::write("answer", &format!("mended {HOSTILE}")).into(),
         ("agent", _) => Say::text("Done.").after(&held).into(),
         _ => diligent(asked).into(),
