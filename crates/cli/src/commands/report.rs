@@ -61,15 +61,23 @@ impl Report {
         let query = self.selection.query(&self.subjects);
         let format = self.format()?;
         let extras = Extras { detect: self.detect, grid: format == Format::Html };
+        let mut about = Document::default();
         let report = match self.selection.answerer(std::slice::from_ref(&query), place).await? {
             Answerer::Coordinator(connection) => {
                 let report: loopyard_report::Report = connection.client.aggregate(query, extras).await?;
                 if !report.is_complete() {
                     report_unfinished(&connection.client, &self.subjects).await?;
                 }
+                if format == Format::Html {
+                    about = provenance_of(&connection.client, &self.subjects).await?;
+                }
                 report
             }
-            Answerer::Here(aggregator) => aggregator.report(self.subjects.join(", "), None, extras),
+            Answerer::Here(aggregator) => {
+                let today = jiff::Timestamp::now().strftime("%F").to_string();
+                about.facts([("Results", self.subjects.join(", ")), ("Reported on", today)]);
+                aggregator.report(self.subjects.join(", "), None, extras)
+            }
         };
 
         if self.selection.policy.is_some() && !report.has_categories {
@@ -82,12 +90,12 @@ impl Report {
         }
 
         match (&self.out, format) {
-            (Some(out), _) => write_file(out, &self.render(&report, format)?)
+            (Some(out), _) => write_file(out, &self.render(&report, &about, format)?)
                 .map(|()| terminal::say(format!("Wrote {}", out.display())))?,
             (None, Format::Table | Format::Json) => {
                 Form { json: format == Format::Json }.print(&report, || self.document(&report, format))?
             }
-            (None, _) => terminal::print(&self.render(&report, format)?)?,
+            (None, _) => terminal::print(&self.render(&report, &about, format)?)?,
         }
         Ok(Exit::Done)
     }
@@ -111,13 +119,18 @@ impl Report {
         }
     }
 
-    fn render(&self, report: &loopyard_report::Report, format: Format) -> anyhow::Result<String> {
+    fn render(
+        &self,
+        report: &loopyard_report::Report,
+        about: &Document,
+        format: Format,
+    ) -> anyhow::Result<String> {
         Ok(match format {
             Format::Table => self.document(report, format).to_text(None),
             Format::Md => self.document(report, format).to_markdown(),
             Format::Latex => self.document(report, format).to_latex(),
             Format::Json => serde_json::to_string_pretty(report)? + "\n",
-            Format::Html => report.to_html(),
+            Format::Html => report.to_html(about),
             Format::Csv => {
                 let mut text = Vec::new();
                 loopyard_report::write_figures(report, self.compact, &mut text)?;
@@ -132,6 +145,14 @@ pub(crate) fn summary(report: &loopyard_report::Report, how: &str) -> Document {
     let mut document = report.summary();
     document.paragraph(format!("{how} for the differences, costs and failures."));
     document
+}
+
+async fn provenance_of(client: &Client, sweeps: &[String]) -> anyhow::Result<Document> {
+    let mut document = Document::default();
+    for sweep in sweeps {
+        document.append(loopyard_report::provenance(&client.sweep(sweep).await?, &client.plan(sweep).await?));
+    }
+    Ok(document)
 }
 
 async fn report_unfinished(client: &Client, sweeps: &[String]) -> anyhow::Result<()> {

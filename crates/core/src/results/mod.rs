@@ -14,3 +14,4 @@ pub(crate) mod rules;
 pub(crate) mod suspicion;
 pub(crate) mod tally;
 pub(crate) mod traffic;
+pub(crate) mod window;
