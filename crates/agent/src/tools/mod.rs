@@ -123,7 +123,7 @@ impl Toolset {
     }
 
     /// Only an agent with a shell is given more than its own tools.
-    fn all<'a>(self, toolbox: &'a Toolbox) -> impl Iterator<Item = &'a ToolSpec> {
+    fn all(self, toolbox: &Toolbox) -> impl Iterator<Item = &ToolSpec> {
         let has = move |spec: &&ToolSpec| {
             self.names().contains(&spec.name.as_str())
                 || (self == Self::Full && toolbox.sees_images && spec.name == "view_image")

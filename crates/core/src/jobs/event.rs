@@ -22,7 +22,6 @@ pub struct Event {
 
 /// Something that happened to a sweep.
 #[derive(Debug, Clone, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "the largest, `Delivered`, is also by far the most common")]
 pub enum Change {
     /// It was accepted. This is the first event of its stream.
     Submitted(Arc<Plan>),

@@ -1,5 +1,7 @@
 //! SWE-bench's rule, on logs of each form. `scripts/ecosystem logs` compares thousands more with its own verdicts.
 
+#![allow(clippy::unwrap_used, reason = "a helper that cannot do its job should fail its test")]
+
 mod swe_family;
 
 use loopyard_formats::swe_bench::{Expectation, LogFormat, Rule};
