@@ -3,7 +3,7 @@
 use loopyard_testkit::{Asked, Browser, ModelServer, Say};
 
 use super::{HOSTILE, assert_text, markup};
-use crate::project::{Project, Ran, diligent};
+use crate::project::{Project, Ran, diligent, fields};
 
 /// Has 120 tests, and each one that fails gives its reason on its second line.
 const RUNNER: &str = r#"
@@ -100,8 +100,9 @@ fn a_failure_is_followed_from_the_leaderboard_to_its_turn_its_diff_and_its_tests
     let report = project.0.write("report.html", project.run("report test --format html").expect(0).out);
     browser.open(&format!("file://{}", report.display()));
     let facts = browser.texts(".facts")[0].clone();
-    let year = format!("from {}-", jiff::Timestamp::now().strftime("%Y"));
-    for fact in [year.as_str(), "commit = abc123", "1 task, with 1 repeat of each: one", "careless: 150 turns"] {
+    let day = format!("from {:.10} ", fields(&project.run("list --json").json()[0], "started_at"));
+    for fact in [day.as_str(), "commit = abc123", "1 task, with 1 repeat of each: one", "careless: 150 turns"]
+    {
         assert!(facts.contains(fact), "{facts}");
     }
     browser.inspect("html-file");

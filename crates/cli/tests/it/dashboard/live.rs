@@ -1,12 +1,12 @@
 //! A sweep that is watched and steered while it runs.
 
-use loopyard_testkit::{Answer, Browser, ModelServer, Process, Say};
+use loopyard_testkit::{Answer, Browser, ModelServer, Process, Say, eventually};
 use reqwest::{Client, header, redirect::Policy};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{HOSTILE, TOKEN, assert_text};
-use crate::project::{Project, Ran, SOLO, diligent};
+use crate::project::{Project, Ran, SOLO, diligent, fields, wait_for_requests};
 
 const SUBMITTER: &str = "the-token-of-a-submitter";
 const WORKER: &str = "the-token-of-a-worker";
@@ -129,6 +129,7 @@ fn a_sweep_is_watched_through_a_hang_a_lost_worker_a_pause_a_cancel_and_a_retry(
 }
 
 fn a_running_trial_shows_its_turns_and_tells_of_a_hang(served: &Served, browser: &Browser) {
+    browser.wait_for("Latest turns");
     let shown = browser.wait_for("for a reply from `lab/agent`");
     assert!(shown.contains("Not stored yet.") && !shown.contains("Nothing."), "{shown}");
     assert_eq!(browser.texts("h1 .badge"), ["running"]);
@@ -196,4 +197,29 @@ async fn only_a_submitters_own_form_from_this_site_changes_anything() {
 
     assert_eq!(post("pause", &submitter, &secret, "same-origin").await, 303);
     assert_eq!(status()["phase"], "paused");
+}
+
+#[test]
+fn a_viewer_shows_the_latest_turns_of_a_run_in_its_home_and_pauses_it() {
+    let gate = CancellationToken::new();
+    let held = gate.clone();
+    let model = ModelServer::start(move |asked| match asked.turn() {
+        0 => Say::bash("echo $((6 * 7)) things"),
+        _ => Say::bash("true").after(&held),
+    });
+    let project = Project::new(&model, "", SOLO);
+    let mut run = project.start("run sweep.toml");
+    wait_for_requests(&model, 2);
+    let (_viewer, browser) = project.view();
+
+    browser.click("//a[.='All trials']");
+    browser.click("//tr[td='running']//a");
+    browser.wait_for("42 things");
+
+    browser.click("//nav[@class='trail']/a[.='test']");
+    browser.click("//button[.='Pause']");
+    wait_for_phase(&browser, "paused");
+    gate.cancel();
+    eventually("the run stops", || run.has_ended().then_some(()));
+    assert_eq!(fields(&project.run("list --json").json()[0], "phase"), "paused");
 }
