@@ -1,5 +1,7 @@
 //! SWE-bench's rule, on logs of each form. `scripts/ecosystem logs` compares thousands more with its own verdicts.
 
+#![allow(clippy::unwrap_used)]
+
 mod swe_family;
 
 use loopyard_formats::swe_bench::{Expectation, LogFormat, Rule};
