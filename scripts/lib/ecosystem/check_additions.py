@@ -12,13 +12,13 @@ from workbench import loopyard, require, rows, write
 
 SERVER = """
 import sys
-from mcp.server.fastmcp import FastMCP
-server = FastMCP("oracle", port=int(sys.argv[2]))
+from mcp.server import MCPServer
+server = MCPServer("oracle")
 @server.tool()
 def reveal(start: str) -> str:
     "Completes the secret word."
     return start + "ded"
-server.run(sys.argv[1])
+server.run(sys.argv[1], port=int(sys.argv[2]))
 """
 SKILL = "---\nname: mending\ndescription: How to mend an answer with care.\n---\nWrite mended.\n"
 PRESETS = {"claude-code": "anthropic", "codex": "openai-responses", "opencode": "openai", "mini-swe-agent": "openai"}
