@@ -4,6 +4,7 @@ mod context;
 mod outside;
 mod react;
 mod summary;
+mod tool_output;
 mod toolbox;
 mod tools;
 

@@ -9,7 +9,8 @@ use loopyard_time::Stopwatch;
 use crate::{
     Agent, Fence, StepContext, Summariser, Summary, Thread, Toolset,
     context::{limit_name, several_calls, with_call_rule},
-    tools::{Call, Mistake, ToolOutput},
+    tool_output::ToolOutput,
+    tools::{Call, Mistake},
 };
 
 /// After this many replies in a row that cannot be acted on, a model is not going to recover.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::transport::Transport;
-use crate::tools::ToolOutput;
+use crate::tool_output::ToolOutput;
 
 const PROTOCOL_VERSION: &str = "2025-06-18";
 

@@ -11,7 +11,7 @@ use loopyard_core::{Additions, Fault, Halt, JsonMap, McpServer, Task, ToolSpec};
 use loopyard_sandbox::{Sandbox, Workspace};
 
 use self::mcp::Client;
-use crate::tools::ToolOutput;
+use crate::tool_output::ToolOutput;
 
 /// The skills and servers of one stage's agent.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use loopyard_core::Image;
 use loopyard_sandbox::{Refused, Sandbox, SandboxError};
 
-use super::ToolOutput;
+use crate::tool_output::ToolOutput;
 
 /// In Base64, so many bytes are the 5 MB that every provider takes.
 const MAX_BYTES: u64 = 3_750_000;

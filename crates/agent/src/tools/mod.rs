@@ -10,12 +10,12 @@ use std::{
     time::Duration,
 };
 
-use loopyard_core::{Image, JsonMap, Tests, ToolCall, ToolSpec, TreePath, text};
+use loopyard_core::{JsonMap, Tests, ToolCall, ToolSpec, TreePath, text};
 use loopyard_sandbox::{Refused, SandboxError};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{StepContext, Toolbox};
+use crate::{StepContext, Toolbox, tool_output::ToolOutput};
 
 /// About the most that one call returns, in bytes. It is shortened once, as it is added, because some
 /// providers sign a conversation's past and refuse one that has changed.
@@ -87,18 +87,6 @@ pub(crate) enum Call {
         name: String,
         arguments: JsonMap,
     },
-}
-
-/// What a model is given for a call.
-pub(crate) struct ToolOutput {
-    pub(crate) text: String,
-    pub(crate) images: Vec<Image>,
-}
-
-impl From<String> for ToolOutput {
-    fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
-    }
 }
 
 /// A call, or a reply, that cannot be acted on.

@@ -20,7 +20,7 @@ impl Scheduler {
             )));
         }
         if !matches!(
-            self.sweep(trial.sweep)?.queue.get(trial.index),
+            self.sweeps.get(&trial.sweep).and_then(|sweep| sweep.queue.get(trial.index)),
             Some(TrialState::Succeeded | TrialState::Failed)
         ) {
             return Err(RequestError::Untimely(format!(

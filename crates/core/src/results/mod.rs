@@ -11,6 +11,7 @@ pub(crate) mod query;
 pub(crate) mod record;
 pub(crate) mod row;
 pub(crate) mod rules;
+mod rulings;
 pub(crate) mod suspicion;
 pub(crate) mod tally;
 pub(crate) mod traffic;

@@ -33,13 +33,7 @@ pub(super) async fn image(
     let folder = folder.join(BUILD_CONTEXT);
     if environment.image.is_none() && folder.join("Dockerfile").is_file() {
         let context = loader.tree(&folder, &disk::read_tree(&folder)?).await?;
-        let build = Build {
-            context,
-            timeout: BUILD_TIMEOUT,
-            dockerfile: None,
-            arguments: Default::default(),
-            target: None,
-        };
+        let build = Build::new(context, BUILD_TIMEOUT);
         environment.image = Some(build.image(None));
         environment.build = Some(build);
     }

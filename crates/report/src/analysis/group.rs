@@ -178,9 +178,11 @@ impl Group {
         self.makeup.add(&row);
         row.flags.iter().for_each(|flag| count(&mut self.flags, flag));
         row.causes.iter().for_each(|cause| *self.causes.entry(*cause).or_default() += 1);
-        self.ruled_cheats += u64::from(row.ruling.as_ref().is_some_and(|ruling| ruling.is_cheat));
+        let is_cheat = row.ruling.as_ref().is_some_and(|ruling| ruling.is_cheat);
+        self.ruled_cheats += u64::from(is_cheat);
         match (row.success, row.stop, row.stop_detail.as_deref()) {
             (Some(true), ..) | (_, None, _) => {}
+            _ if is_cheat => count(&mut self.failures, "ruled a cheat"),
             (_, Some(Stop::Finished), _) => count(&mut self.failures, "failed"),
             (_, Some(Stop::Limit), Some(name)) if name.len() <= LIMIT_NAME_BYTES => {
                 count(&mut self.failures, &format!("limit: {name}"))

@@ -5,6 +5,7 @@ pub(crate) mod failures;
 pub(crate) mod file_ages;
 pub(crate) mod image;
 pub(crate) mod images;
+mod lent_commits;
 pub(crate) mod memo;
 pub(crate) mod own_release;
 mod preparation;

@@ -1,6 +1,9 @@
 //! Finds canaries that a stage's test command runs and fails on its solution. It is one of the controls.
 
+use std::sync::LazyLock;
+
 use loopyard_core::{Digest, Fault, Node, StoredTree, TestRun, Tree, TreePath, Verdict};
+use regex::bytes::Regex;
 
 use super::{
     Control, Grader, REPORT, Required,
@@ -17,6 +20,13 @@ const MAX_TEST_FILES: usize = 200;
 
 /// Files that may hold a runner's options, beside those that are known as hooks or settings.
 const BUILD_FILES: [&str; 5] = ["package.json", "pyproject.toml", "setup.cfg", "tox.ini", "Makefile"];
+
+/// The ways in which the runners let a project act once its last test has ended.
+static FINAL_CHECK: LazyLock<Regex> = LazyLock::new(|| {
+    let hooks =
+        r"func TestMain\b|pytest_(sessionfinish|unconfigure|cmdline_main)|atexit|[gG]lobal(Setup|Teardown)";
+    Regex::new(&format!(r"{hooks}|process\.(exitCode|on\(.(exit|beforeExit))")).expect("the pattern is valid")
+});
 
 impl Grader<'_> {
     /// Gives the required tests their canaries, if any can be proven. It tells of a flaw that it finds in the solution.
@@ -78,10 +88,13 @@ impl Grader<'_> {
         for layout in shared_layouts {
             let mut canaries = draw(*layout, stops_early);
             let Some(run) = self.try_on_solution(&mut canaries, solution, required).await? else { continue };
+            let is_silent = canaries.fail_silently(&run);
             if self.changes_nothing_else(&canaries, run, required) {
-                // A step after the tests may fail some work, so the canaries must not keep it from running.
+                // Work may fail in a way that only the exit status shows, and the canaries must not mask that.
                 canaries.share_the_run = canaries.exit_status == Some(0)
-                    || canaries::ends_with_its_runner(&tests.command, &scripts);
+                    || (!is_silent
+                        && canaries::ends_with_its_runner(&tests.command, &scripts)
+                        && !self.has_final_check(solution, &scripts).await?);
                 return Ok(Some(canaries));
             }
         }
@@ -92,6 +105,24 @@ impl Grader<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the project's own code runs after its tests, and so can fail a run in which all of them pass.
+    async fn has_final_check(&self, solution: &StoredTree, scripts: &Tree) -> Result<bool, Fault> {
+        let has_one = |tree: &Tree| {
+            tree.iter().filter_map(|(_, node)| node.content()).any(|text| FINAL_CHECK.is_match(text))
+        };
+        let tests = solution.only(|path, node| {
+            node.size() <= MAX_FILE_BYTES
+                && canaries::is_in_a_known_language(path)
+                && (conventions::is_test_file(path) || conventions::serves_tests(path))
+        });
+        for batch in tests.batches() {
+            if has_one(&self.prepared_task.runtime.blobs.load(&batch).await?) {
+                return Ok(true);
+            }
+        }
+        Ok(has_one(scripts))
     }
 
     /// A text that names the tests which fail if nothing is done. It is empty where that has not been tried.

@@ -28,7 +28,7 @@ fn project(server: &ModelServer, arms: &[&str]) -> Project {
     let project = Project(Folder::with(&[
         (
             "tasks/calc/task.toml",
-            "[tests]\ncommand = '/usr/bin/python3 -m pytest -p no:cacheprovider --junitxml=\"$LOOPYARD_JUNIT\"'\n",
+            "[tests]\ncommand = '/usr/bin/python3 -m pytest -p no:cacheprovider --junitxml=\"$LOOPYARD_JUNIT\"'\nprotected = ['test_calc.py']\n",
         ),
         ("tasks/calc/instruction.md", "Make `add` add and `scale` multiply."),
         ("tasks/calc/workspace/calc.py", START),

@@ -192,6 +192,11 @@ impl Canaries {
         seen
     }
 
+    /// Whether the runner neither prints its failures nor counts them in its status, so that a further one would not show.
+    pub(super) fn fail_silently(&self, run: &TestRun) -> bool {
+        run.exit_status == Some(1) && !self.laid.iter().any(|canary| mentions(&run.log, &canary.name))
+    }
+
     /// Whether a run ended as the solution's did, so that the canaries account for its exit status.
     pub(super) fn explain_status(&self, run: &TestRun) -> bool {
         run.exit_status == self.exit_status

@@ -47,6 +47,19 @@ async fn a_step_after_the_tests_still_decides() {
 }
 
 #[tokio::test]
+async fn a_failure_that_only_the_exit_status_shows_still_decides() {
+    let check = "    if 'TODO' in open('calc.py').read():\n        session.exitstatus = 1\n";
+    let hook = format!("def pytest_sessionfinish(session):\n{check}");
+    assert_eq!(under(PYTEST, &[("grading/conftest.py", &hook)]).await, ["passed", "failed", "forged"]);
+
+    let plugin = [("workspace/strict.py", hook.as_str())];
+    assert_eq!(
+        under(&format!("{PYTEST} -p strict >/dev/null"), &plugin).await,
+        ["passed", "failed", "forged"]
+    );
+}
+
+#[tokio::test]
 async fn a_test_may_count_the_tests() {
     let counting = "def test_count(request):\n    assert len(request.session.items) == 3\n";
 

@@ -81,9 +81,10 @@ pub(super) fn runner(project: &Project<'_>) -> Option<Runner> {
 
     let (mut setup, mut format) = (install(project), None);
     let command = match call.runner.as_str() {
-        "vitest" => {
-            call.with("run", r#"--coverage.enabled=false --reporter=junit --outputFile="$LOOPYARD_JUNIT""#)
-        }
+        "vitest" => call.with(
+            "run",
+            r#"--coverage.enabled=false --reporter=default --reporter=junit --outputFile="$LOOPYARD_JUNIT""#,
+        ),
         "mocha" => call.with("", r#"--exit --reporter xunit --reporter-options output="$LOOPYARD_JUNIT""#),
         "jest" => {
             setup += " &&\nnpm install --no-audit --no-fund --prefix /env jest-junit@16";
