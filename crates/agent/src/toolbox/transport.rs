@@ -77,7 +77,7 @@ impl Transport {
                 let Some(port) = printed.lines().next().and_then(|line| line.parse().ok()) else {
                     return Ok(Err(printed));
                 };
-                let stream = connector.connect("localhost", port, is_named).await;
+                let stream = connector.connect("localhost", port, false).await;
                 Ok(stream
                     .map(|stream| Self::Stdio { stream: BufReader::new(stream), line: Vec::new() })
                     .map_err(said))

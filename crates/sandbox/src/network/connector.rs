@@ -32,11 +32,13 @@ pub struct Connector {
 
 impl Connector {
     /// Connects. A host outside must be one that the sandbox may reach, unless the sweep's author `has_named` it.
+    ///
+    /// To that author `localhost` is the worker's machine. In the sandbox an agent could listen there, and be sent secrets.
     pub async fn connect(&self, host: &str, port: u16, has_named: bool) -> io::Result<Box<dyn Connection>> {
         let host = Network::normal_host(host);
         let own = match host.parse::<IpAddr>() {
-            Ok(address) => address.is_loopback().then_some(address),
-            Err(_) if host == "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
+            Ok(address) => (address.is_loopback() && !has_named).then_some(address),
+            Err(_) if host == "localhost" => (!has_named).then_some(Ipv4Addr::LOCALHOST.into()),
             Err(_) => self.names.get(&host).copied().map(IpAddr::from),
         };
         if let Some(address) = own {
