@@ -82,7 +82,8 @@ pub use task::{
 };
 pub use task::{
     environment::Build,
-    scripts::{Artifact, Grading, Retries, Script, StageScripts},
+    script::{Retries, Script},
+    scripts::{Artifact, Grading, StageScripts},
 };
 pub use words::Invalid;
 

@@ -13,12 +13,12 @@ pub use checks::{
     findings::{StageCheck, TaskCheck},
 };
 pub use environment::prepared_task::PreparedTask;
-pub use environment::task_runtime::{LOG_BYTES, QUOTED_BYTES, TaskRuntime, VerifierFor};
+pub use environment::task_runtime::{LOG_BYTES, TaskRuntime, VerifierFor};
 pub use grading::visible::visible_command;
 pub use grading::{Grader, REPORT, Required, judge::MAX_LISTED};
 pub use scripts::patch::patch_script;
 pub use scripts::reward;
 pub use scripts::script;
-pub use scripts::script::LoadedScript;
+pub use scripts::script::{LoadedScript, QUOTED_BYTES};
 pub use scripts::stage::CollectedWork;
 pub use scripts::verifier;

@@ -10,4 +10,5 @@ pub(crate) mod placeholder;
 pub(crate) mod policy;
 pub(crate) mod rewards;
 pub(crate) mod sandbox_kind;
+pub(crate) mod script;
 pub(crate) mod scripts;

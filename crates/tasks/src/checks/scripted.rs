@@ -5,10 +5,7 @@ use std::sync::Arc;
 use loopyard_core::{Fault, Grade, Setting, StageSelection, StoredTree, TestRun, Verdict, text};
 use loopyard_sandbox::{Exit, Output};
 
-use crate::{
-    CollectedWork, PreparedTask, checks::findings::StageCheck, environment::task_runtime::QUOTED_BYTES,
-    scripts::reward,
-};
+use crate::{CollectedWork, PreparedTask, QUOTED_BYTES, checks::findings::StageCheck, scripts::reward};
 
 pub(super) async fn check(prepared_task: &PreparedTask<'_>, runs: u32) -> Result<Vec<StageCheck>, Fault> {
     let mut checks = Vec::new();

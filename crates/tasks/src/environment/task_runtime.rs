@@ -23,9 +23,6 @@ use crate::{
 /// How much of a test command's output is kept, in bytes.
 pub const LOG_BYTES: usize = 256 << 10;
 
-/// How much of that output a message quotes, in bytes.
-pub const QUOTED_BYTES: usize = 1500;
-
 /// How many workspaces are sent to their sandboxes at once. Each holds a few batches of files meanwhile.
 const FILLS_AT_ONCE: usize = 8;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use loopyard_core::{Category, Count, Digest, Grade, Policy, TestRun, TestStatus, Verdict, text};
 
-use crate::environment::task_runtime::QUOTED_BYTES;
+use crate::QUOTED_BYTES;
 
 /// How many test ids or paths a grade lists. The run that it names has every test.
 pub const MAX_LISTED: usize = 20;

@@ -10,6 +10,9 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+/// How much of that output a message quotes, in bytes.
+pub const QUOTED_BYTES: usize = 1500;
+
 /// For the few commands of the harness's own, which only make and test paths.
 const SHORT_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 

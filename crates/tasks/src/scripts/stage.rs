@@ -4,11 +4,8 @@ use loopyard_core::{Digest, Fault, Grade, Network, Rewards, Stage, StageScripts,
 use loopyard_sandbox::{Company, Exit, Output, Purpose, Sandbox, SandboxError, Shortage, Workspace};
 
 use crate::{
-    PreparedTask,
-    environment::{
-        image::{Image, WorkspaceUse},
-        task_runtime::QUOTED_BYTES,
-    },
+    PreparedTask, QUOTED_BYTES,
+    environment::image::{Image, WorkspaceUse},
     scripts::{
         artifacts::{collect, deliver},
         reward,
