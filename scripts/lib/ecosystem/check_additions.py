@@ -21,7 +21,12 @@ def reveal(start: str) -> str:
 server.run(sys.argv[1], port=int(sys.argv[2]))
 """
 SKILL = "---\nname: mending\ndescription: How to mend an answer with care.\n---\nWrite mended.\n"
-PRESETS = {"claude-code": "anthropic", "codex": "openai-responses", "opencode": "openai", "mini-swe-agent": "openai"}
+PRESETS = {
+    "claude-code": "anthropic",
+    "codex": "openai-responses",
+    "opencode": "openai",
+    "mini-swe-agent": "openai",
+}
 
 
 class Asking(ScriptedModel):
@@ -32,13 +37,21 @@ class Asking(ScriptedModel):
         if result is None:
             [tool] = [name for name in tools_of(request) if "reveal" in name]
             return Reply("", tool, {"start": "men"})
-        return Reply("", "write_file", {"path": "answer", "content": result}) if result == "mended" else Reply(DONE)
+        return (
+            Reply("", "write_file", {"path": "answer", "content": result})
+            if result == "mended"
+            else Reply(DONE)
+        )
 
 
 def serve(transport: str) -> tuple[subprocess.Popen[bytes], int]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    process = subprocess.Popen([sys.executable, "-c", SERVER, transport, str(port)], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, "-c", SERVER, transport, str(port)],
+        stderr=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+    )
     while process.poll() is None:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
@@ -70,7 +83,9 @@ require(row["success"], "the built-in agent calls a server on its standard strea
 for transport, path in [("streamable-http", "mcp"), ("sse", "sse")]:
     process, port = serve(transport)
     try:
-        row = sweep(transport, "agent = 'openai/scripted'", f"url = 'http://127.0.0.1:{port}/{path}'", Asking(""))
+        row = sweep(
+            transport, "agent = 'openai/scripted'", f"url = 'http://127.0.0.1:{port}/{path}'", Asking("")
+        )
     finally:
         process.kill()
     require(row["success"], f"and one by {transport}, though its sandbox has no network", row)
@@ -79,6 +94,8 @@ for program, api in PRESETS.items():
     model = ScriptedModel("sleep 10; echo mended >answer")
     row = sweep(program, f"agent = '{api}/scripted'\nprogram = '{program}'\nskills = 'mending'", STDIO, model)
     sent = json.dumps(model.requests)
-    require(row["success"] and "mend an answer with care" in sent, f"{program} tells its model of the skill", row)
+    require(
+        row["success"] and "mend an answer with care" in sent, f"{program} tells its model of the skill", row
+    )
     sign = "oracle: stdio" if program == "mini-swe-agent" else "Completes the secret word"
     require(sign in sent, "  and of the server", list(tools_of(model.requests[-1])))

@@ -29,7 +29,9 @@ class Site(BaseHTTPRequestHandler):
             self.send(200, Path("registry.json").read_bytes())
         elif path.startswith(f"/api/datasets/{SET}"):
             is_known = path.split("/")[-1] in ("main", COMMIT, SET.split("/")[1])
-            self.send(*((200, listing(), {}) if is_known else (404, b"{}", {"X-Error-Code": "RevisionNotFound"})))
+            self.send(
+                *((200, listing(), {}) if is_known else (404, b"{}", {"X-Error-Code": "RevisionNotFound"}))
+            )
         elif path.startswith(f"/datasets/{SET}/resolve/"):
             name = path.split("/", 6)[-1]
             etag = f'"{hashlib.sha256(FILES[name]).hexdigest()}"'
@@ -53,7 +55,10 @@ class Site(BaseHTTPRequestHandler):
 
 def listing() -> bytes:
     siblings = [
-        {"rfilename": name, "lfs": {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130}}
+        {
+            "rfilename": name,
+            "lfs": {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130},
+        }
         for name, data in FILES.items()
     ]
     card = {"configs": [{"config_name": "default", "data_files": [{"split": "test", "path": "data/test-*"}]}]}
@@ -80,21 +85,40 @@ def publish_tasks(port: int) -> None:
     run("mkdir", "set")
     run("cp", "-R", ROOT / "crates/cli/tests/harbor", "set/tasks")
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-    for command in [["init"], ["config", "uploadpack.allowFilter", "true"], ["add", "-f", "."], [*identity, "commit", "-m", "Tasks"]]:
+    for command in [
+        ["init"],
+        ["config", "uploadpack.allowFilter", "true"],
+        ["add", "-f", "."],
+        [*identity, "commit", "-m", "Tasks"],
+    ]:
         run("git", *command, cwd="set")
-    place = {"git_url": f"git://127.0.0.1:{port}/set", "git_commit_id": run("git", "rev-parse", "HEAD", cwd="set").strip()}
+    place = {
+        "git_url": f"git://127.0.0.1:{port}/set",
+        "git_commit_id": run("git", "rev-parse", "HEAD", cwd="set").strip(),
+    }
 
     def version(number: str, names: list[str]) -> dict[str, Any]:
         tasks = [{"name": name, "path": f"tasks/{name}", **place} for name in names]
         return {"name": "own", "version": number, "description": "", "tasks": tasks}
 
-    Path("registry.json").write_text(json.dumps([version("1.10", ["service", "users"]), version("1.9", ["users"])]))
+    Path("registry.json").write_text(
+        json.dumps([version("1.10", ["service", "users"]), version("1.9", ["users"])])
+    )
 
 
 def check_registry(address: str) -> None:
     os.environ["LOOPYARD_DATASET_REGISTRY"] = address
     for name in ["own", "own@1.9"]:
-        run("harbor", "datasets", "download", name, "--registry-url", address, "--output-dir", f"theirs/{name}")
+        run(
+            "harbor",
+            "datasets",
+            "download",
+            name,
+            "--registry-url",
+            address,
+            "--output-dir",
+            f"theirs/{name}",
+        )
         theirs = {file.parent.name: file.parent for file in Path(f"theirs/{name}").rglob("task.toml")}
         ours = {task["task"]: task["folder"] for task in json.loads(loopyard("datasets", name, "--json"))}
         require(ours.keys() == theirs.keys(), f"`{name}` is {sorted(ours)} in both", theirs)
@@ -109,25 +133,32 @@ def check_hub(address: str) -> None:
     import huggingface_hub
 
     info = huggingface_hub.dataset_info(SET, revision="main", files_metadata=True)
-    files = [huggingface_hub.hf_hub_download(SET, name, repo_type="dataset", revision=info.sha) for name in SHARDS]
+    files = [
+        huggingface_hub.hf_hub_download(SET, name, repo_type="dataset", revision=info.sha) for name in SHARDS
+    ]
     theirs = [record for file in files for record in pyarrow.parquet.read_table(file).to_pylist()]
     ours = json.loads(loopyard("datasets", "swe-bench-verified", "--json"))
     statements = {task["task"]: Path(task["folder"], "instruction.md").read_text() for task in ours}
     require(
-        statements == {record["instance_id"]: record["problem_statement"] for record in theirs} and len(ours) == 2,
+        statements == {record["instance_id"]: record["problem_statement"] for record in theirs}
+        and len(ours) == 2,
         "both read the same records of the split",
         statements,
     )
     require(str(info.sha)[:12] in ours[0]["dataset"], "at the same commit", ours)
 
 
-FILES.update({name: shard(number) for number, name in enumerate([*SHARDS, "data/dev-00000-of-00001.parquet"])})
+FILES.update(
+    {name: shard(number) for number, name in enumerate([*SHARDS, "data/dev-00000-of-00001.parquet"])}
+)
 site = ThreadingHTTPServer(("127.0.0.1", 0), Site)
 threading.Thread(target=site.serve_forever, daemon=True).start()
 with socket.create_server(("127.0.0.1", 0)) as free:
     git_port = free.getsockname()[1]
 git_daemon = Path(run("git", "--exec-path").strip(), "git-daemon")
-daemon = subprocess.Popen([git_daemon, "--export-all", "--base-path=.", "--listen=127.0.0.1", f"--port={git_port}"])
+daemon = subprocess.Popen(
+    [git_daemon, "--export-all", "--base-path=.", "--listen=127.0.0.1", f"--port={git_port}"]
+)
 try:
     publish_tasks(git_port)
     check_registry(f"http://127.0.0.1:{site.server_port}/registry.json")

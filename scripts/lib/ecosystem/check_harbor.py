@@ -66,7 +66,8 @@ loopyard("export", "own", "--format", "harbor", "--out", "exported/own")
 scanner = JobScanner(Path("exported"))
 exported = [scanner.get_trial_result("own", name) for name in scanner.list_trials("own")]
 require(
-    {(trial.task_name, AGENTS[trial.agent_info.name]): trial.verifier_result.rewards for trial in exported} == theirs,
+    {(trial.task_name, AGENTS[trial.agent_info.name]): trial.verifier_result.rewards for trial in exported}
+    == theirs,
     "Harbor's viewer reads the same rewards from an exported job",
 )
 require(
