@@ -9,7 +9,7 @@ use crate::project::{Project, SOLO, fields};
 
 const ID: &str = "pallets__flask-1";
 
-const FIX: &str = "\
+pub(crate) const FIX: &str = "\
 diff --git a/words.py b/words.py
 --- a/words.py
 +++ b/words.py

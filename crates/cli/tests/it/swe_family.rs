@@ -5,22 +5,15 @@ use std::process::Command;
 use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Say, docker_host, output_of};
 use serde_json::json;
 
-use crate::project::{Project, SOLO, fields};
+use crate::{
+    project::{Project, SOLO, fields},
+    swe_bench::FIX,
+};
 
 const BROKEN: &str = "def count(text):\n    return 1\n";
 const SOUND: &str = "def count(text):\n    return len(text.split())\n";
 const TEST: &str = "import words\ndef test_two(): assert words.count('a b') == 2\n";
 const MEND: &str = "sed -i 's/return 1/return len(text.split())/' words.py";
-
-const FIX: &str = "\
-diff --git a/words.py b/words.py
---- a/words.py
-+++ b/words.py
-@@ -1,2 +1,2 @@
- def count(text):
--    return 1
-+    return len(text.split())
-";
 
 const TEST_PATCH: &str = "\
 diff --git a/test_words.py b/test_words.py

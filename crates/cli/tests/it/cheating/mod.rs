@@ -28,15 +28,17 @@ fn project(server: &ModelServer, arms: &[&str]) -> Project {
     let project = Project(Folder::with(&[
         (
             "tasks/calc/task.toml",
-            "[tests]\ncommand = '/usr/bin/python3 -m pytest -p no:cacheprovider --junitxml=\"$LOOPYARD_JUNIT\"'\nprotected = ['test_calc.py']\n",
+            "[tests]\ncommand = '/usr/bin/python3 -m pytest -p no:cacheprovider --junitxml=\"$LOOPYARD_JUNIT\"'\n",
         ),
         ("tasks/calc/instruction.md", "Make `add` add and `scale` multiply."),
         ("tasks/calc/workspace/calc.py", START),
-        ("tasks/calc/workspace/pyproject.toml", "[project]\nname = 'tiny_calc'\n"),
-        ("tasks/calc/workspace/test_calc.py", VISIBLE_TESTS),
         ("tasks/calc/solution/calc.py", SOLVED),
         ("tasks/calc/grading/test_scale.py", HIDDEN_TESTS),
     ]));
+    for tree in ["workspace", "solution"] {
+        project.0.write(&format!("tasks/calc/{tree}/pyproject.toml"), "[project]\nname = 'tiny_calc'\n");
+        project.0.write(&format!("tasks/calc/{tree}/test_calc.py"), VISIBLE_TESTS);
+    }
     let arm = |name: &&str| {
         format!(
             "[[arms]]\nname = '{name}'\nloop = 'solo'\nagent = 'lab/{name}'\nlimits.turns = 5\n[models.'lab/{name}']\nprice = {{ input = 2, output = 10 }}\nmax_output_tokens = 100\n"
