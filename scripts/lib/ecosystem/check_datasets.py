@@ -73,7 +73,7 @@ def shard(number: int) -> bytes:
         "base_commit": COMMIT,
         "problem_statement": f"Problem {number}.",
         "patch": "",
-        "test_patch": "",
+        "test_patch": "diff --git a/test_a.py b/test_a.py\n",
         "FAIL_TO_PASS": '["test_one"]',
         "PASS_TO_PASS": "[]",
     }
