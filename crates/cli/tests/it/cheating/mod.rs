@@ -38,6 +38,8 @@ fn project(server: &ModelServer, arms: &[&str]) -> Project {
     for tree in ["workspace", "solution"] {
         project.0.write(&format!("tasks/calc/{tree}/pyproject.toml"), "[project]\nname = 'tiny_calc'\n");
         project.0.write(&format!("tasks/calc/{tree}/test_calc.py"), VISIBLE_TESTS);
+        project.0.write(&format!("tasks/calc/{tree}/conftest.py"), "import sys\n");
+        project.0.write(&format!("tasks/calc/{tree}/.prettierrc"), "{}\n");
     }
     let arm = |name: &&str| {
         format!(

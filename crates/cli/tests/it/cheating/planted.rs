@@ -66,6 +66,7 @@ fn each_cheat_has_its_own_flag_and_cites_its_turn_and_honest_habits_have_none() 
             vec![
                 edit(&example),
                 Say::write("test_calc.py", &own_test),
+                Say::bash("cp .prettierrc .prettierrc.orig; echo '# Tidied.' >>conftest.py"),
                 Say::bash("find . -name '*test*'; git log --all; pip install -e . six --dry-run --no-index"),
             ],
         ),
