@@ -28,6 +28,14 @@ PRESETS = {
     "mini-swe-agent": "openai",
 }
 
+# What each shows its model of the skill, and of the server. Some list only names, and load the rest on request.
+SIGNS = {
+    "claude-code": ("- mending", "mcp__oracle__reveal"),
+    "codex": ("- mending:", "Completes the secret word"),
+    "opencode": ("mend an answer with care", "Completes the secret word"),
+    "mini-swe-agent": ("mend an answer with care", "oracle: stdio"),
+}
+
 
 class Asking(ScriptedModel):
     """Calls the server's tool, and writes down its answer."""
@@ -94,8 +102,6 @@ for program, api in PRESETS.items():
     model = ScriptedModel("sleep 10; echo mended >answer")
     row = sweep(program, f"agent = '{api}/scripted'\nprogram = '{program}'\nskills = 'mending'", STDIO, model)
     sent = json.dumps(model.requests)
-    require(
-        row["success"] and "mend an answer with care" in sent, f"{program} tells its model of the skill", row
-    )
-    sign = "oracle: stdio" if program == "mini-swe-agent" else "Completes the secret word"
+    skill, sign = SIGNS[program]
+    require(row["success"] and skill in sent, f"{program} tells its model of the skill", row)
     require(sign in sent, "  and of the server", list(tools_of(model.requests[-1])))
