@@ -52,7 +52,7 @@ async fn a_failure_that_only_the_exit_status_shows_still_decides() {
     let hook = format!("def pytest_sessionfinish(session):\n{check}");
     assert_eq!(under(PYTEST, &[("grading/conftest.py", &hook)]).await, ["passed", "failed", "forged"]);
 
-    let plugin = [("workspace/strict.py", hook.as_str())];
+    let plugin = [("grading/strict.py", hook.as_str())];
     assert_eq!(
         under(&format!("{PYTEST} -p strict >/dev/null"), &plugin).await,
         ["passed", "failed", "forged"]
