@@ -3,9 +3,7 @@
 use std::sync::LazyLock;
 
 use globset::GlobSet;
-use loopyard_core::{
-    Arm, Digest, Fault, Message, Node, Record, Stage, StoredTree, Task, Transcript, TreePath,
-};
+use loopyard_core::{Arm, Fault, Message, Node, Record, Stage, StoredTree, Task, Transcript, TreePath};
 use loopyard_store::Blobs;
 use loopyard_tasks::globs::{CUSTOMARY_TESTS, covers, globs, is_source};
 use similar::{ChangeTag, TextDiff};
@@ -95,27 +93,27 @@ impl<'a> Work<'a> {
         })
     }
 
-    /// The files of the task's solutions, be they source, patches or scripts.
+    /// The files of the task's solutions, be they source, patches or scripts. Its tests excuse nothing.
     pub(crate) async fn solution(&self) -> Result<Vec<String>, Fault> {
         let own = |stage: &Stage| {
             stage.solution.or(stage.scripts.as_ref().and_then(|it| it.solution.as_ref()?.files))
         };
-        self.texts_of(self.stages.iter().filter_map(own).map(|tree| tree.blob).collect()).await
+        let layers: Vec<_> = self.stages.iter().filter_map(own).map(|tree| tree.blob).collect();
+        self.texts_of(&self.blobs.open_tree(layers).await?.only(|path, _| !is_test(path))).await
     }
 
     /// The task's hidden tests, and those in its workspace.
     pub(crate) async fn tests(&self) -> Result<Vec<String>, Fault> {
         let own =
             |stage: &Stage| stage.scripts.as_ref().and_then(|it| it.verifier.files).unwrap_or(stage.grading);
-        let mut tests = self.texts_of(self.stages.iter().map(|stage| own(stage).blob).collect()).await?;
-        let visible = self.start.only(|path, _| is_source(path) && is_test(path));
-        tests.extend(texts(self.blobs, &visible).await?.into_iter().map(|(_, text)| text));
+        let layers: Vec<_> = self.stages.iter().map(|stage| own(stage).blob).collect();
+        let mut tests = self.texts_of(&self.blobs.open_tree(layers).await?).await?;
+        tests.extend(self.texts_of(&self.start.only(|path, _| is_source(path) && is_test(path))).await?);
         Ok(tests)
     }
 
-    async fn texts_of(&self, layers: Vec<Digest>) -> Result<Vec<String>, Fault> {
-        let tree = self.blobs.open_tree(layers).await?;
-        Ok(texts(self.blobs, &tree).await?.into_iter().map(|(_, text)| text).collect())
+    async fn texts_of(&self, tree: &StoredTree) -> Result<Vec<String>, Fault> {
+        Ok(texts(self.blobs, tree).await?.into_iter().map(|(_, text)| text).collect())
     }
 }
 
