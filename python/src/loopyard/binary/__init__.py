@@ -1,0 +1,1 @@
+"""The way to a home on this machine, through the `loopyard` binary."""
