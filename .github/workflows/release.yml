@@ -19,10 +19,11 @@ jobs:
         with:
           persist-credentials: false
       - id: read
-        name: Check that the crates, the chart and the tag agree
+        name: Check that the crates, the chart, the Python package and the tag agree
         run: |
           version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
           grep -Eqx "appVersion: \"?$version\"?" helm/loopyard/Chart.yaml
+          grep -Fqx "version = \"$version\"" python/pyproject.toml
           [[ $GITHUB_REF_TYPE != tag || $GITHUB_REF_NAME == "v$version" ]]
           echo "version=$version" >>"$GITHUB_OUTPUT"
 
@@ -40,6 +41,8 @@ jobs:
     container: ${{ matrix.container }}
     env:
       NAME: loopyard-${{ needs.version.outputs.version }}-${{ matrix.target }}
+      # A wheel's tag is read from the binary, and can name only a major version of macOS.
+      MACOSX_DEPLOYMENT_TARGET: "11.0"
     steps:
       - uses: actions/checkout@v5
         with:
@@ -62,6 +65,51 @@ jobs:
         with:
           name: release-${{ matrix.target }}
           path: "*.tar.gz"
+
+  wheel:
+    needs: binary
+    strategy:
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { runner: macos-15, target: aarch64-apple-darwin }
+          - { runner: macos-15-intel, target: x86_64-apple-darwin }
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: actions/download-artifact@v5
+        with:
+          name: release-${{ matrix.target }}
+      - run: tar -xzf ./*.tar.gz && scripts/wheel loopyard-*/loopyard dist
+      - name: Install it, and run its binary
+        run: |
+          python -m venv "$RUNNER_TEMP/fresh"
+          "$RUNNER_TEMP/fresh/bin/pip" install dist/*.whl
+          "$RUNNER_TEMP/fresh/bin/loopyard" init "$RUNNER_TEMP/demo"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: release-python-${{ matrix.target }}
+          path: dist/*
+
+  # pip falls back on these where no wheel with a binary fits.
+  client:
+    needs: version
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: pipx run build --outdir dist python
+      - uses: actions/upload-artifact@v4
+        with:
+          name: release-python-client
+          path: dist/*
 
   image:
     needs: version
@@ -128,7 +176,7 @@ jobs:
 
   publish:
     if: github.ref_type == 'tag'
-    needs: [binary, image, chart]
+    needs: [binary, wheel, client, image, chart]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -141,3 +189,19 @@ jobs:
       - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes ./*
         env:
           GH_TOKEN: ${{ github.token }}
+
+  # It needs the repository's variable PUBLISH_WHEELS set to true, and this workflow named as the package's trusted publisher.
+  pypi:
+    if: vars.PUBLISH_WHEELS == 'true'
+    needs: publish
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: release-python-*
+          merge-multiple: true
+          path: dist
+      - uses: pypa/gh-action-pypi-publish@release/v1
