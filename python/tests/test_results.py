@@ -116,6 +116,8 @@ def test_mistakes_say_what_to_do(place, project):
         list(sweep.trials(arm="sool"))
     with pytest.raises(loopyard.InputError, match="no filter `arms`. The choices are: arm,"):
         sweep.report(arms="solo")
+    with pytest.raises(loopyard.InputError, match="no table `headline`. The choices are: .*pairs"):
+        sweep.report().to_pandas("headline")
     with pytest.raises(loopyard.InputError, match="not a time"):
         sweep.report(since="yesterday")
     with pytest.raises(loopyard.InputError, match="cannot read .*absent.toml"):

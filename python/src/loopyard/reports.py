@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import markup
 from .backend import Json
+from .errors import InputError
 from .progress import printable
 
 if TYPE_CHECKING:
@@ -18,7 +19,17 @@ class _Figures(dict[str, Any]):
         """One of its lists as a DataFrame. The default has a row for each arm and setting."""
         from .frames import read_frame
 
-        return read_frame([b"\n".join(json.dumps(row).encode() for row in self[table])])
+        tables = [
+            name
+            for name, value in self.items()
+            if isinstance(value, list) and all(isinstance(row, dict) for row in value)
+        ]
+        if table not in tables:
+            raise InputError(f"there is no table `{table}`. The choices are: {', '.join(tables)}.")
+
+        # A row may leave out a field that another has.
+        blank = {name: None for row in self[table] for name in row}
+        return read_frame([b"\n".join(json.dumps(blank | row).encode() for row in self[table])])
 
 
 class Report(_Figures):

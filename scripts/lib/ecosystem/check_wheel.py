@@ -48,17 +48,18 @@ def check_notebook(programs: Path, where: str, *variables: str) -> None:
 
 
 def check_notebook_on_a_server(programs: Path) -> None:
-    serve = [programs / "loopyard", "--home", "server", "serve", "--listen", "127.0.0.1:0"]
+    binary = str(programs / "loopyard")
+    serve = [binary, "--home", "server", "serve", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
         worker = None
         try:
             said = next(line for line in server.stderr or [] if "listening on " in line)
             address = said.split("listening on ")[1].strip()
-            work = [programs / "loopyard", "--home", "worker", "worker", "--server", address]
+            work = [binary, "--home", "worker", "worker", "--server", address]
             worker = subprocess.Popen(work, stderr=subprocess.DEVNULL)
 
             check_notebook(programs, "on a server", f"LOOPYARD_SERVER={address}")
-            listed = json.loads(run(programs / "loopyard", "list", "--json", "--server", address))
+            listed = json.loads(run(binary, "list", "--json", "--server", address))
             require([it["graded"] for it in listed] == [24], "that server ran its trials", listed)
         finally:
             for process in filter(None, [worker, server]):

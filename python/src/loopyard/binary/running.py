@@ -48,10 +48,11 @@ def run_trials(commands: Commands, words: Sequence[str], sweep: str | None, bar:
                 process.wait()
                 listener.join()
 
-        if process.returncode not in SUCCESSES:
-            raise failure(process.returncode, "".join(listener.lines))
         stdout.seek(0)
-        return str(json.load(stdout)["sweep"])
+        report = stdout.read()
+    if process.returncode not in SUCCESSES or not report:
+        raise failure(process.returncode, "".join(listener.lines))
+    return str(json.loads(report)["sweep"])
 
 
 class _Listener(threading.Thread):
