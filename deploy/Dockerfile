@@ -12,6 +12,7 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY proto proto
 COPY crates crates
+COPY python/src/loopyard/loop.py python/src/loopyard/
 
 # The target folder is removed so that each build does not leave gigabytes in the engine's cache.
 RUN cargo build --release --locked --package loopyard \

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use loopyard_core::{
-    AgentErrorCounts, Arm, ConversationConfig, Ending, Halt, Message, Model, Money, Reply, Stop, Tally,
-    ToolSpec, Transcript,
+    AgentErrorCounts, Arm, ConversationConfig, Digest, Ending, Fault, Halt, Message, Model, Money, Program,
+    ProgramOutput, Reply, Stop, Tally, ToolSpec, Transcript,
 };
 use loopyard_models::{Answer, ModelError, Models};
 use loopyard_sandbox::Workspace;
@@ -48,6 +48,8 @@ pub struct StepContext<'a> {
     pub agent_errors: &'a mut AgentErrorCounts,
     /// The rules of the loop that an outside agent has not been held to.
     pub waived: &'a mut BTreeSet<String>,
+    /// The blobs of what programs have printed.
+    pub outputs: &'a mut Vec<Digest>,
 }
 
 impl StepContext<'_> {
@@ -95,6 +97,21 @@ impl StepContext<'_> {
         Ok((reply, elapsed))
     }
 
+    /// Keeps what a program printed with the trial.
+    pub async fn keep_output(&mut self, program: &str, text: String) -> Result<(), Fault> {
+        if !text.trim().is_empty() {
+            let output = ProgramOutput { program: program.into(), text };
+            self.outputs.push(self.workspace.blobs.put_json(&output).await?);
+        }
+        Ok(())
+    }
+
+    /// Kills the outside agent, if it is still running, and keeps what it printed.
+    pub async fn stop_program(&mut self, program: &Program) -> Result<(), Halt> {
+        let text = self.workspace.sandbox.abort().await?;
+        Ok(self.keep_output(&program.name, text.unwrap_or_default()).await?)
+    }
+
     /// Stops a trial that has reached its limit on cost, before it calls again.
     pub(crate) fn require_money(&self) -> Result<(), Halt> {
         if self.cost_limit.is_some_and(|limit| self.tally.estimated_cost() >= limit) {
@@ -116,7 +133,7 @@ pub(crate) fn with_call_rule(prompt: &str, one_tool_call: bool) -> String {
 }
 
 /// A limit's key in a sweep file. The reporter has limits of its own, and other roles count the agent's apart.
-pub(crate) fn limit_name(role: &str, limit: &str) -> String {
+pub fn limit_name(role: &str, limit: &str) -> String {
     match role {
         "reporter" => format!("{role}_{limit}"),
         Arm::AGENT | crate::SUMMARISER => limit.to_owned(),

@@ -3,6 +3,7 @@
 mod context;
 mod outside;
 mod react;
+mod side;
 mod summary;
 mod tool_output;
 mod toolbox;
@@ -15,9 +16,10 @@ use loopyard_core::Halt;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    context::StepContext,
+    context::{StepContext, limit_name},
     outside::{Outside, Session},
     react::React,
+    side::SideContext,
     summary::{SUMMARISER, Summariser, Summary},
     toolbox::Toolbox,
     tools::{Fence, Toolset},

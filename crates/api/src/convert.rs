@@ -58,7 +58,7 @@ custom!(
 message!(Script => Script { command, env, user, timeout, files, folder, retries, service });
 message!(Retries => Retries { count, interval, grace, grace_interval });
 message!(Artifact => Artifact { path, exclude, service });
-message!(Program => Program { name, install, install_image, start, resume, env });
+message!(Program => Program { name, install, install_image, start, resume, env, files, roles });
 custom!(Rewards => BTreeMap<String, f64>, |rewards| rewards.0, |wire| Ok(Self(wire)));
 message!(Tests => Tests {
     command, timeout, protected, policy, format, visible, reward_rule, judge, must_fail, must_fail_command,
@@ -72,7 +72,9 @@ custom!(
 );
 message!(Stage => Stage { name, instruction, grading, solution } { scripts => procedure });
 message!(Slice => Slice { workspace, after, stage });
-message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches, additions });
+message!(Arm => Arm { name, loop_name, loop_version, models, prompts, options, limits, keys, program, patches, additions, loop_file });
+message!(LoopFile => LoopFile { name, source, dependencies, image });
+boxed!(LoopFile);
 message!(Limits => Limits { turns, rounds, time, command, reporter_turns, reporter_time, cost, time_is_default });
 message!(Model => Model { provider, id, api, params, max_output_tokens, price, spec });
 custom!(
@@ -325,6 +327,7 @@ enumeration!(Category { Core, Functionality, Regression, Error });
 enumeration!(Proof { Verified, Unchecked, Unproved, Vacuous, Refuted });
 enumeration!(PointKind { Literal, Comparison, Rejection, Rounding });
 enumeration!(Method { SelfReport, Review, Verified, Sighted, Traced, Blind, Static });
+message!(ProgramOutput => ProgramOutput { program, text });
 custom!(
     Evidence => pb::GetEvidenceResponse,
     |evidence| pb::GetEvidenceResponse {
@@ -335,6 +338,7 @@ custom!(
         findings: evidence.audit.to_wire(),
         marks: evidence.marks,
         left_out: evidence.left_out,
+        outputs: evidence.outputs.to_wire(),
         is_pruned: evidence.is_pruned,
         inherited: evidence.inherited.to_wire(),
     },
@@ -346,6 +350,7 @@ custom!(
         audit: Wire::from_wire(wire.findings)?,
         marks: wire.marks,
         left_out: wire.left_out,
+        outputs: Wire::from_wire(wire.outputs)?,
         is_pruned: wire.is_pruned,
         inherited: Wire::from_wire(wire.inherited)?,
         // Each of these has a call of its own, which streams it.

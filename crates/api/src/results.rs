@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use loopyard_core::{
-    Conversation, Digest, Evidence, Extras, Filter, Metric, Query, Round, Row, Setting, Stop,
+    Conversation, Digest, Evidence, Extras, Filter, Metric, Query, Round, RoundRow, Row, Setting, Stop,
     TranscriptMatch, Verdict,
 };
 use serde::de::DeserializeOwned;
@@ -118,6 +118,24 @@ impl Client {
             let Some(next) = page.next else { return Ok(rows) };
             token = Some(next);
         }
+    }
+
+    /// The rounds of a sweep's trials, or of one arm's.
+    pub async fn round_rows(
+        &self,
+        sweep: &str,
+        arm: Option<String>,
+        with_unfinished: bool,
+    ) -> Result<Vec<RoundRow>, Status> {
+        let request =
+            pb::ExportRowsRequest { sweep: sweep.into(), rounds: true, with_unfinished, arm, from: 0 };
+        let (mut pages, mut rows) = (self.results().export_rows(request).await?.into_inner(), Vec::new());
+        while let Some(page) = pages.try_next().await? {
+            for line in page.lines.split_inclusive(|byte| *byte == b'\n') {
+                rows.push(parsed(line)?);
+            }
+        }
+        Ok(rows)
     }
 
     /// One trial, and its latest record.

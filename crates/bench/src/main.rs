@@ -17,7 +17,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::{
     figure::Figure,
-    measures::{checkpoint, commands, crowd, million, rounds, search, soak, speed_up, start_up, turns},
+    measures::{
+        checkpoint, commands, crowd, million, python_loops, rounds, search, soak, speed_up, start_up, turns,
+    },
 };
 
 /// The simulated workers share the machine with what is measured, so they should take little of it.
@@ -38,6 +40,9 @@ struct Arguments {
     /// How many transcripts `search` searches
     #[arg(long, default_value_t = 10_000)]
     transcripts: usize,
+    /// How many trials are live in `python-loops`
+    #[arg(long, default_value_t = 200)]
+    live_trials: usize,
     /// How long the soak lasts
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
     minutes: u64,
@@ -58,6 +63,8 @@ enum Measure {
     Checkpoint,
     /// A worker's memory with a thousand live trials
     Crowd,
+    /// What a Python loop adds to the memory of a live trial
+    PythonLoops,
     /// Round results from 2,000 simulated workers
     Rounds,
     /// A sweep of a million trials, and a crash in the middle of it
@@ -80,6 +87,7 @@ impl Measure {
             Self::Commands => commands::measure(),
             Self::Checkpoint => checkpoint::measure(),
             Self::Crowd => crowd::measure(),
+            Self::PythonLoops => python_loops::measure(arguments.live_trials),
             Self::Rounds => rounds::measure(),
             Self::Million => million::measure(),
             Self::Search => search::measure(arguments.transcripts),

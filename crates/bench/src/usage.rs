@@ -23,6 +23,14 @@ pub(crate) fn peak_megabytes(pid: u32) -> Option<f64> {
     status_megabytes(pid, "VmHWM:")
 }
 
+/// The memory of a process and all its descendants. A page that several processes share counts once.
+pub(crate) fn shared_megabytes_below(pid: u32) -> f64 {
+    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
+    let line = rollup.lines().find_map(|line| line.strip_prefix("Pss:")).unwrap();
+    let own = line.split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6;
+    own + children(pid).into_iter().map(shared_megabytes_below).sum::<f64>()
+}
+
 /// Its user and system time, without its children's.
 pub(crate) fn cpu_seconds(pid: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();

@@ -65,7 +65,7 @@ impl Role {
             | (
                 "loopyard.v1.ResultService",
                 "Aggregate" | "Compare" | "Correlate" | "ListTrials" | "GetTrial" | "ListRounds"
-                | "GetEvidence" | "GetTranscript" | "GetDiff" | "SearchTranscripts",
+                | "GetEvidence" | "GetTranscript" | "GetDiff" | "SearchTranscripts" | "ExportRows",
             )
             | ("loopyard.v1.ScheduleService", "ListSchedules")
             | (

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::state::Sweep;
 
 /// A snapshot is used only by the version that wrote it. Any other replays the stream.
-const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/11");
+const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/12");
 
 /// The fewest entries between two snapshots of a sweep.
 const LEAST_INTERVAL: u64 = 10_000;

@@ -42,6 +42,8 @@ pub use plan::arm_traits::{ArmTraits, Testing};
 pub use plan::forecast::{Basis, Forecast};
 pub use plan::fork::{Branch, ControlPoint, Fork, Origin};
 pub use plan::grid::{Cell, Grid, Subject, seeded_order};
+pub use plan::key::TrialKeys;
+pub use plan::loop_file::LoopFile;
 pub use plan::program::Program;
 pub use plan::question::{Choice, Letter, Question};
 pub use plan::schedule::{
@@ -53,11 +55,14 @@ pub use plan::{
 };
 pub use results::audit::{AnswerKey, AuditRecord, Audited, KeyItem, Marking, Method, Ran, Score};
 pub use results::conduct::Conduct;
-pub use results::evidence::{Evidence, GradedStage};
+pub use results::evidence::{Evidence, GradedStage, ProgramOutput};
 pub use results::evolution::{Decision, Evolution, Regression, Review, Shift};
 pub use results::findings::{Finding, Findings, Point, PointKind, Proof, Requirement, Skipped, place};
 pub use results::query::{Dimension, Extras, Filter, Metric, Query, TranscriptMatch};
-pub use results::record::{Grade, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus};
+pub use results::record::{
+    Grade, LoopBlobs, Record, RoundRecord, StageRecord, StoredConversation, TestRun, TestStatus,
+};
+pub use results::round_row::RoundRow;
 pub use results::row::{ModelUse, Role, Row};
 pub use results::rules::Rules;
 pub use results::suspicion::{Cause, Ruling, Suspicion};

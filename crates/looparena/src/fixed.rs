@@ -46,6 +46,6 @@ impl Loop for Fixed {
             return Ok(Step::Finished { note });
         }
         agent.assign(thread, context, goal());
-        Ok(Step::Round { action: "restate", note })
+        Ok(Step::Round { action: "restate".into(), note })
     }
 }

@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, path::Path};
 
 use loopyard_audit::{METHOD, is_audit, method_of};
-use loopyard_core::{Additions, Arm, Catalog, InputError, Limits, Method, Model, Source, text};
+use loopyard_core::{Additions, Arm, Catalog, InputError, Limits, LoopFile, Method, Model, Source, text};
+use loopyard_python::PYTHON;
 use loopyard_runtime::{LoopDefinition, loops::PREDICTIONS};
 use loopyard_studies::RUNNERS;
 use toml::{Spanned, Value};
@@ -15,12 +16,15 @@ use crate::{
     draft::{Draft, Naming, blank},
     file::{ArmTable, Keys},
     limits::LimitsTable,
+    loop_file::{self, built_in_loops},
     predictions,
+    program_files::ProgramFile,
     programs::{self, PROGRAM, ProgramTables},
+    roles,
 };
 
 /// The keys of [`ArmTable`].
-const COMMON_KEYS: [&str; 3] = ["name", "limits", "prompts"];
+const COMMON_KEYS: [&str; 5] = ["name", "limits", "prompts", "roles", "options"];
 
 /// More than anyone can pay for, and few enough to expand at once.
 const MAX_CROSSINGS: usize = 10_000;
@@ -30,8 +34,34 @@ const MAX_CROSSINGS: usize = 10_000;
 struct Choice<'a> {
     key: &'a Spanned<String>,
     value: &'a Value,
-    is_prompt: bool,
+    table: Table,
     varies: bool,
+}
+
+/// The table that a key is in: the arm's own, or one within it.
+#[derive(Clone, Copy, PartialEq)]
+enum Table {
+    Own,
+    Prompts,
+    Roles,
+    Options,
+}
+
+impl Choice<'_> {
+    fn is(&self, table: Table, key: &str) -> bool {
+        self.table == table && self.key.get_ref() == key
+    }
+
+    /// Its key, as it is written in the arm's own table.
+    fn path(&self) -> String {
+        let prefix = match self.table {
+            Table::Own => "",
+            Table::Prompts => "prompts.",
+            Table::Roles => "roles.",
+            Table::Options => "options.",
+        };
+        format!("{prefix}{}", self.key.get_ref())
+    }
 }
 
 pub(crate) struct Expander<'a> {
@@ -50,19 +80,22 @@ impl Expander<'_> {
         let own = keys
             .iter()
             .filter(|(key, _)| !COMMON_KEYS.contains(&key.get_ref().as_str()))
-            .map(|entry| (entry, false));
-        let mut axes: Vec<_> = own.chain(table.get_ref().prompts.iter().map(|entry| (entry, true))).collect();
+            .map(|entry| (entry, Table::Own));
+        let ArmTable { prompts, roles, options, .. } = table.get_ref();
+        let inner = [(prompts, Table::Prompts), (roles, Table::Roles), (options, Table::Options)];
+        let inner = inner.into_iter().flat_map(|(keys, table)| keys.iter().map(move |entry| (entry, table)));
+        let mut axes: Vec<_> = own.chain(inner).collect();
         axes.sort_by_key(|((key, _), _)| key.span().start);
 
         let mut crossings = vec![Vec::new()];
-        for ((key, value), is_prompt) in axes {
+        for ((key, value), table) in axes {
             let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             if values.is_empty() || crossings.len() * values.len() > MAX_CROSSINGS {
                 let refusal = self.source.refuse(key.span(), "this list makes no arm, or more than 10,000");
                 return Err(refusal.help("Each value of each list is crossed with those of the others."));
             }
             let choices =
-                || values.iter().map(|each| Choice { key, value: each, is_prompt, varies: value.is_array() });
+                || values.iter().map(|each| Choice { key, value: each, table, varies: value.is_array() });
             crossings = crossings
                 .iter()
                 .flat_map(|so_far| choices().map(|choice| [&so_far[..], &[choice]].concat()))
@@ -70,7 +103,9 @@ impl Expander<'_> {
         }
         let mut drafts =
             crossings.iter().map(|choices| self.draft(table, choices)).collect::<Result<Vec<_>, _>>()?;
-        crossings[0].iter().try_for_each(|choice| self.refuse_unused(choice.key, &drafts))?;
+        let mut built_in =
+            crossings[0].iter().filter(|choice| matches!(choice.table, Table::Own | Table::Prompts));
+        built_in.try_for_each(|choice| self.refuse_unused(choice.key, &drafts))?;
 
         let mut seen = BTreeSet::new();
         drafts.retain(|Draft { arm, .. }| !is_audit(arm) || seen.insert(arm.keys.clone()));
@@ -106,13 +141,7 @@ impl Expander<'_> {
         arm.keys.extend([("loop".into(), definition.name.into()), ("agent".into(), name.into())]);
         cast(&mut arm, definition)
             .map_err(|role| InputError::new(format!("--model: the arm has no {role}")))?;
-        Ok(Draft {
-            arm,
-            naming: Naming::new(Some(name), definition.name),
-            span: None,
-            patches: None,
-            skills: Vec::new(),
-        })
+        Ok(Draft::new(arm, Naming::new(Some(name), definition.name)))
     }
 
     /// The arm that `--predictions` adds.
@@ -123,32 +152,30 @@ impl Expander<'_> {
             ("loop".into(), PREDICTIONS.name.into()),
             (predictions::FILE.into(), file.display().to_string()),
         ]);
-        Ok(Draft {
-            arm,
-            naming: Naming::new(Some(&name), PREDICTIONS.name),
-            span: None,
-            patches: Some(patches),
-            skills: Vec::new(),
-        })
+        Ok(Draft { patches: Some(patches), ..Draft::new(arm, Naming::new(Some(&name), PREDICTIONS.name)) })
     }
 
     fn draft(&self, table: &Spanned<ArmTable>, choices: &[Choice<'_>]) -> Result<Draft, InputError> {
-        let definition = self.definition(table, choices)?;
+        let (definition, loop_file) = self.definition(table, choices)?;
         let mut arm =
             self.blank(definition, table.get_ref().limits.over(&self.limits.over(&(definition.limits)())));
+        arm.loop_file = loop_file.map(Box::new);
         let mut naming =
-            Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), definition.name);
+            Naming::new(table.get_ref().name.as_ref().map(|name| name.get_ref().as_str()), loop_word(&arm));
 
         let (mut patches, mut skills) = (None, Vec::new());
         let words = choices.iter().map(|choice| match choice.key.get_ref() {
-            key if key == predictions::FILE && definition.name == PREDICTIONS.name && !choice.is_prompt => {
+            key if key == predictions::FILE
+                && definition.name == PREDICTIONS.name
+                && choice.table == Table::Own =>
+            {
                 let path = self.source.folder().join(self.text(choice)?);
                 crate::bounds::admit(self.source, choice.key.span(), &path)?;
                 let (read, word) = predictions::read(&path)?;
                 patches = Some(read);
                 Ok(word)
             }
-            key if additions::is_taken_by(definition, key) && !choice.is_prompt => {
+            key if additions::is_taken_by(definition, key) && choice.table == Table::Own => {
                 let choice = additions::Choice {
                     key,
                     value: choice.value,
@@ -160,17 +187,17 @@ impl Expander<'_> {
             _ => self.choose(&mut arm, definition, choice),
         });
         for (choice, word) in choices.iter().zip(words.collect::<Result<Vec<_>, _>>()?) {
-            if !choice.is_prompt && is_idle(&arm, choice.key.get_ref()) {
+            if choice.table == Table::Own && is_idle(&arm, choice.key.get_ref()) {
                 continue;
             }
             naming.add(word, choice.varies);
 
-            let key = format!("{}{}", if choice.is_prompt { "prompts." } else { "" }, choice.key.get_ref());
-            arm.keys.insert(key, choice.value.as_str().map_or(choice.value.to_string(), String::from));
+            arm.keys
+                .insert(choice.path(), choice.value.as_str().map_or(choice.value.to_string(), String::from));
         }
 
         cast(&mut arm, definition).map_err(|role| {
-            let message = format!("a `{}` arm needs a model as its `{role}`", definition.name);
+            let message = format!("a `{}` arm needs a model as its `{role}`", arm.loop_label());
             self.source.refuse(table.span(), message).help(format!("Add `{role} = \"PROVIDER/ID\"`."))
         })?;
 
@@ -179,7 +206,7 @@ impl Expander<'_> {
             arm.keys.insert("limits".into(), serde_json::json!(arm.limits).to_string());
         }
 
-        if let Some(judge) = audit::judges_itself(&arm) {
+        if let Some(judge) = audit::judges_itself(&arm).filter(|_| is_audit(&arm)) {
             let refusal = self.source.refuse(table.span(), format!("`{judge}` would judge its own findings"));
             return Err(refusal.help("Name a `judge` that is not under test."));
         }
@@ -187,43 +214,63 @@ impl Expander<'_> {
             let refusal = self.source.refuse(table.span(), "a `predictions` arm needs a `file`");
             return Err(refusal.help("Add `file = \"predictions.jsonl\"`, relative to the sweep file."));
         }
-        self.give_program(&mut arm, choices)?;
-        Ok(Draft { arm, naming, span: Some(table.span()), patches, skills })
+        let files = self.give_program(&mut arm, choices)?;
+        Ok(Draft { arm, naming, span: Some(table.span()), patches, skills, files })
     }
 
-    fn give_program(&self, arm: &mut Arm, choices: &[Choice<'_>]) -> Result<(), InputError> {
-        let chosen = |key: &str, is_prompt| {
-            choices.iter().find(|it| it.key.get_ref() == key && it.is_prompt == is_prompt)
-        };
-        let Some(choice) = chosen(PROGRAM, false) else { return Ok(()) };
-        programs::give(arm, self.text(choice)?, choice.key.span(), self.programs, self.source)?;
+    fn give_program(&self, arm: &mut Arm, choices: &[Choice<'_>]) -> Result<Vec<ProgramFile>, InputError> {
+        // A loop from a file has the arm's roles to itself.
+        let roles = choices.iter().filter(|choice| choice.table == Table::Roles && arm.loop_file.is_none());
+        let roles: Vec<_> = roles.map(|choice| choice.key).collect();
 
-        // It has a system prompt of its own, and gets another only if the file gives it one.
-        if arm.program.is_some() && chosen("agent", true).is_none() {
-            arm.prompts.entry("agent".into()).and_modify(String::clear);
+        let Some(choice) = choices.iter().find(|choice| choice.is(Table::Own, PROGRAM)) else {
+            let Some(role) = roles.first() else { return Ok(Vec::new()) };
+            let refusal =
+                self.source.refuse(role.span(), format!("nothing in this arm would call the role `{role}`"));
+            return Err(refusal.help("`roles` are for a loop in Python, or for a `program`."));
+        };
+        let names: Vec<_> = roles.iter().map(|role| role.get_ref().clone()).collect();
+        let files = programs::give(
+            arm,
+            self.text(choice)?,
+            names.clone(),
+            choice.key.span(),
+            self.programs,
+            self.source,
+        )?;
+
+        if arm.program.is_none() {
+            // The built-in agent is in a list beside a program, and calls no other model.
+            arm.models.retain(|role, _| !names.contains(role));
+        } else if !choices.iter().any(|choice| choice.is(Table::Prompts, Arm::AGENT)) {
+            // A program has a system prompt of its own, and gets another only if the file gives it one.
+            arm.prompts.entry(Arm::AGENT.into()).and_modify(String::clear);
         }
-        Ok(())
+        Ok(files)
     }
 
     fn definition(
         &self,
         table: &Spanned<ArmTable>,
         choices: &[Choice<'_>],
-    ) -> Result<&'static LoopDefinition, InputError> {
-        let names = || RUNNERS.loops.iter().map(|definition| definition.name);
-        let Some(choice) = choices.iter().find(|choice| choice.key.get_ref() == "loop" && !choice.is_prompt)
-        else {
+    ) -> Result<(&'static LoopDefinition, Option<LoopFile>), InputError> {
+        let names = || built_in_loops().map(|definition| definition.name);
+        let Some(choice) = choices.iter().find(|choice| choice.is(Table::Own, "loop")) else {
             let help =
                 format!("Add `loop = \"…\"`, with one of: {}.", names().collect::<Vec<_>>().join(", "));
             return Err(self.source.refuse(table.span(), "the arm has no `loop`").help(help));
         };
 
         let name = self.text(choice)?;
-        RUNNERS.find_loop(name).ok_or_else(|| {
-            self.source
-                .refuse(choice.key.span(), format!("unknown loop `{name}`"))
-                .help(text::choices(name, names()))
-        })
+        if loop_file::is_file(name) {
+            return Ok((&PYTHON, Some(loop_file::read(name, choice.key.span(), self.source)?)));
+        }
+        let definition = built_in_loops().find(|definition| definition.name == name).ok_or_else(|| {
+            let help =
+                format!("{} Or name a Python file, such as \"best_of.py\".", text::choices(name, names()));
+            self.source.refuse(choice.key.span(), format!("unknown loop `{name}`")).help(help)
+        })?;
+        Ok((definition, None))
     }
 
     /// Gives an arm one key's value, and returns the word for it in the arm's name.
@@ -235,13 +282,28 @@ impl Expander<'_> {
     ) -> Result<String, InputError> {
         let (key, span) = (choice.key.get_ref(), choice.key.span());
 
-        if choice.is_prompt {
-            let file = Path::new(self.text(choice)?);
-            arm.prompts.insert(key.clone(), self.prompt(definition, choice.key, file)?);
-            return Ok(file.with_extension("").display().to_string());
+        match choice.table {
+            Table::Own => {}
+            Table::Prompts => {
+                let file = Path::new(self.text(choice)?);
+                arm.prompts.insert(key.clone(), self.prompt(definition, choice.key, file)?);
+                return Ok(file.with_extension("").display().to_string());
+            }
+            Table::Roles => {
+                if let Some(flaw) = roles::flaw(key, arm, definition) {
+                    return Err(self.source.refuse(span, flaw));
+                }
+                arm.models.insert(key.clone(), self.model(choice)?);
+                return Ok(self.text(choice)?.into());
+            }
+            Table::Options => return self.give_loop_option(arm, choice),
         }
         if key == "loop" {
-            return Ok(definition.name.into());
+            return Ok(loop_word(arm).into());
+        }
+        if let Some(file) = arm.loop_file.as_mut().filter(|_| key == loop_file::IMAGE) {
+            file.image = self.text(choice)?.into();
+            return Ok(file.image.clone());
         }
         let own_key = if definition.name == PREDICTIONS.name {
             Some(predictions::FILE)
@@ -263,10 +325,20 @@ impl Expander<'_> {
                 .map(|role| role.name)
                 .chain(definition.options.iter().map(|option| option.name));
             let refusal =
-                self.source.refuse(span, format!("unknown key `{key}` for the loop `{}`", definition.name));
+                self.source.refuse(span, format!("unknown key `{key}` for the loop `{}`", arm.loop_label()));
             let known = known
                 .chain(Additions::KEYS.into_iter().filter(|key| additions::is_taken_by(definition, key)));
-            return Err(refusal.help(text::key_choices(key, known.chain(own_key).chain(COMMON_KEYS))));
+            let help = match arm.loop_file {
+                Some(_) => {
+                    let known = known.chain(own_key).chain(COMMON_KEYS).chain([loop_file::IMAGE]);
+                    format!(
+                        "{} The loop's own keys are `roles.{key}` and `options.{key}`.",
+                        text::key_choices(key, known)
+                    )
+                }
+                None => text::key_choices(key, known.chain(own_key).chain(COMMON_KEYS.into_iter().take(3))),
+            };
+            return Err(refusal.help(help));
         };
         let value =
             serde_json::to_value(choice.value).ok().as_ref().and_then(option.read).ok_or_else(|| {
@@ -277,6 +349,24 @@ impl Expander<'_> {
         let word =
             value.as_str().filter(|_| key == METHOD.name).map_or(format!("{key}={value}"), String::from);
         arm.options.insert(key.clone(), value);
+        Ok(word)
+    }
+
+    /// Gives a loop from a file one of its own options, and returns the word for that.
+    fn give_loop_option(&self, arm: &mut Arm, choice: &Choice<'_>) -> Result<String, InputError> {
+        let key = choice.key.get_ref();
+        if arm.loop_file.is_none() {
+            let refusal = self
+                .source
+                .refuse(choice.key.span(), format!("the loop `{}` has no `options`", arm.loop_name));
+            return Err(refusal
+                .help(format!("Those are for a loop in Python. Write `{key} = …` for a built-in loop's.")));
+        }
+        let value = serde_json::to_value(choice.value)
+            .map_err(|error| self.source.refuse(choice.key.span(), error))?;
+        let word = format!("{key}={}", value.as_str().map_or(value.to_string(), String::from));
+
+        arm.options.entry(LoopFile::OPTIONS).or_insert(serde_json::json!({}))[key] = value;
         Ok(word)
     }
 
@@ -331,6 +421,12 @@ impl Expander<'_> {
             ..blank(definition, limits)
         }
     }
+}
+
+/// An arm's loop, as a word in its name.
+fn loop_word(arm: &Arm) -> &str {
+    let label = arm.loop_label();
+    label.strip_suffix(".py").unwrap_or(label)
 }
 
 /// Spells out an arm's options, and gives each role that it then has its model, or names the first that can have none.

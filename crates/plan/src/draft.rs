@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, ops::Range, path::PathBuf};
 use loopyard_core::{Arm, Limits, Tree};
 use loopyard_runtime::LoopDefinition;
 
+use crate::program_files::ProgramFile;
+
 /// An arm that has no name yet.
 pub(crate) struct Draft {
     pub(crate) arm: Arm,
@@ -15,6 +17,15 @@ pub(crate) struct Draft {
     pub(crate) patches: Option<Tree>,
     /// The folders of its skills, until they are stored.
     pub(crate) skills: Vec<PathBuf>,
+    /// The files of its outside agent, until they are stored.
+    pub(crate) files: Vec<ProgramFile>,
+}
+
+impl Draft {
+    /// A draft with nothing to store, and no table.
+    pub(crate) fn new(arm: Arm, naming: Naming) -> Self {
+        Self { arm, naming, span: None, patches: None, skills: Vec::new(), files: Vec::new() }
+    }
 }
 
 /// An arm with its loop's own prompts, and no name, model or option.
@@ -31,20 +42,21 @@ pub(crate) fn blank(definition: &LoopDefinition, limits: Limits) -> Arm {
         program: None,
         patches: None,
         additions: None,
+        loop_file: None,
     }
 }
 
 /// What an arm's name can be made of.
 pub(crate) struct Naming {
     pub(crate) given: Option<String>,
-    loop_name: &'static str,
+    loop_name: String,
     /// A word for each key of its table, in the file's order, and whether that key holds a list.
     words: Vec<(String, bool)>,
 }
 
 impl Naming {
-    pub(crate) fn new(given: Option<&str>, loop_name: &'static str) -> Self {
-        Self { given: given.map(String::from), loop_name, words: Vec::new() }
+    pub(crate) fn new(given: Option<&str>, loop_name: &str) -> Self {
+        Self { given: given.map(String::from), loop_name: loop_name.into(), words: Vec::new() }
     }
 
     pub(crate) fn add(&mut self, word: String, varies: bool) {
@@ -58,8 +70,8 @@ impl Naming {
             (Some(given), varying) => join(given, &varying),
             (None, varying) if varying.is_empty() => self.long(),
             // An option's value, unlike a model's name, means little without its loop.
-            (None, varying) if varying.contains('=') && !varying.contains(self.loop_name) => {
-                join(self.loop_name, &varying)
+            (None, varying) if varying.contains('=') && !varying.contains(&self.loop_name) => {
+                join(&self.loop_name, &varying)
             }
             (None, varying) => varying,
         }
@@ -68,7 +80,7 @@ impl Naming {
     /// The loop, and then all else that the table says.
     pub(crate) fn long(&self) -> String {
         let others = self.words.iter().map(|(word, _)| word.as_str()).filter(|word| *word != self.loop_name);
-        join(self.loop_name, &others.collect::<Vec<_>>().join("+"))
+        join(&self.loop_name, &others.collect::<Vec<_>>().join("+"))
     }
 }
 

@@ -129,6 +129,10 @@ pub(crate) struct ArmTable {
     pub(crate) limits: LimitsTable,
     #[serde(default)]
     pub(crate) prompts: Keys,
+    #[serde(default)]
+    pub(crate) roles: Keys,
+    #[serde(default)]
+    pub(crate) options: Keys,
 }
 
 /// Every key of every arm. Which are allowed depends on the loop, so they are read apart from the rest.

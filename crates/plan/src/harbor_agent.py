@@ -72,6 +72,9 @@ MAX_OUTPUT_BYTES = 16 << 20
 # A child in the background may hold a command's output open for ever. It is awaited only so long.
 LAST_OUTPUT_SECONDS = 1
 
+# In Harbor, Terminus 2 waits so long for its recorder, and by then its shell has drawn the prompt that the model sees.
+FIRST_PROMPT_SECONDS = 1
+
 
 class AdapterError(Exception):
     """The agent cannot be run here, for a reason that is not its model's."""
@@ -358,6 +361,8 @@ async def set_up(skills: str, servers: str) -> tuple[BaseAgent, Sandbox]:
 
     with sandbox.scoped_exec_env(agent.extra_env):
         await asyncio.wait_for(agent.setup(environment=sandbox), agent.DEFAULT_SETUP_TIMEOUT_SEC)
+    if isinstance(agent, Terminus2):
+        await asyncio.sleep(FIRST_PROMPT_SECONDS)
     return agent, sandbox
 
 

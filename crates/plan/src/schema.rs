@@ -1,12 +1,13 @@
 //! The JSON Schema of a sweep file. Most of it follows from the file's types, and an arm's keys from its loop.
 
 use loopyard_core::JsonMap;
+use loopyard_python::PYTHON;
 use loopyard_runtime::{LoopDefinition, LoopOption, loops::PREDICTIONS};
 use loopyard_studies::RUNNERS;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::{limits::LimitsTable, predictions, programs};
+use crate::{limits::LimitsTable, loop_file, predictions, programs};
 
 /// One value, or a list of them.
 #[derive(JsonSchema)]
@@ -33,8 +34,8 @@ fn several(one: Value, description: &str) -> Value {
 
 /// The loops among these that have something, in words.
 fn of_loops(has: impl Fn(&LoopDefinition) -> bool) -> String {
-    let names: Vec<_> =
-        RUNNERS.loops.iter().filter(|it| has(it)).map(|it| format!("`{}`", it.name)).collect();
+    let built_in = loop_file::built_in_loops().filter(|it| has(it)).map(|it| format!("`{}`", it.name));
+    let names: Vec<_> = built_in.chain(has(&PYTHON).then(|| "Python loops".into())).collect();
     format!("For {}.", names.join(", "))
 }
 
@@ -48,8 +49,22 @@ fn kinds(option: &LoopOption) -> Value {
 pub(crate) fn arms(generator: &mut SchemaGenerator) -> Schema {
     let text = json!({"type": "string"});
     let (mut keys, mut prompts) = (JsonMap::new(), JsonMap::new());
-    let names: Vec<_> = RUNNERS.loops.iter().map(|definition| definition.name).collect();
-    keys.insert("loop".into(), several(json!({"enum": names}), "How models are driven through a task."));
+    let names: Vec<_> = loop_file::built_in_loops().map(|definition| definition.name).collect();
+    let name_or_file = json!({"anyOf": [{"enum": names}, {"type": "string", "pattern": r"\.py$"}]});
+    keys.insert(
+        "loop".into(),
+        several(name_or_file, "How models are driven through a task: a built-in loop, or a Python file."),
+    );
+    keys.insert(loop_file::IMAGE.into(), several(text.clone(), "The image that a Python loop runs in."));
+    let model = several(text.clone(), "A model, as `PROVIDER/ID` or an alias.");
+    keys.insert(
+        "roles".into(),
+        json!({"description": "The other models of a Python loop, or of a `program`.", "type": "object", "additionalProperties": model}),
+    );
+    keys.insert(
+        "options".into(),
+        json!({"description": "What a Python loop finds in `trial.options`.", "type": "object"}),
+    );
     keys.insert(
         "name".into(),
         json!({"description": "By default, it is named by what varies.", "type": "string"}),

@@ -106,6 +106,11 @@ async fn read_source(
     }
     for draft in &mut drafts {
         additions::store_skills(draft, loader).await?;
+        if let Some(program) = &mut draft.arm.program {
+            for file in &draft.files {
+                program.files.push(file.store(loader).await?);
+            }
+        }
     }
     let mut notes = reader.check_prices(&drafts, &controls)?;
 

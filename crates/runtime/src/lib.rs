@@ -12,10 +12,12 @@ mod recorder;
 mod runner;
 mod stages;
 mod trial;
+mod workspaces;
 
 pub use job::{JobContext, run_job};
 pub use lease::{LeaseHandle, ProgressSink};
 pub use loops::{
+    agents::AgentSource,
     definition::{Loop, LoopDefinition, Restore, Resumable, Step, read_state, restore},
     input::StageInput,
     keys::{LoopOption, Role},
@@ -25,3 +27,4 @@ pub use recorder::Recorder;
 pub use runner::{QuestionRunner, Runners, TrialMeasure, TrialRunner};
 pub use stages::StageRunner;
 pub use trial::Trial;
+pub use workspaces::Workspaces;

@@ -7,7 +7,7 @@ use loopyard_core::{Arm, Fault, Halt, Outcome, Policy, Stop, Testing, Verdict};
 use loopyard_tasks::reward;
 use tracing::{Instrument, Span};
 
-use crate::{LoopDefinition, Trial, TrialRunner, trial::make_room};
+use crate::{LoopDefinition, Trial, TrialRunner, trial::make_room, workspaces::keeps_state_outside};
 
 /// Handing a trial back costs no attempt, so only this keeps one that restarts from buying its work for ever.
 const MAX_RESTARTS: u32 = 4;
@@ -90,7 +90,7 @@ impl Trial<'_> {
         let (environment, record) = (&self.task.environment, &self.recorder.record);
         // A solution's script calls no model, and may still have changed more than the workspace.
         let has_begun = record.tally.turns() > 0 || (environment.from_image && !record.stages.is_empty());
-        self.keeps_state_outside() && !self.is_regrade && has_begun
+        keeps_state_outside(self.task) && !self.is_regrade && has_begun
     }
 
     async fn start_again(&mut self) -> Result<(), Fault> {

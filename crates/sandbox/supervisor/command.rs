@@ -156,12 +156,12 @@ impl Commands {
         }
     }
 
-    /// Ends the launched command, if there is one.
+    /// Ends the launched command, if there is one, and gives its output.
     pub fn abort(&mut self) -> io::Result<Response> {
-        if let Some(launched) = self.launched.take() {
-            self.finish(launched, Exit::Interrupted, processes::kill_descendants)?;
+        match self.launched.take() {
+            Some(launched) => self.finish(launched, Exit::Interrupted, processes::kill_descendants),
+            None => Ok(Response::Done),
         }
-        Ok(Response::Done)
     }
 
     fn start(&mut self, run: &Run) -> io::Result<Running> {

@@ -21,6 +21,11 @@ impl Blobs {
             record.audit.and_then(|audit| audit.marking).map(|marking| marking.marks).unwrap_or_default();
         evidence.inherited = record.conversations.iter().map(|stored| stored.inherited).collect();
         evidence.left_out = record.left_out;
+        if with_test_runs {
+            for output in record.outputs {
+                evidence.outputs.push(self.get_json(output).await?);
+            }
+        }
 
         for stage in record.stages {
             // A stage that is under way has a grade only if its rounds do.

@@ -2,6 +2,7 @@
 
 use loopyard_audit::{AUDIT, AuditRunner};
 use loopyard_looparena::{CONTROLLED, FIXED, questions::ChoiceRunner};
+use loopyard_python::PYTHON;
 use loopyard_runtime::{
     Runners, StageRunner,
     loops::{IDLE, PREDICTIONS, REFERENCE, SOLO},
@@ -11,7 +12,7 @@ use loopyard_swe_ci::{EVOLVE, EvolutionRunner, HISTORY};
 
 /// Every loop and runner.
 pub static RUNNERS: Runners = Runners {
-    loops: &[&SOLO, &FIXED, &CONTROLLED, &EVOLVE, &AUDIT, &IDLE, &REFERENCE, &HISTORY, &PREDICTIONS],
+    loops: &[&SOLO, &FIXED, &CONTROLLED, &EVOLVE, &AUDIT, &IDLE, &REFERENCE, &HISTORY, &PREDICTIONS, &PYTHON],
     trials: &[&AuditRunner, &EvolutionRunner, &StageRunner],
     measures: &[&AuditRunner, &Scanner],
     questions: &[&ChoiceRunner, &Scanner],

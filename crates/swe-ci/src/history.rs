@@ -35,13 +35,16 @@ impl RoundLoop for History {
         let all = round_context.milestones.len();
         let due = (round_context.round as usize * all / input.arm.limits.rounds.max(1) as usize).min(all);
         if due <= self.reached {
-            return Ok(Step::Round { action: "wait", note: String::new() });
+            return Ok(Step::Round { action: "wait".into(), note: String::new() });
         }
 
         let milestone = round_context.guard.with_target_tests(&round_context.milestones[due - 1]).await?;
         let changes = context.workspace.last_seen().changes_to(&milestone);
         context.workspace.apply(&changes).await?;
         self.reached = due;
-        Ok(Step::Round { action: "apply", note: format!("Applied the history up to step {due} of {all}.") })
+        Ok(Step::Round {
+            action: "apply".into(),
+            note: format!("Applied the history up to step {due} of {all}."),
+        })
     }
 }

@@ -13,6 +13,7 @@ pub use checks::{
     findings::{StageCheck, TaskCheck},
 };
 pub use environment::prepared_task::PreparedTask;
+pub use environment::programs::ProgramSandbox;
 pub use environment::task_runtime::{LOG_BYTES, TaskRuntime, VerifierFor};
 pub use grading::visible::visible_command;
 pub use grading::{Grader, REPORT, Required, judge::MAX_LISTED};

@@ -31,6 +31,8 @@ pub(super) struct Calls {
 pub(super) struct Caller {
     /// A hash of the request's body.
     pub(super) request: Digest,
+    /// The API that it speaks.
+    pub(super) api: Api,
     pub(super) has_hung_up: bool,
     /// Whether its answer has begun as a stream.
     pub(super) is_in_stream: bool,
@@ -119,17 +121,13 @@ impl Calls {
         total - std::mem::replace(&mut self.counted, total)
     }
 
-    pub(super) async fn send_keep_alives(
-        &mut self,
-        api: Api,
-        sandbox: &mut Sandbox,
-    ) -> Result<(), SandboxError> {
+    pub(super) async fn send_keep_alives(&mut self, sandbox: &mut Sandbox) -> Result<(), SandboxError> {
         let now = Instant::now();
         for caller in self.callers.values_mut().filter(|caller| caller.due.is_some_and(|due| due <= now)) {
             if !std::mem::replace(&mut caller.is_in_stream, true) {
                 sandbox.begin_stream(caller.connection).await?;
             }
-            sandbox.send_part(caller.connection, answers::keep_alive(api), false).await?;
+            sandbox.send_part(caller.connection, answers::keep_alive(caller.api), false).await?;
             caller.due = Some(now + KEEP_ALIVE_INTERVAL);
         }
         Ok(())
@@ -143,9 +141,16 @@ impl Calls {
 }
 
 impl Caller {
-    pub(super) fn new(connection: u64, request: Digest, is_streamed: bool) -> Self {
-        let due = is_streamed.then(|| Instant::now() + KEEP_ALIVE_INTERVAL);
-        Self { request, has_hung_up: false, is_in_stream: false, connection, due }
+    pub(super) fn new(connection: u64, request: Digest, relay: &Relay) -> Self {
+        let due = relay.is_streamed.then(|| Instant::now() + KEEP_ALIVE_INTERVAL);
+        Self {
+            request,
+            api: relay.config.model.api,
+            has_hung_up: false,
+            is_in_stream: false,
+            connection,
+            due,
+        }
     }
 
     pub(super) async fn answer(

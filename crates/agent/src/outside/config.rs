@@ -13,6 +13,8 @@ pub struct Outside<'a> {
     pub program: &'a Program,
     /// Its model.
     pub model: &'a Model,
+    /// The other roles that it may call, with their models.
+    pub others: Vec<(&'a str, &'a Model)>,
     /// What goes before its first assignment. It has a system prompt of its own.
     pub preface: &'a str,
     /// The most model calls that it may make.

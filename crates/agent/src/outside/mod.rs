@@ -23,6 +23,9 @@ pub use self::session::Session;
 /// How much of a failed program's output is quoted, in bytes.
 const QUOTED_BYTES: usize = 1200;
 
+/// The status by which a program says that it has failed by no doing of its model's. It is `EX_SOFTWARE`.
+const OWN_FAULT: i32 = 70;
+
 #[async_trait]
 impl Agent for Outside<'_> {
     fn begin(&self, context: &mut StepContext<'_>, assignment: String) -> Thread {
@@ -58,11 +61,12 @@ impl Outside<'_> {
     ) -> Result<Option<String>, Halt> {
         if !context.workspace.sandbox.has_launched() {
             context.waived.extend(self.waives.iter().map(|rule| (*rule).to_owned()));
-            session.launch(self.program, self.model, context).await?;
+            session.launch(self, context).await?;
         }
 
         let mut serving = Serving { agent: self, thread, session, context };
         let Some(output) = serving.step().await? else { return Ok(None) };
+        context.keep_output(&self.program.name, output.text.clone()).await?;
         let has_called = matches!(output.exit, Exit::Status(_)) && session.end(thread.turns);
         match self.conclude(&output, has_called, thread, session, context) {
             Err(halt) if halt.is_overflow() && self.restarts_on_overflow && has_called => {
@@ -101,6 +105,9 @@ impl Outside<'_> {
         let (name, said) = (&self.program.name, text::abridge(output.text.trim(), QUOTED_BYTES));
 
         match (&session.refusal, status) {
+            (_, OWN_FAULT) => {
+                Err(Fault::permanent(format!("`{name}` failed by a fault of its own:\n{said}")).into())
+            }
             // Some agents exit with 0 whatever happened. One that has its last reply may still have tried a side call.
             (Some((_, refusal)), _)
                 if status != 0

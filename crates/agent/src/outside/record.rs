@@ -1,6 +1,6 @@
 //! Puts an outside agent's calls into the transcript. Each request repeats its conversation, so only what is new is added.
 
-use loopyard_core::{Conversation, Message, Reply};
+use loopyard_core::{Conversation, ConversationConfig, Message, Reply};
 use loopyard_models::{Relay, Said};
 
 use crate::{StepContext, Thread};
@@ -13,13 +13,21 @@ pub(super) fn replies(conversation: &Conversation) -> impl DoubleEndedIterator<I
     )
 }
 
-pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, context: &mut StepContext<'_>) {
+pub(super) fn add(
+    relay: Relay,
+    reply: Reply,
+    own_role: &str,
+    thread: &mut Thread,
+    context: &mut StepContext<'_>,
+) {
     let Relay { config, mut history, .. } = relay;
     let is_first = thread.turns == 1;
     let known: Vec<_> = thread.conversations().filter(|_| !is_first).collect();
-    let has_tools = !config.tools.is_empty();
+    let (has_tools, is_own) = (!config.tools.is_empty(), config.role == own_role);
 
-    let conversation = match continued(&history, &known, context) {
+    let has_role = |index: &usize| context.transcript.0[*index].config.role == config.role;
+    let of_role: Vec<_> = known.iter().copied().filter(has_role).collect();
+    let conversation = match continued(&history, &of_role, context) {
         Some((conversation, seen)) => {
             history.drain(..seen);
             conversation
@@ -38,8 +46,9 @@ pub(super) fn add(relay: Relay, reply: Reply, thread: &mut Thread, context: &mut
     context.add(conversation, Message::Assistant(reply));
 
     // The thread's own conversation is where the work goes on, and not one that only thinks of a title.
-    let is_main = is_first || has_tools || context.transcript.0[thread.conversation].config.tools.is_empty();
-    if is_main {
+    let replaces =
+        |main: &ConversationConfig| main.role != own_role || (is_own && (has_tools || main.tools.is_empty()));
+    if is_first || replaces(&context.transcript.0[thread.conversation].config) {
         thread.conversation = conversation;
     }
     thread.earlier =

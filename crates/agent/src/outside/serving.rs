@@ -73,7 +73,7 @@ impl Serving<'_, '_> {
                 Some(ProgramEvent::Asked(request)) => self.accept(&request, calls).await?,
                 Some(ProgramEvent::HungUp(_)) | None => {}
             }
-            calls.send_keep_alives(self.agent.model.api, &mut self.context.workspace.sandbox).await?;
+            calls.send_keep_alives(&mut self.context.workspace.sandbox).await?;
 
             if has_answered && calls.is_empty() {
                 return Ok(None);
@@ -87,7 +87,9 @@ impl Serving<'_, '_> {
 
     /// Starts the call that a request asks for, or answers it at once.
     async fn accept(&mut self, request: &HttpRequest, calls: &mut Calls) -> Result<(), Halt> {
-        let Outside { role, program, model, one_tool_call, .. } = *self.agent;
+        let Outside { program, one_tool_call, .. } = *self.agent;
+        let addressee = self.session.role_of(self.agent, request);
+        let (role, model) = addressee.unwrap_or((self.agent.role, self.agent.model));
         let config = ConversationConfig {
             program: Some(program.name.clone()),
             one_tool_call,
@@ -99,20 +101,17 @@ impl Serving<'_, '_> {
                 HttpAnswer::error(404, format!("{} is not served", request.path))
             }
             // Where the sandbox has the host's network, others can reach the port.
-            _ if !self.session.is_key_in(request) => HttpAnswer::error(401, "the key must be $LOOPYARD_KEY"),
+            _ if addressee.is_none() => HttpAnswer::error(401, "the key must be $LOOPYARD_KEY"),
             Err(GatewayError::Forbidden(reason)) => {
                 self.refuse(CallRejection::Other(reason))?.answer(model.api, false, false)
             }
-            Ok(relay) => {
-                let body = Digest::of(&request.body);
+            Ok(mut relay) => {
+                relay.names_another_model &= role == self.agent.role;
+                let body = Digest::of([role.as_bytes(), &request.body].concat());
                 match self.session.unclaimed.take_if(|(asked, _)| *asked == body) {
                     Some((_, answer)) => answer,
                     None => {
-                        return self.start(
-                            Caller::new(request.connection, body, relay.is_streamed),
-                            relay,
-                            calls,
-                        );
+                        return self.start(Caller::new(request.connection, body, &relay), relay, calls);
                     }
                 }
             }
@@ -138,7 +137,7 @@ impl Serving<'_, '_> {
     async fn answer(&mut self, ended: Ended, calls: &mut Calls) -> Result<(), Halt> {
         let caller = calls.take_caller(&ended);
         let Ended { relay, result, tally, .. } = ended;
-        let (role, is_streamed) = (self.agent.role, relay.is_streamed);
+        let (role, is_streamed) = (&relay.config.role.clone(), relay.is_streamed);
         self.context.tally.add(tally);
 
         // The agent may know how to shorten its conversation, to do without a feature, or to ask in other words.
@@ -165,7 +164,7 @@ impl Serving<'_, '_> {
         let refusal = refusal.map(|refusal| self.refuse(refusal)).transpose()?;
         let answer = match &refusal {
             Some(refusal) if relayed.body.is_empty() => {
-                refusal.answer(self.agent.model.api, is_streamed, caller.is_in_stream)
+                refusal.answer(caller.api, is_streamed, caller.is_in_stream)
             }
             _ => relayed,
         };
@@ -184,7 +183,7 @@ impl Serving<'_, '_> {
     fn record(&mut self, relay: Relay, Answer { reply, verbatim, .. }: Answer) -> Verbatim {
         self.thread.turns += 1;
         self.context.agent_errors.cut_replies += u32::from(reply.cut);
-        record::add(relay, reply, self.thread, self.context);
+        record::add(relay, reply, self.agent.role, self.thread, self.context);
         verbatim
     }
 

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use loopyard_core::{Digest, Fault, Halt, Model, Program, Source};
+use loopyard_core::{Digest, Fault, Halt, Model, Program, ProgramOutput, Source};
 use loopyard_sandbox::{Command, HttpAnswer, HttpRequest};
 use serde::{Deserialize, Serialize};
 
-use super::answers::CallRejection;
+use super::{answers::CallRejection, config::Outside};
 use crate::StepContext;
-
-/// How much of the program's own output is kept, in bytes. It is only quoted when the program fails.
-const OUTPUT_BYTES: usize = 8192;
 
 /// What a result says of an agent that had to go on in a fresh conversation.
 const NOT_CONTINUED: &str = "conversation not continued";
@@ -68,17 +65,47 @@ impl Session {
         std::mem::replace(&mut self.turns_before, turns) < turns
     }
 
-    pub(super) fn is_key_in(&self, request: &HttpRequest) -> bool {
-        let keys = ["authorization", "x-api-key"].into_iter().filter_map(|name| request.header(name));
-        keys.map(|key| key.trim_start_matches("Bearer ")).any(|key| key == self.key)
+    /// The key of one of the program's other roles.
+    fn key_of(&self, role: &str) -> String {
+        format!("{}-{role}", self.key)
+    }
+
+    /// The role that a request is for, with its model, unless it shows no key of this session.
+    ///
+    /// Another role's key decides. With the agent's own key, the request may name another role, or that role's model.
+    pub(super) fn role_of<'a>(
+        &self,
+        agent: &Outside<'a>,
+        request: &HttpRequest,
+    ) -> Option<(&'a str, &'a Model)> {
+        #[derive(Deserialize)]
+        struct Body {
+            model: String,
+        }
+
+        let shows = |wanted: &str| {
+            let keys = ["authorization", "x-api-key"].into_iter().filter_map(|name| request.header(name));
+            keys.map(|key| key.trim_start_matches("Bearer ")).any(|key| key == wanted)
+        };
+        let (own, mut others) = ((agent.role, agent.model), agent.others.iter().copied());
+        if !shows(&self.key) {
+            return others.find(|(role, _)| shows(&self.key_of(role)));
+        }
+        if agent.others.is_empty() {
+            return Some(own);
+        }
+        let named = serde_json::from_slice::<Body>(&request.body).map(|body| body.model).unwrap_or_default();
+        let is_named =
+            |(role, model): &(&str, &Model)| named == *role || named == model.id || named == model.name();
+        Some([own].into_iter().chain(others).find(is_named).unwrap_or(own))
     }
 
     pub(super) async fn launch(
         &mut self,
-        program: &Program,
-        model: &Model,
+        agent: &Outside<'_>,
         context: &mut StepContext<'_>,
     ) -> Result<(), Halt> {
+        let Outside { program, model, .. } = *agent;
         let sandbox = &mut context.workspace.sandbox;
         let state = format!("/tmp/loopyard-agent-{}", &self.key[self.key.len() - 8..]);
         let file = format!("{state}/assignment.md");
@@ -125,17 +152,28 @@ impl Session {
             context.toolbox.skills_folder().into(),
             servers_folder,
         ];
-        let given: Vec<_> = Program::VARIABLES.into_iter().zip(values).collect();
+        let others = agent.others.iter().flat_map(|(role, model)| {
+            Program::variables_of(role).into_iter().zip([
+                self.key_of(role),
+                model.id.clone(),
+                model.api.to_string(),
+            ])
+        });
+        let mut given: Vec<_> =
+            Program::VARIABLES.map(String::from).into_iter().zip(values).chain(others).collect();
+        // One name may be the start of another.
+        given.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         let fill = |value: &String| {
             given.iter().fold(value.clone(), |text, (name, it)| {
                 text.replace(&format!("${{{name}}}"), it).replace(&format!("${name}"), it)
             })
         };
-        let own: Vec<_> = program.env.iter().map(|(name, value)| (name.as_str(), fill(value))).collect();
-        let env: Vec<_> = given.iter().chain(&own).map(|(name, value)| (*name, value.as_str())).collect();
+        let own: Vec<_> = program.env.iter().map(|(name, value)| (name.clone(), fill(value))).collect();
+        let env: Vec<_> =
+            given.iter().chain(&own).map(|(name, value)| (name.as_str(), value.as_str())).collect();
 
         sandbox
-            .launch(Command { script, timeout: Duration::ZERO, keep: OUTPUT_BYTES, env: &env })
+            .launch(Command { script, timeout: Duration::ZERO, keep: ProgramOutput::KEPT_BYTES, env: &env })
             .await?
             .map_err(cannot)?;
         (self.has_begun, self.refusal) = (true, None);

@@ -62,7 +62,7 @@ impl<'b, 'a> TrialAuditContext<'b, 'a> {
     }
 
     fn tally(&mut self, role: &str) -> &mut Tally {
-        if Arm::is_measuring_role(role) {
+        if Arm::is_measuring_role(role, Arm::AUDIT) {
             &mut self.trial.audit().aside
         } else {
             &mut self.trial.recorder.record.tally

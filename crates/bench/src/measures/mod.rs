@@ -4,6 +4,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod commands;
 pub(crate) mod crowd;
 pub(crate) mod million;
+pub(crate) mod python_loops;
 pub(crate) mod rounds;
 pub(crate) mod search;
 pub(crate) mod soak;

@@ -54,8 +54,10 @@ fn furnished() -> Project {
     for file in ["questions.jsonl", "LoopArena/benchmarks/type1/questions.jsonl"] {
         project.0.write(file, question.to_string());
     }
-    for prompt in ["terse.md", "thorough.md", "skills/testing/SKILL.md"] {
-        project.0.write(prompt, prompt);
+    for file in
+        ["terse.md", "thorough.md", "skills/testing/SKILL.md", "best_of.py", "my_agent.py", "shell_agent.py"]
+    {
+        project.0.write(file, file);
     }
     project
 }

@@ -35,6 +35,7 @@ mod messages;
 mod outside;
 mod project;
 mod providers;
+mod python_loops;
 mod queries;
 mod reports;
 mod reuse;

@@ -74,6 +74,7 @@ fn plan(tasks: usize, repeats: u32) -> Plan {
         program: None,
         patches: None,
         additions: None,
+        loop_file: None,
     };
     let (tasks, arms) = ((0..tasks).map(task).collect(), (0..2).map(arm).collect());
     Plan { name: "test".into(), repeats, settings: vec![Setting::Full], tasks, arms, ..Plan::default() }

@@ -83,7 +83,7 @@ fn is_like(arm: &Arm, other: &Arm) -> bool {
     let models = |arm: &'_ Arm| {
         arm.models.iter().map(|(role, it)| (role.clone(), it.name(), it.params.clone())).collect::<Vec<_>>()
     };
-    (&arm.loop_name, &arm.options) == (&other.loop_name, &other.options) && models(arm) == models(other)
+    (arm.loop_label(), &arm.options) == (other.loop_label(), &other.options) && models(arm) == models(other)
 }
 
 fn gather(mut precedents: PastTrials, plan: &Plan, places: &[Place], results: &Results) -> PastTrials {

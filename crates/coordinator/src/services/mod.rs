@@ -4,6 +4,7 @@ mod activity;
 mod admin;
 mod blobs;
 mod evidence;
+mod export;
 mod fleet;
 mod forecast;
 mod garbage;

@@ -42,7 +42,7 @@ impl Services {
         let mut rounds = results.state.rounds(index);
         let work = |task: &Task| task.work_key(cell.setting);
         let kind = |arm: &Arm| {
-            (arm.loop_name.clone(), arm.loop_version, arm.models.get(Arm::AGENT).map(Model::name))
+            (arm.loop_label().to_owned(), arm.loop_version, arm.models.get(Arm::AGENT).map(Model::name))
         };
         let is_alike =
             |branch: &Branch| kind(&plan.arms[branch.arm as usize]) == kind(&source.plan.arms[cell.arm]);

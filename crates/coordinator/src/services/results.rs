@@ -114,7 +114,7 @@ impl ResultService for Services {
             let cut = move || {
                 let (rows, total) = window::cut(&view.state, matches, &window, size as usize);
                 let indices: Vec<_> = rows.iter().map(|(index, _)| *index).collect();
-                let trials = rows.into_iter().map(|(index, row)| view.state.with_key(index, row).to_wire());
+                let trials = rows.into_iter().map(view.state.key_adder()).map(Row::to_wire);
                 (pb::ListTrialsResponse { trials: trials.collect(), total, ..Default::default() }, indices)
             };
             let (page, indices) = off_the_runtime(cut).await?;
@@ -124,16 +124,19 @@ impl ResultService for Services {
 
         let read_page = move || {
             let mut found = view.state.rows(from).filter(|(_, row)| matches(row));
-            let trials = found
-                .by_ref()
-                .take(size as usize)
-                .map(|(trial, row)| view.state.with_key(trial, row).to_wire())
-                .collect();
+            let trials =
+                found.by_ref().take(size as usize).map(view.state.key_adder()).map(Row::to_wire).collect();
             let next_page_token =
                 found.next().map(|(index, _)| TrialId { sweep, index }.to_string()).unwrap_or_default();
             pb::ListTrialsResponse { trials, next_page_token, ..Default::default() }
         };
         Ok(Response::new(off_the_runtime(read_page).await?))
+    }
+
+    type ExportRowsStream = BoxStream<'static, Result<pb::ExportRowsResponse, Status>>;
+
+    async fn export_rows(&self, request: Request<pb::ExportRowsRequest>) -> Answer<Self::ExportRowsStream> {
+        Ok(Response::new(self.export(request.into_inner()).await?))
     }
 
     async fn get_trial(&self, request: Request<pb::GetTrialRequest>) -> Answer<pb::GetTrialResponse> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use loopyard_core::{Arm, ModelUse, Money, Outcome, Role, Row, Subject, Tally};
+use loopyard_core::{Arm, ModelUse, Money, Outcome, Role, Row, Subject, Tally, TrialKeys};
 
 use super::{
     Sweep,
@@ -12,7 +12,7 @@ use super::{
 impl Results {
     /// The whole row of a trial that there is.
     pub(crate) fn row(&self, trial: u64) -> Row {
-        self.rows(trial).next().map(|(_, row)| self.with_key(trial, row)).unwrap_or_default()
+        self.rows(trial).next().map(self.key_adder()).unwrap_or_default()
     }
 
     /// The rows from an index on, each with its own. They lack their trial's key, which is slow to make.
@@ -40,12 +40,15 @@ impl Results {
         })
     }
 
-    /// One of those rows, made whole.
-    pub(crate) fn with_key(&self, trial: u64, mut row: Row) -> Row {
-        if self.sweep.grid.has(trial) {
-            row.trial_key = Some(self.sweep.plan.trial_key(self.sweep.grid.cell(trial)).to_string());
+    /// A function that makes each of those rows whole.
+    pub(crate) fn key_adder(&self) -> impl FnMut((u64, Row)) -> Row {
+        let (grid, mut keys) = (&self.sweep.grid, TrialKeys::new(&self.sweep.plan));
+        move |(trial, mut row)| {
+            if grid.has(trial) {
+                row.trial_key = Some(keys.of(grid.cell(trial)).to_string());
+            }
+            row
         }
-        row
     }
 
     fn own_row(&self, trial: u64, task_hash: String, prompts_hash: Option<String>) -> Row {
@@ -69,13 +72,13 @@ impl Results {
         // A sum that leaves out the very calls that did the work would mislead more than it told.
         let is_unknown =
             unpriced_calls > 0 && (history.billed == Money::ZERO || (outcome.is_some() && cost.is_none()));
-        let is_unranked = !arm.has_controller() && plan.arms.iter().any(|arm| arm.has_controller());
 
         let tested = outcome.filter(|_| task.is_some() && arm.is_tested());
 
         let judge = plan.judge.as_ref().filter(|_| task.is_some_and(|task| task.tests.judge.is_some()));
         let roles = arm.models.iter().filter(|(role, _)| question.is_none() || *role == Arm::CONTROLLER);
-        let (aside, roles): (Vec<_>, Vec<_>) = roles.partition(|(role, _)| Arm::is_measuring_role(role));
+        let (aside, roles): (Vec<_>, Vec<_>) =
+            roles.partition(|(role, _)| Arm::is_measuring_role(role, &arm.loop_name));
 
         Row {
             trial: Some(name.trial.to_string()),
@@ -85,7 +88,7 @@ impl Results {
             setting: Some(cell.setting.to_string()),
             repeat: Some(cell.repeat),
             source: task.and_then(|task| task.source.clone()),
-            role: is_unranked.then_some(Role::Reference),
+            role: plan.is_only_a_reference(arm).then_some(Role::Reference),
             verdict: outcome.map(|outcome| outcome.verdict),
             stop: ending.as_ref().map(|ending| ending.stop),
             ended_at: history.ended_at.filter(|_| ending.is_some()),
@@ -101,7 +104,7 @@ impl Results {
             tests_passed: tested.map(|outcome| outcome.tests_passed),
             tests_required: tested.map(|outcome| outcome.tests_required),
             duration_seconds: outcome.map(|outcome| outcome.duration.as_millis() as f64 / 1000.0),
-            loop_name: Some(arm.loop_name.clone()),
+            loop_name: Some(arm.loop_label().into()),
             sandbox: outcome.filter(|_| task.is_some()).map(|outcome| outcome.sandbox),
             trial_key: None,
             reused_from: history.origin.map(|origin| origin.to_string()),

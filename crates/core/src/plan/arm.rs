@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Additions, Digest, JsonMap, Model, Money, Program};
+use crate::{Additions, Digest, JsonMap, LoopFile, Model, Money, Program};
 
 /// A loop with its models and options. Arms are what a report ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub struct Arm {
     pub patches: Option<Digest>,
     /// Its skills, MCP servers and extra instructions, if it has other than its tasks'.
     pub additions: Option<Box<Additions>>,
+    /// Its loop's file, if that is not built in.
+    pub loop_file: Option<Box<LoopFile>>,
 }
 
 impl Arm {
@@ -40,9 +42,14 @@ impl Arm {
     /// The role of the model that manages the agent.
     pub const CONTROLLER: &str = "controller";
 
-    /// The model that manages the agent.
+    /// Its loop, as a sweep file names it.
+    pub fn loop_label(&self) -> &str {
+        self.loop_file.as_ref().map_or(&self.loop_name, |file| &file.name)
+    }
+
+    /// The model that manages the agent. A loop from a file gives its roles their meaning itself.
     pub fn controller(&self) -> Option<&Model> {
-        self.models.get(Self::CONTROLLER)
+        self.models.get(Self::CONTROLLER).filter(|_| self.loop_file.is_none())
     }
 
     /// Whether a model manages the agent.

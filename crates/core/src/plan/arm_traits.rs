@@ -77,9 +77,9 @@ impl Arm {
         self.traits().testing != Testing::Never
     }
 
-    /// Whether a role measures a trial, so that its calls are no part of the trial's cost.
-    pub fn is_measuring_role(role: &str) -> bool {
-        [Self::AUDITOR, Self::JUDGE].contains(&role)
+    /// Whether a role measures the trials of a loop, so that its calls are no part of their cost.
+    pub fn is_measuring_role(role: &str, loop_name: &str) -> bool {
+        role == Self::AUDITOR || (role == Self::JUDGE && loop_name == Self::AUDIT)
     }
 
     /// The options that are true and that a user chose, as results list them.

@@ -9,9 +9,14 @@ impl Plan {
             return self.answerers();
         }
         let tested = || self.arms.iter().enumerate().filter(|(_, arm)| arm.is_tested());
-        let class = |arm: &Arm| (arm.has_controller(), !arm.models.is_empty());
+        let class = |arm: &Arm| (!self.is_only_a_reference(arm), !arm.models.is_empty());
         let highest = tested().map(|(_, arm)| class(arm)).max();
         tested().filter(|(_, arm)| Some(class(arm)) == highest).map(|(index, _)| index).collect()
+    }
+
+    /// Whether an arm is shown and not ranked. Beside controllers, only loops from files are ranked too.
+    pub fn is_only_a_reference(&self, arm: &Arm) -> bool {
+        !arm.has_controller() && arm.loop_file.is_none() && self.arms.iter().any(Arm::has_controller)
     }
 
     /// The arm whose results count for this one in a setting. Of the arms that share a controller, only the first is asked questions.

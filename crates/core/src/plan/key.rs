@@ -238,6 +238,13 @@ impl Arm {
             self.program.as_ref().map(|Program { install, install_image, start, resume, env, .. }| {
                 ("program", json!([install, install_image, start, resume, env]))
             });
+        let files = self.program.iter().flat_map(|program| &program.files);
+        let files: Vec<_> = files.map(|tree| tree.hash).collect();
+        let files = (!files.is_empty()).then(|| ("program's files", json!(files)));
+        let loop_file = self
+            .loop_file
+            .as_ref()
+            .map(|file| ("loop's file", json!([file.source, file.dependencies, file.image])));
         let patches = self.patches.map(|patches| ("predictions", json!(patches)));
 
         let aspects = [
@@ -249,33 +256,58 @@ impl Arm {
         ];
         let additions =
             self.additions.as_ref().map(|it| ("skills, MCP servers or instructions", it.aspects()));
-        aspects.into_iter().chain(program).chain(patches).chain(additions).collect()
+        aspects
+            .into_iter()
+            .chain([program, files, loop_file, patches, additions].into_iter().flatten())
+            .collect()
     }
 }
 
-impl Plan {
+/// Makes the keys of a plan's trials, and hashes each task and arm only once.
+pub struct TrialKeys<'a> {
+    plan: &'a Plan,
+    tasks: BTreeMap<(usize, Setting), Digest>,
+    arms: BTreeMap<usize, Digest>,
+}
+
+impl<'a> TrialKeys<'a> {
+    /// The keys of this plan's trials.
+    pub fn new(plan: &'a Plan) -> Self {
+        Self { plan, tasks: BTreeMap::new(), arms: BTreeMap::new() }
+    }
+
     /// A hash of all that can change the work done in one trial. Its grading is hashed apart.
-    pub fn trial_key(&self, cell: Cell) -> Digest {
+    pub fn of(&mut self, cell: Cell) -> Digest {
+        let Plan { arms, tasks, forks, questions, sandbox, seed, .. } = self.plan;
         let Cell { repeat, subject, setting, arm: index } = cell;
-        let arm = &self.arms[index];
-        let afresh = |task: usize| {
-            let task = &self.tasks[task];
-            let key = json!([task.work_key(setting), arm.key(), self.sandbox, setting, repeat, self.seed]);
-            let has_more_time = task.stage_scripts().any(|it| arm.limits.time_for(it.time) > arm.limits.time);
+        let arm = &arms[index];
+        let mut afresh = |task: usize| {
+            let work_key =
+                *self.tasks.entry((task, setting)).or_insert_with(|| tasks[task].work_key(setting));
+            let arm_key = *self.arms.entry(index).or_insert_with(|| arm.key());
+            let key = json!([work_key, arm_key, sandbox, setting, repeat, seed]);
+            let has_more_time =
+                tasks[task].stage_scripts().any(|it| arm.limits.time_for(it.time) > arm.limits.time);
             if has_more_time { json!([key, "the task's time"]) } else { key }
         };
 
         Digest::of_json(match subject {
             Subject::Task(task) => afresh(task),
             Subject::Fork { fork, task } => {
-                let origin =
-                    self.forks[fork].origin(index).map(|it| (it.point.record, it.stages, it.contract));
+                let origin = forks[fork].origin(index).map(|it| (it.point.record, it.stages, it.contract));
                 json!([afresh(task), origin])
             }
             Subject::Question(question) => {
-                json!([self.questions[question].input, arm.question_key(), setting, repeat, self.seed])
+                json!([questions[question].input, arm.question_key(), setting, repeat, seed])
             }
         })
+    }
+}
+
+impl Plan {
+    /// The [key](TrialKeys::of) of one trial.
+    pub fn trial_key(&self, cell: Cell) -> Digest {
+        TrialKeys::new(self).of(cell)
     }
 
     /// A hash of a trial's task as its setting runs it, or of its question.

@@ -9,6 +9,7 @@ pub(crate) mod forecast;
 pub(crate) mod fork;
 pub(crate) mod grid;
 pub(crate) mod key;
+pub(crate) mod loop_file;
 pub(crate) mod program;
 pub(crate) mod question;
 pub(crate) mod schedule;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::TreeId;
+
 /// How to install, start and continue an outside agent.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// Its name in the sweep file. It changes no outcome.
     pub name: String,
@@ -19,6 +21,10 @@ pub struct Program {
     pub resume: Option<String>,
     /// Variables that both see.
     pub env: BTreeMap<String, String>,
+    /// The trees that are in `/agent` before `install` runs.
+    pub files: Vec<TreeId>,
+    /// The arm's roles that it may call, beside the agent's.
+    pub roles: Vec<String>,
 }
 
 impl Program {
@@ -35,4 +41,9 @@ impl Program {
         "LOOPYARD_SKILLS",
         "LOOPYARD_MCP",
     ];
+
+    /// The variables that give it the key, the model and the API of another role.
+    pub fn variables_of(role: &str) -> [String; 3] {
+        ["KEY", "MODEL", "API"].map(|what| format!("LOOPYARD_{what}_{}", role.to_uppercase()))
+    }
 }

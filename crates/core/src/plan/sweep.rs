@@ -161,18 +161,14 @@ impl Plan {
     /// The blobs that its submitter must store first.
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
         let questions = self.questions.iter().map(|question| question.input);
+        let skills = self.arms.iter().flat_map(|arm| &arm.additions).flat_map(|additions| &additions.skills);
+        let files = self.arms.iter().flat_map(|arm| &arm.program).flat_map(|program| &program.files);
         self.tasks
             .iter()
             .flat_map(Task::blobs)
             .chain(questions)
             .chain(self.arms.iter().filter_map(|arm| arm.patches))
-            .chain(
-                self.arms
-                    .iter()
-                    .flat_map(|arm| &arm.additions)
-                    .flat_map(|it| &it.skills)
-                    .map(|tree| tree.blob),
-            )
+            .chain(skills.chain(files).map(|tree| tree.blob))
     }
 
     /// Checks the length of a sweep's name.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Conversation, Ending, Findings, Grade, Regression, Round, Row, TestRun};
 
@@ -28,6 +28,9 @@ pub struct Evidence {
     pub transcript: Vec<Conversation>,
     /// The first of the files that were too large to be stored.
     pub left_out: Vec<String>,
+    /// What its outside agent and its loop printed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<ProgramOutput>,
     /// Whether its schedule has removed all but its figures.
     #[serde(skip)]
     pub is_pruned: bool,
@@ -47,4 +50,18 @@ pub struct GradedStage {
     pub grade: Grade,
     /// The run.
     pub run: TestRun,
+}
+
+/// What an outside agent, or a loop from a file, printed in one run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProgramOutput {
+    /// The program's name.
+    pub program: String,
+    /// Both its streams.
+    pub text: String,
+}
+
+impl ProgramOutput {
+    /// How much of the text is kept, half from its start and half from its end, in bytes.
+    pub const KEPT_BYTES: usize = 32 << 10;
 }

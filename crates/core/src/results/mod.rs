@@ -9,6 +9,7 @@ pub(crate) mod findings;
 pub(crate) mod outcome;
 pub(crate) mod query;
 pub(crate) mod record;
+pub(crate) mod round_row;
 pub(crate) mod row;
 pub(crate) mod rules;
 mod rulings;

@@ -70,6 +70,27 @@ pub struct Record {
     /// The image that holds its agent's container as this record left it, on the engine that ran it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
+    /// The blobs that its loop's state names.
+    #[serde(default, skip_serializing_if = "LoopBlobs::is_empty")]
+    pub loop_blobs: LoopBlobs,
+    /// The blobs of what its [programs printed](crate::ProgramOutput), in the order that they ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Digest>,
+}
+
+/// What a loop needs to go on, beside its state.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LoopBlobs {
+    /// Blobs that name no others.
+    pub plain: Vec<Digest>,
+    /// Layers of changes to the workspace.
+    pub layers: Vec<Digest>,
+}
+
+impl LoopBlobs {
+    fn is_empty(&self) -> bool {
+        self.plain.is_empty() && self.layers.is_empty()
+    }
 }
 
 impl Record {
@@ -100,6 +121,8 @@ impl Record {
             traffic: Traffic::default(),
             judging: Tally::default(),
             container: None,
+            loop_blobs: LoopBlobs::default(),
+            outputs: Vec::new(),
         }
     }
 
@@ -113,12 +136,14 @@ impl Record {
             grades.flatten().map(|grade| grade.run).chain(self.stages.iter().flat_map(|stage| stage.target));
         let talk = self.conversations.iter().flat_map(|it| it.chunks.iter().copied().chain([it.config]));
         let findings = self.audit.as_ref().and_then(|audit| audit.findings);
-        runs.chain(talk).chain(self.control_point).chain(findings)
+        let others = self.loop_blobs.plain.iter().chain(&self.outputs).copied();
+        runs.chain(talk).chain(self.control_point).chain(findings).chain(others)
     }
 
     /// The blobs of its trees and layers, which may name others.
     pub fn trees(&self) -> impl Iterator<Item = Digest> {
-        self.layers().chain(self.stages.iter().filter_map(|stage| stage.artifacts))
+        let artifacts = self.stages.iter().filter_map(|stage| stage.artifacts);
+        self.layers().chain(artifacts).chain(self.loop_blobs.layers.iter().copied())
     }
 
     /// The layers that make the workspace as it stands, from the bottom up.

@@ -113,3 +113,11 @@ pub struct AgentErrorCounts {
     /// Commands that were ended for taking too long.
     pub timeouts: u32,
 }
+
+impl std::ops::AddAssign for AgentErrorCounts {
+    fn add_assign(&mut self, more: Self) {
+        self.cut_replies += more.cut_replies;
+        self.malformed_calls += more.malformed_calls;
+        self.timeouts += more.timeouts;
+    }
+}

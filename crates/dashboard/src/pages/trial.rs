@@ -70,6 +70,10 @@ pub(crate) async fn page(source: Source, Path(trial): Path<String>) -> Page {
             (Tests::of(trial, None, &evidence).section(&evidence.stages))
         }
         @if !evidence.is_pruned { (changes(trial, &evidence, &edits)) }
+        @if !evidence.outputs.is_empty() { h2 { "Output" } }
+        @for output in &evidence.outputs {
+            details { summary { (text::one_line(&output.program)) } pre { (output.text) } }
+        }
     };
     let refresh = Refresh::of(&sweep, !row.has_ended());
     Ok(source.visitor.shell(&title, trail::to_arm(&sweep, row), refresh).around(&content))
@@ -157,7 +161,7 @@ fn facts(trial: TrialId, row: &Row) -> Document {
             },
         ),
         (
-            "Mishaps",
+            "Agent's errors",
             agent_errors
                 .iter()
                 .filter(|(count, _)| *count > 0)

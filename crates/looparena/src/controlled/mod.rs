@@ -197,7 +197,7 @@ impl Controlled {
         };
         input.agent()?.assign(&mut self.agent, context, assignment);
         self.phase = Phase::Working;
-        Ok(Step::Round { action: contract.action.as_str(), note: contract.rationale })
+        Ok(Step::Round { action: contract.action.as_str().into(), note: contract.rationale })
     }
 }
 

@@ -21,7 +21,7 @@ use super::{
 use crate::files::cells::NEEDED_HELP;
 
 /// Writes rows as JSON Lines.
-pub fn write_json_lines(rows: &[Row], mut out: impl Write) -> io::Result<()> {
+pub fn write_json_lines(rows: &[impl serde::Serialize], mut out: impl Write) -> io::Result<()> {
     for row in rows {
         serde_json::to_writer(&mut out, row)?;
         out.write_all(b"\n")?;

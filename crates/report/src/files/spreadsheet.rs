@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 use loopyard_core::{InputError, JsonMap, Row, Source, text};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
@@ -22,8 +23,8 @@ pub(super) const MAX_PREAMBLE_LINES: usize = 20;
 const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
 /// Writes rows as CSV. Lists and tables are JSON within their cells.
-pub fn write_csv(rows: &[Row], out: impl Write) -> io::Result<()> {
-    write(&cells::to_fields(&Row::default()), rows.iter().map(cells::to_fields), out)
+pub fn write_csv<R: Serialize + Default>(rows: &[R], out: impl Write) -> io::Result<()> {
+    write(&cells::to_fields(&R::default()), rows.iter().map(cells::to_fields), out)
 }
 
 /// Writes a report's figures likewise, with a row for each arm in each setting, and control characters spelled out.

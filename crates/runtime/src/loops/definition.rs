@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use loopyard_agent::StepContext;
-use loopyard_core::{Fault, Halt, JsonMap, Limits};
+use loopyard_core::{Fault, Halt, JsonMap, Limits, LoopBlobs};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -16,6 +16,16 @@ use crate::{
 pub trait Loop: Send + Sync {
     /// Makes at most one model call. After a [`Halt`] that is not a stop, the same step can be taken again.
     async fn step(&mut self, input: &StageInput<'_>, context: &mut StepContext<'_>) -> Result<Step, Halt>;
+
+    /// Winds up what it has running between its steps. No step follows in this sandbox.
+    async fn stop(&mut self, _context: &mut StepContext<'_>) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// The blobs that its state names.
+    fn blobs(&self) -> LoopBlobs {
+        LoopBlobs::default()
+    }
 }
 
 /// A [`Loop`] whose state can be stored.
@@ -35,6 +45,8 @@ impl<T: Loop + Serialize> Resumable for T {
 pub enum Step {
     /// The round goes on.
     Working,
+    /// The round goes on, once the work so far has been stored.
+    Checkpoint,
     /// The round goes on, and its controller is about to be asked. A fork can start from here.
     ControlPoint,
     /// The round goes on once a person has reviewed it.
@@ -42,7 +54,7 @@ pub enum Step {
     /// The round is over, and another follows.
     Round {
         /// What the loop does next.
-        action: &'static str,
+        action: String,
         /// The reason that was given.
         note: String,
     },

@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loopyard_agent::{Agent, Outside, React, Summariser, Toolset};
+use loopyard_agent::{Agent, React};
 use loopyard_core::{Arm, Digest, Fault, Model, StageSelection, StoredTree};
 use loopyard_tasks::LoadedScript;
 
-use super::keys::{AGENT, AGENT_PROMPT, ONE_TOOL_CALL, OWN_COMMAND_LIMIT, SUMMARISE, SUMMARISER};
+use super::{agents::AgentSource, keys::AGENT};
+use crate::Workspaces;
 
 /// An arm and one stage of a task.
 pub struct StageInput<'a> {
@@ -22,6 +23,10 @@ pub struct StageInput<'a> {
     pub time: Duration,
     /// The seed of this task, stage and repeat. It is the same in every arm.
     pub seed: Digest,
+    /// The command that runs the tests that are in the repository, if the agent may be told of one.
+    pub test_command: Option<String>,
+    /// Opens further sandboxes.
+    pub workspaces: Workspaces<'a>,
 }
 
 impl StageInput<'_> {
@@ -42,31 +47,23 @@ impl StageInput<'_> {
         )
     }
 
+    fn agents(&self) -> AgentSource<'_> {
+        AgentSource { arm: self.arm, turns: self.arm.limits.turns, time: self.time }
+    }
+
     /// The model in a role.
     pub fn model(&self, role: &str) -> Result<&Model, Fault> {
-        self.arm
-            .models
-            .get(role)
-            .ok_or_else(|| Fault::permanent(format!("the arm has no model as its {role}")))
+        self.agents().model(role)
     }
 
     /// The text of one of the arm's prompts.
     pub fn prompt(&self, name: &str) -> Result<&str, Fault> {
-        let prompt = self.arm.prompts.get(name).map(|text| text.trim());
-        prompt.ok_or_else(|| Fault::permanent(format!("the arm has no prompt `{name}`")))
+        self.agents().prompt(name)
     }
 
     /// The agent that edits the code.
     pub fn agent(&self) -> Result<Box<dyn Agent + '_>, Fault> {
-        if let Some(outside) = self.outside(AGENT_PROMPT.0, &[OWN_COMMAND_LIMIT])? {
-            return Ok(outside);
-        }
-        let mut agent = self.react(AGENT.name, AGENT_PROMPT.0)?;
-        if self.arm.is_set(SUMMARISE.name) {
-            let (model, system) = (self.model(SUMMARISER.name)?, self.prompt(SUMMARISER.name)?);
-            agent.summariser = Some(Summariser { model, system });
-        }
-        Ok(Box::new(agent))
+        self.agents().agent(AGENT.name, None)
     }
 
     /// The arm's outside agent, if it has one, with a prompt before its first assignment.
@@ -75,33 +72,11 @@ impl StageInput<'_> {
         prompt: &str,
         waives: &'static [&'static str],
     ) -> Result<Option<Box<dyn Agent + '_>>, Fault> {
-        let Some(program) = &self.arm.program else { return Ok(None) };
-        Ok(Some(Box::new(Outside {
-            role: AGENT.name,
-            program,
-            model: self.model(AGENT.name)?,
-            preface: self.prompt(prompt)?,
-            turns: self.arm.limits.turns,
-            time: self.time,
-            one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
-            restarts_on_overflow: self.arm.is_set(SUMMARISE.name),
-            waives,
-        })))
+        self.agents().outside(AGENT.name, self.prompt(prompt)?, waives)
     }
 
     /// A role's model with a prompt, and with the agent's tools and limits.
     pub fn react(&self, role: &'static str, prompt: &str) -> Result<React<'_>, Fault> {
-        Ok(React {
-            role,
-            model: self.model(role)?,
-            system: self.prompt(prompt)?,
-            tools: Toolset::Full,
-            turns: self.arm.limits.turns,
-            time: self.time,
-            command: self.arm.limits.command,
-            one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
-            fence: None,
-            summariser: None,
-        })
+        self.agents().react(role, self.prompt(prompt)?)
     }
 }

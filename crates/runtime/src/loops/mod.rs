@@ -2,6 +2,7 @@
 //!
 //! A loop is a small state machine. Its state can be stored after any step, and another worker can go on from there.
 
+pub(crate) mod agents;
 mod baselines;
 pub(crate) mod definition;
 pub(crate) mod input;

@@ -1,13 +1,13 @@
 //! What a trial's loop and its agent are given for one stage.
 
-use loopyard_agent::Toolbox;
-use loopyard_core::{Digest, Fault, Halt, Network, Stage, TrialWork};
-use loopyard_sandbox::Workspace;
+use std::sync::Arc;
+
+use loopyard_core::{Digest, Fault, Network, Stage, TrialWork};
 use loopyard_tasks::{LoadedScript, visible_command};
 use serde_json::json;
 
 use super::Trial;
-use crate::{StageInput, loops::IMAGES};
+use crate::{StageInput, Workspaces};
 
 impl<'a> Trial<'a> {
     pub(super) async fn input(&self, index: usize) -> Result<StageInput<'a>, Fault> {
@@ -21,8 +21,26 @@ impl<'a> Trial<'a> {
         let time = self.arm.limits.time_for(own_time);
         let loaded_script = self.load_script(stage).await?;
         let instructions = self.arm.additions.iter().flat_map(|additions| &additions.instructions);
-        let goal = instructions.fold(self.goal(index).await?, |goal, more| format!("{goal}\n\n{more}"));
-        Ok(StageInput { arm: self.arm, goal, solution, loaded_script, time, seed })
+        let test_command = self.test_command(index).await?;
+        let goal = self.goal(index, test_command.as_deref());
+        let goal = instructions.fold(goal, |goal, more| format!("{goal}\n\n{more}"));
+        let workspaces = self.workspaces(index);
+        Ok(StageInput { arm: self.arm, goal, solution, loaded_script, time, seed, test_command, workspaces })
+    }
+
+    pub(super) fn workspaces(&self, index: usize) -> Workspaces<'a> {
+        let record = &self.recorder.record;
+        Workspaces {
+            prepared_task: Arc::clone(&self.prepared_task),
+            lease: self.lease,
+            task: self.task,
+            arm: self.arm,
+            selection: self.selection,
+            index,
+            start: record.start,
+            earlier: record.stages[..index].iter().flat_map(|stage| stage.layers.iter().copied()).collect(),
+            always_tracked: self.always_tracked,
+        }
     }
 
     /// The script that a baseline runs in a stage, if any.
@@ -45,32 +63,36 @@ impl<'a> Trial<'a> {
     }
 
     /// What is to be done in a stage. An arm that is tested after each round takes all the stages as one.
-    async fn goal(&self, index: usize) -> Result<String, Fault> {
+    fn goal(&self, index: usize, test_command: Option<&str>) -> String {
         if self.arm.is_tested_each_round() {
-            return Ok(self
+            return self
                 .stages
                 .iter()
                 .map(|stage| stage.instruction.as_str())
                 .collect::<Vec<_>>()
-                .join("\n\n"));
+                .join("\n\n");
         }
         let goal = StageInput::goal_of(self.selection, index) + &self.network_note(index);
-        if self.task.environment.from_image {
-            return Ok(goal);
-        }
-
-        let tree = async |blob| self.runtime.tree(blob).await;
-        let (grading, solution) = (
-            tree(self.selection.stages[index].grading.blob).await?,
-            tree(self.selection.trusted(index).blob).await?,
-        );
-        Ok(match visible_command(&self.task.tests, &*tree(self.start).await?, &[&grading, &solution]) {
+        match test_command {
             Some(command) => format!(
                 "{goal}\n\nThis command runs the tests that are in the repository:\n\n    {}",
                 command.replace('\n', "\n    ")
             ),
             None => goal,
-        })
+        }
+    }
+
+    /// The command that runs the repository's own tests, unless it would give the hidden ones away.
+    async fn test_command(&self, index: usize) -> Result<Option<String>, Fault> {
+        if self.arm.is_tested_each_round() || self.task.environment.from_image {
+            return Ok(None);
+        }
+        let tree = async |blob| self.runtime.tree(blob).await;
+        let (grading, solution) = (
+            tree(self.selection.stages[index].grading.blob).await?,
+            tree(self.selection.trusted(index).blob).await?,
+        );
+        Ok(visible_command(&self.task.tests, &*tree(self.start).await?, &[&grading, &solution]))
     }
 
     /// The built-in agent is told to expect no network.
@@ -83,25 +105,5 @@ impl<'a> Trial<'a> {
             Network::Allowlist { hosts } => format!("can reach only these hosts: {}", hosts.join(", ")),
         };
         format!("\n\nFor this task, you {reach}.")
-    }
-
-    pub(super) async fn open_toolbox(
-        &self,
-        stage: &Stage,
-        workspace: &mut Workspace,
-    ) -> Result<Toolbox, Halt> {
-        if self.arm.models.is_empty() {
-            return Ok(Toolbox::default());
-        }
-        let additions = self.arm.additions.as_deref().cloned().unwrap_or_default();
-        let mut toolbox =
-            Toolbox::open(self.task, &additions, self.arm.is_set(IMAGES.name), workspace).await?;
-        if stage.scripts.is_some() {
-            self.prepared_task.hand_to_agent(stage, &mut workspace.sandbox).await?;
-        }
-        if self.arm.program.is_none() {
-            toolbox.connect(&mut workspace.sandbox).await?;
-        }
-        Ok(toolbox)
     }
 }

@@ -1,7 +1,5 @@
 //! Steps a trial's loop in its sandbox, and stores each round and checkpoint.
 
-use std::sync::Arc;
-
 use loopyard_agent::{StepContext, Toolbox};
 use loopyard_core::{
     AgentErrorCounts, Arm, Digest, Ending, Fault, Grade, Halt, Progress, Record, Round, RoundRecord, Shift,
@@ -25,14 +23,14 @@ const NAMED_PATHS: usize = 20;
 /// The action and note of a round that the sandbox's work is over with, and why its stage's is, if it is.
 struct Closing {
     ending: Option<Ending>,
-    action: &'static str,
+    action: String,
     note: String,
 }
 
 impl From<Ending> for Closing {
     fn from(ending: Ending) -> Self {
         Self {
-            action: ending.stop.as_str(),
+            action: ending.stop.to_string(),
             note: ending.detail.clone().unwrap_or_default(),
             ending: Some(ending),
         }
@@ -84,17 +82,17 @@ impl<'a> Trial<'a> {
             None => self.lease.unless_recalled(self.open_workspace(index)).await?,
         };
 
-        let stage = &self.selection.stages[index];
-        if stage.scripts.is_some() && !std::mem::take(&mut self.is_restored) {
-            let earlier = self.selection.stages[..index].last().and_then(|stage| stage.scripts.as_ref());
-            let opening = self.prepared_task.open_stage(stage, earlier, &mut workspace);
-            if let Err(reason) = self.lease.unless_recalled(opening).await? {
-                return Ok(self.fail_to_open(index, reason).await?);
-            }
+        if !std::mem::take(&mut self.is_restored)
+            && let Err(reason) = input.workspaces.open_stage(&mut workspace).await?
+        {
+            return Ok(self.fail_to_open(index, reason).await?);
         }
 
-        let mut toolbox = Box::pin(self.open_toolbox(stage, &mut workspace)).await?;
+        let mut toolbox = Box::pin(input.workspaces.open_toolbox(&mut workspace)).await?;
         let driven = self.drive(index, &input, state, &mut workspace, &mut toolbox).await;
+        if !self.lease.revoke.is_cancelled() {
+            Box::pin(self.stop_programs(state, &mut workspace, &mut toolbox)).await?;
+        }
         drop(toolbox);
         let closing = match driven {
             Ok(closing) => closing,
@@ -123,16 +121,48 @@ impl<'a> Trial<'a> {
         let is_branching = std::mem::take(&mut self.is_branching);
         self.recorder.record.resumed |=
             self.recorder.record.tally.turns() > 0 && !is_branching && !self.arm.is_tested_each_round();
-        let (start, work) = (
-            self.runtime.tree(self.recorder.record.start).await?,
-            self.recorder.tree_after(index + 1).await?,
-        );
-        let rules =
-            self.prepared_task.ignore_rules(self.selection, Arc::clone(&start), self.always_tracked).await?;
-        let mut workspace = Box::pin(self.prepared_task.workspace(start, work, Some(rules))).await?;
+        let work = self.recorder.tree_after(index + 1).await?;
+        let workspace = self.workspaces(index).open(work).await?;
         self.recorder.record.unsealed |= self.runtime.sandboxes.is_unsealed();
-        workspace.sandbox.interrupt_on(self.lease.interrupt.clone());
         Ok(workspace)
+    }
+
+    /// `uncounted` takes the agent's errors, if the trial was begun before those were counted.
+    fn step_context<'s>(
+        &'s mut self,
+        workspace: &'s mut Workspace,
+        toolbox: &'s mut Toolbox,
+        uncounted: &'s mut AgentErrorCounts,
+    ) -> StepContext<'s> {
+        let Recorder { transcript, record, .. } = &mut self.recorder;
+        StepContext {
+            workspace,
+            toolbox,
+            models: self.models,
+            transcript,
+            tally: &mut record.tally,
+            cost_limit: self.arm.limits.cost,
+            summarised: &mut record.summarised,
+            agent_errors: record.agent_errors.as_mut().unwrap_or(uncounted),
+            waived: &mut record.waived,
+            outputs: &mut record.outputs,
+        }
+    }
+
+    /// A loop or an outside agent that was stopped by a limit would otherwise work on.
+    async fn stop_programs(
+        &mut self,
+        state: &mut dyn Resumable,
+        workspace: &mut Workspace,
+        toolbox: &mut Toolbox,
+    ) -> Result<(), Fault> {
+        let (arm, mut uncounted) = (self.arm, AgentErrorCounts::default());
+        let mut context = self.step_context(workspace, toolbox, &mut uncounted);
+        if let Some(program) = &arm.program {
+            // If this fails, so does the snapshot that follows.
+            context.stop_program(program).await.unwrap_or_default();
+        }
+        state.stop(&mut context).await
     }
 
     async fn drive(
@@ -152,19 +182,8 @@ impl<'a> Trial<'a> {
                 return Err(Halt::Suspend(Suspension::Drained));
             }
             let round = self.round();
-            let Recorder { transcript, record, .. } = &mut self.recorder;
             let mut uncounted = AgentErrorCounts::default();
-            let mut context = StepContext {
-                workspace,
-                toolbox,
-                models: self.models,
-                transcript,
-                tally: &mut record.tally,
-                cost_limit: self.arm.limits.cost,
-                summarised: &mut record.summarised,
-                agent_errors: record.agent_errors.as_mut().unwrap_or(&mut uncounted),
-                waived: &mut record.waived,
-            };
+            let mut context = self.step_context(workspace, toolbox, &mut uncounted);
             let step = state.step(input, &mut context).instrument(round).await?;
             if context.is_overspent() {
                 return Err(Halt::limit("cost_usd"));
@@ -175,7 +194,7 @@ impl<'a> Trial<'a> {
 
             match step {
                 Step::Finished { note } => {
-                    return Ok(Closing { ending: Some(Ending::FINISHED), action: "stop", note });
+                    return Ok(Closing { ending: Some(Ending::FINISHED), action: "stop".into(), note });
                 }
                 Step::Round { action, note } if self.arm.is_tested_each_round() => {
                     return Ok(Closing { ending: None, action, note });
@@ -187,7 +206,7 @@ impl<'a> Trial<'a> {
                 }
                 Step::Round { action, note } => {
                     self.snapshot(index, Some(state), workspace).await?;
-                    self.recorder.stage(index).closing = Some((action.into(), note));
+                    self.recorder.stage(index).closing = Some((action, note));
 
                     // Tests can take long, and a crash in them must not buy the round again.
                     if self.arm.is_set(GRADE_ROUNDS.name) {
@@ -204,11 +223,11 @@ impl<'a> Trial<'a> {
                     self.snapshot(index, Some(state), workspace).await?;
                     self.recorder.record.control_point = Some(self.recorder.save().await?);
                 }
-                Step::Working if self.recorder.saved_at.elapsed() >= self.checkpoint_interval => {
+                Step::Working if self.recorder.saved_at.elapsed() < self.checkpoint_interval => {}
+                Step::Working | Step::Checkpoint => {
                     self.snapshot(index, Some(state), workspace).await?;
                     self.checkpoint().await?;
                 }
-                Step::Working => {}
             }
         }
     }
@@ -220,6 +239,7 @@ impl<'a> Trial<'a> {
         state: Option<&dyn Resumable>,
         workspace: &mut Workspace,
     ) -> Result<(), Halt> {
+        let blobs = state.map(|state| state.blobs()).unwrap_or_default();
         let state = state.map(Resumable::save).transpose().map_err(Fault::permanent)?;
         let looked = workspace.look().await.map(drop);
 
@@ -233,6 +253,7 @@ impl<'a> Trial<'a> {
         self.recorder.record.left_out =
             workspace.left_out().iter().take(NAMED_PATHS).map(ToString::to_string).collect();
         self.recorder.record.loop_state = state;
+        self.recorder.record.loop_blobs = blobs;
         self.note_use();
         Ok(looked?)
     }
@@ -263,7 +284,6 @@ impl<'a> Trial<'a> {
             return why;
         }
         let stored = async {
-            workspace.sandbox.abort().await?;
             self.snapshot(index, Some(state), workspace).await?;
             Ok::<_, Halt>(self.checkpoint_with_container(workspace).await?)
         };
@@ -281,8 +301,6 @@ impl<'a> Trial<'a> {
         workspace: &mut Workspace,
     ) -> Result<(), Halt> {
         let is_sound = closing.ending.as_ref().is_none_or(|ending| ending.stop == Stop::Finished);
-        // An outside agent that is stopped by a limit would otherwise work on. If this fails, so does the snapshot.
-        workspace.sandbox.abort().await.unwrap_or_default();
         match self.snapshot(index, closing.ending.is_none().then_some(state), workspace).await {
             Err(Halt::Stop(destroyed)) if is_sound => closing = destroyed.into(),
             Ok(()) | Err(Halt::Stop(_)) => {}
@@ -295,7 +313,7 @@ impl<'a> Trial<'a> {
         };
         let stage = self.recorder.stage(index);
         stage.ending = closing.ending.map(shortened);
-        stage.closing = Some((closing.action.into(), closing.note));
+        stage.closing = Some((closing.action, closing.note));
 
         // From here on, a fault in grading does not buy the work again.
         if !self.arm.models.is_empty() {

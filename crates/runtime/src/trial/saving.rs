@@ -2,22 +2,18 @@
 
 use std::sync::Arc;
 
-use loopyard_core::{Fault, Halt, StageScripts};
+use loopyard_core::{Fault, Halt};
 use loopyard_sandbox::Workspace;
 
 use super::Trial;
+use crate::workspaces::keeps_state_outside;
 
 impl Trial<'_> {
-    /// Whether its agent's work is more than its workspace holds.
-    pub(crate) fn keeps_state_outside(&self) -> bool {
-        self.task.environment.restart || self.task.stage_scripts().any(StageScripts::is_rewarded)
-    }
-
     /// Stores the record, and with it the agent's container where that is needed and can be done.
     pub(super) async fn checkpoint_with_container(&mut self, workspace: &mut Workspace) -> Result<(), Fault> {
         // Saving a large container is slow, and the worker may be stopped before it is done.
         self.checkpoint().await?;
-        if self.keeps_state_outside() && self.task.environment.from_image {
+        if keeps_state_outside(self.task) && self.task.environment.from_image {
             self.recorder.record.container = workspace.sandbox.save().await?;
             self.checkpoint().await?;
         }

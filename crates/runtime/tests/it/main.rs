@@ -110,6 +110,7 @@ fn the_stage_runner_takes_only_a_steppable_loop_whose_tests_are_hidden() {
         program: None,
         patches: None,
         additions: None,
+        loop_file: None,
     };
     assert!(StageRunner.accepts(&arm, &IDLE) && StageRunner.accepts(&arm, &SOLO));
     assert!(!StageRunner.accepts(&arm, &LoopDefinition::DEFAULT));

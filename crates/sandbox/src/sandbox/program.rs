@@ -129,11 +129,17 @@ impl Sandbox {
         self.ask(PHASE, Request::Answer { connection, bytes, is_last }).await.map(drop)
     }
 
-    /// Kills the launched command, if it is still running. As with other commands, what it has left in the background goes on.
-    pub async fn abort(&mut self) -> Result<(), SandboxError> {
-        if self.launched.take().is_some() {
-            self.ask(PHASE, Request::Abort).await?;
+    /// Kills the launched command, if it is still running, and gives its output. As with other commands, what it has
+    /// left in the background goes on.
+    pub async fn abort(&mut self) -> Result<Option<String>, SandboxError> {
+        if self.launched.take().is_none() {
+            return Ok(None);
         }
-        Ok(())
+        match self.ask(PHASE, Request::Abort).await? {
+            Response::Ran { exit, head, dropped, tail, .. } => {
+                Ok(Some(self.output(exit, head, dropped, &tail).text))
+            }
+            _ => Ok(None),
+        }
     }
 }

@@ -292,7 +292,7 @@ impl Evolve {
     }
 
     fn end(&mut self, action: &'static str) -> Step {
-        Step::Round { action, note: std::mem::take(&mut self.round).note }
+        Step::Round { action: action.into(), note: std::mem::take(&mut self.round).note }
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod memo;
 pub(crate) mod own_release;
 mod preparation;
 pub(crate) mod prepared_task;
+pub(crate) mod programs;
 pub(crate) mod repository;
 pub(crate) mod sealing;
 pub(crate) mod setup;

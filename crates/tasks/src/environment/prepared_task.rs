@@ -7,11 +7,11 @@ use std::{
 };
 
 use loopyard_core::{
-    Changes, Digest, Environment, Fault, Prepared, Program, Resources, StageSelection, StoredChanges,
-    StoredTree, Task, Traffic, TreePath,
+    Changes, Digest, Environment, Fault, Prepared, Resources, StageSelection, StoredChanges, StoredTree,
+    Task, Traffic, TreePath,
 };
 use loopyard_sandbox::{
-    AGENT_PATH, Contents, FileAges, IgnoreRules, Judge, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
+    Contents, FileAges, IgnoreRules, Judge, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
 };
 use parking_lot::Mutex;
 
@@ -23,7 +23,6 @@ use crate::{
         own_release::Project,
         repository::{self, RepositoryContent},
         sealing,
-        setup::Installation,
         task_runtime::EnvFolder,
     },
 };
@@ -47,7 +46,7 @@ pub struct PreparedTask<'a> {
     /// Whether it passed its controls.
     pub(crate) is_sound: bool,
     /// The outside agent that its workspaces have.
-    program: Arc<Option<EnvFolder>>,
+    pub(super) program: Arc<Option<EnvFolder>>,
     /// Set if the task is from its image.
     pub(crate) image: Option<Arc<Image>>,
     /// When the sandbox that is being opened was asked for.
@@ -117,28 +116,6 @@ impl PreparedTask<'_> {
     /// The hosts that its sandboxes have asked their worker for.
     pub fn traffic(&self) -> Traffic {
         self.sandboxes.traffic()
-    }
-
-    /// Has an outside agent installed in its workspaces. That is done once for all tasks that can share it.
-    pub async fn add_program(&mut self, program: &Program) -> Result<(), Fault> {
-        let Some(installation) =
-            Installation::of_program(program, self.task, &self.runtime.sandboxes).await?
-        else {
-            return Ok(());
-        };
-        if self.image.as_ref().is_some_and(|image| image.has_agent) {
-            return Err(Fault::permanent(format!(
-                "installing `{}` would hide the task's own {AGENT_PATH}. Put the agent in its image instead",
-                program.name
-            )));
-        }
-        let install = async {
-            let installed = installation.layers(&StoredTree::default(), self.runtime).await?;
-            self.runtime.unpack(&[installed.folder]).await
-        };
-        let install = self.runtime.failed_installs.attempt(installation.key, install);
-        self.program = self.runtime.programs.get(installation.key, install).await?;
-        Ok(())
     }
 
     /// The task's limits, and the most that any one sandbox of this task has used.

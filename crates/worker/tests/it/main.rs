@@ -103,6 +103,7 @@ fn question(number: u64, id: &str) -> Assignment {
         program: None,
         patches: None,
         additions: None,
+        loop_file: None,
     };
     Assignment {
         lease: LeaseId { sweep: "0123456789ab".parse().unwrap(), number, token: 1 },

@@ -23,6 +23,9 @@ pub(crate) struct Export {
     /// Write JSON Lines, which is the default
     #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Write a row for each round, in place of each trial
+    #[arg(long, conflicts_with = "out")]
+    rounds: bool,
     /// Also write rows for trials that have no result yet
     #[arg(long)]
     all: bool,
@@ -52,6 +55,31 @@ enum Format {
 impl Export {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let connection = Connection::to_read(place).await?;
+        // Written in memory first, so that a closed pipe is reported as one whatever the format.
+        let mut text = match self.rounds {
+            true => self.rounds(&connection).await?,
+            false => self.trials(&connection).await?,
+        };
+        // A file has each name exactly, and a terminal would obey an escape in one.
+        if io::stdout().is_terminal() {
+            text = text::printable(&String::from_utf8_lossy(&text)).into();
+        }
+        io::stdout().write_all(&text)?;
+        Ok(Exit::Done)
+    }
+
+    async fn rounds(&self, connection: &Connection) -> anyhow::Result<Vec<u8>> {
+        let rows = connection.client.round_rows(&self.sweep, self.arm.clone(), self.all).await?;
+        let mut text = Vec::new();
+        match self.format {
+            Format::Jsonl => loopyard_report::write_json_lines(&rows, &mut text)?,
+            Format::Csv => loopyard_report::write_csv(&rows, &mut text)?,
+            _ => return Err(InputError::new("--rounds is for the formats `jsonl` and `csv`").into()),
+        }
+        Ok(text)
+    }
+
+    async fn trials(&self, connection: &Connection) -> anyhow::Result<Vec<u8>> {
         let mut rows = connection.client.trials(&self.sweep, TrialFilter::default()).await?;
         if let Some(arm) = &self.arm {
             if rows.iter().all(|row| row.arm != *arm) {
@@ -71,26 +99,20 @@ impl Export {
             ));
         }
 
-        // Written in memory first, so that a closed pipe is reported as one whatever the format.
         let mut text = Vec::new();
         match (self.format, &self.out) {
             (Format::Jsonl, None) => loopyard_report::write_json_lines(&rows, &mut text)?,
             (Format::Csv, None) => loopyard_report::write_csv(&rows, &mut text)?,
-            (Format::Atif, Some(out)) => files::write_trajectories(&connection, &rows, out).await?,
-            (Format::Harbor, Some(out)) => files::write_harbor_job(&connection, &rows, out).await?,
+            (Format::Atif, Some(out)) => files::write_trajectories(connection, &rows, out).await?,
+            (Format::Harbor, Some(out)) => files::write_harbor_job(connection, &rows, out).await?,
             (Format::Predictions, out) => {
-                text = files::predictions(&connection, &rows, out.as_deref()).await?.into()
+                text = files::predictions(connection, &rows, out.as_deref()).await?.into()
             }
             _ => {
                 let refusal = InputError::new("--out is for the formats `atif`, `harbor` and `predictions`");
                 return Err(refusal.help("Rows go to standard output: add `> FILE`.").into());
             }
         }
-        // A file has each name exactly, and a terminal would obey an escape in one.
-        if io::stdout().is_terminal() {
-            text = text::printable(&String::from_utf8_lossy(&text)).into();
-        }
-        io::stdout().write_all(&text)?;
-        Ok(Exit::Done)
+        Ok(text)
     }
 }

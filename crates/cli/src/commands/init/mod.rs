@@ -26,20 +26,38 @@ const STARTER: [(&str, &str); 6] = embedded![
     "tasks/slugify/solution/slugs.py",
 ];
 
+const LOOP: [(&str, &str); 2] = embedded!["my_loop.py", "my_loop.toml"];
+
 #[derive(Args)]
 pub(crate) struct Init {
     /// The folder to write into
     #[arg(default_value = ".")]
     dir: PathBuf,
+    /// Write a loop in Python, and a sweep that sets it beside `solo`. The rest is written if the folder has no tasks
+    #[arg(long = "loop")]
+    with_loop: bool,
     #[command(flatten)]
     form: Form,
 }
 
 impl Init {
     pub(crate) fn run(self) -> anyhow::Result<Exit> {
-        write_new(&STARTER.map(|(path, text)| (self.dir.join(path), text)), self.form)?;
+        let needs_starter = !self.with_loop || !self.dir.join("tasks").exists();
+        let starter: &[_] = if needs_starter { &STARTER } else { &[] };
+        let own_loop: &[_] = if self.with_loop { &LOOP } else { &[] };
+        let files: Vec<_> =
+            starter.iter().chain(own_loop).map(|(path, text)| (self.dir.join(path), *text)).collect();
+        write_new(&files, self.form)?;
 
         let dir = self.dir.strip_prefix(".").unwrap_or(&self.dir);
+        if self.with_loop {
+            let [code, sweep] = LOOP.map(|(name, _)| dir.join(name).display().to_string());
+            say(format!(
+                "\nThe loop is in {code}. See what it would cost:\n  loopyard plan {sweep}\n\
+                 Run it beside `solo`:\n  loopyard run {sweep}"
+            ));
+            return Ok(Exit::Done);
+        }
         let [sweep, tasks] = ["sweep.toml", "tasks"].map(|name| dir.join(name).display().to_string());
         say(format!(
             "\nRun the baselines, which need no key:\n  loopyard run {sweep}\n\

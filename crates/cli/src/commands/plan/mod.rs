@@ -100,7 +100,7 @@ impl<'a> Outline<'a> {
             let Estimate { trials, reused, earlier_trials, guessed, cost } = Estimate::of(&own, *guess);
             ArmOutline {
                 arm: &arm.name,
-                loop_name: &arm.loop_name,
+                loop_name: arm.loop_label(),
                 models: arm.models.iter().map(|(role, model)| (role.as_str(), model.name())).collect(),
                 reasoning: (arm.models.iter())
                     .map(|(role, model)| (role.as_str(), reasoning::of(model, catalog)))

@@ -76,6 +76,7 @@ fn plan_of_scan(source: &Plan, model: &Model) -> Plan {
         program: None,
         patches: None,
         additions: None,
+        loop_file: None,
     };
     let name = format!("{}-scan", text::shorten(&source.name, Plan::MAX_NAME_BYTES - 10));
     Plan {

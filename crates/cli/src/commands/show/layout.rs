@@ -58,11 +58,18 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
         document.verbatim(&evidence.diff);
     }
 
+    // The overview has only the latest.
+    let earlier = if is_overview { evidence.outputs.len().saturating_sub(1) } else { 0 };
+    for output in evidence.outputs.iter().skip(earlier).filter(|_| is_overview || only.output) {
+        let text = text::abridge(&output.text, room(LOG_BYTES));
+        document.heading(format!("Output of {}", output.program)).verbatim(text);
+    }
+
     let mut turns = 0;
     // An audit may have thousands of conversations, and its findings are what came of them.
     let is_shown = |each: &&Conversation| {
-        let is_audits = Arm::is_measuring_role(&each.config.role)
-            || evidence.row.loop_name.as_deref() == Some(Arm::AUDIT);
+        let is_audits =
+            each.config.role == Arm::AUDITOR || evidence.row.loop_name.as_deref() == Some(Arm::AUDIT);
         only.transcript || (is_overview && !is_audits)
     };
     for each in evidence.transcript.iter().filter(is_shown) {

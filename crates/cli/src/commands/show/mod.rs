@@ -46,6 +46,9 @@ struct Parts {
     /// Only the diff
     #[arg(long)]
     diff: bool,
+    /// Only what the outside agent or the Python loop printed
+    #[arg(long)]
+    output: bool,
     /// Only the transcript, in full
     #[arg(long)]
     transcript: bool,
@@ -66,6 +69,9 @@ impl Show {
             });
         } else if self.only.transcript && evidence.transcript.is_empty() {
             terminal::say("It has no transcript, since it has called no model.");
+        }
+        if self.only.output && evidence.outputs.is_empty() {
+            terminal::say("No outside agent or Python loop has printed anything in this trial.");
         }
         if self.only.audit && evidence.audit.is_none() {
             terminal::say(format!("It has no audit. `loopyard audit {}` makes one.", self.trial));

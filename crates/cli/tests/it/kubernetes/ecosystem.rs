@@ -5,7 +5,8 @@ use loopyard_testkit::{DOCKER_IMAGE, Folder, ModelServer, Namespace, Say};
 use crate::{
     harbor::{BASELINES, TASKS, rewards},
     outside::program,
-    project::{Project, providers},
+    project::{Project, fields, providers},
+    python_loops::{BEST_OF, second_is_best},
 };
 
 #[test]
@@ -64,4 +65,25 @@ fn a_tasks_services_are_containers_of_its_pod() {
         rewards(&project.rows("")),
         ["compose idle 0.0 failed finished", "compose reference 1.0 passed finished"]
     );
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_python_loop_and_its_copies_each_have_a_pod() {
+    let namespace = Namespace::new("restricted");
+    let arm = format!(
+        "[[arms]]\nloop = 'best_of.py'\nloop_image = '{DOCKER_IMAGE}'\nagent = 'lab/agent'\nroles.judge = 'lab/controller'\noptions.n = 2"
+    );
+    let server = ModelServer::start(second_is_best());
+    let project = Project::new(&server, "sandbox = 'kubernetes'", &arm);
+    project.0.write("best_of.py", BEST_OF);
+    project.0.write("pods.json", super::pod_settings(&namespace));
+    let task = format!(
+        "[environment]\nimage = '{DOCKER_IMAGE}'\nmemory = '256MiB'\n[tests]\ncommand = 'sh check.sh'"
+    );
+    project.0.write("tasks/one/task.toml", task);
+
+    project.run("run sweep.toml --pods pods.json").expect(0);
+
+    assert_eq!(fields(&project.rows("")[0], "success sandbox turns"), "true kubernetes 5");
 }

@@ -6,6 +6,7 @@ mod fault_run;
 mod install;
 mod network;
 mod nightly;
+mod python;
 mod registry;
 mod release;
 mod streams;

@@ -1,6 +1,7 @@
 //! Outside agents, behind the gateway. `scripts/ecosystem agents` runs the real ones.
 
 mod long_tasks;
+mod own_agents;
 
 use loopyard_testkit::{Answer, Asked, DOCKER_IMAGE, ModelServer, Say};
 use serde_json::{Value, json};

@@ -154,6 +154,7 @@ impl<S: Server> Builder<'_, S> {
             program: None,
             patches: None,
             additions: None,
+            loop_file: None,
             name,
             loop_name: controlled.loop_name.clone(),
             loop_version: controlled.loop_version,

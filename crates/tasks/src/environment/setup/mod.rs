@@ -5,10 +5,10 @@ mod inputs;
 use std::time::Duration;
 
 use loopyard_core::{
-    Digest, Environment, Fault, Piece, Program, StoredChanges, StoredTree, Task, TreePath, text,
+    Digest, Environment, Fault, Piece, Program, StoredChanges, StoredTree, Task, TreeId, TreePath, text,
 };
 use loopyard_sandbox::{
-    AGENT_PATH, Command, Company, ENV_PATH, Exit, Purpose, Refused, Sandbox, Sandboxes, Secrets, Tracked,
+    AGENT_PATH, Command, Company, ENV_PATH, Exit, NOW, Purpose, Refused, Sandbox, Sandboxes, Secrets, Tracked,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -37,6 +37,8 @@ pub(crate) struct Installation<'a> {
     /// What messages call it.
     name: String,
     script: &'a str,
+    /// The trees that are in its folder before it runs.
+    files: &'a [TreeId],
     environment: Environment,
     purpose: Purpose,
     folder: &'static str,
@@ -58,6 +60,7 @@ impl<'a> Installation<'a> {
             key: Digest::of(format!("{fingerprint} {}", task.environment.key())),
             name: "`setup`".into(),
             script,
+            files: &[],
             environment: task.environment.clone(),
             purpose: Purpose::Setup,
             folder: ENV_PATH,
@@ -73,10 +76,13 @@ impl<'a> Installation<'a> {
         let Some(script) = &program.install else { return Ok(None) };
         let image = program.install_image.clone().or_else(|| task.environment.image.clone());
         let environment = Environment { image, ..Environment::default() };
+        let fingerprint = sandboxes.fingerprint(&environment).await?;
+        let files: String = program.files.iter().map(|tree| format!(" {}", tree.hash)).collect();
         Ok(Some(Self {
-            key: Digest::of(format!("{} {AGENT_PATH} {script}", sandboxes.fingerprint(&environment).await?)),
+            key: Digest::of(format!("{fingerprint} {AGENT_PATH} {script}{files}")),
             name: format!("the `install` of `{}`", program.name),
             script,
+            files: &program.files,
             environment,
             purpose: Purpose::Install,
             folder: AGENT_PATH,
@@ -125,6 +131,10 @@ impl<'a> Installation<'a> {
         }
         sandbox.watch_workspace().await?;
         sandbox.track(Tracked::Other, self.folder, &[]).await?;
+        for tree in self.files {
+            let files = runtime.tree(tree.blob).await?.to_changes();
+            sandbox.lay_at(self.folder, &runtime.blobs, &files, NOW).await?.map_err(Fault::permanent)?;
+        }
 
         let secrets = runtime.sandboxes.mirror_secrets();
         self.run_command(&mut sandbox, &secrets, runtime).await?;
