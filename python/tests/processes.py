@@ -69,6 +69,8 @@ class Cluster(ExitStack):
         """Starts another coordinator on the same journal and blobs, and points the relay at it."""
         flags = "--listen 127.0.0.1:0 --tokens tokens --tls-cert tls.crt --tls-key tls.key --blobs blobs"
         serve = ["serve", *flags.split(), "--providers", "providers.toml", "--redis", self._redis]
+        # A job whose answer was lost with a leader waits for its lease to run out.
+        serve += ["--lease-seconds", "10"]
         self.leader, log = self._start_loopyard(serve)
 
         self._direct_address = self._wait_to_say(self.leader, log, "listening on ")

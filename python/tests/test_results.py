@@ -25,7 +25,7 @@ def test_a_frame_has_a_column_for_each_field(place):
         frame, expected = rows.to_pandas(), list(rows)
 
         assert list(frame.columns) == list(expected[0])
-        for name in ("trial", "arm", "cost_usd", "turns"):
+        for name in ("trial", "arm", "cost_usd", "tests_passed"):
             assert frame[name].tolist() == [row[name] for row in expected]
     assert place.sweep.report().to_pandas()[["arm", "ssr"]].values.tolist() == [["solo", 1], ["idle", 0]]
 

@@ -68,6 +68,30 @@ def test_a_sweep_with_paths_outside_its_folder_is_the_one_that_the_command_submi
     ]
 
 
+def test_a_loop_and_a_programs_files_reach_their_sandboxes(yard, project, tmp_path):
+    write(
+        tmp_path,
+        {
+            "loops/mine.py": "def run(trial):\n    trial.run('echo fixed by the loop > answer')\n",
+            "agents/main.sh": "cat /agent/data/words\n",
+            "agents/data/words": "shipped words\n",
+        },
+    )
+    program = {"files": ["../agents/main.sh", tmp_path / "agents/data"], "start": "sh /agent/main.sh"}
+    arms = [
+        SOLO | {"name": "loop", "loop": "../loops/mine.py"},
+        SOLO | {"name": "program", "program": "mine"},
+    ]
+
+    sweep = yard.submit(project, tasks=["tasks/one"], repeats=1, programs={"mine": program}, arms=arms)
+
+    sweep.wait()
+    rows = {row["arm"]: row for row in sweep.trials()}
+    assert "+fixed by the loop" in sweep.diff(rows["loop"])
+    # A program that calls no model is an error, which quotes its output.
+    assert "shipped words" in rows["program"]["stop_detail"]
+
+
 def test_only_what_the_sweep_names_is_sent(project):
     before = packed(project)
     unrelated = [".env", ".git/config", "home/journal.sqlite", "data.csv", "tasks/README.md", "idle", "none"]
