@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from workbench import ROOT, require, run
@@ -47,24 +49,25 @@ def check_notebook(programs: Path, where: str, *variables: str) -> None:
     )
 
 
-def check_notebook_on_a_server(programs: Path) -> None:
-    binary = str(programs / "loopyard")
-    serve = [binary, "--home", "server", "serve", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
-        worker = None
+@contextmanager
+def running(*command: str | Path) -> Iterator[Iterable[str]]:
+    """Gives the lines of a service's log, and stops the service afterwards."""
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            said = next(line for line in server.stderr or [] if "listening on " in line)
-            address = said.split("listening on ")[1].strip()
-            work = [binary, "--home", "worker", "worker", "--server", address]
-            worker = subprocess.Popen(work, stderr=subprocess.DEVNULL)
-
-            check_notebook(programs, "on a server", f"LOOPYARD_SERVER={address}")
-            listed = json.loads(run(binary, "list", "--json", "--server", address))
-            require([it["graded"] for it in listed] == [24], "that server ran its trials", listed)
+            yield process.stderr or []
         finally:
-            for process in filter(None, [worker, server]):
-                process.terminate()
-                process.wait()
+            process.terminate()
+
+
+def check_notebook_on_a_server(programs: Path) -> None:
+    binary = programs / "loopyard"
+    with running(binary, "--home", "server", "serve", "--listen", "127.0.0.1:0") as log:
+        address = next(line for line in log if "listening on " in line).split()[-1]
+        with running(binary, "--home", "worker", "worker", "--server", address):
+            check_notebook(programs, "on a server", f"LOOPYARD_SERVER={address}")
+
+        listed = json.loads(run(binary, "list", "--json", "--server", address))
+        require([it["graded"] for it in listed] == [24], "that server ran its trials", listed)
 
 
 def check_uvx(programs: Path, wheel: Path) -> None:
