@@ -112,9 +112,14 @@ impl StepContext<'_> {
         Ok(self.keep_output(&program.name, text.unwrap_or_default()).await?)
     }
 
-    /// Stops a trial that has reached its limit on cost, before it calls again.
+    /// Whether the trial is still below its limit on cost.
+    pub fn has_money(&self) -> bool {
+        self.cost_limit.is_none_or(|limit| self.tally.estimated_cost() < limit)
+    }
+
+    /// Stops a trial that has reached that limit, before it calls again.
     pub(crate) fn require_money(&self) -> Result<(), Halt> {
-        if self.cost_limit.is_some_and(|limit| self.tally.estimated_cost() >= limit) {
+        if !self.has_money() {
             return Err(Halt::limit("cost_usd"));
         }
         Ok(())

@@ -56,6 +56,9 @@ pub struct Thread {
     pub assigned: Option<(usize, usize)>,
     /// The summary that is being written, if its conversation has overflowed.
     pub summary: Option<Summary>,
+    /// Whether its latest reply's tool calls are still to be run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_open_calls: bool,
     /// What is kept of an outside agent's work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Box<Session>>,

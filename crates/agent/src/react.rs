@@ -42,6 +42,8 @@ pub struct React<'a> {
     pub fence: Option<Fence<'a>>,
     /// Who summarises a conversation that overflows. With nobody, an overflow ends the work.
     pub summariser: Option<Summariser<'a>>,
+    /// Whether a reply's tool calls are a step of their own, so that the reply can be stored before they run.
+    pub splits_turns: bool,
 }
 
 #[async_trait]
@@ -66,6 +68,11 @@ impl Agent for React<'_> {
     }
 
     async fn step(&self, thread: &mut Thread, context: &mut StepContext<'_>) -> Result<Option<String>, Halt> {
+        if std::mem::take(&mut thread.has_open_calls)
+            && let Some(Message::Assistant(reply)) = context.messages(thread.conversation).last().cloned()
+        {
+            return self.answer(&reply, thread, context).await.map(|()| None);
+        }
         if thread.turns >= self.turns {
             return Err(Halt::limit(limit_name(self.role, "turns")));
         }
@@ -99,7 +106,23 @@ impl Agent for React<'_> {
             return Err(several_calls(self.role, &reply));
         }
 
-        let mistake = self.act(&reply, thread, context).await?;
+        thread.has_open_calls = self.splits_turns && !reply.calls.is_empty();
+        if !thread.has_open_calls {
+            self.answer(&reply, thread, context).await?;
+        }
+        Ok(None)
+    }
+}
+
+impl React<'_> {
+    /// Acts on a reply that does not hand the assignment back.
+    async fn answer(
+        &self,
+        reply: &Reply,
+        thread: &mut Thread,
+        context: &mut StepContext<'_>,
+    ) -> Result<(), Halt> {
+        let mistake = self.act(reply, thread, context).await?;
         thread.mistakes = if mistake.is_some() { thread.mistakes + 1 } else { 0 };
         match mistake.filter(|_| thread.mistakes >= MAX_MISTAKES) {
             Some(last) => Err(Halt::violation(format!(
@@ -107,12 +130,10 @@ impl Agent for React<'_> {
                 self.role,
                 last.name()
             ))),
-            None => Ok(None),
+            None => Ok(()),
         }
     }
-}
 
-impl React<'_> {
     /// What has been used of the limits stays used.
     fn continue_afresh(&self, thread: &mut Thread, context: &mut StepContext<'_>, opening: String) {
         let fresh = self.begin(context, opening).conversation;

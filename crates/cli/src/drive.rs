@@ -235,7 +235,7 @@ pub(crate) fn explain_gap(status: &SweepStatus, is_embedded: bool) -> Exit {
         Phase::Finished => format!(
             "`loopyard trials {id} --stop error` lists them.\n  \
              `loopyard retry {id}` runs them again, on the tasks as they were.\n  \
-             If a task or a model's `params` is at fault, fix it and `run` again. For fixed tests, `regrade` is enough."
+             If a task, a loop's file or a model's `params` is at fault, fix it and `run` again. For fixed tests, `regrade` is enough."
         ),
         Phase::Cancelled => format!("The sweep was cancelled. `loopyard retry {id}` runs them after all."),
         Phase::Paused if status.budget.is_some() => {

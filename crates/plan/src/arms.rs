@@ -286,7 +286,7 @@ impl Expander<'_> {
             Table::Own => {}
             Table::Prompts => {
                 let file = Path::new(self.text(choice)?);
-                arm.prompts.insert(key.clone(), self.prompt(definition, choice.key, file)?);
+                arm.prompts.insert(key.clone(), self.prompt(definition, arm.loop_label(), choice.key, file)?);
                 return Ok(file.with_extension("").display().to_string());
             }
             Table::Roles => {
@@ -362,8 +362,12 @@ impl Expander<'_> {
             return Err(refusal
                 .help(format!("Those are for a loop in Python. Write `{key} = …` for a built-in loop's.")));
         }
-        let value = serde_json::to_value(choice.value)
-            .map_err(|error| self.source.refuse(choice.key.span(), error))?;
+        let value = loop_file::option(choice.value).ok_or_else(|| {
+            let refusal = self
+                .source
+                .refuse(choice.key.span(), format!("the option `{key}` cannot be {}", choice.value));
+            refusal.help("Write a date, `inf` or `nan` as text in quotes.")
+        })?;
         let word = format!("{key}={}", value.as_str().map_or(value.to_string(), String::from));
 
         arm.options.entry(LoopFile::OPTIONS).or_insert(serde_json::json!({}))[key] = value;
@@ -379,14 +383,14 @@ impl Expander<'_> {
     fn prompt(
         &self,
         definition: &LoopDefinition,
+        label: &str,
         key: &Spanned<String>,
         file: &Path,
     ) -> Result<String, InputError> {
         let name = key.get_ref();
         if definition.prompts.iter().all(|(known, _)| known != name) {
-            let refusal = self
-                .source
-                .refuse(key.span(), format!("the loop `{}` has no prompt `{name}`", definition.name));
+            let refusal =
+                self.source.refuse(key.span(), format!("the loop `{label}` has no prompt `{name}`"));
             return Err(refusal.help(text::choices(name, definition.prompts.iter().map(|(known, _)| known))));
         }
 

@@ -20,6 +20,10 @@ const USUAL_IMAGE: &str = "python:3.12-slim";
 static METADATA: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$").expect("it is valid"));
 
+/// Any way to give a module a `run` has this word.
+static FUNCTION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)(^|[^.\w])run\b|import \*").expect("it is valid"));
+
 #[derive(Deserialize)]
 struct Metadata {
     #[serde(default)]
@@ -45,8 +49,24 @@ pub(crate) fn read(name: &str, span: Range<usize>, sweep: &Source) -> Result<Loo
         refusal.help("Name a Python file with a function `run(trial)`, relative to the sweep file.")
     })?;
 
+    if !FUNCTION.is_match(file.text()) {
+        return Err(InputError::of(&path, "this loop has no function `run`").help("Add `def run(trial):`."));
+    }
     let dependencies = dependencies(&file)?;
     Ok(LoopFile { name: name.into(), source: file.text().into(), dependencies, image: USUAL_IMAGE.into() })
+}
+
+/// One of a loop's options as JSON, if JSON has such a value.
+pub(crate) fn option(value: &toml::Value) -> Option<serde_json::Value> {
+    match value {
+        toml::Value::Datetime(_) => None,
+        toml::Value::Float(number) => serde_json::Number::from_f64(*number).map(Into::into),
+        toml::Value::Array(list) => list.iter().map(option).collect(),
+        toml::Value::Table(table) => {
+            table.iter().map(|(key, value)| Some((key.clone(), option(value)?))).collect()
+        }
+        other => serde_json::to_value(other).ok(),
+    }
 }
 
 fn dependencies(file: &Source) -> Result<Vec<String>, InputError> {

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use loopyard_agent::{SideContext, StepContext, Thread, Toolbox};
+use loopyard_agent::{SideContext, StepContext, Thread, Toolbox, limit_name};
 use loopyard_core::{Arm, Ending, Halt, Stop};
 use loopyard_runtime::AgentSource;
 use loopyard_sandbox::Workspace;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Assignment;
+use crate::protocol::{Assignment, message};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Agents {
@@ -73,6 +73,12 @@ impl Agents {
         Turn { arm: Arc::clone(arm), assignment: assignment.clone(), state, side, left }
     }
 
+    /// Ends an agent's work for good, as when it has met a limit in its copy.
+    pub(crate) fn stop(&mut self, agent: u32, ending: Ending) {
+        let state = self.states.entry(agent).or_default();
+        (state.is_working, state.stopped) = (false, Some(ending));
+    }
+
     /// Adds a turn's work to the trial, whatever came of it, and gives what it used.
     pub(crate) fn end_turn(&mut self, turn: Turn, context: &mut StepContext<'_>) -> Used {
         let Turn { assignment, mut state, side, .. } = turn;
@@ -84,7 +90,25 @@ impl Agents {
     }
 }
 
+impl Used {
+    /// Fails if this is what is left of a role's limits, and nothing is.
+    pub(crate) fn require(self, role: &str) -> Result<(), Halt> {
+        let limit = match self {
+            Self { turns: 0, .. } => "turns",
+            Self { time: Duration::ZERO, .. } => "time",
+            _ => return Ok(()),
+        };
+        Err(Halt::limit(limit_name(role, limit)))
+    }
+}
+
 impl AgentState {
+    /// Each stop takes a turn, so that a loop which catches it and tries again meets the limit.
+    fn stop(&mut self, ending: Ending) -> Ending {
+        self.thread.get_or_insert_default().turns += 1;
+        self.stopped.insert(ending).clone()
+    }
+
     fn used(&self) -> Used {
         self.thread
             .as_ref()
@@ -94,6 +118,11 @@ impl AgentState {
 }
 
 impl Turn {
+    /// The number that the loop has given its agent.
+    pub(crate) fn agent(&self) -> u32 {
+        self.assignment.agent
+    }
+
     /// Takes the step, and tells how the assignment ended if it has.
     pub(crate) async fn take(
         &mut self,
@@ -101,23 +130,31 @@ impl Turn {
         toolbox: &mut Toolbox,
     ) -> Result<Option<Finish>, Halt> {
         let Self { arm, assignment, state, side, left } = self;
-        if let Some(ending) = &state.stopped {
-            return Ok(Some(Err(ending.clone())));
+        if !state.is_working {
+            left.require(&assignment.role)?;
+        }
+        if let Some(ending) = state.stopped.clone() {
+            return Ok(Some(Err(state.stop(ending))));
         }
         let (used, context) = (state.used(), &mut side.in_workspace(workspace, toolbox));
-        let source = AgentSource { arm, turns: used.turns + left.turns, time: used.time + left.time };
+        let source = AgentSource {
+            arm,
+            turns: used.turns + left.turns,
+            time: used.time + left.time,
+            splits_turns: true,
+        };
         let agent = source.agent(&assignment.role, assignment.system.as_deref())?;
 
         if let Some(thread) = state.thread.as_mut().filter(|_| !state.is_working) {
-            agent.assign(thread, context, assignment.text.clone());
+            agent.assign(thread, context, message(&assignment.text));
         }
-        let thread = state.thread.get_or_insert_with(|| agent.begin(context, assignment.text.clone()));
+        let thread = state.thread.get_or_insert_with(|| agent.begin(context, message(&assignment.text)));
         state.is_working = true;
 
         let finish = match agent.step(thread, context).await {
             Ok(None) => return Ok(None),
             Ok(Some(words)) => Ok(words),
-            Err(halt) => Err(state.stopped.insert(survivable(halt)?).clone()),
+            Err(halt) => Err(state.stop(survivable(halt)?)),
         };
         if let Some(program) = &arm.program {
             // If this fails, so does the next use of the sandbox.

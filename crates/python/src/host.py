@@ -40,11 +40,11 @@ class Worker:
     def send(self, name: str, **arguments: Any) -> Any:
         if threading.current_thread() is not threading.main_thread():
             raise RuntimeError("only the main thread may take a step. Use trial.work_in_parallel")
-        body = json.dumps({"place": self.place(), "call": {"name": name, **arguments}})
+        body = json.dumps({"place": self.place(), "call": {"name": name, **arguments}}, ensure_ascii=False)
 
         signal.alarm(0)
         connection = http.client.HTTPConnection(self.facts["address"].removeprefix("http://"))
-        connection.request("POST", "/", body, {"authorization": self.facts["key"]})
+        connection.request("POST", "/", body.encode(errors="replace"), {"authorization": self.facts["key"]})
         answer = json.load(connection.getresponse())
         connection.close()
         self.watch_for_hang()
@@ -97,10 +97,11 @@ def main(file: str) -> None:
         result = run_file(file, Trial(facts, worker.send))
     except AgentStopped as stopped:
         worker.send("give_up", stop=stopped.stop, detail=stopped.detail)
-    except BaseException as error:
-        worker.send("raise", traceback=describe(error, file).encode(errors="replace").decode())
+    except BaseException as error:  # noqa: BLE001  # The worker is told of every kind.
+        summary = f"{type(error).__name__}: {error}"
+        worker.send("raise", summary=summary, traceback=describe(error, file))
     else:
-        worker.send("return", note=result.encode(errors="replace").decode() if isinstance(result, str) else "")
+        worker.send("return", note=result if isinstance(result, str) else "")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 //! answers. To resume a trial, it runs the file from the start, and answers from the log until that is used up.
 
 mod agents;
+mod commands;
 mod log;
 mod parallel;
 mod process;

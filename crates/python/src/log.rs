@@ -21,6 +21,9 @@ pub(crate) struct Log {
     pub(crate) entries: Vec<Digest>,
     /// The step that has been begun, and has no answer yet.
     open: Option<Asked>,
+    /// A line for each step that the present process has had an answer to.
+    #[serde(skip)]
+    pub(crate) lines: Vec<String>,
 }
 
 /// Enough of a request to know it again, and to describe it.
@@ -39,11 +42,12 @@ struct Entry {
 
 impl Log {
     /// Takes a new process through all the steps that have an answer.
-    pub(crate) async fn replay(&self, process: &mut Process, blobs: &Blobs) -> Result<(), Halt> {
+    pub(crate) async fn replay(&mut self, process: &mut Process, blobs: &Blobs) -> Result<(), Halt> {
         for (index, entry) in self.entries.iter().enumerate() {
             let Entry { asked, answer } = blobs.get_json(*entry).await.map_err(Fault::from)?;
             let (_, again) = next_step(process).await?;
             require_same(index, &asked, &again, process)?;
+            self.lines.push(line(index, &asked, &answer));
             process.answer(&answer).await?;
         }
         Ok(())
@@ -69,16 +73,21 @@ impl Log {
     /// Stores the answer of the step that was begun.
     pub(crate) async fn end(&mut self, answer: Answer, blobs: &Blobs) -> Result<(), Fault> {
         let asked = self.open.clone().ok_or_else(|| Fault::permanent("no step has been begun"))?;
+        self.lines.push(line(self.entries.len(), &asked, &answer));
         self.entries.push(blobs.put_json(&Entry { asked, answer }).await?);
         self.open = None;
         Ok(())
     }
 }
 
+fn line(index: usize, asked: &Asked, answer: &Answer) -> String {
+    format!("{}. At {}: {}{}\n", index + 1, asked.place, asked.words, answer.in_words())
+}
+
 async fn next_step(process: &mut Process) -> Result<(Call, Asked), Halt> {
     let Request { place, call } = process.next_request().await?;
-    if let Call::Raise { traceback } = &call {
-        return Err(process.raised(traceback).into());
+    if let Call::Raise { summary, traceback } = &call {
+        return Err(process.raised(summary, traceback).into());
     }
     let asked = Asked {
         hash: Digest::of_json(json!(call)),

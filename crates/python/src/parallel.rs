@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use loopyard_agent::{StepContext, Toolbox};
-use loopyard_core::{Arm, Digest, Fault, Halt};
+use loopyard_core::{Arm, Digest, Fault, Halt, Stop};
 use loopyard_runtime::StageInput;
 use loopyard_sandbox::{SandboxError, Workspace};
 use serde::{Deserialize, Serialize};
@@ -115,11 +115,19 @@ impl Copies {
 
         // A turn whose changes are lost must be taken again, or the agent would go on without them.
         attempt.layer = layer?;
+        let agent = turn.agent();
         let used = agents.end_turn(turn, context);
         agents.charge(&attempt.role, Used { time: Duration::ZERO, ..used });
         attempt.time += used.time;
 
-        attempt.finish = result?;
+        attempt.finish = match result {
+            // One agent that runs out of turns or time must not cost the others their work.
+            Err(Halt::Stop(ending)) if ending.stop == Stop::Limit && context.has_money() => {
+                agents.stop(agent, ending.clone());
+                Some(Err(ending))
+            }
+            other => other?,
+        };
         if attempt.finish.is_none() {
             self.idle.insert(index, copy);
         }

@@ -143,14 +143,10 @@ impl Process {
     }
 
     /// The error of a loop that has raised an exception.
-    pub(crate) fn raised(&self, traceback: &str) -> Fault {
-        let traceback = traceback.trim_end();
-        let last = text::shorten(traceback.lines().next_back().unwrap_or_default(), QUOTED_BYTES / 5);
-        Fault::permanent(format!(
-            "the loop `{}` raised {last}\n{}",
-            self.name,
-            text::abridge(traceback, QUOTED_BYTES)
-        ))
+    pub(crate) fn raised(&self, summary: &str, traceback: &str) -> Fault {
+        let summary = text::shorten(&text::one_line(summary), QUOTED_BYTES / 5);
+        let traceback = text::abridge(traceback.trim_end(), QUOTED_BYTES);
+        Fault::permanent(format!("the loop `{}` raised {summary}\n{traceback}", self.name))
     }
 
     /// Whatever wrecks this sandbox, it is not a model.

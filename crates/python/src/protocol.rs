@@ -55,6 +55,8 @@ pub(crate) enum Call {
     GiveUp(Ending),
     /// It has not caught some other exception.
     Raise {
+        /// Its type and its message.
+        summary: String,
         traceback: String,
     },
 }
@@ -99,17 +101,15 @@ impl Call {
 
     /// What is wrong with its arguments, if anything is.
     pub(crate) fn mistake(&self, arm: &Arm) -> Option<String> {
-        let of_message = |role: &str, text: &str| match role {
-            _ if role == Arm::AUDITOR || !arm.models.contains_key(role) => {
-                Some(format!("the arm has no role `{role}`. Add `roles.{role} = \"PROVIDER/ID\"` to it"))
-            }
-            _ if text.trim().is_empty() => Some("a model cannot be sent an empty text".into()),
-            _ => None,
+        let of_role = |role: &str| {
+            let roles: Vec<_> =
+                arm.models.keys().map(String::as_str).filter(|own| *own != Arm::AUDITOR).collect();
+            let (asked, known) = (text::shorten(role, QUOTED_BYTES), roles.join(", "));
+            (!roles.contains(&role))
+                .then(|| format!("the arm has no role {asked:?}. It has: {known}. `roles.NAME` adds one"))
         };
         match self {
-            Self::Work(Assignment { role, text, .. }) | Self::Ask { role, text, .. } => {
-                of_message(role, text)
-            }
+            Self::Work(Assignment { role, .. }) | Self::Ask { role, .. } => of_role(role),
             Self::WorkInParallel { assignments } => {
                 let agents: BTreeSet<_> = assignments.iter().map(|assignment| assignment.agent).collect();
                 if agents.len() < assignments.len() || agents.len() > MAX_AGENTS_AT_ONCE {
@@ -117,7 +117,7 @@ impl Call {
                         "an agent can work in only one copy at a time. Call trial.agent() for each".into(),
                     );
                 }
-                assignments.iter().find_map(|assignment| of_message(&assignment.role, &assignment.text))
+                assignments.iter().find_map(|assignment| of_role(&assignment.role))
             }
             Self::Run { timeout: Some(..=0.0), .. } => {
                 Some("a timeout is a number of seconds above 0".into())
@@ -126,6 +126,23 @@ impl Call {
                 Some(format!("an action is a word of up to {ACTION_BYTES} bytes. Put the rest in `note`"))
             }
             _ => None,
+        }
+    }
+}
+
+/// What a model is sent for a text. Some providers refuse an empty one, and a loop may pass on a model's empty reply.
+pub(crate) fn message(text: &str) -> String {
+    if text.trim().is_empty() { "(empty)" } else { text }.into()
+}
+
+impl Answer {
+    /// The answer in short, as the end of a line.
+    pub(crate) fn in_words(&self) -> String {
+        match self {
+            Self::Value(Value::Null) => String::new(),
+            Self::Value(value) => format!(" -> {}", text::shorten(&value.to_string(), QUOTED_BYTES)),
+            Self::Invalid(mistake) => format!(" raised ValueError: {mistake}"),
+            Self::Stopped(ending) => format!(" raised AgentStopped: {}", ending.stop),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use loopyard_agent::StepContext;
-use loopyard_core::{Fault, Halt, LoopBlobs};
+use loopyard_core::{Fault, Halt, LoopBlobs, ProgramOutput, text};
 use loopyard_runtime::{Loop, StageInput, Step};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -46,6 +46,10 @@ impl Loop for PythonLoop {
                 let live =
                     empty.insert(Live { process: Process::start(input).await?, call: None, resources });
                 self.log.replay(&mut live.process, &blobs).await?;
+                self.progress
+                    .commands
+                    .repeat(&live.resources.start, input.arm.limits.command, context.workspace)
+                    .await?;
                 live
             }
         };
@@ -76,12 +80,20 @@ impl Loop for PythonLoop {
             copies.end_turn(attempts, agents, context).await.unwrap_or_default();
         }
         let name = process.name.clone();
-        context.keep_output(&name, process.stop().await).await
+        context.keep_output(&name, process.stop().await).await?;
+
+        let steps = text::abridge(&self.log.lines.concat(), ProgramOutput::KEPT_BYTES).into_owned();
+        context.keep_output(&format!("{name}: its steps"), steps).await
     }
 
     fn blobs(&self) -> LoopBlobs {
-        let Progress { snapshots, attempts, .. } = &self.progress;
-        let layers = snapshots.iter().copied().chain(attempts.iter().map(|attempt| attempt.layer));
-        LoopBlobs { plain: self.log.entries.clone(), layers: layers.collect() }
+        let Progress { snapshots, attempts, commands, .. } = &self.progress;
+        let mut blobs = LoopBlobs { plain: self.log.entries.clone(), layers: snapshots.clone() };
+        blobs.layers.extend(attempts.iter().map(|attempt| attempt.layer).chain(commands.work));
+        for command in &commands.finished {
+            blobs.plain.push(command.script);
+            blobs.layers.push(command.before);
+        }
+        blobs
     }
 }

@@ -2,23 +2,19 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use loopyard_agent::{StepContext, limit_name};
-use loopyard_core::{Arm, Digest, Fault, Halt, Message, Stop, StoredTree, Suspension};
+use loopyard_agent::StepContext;
+use loopyard_core::{Arm, Digest, Fault, Halt, Message, Stop};
 use loopyard_runtime::{StageInput, Step};
-use loopyard_sandbox::{Command, Exit};
-use loopyard_time::Stopwatch;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     agents::{Agents, Used, survivable},
+    commands::Commands,
     parallel::{Attempt, Copies, Shared},
-    protocol::{Answer, Assignment, Call},
-    snapshots::StageStart,
+    protocol::{Answer, Assignment, Call, message},
+    snapshots::{StageStart, look},
 };
-
-/// How much of a command's output a loop is given, in bytes.
-const OUTPUT_BYTES: usize = 64 << 10;
 
 /// The exception of a trial whose loop went back, or took an agent's work from a copy, where work may lie elsewhere too.
 const ONLY_WORKSPACE: &str = "only the workspace restored";
@@ -27,6 +23,7 @@ const ONLY_WORKSPACE: &str = "only the workspace restored";
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub(crate) agents: Agents,
+    pub(crate) commands: Commands,
     /// The layer of each snapshot.
     pub(crate) snapshots: Vec<Digest>,
     /// The conversation of the `ask` that is under way.
@@ -64,11 +61,13 @@ impl Progress {
             Call::Ask { role, text, system } => {
                 paid(Some(self.ask([role, text, system], input, context).await?))
             }
-            Call::Run { command, timeout } => {
-                (Some(self.run(command, *timeout, input, context).await?), Step::Working)
+            Call::Run { command, timeout } => free(
+                self.commands.run((command, *timeout), &resources.start, input, context.workspace).await?,
+            ),
+            Call::Diff => free(resources.start.diff(look(context.workspace).await?).await?.into()),
+            Call::Snapshot => {
+                free(self.add_snapshot(resources.start.store(look(context.workspace).await?).await?))
             }
-            Call::Diff => free(resources.start.diff(look(context).await?).await?.into()),
-            Call::Snapshot => free(self.add_snapshot(resources.start.store(look(context).await?).await?)),
             Call::Restore { snapshot } => {
                 (Some(self.restore(*snapshot, &resources.start, input, context).await?), Step::Working)
             }
@@ -82,7 +81,7 @@ impl Progress {
                 };
                 return Err(Halt::Stop(survivable(Halt::Stop(ending.clone())).map_err(unfit)?));
             }
-            Call::Raise { traceback } => return Err(Fault::permanent(traceback).into()),
+            Call::Raise { traceback, .. } => return Err(Fault::permanent(traceback).into()),
         })
     }
 
@@ -99,7 +98,11 @@ impl Progress {
 
         let used = self.agents.end_turn(turn, context);
         self.agents.charge(&assignment.role, used);
-        Ok(result?.map(|finish| finish.map_or_else(Answer::Stopped, |words| Answer::Value(words.into()))))
+        Ok(match result? {
+            Some(Ok(words)) => Some(Answer::Value(words.into())),
+            Some(Err(ending)) => Some(Answer::Stopped(survivable(Halt::Stop(ending))?)),
+            None => None,
+        })
     }
 
     async fn work_in_parallel(
@@ -110,7 +113,10 @@ impl Progress {
         context: &mut StepContext<'_>,
     ) -> Result<Option<Answer>, Halt> {
         if self.attempts.is_empty() {
-            let layer = start.store(look(context).await?).await?;
+            for Assignment { role, .. } in assignments {
+                self.agents.left(role, input.arm, input.time).require(role)?;
+            }
+            let layer = start.store(look(context.workspace).await?).await?;
             let attempt = |it: &Assignment| Attempt {
                 role: it.role.clone(),
                 layer,
@@ -167,12 +173,10 @@ impl Progress {
         context: &mut StepContext<'_>,
     ) -> Result<Answer, Halt> {
         let (left, model) = (self.agents.left(role, input.arm, input.time), input.model(role)?);
-        if left.turns == 0 || left.time.is_zero() {
-            return Err(Halt::limit(limit_name(role, if left.turns == 0 { "turns" } else { "time" })));
-        }
+        left.require(role)?;
         let conversation = *self.asking.get_or_insert_with(|| {
             let conversation = context.open(role, model, system, Vec::new());
-            context.add(conversation, Message::User(text.into()));
+            context.add(conversation, Message::User(message(text)));
             conversation
         });
 
@@ -185,40 +189,6 @@ impl Progress {
         Ok(answer)
     }
 
-    /// A loop's commands count toward the agent's time, as the agent's own do.
-    async fn run(
-        &mut self,
-        script: &str,
-        asked: Option<f64>,
-        input: &StageInput<'_>,
-        context: &mut StepContext<'_>,
-    ) -> Result<Answer, Halt> {
-        let left = self.agents.left(Arm::AGENT, input.arm, input.time).time;
-        if left.is_zero() {
-            return Err(Halt::limit("time"));
-        }
-        let asked =
-            asked.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::MAX);
-        let timeout = asked.min(input.arm.limits.command).min(left);
-
-        let sandbox = &mut context.workspace.sandbox;
-        let (stopwatch, was_away) = (Stopwatch::start(), sandbox.time_away());
-        let output = match sandbox.run(Command { script, timeout, keep: OUTPUT_BYTES, env: &[] }).await? {
-            Ok(output) => output,
-            // The agent may have removed the shell, or the workspace's folder.
-            Err(refused) => return Ok(Answer::Value(json!({"returncode": 126, "output": refused.0}))),
-        };
-        let status = match output.exit {
-            Exit::Status(status) => Some(status),
-            Exit::TimedOut if timeout == left => return Err(Halt::limit("time")),
-            Exit::TimedOut => None,
-            Exit::Interrupted => return Err(Suspension::Drained.into()),
-        };
-        let time = stopwatch.elapsed().saturating_sub(sandbox.time_away() - was_away);
-        self.agents.charge(Arm::AGENT, Used { turns: 0, time });
-        Ok(Answer::Value(json!({"returncode": status, "output": output.text})))
-    }
-
     async fn restore(
         &self,
         snapshot: usize,
@@ -229,9 +199,7 @@ impl Progress {
         let Some(layer) = self.snapshots.get(snapshot) else {
             return Ok(Answer::Invalid(format!("this stage has no snapshot {snapshot}")));
         };
-        let work = start.load(*layer).await?;
-        let changes = look(context).await?.changes_to(&work);
-        context.workspace.apply(&changes).await?;
+        start.restore(*layer, context.workspace).await?;
 
         if input.workspaces.keep_state_outside() {
             context.waived.insert(ONLY_WORKSPACE.into());
@@ -244,16 +212,4 @@ impl Progress {
         self.snapshots.push(layer);
         (self.snapshots.len() - 1).into()
     }
-}
-
-/// The workspace's files as they are now.
-async fn look<'a>(context: &'a mut StepContext<'_>) -> Result<&'a StoredTree, Halt> {
-    context.workspace.look().await?;
-    if !context.workspace.is_mirrored() {
-        return Err(Fault::permanent(
-            "this task's workspace is not stored, so a loop cannot save, copy or compare it",
-        )
-        .into());
-    }
-    Ok(context.workspace.last_seen())
 }

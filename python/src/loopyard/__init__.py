@@ -13,6 +13,7 @@ from .errors import (
     UnavailableError,
     WaitTimeoutError,
 )
+from .loop import Agent, AgentStopped, Attempt, Result, Snapshot, Trial
 from .reports import Comparison, Report
 from .rows import Rows
 from .sweep import Sweep
@@ -22,15 +23,21 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AccessError",
+    "Agent",
+    "AgentStopped",
+    "Attempt",
     "Comparison",
     "InputError",
     "LoopyardError",
     "NotFoundError",
     "PhaseError",
     "Report",
+    "Result",
     "Rows",
+    "Snapshot",
     "Status",
     "Sweep",
+    "Trial",
     "UnavailableError",
     "WaitTimeoutError",
     "Yard",

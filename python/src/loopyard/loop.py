@@ -54,7 +54,7 @@ class Attempt(NamedTuple):
     reply: str
     """Its last words, or nothing if it was stopped."""
     stop: str
-    """`finished`, or else the `stop` of an `AgentStopped`."""
+    """`finished`, `limit`, or the `stop` of an `AgentStopped`."""
     diff: str
     """The copy's changes since the stage began."""
     snapshot: Snapshot
@@ -75,7 +75,7 @@ class Agent:
         return str(self._trial._send("work", **self._assignment(text)))
 
     def _assignment(self, text: str) -> dict[str, Any]:
-        return {"agent": self._number, "role": self.role, "system": self._system, "text": text}
+        return {"agent": self._number, "role": self.role, "system": self._system, "text": _text(text)}
 
 
 class Trial:
@@ -95,14 +95,14 @@ class Trial:
         self.test_command: str | None = facts["test_command"]
         """The command that runs the tests which are in the repository, if the task has one."""
 
-    def agent(self, role: str = "agent", *, system: str | None = None) -> Agent:
+    def agent(self, role: str = "agent", system: str | None = None) -> Agent:
         """Starts a conversation of the built-in agent, or of the arm's `program`, with a role's model."""
         self._agents += 1
         return Agent(self, self._agents, role, system)
 
-    def ask(self, role: str, text: str, *, system: str = "") -> str:
+    def ask(self, role: str, text: str, system: str = "") -> str:
         """Makes one call to a role's model, with no tools, and returns the reply's text."""
-        return str(self._send("ask", role=role, text=text, system=system))
+        return str(self._send("ask", role=role, text=_text(text), system=system))
 
     def work_in_parallel(self, agents: Sequence[Agent], text: str | Sequence[str]) -> list[Attempt]:
         """Has agents work at once, each in its own copy of the workspace, on one text or on one each."""
@@ -121,9 +121,9 @@ class Trial:
                 )
         return attempts
 
-    def run(self, command: str, *, timeout: float | None = None) -> Result:
+    def run(self, command: str, timeout: float | None = None) -> Result:
         """Runs a shell command in the workspace, for at most `timeout` seconds and the arm's `command` limit."""
-        return Result(**self._send("run", command=command, timeout=timeout))
+        return Result(**self._send("run", command=_text(command), timeout=timeout))
 
     def diff(self) -> str:
         """The workspace's changes since the stage began, as a unified diff."""
@@ -135,8 +135,18 @@ class Trial:
 
     def restore(self, snapshot: Snapshot) -> None:
         """Puts the workspace back as it was in a snapshot."""
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(
+                f"expected a snapshot, such as an attempt's `.snapshot`, and got {type(snapshot).__name__}"
+            )
         self._send("restore", snapshot=snapshot.number)
 
     def end_round(self, action: str, note: str = "") -> None:
         """Ends a round, and streams its result. `action` is a word for what the loop does next."""
-        self._send("end_round", action=action, note=note)
+        self._send("end_round", action=_text(action), note=_text(note))
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected a str, and got {type(value).__name__}")
+    return value

@@ -17,7 +17,7 @@ pub struct RoundRow {
     action: String,
     note: String,
     /// The agent's model calls. A trial's `turns` count those of every role.
-    agent_turns: u32,
+    turns: u32,
     #[serde(rename = "cost_usd", with = "as_usd")]
     cost: Option<Money>,
     tests_passed: Option<u32>,
@@ -41,7 +41,7 @@ impl RoundRow {
             stage: round.stage,
             action: round.action,
             note: round.note,
-            agent_turns: round.turns,
+            turns: round.turns,
             cost: round.cost,
             tests_passed: round.tests_passed,
             tests_required: round.tests_required,

@@ -16,6 +16,8 @@ pub struct AgentSource<'a> {
     pub turns: u32,
     /// The most time that it may take.
     pub time: Duration,
+    /// Whether a reply's tool calls are [a step of their own](React::splits_turns).
+    pub splits_turns: bool,
 }
 
 impl<'a> AgentSource<'a> {
@@ -81,6 +83,7 @@ impl<'a> AgentSource<'a> {
             one_tool_call: self.arm.is_set(ONE_TOOL_CALL.name),
             fence: None,
             summariser: None,
+            splits_turns: self.splits_turns,
         })
     }
 }

@@ -48,7 +48,7 @@ impl StageInput<'_> {
     }
 
     fn agents(&self) -> AgentSource<'_> {
-        AgentSource { arm: self.arm, turns: self.arm.limits.turns, time: self.time }
+        AgentSource { arm: self.arm, turns: self.arm.limits.turns, time: self.time, splits_turns: false }
     }
 
     /// The model in a role.

@@ -58,9 +58,13 @@ pub(super) fn document(evidence: &Evidence, only: Parts) -> Document {
         document.verbatim(&evidence.diff);
     }
 
-    // The overview has only the latest.
-    let earlier = if is_overview { evidence.outputs.len().saturating_sub(1) } else { 0 };
-    for output in evidence.outputs.iter().skip(earlier).filter(|_| is_overview || only.output) {
+    // The overview has only each program's latest.
+    let is_latest =
+        |index: usize, name: &str| evidence.outputs[index + 1..].iter().all(|later| later.program != name);
+    let outputs = evidence.outputs.iter().enumerate();
+    for (_, output) in
+        outputs.filter(|(index, it)| only.output || (is_overview && is_latest(*index, &it.program)))
+    {
         let text = text::abridge(&output.text, room(LOG_BYTES));
         document.heading(format!("Output of {}", output.program)).verbatim(text);
     }

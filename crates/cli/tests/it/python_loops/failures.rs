@@ -35,9 +35,9 @@ fn each_broken_loop_is_an_error_that_says_why_and_the_other_trials_pass() {
         (
             "miscasts",
             &["trial.ask('critic', 'Well?')"],
-            &["ValueError: the arm has no role `critic`", "line 3"],
+            &["ValueError: the arm has no role \"critic\"", "line 3"],
         ),
-        ("mistypes", &["trial.agent().work(None)"], &["ValueError: an argument is not of the right type"]),
+        ("mistypes", &["trial.agent().work(None)"], &["TypeError: expected a str, and got NoneType"]),
         ("guesses", &["trial.restore(loopyard.Snapshot(4))"], &["ValueError: this stage has no snapshot 4"]),
     ];
     let names: Vec<_> = cases.iter().map(|(name, ..)| format!("{name}.py")).collect();

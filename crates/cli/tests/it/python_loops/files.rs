@@ -48,6 +48,8 @@ fn a_mistake_in_an_arm_is_refused_with_its_cause() {
         (ARM.replace("mine", "absent"), "absent.py"),
         (ARM.replace("mine.py", "python"), "Or name a Python file"),
         (ARM.replace("mine", "flawed"), "flawed.py:1"),
+        (ARM.replace("mine", "empty"), "this loop has no function `run`"),
+        (format!("{ARM}options.day = 2020-01-01"), "the option `day` cannot be"),
         (format!("{ARM}judge = 'lab/controller'"), "`roles.judge` and `options.judge`"),
         (format!("{ARM}roles.Judge = 'lab/controller'"), "`Judge` cannot be a role"),
         (format!("{ARM}roles.agent = 'lab/controller'"), "write `agent = …`"),
@@ -57,7 +59,8 @@ fn a_mistake_in_an_arm_is_refused_with_its_cause() {
     ];
     let server = ModelServer::start(diligent);
     let project = with_body(&server, &[WORK], "");
-    project.0.write("flawed.py", "# /// script\n# dependencies = 'numpy'\n# ///\n");
+    project.0.write("flawed.py", "# /// script\n# dependencies = 'numpy'\n# ///\ndef run(trial): pass");
+    project.0.write("empty.py", "def main(trial):\n    trial.run('ls')\n");
 
     for (arm, expected) in cases {
         project.set_sweep(&server.url(), "", &arm);

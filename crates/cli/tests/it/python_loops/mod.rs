@@ -85,7 +85,7 @@ fn agents_work_at_once_in_their_own_copies_and_a_judge_is_priced_as_a_role() {
 
     let rounds = project.rows("--rounds");
     let rounds: Vec<_> =
-        rounds.iter().map(|round| fields(round, "task round action agent_turns cost_usd")).collect();
+        rounds.iter().map(|round| fields(round, "task round action turns cost_usd")).collect();
     assert_eq!(rounds, ["one 1 judge 6 0.018", "one 2 stop 0 0.003"]);
     project.assert_clean();
 }
@@ -125,14 +125,7 @@ fn fixed_written_in_python_sends_the_same_requests_as_the_built_in_loop() {
 
     let [expected, found] = projects.map(|project| {
         let row = fields(&project.only_row(), "success rounds turns cost_usd");
-        (
-            row,
-            project
-                .rows("--rounds")
-                .iter()
-                .map(|it| fields(it, "action note agent_turns"))
-                .collect::<Vec<_>>(),
-        )
+        (row, project.rows("--rounds").iter().map(|it| fields(it, "action note turns")).collect::<Vec<_>>())
     });
 
     assert_eq!(found, expected);
@@ -166,6 +159,55 @@ fn a_snapshot_brings_back_edited_deleted_and_added_files() {
 }
 
 #[test]
+fn a_restored_file_is_not_mistaken_for_the_one_before_even_in_a_read_only_folder() {
+    let lines = [
+        "saved = [(trial.run(f'mkdir -p own; echo \"print({n})\" >own/m.py'), trial.snapshot())[1] for n in range(3)]",
+        "check = 'cd own; PYTHONPYCACHEPREFIX=/tmp/cache PYTHONDONTWRITEBYTECODE= python3 -c \"import m\"; chmod 555 . ..'",
+        "print([(trial.restore(it), trial.run(check))[1].output for it in saved])",
+    ];
+    let server = ModelServer::start(diligent);
+    let project = with_body(&server, &lines, "");
+
+    let row = project.only_row();
+
+    assert_eq!(fields(&row, "attempts stop"), "1 finished");
+    assert_eq!(printed(&project, &row), "['0\\n', '1\\n', '2\\n']\n");
+}
+
+#[test]
+fn an_attempt_that_runs_out_of_turns_does_not_cost_the_others_their_work() {
+    let server =
+        ModelServer::start(
+            |asked| if asked.mentions("Dither.") { Say::bash("sleep 0.5") } else { diligent(asked) },
+        );
+    let lines = [
+        "slow, quick = trial.work_in_parallel([trial.agent(), trial.agent()], ['Dither.', 'Go.'])",
+        "assert (slow.stop, quick.stop) == ('limit', 'finished')",
+        "trial.restore(quick.snapshot)",
+    ];
+
+    let row = with_body(&server, &lines, "limits.turns = 10").only_row();
+
+    assert_eq!(fields(&row, "success stop_detail turns"), "true null 10");
+}
+
+#[test]
+fn a_loop_that_keeps_trying_a_model_that_refuses_meets_a_limit_and_stays_in_the_rate() {
+    let server = ModelServer::start(|_| Say::text("").ending("content_filter"));
+    let lines = [
+        "agent = trial.agent()",
+        "while True:",
+        "  try: agent.work('')",
+        "  except loopyard.AgentStopped: pass",
+    ];
+
+    let row = with_body(&server, &lines, "limits.turns = 5").only_row();
+
+    assert_eq!(fields(&row, "verdict stop stop_detail"), "failed limit turns");
+    assert_eq!(server.asked()[0].last(), "(empty)");
+}
+
+#[test]
 fn a_loop_runs_afresh_for_each_stage_and_its_diff_begins_there() {
     let lines =
         ["print(repr(trial.diff()))", "trial.run(f'echo mended >answer; touch {len(trial.instruction)}')"];
@@ -182,9 +224,11 @@ fn a_loop_runs_afresh_for_each_stage_and_its_diff_begins_there() {
     let row = project.only_row();
 
     assert_eq!(fields(&row, "success stages_passed"), "true 2");
-    assert_eq!(
-        shown(&project, &row)["outputs"],
-        json!(vec![json!({"program": "mine.py", "text": "''\n"}); 2])
+    let outputs = shown(&project, &row)["outputs"].take();
+    assert_eq!([&outputs[0], &outputs[2]], [&json!({"program": "mine.py", "text": "''\n"}); 2]);
+    assert!(
+        fields(&outputs[3], "text")
+            .starts_with("1. At line 3: diff() -> \"\"\n2. At line 4: run(\"echo mended")
     );
 }
 
@@ -192,7 +236,11 @@ fn a_loop_runs_afresh_for_each_stage_and_its_diff_begins_there() {
 fn limits_hold_for_a_role_however_many_agents_the_loop_starts() {
     let cases = [
         ("while True: trial.agent().work('Go.')", "turns = 5", "turns 5"),
-        ("trial.work_in_parallel([trial.agent() for _ in range(3)], 'Go.')", "turns = 4", "turns 4"),
+        (
+            "while True: trial.work_in_parallel([trial.agent() for _ in range(3)], 'Go.')",
+            "turns = 4",
+            "turns 4",
+        ),
         ("while True: trial.ask('judge', 'Well?')", "turns = 2", "turns, of the judge 2"),
         ("while True: trial.ask('judge', 'Well?')", "cost_usd = 0.007", "cost_usd 3"),
         ("while True: trial.end_round('again')", "rounds = 3", "rounds 0"),

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use loopyard_testkit::{Asked, ModelServer, Say, eventually, output_of};
+use loopyard_testkit::{Asked, ModelServer, Say, eventually, output_of, processes_mentioning};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -136,6 +136,53 @@ fn seeded_chance_the_order_of_sets_and_the_output_of_commands_are_the_same_in_a_
     ]);
 
     assert_eq!((fields(&row, "success stop_detail turns").as_str(), calls), ("true null 2", 3));
+}
+
+#[test]
+fn what_a_loops_commands_left_beside_the_work_is_there_after_a_crash() {
+    let (row, _) = after_an_interrupt(&[
+        "trial.run('echo mended >answer; cp answer /tmp/best; git commit -qam best; echo once >>log')",
+        "trial.run('echo broken >answer')",
+        "trial.ask('agent', 'Well?'), trial.ask('agent', 'And then?')",
+        "assert trial.run('cat answer log /tmp/best').output == 'broken\\nonce\\nmended\\n'",
+        "trial.run('git checkout answer')",
+    ]);
+
+    assert_eq!(fields(&row, "success stop_detail exceptions"), r#"true null ["resumed"]"#);
+}
+
+#[test]
+fn a_reply_is_not_bought_again_if_the_crash_comes_while_its_command_runs() {
+    let server = ModelServer::start(|asked| match asked.turn() {
+        0 => Say::bash(&format!("sleep 5; {FIX_COMMAND}")),
+        _ => Say::text("Done."),
+    });
+    let project = with_body(&server, &["trial.agent().work('Go.')"], "");
+    let mut run = project.start("run sweep.toml");
+    eventually("the reply is stored", || (server.calls() > 0 && stored_turns(&project) > 0).then_some(()));
+    run.kill();
+
+    assert_eq!(fields(&project.only_row(), "success turns billed_usd"), "true 2 0.006");
+}
+
+#[test]
+fn a_command_that_was_interrupted_is_run_again_without_its_half_finished_changes() {
+    let server = ModelServer::start(|_| Say::text("Well."));
+    let command = "echo 1 >>log; sh -c 'sleep 6; true' \"interrupted-$(cat answer)\"; echo 2 >>log";
+    let lines =
+        ["trial.ask('agent', 'Well?')", &format!("trial.run({command:?})"), "print(trial.run('cat log'))"];
+    let project = with_body(&server, &lines, "");
+    let mut run = project.start("run sweep.toml");
+    eventually("the command runs", || processes_mentioning("interrupted-broken").pop());
+    run.interrupt();
+    run.wait();
+
+    assert_eq!(printed_last(&project, &project.only_row()), "1\n2\n\n");
+}
+
+fn printed_last(project: &Project, row: &Value) -> String {
+    let outputs = super::shown(project, row)["outputs"].take();
+    fields(outputs.as_array().unwrap().iter().rfind(|output| output["program"] == "mine.py").unwrap(), "text")
 }
 
 #[test]

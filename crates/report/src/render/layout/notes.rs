@@ -139,7 +139,7 @@ impl Report {
         };
         let causes = [
             count(Stop::Error).map(|errors| {
-                format!(" The infrastructure or a task's own script failed in {errors}, which counts against no model.")
+                format!(" The infrastructure, a task's own script or a loop's code failed in {errors}, which counts against no model.")
             }),
             count(Stop::Invalid).map(|invalid| {
                 format!(" A control of the audit failed in {invalid}, and such a run is not scored.")
