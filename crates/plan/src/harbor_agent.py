@@ -80,7 +80,7 @@ class AdapterError(Exception):
     """The agent cannot be run here, for a reason that is not its model's."""
 
 
-# The gateway answers whatever a model does with 200 or 400, so none of these is the model's doing.
+# The gateway answers whatever a model does with 200 or 400. LiteLLM raises these if it gets no answer that it can read.
 FAULTS = (
     AdapterError,
     ImportError,
