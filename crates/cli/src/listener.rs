@@ -32,7 +32,7 @@ use tonic::{
 use tower::ServiceExt;
 use url::Url;
 
-use crate::peers;
+use crate::peers::{self, Peers};
 
 /// How often a server pings a quiet client, to notice one that is gone.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -46,8 +46,8 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 /// The wait after a connection could not be accepted, as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// How many new connections have their users looked up at once.
-const LOOKUPS_AT_ONCE: usize = 8;
+/// How many new connections may wait for their users to be looked up.
+const LOOKUPS_AT_ONCE: usize = 1024;
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
@@ -69,6 +69,7 @@ pub(crate) struct Listener {
     server: Server,
     has_tls: bool,
     tokens: Option<Tokens>,
+    peers: Peers,
 }
 
 impl ListenerFlags {
@@ -93,7 +94,7 @@ impl ListenerFlags {
         let listener = TcpListener::bind(&addresses[..]).await;
         let listener = listener.map_err(|error| refuse(&error).help("Choose another port with --listen."))?;
         let address = listener.local_addr().map_err(|error| refuse(&error))?;
-        Ok(Listener { listener, address, server, has_tls, tokens })
+        Ok(Listener { listener, address, server, has_tls, tokens, peers: Peers::default() })
     }
 
     fn server(&self) -> Result<Server, InputError> {
@@ -195,9 +196,7 @@ impl Listener {
             return Some(stream);
         }
         let (client, server) = (stream.peer_addr().ok()?, stream.local_addr().ok()?);
-        let Err(reason) =
-            tokio::task::spawn_blocking(move || peers::require_own(client, server)).await.ok()?
-        else {
+        let Err(reason) = self.peers.require_own(client, server).await else {
             return Some(stream);
         };
         tracing::info!("refused a connection from {client}: {reason}");

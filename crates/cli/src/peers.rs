@@ -5,9 +5,12 @@ use std::{
     fs,
     net::{IpAddr, SocketAddr},
     process::Command,
+    sync::Arc,
+    time::Instant,
 };
 
 use loopyard_sandbox::SUPERVISOR_PATH;
+use tokio::{sync::Mutex, task::spawn_blocking};
 
 /// What a client is told that is refused.
 pub(crate) const REFUSAL: &str =
@@ -19,24 +22,82 @@ const SANDBOX: &str = "it may be from a sandbox that has a network";
 /// The state of a connection in `/proc/net/tcp`.
 const ESTABLISHED: &str = "01";
 
-/// Fails unless the client is a program of this user's, or of root's, that runs in no sandbox.
-pub(crate) fn require_own(client: SocketAddr, server: SocketAddr) -> Result<(), &'static str> {
-    let user = rustix::process::getuid().as_raw();
-    if cfg!(target_os = "macos") {
-        return require_own_by_lsof(client, user);
+/// Looks clients up. Reading the kernel's table takes long if it has thousands of connections, so all that are waiting
+/// share one reading.
+#[derive(Default)]
+pub(crate) struct Peers(Mutex<Option<Arc<Census>>>);
+
+/// The machine's processes and connections.
+struct Census {
+    begun_at: Instant,
+    processes: Processes,
+    /// Each connection's user and inode, by its own address and its peer's, as the kernel prints them.
+    sockets: HashMap<[String; 2], (u32, String)>,
+}
+
+impl Peers {
+    /// Fails unless the client is a program of this user's, or of root's, that runs in no sandbox.
+    pub(crate) async fn require_own(
+        &self,
+        client: SocketAddr,
+        server: SocketAddr,
+    ) -> Result<(), &'static str> {
+        let (asked_at, user) = (Instant::now(), rustix::process::getuid().as_raw());
+        let mut latest = self.0.lock().await;
+        if cfg!(target_os = "macos") {
+            return spawn_blocking(move || require_own_by_lsof(client, user))
+                .await
+                .map_err(|_| OTHER_USER)?;
+        }
+
+        let census = match latest.take().filter(|census| census.begun_at > asked_at) {
+            Some(census) => census,
+            None => Arc::new(spawn_blocking(Census::take).await.map_err(|_| OTHER_USER)?),
+        };
+        *latest = Some(Arc::clone(&census));
+        spawn_blocking(move || census.require_own(client, server, user)).await.map_err(|_| OTHER_USER)?
+    }
+}
+
+impl Census {
+    fn take() -> Self {
+        // In this order, a sandbox that has ended meanwhile has taken its connection with it.
+        let (begun_at, processes) = (Instant::now(), Processes::list());
+        let tables =
+            ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| fs::read_to_string(table).unwrap_or_default());
+        let socket = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, own, peer, ESTABLISHED, _, _, _, user, _, inode, ..] => {
+                Some(([own.into(), peer.into()], (user.parse().ok()?, format!("socket:[{inode}]"))))
+            }
+            _ => None,
+        };
+        Self {
+            begun_at,
+            processes,
+            sockets: tables.iter().flat_map(|table| table.lines()).filter_map(socket).collect(),
+        }
     }
 
-    // In this order, a sandbox that has ended meanwhile has taken its connection with it.
-    let processes = Processes::list();
-    let (owner, inode) = socket_of(client, server).ok_or(OTHER_USER)?;
-    if ![user, 0].contains(&owner) {
-        return Err(OTHER_USER);
+    fn require_own(&self, client: SocketAddr, server: SocketAddr, user: u32) -> Result<(), &'static str> {
+        // A program with an IPv6 socket, as Java has, reaches an IPv4 server by a mapped address.
+        let mapped = |address: SocketAddr| match address.ip() {
+            IpAddr::V4(ip) => SocketAddr::new(ip.to_ipv6_mapped().into(), address.port()),
+            IpAddr::V6(_) => address,
+        };
+        let ends = [[client, server], [client, server].map(mapped)];
+        let (owner, inode) =
+            ends.iter().find_map(|ends| self.sockets.get(&ends.map(as_listed))).ok_or(OTHER_USER)?;
+        if ![user, 0].contains(owner) {
+            return Err(OTHER_USER);
+        }
+
+        // A sandbox can hide its descriptors, so the holder must be found outside.
+        let processes = &self.processes;
+        if processes.has_networked_sandbox() && !processes.outside_sandboxes().any(|pid| holds(pid, inode)) {
+            return Err(SANDBOX);
+        }
+        Ok(())
     }
-    // A sandbox can hide its descriptors, so the holder must be found outside.
-    if processes.has_networked_sandbox() && !processes.outside_sandboxes().any(|pid| holds(pid, &inode)) {
-        return Err(SANDBOX);
-    }
-    Ok(())
 }
 
 /// Docker Desktop connects for its containers as the user.
@@ -50,27 +111,6 @@ fn require_own_by_lsof(client: SocketAddr, user: u32) -> Result<(), &'static str
         Some(_) => Ok(()),
         None => Err(OTHER_USER),
     }
-}
-
-/// The user and the inode of a client's socket.
-fn socket_of(client: SocketAddr, server: SocketAddr) -> Option<(u32, String)> {
-    // A program with an IPv6 socket, as Java has, reaches an IPv4 server by a mapped address.
-    let mapped = |address: SocketAddr| match address.ip() {
-        IpAddr::V4(ip) => SocketAddr::new(ip.to_ipv6_mapped().into(), address.port()),
-        IpAddr::V6(_) => address,
-    };
-    let tables = [("/proc/net/tcp", client, server), ("/proc/net/tcp6", mapped(client), mapped(server))];
-
-    tables.into_iter().find_map(|(table, local, remote)| {
-        let wanted = [as_listed(local), as_listed(remote), ESTABLISHED.into()];
-        fs::read_to_string(table).ok()?.lines().find_map(|line| {
-            let columns: Vec<_> = line.split_whitespace().collect();
-            if columns.get(1..4)? != wanted {
-                return None;
-            }
-            Some((columns.get(7)?.parse().ok()?, format!("socket:[{}]", columns.get(9)?)))
-        })
-    })
 }
 
 /// The kernel prints an address as words of four bytes in its own order.
