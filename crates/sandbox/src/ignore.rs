@@ -1,6 +1,10 @@
 //! What is no part of the work: what the task's ignore rules name, installed packages, and compiled code.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use ignore::{
     Match,
@@ -22,6 +26,10 @@ const BUILT_IN: [&str; 8] = [
     ".eggs/",
 ];
 
+/// They are compiled once, since each copy of a pattern keeps tens of kilobytes.
+static BUILT_IN_RULES: LazyLock<Gitignore> =
+    LazyLock::new(|| ignore_patterns(BUILT_IN).expect("they are valid"));
+
 /// Files by which a tool marks a folder as its own: a virtual environment, a cache, or a build folder.
 const MARKERS: [&str; 5] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt", "meson-private"];
 
@@ -40,7 +48,6 @@ pub struct IgnoreRules {
     own: Gitignore,
     /// The start's `.gitignore` files, by their folder.
     files: BTreeMap<Option<TreePath>, Gitignore>,
-    built_in: Gitignore,
     /// The start and the solutions. What one of them has is never ignored.
     known: Vec<Arc<StoredTree>>,
 }
@@ -77,7 +84,6 @@ impl IgnoreRules {
         Ok(Self {
             own: ignore_patterns(patterns.iter().map(String::as_str)).map_err(Fault::permanent)?,
             files: files.collect(),
-            built_in: ignore_patterns(BUILT_IN).map_err(Fault::permanent)?,
             known: solutions.into_iter().chain([start]).collect(),
         })
     }
@@ -135,7 +141,7 @@ impl IgnoreRules {
             Some(self.files.get(&folder)?.matched(inside, is_folder))
         });
         let nearest = matches.find(|found| !found.is_none());
-        nearest.unwrap_or_else(|| self.built_in.matched(path.as_path(), is_folder)).is_ignore()
+        nearest.unwrap_or_else(|| BUILT_IN_RULES.matched(path.as_path(), is_folder)).is_ignore()
     }
 
     /// The outermost paths of a tree that are left out, by their names or by a marker.

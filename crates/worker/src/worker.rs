@@ -145,7 +145,9 @@ impl Worker {
             };
             backoff = Backoff::default();
             for assignment in assignments {
-                let (slot, job) = (Arc::clone(&slots).try_acquire_owned(), self.start(assignment, outbox));
+                let slot = Arc::clone(&slots).try_acquire_owned();
+                // A future that is moved into another takes its room there twice.
+                let job = Box::pin(self.start(assignment, outbox));
                 jobs.spawn(async move {
                     job.await;
                     drop(slot);
