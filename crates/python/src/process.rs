@@ -52,7 +52,7 @@ impl Process {
         };
         let (program, workspaces) = (installer(file), &input.workspaces);
         let opening = Box::pin(workspaces.prepared_task.open_for(&program, &environment));
-        let mut home = workspaces.lease.unless_recalled(opening).await?;
+        let mut home = workspaces.unless_crowded(opening).await?;
         home.sandbox.interrupt_on(workspaces.lease.interrupt.clone());
 
         let mut process = Self {
@@ -86,7 +86,7 @@ impl Process {
         let own = format!("{FOLDER}/own/{}", Path::new(&file.name).file_name().unwrap_or_default().display());
         let files = [
             ("host.py", include_str!("host.py")),
-            ("loopyard.py", include_str!("../../../python/src/loopyard/loop.py")),
+            ("loopyard.py", include_str!("loopyard.py")),
             ("facts.json", &facts.to_string()),
             (&own, &file.source),
         ];

@@ -1,13 +1,17 @@
 //! Opens the workspaces of one stage: the trial's own, and any copies of it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use loopyard_agent::Toolbox;
-use loopyard_core::{Arm, Digest, Fault, Halt, StageScripts, StageSelection, StoredTree, Task};
+use loopyard_core::{Arm, Digest, Fault, Halt, StageScripts, StageSelection, StoredTree, Suspension, Task};
 use loopyard_sandbox::Workspace;
 use loopyard_tasks::PreparedTask;
 
 use crate::{LeaseHandle, loops::IMAGES};
+
+/// How long a trial keeps its sandboxes while another of its pods waits for room.
+const LONGEST_CROWDING: Duration = Duration::from_secs(120);
+const CROWDING_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// All that is needed to open a workspace for one stage of one trial.
 pub struct Workspaces<'a> {
@@ -44,10 +48,22 @@ impl Workspaces<'_> {
         Ok(tree)
     }
 
+    /// Opens a further sandbox, or else hands the trial back. Under a full quota, trials that each held one pod and
+    /// needed another would wait for ever.
+    pub async fn unless_crowded<T>(
+        &self,
+        opening: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Halt> {
+        tokio::select! {
+            opened = self.lease.unless_recalled(opening) => opened,
+            () = crowding(&self.prepared_task) => Err(Suspension::Drained.into()),
+        }
+    }
+
     /// Opens another sandbox, ready for an agent, whose workspace holds this work.
     pub async fn open_copy(&self, work: &StoredTree) -> Result<(Workspace, Toolbox), Halt> {
         let start = StoredTree::clone(&*self.stage_start().await?);
-        let mut workspace = self.lease.unless_recalled(self.open(start)).await?;
+        let mut workspace = self.unless_crowded(self.open(start)).await?;
         self.open_stage(&mut workspace).await?.map_err(Fault::transient)?;
 
         let changes = workspace.look().await?.changes_to(work);
@@ -96,4 +112,14 @@ impl Workspaces<'_> {
 
 pub(crate) fn keeps_state_outside(task: &Task) -> bool {
     task.environment.restart || task.stage_scripts().any(StageScripts::is_rewarded)
+}
+
+/// Ends once a further sandbox has waited too long for room.
+pub(crate) async fn crowding(prepared_task: &PreparedTask<'_>) {
+    loop {
+        tokio::time::sleep(CROWDING_CHECK_INTERVAL).await;
+        if prepared_task.held_up_for() >= LONGEST_CROWDING {
+            return;
+        }
+    }
 }

@@ -95,9 +95,19 @@ fn roles_for(path: &str) -> &'static str {
         _ if path.contains("WorkerService") => "worker admin",
         _ if path.contains("AdminService") => "admin",
         _ if path.starts_with("/grpc.")
-            || ["Get", "List", "Watch", "Aggregate", "Compare", "Correlate", "Forecast", "Search"]
-                .iter()
-                .any(|verb| method.starts_with(verb)) =>
+            || [
+                "Get",
+                "List",
+                "Watch",
+                "Aggregate",
+                "Compare",
+                "Correlate",
+                "Forecast",
+                "Search",
+                "Export",
+            ]
+            .iter()
+            .any(|verb| method.starts_with(verb)) =>
         {
             "reader submitter admin"
         }

@@ -1,6 +1,6 @@
 //! Grades a trial's stages, and where its arm asks, each of its rounds. No loop is told of either.
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
 use futures::FutureExt;
 use loopyard_core::{Digest, Fault, Grade, Halt, Suspension};
@@ -8,11 +8,7 @@ use loopyard_sandbox::Workspace;
 use loopyard_tasks::{CollectedWork, PreparedTask, stage_key};
 
 use super::Trial;
-use crate::loops::GRADE_ROUNDS;
-
-/// How long an agent's sandbox is kept while its grader's pod waits for room.
-const LONGEST_CROWDING: Duration = Duration::from_secs(120);
-const CROWDING_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+use crate::{loops::GRADE_ROUNDS, workspaces::crowding};
 
 impl Trial<'_> {
     /// Whether a stage's verifier still needs something that only the agent's sandbox has.
@@ -155,14 +151,4 @@ pub(crate) async fn make_room(prepared_task: &PreparedTask<'_>, kept: &mut Optio
         *kept = None;
     }
     std::future::pending().await
-}
-
-/// Ends once a grader has waited too long for room.
-async fn crowding(prepared_task: &PreparedTask<'_>) {
-    loop {
-        tokio::time::sleep(CROWDING_CHECK_INTERVAL).await;
-        if prepared_task.held_up_for() >= LONGEST_CROWDING {
-            return;
-        }
-    }
 }
