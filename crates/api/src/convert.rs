@@ -10,9 +10,11 @@ use crate::{Malformed, Wire, pb};
 
 message!(Plan => Plan {
     name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse,
-    keep_unsound, grader_version, judge, skipped,
+    keep_unsound, grader_version, judge, skipped, history,
 } unset { unchecked });
-message!(Adaptive => Adaptive { top, risk, funnel });
+message!(Adaptive => Adaptive { top, risk, funnel, stop_winners });
+message!(History => History { sweeps, tasks, order });
+message!(TaskHistory => TaskHistory { arms, solved });
 message!(Question => Question { id, input, ideal, shortcuts });
 message!(Fork => Fork { point, task, setting, stages, branches });
 message!(ControlPoint => ControlPoint { trial, round, record });
@@ -286,7 +288,7 @@ message!(Row => Trial {
     policy_verdicts, conduct, contract_choice, forked_from, forked_at_round, arm_options, initial_passed,
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
     dropped_requirements, audit_score, measured_by, regressions_by_round, ended_at,
-    reused_from, prompts_hash, reward, rewards, resources, network, judged_by, dataset, skipped_tasks,
+    reused_from, prompts_hash, reward, rewards, resources, network, judged_by, dataset, skipped_tasks, history_rate,
 } { cost => cost_usd, billed => billed_usd, agent_errors => mishaps });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });

@@ -19,6 +19,7 @@ pub use analysis::correlation::{Correlation, Position};
 pub use analysis::effects::{Difference, Effect};
 pub use analysis::evolution::{AtGamma, EvolutionMetrics};
 pub use analysis::figure::Figure;
+pub use analysis::history::{EarlierResults, order_of_tasks};
 pub use analysis::pairs::Pair;
 pub use analysis::rehearsal::{Rehearsal, Rehearsed, Script};
 pub use analysis::savings::Savings;

@@ -13,9 +13,10 @@ message!(ArmSummary => Group {
     keys, setting, trials, graded, successes, billed_usd, dropped, role, calls_model, coverage, ssr_worst,
     ssr_best, mean_reward, stops, failures, tries, stability, evolution, is_audit, audit, behaviour, pairing,
     cost_by_role_usd, on_frontier, unpriced_calls, tampered, exceptions,
-    flagged_successes, unflagged_ssr, ruled_cheats, flags, causes,
+    flagged_successes, unflagged_ssr, ruled_cheats, flags, causes, is_winner,
 } { arm => name, agent_errors => mishaps } estimates {
     ssr = (ssr, ssr_low, ssr_high), rank = (rank, rank_low, rank_high),
+    estimated_ssr = (estimated_ssr, estimated_ssr_low, estimated_ssr_high),
     resolved_rate = (resolved_rate, resolved_rate_low, resolved_rate_high),
     cost_per_trial_usd = (cost_per_trial_usd, cost_per_trial_low_usd, cost_per_trial_high_usd),
     cost_per_success_usd = (cost_per_success_usd, cost_per_success_low_usd, cost_per_success_high_usd),

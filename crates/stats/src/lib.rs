@@ -2,19 +2,23 @@
 
 mod bootstrap;
 mod evolution;
+mod history;
 mod mean;
+mod outlook;
 mod paired;
 mod power;
 mod race;
 mod rank;
 mod rate;
 mod repeats;
+mod stopped;
 mod stratified;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 pub use bootstrap::{FEWEST_TASKS, bootstrap};
 pub use evolution::{curve, evoscore, normalised_change};
+pub use history::order_by_history;
 pub use mean::{forecast_margin, mean, mean_interval, ratio_interval};
 pub use paired::{Paired, change_in_rate, holm, paired, sign_flip};
 pub use power::{detectable, fewest_wins, tasks_needed, wins_to_expect};
@@ -22,6 +26,7 @@ pub use race::Race;
 pub use rank::{kendall, reversed, spearman};
 pub use rate::{Cluster, mean_rate, rate_interval};
 pub use repeats::{Chance, pass_all, pass_at};
+pub use stopped::{PartlyRun, full_rate};
 pub use stratified::change_on_these_tasks;
 
 /// Half of what a 95% interval leaves out.

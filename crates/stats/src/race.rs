@@ -5,9 +5,13 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::MOST_UNGRADED;
+use crate::{
+    MOST_UNGRADED,
+    history::spread,
+    outlook::{Outlook, Remainder},
+};
 
-// Simulation set these four. docs/adaptive.md has what they achieve.
+// Simulation set these. docs/adaptive.md has what they achieve.
 
 /// Looking after every block errs about as often as an independent look after so many would, and never less than
 /// the fewest do.
@@ -20,6 +24,10 @@ const MADE_UP_DIFFERENCES: f64 = 2.0;
 /// The arms that are still in are there because they looked alike, so they differ more than they seem to, by this factor.
 const HIDDEN_SPREAD: f64 = 6.0;
 
+/// Blocks that a history is wrong about may all favour one arm. The margin's error allows for so many times their
+/// differences, which holds a decision back until the order has come to them.
+const UNFORESEEN_WEIGHT: f64 = 3.0;
+
 /// The state of a race.
 #[derive(Debug, Clone)]
 pub struct Race {
@@ -31,6 +39,8 @@ pub struct Race {
     /// Each arm with each before it.
     pairs: Vec<Vec<Margin>>,
     field: Field,
+    /// Set if a history has ordered the blocks.
+    outlook: Option<Outlook>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -66,17 +76,26 @@ struct Field {
 impl Race {
     /// A race for so many places, which should end with just the best arms in all but `risk` of the blocks' orders.
     pub fn new(arms: usize, blocks: usize, places: usize, risk: f64) -> Self {
-        // Each further place is another arm that can be wrongly dropped, but takes another rival to do it.
-        let looks = (blocks as f64 / BLOCKS_A_LOOK).max(FEWEST_LOOKS);
-        let level = risk / (looks * (places as f64).cbrt());
         Self {
             blocks,
             places,
-            threshold: -Normal::standard().inverse_cdf(level.clamp(0.0, 0.5)),
+            threshold: threshold(blocks as f64, places, risk),
             runners: vec![Runner::default(); arms],
             pairs: (0..arms).map(|arm| vec![Margin::default(); arm]).collect(),
             field: Field::default(),
+            outlook: None,
         }
+    }
+
+    /// The same, given the earlier rate of each block's task. If any has one, a history has ordered the blocks.
+    pub fn with_history(arms: usize, rates: &[Option<f64>], places: usize, risk: f64) -> Self {
+        let plain = Self::new(arms, rates.len(), places, risk);
+        if rates.iter().all(Option::is_none) {
+            return plain;
+        }
+        // A block that all arms solve is no look at them.
+        let telling = rates.iter().map(|rate| spread(rate.unwrap_or(0.5))).sum();
+        Self { threshold: threshold(telling, places, risk), outlook: Some(Outlook::new(rates)), ..plain }
     }
 
     /// The block whose result an arm is to give next, unless it is out or has given them all.
@@ -89,19 +108,26 @@ impl Race {
     pub fn add(&mut self, arm: usize, score: Option<bool>) {
         let block = self.runners[arm].scores.len();
         self.runners[arm].scores.push(score);
+        let Some(own) = score.map(f64::from) else { return };
 
-        for rival in (0..self.runners.len()).filter(|rival| *rival != arm) {
-            let (later, earlier) = (arm.max(rival), arm.min(rival));
-            let score = |arm: usize| *self.runners[arm].scores.get(block)?;
-            if let (false, Some(own), Some(other)) =
-                (self.runners[rival].is_out, score(later), score(earlier))
-            {
-                self.compare(later, earlier, f64::from(own) - f64::from(other), block + 1);
-            }
+        let rivals =
+            self.runners.iter().enumerate().filter(|(rival, runner)| *rival != arm && !runner.is_out);
+        let scores: Vec<_> = rivals
+            .filter_map(|(rival, runner)| Some((rival, f64::from((*runner.scores.get(block)?)?))))
+            .collect();
+
+        let mut left = Remainder { blocks: (self.blocks - block - 1) as f64, unforeseen: 0.0 };
+        if let Some(outlook) = &mut self.outlook {
+            outlook.add(block, own, scores.iter().map(|(_, score)| *score));
+            left = outlook.remainder(block + 1);
+        }
+        for (rival, other) in scores {
+            let difference = if arm > rival { own - other } else { other - own };
+            self.compare(arm.max(rival), arm.min(rival), difference, left);
         }
     }
 
-    fn compare(&mut self, later: usize, earlier: usize, difference: f64, ended: usize) {
+    fn compare(&mut self, later: usize, earlier: usize, difference: f64, left: Remainder) {
         let margin = &mut self.pairs[later][earlier];
         self.field.count(margin, -1.0);
         margin.shared += 1.0;
@@ -109,7 +135,7 @@ impl Race {
         margin.differing += difference.abs();
         self.field.count(margin, 1.0);
 
-        let is_safe = margin.is_safe((self.blocks - ended) as f64, self.field, self.threshold);
+        let is_safe = margin.is_safe(left, self.field, self.threshold);
         let lead = is_safe.then_some(margin.net > 0.0);
         self.set_lead(later, earlier, lead);
     }
@@ -152,6 +178,11 @@ impl Race {
         (0..self.runners.len()).filter(|arm| !self.runners[*arm].is_out)
     }
 
+    /// Whether all the other arms are out, so that those which are still in are the best.
+    pub fn is_decided(&self) -> bool {
+        self.runners.len() > self.places && self.still_in().count() <= self.places
+    }
+
     /// Those of the arms that are still in that fill the places or tie for the last, the best first, by their margins.
     /// After them come any that lack too many verdicts to be placed, since a fault is never held against an arm.
     pub fn leaders(&self) -> Vec<usize> {
@@ -175,6 +206,14 @@ impl Race {
     }
 }
 
+/// The standard errors that make a lead. Each further place is another arm that can be wrongly dropped, but takes another
+/// rival to do it.
+fn threshold(blocks: f64, places: usize, risk: f64) -> f64 {
+    let looks = (blocks / BLOCKS_A_LOOK).max(FEWEST_LOOKS);
+    let level = risk / (looks * (places as f64).cbrt());
+    -Normal::standard().inverse_cdf(level.clamp(0.0, 0.5))
+}
+
 impl Field {
     fn count(&mut self, &Margin { shared, net, differing, .. }: &Margin, sign: f64) {
         if shared > 1.0 {
@@ -192,11 +231,12 @@ impl Field {
 
 impl Margin {
     /// Whether the final margin that it predicts is so many standard errors from 0.
-    fn is_safe(&self, blocks_left: f64, field: Field, threshold: f64) -> bool {
+    fn is_safe(&self, left: Remainder, field: Field, threshold: f64) -> bool {
         // The margin is expected to grow by this factor, and not knowing the true rates widens the variance by it too.
-        let growth = 1.0 + field.persistence(self.shared) * blocks_left / self.shared;
+        let growth = 1.0 + field.persistence(self.shared) * left.blocks / self.shared;
         let squares = self.differing + MADE_UP_DIFFERENCES - self.net * self.net / self.shared;
-        let variance = blocks_left * squares / self.shared;
+        let drift = UNFORESEEN_WEIGHT * left.unforeseen * squares / self.shared;
+        let variance = left.blocks * squares / self.shared + drift * drift / growth;
         self.net * self.net * growth > threshold * threshold * variance
     }
 }

@@ -108,6 +108,9 @@ def _path_keys(sweep: MutableMapping[str, Any]) -> Iterator[tuple[MutableMapping
     yield sweep, "tasks", Kind.TASKS
     yield sweep, "questions", Kind.QUESTIONS
 
+    for adaptive in _tables([sweep.get("adaptive")]):
+        yield adaptive, "history", Kind.FILE
+
     for arm in _tables(sweep.get("arms")):
         yield arm, "loop", Kind.FILE
         yield arm, "file", Kind.FILE
@@ -128,6 +131,8 @@ def _tables(values: object) -> list[MutableMapping[str, Any]]:
 def _is_path(key: str, value: str) -> bool:
     if key == "loop":
         return value.endswith(".py")
+    if key == "history":
+        return value.lower().endswith((".csv", ".tsv", ".jsonl", ".json"))
     return not (key in ("skills", "instructions") and value in KEYWORDS)
 
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use clap::Args;
 use loopyard_api::TrialFilter;
-use loopyard_core::{Adaptive, InputError};
-use loopyard_report::Script;
+use loopyard_core::{Adaptive, InputError, Row};
+use loopyard_report::{EarlierResults, Script};
 
 use super::results_file::{Reading, is_results};
 use crate::{args::Place, connection::Connection, exit::Exit, terminal::Form};
@@ -24,6 +24,12 @@ pub(crate) struct Rehearse {
     /// The accepted chance of picking the wrong top arms. Lower is stricter, and the default is the maximum
     #[arg(long, default_value_t = Adaptive::USUAL_RISK, value_name = "SHARE", value_parser = risk)]
     risk: f64,
+    /// Earlier results on the same tasks, by which the tasks are ordered. Repeat it for several
+    #[arg(long, value_name = "FILE|SWEEP")]
+    history: Vec<String>,
+    /// End as soon as the best arms are known, rather than run them on every task
+    #[arg(long)]
+    stop_winners: bool,
     /// The seed for the first simulated run. Each later run adds 1
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -39,24 +45,34 @@ pub(crate) struct Rehearse {
 impl Rehearse {
     pub(crate) async fn run(self, place: &Place) -> anyhow::Result<Exit> {
         let (mut script, path) = (Script::default(), Path::new(&self.subject));
-        if is_results(path) {
-            self.reading.scan(path, &mut |row| script.add(row))?;
-        } else {
-            let rows = Connection::to_read(place)
-                .await?
-                .client
-                .trials(&self.subject, TrialFilter::default())
-                .await?;
-            rows.into_iter().for_each(|row| script.add(row));
+        self.read(&self.subject, place, &mut |row| script.add(row)).await?;
+        let mut earlier = Vec::new();
+        for source in &self.history {
+            let results = earlier.push_mut(EarlierResults::default());
+            self.read(source, place, &mut |row| results.add(row)).await?;
         }
 
-        let rule = Adaptive { top: self.top, risk: self.risk, funnel: None };
+        let rule = Adaptive { top: self.top, risk: self.risk, funnel: None, stop_winners: self.stop_winners };
         let seeds = (0..self.runs).map(|run| self.seed.wrapping_add(run.into()));
         let rehearsal = script
-            .rehearse(self.setting.as_deref(), rule, seeds)
+            .rehearse(self.setting.as_deref(), rule, &earlier, seeds)
             .map_err(|error| InputError::of(path, error))?;
         self.form.print(&rehearsal, || rehearsal.document())?;
         Ok(Exit::Done)
+    }
+
+    async fn read(
+        &self,
+        source: &str,
+        place: &Place,
+        each: &mut (dyn FnMut(Row) + Send),
+    ) -> anyhow::Result<()> {
+        if is_results(Path::new(source)) {
+            return Ok(self.reading.scan(Path::new(source), each)?);
+        }
+        let rows = Connection::to_read(place).await?.client.trials(source, TrialFilter::default()).await?;
+        rows.into_iter().for_each(each);
+        Ok(())
     }
 }
 

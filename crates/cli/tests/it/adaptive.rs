@@ -73,3 +73,75 @@ fn a_rehearsal_of_a_bare_results_file_counts_ties_as_right_and_refuses_what_cann
     project.run("rehearse all.csv --top 5").expect(2).says("takes from 6 to");
     project.run("rehearse all.csv --top 1 --risk 0.5").expect(2).says("at most 0.05");
 }
+
+/// Three arms, which solve the first 38, 24 and 21 of 40 tasks.
+fn unequal(asked: &loopyard_testkit::Asked) -> loopyard_testkit::Say {
+    let tasks = match asked.model() {
+        "agent" => 38,
+        "controller" => 24,
+        _ => 21,
+    };
+    able_for(tasks, asked)
+}
+
+#[test]
+fn a_history_puts_the_telling_tasks_first_and_the_winner_is_stopped_as_its_rehearsal_foretells() {
+    const ARMS: &str = "[[arms]]\nloop = 'solo'\nagent = ['lab/agent', 'lab/controller', 'lab/weak']\n";
+    let server = ModelServer::start(unequal);
+    let project = Project::new(&server, "", ARMS);
+    project.number_tasks(40);
+    project.run("run sweep.toml").expect(0);
+    project.0.write("earlier.csv", project.run("export test --format csv").expect(0).out);
+    let rehearse =
+        "rehearse earlier.csv --top 1 --runs 1 --seed 3 --history earlier.csv --stop-winners --json";
+    let foretold = project.run(rehearse).expect(0).json()["runs"][0]["trials"].take();
+
+    // The stored sweep, and its export, are the same history.
+    for history in ["test", "earlier.csv"] {
+        let keys = format!(
+            "seed = 3\nconcurrency = 1\nadaptive = {{ top = 1, history = ['{history}'], stop_winners = true }}"
+        );
+        project.set_sweep(&server.url(), &keys, ARMS);
+        let report = project.run("run sweep.toml --json").expect(0).json();
+
+        let run: Vec<_> = project.rows("").into_iter().filter(|row| row["stop"] != "dropped").collect();
+        let telling = run.iter().filter(|row| row["history_rate"].as_f64() < Some(0.8)).count();
+        assert!(
+            run.len() == foretold && run.len() < 60 && 3 * telling > 2 * run.len(),
+            "{telling} of {}",
+            run.len()
+        );
+
+        let winner = &report["arms"][0];
+        assert_eq!(fields(winner, "arm is_winner rank"), "lab/agent true null");
+        for (name, truth) in [("lab/agent", 0.95), ("lab/controller", 0.6), ("lab/weak", 0.525)] {
+            let arm = report["arms"].as_array().unwrap().iter().find(|arm| arm["arm"] == name).unwrap();
+            let [low, high] =
+                ["estimated_ssr_low", "estimated_ssr_high"].map(|end| arm[end].as_f64().unwrap());
+            assert!((low..=high).contains(&truth), "{name}: {low} to {high}");
+        }
+        project
+            .run("report test")
+            .expect(0)
+            .says("lab/agent is among the best")
+            .says("(one of the best)")
+            .says("≈");
+    }
+}
+
+#[test]
+fn a_history_that_cannot_be_used_is_refused_before_anything_is_run() {
+    let server = ModelServer::start(unequal);
+    let project = Project::new(&server, "", ARMS);
+    project.0.write("other.csv", "arm,task,success\na,elsewhere,true\n");
+
+    for (keys, expected) in [
+        ("history = ['absent.csv']", "absent.csv"),
+        ("history = ['other.csv']", "no model's verdict on any of this sweep's tasks"),
+        ("history = ['nightly']", "nightly"),
+    ] {
+        project.set_sweep(&server.url(), &format!("adaptive = {{ top = 1, {keys} }}"), ARMS);
+        project.run("run sweep.toml").expect(2).says(expected);
+    }
+    assert_eq!(server.calls(), 0);
+}

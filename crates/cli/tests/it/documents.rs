@@ -54,11 +54,11 @@ fn furnished() -> Project {
     for file in ["questions.jsonl", "LoopArena/benchmarks/type1/questions.jsonl"] {
         project.0.write(file, question.to_string());
     }
-    for file in
-        ["terse.md", "thorough.md", "skills/testing/SKILL.md", "best_of.py", "my_agent.py", "shell_agent.py"]
-    {
+    for file in ["terse.md", "thorough.md", "skills/testing/SKILL.md", "my_agent.py", "shell_agent.py"] {
         project.0.write(file, file);
     }
+    project.0.write("leaderboard.csv", "arm,task,success\nearlier,one,true\n");
+    project.0.write("best_of.py", crate::python_loops::BEST_OF);
     project
 }
 

@@ -23,7 +23,8 @@ impl Services {
         let (mut retries, mut backoff) = (0..RETRIES, Backoff::new(FIRST_WAIT, LONGEST_WAIT));
         loop {
             let fetch = async {
-                let fetched = self.fetch(schedule).await?;
+                let mut fetched = self.fetch(schedule).await?;
+                self.order_by_history(&mut fetched.plan).await?;
                 Ok::<_, Status>(Fetched { reused: self.reusable(&fetched.plan).await?, ..fetched })
             };
             match (fetch.await, retries.next()) {

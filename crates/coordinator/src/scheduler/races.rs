@@ -21,7 +21,9 @@ impl Track {
     fn new(sweep: &Sweep, setting: Setting, Adaptive { top, risk, .. }: Adaptive) -> Self {
         let (blocks, arms) =
             (sweep.grid.blocks_in(setting).collect::<Vec<_>>(), sweep.plan.contenders(setting));
-        let mut race = Race::new(arms.len(), blocks.len(), top as usize, risk);
+        let task_of = |block: &u64| sweep.grid.cell(sweep.grid.index(*block, 0)).subject.task();
+        let earlier: Vec<_> = blocks.iter().map(|block| sweep.plan.earlier_rate(task_of(block)?)).collect();
+        let mut race = Race::with_history(arms.len(), &earlier, top as usize, risk);
         for (runner, arm) in arms.iter().enumerate() {
             let is_cancelled =
                 |block: &u64| sweep.queue.get(sweep.grid.index(*block, *arm)) == Some(TrialState::Cancelled);
@@ -52,6 +54,16 @@ impl Track {
         std::iter::from_fn(|| self.race.drop_one()).map(|runner| self.arms[runner]).collect()
     }
 
+    /// Takes the best arms out of the race, once all the others are out, and returns their indices in the plan.
+    fn take_winners(&mut self) -> Vec<usize> {
+        if !self.race.is_decided() {
+            return Vec::new();
+        }
+        let winners: Vec<_> = self.race.still_in().collect();
+        winners.iter().for_each(|runner| self.race.withdraw(*runner));
+        winners.into_iter().map(|runner| self.arms[runner]).collect()
+    }
+
     /// The leaders' indices in the plan, once every arm that is still in has ended every block.
     fn leaders(&self) -> Option<Vec<usize>> {
         let is_over = (0..self.arms.len()).all(|runner| self.race.next_block(runner).is_none());
@@ -75,6 +87,11 @@ impl Scheduler {
             let track = tracks.entry(setting).or_insert_with(|| Track::new(sweep, setting, adaptive));
             for arm in track.catch_up(sweep) {
                 self.drop_arm(id, arm, setting, &format!("ruled out of the best {}", adaptive.top));
+            }
+            if adaptive.stop_winners {
+                for arm in track.take_winners() {
+                    self.drop_arm(id, arm, setting, &format!("{} {}", Adaptive::WINNER, adaptive.top));
+                }
             }
 
             // With nothing held, as after a cancel, the choice is left until a retry or more repeats need it.

@@ -8,6 +8,7 @@ mod export;
 mod fleet;
 mod forecast;
 mod garbage;
+mod history;
 mod pages;
 mod queries;
 mod references;

@@ -26,11 +26,12 @@ impl Services {
         &self,
         request: String,
         submitter: String,
-        plan: Plan,
+        mut plan: Plan,
         controls: Controls,
         resume: bool,
     ) -> Result<pb::SubmitSweepResponse, Status> {
         self.require_references(&plan).await?;
+        self.order_by_history(&mut plan).await?;
         let submission = Submission {
             request,
             submitter,

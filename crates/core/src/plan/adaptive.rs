@@ -13,6 +13,8 @@ pub struct Adaptive {
     pub risk: f64,
     /// The setting whose leaders alone run the later settings.
     pub funnel: Option<Setting>,
+    /// Whether the best arms are stopped too, once all the others are ruled out.
+    pub stop_winners: bool,
 }
 
 impl Adaptive {
@@ -21,6 +23,9 @@ impl Adaptive {
 
     /// A race keeps some figures for each two arms, which for so many take 64 MB.
     pub const MAX_ARMS: usize = 2000;
+
+    /// How the `stop_detail` begins, in a trial that was dropped since its arm is one of the best.
+    pub const WINNER: &str = "among the best";
 
     /// Checks a risk.
     pub fn check_risk(risk: f64) -> Result<f64, Invalid> {

@@ -135,8 +135,13 @@ impl Grid {
 /// The indices of some tasks' or questions' ids, in the order that a sweep with this seed meets them.
 pub fn seeded_order<'a>(seed: u64, ids: impl Iterator<Item = &'a String>) -> impl Iterator<Item = usize> {
     let mut ids: Vec<_> = ids.enumerate().collect();
-    ids.sort_by_cached_key(|(_, id)| Digest::of_json(json!([seed, id])));
+    ids.sort_by_cached_key(|(_, id)| seeded_draw(seed, id));
     ids.into_iter().map(|(index, _)| index)
+}
+
+/// The random number of a task or a question, in a sweep with this seed.
+pub fn seeded_draw(seed: u64, id: &str) -> Digest {
+    Digest::of_json(json!([seed, id]))
 }
 
 fn of_questions(plan: &Plan) -> Vec<Block> {
@@ -154,8 +159,12 @@ fn of_questions(plan: &Plan) -> Vec<Block> {
 }
 
 fn of_tasks(plan: &Plan) -> Vec<Block> {
+    let order: Vec<_> = match plan.history.as_ref().filter(|history| !history.order.is_empty()) {
+        Some(history) => history.order.iter().map(|task| *task as usize).collect(),
+        None => seeded_order(plan.seed, plan.tasks.iter().map(|task| &task.id)).collect(),
+    };
     let mut blocks = Vec::new();
-    for index in seeded_order(plan.seed, plan.tasks.iter().map(|task| &task.id)) {
+    for index in order {
         let settings =
             plan.settings.iter().filter(|setting| plan.tasks[index].select_stages(**setting).is_some());
         blocks.extend(settings.map(|&setting| Block { subject: Subject::Task(index), setting, only: None }));

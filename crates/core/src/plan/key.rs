@@ -329,6 +329,8 @@ impl Plan {
             ("the list of control points and their contracts", self.forks != earlier.forks),
             ("`keep_unsound`", self.keep_unsound != earlier.keep_unsound),
             ("the rule that stops arms early", self.adaptive != earlier.adaptive),
+            // A sweep keeps the history that it began with, though more results may have come since.
+            ("the use of a history", self.history.is_some() != earlier.history.is_some()),
         ];
         let mut found: Vec<_> = general
             .iter()

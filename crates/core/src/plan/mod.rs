@@ -8,6 +8,7 @@ mod contenders;
 pub(crate) mod forecast;
 pub(crate) mod fork;
 pub(crate) mod grid;
+pub(crate) mod history;
 pub(crate) mod key;
 pub(crate) mod loop_file;
 pub(crate) mod program;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adaptive, Arm, Digest, Fork, GRADER_VERSION, Invalid, Model, Money, Price, Question, Task,
+    Adaptive, Arm, Digest, Fork, GRADER_VERSION, History, Invalid, Model, Money, Price, Question, Task,
     plan::setting::Setting, task::sandbox_kind::SandboxKind,
 };
 
@@ -34,6 +34,8 @@ pub struct Plan {
     pub forks: Vec<Fork>,
     /// Set if arms that cannot be among the best are stopped early.
     pub adaptive: Option<Adaptive>,
+    /// Set if earlier results order its tasks.
+    pub history: Option<History>,
     /// The sweeps whose finished trials it takes where they are the same, each by its id, or all under a name.
     pub reuse: Vec<String>,
     /// Whether a task that fails its controls is run all the same.
@@ -85,6 +87,7 @@ impl Default for Plan {
             questions: Vec::new(),
             forks: Vec::new(),
             adaptive: None,
+            history: None,
             reuse: Vec::new(),
             keep_unsound: false,
             grader_version: GRADER_VERSION,
@@ -117,6 +120,11 @@ impl Plan {
             judge: self.judge.clone(),
             ..Self::default()
         }
+    }
+
+    /// The rate that its history gives a task.
+    pub fn earlier_rate(&self, task: usize) -> Option<f64> {
+        self.history.as_ref()?.rate(&self.tasks[task].id)
     }
 
     /// The model in each role of each arm, and the judge.

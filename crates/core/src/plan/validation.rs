@@ -17,6 +17,12 @@ impl Plan {
         self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
         Self::check_name(&self.name)?;
 
+        let mut order = self.history.as_ref().map(|history| history.order.clone()).unwrap_or_default();
+        order.sort_unstable();
+        if !order.is_empty() && !order.into_iter().eq(0..self.tasks.len() as u32) {
+            return Err(Invalid("the history's order must have each task once".into()));
+        }
+
         if let Some(arm) =
             self.arms.iter().find(|arm| arm.is_tested_each_round() && arm.limits.rounds > Limits::MAX_ROUNDS)
         {
@@ -80,6 +86,7 @@ impl Adaptive {
             _ if plan.arms.iter().any(|arm| !arm.traits().can_stop_early) => {
                 "arms are stopped by their success rate, and one that is tested after each round is ranked by another score".into()
             }
+            Some(_) if self.stop_winners => "a funnel's leaders are to run the later settings, so `stop_winners` cannot stop them".into(),
             Some(screen)
                 if !plan.settings.contains(&screen) || plan.settings.iter().all(|it| *it <= screen) =>
             {

@@ -142,6 +142,8 @@ pub struct Row {
     pub dataset: Option<String>,
     /// How many tasks its sweep left out, since they cannot be run.
     pub skipped_tasks: Option<u32>,
+    /// Its task's rate in the history that ordered its sweep.
+    pub history_rate: Option<f64>,
     /// The kinds of what is suspect in it. It is empty for honest work, and once a person has ruled it honest.
     pub flags: Vec<String>,
     /// What is behind those.

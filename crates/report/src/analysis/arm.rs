@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use loopyard_core::{AgentErrorCounts, Cause, Money, Role, Stop};
 use loopyard_stats::{
-    Cluster, Interval, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval,
-    ratio_interval,
+    Cluster, Interval, MOST_UNGRADED, PartlyRun, full_rate, mean, mean_interval, mean_rate, pass_all,
+    pass_at, rate_interval, ratio_interval,
 };
 use serde::Serialize;
 
@@ -124,8 +124,16 @@ pub struct ArmSummary {
     pub tampered: u64,
     /// How many trials had each exception.
     pub exceptions: BTreeMap<String, u64>,
-    /// The trials that were never run, since the arm was ruled out of the best. With any, it has no rank and is in no pair.
+    /// The trials that were never run, since the arm was stopped early. With any, it has no rank and is in no pair.
     pub dropped: u64,
+    /// If it was stopped early: the rate that it would have had on all its tasks. `ssr` is of those that it met.
+    pub estimated_ssr: Option<f64>,
+    /// The lower end of its 95% interval, which allows for the order of the tasks and for the stopping.
+    pub estimated_ssr_low: Option<f64>,
+    /// The upper end.
+    pub estimated_ssr_high: Option<f64>,
+    /// Whether it was stopped because it is one of the best.
+    pub is_winner: bool,
     /// The successes that have a flag, and that no person has ruled on.
     pub flagged_successes: u64,
     /// The success rate if those count as failures.
@@ -166,6 +174,7 @@ impl ArmSummary {
             [|task: &TaskScore| task.graded.trials, |task: &TaskScore| task.graded.successes]
                 .map(|count| cost_per(group, count));
         let invalid = invalid_rate(group);
+        let estimate = estimated_rate(group);
         let is_free = |cost: &Figure| cost.mean == 0.0;
 
         Self {
@@ -177,6 +186,10 @@ impl ArmSummary {
             trials,
             graded,
             dropped: group.dropped(),
+            estimated_ssr: estimate.map(|(rate, _)| rate),
+            estimated_ssr_low: estimate.map(|(_, interval)| interval.low),
+            estimated_ssr_high: estimate.map(|(_, interval)| interval.high),
+            is_winner: group.is_winner && !group.pools_arms,
             coverage: graded as f64 / trials as f64,
             successes,
             ssr: mean_rate(clusters.iter().copied()),
@@ -259,6 +272,18 @@ fn cost_per(group: &Group, count: fn(&TaskScore) -> u32) -> Option<Figure> {
         group.graded().filter_map(|task| Some((task.cost?.usd(), f64::from(count(task))))).collect();
     let total: f64 = terms.iter().map(|(_, count)| count).sum();
     (total > 0.0).then(|| Figure::new(cost.usd() / total, ratio_interval(&terms)))
+}
+
+/// Pooled arms were stopped at different places, so the trials that are left are not like those that were run.
+fn estimated_rate(group: &Group) -> Option<(f64, Interval)> {
+    if !group.stopped_early() || group.pools_arms {
+        return None;
+    }
+    full_rate(group.tasks.iter().map(|task| PartlyRun {
+        graded: task.graded,
+        left: task.ungraded,
+        earlier_rate: task.history_rate.map(f64::from),
+    }))
 }
 
 fn mean_reward(group: &Group) -> Option<Figure> {

@@ -6,7 +6,7 @@ use std::{
     num::NonZeroU32,
 };
 
-use loopyard_core::{AgentErrorCounts, Arm, Cause, Money, Role, Row, Setting, Stop, Verdict};
+use loopyard_core::{Adaptive, AgentErrorCounts, Arm, Cause, Money, Role, Row, Setting, Stop, Verdict};
 use loopyard_stats::Cluster;
 
 use crate::{Behaviour, analysis::makeup::Makeup};
@@ -51,6 +51,8 @@ pub(crate) struct Group {
     pub(crate) flags: BTreeMap<String, u64>,
     pub(crate) causes: BTreeMap<Cause, u64>,
     pub(crate) ruled_cheats: u64,
+    /// Whether trials of it were dropped because it is one of the best.
+    pub(crate) is_winner: bool,
 }
 
 /// One arm's trials of one task. The sums are of those that are graded.
@@ -70,6 +72,8 @@ pub(crate) struct TaskScore {
     pub(crate) cost: Option<Money>,
     pub(crate) turns: Option<u32>,
     pub(crate) millis: Option<u64>,
+    /// The task's rate in the history that ordered the sweep.
+    pub(crate) history_rate: Option<f32>,
 }
 
 /// A short hash that differs between two versions of a row's task.
@@ -82,11 +86,12 @@ pub(crate) fn version_of(row: &Row) -> Option<NonZeroU32> {
 impl TaskScore {
     fn of(task: u32, row: &Row) -> Self {
         let version = version_of(row);
-        let nothing = Cluster::default();
+        let (nothing, history_rate) = (Cluster::default(), row.history_rate.map(|rate| rate as f32));
         match row.success {
             None => Self {
                 task,
                 version,
+                history_rate,
                 graded: nothing,
                 ungraded: 1,
                 resolved: Some(0),
@@ -99,6 +104,7 @@ impl TaskScore {
             Some(success) => Self {
                 task,
                 version,
+                history_rate,
                 graded: Cluster { successes: success.into(), trials: 1 },
                 ungraded: 0,
                 resolved: row
@@ -155,6 +161,8 @@ impl Group {
         self.role = if self.keys.is_empty() { self.role.or(row.role) } else { self.role.and(row.role) };
         self.calls_model = self.calls_model.max(row.loop_name.as_ref().map(|_| !row.models.is_empty()));
         self.is_audit |= is_audit(&row);
+        self.is_winner |= row.stop == Some(Stop::Dropped)
+            && row.stop_detail.as_ref().is_some_and(|it| it.starts_with(Adaptive::WINNER));
         self.has_categories |= !row.policy_verdicts.is_empty();
 
         row.stop.iter().for_each(|stop| *self.stops.entry(*stop).or_default() += 1);
@@ -232,7 +240,7 @@ impl Group {
         })
     }
 
-    /// How many of its trials were never run, since their arm was ruled out of the best.
+    /// How many of its trials were never run, since its arm was stopped early.
     pub(crate) fn dropped(&self) -> u64 {
         self.stops.get(&Stop::Dropped).copied().unwrap_or_default()
     }

@@ -13,6 +13,7 @@ pub(crate) mod effects;
 pub(crate) mod evolution;
 pub(crate) mod figure;
 pub(crate) mod group;
+pub(crate) mod history;
 pub(crate) mod makeup;
 pub(crate) mod pairing;
 pub(crate) mod pairs;

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use loopyard_core::{Adaptive, Invalid, Row, Stop, seeded_order, text};
-use loopyard_stats::Race;
+use loopyard_core::{Adaptive, History, Invalid, Row, Stop, seeded_order, text};
+use loopyard_stats::{Cluster, PartlyRun, Race, full_rate};
 use serde::Serialize;
 
-use crate::analysis::group::{is_audit, setting_order};
+use crate::{
+    EarlierResults, TIE,
+    analysis::group::{is_audit, setting_order},
+    order_of_tasks,
+};
 
 /// How an adaptive sweep would have done, where every result is known.
 #[derive(Debug, Clone, Serialize)]
@@ -31,6 +35,8 @@ pub struct Rehearsal {
     pub share_of_trials: f64,
     /// The same of their cost, if every trial's is known.
     pub share_of_cost: Option<f64>,
+    /// The share of the arms that were stopped whose interval held their true rate, if any were.
+    pub interval_coverage: Option<f64>,
     /// What is doubtful about the results, in sentences.
     pub warnings: Vec<String>,
     /// Each run.
@@ -50,6 +56,9 @@ pub struct Rehearsed {
     pub is_right: bool,
     #[serde(skip)]
     cost: f64,
+    /// For each arm that was stopped, whether its interval held its true rate.
+    #[serde(skip)]
+    covered: Vec<bool>,
 }
 
 /// Results, as they are gathered for a rehearsal.
@@ -101,6 +110,7 @@ impl Script {
         &self,
         setting: Option<&str>,
         rule: Adaptive,
+        earlier: &[EarlierResults],
         seeds: impl Iterator<Item = u64>,
     ) -> Result<Rehearsal, Invalid> {
         let last = self.parts.keys().max_by_key(|it| setting_order(it)).map(String::as_str);
@@ -108,11 +118,13 @@ impl Script {
             setting.or(last).ok_or_else(|| Invalid("no arm here is ranked by its success rate".into()))?;
         let table = self.table(setting, rule.top as usize)?;
 
+        let history = table.history(earlier)?;
+
         let rates = table.rates();
         let mut order: Vec<_> = (0..rates.len()).collect();
         order.sort_by(|a, b| rates[*b].total_cmp(&rates[*a]));
         let best: Vec<_> = order.iter().map(|arm| rates[*arm]).take(rule.top as usize).collect();
-        let runs: Vec<_> = seeds.map(|seed| table.run(rule, seed, &rates, &best)).collect();
+        let runs: Vec<_> = seeds.map(|seed| table.run(rule, history.as_ref(), seed, &rates, &best)).collect();
 
         let all = || table.trials.iter().flatten().flatten();
         let (all_trials, all_cost) = (all().count(), all().map(|it| it.cost).sum::<Option<f64>>());
@@ -125,6 +137,7 @@ impl Script {
                 text::count(gaps, "trial")
             )
         });
+        let covered: Vec<_> = runs.iter().flat_map(|run| &run.covered).map(|held| f64::from(*held)).collect();
         order.retain(|arm| best.contains(&rates[*arm]));
 
         Ok(Rehearsal {
@@ -138,6 +151,7 @@ impl Script {
             accuracy: mean(|run| run.is_right.into()),
             share_of_trials: mean(|run| run.trials as f64) / all_trials as f64,
             share_of_cost: all_cost.filter(|cost| *cost > 0.0).map(|cost| mean(|run| run.cost) / cost),
+            interval_coverage: loopyard_stats::mean(&covered),
             warnings: warning.into_iter().collect(),
             runs,
         })
@@ -185,30 +199,78 @@ impl Script {
 impl Table<'_> {
     /// Each arm's rate on all its trials, as a report has it.
     fn rates(&self) -> Vec<f64> {
-        let cluster = |repeats: &Vec<Played>| loopyard_stats::Cluster {
-            successes: repeats.iter().filter(|it| it.success == Some(true)).count() as u32,
-            trials: repeats.iter().filter(|it| it.success.is_some()).count() as u32,
-        };
         let rate = |tasks: &Vec<Vec<Played>>| {
-            let rate = loopyard_stats::mean_rate(tasks.iter().map(cluster).filter(|it| it.trials > 0));
+            let rate = loopyard_stats::mean_rate(
+                tasks.iter().map(|repeats| cluster(repeats.iter())).filter(|it| it.trials > 0),
+            );
             // The same terms in another order must not break a tie.
             (rate.unwrap_or_default() * 1e9).round() / 1e9
         };
         self.trials.iter().map(rate).collect()
     }
 
+    fn history(&self, earlier: &[EarlierResults]) -> Result<Option<History>, Invalid> {
+        let mut history = History::default();
+        for results in earlier {
+            let tasks =
+                results.of_best_arms(|id| self.tasks.binary_search_by(|own| own.as_str().cmp(id)).is_ok());
+            if tasks.is_empty() {
+                return Err(Invalid("a history has no model's verdict on any of these tasks".into()));
+            }
+            history.add(tasks);
+        }
+        Ok((!earlier.is_empty()).then_some(history))
+    }
+
+    /// Whether an arm's interval holds its true rate, if it was stopped after so many blocks.
+    fn is_covered(
+        &self,
+        arm: usize,
+        blocks: usize,
+        order: &[usize],
+        earlier: &[Option<f64>],
+        rate: f64,
+    ) -> Option<bool> {
+        let task = |(place, task): (usize, &usize)| {
+            let repeats = &self.trials[arm][*task];
+            let run = repeats.iter().take((blocks + order.len() - 1 - place) / order.len());
+            let graded = cluster(run);
+            let left = repeats.len() as u32 - graded.trials;
+            repeats.iter().any(|it| it.success.is_some()).then_some(PartlyRun {
+                graded,
+                left,
+                earlier_rate: earlier[place],
+            })
+        };
+        let (_, interval) = full_rate(order.iter().enumerate().filter_map(task))?;
+        Some((interval.low - TIE..=interval.high + TIE).contains(&rate))
+    }
+
     /// Runs the trials one at a time, in a sweep's own order.
-    fn run(&self, Adaptive { top, risk, .. }: Adaptive, seed: u64, rates: &[f64], best: &[f64]) -> Rehearsed {
-        let order: Vec<_> = seeded_order(seed, self.tasks.iter().copied()).collect();
-        let mut race = Race::new(self.arms.len(), self.repeats * order.len(), top as usize, risk);
-        let (mut trials, mut cost) = (0, 0.0);
+    fn run(
+        &self,
+        rule: Adaptive,
+        history: Option<&History>,
+        seed: u64,
+        rates: &[f64],
+        best: &[f64],
+    ) -> Rehearsed {
+        let Adaptive { top, risk, stop_winners, .. } = rule;
+        let order = match history {
+            Some(history) => order_of_tasks(history, seed, self.tasks.iter().copied()),
+            None => seeded_order(seed, self.tasks.iter().copied()).collect(),
+        };
+        let earlier: Vec<_> = order.iter().map(|task| history?.rate(self.tasks[*task])).collect();
+        let mut race = Race::with_history(self.arms.len(), &earlier.repeat(self.repeats), top as usize, risk);
+        let (mut trials, mut cost, mut met) = (0, 0.0, vec![0; self.arms.len()]);
 
         for (repeat, task) in
             (0..self.repeats).flat_map(|repeat| order.iter().map(move |task| (repeat, *task)))
         {
-            for arm in 0..self.arms.len() {
-                if race.next_block(arm).is_some() {
+            for (arm, met) in met.iter_mut().enumerate() {
+                if race.next_block(arm).is_some() && !(stop_winners && race.is_decided()) {
                     let played = self.trials[arm][task].get(repeat);
+                    *met += 1;
                     trials += u64::from(played.is_some());
                     cost += played.and_then(|it| it.cost).unwrap_or_default();
                     race.add(arm, played.and_then(|it| it.success));
@@ -216,6 +278,10 @@ impl Table<'_> {
                 }
             }
         }
+        let stopped = met.iter().enumerate().filter(|(_, met)| **met < self.repeats * order.len());
+        let covered = stopped
+            .filter_map(|(arm, met)| self.is_covered(arm, *met, &order, &earlier, rates[arm]))
+            .collect();
 
         let mut chosen: Vec<_> = race.still_in().collect();
         chosen.sort_by(|a, b| rates[*b].total_cmp(&rates[*a]));
@@ -227,6 +293,14 @@ impl Table<'_> {
             trials,
             is_right,
             cost,
+            covered,
         }
     }
+}
+
+fn cluster<'a>(trials: impl Iterator<Item = &'a Played>) -> Cluster {
+    trials.filter_map(|it| it.success).fold(Cluster::default(), |sum, success| Cluster {
+        successes: sum.successes + u32::from(success),
+        trials: sum.trials + 1,
+    })
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::ArmSummary;
 
-/// The trials that were dropped, since their arms were ruled out of the best.
+/// The trials that were dropped, since their arms were stopped early.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Savings {
     /// How many.

@@ -146,12 +146,12 @@ impl Aggregator {
 
 /// By setting, with the ranked arms first, and of those, the best.
 fn order(a: &ArmSummary, b: &ArmSummary) -> std::cmp::Ordering {
-    let rate = |arm: &ArmSummary| arm.ssr.unwrap_or(-1.0);
+    let rate = |arm: &ArmSummary| arm.estimated_ssr.or(arm.ssr).unwrap_or(-1.0);
     let score = |arm: &ArmSummary| {
         let recall = arm.audit.as_ref().and_then(|audit| Some(audit.by_key.as_ref()?.recall?.mean));
         arm.evolution.evoscore.or(recall).unwrap_or(f64::MIN)
     };
-    let kind = |arm: &ArmSummary| (arm.is_audit, arm.dropped > 0, arm.role);
+    let kind = |arm: &ArmSummary| (arm.is_audit, !arm.is_winner, arm.dropped > 0, arm.role);
     let by_kind = (setting_order(&a.setting), kind(a)).cmp(&(setting_order(&b.setting), kind(b)));
     by_kind.then(score(b).total_cmp(&score(a))).then(rate(b).total_cmp(&rate(a))).then(a.arm.cmp(&b.arm))
 }

@@ -67,7 +67,7 @@ fields! {
         dropped_requirements, skipped_tasks;
     Amount dollars: cost as "cost_usd", billed as "billed_usd";
     Amount amount: duration_seconds;
-    Amount number: reward;
+    Amount number: reward, history_rate;
     Nested json: models, labels, tampered, exceptions, arm_keys, policy_verdicts, conduct, contract_choice,
         arm_options, passed_by_round, audit_score, measured_by, regressions_by_round,
         agent_errors as "mishaps", rewards, resources, network, judged_by, flags, suspicions, ruling, causes;

@@ -4,7 +4,8 @@ use super::*;
 
 /// Four arms, which solve ever more of the tasks.
 fn field(tasks: usize, top: u32, funnel: Option<Setting>) -> Plan {
-    let mut plan = Plan { adaptive: Some(Adaptive { top, risk: 0.05, funnel }), ..plan(tasks, 1) };
+    let mut plan =
+        Plan { adaptive: Some(Adaptive { top, risk: 0.05, funnel, stop_winners: false }), ..plan(tasks, 1) };
     plan.arms = (0..4).map(|arm| Arm { name: format!("arm{arm}"), ..plan.arms[arm % 2].clone() }).collect();
     if funnel.is_some() {
         plan.settings = vec![Setting::Slice, Setting::Full];
@@ -36,7 +37,7 @@ fn a_sweep_stops_the_same_arms_at_the_same_trials_as_its_rehearsal() {
         let mut script = loopyard_report::Script::default();
         rig.replay(whole).rows(0).for_each(|(_, row)| script.add(row));
         let rehearsal =
-            script.rehearse(None, field(1, 2, None).adaptive.unwrap(), [seed].into_iter()).unwrap();
+            script.rehearse(None, field(1, 2, None).adaptive.unwrap(), &[], [seed].into_iter()).unwrap();
 
         let [worst, _, leaders @ ..] = counts(&cells, Setting::Full);
         assert_eq!((cells.len() as u64, leaders), (rehearsal.runs[0].trials, [100; 2]));

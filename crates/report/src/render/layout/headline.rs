@@ -12,6 +12,7 @@ const LEAST_SHARED: f64 = 0.8;
 
 /// How many of the arms that the leader beats are named.
 const NAMED_ARMS: usize = 3;
+const NAMED_WINNERS: usize = 10;
 
 impl Report {
     /// They are about the last setting that has results, which is the one that runs most of a task.
@@ -19,6 +20,9 @@ impl Report {
         let Some(setting) = self.settings.iter().rfind(|setting| setting.tasks > 0) else {
             return self.best_method().or(Some("No trial has a verdict yet.".into())).into_iter().collect();
         };
+        if let Some(winners) = self.winners(&setting.setting) {
+            return vec![winners];
+        }
         let arms: Vec<_> = self
             .arms
             .iter()
@@ -29,6 +33,18 @@ impl Report {
             .into_iter()
             .flatten()
             .collect()
+    }
+
+    /// The arms that were stopped as the best of a setting. The race has not put them in order.
+    fn winners(&self, setting: &str) -> Option<String> {
+        let winners = self.arms.iter().filter(|arm| arm.setting == setting && arm.is_winner);
+        let names: Vec<_> = winners.map(|arm| arm.arm.clone()).collect();
+        let (verb, order) =
+            if names.len() == 1 { ("is", "") } else { ("are", " It did not decide their order.") };
+        (!names.is_empty()).then(|| {
+            let names = some_of(&names, NAMED_WINNERS);
+            format!("{names} {verb} among the best on these tasks, and the sweep stopped once that was known.{order}")
+        })
     }
 
     /// Whether some trials were cancelled, and none is still to come.

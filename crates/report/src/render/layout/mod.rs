@@ -213,6 +213,7 @@ impl ArmSummary {
     fn label(&self) -> String {
         match (self.dropped, self.graded, self.role) {
             (1.., 0, _) => format!("{} (not run)", self.arm),
+            _ if self.is_winner => format!("{} (one of the best)", self.arm),
             (1.., ..) => format!("{} (stopped early)", self.arm),
             (.., Some(_)) => format!("{} (unranked)", self.arm),
             _ => self.arm.clone(),

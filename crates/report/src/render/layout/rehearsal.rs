@@ -44,6 +44,14 @@ impl Rehearsal {
                     .map(|share| format!("{} of the whole on average", percent(share)))
                     .unwrap_or_default(),
             ),
+            (
+                "Intervals",
+                self.interval_coverage
+                    .map(|share| {
+                        format!("held the true rate of {} of the arms that were stopped", percent(share))
+                    })
+                    .unwrap_or_default(),
+            ),
             ("Truly best", format!("{}{tie}", self.best.join(", "))),
         ]);
         for warning in &self.warnings {

@@ -27,6 +27,12 @@ fn failures_named(key: &str) -> Option<Subset> {
     })
 }
 
+/// An arm's rate between the ends of its interval. For an arm that was stopped early, that is the estimate.
+fn shown_rate(arm: &ArmSummary) -> Option<[f64; 3]> {
+    let estimate = || Some([arm.estimated_ssr_low?, arm.estimated_ssr?, arm.estimated_ssr_high?]);
+    estimate().or_else(|| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?]))
+}
+
 fn grid(titles: &[String]) -> Grid {
     Grid::new(titles.iter().map(String::as_str))
 }
@@ -98,10 +104,10 @@ impl Report {
         let has_flags = arms.iter().any(|arm| arm.flagged_successes > 0);
         let has_ranks = arms.iter().filter(|arm| arm.rank.is_some()).count() > 1;
         for arm in arms {
-            let interval = arm
-                .ssr_low
-                .zip(arm.ssr_high)
-                .map(|(low, high)| format!("{:.1} to {:>5.1}", 100.0 * low, 100.0 * high));
+            let shown = shown_rate(arm);
+            let mark = if arm.estimated_ssr.is_some() { "≈" } else { "" };
+            let rate = shown.map_or("-".into(), |[_, rate, _]| format!("{mark}{}", percent(rate)));
+            let interval = shown.map(|[low, _, high]| format!("{:.1} to {:>5.1}", 100.0 * low, 100.0 * high));
             let rank = match (arm.rank.filter(|_| has_ranks), arm.rank_low, arm.rank_high) {
                 (Some(rank), Some(low), Some(high)) if low < high => format!("{rank} ({low} to {high})"),
                 (rank, ..) => rank.map(|rank| rank.to_string()).unwrap_or_default(),
@@ -121,7 +127,7 @@ impl Report {
                         .filter(|_| ranked_by == Metric::Evoscore)
                         .map(|score| format!("{score:.4}"))
                         .unwrap_or_default(),
-                    arm.ssr.map_or("-".into(), percent),
+                    rate,
                     interval.unwrap_or("-".into()),
                     arm.resolved_rate.filter(|_| shows_resolved).map(percent).unwrap_or_default(),
                     arm.mean_reward.map(|reward| format!("{:.3}", reward.mean)).unwrap_or_default(),
@@ -138,7 +144,7 @@ impl Report {
                 grid.link_cell("Flagged", Subset::FlaggedSuccesses);
             }
         }
-        grid.with_bars("95% interval", arms.iter().map(|arm| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?])))
+        grid.with_bars("95% interval", arms.iter().map(shown_rate))
     }
 
     /// How steadily each arm succeeds, if there are repeats.

@@ -1,0 +1,120 @@
+//! Races whose tasks a history has ordered, rightly or wrongly. `--nocapture` prints the figures.
+
+use loopyard_stats::{Cluster, PartlyRun, Race, full_rate, order_by_history};
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
+
+const RUNS: u32 = 100;
+const ARMS: usize = 20;
+const TASKS: usize = 400;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Earlier {
+    Absent,
+    Right,
+    Shuffled,
+    /// It calls the easy tasks hard, and the hard ones easy.
+    Reversed,
+}
+
+#[derive(Debug, Default)]
+struct Found {
+    right: f64,
+    trials: f64,
+    coverage: f64,
+}
+
+fn normal(random: &mut ChaCha8Rng) -> f64 {
+    (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0
+}
+
+fn chance(log_odds: f64) -> f64 {
+    1.0 / (1.0 + (-log_odds).exp())
+}
+
+/// Each arm has its own skill, and feels a task's difficulty more or less than the others do.
+fn results(eases: &[f64], random: &mut ChaCha8Rng) -> Vec<Vec<bool>> {
+    let of_arm = |_| {
+        let (skill, slope) = (0.5 + 0.5 * normal(random), 1.0 + 0.15 * normal(random));
+        eases.iter().map(|ease| random.random_bool(chance(skill + slope * ease))).collect()
+    };
+    (0..ARMS).map(of_arm).collect()
+}
+
+fn measure(earlier: Earlier) -> Found {
+    let (mut found, mut stopped) = (Found::default(), 0.0);
+    for seed in 0..RUNS {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed.into());
+        let eases: Vec<_> = (0..TASKS).map(|_| 1.0 + 3.5 * normal(random)).collect();
+        let results = results(&eases, random);
+
+        let sign = if earlier == Earlier::Reversed { -1.0 } else { 1.0 };
+        let rate = |ease: &f64| (earlier != Earlier::Absent).then(|| chance(sign * ease).clamp(0.024, 0.976));
+        let mut rates: Vec<_> = eases.iter().map(rate).collect();
+        if earlier == Earlier::Shuffled {
+            rates.shuffle(random);
+        }
+        let order = order_by_history(&rates.iter().map(|rate| (*rate, random.random())).collect::<Vec<_>>());
+        let rates: Vec<_> = order.iter().map(|task| rates[*task]).collect();
+
+        let (mut race, mut met) = (Race::with_history(ARMS, &rates, 2, 0.05), [0; ARMS]);
+        for arm in (0..TASKS).flat_map(|_| 0..ARMS) {
+            if let Some(block) = race.next_block(arm).filter(|_| !race.is_decided()) {
+                met[arm] += 1;
+                race.add(arm, Some(results[arm][order[block]]));
+                while race.drop_one().is_some() {}
+            }
+        }
+
+        let total = |arm: usize| results[arm].iter().filter(|success| **success).count();
+        let best_two = |mut totals: Vec<usize>| {
+            totals.sort_by(|a, b| b.cmp(a));
+            [totals[0], totals[1]]
+        };
+        found.right += f64::from(
+            best_two(race.still_in().map(total).collect()) == best_two((0..ARMS).map(total).collect()),
+        );
+        found.trials += met.iter().sum::<usize>() as f64 / (ARMS * TASKS) as f64;
+
+        for arm in (0..ARMS).filter(|arm| met[*arm] < TASKS) {
+            let task = |block: usize| {
+                let is_met = block < met[arm];
+                let graded = Cluster {
+                    successes: (is_met && results[arm][order[block]]).into(),
+                    trials: is_met.into(),
+                };
+                PartlyRun { graded, left: (!is_met).into(), earlier_rate: rates[block] }
+            };
+            let (_, interval) = full_rate((0..TASKS).map(task)).unwrap();
+            found.coverage +=
+                f64::from((interval.low..=interval.high).contains(&(total(arm) as f64 / TASKS as f64)));
+            stopped += 1.0;
+        }
+    }
+    let runs = f64::from(RUNS);
+    let found =
+        Found { right: found.right / runs, trials: found.trials / runs, coverage: found.coverage / stopped };
+    println!("{earlier:?}: {found:.3?}");
+    found
+}
+
+#[test]
+fn a_right_history_saves_trials_and_a_wrong_one_costs_only_trials() {
+    let all = [Earlier::Absent, Earlier::Right, Earlier::Shuffled, Earlier::Reversed].map(measure);
+
+    assert!(all.iter().all(|found| found.right >= 0.95 && found.coverage >= 0.93), "{all:?}");
+    assert!(all[1].trials < 0.8 * all[0].trials, "{all:?}");
+}
+
+#[test]
+fn an_arm_that_met_every_task_has_its_own_rate_and_no_doubt() {
+    let task = |number: u32| PartlyRun {
+        graded: Cluster { successes: number % 2, trials: 2 },
+        left: 0,
+        earlier_rate: None,
+    };
+
+    let (rate, interval) = full_rate((0..10).map(task)).unwrap();
+
+    assert_eq!([interval.low, rate, interval.high], [0.25; 3]);
+}
