@@ -92,6 +92,10 @@ fn installation(home: &Path) -> io::Result<String> {
 
 /// Deletes a folder of the worker's own, off the runtime's threads.
 pub(crate) async fn remove(path: PathBuf) -> Result<(), SandboxError> {
+    // A thousand trials that ended together would else start hundreds of threads, which one disk cannot use.
+    static REMOVALS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
+    let _turn = REMOVALS.acquire().await;
+
     let removal = tokio::task::spawn_blocking(move || files::remove(&path).map_err(SandboxError::at(&path)));
     removal.await.map_err(|error| SandboxError::lost("being removed", error))?
 }
