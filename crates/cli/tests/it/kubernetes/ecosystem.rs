@@ -70,7 +70,7 @@ fn a_tasks_services_are_containers_of_its_pod() {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_python_loop_and_its_copies_each_have_a_pod() {
-    let namespace = Namespace::new("restricted");
+    let namespace = Namespace::new("baseline");
     let arm = format!(
         "[[arms]]\nloop = 'best_of.py'\nloop_image = '{DOCKER_IMAGE}'\nagent = 'lab/agent'\nroles.judge = 'lab/controller'\noptions.n = 2"
     );
