@@ -1,6 +1,6 @@
 """Measures the time and memory of a report on made-up results of 100 arms, at two sizes.
 
-The peer is pandas, which only reads the CSV and takes each arm's mean rate and cost: no interval, pair or rank.
+The peer is pandas, which only reads the file and takes each arm's mean rate and cost: no interval, pair or rank.
 """
 
 import csv
@@ -28,6 +28,14 @@ PANDAS = """
 import sys, pandas
 by_task = pandas.read_csv(sys.argv[1]).groupby(["arm", "task"])[["success", "cost_usd"]].mean()
 print(by_task.groupby("arm").mean())
+"""
+
+# It reads in pieces, since the whole file would take 4 GB.
+PANDAS_EXPORTED = """
+import sys, pandas
+pieces = pandas.read_json(sys.argv[1], lines=True, chunksize=50_000)
+rows = pandas.concat(piece[["arm", "task", "success", "cost_usd"]] for piece in pieces)
+print(rows.groupby(["arm", "task"]).mean().groupby("arm").mean())
 """
 
 
@@ -67,7 +75,7 @@ def write(path: Path, rows: Iterator[dict[str, object]]) -> str:
     return str(path)
 
 
-def measure(command: list[str]) -> Cost:
+def measure(command: list[str], runs: int = RUNS) -> Cost:
     """The median of some runs, by time."""
 
     def once() -> Cost:
@@ -77,7 +85,7 @@ def measure(command: list[str]) -> Cost:
             sys.exit(f"{command} failed")
         return Cost(time.monotonic() - start, usage.ru_maxrss / 1024)
 
-    return sorted(once() for _ in range(RUNS))[RUNS // 2]
+    return sorted(once() for _ in range(runs))[runs // 2]
 
 
 def costs(loopyard: str, trials: int, folder: Path) -> dict[str, Cost]:
@@ -85,13 +93,18 @@ def costs(loopyard: str, trials: int, folder: Path) -> dict[str, Cost]:
     repeated = write(folder / "repeated.jsonl", results(trials, 5))
     home = ["--home", str(folder / "home")]
     subprocess.run([loopyard, *home, "import", once], check=True, capture_output=True)
+    exported = folder / "exported.jsonl"
+    with exported.open("w") as file:
+        subprocess.run([loopyard, *home, "export", "once"], check=True, stdout=file)
 
     return {
         "A CSV file, one repeat": measure([loopyard, "report", once]),
         "The same, as HTML": measure([loopyard, "report", once, "--format", "html"]),
         "JSON Lines, five repeats": measure([loopyard, "report", repeated]),
         "The CSV as a stored sweep": measure([loopyard, *home, "report", "once"]),
-        "pandas": measure([sys.executable, "-c", PANDAS, once]),
+        "That sweep, as `export` writes it": measure([loopyard, "report", str(exported)]),
+        "pandas, on the CSV": measure([sys.executable, "-c", PANDAS, once]),
+        "pandas, on the export": measure([sys.executable, "-c", PANDAS_EXPORTED, str(exported)], runs=1),
     }
 
 
@@ -109,7 +122,7 @@ def main(loopyard: str) -> None:
 
         growth = max(large.seconds / small.seconds, large.megabytes / small.megabytes)
         is_met = large.seconds < TARGET_SECONDS and large.megabytes < TARGET_MB and growth <= TARGET_GROWTH
-        if name != "pandas" and not is_met:
+        if not name.startswith("pandas") and not is_met:
             misses.append(name)
     if misses:
         sys.exit(

@@ -11,7 +11,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, Visitor},
 };
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     NEEDED, Rows, Text,
@@ -42,45 +42,42 @@ pub(super) fn read(mut text: Text<'_>, rows: &mut Rows<'_>) -> Result<(), InputE
     Ok(())
 }
 
-fn row(
-    number: usize,
-    line: &str,
-    known: &mut Vec<(String, Option<Field>)>,
-    rows: &mut Rows<'_>,
-) -> Result<Row, RowError> {
+/// A key of the last line.
+struct Key {
+    name: String,
+    /// As JSON, with its colon.
+    written: String,
+    field: Option<Field>,
+}
+
+fn row(number: usize, line: &str, known: &mut Vec<Key>, rows: &mut Rows<'_>) -> Result<Row, RowError> {
     let unfit = |error: serde_json::Error| {
         (format!("this line is not a JSON object (at column {})", error.column()), NEEDED_HELP)
     };
-    let Entries(entries) = serde_json::from_str(line.trim_end()).map_err(unfit)?;
-
-    if !entries.iter().map(|(key, _)| &*key.0).eq(known.iter().map(|(key, _)| key.as_str())) {
-        if looparena::is_outcome(|name| entries.iter().any(|(key, _)| key.0 == name)) {
-            return looparena::as_row(line);
+    let values = match values_under(known, line) {
+        Some(values) => values,
+        None => {
+            let Entries(entries) = serde_json::from_str(line.trim_end()).map_err(unfit)?;
+            if looparena::is_outcome(|name| entries.iter().any(|(key, _)| key.0 == name)) {
+                return looparena::as_row(line);
+            }
+            if !entries.iter().map(|(key, _)| &*key.0).eq(known.iter().map(|key| key.name.as_str()))
+                || known.is_empty()
+            {
+                *known = keys_of(&entries, rows)?;
+            }
+            entries.into_iter().map(|(_, value)| value.get()).collect()
         }
-        *known = entries
-            .iter()
-            .map(|(key, _)| (key.0.to_string(), Field::named(&cells::field_name(&key.0))))
-            .collect();
-        if let Some(missing) =
-            NEEDED.iter().find(|name| !known.iter().any(|(_, it)| it.is_some_and(|it| it.name == **name)))
-        {
-            return Err((format!("the row has no `{missing}`"), NEEDED_HELP));
-        }
-        known.iter().filter(|(_, field)| field.is_none()).for_each(|(key, _)| rows.pass_over(key));
-    }
+    };
 
     let mut row = Row::default();
-    for (field, json) in
-        known.iter().zip(entries).filter_map(|((_, field), (_, value))| Some(((*field)?, value.get())))
-    {
+    for (field, json) in known.iter().zip(values).filter_map(|(key, json)| Some((key.field?, json))) {
         match json.as_bytes()[0] {
             b'n' => {}
-            b'"' => rows.set(
-                number,
-                &mut row,
-                field,
-                &serde_json::from_str::<Borrowed<'_>>(json).map_err(unfit)?.0,
-            )?,
+            b'"' if !json.contains('\\') => rows.set(number, &mut row, field, &json[1..json.len() - 1])?,
+            b'"' => {
+                rows.set(number, &mut row, field, &serde_json::from_str::<String>(json).map_err(unfit)?)?
+            }
             b'[' | b'{' if field.kind == Kind::Text => {
                 return Err((format!("`{}` is not text", field.name), "Write it in quotes."));
             }
@@ -88,6 +85,47 @@ fn row(
         }
     }
     Ok(row)
+}
+
+fn keys_of(entries: &[(Borrowed<'_>, &RawValue)], rows: &mut Rows<'_>) -> Result<Vec<Key>, RowError> {
+    let mut keys = Vec::new();
+    for (Borrowed(name), _) in entries {
+        let field = Field::named(&cells::field_name(name));
+        if field.is_none() {
+            rows.pass_over(name);
+        }
+        keys.push(Key { name: name.to_string(), written: format!("{}:", Value::from(&**name)), field });
+    }
+    match NEEDED.iter().find(|name| !keys.iter().any(|key| key.field.is_some_and(|it| it.name == **name))) {
+        Some(missing) => Err((format!("the row has no `{missing}`"), NEEDED_HELP)),
+        None => Ok(keys),
+    }
+}
+
+/// A line's values, unread, if it is an object with exactly these keys. Most of an exported line is its keys and
+/// empty values, and comparing those is several times quicker than parsing them.
+fn values_under<'a>(keys: &[Key], line: &'a str) -> Option<Vec<&'a str>> {
+    let (mut values, mut rest) = (Vec::with_capacity(keys.len()), line);
+    for key in keys {
+        rest = rest.strip_prefix(if values.is_empty() { '{' } else { ',' })?;
+        rest = after_space(after_space(rest).strip_prefix(&key.written)?);
+        let value = match rest.as_bytes() {
+            [b'n', b'u', b'l', b'l', ..] => "null",
+            [b'[', b']', ..] => "[]",
+            [b'{', b'}', ..] => "{}",
+            // The parser would pass over this, and the value would start later than is thought.
+            [b' ' | b'\t' | b'\r' | b'\n', ..] => return None,
+            _ => <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?.get(),
+        };
+        rest = &rest[value.len()..];
+        values.push(value);
+    }
+    (!keys.is_empty() && rest.trim_end() == "}").then_some(values)
+}
+
+/// Python writes a space after each comma and colon.
+fn after_space(text: &str) -> &str {
+    text.strip_prefix(' ').unwrap_or(text)
 }
 
 /// Text that is copied only if it has escapes.

@@ -10,10 +10,15 @@ use loopyard_core::{InputError, decoder, text};
 /// The longest line, in bytes. A file whose lines end in a bare carriage return is read as one.
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
+/// How much is read at once.
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// The lines of a file in UTF-8 or UTF-16, each ending in a line feed however it ended.
 pub(super) struct Text<'a> {
     path: &'a Path,
     bytes: Box<dyn BufRead + 'a>,
+    /// The bytes of the last line.
+    line: Vec<u8>,
     /// What has been decoded, and how much of that has been handed on.
     ready: String,
     taken: usize,
@@ -24,19 +29,19 @@ pub(super) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub(super) fn open(path: &'a Path, bytes: impl Read + 'a) -> Self {
-        let bytes = Box::new(BufReader::new(decoder(bytes)));
-        Self { path, bytes, ready: String::new(), taken: 0, lines: 0, has_ended: false }
+        let bytes = Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder(bytes)));
+        Self { path, bytes, line: Vec::new(), ready: String::new(), taken: 0, lines: 0, has_ended: false }
     }
 
     /// Decodes the file's next line, if it has one.
     fn decode(&mut self) -> Result<bool, InputError> {
-        let mut line = Vec::with_capacity(256);
-        let length = self.bytes.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line);
+        self.line.clear();
+        let length = self.bytes.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line);
         if length.map_err(|error| InputError::of(self.path, format!("cannot read the file: {error}")))? == 0 {
             return Ok(false);
         }
         self.lines += 1;
-        if line.len() as u64 > MAX_LINE_BYTES {
+        if self.line.len() as u64 > MAX_LINE_BYTES {
             let message = format!("the line is longer than {}", text::size(MAX_LINE_BYTES));
             return Err(InputError::at(self.path, self.lines, "", message).help(super::cells::NEEDED_HELP));
         }
@@ -45,11 +50,14 @@ impl<'a> Text<'a> {
             InputError::at(self.path, self.lines, "", "the file is not UTF-8")
                 .help("Save it with the encoding UTF-8.")
         };
-        let line = str::from_utf8(&line).map_err(refusal)?;
+        let line = str::from_utf8(&self.line).map_err(refusal)?;
         let line = line.strip_suffix('\n').unwrap_or(line);
-        for part in line.strip_suffix('\r').unwrap_or(line).split('\r') {
-            self.ready.extend([part, "\n"]);
+        let line = line.strip_suffix('\r').unwrap_or(line);
+        match memchr::memchr(b'\r', line.as_bytes()) {
+            Some(_) => self.ready.push_str(&line.replace('\r', "\n")),
+            None => self.ready.push_str(line),
         }
+        self.ready.push('\n');
         Ok(true)
     }
 
