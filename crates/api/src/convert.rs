@@ -26,7 +26,8 @@ message!(Task => Task {
 });
 message!(Case => Case { work, base, author, key, settled });
 message!(Environment => Environment {
-    image, setup, env, workdir, user, cpus, memory, processes, network, restart, from_image, build, entry_point, disk, needs_image, gpus, proxy, sealed, container, services,
+    image, setup, env, workdir, user, cpus, memory, processes, network, restart, from_image, build,
+    entry_point, disk, needs_image, gpus, proxy, sealed, container, services,
 });
 message!(Build => Build { context, timeout, dockerfile, arguments, target });
 message!(Service => Service { name, environment });
@@ -245,11 +246,16 @@ oneof!(Change in change {
         Dropped => Dropping { arm, setting, reason },
     ],
 });
+message!(ClosedSweep => ClosedSweep {
+    id, length, finished_at, is_cancelled, is_pruned, is_archived, spent, charged, lost_at, forked_from,
+    precedents,
+});
 oneof!(ControlEvent in control_event {
-    values: [ProviderResumed, Unscheduled, Deleted],
+    values: [ProviderResumed, Unscheduled, Deleted, Closed, Reopened],
     units: [],
     structs: [
         Registered => Registration { sweep, name, request, submitter },
+        Resubmitted => Resubmission { sweep, request },
         ProviderPaused => ProviderPause { name, reason, until },
         Scheduled => Scheduling { schedule, is_declared, at },
         Ran => Running { schedule, run },

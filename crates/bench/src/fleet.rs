@@ -77,14 +77,7 @@ impl Fleet {
         let records = Arc::new(Mutex::new(records));
         let counts = Arc::new(Counts { start: Instant::now(), rounds: 0.into(), results: 0.into() });
         let workers = (0..habits.workers).map(|number| {
-            let offer = Offer {
-                worker: format!("simulated-{number}"),
-                sandbox: SandboxKind::Local,
-                loops: plan.arms.iter().map(|arm| (arm.loop_name.clone(), arm.loop_version)).collect(),
-                environments: Default::default(),
-                sweep: None,
-                slots: habits.slots,
-            };
+            let offer = offer(plan, format!("simulated-{number}"), habits.slots);
             let service = WorkerServiceClient::new(cluster.client().transport());
             Worker {
                 service,
@@ -203,6 +196,18 @@ impl Worker {
         }
         self.counts.rounds.fetch_add(rounds, Relaxed);
         self.counts.results.fetch_add(results, Relaxed);
+    }
+}
+
+/// The offer of a worker that can run all of a plan.
+pub(crate) fn offer(plan: &Plan, worker: String, slots: u32) -> Offer {
+    Offer {
+        worker,
+        sandbox: SandboxKind::Local,
+        loops: plan.arms.iter().map(|arm| (arm.loop_name.clone(), arm.loop_version)).collect(),
+        environments: Default::default(),
+        sweep: None,
+        slots,
     }
 }
 

@@ -18,7 +18,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use self::{
     figure::Figure,
     measures::{
-        checkpoint, commands, crowd, million, python_loops, rounds, search, soak, speed_up, start_up, turns,
+        checkpoint, commands, crowd, finished, million, python_loops, rounds, search, soak, speed_up,
+        start_up, turns,
     },
 };
 
@@ -69,6 +70,8 @@ enum Measure {
     Rounds,
     /// A sweep of a million trials, and a crash in the middle of it
     Million,
+    /// A coordinator's memory and failover with 5,000 finished sweeps, beside one with 50
+    Finished,
     /// A search of many long transcripts, beside grep
     Search,
     /// One, two, four and eight workers
@@ -90,6 +93,7 @@ impl Measure {
             Self::PythonLoops => python_loops::measure(arguments.live_trials),
             Self::Rounds => rounds::measure(),
             Self::Million => million::measure(),
+            Self::Finished => finished::measure(),
             Self::Search => search::measure(arguments.transcripts),
             Self::SpeedUp => speed_up::measure(Duration::from_secs(arguments.call_seconds)),
             Self::StartUp => start_up::measure(),

@@ -33,6 +33,9 @@ pub(crate) fn of_control_event(event: ControlEvent) -> Entry {
         ControlEvent::ProviderResumed(name) => fields.kind("provider_resumed").paused(name),
         ControlEvent::Scheduled { schedule, .. } => fields.kind("scheduled").add("schedule", &schedule.name),
         ControlEvent::Deleted(sweep) => fields.kind("deleted").add("sweep", sweep),
+        ControlEvent::Resubmitted { sweep, .. } => fields.kind("resubmitted").add("sweep", sweep),
+        ControlEvent::Closed(closed) => fields.kind("closed").add("sweep", closed.id),
+        ControlEvent::Reopened(sweep) => fields.kind("reopened").add("sweep", sweep),
         ControlEvent::Unscheduled(name) => fields.kind("unscheduled").add("schedule", name),
         ControlEvent::Ran { schedule, run } => {
             fields.kind("run").add("schedule", schedule).add("run", run.number).add("slot", run.slot);

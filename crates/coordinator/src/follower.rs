@@ -5,8 +5,9 @@ use loopyard_core::{Change, ControlEvent, Event, SweepId};
 use loopyard_store::{Journal, JournalError, Snapshot, Stored, Stream};
 
 use crate::{
-    entries, snapshots,
-    state::{Control, Names, Results, Sweep},
+    entries,
+    snapshots::{self, Restore},
+    state::{Control, Names, Results, RunningReport, Sweep},
 };
 
 /// How many entries are read at once.
@@ -18,7 +19,7 @@ pub(crate) trait Fold {
 
 impl Fold for Control {
     fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
-        entries::decode::<pb::ControlEvent, ControlEvent>(stream, entry).map(|event| self.apply(&event))
+        entries::decode::<pb::ControlEvent, ControlEvent>(stream, entry).map(|event| self.apply(event))
     }
 }
 
@@ -37,6 +38,12 @@ impl Fold for Results {
         }
         self.apply(&event);
         Ok(())
+    }
+}
+
+impl Fold for RunningReport {
+    fn take_in(&mut self, stream: Stream, entry: Stored) -> Result<(), JournalError> {
+        entries::decode::<pb::Event, Event>(stream, entry).map(|event| self.apply(event))
     }
 }
 
@@ -74,20 +81,27 @@ impl<F: Fold> Follower<F> {
     }
 }
 
-impl Follower<Sweep> {
+impl<F: Fold + Restore> Follower<F> {
+    /// Starts from the stream's snapshot, if nothing has been read yet, and tells whether it did.
+    pub(crate) async fn restore(&mut self, journal: &dyn Journal) -> Result<bool, JournalError> {
+        if self.length == 0
+            && let Some(Snapshot { sequence, state }) = journal.snapshot(self.stream, F::KIND).await?
+            && let Some(state) = snapshots::read(&state)
+        {
+            self.state = state;
+            self.length = sequence;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
     /// Catches up, from the stream's snapshot if nothing has been read yet. Returns how many entries that took.
     pub(crate) async fn recover(&mut self, journal: &dyn Journal) -> Result<u64, JournalError> {
-        if self.length == 0
-            && let Some(Snapshot { sequence, state }) = journal.snapshot(self.stream).await?
-            && let Some(sweep) = snapshots::read(&state)
-        {
-            self.state = sweep;
-            self.length = sequence;
-        }
+        self.restore(journal).await?;
         let known = self.length;
         self.catch_up(journal).await?;
 
-        if self.length == 0 {
+        if self.length == 0 && self.stream != Stream::Control {
             return Err(JournalError::Damaged {
                 stream: self.stream,
                 sequence: 1,
@@ -96,7 +110,9 @@ impl Follower<Sweep> {
         }
         Ok(self.length - known)
     }
+}
 
+impl Follower<Sweep> {
     pub(crate) fn of_sweep(id: SweepId) -> Self {
         Self::new(Stream::Sweep(id), Sweep::new(id))
     }

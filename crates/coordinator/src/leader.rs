@@ -2,9 +2,12 @@
 //!
 //! Requests that come while one batch is being written form the next, so many share each sync.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use loopyard_core::{Assignment, Catalog, Change, ControlEvent, Event, Offer, SweepId};
 use loopyard_store::{Entry, Epoch, Journal, JournalError, Stream};
@@ -18,12 +21,11 @@ use tokio::{
 use tonic::Status;
 
 use crate::{
-    entries,
-    follower::Follower,
-    observer,
+    backlog::Backlog,
+    entries, observer,
     scheduler::{Output, Scheduler},
     snapshots,
-    state::{Control, Sweep},
+    takeover::{self, Takeover},
 };
 
 /// How many requests may wait, and so the most in one batch.
@@ -40,9 +42,6 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The most events in one append to a stream that is new. No reader sees it until it is registered.
 const EVENTS_AN_APPEND: usize = 2000;
-
-/// How many sweeps are recovered at once. An archived one costs a few round trips to the blob store.
-const RECOVERED_AT_ONCE: usize = 32;
 
 /// A leader with nothing to write would never learn that it is deposed. So while workers call, it asks the
 /// journal this many times in the life of a lease.
@@ -118,23 +117,21 @@ pub(crate) struct Leader {
     metrics: Metrics,
     /// The snapshot that is being stored meanwhile.
     saving: JoinSet<()>,
+    /// How many entries of the control stream its last snapshot includes.
+    control_saved: u64,
+    backlog: Backlog,
 }
 
 impl Leader {
-    /// Takes over a journal: fences every earlier leader, and then folds what they wrote.
+    /// Takes over a journal.
     pub(crate) async fn recover(
         journal: Arc<dyn Journal>,
         catalog: Catalog,
         lease_time: Duration,
         written: watch::Sender<()>,
+        backlog: Backlog,
     ) -> Result<(Self, Handle), JournalError> {
-        let epoch = journal.lead().await?;
-        let mut control = Follower::new(Stream::Control, Control::default());
-        control.catch_up(&*journal).await?;
-
-        let ids: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).collect();
-        let sweeps = stream::iter(ids).map(|id| take_over(&journal, epoch, id)).buffered(RECOVERED_AT_ONCE);
-        let sweeps: Vec<_> = sweeps.boxed().try_collect().await?;
+        let Takeover { epoch, control, control_saved, sweeps } = takeover::take_over(&journal).await?;
 
         let lengths = sweeps.iter().map(|sweep| (Stream::Sweep(sweep.state.id), sweep.length));
         let lengths = lengths.chain([(Stream::Control, control.length)]).collect();
@@ -160,20 +157,18 @@ impl Leader {
             trust: lease_time / CONFIRMATIONS_PER_LEASE,
             metrics: Metrics::default(),
             saving: JoinSet::new(),
+            control_saved,
+            backlog,
         };
         let output = leader.scheduler.take_output();
         leader.write(output).await?;
-
-        // The last leader may have stopped between deleting a sweep and removing its stream.
-        for id in leader.scheduler.control.deleted.clone() {
-            leader.remove_stream(id).await?;
-        }
         Ok((leader, Handle(sender)))
     }
 
-    /// The sweeps that it knows.
-    pub(crate) fn sweeps(&self) -> impl Iterator<Item = SweepId> {
-        self.scheduler.sweeps.keys().copied()
+    /// The sweeps that it has in memory, and the latest of all.
+    pub(crate) fn sweeps(&self) -> BTreeSet<SweepId> {
+        let latest = self.scheduler.control.sweeps.last().map(|sweep| sweep.id);
+        self.scheduler.sweeps.keys().copied().chain(latest).collect()
     }
 
     /// Serves until every handle is dropped, or the journal is another's.
@@ -202,6 +197,7 @@ impl Leader {
             let output = self.scheduler.take_output();
             let is_in_doubt = output.is_in_doubt;
             self.write(output).await?;
+            self.close_finished().await?;
             if is_in_doubt || (!replies.is_empty() && self.confirmed_at.elapsed() > self.trust) {
                 let (journal, epoch) = (&*self.journal, self.epoch);
                 persist(&self.metrics, || journal.claim(Stream::Control, epoch)).await?;
@@ -243,10 +239,12 @@ impl Leader {
     }
 
     async fn write(&mut self, output: Output) -> Result<(), JournalError> {
-        if output.sweeps.is_empty() && output.control.is_empty() {
+        self.lengths.extend(output.loaded.into_iter().map(|(id, length)| (Stream::Sweep(id), length)));
+        if output.announcements.is_empty() && output.sweeps.is_empty() && output.control.is_empty() {
             return Ok(());
         }
 
+        self.append_control(&output.announcements).await?;
         for (id, events) in output.sweeps {
             let has_finished = events.iter().any(|event| event.change == Change::Finished);
             let sweep = &self.scheduler.sweeps[&id];
@@ -255,19 +253,22 @@ impl Leader {
 
             let length = self.append_events(id, events).await?;
             let sweep = &self.scheduler.sweeps[&id];
+            self.backlog.note(id, if sweep.plan.is_imported() { sweep.queue.len() } else { length });
             if has_finished || length % snapshots::interval(sweep) < count {
                 // One at a time, so that none replaces a later one. A sweep's last is stored before its end is told.
                 self.saving.join_next().await;
-                self.saving.spawn(snapshots::save(Arc::clone(&self.journal), sweep.clone(), length));
+                self.saving.spawn(snapshots::save(
+                    Arc::clone(&self.journal),
+                    Stream::Sweep(id),
+                    sweep.clone(),
+                    length,
+                ));
                 if has_finished {
                     self.saving.join_next().await;
                 }
             }
         }
-        if !output.control.is_empty() {
-            let entries: Vec<_> = output.control.iter().cloned().map(entries::of_control_event).collect();
-            self.append(Stream::Control, &entries).await?;
-        }
+        self.append_control(&output.control).await?;
         for event in output.control {
             if let ControlEvent::Deleted(id) = event {
                 self.remove_stream(id).await?;
@@ -276,6 +277,32 @@ impl Leader {
 
         self.written.send_replace(());
         output.spans.into_iter().for_each(observer::export);
+        Ok(())
+    }
+
+    /// Frees the finished sweeps, and stores a snapshot of the control stream if one is due. Nothing may be unwritten.
+    async fn close_finished(&mut self) -> Result<(), JournalError> {
+        for id in self.scheduler.close_finished(|id| self.lengths[&Stream::Sweep(id)]) {
+            self.lengths.remove(&Stream::Sweep(id));
+        }
+        let output = self.scheduler.take_output();
+        self.write(output).await?;
+
+        let length = self.lengths[&Stream::Control];
+        if length >= self.control_saved + snapshots::CONTROL_INTERVAL {
+            let (journal, control) = (Arc::clone(&self.journal), self.scheduler.control.clone());
+            self.saving.join_next().await;
+            self.saving.spawn(snapshots::save(journal, Stream::Control, control, length));
+            self.control_saved = length;
+        }
+        Ok(())
+    }
+
+    async fn append_control(&mut self, events: &[ControlEvent]) -> Result<(), JournalError> {
+        if !events.is_empty() {
+            let entries: Vec<_> = events.iter().cloned().map(entries::of_control_event).collect();
+            self.append(Stream::Control, &entries).await?;
+        }
         Ok(())
     }
 
@@ -337,21 +364,6 @@ async fn persist<F: Future<Output = Result<(), JournalError>>>(
             }
         }
     }
-}
-
-async fn take_over(
-    journal: &Arc<dyn Journal>,
-    epoch: Epoch,
-    id: SweepId,
-) -> Result<Follower<Sweep>, JournalError> {
-    journal.claim(Stream::Sweep(id), epoch).await?;
-    let mut sweep = Follower::of_sweep(id);
-
-    // After an upgrade no snapshot fits, and each sweep need be replayed only this once.
-    if sweep.recover(&**journal).await? == sweep.length && sweep.state.finished_at.is_some() {
-        snapshots::save(Arc::clone(journal), sweep.state.clone(), sweep.length).await;
-    }
-    Ok(sweep)
 }
 
 impl Output {

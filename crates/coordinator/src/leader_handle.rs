@@ -1,6 +1,6 @@
 //! What a leading coordinator offers to the actions that run beside it.
 
-use std::{collections::BTreeSet, convert::Infallible, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use jiff::Timestamp;
 use loopyard_core::Demand;
@@ -49,22 +49,21 @@ impl LeaderHandle {
 
     /// Moves each sweep to blobs once it has been finished for so long.
     pub async fn archive(&self, after: Duration) -> Infallible {
-        let mut done = BTreeSet::new();
         loop {
-            let finished = self.handle.decide(|scheduler| {
-                scheduler
-                    .sweeps
-                    .values()
-                    .filter_map(|sweep| Some((sweep.id, sweep.finished_at?)))
+            let due = self.handle.decide(move |scheduler| {
+                let now = Timestamp::now();
+                let closed = scheduler.control.closed.values();
+                closed
+                    .filter(|it| !it.is_archived && it.finished_at + after <= now)
+                    .cloned()
                     .collect::<Vec<_>>()
             });
             // While the journal is away, there is nothing to be done.
-            for (id, at) in finished.await.unwrap_or_default() {
-                if Timestamp::now() < at + after || done.contains(&(id, at)) {
-                    continue;
-                }
+            for closed in due.await.unwrap_or_default() {
+                let id = closed.id;
                 match self.services.views.journal.archive(Stream::Sweep(id)).await {
-                    Ok(()) => drop(done.insert((id, at))),
+                    // If the note is lost, the next look finds nothing left to move, and notes that.
+                    Ok(()) => drop(self.handle.decide(|scheduler| scheduler.note_archived(closed)).await),
                     Err(error) => tracing::warn!("cannot archive the sweep {id} yet: {error}"),
                 }
             }

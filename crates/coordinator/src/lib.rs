@@ -2,11 +2,14 @@
 //!
 //! `state` folds the journal, and `scheduler` decides what to add to it. Both are pure. `leader` is the
 //! shell that makes the scheduler's decisions durable, and `views` answers queries from the journal alone.
+//! `reports` keeps large sweeps' reports up to date.
 //! `schedule_runner` does for schedules what takes I/O, and `permits` holds calls to their providers' limits.
 
 mod access;
+mod backlog;
 mod entries;
 mod follower;
+mod kept;
 mod leader;
 mod leader_handle;
 mod live_views;
@@ -14,6 +17,7 @@ mod observer;
 mod permits;
 mod readiness;
 mod recent;
+mod reports;
 mod schedule_runner;
 mod scheduler;
 mod server;
@@ -21,6 +25,7 @@ mod services;
 mod snapshots;
 mod state;
 mod sweep_loader;
+mod takeover;
 mod timetable;
 mod uploads;
 mod views;

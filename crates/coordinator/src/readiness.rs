@@ -13,7 +13,7 @@ use crate::{entries, follower::Follower, state::Control};
 /// A standby that failed this would let a rolling update stop a sound leader, and then not take over.
 pub async fn check_stores(journal: &dyn Journal, blobs: &Blobs) -> Result<(), Box<dyn Error + Send + Sync>> {
     let mut control = Follower::new(Stream::Control, Control::default());
-    control.catch_up(journal).await?;
+    control.recover(journal).await?;
 
     let mut tree = None;
     if let Some(stream) = control.state.sweeps.last().map(|sweep| Stream::Sweep(sweep.id))

@@ -7,7 +7,7 @@ use std::{
 };
 
 use loopyard_core::Digest;
-use loopyard_store::{Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream};
+use loopyard_store::{Entry, Epoch, Journal, JournalError, Snapshot, SnapshotKind, Stored, Stream};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
@@ -101,12 +101,17 @@ impl Journal for Recent {
         self.journal.claim(stream, epoch).await
     }
 
-    async fn save_snapshot(&self, stream: Stream, snapshot: Snapshot) -> Result<(), JournalError> {
-        self.journal.save_snapshot(stream, snapshot).await
+    async fn save_snapshot(
+        &self,
+        stream: Stream,
+        kind: SnapshotKind,
+        snapshot: Snapshot,
+    ) -> Result<(), JournalError> {
+        self.journal.save_snapshot(stream, kind, snapshot).await
     }
 
-    async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
-        self.journal.snapshot(stream).await
+    async fn snapshot(&self, stream: Stream, kind: SnapshotKind) -> Result<Option<Snapshot>, JournalError> {
+        self.journal.snapshot(stream, kind).await
     }
 
     async fn remove(&self, stream: Stream) -> Result<(), JournalError> {

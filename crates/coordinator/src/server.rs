@@ -15,15 +15,17 @@ use loopyard_api::{
 };
 use loopyard_core::{Catalog, SweepId};
 use loopyard_store::{Blobs, Journal, JournalError};
-use tokio::sync::watch;
+use tokio::{sync::watch, task::JoinSet};
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::{
     LeaderHandle, SweepLoader,
+    backlog::Backlog,
     leader::Leader,
     permits::Permits,
     recent::Recent,
+    reports,
     services::{Authority, Services},
     uploads,
     views::Views,
@@ -58,11 +60,18 @@ impl Coordinator {
     pub async fn new(journal: Arc<dyn Journal>, blobs: Blobs, mode: Mode) -> Result<Self, JournalError> {
         let journal: Arc<dyn Journal> = Arc::new(Recent::new(journal));
         let written = watch::Sender::new(());
+        let backlog = Backlog::default();
         let (leader, authority) = match mode {
             Mode::Lead { catalog, lease_time, is_embedded, sweep_loader } => {
                 let public = catalog.public();
-                let (leader, handle) =
-                    Leader::recover(Arc::clone(&journal), catalog, lease_time, written.clone()).await?;
+                let (leader, handle) = Leader::recover(
+                    Arc::clone(&journal),
+                    catalog,
+                    lease_time,
+                    written.clone(),
+                    backlog.clone(),
+                )
+                .await?;
                 (
                     Some(leader),
                     Authority::Leader {
@@ -77,13 +86,13 @@ impl Coordinator {
             Mode::Read(is_running) => (None, Authority::Reader(is_running)),
         };
 
-        let services = Services::new(Views::new(journal), blobs, authority, written);
+        let services = Services::new(Views::new(journal, backlog), blobs, authority, written);
         let leader_handle = services
             .leader()
             .ok()
             .map(|handle| LeaderHandle { handle: handle.clone(), services: services.clone() });
         if let Some(leader) = &leader {
-            services.note_sweeps(leader.sweeps().collect()).await;
+            services.note_sweeps(leader.sweeps().into_iter().collect()).await;
         }
         Ok(Self { routes: uploads::bounded(routes(services).await), leader, leader_handle })
     }
@@ -101,10 +110,12 @@ impl Coordinator {
     /// Schedules until the future is dropped, which loses nothing that was acknowledged. It ends by itself
     /// only if the journal can no longer be written, as when another coordinator has taken it over.
     pub async fn run(self) -> Result<(), JournalError> {
-        match self.leader {
-            Some(leader) => leader.run().await,
-            None => std::future::pending().await,
-        }
+        let Some((leader, LeaderHandle { services, .. })) = self.leader.zip(self.leader_handle) else {
+            return std::future::pending().await;
+        };
+        let mut beside = JoinSet::new();
+        beside.spawn(reports::keep_up(services));
+        leader.run().await
     }
 }
 

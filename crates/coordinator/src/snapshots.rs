@@ -1,26 +1,81 @@
-//! A sweep's fold, stored so that recovery need not replay all its stream.
+//! Folds as they are stored, so that recovery need not replay all of a stream.
 
-use std::{io, sync::Arc};
+use std::{
+    io::{self, BufWriter},
+    sync::Arc,
+};
 
-use loopyard_core::Grid;
-use loopyard_store::{Journal, Snapshot, Stream};
-use serde::{Deserialize, Serialize};
+use loopyard_api::{Wire, pb};
+use loopyard_core::{ControlEvent, Grid};
+use loopyard_store::{Journal, Snapshot, SnapshotKind, Stream};
+use prost::Message;
 
-use crate::state::Sweep;
+use crate::state::{Control, RunningReport, Sweep};
 
-/// A snapshot is used only by the version that wrote it. Any other replays the stream.
-const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/12");
+/// A snapshot begins with this, and is used only by the version that wrote it. Any other replays the stream.
+const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/13\n");
 
 /// The fewest entries between two snapshots of a sweep.
 const LEAST_INTERVAL: u64 = 10_000;
 
+/// How many entries the control stream's snapshots are apart. A sweep adds two or three.
+pub(crate) const CONTROL_INTERVAL: u64 = 128;
+
 /// The quickest. It makes a twentieth of a large sweep's, for which no append then has to wait long.
 const COMPRESSION_LEVEL: i32 = 1;
 
-#[derive(Serialize, Deserialize)]
-struct Versioned {
-    version: String,
-    sweep: Sweep,
+/// A fold that has snapshots.
+pub(crate) trait Restore: Sized + Send + 'static {
+    const KIND: SnapshotKind;
+
+    fn encode(&self, out: &mut impl io::Write) -> io::Result<()>;
+
+    fn decode(bytes: &[u8]) -> Option<Self>;
+}
+
+impl Restore for Sweep {
+    const KIND: SnapshotKind = SnapshotKind::State;
+
+    fn encode(&self, out: &mut impl io::Write) -> io::Result<()> {
+        Ok(serde_json::to_writer(out, self)?)
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let sweep: Self = serde_json::from_slice(bytes).ok()?;
+        Some(Self { grid: Grid::new(&sweep.plan), ..sweep })
+    }
+}
+
+impl Restore for RunningReport {
+    const KIND: SnapshotKind = SnapshotKind::Report;
+
+    fn encode(&self, out: &mut impl io::Write) -> io::Result<()> {
+        Ok(serde_json::to_writer(out, self)?)
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut report: Self = serde_json::from_slice(bytes).ok()?;
+        report.uncounted.sweep.grid = Grid::new(&report.uncounted.sweep.plan);
+        Some(report)
+    }
+}
+
+impl Restore for Control {
+    const KIND: SnapshotKind = SnapshotKind::State;
+
+    fn encode(&self, out: &mut impl io::Write) -> io::Result<()> {
+        let mut events = self.events().into_iter().map(Wire::<pb::ControlEvent>::to_wire);
+        events.try_for_each(|event| out.write_all(&event.encode_length_delimited_to_vec()))
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let mut control = Self::default();
+        while !bytes.is_empty() {
+            let event = pb::ControlEvent::decode_length_delimited(&mut bytes).ok()?;
+            control.apply(ControlEvent::from_wire(event).ok()?);
+        }
+        Some(control)
+    }
 }
 
 /// How many entries a sweep's snapshots are apart: about as many as one has hundreds of bytes.
@@ -30,25 +85,29 @@ pub(crate) fn interval(sweep: &Sweep) -> u64 {
     LEAST_INTERVAL * (entries / LEAST_INTERVAL).next_power_of_two()
 }
 
-/// Stores a sweep that has taken in so many entries.
-pub(crate) async fn save(journal: Arc<dyn Journal>, sweep: Sweep, sequence: u64) {
-    let stream = Stream::Sweep(sweep.id);
+/// Stores a fold that has taken in so many entries of a stream.
+pub(crate) async fn save<F: Restore>(journal: Arc<dyn Journal>, stream: Stream, fold: F, sequence: u64) {
     let saving = async {
-        let state = tokio::task::spawn_blocking(|| write(sweep)).await??.into();
-        journal.save_snapshot(stream, Snapshot { sequence, state }).await.map_err(io::Error::other)
+        let state = tokio::task::spawn_blocking(move || write(&fold)).await??.into();
+        journal.save_snapshot(stream, F::KIND, Snapshot { sequence, state }).await.map_err(io::Error::other)
     };
     if let Err(error) = saving.await {
         tracing::warn!("cannot store a snapshot, so the next start will be slower: {error}");
     }
 }
 
-pub(crate) fn write(sweep: Sweep) -> io::Result<Vec<u8>> {
-    let json = serde_json::to_vec(&Versioned { version: SNAPSHOT_VERSION.into(), sweep })?;
-    zstd::bulk::compress(&json, COMPRESSION_LEVEL)
+pub(crate) fn write(fold: &impl Restore) -> io::Result<Vec<u8>> {
+    let mut state = SNAPSHOT_VERSION.as_bytes().to_vec();
+    let mut encoder = zstd::Encoder::new(&mut state, COMPRESSION_LEVEL)?;
+    encoder.include_checksum(true)?;
+
+    let mut out = BufWriter::new(encoder);
+    fold.encode(&mut out)?;
+    out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
+    Ok(state)
 }
 
-/// The sweep in a snapshot, if this version wrote that.
-pub(crate) fn read(state: &[u8]) -> Option<Sweep> {
-    let Versioned { version, sweep } = serde_json::from_slice(&zstd::decode_all(state).ok()?).ok()?;
-    (version == SNAPSHOT_VERSION).then(|| Sweep { grid: Grid::new(&sweep.plan), ..sweep })
+/// The fold in a snapshot, if this version wrote that.
+pub(crate) fn read<F: Restore>(state: &[u8]) -> Option<F> {
+    F::decode(&zstd::decode_all(state.strip_prefix(SNAPSHOT_VERSION.as_bytes())?).ok()?)
 }

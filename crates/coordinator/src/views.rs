@@ -1,6 +1,6 @@
 //! Answers queries from the journal alone, so that they never hold up the scheduler, nor need one.
 
-use std::{collections::HashMap, num::NonZeroUsize, sync::Arc};
+use std::{num::NonZeroUsize, sync::Arc};
 
 use jiff::Timestamp;
 use loopyard_core::{Plan, SweepId, SweepStatus, TrialId, text};
@@ -11,23 +11,30 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tonic::Status;
 
 use crate::{
+    backlog::Backlog,
     follower::Follower,
-    state::{Control, Results, Sweep},
+    kept::Kept,
+    state::{Control, Results, RunningReport, Sweep},
 };
 
 /// How many sweeps' results are kept in memory.
 const KEPT_RESULTS: NonZeroUsize = NonZeroUsize::new(8).expect("it is not zero");
 
-type Shared<F> = Arc<AsyncMutex<Follower<F>>>;
+/// How many closed sweeps' statuses are kept for the next list, at about 400 bytes each.
+const KEPT_STATUSES: usize = 20_000;
 
 /// A fold that is abreast of the journal, held for as long as it is read.
 pub(crate) type View<F> = OwnedMutexGuard<Follower<F>>;
 
 pub(crate) struct Views {
     pub(crate) journal: Arc<dyn Journal>,
-    control: Shared<Control>,
-    sweeps: Mutex<HashMap<SweepId, Shared<Sweep>>>,
-    results: Mutex<LruCache<SweepId, Shared<Results>>>,
+    pub(crate) backlog: Backlog,
+    control: Arc<AsyncMutex<Follower<Control>>>,
+    sweeps: Kept<Sweep>,
+    results: Kept<Results>,
+    reports: Kept<RunningReport>,
+    /// Each with the number of the last entry that it reflects.
+    statuses: Mutex<LruCache<SweepId, (SweepStatus, u64)>>,
 }
 
 pub(crate) fn unreadable(error: JournalError) -> Status {
@@ -38,43 +45,48 @@ pub(crate) fn unreadable(error: JournalError) -> Status {
 }
 
 impl Views {
-    pub(crate) fn new(journal: Arc<dyn Journal>) -> Self {
+    pub(crate) fn new(journal: Arc<dyn Journal>, backlog: Backlog) -> Self {
         Self {
             journal,
+            backlog,
             control: Arc::new(Follower::new(Stream::Control, Control::default()).into()),
-            sweeps: Mutex::default(),
-            results: Mutex::new(LruCache::new(KEPT_RESULTS)),
+            sweeps: Kept::all_open(),
+            results: Kept::at_most(KEPT_RESULTS),
+            reports: Kept::all_open(),
+            statuses: Mutex::new(LruCache::unbounded()),
         }
     }
 
+    /// It also frees what is kept of the sweeps that are no longer needed.
     pub(crate) async fn control(&self) -> Result<View<Control>, Status> {
         let mut view = Arc::clone(&self.control).lock_owned().await;
-        view.catch_up(&*self.journal).await.map_err(unreadable)?;
+        view.recover(&*self.journal).await.map_err(unreadable)?;
+
+        self.sweeps.trim(&view.state);
+        self.results.trim(&view.state);
+        self.reports.trim(&view.state);
         Ok(view)
     }
 
     pub(crate) async fn sweep(&self, id: SweepId) -> Result<View<Sweep>, Status> {
-        let new = || Arc::new(Follower::of_sweep(id).into());
-        let shared = Arc::clone(self.sweeps.lock().entry(id).or_insert_with(new));
-
-        let mut view = shared.lock_owned().await;
+        let mut view = self.sweeps.lock(id, || Follower::of_sweep(id)).await;
         view.recover(&*self.journal).await.map_err(unreadable)?;
         Ok(view)
     }
 
     pub(crate) async fn results(&self, id: SweepId) -> Result<View<Results>, Status> {
-        let new = || Arc::new(Follower::new(Stream::Sweep(id), Results::new(id)).into());
-        let shared = Arc::clone(self.results.lock().get_or_insert(id, new));
-
-        let mut view = shared.lock_owned().await;
+        let mut view = self.results.lock(id, || Follower::new(Stream::Sweep(id), Results::new(id))).await;
         view.catch_up(&*self.journal).await.map_err(unreadable)?;
         Ok(view)
     }
 
-    /// Frees what is kept in memory of a sweep that was deleted.
-    pub(crate) fn forget(&self, id: SweepId) {
-        self.sweeps.lock().remove(&id);
-        self.results.lock().pop(&id);
+    pub(crate) async fn running_report(&self, id: SweepId) -> Result<View<RunningReport>, Status> {
+        let mut view =
+            self.reports.lock(id, || Follower::new(Stream::Sweep(id), RunningReport::new(id))).await;
+        let replayed = view.recover(&*self.journal).await.map_err(unreadable)?;
+        // So long a replay is worth a snapshot, as after an upgrade.
+        self.backlog.note(id, replayed);
+        Ok(view)
     }
 
     /// A sweep's status, and the number of the last entry that it reflects.
@@ -83,9 +95,28 @@ impl Views {
         Ok((sweep.state.status(&self.control().await?.state, Timestamp::now()), sweep.length))
     }
 
+    /// The status of a closed sweep whose stream has so many entries. Lists ask for the same ones again and again.
+    pub(crate) async fn closed_status(&self, id: SweepId, length: u64) -> Result<SweepStatus, Status> {
+        if let Some((status, _)) = self.statuses.lock().get(&id).filter(|(_, known)| *known == length) {
+            return Ok(status.clone());
+        }
+        let (status, length) = self.status(id).await?;
+
+        let mut statuses = self.statuses.lock();
+        statuses.put(id, (status.clone(), length));
+        if statuses.len() > KEPT_STATUSES {
+            statuses.pop_lru();
+        }
+        Ok(status)
+    }
+
     /// The sweep that an id, a unique prefix of one, or a name means. A name means the latest, unless two are unfinished.
     pub(crate) async fn resolve(&self, wanted: &str) -> Result<SweepId, Status> {
-        let named: Vec<_> = self.control().await?.state.named(wanted).collect();
+        let control = self.control().await?;
+        let named: Vec<_> =
+            control.state.named(wanted).filter(|id| !control.state.closed.contains_key(id)).collect();
+        drop(control);
+
         let mut unfinished = Vec::new();
         for id in named.iter().filter(|_| named.len() > 1) {
             if self.sweep(*id).await?.state.finished_at.is_none() {

@@ -21,7 +21,7 @@ pub use input::error::InputError;
 pub use input::source::{Source, decoder, read_at_most};
 pub use jobs::activity::{Activity, LiveTurn, LiveView, TrialPhase};
 pub use jobs::assignment::{Assignment, QuestionWork, TaskNeeds, TrialWork, Work};
-pub use jobs::event::{Change, ControlEvent, Event, Expiry, Grant, Reuse, StoredWork, Ungraded};
+pub use jobs::event::{Change, ClosedSweep, ControlEvent, Event, Expiry, Grant, Reuse, StoredWork, Ungraded};
 pub use jobs::garbage::Collected;
 pub use jobs::halt::{Fault, Halt, Suspension};
 pub use jobs::ids::{LeaseId, SweepId, TrialId};

@@ -25,6 +25,7 @@ pub use analysis::rehearsal::{Rehearsal, Rehearsed, Script};
 pub use analysis::savings::Savings;
 pub use analysis::setting::{Separating, SettingSummary, TaskGrid};
 pub use analysis::summary::{Report, Shortcut};
+pub use analysis::totals::Totals;
 pub use analysis::{agents::AgentCorrelation, pairing::Pairing};
 pub use files::{
     HARBOR_RESULT_FILE, HarborTrial, ITERATIONS_FILE, Scanned, fail_missing_rewards, is_looparenas,

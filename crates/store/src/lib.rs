@@ -11,7 +11,7 @@ mod trees;
 pub use blobs::{BlobError, BlobStore, Blobs, LEAST_GRACE, MAX_BLOB_BYTES, ObjectBlobs, RemoteBlobs};
 pub use cache::Cache;
 pub use journal::{
-    Entry, Epoch, Journal, JournalError, RedisJournal, Snapshot, SqliteJournal, Stored, Stream,
+    Entry, Epoch, Journal, JournalError, RedisJournal, Snapshot, SnapshotKind, SqliteJournal, Stored, Stream,
 };
 pub use regressions::{regressions, shift, shifts};
 pub use rounds::{regrade_rounds, trees_around};

@@ -3,6 +3,7 @@
 pub(crate) mod checkpoint;
 pub(crate) mod commands;
 pub(crate) mod crowd;
+pub(crate) mod finished;
 pub(crate) mod million;
 pub(crate) mod python_loops;
 pub(crate) mod rounds;

@@ -21,6 +21,7 @@ mod evolve;
 mod exports;
 mod failover;
 mod faults;
+mod finished;
 mod fleet;
 mod forgeries;
 mod frozen;

@@ -147,9 +147,16 @@ impl LeaderHandle {
         let (mut is_first, mut again) = (true, None);
         loop {
             let looked = self.handle.decide(move |scheduler| {
-                scheduler.prune() || (is_first && scheduler.sweeps.values().any(|sweep| sweep.is_pruned))
+                let mut sweeps = scheduler.control.sweeps.iter();
+                (scheduler.due_for_pruning(), is_first && sweeps.any(|sweep| scheduler.is_pruned(sweep.id)))
             });
-            let has_pruned = looked.await.inspect(|_| is_first = false).unwrap_or_default();
+            let (due, mut has_pruned) = looked.await.inspect(|_| is_first = false).unwrap_or_default();
+            for id in due {
+                match self.services.decide_on(id, move |scheduler| scheduler.prune(id)).await {
+                    Ok(()) => has_pruned = true,
+                    Err(status) => tracing::warn!("the run {id} cannot be pruned yet: {}", status.message()),
+                }
+            }
 
             if has_pruned || again.take_if(|at| *at <= Instant::now()).is_some() {
                 again = has_pruned.then(|| Instant::now() + RETENTION_GRACE);

@@ -5,6 +5,7 @@
 
 mod allowances;
 mod assignments;
+mod closing;
 mod congestion;
 mod deletion;
 mod demand;
@@ -40,6 +41,7 @@ use crate::state::{Control, Lease, Sweep};
 
 pub(crate) struct Scheduler {
     pub(crate) control: Control,
+    /// The sweeps that are not closed, and any that is [loaded](Self::take_back) for a request.
     pub(crate) sweeps: BTreeMap<SweepId, Sweep>,
     catalog: Catalog,
     /// How long a lease lasts without a heartbeat.
@@ -72,6 +74,10 @@ struct WorkerState {
 /// Events that are waiting to be made durable.
 #[derive(Debug, Default)]
 pub(crate) struct Output {
+    /// These come before the others, so that a crash between the two leaves no event of a sweep unannounced.
+    pub(crate) announcements: Vec<ControlEvent>,
+    /// The length of each stream that was loaded.
+    pub(crate) loaded: Vec<(SweepId, u64)>,
     pub(crate) sweeps: BTreeMap<SweepId, Vec<Event>>,
     /// These come after the others, so that a sweep is never registered before it has a stream.
     pub(crate) control: Vec<ControlEvent>,
@@ -156,6 +162,9 @@ impl Scheduler {
     }
 
     fn emit(&mut self, id: SweepId, change: Change) {
+        if self.control.closed.contains_key(&id) {
+            self.announce(ControlEvent::Reopened(id));
+        }
         let sweep = self.sweeps.entry(id).or_insert_with(|| Sweep::new(id));
         let of_lease = |number: &u64| sweep.leases.get(number).or(sweep.stale.get(number))?.job.trial();
         let trial = match &change {
@@ -189,8 +198,13 @@ impl Scheduler {
     }
 
     fn emit_control(&mut self, event: ControlEvent) {
-        self.control.apply(&event);
+        self.control.apply(event.clone());
         self.output.control.push(event);
+    }
+
+    fn announce(&mut self, event: ControlEvent) {
+        self.control.apply(event.clone());
+        self.output.announcements.push(event);
     }
 
     /// Acts on a sweep's latest results: drops the arms that they rule out, and ends it if no trial is left to run.

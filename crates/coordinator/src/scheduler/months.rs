@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use loopyard_core::{Change, Controls, Money, SweepId};
 
 use super::Scheduler;
-use crate::state::{ScheduleState, Sweep};
+use crate::state::ScheduleState;
 
 impl Scheduler {
     /// What the month of a slot has left for one run, if it has a budget. A run that is not over may spend all of its own.
@@ -14,15 +14,15 @@ impl Scheduler {
         slot: Timestamp,
         own: Option<SweepId>,
     ) -> Option<Money> {
-        let claim = |sweep: &Sweep| {
+        let claim = |id: SweepId| {
+            let Some(sweep) = self.sweeps.get(&id) else {
+                return Some(self.control.closed.get(&id)?.charged);
+            };
             let budget = sweep.controls.budget.filter(|_| sweep.finished_at.is_none());
-            sweep.charged().max(budget.unwrap_or_default())
+            Some(sweep.charged().max(budget.unwrap_or_default()))
         };
         let others = schedule_state.sweeps_in_month(slot).filter(|id| Some(*id) != own);
-        Some(
-            schedule_state.schedule.monthly_budget?
-                - others.filter_map(|id| self.sweeps.get(&id)).map(claim).sum(),
-        )
+        Some(schedule_state.schedule.monthly_budget? - others.filter_map(claim).sum())
     }
 
     /// The greatest budget that a sweep may have, if it is a run of a schedule that has a monthly one.

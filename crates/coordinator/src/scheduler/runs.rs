@@ -34,12 +34,12 @@ impl Scheduler {
         for (name, run) in
             self.control.schedules().flat_map(|it| it.runs.iter().map(|run| (&it.schedule.name, run)))
         {
-            let (sweep, assessed) = (run.sweep.map(|id| &self.sweeps[&id]), run.assessment.as_ref());
+            let (sweep, assessed) = (run.sweep.and_then(|id| self.sweeps.get(&id)), run.assessment.as_ref());
             let needs = [
-                (ScheduleAction::Fetch, sweep.is_none() && assessed.is_none()),
+                (ScheduleAction::Fetch, run.sweep.is_none() && assessed.is_none()),
                 (
                     ScheduleAction::Compare,
-                    sweep.and_then(|it| it.finished_at) > assessed.and_then(|it| it.sweep_ended_at),
+                    run.sweep.and_then(|id| self.finished_at(id)) > assessed.and_then(|it| it.sweep_ended_at),
                 ),
                 (ScheduleAction::Alert, assessed.is_some_and(|it| it.alert == Some(Alert::Pending))),
             ];
@@ -119,9 +119,13 @@ impl Scheduler {
 
     /// Half a run shows nothing, so none is begun with less than the month's last whole one took.
     fn shortage(&self, schedule_state: &ScheduleState, run: &Run, room: Money) -> Option<String> {
-        let sweeps = schedule_state.sweeps_in_month(run.slot).map(|id| &self.sweeps[&id]);
-        let mut whole = sweeps.filter(|sweep| sweep.phase(&self.control, self.now) == Phase::Finished);
-        match whole.next().map_or(Money::ZERO, |sweep| sweep.spending.charged) {
+        let spent_if_whole = |id: SweepId| match self.sweeps.get(&id) {
+            Some(sweep) => {
+                (sweep.phase(&self.control, self.now) == Phase::Finished).then_some(sweep.spending.charged)
+            }
+            None => self.control.closed.get(&id).filter(|it| !it.is_cancelled).map(|it| it.spent),
+        };
+        match schedule_state.sweeps_in_month(run.slot).find_map(spent_if_whole).unwrap_or_default() {
             _ if room == Money::ZERO => Some("It was skipped, since the month's budget is spent.".into()),
             usual if room < usual => Some(format!(
                 "It was skipped, since the month's budget has {room} left, and the last run took {usual}."
@@ -192,9 +196,16 @@ impl Scheduler {
         self.emit_control(ControlEvent::Ran { schedule: name.into(), run: run.into() });
     }
 
-    /// Lets go of the records of the runs that are past their schedule's time for them, and tells whether there were any.
+    /// Lets go of a run's records, if that is due.
+    pub(crate) fn prune(&mut self, id: SweepId) {
+        if self.due_for_pruning().contains(&id) {
+            self.emit(id, Change::Pruned);
+        }
+    }
+
+    /// The runs that are past their schedule's time for keeping their records.
     /// A schedule's baseline keeps its own, since each regression is read beside it.
-    pub(crate) fn prune(&mut self) -> bool {
+    pub(crate) fn due_for_pruning(&self) -> Vec<SweepId> {
         let pinned: Vec<_> = self
             .control
             .schedules()
@@ -208,15 +219,11 @@ impl Scheduler {
             else {
                 continue;
             };
-            let sweeps = schedule_state.runs.iter().filter_map(|run| self.sweeps.get(&run.sweep?));
-            old.extend(
-                sweeps
-                    .filter(|it| !it.is_pruned && it.finished_at.is_some_and(|at| at < cutoff))
-                    .map(|it| it.id),
-            );
+            let is_old =
+                |id: &SweepId| !self.is_pruned(*id) && self.finished_at(*id).is_some_and(|at| at < cutoff);
+            old.extend(schedule_state.runs.iter().filter_map(|run| run.sweep).filter(is_old));
         }
         old.retain(|id| !pinned.contains(id));
-        old.iter().for_each(|id| self.emit(*id, Change::Pruned));
-        !old.is_empty()
+        old
     }
 }

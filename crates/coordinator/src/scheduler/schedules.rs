@@ -124,7 +124,7 @@ impl Scheduler {
         self.emit_control(ControlEvent::Scheduled { schedule: schedule.into(), is_declared, at: self.now });
 
         let sweeps = self.control.schedule_states[&name].runs.iter().filter_map(|run| run.sweep);
-        for id in sweeps.filter(|id| self.sweeps[id].finished_at.is_none()).collect::<Vec<_>>() {
+        for id in sweeps.filter(|id| self.finished_at(*id).is_none()).collect::<Vec<_>>() {
             self.fit_to_month(id);
         }
     }
@@ -186,8 +186,8 @@ impl Scheduler {
     fn make_way(&mut self, name: &str) -> Option<String> {
         let mut stuck = Vec::new();
         for run in self.control.schedule_states[name].runs.iter().rev() {
-            match run.sweep.map(|id| &self.sweeps[&id]) {
-                None if run.assessment.is_none() => {
+            match run.sweep.and_then(|id| self.sweeps.get(&id)) {
+                None if run.sweep.is_none() && run.assessment.is_none() => {
                     return Some(format!("run {} is still being fetched", run.number));
                 }
                 Some(sweep) if self.is_going(sweep) => {

@@ -49,9 +49,18 @@ impl Scheduler {
         if let Some(id) = self.control.requested(&request) {
             return Ok(Accepted { id, resumed: false, notes: Vec::new() });
         }
+        let resumed = self.control.resubmitted.get(&request).copied();
+        if let Some(id) = resumed.filter(|id| self.finished_at(*id).is_some()) {
+            return Ok(Accepted { id, resumed: true, notes: Vec::new() });
+        }
         plan.validate().map_err(|error| RequestError::Invalid(error.0))?;
         self.price(&mut plan)?;
         plan.grader_version = GRADER_VERSION;
+
+        // A crash may have come between the request's record and its effect.
+        if let Some(id) = resumed {
+            return self.take_up(id, &plan, controls);
+        }
 
         let unfinished = self.control.sweeps.iter().rev().filter(|known| resume && known.name == plan.name);
         let unfinished = unfinished
@@ -65,7 +74,11 @@ impl Scheduler {
         let compared: Vec<_> = unfinished.map(differences).collect();
 
         if let Some((same, _)) = compared.iter().find(|(_, differences)| differences.is_empty()) {
-            return self.take_up(*same, &plan, controls);
+            let accepted = self.take_up(*same, &plan, controls)?;
+            if !request.is_empty() {
+                self.announce(ControlEvent::Resubmitted { sweep: accepted.id, request });
+            }
+            return Ok(accepted);
         }
         check_controls(&plan, &controls)?;
 

@@ -2,8 +2,10 @@
 
 mod budgets;
 mod cases;
+mod closing;
 mod nights;
 mod races;
+mod reports;
 mod sharing;
 mod simulation;
 
@@ -166,7 +168,7 @@ impl Rig {
     }
 
     fn submit(&mut self, plan: Plan, controls: Controls) -> SweepId {
-        let fresh_id = SweepId::from_bytes([self.scheduler.sweeps.len() as u8; 6]);
+        let fresh_id = SweepId::from_bytes([self.scheduler.control.sweeps.len() as u8; 6]);
         self.scheduler
             .submit(Submission {
                 request: String::new(),
@@ -189,11 +191,22 @@ impl Rig {
                 events.into_iter().map(|event| entries::of_event(event, &self.scheduler.sweeps[&id]));
             self.journal.entry(id).or_default().extend(entries);
         }
-        for event in output.control {
+        for event in output.announcements.into_iter().chain(output.control) {
             let stored =
                 loopyard_store::Stored { sequence: 0, payload: entries::of_control_event(event).payload };
             self.control.take_in(loopyard_store::Stream::Control, stored).unwrap();
         }
+    }
+
+    /// The same, and then frees the finished sweeps, as a leader does after each batch.
+    fn commit_and_close(&mut self) {
+        self.commit();
+        self.scheduler.close_finished(|id| self.journal[&id].len() as u64);
+        self.commit();
+    }
+
+    fn load(&mut self, id: SweepId) {
+        self.scheduler.take_back(self.replay(id).sweep, self.journal[&id].len() as u64);
     }
 
     fn replay(&self, id: SweepId) -> Results {
@@ -207,7 +220,9 @@ impl Rig {
 
     /// Loses all that was not committed, and starts again from the journal.
     fn crash(&mut self) {
-        let sweeps = self.journal.keys().map(|id| self.replay(*id).sweep).collect();
+        let snapshot = crate::snapshots::write(&self.control).unwrap();
+        self.control = crate::snapshots::read(&snapshot).unwrap();
+        let sweeps = self.control.open_sweeps().map(|id| self.replay(id).sweep).collect();
         let token = self.scheduler.token + 1;
         self.scheduler = Scheduler::new(self.control.clone(), sweeps, catalog(), LEASE_TIME, self.now, token);
     }

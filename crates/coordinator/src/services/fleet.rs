@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use loopyard_core::{Job, WorkerStatus};
+use loopyard_core::{Job, SweepId, WorkerStatus};
 use tonic::Status;
 
 use super::{Authority, Services};
@@ -15,7 +15,7 @@ const MAX_LOST: usize = 100;
 
 impl Services {
     pub(super) async fn workers(&self) -> Result<Vec<WorkerStatus>, Status> {
-        let mut ids: Vec<_> = self.views.control().await?.state.sweeps.iter().map(|sweep| sweep.id).collect();
+        let mut ids: Vec<_> = self.views.control().await?.state.open_sweeps().collect();
         let present = match &self.authority {
             Authority::Leader { handle, .. } => {
                 handle.decide(|scheduler| scheduler.workers_heard_from()).await?
@@ -40,7 +40,12 @@ impl Services {
 
     /// The workers that fell silent for good, the latest first, each with the jobs that were taken back from it.
     pub(super) async fn lost_workers(&self, present: &[WorkerStatus]) -> Result<Vec<WorkerStatus>, Status> {
-        let ids: Vec<_> = self.views.control().await?.state.sweeps.iter().map(|sweep| sweep.id).collect();
+        let (since, control) = (Timestamp::now() - LOST_FOR, self.views.control().await?);
+        let may_have_lost =
+            |id: &SweepId| control.state.closed.get(id).is_none_or(|closed| closed.lost_at > Some(since));
+        let ids: Vec<_> = control.state.sweeps.iter().map(|sweep| sweep.id).filter(may_have_lost).collect();
+        drop(control);
+
         let remembered = match &self.authority {
             Authority::Leader { handle, .. } => handle.decide(|scheduler| scheduler.lost_workers()).await?,
             Authority::Reader(_) => Vec::new(),
@@ -61,7 +66,6 @@ impl Services {
             lost.remove(&worker.name);
         }
 
-        let since = Timestamp::now() - LOST_FOR;
         let mut lost: Vec<_> = lost.into_values().filter(|worker| worker.seen_at > Some(since)).collect();
         lost.sort_by_key(|worker| Reverse(worker.seen_at));
         lost.truncate(MAX_LOST);

@@ -10,7 +10,7 @@ use loopyard_stats::forecast_margin;
 use tonic::Status;
 
 use super::{Services, queries::off_the_runtime};
-use crate::state::Results;
+use crate::state::{Results, likeness};
 
 /// For each arm and setting, so many of the latest sweeps that have its like are read.
 const SWEEPS_AN_ARM: usize = 3;
@@ -50,23 +50,27 @@ impl Services {
         };
         let reused = taken.into_iter().filter(is_free).map(|reuse| reuse.trial).collect();
 
-        let ids: Vec<_> =
-            self.views.control().await?.state.sweeps.iter().rev().map(|sweep| sweep.id).collect();
+        let control = self.views.control().await?;
+        let of_closed = |id| (id, control.state.closed.get(&id).map(|closed| closed.precedents.clone()));
+        let sweeps: Vec<_> = control.state.sweeps.iter().rev().map(|sweep| of_closed(sweep.id)).collect();
+        drop(control);
+
+        let mut wanted = Vec::new();
+        for (index, arm) in plan.arms.iter().enumerate() {
+            wanted.extend(plan.settings.iter().map(|setting| ((index, *setting), likeness(arm, *setting))));
+        }
         let (mut read, mut precedents) = (BTreeMap::<Place, usize>::new(), PastTrials::default());
         let plan = Arc::new(plan);
 
-        for id in ids {
-            let graded = self.views.status(id).await?.0.graded;
-            let earlier = Arc::clone(&self.views.sweep(id).await?.state.plan);
-            let has_like = |arm: &usize| earlier.arms.iter().any(|other| is_like(&plan.arms[*arm], other));
-            let settings = || plan.settings.iter().filter(|setting| earlier.settings.contains(setting));
-            let places = (0..plan.arms.len())
-                .filter(has_like)
-                .flat_map(|arm| settings().map(move |setting| (arm, *setting)));
+        for (id, of_closed) in sweeps {
+            let likes = match of_closed {
+                Some(likes) => likes,
+                None => self.views.sweep(id).await?.state.precedents().into_iter().collect(),
+            };
+            let places = wanted.iter().filter(|(_, like)| likes.contains(like)).map(|(place, _)| *place);
             let places: Vec<_> =
                 places.filter(|place| read.get(place).is_none_or(|sweeps| *sweeps < SWEEPS_AN_ARM)).collect();
-            // A fork's trials began part of the way through.
-            if places.is_empty() || graded == 0 || !earlier.forks.is_empty() {
+            if places.is_empty() {
                 continue;
             }
             places.iter().for_each(|place| *read.entry(*place).or_default() += 1);

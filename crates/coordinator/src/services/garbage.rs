@@ -24,11 +24,7 @@ impl Services {
 
     async fn collect(&self, grace: Duration, is_dry_run: bool) -> Result<Collected, Status> {
         let before = Timestamp::now().checked_sub(grace).unwrap_or(Timestamp::MIN);
-        let objects = self
-            .blobs
-            .store()
-            .objects()
-            .ok_or_else(|| Status::failed_precondition("the blobs are another's"))?;
+        let objects = self.objects()?;
 
         let noted = objects.noted_sweeps().await.map_err(blob_failure)?;
         let control = self.views.control().await?;

@@ -27,15 +27,22 @@ use std::{
 };
 
 use loopyard_core::{Catalog, Phase, SweepId, SweepStatus};
-use loopyard_store::Blobs;
+use loopyard_store::{Blobs, ObjectBlobs};
 use tonic::{Response, Status};
 
 use crate::{
-    SweepLoader, Webhooks, leader::Handle, live_views::LiveViews, permits::Permits, scheduler::RequestError,
+    SweepLoader, Webhooks,
+    leader::Handle,
+    live_views::LiveViews,
+    permits::Permits,
+    scheduler::{RequestError, Scheduler},
     views::Views,
 };
 
 pub(crate) use self::queries::off_the_runtime;
+
+/// How often a closed sweep is read for one request. Another request can change it meanwhile.
+const LOADS: usize = 20;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -97,15 +104,39 @@ impl Services {
         }
     }
 
+    fn objects(&self) -> Result<&ObjectBlobs, Status> {
+        self.blobs.store().objects().ok_or_else(|| Status::failed_precondition("the blobs are another's"))
+    }
+
+    /// Has the scheduler decide something about a sweep that may be closed. The sweep is read here, where that holds
+    /// up no other request.
+    pub(crate) async fn decide_on<T: Send + 'static>(
+        &self,
+        id: SweepId,
+        mut decide: impl FnOnce(&mut Scheduler) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let leader = self.leader()?;
+        for _ in 0..LOADS {
+            let view = self.views.sweep(id).await?;
+            let (sweep, length) = (view.state.clone(), view.length);
+            drop(view);
+
+            let decided = leader.decide(move |scheduler| {
+                scheduler.take_back(sweep, length);
+                if scheduler.needs_loading(id) { Err(decide) } else { Ok(decide(scheduler)) }
+            });
+            match decided.await? {
+                Ok(answer) => return Ok(answer),
+                Err(undecided) => decide = undecided,
+            }
+        }
+        Err(Status::unavailable(format!("the sweep {id} keeps changing while it is read")))
+    }
+
     /// Leaves word with the blobs that they serve these sweeps, for a `gc` that is given another journal.
-    pub(crate) async fn note_sweeps(&self, mut sweeps: Vec<SweepId>) {
+    pub(crate) async fn note_sweeps(&self, sweeps: Vec<SweepId>) {
         let Some(objects) = self.blobs.store().objects() else { return };
-        let note = async {
-            let noted = objects.noted_sweeps().await?;
-            sweeps.retain(|id| !noted.contains(id));
-            objects.note_sweeps(sweeps).await
-        };
-        if let Err(error) = note.await {
+        if let Err(error) = objects.note_sweeps(sweeps).await {
             tracing::warn!("{error}");
         }
     }

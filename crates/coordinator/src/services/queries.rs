@@ -1,7 +1,7 @@
 //! Answers a query, by pouring its sweeps' rows into an aggregator.
 
 use loopyard_core::{Extras, Query, SweepId};
-use loopyard_report::{Aggregator, Report};
+use loopyard_report::{Aggregator, Report, Totals};
 use tonic::Status;
 
 use super::Services;
@@ -22,7 +22,10 @@ impl Services {
     pub(crate) async fn report(&self, query: Query, extras: Extras) -> Result<Report, Status> {
         extras.validate().map_err(|error| Status::invalid_argument(error.0))?;
         let ids = self.sweeps_of(&query).await?;
-        let (aggregator, mut names) = self.add_sweeps(Aggregator::new(query), &ids).await?;
+        let (aggregator, mut names) = match ids[..] {
+            [id] if Totals::can_answer(&query) => self.add_running_report(id).await?,
+            _ => self.add_sweeps(Aggregator::new(query), &ids).await?,
+        };
 
         names.dedup();
         let sweep = ids.iter().map(SweepId::to_string).collect::<Vec<_>>().join(",");
@@ -59,6 +62,17 @@ impl Services {
             ids.push(id);
         }
         Ok(ids)
+    }
+
+    /// An aggregator with all of one sweep's rows as they are, and that sweep's name.
+    async fn add_running_report(&self, id: SweepId) -> Result<(Aggregator, Vec<String>), Status> {
+        let view = self.whole_report(id).await?;
+        let names = vec![view.state.uncounted.sweep.plan.name.clone()];
+        let aggregator = off_the_runtime(move || view.state.aggregator()).await?;
+        if aggregator.is_empty() {
+            return Err(Status::not_found(aggregator.why_empty(&names)));
+        }
+        Ok((aggregator, names))
     }
 
     /// Adds some sweeps' rows to an aggregator, and returns their names too.

@@ -36,13 +36,19 @@ impl Services {
             month_charged: Money::ZERO,
             runs: schedule_state.runs.iter().rev().take(runs as usize).cloned().collect(),
         };
-        let this_month: Vec<_> = schedule_state.sweeps_in_month(now).collect();
+        let mut open = Vec::new();
+        for id in schedule_state.sweeps_in_month(now) {
+            match control.state.closed.get(&id) {
+                Some(closed) => status.month_charged += closed.charged,
+                None => open.push(id),
+            }
+        }
         drop(control);
 
         if let SweepSource::Uploaded { plan, .. } = &mut status.schedule.source {
             *plan = Arc::new(plan.emptied());
         }
-        for id in this_month {
+        for id in open {
             status.month_charged += self.views.sweep(id).await?.state.charged();
         }
         Ok(status)

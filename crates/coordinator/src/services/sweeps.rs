@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use futures::stream::BoxStream;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use loopyard_api::{
     Malformed, Wire,
     pb::{self, sweep_service_server::SweepService},
@@ -16,6 +19,9 @@ use crate::{
     scheduler::{RequestError, Scheduler, Submission},
     state::TrialState,
 };
+
+/// How many sweeps a list reads at once. An archived one costs a few round trips to the blob store.
+const LISTED_AT_ONCE: usize = 16;
 
 impl Services {
     async fn described(&self, id: SweepId) -> Result<Option<pb::Sweep>, Status> {
@@ -55,7 +61,7 @@ impl Services {
         act: impl FnOnce(&mut Scheduler, SweepId) -> Result<(), RequestError> + Send + 'static,
     ) -> Result<Option<pb::Sweep>, Status> {
         let id = self.views.resolve(sweep).await?;
-        self.leader()?.decide(move |scheduler| act(scheduler, id)).await??;
+        self.decide_on(id, move |scheduler| act(scheduler, id)).await??;
         self.described(id).await
     }
 }
@@ -134,12 +140,17 @@ impl SweepService for Services {
         let control = self.views.control().await?;
         let latest_first = control.state.sweeps.iter().rev().map(|sweep| (u32::MAX - sweep.number, sweep.id));
         let (ids, next_page_token) = page(latest_first, page_size, &page_token)?;
+        let closed_length = |id| (id, control.state.closed.get(&id).map(|closed| closed.length));
+        let listed: Vec<_> = ids.into_iter().map(closed_length).collect();
         drop(control);
 
-        let mut sweeps = Vec::new();
-        for id in ids {
-            sweeps.extend(self.described(id).await?);
-        }
+        let statuses = stream::iter(listed).map(|(id, closed_length)| async move {
+            match closed_length {
+                Some(length) => self.views.closed_status(id, length).await,
+                None => Ok(self.status(id).await?.0),
+            }
+        });
+        let sweeps = statuses.buffered(LISTED_AT_ONCE).map_ok(Wire::to_wire).try_collect().await?;
         Ok(Response::new(pb::ListSweepsResponse { sweeps, next_page_token }))
     }
 
@@ -167,7 +178,7 @@ impl SweepService for Services {
             self.views.resolve(&id.to_string()).await?;
         }
         self.leader()?.decide(move |scheduler| scheduler.delete(id)).await??;
-        self.views.forget(id);
+        drop(self.views.control().await?);
         Ok(Response::new(pb::DeleteSweepResponse {}))
     }
 

@@ -1,5 +1,7 @@
 //! `WorkerService`.
 
+use std::collections::BTreeMap;
+
 use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream},
@@ -10,9 +12,34 @@ use loopyard_api::{
     require_same_version,
 };
 use loopyard_core::{CallReport, LeaseId, Money, Need, Offer, Update, Wait};
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::{Answer, Authority, Services};
+use crate::scheduler::Scheduler;
+
+impl Services {
+    /// Takes updates of closed sweeps. A worker that was lost may yet tell of what it spent.
+    async fn deliver_late(&self, late: Vec<Update>) -> Result<(), Status> {
+        let mut by_sweep = BTreeMap::<_, Vec<_>>::new();
+        late.into_iter().for_each(|update| by_sweep.entry(update.lease.sweep).or_default().push(update));
+
+        for (id, updates) in by_sweep {
+            let deliver =
+                |scheduler: &mut Scheduler| updates.into_iter().for_each(|update| scheduler.deliver(update));
+            match self.decide_on(id, deliver).await {
+                // A refusal would stop the worker, and with it other sweeps' trials.
+                Err(status) if status.code() == Code::DataLoss => {
+                    tracing::warn!(
+                        "a worker's late spending is not added to the sweep {id}: {}",
+                        status.message()
+                    )
+                }
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+}
 
 #[tonic::async_trait]
 impl WorkerService for Services {
@@ -50,9 +77,14 @@ impl WorkerService for Services {
 
     async fn deliver(&self, request: Request<pb::DeliverRequest>) -> Answer<pb::DeliverResponse> {
         let updates = Vec::<Update>::from_wire(request.into_inner().updates)?;
-        self.leader()?
-            .decide(|scheduler| updates.into_iter().for_each(|update| scheduler.deliver(update)))
-            .await?;
+        let late = self.leader()?.decide(|scheduler| {
+            let (late, timely): (Vec<_>, Vec<_>) =
+                updates.into_iter().partition(|update| scheduler.needs_loading(update.lease.sweep));
+            timely.into_iter().for_each(|update| scheduler.deliver(update));
+            late
+        });
+
+        self.deliver_late(late.await?).await?;
         Ok(Response::new(pb::DeliverResponse {}))
     }
 

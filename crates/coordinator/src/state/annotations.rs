@@ -1,8 +1,9 @@
 //! What has been said of a trial since it ended: a person's ruling, and later scans.
 
 use loopyard_core::{Change, Progress, Row, Ruling, Suspicion, Update};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Annotations {
     pub(crate) ruling: Option<Ruling>,
     /// What models have found.

@@ -1,9 +1,9 @@
 //! The fold of the control stream: which sweeps and schedules there are, and which providers are paused.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use loopyard_core::{Arm, ControlEvent, Model, Plan, Run, SweepId, text};
+use loopyard_core::{Arm, ClosedSweep, ControlEvent, Model, Plan, Run, SweepId, text};
 
 use super::ScheduleState;
 
@@ -11,7 +11,11 @@ use super::ScheduleState;
 pub(crate) struct Control {
     /// The oldest first.
     pub(crate) sweeps: Vec<Registration>,
+    /// The finished sweeps that no leader needs in memory.
+    pub(crate) closed: HashMap<SweepId, ClosedSweep>,
     pub(crate) deleted: BTreeSet<SweepId>,
+    /// The sweep that each request resumed, by the request's id.
+    pub(crate) resubmitted: BTreeMap<String, SweepId>,
     pub(crate) pauses: BTreeMap<String, Pause>,
     /// Every schedule that there has been, by name.
     pub(crate) schedule_states: BTreeMap<String, ScheduleState>,
@@ -40,15 +44,28 @@ impl Control {
         self.sweeps.iter().find(|known| !request.is_empty() && known.request == request).map(|known| known.id)
     }
 
-    pub(crate) fn apply(&mut self, event: &ControlEvent) {
-        match event.clone() {
+    pub(crate) fn apply(&mut self, event: ControlEvent) {
+        match event {
             ControlEvent::Registered { sweep, name, request, submitter } => {
                 let number = (self.sweeps.len() + self.deleted.len()) as u32;
                 self.sweeps.push(Registration { id: sweep, number, name, request, submitter })
             }
             ControlEvent::Deleted(id) => {
-                self.sweeps.retain(|sweep| sweep.id != id);
+                if let Some(place) = self.sweeps.iter().rposition(|sweep| sweep.id == id) {
+                    self.sweeps.remove(place);
+                }
+                self.closed.remove(&id);
+                self.resubmitted.retain(|_, sweep| *sweep != id);
                 self.deleted.insert(id);
+            }
+            ControlEvent::Resubmitted { sweep, request } => {
+                self.resubmitted.insert(request, sweep);
+            }
+            ControlEvent::Closed(closed) => {
+                self.closed.insert(closed.id, closed);
+            }
+            ControlEvent::Reopened(id) => {
+                self.closed.remove(&id);
             }
             ControlEvent::ProviderPaused { name, reason, until } => {
                 self.pauses.insert(name, Pause { reason, until });
@@ -71,6 +88,39 @@ impl Control {
                 self.schedule_states.entry(schedule).and_modify(|schedule_state| schedule_state.record(*run));
             }
         }
+    }
+
+    /// The fewest events that fold to this state.
+    pub(crate) fn events(&self) -> Vec<ControlEvent> {
+        let registered =
+            |sweep, name, request, submitter| ControlEvent::Registered { sweep, name, request, submitter };
+        let deletion = |id: &SweepId| {
+            [registered(*id, String::new(), String::new(), String::new()), ControlEvent::Deleted(*id)]
+        };
+
+        // The deleted sweeps fill the gaps between the others' numbers.
+        let (mut events, mut deleted, mut next) = (Vec::new(), self.deleted.iter(), 0);
+        for Registration { id, number, name, request, submitter } in self.sweeps.iter().cloned() {
+            events.extend(deleted.by_ref().take((number - next) as usize).flat_map(deletion));
+            events.push(registered(id, name, request, submitter));
+            events.extend(self.closed.get(&id).cloned().map(ControlEvent::Closed));
+            next = number + 1;
+        }
+        events.extend(deleted.flat_map(deletion));
+
+        for (request, sweep) in self.resubmitted.clone() {
+            events.push(ControlEvent::Resubmitted { sweep, request });
+        }
+        for (name, Pause { reason, until }) in self.pauses.clone() {
+            events.push(ControlEvent::ProviderPaused { name, reason, until });
+        }
+        events.extend(self.schedule_states.values().flat_map(ScheduleState::events));
+        events
+    }
+
+    /// The sweeps that are not closed, the oldest first.
+    pub(crate) fn open_sweeps(&self) -> impl Iterator<Item = SweepId> {
+        self.sweeps.iter().map(|sweep| sweep.id).filter(|id| !self.closed.contains_key(id))
     }
 
     /// The schedules that have not been removed.

@@ -5,7 +5,7 @@ use loopyard_api::{Wire, pb};
 use loopyard_core::{Change, Event, Row};
 use prost::Message;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Imported {
     /// Each entry's payload, after the index of its first row.
     entries: Vec<(u64, Bytes)>,

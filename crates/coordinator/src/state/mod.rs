@@ -2,6 +2,7 @@
 
 mod activity;
 mod annotations;
+mod closed;
 mod control;
 mod dropped;
 mod flaky;
@@ -12,6 +13,7 @@ mod packed;
 mod queue;
 mod results;
 mod rows;
+mod running_report;
 mod schedule;
 mod spans;
 mod status;
@@ -19,10 +21,12 @@ mod sweep;
 
 pub use self::sweep::EMBEDDED_WORKER;
 pub(crate) use self::{
+    closed::likeness,
     control::{Control, Registration},
     names::Names,
     queue::TrialState,
     results::Results,
+    running_report::RunningReport,
     schedule::ScheduleState,
     sweep::{Lease, Readiness, RetryState, Sweep},
 };

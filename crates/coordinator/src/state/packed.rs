@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 
 use loopyard_api::Wire;
 use prost::Message;
+use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Packed<T, W>(Box<[u8]>, PhantomData<(T, W)>);
 
 impl<T: Wire<W> + Clone, W: Message + Default> Packed<T, W> {

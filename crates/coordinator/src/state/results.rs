@@ -8,22 +8,27 @@ use loopyard_core::{
     Change, Digest, Ending, Event, Job, Money, Outcome, Progress, Round, Stop, StoredWork, SweepId, TrialId,
     Update,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Sweep, TrialState, annotations::Annotations, imported::Imported, packed::Packed};
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Results {
     pub(crate) sweep: Sweep,
     trials: BTreeMap<u64, Box<History>>,
     /// Few trials have any.
     pub(crate) annotations: BTreeMap<u64, Annotations>,
     /// The rows of a sweep that was run elsewhere.
+    #[serde(skip)]
     pub(crate) imported: Imported,
+    /// Whether it keeps each round, and not only its number.
+    keeps_rounds: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {
     /// Each after its number.
-    pub(super) rounds: Vec<(u32, Packed<Round, pb::Round>)>,
+    pub(super) rounds: Vec<(u32, Option<Packed<Round, pb::Round>>)>,
     pub(crate) record: Option<Digest>,
     /// The trial that did its work, if that is another.
     pub(crate) origin: Option<TrialId>,
@@ -48,7 +53,30 @@ impl Results {
             trials: BTreeMap::new(),
             annotations: BTreeMap::new(),
             imported: Imported::default(),
+            keeps_rounds: true,
         }
+    }
+
+    /// Results that are only for making rows.
+    pub(super) fn without_rounds(id: SweepId) -> Self {
+        Self { keeps_rounds: false, ..Self::new(id) }
+    }
+
+    /// Whether a trial has a verdict, and no lost worker that may yet add to its bill.
+    pub(super) fn is_settled(&self, trial: u64) -> bool {
+        self.sweep.queue.get(trial).and_then(TrialState::success).is_some()
+            && self.history(trial).is_some_and(|history| history.silent_leases.is_empty())
+    }
+
+    pub(super) fn copy_trial(&mut self, other: &Self, trial: u64) {
+        self.trials.extend(other.trials.get(&trial).map(|history| (trial, history.clone())));
+        self.annotations
+            .extend(other.annotations.get(&trial).map(|annotations| (trial, annotations.clone())));
+    }
+
+    pub(super) fn forget(&mut self, trial: u64) {
+        self.trials.remove(&trial);
+        self.annotations.remove(&trial);
     }
 
     pub(crate) fn apply(&mut self, event: &Event) {
@@ -57,7 +85,7 @@ impl Results {
             self.trials.values_mut().for_each(|history| history.record = None);
         }
         if let Some(trial) = event.trial {
-            self.trials.entry(trial).or_default().apply(&event.change, event.at);
+            self.trials.entry(trial).or_default().apply(&event.change, event.at, self.keeps_rounds);
             if Annotations::are_added_by(&event.change) || self.annotations.contains_key(&trial) {
                 self.annotations.entry(trial).or_default().apply(&event.change);
             }
@@ -69,7 +97,8 @@ impl Results {
     }
 
     pub(crate) fn rounds(&self, trial: u64) -> impl Iterator<Item = Round> {
-        self.history(trial).into_iter().flat_map(|history| &history.rounds).map(|(_, round)| round.get())
+        let rounds = self.history(trial).into_iter().flat_map(|history| &history.rounds);
+        rounds.filter_map(|(_, round)| round.as_ref().map(Packed::get))
     }
 
     /// The latest outcome of a trial that has a verdict, or else the reason that it has none, if it is over.
@@ -120,7 +149,7 @@ impl Results {
 }
 
 impl History {
-    fn apply(&mut self, change: &Change, at: Timestamp) {
+    fn apply(&mut self, change: &Change, at: Timestamp, keeps_rounds: bool) {
         let is_end = matches!(
             change,
             Change::Ungraded(_) | Change::Delivered(Update { progress: Progress::Outcome(_), .. })
@@ -140,7 +169,7 @@ impl History {
             }
             Change::Reused(reuse) => {
                 (self.origin, self.record) = (Some(reuse.origin), Some(reuse.outcome.record));
-                self.rounds = reuse.rounds.iter().map(|round| (round.number, Packed::new(round))).collect();
+                reuse.rounds.iter().for_each(|round| self.add_round(round, keeps_rounds));
                 if !reuse.needs_grading {
                     (self.outcome, self.ended_at) = (Some(Packed::new(&reuse.outcome)), Some(at));
                 }
@@ -149,13 +178,19 @@ impl History {
             Change::Delivered(update) => {
                 self.silent_leases
                     .retain(|lease| *lease != update.lease.number || !update.progress.is_last());
-                self.advance(&update.progress);
+                self.advance(&update.progress, keeps_rounds);
             }
             _ => {}
         }
     }
 
-    fn advance(&mut self, progress: &Progress) {
+    fn add_round(&mut self, round: &Round, keeps_rounds: bool) {
+        // A trial that starts again counts its rounds from 1.
+        self.rounds.truncate(self.rounds.partition_point(|(earlier, _)| *earlier < round.number));
+        self.rounds.push((round.number, keeps_rounds.then(|| Packed::new(round))));
+    }
+
+    fn advance(&mut self, progress: &Progress, keeps_rounds: bool) {
         match progress {
             Progress::Call(call) => {
                 self.billed += call.billed.unwrap_or_default();
@@ -163,9 +198,7 @@ impl History {
             }
             Progress::Round(round) => {
                 self.record = Some(round.record);
-                // A trial that starts again counts its rounds from 1.
-                self.rounds.truncate(self.rounds.partition_point(|(earlier, _)| *earlier < round.number));
-                self.rounds.push((round.number, Packed::new(round)));
+                self.add_round(round, keeps_rounds);
             }
             Progress::Checkpoint(record) => self.record = Some(*record),
             Progress::Outcome(outcome) => {

@@ -2,12 +2,21 @@
 
 use std::collections::HashMap;
 
-use loopyard_core::{Arm, ModelUse, Money, Outcome, Role, Row, Subject, Tally, TrialKeys};
+use loopyard_core::{Arm, ModelUse, Money, Outcome, Role, Row, Setting, Subject, Tally, TrialKeys};
 
 use super::{
     Sweep,
     results::{History, Results},
 };
+
+/// The hashes that many rows of one plan share.
+#[derive(Clone, Default)]
+pub(super) struct RowHashes {
+    /// By whether the subject is a task, its index among the tasks or the questions, and the setting.
+    subjects: HashMap<(bool, usize, Setting), String>,
+    /// By the arm's index.
+    prompts: HashMap<usize, Option<String>>,
+}
 
 impl Results {
     /// The whole row of a trial that there is.
@@ -17,27 +26,28 @@ impl Results {
 
     /// The rows from an index on, each with its own. They lack their trial's key, which is slow to make.
     pub(crate) fn rows(&self, from: u64) -> impl Iterator<Item = (u64, Row)> {
-        let Sweep { plan, grid, .. } = &self.sweep;
-        let (mut hashes, mut prompts) = (HashMap::new(), HashMap::new());
-        let own = (from..grid.places()).filter(|trial| grid.has(*trial)).map(move |trial| {
-            let cell = grid.cell(trial);
-            let hash = hashes
-                .entry((plan.id_of(cell.subject), cell.setting))
-                .or_insert_with(|| plan.subject_hash(cell).to_string());
-            (
-                trial,
-                self.own_row(
-                    trial,
-                    hash.clone(),
-                    prompts.entry(cell.arm).or_insert_with(|| plan.arms[cell.arm].prompts_hash()).clone(),
-                ),
-            )
-        });
-        self.imported.rows(from).chain(own).map(|(trial, mut row)| {
-            self.annotations.get(&trial).inspect(|annotations| annotations.add_to(&mut row));
-            row.apply_ruling();
-            (trial, row)
-        })
+        let (grid, mut hashes) = (&self.sweep.grid, RowHashes::default());
+        let imported = self.imported.rows(from).map(|(trial, row)| (trial, self.annotated(trial, row)));
+        let own = (from..grid.places()).filter(|trial| grid.has(*trial));
+        imported.chain(own.map(move |trial| (trial, self.keyless_row(trial, &mut hashes))))
+    }
+
+    /// One such row, of a trial that was not imported.
+    pub(super) fn keyless_row(&self, trial: u64, hashes: &mut RowHashes) -> Row {
+        let (plan, cell) = (&self.sweep.plan, self.sweep.grid.cell(trial));
+        let subject = match cell.subject {
+            Subject::Task(index) | Subject::Fork { task: index, .. } | Subject::Question(index) => index,
+        };
+        let task = hashes.subjects.entry((cell.subject.task().is_some(), subject, cell.setting));
+        let task = task.or_insert_with(|| plan.subject_hash(cell).to_string());
+        let prompts = hashes.prompts.entry(cell.arm).or_insert_with(|| plan.arms[cell.arm].prompts_hash());
+        self.annotated(trial, self.own_row(trial, task.clone(), prompts.clone()))
+    }
+
+    fn annotated(&self, trial: u64, mut row: Row) -> Row {
+        self.annotations.get(&trial).inspect(|annotations| annotations.add_to(&mut row));
+        row.apply_ruling();
+        row
     }
 
     /// A function that makes each of those rows whole.

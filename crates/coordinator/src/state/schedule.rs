@@ -1,7 +1,7 @@
 //! The part of the control stream's fold that is about one schedule.
 
 use jiff::Timestamp;
-use loopyard_core::{Run, Schedule, SweepId};
+use loopyard_core::{ControlEvent, Run, Schedule, SweepId};
 
 use crate::timetable::Timetable;
 
@@ -48,6 +48,19 @@ impl ScheduleState {
             Some(known) => *known = run,
             None => self.runs.push(run),
         }
+    }
+
+    /// The fewest events that fold to this state.
+    pub(super) fn events(&self) -> impl Iterator<Item = ControlEvent> {
+        let name = &self.schedule.name;
+        let scheduled = ControlEvent::Scheduled {
+            schedule: self.schedule.clone().into(),
+            is_declared: self.is_declared,
+            at: self.fired_until,
+        };
+        let ran = |run: &Run| ControlEvent::Ran { schedule: name.clone(), run: run.clone().into() };
+        let removal = self.is_removed.then(|| ControlEvent::Unscheduled(name.clone()));
+        [scheduled].into_iter().chain(self.runs.iter().map(ran)).chain(removal)
     }
 
     pub(crate) fn run(&self, number: u32) -> Option<&Run> {

@@ -176,6 +176,33 @@ pub struct StoredWork {
     pub record: Digest,
 }
 
+/// What a coordinator needs to know of a finished sweep without reading its stream.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ClosedSweep {
+    /// Its id.
+    pub id: SweepId,
+    /// How many entries its stream has.
+    pub length: u64,
+    /// When it finished.
+    pub finished_at: Timestamp,
+    /// Whether some of its trials were cancelled.
+    pub is_cancelled: bool,
+    /// Whether its trials' records have been let go.
+    pub is_pruned: bool,
+    /// Whether all of its stream has moved to the blobs.
+    pub is_archived: bool,
+    /// The most that its calls can have cost.
+    pub spent: Money,
+    /// The same, with what its lost workers may have spent.
+    pub charged: Money,
+    /// When the last of its lost workers was last heard from.
+    pub lost_at: Option<Timestamp>,
+    /// The sweeps that it was forked from.
+    pub forked_from: Vec<SweepId>,
+    /// A short hash of each arm and setting whose cost its trials help to forecast.
+    pub precedents: Vec<u32>,
+}
+
 /// One entry of the control stream, which holds what is not about a single sweep's trials.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ControlEvent {
@@ -214,6 +241,17 @@ pub enum ControlEvent {
     Unscheduled(String),
     /// A sweep was deleted. Its stream is removed next.
     Deleted(SweepId),
+    /// A submission resumed an earlier sweep.
+    Resubmitted {
+        /// That sweep.
+        sweep: SweepId,
+        /// The submitter's id for the request.
+        request: String,
+    },
+    /// A finished sweep left the leader's memory. Its stream does not grow until it is reopened.
+    Closed(ClosedSweep),
+    /// A closed sweep's stream is about to grow.
+    Reopened(SweepId),
     /// A run was added, or has moved on.
     Ran {
         /// Its schedule's name.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use loopyard_core::{Dimension, Filter, Query, Row, TrialId, text};
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::group::{Group, is_audit, setting_order, version_of};
 
@@ -17,8 +18,10 @@ const NONE: &str = "(none)";
 const HINT_BYTES: usize = 400;
 
 /// One set of results, or two that are to be compared.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Aggregator {
-    /// The query of each side so far.
+    /// The query of each side so far. Only [`Totals`](crate::Totals) are stored, and theirs is the default.
+    #[serde(skip, default = "default_query")]
     queries: Vec<Query>,
     groups: Vec<Group>,
     /// The index of each of the present side's groups, by its setting and its name.
@@ -27,6 +30,7 @@ pub struct Aggregator {
     tasks: HashMap<String, u32>,
     shortcuts: BTreeMap<String, BTreeMap<String, f64>>,
     /// The values of the filters that no trial has had, each with a filter of it alone.
+    #[serde(skip)]
     unmet: Vec<(String, Filter)>,
     /// The arms, settings and tasks that the filter has left out, for as long as it has kept nothing.
     passed_over: [BTreeSet<String>; 3],
@@ -43,7 +47,11 @@ pub struct Aggregator {
     skipped_tasks: u32,
 }
 
-/// A aggregator that has all its rows.
+fn default_query() -> Vec<Query> {
+    vec![Query::default()]
+}
+
+/// An aggregator that has all its rows.
 pub(crate) struct Closed {
     pub(crate) queries: Vec<Query>,
     /// By side, setting and name.
@@ -193,6 +201,11 @@ impl Aggregator {
             group.pools_arms |= *group.first_arm.get_or_insert_with(|| arm.clone()) != arm;
         }
         group.add(task, row);
+    }
+
+    /// Sums each arm's trials of each task, which changes no figure, and tells how many sums there are.
+    pub(crate) fn compact(&mut self) -> usize {
+        self.groups.iter_mut().map(Group::compact).sum()
     }
 
     pub(crate) fn close(self) -> Closed {

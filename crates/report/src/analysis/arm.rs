@@ -287,7 +287,7 @@ fn estimated_rate(group: &Group) -> Option<(f64, Interval)> {
 }
 
 fn mean_reward(group: &Group) -> Option<Figure> {
-    let mut means: Vec<_> = group.rewards.values().map(|(sum, count)| sum / f64::from(*count)).collect();
+    let mut means: Vec<_> = group.mean_rewards().collect();
     means.sort_by(f64::total_cmp);
 
     // Rewards that lie from 0 to 1 are taken to be of that range.

@@ -1,10 +1,10 @@
 //! How a controller behaves, over all its trials in one setting.
 
 use loopyard_core::Conduct;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The sum of a controller's conduct.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Behaviour {
     /// The trials that it is summed over.
     pub trials: u32,

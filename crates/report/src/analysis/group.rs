@@ -8,13 +8,14 @@ use std::{
 
 use loopyard_core::{Adaptive, AgentErrorCounts, Arm, Cause, Money, Role, Row, Setting, Stop, Verdict};
 use loopyard_stats::Cluster;
+use serde::{Deserialize, Serialize};
 
 use crate::{Behaviour, analysis::makeup::Makeup};
 
 /// A limit's name is no longer than this, in bytes. Other people's results may have any words there.
 const LIMIT_NAME_BYTES: usize = 30;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Group {
     /// Which of the two sets of results that are compared it is in.
     pub(crate) side: usize,
@@ -37,8 +38,8 @@ pub(crate) struct Group {
     /// The graded trials that evolved or were audited, whose figures need their whole rows.
     pub(crate) detailed: Vec<Row>,
 
-    /// For each task that gives rewards, by its first number and version: their sum over its graded trials, and how many those are.
-    pub(crate) rewards: BTreeMap<(u32, Option<NonZeroU32>), (f64, u32)>,
+    /// Each graded trial's reward, after its task's first number and version. They are in order once it is closed.
+    rewards: Vec<((u32, Option<NonZeroU32>), f64)>,
     pub(crate) stops: BTreeMap<Stop, u64>,
     pub(crate) failures: BTreeMap<String, u64>,
     pub(crate) exceptions: BTreeMap<String, u64>,
@@ -56,12 +57,13 @@ pub(crate) struct Group {
 }
 
 /// One arm's trials of one task. The sums are of those that are graded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct TaskScore {
     /// The task's number in the aggregator.
     pub(crate) task: u32,
     /// It differs between two versions of a task.
     pub(crate) version: Option<NonZeroU32>,
+    #[serde(with = "ClusterFields")]
     pub(crate) graded: Cluster,
     pub(crate) ungraded: u32,
     /// How many passed their tests, however their work ended.
@@ -74,6 +76,13 @@ pub(crate) struct TaskScore {
     pub(crate) millis: Option<u64>,
     /// The task's rate in the history that ordered the sweep.
     pub(crate) history_rate: Option<f32>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Cluster")]
+struct ClusterFields {
+    successes: u32,
+    trials: u32,
 }
 
 /// A short hash that differs between two versions of a row's task.
@@ -174,8 +183,7 @@ impl Group {
             Behaviour::add(&mut self.behaviour, conduct);
         }
         if let Some(reward) = row.reward.filter(|_| row.success.is_some()) {
-            let (sum, count) = self.rewards.entry((task, version_of(&row))).or_default();
-            (*sum, *count) = (*sum + reward, *count + 1);
+            self.rewards.push(((task, version_of(&row)), reward));
         }
         if row.success.is_some() {
             self.add_graded(row);
@@ -223,7 +231,22 @@ impl Group {
         self.tasks.iter_mut().for_each(|score| score.task = numbers[score.task as usize]);
         self.tasks.sort_unstable_by_key(|score| score.task);
         self.tasks.dedup_by(|later, kept| (later.task == kept.task).then(|| kept.add(later)).is_some());
-        self.detailed.sort_by(|a, b| (&a.task, a.repeat).cmp(&(&b.task, b.repeat)));
+        self.detailed.sort_by(|a, b| (&a.task, a.repeat, &a.trial).cmp(&(&b.task, b.repeat, &b.trial)));
+        self.rewards.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    }
+
+    /// Sums the trials of each version of each task, and tells how many sums there are.
+    pub(crate) fn compact(&mut self) -> usize {
+        let key = |score: &TaskScore| (score.task, score.version);
+        self.tasks.sort_unstable_by_key(key);
+        self.tasks.dedup_by(|later, kept| (key(later) == key(kept)).then(|| kept.add(later)).is_some());
+        self.tasks.len()
+    }
+
+    /// The mean reward of each task that gives rewards.
+    pub(crate) fn mean_rewards(&self) -> impl Iterator<Item = f64> {
+        let tasks = self.rewards.chunk_by(|a, b| a.0 == b.0);
+        tasks.map(|trials| trials.iter().map(|(_, reward)| reward).sum::<f64>() / trials.len() as f64)
     }
 
     /// The tasks that have a verdict.

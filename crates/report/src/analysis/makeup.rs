@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loopyard_core::Row;
+use serde::{Deserialize, Serialize};
 
 /// Past so many values of one thing, a group pools unlike trials, and no more are kept.
 const MAX_VALUES: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Makeup {
     prompts: Values,
     /// For each role: the models that were asked for, and the ids that came back.
     models: BTreeMap<String, [Values; 2]>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Values(BTreeSet<String>);
 
 impl Values {

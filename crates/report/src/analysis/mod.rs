@@ -21,3 +21,4 @@ pub(crate) mod rehearsal;
 pub(crate) mod savings;
 pub(crate) mod setting;
 pub(crate) mod summary;
+pub(crate) mod totals;

@@ -310,3 +310,39 @@ proptest::proptest! {
         assert_eq!([read(json_lines).unwrap(), read(csv).unwrap()], [rows.to_vec(), rows.to_vec()]);
     }
 }
+
+#[test]
+fn totals_that_were_compacted_and_stored_give_the_report_of_their_rows() {
+    let trial = |number: u32| Row {
+        reward: Some(f64::from(number % 97) / 97.0),
+        ..row(&format!("arm{}", number % 3), &format!("task{}", number % 11), Some(number % 7 < 3), Some(0.1))
+    };
+    let rows: Vec<_> = (0..70_000).map(trial).collect();
+
+    let mut totals = loopyard_report::Totals::default();
+    rows.iter().rev().for_each(|row| totals.add(row.clone()));
+    let totals: loopyard_report::Totals =
+        serde_json::from_slice(&serde_json::to_vec(&totals).unwrap()).unwrap();
+
+    let stored = loopyard_report::Aggregator::from(totals).report(String::new(), None, Default::default());
+    assert_eq!(stored, Report::new(String::new(), None, &rows));
+}
+
+#[test]
+fn a_line_is_read_alike_whether_or_not_the_one_before_has_its_keys() {
+    let first = r#"{"arm":"a","task":"first","success":true,"flags":[],"turns":1}"#;
+    for line in [
+        r#"{"arm":"a","task":"t","success":null,"flags":["x"],"turns":12}"#,
+        r#"{"arm": "\u00e9\"", "task": "t", "success": false, "flags": [ ], "turns":  3 } "#,
+        r#"{"arm":"a","task":"t","success":true,"flags":[],"turns":1,"rounds":2}"#,
+        r#"{"arm":"a","task":"t","success":nullx,"flags":[],"turns":1}"#,
+        r#"{"arm":"a","task":"t","success":true,"flags":[]],"turns":1}"#,
+        r#"{"arm":{},"task":"t","success":true,"flags":[],"turns":1}"#,
+        r#"{"arm":"a","task":"t","success":true,"flags":[],"turns":01}"#,
+        r#"{"arm":"a","task":"t","success":true,"flags":[],"turns":1}}"#,
+        r#"{"arm":"a","task":"t","success":true,"flags":[],"turns":"#,
+    ] {
+        let last = |text: String| read(text).map(|mut rows| rows.pop());
+        assert_eq!(last(format!("{first}\n{line}")), last(format!("\n{line}")), "{line}");
+    }
+}

@@ -27,9 +27,13 @@ impl ObjectBlobs {
     /// Notes that these sweeps' blobs are here, so that a `gc` with another journal stops short.
     pub async fn note_sweeps(&self, sweeps: Vec<SweepId>) -> Result<(), BlobError> {
         let notes = stream::iter(sweeps).map(|sweep| async move {
-            self.objects.put(&format!("{SWEEPS}/{sweep}").into(), Bytes::new().into()).await.map(drop)
+            let key = format!("{SWEEPS}/{sweep}").into();
+            if self.written(&key).await?.is_none() {
+                self.objects.put(&key, Bytes::new().into()).await.map_err(unavailable)?;
+            }
+            Ok(())
         });
-        notes.buffer_unordered(AT_ONCE).try_collect().await.map_err(unavailable)
+        notes.buffer_unordered(AT_ONCE).try_collect().await
     }
 
     /// The sweeps that have been noted.

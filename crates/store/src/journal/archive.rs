@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut};
 use loopyard_core::{Digest, FORMAT_VERSION};
 use serde::{Deserialize, Serialize};
 
-use super::{JournalError, Snapshot, Stored, Stream};
+use super::{JournalError, Snapshot, SnapshotKind, Stored, Stream};
 use crate::{BlobError, Blobs};
 
 /// How many entries a page holds at most.
@@ -16,6 +16,8 @@ struct Index {
     format: u32,
     pages: Vec<Part>,
     snapshot: Option<Part>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    report: Option<Part>,
 }
 
 /// A blob, and the last entry that it covers. A page is its payloads, each after its length in four bytes.
@@ -40,7 +42,7 @@ impl<'a> Archive<'a> {
     ) -> Result<Self, JournalError> {
         let index = match index {
             Some(digest) => blobs.get_json(digest).await.map_err(failure(stream, 1))?,
-            None => Index { format: FORMAT_VERSION, pages: Vec::new(), snapshot: None },
+            None => Index { format: FORMAT_VERSION, pages: Vec::new(), snapshot: None, report: None },
         };
         if index.format > FORMAT_VERSION {
             return Err(JournalError::Newer(index.format));
@@ -54,7 +56,7 @@ impl<'a> Archive<'a> {
     }
 
     pub(super) fn blobs(&self) -> impl Iterator<Item = Digest> {
-        self.index.pages.iter().chain(&self.index.snapshot).map(|part| part.blob)
+        self.index.pages.iter().chain(&self.index.snapshot).chain(&self.index.report).map(|part| part.blob)
     }
 
     pub(super) async fn read(&self, after: u64, limit: usize) -> Result<Vec<Stored>, JournalError> {
@@ -76,8 +78,12 @@ impl<'a> Archive<'a> {
         Ok(entries)
     }
 
-    pub(super) async fn snapshot(&self) -> Result<Option<Snapshot>, JournalError> {
-        let Some(Part { last, blob }) = self.index.snapshot else { return Ok(None) };
+    pub(super) async fn snapshot(&self, kind: SnapshotKind) -> Result<Option<Snapshot>, JournalError> {
+        let part = match kind {
+            SnapshotKind::State => self.index.snapshot,
+            SnapshotKind::Report => self.index.report,
+        };
+        let Some(Part { last, blob }) = part else { return Ok(None) };
         Ok(Some(Snapshot {
             sequence: last,
             state: self.blobs.get(blob).await.map_err(failure(self.stream, last))?,
@@ -96,8 +102,16 @@ impl<'a> Archive<'a> {
         Ok(())
     }
 
-    pub(super) async fn set_snapshot(&mut self, snapshot: &Snapshot) -> Result<(), JournalError> {
-        self.index.snapshot = Some(self.store(snapshot.sequence, snapshot.state.to_vec()).await?);
+    pub(super) async fn set_snapshot(
+        &mut self,
+        kind: SnapshotKind,
+        snapshot: &Snapshot,
+    ) -> Result<(), JournalError> {
+        let part = Some(self.store(snapshot.sequence, snapshot.state.to_vec()).await?);
+        match kind {
+            SnapshotKind::State => self.index.snapshot = part,
+            SnapshotKind::Report => self.index.report = part,
+        }
         Ok(())
     }
 

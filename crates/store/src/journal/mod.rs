@@ -53,6 +53,15 @@ pub struct Stored {
     pub payload: Bytes,
 }
 
+/// Which fold a snapshot is of. A stream has at most one snapshot of each kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SnapshotKind {
+    /// What scheduling needs.
+    State,
+    /// The sums that a sweep's report is made from.
+    Report,
+}
+
 /// The fold of a stream up to some entry. It is only a cache: the stream can always be replayed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Snapshot {
@@ -141,13 +150,18 @@ pub trait Journal: Send + Sync + 'static {
     /// Up to `limit` entries that follow the one numbered `after`.
     async fn read(&self, stream: Stream, after: u64, limit: usize) -> Result<Vec<Stored>, JournalError>;
 
-    /// Replaces a stream's snapshot.
-    async fn save_snapshot(&self, stream: Stream, snapshot: Snapshot) -> Result<(), JournalError>;
+    /// Replaces a stream's snapshot of a kind.
+    async fn save_snapshot(
+        &self,
+        stream: Stream,
+        kind: SnapshotKind,
+        snapshot: Snapshot,
+    ) -> Result<(), JournalError>;
 
-    /// A stream's snapshot.
-    async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError>;
+    /// A stream's snapshot of a kind.
+    async fn snapshot(&self, stream: Stream, kind: SnapshotKind) -> Result<Option<Snapshot>, JournalError>;
 
-    /// Removes a stream with its snapshot. One that is already gone is no error.
+    /// Removes a stream with its snapshots. One that is already gone is no error.
     async fn remove(&self, stream: Stream) -> Result<(), JournalError>;
 
     /// Tidies up as its leader stops. Nothing is lost without it.

@@ -9,7 +9,7 @@ use loopyard_core::{Digest, JOURNAL_VERSION};
 use redis::{Cmd, FromRedisValue, InfoDict, Script, ScriptInvocation};
 
 use super::{
-    Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream,
+    Entry, Epoch, Journal, JournalError, Snapshot, SnapshotKind, Stored, Stream,
     archive::{Archive, PAGE_ENTRIES},
     batch_name,
     primary::Primary,
@@ -35,6 +35,13 @@ pub struct RedisJournal {
 
 fn key(stream: Stream, part: &str) -> String {
     format!("loopyard:{{{stream}}}:{part}")
+}
+
+fn snapshot_key(stream: Stream, kind: SnapshotKind) -> String {
+    match kind {
+        SnapshotKind::State => key(stream, "snapshot"),
+        SnapshotKind::Report => key(stream, "report"),
+    }
 }
 
 impl RedisJournal {
@@ -153,9 +160,13 @@ impl RedisJournal {
         entries.collect()
     }
 
-    async fn own_snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
+    async fn own_snapshot(
+        &self,
+        stream: Stream,
+        kind: SnapshotKind,
+    ) -> Result<Option<Snapshot>, JournalError> {
         let (sequence, state): (Option<u64>, Option<Vec<u8>>) =
-            self.query(Cmd::hmget(key(stream, "snapshot"), &["sequence", "state"])).await?;
+            self.query(Cmd::hmget(snapshot_key(stream, kind), &["sequence", "state"])).await?;
         Ok(sequence.zip(state).map(|(sequence, state)| Snapshot { sequence, state: state.into() }))
     }
 
@@ -232,9 +243,14 @@ impl Journal for RedisJournal {
         }
     }
 
-    async fn save_snapshot(&self, stream: Stream, snapshot: Snapshot) -> Result<(), JournalError> {
+    async fn save_snapshot(
+        &self,
+        stream: Stream,
+        kind: SnapshotKind,
+        snapshot: Snapshot,
+    ) -> Result<(), JournalError> {
         let mut set = redis::cmd("HSET");
-        set.arg(key(stream, "snapshot"))
+        set.arg(snapshot_key(stream, kind))
             .arg("sequence")
             .arg(snapshot.sequence)
             .arg("state")
@@ -242,18 +258,18 @@ impl Journal for RedisJournal {
         self.query(set).await
     }
 
-    async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
-        if let found @ Some(_) = self.own_snapshot(stream).await? {
+    async fn snapshot(&self, stream: Stream, kind: SnapshotKind) -> Result<Option<Snapshot>, JournalError> {
+        if let found @ Some(_) = self.own_snapshot(stream, kind).await? {
             return Ok(found);
         }
         match self.archive_index(stream).await? {
             None => Ok(None),
-            index => self.open_archive(stream, index).await?.snapshot().await,
+            index => self.open_archive(stream, index).await?.snapshot(kind).await,
         }
     }
 
     async fn remove(&self, stream: Stream) -> Result<(), JournalError> {
-        self.query(Cmd::unlink(&["head", "events", "snapshot"].map(|part| key(stream, part)))).await
+        self.query(Cmd::unlink(&["head", "events", "snapshot", "report"].map(|part| key(stream, part)))).await
     }
 
     async fn archive(&self, stream: Stream) -> Result<(), JournalError> {
@@ -268,18 +284,24 @@ impl Journal for RedisJournal {
             }
             archive.add_page(&page).await?;
         }
-        let snapshot = self.own_snapshot(stream).await?;
-        match &snapshot {
-            _ if archive.len() == 0 => return Ok(()),
-            None if archive.len() == held => return Ok(()),
-            None => {}
-            Some(snapshot) => archive.set_snapshot(snapshot).await?,
+        if archive.len() == 0 {
+            return Ok(());
+        }
+        let (kinds, mut sequences) = ([SnapshotKind::State, SnapshotKind::Report], [0; 2]);
+        for (kind, sequence) in kinds.into_iter().zip(&mut sequences) {
+            if let Some(snapshot) = self.own_snapshot(stream, kind).await? {
+                archive.set_snapshot(kind, &snapshot).await?;
+                *sequence = snapshot.sequence;
+            }
+        }
+        if archive.len() == held && sequences == [0; 2] {
+            return Ok(());
         }
 
         let mut call = ARCHIVE.key(key(stream, "head"));
-        call.key(key(stream, "events")).key(key(stream, "snapshot"));
+        call.key(key(stream, "events")).key(&kinds.map(|kind| snapshot_key(stream, kind)));
         call.arg(old.map(|old| old.to_string()).unwrap_or_default()).arg(archive.save().await?.to_string());
-        call.arg(archive.len()).arg(snapshot.map_or(0, |snapshot| snapshot.sequence));
+        call.arg(archive.len()).arg(&sequences);
         self.write::<()>(&call).await?;
 
         tracing::info!(sweep = %stream, entries = archive.len(), "moved a sweep from Redis to the blobs");

@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior, params};
 use url::Url;
 
-use super::{Entry, Epoch, Journal, JournalError, Snapshot, Stored, Stream, batch_name, unbroken};
+use super::{
+    Entry, Epoch, Journal, JournalError, Snapshot, SnapshotKind, Stored, Stream, batch_name, unbroken,
+};
 
 /// How long to wait for another process's write, which takes milliseconds.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -133,6 +135,13 @@ fn claim(transaction: &Transaction<'_>, stream: Stream, epoch: Epoch) -> Result<
     head.optional()?.ok_or(Failure::Journal(JournalError::Fenced))
 }
 
+fn snapshot_name(stream: Stream, kind: SnapshotKind) -> String {
+    match kind {
+        SnapshotKind::State => stream.to_string(),
+        SnapshotKind::Report => format!("{stream}/report"),
+    }
+}
+
 #[async_trait]
 impl Journal for SqliteJournal {
     async fn lead(&self) -> Result<Epoch, JournalError> {
@@ -200,7 +209,9 @@ impl Journal for SqliteJournal {
         self.write(move |transaction| {
             let name = stream.to_string();
             transaction.execute("DELETE FROM events WHERE stream = ?1", [&name])?;
-            transaction.execute("DELETE FROM snapshots WHERE stream = ?1", [&name])?;
+            let snapshots =
+                [SnapshotKind::State, SnapshotKind::Report].map(|kind| snapshot_name(stream, kind));
+            transaction.execute("DELETE FROM snapshots WHERE stream IN (?1, ?2)", snapshots)?;
             transaction.execute("DELETE FROM streams WHERE name = ?1", [&name])?;
             Ok(())
         })
@@ -213,19 +224,24 @@ impl Journal for SqliteJournal {
             .await
     }
 
-    async fn save_snapshot(&self, stream: Stream, snapshot: Snapshot) -> Result<(), JournalError> {
+    async fn save_snapshot(
+        &self,
+        stream: Stream,
+        kind: SnapshotKind,
+        snapshot: Snapshot,
+    ) -> Result<(), JournalError> {
         self.write(move |transaction| {
-            let values = params![stream.to_string(), snapshot.sequence, &snapshot.state[..]];
+            let values = params![snapshot_name(stream, kind), snapshot.sequence, &snapshot.state[..]];
             transaction.execute("INSERT OR REPLACE INTO snapshots VALUES (?1, ?2, ?3)", values)?;
             Ok(())
         })
         .await
     }
 
-    async fn snapshot(&self, stream: Stream) -> Result<Option<Snapshot>, JournalError> {
+    async fn snapshot(&self, stream: Stream, kind: SnapshotKind) -> Result<Option<Snapshot>, JournalError> {
         self.with(move |connection| {
             let select = "SELECT sequence, state FROM snapshots WHERE stream = ?1";
-            let found = connection.query_row(select, [stream.to_string()], |row| {
+            let found = connection.query_row(select, [snapshot_name(stream, kind)], |row| {
                 Ok(Snapshot { sequence: row.get(0)?, state: row.get::<_, Vec<u8>>(1)?.into() })
             });
             Ok(found.optional()?)

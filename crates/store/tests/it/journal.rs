@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use loopyard_core::SweepId;
 use loopyard_store::{
-    Blobs, Entry, Journal, JournalError, ObjectBlobs, RedisJournal, Snapshot, SqliteJournal, Stream,
+    Blobs, Entry, Journal, JournalError, ObjectBlobs, RedisJournal, Snapshot,
+    SnapshotKind::{Report, State},
+    SqliteJournal, Stream,
 };
 use loopyard_testkit::{Folder, RedisServer};
 use redis::Commands;
@@ -104,12 +106,16 @@ async fn a_deposed_leader_is_fenced(journal: &dyn Journal) {
 
 async fn a_snapshot_replaces_the_one_before(journal: &dyn Journal) {
     let snapshot = |sequence| Snapshot { sequence, state: vec![0xff, sequence as u8].into() };
-    assert_eq!(journal.snapshot(sweep()).await.unwrap(), None);
+    assert_eq!(journal.snapshot(sweep(), State).await.unwrap(), None);
 
-    journal.save_snapshot(sweep(), snapshot(1)).await.unwrap();
-    journal.save_snapshot(sweep(), snapshot(2)).await.unwrap();
+    journal.save_snapshot(sweep(), State, snapshot(1)).await.unwrap();
+    journal.save_snapshot(sweep(), State, snapshot(2)).await.unwrap();
+    journal.save_snapshot(sweep(), Report, snapshot(3)).await.unwrap();
 
-    assert_eq!(journal.snapshot(sweep()).await.unwrap(), Some(snapshot(2)));
+    assert_eq!(journal.snapshot(sweep(), State).await.unwrap(), Some(snapshot(2)));
+    assert_eq!(journal.snapshot(sweep(), Report).await.unwrap(), Some(snapshot(3)));
+    journal.remove(sweep()).await.unwrap();
+    assert_eq!(journal.snapshot(sweep(), Report).await.unwrap(), None);
 }
 
 fn plain_client(server: &RedisServer) -> redis::Connection {
@@ -222,11 +228,14 @@ async fn an_archived_stream_is_read_fenced_and_appended_to_as_before() {
     let snapshot = Snapshot { sequence: 4500, state: "state".into() };
 
     append(0, 4500).await.unwrap();
-    journal.save_snapshot(sweep(), snapshot.clone()).await.unwrap();
+    journal.save_snapshot(sweep(), State, snapshot.clone()).await.unwrap();
     journal.archive(sweep()).await.unwrap();
     append(4500, 4505).await.unwrap();
+    let report = Snapshot { sequence: 4505, state: "report".into() };
+    journal.save_snapshot(sweep(), Report, report.clone()).await.unwrap();
     journal.archive(sweep()).await.unwrap();
     assert_eq!(client.xlen::<_, u64>(format!("loopyard:{{{}}}:events", sweep())).unwrap(), 1);
+    assert_eq!(client.keys::<_, Vec<String>>(format!("*{}*", sweep())).unwrap().len(), 2);
     append(4505, 4510).await.unwrap();
 
     for (after, limit) in
@@ -237,8 +246,9 @@ async fn an_archived_stream_is_read_fenced_and_appended_to_as_before() {
             "{after} {limit}"
         );
     }
-    assert_eq!(journal.snapshot(sweep()).await.unwrap(), Some(snapshot));
-    assert_eq!(journal.archived_blobs(sweep()).await.unwrap().len(), 4 + 2);
+    assert_eq!(journal.snapshot(sweep(), State).await.unwrap(), Some(snapshot));
+    assert_eq!(journal.snapshot(sweep(), Report).await.unwrap(), Some(report));
+    assert_eq!(journal.archived_blobs(sweep()).await.unwrap().len(), 4 + 3);
     assert!(matches!(append(6, 7).await, Err(JournalError::Diverged { found: 4510, .. })));
     journal.claim(sweep(), journal.lead().await.unwrap()).await.unwrap();
     assert!(matches!(append(4510, 4510).await, Err(JournalError::Fenced)));

@@ -241,7 +241,7 @@ fn a_plan_that_would_break_the_scheduler_or_slip_its_prices_is_refused() {
 
 #[tokio::test]
 async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_read() {
-    use loopyard_store::{Journal, Snapshot, SqliteJournal, Stream};
+    use loopyard_store::{Journal, Snapshot, SnapshotKind, SqliteJournal, Stream};
 
     let (mut rig, id) = started(3, Controls::default());
     let lease = rig.trial().lease;
@@ -257,11 +257,11 @@ async fn recovery_goes_on_from_a_snapshot_and_does_without_one_that_it_cannot_re
     // Only the snapshot says that it is paused, which shows whether it was used.
     let marked = Snapshot {
         sequence: length,
-        state: crate::snapshots::write(crate::state::Sweep { is_paused: true, ..early }).unwrap().into(),
+        state: crate::snapshots::write(&crate::state::Sweep { is_paused: true, ..early }).unwrap().into(),
     };
     for (snapshot, is_paused) in [(marked, true), (Snapshot { sequence: length, state: "{}".into() }, false)]
     {
-        journal.save_snapshot(Stream::Sweep(id), snapshot).await.unwrap();
+        journal.save_snapshot(Stream::Sweep(id), SnapshotKind::State, snapshot).await.unwrap();
         let mut follower = crate::follower::Follower::of_sweep(id);
 
         follower.recover(&journal).await.unwrap();

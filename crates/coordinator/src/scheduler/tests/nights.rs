@@ -115,7 +115,7 @@ fn a_year_of_nights_fires_each_once_through_both_clock_changes_and_any_crash() {
             let has_fired = !rig.scheduler.output().control.is_empty();
             if random.random_bool(0.8) {
                 rig.run_all(|_| Verdict::Passed);
-                rig.commit();
+                rig.commit_and_close();
             }
             if has_fired && random.random_bool(0.3) {
                 rig.crash();
@@ -126,7 +126,7 @@ fn a_year_of_nights_fires_each_once_through_both_clock_changes_and_any_crash() {
 
         let days: BTreeSet<_> =
             rig.runs().iter().map(|run| run.slot.to_zoned_datetime(time_zone.clone()).date()).collect();
-        assert_eq!([rig.runs().len(), days.len(), rig.scheduler.sweeps.len()], [365; 3], "{zone}");
+        assert_eq!([rig.runs().len(), days.len(), rig.scheduler.control.sweeps.len()], [365; 3], "{zone}");
         assert!(crashes > 50 && rig.runs().iter().all(|run| run.missed == 0 && run.sweep.is_some()));
     }
 }
@@ -214,6 +214,7 @@ fn the_runs_of_a_month_never_spend_more_than_its_budget_whatever_is_resumed_or_r
     let first = rig.latest();
     rig.scheduler.cancel(first, &[]).unwrap();
     for (day, cost) in [(28, 20_000), (29, 40_000)] {
+        rig.commit_and_close();
         rig.keep(&format!("2027-01-{day}T00:00+09:00"));
         rig.spend(cost);
     }
@@ -224,9 +225,12 @@ fn the_runs_of_a_month_never_spend_more_than_its_budget_whatever_is_resumed_or_r
 
     rig.keep("2027-01-30T00:00+09:00");
     assert_eq!(rig.assessments()[3], Some((Conclusion::Skipped, Some(Alert::Pending))));
+    rig.commit_and_close();
+    rig.load(first);
     rig.scheduler.retry(first).unwrap();
     rig.spend(15_000);
-    assert_eq!(rig.scheduler.sweeps.values().map(|sweep| sweep.charged()).sum::<Money>(), Money(95_000));
+    rig.commit_and_close();
+    assert_eq!(rig.journal.keys().map(|id| rig.replay(*id).sweep.charged()).sum::<Money>(), Money(95_000));
 
     // It is still January in UTC. The run that was retried is stuck, and is cancelled like any other.
     rig.keep("2027-02-01T00:00+09:00");
@@ -249,11 +253,17 @@ fn old_runs_lose_their_records_but_for_the_baseline() {
         rig.run_all(|_| Verdict::Passed);
     }
 
-    assert_eq!([rig.scheduler.prune(), rig.scheduler.prune()], [true, false]);
-    assert_eq!(
-        Vec::from_iter(rig.scheduler.sweeps.values().map(|sweep| sweep.is_pruned)),
-        [false, true, false, false]
-    );
+    rig.commit_and_close();
+    let second = "000000000002".parse().unwrap();
+    assert_eq!(rig.scheduler.due_for_pruning(), [second]);
+
+    rig.load(second);
+    rig.scheduler.prune(second);
+    rig.commit_and_close();
+
+    assert_eq!(rig.scheduler.due_for_pruning(), []);
+    let pruned = rig.control.sweeps.iter().map(|sweep| rig.replay(sweep.id).sweep.is_pruned);
+    assert_eq!(Vec::from_iter(pruned), [false, true, false, false]);
 }
 
 #[test]
