@@ -58,6 +58,8 @@ workers:
   linger: 60s
   # The most work inside a round that a crash can lose.
   checkpointEvery: 60s
+  # Whether they move blobs to and from a bucket themselves, with no key. Turn it off if a policy of yours keeps them from it.
+  directBlobs: true
   # A Secret whose keys become variables, such as ANTHROPIC_API_KEY. No sandbox sees them.
   keysSecret: ""
   # A Secret with a private package index's variables, such as PIP_INDEX_URL. Only `setup` sees them.

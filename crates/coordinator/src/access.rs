@@ -86,7 +86,7 @@ impl Role {
             ("loopyard.v1.BlobService", "FindMissingBlobs" | "PutBlob" | "PutBlobs") => {
                 &[Submitter, Worker, Admin]
             }
-            ("loopyard.v1.WorkerService", _) => &[Worker, Admin],
+            ("loopyard.v1.WorkerService" | "loopyard.v1.BucketService", _) => &[Worker, Admin],
             _ => &[Admin],
         }
     }

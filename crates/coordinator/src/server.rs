@@ -7,6 +7,7 @@ use loopyard_api::{
     pb::{
         admin_service_server::{self, AdminServiceServer},
         blob_service_server::{self, BlobServiceServer},
+        bucket_service_server::{self, BucketServiceServer},
         result_service_server::{self, ResultServiceServer},
         schedule_service_server::{self, ScheduleServiceServer},
         sweep_service_server::{self, SweepServiceServer},
@@ -127,6 +128,7 @@ async fn routes(services: Services) -> Routes {
         result_service_server::SERVICE_NAME,
         schedule_service_server::SERVICE_NAME,
         blob_service_server::SERVICE_NAME,
+        bucket_service_server::SERVICE_NAME,
         worker_service_server::SERVICE_NAME,
     ] {
         reporter.set_service_status(name, ServingStatus::Serving).await;
@@ -147,5 +149,6 @@ async fn routes(services: Services) -> Routes {
         .add_service(AdminServiceServer::new(services.clone()))
         .add_service(ResultServiceServer::new(services.clone()))
         .add_service(BlobServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(BucketServiceServer::new(services.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(WorkerServiceServer::new(services).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }

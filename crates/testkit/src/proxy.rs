@@ -3,7 +3,10 @@
 use std::{
     io::{self, Read, Write},
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -26,14 +29,20 @@ struct State {
     /// How long it is to falter, and since when it has.
     outage: (Duration, Option<Instant>),
     refusals: usize,
+    carried: Arc<AtomicU64>,
 }
 
 impl Proxy {
     /// Starts one at an IP address, in the calling thread's network.
     pub fn start(ip: &str, target: SocketAddr) -> Self {
         let listener = TcpListener::bind((ip, 0)).unwrap();
-        let state =
-            Arc::new(Mutex::new(State { target, open: Vec::new(), outage: Default::default(), refusals: 0 }));
+        let state = Arc::new(Mutex::new(State {
+            target,
+            open: Vec::new(),
+            outage: Default::default(),
+            refusals: 0,
+            carried: Arc::default(),
+        }));
         let proxy = Self { address: listener.local_addr().unwrap(), state };
 
         let state = Arc::downgrade(&proxy.state);
@@ -65,7 +74,12 @@ impl Proxy {
         self.cut();
     }
 
-    /// How many requests it has answered so.
+    /// How many bytes it has carried, in both directions.
+    pub fn carried(&self) -> u64 {
+        self.state.lock().unwrap().carried.load(Relaxed)
+    }
+
+    /// How many requests it has refused while it faltered.
     pub fn refusals(&self) -> usize {
         self.state.lock().unwrap().refusals
     }
@@ -97,8 +111,15 @@ fn serve(mut client: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         stream.set_nodelay(true)?;
         state.lock().unwrap().open.push(stream.try_clone()?);
     }
+    let carried = Arc::clone(&state.lock().unwrap().carried);
     let carry = |mut from: &TcpStream, mut to: &TcpStream| {
-        drop(io::copy(&mut from, &mut to));
+        let mut buffer = [0; 64 << 10];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            carried.fetch_add(length as u64, Relaxed);
+            if to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
         drop(to.shutdown(Shutdown::Both));
     };
     thread::scope(|scope| {

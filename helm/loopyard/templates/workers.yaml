@@ -56,6 +56,9 @@ spec:
             - --pod=$(POD_NAME)
             - --slots={{ .Values.workers.slots }}
             - --checkpoint-every={{ .Values.workers.checkpointEvery }}
+            {{- if not .Values.workers.directBlobs }}
+            - --no-direct-blobs
+            {{- end }}
             - --monitor=0.0.0.0:7701
           ports:
             - {name: monitor, containerPort: 7701}

@@ -48,6 +48,9 @@ pub(crate) struct Work {
     /// Let `setup` and tasks with network access reach this machine's network and private addresses. A worker with a token blocks that by default
     #[arg(long)]
     share_host_network: bool,
+    /// Send blobs through the coordinator even if they are in a bucket. Use it if this worker cannot reach the bucket
+    #[arg(long)]
+    no_direct_blobs: bool,
     /// The pod that this worker runs in. It is included in the worker's name and in its sandboxes' labels
     #[arg(long, value_name = "NAME")]
     pod: Option<String>,
@@ -64,8 +67,11 @@ impl Work {
         let (_monitor, stop) = (self.service.start(monitor).await?, signals::service_stop_token()?);
 
         let home = Home::open(place)?;
-        let blobs = Blobs::new(RemoteBlobs::new(&client, BLOB_PATIENCE).with_spool(SPOOL_BYTES));
-        let runtime = home.runtime(&self.sandbox_options(&home, place)?, blobs).await?;
+        let mut blobs = RemoteBlobs::new(&client, BLOB_PATIENCE).with_spool(SPOOL_BYTES);
+        if !self.no_direct_blobs {
+            blobs = blobs.with_direct_transfers(&client);
+        }
+        let runtime = home.runtime(&self.sandbox_options(&home, place)?, Blobs::new(blobs)).await?;
 
         let options = Options {
             checkpoint_interval: self.checkpoint_every.unwrap_or(CHECKPOINT_INTERVAL),

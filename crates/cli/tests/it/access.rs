@@ -92,7 +92,7 @@ fn roles_for(path: &str) -> &'static str {
         "GetBlob" | "GetBlobs" => "reader submitter worker admin",
         "DeleteSweep" => "admin",
         _ if path.contains("BlobService") => "submitter worker admin",
-        _ if path.contains("WorkerService") => "worker admin",
+        _ if path.contains("WorkerService") || path.contains("BucketService") => "worker admin",
         _ if path.contains("AdminService") => "admin",
         _ if path.starts_with("/grpc.")
             || [

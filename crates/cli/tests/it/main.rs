@@ -16,6 +16,7 @@ mod damage;
 mod dashboard;
 mod datasets;
 mod deleting;
+mod direct_blobs;
 mod documents;
 mod evolve;
 mod exports;

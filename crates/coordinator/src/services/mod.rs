@@ -3,6 +3,7 @@
 mod activity;
 mod admin;
 mod blobs;
+mod bucket;
 mod evidence;
 mod export;
 mod fleet;

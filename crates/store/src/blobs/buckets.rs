@@ -1,10 +1,10 @@
 //! Clients of the clouds' object stores.
 
-use std::str::FromStr;
+use std::{str::FromStr, sync::Arc};
 
 use object_store::{
     ObjectStore, RetryConfig, aws::AmazonS3Builder, azure::MicrosoftAzureBuilder,
-    gcp::GoogleCloudStorageBuilder,
+    gcp::GoogleCloudStorageBuilder, prefix::PrefixStore, signer::Signer,
 };
 
 use super::{BlobError, object::unavailable};
@@ -15,51 +15,98 @@ const RETRIES: usize = 3;
 /// It covers the upload of the largest blob.
 const TIMEOUT: &str = "10m";
 
-/// The bucket that an address names, and the prefix in it.
-pub(super) fn open(
-    address: &str,
-    variables: Vec<(String, String)>,
-) -> Result<(Box<dyn ObjectStore>, &str), BlobError> {
+/// A signed address would leave out the encryption that variables with these words ask for, or would need a key where
+/// they say that there is none.
+const UNSIGNABLE: [&str; 3] = ["_ENCRYPTION", "_SSE_", "_SKIP_SIGNATURE"];
+
+#[derive(Clone, Copy)]
+pub(super) enum Cloud {
+    Amazon,
+    Google,
+    Azure,
+}
+
+impl Cloud {
+    /// How its variables' names start.
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Amazon => "AWS_",
+            Self::Google => "GOOGLE_",
+            Self::Azure => "AZURE_",
+        }
+    }
+}
+
+/// The objects under a prefix of a bucket.
+pub(super) struct Bucket {
+    pub(super) objects: Arc<dyn ObjectStore>,
+    pub(super) signer: Option<(Cloud, Arc<dyn Signer>)>,
+}
+
+impl Bucket {
+    fn new(
+        store: impl ObjectStore + Signer,
+        prefix: &str,
+        cloud: Cloud,
+        variables: &[(String, String)],
+    ) -> Self {
+        let rules_out_signing = |(name, value): &(String, String)| {
+            name.starts_with(cloud.prefix())
+                && UNSIGNABLE.iter().any(|word| name.contains(word))
+                && value != "false"
+        };
+        let objects = Arc::new(PrefixStore::new(store, prefix));
+        let signer: Arc<dyn Signer> = objects.clone();
+        Self { objects, signer: (!variables.iter().any(rules_out_signing)).then_some((cloud, signer)) }
+    }
+}
+
+/// The bucket and prefix that an address names.
+pub(super) fn open(address: &str, variables: &[(String, String)]) -> Result<Bucket, BlobError> {
     let (scheme, place) = address.split_once("://").unwrap_or_default();
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
     let retry = RetryConfig { max_retries: RETRIES, ..RetryConfig::default() };
 
-    let objects: Box<dyn ObjectStore> = match scheme {
+    match scheme {
         "s3" => {
-            let builder = configure(AmazonS3Builder::new(), AmazonS3Builder::with_config, "AWS_", variables);
-            Box::new(builder.with_retry(retry).with_bucket_name(bucket).build().map_err(unavailable)?)
+            let builder =
+                configure(AmazonS3Builder::new(), AmazonS3Builder::with_config, Cloud::Amazon, variables);
+            let store = builder.with_retry(retry).with_bucket_name(bucket).build().map_err(unavailable)?;
+            Ok(Bucket::new(store, prefix, Cloud::Amazon, variables))
         }
         "gs" => {
             let builder = configure(
                 GoogleCloudStorageBuilder::new(),
                 GoogleCloudStorageBuilder::with_config,
-                "GOOGLE_",
+                Cloud::Google,
                 variables,
             );
-            Box::new(builder.with_retry(retry).with_bucket_name(bucket).build().map_err(unavailable)?)
+            let store = builder.with_retry(retry).with_bucket_name(bucket).build().map_err(unavailable)?;
+            Ok(Bucket::new(store, prefix, Cloud::Google, variables))
         }
         "az" => {
             let builder = configure(
                 MicrosoftAzureBuilder::new(),
                 MicrosoftAzureBuilder::with_config,
-                "AZURE_",
+                Cloud::Azure,
                 variables,
             );
-            Box::new(builder.with_retry(retry).with_container_name(bucket).build().map_err(unavailable)?)
+            let store = builder.with_retry(retry).with_container_name(bucket).build().map_err(unavailable)?;
+            Ok(Bucket::new(store, prefix, Cloud::Azure, variables))
         }
-        _ => return Err(BlobError::Unavailable(format!("`{address}` is no place that Loopyard knows"))),
-    };
-    Ok((objects, prefix))
+        _ => Err(BlobError::Unavailable(format!("`{address}` is no place that Loopyard knows"))),
+    }
 }
 
 /// Gives a builder the variables whose names start with its cloud's.
 fn configure<B, K: FromStr>(
     builder: B,
     set: fn(B, K, String) -> B,
-    cloud: &str,
-    mut variables: Vec<(String, String)>,
+    cloud: Cloud,
+    variables: &[(String, String)],
 ) -> B {
-    variables.retain(|(name, _)| name.starts_with(cloud));
+    let variables: Vec<_> =
+        variables.iter().filter(|(name, _)| name.starts_with(cloud.prefix())).cloned().collect();
 
     // Whoever writes an endpoint with `http://` means it.
     let is_plain =

@@ -2,11 +2,13 @@
 
 mod buckets;
 mod cached;
+mod direct;
 mod garbage;
 mod object;
 mod pack_index;
 mod packs;
 mod remote;
+mod signing;
 
 use std::{
     io::{self, Read},

@@ -1,6 +1,6 @@
 //! Blobs in an object store: a folder, a cloud's bucket, or memory.
 
-use std::{fmt::Display, path::Path, time::Duration};
+use std::{fmt::Display, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -9,12 +9,15 @@ use jiff::Timestamp;
 use loopyard_core::{Digest, text};
 use object_store::{
     ObjectMeta, ObjectStore, ObjectStoreExt, local::LocalFileSystem, memory::InMemory, path::Path as Key,
-    prefix::PrefixStore,
+    signer::Signer,
 };
 use tokio::sync::Mutex;
 
 use super::{BlobError, BlobStore};
-use crate::blobs::pack_index::PackIndex;
+use crate::blobs::{
+    buckets::{self, Bucket, Cloud},
+    pack_index::PackIndex,
+};
 
 /// A blob that is used again, and is older than this, gets a mark that keeps `gc` from it.
 pub(super) const FRESH: Duration = Duration::from_secs(3600);
@@ -26,19 +29,20 @@ pub(super) const MARKS: &str = "used";
 pub(super) const AT_ONCE: usize = 16;
 
 /// So many small blobs that come together make a pack. Every reader loads each pack's list, so packs should be few.
-const LEAST_PACK_BLOBS: usize = 16;
+pub(super) const LEAST_PACK_BLOBS: usize = 16;
 
 /// Blobs under `AB/ABCD….zst`, where the name is the digest, or in [packs](super::packs).
 pub struct ObjectBlobs {
-    pub(super) objects: Box<dyn ObjectStore>,
+    pub(super) objects: Arc<dyn ObjectStore>,
+    pub(super) signer: Option<(Cloud, Arc<dyn Signer>)>,
     pub(super) packs: Mutex<PackIndex>,
     /// Whether it is on this machine.
     pub(super) is_local: bool,
 }
 
 impl ObjectBlobs {
-    fn new(objects: impl ObjectStore, is_local: bool) -> Self {
-        Self { objects: Box::new(objects), packs: Mutex::default(), is_local }
+    fn local(objects: impl ObjectStore) -> Self {
+        Self { objects: Arc::new(objects), signer: None, packs: Mutex::default(), is_local: true }
     }
 
     /// How many requests are made at once. On a disk each takes a thread, and each thread keeps memory of its own.
@@ -60,7 +64,7 @@ impl ObjectBlobs {
         let failed = |error: &dyn Display| BlobError::Unavailable(format!("{}: {error}", path.display()));
         std::fs::create_dir_all(path).map_err(|error| failed(&error))?;
         let store = LocalFileSystem::new_with_prefix(path).map_err(|error| failed(&error))?;
-        Ok(Self::new(store.with_fsync(syncs), true))
+        Ok(Self::local(store.with_fsync(syncs)))
     }
 
     /// Blobs at `s3://`, `gs://` or `az://BUCKET/PREFIX`, reached as that cloud's usual ones among these variables say.
@@ -68,13 +72,13 @@ impl ObjectBlobs {
         address: &str,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self, BlobError> {
-        let (objects, prefix) = super::buckets::open(address, variables.into_iter().collect())?;
-        Ok(Self::new(PrefixStore::new(objects, prefix), false))
+        let Bucket { objects, signer } = buckets::open(address, &Vec::from_iter(variables))?;
+        Ok(Self { objects, signer, packs: Mutex::default(), is_local: false })
     }
 
     /// Blobs that last as long as the process, for commands that store nothing.
     pub fn memory() -> Self {
-        Self::new(InMemory::new(), true)
+        Self::local(InMemory::new())
     }
 
     /// When an object was written, if it is there.

@@ -40,17 +40,35 @@ fn read_list(list: &[u8]) -> Contents {
     list.chunks(ENTRY_BYTES).map_while(entry).collect()
 }
 
+/// The list of a pack of blobs with these lengths.
+pub(super) fn list_of(blobs: impl IntoIterator<Item = (Digest, u32)>) -> Vec<u8> {
+    let mut list = Vec::new();
+    for (digest, length) in blobs {
+        list.extend_from_slice(&digest.bytes());
+        list.put_u32(length);
+    }
+    list
+}
+
+/// The size of a pack with a list.
+pub(super) fn pack_size(list: &[u8]) -> u64 {
+    let blobs = read_list(list).last().map_or(0, |(_, range)| range.end);
+    u64::from(blobs) + (list.len() + NUMBER_BYTES) as u64
+}
+
+/// A pack of some blobs, and its list.
+pub(super) fn pack(blobs: &[(Digest, Bytes)]) -> (Vec<u8>, Vec<u8>) {
+    let list = list_of(blobs.iter().map(|(digest, packed)| (*digest, packed.len() as u32)));
+    let mut pack = Vec::new();
+    blobs.iter().for_each(|(_, packed)| pack.extend_from_slice(packed));
+    pack.extend_from_slice(&list);
+    pack.put_u32(blobs.len() as u32);
+    (pack, list)
+}
+
 impl ObjectBlobs {
     pub(super) async fn put_pack(&self, blobs: &[(Digest, Bytes)]) -> Result<(), BlobError> {
-        let (mut pack, mut list) = (Vec::new(), Vec::new());
-        for (digest, packed) in blobs {
-            pack.extend_from_slice(packed);
-            list.extend_from_slice(&digest.bytes());
-            list.put_u32(packed.len() as u32);
-        }
-        pack.extend_from_slice(&list);
-        pack.put_u32(blobs.len() as u32);
-
+        let (pack, list) = pack(blobs);
         let name = Digest::of(&list);
         self.objects.put(&pack_location(name), pack.into()).await.map_err(unavailable)?;
         self.packs.lock().await.add(name, read_list(&list));

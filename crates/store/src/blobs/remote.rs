@@ -1,4 +1,4 @@
-//! Blobs that a coordinator keeps, reached over gRPC.
+//! Blobs that a coordinator keeps, reached over gRPC, or [directly](super::direct) if they are in a bucket.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 use tonic::{Code, Status};
 
-use super::{BlobError, BlobStore};
+use super::{BlobError, BlobStore, direct::Direct};
 
 /// How many blobs one call looks for, so that it fits in a message and ends soon.
 const LOOKED_FOR_AT_ONCE: usize = 10_000;
@@ -24,6 +24,7 @@ pub struct RemoteBlobs {
     service: BlobServiceClient<Transport>,
     patience: Duration,
     spool: Mutex<Spool>,
+    direct: Option<Direct>,
 }
 
 /// Blobs that wait in memory for the coordinator to come back.
@@ -53,6 +54,7 @@ impl RemoteBlobs {
             service: BlobServiceClient::new(client.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             patience,
             spool: Mutex::default(),
+            direct: None,
         }
     }
 
@@ -63,6 +65,27 @@ impl RemoteBlobs {
         Self { spool: Mutex::new(Spool { room, ..Spool::default() }), ..self }
     }
 
+    /// Has it move blobs to and from the coordinator's bucket itself, whenever it can. The client must be a worker's.
+    #[must_use]
+    pub fn with_direct_transfers(self, client: &Client) -> Self {
+        Self { direct: Some(Direct::new(client)), ..self }
+    }
+
+    /// Tells whether the blobs went straight to the bucket.
+    async fn put_directly(&self, blobs: &[(Digest, Bytes)]) -> Result<bool, Status> {
+        match &self.direct {
+            Some(direct) => direct.put(blobs).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn get_directly(&self, digests: &[Digest]) -> Result<Option<Vec<Bytes>>, Status> {
+        match &self.direct {
+            Some(direct) => direct.get(digests).await,
+            None => Ok(None),
+        }
+    }
+
     fn spool(&self) -> MutexGuard<'_, Spool> {
         self.spool.lock()
     }
@@ -71,9 +94,14 @@ impl RemoteBlobs {
         let put = self.persist(patience, |mut service| {
             let requests = chunks(packed.clone())
                 .map(move |chunk| pb::PutBlobRequest { digest: digest.to_wire(), chunk });
-            async move { service.put_blob(futures::stream::iter(requests)).await }
+            async move {
+                if !self.put_directly(&[(digest, packed.clone())]).await? {
+                    service.put_blob(futures::stream::iter(requests)).await?;
+                }
+                Ok(())
+            }
         });
-        put.await.map(drop)
+        put.await
     }
 
     async fn persist<T, F>(
@@ -119,14 +147,21 @@ impl BlobStore for RemoteBlobs {
     }
 
     async fn put_many(&self, blobs: Vec<(Digest, Bytes)>) -> Result<(), BlobError> {
+        let blobs = &blobs;
         let send = |patience| {
             self.persist(patience, |mut service| {
                 let one = |(digest, packed): &(Digest, Bytes)| pb::PutBlobRequest {
                     digest: digest.to_wire(),
                     chunk: packed.clone(),
                 };
-                let request = pb::PutBlobsRequest { blobs: blobs.iter().map(one).collect() };
-                async move { service.put_blobs(request).await.map(drop) }
+                async move {
+                    if !self.put_directly(blobs).await? {
+                        service
+                            .put_blobs(pb::PutBlobsRequest { blobs: blobs.iter().map(one).collect() })
+                            .await?;
+                    }
+                    Ok(())
+                }
             })
         };
         let has_room = self.spool().room >= blobs.iter().map(|(_, packed)| packed.len()).sum();
@@ -145,15 +180,18 @@ impl BlobStore for RemoteBlobs {
     async fn get_many(&self, digests: &[Digest]) -> Result<Vec<Bytes>, BlobError> {
         let held: Vec<_> = digests.iter().map(|digest| self.spool().held.get(digest).cloned()).collect();
         let wanted = digests.iter().zip(&held).filter(|(_, held)| held.is_none());
-        let wanted: Vec<_> = wanted.map(|(digest, _)| *digest).collect();
+        let wanted = &Vec::from_iter(wanted.map(|(digest, _)| *digest));
 
-        let get = self.persist(self.patience, |mut service| {
+        let get = self.persist(self.patience, |mut service| async move {
+            if let Some(blobs) = self.get_directly(wanted).await? {
+                return Ok(blobs);
+            }
             let request = pb::GetBlobsRequest { digests: wanted.clone().to_wire() };
-            async move { Ok(service.get_blobs(request).await?.into_inner().blobs) }
+            Ok(service.get_blobs(request).await?.into_inner().blobs)
         });
         let fetched = match get.await {
             Err(status) if status.code() == Code::NotFound => {
-                let lost = self.missing(&wanted).await?;
+                let lost = self.missing(wanted).await?;
                 return Err(lost.first().map_or(unavailable(status), |lost| BlobError::Missing(*lost)));
             }
             other => other.map_err(unavailable)?,
@@ -182,6 +220,9 @@ impl BlobStore for RemoteBlobs {
             return Ok(packed.clone());
         }
         let get = self.persist(self.patience, |mut service| async move {
+            if let Some(packed) = self.get_directly(&[digest]).await?.and_then(|mut blobs| blobs.pop()) {
+                return Ok(packed);
+            }
             let mut stream =
                 service.get_blob(pb::GetBlobRequest { digest: digest.to_wire() }).await?.into_inner();
             let mut packed = Vec::new();
