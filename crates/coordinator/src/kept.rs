@@ -5,9 +5,12 @@ use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 use loopyard_core::SweepId;
 use lru::LruCache;
 use parking_lot::Mutex;
-use tokio::{sync::Mutex as AsyncMutex, time::Instant};
+use tokio::{
+    sync::{Mutex as AsyncMutex, OwnedMutexGuard},
+    time::Instant,
+};
 
-use crate::{follower::Follower, state::Control, views::View};
+use crate::{follower::Follower, state::Control};
 
 /// How many closed sweeps' folds are kept, and for how long after their last use.
 const KEPT_CLOSED: usize = 8;
@@ -31,7 +34,11 @@ impl<F> Kept<F> {
     }
 
     /// A sweep's fold as it was left, once nobody else is reading it.
-    pub(crate) async fn lock(&self, id: SweepId, new: impl FnOnce() -> Follower<F>) -> View<F> {
+    pub(crate) async fn lock(
+        &self,
+        id: SweepId,
+        new: impl FnOnce() -> Follower<F>,
+    ) -> OwnedMutexGuard<Follower<F>> {
         let fold = {
             let (mut folds, at) = (self.0.lock(), Instant::now());
             let used = folds.get_or_insert_mut(id, || Used { fold: Arc::new(new().into()), at });

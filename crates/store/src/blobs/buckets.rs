@@ -7,7 +7,7 @@ use object_store::{
     gcp::GoogleCloudStorageBuilder, prefix::PrefixStore, signer::Signer,
 };
 
-use super::{BlobError, object::unavailable};
+use super::{BlobError, unavailable};
 
 /// Callers try again themselves, so a client does so only through a hiccup.
 const RETRIES: usize = 3;

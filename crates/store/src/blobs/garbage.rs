@@ -13,8 +13,9 @@ use object_store::{ObjectMeta, ObjectStoreExt, path::Path as Key};
 
 use super::{
     BlobError, ObjectBlobs,
-    object::{AT_ONCE, FRESH, MARKS, location, mark, time_of, unavailable},
+    object::{AT_ONCE, FRESH, MARKS, location, mark, time_of},
     packs::{PACKS, pack_location, pack_name},
+    unavailable,
 };
 
 /// The folder with an empty object for each sweep whose blobs are here.

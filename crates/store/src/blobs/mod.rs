@@ -18,7 +18,7 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use loopyard_core::{
-    Conversation, Digest, FORMAT_VERSION, Fault, Findings, Hasher, Message, Record, Transcript,
+    Conversation, Digest, FORMAT_VERSION, Fault, Findings, Hasher, Message, Record, Transcript, text,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use zstd::bulk::{Compressor, Decompressor};
@@ -206,6 +206,10 @@ impl Blobs {
         }
         Ok(transcript)
     }
+}
+
+fn unavailable(error: object_store::Error) -> BlobError {
+    BlobError::Unavailable(text::causes(&error))
 }
 
 async fn unpack(digest: Digest, packed: Bytes) -> Result<Bytes, BlobError> {

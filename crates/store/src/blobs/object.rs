@@ -6,14 +6,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use loopyard_core::{Digest, text};
+use loopyard_core::Digest;
 use object_store::{
     ObjectMeta, ObjectStore, ObjectStoreExt, local::LocalFileSystem, memory::InMemory, path::Path as Key,
     signer::Signer,
 };
 use tokio::sync::Mutex;
 
-use super::{BlobError, BlobStore};
+use super::{BlobError, BlobStore, unavailable};
 use crate::blobs::{
     buckets::{self, Bucket, Cloud},
     pack_index::PackIndex,
@@ -134,10 +134,6 @@ pub(super) fn mark(digest: Digest) -> Key {
 
 pub(super) fn time_of(object: &ObjectMeta) -> Timestamp {
     Timestamp::from_second(object.last_modified.timestamp()).unwrap_or_else(|_| Timestamp::now())
-}
-
-pub(super) fn unavailable(error: object_store::Error) -> BlobError {
-    BlobError::Unavailable(text::causes(&error))
 }
 
 #[async_trait]

@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use loopyard_core::Digest;
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path as Key};
 
-use super::{BlobError, ObjectBlobs, object::unavailable};
+use super::{BlobError, ObjectBlobs, unavailable};
 use crate::blobs::pack_index::{Contents, HOLD_LIFETIME, LIST_LIFETIME, PackIndex};
 
 pub(super) const PACKS: &str = "packs";

@@ -19,8 +19,9 @@ use object_store::{
 use super::{
     BlobError, BlobStore, MAX_BLOB_BYTES, ObjectBlobs,
     buckets::Cloud,
-    object::{AT_ONCE, location, unavailable},
+    object::{AT_ONCE, location},
     packs::{list_of, pack_location, pack_size},
+    unavailable,
 };
 
 /// How long an address can be used to begin a request. It allows for clocks that differ.
