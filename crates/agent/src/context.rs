@@ -6,7 +6,7 @@ use loopyard_core::{
     AgentErrorCounts, Arm, ConversationConfig, Digest, Ending, Fault, Halt, Message, Model, Money, Program,
     ProgramOutput, Reply, Stop, Tally, ToolSpec, Transcript,
 };
-use loopyard_models::{Answer, ModelError, Models};
+use loopyard_models::{Answer, ModelError, Models, RequestCache};
 use loopyard_sandbox::Workspace;
 
 use crate::Toolbox;
@@ -83,9 +83,19 @@ impl StepContext<'_> {
 
     /// Gets a conversation's next reply within `time`, adds it, and returns it with the time that it took.
     pub async fn ask(&mut self, conversation: usize, time: Duration) -> Result<(Reply, Duration), Halt> {
+        self.ask_cached(conversation, &mut RequestCache::default(), time).await
+    }
+
+    /// The same, with the cache of that conversation's previous request.
+    pub(crate) async fn ask_cached(
+        &mut self,
+        conversation: usize,
+        cache: &mut RequestCache,
+        time: Duration,
+    ) -> Result<(Reply, Duration), Halt> {
         self.require_money()?;
         let so_far = &mut self.transcript.0[conversation];
-        let answer = self.models.call(so_far, time, self.tally).await;
+        let answer = self.models.call_cached(so_far, cache, time, self.tally).await;
         if let Err(ModelError::Filtered(filtered)) = &answer {
             so_far.messages.extend(filtered.answer.iter().map(|it| Message::Assistant(it.reply.clone())));
         }

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loopyard_core::Halt;
+use loopyard_models::RequestCache;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -62,6 +63,9 @@ pub struct Thread {
     /// What is kept of an outside agent's work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Box<Session>>,
+    /// The latest request of its conversation.
+    #[serde(skip)]
+    pub request: RequestCache,
 }
 
 impl Thread {

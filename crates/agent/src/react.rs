@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use loopyard_core::{ConversationConfig, Halt, Message, Model, Reply};
+use loopyard_models::RequestCache;
 use loopyard_time::Stopwatch;
 
 use crate::{
@@ -88,7 +89,8 @@ impl Agent for React<'_> {
             return Ok(None);
         }
 
-        let (reply, elapsed) = match context.ask(thread.conversation, time).await {
+        let (reply, elapsed) = match context.ask_cached(thread.conversation, &mut thread.request, time).await
+        {
             Err(halt) if halt.is_overflow() && self.summariser.is_some() => {
                 thread.summary = Some(Summary::begin(context.messages(thread.conversation)).ok_or(halt)?);
                 return Ok(None);
@@ -100,6 +102,8 @@ impl Agent for React<'_> {
 
         if reply.calls.is_empty() && !reply.cut && !reply.is_empty() {
             thread.mistakes = 0;
+            // It may never work again, and its request is as large as its conversation.
+            thread.request = RequestCache::default();
             return Ok(Some(reply.text));
         }
         if self.one_tool_call && reply.calls.len() > 1 {
@@ -139,6 +143,7 @@ impl React<'_> {
         let fresh = self.begin(context, opening).conversation;
         thread.earlier.push(std::mem::replace(&mut thread.conversation, fresh));
         thread.summary = None;
+        thread.request = RequestCache::default();
         *context.summarised = true;
     }
 

@@ -6,7 +6,7 @@ use loopyard_core::{Conversation, Fault, Halt, Reply, Suspension, Tally, text};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Models, Relay, Verbatim,
+    Models, Relay, RequestCache, Verbatim,
     answer::{Answer, Filtered, ModelError},
     attempt::{Attempt, AttemptError},
     failure::Kind,
@@ -29,7 +29,18 @@ impl Models {
         time: Duration,
         tally: &mut Tally,
     ) -> Result<Answer, ModelError> {
-        let outgoing = Outgoing::next_in(conversation);
+        self.call_cached(conversation, &mut RequestCache::default(), time, tally).await
+    }
+
+    /// The same for a conversation of many turns, whose earlier messages are then not encoded again.
+    pub async fn call_cached(
+        &self,
+        conversation: &Conversation,
+        cache: &mut RequestCache,
+        time: Duration,
+        tally: &mut Tally,
+    ) -> Result<Answer, ModelError> {
+        let outgoing = Outgoing::next_in(conversation, cache);
         let answer = self.send(&outgoing, time, tally).await?;
         match answer.reply.usage.map(|usage| usage.prompt()) {
             Some(counted) if overflow::was_truncated(&conversation.messages, counted) => {

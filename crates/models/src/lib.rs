@@ -30,4 +30,4 @@ pub use exchange::reply_in;
 pub use gateway::{GatewayError, Relay, Said, Verbatim};
 pub use meter::{Meter, Permit, Waiting};
 pub use models::Models;
-pub use wire::{request_body, written_reply};
+pub use wire::{RequestCache, request_body, written_reply};

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use loopyard_core::{Conversation, ConversationConfig};
 
-use crate::{prompt_size::PromptSize, wire};
+use crate::{RequestCache, prompt_size::PromptSize, wire};
 
 pub(crate) struct Outgoing<'a> {
     pub(crate) config: &'a ConversationConfig,
@@ -23,12 +23,15 @@ pub(crate) struct Outgoing<'a> {
 
 impl<'a> Outgoing<'a> {
     /// The request for a conversation's next reply.
-    pub(crate) fn next_in(Conversation { config, messages }: &'a Conversation) -> Self {
-        let body = wire::request_body(config, messages);
+    pub(crate) fn next_in(
+        Conversation { config, messages }: &'a Conversation,
+        cache: &mut RequestCache,
+    ) -> Self {
+        let body = cache.next_body(config, messages);
         Self {
             config,
             size: PromptSize::of_conversation(messages, body.len() as u64),
-            body: body.into(),
+            body,
             reply_cap: wire::reply_cap(&config.model),
             thinking_budget: wire::thinking_budget(&config.model.params),
             place: messages.len(),

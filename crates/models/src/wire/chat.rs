@@ -4,20 +4,27 @@ use loopyard_core::{ConversationConfig, JsonMap, Message, Reply, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Assembler, History, Item, Reported, cached_content, ensure_id, needs_cache_marks, no_message, object,
-    raw, take_arguments, text_bytes, text_of,
+    Assembler, Item, Reported, cached_content, ensure_id, needs_cache_marks, no_message, object, raw,
+    take_arguments, text_bytes, text_of,
 };
 use crate::{ending, failure::Failure};
 
 /// Fields that some servers repeat whole in every chunk. All other text arrives in pieces.
 const REPEATED: [&str; 5] = ["role", "id", "type", "format", "name"];
 
-pub(super) fn request<'a>(config: &'a ConversationConfig, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+pub(super) fn fields(config: &ConversationConfig) -> JsonMap {
     let tools: Vec<_> =
         config.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+    object(json!({"tools": tools, "stream_options": {"include_usage": true}}))
+}
 
+pub(super) fn items<'a>(
+    config: &'a ConversationConfig,
+    messages: &'a [Message],
+    is_start: bool,
+) -> Vec<Item<'a>> {
     let system = Item::Said { role: "system", content: &config.system };
-    let mut items = Vec::from_iter((!config.system.is_empty()).then_some(system));
+    let mut items = Vec::from_iter((is_start && !config.system.is_empty()).then_some(system));
     for message in messages {
         match message {
             Message::User(text) => items.push(Item::Said { role: "user", content: text }),
@@ -32,10 +39,12 @@ pub(super) fn request<'a>(config: &'a ConversationConfig, messages: &'a [Message
         }
     }
     if needs_cache_marks(&config.model) {
-        items.first_mut().into_iter().for_each(mark_cached);
+        if is_start {
+            items.first_mut().into_iter().for_each(mark_cached);
+        }
         items.last_mut().into_iter().for_each(mark_cached);
     }
-    (object(json!({"tools": tools, "stream_options": {"include_usage": true}})), History::Messages(items))
+    items
 }
 
 fn mark_cached(item: &mut Item<'_>) {

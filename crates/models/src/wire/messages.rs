@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Assembler, History, Item, Reported, ensure_id, no_message, object, raw, take_arguments, text_bytes,
-    text_of, usage,
+    Assembler, Item, Reported, ensure_id, no_message, object, raw, take_arguments, text_bytes, text_of, usage,
 };
 use crate::failure::Failure;
 
@@ -32,15 +31,20 @@ enum Content<'a> {
     ToolResult { tool_use_id: &'a str, content: &'a str },
 }
 
-pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) -> (JsonMap, History<'a>) {
-    // Nothing is cached unless it is asked for: here, the system prompt and the whole history.
-    let cached = json!({"type": "ephemeral"});
-    let tool = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
-    let fields = json!({
-        "system": [{"type": "text", "text": config.system, "cache_control": cached}],
-        "tools": config.tools.iter().map(tool).collect::<Vec<_>>(),
-    });
+/// Nothing is cached unless it is asked for: here, the system prompt and the whole history.
+fn cache_mark() -> Value {
+    json!({"type": "ephemeral"})
+}
 
+pub(super) fn fields(config: &ConversationConfig) -> JsonMap {
+    let tool = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
+    object(json!({
+        "system": [{"type": "text", "text": config.system, "cache_control": cache_mark()}],
+        "tools": config.tools.iter().map(tool).collect::<Vec<_>>(),
+    }))
+}
+
+pub(super) fn items(messages: &[Message]) -> Vec<Item<'_>> {
     // All that stands between two replies is one user message.
     let (mut items, mut blocks) = (Vec::new(), Vec::new());
     let user = |content| Item::UserBlocks { role: "user", content };
@@ -63,10 +67,10 @@ pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) 
         }
     }
     if let Some(last) = blocks.last_mut() {
-        last.cache_control = Some(cached);
+        last.cache_control = Some(cache_mark());
         items.push(user(blocks));
     }
-    (object(fields), History::Messages(items))
+    items
 }
 
 #[derive(Default)]

@@ -2,16 +2,18 @@
 //!
 //! Events are handled as JSON values, so that fields which Loopyard does not know go back unchanged.
 
+mod body;
 mod chat;
 mod messages;
 mod responses;
 mod usage;
 
 use bytes::Bytes;
-use loopyard_core::{Api, ConversationConfig, JsonMap, Message, Model, Reply};
+use loopyard_core::{Api, ConversationConfig, JsonMap, Model, Reply};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
+pub use self::body::{RequestCache, request_body};
 pub(crate) use self::{
     responses::cache_key,
     usage::{Reported, special_tier},
@@ -70,33 +72,6 @@ pub(crate) fn path(api: Api) -> &'static str {
         Api::Responses => "responses",
         Api::Messages => "messages",
     }
-}
-
-/// The exact body of the request that follows these messages.
-pub fn request_body(config: &ConversationConfig, messages: &[Message]) -> Vec<u8> {
-    let (mut fields, history) = match config.model.api {
-        Api::Chat => chat::request(config, messages),
-        Api::Responses => responses::request(config, messages),
-        Api::Messages => messages::request(config, messages),
-    };
-    fields.insert("model".into(), config.model.id.as_str().into());
-    fields.insert("stream".into(), true.into());
-    if config.tools.is_empty() {
-        fields.shift_remove("tools");
-    }
-    if config.system.is_empty() {
-        fields.retain(|name, _| name != "system" && name != "instructions");
-    }
-
-    if let Some(cap) = own_cap(&config.model) {
-        fields.insert(cap_field(config).into(), cap.into());
-    }
-    if config.one_tool_call && !config.tools.is_empty() {
-        ask_for_one_tool_call(config.model.api, &mut fields);
-    }
-    fields.extend(config.model.params.clone());
-
-    serde_json::to_vec(&Body { fields, history }).expect("JSON values with string keys always serialise")
 }
 
 /// A request's body with some fields changed.
@@ -158,23 +133,7 @@ fn own_cap(model: &Model) -> Option<u64> {
     model.max_output_tokens.or(needed.then_some(limit)).map(u64::from)
 }
 
-#[derive(Serialize)]
-struct Body<'a> {
-    #[serde(flatten)]
-    fields: JsonMap,
-    #[serde(flatten)]
-    history: History<'a>,
-}
-
-/// A conversation's messages, under the field that the API has for them.
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-enum History<'a> {
-    Messages(Vec<Item<'a>>),
-    Input(Vec<Item<'a>>),
-}
-
-/// One element of a request's history. Each call sends them all again, so they borrow their text.
+/// One element of a request's history. It borrows its text.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Item<'a> {

@@ -4,8 +4,7 @@ use loopyard_core::{ConversationConfig, Digest, JsonMap, Message, Reply, ToolCal
 use serde_json::{Value, json};
 
 use super::{
-    Assembler, History, Item, Reported, ensure_id, no_message, object, raw, take_arguments, text_bytes,
-    text_of,
+    Assembler, Item, Reported, ensure_id, no_message, object, raw, take_arguments, text_bytes, text_of,
 };
 use crate::failure::Failure;
 
@@ -17,7 +16,7 @@ pub(crate) fn cache_key(system: &str, first_message: &str) -> String {
     Digest::of(format!("{system}\n{first_message}")).to_string()[..CACHE_KEY_BYTES].into()
 }
 
-pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) -> (JsonMap, History<'a>) {
+pub(super) fn fields(config: &ConversationConfig, messages: &[Message]) -> JsonMap {
     let tool = |tool: &ToolSpec| {
         json!({
             "type": "function",
@@ -28,14 +27,16 @@ pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) 
         })
     };
     let first_message = if let Some(Message::User(text)) = messages.first() { text } else { "" };
-    let fields = json!({
+    object(json!({
         "instructions": config.system,
         "tools": config.tools.iter().map(tool).collect::<Vec<_>>(),
         "store": false,
         "include": ["reasoning.encrypted_content"],
         "prompt_cache_key": cache_key(&config.system, first_message),
-    });
+    }))
+}
 
+pub(super) fn items(messages: &[Message]) -> Vec<Item<'_>> {
     let mut items = Vec::new();
     for message in messages {
         match message {
@@ -50,7 +51,7 @@ pub(super) fn request<'a>(config: &ConversationConfig, messages: &'a [Message]) 
             }
         }
     }
-    (object(fields), History::Input(items))
+    items
 }
 
 #[derive(Default)]

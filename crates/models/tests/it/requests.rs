@@ -1,6 +1,7 @@
 //! What is sent, and what is sent back.
 
-use loopyard_core::{Api, Cloud, Message};
+use loopyard_core::{Api, Cloud, Image, Message};
+use loopyard_models::{RequestCache, request_body};
 use loopyard_testkit::{Answer, Folder, Say};
 use serde_json::{Value, json};
 
@@ -283,4 +284,35 @@ async fn vertex_has_the_model_in_the_path_and_its_version_in_the_body() {
         (&json!("vertex-2023-10-16"), None)
     );
     assert_eq!(asked.headers["authorization"], "Bearer ya29");
+}
+
+#[tokio::test]
+async fn a_request_that_is_built_on_the_last_equals_one_that_is_written_whole() {
+    let image = Image { caption: "a dot".into(), media_type: "image/png".into(), data: "AAAA".into() };
+    for (api, model) in APIS.map(|api| (api, "m")).into_iter().chain([(Api::Chat, "claude")]) {
+        let call = || Say::call("bash", r#"{"command":"ls ["}"#);
+        let replies =
+            [Say::text(""), call(), call().and_call("bash", "{}"), Say::text(""), Say::text("["), call()];
+        let mut talk = Talk::new(api, replies);
+        talk.model().id = model.into();
+        let mut cache = RequestCache::default();
+
+        for turn in 0..6 {
+            let whole = request_body(&talk.conversation.config, &talk.conversation.messages);
+            let models = talk.models();
+            let answer = models.call_cached(&talk.conversation, &mut cache, talk.time, &mut talk.tally).await;
+            assert_eq!(talk.server.asked()[turn].body.to_string().as_bytes(), whole, "{api:?}, turn {turn}");
+
+            let reply = answer.unwrap().reply;
+            let next = match &reply.calls[..] {
+                [] => vec![Message::User("Go on.".into())],
+                calls => {
+                    let results =
+                        calls.iter().map(|call| Message::Tool { call: call.id.clone(), output: "ok".into() });
+                    results.chain((turn == 2).then(|| Message::Image(image.clone()))).collect()
+                }
+            };
+            talk.conversation.messages.extend([Message::Assistant(reply)].into_iter().chain(next));
+        }
+    }
 }
