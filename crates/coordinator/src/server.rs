@@ -77,7 +77,7 @@ impl Coordinator {
                     Some(leader),
                     Authority::Leader {
                         handle,
-                        permits: Permits::new(&public),
+                        permits: Arc::new(Permits::new(&public)),
                         catalog: public,
                         is_embedded,
                         sweep_loader,

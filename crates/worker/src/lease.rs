@@ -9,7 +9,6 @@ use std::{
 };
 
 use async_trait::async_trait;
-use loopyard_api::pb;
 use loopyard_core::{
     Assignment, Call, LeaseId, LiveTurn, LiveView, Money, Need, Progress, Suspension, Update, Wait,
 };
@@ -219,10 +218,9 @@ impl Meter for Lease {
             let mut backoff = Backoff::default();
             loop {
                 let priority = self.priority.load(Ordering::Relaxed);
-                let request = pb::PermitRequest { provider: model.into(), tokens, priority, report: None };
-                match self.link.permit(request).await {
-                    Ok(permit) => return permit,
-                    Err(_) => backoff.wait().await,
+                match self.link.permits.wait(model, tokens, priority).await {
+                    Some(permit) => return permit,
+                    None => backoff.wait().await,
                 }
             }
         };

@@ -5,6 +5,7 @@ mod job;
 mod lease;
 mod link;
 mod outbox;
+mod permits;
 mod worker;
 
 pub use worker::{CHECKPOINT_INTERVAL, Options, Worker};

@@ -1,21 +1,21 @@
 //! A worker's calls to its coordinator. Each is safe to repeat.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::channel::mpsc;
 use loopyard_api::{
     Client, MAX_MESSAGE_BYTES, Transport, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
 use loopyard_core::{Allowance, Assignment, LeaseId, LiveView, Money, Need, Offer, Update, VERSION, Wait};
-use loopyard_models::Permit;
 use tonic::Status;
 
-/// How long the coordinator gets to hear what a call took, before its permit is simply dropped.
-const SETTLING_TIME: Duration = Duration::from_secs(5);
+use crate::permits::Permits;
 
 #[derive(Clone)]
-pub(crate) struct Link(WorkerServiceClient<Transport>);
+pub(crate) struct Link {
+    client: WorkerServiceClient<Transport>,
+    pub(crate) permits: Arc<Permits>,
+}
 
 /// The answer to a heartbeat.
 pub(crate) struct HeartbeatReply {
@@ -31,12 +31,14 @@ pub(crate) struct HeartbeatReply {
 
 impl Link {
     pub(crate) fn new(client: &Client) -> Self {
-        Self(WorkerServiceClient::new(client.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        let client =
+            WorkerServiceClient::new(client.transport()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Self { permits: Arc::new(Permits::new(client.clone())), client }
     }
 
     pub(crate) async fn take_jobs(&self, offer: Offer) -> Result<Vec<Assignment>, Status> {
         let request = pb::TakeJobsRequest { version: VERSION.into(), offer: offer.to_wire() };
-        Ok(Wire::from_wire(self.0.clone().take_jobs(request).await?.into_inner().assignments)?)
+        Ok(Wire::from_wire(self.client.clone().take_jobs(request).await?.into_inner().assignments)?)
     }
 
     pub(crate) async fn heartbeat(
@@ -54,7 +56,7 @@ impl Link {
             waits: waits.to_wire(),
             views: views.to_wire(),
         };
-        let answer = self.0.clone().heartbeat(request).await?.into_inner();
+        let answer = self.client.clone().heartbeat(request).await?.into_inner();
         Ok(HeartbeatReply {
             revoked: Wire::from_wire(answer.revoked)?,
             recalled: Wire::from_wire(answer.recalled)?,
@@ -66,7 +68,7 @@ impl Link {
     }
 
     pub(crate) async fn deliver(&self, updates: Vec<Update>) -> Result<(), Status> {
-        self.0.clone().deliver(pb::DeliverRequest { updates: updates.to_wire() }).await.map(drop)
+        self.client.clone().deliver(pb::DeliverRequest { updates: updates.to_wire() }).await.map(drop)
     }
 
     pub(crate) async fn allow(&self, lease: LeaseId, spent: Money, need: Need) -> Result<Allowance, Status> {
@@ -78,26 +80,10 @@ impl Link {
             least: need.least.to_wire(),
             exposure: need.exposure.to_wire(),
         };
-        Ok(Wire::from_wire(self.0.clone().allow(request).await?.into_inner())?)
-    }
-
-    pub(crate) async fn permit(&self, request: pb::PermitRequest) -> Result<Permit, Status> {
-        // The receiver is gone only if the call has failed, which its answer then tells.
-        let (sender, messages) = mpsc::unbounded();
-        sender.unbounded_send(request).unwrap_or_default();
-
-        let mut answers = self.0.clone().permit(messages).await?.into_inner();
-        answers.message().await?.ok_or_else(|| Status::unavailable("the coordinator has stopped"))?;
-        Ok(Box::new(move |report| {
-            sender
-                .unbounded_send(pb::PermitRequest { report: report.to_wire(), ..Default::default() })
-                .unwrap_or_default();
-            // Dropping the answers first would reset the stream, and lose that message.
-            tokio::spawn(tokio::time::timeout(SETTLING_TIME, async move { answers.message().await }));
-        }))
+        Ok(Wire::from_wire(self.client.clone().allow(request).await?.into_inner())?)
     }
 
     pub(crate) async fn leave(&self, worker: &str) -> Result<(), Status> {
-        self.0.clone().leave(pb::LeaveRequest { worker: worker.into() }).await.map(drop)
+        self.client.clone().leave(pb::LeaveRequest { worker: worker.into() }).await.map(drop)
     }
 }

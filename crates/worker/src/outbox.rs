@@ -6,7 +6,10 @@ use loopyard_api::is_transient;
 use loopyard_core::{Progress, Update};
 use loopyard_store::Blobs;
 use loopyard_time::Backoff;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::timeout,
+};
 use tonic::{Code, Status};
 
 use crate::link::Link;
@@ -17,8 +20,8 @@ const CAPACITY: usize = 65_536;
 /// The most updates in one call.
 const BATCH: usize = 1024;
 
-/// The pause after a batch that nobody waited for. A quiet worker's updates still leave at once, and a
-/// busy one's share each call and each sync of the journal.
+/// The pause after a batch that nobody waited for. It ends early once somebody waits. A quiet worker's updates still
+/// leave at once, and a busy one's share each call and each sync of the journal.
 const GATHERING: Duration = Duration::from_millis(20);
 
 /// An update, and who is waiting to hear that it is durable.
@@ -46,7 +49,7 @@ async fn ship(
     mut queue: mpsc::Receiver<QueuedUpdate>,
 ) -> Result<(), Status> {
     let mut batch = Vec::new();
-    while queue.recv_many(&mut batch, BATCH).await > 0 {
+    while !batch.is_empty() || queue.recv_many(&mut batch, BATCH).await > 0 {
         let (updates, receipts): (Vec<Update>, Vec<_>) = batch.drain(..).unzip();
 
         // A blob is stored before the update that names it.
@@ -65,7 +68,7 @@ async fn ship(
             backoff.wait().await;
         }
         if receipts.iter().all(Option::is_none) {
-            tokio::time::sleep(GATHERING).await;
+            timeout(GATHERING, gather(&mut queue, &mut batch)).await.unwrap_or_default();
         }
         for receipt in receipts.into_iter().flatten() {
             // Only a job that was abandoned is not listening.
@@ -73,6 +76,17 @@ async fn ship(
         }
     }
     Ok(())
+}
+
+/// Fills a batch, until it has an update that somebody waits for.
+async fn gather(queue: &mut mpsc::Receiver<QueuedUpdate>, batch: &mut Vec<QueuedUpdate>) {
+    loop {
+        let known = batch.len();
+        let count = queue.recv_many(batch, BATCH - known).await;
+        if count == 0 || batch[known..].iter().any(|(_, receipt)| receipt.is_some()) {
+            return;
+        }
+    }
 }
 
 async fn flush(blobs: &Blobs, delivery_problem: &DeliveryProblem) {

@@ -5,10 +5,7 @@
 
 use std::sync::Arc;
 
-use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
 use loopyard_api::{
     Client, Wire,
     pb::{
@@ -74,8 +71,9 @@ impl WorkerService for Dispatcher {
 
     type PermitStream = BoxStream<'static, Result<pb::PermitResponse, Status>>;
 
-    async fn permit(&self, _: Request<Streaming<pb::PermitRequest>>) -> Answer<Self::PermitStream> {
-        Ok(Response::new(stream::iter([Ok(pb::PermitResponse {})]).boxed()))
+    async fn permit(&self, request: Request<Streaming<pb::PermitRequest>>) -> Answer<Self::PermitStream> {
+        let asked = request.into_inner().try_filter(|request| future::ready(request.report.is_none()));
+        Ok(Response::new(asked.map_ok(|request| pb::PermitResponse { call: request.call }).boxed()))
     }
 
     async fn leave(&self, _: Request<pb::LeaveRequest>) -> Answer<pb::LeaveResponse> {

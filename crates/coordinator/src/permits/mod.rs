@@ -5,6 +5,7 @@
 mod delay;
 mod learner;
 mod pace;
+mod session;
 #[cfg(test)]
 mod simulation;
 
@@ -16,6 +17,8 @@ use tokio::{
     sync::Notify,
     time::{Instant, timeout_at},
 };
+
+pub(crate) use self::session::serve;
 
 use self::pace::{Pace, Ticket};
 use crate::permits::delay::Delay;
@@ -35,7 +38,7 @@ struct Lane {
 type Turn = (Reverse<i32>, u64);
 
 /// A call's place in a queue, and then its leave to be made. Dropping it gives up either.
-pub(crate) struct Permit {
+struct Permit {
     lane: Arc<Mutex<Lane>>,
     turn: Turn,
     ticket: Option<Ticket>,
@@ -53,7 +56,7 @@ impl Permits {
     }
 
     /// Waits for a call's turn at its model, and then at its provider.
-    pub(crate) async fn wait(&self, model: &str, tokens: u64, priority: i32) -> Vec<Permit> {
+    async fn wait(&self, model: &str, tokens: u64, priority: i32) -> Vec<Permit> {
         let (own, shared) = {
             let mut lanes = self.0.lock();
             let shared = model.split_once('/').and_then(|(provider, _)| lanes.get(provider)).cloned();
@@ -92,7 +95,7 @@ impl Permit {
     }
 
     /// Gives it back, with how its call went.
-    pub(crate) fn end(mut self, report: CallReport) {
+    fn end(mut self, report: CallReport) {
         let load_alone = CallReport { end: CallEnd::Failed, load: report.load, ..CallReport::default() };
         self.report = if self.is_shared { load_alone } else { report };
     }

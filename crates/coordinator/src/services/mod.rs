@@ -52,7 +52,7 @@ pub(crate) enum Authority {
     Leader {
         handle: Handle,
         catalog: Catalog,
-        permits: Permits,
+        permits: Arc<Permits>,
         is_embedded: bool,
         sweep_loader: Arc<dyn SweepLoader>,
     },

@@ -1,21 +1,18 @@
 //! `WorkerService`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{
-    FutureExt, StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::{StreamExt, future, stream::BoxStream};
 use loopyard_api::{
     Wire,
     pb::{self, worker_service_server::WorkerService},
     require_same_version,
 };
-use loopyard_core::{CallReport, LeaseId, Money, Need, Offer, Update, Wait};
+use loopyard_core::{LeaseId, Money, Need, Offer, Update, Wait};
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::{Answer, Authority, Services};
-use crate::scheduler::Scheduler;
+use crate::{permits, scheduler::Scheduler};
 
 impl Services {
     /// Takes updates of closed sweeps. A worker that was lost may yet tell of what it spent.
@@ -104,30 +101,14 @@ impl WorkerService for Services {
 
     type PermitStream = BoxStream<'static, Result<pb::PermitResponse, Status>>;
 
-    /// The stream owns the permit, so a worker that dies gives it back with its connection.
     async fn permit(&self, request: Request<Streaming<pb::PermitRequest>>) -> Answer<Self::PermitStream> {
-        let (services, mut messages) = (self.clone(), request.into_inner());
-        let asked =
-            messages.message().await?.ok_or_else(|| Status::invalid_argument("no permit was asked for"))?;
-
-        let granted = async move {
-            let permits = match &services.authority {
-                Authority::Leader { permits, .. } => {
-                    permits.wait(&asked.provider, asked.tokens, asked.priority).await
-                }
-                Authority::Reader(_) => Vec::new(),
-            };
-            let held = async move {
-                // However the worker's stream ends, its call is over.
-                let told = messages.message().await.ok().flatten();
-                let report =
-                    told.and_then(|told| CallReport::from_wire(told.report).ok()).unwrap_or_default();
-                permits.into_iter().for_each(|permit| permit.end(report));
-                stream::empty()
-            };
-            stream::iter([Ok(pb::PermitResponse {})]).chain(held.flatten_stream())
+        let permits = match &self.authority {
+            Authority::Leader { permits, .. } => Arc::clone(permits),
+            Authority::Reader(_) => Arc::default(),
         };
-        Ok(Response::new(granted.flatten_stream().boxed()))
+        let requests = request.into_inner().scan((), |(), request| future::ready(request.ok()));
+        let calls = permits::serve(permits, requests);
+        Ok(Response::new(calls.map(|call| Ok(pb::PermitResponse { call })).boxed()))
     }
 
     async fn leave(&self, request: Request<pb::LeaveRequest>) -> Answer<pb::LeaveResponse> {
