@@ -38,7 +38,9 @@ def inspect(url: str, trials: int, concurrency: int) -> None:
 
     samples = [Sample(input="Run the commands.") for _ in range(trials)]
     task = Task(dataset=samples, solver=[use_tools(bash()), generate()], sandbox="local")
-    eval(task, model="openai-api/instant/instant", display="none", max_connections=concurrency)
+    # By default it would cut each command's output, and so send less than the others.
+    settings = {"display": "none", "max_connections": concurrency, "max_tool_output": 1 << 20}
+    eval(task, model="openai-api/instant/instant", **settings)
 
 
 if __name__ == "__main__":

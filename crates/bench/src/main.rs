@@ -18,8 +18,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use self::{
     figure::Figure,
     measures::{
-        checkpoint, commands, crowd, finished, million, python_loops, rounds, search, soak, speed_up,
-        start_up, turns,
+        checkpoint, commands, crowd, finished, harbor, million, python_loops, rounds, search, soak, speed_up,
+        start_up, turns, workspace,
     },
 };
 
@@ -44,12 +44,21 @@ struct Arguments {
     /// How many trials are live in `python-loops`
     #[arg(long, default_value_t = 200)]
     live_trials: usize,
+    /// How many files the repository has in `workspace`. Django has about 6,000
+    #[arg(long, default_value_t = 6000, value_parser = clap::value_parser!(u32).range(1..))]
+    files: u32,
+    /// How many trials each harness runs in `harbor`
+    #[arg(long, default_value_t = 200)]
+    docker_trials: usize,
     /// How long the soak lasts
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
     minutes: u64,
     /// Only print the median time of a command, in milliseconds. It is run beside an engine or a cluster
     #[arg(long, hide = true)]
     time_commands: Option<SandboxKind>,
+    /// Only print what `harbor` compares, as JSON. It is run beside an engine
+    #[arg(long, hide = true)]
+    run_harnesses: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -58,6 +67,10 @@ enum Measure {
     Turns,
     /// The same, for long trials with much output
     LongTurns,
+    /// A trial in a large repository, beside copying that repository
+    Workspace,
+    /// Short trials in Docker, beside Harbor
+    Harbor,
     /// One command in an open sandbox of each kind
     Commands,
     /// A checkpoint of a large workspace
@@ -87,6 +100,8 @@ impl Measure {
         match self {
             Self::Turns => turns::short(&arguments.turns),
             Self::LongTurns => turns::long(&arguments.turns),
+            Self::Workspace => workspace::measure(arguments.files),
+            Self::Harbor => harbor::measure(arguments.docker_trials),
             Self::Commands => commands::measure(),
             Self::Checkpoint => checkpoint::measure(),
             Self::Crowd => crowd::measure(),
@@ -106,6 +121,10 @@ fn main() -> ExitCode {
     let mut arguments = Arguments::parse();
     if let Some(kind) = arguments.time_commands {
         println!("{}", commands::median_millis(kind));
+        return ExitCode::SUCCESS;
+    }
+    if arguments.run_harnesses {
+        println!("{}", serde_json::json!(harbor::run_harnesses(arguments.docker_trials)));
         return ExitCode::SUCCESS;
     }
     if arguments.measures.is_empty() {

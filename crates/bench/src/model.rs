@@ -17,6 +17,10 @@ use serde_json::{Value, json};
 /// How each call's id begins. Its turn follows.
 const CALL_ID: &str = "turn_";
 
+/// The prompt's count grows with the request, as a real model's does.
+const BYTES_PER_TOKEN: usize = 3;
+const REPLY_TOKENS: usize = 20;
+
 pub(crate) struct Model(HttpServer);
 
 pub(crate) struct Request {
@@ -49,7 +53,8 @@ impl Model {
         let answer = async move |body: Bytes| {
             let request = Request::new(body);
             let (turn, dialect) = (request.turn, dialect.get_or_init(|| Dialect::of(&request.json())));
-            dialect.answer(turn, script(request).await)
+            let prompt_tokens = request.body.len() / BYTES_PER_TOKEN;
+            dialect.answer(turn, prompt_tokens, script(request).await)
         };
         Self(HttpServer::start(
             "127.0.0.1",
@@ -89,7 +94,7 @@ impl Dialect {
         Self { is_streamed: request["stream"] == true, argument }
     }
 
-    fn answer(&self, turn: usize, reply: Reply) -> Response {
+    fn answer(&self, turn: usize, prompt_tokens: usize, reply: Reply) -> Response {
         let (message, finish) = match reply {
             Reply::Run(command) => {
                 let function =
@@ -113,7 +118,11 @@ impl Dialect {
             "created": 0,
             "model": "scripted",
             "choices": [{"index": 0, part: message, "finish_reason": finish}],
-            "usage": {"prompt_tokens": 1000, "completion_tokens": 20, "total_tokens": 1020},
+            "usage": {
+                "prompt_tokens": prompt_tokens,
+                "completion_tokens": REPLY_TOKENS,
+                "total_tokens": prompt_tokens + REPLY_TOKENS,
+            },
         });
         match self.is_streamed {
             true => events(format!("data: {answer}\n\ndata: [DONE]\n\n")),

@@ -12,13 +12,11 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    thread,
     time::{Duration, Instant},
 };
 
 use clap::{Args, ValueEnum, value_parser};
 use loopyard_testkit::Process;
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use crate::{
     figure::Figure,
@@ -28,17 +26,18 @@ use crate::{
 };
 
 const CONCURRENCY: u32 = 16;
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/lib/peers.py");
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Trials in `turns` and `long-turns` [default: 100, and 8]
+    /// Trials in `turns` and `long-turns` [default: 100, and 3]
     #[arg(long, value_parser = value_parser!(u32).range(2..))]
     trials: Option<u32>,
-    /// Commands in each [default: 20, and 200]
+    /// Commands in each [default: 20, and 300]
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     turns: Option<u32>,
-    /// What each command prints [default: 0, and 4096]
+    /// What each command prints [default: 0, and 20000]
     #[arg(long)]
     output_bytes: Option<usize>,
     /// The harnesses to run [default: all]
@@ -72,9 +71,9 @@ pub(crate) fn short(options: &Options) -> Vec<Figure> {
     compare(options, Work { trials: 100, turns: 20, output_bytes: 0 }, 20.0, Some(6.0))
 }
 
-/// A peer would take most of an hour over a hundred such trials.
+/// A peer would take hours over a hundred such trials.
 pub(crate) fn long(options: &Options) -> Vec<Figure> {
-    compare(options, Work { trials: 8, turns: 200, output_bytes: 4096 }, 10.0, None)
+    compare(options, Work { trials: 3, turns: 300, output_bytes: 20_000 }, 15.0, None)
 }
 
 fn compare(options: &Options, usual: Work, cpu_target: f64, speed_target: Option<f64>) -> Vec<Figure> {
@@ -126,7 +125,10 @@ impl Harness {
 
         let started = Instant::now();
         let mut process = Process::start(&mut self.command(&project, &model, work.trials));
-        let megabytes = peak_until_it_ends(&process);
+        let mut megabytes = 0.0;
+        usage::sample_until_it_ends(process.id(), SAMPLE_INTERVAL, |pid| {
+            megabytes = usage::peak_megabytes(pid).unwrap_or(megabytes);
+        });
         let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), usage::cpu_seconds(process.id()));
 
         let turns = turns.load(Relaxed);
@@ -172,17 +174,4 @@ impl Harness {
         command.current_dir(project.folder.path());
         command
     }
-}
-
-/// The process is left uncollected, since its times would go with it.
-fn peak_until_it_ends(process: &Process) -> f64 {
-    let pid = Pid::from_raw(process.id() as i32).unwrap();
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-
-    let mut peak = 0.0;
-    while waitid(WaitId::Pid(pid), options).unwrap().is_none() {
-        peak = usage::peak_megabytes(process.id()).unwrap_or(peak);
-        thread::sleep(Duration::from_millis(20));
-    }
-    peak
 }
