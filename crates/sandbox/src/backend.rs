@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::{SandboxError, scratch::Scratch, supervisor::messages::MEMORY_HEADROOM_BYTES};
+use crate::{SandboxError, Template, Workdir, scratch::Scratch, supervisor::messages::MEMORY_HEADROOM_BYTES};
 
 /// The labels of a container or pod that name its home, and its worker.
 pub(crate) const INSTALLATION_LABEL: &str = "loopyard.installation";
@@ -65,6 +65,8 @@ pub(crate) struct Spec {
     /// If it must be kept from private addresses: those that it may still reach.
     pub(crate) private_hosts: Option<Vec<Ipv4Addr>>,
     pub(crate) runs_tests: bool,
+    /// Only a backend that [has overlays](Backend::has_overlays) is given anything but an empty one.
+    pub(crate) workdir: Workdir,
     /// A folder that is to be filled, beside the workspace.
     pub(crate) filled: Option<&'static str>,
     /// Folders of the host that never change and that many sandboxes share, each with the place where it appears read-only.
@@ -231,6 +233,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The variables that lead to the proxy which its own settings name.
     fn proxy(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
+    }
+
+    /// Whether its sandboxes can start from a template. It may use up this new one to find out.
+    async fn has_overlays(&self, _spare: Template) -> bool {
+        false
     }
 
     /// Removes its copy of one of the [shared](Spec::shared) folders, or with none of them all.

@@ -55,7 +55,7 @@ pub(crate) struct Group {
     /// The one that counts its memory.
     pub(crate) memory: Option<PathBuf>,
     /// The files that a process writes `0` to, to join.
-    pub(crate) doors: Vec<PathBuf>,
+    pub(crate) join_files: Vec<PathBuf>,
 }
 
 impl Cgroups {
@@ -72,8 +72,8 @@ impl Cgroups {
         self.0.iter().any(|parent| parent.controller == controller)
     }
 
-    /// Makes a sandbox's groups, first listing them in `ledger` for a reaper.
-    pub(crate) fn create(&self, spec: &Spec, ledger: &Path) -> io::Result<Group> {
+    /// Makes a sandbox's groups, first writing their paths to `list` for a reaper.
+    pub(crate) fn create(&self, spec: &Spec, list: &Path) -> io::Result<Group> {
         let (name, has_cpus) = (&spec.name, spec.environment.cpus.is_some());
         let needed = || self.0.iter().filter(|parent| parent.controller != Controller::Cpu || has_cpus);
 
@@ -85,12 +85,12 @@ impl Cgroups {
             }
             if !group.folders.contains(&folder) {
                 // In version 1, moving one thread is far quicker than moving a process.
-                group.doors.push(folder.join(if parent.is_unified { "cgroup.procs" } else { "tasks" }));
+                group.join_files.push(folder.join(if parent.is_unified { "cgroup.procs" } else { "tasks" }));
                 group.folders.push(folder);
             }
         }
         fs::write(
-            ledger,
+            list,
             group.folders.iter().map(|folder| format!("{}\n", folder.display())).collect::<String>(),
         )?;
 
@@ -188,9 +188,9 @@ fn own_group(controller: Controller, membership: &str) -> Option<(PathBuf, bool)
     Some((Path::new(ROOT).join(own), true))
 }
 
-/// Removes the groups that a ledger lists.
-pub(crate) async fn remove(ledger: &Path) -> io::Result<()> {
-    for folder in fs::read_to_string(ledger).unwrap_or_default().lines() {
+/// Removes the groups that a list names.
+pub(crate) async fn remove(list: &Path) -> io::Result<()> {
+    for folder in fs::read_to_string(list).unwrap_or_default().lines() {
         let mut tries = 0;
         while let Err(error) = fs::remove_dir(folder) {
             tries += 1;

@@ -32,6 +32,7 @@ mod scratch;
 mod secrets;
 mod supervisors;
 mod task_secrets;
+mod template;
 mod toolchains;
 mod workspace;
 
@@ -62,6 +63,7 @@ pub use sandbox::{
 pub use sandboxes::Sandboxes;
 pub use secrets::{SecretSearch, Secrets};
 pub use task_secrets::TaskSecrets;
+pub use template::{Template, Workdir};
 pub use workspace::{Contents, Workspace};
 
 const _: () = assert!(supervisor::messages::CHUNK_BYTES == loopyard_core::StoredFile::CHUNK_BYTES);

@@ -1,7 +1,7 @@
 //! The `local` backend: bubblewrap, showing the host's programs read-only.
 
 use std::{
-    fs,
+    fs, io,
     os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::{Path, PathBuf},
     process::Stdio,
@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use crate::{
-    SUPERVISOR_PATH, SandboxError,
+    SUPERVISOR_PATH, SandboxError, Template, Workdir,
     backend::{
         Backend, BridgeRoute, Capacity, LAST_WORDS_BYTES, Link, SandboxHandle, Spec, Started, Stream,
         SupervisorExit,
@@ -27,6 +27,7 @@ use crate::{
     scratch::{self, Scratch},
     supervisor::messages::CGROUP_PATH,
     supervisors::{self, OWN_ARCHITECTURE},
+    template::WORK,
     toolchains::Toolchain,
 };
 
@@ -38,12 +39,8 @@ const PROJECTS: [&str; 2] = ["/usr/src", "/usr/local/src"];
 
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 
-/// Joins the control groups whose files come before `--`, and then becomes what comes after.
-const JOIN_GROUPS: &str =
-    r#"while [ "$1" != -- ]; do echo 0 > "$1" || exit 125; shift; done; shift; exec "$@""#;
-
 /// The file in a sandbox's folder that lists its control groups.
-const LEDGER: &str = "cgroups";
+const GROUP_LIST: &str = "cgroups";
 
 /// A file in the worker's folder that is mounted over one that must not be seen.
 const EMPTY_FILE: &str = "etc/.empty";
@@ -62,6 +59,7 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Local {
     bwrap: PathBuf,
+    supervisor: PathBuf,
     cgroups: Cgroups,
     cores: f64,
     hidden: Vec<PathBuf>,
@@ -104,14 +102,30 @@ impl Local {
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
 
         let cores = std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64);
-        Ok(Self { bwrap, cgroups, cores, hidden, toolchains: Toolchain::of_user() })
+        Ok(Self { bwrap, supervisor, cgroups, cores, hidden, toolchains: Toolchain::of_user() })
     }
 
-    fn command(&self, spec: &Spec, folder: &Path, group: &Group, scratch: &Scratch) -> Command {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", JOIN_GROUPS, "sh"]).args(&group.doors).arg("--").arg(&self.bwrap);
+    /// The supervisor on the host, which takes the steps that are added to it.
+    fn launcher(&self) -> Command {
+        let mut launcher = Command::new(&self.supervisor);
+        launcher.arg("launch");
+        launcher
+    }
+
+    fn command(&self, spec: &Spec, folder: &Path, group: &Group, scratch: &Scratch) -> io::Result<Command> {
+        let mut command = self.launcher();
+        for file in &group.join_files {
+            command.arg("join").arg(file);
+        }
+        if let Workdir::Overlay(template, layer) = &spec.workdir {
+            template.mount(layer, folder, &mut command)?;
+        }
+        command.arg("exec").arg(&self.bwrap);
+
         let bins: String = self.toolchains.iter().map(|it| format!("{}:", it.bin().display())).collect();
         command.env_clear().env("PATH", bins + SYSTEM_PATH).env("HOME", "/tmp").env("LANG", "C.UTF-8");
+        // Without it, bash would look the user up for every command.
+        command.env("SHELL", "/bin/sh");
 
         command.args([
             "--unshare-all",
@@ -141,8 +155,8 @@ impl Local {
         }
 
         command.args(["--proc", "/proc", "--dev", "/dev"]);
-        for (name, place) in writable(spec) {
-            command.arg("--bind").arg(folder.join(name)).arg(place);
+        for (path, place) in writable(spec, folder) {
+            command.arg("--bind").arg(path).arg(place);
         }
         for (path, place) in spec.mounts() {
             command.arg("--ro-bind").arg(path).arg(place);
@@ -150,7 +164,7 @@ impl Local {
         if let Some(memory) = &group.memory {
             command.arg("--ro-bind").arg(memory).arg(CGROUP_PATH);
         }
-        command.arg("--ro-bind").arg(scratch.folder().join(SUPERVISOR_FILE)).arg(SUPERVISOR_PATH);
+        command.arg("--ro-bind").arg(&self.supervisor).arg(SUPERVISOR_PATH);
         command.args(["--remount-ro", "/", "--chdir", "/", SUPERVISOR_PATH]).args(spec.limit_arguments());
 
         if !self.cgroups.has(Controller::Pids) {
@@ -159,7 +173,7 @@ impl Local {
         if !spec.runs_tests {
             command.args(["--nice", AGENT_NICENESS]);
         }
-        command
+        Ok(command)
     }
 
     fn show_host(&self, command: &mut Command, scratch: &Scratch) {
@@ -184,14 +198,14 @@ impl Local {
         }
     }
 
-    fn launch(&self, spec: &Spec, folder: &Path, scratch: &Scratch) -> std::io::Result<Started> {
-        for (name, _) in writable(spec) {
-            fs::create_dir_all(folder.join(name))?;
+    fn launch(&self, spec: &Spec, folder: &Path, scratch: &Scratch) -> io::Result<Started> {
+        for (path, _) in writable(spec, folder) {
+            fs::create_dir_all(path)?;
         }
-        let group = self.cgroups.create(spec, &folder.join(LEDGER))?;
+        let group = self.cgroups.create(spec, &folder.join(GROUP_LIST))?;
 
         // A process group of its own keeps Ctrl-C from reaching it before its work is stored.
-        let mut command = self.command(spec, folder, &group, scratch);
+        let mut command = self.command(spec, folder, &group, scratch)?;
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -200,9 +214,13 @@ impl Local {
             .kill_on_drop(true);
 
         let mut child = command.spawn()?;
-        let (input, output) =
-            child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
-        let enclosure = Box::new(BubblewrapProcess { child, group, folder: folder.to_owned() });
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let enclosure = Box::new(BubblewrapProcess {
+            child,
+            group,
+            folder: folder.to_owned(),
+            _workdir: spec.workdir.clone(),
+        });
         Ok(Started::new(
             Link::Stream(Stream { output: Box::pin(output), input: Box::pin(input) }),
             enclosure,
@@ -211,10 +229,14 @@ impl Local {
     }
 }
 
-/// The folders that a sandbox can write to: each one's name on the host, and its place inside.
-fn writable(spec: &Spec) -> impl Iterator<Item = (&'static str, &str)> {
-    let filled = spec.filled.map(|place| ("filled", place));
-    [("tmp", "/tmp"), ("work", spec.environment.workdir.as_str())].into_iter().chain(filled)
+/// The folders that a sandbox can write to: each one's path on the host, and its place inside.
+fn writable<'a>(spec: &'a Spec, folder: &Path) -> impl Iterator<Item = (PathBuf, &'a str)> + use<'a> {
+    let workspace = match &spec.workdir {
+        Workdir::Template(template) => template.files(),
+        Workdir::Empty | Workdir::Overlay(..) => folder.join(WORK),
+    };
+    let filled = spec.filled.map(|place| (folder.join("filled"), place));
+    [(folder.join("tmp"), "/tmp"), (workspace, spec.environment.workdir.as_str())].into_iter().chain(filled)
 }
 
 #[async_trait]
@@ -238,6 +260,11 @@ impl Backend for Local {
         let pythons = ["/usr/local/bin/python3", "/usr/bin/python3"].map(|path| fs::canonicalize(path).ok());
         let toolchains: Vec<_> = self.toolchains.iter().map(Toolchain::version).collect();
         Ok(format!("local {} {release:?} {pythons:?} {toolchains:?}", std::env::consts::ARCH))
+    }
+
+    async fn has_overlays(&self, spare: Template) -> bool {
+        let tried = spare.try_overlay(self.launcher()).await;
+        tried.inspect_err(|error| tracing::debug!("cannot try an overlay: {error}")).unwrap_or(false)
     }
 
     async fn start(&self, spec: &Spec, scratch: &Scratch) -> Result<Started, SandboxError> {
@@ -272,7 +299,9 @@ pub(crate) fn remedy() -> String {
 
 /// Removes what one sandbox left on the host.
 pub(crate) async fn clear(folder: PathBuf) -> Result<(), SandboxError> {
-    cgroup::remove(&folder.join(LEDGER)).await.map_err(|error| SandboxError::lost("being removed", error))?;
+    cgroup::remove(&folder.join(GROUP_LIST))
+        .await
+        .map_err(|error| SandboxError::lost("being removed", error))?;
     scratch::remove(folder).await
 }
 
@@ -280,6 +309,8 @@ struct BubblewrapProcess {
     child: Child,
     group: Group,
     folder: PathBuf,
+    /// It keeps the template from being removed under the sandbox.
+    _workdir: Workdir,
 }
 
 #[async_trait]

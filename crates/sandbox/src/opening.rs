@@ -11,7 +11,7 @@ use loopyard_core::{Container, Environment, SandboxKind};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    AGENT_PATH, ENV_PATH, Purpose, Sandbox, SandboxError, Sandboxes,
+    AGENT_PATH, ENV_PATH, Purpose, Sandbox, SandboxError, Sandboxes, Workdir,
     backend::{Spec, Started},
     mirrors::Mirrors,
     network::gate::Gate,
@@ -37,8 +37,18 @@ impl Sandboxes {
     /// Opens a sandbox. Its working directory is empty, unless the environment is from its image.
     ///
     /// Its services' containers are there, and nothing has been started in them.
-    #[tracing::instrument(name = "open sandbox", skip_all)]
     pub async fn open(&self, environment: &Environment, purpose: Purpose) -> Result<Sandbox, SandboxError> {
+        self.open_on(environment, purpose, Workdir::Empty).await
+    }
+
+    /// The same, with a working directory that starts as this.
+    #[tracing::instrument(name = "open sandbox", skip_all)]
+    pub async fn open_on(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+        workdir: Workdir,
+    ) -> Result<Sandbox, SandboxError> {
         let filled = match purpose {
             Purpose::Setup => Some(ENV_PATH),
             Purpose::Install => Some(AGENT_PATH),
@@ -65,6 +75,7 @@ impl Sandboxes {
                 Some(addresses_of(&hosts).await)
             },
             runs_tests: matches!(purpose, Purpose::Tests(_)),
+            workdir,
             filled,
             shared: shared_folders(purpose),
             settings: mounts,

@@ -22,6 +22,8 @@ pub struct Options {
     pub docker_host: Option<String>,
     /// Whether `local` makes control groups, where it may.
     pub cgroups: bool,
+    /// Whether `local` starts sandboxes from templates, where it may.
+    pub templates: bool,
     /// How long a supervisor may be silent before its sandbox counts as lost.
     pub patience: Duration,
     /// How `kubernetes` makes pods.
@@ -46,6 +48,7 @@ impl Options {
             private,
             docker_host: None,
             cgroups: true,
+            templates: true,
             patience: Duration::from_secs(120),
             pods: PodSettings::default(),
             coordinator: None,

@@ -13,10 +13,11 @@ use std::{
 use loopyard_core::{Environment, Resources, SandboxKind, StoredChanges, Task, Traffic};
 use loopyard_store::{Blobs, TreeReader};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    Company, Judge, Options, Purpose, Reservation, SandboxError, Secrets, TaskSecrets,
+    Company, Judge, Options, Purpose, Reservation, SandboxError, Secrets, TaskSecrets, Template,
     absent::Absent,
     admission::{Admission, Kind},
     backend::Backend,
@@ -50,6 +51,7 @@ pub struct Sandboxes {
     pub(crate) shares_host_network: bool,
     pub(crate) host: Host,
     admission: Arc<Admission>,
+    has_overlays: Arc<OnceCell<bool>>,
     pub(crate) peaks: Arc<Peaks>,
     /// Paths among the host's programs that are kept out of sight.
     pub(crate) hidden: Arc<[PathBuf]>,
@@ -108,6 +110,7 @@ impl Sandboxes {
                 proxy: backend.proxy(),
             },
             admission: Arc::default(),
+            has_overlays: Arc::new(OnceCell::new_with((!options.templates).then_some(false))),
             peaks: Arc::default(),
             backend,
             docker: None,
@@ -269,6 +272,17 @@ impl Sandboxes {
     /// Text that changes when the programs that an environment shows do. An image is pulled if need be.
     pub async fn fingerprint(&self, environment: &Environment) -> Result<String, SandboxError> {
         self.backend.fingerprint(environment).await
+    }
+
+    /// Whether these sandboxes can start from a template.
+    pub async fn has_templates(&self) -> Result<bool, SandboxError> {
+        let find_out = async || Ok(self.backend.has_overlays(self.new_template()?).await);
+        self.has_overlays.get_or_try_init(find_out).await.copied()
+    }
+
+    /// Makes an empty template, for sandboxes that [have them](Self::has_templates).
+    pub fn new_template(&self) -> Result<Template, SandboxError> {
+        Template::new(&self.scratch, self.tasks.clone())
     }
 
     /// Makes an empty folder for [`Purpose::Work`], which lasts as long as this worker.

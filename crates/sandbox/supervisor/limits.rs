@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    memory::{self, Meter, OomCounts},
+    memory::{Meter, OomCounts},
     messages::{MEMORY_HEADROOM_BYTES, Usage},
     processes,
     sys::{self, Disk},
@@ -110,7 +110,7 @@ impl Limits {
     /// What has been used. The machine's own count of kills is taken for this sandbox's only if its command failed.
     pub fn report(&mut self, has_failed: bool) -> Usage {
         self.check_disk();
-        let mut usage = Usage { available_memory: memory::available(), ..self.usage };
+        let mut usage = Usage { available_memory: self.meter.available(), ..self.usage };
         usage.disk_growth = self.free_at_start.saturating_sub(usage.least_free_disk);
 
         if self.meter.has_cgroup() || has_failed {

@@ -9,6 +9,7 @@
 //! `--user USER` becomes that user, and `--socket NAME` serves a socket in place of the streams.
 //!
 //! Started later in the same sandbox, with a word such as `relay` or `bridge` as its first argument, it does that one job.
+//! Started on the host with `launch`, it readies a `local` sandbox.
 
 #![allow(unreachable_pub, reason = "the library shares three of these modules")]
 
@@ -17,6 +18,7 @@ mod command;
 mod files;
 #[allow(dead_code, reason = "the worker uses the other half")]
 mod frames;
+mod launch;
 mod limits;
 mod link;
 mod memory;
@@ -48,8 +50,11 @@ use watch::Watch;
 const OOM_SCORE_ADJUSTMENT: &str = "1000";
 
 fn main() -> ExitCode {
-    let arguments: Vec<_> = env::args().skip(1).collect();
+    // Only the host's paths, which `launch` takes, may not be UTF-8.
+    let raw: Vec<_> = env::args_os().skip(1).collect();
+    let arguments: Vec<_> = raw.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let done = match arguments.first().map(String::as_str) {
+        Some("launch") => launch::launch(&raw[1..]),
         Some("relay") => socket::relay(arguments.get(1).map_or("", String::as_str)),
         Some("bridge") => bridge::over_streams(),
         Some("always") => wrappers::restart(&arguments[1..], false),

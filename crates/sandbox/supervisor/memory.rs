@@ -1,7 +1,8 @@
 //! Measures a sandbox's memory, by its control group if that can be seen, and otherwise process by process.
 
 use std::{
-    fs,
+    fs::{self, File},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
@@ -18,7 +19,13 @@ pub struct OomCounts {
     pub at_own_limit: u64,
 }
 
+/// More than the start of a file of counters that is needed after each command, in bytes.
+const COUNTERS_BYTES: usize = 512;
+
 pub struct Meter {
+    /// These are read after every command, so they are kept open.
+    machine: Option<File>,
+    events: Option<File>,
     cgroup: Option<PathBuf>,
     limit: u64,
     /// Whether the kernel's limit is above the task's, so that the supervisor acts first.
@@ -35,7 +42,18 @@ impl Meter {
         };
         let folders = [CGROUP_PATH, "/sys/fs/cgroup", "/sys/fs/cgroup/memory"].map(PathBuf::from);
         let (cgroup, kernel_limit) = folders.into_iter().find_map(own_limit).unzip();
-        Self { cgroup, limit, has_headroom: kernel_limit.is_none_or(|found| found > limit) }
+        let events = |folder: &PathBuf| {
+            File::open(folder.join("memory.events"))
+                .or_else(|_| File::open(folder.join("memory.oom_control")))
+                .ok()
+        };
+        Self {
+            machine: File::open("/proc/meminfo").ok(),
+            events: cgroup.as_ref().and_then(events),
+            cgroup,
+            limit,
+            has_headroom: kernel_limit.is_none_or(|found| found > limit),
+        }
     }
 
     /// Whether [`Self::oom_counts`] are the sandbox's own, and not the whole machine's.
@@ -67,11 +85,16 @@ impl Meter {
 
     pub fn oom_counts(&self) -> OomCounts {
         let text = match &self.cgroup {
-            Some(folder) => read(folder.join("memory.events")) + &read(folder.join("memory.oom_control")),
+            Some(_) => read_start(self.events.as_ref()),
             None => read("/proc/vmstat"),
         };
         let at_own_limit = field(&text, "oom").unwrap_or_else(|| self.times_full());
         OomCounts { kills: field(&text, "oom_kill").unwrap_or(0), at_own_limit }
+    }
+
+    /// What the whole machine has to spare, in bytes.
+    pub fn available(&self) -> u64 {
+        field(&read_start(self.machine.as_ref()), "MemAvailable:").map_or(u64::MAX, |kib| kib << 10)
     }
 
     /// Version 1 counts only the times that a group was full, even of cache. So that is a last resort.
@@ -80,11 +103,6 @@ impl Meter {
         let counts = ["memory.failcnt", "memory.memsw.failcnt"].map(|name| read(folder.join(name)));
         counts.iter().flat_map(|count| count.trim().parse::<u64>()).sum()
     }
-}
-
-/// What the whole machine has to spare, in bytes.
-pub fn available() -> u64 {
-    field(&read("/proc/meminfo"), "MemAvailable:").map_or(u64::MAX, |kib| kib << 10)
 }
 
 /// A process's private and shared memory, in bytes.
@@ -103,6 +121,12 @@ fn proportional(pid: i32) -> Option<(u64, u64)> {
 /// A process may name itself with any bytes.
 fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+fn read_start(file: Option<&File>) -> String {
+    let mut start = [0; COUNTERS_BYTES];
+    let count = file.and_then(|file| file.read_at(&mut start, 0).ok()).unwrap_or(0);
+    String::from_utf8_lossy(&start[..count]).into_owned()
 }
 
 fn field(text: &str, name: &str) -> Option<u64> {

@@ -3,14 +3,15 @@
 #![allow(unsafe_code, reason = "the supervisor is built without any crate, so it declares these itself")]
 
 use std::{
-    ffi::{CStr, c_char, c_int, c_short, c_ulong},
+    ffi::{CStr, CString, OsStr, c_char, c_int, c_short, c_ulong},
     fs::File,
     io,
     os::{
         fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd},
-        unix::{net::UnixStream, process::CommandExt},
+        unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
     },
     process::Command,
+    ptr,
     sync::atomic::{AtomicI32, Ordering},
     time::Duration,
 };
@@ -32,6 +33,9 @@ const POLLIN: c_short = 1;
 const POLLOUT: c_short = 4;
 const WNOHANG: c_int = 1;
 const PR_SET_DUMPABLE: c_int = 4;
+const CLONE_NEWNS: c_int = 0x20000;
+const MS_REC: c_ulong = 0x4000;
+const MS_SLAVE: c_ulong = 0x80000;
 
 #[repr(C)]
 struct PollFd {
@@ -88,6 +92,14 @@ unsafe extern "C" {
     safe fn setgid(gid: u32) -> c_int;
     safe fn setfsuid(uid: u32) -> c_int;
     safe fn setfsgid(gid: u32) -> c_int;
+    safe fn unshare(flags: c_int) -> c_int;
+    fn mount(
+        source: *const c_char,
+        target: *const c_char,
+        kind: *const c_char,
+        flags: c_ulong,
+        options: *const c_char,
+    ) -> c_int;
     safe fn getuid() -> u32;
     safe fn getgid() -> u32;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
@@ -145,6 +157,21 @@ pub fn writable_disk(path: &CStr) -> Option<Disk> {
     let free_blocks = if has_inodes { found.available_blocks } else { 0 };
     let bytes = |blocks: u64| blocks.saturating_mul(found.fragment_size);
     Some(Disk { size: bytes(found.blocks), free: bytes(free_blocks) })
+}
+
+/// Gives this process a mount namespace of its own, from which no mount spreads to the host's.
+pub fn separate_mounts() -> io::Result<()> {
+    checked(unshare(CLONE_NEWNS))?;
+    // SAFETY: the path ends with a zero, and a change of propagation reads no other pointer.
+    checked(unsafe { mount(ptr::null(), c"/".as_ptr(), ptr::null(), MS_REC | MS_SLAVE, ptr::null()) })
+}
+
+/// Mounts an overlay file system on a folder.
+pub fn mount_overlay(folder: &OsStr, options: &OsStr) -> io::Result<()> {
+    let folder = CString::new(folder.as_bytes())?;
+    let options = CString::new(options.as_bytes())?;
+    // SAFETY: each pointer is to a live string that ends with a zero.
+    checked(unsafe { mount(c"overlay".as_ptr(), folder.as_ptr(), c"overlay".as_ptr(), 0, options.as_ptr()) })
 }
 
 /// A socket for changing the network's routes.

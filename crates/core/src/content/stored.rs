@@ -70,6 +70,25 @@ impl FileContent for StoredFile {
     }
 }
 
+impl StoredChanges {
+    /// A hash that equal layers share. It names no blob.
+    pub fn digest(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        for (path, node) in &self.0 {
+            let described = match node {
+                Some(Node::File { mode, content }) => {
+                    format!("file {mode} {} {}", content.size, content.digest)
+                }
+                Some(Node::Link(target)) => format!("link {}", Digest::of(target)),
+                Some(Node::Folder) => "folder".into(),
+                None => "nothing".into(),
+            };
+            hasher.update([path.as_bytes(), b"\0", described.as_bytes(), b"\0"].concat());
+        }
+        hasher.finish()
+    }
+}
+
 impl From<&Node> for StoredNode {
     fn from(node: &Node) -> Self {
         node.map(|content| content.clone().into())

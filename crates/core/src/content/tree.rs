@@ -286,9 +286,18 @@ impl<C: FileContent> Tree<C> {
 
     /// The changes that turn this tree into another.
     pub fn changes_to(&self, other: &Self) -> Changes<C> {
-        let deleted = self.0.keys().filter(|path| other.get(path).is_none()).map(|path| (path.clone(), None));
-        let written = other.iter().filter(|(path, node)| self.get(path) != Some(node));
-        Changes(deleted.chain(written.map(|(path, node)| (path.clone(), Some(node.clone())))).collect())
+        // Both are in order, so one pass compares them with no search.
+        let (mut old, mut changes) = (self.0.iter().peekable(), Vec::new());
+        for (path, node) in &other.0 {
+            while let Some((gone, _)) = old.next_if(|(earlier, _)| *earlier < path) {
+                changes.push((gone.clone(), None));
+            }
+            if old.next_if(|(same, _)| *same == path).is_none_or(|(_, before)| before != node) {
+                changes.push((path.clone(), Some(node.clone())));
+            }
+        }
+        changes.extend(old.map(|(gone, _)| (gone.clone(), None)));
+        Changes(changes.into_iter().collect())
     }
 
     /// The changes that build this tree from nothing.

@@ -1,9 +1,9 @@
 //! What is the `local` backend's own.
 
-use std::fs;
+use std::{collections::BTreeSet, fs, sync::Arc};
 
 use loopyard_core::{Environment, SandboxKind};
-use loopyard_sandbox::{Exit, Options, SandboxError, Sandboxes};
+use loopyard_sandbox::{Exit, Options, Purpose, SandboxError, Sandboxes, Workdir};
 use loopyard_testkit::{eventually, processes_mentioning};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -79,4 +79,36 @@ async fn nothing_outlives_a_sandbox_and_a_reaper_spares_the_living() {
     rig.sandboxes.close().await;
     assert_eq!(fs::read_dir(rig.home.join("scratch")).unwrap().count(), 0);
     assert!(processes_mentioning("sleep\u{0}86412").is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn sandboxes_on_one_template_see_nothing_of_each_other_and_it_goes_with_the_last() {
+    let rig = rig(|_| {}).await;
+    assert!(rig.sandboxes.has_templates().await.unwrap());
+    let environment = Environment::default();
+    let open =
+        async |workdir| rig.sandboxes.open_on(&environment, Purpose::Work(None), workdir).await.unwrap();
+
+    let template = Arc::new(rig.sandboxes.new_template().unwrap());
+    let mut maker = open(Workdir::Template(Arc::clone(&template))).await;
+    run(&mut maker, "mkdir folder; echo shared > folder/file; touch first").await;
+    assert!(template.move_to_layer("first", "one").unwrap());
+    assert!(!template.move_to_layer("absent", "other").unwrap());
+    let mut one = open(Workdir::Overlay(Arc::clone(&template), "one")).await;
+    let mut other = open(Workdir::Overlay(template, "other")).await;
+
+    let rename =
+        "echo mine >> folder/file && perl -e 'rename \"folder\", \"moved\" or die' && ls && cat moved/file";
+    assert_eq!(run(&mut one, rename).await.text, "first\nmoved\nshared\nmine\n");
+    drop((maker, one));
+    rig.sandboxes.wait_until_removed().await;
+    assert_eq!(run(&mut other, "ls && cat folder/file").await.text, "folder\nshared\n");
+
+    drop(other);
+    rig.sandboxes.wait_until_removed().await;
+    let left = fs::read_dir(rig.sandboxes.scratch_folder()).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(left.collect::<BTreeSet<_>>(), ["etc".into(), "supervisor".into()].into());
+    assert!(!fs::read_to_string("/proc/self/mountinfo").unwrap().contains("template-"));
+    rig.sandboxes.close().await;
 }

@@ -2,7 +2,6 @@
 
 use std::{hash::Hash, num::NonZeroUsize, sync::Arc};
 
-use loopyard_core::Fault;
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::OnceCell;
@@ -20,11 +19,11 @@ impl<K: Hash + Eq + Clone, V> Memo<K, V> {
         self.0.lock()
     }
 
-    pub(crate) fn get(
+    pub(crate) fn get<E>(
         &self,
         key: K,
-        make: impl Future<Output = Result<V, Fault>>,
-    ) -> impl Future<Output = Result<Arc<V>, Fault>> {
+        make: impl Future<Output = Result<V, E>>,
+    ) -> impl Future<Output = Result<Arc<V>, E>> {
         // It is large and seldom run. Inline, it would be copied into every caller's own future.
         let make = Box::pin(make);
         async move {
@@ -61,10 +60,10 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn the_oldest_are_shed_and_the_latest_is_kept_however_heavy() -> Result<(), Fault> {
+    async fn the_oldest_are_shed_and_the_latest_is_kept_however_heavy() -> Result<(), ()> {
         let memo = Memo::new(NonZeroUsize::MIN.saturating_add(7));
         for weight in [1, 2, 3, 4] {
-            memo.get(weight, async { Ok(weight) }).await?;
+            memo.get(weight, async { Ok::<_, ()>(weight) }).await?;
         }
 
         memo.shed_to(8, |weight| *weight);

@@ -3,6 +3,7 @@
 mod containers;
 pub(crate) mod failures;
 pub(crate) mod file_ages;
+pub(crate) mod filling;
 pub(crate) mod image;
 pub(crate) mod images;
 mod lent_commits;

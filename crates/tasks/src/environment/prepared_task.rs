@@ -1,27 +1,28 @@
 //! One prepared task, and the sandboxes that are opened for it.
 
 use std::{
+    collections::BTreeMap,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use loopyard_core::{
-    Changes, Digest, Environment, Fault, Prepared, Resources, StageSelection, StoredChanges, StoredTree,
-    Task, Traffic, TreePath,
+    Digest, Environment, Fault, Prepared, Resources, StageSelection, StoredChanges, StoredTree, Task, Traffic,
 };
 use loopyard_sandbox::{
-    Contents, FileAges, IgnoreRules, Judge, Purpose, Sandbox, SandboxError, Sandboxes, Workspace,
+    Contents, IgnoreRules, Judge, Purpose, Sandbox, SandboxError, Sandboxes, Workdir, Workspace,
 };
 use parking_lot::Mutex;
+use serde_json::json;
 
 use crate::{
     REPORT, TaskRuntime,
     environment::{
         file_ages,
+        filling::{Filled, FilledSandbox},
         image::{Image, WorkspaceUse},
         own_release::Project,
-        repository::{self, RepositoryContent},
         sealing,
         task_runtime::EnvFolder,
     },
@@ -38,9 +39,13 @@ pub struct PreparedTask<'a> {
     env: Arc<Option<EnvFolder>>,
     /// The workspace that `setup` saw, and what it changed there.
     pub(crate) base: Arc<StoredTree>,
-    setup_changes: Arc<StoredChanges>,
+    pub(super) setup_changes: Arc<StoredChanges>,
     /// A hash of all that `setup` made, and of the programs that it was made with.
     pub(crate) setup_hash: Digest,
+    /// A hash of all that bears on its templates.
+    pub(super) template_key: Digest,
+    /// The templates that it has used, which its later sandboxes find even if the runtime has let them go.
+    pub(super) templates: Arc<Mutex<BTreeMap<Digest, Arc<Filled>>>>,
     /// Whether a verifier that leaves no reward has failed the work. Otherwise it may itself be broken.
     pub(crate) trusts_verifier: bool,
     /// Whether it passed its controls.
@@ -69,13 +74,14 @@ impl TaskRuntime {
         }
         let mut setup_changes = Arc::default();
         if let Some(layer) = prepared.workspace {
-            setup_changes = self.layers.get(layer, async { Ok(self.blobs.open_layer(layer).await?) }).await?;
+            setup_changes = self.layers.get(layer, self.blobs.open_layer(layer)).await?;
         }
         let (base, mut hidden) = (self.tree(task.workspace.blob).await?, Vec::new());
         if self.sandboxes.kind().uses_host_programs() {
             hidden = Project::of(&self.blobs, &base).await?.on_host();
         }
 
+        let setup_hash = Digest::of_json(json!([prepared.system, prepared.env, prepared.workspace]));
         Ok(PreparedTask {
             runtime: self,
             task,
@@ -86,11 +92,9 @@ impl TaskRuntime {
                 .await?,
             base,
             setup_changes,
-            setup_hash: Digest::of_json(serde_json::json!([
-                prepared.system,
-                prepared.env,
-                prepared.workspace
-            ])),
+            setup_hash,
+            template_key: Digest::of_json(json!([task.workspace.blob, setup_hash, task.environment.key()])),
+            templates: Arc::default(),
             trusts_verifier: prepared.is_proven,
             is_sound: prepared.unsound.is_none(),
             program: Arc::default(),
@@ -132,10 +136,19 @@ impl PreparedTask<'_> {
         environment: &Environment,
         purpose: Purpose,
     ) -> Result<Sandbox, SandboxError> {
+        self.open_on(environment, purpose, Workdir::Empty).await
+    }
+
+    pub(super) async fn open_on(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+        workdir: Workdir,
+    ) -> Result<Sandbox, SandboxError> {
         let note = |since| *self.opening.lock() = since;
 
         note(Some(Instant::now()));
-        let opened = self.sandboxes.open(environment, purpose).await;
+        let opened = self.sandboxes.open_on(environment, purpose, workdir).await;
         note(None);
         opened
     }
@@ -198,47 +211,44 @@ impl PreparedTask<'_> {
         work: StoredTree,
         rules: Option<Arc<IgnoreRules>>,
     ) -> Result<Workspace, SandboxError> {
-        let (blobs, mut environment) = (self.runtime.blobs.clone(), self.task.agent_environment());
+        let (blobs, environment) = (self.runtime.blobs.clone(), self.task.agent_environment());
         let mut contents = Contents { tree: work, start, rules, ignored: Vec::new(), is_for_show: false };
         if let Some(image) = &self.image {
-            environment = image.fill_in(&environment);
-        }
-        let mut sandbox = self.open(&environment, self.agent_purpose()).await?;
-        if environment.sealed && !self.sandboxes.kind().uses_host_programs() {
-            sealing::cut_history(&mut sandbox).await?;
-        }
-        if let Some(image) = &self.image {
+            let environment = image.fill_in(&environment);
+            let mut sandbox = self.open(&environment, self.agent_purpose()).await?;
+            self.seal(&mut sandbox, &environment).await?;
             image.start(&mut sandbox, &environment, &blobs).await?;
             image.lay(&mut sandbox, &blobs, &contents.tree).await?;
             return self.track_in_image(sandbox, image, contents).await;
         }
 
+        let rules = contents.rules.as_deref();
+        let FilledSandbox { mut sandbox, ignored } =
+            self.open_filled_for_agent(&environment, self.agent_purpose(), &contents.start, rules).await?;
+        contents.ignored = ignored;
+
         // A task that is not from its image has one network for all its stages.
         sandbox.set_network(self.task.agent_network(&self.task.stages[0]));
         sandbox.offer_variable(REPORT.0, REPORT.1);
-        let _turn = self.runtime.fills.acquire().await;
-        let dating = |path: &TreePath, head: &[u8]| {
-            let is_unchanged = self.base.get(path) == contents.start.get(path);
-            file_ages::unless_compiled(
-                head,
-                if is_unchanged { file_ages::UNCHANGED } else { file_ages::ADDED },
-            )
-        };
-        contents.ignored = self
-            .fill(
-                &mut sandbox,
-                &contents.start,
-                &dating,
-                contents.rules.as_deref(),
-                RepositoryContent::Content,
-            )
-            .await?;
 
+        let _turn = self.runtime.fills.acquire().await;
         let work_so_far = contents.start.changes_to(&contents.tree);
         sandbox
             .lay(&blobs, &work_so_far, &|_, head| file_ages::unless_compiled(head, file_ages::CHANGED))
             .await?;
         Workspace::track(sandbox, blobs, contents).await
+    }
+
+    /// Cuts the history in a new sandbox's image, if its task is sealed.
+    pub(super) async fn seal(
+        &self,
+        sandbox: &mut Sandbox,
+        environment: &Environment,
+    ) -> Result<(), SandboxError> {
+        if environment.sealed && !self.sandboxes.kind().uses_host_programs() {
+            sealing::cut_history(sandbox).await?;
+        }
+        Ok(())
     }
 
     /// Opens the agent's sandbox again from a [saved container](Sandbox::save), if this worker's engine has that.
@@ -283,40 +293,5 @@ impl PreparedTask<'_> {
         }
         let is_for_show = WorkspaceUse::by(self.task) != WorkspaceUse::ForGrading;
         Workspace::track(sandbox, blobs, Contents { is_for_show, ..contents }).await
-    }
-
-    /// Makes an empty workspace a repository of this tree, with what `setup` left wherever the tree is as `setup` saw it.
-    /// Returns those of its paths that the rules ignore.
-    pub(crate) async fn fill(
-        &self,
-        sandbox: &mut Sandbox,
-        tree: &StoredTree,
-        dating: FileAges<'_>,
-        rules: Option<&IgnoreRules>,
-        holding: RepositoryContent,
-    ) -> Result<Vec<TreePath>, SandboxError> {
-        let is_as_seen = |path: &TreePath| {
-            tree.get(path) == self.base.get(path)
-                && path.ancestors().all(|folder| tree.get(&folder).is_none_or(|node| node.is_folder()))
-        };
-        let (mut edited, mut added) = (Changes::default(), StoredTree::default());
-        for (path, node) in self.setup_changes.0.iter().filter(|(path, _)| is_as_seen(path)) {
-            match node {
-                Some(node) if !tree.has(path) => added.insert(path.clone(), node.clone()),
-                // The work may have put something into a folder that `setup` removed.
-                None if tree.below(path).any(|(inside, _)| !self.base.has(inside)) => {}
-                _ => drop(edited.0.insert(path.clone(), node.clone())),
-            }
-        }
-        let is_outermost =
-            |path: &&TreePath| !tree.has(path) && path.parent().is_none_or(|folder| tree.has(&folder));
-        let outermost: Vec<_> = added.iter().map(|(path, _)| path).filter(is_outermost).cloned().collect();
-
-        let blobs = &self.runtime.blobs;
-        sandbox.lay(blobs, &tree.to_changes(), dating).await?;
-        sandbox.lay(blobs, &edited, &|_, _| file_ages::BUILT).await?;
-        repository::create(sandbox, holding, &outermost).await?;
-        sandbox.lay(blobs, &added.to_changes(), &|_, _| file_ages::BUILT).await?;
-        Ok(rules.map(|rules| rules.ignored_in(&added)).unwrap_or_default())
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 
 use crate::{
     environment::{
+        filling::Filled,
         image::{Image, WorkspaceUse},
         memo::Memo,
     },
@@ -57,6 +58,8 @@ pub struct TaskRuntime {
     pub(crate) layers: Memo<Digest, StoredChanges>,
     /// By the environment's key, and the layers that `setup` made of it.
     pub(crate) envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
+    /// By all that bears on a task's templates, and by how the tree differs from the task's workspace.
+    pub(crate) templates: Memo<(Digest, Digest), Filled>,
     /// By the task's hash, this machine's system, and what was needed.
     pub(crate) rebuilt: Memo<(Digest, Digest, TaskNeeds), Prepared>,
 }
@@ -94,6 +97,7 @@ impl TaskRuntime {
             trees: Memo::new(KEPT_TREES),
             layers: Memo::new(KEPT_ENVS),
             envs: Memo::new(KEPT_ENVS),
+            templates: Memo::new(KEPT_ENVS),
             rebuilt: Memo::new(KEPT_TREES),
         }
     }
@@ -149,6 +153,7 @@ impl TaskRuntime {
     pub async fn close(&self) {
         self.envs.clear();
         self.programs.clear();
+        self.templates.clear();
         self.sandboxes.close().await;
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::try_join_all;
 use loopyard_core::{Digest, Fault, StoredTree, TestRun, TreePath};
-use loopyard_sandbox::{Company, Purpose};
+use loopyard_sandbox::Company;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -129,9 +129,8 @@ impl Grader<'_> {
 
         let PreparedTask { runtime, task, .. } = self.prepared_task;
         let _room = runtime.sandboxes.admit_tests(&task.environment, Company::Shared).await;
-        let mut sandbox =
-            self.prepared_task.open(&task.environment, Purpose::Tests(self.prepared_task.env())).await?;
-        self.fill(&mut sandbox, &graded).await?;
+        let ages = self.file_ages(&graded);
+        let mut sandbox = self.prepared_task.open_copy_for_tests(&graded, &ages, &self.rules).await?.sandbox;
         sandbox.watch_workspace().await?;
         test_run::run_command(&mut sandbox, &task.tests).await?;
 

@@ -16,17 +16,17 @@ mod test_ids;
 mod test_run;
 pub(crate) mod visible;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use loopyard_core::{
     Digest, Fault, Grade, Network, StageSelection, StoredTree, TestRun, Tests, TreePath, Verdict,
 };
-use loopyard_sandbox::{Company, IgnoreRules, Listed, Purpose, Sandbox, SandboxError, Shortage, Tracked};
+use loopyard_sandbox::{Company, IgnoreRules, Listed, Sandbox, SandboxError, Shortage, Tracked};
 
 use self::protection::{Protection, Trees};
 use crate::{
     PreparedTask,
-    environment::{file_ages, repository::RepositoryContent},
+    environment::{file_ages, filling::FilledSandbox},
     grading::doubt::{Retries, may_be_the_machines},
 };
 
@@ -241,9 +241,8 @@ impl Grader<'_> {
     ) -> Result<TestRun, SandboxError> {
         let PreparedTask { runtime, task, .. } = self.prepared_task;
         let room = runtime.sandboxes.admit_tests(&task.environment, company).await;
-        let mut sandbox =
-            self.prepared_task.open(&task.environment, Purpose::Tests(self.prepared_task.env())).await?;
-        let mut ignored = self.fill(&mut sandbox, graded).await?;
+        let FilledSandbox { mut sandbox, mut ignored } =
+            self.prepared_task.open_filled_for_tests(graded, &self.file_ages(graded), &self.rules).await?;
         if notes_outputs {
             ignored.extend(TreePath::new(".git"));
             sandbox.track(Tracked::Workspace, &task.environment.workdir, &ignored).await?;
@@ -257,17 +256,18 @@ impl Grader<'_> {
         Ok(run)
     }
 
-    async fn fill(&self, sandbox: &mut Sandbox, graded: &StoredTree) -> Result<Vec<TreePath>, SandboxError> {
+    /// How long ago each file of a graded tree is dated.
+    fn file_ages(&self, graded: &StoredTree) -> impl Fn(&TreePath, &[u8]) -> Duration + Sync {
         let outputs: BTreeSet<_> = self.outputs().collect();
         let kind = |path: &TreePath| Some((path.parent(), path.as_path().extension()?.to_owned()));
         let output_kinds: BTreeSet<_> = outputs.iter().filter_map(kind).collect();
-        let is_like_output = |path: &TreePath| {
+        let is_like_output = move |path: &TreePath| {
             path.ancestors().any(|it| outputs.contains(&it))
                 || kind(path).is_some_and(|it| output_kinds.contains(&it))
         };
 
-        let age = |path: &TreePath| {
-            if self.prepared_task.base.get(path) == graded.get(path) {
+        move |path, head| {
+            let age = if self.prepared_task.base.get(path) == graded.get(path) {
                 file_ages::UNCHANGED
             } else if self.protection.trees.grading.has(path) {
                 file_ages::CHANGED
@@ -277,17 +277,9 @@ impl Grader<'_> {
                 file_ages::BUILT
             } else {
                 file_ages::CHANGED
-            }
-        };
-        self.prepared_task
-            .fill(
-                sandbox,
-                graded,
-                &|path, head| file_ages::unless_compiled(head, age(path)),
-                Some(&self.rules),
-                RepositoryContent::Names,
-            )
-            .await
+            };
+            file_ages::unless_compiled(head, age)
+        }
     }
 
     async fn made_in(&self, sandbox: &mut Sandbox, graded: &StoredTree) -> Result<Vec<String>, SandboxError> {

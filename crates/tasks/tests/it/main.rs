@@ -12,6 +12,7 @@ mod mining;
 mod repositories;
 mod required;
 mod setups;
+mod templates;
 
 use loopyard_core::{InputError, SandboxKind, Task};
 use loopyard_formats::Loader;
@@ -34,6 +35,10 @@ struct Rig {
 
 impl Rig {
     async fn new(changes: &[(&str, &str)]) -> Self {
+        Self::with_options(changes, |_| {}).await
+    }
+
+    async fn with_options(changes: &[(&str, &str)], adjust: impl FnOnce(&mut Options)) -> Self {
         let folder = Folder::with(&[
             ("task/task.toml", TASK_FILE),
             ("task/instruction.md", "Mend double."),
@@ -46,7 +51,9 @@ impl Rig {
         }
 
         let home = folder.join("home");
-        let sandboxes = Sandboxes::connect(&Options::new(SandboxKind::Local, &home)).await.unwrap();
+        let mut options = Options::new(SandboxKind::Local, &home);
+        adjust(&mut options);
+        let sandboxes = Sandboxes::connect(&options).await.unwrap();
         Self {
             runtime: TaskRuntime::new(
                 sandboxes,

@@ -1,0 +1,247 @@
+//! Opens sandboxes whose workspace is a git repository of some tree, with what `setup` left beside it.
+//!
+//! Where the sandboxes have templates, only what differs from the template is written. Elsewhere the whole tree is.
+
+use std::{sync::Arc, time::Duration};
+
+use loopyard_core::{Environment, StoredChanges, StoredTree, TreePath};
+use loopyard_sandbox::{FileAges, IgnoreRules, Purpose, Sandbox, SandboxError, Template, Workdir};
+
+use crate::{
+    PreparedTask,
+    environment::{
+        file_ages,
+        repository::{self, RepositoryContent},
+    },
+};
+
+/// The most bytes of files that the kept templates hold, beside the latest and those in use.
+const KEPT_TEMPLATE_BYTES: usize = 2 << 30;
+
+/// A tree as a sandbox has it.
+struct Layout {
+    /// The files that the repository tracks: the tree, with `setup`'s edits.
+    tracked: StoredTree,
+    edited: StoredChanges,
+    /// What `setup` left beside them.
+    added: StoredTree,
+    /// The outermost paths of that, which `git status` passes over.
+    excluded: Vec<TreePath>,
+}
+
+/// A template, and what is in it. It has a layer for each kind of repository.
+pub(crate) struct Filled {
+    template: Arc<Template>,
+    layout: Layout,
+    has_repository: bool,
+}
+
+/// A sandbox that has been filled.
+pub(crate) struct FilledSandbox {
+    pub(crate) sandbox: Sandbox,
+    /// The paths that `setup` left there, and that the rules ignore.
+    pub(crate) ignored: Vec<TreePath>,
+}
+
+impl Layout {
+    fn files(&self) -> StoredTree {
+        let mut files = self.tracked.clone();
+        files.apply(&self.added.to_changes());
+        files
+    }
+
+    fn is_setups(&self, path: &TreePath) -> bool {
+        self.added.has(path) || self.edited.0.contains_key(path)
+    }
+
+    fn with(&self, sandbox: Sandbox, rules: Option<&IgnoreRules>) -> FilledSandbox {
+        FilledSandbox {
+            sandbox,
+            ignored: rules.map(|rules| rules.ignored_in(&self.added)).unwrap_or_default(),
+        }
+    }
+}
+
+impl PreparedTask<'_> {
+    /// A sandbox for an agent, whose repository has `start` as its one commit.
+    pub(crate) async fn open_filled_for_agent(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+        start: &Arc<StoredTree>,
+        rules: Option<&IgnoreRules>,
+    ) -> Result<FilledSandbox, SandboxError> {
+        let content = RepositoryContent::Content;
+        let Some(filled) = self.template_of(start).await? else {
+            let mut sandbox = self.open(environment, purpose).await?;
+            self.seal(&mut sandbox, environment).await?;
+            let _turn = self.runtime.fills.acquire().await;
+            return self
+                .fill(sandbox, start, &|path, head| self.age_at_start(start, path, head), rules, content)
+                .await;
+        };
+
+        let sandbox = self.open_overlay(environment, purpose, &filled, content).await?;
+        Ok(filled.layout.with(sandbox, rules))
+    }
+
+    /// A sandbox for the tests of a tree.
+    pub(crate) async fn open_filled_for_tests(
+        &self,
+        tree: &StoredTree,
+        dating: FileAges<'_>,
+        rules: &IgnoreRules,
+    ) -> Result<FilledSandbox, SandboxError> {
+        let Some(filled) = self.template_of(&self.base).await? else {
+            return self.open_copy_for_tests(tree, dating, rules).await;
+        };
+
+        let purpose = Purpose::Tests(self.env());
+        let mut sandbox =
+            self.open_overlay(&self.task.environment, purpose, &filled, RepositoryContent::Names).await?;
+        let changed = self.base.changes_to(tree);
+        if changed.0.is_empty() {
+            return Ok(filled.layout.with(sandbox, Some(rules)));
+        }
+
+        let layout = self.layout(tree);
+        let files = layout.files();
+        let mut changes = filled.layout.files().changes_to(&files);
+        // A file of the tree may happen to equal one that `setup` made, and is still of another age.
+        changes.0.extend(changed.0.into_keys().filter_map(|path| {
+            let node = files.get(&path)?.clone();
+            Some((path, Some(node)))
+        }));
+
+        let age = |path: &TreePath, head: &[u8]| {
+            if layout.is_setups(path) { file_ages::BUILT } else { dating(path, head) }
+        };
+        sandbox.lay(&self.runtime.blobs, &changes, &age).await?;
+        if filled.has_repository {
+            repository::update_names(&mut sandbox, &filled.layout.tracked, &layout.tracked, &layout.excluded)
+                .await?;
+        }
+        Ok(layout.with(sandbox, Some(rules)))
+    }
+
+    /// The same, with files that no other sandbox shares, so that their access times are its own.
+    pub(crate) async fn open_copy_for_tests(
+        &self,
+        tree: &StoredTree,
+        dating: FileAges<'_>,
+        rules: &IgnoreRules,
+    ) -> Result<FilledSandbox, SandboxError> {
+        let sandbox = self.open(&self.task.environment, Purpose::Tests(self.env())).await?;
+        self.fill(sandbox, tree, dating, Some(rules), RepositoryContent::Names).await
+    }
+
+    async fn open_overlay(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+        filled: &Filled,
+        content: RepositoryContent,
+    ) -> Result<Sandbox, SandboxError> {
+        let workdir = Workdir::Overlay(Arc::clone(&filled.template), content.name());
+        let mut sandbox = self.open_on(environment, purpose, workdir).await?;
+        repository::trust(&mut sandbox);
+        Ok(sandbox)
+    }
+
+    async fn fill(
+        &self,
+        mut sandbox: Sandbox,
+        tree: &StoredTree,
+        dating: FileAges<'_>,
+        rules: Option<&IgnoreRules>,
+        content: RepositoryContent,
+    ) -> Result<FilledSandbox, SandboxError> {
+        let layout = self.layout(tree);
+        self.lay_tracked(&mut sandbox, &layout, dating).await?;
+        repository::create(&mut sandbox, content, &layout.excluded).await?;
+        self.lay_added(&mut sandbox, &layout).await?;
+        Ok(layout.with(sandbox, rules))
+    }
+
+    /// The template of a tree, if the sandboxes have templates. This task keeps it from then on.
+    async fn template_of(&self, tree: &StoredTree) -> Result<Option<Arc<Filled>>, SandboxError> {
+        if !self.sandboxes.has_templates().await? {
+            return Ok(None);
+        }
+
+        let key = (self.template_key, self.base.changes_to(tree).digest());
+        if let Some(filled) = self.templates.lock().get(&key.1) {
+            return Ok(Some(Arc::clone(filled)));
+        }
+        let filled = self.runtime.templates.get(key, self.fill_template(tree)).await?;
+        self.templates.lock().insert(key.1, Arc::clone(&filled));
+        Ok(Some(filled))
+    }
+
+    async fn fill_template(&self, tree: &StoredTree) -> Result<Filled, SandboxError> {
+        self.runtime.templates.shed_to(KEPT_TEMPLATE_BYTES, |filled| {
+            (filled.layout.tracked.size() + filled.layout.added.size()) as usize
+        });
+        let _turn = self.runtime.fills.acquire().await;
+
+        let template = Arc::new(self.sandboxes.new_template()?);
+        let workdir = Workdir::Template(Arc::clone(&template));
+        let mut sandbox =
+            self.open_on(&self.task.environment.bare(), Purpose::Work(self.env()), workdir).await?;
+
+        let layout = self.layout(tree);
+        self.lay_tracked(&mut sandbox, &layout, &|path, head| self.age_at_start(tree, path, head)).await?;
+        let mut has_repository = true;
+        for content in [RepositoryContent::Names, RepositoryContent::Content] {
+            repository::create(&mut sandbox, content, &layout.excluded).await?;
+            has_repository &= template.move_to_layer(".git", content.name())?;
+        }
+        self.lay_added(&mut sandbox, &layout).await?;
+        Ok(Filled { template, layout, has_repository })
+    }
+
+    async fn lay_tracked(
+        &self,
+        sandbox: &mut Sandbox,
+        layout: &Layout,
+        dating: FileAges<'_>,
+    ) -> Result<(), SandboxError> {
+        let age = |path: &TreePath, head: &[u8]| {
+            if layout.edited.0.contains_key(path) { file_ages::BUILT } else { dating(path, head) }
+        };
+        sandbox.lay(&self.runtime.blobs, &layout.tracked.to_changes(), &age).await
+    }
+
+    async fn lay_added(&self, sandbox: &mut Sandbox, layout: &Layout) -> Result<(), SandboxError> {
+        sandbox.lay(&self.runtime.blobs, &layout.added.to_changes(), &|_, _| file_ages::BUILT).await
+    }
+
+    fn age_at_start(&self, start: &StoredTree, path: &TreePath, head: &[u8]) -> Duration {
+        let is_unchanged = self.base.get(path) == start.get(path);
+        file_ages::unless_compiled(head, if is_unchanged { file_ages::UNCHANGED } else { file_ages::ADDED })
+    }
+
+    /// A tree with what `setup` left, wherever the tree is as `setup` saw it.
+    fn layout(&self, tree: &StoredTree) -> Layout {
+        let is_as_seen = |path: &TreePath| {
+            tree.get(path) == self.base.get(path)
+                && path.ancestors().all(|folder| tree.get(&folder).is_none_or(|node| node.is_folder()))
+        };
+        let (mut edited, mut added) = (StoredChanges::default(), StoredTree::default());
+        for (path, node) in self.setup_changes.0.iter().filter(|(path, _)| is_as_seen(path)) {
+            match node {
+                Some(node) if !tree.has(path) => added.insert(path.clone(), node.clone()),
+                // The work may have put something into a folder that `setup` removed.
+                None if tree.below(path).any(|(inside, _)| !self.base.has(inside)) => {}
+                _ => drop(edited.0.insert(path.clone(), node.clone())),
+            }
+        }
+
+        let is_outermost =
+            |path: &&TreePath| !tree.has(path) && path.parent().is_none_or(|folder| tree.has(&folder));
+        let excluded = added.iter().map(|(path, _)| path).filter(is_outermost).cloned().collect();
+        let mut tracked = tree.clone();
+        tracked.apply(&edited);
+        Layout { tracked, edited, added, excluded }
+    }
+}
