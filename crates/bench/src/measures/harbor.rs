@@ -21,6 +21,7 @@ use crate::{
 
 const TASKS: usize = 10;
 const CONCURRENCY: usize = 8;
+const IMAGE: &str = "localhost/loopyard-bench:1";
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
 
 /// Reading the memory of every process takes time from what is measured.
@@ -59,6 +60,10 @@ pub(crate) fn run_harnesses(trials: usize) -> [Usage; 2] {
     let project = Project::new(&Model::start(|_| async { Reply::Done }), 0);
     (0..TASKS).for_each(|task| write_task(&project, task));
 
+    let mut build = Command::new("docker");
+    build.args(["--host", &docker_host(), "build", "--network", "none", "--tag", IMAGE]);
+    output_of(build.arg(project.folder.join("tasks/0/environment")).env("DOCKER_BUILDKIT", "0"));
+
     project.set_sweep(&format!(
         "repeats = {repeats}\nconcurrency = {CONCURRENCY}\narms = [{{ loop = 'reference' }}]"
     ));
@@ -74,13 +79,8 @@ pub(crate) fn run_harnesses(trials: usize) -> [Usage; 2] {
 /// Its image is there already and it has no network, so neither harness builds an image or makes a network.
 fn write_task(project: &Project, task: usize) {
     let write = |file: &str, text: &str| project.folder.write(&format!("tasks/{task}/{file}"), text);
-    write(
-        "task.toml",
-        &format!(
-            "[environment]\ndocker_image = '{DOCKER_IMAGE}'\nworkdir = '/tmp'\nnetwork_mode = 'no-network'\n"
-        ),
-    );
-    write("environment/Dockerfile", &format!("FROM {DOCKER_IMAGE}\n"));
+    write("task.toml", &format!("[environment]\ndocker_image = '{IMAGE}'\nnetwork_mode = 'no-network'\n"));
+    write("environment/Dockerfile", &format!("FROM {DOCKER_IMAGE}\nRUN mkdir -p /tmp /app\nWORKDIR /app\n"));
     write("instruction.md", &format!("Write {task} to the file `answer`."));
     write("solution/solve.sh", &format!("#!/bin/bash\necho {task} >answer\n"));
     write(
