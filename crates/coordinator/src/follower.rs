@@ -86,7 +86,7 @@ impl<F: Fold + Restore> Follower<F> {
     pub(crate) async fn restore(&mut self, journal: &dyn Journal) -> Result<bool, JournalError> {
         if self.length == 0
             && let Some(Snapshot { sequence, state }) = journal.snapshot(self.stream, F::KIND).await?
-            && let Some(state) = snapshots::read(&state)
+            && let Ok(Some(state)) = tokio::task::spawn_blocking(move || snapshots::read(&state)).await
         {
             self.state = state;
             self.length = sequence;

@@ -22,9 +22,12 @@ use tonic::Status;
 
 use crate::{
     backlog::Backlog,
-    entries, observer,
+    entries,
+    follower::Follower,
+    observer,
     scheduler::{Output, Scheduler},
     snapshots,
+    state::Control,
     takeover::{self, Takeover},
 };
 
@@ -163,6 +166,13 @@ impl Leader {
         let output = leader.scheduler.take_output();
         leader.write(output).await?;
         Ok((leader, Handle(sender)))
+    }
+
+    /// The control stream's fold, for queries to go on from.
+    pub(crate) fn control(&self) -> Follower<Control> {
+        let mut control = Follower::new(Stream::Control, self.scheduler.control.clone());
+        control.length = self.lengths[&Stream::Control];
+        control
     }
 
     /// The sweeps that it has in memory, and the latest of all.

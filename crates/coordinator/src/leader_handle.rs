@@ -3,7 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use jiff::Timestamp;
-use loopyard_core::Demand;
+use loopyard_core::{ClosedSweep, Demand};
 use loopyard_store::{JournalError, Stream};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
@@ -55,7 +55,7 @@ impl LeaderHandle {
                 let closed = scheduler.control.closed.values();
                 closed
                     .filter(|it| !it.is_archived && it.finished_at + after <= now)
-                    .cloned()
+                    .map(|it| ClosedSweep::clone(it))
                     .collect::<Vec<_>>()
             });
             // While the journal is away, there is nothing to be done.

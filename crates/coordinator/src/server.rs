@@ -87,7 +87,12 @@ impl Coordinator {
             Mode::Read(is_running) => (None, Authority::Reader(is_running)),
         };
 
-        let services = Services::new(Views::new(journal, backlog), blobs, authority, written);
+        let services = Services::new(
+            Views::new(journal, leader.as_ref().map(Leader::control), backlog),
+            blobs,
+            authority,
+            written,
+        );
         let leader_handle = services
             .leader()
             .ok()

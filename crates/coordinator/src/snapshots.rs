@@ -64,7 +64,7 @@ impl Restore for Control {
     const KIND: SnapshotKind = SnapshotKind::State;
 
     fn encode(&self, out: &mut impl io::Write) -> io::Result<()> {
-        let mut events = self.events().into_iter().map(Wire::<pb::ControlEvent>::to_wire);
+        let mut events = self.events().map(Wire::<pb::ControlEvent>::to_wire);
         events.try_for_each(|event| out.write_all(&event.encode_length_delimited_to_vec()))
     }
 

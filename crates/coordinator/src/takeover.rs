@@ -27,9 +27,9 @@ pub(crate) struct Takeover {
 /// Fences every earlier leader, and then folds what they wrote. A closed sweep needs no fence of its own, since an
 /// earlier leader would have to reopen it in the control stream.
 pub(crate) async fn take_over(journal: &Arc<dyn Journal>) -> Result<Takeover, JournalError> {
-    let epoch = journal.lead().await?;
+    // A snapshot is of entries that no leader can change, so it is read while the fence is being synced.
     let mut control = Follower::new(Stream::Control, Control::default());
-    let has_snapshot = control.restore(&**journal).await?;
+    let (epoch, has_snapshot) = tokio::try_join!(journal.lead(), control.restore(&**journal))?;
     let (mut control_saved, removed) = (control.length, control.state.deleted.clone());
     control.catch_up(&**journal).await?;
     check_archive(&**journal, &control.state).await?;

@@ -45,11 +45,17 @@ pub(crate) fn unreadable(error: JournalError) -> Status {
 }
 
 impl Views {
-    pub(crate) fn new(journal: Arc<dyn Journal>, backlog: Backlog) -> Self {
+    /// `control` is what has been read of the control stream already.
+    pub(crate) fn new(
+        journal: Arc<dyn Journal>,
+        control: Option<Follower<Control>>,
+        backlog: Backlog,
+    ) -> Self {
+        let control = control.unwrap_or_else(|| Follower::new(Stream::Control, Control::default()));
         Self {
             journal,
             backlog,
-            control: Arc::new(Follower::new(Stream::Control, Control::default()).into()),
+            control: Arc::new(control.into()),
             sweeps: Kept::all_open(),
             results: Kept::at_most(KEPT_RESULTS),
             reports: Kept::all_open(),

@@ -46,7 +46,7 @@ impl Scheduler {
 
     /// Notes that a closed sweep's stream has moved to the blobs, unless it has grown meanwhile.
     pub(crate) fn note_archived(&mut self, closed: ClosedSweep) {
-        if self.control.closed.get(&closed.id) == Some(&closed) {
+        if self.control.closed.get(&closed.id).is_some_and(|known| **known == closed) {
             // As an announcement, it keeps its place before a reopening in the same batch.
             self.announce(ControlEvent::Closed(ClosedSweep { is_archived: true, ..closed }));
         }

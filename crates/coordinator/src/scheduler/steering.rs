@@ -64,7 +64,7 @@ impl Scheduler {
 
         let unfinished = self.control.sweeps.iter().rev().filter(|known| resume && known.name == plan.name);
         let unfinished = unfinished
-            .filter_map(|known| Some((known, self.sweeps.get(&known.id)?)))
+            .filter_map(|known| Some((&**known, self.sweeps.get(&known.id)?)))
             .filter(|(_, sweep)| sweep.finished_at.is_none() && self.control.run_of(sweep.id).is_none());
         let differences = |(known, sweep): (&Registration, &Sweep)| {
             let is_anothers = !known.submitter.is_empty() && known.submitter != submitter;

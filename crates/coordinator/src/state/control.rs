@@ -1,18 +1,22 @@
 //! The fold of the control stream: which sweeps and schedules there are, and which providers are paused.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use loopyard_core::{Arm, ClosedSweep, ControlEvent, Model, Plan, Run, SweepId, text};
 
 use super::ScheduleState;
 
+/// Its clones share what it holds of each sweep.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Control {
     /// The oldest first.
-    pub(crate) sweeps: Vec<Registration>,
+    pub(crate) sweeps: Vec<Arc<Registration>>,
     /// The finished sweeps that no leader needs in memory.
-    pub(crate) closed: HashMap<SweepId, ClosedSweep>,
+    pub(crate) closed: HashMap<SweepId, Arc<ClosedSweep>>,
     pub(crate) deleted: BTreeSet<SweepId>,
     /// The sweep that each request resumed, by the request's id.
     pub(crate) resubmitted: BTreeMap<String, SweepId>,
@@ -48,7 +52,7 @@ impl Control {
         match event {
             ControlEvent::Registered { sweep, name, request, submitter } => {
                 let number = (self.sweeps.len() + self.deleted.len()) as u32;
-                self.sweeps.push(Registration { id: sweep, number, name, request, submitter })
+                self.sweeps.push(Registration { id: sweep, number, name, request, submitter }.into())
             }
             ControlEvent::Deleted(id) => {
                 if let Some(place) = self.sweeps.iter().rposition(|sweep| sweep.id == id) {
@@ -62,7 +66,7 @@ impl Control {
                 self.resubmitted.insert(request, sweep);
             }
             ControlEvent::Closed(closed) => {
-                self.closed.insert(closed.id, closed);
+                self.closed.insert(closed.id, closed.into());
             }
             ControlEvent::Reopened(id) => {
                 self.closed.remove(&id);
@@ -91,31 +95,38 @@ impl Control {
     }
 
     /// The fewest events that fold to this state.
-    pub(crate) fn events(&self) -> Vec<ControlEvent> {
-        let registered =
-            |sweep, name, request, submitter| ControlEvent::Registered { sweep, name, request, submitter };
-        let deletion = |id: &SweepId| {
-            [registered(*id, String::new(), String::new(), String::new()), ControlEvent::Deleted(*id)]
+    pub(crate) fn events(&self) -> impl Iterator<Item = ControlEvent> {
+        let resubmitted = self.resubmitted.clone().into_iter();
+        let resubmitted = resubmitted.map(|(request, sweep)| ControlEvent::Resubmitted { sweep, request });
+        let pauses = self.pauses.clone().into_iter();
+        let pauses = pauses.map(|(name, Pause { reason, until })| ControlEvent::ProviderPaused {
+            name,
+            reason,
+            until,
+        });
+        let schedules = self.schedule_states.values().flat_map(ScheduleState::events);
+        self.events_of_sweeps().chain(resubmitted).chain(pauses).chain(schedules)
+    }
+
+    /// The deleted sweeps fill the gaps between the others' numbers.
+    fn events_of_sweeps(&self) -> impl Iterator<Item = ControlEvent> {
+        let (mut kept, mut deleted) = (self.sweeps.iter().peekable(), self.deleted.iter());
+        let with_number = move |number| match kept.next_if(|sweep| sweep.number == number) {
+            Some(sweep) => {
+                let Registration { id, name, request, submitter, .. } = Registration::clone(sweep);
+                let closed =
+                    self.closed.get(&id).map(|closed| ControlEvent::Closed(ClosedSweep::clone(closed)));
+                Some((ControlEvent::Registered { sweep: id, name, request, submitter }, closed))
+            }
+            None => {
+                let (sweep, (name, request, submitter)) = (*deleted.next()?, Default::default());
+                Some((
+                    ControlEvent::Registered { sweep, name, request, submitter },
+                    Some(ControlEvent::Deleted(sweep)),
+                ))
+            }
         };
-
-        // The deleted sweeps fill the gaps between the others' numbers.
-        let (mut events, mut deleted, mut next) = (Vec::new(), self.deleted.iter(), 0);
-        for Registration { id, number, name, request, submitter } in self.sweeps.iter().cloned() {
-            events.extend(deleted.by_ref().take((number - next) as usize).flat_map(deletion));
-            events.push(registered(id, name, request, submitter));
-            events.extend(self.closed.get(&id).cloned().map(ControlEvent::Closed));
-            next = number + 1;
-        }
-        events.extend(deleted.flat_map(deletion));
-
-        for (request, sweep) in self.resubmitted.clone() {
-            events.push(ControlEvent::Resubmitted { sweep, request });
-        }
-        for (name, Pause { reason, until }) in self.pauses.clone() {
-            events.push(ControlEvent::ProviderPaused { name, reason, until });
-        }
-        events.extend(self.schedule_states.values().flat_map(ScheduleState::events));
-        events
+        (0..).map_while(with_number).flat_map(|(first, second)| [first].into_iter().chain(second))
     }
 
     /// The sweeps that are not closed, the oldest first.

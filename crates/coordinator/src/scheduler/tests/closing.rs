@@ -88,7 +88,7 @@ fn a_copy_of_a_sweep_that_has_changed_since_is_not_loaded() {
 #[test]
 fn a_sweep_that_is_reopened_as_it_is_archived_stays_open() {
     let (mut rig, id) = finished();
-    let closed = rig.control.closed[&id].clone();
+    let closed = ClosedSweep::clone(&rig.control.closed[&id]);
 
     rig.scheduler.note_archived(closed.clone());
     rig.load(id);
