@@ -1,12 +1,12 @@
-//! Finished sweeps are not in a coordinator's memory.
+//! Finished sweeps are not in a coordinator's memory, and their reports need no replay.
 
 use loopyard_api::{
     Client, Wire,
     pb::{self, worker_service_client::WorkerServiceClient},
 };
 use loopyard_core::{Assignment, Call, Money, Offer, Progress, SandboxKind, Update, VERSION};
-use loopyard_testkit::{ModelServer, RedisServer};
-use redis::Commands;
+use loopyard_testkit::{ModelServer, RedisServer, eventually};
+use redis::{Commands, streams::StreamMaxlen};
 
 use crate::project::{Project, diligent, fields};
 
@@ -86,4 +86,28 @@ fn after_an_upgrade_a_leader_gives_finished_sweeps_snapshots_again() {
     for key in keys {
         assert_ne!(client.hget::<_, _, Vec<u8>>(key, "state").unwrap(), b"of another version");
     }
+}
+
+#[test]
+fn a_large_sweeps_report_is_stored_for_the_next_coordinator() {
+    let (server, redis) = (ModelServer::start(diligent), RedisServer::start(&[]));
+    let project = Project::new(&server, "", IDLE);
+    let rows: String =
+        (0..20_000).map(|row| format!("arm{},task{},{}\n", row % 2, row / 2, row % 3 == 0)).collect();
+    project.0.write("large.csv", format!("arm,task,success\n{rows}"));
+    let (_coordinator, address) = project.serve(&format!("--listen 127.0.0.1:0 --redis {}", redis.url()));
+    let sweep = fields(
+        &project.run(&format!("import large.csv --json --server {address}")).expect(0).json(),
+        "sweep",
+    );
+    let mut client = redis::Client::open(redis.url()).unwrap();
+
+    let key = |part| format!("loopyard:{{{sweep}}}:{part}");
+    eventually("the report is stored", || client.exists::<_, bool>(key("report")).unwrap().then_some(()));
+
+    // With its stream's rows gone, only the stored report can answer.
+    client.xtrim::<_, ()>(key("events"), StreamMaxlen::Equals(1)).unwrap();
+    let arms =
+        |subject: &str| project.run(&format!("report --json {subject}")).expect(0).json()["arms"].take();
+    assert_eq!(arms(&format!("large --redis {}", redis.url())), arms("large.csv"));
 }
