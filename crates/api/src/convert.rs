@@ -10,9 +10,24 @@ use crate::{Malformed, Wire, pb};
 
 message!(Plan => Plan {
     name, file, seed, repeats, settings, sandbox, tasks, arms, questions, forks, adaptive, reuse,
-    keep_unsound, grader_version, judge, skipped, history,
+    keep_unsound, grader_version, judge, skipped, history, leaderboard,
 } unset { unchecked });
-message!(Adaptive => Adaptive { top, risk, funnel, stop_winners });
+message!(Adaptive => Adaptive { top, risk, funnel, stop_winners, metric });
+message!(Leaderboard => Leaderboard { files, sweeps, arms, left_out, exact_place });
+message!(BoardArm => BoardArm { name, scores });
+custom!(
+    RaceMetric => i32,
+    |metric| i32::from(match metric {
+        RaceMetric::Ssr => pb::RaceMetric::Unspecified,
+        RaceMetric::Reward => pb::RaceMetric::Reward,
+        RaceMetric::Evoscore => pb::RaceMetric::Evoscore,
+    }),
+    |wire| Ok(match pb::RaceMetric::try_from(wire).map_err(Malformed::new)? {
+        pb::RaceMetric::Unspecified => RaceMetric::Ssr,
+        pb::RaceMetric::Reward => RaceMetric::Reward,
+        pb::RaceMetric::Evoscore => RaceMetric::Evoscore,
+    }),
+);
 message!(History => History { sweeps, tasks, order });
 message!(TaskHistory => TaskHistory { arms, solved });
 message!(Question => Question { id, input, ideal, shortcuts });
@@ -295,6 +310,7 @@ message!(Row => Trial {
     target_passed, passed_by_round, max_rounds, regressions, tests_set_aside, silent_decisions,
     dropped_requirements, audit_score, measured_by, regressions_by_round, ended_at,
     reused_from, prompts_hash, reward, rewards, resources, network, judged_by, dataset, skipped_tasks, history_rate,
+    raced_on,
 } { cost => cost_usd, billed => billed_usd, agent_errors => mishaps });
 message!(ModelUse => ModelUse { model, returned, turns, tokens } { cost => cost_usd });
 message!(Choice => Choice { answer, ideal, shortcuts });
@@ -372,7 +388,7 @@ custom!(
 message!(Filter => Filter { arms, models, loops, settings, tasks, sources, labels, since, until, flags, causes });
 message!(TranscriptMatch => SearchTranscriptsResponse { trial, arm, task, turn, role, line });
 message!(Rules => Rules { policy, as_released, gamma, reward, pass_at });
-enumeration!(Metric { Ssr, Evoscore, Cost, Turns, Seconds, SilentDecisions });
+enumeration!(Metric { Ssr, Evoscore, Cost, Turns, Seconds, SilentDecisions, Reward });
 custom!(Dimension => String, |dimension| dimension.to_string(), |text| text.parse().map_err(Malformed::new));
 custom!(
     Query => pb::Query,

@@ -35,7 +35,7 @@ pub use model::throttling::{CallEnd, CallReport, Load, Quota};
 pub use model::transcript::{
     Conversation, ConversationConfig, Image, Message, Reply, ToolCall, ToolSpec, Transcript,
 };
-pub use plan::adaptive::Adaptive;
+pub use plan::adaptive::{Adaptive, RaceMetric};
 pub use plan::additions::Additions;
 pub use plan::arm::{Arm, Limits};
 pub use plan::arm_traits::{ArmTraits, Testing};
@@ -44,6 +44,7 @@ pub use plan::fork::{Branch, ControlPoint, Fork, Origin};
 pub use plan::grid::{Cell, Grid, Subject, seeded_draw, seeded_order};
 pub use plan::history::{History, TaskHistory};
 pub use plan::key::TrialKeys;
+pub use plan::leaderboard::{BoardArm, Leaderboard};
 pub use plan::loop_file::LoopFile;
 pub use plan::program::Program;
 pub use plan::question::{Choice, Letter, Question};

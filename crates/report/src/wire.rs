@@ -7,7 +7,7 @@ use crate::*;
 message!(Report => AggregateResponse {
     headline, warnings, pairs, correlations, sweep, name, tasks, questions, has_categories, rules,
     evoscore_pairs, settings, agent_correlations, shortcuts, effects, missed_by_all, savings, addition_effects,
-    datasets,
+    datasets, reward_pairs, leaderboard,
 } { arms => groups } unset { report_json });
 message!(ArmSummary => Group {
     keys, setting, trials, graded, successes, billed_usd, dropped, role, calls_model, coverage, ssr_worst,
@@ -17,6 +17,8 @@ message!(ArmSummary => Group {
 } { arm => name, agent_errors => mishaps } estimates {
     ssr = (ssr, ssr_low, ssr_high), rank = (rank, rank_low, rank_high),
     estimated_ssr = (estimated_ssr, estimated_ssr_low, estimated_ssr_high),
+    estimated_reward = (estimated_reward, estimated_reward_low, estimated_reward_high),
+    estimated_evoscore = (estimated_evoscore, estimated_evoscore_low, estimated_evoscore_high),
     resolved_rate = (resolved_rate, resolved_rate_low, resolved_rate_high),
     cost_per_trial_usd = (cost_per_trial_usd, cost_per_trial_low_usd, cost_per_trial_high_usd),
     cost_per_success_usd = (cost_per_success_usd, cost_per_success_low_usd, cost_per_success_high_usd),
@@ -71,6 +73,11 @@ message!(AdditionEffect => AdditionEffect {
     setting, key, value, baseline, with, without, tasks, difference, p_adjusted, cost_usd,
 });
 message!(Savings => Savings { trials, share, cost_usd });
+message!(Standings => Standings { sources, metric, board, left_out, newcomers });
+message!(BoardEntry => BoardEntry { arm, score });
+message!(Placement => Placement {
+    arm, place, place_low, place_high, is_among_ties, has_ended,
+} estimates { score = (score, score_low, score_high) });
 message!(Shortcut => Shortcut { shortcut, accuracy });
 message!(Figure => Estimate { low, high } { mean => value });
 message!(Difference => Estimate { low, high } { difference => value });

@@ -11,13 +11,16 @@ const MIDDLE: usize = STRATA / 2;
 /// New arms tend to be better than earlier ones. They are expected to solve this share of what those failed.
 const PROGRESS: f64 = 0.35;
 
-/// A task is drawn with its spread to this power, plus the floor.
-const POWER: i32 = 4;
+/// A task is drawn with its group's spread to this power, plus the floor.
+const POWER: i32 = 2;
 const FLOOR: f64 = 0.005;
+
+/// For a newcomer to a leaderboard, a task is drawn with the variance of its group's rate to this power.
+const PLACING_POWER: f64 = 0.75;
 
 /// The order opens with one task of a group for each such share of all the tasks that the group has. A history that is
 /// wrong about many tasks is then found out before it can decide anything.
-const SHARE_A_PROBE: f64 = 0.2;
+const SHARE_A_PROBE: f64 = 0.3;
 
 /// The group of a task that had this rate.
 pub(crate) fn stratum(rate: Option<f64>) -> usize {
@@ -45,9 +48,7 @@ pub(crate) fn spread(rate: f64) -> f64 {
 ///
 /// Each task has its earlier rate, if it has one, and a number that is uniform from 0 to 1.
 pub fn order_by_history(tasks: &[(Option<f64>, f64)]) -> Vec<usize> {
-    let key = |task: usize| tasks[task].1 / (spread(tasks[task].0.unwrap_or(0.5)).powi(POWER) + FLOOR);
-    let mut order: Vec<_> = (0..tasks.len()).collect();
-    order.sort_by(|a, b| key(*a).total_cmp(&key(*b)));
+    let order = drawn(tasks, |rate| spread(rate).powi(POWER) + FLOOR);
 
     let mut probes = [0.0; STRATA];
     for (rate, _) in tasks {
@@ -59,4 +60,19 @@ pub fn order_by_history(tasks: &[(Option<f64>, f64)]) -> Vec<usize> {
         *left >= 0.0
     });
     [first, rest].concat()
+}
+
+/// The same, in an order that suits the estimate of one arm's mean. That needs tasks of every kind, so the order is flatter.
+pub fn order_for_placing(tasks: &[(Option<f64>, f64)]) -> Vec<usize> {
+    drawn(tasks, |rate| (rate * (1.0 - rate)).powf(PLACING_POWER))
+}
+
+/// Draws tasks by a weight that follows from their group's rate. It is even within a group, so the tasks that an arm has
+/// met are a fair sample of their group.
+fn drawn(tasks: &[(Option<f64>, f64)], weight: impl Fn(f64) -> f64) -> Vec<usize> {
+    let keys: Vec<_> =
+        tasks.iter().map(|(rate, draw)| draw / weight(chance(log_odds(stratum(*rate))))).collect();
+    let mut order: Vec<_> = (0..tasks.len()).collect();
+    order.sort_by(|a, b| keys[*a].total_cmp(&keys[*b]));
+    order
 }

@@ -6,11 +6,13 @@ mod history;
 mod mean;
 mod outlook;
 mod paired;
+mod place;
 mod power;
 mod race;
 mod rank;
 mod rate;
 mod repeats;
+mod span;
 mod stopped;
 mod stratified;
 
@@ -18,19 +20,24 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 pub use bootstrap::{FEWEST_TASKS, bootstrap};
 pub use evolution::{curve, evoscore, normalised_change};
-pub use history::order_by_history;
+pub use history::{order_by_history, order_for_placing};
 pub use mean::{forecast_margin, mean, mean_interval, ratio_interval};
 pub use paired::{Paired, change_in_rate, holm, paired, sign_flip};
+pub use place::{Board, Newcomer, Place};
 pub use power::{detectable, fewest_wins, tasks_needed, wins_to_expect};
 pub use race::Race;
 pub use rank::{kendall, reversed, spearman};
 pub use rate::{Cluster, mean_rate, rate_interval};
 pub use repeats::{Chance, pass_all, pass_at};
-pub use stopped::{PartlyRun, full_rate};
+pub use span::Span;
+pub use stopped::{PartlyRun, full_mean};
 pub use stratified::change_on_these_tasks;
 
 /// Half of what a 95% interval leaves out.
 const TAIL: f64 = 0.025;
+
+/// Figures that differ by less than this differ by rounding, and are tied.
+pub const TIE: f64 = 1e-9;
 
 /// A 95% interval.
 #[derive(Debug, Clone, Copy, PartialEq)]

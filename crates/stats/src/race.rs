@@ -6,7 +6,7 @@
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::{
-    MOST_UNGRADED,
+    MOST_UNGRADED, Span, TIE,
     history::spread,
     outlook::{Outlook, Remainder},
 };
@@ -18,15 +18,12 @@ use crate::{
 const BLOCKS_A_LOOK: f64 = 60.0;
 const FEWEST_LOOKS: f64 = 6.0;
 
-/// Each pair is assumed to have differed on so many more blocks, so that a short run of luck is no lead.
+/// Each pair is assumed to have differed by the whole span of the scores on so many more blocks, so that a short run of
+/// luck is no lead.
 const MADE_UP_DIFFERENCES: f64 = 2.0;
 
 /// The arms that are still in are there because they looked alike, so they differ more than they seem to, by this factor.
 const HIDDEN_SPREAD: f64 = 6.0;
-
-/// Blocks that a history is wrong about may all favour one arm. The margin's error allows for so many times their
-/// differences, which holds a decision back until the order has come to them.
-const UNFORESEEN_WEIGHT: f64 = 3.0;
 
 /// The state of a race.
 #[derive(Debug, Clone)]
@@ -39,14 +36,15 @@ pub struct Race {
     /// Each arm with each before it.
     pairs: Vec<Vec<Margin>>,
     field: Field,
+    span: Span,
     /// Set if a history has ordered the blocks.
     outlook: Option<Outlook>,
 }
 
 #[derive(Debug, Clone, Default)]
 struct Runner {
-    /// Its success in each block so far, where it had a verdict.
-    scores: Vec<Option<bool>>,
+    /// Its score in each block so far, where it had a verdict.
+    scores: Vec<Option<f64>>,
     is_out: bool,
     /// How many arms that are still in lead it.
     led_by: usize,
@@ -56,10 +54,10 @@ struct Runner {
 #[derive(Debug, Clone, Copy, Default)]
 struct Margin {
     shared: f64,
-    /// Its wins less its losses.
+    /// The sum of the differences.
     net: f64,
-    /// Its wins and its losses.
-    differing: f64,
+    /// The sum of their squares.
+    squares: f64,
     /// Whether it leads (`true`) or is led.
     lead: Option<bool>,
 }
@@ -67,7 +65,7 @@ struct Margin {
 /// Sums over the pairs that are still in, which tell how much of an early margin is luck.
 #[derive(Debug, Clone, Copy, Default)]
 struct Field {
-    /// Of the square of the true difference in rate, estimated without bias.
+    /// Of the square of the true difference in mean, estimated without bias.
     spread: f64,
     /// Of the variance of one block's difference.
     noise: f64,
@@ -83,6 +81,7 @@ impl Race {
             runners: vec![Runner::default(); arms],
             pairs: (0..arms).map(|arm| vec![Margin::default(); arm]).collect(),
             field: Field::default(),
+            span: Span::default(),
             outlook: None,
         }
     }
@@ -104,22 +103,22 @@ impl Race {
         Some(scores.len()).filter(|block| !is_out && *block < self.blocks)
     }
 
-    /// Takes an arm's success in its next block, or `None` if that had no verdict.
-    pub fn add(&mut self, arm: usize, score: Option<bool>) {
+    /// Takes an arm's score in its next block, or `None` if that had no verdict.
+    pub fn add(&mut self, arm: usize, score: Option<f64>) {
         let block = self.runners[arm].scores.len();
         self.runners[arm].scores.push(score);
-        let Some(own) = score.map(f64::from) else { return };
+        let Some(own) = score else { return };
+        self.span = self.span.with([own]);
 
         let rivals =
             self.runners.iter().enumerate().filter(|(rival, runner)| *rival != arm && !runner.is_out);
-        let scores: Vec<_> = rivals
-            .filter_map(|(rival, runner)| Some((rival, f64::from((*runner.scores.get(block)?)?))))
-            .collect();
+        let scores: Vec<_> =
+            rivals.filter_map(|(rival, runner)| Some((rival, (*runner.scores.get(block)?)?))).collect();
 
-        let mut left = Remainder { blocks: (self.blocks - block - 1) as f64, unforeseen: 0.0 };
+        let mut left = Remainder { blocks: (self.blocks - block - 1) as f64, drift: 0.0 };
         if let Some(outlook) = &mut self.outlook {
             outlook.add(block, own, scores.iter().map(|(_, score)| *score));
-            left = outlook.remainder(block + 1);
+            left = outlook.remainder(block + 1, self.span);
         }
         for (rival, other) in scores {
             let difference = if arm > rival { own - other } else { other - own };
@@ -132,10 +131,10 @@ impl Race {
         self.field.count(margin, -1.0);
         margin.shared += 1.0;
         margin.net += difference;
-        margin.differing += difference.abs();
+        margin.squares += difference * difference;
         self.field.count(margin, 1.0);
 
-        let is_safe = margin.is_safe(left, self.field, self.threshold);
+        let is_safe = margin.is_safe(left, self.field, self.span, self.threshold);
         let lead = is_safe.then_some(margin.net > 0.0);
         self.set_lead(later, earlier, lead);
     }
@@ -193,7 +192,7 @@ impl Race {
         let (known, unknown): (Vec<_>, Vec<_>) = self.still_in().partition(is_known);
 
         let is_ahead = |a: usize, b: usize| {
-            a != b && self.pairs[a.max(b)][a.min(b)].net * if a > b { 1.0 } else { -1.0 } > 0.0
+            a != b && self.pairs[a.max(b)][a.min(b)].net * if a > b { 1.0 } else { -1.0 } > TIE
         };
         let mut placed: Vec<_> = known
             .iter()
@@ -215,10 +214,10 @@ fn threshold(blocks: f64, places: usize, risk: f64) -> f64 {
 }
 
 impl Field {
-    fn count(&mut self, &Margin { shared, net, differing, .. }: &Margin, sign: f64) {
+    fn count(&mut self, &Margin { shared, net, squares, .. }: &Margin, sign: f64) {
         if shared > 1.0 {
-            self.spread += sign * (net * net - differing) / (shared * (shared - 1.0));
-            self.noise += sign * differing / shared;
+            self.spread += sign * (net * net - squares) / (shared * (shared - 1.0));
+            self.noise += sign * squares / shared;
         }
     }
 
@@ -231,12 +230,13 @@ impl Field {
 
 impl Margin {
     /// Whether the final margin that it predicts is so many standard errors from 0.
-    fn is_safe(&self, left: Remainder, field: Field, threshold: f64) -> bool {
+    fn is_safe(&self, left: Remainder, field: Field, span: Span, threshold: f64) -> bool {
         // The margin is expected to grow by this factor, and not knowing the true rates widens the variance by it too.
         let growth = 1.0 + field.persistence(self.shared) * left.blocks / self.shared;
-        let squares = self.differing + MADE_UP_DIFFERENCES - self.net * self.net / self.shared;
-        let drift = UNFORESEEN_WEIGHT * left.unforeseen * squares / self.shared;
+        let made_up = MADE_UP_DIFFERENCES * span.width().powi(2);
+        let squares = self.squares + made_up - self.net * self.net / self.shared;
+        let drift = left.drift * squares / self.shared;
         let variance = left.blocks * squares / self.shared + drift * drift / growth;
-        self.net * self.net * growth > threshold * threshold * variance
+        self.net.abs() > TIE && self.net * self.net * growth > threshold * threshold * variance
     }
 }

@@ -1,10 +1,13 @@
-//! Estimates the rate that an arm would have had on all its tasks, though it was stopped after some.
+//! Estimates the mean score that an arm would have had on all its tasks, though it was stopped after some.
 //!
 //! The tasks that it met need not be like the rest, since a history may have ordered them. So its chance on a task is
-//! fitted as a function of the task's earlier rate, and the fit predicts the rest.
+//! fitted as a function of the task's earlier rate, and the fit predicts the rest. Other scores than successes are
+//! scaled to lie from 0 to 1, and count as successes that vary less.
+
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::{
-    Cluster, Interval,
+    Interval, Span,
     history::{STRATA, chance, log_odds, stratum},
 };
 
@@ -18,68 +21,115 @@ const STEPS: i32 = 10;
 const REACH: f64 = 4.0;
 const PASSES: usize = 4;
 
-/// The half-width of the interval in standard errors. It is above the usual 1.96, since an arm is stopped when it looks
-/// most unlike the others. Simulation set it, and docs/adaptive.md has the coverage.
-const WIDTH: f64 = 2.4;
+/// An interval leaves out its risk divided by this, since an arm is stopped when it looks most unlike the others.
+/// Simulation set it, and docs/adaptive.md has the coverage.
+const CAUTION: f64 = 4.0;
+
+/// An arm's scores are taken to have varied by this much more, so that a few alike are no promise.
+const MADE_UP_SQUARES: f64 = 1.0;
 
 /// How far the fit may be off, in log-odds, in a stratum where the arm has met no task.
 const MISFIT: f64 = 0.7;
 
 /// One task of an arm that was stopped.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct PartlyRun {
-    /// Its trials that have a verdict.
-    pub graded: Cluster,
+    /// The sum of the scores of its trials that have a verdict.
+    pub sum: f64,
+    /// How many those are.
+    pub graded: u32,
     /// How many have none.
     pub left: u32,
     /// Its rate in the history that ordered the tasks, if there was one.
     pub earlier_rate: Option<f64>,
 }
 
+impl PartlyRun {
+    /// A task of which none of so many repeats has been run.
+    pub fn unmet(repeats: u32, earlier_rate: Option<f64>) -> Self {
+        Self { sum: 0.0, graded: 0, left: repeats, earlier_rate }
+    }
+
+    /// Takes the score of one more repeat.
+    pub fn add(&mut self, score: f64) {
+        self.sum += score;
+        self.graded += 1;
+        self.left = self.left.saturating_sub(1);
+    }
+
+    /// The mean of its scores, if it has any.
+    pub fn mean(&self) -> Option<f64> {
+        (self.graded > 0).then(|| self.sum / f64::from(self.graded))
+    }
+}
+
 /// The tasks of one stratum.
 #[derive(Clone, Copy, Default)]
 struct Tasks {
     met: f64,
-    /// The sum of the arm's rates on those.
+    /// The sum of the arm's scaled scores on those, and of their squares.
     solved: f64,
+    squares: f64,
     unmet: f64,
-    /// The sum, over those that were met, of the share of their repeats that is left.
+    /// What the repeats that are left of those that were met add to the variance, counted in unmet tasks.
     unfinished: f64,
 }
 
-/// The mean of the tasks' rates if every trial had been run, with its 95% interval. It is `None` if none was.
-pub fn full_rate(tasks: impl Iterator<Item = PartlyRun>) -> Option<(f64, Interval)> {
+/// The mean of the tasks' scores if every trial had been run, with an interval that misses it with this risk. It is `None`
+/// if no trial was run. The span holds the scores, and those of the arms that this one was compared with.
+pub fn full_mean(tasks: &[PartlyRun], span: Span, risk: f64) -> Option<(f64, Interval)> {
     let mut strata = [Tasks::default(); STRATA];
-    for PartlyRun { graded, left, earlier_rate } in tasks {
-        let tasks = &mut strata[stratum(earlier_rate)];
-        if graded.trials == 0 {
-            tasks.unmet += 1.0;
+    for task in tasks {
+        let alike = &mut strata[stratum(task.earlier_rate)];
+        let Some(score) = task.mean().map(|mean| span.fraction(mean)) else {
+            alike.unmet += 1.0;
             continue;
-        }
-        tasks.met += 1.0;
-        tasks.solved += f64::from(graded.successes) / f64::from(graded.trials);
-        tasks.unfinished += f64::from(left) / f64::from(graded.trials + left) / f64::from(graded.trials);
+        };
+        alike.met += 1.0;
+        alike.solved += score;
+        alike.squares += score * score;
     }
-    let total = |part: fn(&Tasks) -> f64| strata.iter().map(part).sum::<f64>();
-    let (met, solved, unmet) = (total(|it| it.met), total(|it| it.solved), total(|it| it.unmet));
-    if met == 0.0 {
-        return None;
+    let dispersion = dispersion(&strata);
+    for task in tasks.iter().filter(|task| task.graded > 0) {
+        let share_left = f64::from(task.left) / (f64::from(task.graded) + f64::from(task.left));
+        strata[stratum(task.earlier_rate)].unfinished +=
+            share_left / (dispersion * f64::from(task.graded)).max(1.0);
     }
 
-    let (predicted, variance) = predict(&strata);
-    let (rate, margin) = ((solved + predicted) / (met + unmet), WIDTH * variance.sqrt() / (met + unmet));
-    Some((rate, Interval { low: (rate - margin).max(0.0), high: (rate + margin).min(1.0) }))
+    let total = |part: fn(&Tasks) -> f64| strata.iter().map(part).sum::<f64>();
+    if total(|it| it.met) == 0.0 {
+        return None;
+    }
+    let (predicted, variance) = predict(&strata, dispersion);
+    let errors = -Normal::standard().inverse_cdf((risk / CAUTION / 2.0).clamp(f64::MIN_POSITIVE, 0.5));
+    let mean = (total(|it| it.solved) + predicted) / tasks.len() as f64;
+    let margin = errors * variance.sqrt() / tasks.len() as f64;
+
+    let [low, mean, high] =
+        [(mean - margin).max(0.0), mean, (mean + margin).min(1.0)].map(|it| span.score(it));
+    mean.is_finite().then_some((mean, Interval { low, high }))
+}
+
+/// How much the scores vary within the strata, as a share of what successes with the same means would.
+fn dispersion(strata: &[Tasks; STRATA]) -> f64 {
+    let (mut seen, mut most) = (MADE_UP_SQUARES, MADE_UP_SQUARES);
+    for Tasks { met, solved, squares, .. } in strata.iter().filter(|tasks| tasks.met > 1.0) {
+        let of_successes = solved - solved * solved / met;
+        seen += ((squares - solved * solved / met) * met / (met - 1.0)).min(of_successes);
+        most += of_successes;
+    }
+    seen / most
 }
 
 /// The mean and the variance of the successes on the tasks that were not met, over every fit by its likelihood.
-fn predict(strata: &[Tasks; STRATA]) -> (f64, f64) {
+fn predict(strata: &[Tasks; STRATA], dispersion: f64) -> (f64, f64) {
     let (mut levels, mut slopes, mut fits) = (LEVEL, SLOPE, Vec::new());
     for _ in 0..PASSES {
         let grid = |[mean, spread]: [f64; 2]| {
             (-STEPS..=STEPS).map(move |step| mean + REACH * spread * f64::from(step) / f64::from(STEPS))
         };
         fits = grid(levels)
-            .flat_map(|level| grid(slopes).map(move |slope| Fit::new(strata, level, slope)))
+            .flat_map(|level| grid(slopes).map(move |slope| Fit::new(strata, dispersion, level, slope)))
             .collect();
 
         // A grid that was too coarse shows no spread at all.
@@ -112,19 +162,20 @@ struct Fit {
 }
 
 impl Fit {
-    fn new(strata: &[Tasks; STRATA], level: f64, slope: f64) -> Self {
+    fn new(strata: &[Tasks; STRATA], dispersion: f64, level: f64, slope: f64) -> Self {
         let log_prior = |value: f64, [mean, spread]: [f64; 2]| -((value - mean) / spread).powi(2) / 2.0;
         let log_weight = log_prior(level, LEVEL) + log_prior(slope, SLOPE);
         let mut fit = Self { level, slope, log_weight, successes: 0.0, variance: 0.0 };
 
         for (stratum, tasks) in strata.iter().enumerate().filter(|(_, tasks)| tasks.met + tasks.unmet > 0.0) {
             let fitted = chance((level + slope * log_odds(stratum)).clamp(-20.0, 20.0));
-            fit.log_weight += tasks.solved * fitted.ln() + (tasks.met - tasks.solved) * (1.0 - fitted).ln();
+            let failed = tasks.met - tasks.solved;
+            fit.log_weight += (tasks.solved * fitted.ln() + failed * (1.0 - fitted).ln()) / dispersion;
 
             // The fit counts for so many tasks, beside those of the stratum that were really met.
-            let worth = 1.0 / (MISFIT * MISFIT * fitted * (1.0 - fitted));
+            let worth = dispersion / (MISFIT * MISFIT * fitted * (1.0 - fitted));
             let rate = (worth * fitted + tasks.solved) / (worth + tasks.met);
-            let noise = rate * (1.0 - rate);
+            let noise = dispersion * rate * (1.0 - rate);
             fit.successes += tasks.unmet * rate;
             fit.variance +=
                 noise * (tasks.unmet + tasks.unfinished + tasks.unmet.powi(2) / (worth + tasks.met));

@@ -110,6 +110,7 @@ def _path_keys(sweep: MutableMapping[str, Any]) -> Iterator[tuple[MutableMapping
 
     for adaptive in _tables([sweep.get("adaptive")]):
         yield adaptive, "history", Kind.FILE
+        yield adaptive, "leaderboard", Kind.FILE
 
     for arm in _tables(sweep.get("arms")):
         yield arm, "loop", Kind.FILE
@@ -131,7 +132,7 @@ def _tables(values: object) -> list[MutableMapping[str, Any]]:
 def _is_path(key: str, value: str) -> bool:
     if key == "loop":
         return value.endswith(".py")
-    if key == "history":
+    if key in ("history", "leaderboard"):
         return value.lower().endswith((".csv", ".tsv", ".jsonl", ".json"))
     return not (key in ("skills", "instructions") and value in KEYWORDS)
 

@@ -13,8 +13,6 @@ use loopyard_report::{HARBOR_RESULT_FILE, ITERATIONS_FILE};
 
 use crate::terminal::say;
 
-const FILE_ENDINGS: [&str; 4] = ["csv", "tsv", "jsonl", "json"];
-
 /// Enough of a file to tell whose it is, in bytes.
 const HEAD_BYTES: u64 = 512;
 
@@ -47,7 +45,7 @@ pub(super) fn is_results(path: &Path) -> bool {
     if path.is_dir() {
         return !iterations_in(path).is_empty() || !harbor_trials_in(path).is_empty();
     }
-    path.exists() || FILE_ENDINGS.iter().any(|ending| path.extension() == Some(ending.as_ref()))
+    path.exists() || loopyard_report::has_results_ending(path)
 }
 
 impl Reading {

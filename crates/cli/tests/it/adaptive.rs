@@ -145,3 +145,37 @@ fn a_history_that_cannot_be_used_is_refused_before_anything_is_run() {
     }
     assert_eq!(server.calls(), 0);
 }
+
+#[test]
+fn rewards_in_a_file_are_rehearsed_and_a_race_on_them_is_ranked_by_them() {
+    let server = ModelServer::start(unequal);
+    let project = Project::new(&server, "", "");
+    // The arm that succeeds most earns least, and every reward is below 0.
+    let row = |at: usize| {
+        let (arm, task) = (at % 3, at / 3);
+        format!("arm{arm},t{task},{},{},reward\n", arm == 2, -10 * arm as i32 - ((task + arm) % 7) as i32 - 1)
+    };
+    project.0.write(
+        "all.csv",
+        "arm,task,success,reward,raced_on\n".to_owned() + &String::from_iter((0..210).map(row)),
+    );
+    project.0.write("bare.csv", "arm,task,success\na,t,true\nb,t,false\n");
+
+    let rehearsal = project.run("rehearse all.csv --top 1 --metric reward --runs 20 --json").expect(0).json();
+    assert_eq!(fields(&rehearsal, "best accuracy"), r#"["arm0"] 1.0"#);
+    assert!(
+        rehearsal["share_of_trials"].as_f64() < Some(0.6)
+            && rehearsal["interval_coverage"].as_f64() > Some(0.93)
+    );
+    project.run("rehearse bare.csv --top 1 --metric reward").expect(2).says("by the metric `reward`");
+
+    let report = project
+        .run("report all.csv --json")
+        .expect(0)
+        .says("arm0 has the highest mean reward, -4.000")
+        .json();
+    let (best, pair) = (&report["arms"][0], &report["reward_pairs"][0]);
+    assert_eq!(fields(best, "arm rank rank_high"), "arm0 1 1");
+    assert!(best["mean_reward"]["low"].as_f64() < Some(-4.0), "{best}");
+    assert!((pair["difference"].as_f64().unwrap() - 10.0).abs() < 1e-9, "{pair}");
+}

@@ -30,6 +30,7 @@ mod habits;
 mod harbor;
 mod images;
 mod kubernetes;
+mod leaderboards;
 mod limits;
 mod looparena;
 mod loops;

@@ -98,3 +98,21 @@ fn a_plan_guesses_until_there_are_earlier_trials_and_then_its_range_holds_the_co
         "{plan}"
     );
 }
+
+#[test]
+fn a_plan_says_what_reuse_would_save_unless_it_is_asked_for() {
+    let server = ModelServer::start(diligent);
+    let project = Project::new(&server, "repeats = 2", SOLO);
+    let reusable = |flags: &str| {
+        project.run(&format!("plan sweep.toml --json {flags}")).expect(0).json()["reusable"].take()
+    };
+    assert!(reusable("").is_null());
+
+    project.run("run sweep.toml").expect(0);
+    project.set_sweep(&server.url(), "repeats = 3", &format!("{SOLO}{OTHER}"));
+
+    let saving = reusable("");
+    assert!(saving["trials"] == 2 && (saving["cost_usd"].as_f64().unwrap() - 0.012).abs() < 1e-9, "{saving}");
+    assert!(reusable("--reuse").is_null());
+    project.run("plan sweep.toml").expect(0).says("With --reuse").says("$0.0120");
+}

@@ -11,7 +11,7 @@ use tonic::{Code, Status};
 
 use crate::project::{Project, SOLO, diligent};
 
-async fn submit(
+pub(crate) async fn submit(
     project: &Project,
     address: &str,
     request: pb::SubmitSweepFileRequest,

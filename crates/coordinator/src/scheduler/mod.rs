@@ -13,6 +13,7 @@ mod imports;
 mod leases;
 mod months;
 mod next_job;
+mod placing;
 mod races;
 mod rulings;
 mod runs;

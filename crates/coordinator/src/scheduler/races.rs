@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use loopyard_core::{Adaptive, Change, Setting, SweepId, text};
 use loopyard_stats::Race;
 
-use super::Scheduler;
+use super::{Scheduler, placing::Placing};
 use crate::state::{Sweep, TrialState};
 
 pub(super) struct Track {
@@ -43,10 +43,8 @@ impl Track {
             for (runner, arm) in self.arms.iter().enumerate() {
                 let trial =
                     self.race.next_block(runner).map(|block| sweep.grid.index(self.blocks[block], *arm));
-                if let Some(trial_state) =
-                    trial.and_then(|trial| sweep.queue.get(trial)).filter(|it| !it.is_open())
-                {
-                    self.race.add(runner, trial_state.success());
+                if let Some(trial) = trial.filter(|trial| sweep.has_ended(*trial)) {
+                    self.race.add(runner, sweep.score(trial));
                     has_moved = true;
                 }
             }
@@ -75,8 +73,23 @@ impl Scheduler {
     /// Drops the arms that a sweep's results rule out, and lets a funnel's leaders go on once they are known.
     pub(super) fn run_races(&mut self, id: SweepId) {
         let Some(adaptive) = self.sweeps.get(&id).and_then(|sweep| sweep.plan.adaptive) else { return };
-        let mut tracks = self.races.remove(&id).unwrap_or_default();
+        let mut contest = self.races.remove(&id).unwrap_or_else(|| match Placing::new(&self.sweeps[&id]) {
+            Some(placing) => Contest::Places(placing),
+            None => Contest::Best(BTreeMap::new()),
+        });
 
+        match &mut contest {
+            Contest::Best(tracks) => self.find_best(id, adaptive, tracks),
+            Contest::Places(placing) => {
+                for (arm, reason) in placing.catch_up(&self.sweeps[&id]) {
+                    self.drop_arm(id, arm, placing.setting, &reason);
+                }
+            }
+        }
+        self.races.insert(id, contest);
+    }
+
+    fn find_best(&mut self, id: SweepId, adaptive: Adaptive, tracks: &mut BTreeMap<Setting, Track>) {
         let mut settings = self.sweeps[&id].plan.settings.clone();
         settings.sort();
         for setting in settings {
@@ -101,7 +114,6 @@ impl Scheduler {
                 self.screen(id, setting, &leaders);
             }
         }
-        self.races.insert(id, tracks);
     }
 
     fn screen(&mut self, id: SweepId, screen: Setting, leaders: &[usize]) {
@@ -130,5 +142,12 @@ impl Scheduler {
     }
 }
 
-/// Each adaptive sweep's races, by their settings.
-pub(super) type Races = BTreeMap<SweepId, BTreeMap<Setting, Track>>;
+/// What an adaptive sweep is finding out.
+pub(super) enum Contest {
+    /// Which arms are the best, in each setting.
+    Best(BTreeMap<Setting, Track>),
+    /// Where each arm stands on a leaderboard.
+    Places(Placing),
+}
+
+pub(super) type Races = BTreeMap<SweepId, Contest>;

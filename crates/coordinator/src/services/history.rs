@@ -1,9 +1,7 @@
-//! Adds stored sweeps' results to a plan's history, and orders its tasks by that.
+//! Adds stored sweeps' results to a plan's history and leaderboard, and orders its tasks by those.
 
-use std::{collections::BTreeSet, sync::Arc};
-
-use loopyard_core::Plan;
-use loopyard_report::{EarlierResults, order_of_tasks};
+use loopyard_core::{Invalid, Plan, Query, RaceMetric, SweepId};
+use loopyard_report::{EarlierResults, Report, Standings, Totals, history_of_board, order_of_tasks};
 use tonic::Status;
 
 use super::{Services, queries::off_the_runtime};
@@ -11,33 +9,73 @@ use super::{Services, queries::off_the_runtime};
 impl Services {
     /// The order is stored with the plan, since trials' ids rest on it.
     pub(crate) async fn order_by_history(&self, plan: &mut Plan) -> Result<(), Status> {
-        let Some(history) = &mut plan.history else { return Ok(()) };
-        let ids = Arc::new(BTreeSet::from_iter(plan.tasks.iter().map(|task| task.id.clone())));
+        let metric = plan.raced_on().unwrap_or_default();
+        let ids: Vec<_> = plan.tasks.iter().map(|task| task.id.as_str()).collect();
+        let refuse = |key: &str, name: &str, error: Invalid| {
+            Status::invalid_argument(format!("the {key} `{name}` cannot be used: {error}"))
+        };
 
+        if let Some((board, setting)) = plan.leaderboard.as_mut().zip(plan.settings.first()) {
+            for name in board.sweeps.clone() {
+                let results = self.earlier_results(&name, metric).await?;
+                results
+                    .add_to(board, setting.as_str(), &ids)
+                    .map_err(|error| refuse("leaderboard", &name, error))?;
+            }
+            plan.history.get_or_insert_default().add(history_of_board(&board.arms, &ids));
+        }
+
+        let Some(history) = &mut plan.history else { return Ok(()) };
         for name in history.sweeps.clone() {
             // A sweep may learn from the last one of its own name, and the first has none.
             let is_own = name == plan.name;
             if is_own && self.views.control().await?.state.named(&name).next().is_none() {
                 continue;
             }
-            let (view, ids) = (self.views.results(self.views.resolve(&name).await?).await?, Arc::clone(&ids));
-            let tasks = off_the_runtime(move || {
-                let mut results = EarlierResults::default();
-                view.state.rows(0).for_each(|(_, row)| results.add(row));
-                results.of_best_arms(|id| ids.contains(id))
-            })
-            .await?;
-
-            if tasks.is_empty() && !is_own {
-                let reason =
-                    format!("the history `{name}` has no model's verdict on any of this sweep's tasks");
-                return Err(Status::invalid_argument(reason));
+            match self.earlier_results(&name, metric).await?.history(&ids) {
+                Ok(tasks) => history.add(tasks),
+                Err(_) if is_own => {}
+                Err(error) => return Err(refuse("history", &name, error)),
             }
-            history.add(tasks);
         }
+        history.order = order_of_tasks(history, plan.seed, &ids, plan.leaderboard.is_some())
+            .into_iter()
+            .map(|task| task as u32)
+            .collect();
+        plan.leaderboard
+            .iter()
+            .try_for_each(|board| board.validate(plan))
+            .map_err(|error| Status::invalid_argument(error.0))
+    }
 
-        let order = order_of_tasks(history, plan.seed, plan.tasks.iter().map(|task| &task.id));
-        history.order = order.into_iter().map(|task| task as u32).collect();
-        Ok(())
+    async fn earlier_results(&self, sweep: &str, metric: RaceMetric) -> Result<EarlierResults, Status> {
+        let view = self.views.results(self.views.resolve(sweep).await?).await?;
+        off_the_runtime(move || {
+            let mut results = EarlierResults::new(metric);
+            view.state.rows(0).for_each(|(_, row)| results.add(row));
+            results
+        })
+        .await
+    }
+
+    /// Adds a leaderboard to the report on one whole sweep that has one. Its scores hold for no other tasks or rules.
+    pub(super) async fn with_standings(
+        &self,
+        report: Report,
+        query: &Query,
+        ids: &[SweepId],
+    ) -> Result<Report, Status> {
+        let [id] = *ids else { return Ok(report) };
+        if !Totals::can_answer(query) || self.views.sweep(id).await?.state.plan.leaderboard.is_none() {
+            return Ok(report);
+        }
+        let view = self.views.results(id).await?;
+        off_the_runtime(move || {
+            match Standings::of(&view.state.sweep.plan, view.state.rows(0).map(|(_, row)| row)) {
+                Some(standings) => report.with_standings(standings),
+                None => report,
+            }
+        })
+        .await
     }
 }

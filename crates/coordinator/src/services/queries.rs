@@ -24,12 +24,14 @@ impl Services {
         let ids = self.sweeps_of(&query).await?;
         let (aggregator, mut names) = match ids[..] {
             [id] if Totals::can_answer(&query) => self.add_running_report(id).await?,
-            _ => self.add_sweeps(Aggregator::new(query), &ids).await?,
+            _ => self.add_sweeps(Aggregator::new(query.clone()), &ids).await?,
         };
 
         names.dedup();
         let sweep = ids.iter().map(SweepId::to_string).collect::<Vec<_>>().join(",");
-        off_the_runtime(move || aggregator.report(sweep, Some(names.join(", ")), extras)).await
+        let report =
+            off_the_runtime(move || aggregator.report(sweep, Some(names.join(", ")), extras)).await?;
+        self.with_standings(report, &query, &ids).await
     }
 
     pub(super) async fn side_by_side(&self, [first, second]: [Query; 2]) -> Result<Aggregator, Status> {

@@ -5,14 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use loopyard_core::{Digest, GRADER_VERSION, Grid, Plan, Reuse, SweepId, TrialId};
+use loopyard_core::{Digest, GRADER_VERSION, Grid, Plan, Reuse, SweepId, TrialId, TrialKeys};
 use tonic::Status;
 
 use super::{Services, queries::off_the_runtime};
 use crate::state::Results;
-
-/// A search holds about 150 bytes for each of a plan's trials.
-const MAX_TRIALS: u64 = 2_000_000;
 
 struct Search {
     plan: Arc<Plan>,
@@ -30,9 +27,10 @@ impl Services {
         if sources.is_empty() {
             return Ok(Vec::new());
         }
-        if Grid::new(plan).trials() > MAX_TRIALS {
+        if Grid::new(plan).trials() > Plan::MAX_REUSING_TRIALS {
             let reason = format!(
-                "a sweep that reuses trials may have at most {MAX_TRIALS}. Split it, or give --no-reuse"
+                "a sweep that reuses trials may have at most {}. Split it, or give --no-reuse",
+                Plan::MAX_REUSING_TRIALS
             );
             return Err(Status::invalid_argument(reason));
         }
@@ -66,23 +64,28 @@ impl Services {
 impl Search {
     fn new(plan: Arc<Plan>) -> Self {
         let (grid, mut wanted) = (Grid::new(&plan), HashMap::<_, VecDeque<_>>::new());
+        let mut keys = TrialKeys::new(&plan);
         for trial in (0..grid.places()).filter(|trial| grid.has(*trial)) {
-            wanted.entry(plan.trial_key(grid.cell(trial))).or_default().push_back(trial);
+            wanted.entry(keys.of(grid.cell(trial))).or_default().push_back(trial);
         }
         Self { plan, grid, wanted, origins: HashSet::new(), found: Vec::new() }
     }
 
     fn through(mut self, results: &Results) -> Self {
         let source = &results.sweep;
+        let (mut keys, mut tests_differ) = (TrialKeys::new(&source.plan), HashMap::new());
         for (index, outcome, history) in results.outcomes().filter(|_| !source.is_pruned) {
             let (theirs, origin) =
                 (source.grid.cell(index), history.origin.unwrap_or(TrialId { sweep: source.id, index }));
-            let key = source.plan.trial_key(theirs);
+            let key = keys.of(theirs);
             let Some(&trial) = self.wanted.get(&key).and_then(VecDeque::front) else { continue };
 
             let ours = self.grid.cell(trial);
             let arm = &self.plan.arms[ours.arm];
-            let has_new_tests = self.plan.subject_hash(ours) != source.plan.subject_hash(theirs);
+            let subjects = (self.plan.id_of(ours.subject), source.plan.id_of(theirs.subject), ours.setting);
+            let has_new_tests = *tests_differ
+                .entry(subjects)
+                .or_insert_with(|| self.plan.subject_hash(ours) != source.plan.subject_hash(theirs));
             let is_tested = ours.subject.task().is_some() && arm.is_tested();
             let has_new_rules = is_tested && source.plan.grader_version != GRADER_VERSION;
             let can_be_graded = ours.subject.task().is_some() && arm.traits().can_be_regraded;

@@ -11,6 +11,8 @@ pub(crate) struct Narrowing {
     pub(super) dropped: BTreeMap<Setting, BTreeMap<usize, String>>,
     /// Whether the funnel's leaders are known.
     pub(crate) is_screened: bool,
+    /// The latest score of each trial, if the arms are compared by more than the successes that the queue has.
+    pub(super) scores: BTreeMap<u64, f64>,
 }
 
 impl Narrowing {

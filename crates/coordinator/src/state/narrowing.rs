@@ -1,6 +1,7 @@
 //! The part of a sweep's fold that knows which arms were stopped early, and which wait at a funnel.
 
-use loopyard_core::Setting;
+use loopyard_core::{Outcome, Row, Setting};
+use loopyard_report::score_of;
 
 use super::{Sweep, TrialState};
 
@@ -8,6 +9,27 @@ impl Sweep {
     pub(super) fn drop_arm(&mut self, arm: usize, setting: Setting, reason: &str) {
         self.narrowing.dropped.entry(setting).or_default().insert(arm, reason.into());
         self.set_aside(arm, setting, TrialState::Dropped);
+    }
+
+    pub(super) fn note_score(&mut self, trial: u64, task: usize, outcome: &Outcome) {
+        let Some(metric) = self.plan.raced_on() else { return };
+        let reward = self.plan.tasks[task].tests.reward_rule.value(&outcome.rewards);
+        let row = Row { success: Some(outcome.success()), reward, ..Row::of_studies(outcome) };
+        self.narrowing.scores.extend(score_of(&row, metric).map(|score| (trial, score)));
+    }
+
+    /// What a trial counts for when its arm is compared with others, if it has a verdict.
+    pub(crate) fn score(&self, trial: u64) -> Option<f64> {
+        let success = self.queue.get(trial)?.success()?;
+        match self.plan.raced_on() {
+            Some(_) => self.narrowing.scores.get(&trial).copied(),
+            None => Some(success.into()),
+        }
+    }
+
+    /// Whether a trial is over, with a verdict or without.
+    pub(crate) fn has_ended(&self, trial: u64) -> bool {
+        self.queue.get(trial).is_some_and(|state| !state.is_open())
     }
 
     pub(super) fn open_funnel(&mut self) {

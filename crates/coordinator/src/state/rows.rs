@@ -147,6 +147,7 @@ impl Results {
             suspicions: outcome.map(|outcome| outcome.suspicions.clone()).unwrap_or_default(),
             causes: outcome.map(|outcome| outcome.causes.clone()).unwrap_or_default(),
             history_rate: cell.subject.task().and_then(|task| plan.earlier_rate(task)),
+            raced_on: plan.raced_on(),
             dataset: task.and_then(|task| task.dataset.clone()),
             skipped_tasks: Some(plan.skipped.len() as u32).filter(|count| *count > 0),
             measured_by: aside.first().map(|(role, model)| {

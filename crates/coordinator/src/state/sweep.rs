@@ -281,6 +281,7 @@ impl Sweep {
         self.begun.remove(&trial);
 
         let Some(task) = self.grid.cell(trial).subject.task() else { return };
+        self.note_score(trial, task, outcome);
         for StoredWork { trial, record } in self.flaky.note(task, trial, outcome) {
             // As a trial and not a regrade, since it may now go on to a stage that it never ran.
             self.queue.set(trial, TrialState::Waiting);

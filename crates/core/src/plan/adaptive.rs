@@ -4,10 +4,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Invalid, Setting};
 
+words! {
+    /// What an adaptive sweep compares arms by.
+    #[derive(Default)]
+    RaceMetric {
+        /// The strict success rate.
+        #[default]
+        Ssr = "ssr",
+        /// The mean reward.
+        Reward = "reward",
+        /// EvoScore, with every round weighing the same.
+        Evoscore = "evoscore",
+    }
+}
+
 /// What an adaptive sweep looks for.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Adaptive {
-    /// How many of the best arms.
+    /// How many of the best arms. It is 0 in a sweep that places its arms on a leaderboard.
     pub top: u32,
     /// The share of the tasks' orders in which it may end with others.
     pub risk: f64,
@@ -15,6 +29,8 @@ pub struct Adaptive {
     pub funnel: Option<Setting>,
     /// Whether the best arms are stopped too, once all the others are ruled out.
     pub stop_winners: bool,
+    /// What the arms are compared by.
+    pub metric: RaceMetric,
 }
 
 impl Adaptive {

@@ -22,8 +22,6 @@ pub struct ArmTraits {
     pub testing: Testing,
     /// Whether a trial's stored work is still valid when the task's tests change.
     pub can_be_regraded: bool,
-    /// Whether it is ranked by its success rate, so that an adaptive sweep may stop it.
-    pub can_stop_early: bool,
     /// The name and version of a second loop that a worker must have, since it measures each trial.
     pub measuring_loop: Option<(&'static str, u64)>,
 }
@@ -62,7 +60,6 @@ impl Arm {
             can_be_regraded: testing == Testing::EachStage
                 && audit_version.is_none()
                 && !self.models.is_empty(),
-            can_stop_early: testing != Testing::EachRound,
             measuring_loop: audit_version.map(|version| (Self::AUDIT, version)),
         }
     }

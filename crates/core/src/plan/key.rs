@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::{
-    Additions, Arm, Cell, Container, Digest, Environment, Limits, Model, Plan, Program, Question, RewardRule,
-    Script, Setting, StageScripts, StageSelection, Subject, Task, Tests,
+    Additions, Arm, Cell, Container, Digest, Environment, Leaderboard, Limits, Model, Plan, Program,
+    Question, RewardRule, Script, Setting, StageScripts, StageSelection, Subject, Task, Tests,
 };
 
 impl Environment {
@@ -331,6 +331,11 @@ impl Plan {
             ("the rule that stops arms early", self.adaptive != earlier.adaptive),
             // A sweep keeps the history that it began with, though more results may have come since.
             ("the use of a history", self.history.is_some() != earlier.history.is_some()),
+            (
+                "the leaderboard",
+                self.leaderboard.as_ref().map(Leaderboard::request)
+                    != earlier.leaderboard.as_ref().map(Leaderboard::request),
+            ),
         ];
         let mut found: Vec<_> = general
             .iter()

@@ -10,6 +10,7 @@ pub(crate) mod fork;
 pub(crate) mod grid;
 pub(crate) mod history;
 pub(crate) mod key;
+pub(crate) mod leaderboard;
 pub(crate) mod loop_file;
 pub(crate) mod program;
 pub(crate) mod question;

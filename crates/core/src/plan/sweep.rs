@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adaptive, Arm, Digest, Fork, GRADER_VERSION, History, Invalid, Model, Money, Price, Question, Task,
-    plan::setting::Setting, task::sandbox_kind::SandboxKind,
+    Adaptive, Arm, Digest, Fork, GRADER_VERSION, History, Invalid, Leaderboard, Model, Money, Price,
+    Question, RaceMetric, Task, plan::setting::Setting, task::sandbox_kind::SandboxKind,
 };
 
 /// What a sweep runs: arms × tasks × settings × repeats.
@@ -36,6 +36,8 @@ pub struct Plan {
     pub adaptive: Option<Adaptive>,
     /// Set if earlier results order its tasks.
     pub history: Option<History>,
+    /// Set if each arm runs only until its place among earlier results is known.
+    pub leaderboard: Option<Leaderboard>,
     /// The sweeps whose finished trials it takes where they are the same, each by its id, or all under a name.
     pub reuse: Vec<String>,
     /// Whether a task that fails its controls is run all the same.
@@ -88,6 +90,7 @@ impl Default for Plan {
             forks: Vec::new(),
             adaptive: None,
             history: None,
+            leaderboard: None,
             reuse: Vec::new(),
             keep_unsound: false,
             grader_version: GRADER_VERSION,
@@ -98,6 +101,9 @@ impl Default for Plan {
 }
 
 impl Plan {
+    /// The most trials that a sweep which reuses others may have. The search holds about 150 bytes for each.
+    pub const MAX_REUSING_TRIALS: u64 = 2_000_000;
+
     /// The scheduler keeps a byte for each trial, so this bounds its memory.
     pub const MAX_TRIALS: u64 = 100_000_000;
 
@@ -120,6 +126,11 @@ impl Plan {
             judge: self.judge.clone(),
             ..Self::default()
         }
+    }
+
+    /// What its arms are compared by, if it is adaptive and that is not their success rate.
+    pub fn raced_on(&self) -> Option<RaceMetric> {
+        self.adaptive.map(|adaptive| adaptive.metric).filter(|metric| *metric != RaceMetric::Ssr)
     }
 
     /// The rate that its history gives a task.

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Adaptive, Arm, Fork, Grid, Invalid, Limits, Model, Plan, Task};
+use crate::{
+    Adaptive, Arm, Fork, Grid, Invalid, Leaderboard, Limits, Model, Plan, RaceMetric, Setting, StageScripts,
+    Task,
+};
 
 impl Plan {
     /// Checks what the scheduler relies on, for a plan that came over the network.
@@ -15,6 +18,7 @@ impl Plan {
         distinct("question", self.questions.iter().map(|question| question.id.as_str()))?;
         self.forks.iter().try_for_each(|fork| self.validate_fork(fork))?;
         self.adaptive.iter().try_for_each(|adaptive| adaptive.validate(self))?;
+        self.leaderboard.iter().try_for_each(|board| board.validate(self))?;
         Self::check_name(&self.name)?;
 
         let mut order = self.history.as_ref().map(|history| history.order.clone()).unwrap_or_default();
@@ -78,15 +82,14 @@ impl Adaptive {
     pub fn validate(&self, plan: &Plan) -> Result<(), Invalid> {
         Self::check_risk(self.risk)?;
         let flaw = match self.funnel {
-            _ if self.top == 0 => "`top` is at least 1".into(),
+            _ if self.top == 0 && plan.leaderboard.is_none() => "`top` is at least 1".into(),
             _ if plan.arms.len() > Self::MAX_ARMS => {
                 format!("an adaptive sweep has at most {} arms", Self::MAX_ARMS)
             }
             _ if !plan.forks.is_empty() => "forks cannot be adaptive".into(),
-            _ if plan.arms.iter().any(|arm| !arm.traits().can_stop_early) => {
-                "arms are stopped by their success rate, and one that is tested after each round is ranked by another score".into()
+            Some(_) if self.stop_winners => {
+                "a funnel's leaders are to run the later settings, so `stop_winners` cannot stop them".into()
             }
-            Some(_) if self.stop_winners => "a funnel's leaders are to run the later settings, so `stop_winners` cannot stop them".into(),
             Some(screen)
                 if !plan.settings.contains(&screen) || plan.settings.iter().all(|it| *it <= screen) =>
             {
@@ -95,7 +98,56 @@ impl Adaptive {
             Some(screen) if plan.contenders(screen).is_empty() => {
                 format!("no ranked arm takes the setting `{screen}`, so the funnel would have no leaders")
             }
+            _ => return self.metric.validate(plan),
+        };
+        Err(Invalid(flaw))
+    }
+}
+
+impl RaceMetric {
+    fn validate(self, plan: &Plan) -> Result<(), Invalid> {
+        let ranked = || plan.settings.iter().flat_map(|it| plan.contenders(*it)).map(|arm| &plan.arms[arm]);
+        let odd_one = ranked().find(|arm| arm.is_tested_each_round() != (self == Self::Evoscore));
+        let has_rewards = plan.tasks.iter().flat_map(Task::stage_scripts).any(StageScripts::is_rewarded);
+
+        Err(Invalid(match (self, odd_one) {
+            (Self::Reward | Self::Evoscore, _) if plan.settings.contains(&Setting::Choice) => {
+                format!("the setting `choice` has no `{self}`")
+            }
+            (Self::Evoscore, Some(arm)) => {
+                format!("the arm `{}` is not tested after each round, so it has no EvoScore", arm.name)
+            }
+            (_, Some(arm)) => {
+                format!(
+                    "the arm `{}` is tested after each round, so it is ranked by `evoscore`, not `{self}`",
+                    arm.name
+                )
+            }
+            (Self::Reward, None) if !has_rewards => {
+                "the metric is `reward`, and no task gives rewards".into()
+            }
             _ => return Ok(()),
+        }))
+    }
+}
+
+impl Leaderboard {
+    /// Checks it against the plan that has it.
+    pub fn validate(&self, plan: &Plan) -> Result<(), Invalid> {
+        let is_whole =
+            |scores: &[f64]| scores.len() == plan.tasks.len() && scores.iter().all(|it| it.is_finite());
+        let is_alone = |it: Adaptive| it.top == 0 && it.funnel.is_none() && !it.stop_winners;
+
+        let flaw = if !plan.adaptive.is_some_and(is_alone) {
+            "with a `leaderboard`, each arm runs until its place is known, so `top`, `funnel` and `stop_winners` do not apply".into()
+        } else if !matches!(plan.settings[..], [Setting::Full | Setting::Slice]) {
+            "a sweep with a `leaderboard` has one setting, `full` or `slice`".into()
+        } else if self.arms.len().saturating_mul(plan.tasks.len()) > Self::MAX_SCORES {
+            format!("a leaderboard's arms times the tasks may be at most {}", Self::MAX_SCORES)
+        } else if !self.arms.iter().all(|arm| is_whole(&arm.scores)) {
+            "each arm of a leaderboard needs a finite score on each task".into()
+        } else {
+            return Ok(());
         };
         Err(Invalid(flaw))
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
-use crate::{Arm, Cause, Invalid, Row, Rules, Setting};
+use crate::{Arm, Cause, Invalid, RaceMetric, Row, Rules, Setting};
 
 /// Which trials count. Each list that is not empty must hold the trial's value.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -189,6 +189,18 @@ words! {
         Seconds = "seconds",
         /// Silent decisions a trial.
         SilentDecisions = "silent_decisions",
+        /// The mean reward.
+        Reward = "reward",
+    }
+}
+
+impl From<RaceMetric> for Metric {
+    fn from(metric: RaceMetric) -> Self {
+        match metric {
+            RaceMetric::Ssr => Self::Ssr,
+            RaceMetric::Reward => Self::Reward,
+            RaceMetric::Evoscore => Self::Evoscore,
+        }
     }
 }
 

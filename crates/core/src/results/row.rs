@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentErrorCounts, Cause, Choice, Conduct, Limits, Money, NetworkUse, Outcome, Policy, Resources, Rewards,
-    Ruling, SandboxKind, Score, Stop, Suspicion, Usage, Verdict, model::money::as_usd,
+    AgentErrorCounts, Cause, Choice, Conduct, Limits, Money, NetworkUse, Outcome, Policy, RaceMetric,
+    Resources, Rewards, Ruling, SandboxKind, Score, Stop, Suspicion, Usage, Verdict, model::money::as_usd,
 };
 
 words! {
@@ -144,6 +144,8 @@ pub struct Row {
     pub skipped_tasks: Option<u32>,
     /// Its task's rate in the history that ordered its sweep.
     pub history_rate: Option<f64>,
+    /// What its adaptive sweep compared the arms by, unless that is their success rate.
+    pub raced_on: Option<RaceMetric>,
     /// The kinds of what is suspect in it. It is empty for honest work, and once a person has ruled it honest.
     pub flags: Vec<String>,
     /// What is behind those.
@@ -197,6 +199,11 @@ impl Row {
             }
             _ => None,
         }
+    }
+
+    /// Whether its loop is known to call no model.
+    pub fn is_baseline(&self) -> bool {
+        self.loop_name.is_some() && self.models.is_empty()
     }
 
     /// Whether its trial has ended. A row that was made elsewhere may state no stop, and then no attempts either.

@@ -284,10 +284,11 @@ fn split_versions(groups: &mut [Group], numbers: &mut HashMap<String, u32>) -> u
         for row in &mut group.detailed {
             row.task = name(numbers[&row.task], version_of(row)).unwrap_or_else(|| row.task.clone());
         }
-        for score in &mut group.tasks {
+        let scores = group.tasks.iter_mut().map(|score| (&mut score.task, score.version));
+        let rewards = group.rewards.iter_mut().map(|((task, version), _)| (task, *version));
+        for (task, version) in scores.chain(rewards) {
             let next = numbers.len() as u32;
-            score.task = name(score.task, score.version)
-                .map_or(score.task, |name| *numbers.entry(name).or_insert(next));
+            *task = name(*task, version).map_or(*task, |name| *numbers.entry(name).or_insert(next));
         }
     }
     ids.len()
@@ -322,10 +323,9 @@ fn regroup(row: &mut Row, group_by: &[Dimension], sweep: &str) -> BTreeMap<Strin
 
     // An oracle's or an audit's successes would pass for a model's.
     if !group_by.iter().any(|it| matches!(it, Dimension::Arm | Dimension::Loop)) {
-        let is_baseline = row.loop_name.is_some() && row.models.is_empty();
         row.arm += if is_audit(row) {
             " (audits)"
-        } else if is_baseline {
+        } else if row.is_baseline() {
             " (baselines)"
         } else {
             ""

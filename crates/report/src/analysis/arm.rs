@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{AgentErrorCounts, Cause, Money, Role, Stop};
+use loopyard_core::{AgentErrorCounts, Cause, Metric, Money, RaceMetric, Role, Stop};
 use loopyard_stats::{
-    Cluster, Interval, MOST_UNGRADED, PartlyRun, full_rate, mean, mean_interval, mean_rate, pass_all,
-    pass_at, rate_interval, ratio_interval,
+    Cluster, Interval, MOST_UNGRADED, mean, mean_interval, mean_rate, pass_all, pass_at, rate_interval,
+    ratio_interval,
 };
 use serde::Serialize;
 
@@ -132,6 +132,18 @@ pub struct ArmSummary {
     pub estimated_ssr_low: Option<f64>,
     /// The upper end.
     pub estimated_ssr_high: Option<f64>,
+    /// The same of its mean reward.
+    pub estimated_reward: Option<f64>,
+    /// The lower end of its 95% interval.
+    pub estimated_reward_low: Option<f64>,
+    /// The upper end.
+    pub estimated_reward_high: Option<f64>,
+    /// The same of its EvoScore.
+    pub estimated_evoscore: Option<f64>,
+    /// The lower end of its 95% interval.
+    pub estimated_evoscore_low: Option<f64>,
+    /// The upper end.
+    pub estimated_evoscore_high: Option<f64>,
     /// Whether it was stopped because it is one of the best.
     pub is_winner: bool,
     /// The successes that have a flag, and that no person has ruled on.
@@ -174,7 +186,6 @@ impl ArmSummary {
             [|task: &TaskScore| task.graded.trials, |task: &TaskScore| task.graded.successes]
                 .map(|count| cost_per(group, count));
         let invalid = invalid_rate(group);
-        let estimate = estimated_rate(group);
         let is_free = |cost: &Figure| cost.mean == 0.0;
 
         Self {
@@ -186,9 +197,15 @@ impl ArmSummary {
             trials,
             graded,
             dropped: group.dropped(),
-            estimated_ssr: estimate.map(|(rate, _)| rate),
-            estimated_ssr_low: estimate.map(|(_, interval)| interval.low),
-            estimated_ssr_high: estimate.map(|(_, interval)| interval.high),
+            estimated_ssr: None,
+            estimated_ssr_low: None,
+            estimated_ssr_high: None,
+            estimated_reward: None,
+            estimated_reward_low: None,
+            estimated_reward_high: None,
+            estimated_evoscore: None,
+            estimated_evoscore_low: None,
+            estimated_evoscore_high: None,
             is_winner: group.is_winner && !group.pools_arms,
             coverage: graded as f64 / trials as f64,
             successes,
@@ -249,6 +266,33 @@ impl ArmSummary {
         }
     }
 
+    /// Its figure by a metric that arms are ranked by. If it was stopped early, that is the estimate.
+    pub(crate) fn ranking_figure(&self, metric: Metric) -> Option<f64> {
+        match metric {
+            Metric::Evoscore => self.estimated_evoscore.or(self.evolution.evoscore),
+            Metric::Reward => self.estimated_reward.or(self.mean_reward.map(|reward| reward.mean)),
+            _ => self.estimated_ssr.or(self.ssr),
+        }
+    }
+
+    /// Takes the estimate of what it would have had on all its tasks.
+    pub(crate) fn set_estimate(&mut self, metric: RaceMetric, mean: f64, Interval { low, high }: Interval) {
+        let fields = match metric {
+            RaceMetric::Ssr => {
+                [&mut self.estimated_ssr, &mut self.estimated_ssr_low, &mut self.estimated_ssr_high]
+            }
+            RaceMetric::Reward => {
+                [&mut self.estimated_reward, &mut self.estimated_reward_low, &mut self.estimated_reward_high]
+            }
+            RaceMetric::Evoscore => [
+                &mut self.estimated_evoscore,
+                &mut self.estimated_evoscore_low,
+                &mut self.estimated_evoscore_high,
+            ],
+        };
+        fields.into_iter().zip([mean, low, high]).for_each(|(field, value)| *field = Some(value));
+    }
+
     /// Whether so many trials lack a verdict that it may be failing in a way that no rate shows.
     pub fn has_too_many_ungraded(&self) -> bool {
         self.lacking() as f64 > MOST_UNGRADED * (self.trials - self.dropped) as f64
@@ -274,20 +318,8 @@ fn cost_per(group: &Group, count: fn(&TaskScore) -> u32) -> Option<Figure> {
     (total > 0.0).then(|| Figure::new(cost.usd() / total, ratio_interval(&terms)))
 }
 
-/// Pooled arms were stopped at different places, so the trials that are left are not like those that were run.
-fn estimated_rate(group: &Group) -> Option<(f64, Interval)> {
-    if !group.stopped_early() || group.pools_arms {
-        return None;
-    }
-    full_rate(group.tasks.iter().map(|task| PartlyRun {
-        graded: task.graded,
-        left: task.ungraded,
-        earlier_rate: task.history_rate.map(f64::from),
-    }))
-}
-
 fn mean_reward(group: &Group) -> Option<Figure> {
-    let mut means: Vec<_> = group.mean_rewards().collect();
+    let mut means: Vec<_> = group.mean_rewards().map(|(_, reward)| reward).collect();
     means.sort_by(f64::total_cmp);
 
     // Rewards that lie from 0 to 1 are taken to be of that range.
@@ -295,7 +327,8 @@ fn mean_reward(group: &Group) -> Option<Figure> {
     let ceiling = if floor == 0.0 && *means.last()? <= 1.0 { 1.0 } else { f64::MAX };
     let interval =
         mean_interval(&means).map(|it| Interval { low: it.low.max(floor), high: it.high.min(ceiling) });
-    Some(Figure::new(mean(&means)?, interval))
+    let (low, high) = ends(interval);
+    Some(Figure { mean: mean(&means)?, low, high })
 }
 
 fn invalid_rate(group: &Group) -> Option<Figure> {
@@ -337,10 +370,11 @@ fn rate_if_ungraded(group: &Group, succeeded: bool) -> f64 {
 
 /// Ranks one setting's arms at each γ. A baseline has no rank, since `history` knows the answer.
 pub(crate) fn rank_by_gamma(arms: &mut [ArmSummary]) {
-    let ranked = || arms.iter().filter(|arm| arm.calls_model != Some(false));
+    let is_ranked = |arm: &ArmSummary| arm.calls_model != Some(false) && arm.dropped == 0;
+    let ranked = || arms.iter().filter(|arm| is_ranked(arm));
     let all: Vec<AtGamma> = ranked().flat_map(|arm| arm.evolution.by_gamma.clone()).collect();
 
-    let ranked = arms.iter_mut().filter(|arm| arm.calls_model != Some(false));
+    let ranked = arms.iter_mut().filter(|arm| is_ranked(arm));
     for at in ranked.flat_map(|arm| &mut arm.evolution.by_gamma) {
         let better = all.iter().filter(|other| other.gamma == at.gamma && other.evoscore > at.evoscore + TIE);
         at.rank = Some(1 + better.count());

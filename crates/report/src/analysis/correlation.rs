@@ -256,7 +256,7 @@ fn left_out(closed: &Closed, arms: &[[&Group; 2]], metrics: [Metric; 2]) -> Vec<
     sentences
 }
 
-fn figures(closed: &Closed, group: &Group, metric: Metric) -> Figures {
+pub(super) fn figures(closed: &Closed, group: &Group, metric: Metric) -> Figures {
     let of_tasks = |sum: fn(&TaskScore) -> Option<f64>| {
         group
             .graded()
@@ -268,6 +268,7 @@ fn figures(closed: &Closed, group: &Group, metric: Metric) -> Figures {
         Metric::Cost => of_tasks(|task| task.cost.map(Money::usd)),
         Metric::Turns => of_tasks(|task| task.turns.map(f64::from)),
         Metric::Seconds => of_tasks(|task| task.millis.map(|millis| millis as f64 / 1000.0)),
+        Metric::Reward => group.mean_rewards().collect(),
         Metric::Evoscore => {
             let scores =
                 Runs::of(group).by_task(|run| run.evoscore(closed.gamma(group.side))).unwrap_or_default();

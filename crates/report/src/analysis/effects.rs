@@ -49,7 +49,8 @@ pub struct Difference {
 impl Effect {
     /// Every pair that differs in one option, and every arm with several against its twin with none.
     pub(crate) fn all(groups: &[Group], gamma: f64) -> Vec<Self> {
-        let arms: Vec<_> = groups.iter().map(Runs::of).filter(|runs| runs.first().is_some()).collect();
+        let whole = groups.iter().filter(|group| !group.stopped_early());
+        let arms: Vec<_> = whole.map(Runs::of).filter(|runs| runs.first().is_some()).collect();
         let pairs = arms.iter().flat_map(|with| arms.iter().map(move |without| (with, without)));
         let mut all: Vec<_> =
             pairs.filter_map(|(with, without)| Self::between(with, without, &arms, gamma)).collect();

@@ -71,7 +71,7 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn of(row: &'a Row) -> Option<Self> {
+    pub(crate) fn of(row: &'a Row) -> Option<Self> {
         row.success?;
         Some(Self { row, initial: row.initial_passed?, target: row.target_passed? })
     }

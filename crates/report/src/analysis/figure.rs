@@ -3,7 +3,7 @@
 use loopyard_stats::Interval;
 use serde::Serialize;
 
-/// A mean over tasks that cannot be below 0, with its 95% interval where that is known.
+/// A mean over tasks, with its 95% interval where that is known.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Figure {
     /// The mean.
@@ -15,6 +15,7 @@ pub struct Figure {
 }
 
 impl Figure {
+    /// A figure that cannot be below 0.
     pub(crate) fn new(mean: f64, interval: Option<Interval>) -> Self {
         let (low, high) = ends(interval);
         Self { mean, low: low.map(|low| low.max(0.0)), high }

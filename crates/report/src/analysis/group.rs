@@ -6,7 +6,9 @@ use std::{
     num::NonZeroU32,
 };
 
-use loopyard_core::{Adaptive, AgentErrorCounts, Arm, Cause, Money, Role, Row, Setting, Stop, Verdict};
+use loopyard_core::{
+    Adaptive, AgentErrorCounts, Arm, Cause, Money, RaceMetric, Role, Row, Setting, Stop, Verdict,
+};
 use loopyard_stats::Cluster;
 use serde::{Deserialize, Serialize};
 
@@ -38,8 +40,8 @@ pub(crate) struct Group {
     /// The graded trials that evolved or were audited, whose figures need their whole rows.
     pub(crate) detailed: Vec<Row>,
 
-    /// Each graded trial's reward, after its task's first number and version. They are in order once it is closed.
-    rewards: Vec<((u32, Option<NonZeroU32>), f64)>,
+    /// Each graded trial's reward, after its task's number and version. They are in order once it is closed.
+    pub(crate) rewards: Vec<((u32, Option<NonZeroU32>), f64)>,
     pub(crate) stops: BTreeMap<Stop, u64>,
     pub(crate) failures: BTreeMap<String, u64>,
     pub(crate) exceptions: BTreeMap<String, u64>,
@@ -54,6 +56,7 @@ pub(crate) struct Group {
     pub(crate) ruled_cheats: u64,
     /// Whether trials of it were dropped because it is one of the best.
     pub(crate) is_winner: bool,
+    pub(crate) raced_on: Option<RaceMetric>,
 }
 
 /// One arm's trials of one task. The sums are of those that are graded.
@@ -172,6 +175,7 @@ impl Group {
         self.is_audit |= is_audit(&row);
         self.is_winner |= row.stop == Some(Stop::Dropped)
             && row.stop_detail.as_ref().is_some_and(|it| it.starts_with(Adaptive::WINNER));
+        self.raced_on = self.raced_on.or(row.raced_on);
         self.has_categories |= !row.policy_verdicts.is_empty();
 
         row.stop.iter().for_each(|stop| *self.stops.entry(*stop).or_default() += 1);
@@ -182,7 +186,9 @@ impl Group {
         if let Some(conduct) = row.conduct {
             Behaviour::add(&mut self.behaviour, conduct);
         }
-        if let Some(reward) = row.reward.filter(|_| row.success.is_some()) {
+        // A race on rewards counts a trial that has none as its success.
+        let stand_in = row.success.filter(|_| row.raced_on == Some(RaceMetric::Reward)).map(f64::from);
+        if let Some(reward) = row.reward.or(stand_in).filter(|_| row.success.is_some()) {
             self.rewards.push(((task, version_of(&row)), reward));
         }
         if row.success.is_some() {
@@ -232,6 +238,7 @@ impl Group {
         self.tasks.sort_unstable_by_key(|score| score.task);
         self.tasks.dedup_by(|later, kept| (later.task == kept.task).then(|| kept.add(later)).is_some());
         self.detailed.sort_by(|a, b| (&a.task, a.repeat, &a.trial).cmp(&(&b.task, b.repeat, &b.trial)));
+        self.rewards.iter_mut().for_each(|((task, _), _)| *task = numbers[*task as usize]);
         self.rewards.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
     }
 
@@ -243,10 +250,12 @@ impl Group {
         self.tasks.len()
     }
 
-    /// The mean reward of each task that gives rewards.
-    pub(crate) fn mean_rewards(&self) -> impl Iterator<Item = f64> {
-        let tasks = self.rewards.chunk_by(|a, b| a.0 == b.0);
-        tasks.map(|trials| trials.iter().map(|(_, reward)| reward).sum::<f64>() / trials.len() as f64)
+    /// The mean reward of each task that gives rewards, after its number.
+    pub(crate) fn mean_rewards(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.rewards.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(|trials| {
+            let ((task, _), _) = trials[0];
+            (task, trials.iter().map(|(_, reward)| reward).sum::<f64>() / trials.len() as f64)
+        })
     }
 
     /// The tasks that have a verdict.

@@ -1,9 +1,9 @@
 //! Which arms are shown to differ, and the ranks that follow from that.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use loopyard_core::Metric;
-use loopyard_stats::{Paired, change_on_these_tasks, holm, paired};
+use loopyard_stats::{Paired, Span, change_on_these_tasks, holm, paired};
 use serde::Serialize;
 
 use crate::{
@@ -79,6 +79,23 @@ impl Pair {
         })
     }
 
+    /// Rewards are scaled by their span for the test, which takes differences from -1 to 1.
+    pub(crate) fn of_rewards(groups: &[&Group]) -> Vec<Self> {
+        let rewards: Vec<_> = groups.iter().map(|group| BTreeMap::from_iter(group.mean_rewards())).collect();
+        let width = Span::default().with(rewards.iter().flat_map(BTreeMap::values).copied()).width();
+
+        let mut pairs = Self::all(groups, |a, b| {
+            let difference = |(task, reward): (&u32, &f64)| Some((reward - rewards[b].get(task)?) / width);
+            (rewards[a].iter().filter_map(difference).collect(), Evidence::Tasks)
+        });
+        for pair in &mut pairs {
+            for figure in [&mut pair.difference, &mut pair.low, &mut pair.high, &mut pair.spread] {
+                *figure *= width;
+            }
+        }
+        pairs
+    }
+
     /// Each two groups of a setting, from their differences by their indices. The groups are in order of setting.
     fn all(groups: &[&Group], differences: impl Fn(usize, usize) -> (Vec<f64>, Evidence)) -> Vec<Self> {
         let tested: Vec<_> = (0..groups.len())
@@ -131,29 +148,33 @@ enum Evidence {
     Trials(Option<f64>),
 }
 
-/// Ranks one setting's arms, and tells by what. Beside an arm that calls a model, a baseline has no rank.
+/// Which of a setting's arms have a rank. Beside an arm that calls a model, a baseline has none.
+fn is_ranked_among(arms: &[ArmSummary]) -> impl Fn(&ArmSummary) -> bool + Copy + use<> {
+    let has_models = arms.iter().any(|arm| !arm.is_baseline());
+    move |arm| arm.role.is_none() && arm.graded > 0 && arm.dropped == 0 && !(has_models && arm.is_baseline())
+}
+
+/// What a setting's arms are ranked by, unless an adaptive sweep chose that.
+pub(crate) fn usual_metric(arms: &[ArmSummary]) -> Metric {
+    let is_ranked = is_ranked_among(arms);
+    let mut ranked = arms.iter().filter(|arm| is_ranked(arm)).peekable();
+    let evolves = ranked.peek().is_some() && ranked.all(|arm| arm.evolution.evoscore.is_some());
+    if evolves { Metric::Evoscore } else { Metric::Ssr }
+}
+
+/// Ranks one setting's arms by a metric, given the pairs of that.
 ///
 /// An arm may have any place that no shown difference rules out, so all the intervals hold together.
-pub(crate) fn rank(arms: &mut [ArmSummary], of_rates: &[Pair], of_evoscores: &[Pair]) -> Metric {
-    let has_models = arms.iter().any(|arm| !arm.is_baseline());
-    let is_ranked = |arm: &ArmSummary| {
-        arm.role.is_none() && arm.graded > 0 && arm.dropped == 0 && !(has_models && arm.is_baseline())
-    };
-    let evolves = arms.iter().any(is_ranked)
-        && arms.iter().filter(|arm| is_ranked(arm)).all(|arm| arm.evolution.evoscore.is_some());
-
-    let figure =
-        |arm: &ArmSummary| if evolves { arm.evolution.evoscore } else { arm.ssr }.filter(|_| is_ranked(arm));
+pub(crate) fn rank(arms: &mut [ArmSummary], metric: Metric, pairs: &[Pair]) {
+    let is_ranked = is_ranked_among(arms);
+    let figure = |arm: &ArmSummary| arm.ranking_figure(metric).filter(|_| is_ranked(arm));
     let mut figures: Vec<_> = arms.iter().filter_map(figure).collect();
     figures.sort_by(|a, b| b.total_cmp(a));
 
     // For each ranked arm: how many are shown to be better, and how many worse.
     let mut shown: HashMap<_, _> =
         arms.iter().filter(|arm| is_ranked(arm)).map(|arm| (arm.arm.clone(), [0, 0])).collect();
-    for pair in if evolves { of_evoscores } else { of_rates }
-        .iter()
-        .filter(|it| it.setting == arms[0].setting && it.differs())
-    {
+    for pair in pairs.iter().filter(|it| it.setting == arms[0].setting && it.differs()) {
         let [winner, loser] = pair.winner_and_loser();
         if [loser, winner].iter().all(|arm| shown.contains_key(*arm)) {
             for (index, arm) in [loser, winner].into_iter().enumerate() {
@@ -168,5 +189,4 @@ pub(crate) fn rank(arms: &mut [ArmSummary], of_rates: &[Pair], of_evoscores: &[P
         (arm.rank, arm.rank_low, arm.rank_high) =
             (Some(rank), Some(rank.min(1 + better)), Some(rank.max(figures.len() - worse)));
     }
-    if evolves { Metric::Evoscore } else { Metric::Ssr }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::{Extras, Query, Row, Rules};
+use loopyard_core::{Extras, Metric, Query, RaceMetric, Row, Rules};
+use loopyard_stats::Interval;
 use serde::Serialize;
 
 use crate::{
-    AdditionEffect, AgentCorrelation, Aggregator, ArmSummary, Correlation, Effect, Missed, Pair, Savings,
-    SettingSummary,
-    analysis::{aggregator::Closed, arm, group::setting_order, pairing, pairs},
+    AdditionEffect, AgentCorrelation, Aggregator, ArmSummary, Correlation, Effect, Missed, Pair, Placement,
+    Savings, SettingSummary, Standings,
+    analysis::{aggregator::Closed, arm, group::setting_order, pairing, pairs, stopped},
 };
 
 /// What a sweep, or a file of results, shows. Rates run from 0 to 1, and what is unknown is `None`.
@@ -36,6 +37,8 @@ pub struct Report {
     pub pairs: Vec<Pair>,
     /// The same for EvoScore.
     pub evoscore_pairs: Vec<Pair>,
+    /// The same for the mean reward, if an adaptive sweep compared the arms by that.
+    pub reward_pairs: Vec<Pair>,
     /// What each setting's tasks can show, and what they did.
     pub settings: Vec<SettingSummary>,
     /// How each two settings agree.
@@ -54,6 +57,8 @@ pub struct Report {
     pub missed_by_all: Vec<Missed>,
     /// What stopping arms early saved, if any were.
     pub savings: Option<Savings>,
+    /// Where the arms stand on the sweep's leaderboard, if it has one.
+    pub leaderboard: Option<Standings>,
 }
 
 /// A way to answer questions that reads no evidence.
@@ -78,6 +83,22 @@ impl Report {
         aggregator.report(sweep, name, Extras::default())
     }
 
+    /// The same report with its sweep's standings. Their estimates replace its own, so that an arm has just one.
+    pub fn with_standings(mut self, standings: Standings) -> Self {
+        let metric = match standings.metric {
+            Metric::Reward => RaceMetric::Reward,
+            Metric::Evoscore => RaceMetric::Evoscore,
+            _ => RaceMetric::Ssr,
+        };
+        for Placement { arm, score, score_low, score_high, .. } in &standings.newcomers {
+            if let Some(arm) = self.arms.iter_mut().find(|it| it.arm == *arm && it.dropped > 0) {
+                arm.set_estimate(metric, *score, Interval { low: *score_low, high: *score_high });
+            }
+        }
+        self.leaderboard = Some(standings);
+        Self { headline: self.sentences(), ..self }
+    }
+
     /// Whether every trial that was needed has a verdict.
     pub fn is_complete(&self) -> bool {
         self.arms.iter().all(|arm| arm.lacking() == 0)
@@ -95,10 +116,14 @@ impl Aggregator {
             .iter()
             .map(|group| (ArmSummary::of(group, pairings.get(group.arm.as_str()).cloned(), gamma), group));
         let mut ordered: Vec<_> = summaries.collect();
-        ordered.sort_by(|(a, _), (b, _)| order(a, b));
+        stopped::add_estimates(&mut ordered, &closed);
+        let raced_on = groups.iter().filter_map(|group| group.raced_on).min().map(Metric::from);
+        ordered.sort_by(|(a, _), (b, _)| order(a, b, raced_on));
         let (mut arms, ordered): (Vec<_>, Vec<_>) = ordered.into_iter().unzip();
 
         let (pairs, evoscore_pairs) = (Pair::of_rates(&ordered), Pair::of_evoscores(&ordered, gamma));
+        let reward_pairs =
+            if raced_on == Some(Metric::Reward) { Pair::of_rewards(&ordered) } else { Vec::new() };
         let mut settings = Vec::new();
         let alike = ordered.chunk_by(|a, b| (&a.setting, a.is_audit) == (&b.setting, b.is_audit));
         for (arms, groups) in
@@ -107,7 +132,16 @@ impl Aggregator {
             if !groups[0].is_audit {
                 arm::rank_by_gamma(arms);
                 mark_frontier(arms);
-                let ranked_by = pairs::rank(arms, &pairs, &evoscore_pairs);
+                let ranked_by = groups
+                    .iter()
+                    .find_map(|group| group.raced_on)
+                    .map_or_else(|| pairs::usual_metric(arms), Metric::from);
+                let evidence = match ranked_by {
+                    Metric::Evoscore => &evoscore_pairs,
+                    Metric::Reward => &reward_pairs,
+                    _ => &pairs,
+                };
+                pairs::rank(arms, ranked_by, evidence);
                 settings.push(SettingSummary::of(&closed.tasks, groups, &pairs, ranked_by, extras));
             }
         }
@@ -133,6 +167,8 @@ impl Aggregator {
             arms,
             pairs,
             evoscore_pairs,
+            reward_pairs,
+            leaderboard: None,
             settings,
             correlations: Correlation::all(&closed),
             agent_correlations: AgentCorrelation::all(&closed, &pairings),
@@ -145,11 +181,11 @@ impl Aggregator {
 }
 
 /// By setting, with the ranked arms first, and of those, the best.
-fn order(a: &ArmSummary, b: &ArmSummary) -> std::cmp::Ordering {
-    let rate = |arm: &ArmSummary| arm.estimated_ssr.or(arm.ssr).unwrap_or(-1.0);
+fn order(a: &ArmSummary, b: &ArmSummary, raced_on: Option<Metric>) -> std::cmp::Ordering {
+    let rate = |arm: &ArmSummary| arm.ranking_figure(Metric::Ssr).unwrap_or(-1.0);
     let score = |arm: &ArmSummary| {
         let recall = arm.audit.as_ref().and_then(|audit| Some(audit.by_key.as_ref()?.recall?.mean));
-        arm.evolution.evoscore.or(recall).unwrap_or(f64::MIN)
+        arm.ranking_figure(raced_on.unwrap_or(Metric::Evoscore)).or(recall).unwrap_or(f64::MIN)
     };
     let kind = |arm: &ArmSummary| (arm.is_audit, !arm.is_winner, arm.dropped > 0, arm.role);
     let by_kind = (setting_order(&a.setting), kind(a)).cmp(&(setting_order(&b.setting), kind(b)));

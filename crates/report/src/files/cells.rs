@@ -59,7 +59,7 @@ fields! {
     Text some_words: trial, task_hash, source, stop_detail, loop_name as "loop", trial_key, forked_from,
         reused_from, prompts_hash, dataset;
     Plain answer: success;
-    Plain word: setting, verdict, stop, sandbox;
+    Plain word: setting, verdict, stop, sandbox, raced_on;
     Plain role: role;
     Plain time: ended_at;
     Plain count: repeat, unpriced_calls, attempts, rounds, turns, stages_passed, tests_passed, tests_required,

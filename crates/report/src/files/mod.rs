@@ -11,7 +11,7 @@ mod swe_bench;
 mod swe_ci;
 mod text;
 
-use std::{io::Read, path::Path};
+use std::{ffi::OsStr, io::Read, path::Path};
 
 use loopyard_core::{InputError, Row, Source};
 
@@ -29,6 +29,13 @@ pub use self::{
 
 /// The fields that every row must have.
 const NEEDED: [&str; 3] = ["arm", "task", "success"];
+
+/// Whether a name is a results file's, by its ending. Any other may be a stored sweep's.
+pub fn has_results_ending(path: &Path) -> bool {
+    let is_known =
+        |own: &OsStr| ["csv", "tsv", "jsonl", "json"].iter().any(|it| own.eq_ignore_ascii_case(it));
+    path.extension().is_some_and(is_known)
+}
 
 /// What was noticed in a results file, beside its rows.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
-use loopyard_core::{InputError, JsonMap, Row, Source, text};
+use loopyard_core::{InputError, JsonMap, Metric, Row, Source, text};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -50,7 +50,15 @@ pub fn write_figures(report: &Report, is_compact: bool, out: impl Write) -> io::
             let own = ["evoscore", "evoscore_low", "evoscore_high"]
                 .into_iter()
                 .filter(|_| report.arms.iter().any(|it| it.evolution.evoscore.is_some()));
-            fields = COMPACT.into_iter().chain(own).filter_map(|name| fields.remove_entry(name)).collect();
+            let reward = ["mean_reward"]
+                .into_iter()
+                .filter(|_| report.settings.iter().any(|it| it.ranked_by == Metric::Reward));
+            fields = COMPACT
+                .into_iter()
+                .chain(own)
+                .chain(reward)
+                .filter_map(|name| fields.remove_entry(name))
+                .collect();
         }
         for value in fields.values_mut().filter(|value| value.is_string()) {
             *value = text::printable(value.as_str().unwrap_or_default()).into();

@@ -47,6 +47,7 @@ fn escape(words: &str) -> String {
             '<' => escaped += "\\textless{}",
             '>' => escaped += "\\textgreater{}",
             '|' => escaped += "\\textbar{}",
+            '≈' => escaped += "$\\approx$",
             // At the start of a row, these would be read as arguments of the line's end or of a rule.
             '[' | '*' if escaped.is_empty() => escaped.extend(['{', character, '}']),
             // Two in a row would become a dash.

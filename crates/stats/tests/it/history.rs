@@ -1,6 +1,6 @@
 //! Races whose tasks a history has ordered, rightly or wrongly. `--nocapture` prints the figures.
 
-use loopyard_stats::{Cluster, PartlyRun, Race, full_rate, order_by_history};
+use loopyard_stats::{PartlyRun, Race, Span, full_mean, order_by_history};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
@@ -15,6 +15,8 @@ enum Earlier {
     Shuffled,
     /// It calls the easy tasks hard, and the hard ones easy.
     Reversed,
+    /// Its arms are much stronger than these, which differ most on the tasks that it calls easy.
+    Stronger,
 }
 
 #[derive(Debug, Default)]
@@ -33,9 +35,12 @@ fn chance(log_odds: f64) -> f64 {
 }
 
 /// Each arm has its own skill, and feels a task's difficulty more or less than the others do.
-fn results(eases: &[f64], random: &mut ChaCha8Rng) -> Vec<Vec<bool>> {
+fn results(eases: &[f64], earlier: Earlier, random: &mut ChaCha8Rng) -> Vec<Vec<bool>> {
     let of_arm = |_| {
-        let (skill, slope) = (0.5 + 0.5 * normal(random), 1.0 + 0.15 * normal(random));
+        let (skill, slope) = match earlier {
+            Earlier::Stronger => (-1.0 + 0.15 * normal(random), 0.6 + 0.1 * normal(random)),
+            _ => (0.5 + 0.5 * normal(random), 1.0 + 0.15 * normal(random)),
+        };
         eases.iter().map(|ease| random.random_bool(chance(skill + slope * ease))).collect()
     };
     (0..ARMS).map(of_arm).collect()
@@ -46,7 +51,7 @@ fn measure(earlier: Earlier) -> Found {
     for seed in 0..RUNS {
         let random = &mut ChaCha8Rng::seed_from_u64(seed.into());
         let eases: Vec<_> = (0..TASKS).map(|_| 1.0 + 3.5 * normal(random)).collect();
-        let results = results(&eases, random);
+        let results = results(&eases, earlier, random);
 
         let sign = if earlier == Earlier::Reversed { -1.0 } else { 1.0 };
         let rate = |ease: &f64| (earlier != Earlier::Absent).then(|| chance(sign * ease).clamp(0.024, 0.976));
@@ -61,7 +66,7 @@ fn measure(earlier: Earlier) -> Found {
         for arm in (0..TASKS).flat_map(|_| 0..ARMS) {
             if let Some(block) = race.next_block(arm).filter(|_| !race.is_decided()) {
                 met[arm] += 1;
-                race.add(arm, Some(results[arm][order[block]]));
+                race.add(arm, Some(results[arm][order[block]].into()));
                 while race.drop_one().is_some() {}
             }
         }
@@ -78,14 +83,14 @@ fn measure(earlier: Earlier) -> Found {
 
         for arm in (0..ARMS).filter(|arm| met[*arm] < TASKS) {
             let task = |block: usize| {
-                let is_met = block < met[arm];
-                let graded = Cluster {
-                    successes: (is_met && results[arm][order[block]]).into(),
-                    trials: is_met.into(),
-                };
-                PartlyRun { graded, left: (!is_met).into(), earlier_rate: rates[block] }
+                let mut task = PartlyRun::unmet(1, rates[block]);
+                if block < met[arm] {
+                    task.add(results[arm][order[block]].into());
+                }
+                task
             };
-            let (_, interval) = full_rate((0..TASKS).map(task)).unwrap();
+            let (_, interval) =
+                full_mean(&Vec::from_iter((0..TASKS).map(task)), Span::default(), 0.05).unwrap();
             found.coverage +=
                 f64::from((interval.low..=interval.high).contains(&(total(arm) as f64 / TASKS as f64)));
             stopped += 1.0;
@@ -100,7 +105,8 @@ fn measure(earlier: Earlier) -> Found {
 
 #[test]
 fn a_right_history_saves_trials_and_a_wrong_one_costs_only_trials() {
-    let all = [Earlier::Absent, Earlier::Right, Earlier::Shuffled, Earlier::Reversed].map(measure);
+    let all = [Earlier::Absent, Earlier::Right, Earlier::Shuffled, Earlier::Reversed, Earlier::Stronger]
+        .map(measure);
 
     assert!(all.iter().all(|found| found.right >= 0.95 && found.coverage >= 0.93), "{all:?}");
     assert!(all[1].trials < 0.8 * all[0].trials, "{all:?}");
@@ -108,13 +114,9 @@ fn a_right_history_saves_trials_and_a_wrong_one_costs_only_trials() {
 
 #[test]
 fn an_arm_that_met_every_task_has_its_own_rate_and_no_doubt() {
-    let task = |number: u32| PartlyRun {
-        graded: Cluster { successes: number % 2, trials: 2 },
-        left: 0,
-        earlier_rate: None,
-    };
+    let task = |number: u32| PartlyRun { sum: (number % 2).into(), graded: 2, left: 0, earlier_rate: None };
 
-    let (rate, interval) = full_rate((0..10).map(task)).unwrap();
+    let (rate, interval) = full_mean(&Vec::from_iter((0..10).map(task)), Span::default(), 0.05).unwrap();
 
     assert_eq!([interval.low, rate, interval.high], [0.25; 3]);
 }

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod history;
+mod places;
 mod race;
 mod reference;
+mod scores;
 mod simulation;

@@ -50,7 +50,7 @@ impl Field {
             for arm in (0..blocks).flat_map(|_| 0..arms) {
                 if let Some(block) = race.next_block(arm) {
                     trials += 1;
-                    race.add(arm, Some(results[arm][block]));
+                    race.add(arm, Some(results[arm][block].into()));
                     while race.drop_one().is_some() {}
                 }
             }
@@ -100,11 +100,11 @@ fn a_wide_field_takes_a_small_part_of_the_trials_and_a_stricter_rule_errs_less_f
 fn an_arm_that_lags_behind_or_lacks_verdicts_is_not_ruled_out_by_what_it_has_not_met() {
     let mut race = Race::new(3, 100, 1, 0.05);
     for _ in 0..60 {
-        race.add(0, Some(true));
+        race.add(0, Some(1.0));
         race.add(1, None);
     }
     assert_eq!(race.drop_one(), None);
 
-    (0..10).for_each(|_| race.add(2, Some(false)));
+    (0..10).for_each(|_| race.add(2, Some(0.0)));
     assert_eq!([race.drop_one(), race.drop_one()], [Some(2), None]);
 }

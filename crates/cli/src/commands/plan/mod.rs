@@ -3,6 +3,7 @@
 mod estimate;
 mod guess;
 mod reasoning;
+mod reusable;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,7 +14,7 @@ use loopyard_plan::Sweep;
 use loopyard_report::{Document, Grid};
 use serde::Serialize;
 
-use self::estimate::Estimate;
+use self::{estimate::Estimate, reusable::Reusable};
 use super::{
     sweep_file::{Purpose, SweepFile},
     worker,
@@ -51,6 +52,8 @@ struct Outline<'a> {
     seconds_low: Option<f64>,
     seconds_high: Option<f64>,
     adaptive: Option<Adaptive>,
+    /// What `--reuse` would save.
+    reusable: Option<Reusable>,
 }
 
 #[derive(Serialize)]
@@ -84,9 +87,12 @@ impl Plan {
         let home = Home::open(place)?;
         let loader = home.loader()?;
         let sweep = self.sweep.read(Purpose::Plan, place, &home, &loader).await?;
-        let forecasts = Connection::to_read(place).await?.client.forecast(sweep.plan.clone()).await?;
+        let connection = Connection::to_read(place).await?;
+        let forecasts = connection.client.forecast(sweep.plan.clone()).await?;
+        let reusable = Reusable::of(&sweep.plan, &forecasts, &connection.client).await?;
 
-        let outline = Outline::of(&sweep, &forecasts, &guess::costs(&sweep.plan, &loader.blobs).await?);
+        let guesses = guess::costs(&sweep.plan, &loader.blobs).await?;
+        let outline = Outline { reusable, ..Outline::of(&sweep, &forecasts, &guesses) };
         self.form.print(&outline, || outline.document(&guess::assumptions(&sweep.plan)))?;
         Ok(Exit::Done)
     }
@@ -138,6 +144,7 @@ impl<'a> Outline<'a> {
             seconds_low: seconds.map(|[low, _]| low),
             seconds_high: seconds.map(|[_, high]| high),
             adaptive: plan.adaptive,
+            reusable: None,
             arms,
         }
     }
@@ -173,9 +180,16 @@ impl<'a> Outline<'a> {
             document.paragraph(format!("The tasks' verifiers call `{judge}`. That is billed and capped with the rest, and is not in this estimate."));
         }
         document.paragraph(self.time_in_words());
-        if let Some(Adaptive { top, .. }) = self.adaptive.filter(|it| (it.top as usize) < self.arms.len()) {
-            document.paragraph(format!(
-"That is with no arm stopped early. Looking for the best {top} takes less, and `loopyard rehearse` tells how much."));
+        let goal = match self.adaptive.map(|it| it.top) {
+            Some(0) => Some("Placing an arm on the leaderboard".into()),
+            Some(top) if (top as usize) < self.arms.len() => Some(format!("Looking for the best {top}")),
+            _ => None,
+        };
+        if let Some(goal) = goal {
+            document.paragraph(format!("That is with no arm stopped early. {goal} takes less, and `loopyard rehearse` tells how much."));
+        }
+        if let Some(reusable) = &self.reusable {
+            document.paragraph(reusable.in_words());
         }
         document
     }

@@ -3,6 +3,7 @@
 mod importing;
 mod mining;
 mod pages;
+mod racing;
 mod releases;
 mod review;
 mod rules;

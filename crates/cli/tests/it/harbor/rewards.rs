@@ -1,6 +1,6 @@
 //! Which reward decides a verdict, and what a missing one means.
 
-use loopyard_testkit::{Folder, Say};
+use loopyard_testkit::{Folder, ModelServer, Say};
 use serde_json::{Value, json};
 
 use super::{BASELINES, VERIFIER, project, rewards, saying};
@@ -112,4 +112,34 @@ fn in_a_job_a_missing_reward_is_a_failure_only_where_the_verifier_is_seen_to_wor
         rewards(&project.rows("")),
         ["a agent 0.0 failed finished", "a agent 1.0 passed finished", "b agent null null error"]
     );
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_race_on_rewards_stops_the_arm_that_earns_less_though_both_always_pass() {
+    let server = ModelServer::start(|asked| match (asked.turn(), asked.model()) {
+        (0, "agent") => Say::bash("echo 5 >answer"),
+        (0, _) => Say::bash("echo 80 >answer"),
+        _ => Say::text("Done."),
+    });
+    let verifier = "read -r it <answer; case $it in broken) it=-20 ;; mended) it=100 ;; esac; \
+                    echo $it >/logs/verifier/reward.txt";
+    let project = project(&server, "", verifier, "");
+    let keys = "repeats = 8\nconcurrency = 1\nadaptive = { top = 1, metric = 'reward', stop_winners = true }";
+    project.set_sweep(
+        &server.url(),
+        keys,
+        "[[arms]]\nloop = 'solo'\nagent = ['lab/agent', 'lab/controller']\n",
+    );
+
+    let report = project.run("run sweep.toml --json").expect(0).json();
+
+    assert_eq!(report["settings"][0]["ranked_by"], "reward");
+    for (arm, expected, reward) in [(0, "lab/controller true 1.0", 80.0), (1, "lab/agent false 1.0", 5.0)] {
+        let arm = &report["arms"][arm];
+        let [low, high] =
+            ["estimated_reward_low", "estimated_reward_high"].map(|end| arm[end].as_f64().unwrap());
+        assert_eq!(fields(arm, "arm is_winner ssr"), expected);
+        assert!(arm["dropped"].as_u64() > Some(1) && (low..=high).contains(&reward), "{arm}");
+    }
 }

@@ -1,11 +1,15 @@
 //! Adaptive sweeps.
 
+use loopyard_core::RaceMetric;
+
 use super::*;
 
 /// Four arms, which solve ever more of the tasks.
 fn field(tasks: usize, top: u32, funnel: Option<Setting>) -> Plan {
-    let mut plan =
-        Plan { adaptive: Some(Adaptive { top, risk: 0.05, funnel, stop_winners: false }), ..plan(tasks, 1) };
+    let mut plan = Plan {
+        adaptive: Some(Adaptive { top, risk: 0.05, funnel, stop_winners: false, metric: RaceMetric::Ssr }),
+        ..plan(tasks, 1)
+    };
     plan.arms = (0..4).map(|arm| Arm { name: format!("arm{arm}"), ..plan.arms[arm % 2].clone() }).collect();
     if funnel.is_some() {
         plan.settings = vec![Setting::Slice, Setting::Full];

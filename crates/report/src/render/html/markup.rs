@@ -32,7 +32,12 @@ pub(super) fn figure(caption: &str, draw: impl Fn(Screen) -> ([f64; 2], Markup))
         figure {
             @for (screen, class) in [(Screen::Wide, "wide"), (Screen::Narrow, "narrow")] {
                 @let ([width, height], drawing) = draw(screen);
-                svg.chart.(class) viewBox={ "0 0 " (width) " " (height) } style={ "max-width:" (px(width * 1.15)) "px" } role="group" aria-label=(caption) { (drawing) }
+                svg.chart.(class)
+                    viewBox={ "0 0 " (width) " " (height) }
+                    style={ "max-width:" (px(width * 1.15)) "px" }
+                    role="group"
+                    aria-label=(caption)
+                { (drawing) }
             }
             figcaption { (caption) }
         }

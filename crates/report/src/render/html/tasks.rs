@@ -55,7 +55,8 @@ pub(super) fn draw(setting: &str, grid: &TaskGrid, links: Links<'_>) -> Markup {
         let columns =
             if grid.tasks_a_column > 1 { format!("{} tasks", grid.tasks_a_column) } else { "a task".into() };
         let caption = format!(
-            "Each row is an arm, and each column {columns}, from the easiest. The stronger the blue, the more often it was solved. Point at a column for its task."
+            "Each row is an arm, and each column {columns}, from the easiest. The stronger the blue, the more often \
+             it was solved. Point at a column for its task."
         );
         return figure(&caption, |screen| drawing(grid, screen, link));
     }

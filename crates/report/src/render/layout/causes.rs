@@ -9,7 +9,8 @@ use loopyard_core::text;
 
 use crate::{ArmSummary, Document, Grid, Report, Subset};
 
-const LEGEND: &str = "A trial can have several causes, such as a wrong fix and a claim of success. `loopyard trials SWEEP --cause CAUSE` lists the trials of one.";
+const LEGEND: &str = "A trial can have several causes, such as a wrong fix and a claim of success. \
+                      `loopyard trials SWEEP --cause CAUSE` lists the trials of one.";
 
 impl Report {
     pub(super) fn causes(arms: &[ArmSummary], document: &mut Document) {

@@ -13,6 +13,16 @@ const LISTED_PAIRS: usize = 10;
 
 impl Report {
     pub(super) fn differences(&self, setting: &SettingSummary, document: &mut Document) {
+        let title = "Which differences in mean reward are real?";
+        list(
+            &self.reward_pairs,
+            &setting.setting,
+            LISTED_PAIRS,
+            title,
+            ("Reward", |it| format!("{it:+.3}")),
+            document,
+        );
+
         let title = "Which differences are real?";
         if !list(&self.pairs, &setting.setting, LISTED_PAIRS, title, ("Points", points), document) {
             return;
@@ -53,6 +63,15 @@ impl Report {
         for SettingSummary { setting, .. } in &self.settings {
             let title = format!("Success rate in {setting}");
             list(&rates, setting, usize::MAX, &title, ("Points", points), &mut document);
+            let title = format!("Mean reward in {setting}");
+            list(
+                &own(&self.reward_pairs),
+                setting,
+                usize::MAX,
+                &title,
+                ("Reward", |it| format!("{it:+.3}")),
+                &mut document,
+            );
             let title = format!("EvoScore in {setting}");
             list(
                 &evoscores,

@@ -22,7 +22,8 @@ const MAX_MARKS: usize = 40;
 
 impl Report {
     pub(super) fn evolution(&self, arms: &[ArmSummary], document: &mut Document) {
-        let arms: Vec<_> = arms.iter().filter(|arm| arm.evolution.evoscore.is_some()).collect();
+        let arms: Vec<_> =
+            arms.iter().filter(|arm| arm.evolution.evoscore.is_some() && arm.dropped == 0).collect();
         let Some(first) = arms.first() else { return };
         let gamma = self.rules.gamma.unwrap_or(1.0);
 

@@ -20,6 +20,9 @@ impl Report {
         let Some(setting) = self.settings.iter().rfind(|setting| setting.tasks > 0) else {
             return self.best_method().or(Some("No trial has a verdict yet.".into())).into_iter().collect();
         };
+        if let Some(standings) = self.leaderboard.as_ref().filter(|it| !it.newcomers.is_empty()) {
+            return standings.sentences();
+        }
         if let Some(winners) = self.winners(&setting.setting) {
             return vec![winners];
         }
@@ -28,7 +31,9 @@ impl Report {
             .iter()
             .filter(|arm| arm.setting == setting.setting && !arm.is_audit && arm.dropped == 0)
             .collect();
-        let reach = self.unevenness(setting, &arms).or_else(|| reach(setting, &self.pairs));
+        let reach = self
+            .unevenness(setting, &arms)
+            .or_else(|| if setting.ranked_by == Metric::Reward { None } else { reach(setting, &self.pairs) });
         [self.leader(setting, &arms), reach, self.agreement().or_else(|| best_value(&arms))]
             .into_iter()
             .flatten()
@@ -59,11 +64,14 @@ impl Report {
         let leader = arms.iter().find(|arm| arm.rank == Some(1)).or(arms.first())?;
         let (measure, pairs) = match (setting.ranked_by, setting.is_choice()) {
             (Metric::Evoscore, _) => ("EvoScore", &self.evoscore_pairs),
+            (Metric::Reward, _) => ("mean reward", &self.reward_pairs),
             (_, true) => ("accuracy", &self.pairs),
             (_, false) => ("success rate", &self.pairs),
         };
         let figure_of = |arm: &ArmSummary| match setting.ranked_by {
-            Metric::Evoscore => Some(format!("{:.3}", arm.evolution.evoscore?)),
+            metric @ (Metric::Evoscore | Metric::Reward) => {
+                Some(format!("{:.3}", arm.ranking_figure(metric)?))
+            }
             _ => rate(arm),
         };
         let figure = figure_of(leader)?;
@@ -78,9 +86,7 @@ impl Report {
             (false, true) => format!("So far in {}, ", setting.setting),
         };
 
-        let score = |arm: &ArmSummary| {
-            if setting.ranked_by == Metric::Evoscore { arm.evolution.evoscore } else { arm.ssr }
-        };
+        let score = |arm: &ArmSummary| arm.ranking_figure(setting.ranked_by);
         let rivals =
             arms.iter().filter(|arm| arm.rank.is_none() && !arm.is_baseline() && arm.arm != leader.arm);
         let best = rivals

@@ -12,6 +12,7 @@ mod notes;
 mod provenance;
 mod ranking;
 mod rehearsal;
+mod standings;
 mod tables;
 mod tasks;
 mod trend;
@@ -42,6 +43,7 @@ impl Report {
     /// Lays out the main result, and all that a reader must know before quoting it.
     pub fn summary(&self) -> Document {
         let mut document = self.opening();
+        self.leaderboard.iter().for_each(|standings| standings.lay_out(false, &mut document));
         let (audits, settings) = self.sections();
         for (arms, setting) in settings.into_iter().zip(&self.settings) {
             if self.settings.len() > 1 {
@@ -67,6 +69,7 @@ impl Report {
     /// Lays out only the leaderboard of each setting, for a paper or a README.
     pub fn leaderboard(&self) -> Document {
         let mut document = Document::default();
+        self.leaderboard.iter().for_each(|standings| standings.lay_out(true, &mut document));
         let (audits, settings) = self.sections();
         for (arms, setting) in settings.into_iter().zip(&self.settings) {
             if self.settings.len() > 1 {
@@ -84,6 +87,7 @@ impl Report {
     /// Lays out the whole report.
     pub fn document(&self) -> Document {
         let mut document = self.opening();
+        self.leaderboard.iter().for_each(|standings| standings.lay_out(true, &mut document));
         let (audits, settings) = self.sections();
         if settings.len() > 1 {
             document.grid(self.overview(&settings));

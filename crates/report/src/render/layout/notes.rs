@@ -48,7 +48,7 @@ impl Report {
         let cost =
             cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!(" and about {}", text::dollars(cost)));
         Some(format!(
-            "Stopping {} early saved {} ({:.0}%){}. A rate with ≈ is an estimate, from the tasks that were run, of the rate on \
+            "Stopping {} early saved {} ({:.0}%){}. A figure with ≈ is an estimate, from the tasks that were run, of that on \
              them all. An arm that was stopped has no rank, and is in no pair or correlation.",
             text::count(self.names(|arm| arm.dropped > 0).len(), self.noun()),
             text::count(trials, "trial"),

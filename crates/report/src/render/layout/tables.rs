@@ -33,6 +33,24 @@ fn shown_rate(arm: &ArmSummary) -> Option<[f64; 3]> {
     estimate().or_else(|| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?]))
 }
 
+/// The estimate of a score with its interval, or else the score itself, to so many decimals.
+fn shown_score(score: Option<f64>, estimate: [Option<f64>; 3], digits: usize) -> String {
+    match estimate {
+        [Some(mean), Some(low), Some(high)] => format!("≈{mean:.digits$} ({low:.2} to {high:.2})"),
+        _ => score.map(|score| format!("{score:.digits$}")).unwrap_or_default(),
+    }
+}
+
+fn shown_evoscore(arm: &ArmSummary) -> String {
+    let estimate = [arm.estimated_evoscore, arm.estimated_evoscore_low, arm.estimated_evoscore_high];
+    shown_score(arm.evolution.evoscore, estimate, 4)
+}
+
+fn shown_reward(arm: &ArmSummary) -> String {
+    let estimate = [arm.estimated_reward, arm.estimated_reward_low, arm.estimated_reward_high];
+    shown_score(arm.mean_reward.map(|reward| reward.mean), estimate, 3)
+}
+
 fn grid(titles: &[String]) -> Grid {
     Grid::new(titles.iter().map(String::as_str))
 }
@@ -122,15 +140,11 @@ impl Report {
                 [
                     arm.label(),
                     rank,
-                    arm.evolution
-                        .evoscore
-                        .filter(|_| ranked_by == Metric::Evoscore)
-                        .map(|score| format!("{score:.4}"))
-                        .unwrap_or_default(),
+                    if ranked_by == Metric::Evoscore { shown_evoscore(arm) } else { String::new() },
                     rate,
                     interval.unwrap_or("-".into()),
                     arm.resolved_rate.filter(|_| shows_resolved).map(percent).unwrap_or_default(),
-                    arm.mean_reward.map(|reward| format!("{:.3}", reward.mean)).unwrap_or_default(),
+                    shown_reward(arm),
                     arm.invalid_rate.map(percent).unwrap_or_default(),
                     arm.successes.to_string(),
                     if has_flags { arm.flagged_successes.to_string() } else { String::new() },
