@@ -1,6 +1,10 @@
 //! Which arms are shown to differ, and the ranks that follow from that.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZeroUsize,
+    panic, thread,
+};
 
 use loopyard_core::Metric;
 use loopyard_stats::{Paired, Span, change_on_these_tasks, holm, paired};
@@ -13,6 +17,9 @@ use crate::{
 
 /// More arms in one setting than this, as when trials are grouped by task, are not compared two by two.
 pub(crate) const MAX_ARMS: usize = 200;
+
+/// Fewer pairs than this are not worth a thread.
+const LEAST_PAIRS_A_THREAD: usize = 256;
 
 /// How one arm stands to another, on the tasks that both have a verdict on.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -97,7 +104,10 @@ impl Pair {
     }
 
     /// Each two groups of a setting, from their differences by their indices. The groups are in order of setting.
-    fn all(groups: &[&Group], differences: impl Fn(usize, usize) -> (Vec<f64>, Evidence)) -> Vec<Self> {
+    fn all(
+        groups: &[&Group],
+        differences: impl Fn(usize, usize) -> (Vec<f64>, Evidence) + Sync,
+    ) -> Vec<Self> {
         let tested: Vec<_> = (0..groups.len())
             .filter(|index| !groups[*index].is_audit && !groups[*index].stopped_early())
             .collect();
@@ -130,7 +140,7 @@ impl Pair {
                 spread,
             })
         };
-        let mut pairs: Vec<_> = couples.filter_map(pair).collect();
+        let mut pairs = on_all_cores(&Vec::from_iter(couples), pair);
 
         let corrected = holm(&pairs.iter().map(|pair| pair.p).collect::<Vec<_>>());
         pairs.iter_mut().zip(corrected).for_each(|(pair, p)| pair.p_adjusted = p);
@@ -138,6 +148,26 @@ impl Pair {
         pairs.iter_mut().zip(corrected).for_each(|(pair, p)| pair.p_these_tasks_adjusted = Some(p));
         pairs
     }
+}
+
+/// The pairs of some couples of groups, in order. With a hundred arms they are most of a report's work.
+fn on_all_cores(
+    couples: &[(usize, usize)],
+    pair: impl Fn((usize, usize)) -> Option<Pair> + Sync,
+) -> Vec<Pair> {
+    let pairs = &|some: &[(usize, usize)]| some.iter().copied().filter_map(&pair).collect::<Vec<_>>();
+    if couples.len() <= LEAST_PAIRS_A_THREAD {
+        return pairs(couples);
+    }
+    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let shares = couples.chunks(couples.len().div_ceil(cores).max(LEAST_PAIRS_A_THREAD));
+    thread::scope(|scope| {
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || pairs(share))).collect();
+        threads
+            .into_iter()
+            .flat_map(|it| it.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+            .collect()
+    })
 }
 
 /// What a figure lets two arms be compared by.

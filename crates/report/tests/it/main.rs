@@ -346,3 +346,15 @@ fn a_line_is_read_alike_whether_or_not_the_one_before_has_its_keys() {
         assert_eq!(last(format!("{first}\n{line}")), last(format!("\n{line}")), "{line}");
     }
 }
+
+#[test]
+fn each_pair_of_many_arms_is_reported_once_and_in_order() {
+    let trial = |number: u32| {
+        row(&format!("arm{}", number % 30), &format!("task{}", number / 30), Some(number % 7 < 3), None)
+    };
+    let report = report(&Vec::from_iter((0..150).map(trial)));
+
+    let names: Vec<_> = report.arms.iter().map(|arm| &arm.arm).collect();
+    let expected = (0..30).flat_map(|a| (a + 1..30).map(move |b| (a, b))).map(|(a, b)| (names[a], names[b]));
+    assert!(report.pairs.iter().map(|pair| (&pair.a, &pair.b)).eq(expected));
+}
