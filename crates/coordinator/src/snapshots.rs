@@ -24,6 +24,9 @@ pub(crate) const CONTROL_INTERVAL: u64 = 128;
 /// The quickest. It makes a twentieth of a large sweep's, for which no append then has to wait long.
 const COMPRESSION_LEVEL: i32 = 1;
 
+/// A window of 64 KiB. Each thread that has written or read a snapshot keeps a few windows' memory.
+const WINDOW_LOG: u32 = 16;
+
 /// A fold that has snapshots.
 pub(crate) trait Restore: Sized + Send + 'static {
     const KIND: SnapshotKind;
@@ -100,6 +103,7 @@ pub(crate) fn write(fold: &impl Restore) -> io::Result<Vec<u8>> {
     let mut state = SNAPSHOT_VERSION.as_bytes().to_vec();
     let mut encoder = zstd::Encoder::new(&mut state, COMPRESSION_LEVEL)?;
     encoder.include_checksum(true)?;
+    encoder.window_log(WINDOW_LOG)?;
 
     let mut out = BufWriter::new(encoder);
     fold.encode(&mut out)?;

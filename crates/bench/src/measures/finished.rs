@@ -28,6 +28,9 @@ const TRIALS: u64 = (TASKS * REPEATS) as u64;
 /// How many sweeps are unfinished at once, at most.
 const AT_ONCE: u64 = 4;
 
+/// The workers' requests for jobs end after ten seconds, and so do the coordinator's idle threads.
+const REST: Duration = Duration::from_secs(15);
+
 const FAILOVERS: usize = 41;
 
 /// Within a fifth.
@@ -102,8 +105,7 @@ async fn after_sweeps(sweeps: u64) -> Subject {
     finish(sweeps).await;
     drop(fleet);
 
-    // The workers' requests for jobs end, and the allocator gives back what is free.
-    sleep(Duration::from_secs(3)).await;
+    sleep(REST).await;
     submit().await;
     Subject { cluster, plan, _project: project }
 }
