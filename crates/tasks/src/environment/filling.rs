@@ -16,7 +16,10 @@ use crate::{
 };
 
 /// The most bytes of files that the kept templates hold, beside the latest and those in use.
-const KEPT_TEMPLATE_BYTES: usize = 2 << 30;
+const KEPT_TEMPLATE_BYTES: u64 = 2 << 30;
+
+/// They also hold at most one part in so many of the free disk. Their repositories take as much again.
+const FREE_DISK_PARTS: u64 = 8;
 
 /// A tree as a sandbox has it.
 struct Layout {
@@ -179,7 +182,8 @@ impl PreparedTask<'_> {
     }
 
     async fn fill_template(&self, tree: &StoredTree) -> Result<Filled, SandboxError> {
-        self.runtime.templates.shed_to(KEPT_TEMPLATE_BYTES, |filled| {
+        let room = KEPT_TEMPLATE_BYTES.min(self.sandboxes.free_bytes()? / FREE_DISK_PARTS);
+        self.runtime.templates.shed_to(room as usize, |filled| {
             (filled.layout.tracked.size() + filled.layout.added.size()) as usize
         });
         let _turn = self.runtime.fills.acquire().await;
