@@ -4,13 +4,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use loopyard_core::{Environment, StoredChanges, StoredTree, TreePath};
-use loopyard_sandbox::{FileAges, IgnoreRules, Purpose, Sandbox, SandboxError, Template, Workdir};
+use loopyard_core::{Environment, StoredTree, TreePath};
+use loopyard_sandbox::{FileAges, IgnoreRules, Purpose, Sandbox, SandboxError, Workdir};
 
 use crate::{
     PreparedTask,
     environment::{
         file_ages,
+        layout::{FilledTemplate, Layout},
         repository::{self, RepositoryContent},
     },
 };
@@ -21,24 +22,6 @@ const KEPT_TEMPLATE_BYTES: u64 = 2 << 30;
 /// They also hold at most one part in so many of the free disk. Their repositories take as much again.
 const FREE_DISK_PARTS: u64 = 8;
 
-/// A tree as a sandbox has it.
-struct Layout {
-    /// The files that the repository tracks: the tree, with `setup`'s edits.
-    tracked: StoredTree,
-    edited: StoredChanges,
-    /// What `setup` left beside them.
-    added: StoredTree,
-    /// The outermost paths of that, which `git status` passes over.
-    excluded: Vec<TreePath>,
-}
-
-/// A template, and what is in it. It has a layer for each kind of repository.
-pub(crate) struct Filled {
-    template: Arc<Template>,
-    layout: Layout,
-    has_repository: bool,
-}
-
 /// A sandbox that has been filled.
 pub(crate) struct FilledSandbox {
     pub(crate) sandbox: Sandbox,
@@ -46,22 +29,9 @@ pub(crate) struct FilledSandbox {
     pub(crate) ignored: Vec<TreePath>,
 }
 
-impl Layout {
-    fn files(&self) -> StoredTree {
-        let mut files = self.tracked.clone();
-        files.apply(&self.added.to_changes());
-        files
-    }
-
-    fn is_setups(&self, path: &TreePath) -> bool {
-        self.added.has(path) || self.edited.0.contains_key(path)
-    }
-
-    fn with(&self, sandbox: Sandbox, rules: Option<&IgnoreRules>) -> FilledSandbox {
-        FilledSandbox {
-            sandbox,
-            ignored: rules.map(|rules| rules.ignored_in(&self.added)).unwrap_or_default(),
-        }
+impl FilledSandbox {
+    fn new(sandbox: Sandbox, layout: &Layout, rules: Option<&IgnoreRules>) -> Self {
+        Self { sandbox, ignored: rules.map(|rules| rules.ignored_in(&layout.added)).unwrap_or_default() }
     }
 }
 
@@ -85,7 +55,7 @@ impl PreparedTask<'_> {
         };
 
         let sandbox = self.open_overlay(environment, purpose, &filled, content).await?;
-        Ok(filled.layout.with(sandbox, rules))
+        Ok(FilledSandbox::new(sandbox, &filled.layout, rules))
     }
 
     /// A sandbox for the tests of a tree.
@@ -104,10 +74,10 @@ impl PreparedTask<'_> {
             self.open_overlay(&self.task.environment, purpose, &filled, RepositoryContent::Names).await?;
         let changed = self.base.changes_to(tree);
         if changed.0.is_empty() {
-            return Ok(filled.layout.with(sandbox, Some(rules)));
+            return Ok(FilledSandbox::new(sandbox, &filled.layout, Some(rules)));
         }
 
-        let layout = self.layout(tree);
+        let layout = Layout::new(tree, &self.base, &self.setup_changes);
         let files = layout.files();
         let mut changes = filled.layout.files().changes_to(&files);
         // A file of the tree may happen to equal one that `setup` made, and is still of another age.
@@ -117,14 +87,14 @@ impl PreparedTask<'_> {
         }));
 
         let age = |path: &TreePath, head: &[u8]| {
-            if layout.is_setups(path) { file_ages::BUILT } else { dating(path, head) }
+            if layout.is_from_setup(path) { file_ages::BUILT } else { dating(path, head) }
         };
         sandbox.lay(&self.runtime.blobs, &changes, &age).await?;
         if filled.has_repository {
             repository::update_names(&mut sandbox, &filled.layout.tracked, &layout.tracked, &layout.excluded)
                 .await?;
         }
-        Ok(layout.with(sandbox, Some(rules)))
+        Ok(FilledSandbox::new(sandbox, &layout, Some(rules)))
     }
 
     /// The same, with files that no other sandbox shares, so that their access times are its own.
@@ -142,7 +112,7 @@ impl PreparedTask<'_> {
         &self,
         environment: &Environment,
         purpose: Purpose,
-        filled: &Filled,
+        filled: &FilledTemplate,
         content: RepositoryContent,
     ) -> Result<Sandbox, SandboxError> {
         let workdir = Workdir::Overlay(Arc::clone(&filled.template), content.name());
@@ -159,15 +129,15 @@ impl PreparedTask<'_> {
         rules: Option<&IgnoreRules>,
         content: RepositoryContent,
     ) -> Result<FilledSandbox, SandboxError> {
-        let layout = self.layout(tree);
+        let layout = Layout::new(tree, &self.base, &self.setup_changes);
         self.lay_tracked(&mut sandbox, &layout, dating).await?;
         repository::create(&mut sandbox, content, &layout.excluded).await?;
         self.lay_added(&mut sandbox, &layout).await?;
-        Ok(layout.with(sandbox, rules))
+        Ok(FilledSandbox::new(sandbox, &layout, rules))
     }
 
     /// The template of a tree, if the sandboxes have templates. This task keeps it from then on.
-    async fn template_of(&self, tree: &StoredTree) -> Result<Option<Arc<Filled>>, SandboxError> {
+    async fn template_of(&self, tree: &StoredTree) -> Result<Option<Arc<FilledTemplate>>, SandboxError> {
         if !self.sandboxes.has_templates().await? {
             return Ok(None);
         }
@@ -181,7 +151,7 @@ impl PreparedTask<'_> {
         Ok(Some(filled))
     }
 
-    async fn fill_template(&self, tree: &StoredTree) -> Result<Filled, SandboxError> {
+    async fn fill_template(&self, tree: &StoredTree) -> Result<FilledTemplate, SandboxError> {
         let room = KEPT_TEMPLATE_BYTES.min(self.sandboxes.free_bytes()? / FREE_DISK_PARTS);
         self.runtime.templates.shed_to(room as usize, |filled| {
             (filled.layout.tracked.size() + filled.layout.added.size()) as usize
@@ -193,7 +163,7 @@ impl PreparedTask<'_> {
         let mut sandbox =
             self.open_on(&self.task.environment.bare(), Purpose::Work(self.env()), workdir).await?;
 
-        let layout = self.layout(tree);
+        let layout = Layout::new(tree, &self.base, &self.setup_changes);
         self.lay_tracked(&mut sandbox, &layout, &|path, head| self.age_at_start(tree, path, head)).await?;
         let mut has_repository = true;
         for content in [RepositoryContent::Names, RepositoryContent::Content] {
@@ -201,7 +171,7 @@ impl PreparedTask<'_> {
             has_repository &= template.move_to_layer(".git", content.name())?;
         }
         self.lay_added(&mut sandbox, &layout).await?;
-        Ok(Filled { template, layout, has_repository })
+        Ok(FilledTemplate { template, layout, has_repository })
     }
 
     async fn lay_tracked(
@@ -223,29 +193,5 @@ impl PreparedTask<'_> {
     fn age_at_start(&self, start: &StoredTree, path: &TreePath, head: &[u8]) -> Duration {
         let is_unchanged = self.base.get(path) == start.get(path);
         file_ages::unless_compiled(head, if is_unchanged { file_ages::UNCHANGED } else { file_ages::ADDED })
-    }
-
-    /// A tree with what `setup` left, wherever the tree is as `setup` saw it.
-    fn layout(&self, tree: &StoredTree) -> Layout {
-        let is_as_seen = |path: &TreePath| {
-            tree.get(path) == self.base.get(path)
-                && path.ancestors().all(|folder| tree.get(&folder).is_none_or(|node| node.is_folder()))
-        };
-        let (mut edited, mut added) = (StoredChanges::default(), StoredTree::default());
-        for (path, node) in self.setup_changes.0.iter().filter(|(path, _)| is_as_seen(path)) {
-            match node {
-                Some(node) if !tree.has(path) => added.insert(path.clone(), node.clone()),
-                // The work may have put something into a folder that `setup` removed.
-                None if tree.below(path).any(|(inside, _)| !self.base.has(inside)) => {}
-                _ => drop(edited.0.insert(path.clone(), node.clone())),
-            }
-        }
-
-        let is_outermost =
-            |path: &&TreePath| !tree.has(path) && path.parent().is_none_or(|folder| tree.has(&folder));
-        let excluded = added.iter().map(|(path, _)| path).filter(is_outermost).cloned().collect();
-        let mut tracked = tree.clone();
-        tracked.apply(&edited);
-        Layout { tracked, edited, added, excluded }
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod file_ages;
 pub(crate) mod filling;
 pub(crate) mod image;
 pub(crate) mod images;
+mod layout;
 mod lent_commits;
 pub(crate) mod memo;
 pub(crate) mod own_release;

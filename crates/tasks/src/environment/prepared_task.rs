@@ -20,8 +20,8 @@ use crate::{
     REPORT, TaskRuntime,
     environment::{
         file_ages,
-        filling::{Filled, FilledSandbox},
         image::{Image, WorkspaceUse},
+        layout::FilledTemplate,
         own_release::Project,
         sealing,
         task_runtime::EnvFolder,
@@ -45,7 +45,7 @@ pub struct PreparedTask<'a> {
     /// A hash of all that bears on its templates.
     pub(super) template_key: Digest,
     /// The templates that it has used, which its later sandboxes find even if the runtime has let them go.
-    pub(super) templates: Arc<Mutex<BTreeMap<Digest, Arc<Filled>>>>,
+    pub(super) templates: Arc<Mutex<BTreeMap<Digest, Arc<FilledTemplate>>>>,
     /// Whether a verifier that leaves no reward has failed the work. Otherwise it may itself be broken.
     pub(crate) trusts_verifier: bool,
     /// Whether it passed its controls.
@@ -223,9 +223,10 @@ impl PreparedTask<'_> {
         }
 
         let rules = contents.rules.as_deref();
-        let FilledSandbox { mut sandbox, ignored } =
+        let filled =
             self.open_filled_for_agent(&environment, self.agent_purpose(), &contents.start, rules).await?;
-        contents.ignored = ignored;
+        let mut sandbox = filled.sandbox;
+        contents.ignored = filled.ignored;
 
         // A task that is not from its image has one network for all its stages.
         sandbox.set_network(self.task.agent_network(&self.task.stages[0]));

@@ -14,8 +14,8 @@ use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 
 use crate::{
     environment::{
-        filling::Filled,
         image::{Image, WorkspaceUse},
+        layout::FilledTemplate,
         memo::Memo,
     },
     scripts::{script::LoadedScript, verifier::Verifier},
@@ -59,7 +59,7 @@ pub struct TaskRuntime {
     /// By the environment's key, and the layers that `setup` made of it.
     pub(crate) envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
     /// By all that bears on a task's templates, and by how the tree differs from the task's workspace.
-    pub(crate) templates: Memo<(Digest, Digest), Filled>,
+    pub(crate) templates: Memo<(Digest, Digest), FilledTemplate>,
     /// By the task's hash, this machine's system, and what was needed.
     pub(crate) rebuilt: Memo<(Digest, Digest, TaskNeeds), Prepared>,
 }
