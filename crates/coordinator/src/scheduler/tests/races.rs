@@ -1,6 +1,6 @@
 //! Adaptive sweeps.
 
-use loopyard_core::RaceMetric;
+use loopyard_core::{RaceMetric, Rewards, Script, StageScripts};
 
 use super::*;
 
@@ -121,4 +121,37 @@ fn an_arm_that_mostly_met_faults_neither_takes_a_funnels_place_nor_loses_it_and_
     }
 
     assert_eq!((in_full, rig.status(id).phase), ([0, 3].into(), Phase::Finished));
+}
+
+#[test]
+fn a_race_on_rewards_drops_the_arm_with_the_most_successes_and_a_crash_forgets_no_reward() {
+    let trials_run = |crashes: bool| {
+        let (mut rig, mut plan) = (Rig::new(), field(100, 1, None));
+        plan.adaptive.as_mut().unwrap().metric = RaceMetric::Reward;
+        for task in &mut plan.tasks {
+            task.environment.from_image = true;
+            task.environment.image = Some("image".into());
+            task.stages[0].scripts = Some(StageScripts::new(Script::new("true", Duration::from_secs(1))));
+        }
+        let id = rig.submit(plan, Controls::default());
+
+        let mut cells = Vec::new();
+        while let Some(it) = rig.trial_for(&Offer { sandbox: SandboxKind::Docker, ..offer("worker") }) {
+            let cell = rig.scheduler.sweeps[&id].grid.cell(it.job.trial().unwrap());
+            let Progress::Outcome(mut outcome) = outcome(verdict(cell)) else { unreachable!() };
+            outcome.rewards = Rewards::of((cell.subject.task().unwrap() % 7) as f64 - 5.0 * cell.arm as f64);
+            rig.deliver(it.lease, 1, Progress::Outcome(outcome));
+            cells.push(cell);
+            if crashes && cells.len() == 10 {
+                rig.commit();
+                rig.crash();
+            }
+        }
+        counts(&cells, Setting::Full)
+    };
+
+    let [best, rest @ ..] = trials_run(false);
+
+    assert!(best == 100 && rest.iter().all(|trials| *trials < 40), "{rest:?}");
+    assert_eq!(trials_run(true)[1..], rest);
 }
