@@ -22,7 +22,7 @@ use loopyard_core::{Build, text};
 use loopyard_time::{Backoff, Stopwatch, timeout};
 use regex::Regex;
 
-use super::{Docker, chunks_of, container, failed, has_status, settings};
+use super::{Docker, ImageHold, chunks_of, container, failed, has_status, settings};
 use crate::{
     ImageSettings, SUPERVISOR_PATH, SandboxError, scratch::random_name, supervisor::messages::IMAGE_VARIABLE,
 };
@@ -285,13 +285,15 @@ impl Docker {
     pub(super) async fn make_room(&self) {
         let usage = *self.last_usage.lock();
         let ample = AMPLE_BYTES.min(usage.disk_size / AMPLE_PARTS);
-        let freed = self.remove_images(ample.saturating_sub(usage.least_free_disk)).await;
+        let freed = self
+            .remove_images(self.own_images.replaceable(), ample.saturating_sub(usage.least_free_disk))
+            .await;
         self.last_usage.lock().least_free_disk = usage.least_free_disk.saturating_add(freed);
     }
 
     /// Removes them all, and the builder's cache, since the disk is full. It tells whether that freed anything.
     async fn make_all_room(&self) -> bool {
-        self.remove_images(u64::MAX).await + self.prune_build_cache().await > 0
+        self.remove_images(self.own_images.unused(), u64::MAX).await + self.prune_build_cache().await > 0
     }
 
     async fn prune_build_cache(&self) -> u64 {
@@ -299,8 +301,12 @@ impl Docker {
         pruned.ok().and_then(|pruned| pruned.space_reclaimed).map_or(0, |bytes| bytes.max(0) as u64)
     }
 
-    async fn remove_images(&self, wanted_bytes: u64) -> u64 {
-        let (mut unused, mut freed) = (self.own_images.unused(), 0);
+    async fn remove_images(
+        &self,
+        mut unused: impl Iterator<Item = (String, ImageHold)>,
+        wanted_bytes: u64,
+    ) -> u64 {
+        let mut freed = 0;
         while freed < wanted_bytes
             && let Some((name, hold)) = unused.next()
         {

@@ -12,6 +12,8 @@ use std::{
 
 use loopyard_core::Digest;
 
+use crate::image_settings::SAVED_REPOSITORY;
+
 #[derive(Clone)]
 pub(crate) struct OwnImages {
     folder: PathBuf,
@@ -44,6 +46,11 @@ impl OwnImages {
         }
     }
 
+    /// The unused ones that can be pulled or built again. A saved container holds work that was paid for.
+    pub(super) fn replaceable(&self) -> impl Iterator<Item = (String, ImageHold)> + use<> {
+        self.unused().filter(|(image, _)| !image.starts_with(SAVED_REPOSITORY))
+    }
+
     /// Those that no job holds, the longest unused first. Each is locked only as it is reached.
     pub(super) fn unused(&self) -> impl Iterator<Item = (String, ImageHold)> + use<> {
         let mut paths: Vec<_> =
@@ -63,5 +70,22 @@ impl ImageHold {
     /// Notes that its image is gone, so that one of the same name that the user pulls is left alone.
     pub(super) fn disown(self) -> io::Result<()> {
         self.0.set_len(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_saved_container_is_not_removed_merely_to_keep_room_free() -> io::Result<()> {
+        let home = tempfile::tempdir()?;
+        let images = OwnImages::new(home.path());
+        images.add(&format!("{SAVED_REPOSITORY}:1"));
+        images.add("python:3.12");
+
+        assert_eq!(Vec::from_iter(images.replaceable().map(|(image, _)| image)), ["python:3.12"]);
+        assert_eq!(images.unused().count(), 2);
+        Ok(())
     }
 }
