@@ -37,7 +37,9 @@ def test_an_interrupt_stops_the_binary_and_the_same_call_goes_on(project, model,
     home = tmp_path / "home"
     model.hold()
 
-    script = f"import loopyard; loopyard.run({str(project)!r}, home={str(home)!r}, progress=True)"
+    # A shell that starts the tests in the background has them ignore the signal.
+    script = "import loopyard, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    script += f"loopyard.run({str(project)!r}, home={str(home)!r}, progress=True)"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as python:
         assert model.was_asked.wait(DEADLINE_SECONDS)
         running = loopyard.local(home).sweep(loopyard.local(home).sweeps()[0]["sweep"])
