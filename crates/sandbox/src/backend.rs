@@ -15,7 +15,10 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::{SandboxError, Template, Workdir, scratch::Scratch, supervisor::messages::MEMORY_HEADROOM_BYTES};
+use crate::{
+    SandboxError, Template, Workdir, overlay::Overlay, scratch::Scratch,
+    supervisor::messages::MEMORY_HEADROOM_BYTES,
+};
 
 /// The labels of a container or pod that name its home, and its worker.
 pub(crate) const INSTALLATION_LABEL: &str = "loopyard.installation";
@@ -257,6 +260,11 @@ pub(crate) trait Backend: Send + Sync {
 pub(crate) trait SandboxHandle: Send {
     /// The machine that it is on, if that is not the worker's.
     fn node(&self) -> Option<&str> {
+        None
+    }
+
+    /// Its workspace's layers, if that is an overlay on this machine.
+    fn overlay(&self) -> Option<Overlay> {
         None
     }
 

@@ -25,6 +25,7 @@ mod network;
 mod network_check;
 mod opening;
 mod options;
+mod overlay;
 mod reconnection;
 mod sandbox;
 mod sandboxes;

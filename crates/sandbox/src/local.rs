@@ -24,6 +24,7 @@ use crate::{
     },
     cgroup::{self, Cgroups, Controller, Group},
     host_settings::{self, NETWORK_FILES},
+    overlay::Overlay,
     scratch::{self, Scratch},
     supervisor::messages::CGROUP_PATH,
     supervisors::{self, OWN_ARCHITECTURE},
@@ -170,6 +171,9 @@ impl Local {
         if !self.cgroups.has(Controller::Pids) {
             command.arg("--kernel-processes").arg(spec.kernel_processes().to_string());
         }
+        if let Workdir::Template(template) | Workdir::Overlay(template, _) = &spec.workdir {
+            command.arg("--dated-from").arg(template.dated_from.to_string());
+        }
         if !spec.runs_tests {
             command.args(["--nice", AGENT_NICENESS]);
         }
@@ -219,7 +223,7 @@ impl Local {
             child,
             group,
             folder: folder.to_owned(),
-            _workdir: spec.workdir.clone(),
+            workdir: spec.workdir.clone(),
         });
         Ok(Started::new(
             Link::Stream(Stream { output: Box::pin(output), input: Box::pin(input) }),
@@ -310,11 +314,16 @@ struct BubblewrapProcess {
     group: Group,
     folder: PathBuf,
     /// It keeps the template from being removed under the sandbox.
-    _workdir: Workdir,
+    workdir: Workdir,
 }
 
 #[async_trait]
 impl SandboxHandle for BubblewrapProcess {
+    fn overlay(&self) -> Option<Overlay> {
+        let Workdir::Overlay(template, _) = &self.workdir else { return None };
+        Some(Overlay { lower: template.files(), upper: self.folder.join(WORK) })
+    }
+
     async fn autopsy(&mut self) -> SupervisorExit {
         let Ok(Ok(exit)) = timeout(EXIT_TIMEOUT, self.child.wait()).await else {
             return SupervisorExit::default();

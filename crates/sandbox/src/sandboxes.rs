@@ -4,10 +4,10 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use loopyard_core::{Environment, Resources, SandboxKind, StoredChanges, Task, Traffic};
@@ -34,6 +34,9 @@ use crate::{
 
 /// How long ago the files of `/env` are dated, so that nothing in a workspace is built again on their account.
 const ENV_AGE: Duration = Duration::from_secs(24 * 3600);
+
+/// That age counts back from one moment, so that no layer of an `/env` looks newer than another.
+static ENV_ORIGIN: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
 
 /// About how long a sandbox that was dropped takes to give its memory and disk back.
 const REMOVAL_TIME: Duration = Duration::from_secs(1);
@@ -308,7 +311,7 @@ impl Sandboxes {
             let fill = self.tasks.spawn_blocking(move || {
                 let entries: Vec<_> =
                     pieces.into_iter().map(|piece| entries::entry(piece, ENV_AGE)).collect();
-                files::apply(&folder, &entries).map_err(SandboxError::at(&folder))
+                files::apply(&folder, &entries, *ENV_ORIGIN).map_err(SandboxError::at(&folder))
             });
             fill.await.map_err(|error| SandboxError::lost("preparing its files", error))??;
         }

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
+    time::SystemTime,
 };
 
 use tokio::process::Command;
@@ -44,13 +45,16 @@ pub enum Workdir {
 pub struct Template {
     name: String,
     folder: PathBuf,
+    /// The Unix time that its files' ages count back from. Its overlays use it too, so that equal ages stay equal.
+    pub(crate) dated_from: u64,
     removals: TaskTracker,
 }
 
 impl Template {
     pub(crate) fn new(scratch: &Scratch, removals: TaskTracker) -> Result<Self, SandboxError> {
         let name = format!("template-{}", scratch::random_name());
-        let template = Self { folder: scratch.folder().join(&name), name, removals };
+        let dated_from = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let template = Self { folder: scratch.folder().join(&name), name, dated_from, removals };
         fs::create_dir_all(template.files()).map_err(SandboxError::at(&template.folder))?;
         Ok(template)
     }

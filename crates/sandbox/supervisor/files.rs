@@ -9,17 +9,15 @@ use std::{
         fs::{PermissionsExt, symlink},
     },
     path::Path,
-    sync::LazyLock,
     time::{Duration, SystemTime},
 };
 
 use super::messages::{Content, Entry};
 
-/// Ages are counted from one moment, so that files of one age are of exactly the same time.
-static STARTED: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
-
 /// Writes and deletes paths below a folder. Whatever is in the way is replaced, and no link is followed.
-pub fn apply(root: &Path, entries: &[Entry]) -> io::Result<()> {
+///
+/// Ages are counted back from `origin`, so that files of one age are of exactly the same time.
+pub fn apply(root: &Path, entries: &[Entry], origin: SystemTime) -> io::Result<()> {
     // Entries come sorted, so most share their folder with the one before.
     let mut checked = Path::new("");
 
@@ -30,7 +28,7 @@ pub fn apply(root: &Path, entries: &[Entry]) -> io::Result<()> {
             continue;
         }
         checked = parent;
-        place(&root.join(relative), content)?;
+        place(&root.join(relative), content, origin)?;
     }
     Ok(())
 }
@@ -41,7 +39,7 @@ fn reach(root: &Path, folders: &Path, make: bool) -> io::Result<bool> {
     for part in folders {
         path.push(part);
         if make {
-            place(&path, &Content::Folder)?;
+            make_folder(&path)?;
         } else if !is_folder(&path) {
             return Ok(false);
         }
@@ -49,28 +47,32 @@ fn reach(root: &Path, folders: &Path, make: bool) -> io::Result<bool> {
     Ok(true)
 }
 
-fn place(path: &Path, content: &Content) -> io::Result<()> {
-    match content {
-        Content::Folder if is_folder(path) => return Ok(()),
-        Content::File { offset: 1.., .. } => {}
-        _ => remove(path)?,
-    }
-
+fn place(path: &Path, content: &Content, origin: SystemTime) -> io::Result<()> {
     match content {
         Content::File { mode, age_seconds, offset, bytes } => {
-            let mut file = if *offset == 0 { File::create_new(path)? } else { reopen(path)? };
+            let mut file = match offset {
+                0 => remove(path).and_then(|()| File::create_new(path))?,
+                _ => reopen(path)?,
+            };
             file.write_all(bytes)?;
             if *age_seconds > 0 {
-                file.set_modified(*STARTED - Duration::from_secs(*age_seconds))?;
+                file.set_modified(origin - Duration::from_secs(*age_seconds))?;
             }
             file.set_permissions(Permissions::from_mode(*mode as u32 & 0o777))
         }
-        Content::Link(target) => symlink(OsStr::from_bytes(target), path),
-        Content::Folder => {
-            fs::create_dir(path).and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))
-        }
-        Content::Deleted => Ok(()),
+        Content::Link(target) => remove(path).and_then(|()| symlink(OsStr::from_bytes(target), path)),
+        Content::Folder => make_folder(path),
+        Content::Deleted => remove(path),
     }
+}
+
+fn make_folder(path: &Path) -> io::Result<()> {
+    if is_folder(path) {
+        return Ok(());
+    }
+    remove(path)?;
+    fs::create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
 /// Opens a file that has just been written, to add to it.

@@ -5,8 +5,9 @@
 //! It uses only the standard library, so that a build script can compile it with one call to `rustc`.
 //!
 //! Its arguments are pairs. `--memory BYTES` and `--processes COUNT` are the task's limits, and `--nice N` lowers the
-//! commands' priority. The rest do what a backend cannot: `--kernel-processes COUNT` sets a resource limit,
-//! `--user USER` becomes that user, and `--socket NAME` serves a socket in place of the streams.
+//! commands' priority. `--dated-from SECONDS` is the Unix time that files' ages count back from, in place of the start.
+//! The rest do what a backend cannot: `--kernel-processes COUNT` sets a resource limit, `--user USER` becomes that
+//! user, and `--socket NAME` serves a socket in place of the streams.
 //!
 //! Started later in the same sandbox, with a word such as `relay` or `bridge` as its first argument, it does that one job.
 //! Started on the host with `launch`, it readies a `local` sandbox.
@@ -35,7 +36,15 @@ mod user;
 mod watch;
 mod wrappers;
 
-use std::{env, ffi::OsStr, fs, io, os::unix::ffi::OsStrExt, path::Path, process::ExitCode, time::Duration};
+use std::{
+    env,
+    ffi::OsStr,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    process::ExitCode,
+    time::{Duration, SystemTime},
+};
 
 use command::{Commands, Terms};
 use limits::Limits;
@@ -92,6 +101,8 @@ fn serve(arguments: &Arguments) -> io::Result<()> {
     let limit = |flag| arguments.number(flag).unwrap_or(u64::MAX);
     let mut commands = Commands::new(terms, Limits::new(limit("--memory"), limit("--processes")))?;
     let mut trackers = [Tracker::default(), Tracker::default()];
+    let since_epoch = arguments.number("--dated-from").map(Duration::from_secs);
+    let origin = since_epoch.map_or_else(SystemTime::now, |time| SystemTime::UNIX_EPOCH + time);
     let first_folder = env::current_dir().unwrap_or_else(|_| "/".into());
 
     loop {
@@ -108,7 +119,7 @@ fn serve(arguments: &Arguments) -> io::Result<()> {
             // The wait ended by itself while this was on its way.
             Request::Interrupt | Request::Wake => continue,
             Request::Apply { root, entries } => {
-                answer(files::apply(path(&root), &entries), |()| Response::Done)
+                answer(files::apply(path(&root), &entries, origin), |()| Response::Done)
             }
             Request::Track { which, root, skipped, watches_reads } => {
                 let tracker = pick(&mut trackers, which);
@@ -119,7 +130,9 @@ fn serve(arguments: &Arguments) -> io::Result<()> {
                 trackers[1] = Tracker::new(path(&root));
                 Response::Done
             }
-            Request::Scan(which) => answer(pick(&mut trackers, which).scan(), Response::Listed),
+            Request::Scan { which, unchanged } => {
+                answer(pick(&mut trackers, which).scan(unchanged.into_iter().collect()), Response::Listed)
+            }
             Request::List { which, folders } => {
                 answer(pick(&mut trackers, which).list(folders), Response::Listed)
             }

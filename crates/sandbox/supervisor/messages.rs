@@ -97,8 +97,9 @@ tagged! {
         2 => Apply { root: Vec<u8>, entries: Vec<Entry> },
         /// Notes the state of a folder but for some paths in it, to tell later what has changed. Two can be tracked.
         3 => Track { which: u64, root: Vec<u8>, skipped: Vec<Vec<u8>>, watches_reads: bool },
-        /// Lists what has changed in a tracked folder since it was last fetched, entering no new folder.
-        4 => Scan(which: u64),
+        /// Lists what has changed in a tracked folder since it was last fetched, entering no new folder and no
+        /// folder that is known to be `unchanged`.
+        4 => Scan { which: u64, unchanged: Vec<Vec<u8>> },
         /// Reads a regular file of at most so many bytes.
         5 => Read { file: Vec<u8>, limit: u64 },
         /// Writes a file, making its folders.

@@ -104,13 +104,18 @@ impl Tracker {
         Ok(reads)
     }
 
-    /// What has changed in the folders that the worker knows of.
-    pub fn scan(&mut self) -> io::Result<Vec<(Vec<u8>, Found)>> {
+    /// What has changed in the folders that the worker knows of. It has seen that some of them are `unchanged`.
+    pub fn scan(&mut self, mut unchanged: BTreeSet<Vec<u8>>) -> io::Result<Vec<(Vec<u8>, Found)>> {
+        let enters = |path: &[u8]| self.told.get(path) == Some(&Stamp::Folder) && !unchanged.contains(path);
         let mut found = match present(self.root.metadata())?.as_ref().and_then(stamp) {
             Some(leaf @ Stamp::Leaf { .. }) => [(Vec::new(), leaf)].into(),
-            _ => self.walk(vec![Vec::new()], |path| self.told.get(path) == Some(&Stamp::Folder))?,
+            _ => self.walk(vec![Vec::new()], enters)?,
         };
-        let deleted = self.told.extract_if(.., |path, _| !found.contains_key(path));
+
+        unchanged.retain(|folder| found.get(folder) == Some(&Stamp::Folder));
+        let is_passed_over =
+            |path: &[u8]| (0..path.len()).any(|end| path[end] == b'/' && unchanged.contains(&path[..end]));
+        let deleted = self.told.extract_if(.., |path, _| !found.contains_key(path) && !is_passed_over(path));
         let deleted: Vec<_> = deleted.map(|(path, _)| (path, Found::Deleted)).collect();
 
         found.retain(|path, stamp| self.told.get(path) != Some(stamp));

@@ -8,6 +8,7 @@ use loopyard_store::{Blobs, TreeReader, TreeWriter};
 use super::{Sandbox, out_of_turn, refusal};
 use crate::{
     IgnoreRules, Refused, SandboxError, entries,
+    overlay::Overlay,
     supervisor::messages::{Content, Entry, Found, Request, Response},
 };
 
@@ -20,6 +21,8 @@ const MAX_NEW_FOLDER_PATHS: usize = 100_000;
 
 /// The name under which a survey holds a path that is itself a file.
 const ONLY_FILE: &str = "file";
+
+const SCAN_OTHER: Request = Request::Scan { which: Tracked::Other as u64, unchanged: Vec::new() };
 
 /// How long ago a file is dated, given its path and the start of its content. Build tools go by that.
 pub type FileAges<'a> = &'a (dyn Fn(&TreePath, &[u8]) -> Duration + Sync);
@@ -167,6 +170,10 @@ impl Sandbox {
         }
     }
 
+    fn overlay(&self) -> Option<Overlay> {
+        self.enclosure.0.as_ref()?.overlay()
+    }
+
     async fn listing(&mut self, request: Request) -> Result<Vec<(Vec<u8>, Found)>, SandboxError> {
         match self.ask(LISTING, request).await? {
             Response::Listed(entries) => Ok(entries),
@@ -185,7 +192,11 @@ impl Sandbox {
         rules: Option<&IgnoreRules>,
         skips: fn(&TreePath) -> bool,
     ) -> Result<Scan, SandboxError> {
-        let listed = self.listing(Request::Scan(which as u64)).await?;
+        let unchanged = match (which, self.overlay()) {
+            (Tracked::Workspace, Some(overlay)) => overlay.unchanged_folders().await,
+            _ => Vec::new(),
+        };
+        let listed = self.listing(Request::Scan { which: which as u64, unchanged }).await?;
         self.descend(which, listed, rules, &skips).await
     }
 
@@ -307,7 +318,7 @@ impl Sandbox {
         blobs: &Blobs,
     ) -> Result<Result<StoredTree, Refused>, SandboxError> {
         self.begin(Request::Survey(self.absolute(folder))).await?;
-        let listed = self.listing(Request::Scan(Tracked::Other as u64)).await?;
+        let listed = self.listing(SCAN_OTHER).await?;
         let mut scan = self.descend(Tracked::Other, listed, None, skips).await?;
 
         let mut present: Vec<_> =
@@ -334,7 +345,7 @@ impl Sandbox {
     ) -> Result<Result<(loopyard_core::StoredNode, StoredTree), Refused>, SandboxError> {
         let too_large = || Refused(format!("there are more than {} MiB", limit >> 20));
         self.begin(Request::Survey(self.absolute(path))).await?;
-        let listed = match self.ask(LISTING, Request::Scan(Tracked::Other as u64)).await? {
+        let listed = match self.ask(LISTING, SCAN_OTHER).await? {
             Response::Listed(entries) => entries,
             other => return refusal(LISTING, other).map(Err),
         };

@@ -86,14 +86,9 @@ impl PreparedTask<'_> {
             Some((path, Some(node)))
         }));
 
-        let age = |path: &TreePath, head: &[u8]| {
-            if layout.is_from_setup(path) { file_ages::BUILT } else { dating(path, head) }
-        };
-        sandbox.lay(&self.runtime.blobs, &changes, &age).await?;
-        if filled.has_repository {
-            repository::update_names(&mut sandbox, &filled.layout.tracked, &layout.tracked, &layout.excluded)
-                .await?;
-        }
+        sandbox.lay(&self.runtime.blobs, &changes, &|path, head| layout.age(path, head, dating)).await?;
+        repository::update_names(&mut sandbox, &filled.layout.tracked, &layout.tracked, &layout.excluded)
+            .await?;
         Ok(FilledSandbox::new(sandbox, &layout, Some(rules)))
     }
 
@@ -136,7 +131,7 @@ impl PreparedTask<'_> {
         Ok(FilledSandbox::new(sandbox, &layout, rules))
     }
 
-    /// The template of a tree, if the sandboxes have templates. This task keeps it from then on.
+    /// The template of a tree, if it can have one. This task keeps it from then on.
     async fn template_of(&self, tree: &StoredTree) -> Result<Option<Arc<FilledTemplate>>, SandboxError> {
         if !self.sandboxes.has_templates().await? {
             return Ok(None);
@@ -146,16 +141,16 @@ impl PreparedTask<'_> {
         if let Some(filled) = self.templates.lock().get(&key.1) {
             return Ok(Some(Arc::clone(filled)));
         }
-        let filled = self.runtime.templates.get(key, self.fill_template(tree)).await?;
-        self.templates.lock().insert(key.1, Arc::clone(&filled));
-        Ok(Some(filled))
+        let filled = Option::clone(&*self.runtime.templates.get(key, self.fill_template(tree)).await?);
+        self.templates.lock().extend(filled.clone().map(|filled| (key.1, filled)));
+        Ok(filled)
     }
 
-    async fn fill_template(&self, tree: &StoredTree) -> Result<FilledTemplate, SandboxError> {
+    /// There is none if git fails. That may be owed to this task's limits, so each sandbox must then try for itself.
+    async fn fill_template(&self, tree: &StoredTree) -> Result<Option<Arc<FilledTemplate>>, SandboxError> {
         let room = KEPT_TEMPLATE_BYTES.min(self.sandboxes.free_bytes()? / FREE_DISK_PARTS);
-        self.runtime.templates.shed_to(room as usize, |filled| {
-            (filled.layout.tracked.size() + filled.layout.added.size()) as usize
-        });
+        let size = |layout: &Layout| (layout.tracked.size() + layout.added.size()) as usize;
+        self.runtime.templates.shed_to(room as usize, |kept| kept.as_ref().map_or(0, |it| size(&it.layout)));
         let _turn = self.runtime.fills.acquire().await;
 
         let template = Arc::new(self.sandboxes.new_template()?);
@@ -165,13 +160,14 @@ impl PreparedTask<'_> {
 
         let layout = Layout::new(tree, &self.base, &self.setup_changes);
         self.lay_tracked(&mut sandbox, &layout, &|path, head| self.age_at_start(tree, path, head)).await?;
-        let mut has_repository = true;
         for content in [RepositoryContent::Names, RepositoryContent::Content] {
             repository::create(&mut sandbox, content, &layout.excluded).await?;
-            has_repository &= template.move_to_layer(".git", content.name())?;
+            if !template.move_to_layer(".git", content.name())? {
+                return Ok(None);
+            }
         }
         self.lay_added(&mut sandbox, &layout).await?;
-        Ok(FilledTemplate { template, layout, has_repository })
+        Ok(Some(Arc::new(FilledTemplate { template, layout })))
     }
 
     async fn lay_tracked(
@@ -180,10 +176,8 @@ impl PreparedTask<'_> {
         layout: &Layout,
         dating: FileAges<'_>,
     ) -> Result<(), SandboxError> {
-        let age = |path: &TreePath, head: &[u8]| {
-            if layout.edited.0.contains_key(path) { file_ages::BUILT } else { dating(path, head) }
-        };
-        sandbox.lay(&self.runtime.blobs, &layout.tracked.to_changes(), &age).await
+        let files = layout.tracked.to_changes();
+        sandbox.lay(&self.runtime.blobs, &files, &|path, head| layout.age(path, head, dating)).await
     }
 
     async fn lay_added(&self, sandbox: &mut Sandbox, layout: &Layout) -> Result<(), SandboxError> {

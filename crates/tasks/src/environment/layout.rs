@@ -1,9 +1,11 @@
 //! Works out which files a sandbox has: those of a tree, and what `setup` left beside them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use loopyard_core::{StoredChanges, StoredTree, TreePath};
-use loopyard_sandbox::Template;
+use loopyard_sandbox::{FileAges, Template};
+
+use crate::environment::file_ages;
 
 /// A tree as a sandbox has it.
 pub(super) struct Layout {
@@ -20,7 +22,6 @@ pub(super) struct Layout {
 pub(crate) struct FilledTemplate {
     pub(super) template: Arc<Template>,
     pub(super) layout: Layout,
-    pub(super) has_repository: bool,
 }
 
 impl Layout {
@@ -54,7 +55,9 @@ impl Layout {
         files
     }
 
-    pub(super) fn is_from_setup(&self, path: &TreePath) -> bool {
-        self.added.has(path) || self.edited.0.contains_key(path)
+    /// The age of a file. `dating` decides it, unless the file is from `setup`.
+    pub(super) fn age(&self, path: &TreePath, head: &[u8], dating: FileAges<'_>) -> Duration {
+        let is_from_setup = self.added.has(path) || self.edited.0.contains_key(path);
+        if is_from_setup { file_ages::BUILT } else { dating(path, head) }
     }
 }

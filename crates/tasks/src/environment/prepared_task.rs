@@ -8,7 +8,8 @@ use std::{
 };
 
 use loopyard_core::{
-    Digest, Environment, Fault, Prepared, Resources, StageSelection, StoredChanges, StoredTree, Task, Traffic,
+    Digest, Environment, Fault, Prepared, Resources, StageSelection, StoredChanges, StoredTree, Task,
+    Traffic, TreePath,
 };
 use loopyard_sandbox::{
     Contents, IgnoreRules, Judge, Purpose, Sandbox, SandboxError, Sandboxes, Workdir, Workspace,
@@ -232,11 +233,12 @@ impl PreparedTask<'_> {
         sandbox.set_network(self.task.agent_network(&self.task.stages[0]));
         sandbox.offer_variable(REPORT.0, REPORT.1);
 
-        let _turn = self.runtime.fills.acquire().await;
         let work_so_far = contents.start.changes_to(&contents.tree);
-        sandbox
-            .lay(&blobs, &work_so_far, &|_, head| file_ages::unless_compiled(head, file_ages::CHANGED))
-            .await?;
+        if !work_so_far.0.is_empty() {
+            let _turn = self.runtime.fills.acquire().await;
+            let dating = |_: &TreePath, head: &[u8]| file_ages::unless_compiled(head, file_ages::CHANGED);
+            sandbox.lay(&blobs, &work_so_far, &dating).await?;
+        }
         Workspace::track(sandbox, blobs, contents).await
     }
 

@@ -59,7 +59,7 @@ pub struct TaskRuntime {
     /// By the environment's key, and the layers that `setup` made of it.
     pub(crate) envs: Memo<(Digest, Vec<Digest>), Option<EnvFolder>>,
     /// By all that bears on a task's templates, and by how the tree differs from the task's workspace.
-    pub(crate) templates: Memo<(Digest, Digest), FilledTemplate>,
+    pub(crate) templates: Memo<(Digest, Digest), Option<Arc<FilledTemplate>>>,
     /// By the task's hash, this machine's system, and what was needed.
     pub(crate) rebuilt: Memo<(Digest, Digest, TaskNeeds), Prepared>,
 }
