@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use axum::Router;
 use loopyard_api::{
     Client,
     pb::{self, bucket_service_client::BucketServiceClient},
 };
 use loopyard_core::Digest;
 use loopyard_store::{BlobError, Blobs, RemoteBlobs};
-use loopyard_testkit::{BUCKET, ModelServer, Process, Proxy, S3Server, free_port};
+use loopyard_testkit::{BUCKET, HttpServer, ModelServer, Process, Proxy, S3Server, free_port};
 
 use crate::project::{Project, diligent, fields};
 
@@ -71,7 +72,14 @@ fn a_workers_blobs_bypass_the_coordinator_unless_it_cannot_reach_the_bucket() {
     assert!(carried > 2 * MEGABYTE, "{carried}");
     assert_eq!(cut_off_log.matches("cannot use the bucket directly").count(), 1);
 
-    for log in [direct_log, cut_off_log, coordinator.stderr()] {
+    // This one's proxy answers every request for the bucket with a page of its own.
+    let blocker = HttpServer::start("127.0.0.1", Router::new().fallback(async || "This site is blocked."));
+    let (carried, blocked_log) = run(3, &|command| {
+        command.env("HTTP_PROXY", format!("http://{}", blocker.address)).env("NO_PROXY", "127.0.0.1");
+    });
+    assert!(carried > 2 * MEGABYTE, "{carried}");
+
+    for log in [direct_log, cut_off_log, blocked_log, coordinator.stderr()] {
         assert!(!log.contains("X-Amz-") && !log.contains("test-secret"));
     }
 }

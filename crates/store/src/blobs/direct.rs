@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use reqwest::{RequestBuilder, StatusCode, header::RANGE, redirect::Policy};
 use tokio::time::Instant;
 use tonic::Status;
+use zstd::zstd_safe::find_frame_compressed_size;
 
 use super::{
     compute,
@@ -183,7 +184,10 @@ impl Direct {
         let fetches = stream::iter(signed.downloads).map(|download| self.fetch(download));
         let mut found: Vec<_> = fetches.buffer_unordered(AT_ONCE).try_concat().await?;
         found.sort_unstable_by_key(|(index, _)| *index);
-        if found.len() != digests.len() {
+
+        // A proxy, or another service at the bucket's address, may have answered with a page of its own.
+        let is_blob = |packed: &Bytes| find_frame_compressed_size(packed) == Ok(packed.len());
+        if found.len() != digests.len() || !found.iter().all(|(_, packed)| is_blob(packed)) {
             return Err(DirectError::Once);
         }
         Ok(found.into_iter().map(|(_, packed)| packed).collect())
@@ -233,7 +237,8 @@ fn objects_of(blobs: &[(Digest, Bytes)]) -> (Vec<pb::Upload>, Vec<Bytes>) {
         (pb::Upload { blobs: blobs.iter().map(blob).collect(), checksum }, body)
     };
     if blobs.len() >= LEAST_PACK_BLOBS {
-        return [object(blobs, pack(blobs).0.into())].into_iter().unzip();
+        let (upload, body) = object(blobs, pack(blobs).0.into());
+        return (vec![upload], vec![body]);
     }
     blobs.chunks(1).map(|blob| object(blob, blob[0].1.clone())).unzip()
 }

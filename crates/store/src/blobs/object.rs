@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::{BlobError, BlobStore, unavailable};
 use crate::blobs::{
     buckets::{self, Bucket, Cloud},
-    pack_index::PackIndex,
+    pack_index::{LIST_LIFETIME, PackIndex},
 };
 
 /// A blob that is used again, and is older than this, gets a mark that keeps `gc` from it.
@@ -36,13 +36,21 @@ pub struct ObjectBlobs {
     pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) signer: Option<(Cloud, Arc<dyn Signer>)>,
     pub(super) packs: Mutex<PackIndex>,
+    /// Held while the packs are listed. That takes seconds in a large bucket, so the index stays open meanwhile.
+    pub(super) listing: Mutex<()>,
     /// Whether it is on this machine.
     pub(super) is_local: bool,
 }
 
 impl ObjectBlobs {
     fn local(objects: impl ObjectStore) -> Self {
-        Self { objects: Arc::new(objects), signer: None, packs: Mutex::default(), is_local: true }
+        Self {
+            objects: Arc::new(objects),
+            signer: None,
+            packs: Mutex::default(),
+            listing: Mutex::default(),
+            is_local: true,
+        }
     }
 
     /// How many requests are made at once. On a disk each takes a thread, and each thread keeps memory of its own.
@@ -73,7 +81,7 @@ impl ObjectBlobs {
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self, BlobError> {
         let Bucket { objects, signer } = buckets::open(address, &Vec::from_iter(variables))?;
-        Ok(Self { objects, signer, packs: Mutex::default(), is_local: false })
+        Ok(Self { objects, signer, packs: Mutex::default(), listing: Mutex::default(), is_local: false })
     }
 
     /// Blobs that last as long as the process, for commands that store nothing.
@@ -105,6 +113,15 @@ impl ObjectBlobs {
         };
         let places: Vec<_> = digests.iter().copied().zip(packed).collect();
         stream::iter(places).map(find).buffered(self.at_once()).try_collect().await
+    }
+
+    /// Keeps from `gc` those of these blobs that are stored alone or in a known pack, and returns the rest.
+    pub(super) async fn hold_many(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
+        let looks = stream::iter(self.hold_packs(digests).await?).map(|digest| async move {
+            self.hold(digest, &location(digest)).await.map(|is_held| (!is_held).then_some(digest))
+        });
+        let found: Vec<_> = looks.buffered(self.at_once()).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Whether a blob or a pack is stored. If so, `gc` leaves it for its grace period, in which an event can name it.
@@ -170,11 +187,8 @@ impl BlobStore for ObjectBlobs {
     }
 
     async fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
-        let looks = stream::iter(self.hold_packs(digests).await?).map(|digest| async move {
-            self.hold(digest, &location(digest)).await.map(|is_held| (!is_held).then_some(digest))
-        });
-        let found: Vec<_> = looks.buffered(self.at_once()).try_collect().await?;
-        Ok(found.into_iter().flatten().collect())
+        self.list_packs_if_older(LIST_LIFETIME).await?;
+        self.hold_many(digests).await
     }
 
     fn objects(&self) -> Option<&ObjectBlobs> {

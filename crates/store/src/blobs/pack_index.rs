@@ -24,6 +24,7 @@ pub(super) struct PackIndex {
     pub(super) places: HashMap<Digest, (Arc<Digest>, Range<u32>)>,
     /// Each pack's name, with when it was last kept from `gc`.
     pub(super) packs: HashMap<Digest, Option<Instant>>,
+    /// When the latest listing began.
     pub(super) listed_at: Option<Instant>,
 }
 
@@ -33,6 +34,13 @@ impl PackIndex {
         self.places
             .extend(contents.into_iter().map(|(digest, range)| (digest, (Arc::clone(&shared), range))));
         self.packs.insert(name, None);
+    }
+
+    pub(super) fn forget(&mut self, names: &[Digest]) {
+        for name in names {
+            self.packs.remove(name);
+        }
+        self.places.retain(|_, (pack, _)| self.packs.contains_key(&**pack));
     }
 
     /// The indices and places of those of these blobs that are in packs, by pack.

@@ -5,7 +5,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use bytes::{BufMut, Bytes};
@@ -14,7 +14,7 @@ use loopyard_core::Digest;
 use object_store::{ObjectMeta, ObjectStoreExt, path::Path as Key};
 
 use super::{BlobError, ObjectBlobs, unavailable};
-use crate::blobs::pack_index::{Contents, HOLD_LIFETIME, LIST_LIFETIME, PackIndex};
+use crate::blobs::pack_index::{Contents, HOLD_LIFETIME};
 
 pub(super) const PACKS: &str = "packs";
 const NUMBER_BYTES: usize = 4;
@@ -98,15 +98,35 @@ impl ObjectBlobs {
 
     /// Learns of the packs that other processes have written or removed.
     pub(super) async fn list_packs(&self) -> Result<(), BlobError> {
-        let mut index = self.packs.lock().await;
+        self.list_packs_if_older(Duration::ZERO).await
+    }
+
+    /// The same, unless a listing began so little before this call.
+    pub(super) async fn list_packs_if_older(&self, age: Duration) -> Result<(), BlobError> {
+        let asked_at = Instant::now();
+        let is_recent = async || {
+            let listed_at = self.packs.lock().await.listed_at;
+            listed_at.is_some_and(|at| at > asked_at || asked_at - at < age)
+        };
+        if is_recent().await {
+            return Ok(());
+        }
+        let _listing = self.listing.lock().await;
+        if is_recent().await { Ok(()) } else { self.renew_index().await }
+    }
+
+    async fn renew_index(&self) -> Result<(), BlobError> {
+        let started = Instant::now();
+        let known: Vec<_> = self.packs.lock().await.packs.keys().copied().collect();
         let listed: Vec<_> =
             self.objects.list(Some(&PACKS.into())).try_collect().await.map_err(unavailable)?;
         let mut listed: HashMap<_, _> =
             listed.iter().filter_map(|it| Some((pack_name(it)?, it.size))).collect();
 
         // A blob of a pack that is gone may be in an older one too.
-        if index.packs.keys().any(|name| !listed.contains_key(name)) {
-            *index = PackIndex::default();
+        let mut index = self.packs.lock().await;
+        if known.iter().any(|name| !listed.contains_key(name)) {
+            index.forget(&known);
         }
         listed.retain(|name, _| !index.packs.contains_key(name));
 
@@ -116,7 +136,7 @@ impl ObjectBlobs {
         while let Some((name, contents)) = packs.try_next().await? {
             index.add(name, contents);
         }
-        index.listed_at = Some(Instant::now());
+        index.listed_at = Some(started);
         Ok(())
     }
 
@@ -141,11 +161,8 @@ impl ObjectBlobs {
         Ok(found)
     }
 
-    /// Keeps from `gc` the packs that hold any of these blobs, and returns the blobs that are in none.
+    /// Keeps from `gc` the known packs that hold any of these blobs, and returns the blobs that are in none.
     pub(super) async fn hold_packs(&self, digests: &[Digest]) -> Result<Vec<Digest>, BlobError> {
-        if self.packs.lock().await.listed_at.is_none_or(|at| at.elapsed() > LIST_LIFETIME) {
-            self.list_packs().await?;
-        }
         let mut held = HashSet::new();
         if !self.hold_known_packs(digests, &mut held).await? {
             self.list_packs().await?;

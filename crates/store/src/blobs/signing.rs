@@ -17,7 +17,7 @@ use object_store::{
 };
 
 use super::{
-    BlobError, BlobStore, MAX_BLOB_BYTES, ObjectBlobs,
+    BlobError, MAX_BLOB_BYTES, ObjectBlobs,
     buckets::Cloud,
     object::{AT_ONCE, location},
     packs::{list_of, pack_location, pack_size},
@@ -104,13 +104,19 @@ fn cannot_sign<Answer: Default>(error: object_store::Error) -> Answer {
 }
 
 impl ObjectBlobs {
+    /// The leader stores or confirms every new pack itself, so it need not list them again for each checkpoint.
+    async fn list_packs_once(&self) -> Result<(), BlobError> {
+        self.list_packs_if_older(Duration::MAX).await
+    }
+
     /// Signs a request for each object, unless some of their blobs are stored. Those are then kept from `gc`.
     pub async fn sign_uploads(&self, uploads: Vec<pb::Upload>) -> Result<pb::SignUploadsResponse, BlobError> {
         let Some((cloud, signer)) = &self.signer else { return Ok(Default::default()) };
         let uploads = Upload::all(uploads)?;
 
         let mut stored: Vec<_> = uploads.iter().flat_map(|upload| upload.digests.iter().copied()).collect();
-        let mut missing = self.missing(&stored).await?;
+        self.list_packs_once().await?;
+        let mut missing = self.hold_many(&stored).await?;
         missing.sort_unstable();
         stored.retain(|digest| missing.binary_search(digest).is_err());
         if !stored.is_empty() {
@@ -156,9 +162,7 @@ impl ObjectBlobs {
     /// Signs an address for each pack that is known to hold some of these blobs, and for each other blob as if it were stored alone.
     pub async fn sign_downloads(&self, digests: &[Digest]) -> Result<pb::SignDownloadsResponse, BlobError> {
         let Some((_, signer)) = &self.signer else { return Ok(Default::default()) };
-        if self.packs.lock().await.listed_at.is_none() {
-            self.list_packs().await?;
-        }
+        self.list_packs_once().await?;
 
         let (mut keys, mut downloads, mut is_packed) = (Vec::new(), Vec::new(), vec![false; digests.len()]);
         for (pack, (indices, ranges)) in self.packs.lock().await.locate(digests) {

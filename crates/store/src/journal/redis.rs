@@ -37,6 +37,8 @@ fn key(stream: Stream, part: &str) -> String {
     format!("loopyard:{{{stream}}}:{part}")
 }
 
+const SNAPSHOT_KINDS: [SnapshotKind; 2] = [SnapshotKind::State, SnapshotKind::Report];
+
 fn snapshot_key(stream: Stream, kind: SnapshotKind) -> String {
     match kind {
         SnapshotKind::State => key(stream, "snapshot"),
@@ -269,7 +271,9 @@ impl Journal for RedisJournal {
     }
 
     async fn remove(&self, stream: Stream) -> Result<(), JournalError> {
-        self.query(Cmd::unlink(&["head", "events", "snapshot", "report"].map(|part| key(stream, part)))).await
+        let snapshots = SNAPSHOT_KINDS.map(|kind| snapshot_key(stream, kind));
+        let entries = ["head", "events"].map(|part| key(stream, part));
+        self.query(Cmd::unlink([entries, snapshots].as_flattened())).await
     }
 
     async fn archive(&self, stream: Stream) -> Result<(), JournalError> {
@@ -287,8 +291,8 @@ impl Journal for RedisJournal {
         if archive.len() == 0 {
             return Ok(());
         }
-        let (kinds, mut sequences) = ([SnapshotKind::State, SnapshotKind::Report], [0; 2]);
-        for (kind, sequence) in kinds.into_iter().zip(&mut sequences) {
+        let mut sequences = [0; SNAPSHOT_KINDS.len()];
+        for (kind, sequence) in SNAPSHOT_KINDS.into_iter().zip(&mut sequences) {
             if let Some(snapshot) = self.own_snapshot(stream, kind).await? {
                 archive.set_snapshot(kind, &snapshot).await?;
                 *sequence = snapshot.sequence;
@@ -299,7 +303,7 @@ impl Journal for RedisJournal {
         }
 
         let mut call = ARCHIVE.key(key(stream, "head"));
-        call.key(key(stream, "events")).key(&kinds.map(|kind| snapshot_key(stream, kind)));
+        call.key(key(stream, "events")).key(&SNAPSHOT_KINDS.map(|kind| snapshot_key(stream, kind)));
         call.arg(old.map(|old| old.to_string()).unwrap_or_default()).arg(archive.save().await?.to_string());
         call.arg(archive.len()).arg(&sequences);
         self.write::<()>(&call).await?;
