@@ -64,17 +64,31 @@ async fn check_archive(journal: &dyn Journal, control: &Control) -> Result<(), J
     }
 }
 
-/// Gives each closed sweep a snapshot that this version can read.
+/// Gives each closed sweep a snapshot that this version can read. One that is damaged must not stop all the others.
 async fn renew_snapshots(journal: &Arc<dyn Journal>, control: &Control) -> Result<(), JournalError> {
     let closed: Vec<_> = control.closed.values().map(|closed| (closed.id, closed.is_archived)).collect();
     let renewals = stream::iter(closed).map(|(id, is_archived)| async move {
-        read_sweep(journal, id).await?;
-        if is_archived {
-            journal.archive(Stream::Sweep(id)).await?;
+        match renew_snapshot(journal, id, is_archived).await {
+            Err(error @ (JournalError::Damaged { .. } | JournalError::ArchivedElsewhere(_))) => {
+                tracing::warn!("cannot read a finished sweep: {error}");
+                Ok(())
+            }
+            renewed => renewed,
         }
-        Ok(())
     });
     renewals.buffer_unordered(READ_AT_ONCE).boxed().try_collect().await
+}
+
+async fn renew_snapshot(
+    journal: &Arc<dyn Journal>,
+    id: SweepId,
+    is_archived: bool,
+) -> Result<(), JournalError> {
+    read_sweep(journal, id).await?;
+    if is_archived {
+        journal.archive(Stream::Sweep(id)).await?;
+    }
+    Ok(())
 }
 
 /// A finished sweep that had to be replayed gets a snapshot, so that it is replayed only this once.

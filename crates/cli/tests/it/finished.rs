@@ -89,6 +89,19 @@ fn after_an_upgrade_a_leader_gives_finished_sweeps_snapshots_again() {
 }
 
 #[test]
+fn after_an_upgrade_a_damaged_finished_sweep_does_not_keep_a_leader_from_starting() {
+    let (server, redis) = (ModelServer::start(diligent), RedisServer::start(&[]));
+    let project = Project::new(&server, "", IDLE);
+    let run = || project.run(&format!("run sweep.toml --json --redis {}", redis.url())).expect(0);
+    let [damaged, _] = [run(), run()].map(|ran| fields(&ran.json(), "sweep"));
+    let mut client = redis::Client::open(redis.url()).unwrap();
+    client.del::<_, ()>(&[&damaged, "control"].map(|it| format!("loopyard:{{{it}}}:snapshot"))).unwrap();
+    client.xtrim::<_, ()>(format!("loopyard:{{{damaged}}}:events"), StreamMaxlen::Equals(1)).unwrap();
+
+    run().says("cannot read a finished sweep");
+}
+
+#[test]
 fn a_large_sweeps_report_is_stored_for_the_next_coordinator() {
     let (server, redis) = (ModelServer::start(diligent), RedisServer::start(&[]));
     let project = Project::new(&server, "", IDLE);
