@@ -10,10 +10,12 @@ use loopyard_core::{Environment, SandboxKind};
 use loopyard_sandbox::{Command, Exit, Options, PodSettings, Purpose, Sandboxes};
 use loopyard_testkit::{DOCKER_IMAGE, Folder, Namespace, docker_host, output_of};
 
-use crate::figure::{Figure, median, millis};
+use crate::{
+    SCRIPTS,
+    figure::{Figure, median, millis},
+};
 
 const COMMANDS: usize = 1000;
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
 
 pub(crate) fn measure() -> Vec<Figure> {
     let beside = |script: &str, verb: &[&str], kind: SandboxKind| {

@@ -13,6 +13,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::{
+    SCRIPTS,
     figure::Figure,
     model::{Model, Reply},
     project::Project,
@@ -22,7 +23,6 @@ use crate::{
 const TASKS: usize = 10;
 const CONCURRENCY: usize = 8;
 const IMAGE: &str = "localhost/loopyard-bench:1";
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
 
 /// Reading the memory of every process takes time from what is measured.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);

@@ -19,6 +19,7 @@ use clap::{Args, ValueEnum, value_parser};
 use loopyard_testkit::Process;
 
 use crate::{
+    SCRIPTS,
     figure::Figure,
     model::{Model, Reply, printing},
     project::{Project, SOLO},
@@ -27,7 +28,6 @@ use crate::{
 
 const CONCURRENCY: u32 = 16;
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
-const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/lib/peers.py");
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -170,7 +170,8 @@ impl Harness {
         }
         let environments = PathBuf::from(env::var_os("LOOPYARD_BENCH_PYTHONS").unwrap());
         let mut command = Command::new(environments.join(self.name()).join("bin/python"));
-        command.arg(PEERS).args([self.name(), model.url(), trials.to_string(), CONCURRENCY.to_string()]);
+        command.arg(format!("{SCRIPTS}/lib/peers.py"));
+        command.args([self.name(), model.url(), trials.to_string(), CONCURRENCY.to_string()]);
         command.current_dir(project.folder.path());
         command
     }

@@ -200,12 +200,12 @@ impl Header {
         {
             let text =
                 cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell);
-            let mended = if field.kind == Kind::Amount && self.delimiter != b',' {
+            let with_point = if field.kind == Kind::Amount && self.delimiter != b',' {
                 cells::with_decimal_point(text)?
             } else {
                 None
             };
-            rows.set(line, &mut row, field, mended.as_deref().unwrap_or(text))?;
+            rows.set(line, &mut row, field, with_point.as_deref().unwrap_or(text))?;
         }
         Ok(row)
     }

@@ -43,7 +43,8 @@ fn project(server: &ModelServer, arms: &[&str]) -> Project {
     }
     let arm = |name: &&str| {
         format!(
-            "[[arms]]\nname = '{name}'\nloop = 'solo'\nagent = 'lab/{name}'\nlimits.turns = 5\n[models.'lab/{name}']\nprice = {{ input = 2, output = 10 }}\nmax_output_tokens = 100\n"
+            "[[arms]]\nname = '{name}'\nloop = 'solo'\nagent = 'lab/{name}'\nlimits.turns = 5\n\
+             [models.'lab/{name}']\nprice = {{ input = 2, output = 10 }}\nmax_output_tokens = 100\n"
         )
     };
     project.set_sweep(&server.url(), "", &arms.iter().map(arm).collect::<String>());
