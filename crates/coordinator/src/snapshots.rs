@@ -13,7 +13,7 @@ use prost::Message;
 use crate::state::{Control, RunningReport, Sweep};
 
 /// A snapshot begins with this, and is used only by the version that wrote it. Any other replays the stream.
-const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/14\n");
+const SNAPSHOT_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/15\n");
 
 /// The fewest entries between two snapshots of a sweep.
 const LEAST_INTERVAL: u64 = 10_000;

@@ -12,6 +12,9 @@ use toml::Spanned;
 
 use crate::bounds;
 
+/// A list of arms in a note is cut to a few lines.
+const LISTED_BYTES: usize = 300;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AdaptiveTable {
@@ -47,7 +50,7 @@ pub(crate) fn add_to(
     table: &Spanned<AdaptiveTable>,
     is_narrowed: bool,
     source: &Source,
-) -> Result<Option<String>, InputError> {
+) -> Result<Vec<String>, InputError> {
     let AdaptiveTable { top, leaderboard, exact_place, history, .. } = table.get_ref();
     let refuse = |error: Invalid| source.refuse(table.span(), error).help("Change the sweep, or this table.");
     if leaderboard.is_empty() && top.is_none() {
@@ -70,13 +73,30 @@ pub(crate) fn add_to(
     if !history.is_empty() {
         plan.history = Some(read_history(history, plan, source)?);
     }
-    let Some(top) = top else { return read_leaderboard(leaderboard, plan, source) };
+    let of_goal = match top {
+        Some(top) => note_of_too_few_arms(plan, top.get()),
+        None => read_leaderboard(leaderboard, plan, source)?,
+    };
+    Ok(note_of_short_history(plan).into_iter().chain(of_goal).collect())
+}
 
+fn note_of_too_few_arms(plan: &Plan, top: u32) -> Option<String> {
     let ranked =
         plan.settings.iter().map(|setting| plan.contenders(*setting).len()).max().unwrap_or_default();
-    Ok((ranked <= top.get() as usize).then(|| {
+    (ranked <= top as usize).then(|| {
         format!("With `top = {top}` and {}, none can be stopped early.", text::count(ranked, "ranked arm"))
-    }))
+    })
+}
+
+/// What stored sweeps will add is not known here.
+fn note_of_short_history(plan: &Plan) -> Option<String> {
+    let known = plan.history.as_ref().filter(|history| history.sweeps.is_empty())?.tasks.len();
+    (2 * known < plan.tasks.len()).then(|| {
+        format!(
+            "The history has results on only {known} of the {} tasks, so it will save little.",
+            plan.tasks.len()
+        )
+    })
 }
 
 impl AdaptiveTable {
@@ -150,8 +170,8 @@ fn read_leaderboard(
         board.files.extend(Path::new(name.get_ref()).file_name().map(|it| it.to_string_lossy().into_owned()));
     }
     Ok((!board.left_out.is_empty()).then(|| {
-        let arms = text::count(board.left_out.len(), "arm");
-        format!("The leaderboard leaves out {arms} that stopped early or lack too many verdicts.")
+        let names = text::shorten(&board.left_out.join(", "), LISTED_BYTES);
+        format!("The leaderboard leaves out the arms that stopped early or lack too many verdicts: {names}.")
     }))
 }
 
@@ -178,5 +198,5 @@ fn read_results(
 
 fn misfit(name: &Spanned<String>, error: Invalid, source: &Source) -> InputError {
     let refusal = source.refuse(name.span(), format!("{}: {error}", name.get_ref()));
-    refusal.help("Its `task` must hold the same ids as the sweep's tasks.")
+    refusal.help("It needs a row for each success and each failure, with this sweep's task ids and setting.")
 }

@@ -132,7 +132,10 @@ impl Newcomer {
 
     /// Takes its score in its next block, which is of this task, or `None` if that had no verdict.
     pub fn add(&mut self, board: &Board, task: usize, score: Option<f64>) {
-        score.into_iter().for_each(|score| self.tasks[task].add(score));
+        match score {
+            Some(score) => self.tasks[task].add(score),
+            None => self.tasks[task].lost += 1,
+        }
         self.ended += 1;
 
         if self.ended >= FEWEST_BLOCKS && self.ended.is_multiple_of(self.blocks.div_ceil(LOOKS)) {

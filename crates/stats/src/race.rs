@@ -2,6 +2,7 @@
 //!
 //! Each two arms are compared on the blocks that both have ended. One leads the other once the blocks that are left are
 //! very unlikely to overturn its margin, and an arm is ruled out when it is led by as many arms as there are places.
+//! Errors may fall on just the tasks that an arm would fail, so a lead must hold whatever the missing verdicts are.
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
@@ -58,6 +59,9 @@ struct Margin {
     net: f64,
     /// The sum of their squares.
     squares: f64,
+    /// How far the verdicts that just one of the two lacks could lower `net`, and how far they could raise it.
+    could_fall: f64,
+    could_rise: f64,
     /// Whether it leads (`true`) or is led.
     lead: Option<bool>,
 }
@@ -94,7 +98,11 @@ impl Race {
         }
         // A block that all arms solve is no look at them.
         let telling = rates.iter().map(|rate| spread(rate.unwrap_or(0.5))).sum();
-        Self { threshold: threshold(telling, places, risk), outlook: Some(Outlook::new(rates)), ..plain }
+        Self {
+            threshold: threshold(telling, places, risk),
+            outlook: Some(Outlook::new(arms, rates)),
+            ..plain
+        }
     }
 
     /// The block whose result an arm is to give next, unless it is out or has given them all.
@@ -107,36 +115,39 @@ impl Race {
     pub fn add(&mut self, arm: usize, score: Option<f64>) {
         let block = self.runners[arm].scores.len();
         self.runners[arm].scores.push(score);
-        let Some(own) = score else { return };
-        self.span = self.span.with([own]);
+        self.span = self.span.with(score);
 
         let rivals =
             self.runners.iter().enumerate().filter(|(rival, runner)| *rival != arm && !runner.is_out);
-        let scores: Vec<_> =
-            rivals.filter_map(|(rival, runner)| Some((rival, (*runner.scores.get(block)?)?))).collect();
+        let rivals: Vec<_> =
+            rivals.filter_map(|(rival, runner)| Some((rival, *runner.scores.get(block)?))).collect();
 
-        let mut left = Remainder { blocks: (self.blocks - block - 1) as f64, drift: 0.0 };
-        if let Some(outlook) = &mut self.outlook {
-            outlook.add(block, own, scores.iter().map(|(_, score)| *score));
-            left = outlook.remainder(block + 1, self.span);
-        }
-        for (rival, other) in scores {
-            let difference = if arm > rival { own - other } else { other - own };
-            self.compare(arm.max(rival), arm.min(rival), difference, left);
+        let left = match &mut self.outlook {
+            Some(outlook) => {
+                if let Some(own) = score {
+                    outlook.add(arm, block, own, rivals.iter().filter_map(|(_, score)| *score));
+                }
+                outlook.remainder(block + 1, self.span)
+            }
+            None => Remainder::plain(self.blocks - block - 1),
+        };
+        for (rival, other) in rivals {
+            let scores = if arm > rival { [score, other] } else { [other, score] };
+            self.compare(arm.max(rival), arm.min(rival), scores, &left);
         }
     }
 
-    fn compare(&mut self, later: usize, earlier: usize, difference: f64, left: Remainder) {
+    fn compare(&mut self, later: usize, earlier: usize, scores: [Option<f64>; 2], left: &Remainder) {
         let margin = &mut self.pairs[later][earlier];
         self.field.count(margin, -1.0);
-        margin.shared += 1.0;
-        margin.net += difference;
-        margin.squares += difference * difference;
+        margin.add(scores, self.span);
         self.field.count(margin, 1.0);
 
-        let is_safe = margin.is_safe(left, self.field, self.span, self.threshold);
-        let lead = is_safe.then_some(margin.net > 0.0);
-        self.set_lead(later, earlier, lead);
+        let leads = margin.net > 0.0;
+        let leader = if leads { later } else { earlier };
+        let drift = self.outlook.as_ref().map_or(0.0, |it| left.drift(it.strength(leader, self.span)));
+        let is_safe = margin.errors(left.blocks, drift, self.field, self.span) > self.threshold;
+        self.set_lead(later, earlier, is_safe.then_some(leads));
     }
 
     fn set_lead(&mut self, later: usize, earlier: usize, lead: Option<bool>) {
@@ -229,14 +240,40 @@ impl Field {
 }
 
 impl Margin {
-    /// Whether the final margin that it predicts is so many standard errors from 0.
-    fn is_safe(&self, left: Remainder, field: Field, span: Span, threshold: f64) -> bool {
+    /// Takes the later arm's score in a block, and the earlier's.
+    fn add(&mut self, scores: [Option<f64>; 2], span: Span) {
+        let [lowest, highest] = [0.0, 1.0].map(|end| span.score(end));
+        match scores {
+            [Some(own), Some(other)] => {
+                self.shared += 1.0;
+                self.net += own - other;
+                self.squares += (own - other).powi(2);
+            }
+            [Some(own), None] => {
+                self.could_fall += highest - own;
+                self.could_rise += own - lowest;
+            }
+            [None, Some(other)] => {
+                self.could_fall += other - lowest;
+                self.could_rise += highest - other;
+            }
+            [None, None] => {}
+        }
+    }
+
+    /// How many standard errors from 0 the final margin that it predicts is, with so many blocks left.
+    fn errors(&self, left: f64, drift: f64, field: Field, span: Span) -> f64 {
+        let sure = self.net.abs() - if self.net > 0.0 { self.could_fall } else { self.could_rise };
+        if sure <= TIE {
+            return 0.0;
+        }
+
         // The margin is expected to grow by this factor, and not knowing the true rates widens the variance by it too.
-        let growth = 1.0 + field.persistence(self.shared) * left.blocks / self.shared;
+        let growth = 1.0 + field.persistence(self.shared) * left / self.shared;
         let made_up = MADE_UP_DIFFERENCES * span.width().powi(2);
         let squares = self.squares + made_up - self.net * self.net / self.shared;
-        let drift = left.drift * squares / self.shared;
-        let variance = left.blocks * squares / self.shared + drift * drift / growth;
-        self.net.abs() > TIE && self.net * self.net * growth > threshold * threshold * variance
+        let drift = drift * squares / self.shared;
+        let variance = left * squares / self.shared + drift * drift / growth;
+        sure * (growth / variance).sqrt()
     }
 }

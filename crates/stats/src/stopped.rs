@@ -40,6 +40,8 @@ pub struct PartlyRun {
     pub graded: u32,
     /// How many have none.
     pub left: u32,
+    /// How many of those have ended in an error.
+    pub lost: u32,
     /// Its rate in the history that ordered the tasks, if there was one.
     pub earlier_rate: Option<f64>,
 }
@@ -47,7 +49,7 @@ pub struct PartlyRun {
 impl PartlyRun {
     /// A task of which none of so many repeats has been run.
     pub fn unmet(repeats: u32, earlier_rate: Option<f64>) -> Self {
-        Self { sum: 0.0, graded: 0, left: repeats, earlier_rate }
+        Self { sum: 0.0, graded: 0, left: repeats, lost: 0, earlier_rate }
     }
 
     /// Takes the score of one more repeat.
@@ -55,6 +57,12 @@ impl PartlyRun {
         self.sum += score;
         self.graded += 1;
         self.left = self.left.saturating_sub(1);
+    }
+
+    /// The same task, if each trial that was lost had had this score.
+    fn filled_with(mut self, score: f64) -> Self {
+        (0..std::mem::take(&mut self.lost)).for_each(|_| self.add(score));
+        self
     }
 
     /// The mean of its scores, if it has any.
@@ -77,7 +85,23 @@ struct Tasks {
 
 /// The mean of the tasks' scores if every trial had been run, with an interval that misses it with this risk. It is `None`
 /// if no trial was run. The span holds the scores, and those of the arms that this one was compared with.
+///
+/// Errors may fall on just the tasks that an arm would fail, so the interval holds whatever the lost trials' scores are.
 pub fn full_mean(tasks: &[PartlyRun], span: Span, risk: f64) -> Option<(f64, Interval)> {
+    let (mean, interval) = estimate(tasks, span, risk)?;
+    if tasks.iter().all(|task| task.lost == 0) {
+        return Some((mean, interval));
+    }
+
+    let if_lost_scored = |end: f64| {
+        let filled: Vec<_> = tasks.iter().map(|task| task.filled_with(span.score(end))).collect();
+        estimate(&filled, span, risk).map(|(_, interval)| interval)
+    };
+    let (low, high) = (if_lost_scored(0.0)?.low, if_lost_scored(1.0)?.high);
+    Some((mean, Interval { low: low.min(mean), high: high.max(mean) }))
+}
+
+fn estimate(tasks: &[PartlyRun], span: Span, risk: f64) -> Option<(f64, Interval)> {
     let mut strata = [Tasks::default(); STRATA];
     for task in tasks {
         let alike = &mut strata[stratum(task.earlier_rate)];

@@ -25,6 +25,13 @@ fn a_hopeless_arm_is_stopped_and_marked_and_a_rehearsal_foretells_the_trials() {
 
     assert!(report["settings"][0]["always_solved"].as_array().unwrap().len() <= 2);
 
+    // It stays stopped under a filter by time, and gives no rate to a group.
+    let recent = project.run("report test --since 2020-01-01 --json").expect(0).json();
+    assert_eq!(recent["arms"], report["arms"]);
+    let grouped = project.run("report test --by loop").expect(0).says("mixes a stopped arm").out;
+    let line = grouped.lines().find(|line| line.contains("solo (stopped early)")).unwrap();
+    assert!(!line.contains('%'), "{line}");
+
     // The mark survives an export, and each line that has the partial rate has the mark.
     project.0.write("rows.csv", project.run("export test --format csv").expect(0).out);
     let text = project.run("report rows.csv").expect(0).says("Stopping 1 arm early saved").out;
@@ -40,6 +47,10 @@ fn a_hopeless_arm_is_stopped_and_marked_and_a_rehearsal_foretells_the_trials() {
         .expect(0)
         .says(&format!("Reusing {} finished trials.", 72 - dropped));
     assert!((dropped..=dropped + 2).contains(&((server.calls() - calls) as u64)));
+
+    // Pooled with the sweep that stopped it, the arm is whole.
+    let pooled = project.run(&format!("report test {} --json", fields(&report, "sweep"))).expect(0).json();
+    assert_eq!(fields(&pooled["arms"][2], "arm rank trials graded dropped"), "lab/controller 2 24 24 0");
 
     let rehearsal = project.run("rehearse test --top 1 --runs 2 --seed 5 --json").expect(0).json();
     assert_eq!(
@@ -138,9 +149,11 @@ fn a_history_that_cannot_be_used_is_refused_before_anything_is_run() {
     for (keys, expected) in [
         ("history = ['absent.csv']", "absent.csv"),
         ("history = ['other.csv']", "no model's verdict on any of this sweep's tasks"),
-        ("history = ['nightly']", "nightly"),
+        ("history = ['other.csv']", "such as `elsewhere`"),
+        ("history = ['nightly']", "the history cannot be used: there is no sweep `nightly`"),
     ] {
         project.set_sweep(&server.url(), &format!("adaptive = {{ top = 1, {keys} }}"), ARMS);
+        project.run("plan sweep.toml").expect(2).says(expected);
         project.run("run sweep.toml").expect(2).says(expected);
     }
     assert_eq!(server.calls(), 0);
@@ -178,4 +191,34 @@ fn rewards_in_a_file_are_rehearsed_and_a_race_on_them_is_ranked_by_them() {
     assert_eq!(fields(best, "arm rank rank_high"), "arm0 1 1");
     assert!(best["mean_reward"]["low"].as_f64() < Some(-4.0), "{best}");
     assert!((pair["difference"].as_f64().unwrap() - 10.0).abs() < 1e-9, "{pair}");
+}
+
+#[test]
+fn a_winner_that_later_results_overturn_is_not_named() {
+    let project = Project::new(&ModelServer::start(unequal), "", "");
+    let results = |kept_solves: usize| {
+        let row = |arm: &str, solves: usize, reason: &str, task: usize| match task {
+            0..40 => format!("{arm},t{task},{},finished,\n", task % 10 < solves),
+            _ => format!("{arm},t{task},,dropped,{reason} 1\n"),
+        };
+        let rows = |task| {
+            row("kept", kept_solves, "among the best", task) + &row("out", 7, "ruled out of the best", task)
+        };
+        "arm,task,success,stop,stop_detail\n".to_owned() + &String::from_iter((0..50).map(rows))
+    };
+    project.0.write("sound.csv", results(9));
+    project.0.write("overturned.csv", results(2));
+
+    let [sound, overturned] = ["sound", "overturned"]
+        .map(|name| project.run(&format!("report {name}.csv --json")).expect(0).json());
+
+    assert_eq!(
+        (fields(&sound["arms"][0], "arm is_winner"), &sound["warnings"]),
+        ("kept true".into(), &json!([]))
+    );
+    assert_eq!(fields(&overturned["arms"][0], "arm is_winner"), "out false");
+    assert!(overturned["warnings"][0].as_str().unwrap().starts_with("out was ruled out"), "{overturned}");
+    assert!(!overturned["headline"].to_string().contains("kept"), "{overturned}");
+    project.run("compare sound.csv overturned.csv").says("stopped early, on either side");
+    project.run("correlate sound.csv overturned.csv").expect(2).says("was stopped early");
 }

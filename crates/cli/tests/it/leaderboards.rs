@@ -76,7 +76,8 @@ fn a_newcomer_that_is_killed_and_run_again_stops_where_its_rehearsal_foretells()
         .run("report test")
         .expect(0)
         .says("solo takes place 3 of 5 on the leaderboard")
-        .says("solo (new)");
+        .says("solo (new)")
+        .says("partial.");
     assert!(project.rows("").iter().any(|row| row["stop_detail"] == "placed 3 of 5 on the leaderboard"));
     // The board's scores are of all the tasks.
     assert!(project.run("report test --task t1 --json").json()["leaderboard"].is_null());
@@ -120,11 +121,13 @@ fn a_leaderboard_that_cannot_be_used_is_refused_before_anything_is_run() {
     project.number_tasks(3);
     project.0.write("other.csv", "arm,task,success\na,elsewhere,true\n");
     project.0.write("few.csv", "arm,task,success\na,t0,true\n");
+    project.0.write("solved.csv", "arm,task,success\na,t0,true\na,t1,true\na,t2,true\nb,t0,true\n");
     project.0.write("slices.csv", "arm,task,setting,success\na,t0,slice,true\n");
 
     for (name, expected) in [
         ("other.csv", "no model's verdict on any of this sweep's tasks"),
         ("few.csv", "The most that any has is 1 of 3"),
+        ("solved.csv", "seems to list only the solved ones"),
         ("slices.csv", "no results in the setting `full`"),
         ("test", "cannot be its own leaderboard"),
     ] {

@@ -210,12 +210,14 @@ impl Scheduler {
 
     /// Acts on a sweep's latest results: drops the arms that they rule out, and ends it if no trial is left to run.
     fn act_on_results(&mut self, id: SweepId) {
-        self.run_races(id);
-        let Some(sweep) =
-            self.sweeps.get(&id).filter(|sweep| sweep.open_trials() == 0 && sweep.finished_at.is_none())
-        else {
+        if self.sweeps.get(&id).is_none_or(|sweep| sweep.finished_at.is_some()) {
             return;
-        };
+        }
+        self.run_races(id);
+        let sweep = &self.sweeps[&id];
+        if sweep.open_trials() > 0 {
+            return;
+        }
 
         // A task may still be in preparation for trials that were cancelled.
         for lease in sweep.leases.keys().copied().collect::<Vec<_>>() {

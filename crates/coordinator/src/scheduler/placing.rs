@@ -22,7 +22,7 @@ impl Placing {
         let newcomer = Newcomer::new(&earlier, plan.repeats, rule.risk, leaderboard.exact_place);
 
         let arms =
-            plan.contenders(setting).into_iter().filter(|arm| narrowing.why_dropped(*arm, setting).is_none());
+            plan.contenders(setting).into_iter().filter(|arm| narrowing.dropped_arm(*arm, setting).is_none());
         let newcomers = arms.map(|arm| (arm, newcomer.clone())).collect();
         Some(Self { setting, board: board_of(&leaderboard.arms), newcomers })
     }

@@ -27,7 +27,7 @@ impl Track {
         for (runner, arm) in arms.iter().enumerate() {
             let is_cancelled =
                 |block: &u64| sweep.queue.get(sweep.grid.index(*block, *arm)) == Some(TrialState::Cancelled);
-            if sweep.narrowing.why_dropped(*arm, setting).is_some() || blocks.iter().any(is_cancelled) {
+            if sweep.narrowing.dropped_arm(*arm, setting).is_some() || blocks.iter().any(is_cancelled) {
                 race.withdraw(runner);
             }
         }
@@ -99,7 +99,7 @@ impl Scheduler {
             }
             let track = tracks.entry(setting).or_insert_with(|| Track::new(sweep, setting, adaptive));
             for arm in track.catch_up(sweep) {
-                self.drop_arm(id, arm, setting, &format!("ruled out of the best {}", adaptive.top));
+                self.drop_arm(id, arm, setting, &format!("{} {}", Adaptive::RULED_OUT, adaptive.top));
             }
             if adaptive.stop_winners {
                 for arm in track.take_winners() {

@@ -127,6 +127,7 @@ impl Scheduler {
             kept.map(|budget| format!("This sweep keeps its budget of {budget}. --budget-usd sets another."));
 
         self.go_on(id, Controls { budget: controls.budget.or(kept), ..controls })?;
+        self.act_on_results(id);
         Ok(Accepted { id, resumed: true, notes: repriced.into_iter().chain(capped).collect() })
     }
 
@@ -205,13 +206,19 @@ impl Scheduler {
         id: SweepId,
         Resumption { budget, repeats, priority }: Resumption,
     ) -> Result<(), RequestError> {
-        let Sweep { plan, controls, .. } = self.sweep(id)?;
+        let sweep @ Sweep { plan, controls, .. } = self.sweep(id)?;
         let more = repeats.filter(|repeats| *repeats != plan.repeats);
         if let Some(repeats) = more {
             if repeats < plan.repeats {
                 return Err(RequestError::Invalid(format!(
                     "the sweep has {}, and can only gain more",
                     text::count(plan.repeats, "repeat")
+                )));
+            }
+            if sweep.has_stopped_every_arm() {
+                return Err(RequestError::Invalid(format!(
+                    "every arm of the sweep {id} was stopped early, so more repeats would run nothing. To run them \
+                     after all, remove `[adaptive]` and use `run --reuse`"
                 )));
             }
             Plan { repeats, ..Plan::clone(plan) }
@@ -231,6 +238,7 @@ impl Scheduler {
         if let Some(repeats) = more {
             self.emit(id, Change::Extended(repeats));
         }
+        self.act_on_results(id);
         Ok(())
     }
 
@@ -260,6 +268,7 @@ impl Scheduler {
             self.emit(id, Change::Retried);
         }
         self.resume_providers(id);
+        self.act_on_results(id);
         Ok(())
     }
 

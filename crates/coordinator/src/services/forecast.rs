@@ -37,7 +37,10 @@ struct PastTrials {
 }
 
 impl Services {
-    pub(super) async fn forecast(&self, plan: Plan) -> Result<Vec<Forecast>, Status> {
+    pub(super) async fn forecast(&self, mut plan: Plan) -> Result<Vec<Forecast>, Status> {
+        // A history or a leaderboard that a run would refuse is refused here too.
+        self.order_by_history(&mut plan).await?;
+
         // Fixed tests may let a trial that had failed go on to stages that it never ran.
         let (grid, taken) = (Grid::new(&plan), self.reusable(&plan).await?);
         let is_free = |reuse: &Reuse| {

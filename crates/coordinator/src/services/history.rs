@@ -17,7 +17,7 @@ impl Services {
 
         if let Some((board, setting)) = plan.leaderboard.as_mut().zip(plan.settings.first()) {
             for name in board.sweeps.clone() {
-                let results = self.earlier_results(&name, metric).await?;
+                let results = self.earlier_results("leaderboard", &name, metric).await?;
                 results
                     .add_to(board, setting.as_str(), &ids)
                     .map_err(|error| refuse("leaderboard", &name, error))?;
@@ -32,7 +32,7 @@ impl Services {
             if is_own && self.views.control().await?.state.named(&name).next().is_none() {
                 continue;
             }
-            match self.earlier_results(&name, metric).await?.history(&ids) {
+            match self.earlier_results("history", &name, metric).await?.history(&ids) {
                 Ok(tasks) => history.add(tasks),
                 Err(_) if is_own => {}
                 Err(error) => return Err(refuse("history", &name, error)),
@@ -48,8 +48,17 @@ impl Services {
             .map_err(|error| Status::invalid_argument(error.0))
     }
 
-    async fn earlier_results(&self, sweep: &str, metric: RaceMetric) -> Result<EarlierResults, Status> {
-        let view = self.views.results(self.views.resolve(sweep).await?).await?;
+    /// `key` is the key of the sweep file that names the sweep.
+    async fn earlier_results(
+        &self,
+        key: &str,
+        sweep: &str,
+        metric: RaceMetric,
+    ) -> Result<EarlierResults, Status> {
+        let id = self.views.resolve(sweep).await.map_err(|status| {
+            Status::new(status.code(), format!("the {key} cannot be used: {}", status.message()))
+        })?;
+        let view = self.views.results(id).await?;
         off_the_runtime(move || {
             let mut results = EarlierResults::new(metric);
             view.state.rows(0).for_each(|(_, row)| results.add(row));

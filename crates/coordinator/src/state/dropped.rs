@@ -2,21 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use loopyard_core::Setting;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Narrowing {
-    /// For each setting, the arms that were ruled out there, with the reason.
-    pub(super) dropped: BTreeMap<Setting, BTreeMap<usize, String>>,
+    /// For each setting, the arms that were ruled out there.
+    pub(super) dropped: BTreeMap<Setting, BTreeMap<usize, DroppedArm>>,
     /// Whether the funnel's leaders are known.
     pub(crate) is_screened: bool,
     /// The latest score of each trial, if the arms are compared by more than the successes that the queue has.
     pub(super) scores: BTreeMap<u64, f64>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DroppedArm {
+    pub(super) reason: String,
+    pub(super) at: Timestamp,
+}
+
 impl Narrowing {
-    pub(crate) fn why_dropped(&self, arm: usize, setting: Setting) -> Option<&String> {
+    pub(crate) fn dropped_arm(&self, arm: usize, setting: Setting) -> Option<&DroppedArm> {
         self.dropped.get(&setting)?.get(&arm)
     }
 }

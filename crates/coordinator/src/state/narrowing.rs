@@ -3,12 +3,25 @@
 use loopyard_core::{Outcome, Row, Setting};
 use loopyard_report::score_of;
 
-use super::{Sweep, TrialState};
+use super::{Sweep, TrialState, dropped::DroppedArm};
 
 impl Sweep {
-    pub(super) fn drop_arm(&mut self, arm: usize, setting: Setting, reason: &str) {
-        self.narrowing.dropped.entry(setting).or_default().insert(arm, reason.into());
+    pub(super) fn drop_arm(&mut self, arm: usize, setting: Setting, dropped: DroppedArm) {
+        self.narrowing.dropped.entry(setting).or_default().insert(arm, dropped);
         self.set_aside(arm, setting, TrialState::Dropped);
+    }
+
+    pub(crate) fn has_stopped_every_arm(&self) -> bool {
+        let are_all = |setting: &Setting| {
+            (0..self.plan.arms.len()).all(|arm| self.narrowing.dropped_arm(arm, *setting).is_some())
+        };
+        self.plan.settings.iter().all(are_all)
+    }
+
+    /// The decision that dropped a trial, if one did.
+    pub(super) fn drop_of(&self, trial: u64) -> Option<&DroppedArm> {
+        let cell = (self.queue.get(trial) == Some(TrialState::Dropped)).then(|| self.grid.cell(trial))?;
+        self.narrowing.dropped_arm(cell.arm, cell.setting)
     }
 
     pub(super) fn note_score(&mut self, trial: u64, task: usize, outcome: &Outcome) {

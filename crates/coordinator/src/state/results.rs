@@ -113,8 +113,7 @@ impl Results {
             Some(TrialState::Error) => (None, history.and_then(|history| history.error.clone())),
             Some(TrialState::Cancelled) => (None, Some(Ending { stop: Stop::Cancelled, detail: None })),
             Some(TrialState::Dropped) => {
-                let cell = self.sweep.grid.cell(trial);
-                let detail = self.sweep.narrowing.why_dropped(cell.arm, cell.setting).cloned();
+                let detail = self.sweep.drop_of(trial).map(|dropped| dropped.reason.clone());
                 (None, Some(Ending { stop: Stop::Dropped, detail }))
             }
             Some(

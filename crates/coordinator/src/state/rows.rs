@@ -75,6 +75,9 @@ impl Results {
         let history = self.history(trial).unwrap_or(&untouched);
         let (outcome, ending) = self.result(trial);
         let outcome = outcome.as_ref();
+        // With no time, a filter by time would leave out the dropped trials, and their arm would pass for finished.
+        let dropped_at = self.sweep.drop_of(trial).map(|dropped| dropped.at);
+        let ended_at = dropped_at.or(history.ended_at).filter(|_| ending.is_some());
         let cost = outcome.and_then(|outcome| outcome.tally.cost());
 
         let unpriced_calls =
@@ -101,7 +104,7 @@ impl Results {
             role: plan.is_only_a_reference(arm).then_some(Role::Reference),
             verdict: outcome.map(|outcome| outcome.verdict),
             stop: ending.as_ref().map(|ending| ending.stop),
-            ended_at: history.ended_at.filter(|_| ending.is_some()),
+            ended_at,
             stop_detail: ending.and_then(|ending| ending.detail),
             success: outcome.map(Outcome::success),
             cost,

@@ -14,7 +14,7 @@ use loopyard_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{TrialState, flaky::Flaky, queue::Queue};
-use crate::state::dropped::Narrowing;
+use crate::state::dropped::{DroppedArm, Narrowing};
 
 /// The start of the name of a worker that shares its coordinator's process, and so dies with it.
 pub const EMBEDDED_WORKER: &str = "embedded-";
@@ -249,7 +249,9 @@ impl Sweep {
             Change::Scanned { .. } => {}
             Change::Imported { rows } => rows.iter().for_each(|row| self.import(row)),
             Change::Reused(reuse) => self.reuse(reuse),
-            Change::Dropped { arm, setting, reason } => self.drop_arm(*arm as usize, *setting, reason),
+            Change::Dropped { arm, setting, reason } => {
+                self.drop_arm(*arm as usize, *setting, DroppedArm { reason: reason.clone(), at: event.at })
+            }
             Change::Screened => self.open_funnel(),
             Change::Pruned => (self.is_pruned, self.flaky) = (true, Flaky::default()),
             Change::Finished => self.finished_at = Some(event.at),

@@ -43,6 +43,9 @@ impl Adaptive {
     /// How the `stop_detail` begins, in a trial that was dropped since its arm is one of the best.
     pub const WINNER: &str = "among the best";
 
+    /// How it begins if the arm is not one of them. Their number follows.
+    pub const RULED_OUT: &str = "ruled out of the best";
+
     /// Checks a risk.
     pub fn check_risk(risk: f64) -> Result<f64, Invalid> {
         if risk > 0.0 && risk <= Self::USUAL_RISK {

@@ -211,6 +211,11 @@ impl Row {
         self.stop.is_some() || self.success.is_some() || self.attempts.is_none()
     }
 
+    /// Whether it ended in an error, and so has no verdict.
+    pub fn is_lost(&self) -> bool {
+        self.success.is_none() && matches!(self.stop, Some(Stop::Error | Stop::Invalid))
+    }
+
     /// Why it ended, if that is known, with so many bytes of the particulars.
     pub fn stop_in_words(&self, detail_bytes: usize) -> Option<String> {
         let detail = self

@@ -172,8 +172,10 @@ impl Aggregator {
             .filter(|_| sweeps.len() > 1);
         let work =
             origin.map(|origin: TrialId| self.works.hasher().hash_one((origin, &row.arm, &row.task_hash)));
+        let known = self.places.get(row.setting_name()).and_then(|groups| groups.get(&row.arm)).copied();
         if work.is_some_and(|work| !self.works.insert(work)) {
             self.doubles += 1;
+            known.into_iter().for_each(|place| self.groups[place].has_reused_work = true);
             return;
         }
 
@@ -187,7 +189,6 @@ impl Aggregator {
             .copied()
             .unwrap_or_else(|| *self.tasks.entry(row.task.clone()).or_insert(next));
 
-        let known = self.places.get(row.setting_name()).and_then(|groups| groups.get(&row.arm)).copied();
         let place = known.unwrap_or_else(|| {
             self.places
                 .entry(row.setting_name().into())

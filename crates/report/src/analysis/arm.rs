@@ -275,6 +275,21 @@ impl ArmSummary {
         }
     }
 
+    /// The interval of its estimate, if it has one.
+    pub(crate) fn estimated_range(&self, metric: RaceMetric) -> Option<[f64; 2]> {
+        Some(match metric {
+            RaceMetric::Ssr => [self.estimated_ssr_low?, self.estimated_ssr_high?],
+            RaceMetric::Reward => [self.estimated_reward_low?, self.estimated_reward_high?],
+            RaceMetric::Evoscore => [self.estimated_evoscore_low?, self.estimated_evoscore_high?],
+        })
+    }
+
+    /// Whether it is a group of several arms, of which some were stopped early. Its best arms then have the most
+    /// trials, so its figures are too good, and it has no estimate.
+    pub(crate) fn mixes_stopped_arms(&self) -> bool {
+        self.dropped > 0 && self.graded > 0 && self.estimated_ssr.is_none()
+    }
+
     /// Takes the estimate of what it would have had on all its tasks.
     pub(crate) fn set_estimate(&mut self, metric: RaceMetric, mean: f64, Interval { low, high }: Interval) {
         let fields = match metric {

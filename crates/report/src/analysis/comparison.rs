@@ -23,6 +23,9 @@ const LEAST_COST_RISE: f64 = 0.1;
 const NOTABLE_FALL: f64 = 0.02;
 const LARGE_FALL: f64 = 0.1;
 
+/// How the reason ends, for an arm that is not compared since an adaptive sweep stopped it.
+pub(crate) const STOPPED: &str = "was stopped early";
+
 /// Two sets of results, side by side.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Comparison {
@@ -126,7 +129,7 @@ impl Aggregator {
                 doubts.extend(
                     (!old.stopped_early()).then(|| gap("is now stopped early, and was not compared.")),
                 );
-                unmatched.push(gap("was stopped early"));
+                unmatched.push(gap(STOPPED));
                 continue;
             }
             let found = new.map(|new| Movement::of(&closed.tasks, old, new));

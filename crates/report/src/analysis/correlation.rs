@@ -91,6 +91,12 @@ impl Aggregator {
                 closed.groups.iter().filter(|it| it.side == side && it.role.is_none() && !it.stopped_early()),
             )
         });
+        let has_stopped = |side| closed.groups.iter().any(|it| it.side == side && it.stopped_early());
+        if (a.is_empty() && has_stopped(0)) || (b.is_empty() && has_stopped(1)) {
+            return Err(Invalid(
+                "every ranked arm of one side was stopped early, so that side has no order".into(),
+            ));
+        }
         for (side, metric) in [&a, &b].into_iter().zip(metrics) {
             if side.iter().all(|group| figures(&closed, group, metric).is_empty()) {
                 return Err(Invalid(format!("no graded trial of a ranked arm tells its {metric}")));

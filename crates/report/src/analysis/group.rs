@@ -56,7 +56,12 @@ pub(crate) struct Group {
     pub(crate) ruled_cheats: u64,
     /// Whether trials of it were dropped because it is one of the best.
     pub(crate) is_winner: bool,
+    /// If they were dropped because it is not one of them: how many of the best were looked for.
+    pub(crate) ruled_out_of: Option<usize>,
     pub(crate) raced_on: Option<RaceMetric>,
+    /// The most repeats that one of its sweeps has, and whether one of those sweeps reused another's trials.
+    repeats: u32,
+    pub(crate) has_reused_work: bool,
 }
 
 /// One arm's trials of one task. The sums are of those that are graded.
@@ -69,6 +74,8 @@ pub(crate) struct TaskScore {
     #[serde(with = "ClusterFields")]
     pub(crate) graded: Cluster,
     pub(crate) ungraded: u32,
+    /// How many of those ended in an error.
+    pub(crate) lost: u32,
     /// How many passed their tests, however their work ended.
     pub(crate) resolved: Option<u32>,
     pub(crate) violations: u32,
@@ -106,6 +113,7 @@ impl TaskScore {
                 history_rate,
                 graded: nothing,
                 ungraded: 1,
+                lost: row.is_lost().into(),
                 resolved: Some(0),
                 violations: 0,
                 flagged: 0,
@@ -119,6 +127,7 @@ impl TaskScore {
                 history_rate,
                 graded: Cluster { successes: success.into(), trials: 1 },
                 ungraded: 0,
+                lost: 0,
                 resolved: row
                     .verdict
                     .map(|verdict| (verdict == Verdict::Passed).into())
@@ -137,6 +146,7 @@ impl TaskScore {
         self.graded.successes += other.graded.successes;
         self.graded.trials += other.graded.trials;
         self.ungraded += other.ungraded;
+        self.lost += other.lost;
         self.resolved = self.resolved.zip(other.resolved).map(|(a, b)| a + b);
         self.violations += other.violations;
         self.flagged += other.flagged;
@@ -173,9 +183,13 @@ impl Group {
         self.role = if self.keys.is_empty() { self.role.or(row.role) } else { self.role.and(row.role) };
         self.calls_model = self.calls_model.max(row.loop_name.as_ref().map(|_| !row.models.is_empty()));
         self.is_audit |= is_audit(&row);
-        self.is_winner |= row.stop == Some(Stop::Dropped)
-            && row.stop_detail.as_ref().is_some_and(|it| it.starts_with(Adaptive::WINNER));
+        if let (Some(Stop::Dropped), Some(reason)) = (row.stop, &row.stop_detail) {
+            self.is_winner |= reason.starts_with(Adaptive::WINNER);
+            let top = reason.strip_prefix(Adaptive::RULED_OUT).and_then(|top| top.trim().parse().ok());
+            self.ruled_out_of = self.ruled_out_of.max(top);
+        }
         self.raced_on = self.raced_on.or(row.raced_on);
+        self.repeats = self.repeats.max(row.repeat.unwrap_or_default().saturating_add(1));
         self.has_categories |= !row.policy_verdicts.is_empty();
 
         row.stop.iter().for_each(|stop| *self.stops.entry(*stop).or_default() += 1);
@@ -240,6 +254,17 @@ impl Group {
         self.detailed.sort_by(|a, b| (&a.task, a.repeat, &a.trial).cmp(&(&b.task, b.repeat, &b.trial)));
         self.rewards.iter_mut().for_each(|((task, _), _)| *task = numbers[*task as usize]);
         self.rewards.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        self.forget_stop_if_completed();
+    }
+
+    /// An arm that one sweep stopped is whole, if another has reused its trials and run the rest.
+    fn forget_stop_if_completed(&mut self) {
+        let is_whole = || self.tasks.iter().all(|task| task.graded.trials >= self.repeats);
+        if self.stopped_early() && self.has_reused_work && !self.pools_arms && is_whole() {
+            self.stops.remove(&Stop::Dropped);
+            self.tasks.iter_mut().for_each(|task| (task.ungraded, task.lost) = (0, 0));
+            (self.is_winner, self.ruled_out_of) = (false, None);
+        }
     }
 
     /// Sums the trials of each version of each task, and tells how many sums there are.

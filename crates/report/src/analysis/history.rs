@@ -18,6 +18,9 @@ use crate::{
 /// The arms of a new sweep are more like the best of the earlier ones than like the rest.
 const BEST_ARMS: usize = 20;
 
+/// A task's id in a message is cut to this.
+const ID_BYTES: usize = 100;
+
 /// The results of one sweep or file, as they are gathered for a history or a leaderboard.
 pub struct EarlierResults {
     metric: RaceMetric,
@@ -70,16 +73,24 @@ impl EarlierResults {
         let scores = |arm: &EarlierArm| ids.iter().filter_map(|id| Some((*id, arm.score(id)?))).collect();
 
         let tasks = of_best_arms(last.into_iter().flat_map(|(_, arms)| arms.values()).map(scores).collect());
-        if tasks.is_empty() { Err(self.lack()) } else { Ok(tasks) }
+        if tasks.is_empty() { Err(self.lack(ids)) } else { Ok(tasks) }
     }
 
-    fn lack(&self) -> Invalid {
+    fn lack(&self, ids: &[&str]) -> Invalid {
         let what = match self.metric {
             RaceMetric::Ssr => "verdict",
             RaceMetric::Reward => "reward",
             RaceMetric::Evoscore => "EvoScore",
         };
-        Invalid(format!("it has no model's {what} on any of this sweep's tasks"))
+        let own = self.arms.values().flat_map(BTreeMap::values).find_map(|arm| arm.tasks.keys().next());
+        let examples = own.zip(ids.first()).filter(|_| self.has_metric).map(|(own, wanted)| {
+            let [own, wanted] = [own, *wanted].map(|id| text::shorten(id, ID_BYTES));
+            format!(". It has tasks such as `{own}`, and the sweep has tasks such as `{wanted}`")
+        });
+        Invalid(format!(
+            "it has no model's {what} on any of this sweep's tasks{}",
+            examples.unwrap_or_default()
+        ))
     }
 
     /// Adds the ranked arms of a setting to a leaderboard of some tasks. Each replaces any that has its name.
@@ -108,6 +119,16 @@ impl EarlierResults {
                 ids.len()
             )));
         }
+        // Each of its arms would have a rate of 100%.
+        let has_only_successes =
+            arms.values().flat_map(|arm| arm.tasks.values()).all(|[sum, count]| sum == count);
+        let has_gaps = arms.values().any(|arm| ids.iter().any(|id| arm.score(id).is_none()));
+        if has_only_successes && has_gaps {
+            return Err(Invalid(
+                "it has no failure, and lacks some tasks, so it seems to list only the solved ones".into(),
+            ));
+        }
+
         board.arms.retain(|earlier| added.iter().all(|arm| arm.name != earlier.name));
         board.arms.extend(added);
         board.left_out.retain(|name| board.arms.iter().all(|arm| arm.name != *name));

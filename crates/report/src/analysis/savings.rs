@@ -24,7 +24,8 @@ impl Savings {
         let cost = |arm: &ArmSummary| {
             let others = arms.iter().filter(|it| it.setting == arm.setting && it.rank.is_some());
             let usual = || mean(&others.filter_map(|it| it.cost_per_trial_usd).collect::<Vec<_>>());
-            Some(arm.dropped as f64 * if arm.graded > 0 { arm.cost_per_trial_usd } else { usual() }?)
+            let own = arm.cost_per_trial_usd.filter(|_| !arm.mixes_stopped_arms());
+            Some(arm.dropped as f64 * if arm.graded > 0 { own } else { usual() }?)
         };
         let all: u64 = arms.iter().map(|arm| arm.trials).sum();
         Some(Self { trials, share: trials as f64 / all as f64, cost_usd: stopped().map(cost).sum() })

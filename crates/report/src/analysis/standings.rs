@@ -75,9 +75,11 @@ impl Standings {
         for row in rows {
             let Some((tasks, has_ended)) = arms.get_mut(row.arm.as_str()) else { continue };
             *has_ended &= row.has_ended();
-            if let Some((score, task)) = score_of(&row, rule.metric).zip(numbers.get(row.task.as_str())) {
-                let task: &mut PartlyRun = &mut tasks[*task];
-                task.add(score);
+            let Some(task) = numbers.get(row.task.as_str()) else { continue };
+            let task: &mut PartlyRun = &mut tasks[*task];
+            match score_of(&row, rule.metric) {
+                Some(score) => task.add(score),
+                None => task.lost += u32::from(row.is_lost()),
             }
         }
 

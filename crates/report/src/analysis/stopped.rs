@@ -1,4 +1,4 @@
-//! Estimates what the arms that were stopped early would have scored on all their tasks.
+//! Estimates what the arms that were stopped early would have scored on all their tasks, and notices wrong stops.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use loopyard_core::RaceMetric;
 use loopyard_stats::{PartlyRun, Span, full_mean};
 
 use crate::{
-    ArmSummary, LEVEL,
+    ArmSummary, LEVEL, TIE,
     analysis::{
         aggregator::Closed,
         correlation::figures,
@@ -34,9 +34,49 @@ pub(crate) fn add_estimates(arms: &mut [(ArmSummary, &Group)], closed: &Closed) 
     }
 }
 
+/// Warns of each arm that was ruled out, and that its results now put among the best. Its setting then has no winners.
+pub(crate) fn find_wrong_stops(arms: &mut [(ArmSummary, &Group)]) -> Vec<String> {
+    let is_wrong = |(arm, group): &&(ArmSummary, &Group)| {
+        let metric = group.raced_on.unwrap_or_default();
+        let Some((top, [least, _])) = group.ruled_out_of.zip(arm.estimated_range(metric)) else {
+            return false;
+        };
+        let is_kept = |other: &&ArmSummary| {
+            let is_ranked = other.role.is_none() && !other.is_baseline();
+            other.setting == arm.setting && is_ranked && (other.is_winner || other.dropped == 0)
+        };
+        let is_worse = |other: &&ArmSummary| {
+            let most = other.estimated_range(metric).map(|[_, most]| most);
+            most.or(other.ranking_figure(metric.into())).is_some_and(|most| most + TIE < least)
+        };
+        let (worse, rest): (Vec<_>, Vec<_>) =
+            arms.iter().map(|(other, _)| other).filter(is_kept).partition(is_worse);
+        !worse.is_empty() && rest.len() < top
+    };
+    let wrong: Vec<_> =
+        arms.iter().filter(is_wrong).map(|(arm, _)| (arm.arm.clone(), arm.setting.clone())).collect();
+
+    for (arm, _) in arms {
+        arm.is_winner &= wrong.iter().all(|(_, setting)| *setting != arm.setting);
+    }
+    let warning = |(arm, setting)| {
+        format!(
+            "{arm} was ruled out in {setting}, and now looks better than an arm that was kept. A retry, a regrade or a \
+             ruling can cause that. To run it after all, remove `[adaptive]` and use `run --reuse`."
+        )
+    };
+    wrong.into_iter().map(warning).collect()
+}
+
 /// It is `None` for a task that has a verdict and no such score. Nobody knows then which of the unmet tasks would have one.
 fn partly_run(task: &TaskScore, scores: &BTreeMap<u32, f64>) -> Option<PartlyRun> {
     let graded = task.graded.trials;
     let sum = if graded == 0 { 0.0 } else { scores.get(&task.task)? * f64::from(graded) };
-    Some(PartlyRun { sum, graded, left: task.ungraded, earlier_rate: task.history_rate.map(f64::from) })
+    Some(PartlyRun {
+        sum,
+        graded,
+        left: task.ungraded,
+        lost: task.lost,
+        earlier_rate: task.history_rate.map(f64::from),
+    })
 }

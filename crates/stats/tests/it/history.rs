@@ -114,7 +114,7 @@ fn a_right_history_saves_trials_and_a_wrong_one_costs_only_trials() {
 
 #[test]
 fn an_arm_that_met_every_task_has_its_own_rate_and_no_doubt() {
-    let task = |number: u32| PartlyRun { sum: (number % 2).into(), graded: 2, left: 0, earlier_rate: None };
+    let task = |number: u32| PartlyRun { sum: (number % 2).into(), graded: 2, ..PartlyRun::unmet(0, None) };
 
     let (rate, interval) = full_mean(&Vec::from_iter((0..10).map(task)), Span::default(), 0.05).unwrap();
 

@@ -75,3 +75,18 @@ fn trials_without_a_verdict_place_nobody() {
 
     assert_eq!((newcomer.place(), newcomer.next_block()), (None, None));
 }
+
+#[test]
+fn errors_on_just_the_tasks_that_a_newcomer_would_fail_do_not_lift_it() {
+    let arm = |tenths: usize| (0..100).map(|task| f64::from(task % 10 < tenths)).collect();
+    let board = Board::new(vec![arm(9), arm(7), arm(5)]);
+    let mut newcomer = Newcomer::new(&[Some(0.5); 100], 1, 0.05, false);
+
+    while let Some(task) = newcomer.next_block() {
+        newcomer.add(&board, task, (task % 10 < 3).then_some(1.0));
+    }
+
+    let place = board.place(newcomer.tasks(), 0.05).unwrap();
+    assert_eq!((newcomer.place(), place.best, place.worst), (None, 1, 4));
+    assert!(place.interval.low <= 0.3 + 1e-9, "{place:?}");
+}

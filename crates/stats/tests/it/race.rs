@@ -108,3 +108,28 @@ fn an_arm_that_lags_behind_or_lacks_verdicts_is_not_ruled_out_by_what_it_has_not
     (0..10).for_each(|_| race.add(2, Some(0.0)));
     assert_eq!([race.drop_one(), race.drop_one()], [Some(2), None]);
 }
+
+#[test]
+fn errors_on_just_the_tasks_that_an_arm_would_fail_rule_out_no_better_arm() {
+    let mut race = Race::new(2, 400, 1, 0.05);
+
+    // The first arm solves three in ten, and the second seven, though only half of those three.
+    for block in 0..400 {
+        race.add(0, (block % 20 < 6).then_some(1.0));
+        race.add(1, Some((3..17).contains(&(block % 20)).into()));
+        assert_eq!(race.drop_one(), None, "at block {block}");
+    }
+}
+
+#[test]
+fn a_few_errors_and_tasks_that_are_broken_for_all_only_delay_a_decision() {
+    let mut race = Race::new(2, 400, 1, 0.05);
+
+    for block in 0..60 {
+        let is_broken = block % 3 == 0;
+        race.add(0, (!is_broken && block % 10 != 1).then_some(1.0));
+        race.add(1, (!is_broken).then_some((block % 5 == 0).into()));
+    }
+
+    assert_eq!(race.drop_one(), Some(1));
+}

@@ -3,6 +3,7 @@
 use loopyard_core::{RaceMetric, Rewards, Script, StageScripts};
 
 use super::*;
+use crate::scheduler::RequestError;
 
 /// Four arms, which solve ever more of the tasks.
 fn field(tasks: usize, top: u32, funnel: Option<Setting>) -> Plan {
@@ -154,4 +155,45 @@ fn a_race_on_rewards_drops_the_arm_with_the_most_successes_and_a_crash_forgets_n
 
     assert!(best == 100 && rest.iter().all(|trials| *trials < 40), "{rest:?}");
     assert_eq!(trials_run(true)[1..], rest);
+}
+
+fn stopping_winners() -> Plan {
+    let mut plan = field(100, 1, None);
+    plan.adaptive.as_mut().unwrap().stop_winners = true;
+    plan
+}
+
+#[test]
+fn more_repeats_are_refused_once_every_arm_is_stopped() {
+    let mut rig = Rig::new();
+    let id = rig.submit(stopping_winners(), Controls::default());
+    rig.run_all(verdict);
+
+    let refused = rig.scheduler.resume(id, Resumption { repeats: Some(2), ..Resumption::default() });
+
+    assert!(
+        matches!(&refused, Err(RequestError::Invalid(it)) if it.contains("stopped early")),
+        "{refused:?}"
+    );
+    assert_eq!(rig.status(id).phase, Phase::Finished);
+}
+
+#[test]
+fn a_retry_that_leaves_only_stopped_arms_trials_ends_the_sweep() {
+    let mut rig = Rig::new();
+    let id = rig.submit(stopping_winners(), Controls::default());
+    let mut is_first = true;
+    while let Some(it) = rig.scheduler.lease(&offer("worker")) {
+        let progress = match it.job.trial() {
+            None if std::mem::take(&mut is_first) => Progress::Fault(Fault::permanent("broken")),
+            None => prepared(),
+            Some(trial) => outcome(verdict(rig.scheduler.sweeps[&id].grid.cell(trial))),
+        };
+        rig.deliver(it.lease, 1, progress);
+    }
+    assert_eq!((rig.status(id).phase, rig.status(id).lacking()), (Phase::Finished, 4));
+
+    rig.scheduler.retry(id).unwrap();
+
+    assert_eq!((rig.status(id).phase, rig.status(id).lacking()), (Phase::Finished, 0));
 }

@@ -3,7 +3,7 @@
 use loopyard_core::text;
 
 use super::{p_value, percent, points, some_of};
-use crate::{Comparison, Difference, Document, Grid, Movement};
+use crate::{Comparison, Difference, Document, Grid, Movement, analysis::comparison::STOPPED};
 
 const LEGEND: &str = "Each arm is paired by task with itself, on the tasks that are the same, and have a verdict, in both. \
     The p-values have Holm's correction for the number of arms, and one below 0.05 shows a change. A finding goes by \
@@ -49,6 +49,9 @@ impl Comparison {
         };
         let costlier = self.arms.iter().filter(|arm| arm.is_costlier).count();
         let rates = match (self.arms.len(), moved(-1.0), moved(1.0)) {
+            (0, ..) if self.unmatched.iter().any(|reason| reason.ends_with(STOPPED)) => {
+                "Nothing can be compared. An arm that was stopped early, on either side, is left out.".into()
+            }
             (0, ..) => "Nothing can be compared. Arms are matched by name: pair two others with --arm BEFORE --arm AFTER.".into(),
             (all, 0, 0) if costlier > 0 => {
                 format!("No change in success is shown, in {}.", text::count(all, "comparison"))

@@ -47,13 +47,21 @@ impl Report {
         let Savings { trials, share, cost_usd } = self.savings?;
         let cost =
             cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!(" and about {}", text::dollars(cost)));
+        let estimates = self.arms.iter().any(|arm| arm.estimated_ssr.is_some()).then_some(
+            " A figure with ≈ is an estimate, from the tasks that were run, of that on them all. Its interval is for \
+             these tasks alone, so it can be narrower than a finished arm's.",
+        );
+        let mixtures = self.arms.iter().any(ArmSummary::mixes_stopped_arms).then_some(
+            " A group that mixes a stopped arm with others has no rate, since its best arms ran the most trials.",
+        );
         Some(format!(
-            "Stopping {} early saved {} ({:.0}%){}. A figure with ≈ is an estimate, from the tasks that were run, of that on \
-             them all. An arm that was stopped has no rank, and is in no pair or correlation.",
+            "Stopping {} early saved {} ({:.0}%){}.{}{} An arm that was stopped has no rank, and is in no pair or correlation.",
             text::count(self.names(|arm| arm.dropped > 0).len(), self.noun()),
             text::count(trials, "trial"),
             100.0 * share,
             cost.unwrap_or_default(),
+            estimates.unwrap_or_default(),
+            mixtures.unwrap_or_default(),
         ))
     }
 

@@ -1,6 +1,6 @@
 //! A sweep's arms on its leaderboard, as people read them.
 
-use loopyard_core::{Metric, text};
+use loopyard_core::Metric;
 
 use super::{percent, some_of};
 use crate::{Document, Grid, Lead, Placement, Standings, TIE};
@@ -98,8 +98,7 @@ impl Standings {
             .legend(LEGEND);
         if !self.left_out.is_empty() {
             document.paragraph(format!(
-                "The leaderboard leaves out {} that stopped early or lack too many verdicts: {}.",
-                text::count(self.left_out.len(), "arm"),
+                "The leaderboard leaves out the arms that stopped early or lack too many verdicts: {}.",
                 some_of(&self.left_out, NAMED_ARMS)
             ));
         }

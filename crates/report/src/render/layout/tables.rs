@@ -30,7 +30,7 @@ fn failures_named(key: &str) -> Option<Subset> {
 /// An arm's rate between the ends of its interval. For an arm that was stopped early, that is the estimate.
 fn shown_rate(arm: &ArmSummary) -> Option<[f64; 3]> {
     let estimate = || Some([arm.estimated_ssr_low?, arm.estimated_ssr?, arm.estimated_ssr_high?]);
-    estimate().or_else(|| Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?]))
+    if arm.dropped > 0 { estimate() } else { Some([arm.ssr_low?, arm.ssr?, arm.ssr_high?]) }
 }
 
 /// The estimate of a score with its interval, or else the score itself, to so many decimals.
@@ -43,12 +43,13 @@ fn shown_score(score: Option<f64>, estimate: [Option<f64>; 3], digits: usize) ->
 
 fn shown_evoscore(arm: &ArmSummary) -> String {
     let estimate = [arm.estimated_evoscore, arm.estimated_evoscore_low, arm.estimated_evoscore_high];
-    shown_score(arm.evolution.evoscore, estimate, 4)
+    shown_score(arm.evolution.evoscore.filter(|_| !arm.mixes_stopped_arms()), estimate, 4)
 }
 
 fn shown_reward(arm: &ArmSummary) -> String {
     let estimate = [arm.estimated_reward, arm.estimated_reward_low, arm.estimated_reward_high];
-    shown_score(arm.mean_reward.map(|reward| reward.mean), estimate, 3)
+    let reward = arm.mean_reward.filter(|_| !arm.mixes_stopped_arms());
+    shown_score(reward.map(|reward| reward.mean), estimate, 3)
 }
 
 fn grid(titles: &[String]) -> Grid {
@@ -143,12 +144,18 @@ impl Report {
                     if ranked_by == Metric::Evoscore { shown_evoscore(arm) } else { String::new() },
                     rate,
                     interval.unwrap_or("-".into()),
-                    arm.resolved_rate.filter(|_| shows_resolved).map(percent).unwrap_or_default(),
+                    arm.resolved_rate
+                        .filter(|_| shows_resolved && arm.dropped == 0)
+                        .map(percent)
+                        .unwrap_or_default(),
                     shown_reward(arm),
                     arm.invalid_rate.map(percent).unwrap_or_default(),
                     arm.successes.to_string(),
                     if has_flags { arm.flagged_successes.to_string() } else { String::new() },
-                    arm.unflagged_ssr.filter(|_| has_flags).map(percent).unwrap_or_default(),
+                    arm.unflagged_ssr
+                        .filter(|_| has_flags && arm.dropped == 0)
+                        .map(percent)
+                        .unwrap_or_default(),
                     format!("{}/{}", arm.graded, arm.trials),
                     self.cost(arm.cost_per_trial_usd, arm.graded),
                     silent.unwrap_or_default(),
