@@ -202,9 +202,7 @@ impl Race {
         };
         let (known, unknown): (Vec<_>, Vec<_>) = self.still_in().partition(is_known);
 
-        let is_ahead = |a: usize, b: usize| {
-            a != b && self.pairs[a.max(b)][a.min(b)].net * if a > b { 1.0 } else { -1.0 } > TIE
-        };
+        let is_ahead = |a: usize, b: usize| a != b && self.pairs[a.max(b)][a.min(b)].sure_lead(a > b) > TIE;
         let mut placed: Vec<_> = known
             .iter()
             .map(|arm| (known.iter().filter(|rival| is_ahead(**rival, *arm)).count(), *arm))
@@ -261,9 +259,14 @@ impl Margin {
         }
     }
 
+    /// The least that the later arm, or else the earlier, is ahead by, whatever the missing verdicts are.
+    fn sure_lead(&self, of_later: bool) -> f64 {
+        if of_later { self.net - self.could_fall } else { -self.net - self.could_rise }
+    }
+
     /// How many standard errors from 0 the final margin that it predicts is, with so many blocks left.
     fn errors(&self, left: f64, drift: f64, field: Field, span: Span) -> f64 {
-        let sure = self.net.abs() - if self.net > 0.0 { self.could_fall } else { self.could_rise };
+        let sure = self.sure_lead(self.net > 0.0);
         if sure <= TIE {
             return 0.0;
         }

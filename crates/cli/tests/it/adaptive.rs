@@ -219,6 +219,8 @@ fn a_winner_that_later_results_overturn_is_not_named() {
     assert_eq!(fields(&overturned["arms"][0], "arm is_winner"), "out false");
     assert!(overturned["warnings"][0].as_str().unwrap().starts_with("out was ruled out"), "{overturned}");
     assert!(!overturned["headline"].to_string().contains("kept"), "{overturned}");
+    let narrowed = project.run("report overturned.csv --arm kept --arm out --json").expect(0).json();
+    assert_eq!(narrowed["warnings"], json!([]));
     project.run("compare sound.csv overturned.csv").says("stopped early, on either side");
     project.run("correlate sound.csv overturned.csv").expect(2).says("was stopped early");
 }

@@ -101,7 +101,8 @@ impl Scheduler {
             for arm in track.catch_up(sweep) {
                 self.drop_arm(id, arm, setting, &format!("{} {}", Adaptive::RULED_OUT, adaptive.top));
             }
-            if adaptive.stop_winners {
+            // Arms that lost with nothing left to drop are back in a race that is made anew, and must not win it.
+            if adaptive.stop_winners && !self.sweeps[&id].narrowing.has_winners(setting) {
                 for arm in track.take_winners() {
                     self.drop_arm(id, arm, setting, &format!("{} {}", Adaptive::WINNER, adaptive.top));
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use loopyard_core::Setting;
+use loopyard_core::{Adaptive, Setting};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub(crate) struct DroppedArm {
 }
 
 impl Narrowing {
+    /// Whether some arm was stopped as one of the best in a setting.
+    pub(crate) fn has_winners(&self, setting: Setting) -> bool {
+        let mut arms = self.dropped.get(&setting).into_iter().flat_map(BTreeMap::values);
+        arms.any(|arm| arm.reason.starts_with(Adaptive::WINNER))
+    }
+
     pub(crate) fn dropped_arm(&self, arm: usize, setting: Setting) -> Option<&DroppedArm> {
         self.dropped.get(&setting)?.get(&arm)
     }

@@ -38,6 +38,8 @@ pub struct Aggregator {
     seen: HashSet<TrialId>,
     works: HashSet<u64>,
     doubles: u64,
+    /// The arms of which one sweep reused another's trials, each after its side.
+    reusing_arms: HashSet<(usize, String)>,
     /// The names of the present side's rewards, if its query chooses one.
     reward_names: BTreeSet<String>,
     /// How many graded trials have several rewards, and none that decides.
@@ -75,6 +77,7 @@ impl Aggregator {
             seen: HashSet::new(),
             works: HashSet::new(),
             doubles: 0,
+            reusing_arms: HashSet::new(),
             queries: vec![query],
             groups: Vec::new(),
             places: HashMap::new(),
@@ -172,10 +175,9 @@ impl Aggregator {
             .filter(|_| sweeps.len() > 1);
         let work =
             origin.map(|origin: TrialId| self.works.hasher().hash_one((origin, &row.arm, &row.task_hash)));
-        let known = self.places.get(row.setting_name()).and_then(|groups| groups.get(&row.arm)).copied();
         if work.is_some_and(|work| !self.works.insert(work)) {
             self.doubles += 1;
-            known.into_iter().for_each(|place| self.groups[place].has_reused_work = true);
+            self.reusing_arms.insert((side, row.arm));
             return;
         }
 
@@ -189,6 +191,7 @@ impl Aggregator {
             .copied()
             .unwrap_or_else(|| *self.tasks.entry(row.task.clone()).or_insert(next));
 
+        let known = self.places.get(row.setting_name()).and_then(|groups| groups.get(&row.arm)).copied();
         let place = known.unwrap_or_else(|| {
             self.places
                 .entry(row.setting_name().into())
@@ -217,6 +220,7 @@ impl Aggregator {
             shortcuts,
             unmet,
             doubles,
+            reusing_arms,
             undecided,
             datasets,
             skipped_tasks,
@@ -228,7 +232,12 @@ impl Aggregator {
 
         let mut numbers = vec![0; tasks.len()];
         (0..).zip(&tasks).for_each(|(place, (_, first))| numbers[*first as usize] = place);
-        groups.iter_mut().for_each(|group| group.close(&numbers));
+        for group in &mut groups {
+            group.close(&numbers);
+            if reusing_arms.contains(&(group.side, group.arm.clone())) {
+                group.forget_stop_if_completed();
+            }
+        }
         groups.sort_by(|a, b| {
             (a.side, setting_order(&a.setting), &a.arm).cmp(&(b.side, setting_order(&b.setting), &b.arm))
         });

@@ -59,9 +59,8 @@ pub(crate) struct Group {
     /// If they were dropped because it is not one of them: how many of the best were looked for.
     pub(crate) ruled_out_of: Option<usize>,
     pub(crate) raced_on: Option<RaceMetric>,
-    /// The most repeats that one of its sweeps has, and whether one of those sweeps reused another's trials.
+    /// The most repeats that one of its sweeps has.
     repeats: u32,
-    pub(crate) has_reused_work: bool,
 }
 
 /// One arm's trials of one task. The sums are of those that are graded.
@@ -254,13 +253,12 @@ impl Group {
         self.detailed.sort_by(|a, b| (&a.task, a.repeat, &a.trial).cmp(&(&b.task, b.repeat, &b.trial)));
         self.rewards.iter_mut().for_each(|((task, _), _)| *task = numbers[*task as usize]);
         self.rewards.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        self.forget_stop_if_completed();
     }
 
     /// An arm that one sweep stopped is whole, if another has reused its trials and run the rest.
-    fn forget_stop_if_completed(&mut self) {
+    pub(crate) fn forget_stop_if_completed(&mut self) {
         let is_whole = || self.tasks.iter().all(|task| task.graded.trials >= self.repeats);
-        if self.stopped_early() && self.has_reused_work && !self.pools_arms && is_whole() {
+        if self.stopped_early() && !self.pools_arms && is_whole() {
             self.stops.remove(&Stop::Dropped);
             self.tasks.iter_mut().for_each(|task| (task.ungraded, task.lost) = (0, 0));
             (self.is_winner, self.ruled_out_of) = (false, None);

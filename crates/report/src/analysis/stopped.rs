@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use loopyard_core::RaceMetric;
+use loopyard_core::{Filter, Query, RaceMetric};
 use loopyard_stats::{PartlyRun, Span, full_mean};
 
 use crate::{
@@ -35,7 +35,12 @@ pub(crate) fn add_estimates(arms: &mut [(ArmSummary, &Group)], closed: &Closed) 
 }
 
 /// Warns of each arm that was ruled out, and that its results now put among the best. Its setting then has no winners.
-pub(crate) fn find_wrong_stops(arms: &mut [(ArmSummary, &Group)]) -> Vec<String> {
+pub(crate) fn find_wrong_stops(arms: &mut [(ArmSummary, &Group)], query: &Query) -> Vec<String> {
+    // On other trials than those of its race, an arm that lost may well be the better one.
+    if query.sweeps.len() > 1 || query.filter != Filter::default() || !query.group_by.is_empty() {
+        return Vec::new();
+    }
+
     let is_wrong = |(arm, group): &&(ArmSummary, &Group)| {
         let metric = group.raced_on.unwrap_or_default();
         let Some((top, [least, _])) = group.ruled_out_of.zip(arm.estimated_range(metric)) else {
@@ -47,7 +52,8 @@ pub(crate) fn find_wrong_stops(arms: &mut [(ArmSummary, &Group)]) -> Vec<String>
         };
         let is_worse = |other: &&ArmSummary| {
             let most = other.estimated_range(metric).map(|[_, most]| most);
-            most.or(other.ranking_figure(metric.into())).is_some_and(|most| most + TIE < least)
+            let whole = other.ranking_figure(metric.into()).filter(|_| other.lacking() == 0);
+            most.or(whole).is_some_and(|most| most + TIE < least)
         };
         let (worse, rest): (Vec<_>, Vec<_>) =
             arms.iter().map(|(other, _)| other).filter(is_kept).partition(is_worse);

@@ -117,7 +117,7 @@ impl Aggregator {
             .map(|group| (ArmSummary::of(group, pairings.get(group.arm.as_str()).cloned(), gamma), group));
         let mut ordered: Vec<_> = summaries.collect();
         stopped::add_estimates(&mut ordered, &closed);
-        let wrong_stops = stopped::find_wrong_stops(&mut ordered);
+        let wrong_stops = stopped::find_wrong_stops(&mut ordered, &closed.queries[0]);
         let raced_on = groups.iter().filter_map(|group| group.raced_on).min().map(Metric::from);
         ordered.sort_by(|(a, _), (b, _)| order(a, b, raced_on));
         let (mut arms, ordered): (Vec<_>, Vec<_>) = ordered.into_iter().unzip();

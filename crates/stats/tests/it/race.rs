@@ -133,3 +133,16 @@ fn a_few_errors_and_tasks_that_are_broken_for_all_only_delay_a_decision() {
 
     assert_eq!(race.drop_one(), Some(1));
 }
+
+#[test]
+fn an_arm_that_is_ahead_only_thanks_to_its_errors_shares_the_last_place() {
+    let mut race = Race::new(3, 100, 1, 0.05);
+
+    for block in 0..100 {
+        race.add(0, (block >= 9).then_some((block < 62).into()));
+        race.add(1, Some((block < 60).into()));
+        race.add(2, Some((block < 20).into()));
+    }
+
+    assert_eq!(race.leaders(), [0, 1]);
+}

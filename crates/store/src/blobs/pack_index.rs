@@ -41,6 +41,7 @@ impl PackIndex {
             self.packs.remove(name);
         }
         self.places.retain(|_, (pack, _)| self.packs.contains_key(&**pack));
+        self.listed_at = None;
     }
 
     /// The indices and places of those of these blobs that are in packs, by pack.

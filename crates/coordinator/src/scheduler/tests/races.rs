@@ -1,6 +1,6 @@
 //! Adaptive sweeps.
 
-use loopyard_core::{RaceMetric, Rewards, Script, StageScripts};
+use loopyard_core::{RaceMetric, Reuse, Rewards, Script, StageScripts, TrialId};
 
 use super::*;
 use crate::scheduler::RequestError;
@@ -196,4 +196,34 @@ fn a_retry_that_leaves_only_stopped_arms_trials_ends_the_sweep() {
     rig.scheduler.retry(id).unwrap();
 
     assert_eq!((rig.status(id).phase, rig.status(id).lacking()), (Phase::Finished, 0));
+}
+
+#[test]
+fn an_arm_that_lost_with_nothing_left_to_drop_does_not_win_the_added_repeats() {
+    let (mut rig, mut plan) = (Rig::new(), stopping_winners());
+    plan.arms.truncate(2);
+    let id = rig.submit(plan, Controls::default());
+
+    // All the loser's trials are taken from an earlier sweep.
+    let cell_of = |rig: &Rig, trial: u64| rig.scheduler.sweeps[&id].grid.cell(trial);
+    let reused = (0..200).filter(|trial| cell_of(&rig, *trial).arm == 0).collect::<Vec<_>>();
+    for trial in reused {
+        let Progress::Outcome(outcome) = outcome(Verdict::Failed) else { unreachable!() };
+        let origin = TrialId { sweep: id, index: trial };
+        let reuse = Reuse {
+            trial,
+            origin,
+            outcome: *outcome,
+            rounds: Vec::new(),
+            needs_grading: false,
+            ruling: None,
+            scans: Default::default(),
+        };
+        rig.scheduler.emit(id, Change::Reused(reuse.into()));
+    }
+    assert!(rig.run_all(|_| Verdict::Passed).len() < 100);
+
+    rig.scheduler.resume(id, Resumption { repeats: Some(2), ..Resumption::default() }).unwrap();
+
+    assert_eq!(counts(&rig.run_all(|_| Verdict::Failed), Setting::Full), [100, 0, 0, 0]);
 }
