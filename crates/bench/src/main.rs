@@ -23,8 +23,6 @@ use self::{
     },
 };
 
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
-
 /// The simulated workers share the machine with what is measured, so they should take little of it.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -7,6 +7,8 @@ use loopyard_testkit::{Folder, Process, RedisServer, free_port, output_of};
 
 use crate::model::Model;
 
+pub(crate) const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts");
+
 pub(crate) const SOLO: &str = "arms = [{ loop = 'solo', agent = 'scripted/model' }]";
 
 pub(crate) struct Project {

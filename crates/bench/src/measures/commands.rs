@@ -11,8 +11,8 @@ use loopyard_sandbox::{Command, Exit, Options, PodSettings, Purpose, Sandboxes};
 use loopyard_testkit::{DOCKER_IMAGE, Folder, Namespace, docker_host, output_of};
 
 use crate::{
-    SCRIPTS,
     figure::{Figure, median, millis},
+    project::SCRIPTS,
 };
 
 const COMMANDS: usize = 1000;

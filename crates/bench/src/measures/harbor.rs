@@ -13,10 +13,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::{
-    SCRIPTS,
     figure::Figure,
     model::{Model, Reply},
-    project::Project,
+    project::{Project, SCRIPTS},
     usage,
 };
 

@@ -19,10 +19,9 @@ use clap::{Args, ValueEnum, value_parser};
 use loopyard_testkit::Process;
 
 use crate::{
-    SCRIPTS,
     figure::Figure,
     model::{Model, Reply, printing},
-    project::{Project, SOLO},
+    project::{Project, SCRIPTS, SOLO},
     usage,
 };
 
