@@ -102,6 +102,9 @@ fn every_sweep_task_and_key_in_the_manual_can_be_planned() {
             sweep.extend(shown);
             sweep["providers"].as_table_mut().unwrap().extend(usual);
         }
+        if block.contains("last-month") {
+            project.run("import leaderboard.csv --name last-month").expect(0);
+        }
         project.0.write("sweep.toml", sweep.to_string());
         assert_plans(&project, "sweep.toml", &format!("{page}\n{block}"));
     }
