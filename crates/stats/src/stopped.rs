@@ -127,7 +127,9 @@ fn estimate(tasks: &[PartlyRun], span: Span, risk: f64) -> Option<(f64, Interval
     let (predicted, variance) = predict(&strata, dispersion);
     let errors = -Normal::standard().inverse_cdf((risk / CAUTION / 2.0).clamp(f64::MIN_POSITIVE, 0.5));
     let mean = (total(|it| it.solved) + predicted) / tasks.len() as f64;
-    let margin = errors * variance.sqrt() / tasks.len() as f64;
+    // Successes come whole. With few tasks left, an interval around a fraction of one could hold no whole number but 0.
+    let half_a_success = if total(|it| it.unmet) > 0.0 { dispersion.sqrt() / 2.0 } else { 0.0 };
+    let margin = (errors * variance.sqrt() + half_a_success) / tasks.len() as f64;
 
     let [low, mean, high] =
         [(mean - margin).max(0.0), mean, (mean + margin).min(1.0)].map(|it| span.score(it));

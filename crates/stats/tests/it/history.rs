@@ -120,3 +120,13 @@ fn an_arm_that_met_every_task_has_its_own_rate_and_no_doubt() {
 
     assert_eq!([interval.low, rate, interval.high], [0.25; 3]);
 }
+
+#[test]
+fn an_arm_that_seldom_succeeds_may_still_solve_one_of_the_few_tasks_that_are_left() {
+    let mut tasks = vec![PartlyRun::unmet(1, None); 100];
+    (0..97).for_each(|task| tasks[task].add((task < 3).into()));
+
+    let (_, interval) = full_mean(&tasks, Span::default(), 0.05).unwrap();
+
+    assert!(interval.high >= 0.04, "{interval:?}");
+}
