@@ -139,8 +139,15 @@ mod tests {
         first.unbounded_send(end(1)).unwrap();
         assert_eq!([granted(&mut firsts).await, granted(&mut seconds).await], [Some(3), None]);
 
-        drop(firsts);
+        drop(first);
+        assert_eq!(firsts.next().await, None);
         assert_eq!(granted(&mut seconds).await, Some(1));
+
+        // A connection that dies drops the answer first.
+        let (_third, mut thirds) = connect(&permits, &[1]);
+        assert_eq!(granted(&mut thirds).await, None);
+        drop(seconds);
+        assert_eq!(granted(&mut thirds).await, Some(1));
     }
 
     #[tokio::test(start_paused = true)]
